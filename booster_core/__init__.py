@@ -1,0 +1,134 @@
+"""Booster's public names. Everything in the modules below this one is private.
+
+A name is imported on first use, so that a plugin's entry point and `booster --help` stay quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._contracts.backend import (
+        Backend,
+        BackendSetup,
+        CacheFull,
+        Forking,
+        Limits,
+        Logits,
+        Span,
+        Vocabulary,
+    )
+    from ._contracts.engine import Engine, ModelInfo, ModelStats
+    from ._contracts.events import Answer, Choice, Event, Finished, Logprob, Started, Text, Usage
+    from ._contracts.frontend import Frontend, FrontendSetup, Route
+    from ._contracts.importer import Conversion, Importer, Progress, Quantizer
+    from ._contracts.prompt_format import Prompt, PromptFormat, PromptFormatSetup
+    from ._contracts.request import GenerateRequest, Message, Sampling
+    from ._contracts.sampler import Picker, Sampler, SamplerSetup
+    from ._contracts.settings import ModelSettings
+    from ._engine.local import LocalEngine
+    from ._engine.sync import SyncEngine
+    from ._errors import (
+        BoosterError,
+        ContextExceeded,
+        DeadlineExceeded,
+        Forbidden,
+        InvalidModel,
+        InvalidRequest,
+        InvalidSettings,
+        ModelNotFound,
+        NotFound,
+        RequestTooLarge,
+        Unavailable,
+    )
+    from ._models.model_file import ModelFile
+    from ._plugins.hookspecs import Register, hookimpl
+    from ._server.bodies import read_json, stream_response
+    from ._validation import parse_request
+
+__all__ = [
+    "Answer",
+    "Backend",
+    "BackendSetup",
+    "BoosterError",
+    "CacheFull",
+    "Choice",
+    "ContextExceeded",
+    "Conversion",
+    "DeadlineExceeded",
+    "Engine",
+    "Event",
+    "Finished",
+    "Forbidden",
+    "Forking",
+    "Frontend",
+    "FrontendSetup",
+    "GenerateRequest",
+    "Importer",
+    "InvalidModel",
+    "InvalidRequest",
+    "InvalidSettings",
+    "Limits",
+    "LocalEngine",
+    "Logits",
+    "Logprob",
+    "Message",
+    "ModelFile",
+    "ModelInfo",
+    "ModelNotFound",
+    "ModelSettings",
+    "ModelStats",
+    "NotFound",
+    "Picker",
+    "Progress",
+    "Prompt",
+    "PromptFormat",
+    "PromptFormatSetup",
+    "Quantizer",
+    "Register",
+    "RequestTooLarge",
+    "Route",
+    "Sampler",
+    "SamplerSetup",
+    "Sampling",
+    "Span",
+    "Started",
+    "SyncEngine",
+    "Text",
+    "Unavailable",
+    "Usage",
+    "Vocabulary",
+    "hookimpl",
+    "parse_request",
+    "read_json",
+    "stream_response",
+]
+
+_MODULES = {
+    "_contracts.backend": "Backend BackendSetup CacheFull Forking Limits Logits Span Vocabulary",
+    "_contracts.engine": "Engine ModelInfo ModelStats",
+    "_contracts.events": "Answer Choice Event Finished Logprob Started Text Usage",
+    "_contracts.frontend": "Frontend FrontendSetup Route",
+    "_contracts.importer": "Conversion Importer Progress Quantizer",
+    "_contracts.prompt_format": "Prompt PromptFormat PromptFormatSetup",
+    "_contracts.request": "GenerateRequest Message Sampling",
+    "_contracts.sampler": "Picker Sampler SamplerSetup",
+    "_contracts.settings": "ModelSettings",
+    "_engine.local": "LocalEngine",
+    "_engine.sync": "SyncEngine",
+    "_errors": (
+        "BoosterError ContextExceeded DeadlineExceeded Forbidden InvalidModel "
+        "InvalidRequest InvalidSettings ModelNotFound NotFound RequestTooLarge Unavailable"
+    ),
+    "_models.model_file": "ModelFile",
+    "_plugins.hookspecs": "Register hookimpl",
+    "_server.bodies": "read_json stream_response",
+    "_validation": "parse_request",
+}
+
+if not TYPE_CHECKING:  # hidden from type checkers, so that they still catch a misspelt name
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names.split():
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""What plugins implement and what callers send and receive."""

@@ -1,0 +1,56 @@
+"""Importers turn other weight formats into GGUF; quantizers shrink a GGUF."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """How far one stage of a long task has come. `total` is None when it is unknown."""
+
+    stage: str
+    done: int = 0
+    total: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversion:
+    """Read `source` and write one GGUF file of type `quant` (upper case) at `target`."""
+
+    source: Path
+    target: Path
+    quant: str
+    progress: Callable[[Progress], None]
+
+
+class Importer(ABC):
+    """Converts a folder that holds a model in some other format."""
+
+    quants: Sequence[str]
+    """The types that it writes. With F16 among them, quantizers supply the rest."""
+
+    @abstractmethod
+    def select(self, files: Sequence[str]) -> Sequence[str]:
+        """Of a repository's paths (relative, with `/`), those to fetch; none if not this format."""
+
+    def check(self, folder: Path) -> None:  # noqa: B027 (optional)
+        """Raise InvalidModel if the model is unsupported, before its weights are downloaded.
+
+        Only the selected files of at most 1 MB are sure to be in `folder`.
+        """
+
+    @abstractmethod
+    def convert(self, conversion: Conversion) -> None:
+        """Convert the folder `conversion.source`, or raise InvalidModel."""
+
+
+class Quantizer(ABC):
+    """Rewrites an F16 GGUF file with smaller types."""
+
+    quants: Sequence[str]
+
+    @abstractmethod
+    def quantize(self, conversion: Conversion) -> None:
+        """Quantize the file `conversion.source`, or raise InvalidModel."""

@@ -1,0 +1,1 @@
+"""The Engine that runs models on this machine, one worker process each."""

@@ -1,0 +1,1 @@
+"""The hooks, and the registry that collects what plugins offer through them."""

@@ -1,0 +1,74 @@
+"""The hooks. A plugin is a module, named by an entry point in the group `booster`, with some.
+
+Each hook runs at most once in a process, when its kind is first needed, so import heavy modules
+inside it and native libraries inside the factory. A hook returns nothing. If it raises,
+`booster plugins` shows why and the other plugins go on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+import pluggy
+
+if TYPE_CHECKING:
+    import click
+    from pydantic import BaseModel
+
+    from .._contracts.backend import Backend, BackendSetup, Vocabulary
+    from .._contracts.frontend import Frontend, FrontendSetup
+    from .._contracts.importer import Importer, Quantizer
+    from .._contracts.prompt_format import PromptFormat, PromptFormatSetup
+    from .._contracts.sampler import Sampler
+
+hookspec = pluggy.HookspecMarker("booster")
+hookimpl = pluggy.HookimplMarker("booster")
+
+Factory_contra = TypeVar("Factory_contra", contravariant=True)
+
+
+class Register(Protocol[Factory_contra]):
+    """The callback that each hook receives."""
+
+    def __call__(
+        self, name: str, factory: Factory_contra, *, options: type[BaseModel] | None = None
+    ) -> None:
+        """Offer `factory` under `name`. `options` is the pydantic model of its own settings."""
+
+
+@hookspec
+def register_backends(register: Register[Callable[[BackendSetup], Backend]]) -> None:
+    """Offer ways to run a model. The factory loads one, in that model's worker process."""
+
+
+@hookspec
+def register_samplers(register: Register[Callable[[Vocabulary], Sampler]]) -> None:
+    """Offer ways to choose tokens. The factory runs once for each model that uses it."""
+
+
+@hookspec
+def register_prompt_formats(
+    register: Register[Callable[[PromptFormatSetup], PromptFormat]],
+) -> None:
+    """Offer ways to turn messages into a prompt. The factory runs when a model loads."""
+
+
+@hookspec
+def register_frontends(register: Register[Callable[[FrontendSetup], Frontend]]) -> None:
+    """Offer API protocols. The factory runs when the server starts."""
+
+
+@hookspec
+def register_importers(register: Register[Callable[[], Importer]]) -> None:
+    """Offer converters to GGUF. The factory runs when a pull finds no GGUF file."""
+
+
+@hookspec
+def register_quantizers(register: Register[Callable[[], Quantizer]]) -> None:
+    """Offer more quantization types. The factory runs when an importer lacks the type asked for."""
+
+
+@hookspec
+def register_commands(register: Register[Callable[[], click.Command]]) -> None:
+    """Offer `booster` subcommands. This hook and its factories run for --help: keep them light."""

@@ -1,0 +1,1 @@
+"""What runs inside a model's process: prompts in, text out."""

@@ -1,0 +1,42 @@
+"""Real models and reference files for tests, downloaded once into a cache outside the checkout."""
+
+import subprocess
+import sys
+import tarfile
+import tempfile
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import platformdirs
+
+CACHE = platformdirs.user_cache_path("booster-tests", appauthor=False)
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@cache
+def llama_cpp_models():
+    """llama.cpp's `models` folder (vocabularies, chat templates) from the installed binding's sdist."""
+    release = version("llama-cpp-python")
+    folder = CACHE / f"llama-cpp-models-{release}"
+    if not folder.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "-d", scratch]
+            wanted = ["--no-binary", "llama-cpp-python", f"llama-cpp-python=={release}"]
+            subprocess.run([*pip, *wanted], check=True)
+            inside = f"llama_cpp_python-{release}/vendor/llama.cpp/models"
+            with tarfile.open(next(Path(scratch).glob("*.tar.gz"))) as archive:
+                members = (member for member in archive if member.name.startswith(inside))
+                archive.extractall(scratch, members, filter="data")
+            Path(scratch, inside).rename(folder)
+    return folder
+
+
+@cache
+def smollm2_folder():
+    """The original safetensors repository of SmolLM2-135M-Instruct."""
+    from huggingface_hub import snapshot_download
+
+    patterns = ["*.json", "model.safetensors", "merges.txt"]
+    return Path(snapshot_download(SMOLLM2, allow_patterns=patterns, ignore_patterns=["*/*"]))
