@@ -1,0 +1,159 @@
+"""Reads one GGUF file's header, trusting none of its counts, and says what is wrong with it."""
+
+import mmap
+import struct
+from collections import Counter
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from .._errors import InvalidModel, ModelNotFound
+from .ggml_types import TENSOR_TYPES
+
+_SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
+_STRING, _ARRAY = 8, 9
+_SHORT_ARRAY = 1024  # room for one value a layer
+_VOCABULARY = {f"tokenizer.ggml.{key}" for key in ("tokens", "scores", "token_type", "merges")}
+_AGAIN = "download or copy it again"
+
+
+@dataclass(frozen=True)
+class Header:
+    metadata: dict[str, Any]
+    parameters: Counter[int]  # by tensor type
+    size_bytes: int
+
+
+def read_header(path: Path) -> Header:
+    try:
+        if path.is_dir():
+            raise InvalidModel(f"{path} is a folder, not a GGUF file")
+        if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+            raise InvalidModel(f"{path} is not a regular file")
+        with path.open("rb") as file:
+            if problem := _not_gguf(file.read(512)):
+                raise InvalidModel(f"{path} {problem}")
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                return _Reader(path, data).header()
+    except (FileNotFoundError, NotADirectoryError):
+        raise ModelNotFound(f"{path} does not exist") from None
+    except OSError as error:
+        raise InvalidModel(f"{path} cannot be read: {error.strerror or error}") from None
+
+
+def _not_gguf(start: bytes) -> str | None:
+    if not start:
+        return f"is empty; {_AGAIN}"
+    if b"GGUF".startswith(start[:4]):
+        return None
+    if start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!", b"<html", b"<head", b"<?")):
+        return "is a web page, not a model; give the page's URL to `booster pull` instead"
+    if start.startswith(b"version https://git-lfs"):
+        return "is a git-lfs pointer, not the model itself; run `git lfs pull` in its repository"
+    if start[5:9] == b"\0\0\0{":
+        return "is a safetensors file, not GGUF; give its folder to `booster pull` to convert it"
+    if start[:4] in (b"lmgg", b"fmgg", b"tjgg", b"algg"):
+        return "is in the legacy GGML format; get a GGUF version of the model"
+    return f"is not a GGUF file: it starts with {start[:16]!r}"
+
+
+class _Reader:
+    def __init__(self, path: Path, data: mmap.mmap) -> None:
+        self.path, self.data, self.at = path, data, 0
+
+    def header(self) -> Header:
+        self.skip(4)
+        version = self.number("I")
+        if version and not version & 0xFFFF:
+            raise InvalidModel(f"{self.path} is a big-endian GGUF file; get a little-endian one")
+        if version not in (2, 3):
+            raise InvalidModel(f"{self.path} is GGUF version {version}; Booster reads 2 and 3")
+        tensors, keys = self.count("tensors", 1 << 20), self.count("metadata keys", 1 << 16)
+        metadata = {}
+        for _ in range(keys):
+            if not (key := self.string()):
+                raise self.damaged("an empty metadata key")
+            if (value := self.value()) is not None and key not in _VOCABULARY:
+                metadata[key] = value
+        alignment = metadata.get("general.alignment", 32)
+        if not isinstance(alignment, int) or alignment < 1 or alignment.bit_count() != 1:
+            raise self.damaged("an alignment that is not a power of two")
+
+        parameters: Counter[int] = Counter()
+        end = 0
+        for _ in range(tensors):
+            named, rank = self.string(), self.number("I")
+            if not named or rank > 4:
+                raise self.damaged("a tensor with no name or too many dimensions")
+            values = prod(self.numbers("Q", rank))
+            kind, offset = self.number("I"), self.number("Q")
+            if values >> 63:
+                raise self.damaged("a tensor of impossible size")
+            # A type newer than our table is the backend's business; only its start is checked.
+            _name, block, block_bytes = TENSOR_TYPES.get(kind, ("", 1, 0))
+            end = max(end, offset + values // block * block_bytes)
+            parameters[kind] += values
+        size, needed = len(self.data), self.at + -self.at % alignment + end
+        if tensors and size < needed:
+            raise InvalidModel(f"{self.path} is truncated: {size:,} of {needed:,} bytes; {_AGAIN}")
+        return Header(metadata, parameters, size)
+
+    def value(self) -> Any:
+        """The next typed value, or None for a long array."""
+        kind = self.number("I")
+        if kind != _ARRAY:
+            return self.string() if kind == _STRING else self.number(self.code(kind))
+        kind = self.number("I")
+        count = self.count("array items", 1 << (23 if kind == _STRING else 30))
+        if count <= _SHORT_ARRAY:
+            if kind == _STRING:
+                return [self.string() for _ in range(count)]
+            return list(self.numbers(self.code(kind), count))
+        if kind == _STRING:
+            self.skip_strings(count)
+        else:
+            self.skip(count * struct.calcsize("<" + self.code(kind)))
+        return None
+
+    def skip_strings(self, count: int) -> None:
+        # Nearly all of the reader's time goes here, on vocabularies, hence the bare loop.
+        length_at, data, at = struct.Struct("<Q").unpack_from, self.data, self.at
+        last = len(data) - 8
+        for _ in range(count):
+            if at > last:
+                at += 8
+                break
+            at += 8 + length_at(data, at)[0]
+        self.skip(at - self.at)
+
+    def skip(self, size: int) -> int:
+        start, self.at = self.at, self.at + size
+        if self.at > len(self.data):
+            raise InvalidModel(f"{self.path} is truncated: it ends inside its header; {_AGAIN}")
+        return start
+
+    def numbers(self, code: str, count: int) -> tuple[Any, ...]:
+        layout = f"<{count}{code}"
+        return struct.unpack_from(layout, self.data, self.skip(struct.calcsize(layout)))
+
+    def number(self, code: str) -> Any:
+        return self.numbers(code, 1)[0]
+
+    def count(self, what: str, limit: int) -> int:
+        count: int = self.number("Q")
+        if count > limit:
+            raise self.damaged(f"a count of {count:,} {what}")
+        return count
+
+    def string(self) -> str:
+        start = self.skip(self.count("bytes in one string", 1 << 27))
+        return self.data[start : self.at].decode(errors="replace")
+
+    def code(self, kind: int) -> str:
+        if kind not in _SCALARS:
+            raise self.damaged(f"a value of unknown type {kind}")
+        return _SCALARS[kind]
+
+    def damaged(self, what: str) -> InvalidModel:
+        return InvalidModel(f"{self.path} is damaged: its header has {what}; {_AGAIN}")

@@ -1,0 +1,51 @@
+"""From what the user typed for a model to its name and file."""
+
+import os
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+from .._errors import InvalidModel, ModelNotFound
+from .model_file import read_model_file
+from .names import match_name, split_part
+from .store import Store
+
+_HUB_NAME = re.compile(r"(https?://|hf\.co/|huggingface\.co/).+|\w[\w.-]*/\w[\w.-]*(:[\w.-]+)?")
+
+
+def locate(path_or_name: str, store: Store | None = None) -> tuple[str, Path]:
+    """A GGUF file, used in place and named by its stem, or else a stored model."""
+    path = Path(os.path.expanduser(path_or_name))  # noqa: PTH111 (pathlib raises for ~nobody)
+    # Unlike pathlib's, these answer False for a name that is too long or odd to be a path.
+    exists, is_folder = os.path.exists(path), os.path.isdir(path)  # noqa: PTH110, PTH112
+    if exists and not is_folder:
+        return split_part(path.name)[0], read_model_file(path).path
+    store = store or Store()
+    try:
+        model = store.find(path_or_name)
+    except ModelNotFound as error:
+        if not path_or_name or match_name(path_or_name, (model.name for model in store.list())):
+            raise
+        if is_folder:
+            raise InvalidModel(_folder_advice(path)) from None
+        hub_name, is_gguf = _HUB_NAME.fullmatch(path_or_name), path.suffix.lower() == ".gguf"
+        if hub_name and (hub_name[1] or not is_gguf):
+            raise ModelNotFound(f"{error}. To get it, run: {_pull(path_or_name)}") from None
+        if is_gguf or len(path.parts) > 1:
+            raise ModelNotFound(f"{path} does not exist, and {error}") from None
+        raise
+    return model.name, model.path
+
+
+def _folder_advice(folder: Path) -> str:
+    if files := sorted(str(file) for file in folder.glob("*.gguf")):
+        return f"{folder} is a folder; name one of its files: {', '.join(files)}"
+    if any(folder.glob("*.safetensors")):
+        return f"{folder} holds safetensors weights. To convert them, run: {_pull(str(folder))}"
+    return f"{folder} is a folder with no GGUF or safetensors files in it"
+
+
+def _pull(reference: str) -> str:
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(["booster", "pull", reference])

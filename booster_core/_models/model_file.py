@@ -1,0 +1,75 @@
+"""A GGUF model on disk, checked before any native code sees it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .._errors import InvalidModel, ModelNotFound
+from .ggml_types import FILE_TYPES, TENSOR_TYPES
+from .header import Header, read_header
+from .names import part_names, split_part
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFile:
+    """What a GGUF model's header says."""
+
+    path: Path
+    """The file to open: the first part, if the model is split."""
+    parts: tuple[Path, ...]
+    metadata: Mapping[str, Any] = field(repr=False)
+    """Scalars, strings and short arrays, by GGUF key. The vocabulary's arrays are left out."""
+    size_bytes: int
+    parameters: int
+    quant: str
+
+    @property
+    def architecture(self) -> str:
+        return str(self.metadata.get("general.architecture", ""))
+
+
+def read_model_file(path: str | Path) -> ModelFile:
+    """Read and check a model, given any of its parts. Raises ModelNotFound or InvalidModel."""
+    path = Path(path).absolute()  # not resolved: the other parts lie beside a link, not its target
+    parts, headers = [path], [read_header(path)]
+    count = headers[0].metadata.get("split.count")
+    if isinstance(count, int) and count > 1:
+        stem, named_count = split_part(path.name)
+        if named_count != count:
+            raise InvalidModel(
+                f"{path} is one of {count} parts, so its name must end like "
+                f"-00001-of-{count:05}.gguf for the others to be found"
+            )
+        parts = [path.with_name(name) for name in part_names(stem, count)]
+        headers = [_read_part(part, index, count) for index, part in enumerate(parts)]
+    metadata = headers[0].metadata
+    if not isinstance(metadata.get("general.architecture"), str):
+        raise InvalidModel(f"{parts[0]} is a GGUF file but not a model: it names no architecture")
+    parameters = sum((header.parameters for header in headers), Counter[int]())
+    return ModelFile(
+        path=parts[0],
+        parts=tuple(parts),
+        metadata=metadata,
+        size_bytes=sum(header.size_bytes for header in headers),
+        parameters=parameters.total(),
+        quant=_quant(metadata.get("general.file_type"), parameters),
+    )
+
+
+def _read_part(path: Path, index: int, count: int) -> Header:
+    try:
+        header = read_header(path)
+    except ModelNotFound:
+        raise InvalidModel(f"part {index + 1} of {count} is missing: {path}") from None
+    if (header.metadata.get("split.no"), header.metadata.get("split.count")) != (index, count):
+        raise InvalidModel(f"{path} is not part {index + 1} of {count}, whatever its name says")
+    return header
+
+
+def _quant(file_type: object, parameters: Counter[int]) -> str:
+    if isinstance(file_type, int) and file_type in FILE_TYPES:
+        return FILE_TYPES[file_type]
+    kind = max(parameters, key=parameters.__getitem__, default=-1)
+    return TENSOR_TYPES[kind][0] if kind in TENSOR_TYPES else "unknown"
