@@ -1,0 +1,23 @@
+"""Converts safetensors repositories to GGUF, without torch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from booster_core import Register, hookimpl
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from booster_core import Importer
+
+
+@hookimpl
+def register_importers(register: Register[Callable[[], Importer]]) -> None:
+    register("safetensors", _importer)
+
+
+def _importer() -> Importer:
+    from .importer import SafetensorsImporter
+
+    return SafetensorsImporter()

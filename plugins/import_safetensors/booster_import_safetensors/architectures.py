@@ -1,0 +1,120 @@
+"""The architectures that convert, and how llama.cpp's version of each differs from the original."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+_NORMS = {"input_layernorm": "attn_norm", "post_attention_layernorm": "ffn_norm"}
+_SANDWICH_NORMS = {
+    "input_layernorm": "attn_norm",
+    "post_attention_layernorm": "post_attention_norm",
+    "pre_feedforward_layernorm": "ffn_norm",
+    "post_feedforward_layernorm": "post_ffw_norm",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    name: str
+    """llama.cpp's name for it."""
+    defaults: Mapping[str, object] = field(default_factory=dict)
+    """What transformers assumes for keys that config.json leaves out."""
+    activations: tuple[str, ...] = ("silu", "swish")
+    norms: Mapping[str, str] = field(default_factory=_NORMS.copy)
+    """Each layer's norms, from the original name to llama.cpp's."""
+    norm_offset: float = 0.0
+    """The original adds this to a norm's weights when it runs; llama.cpp does not."""
+    head_norms: bool = False
+    """Queries and keys are normalized head by head."""
+    interleaved_rope: bool = False
+    """llama.cpp rotates neighbouring values, where transformers pairs the halves of a head."""
+    rope_types: tuple[str, ...] = ("default", "dynamic", "linear", "yarn")
+    local_rope_theta: float | None = None
+    """Set where layers with a sliding window have a RoPE of their own."""
+    qkv_bias: bool = False
+    optional_biases: bool = False
+    """llama.cpp honours `attention_bias` and `mlp_bias`."""
+    free_head_dim: bool = True
+    """The heads together need not be as wide as the model."""
+    untied_output: bool = True
+    window_period: int | None = None
+    """Set where llama.cpp has sliding windows: by default, every nth layer goes without."""
+    softcaps: Mapping[str, bool] = field(default_factory=dict)
+    """The logit caps that llama.cpp applies, and whether each can be turned off."""
+    wide_scale_layers: int | None = None
+    """At this depth, llama.cpp scales queries by the model's width a head, not by `head_dim`."""
+
+
+_LLAMA = Architecture(
+    name="llama",
+    defaults={"max_position_embeddings": 2048},
+    interleaved_rope=True,
+    rope_types=("default", "dynamic", "linear", "yarn", "llama3"),
+    optional_biases=True,
+)
+_MISTRAL_DEFAULTS = {
+    "max_position_embeddings": 131072,
+    "num_key_value_heads": 8,
+    "sliding_window": 4096,
+}
+_QWEN_DEFAULTS = {
+    "max_position_embeddings": 32768,
+    "max_window_layers": 28,
+    "sliding_window": 4096,
+    "use_sliding_window": False,
+}
+_GEMMA_DEFAULTS = {"head_dim": 256, "max_position_embeddings": 8192, "tie_word_embeddings": True}
+_GEMMA2_DEFAULTS = _GEMMA_DEFAULTS | {
+    "num_attention_heads": 8,
+    "num_key_value_heads": 4,
+    "query_pre_attn_scalar": 256,
+    "sliding_window": 4096,
+}
+_GEMMA3_DEFAULTS = _GEMMA2_DEFAULTS | {
+    "max_position_embeddings": 131072,
+    "rope_theta": 1e6,
+    "vocab_size": 262208,
+}
+
+ARCHITECTURES = {
+    "llama": _LLAMA,
+    "mistral": replace(_LLAMA, defaults=_MISTRAL_DEFAULTS),
+    "qwen2": Architecture(
+        name="qwen2", defaults=_QWEN_DEFAULTS, qkv_bias=True, free_head_dim=False
+    ),
+    "qwen3": Architecture(
+        name="qwen3", defaults=_QWEN_DEFAULTS | {"head_dim": 128}, head_norms=True
+    ),
+    "gemma": Architecture(
+        name="gemma",
+        defaults=_GEMMA_DEFAULTS,
+        # The first Gemma releases say "gelu" and mean the tanh approximation.
+        activations=("gelu_pytorch_tanh", "gelu_new", "gelu"),
+        norm_offset=1.0,
+        untied_output=False,
+    ),
+    "gemma2": Architecture(
+        name="gemma2",
+        defaults=_GEMMA2_DEFAULTS | {"attn_logit_softcapping": 50, "final_logit_softcapping": 30},
+        activations=("gelu_pytorch_tanh", "gelu_new"),
+        norms=_SANDWICH_NORMS,
+        norm_offset=1.0,
+        untied_output=False,
+        window_period=2,
+        softcaps={"attn_logit_softcapping": False, "final_logit_softcapping": False},
+        wide_scale_layers=46,
+    ),
+    "gemma3_text": Architecture(
+        name="gemma3",
+        defaults=_GEMMA3_DEFAULTS,
+        activations=("gelu_pytorch_tanh", "gelu_new"),
+        norms=_SANDWICH_NORMS,
+        norm_offset=1.0,
+        head_norms=True,
+        rope_types=("default", "linear"),
+        local_rope_theta=1e4,
+        window_period=6,
+        softcaps={"final_logit_softcapping": True},
+        wide_scale_layers=62,
+    ),
+}
+"""By the `model_type` of config.json."""

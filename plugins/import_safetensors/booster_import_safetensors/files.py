@@ -1,0 +1,96 @@
+"""Reads a repository's files, turning every way in which that fails into one clear message."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from booster_core import InvalidModel
+
+
+class Document(BaseModel):
+    """Part of a JSON file. Unknown keys are ignored, and quoted numbers are numbers."""
+
+    model_config = ConfigDict(allow_inf_nan=False, protected_namespaces=())
+
+
+DocumentT = TypeVar("DocumentT", bound=Document)
+
+
+def damaged(name: str, cause: str) -> InvalidModel:
+    return InvalidModel(f"{name} {cause}; download it again")
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that holds more than a stand-in for its content."""
+    try:
+        file = path.open("rb")
+    except FileNotFoundError:
+        raise InvalidModel(f"{path.name} is missing; add it to the model's folder") from None
+    except OSError as error:
+        raise InvalidModel(f"cannot read {path.name}: {error.strerror}") from None
+    with file:
+        start = file.read(64)
+        if not start:
+            raise damaged(path.name, "is empty")
+        if start.startswith(b"version https://git-lfs"):
+            raise InvalidModel(
+                f"{path.name} is a git-lfs pointer, not the file itself; "
+                "run `git lfs pull` in its folder"
+            )
+        if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+            raise damaged(path.name, "is a web page, not the file that the page shows")
+        file.seek(0)
+        yield file
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8, UTF-16 or UTF-32 file, without its BOM and with Unix line ends."""
+    with open_file(path) as file:
+        data = file.read()
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise InvalidModel(
+            f"{path.name} is not Unicode text (at byte {error.start}); save it as UTF-8"
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InvalidModel(
+            f"{path.name} is not valid JSON ({error}); correct it or download it again"
+        ) from None
+    if not isinstance(content, dict):
+        raise damaged(path.name, "does not hold a JSON object")
+    return content
+
+
+def read_optional_json(path: Path) -> dict[str, Any]:
+    return read_json(path) if path.exists() else {}
+
+
+def parse(kind: type[DocumentT], content: object, name: str) -> DocumentT:
+    """Validate what was read from `name`, reporting the first key at fault."""
+    try:
+        return kind.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+    # The location also holds pydantic's labels for the branches of a union, which are not keys.
+    key = ".".join(str(part) for part in first["loc"] if not _is_union_label(str(part)))
+    if first["type"] == "missing":
+        raise InvalidModel(f"{name} lacks {key}; add it or download the file again")
+    value = json.dumps(first["input"])[:60]
+    reason = first["msg"].replace("Input should", "it should", 1)
+    raise InvalidModel(f"{name}: {key or 'the content'} is {value}, but {reason}")
+
+
+def _is_union_label(part: str) -> bool:
+    return part in ("int", "str") or part.startswith(("constrained-", "list[", "dict[", "tuple["))

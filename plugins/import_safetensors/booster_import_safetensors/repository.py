@@ -1,0 +1,53 @@
+"""Which of a repository's files hold the model."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+INDEX = "model.safetensors.index.json"
+TEMPLATE_FOLDER = "additional_chat_templates"
+_SINGLE = "model.safetensors"
+_SETTINGS = (
+    "config.json",
+    "generation_config.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+    "chat_template.json",
+)
+
+
+def select(files: Sequence[str]) -> list[str]:
+    weights = weight_files(files)
+    if not weights:
+        # Enough for the check to say what this is, before anything large is fetched.
+        return ["adapter_config.json"] if "adapter_model.safetensors" in files else []
+    tokenizer = "tokenizer.json" if "tokenizer.json" in files else "tokenizer.model"
+    templates = [name for name in files if re.fullmatch(rf"{TEMPLATE_FOLDER}/[^/]+\.jinja", name)]
+    return [name for name in (*_SETTINGS, tokenizer) if name in files] + templates + weights
+
+
+def weight_files(files: Sequence[str]) -> list[str]:
+    """One copy of the weights, with its index, in transformers' order of preference."""
+    if _SINGLE in files:
+        return [_SINGLE]
+    candidates = sorted(
+        name
+        for name in files
+        if name.endswith(".safetensors")
+        and "/" not in name
+        and not name.startswith(("consolidated", "adapter_", "."))
+    )
+    shards = [name for name in candidates if re.fullmatch(r"model-\d+-of-\d+\.safetensors", name)]
+    return ([INDEX] if INDEX in files else []) + (shards or candidates)
+
+
+def model_name(folder: Path) -> str:
+    folder = folder.resolve()
+    name = folder.name
+    if folder.parent.name == "snapshots":  # the hub's cache: models--OWNER--NAME/snapshots/COMMIT
+        name = folder.parent.parent.name.rpartition("--")[2]
+    # llama.cpp takes any model so named for Phi-3, and changes how it tokenizes.
+    name = re.sub(r"(?i)(phi)-?3", r"\1 3", name)
+    return name.encode(errors="replace").decode()
