@@ -113,6 +113,10 @@ class Store:
         finally:
             lock.release()
 
+    def check_writable(self, name: str) -> None:
+        """Raise InvalidModel if a newer Booster stored this name."""
+        self._digest_of(name)
+
     def workspace(self, name: str, fingerprint: str) -> Path:
         """A folder for a reserved name's pull. It keeps what a pull of the same files left."""
         folder = self.root / "pulls" / _key(name) / fingerprint[:16]

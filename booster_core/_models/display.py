@@ -1,0 +1,79 @@
+"""Models and pulls as the terminal shows them."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from .._contracts.importer import Progress
+from .source import Report
+
+_PLAIN_INTERVAL_S = 10.0
+
+
+def printable(text: object, keep: str = "") -> str:
+    """Text from a file or a server, with anything that could drive a terminal spelled out."""
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in str(text))
+
+
+def amount(number: int, units: Sequence[str] = (" B", " kB", " MB", " GB", " TB")) -> str:
+    power = 0
+    while number / 1000**power >= 999.5 and power < len(units) - 1:
+        power += 1
+    return f"{number / 1000**power:.3g}{units[power]}"
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+@contextmanager
+def progress_display() -> Iterator[Report]:
+    """A bar on a terminal and a few lines in a log, both on standard error."""
+    if not sys.stderr.isatty():
+        yield _Lines()
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TextColumn("{task.fields[size]}"),
+        bars.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    ) as display:
+
+        def report(event: Progress) -> None:
+            stage = printable(event.stage)
+            if not display.tasks or display.tasks[0].description != stage:
+                for task in display.task_ids:
+                    display.remove_task(task)
+                display.add_task(stage, total=event.total, completed=event.done, size=_size(event))
+            display.update(display.task_ids[0], completed=event.done)
+
+        yield report
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self.stage, self.shown_at = "", 0.0
+
+    def __call__(self, event: Progress) -> None:
+        if event.stage.startswith("verifying") and (event.total or 0) < 1e8:
+            return  # over in a moment
+        if event.stage != self.stage or time.monotonic() - self.shown_at > _PLAIN_INTERVAL_S:
+            self.stage, self.shown_at = event.stage, time.monotonic()
+            share = event.done / event.total if event.total else 0
+            words = (printable(event.stage), _size(event), f"{share:.0%}" if share >= 0.01 else "")
+            print(*filter(None, words), file=sys.stderr, flush=True)
+
+
+def _size(event: Progress) -> str:
+    # The stages of plugins count what they like: tensors, say.
+    in_bytes = event.stage.startswith(("downloading", "copying"))
+    return f"({amount(event.total)})" if in_bytes and event.total else ""

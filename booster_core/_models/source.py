@@ -1,0 +1,78 @@
+"""Where a pull's files come from, and the simple case: this machine."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._contracts.importer import Progress
+from .._errors import Unavailable
+from .model_file import read_model_file
+from .names import split_part
+
+Report = Callable[[Progress], None]
+CHUNK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: str  # relative, with `/`
+    size: int
+    version: str  # changes whenever the content does
+
+
+class Source(ABC):
+    name: str
+    """The stored name, less its type."""
+    origin: str
+    files: dict[str, SourceFile]
+    chosen: str | None = None
+    """The GGUF file that the user pointed at, if any."""
+    folder: Path | None = None
+    """Where the files can be read without fetching them."""
+
+    @abstractmethod
+    def fetch(self, file: SourceFile, target: Path, progress: Report) -> str:
+        """Put a whole, checked copy at `target`. Returns its SHA-256."""
+
+
+class LocalSource(Source):
+    folder: Path
+
+    def __init__(self, path: Path) -> None:
+        self.origin = str(path)
+        if path.is_dir():
+            self.name, self.folder = path.name, path
+            paths = [*path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")]
+        else:
+            paths = list(read_model_file(path).parts)
+            self.name, self.folder = split_part(path.name)[0], path.parent
+            self.chosen = paths[0].name
+        self.files = {}
+        for file in sorted(filter(Path.is_file, paths)):
+            relative, stat = file.relative_to(self.folder).as_posix(), file.stat()
+            self.files[relative] = SourceFile(relative, stat.st_size, f"{file} {stat.st_mtime_ns}")
+
+    def fetch(self, file: SourceFile, target: Path, progress: Report) -> str:
+        # A copy, not a link: editing or deleting the original must not change a stored model.
+        digest = hashlib.sha256()
+        with (self.folder / file.path).open("rb") as reader, target.open("wb") as writer:
+            while chunk := reader.read(CHUNK_BYTES):
+                writer.write(chunk)
+                digest.update(chunk)
+                progress(
+                    Progress(stage=f"copying {file.path}", done=writer.tell(), total=file.size)
+                )
+            if writer.tell() != file.size:
+                raise Unavailable(f"{self.folder / file.path} changed while it was being copied")
+        return digest.hexdigest()
+
+
+def hash_file(path: Path, stage: str, progress: Report, *digests: "hashlib._Hash") -> None:
+    total = path.stat().st_size
+    with path.open("rb") as reader:
+        while chunk := reader.read(CHUNK_BYTES):
+            for digest in digests:
+                digest.update(chunk)
+            progress(Progress(stage=stage, done=reader.tell(), total=total))

@@ -1,0 +1,148 @@
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from booster_core._cli import models
+from booster_core._contracts.importer import Progress
+from booster_core._models.display import amount, progress_display
+from support.hub import write_gguf
+
+COMMANDS = {c.name: c for c in (models.pull, models.list_models, models.show, models.remove)}
+HOSTILE = "[bold]\x1b]0;title\x07"
+
+
+@pytest.fixture
+def booster(plugins):
+    return lambda name, *args: CliRunner().invoke(
+        COMMANDS[name], args, obj=plugins, color=True, catch_exceptions=False
+    )
+
+
+@pytest.fixture
+def killed_pull(hub, store, weights):
+    """A real `booster pull`, killed outright in mid-download."""
+    hub.stall_after = 100_000
+    command = [sys.executable, "-m", "booster_core", "pull", "acme/tiny"]
+    with subprocess.Popen(command) as process:
+        deadline = time.monotonic() + 60
+        try:
+            while sum(store.unfinished().values()) < 50_000:
+                assert process.poll() is None
+                assert time.monotonic() < deadline
+                time.sleep(0.02)
+        finally:
+            process.kill()
+    hub.stall_after = None
+
+
+def test_killed_pull_lists_nothing(booster, killed_pull):
+    result = booster("list", "--json")
+    assert json.loads(result.stdout) == []
+    assert "Unfinished pull: acme/tiny:Q4_K_M" in result.stderr
+
+
+def test_killed_pull_is_resumed(pull, hub, weights, killed_pull):
+    assert pull("acme/tiny").model.path.read_bytes() == weights
+    assert hub.downloads[-1].start > 49_000
+
+
+def test_rm_clears_a_killed_pull(booster, store, killed_pull):
+    assert booster("rm", "tiny").stdout == "Removed acme/tiny:Q4_K_M\n"
+    assert list(store.root.glob("pulls/*")) == []
+
+
+def test_ctrl_c_says_that_the_pull_resumes(booster, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("booster_core._models.pull.pull", interrupt)
+    result = booster("pull", "acme/tiny")
+    assert (result.exit_code, "resume" in result.stderr) == (130, True)
+
+
+def test_pull_into_a_log_prints_a_few_plain_lines(booster, weights):
+    result = booster("pull", "acme/tiny", "--name", "mine")
+    assert result.output == "downloading tiny-Q4_K_M.gguf (197 kB)\nStored mine (197 kB)\n"
+
+
+def test_second_pull_says_that_nothing_changed(booster, weights):
+    booster("pull", "acme/tiny")
+    assert booster("pull", "acme/tiny").output == "acme/tiny:Q4_K_M is already up to date\n"
+
+
+def test_bar_on_a_terminal_shows_names_as_text(capsys, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "120")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with progress_display() as report:
+        report(Progress(stage="waiting"))
+        report(Progress(stage=HOSTILE, done=1, total=2))
+    shown = capsys.readouterr().err
+    assert r"[bold]\x1b]0;title\x07" in shown
+    assert "50%" in shown
+
+
+def test_list_shows_name_type_and_size(booster, weights):
+    booster("pull", "acme/tiny")
+    row = booster("list").stdout.splitlines()[1]
+    assert row.split()[:4] == ["acme/tiny:Q4_K_M", "Q4_K_M", "197", "kB"]
+
+
+def test_list_as_json_leads_to_the_file(booster, weights):
+    booster("pull", "acme/tiny")
+    [record] = json.loads(booster("list", "--json").stdout)
+    assert Path(record["path"]).read_bytes() == weights
+
+
+def test_list_warns_of_a_damaged_manifest(booster, store):
+    (store.root / "manifests").mkdir(parents=True)
+    (store.root / "manifests/x.json").touch()
+    assert "x.json is damaged" in booster("list").stderr
+
+
+def test_show_describes_a_stored_model(booster, hub, weights):
+    booster("pull", "acme/tiny")
+    facts = json.loads(booster("show", "tiny", "--json").stdout)
+    assert facts["source"].startswith(f"{hub.url}/acme/tiny/tree/")
+    expected = {"parameters": 6 * 512 * 32, "trained_context": 2048, "chat_template": False}
+    assert facts.items() >= expected.items()
+
+
+def test_show_of_an_unknown_model_exits_with_1(booster):
+    result = booster("show", "none")
+    assert (result.exit_code, result.stdout, len(result.stderr.splitlines())) == (1, "", 1)
+
+
+def test_show_prints_the_exact_template(booster):
+    write_gguf(Path("m.gguf"), strings={"tokenizer.chat_template": "{{ é }}\n\t[b]"})
+    assert booster("show", "m.gguf", "--template").stdout == "{{ é }}\n\t[b]"
+
+
+def test_show_says_when_there_is_no_template(booster):
+    write_gguf(Path("m.gguf"))
+    assert "m has no chat template" in booster("show", "m.gguf", "--template").stderr
+
+
+def test_metadata_cannot_drive_the_terminal(booster):
+    write_gguf(Path("m.gguf"), architecture=HOSTILE)
+    assert r"[bold]\x1b]0;title\x07" in booster("show", "m.gguf").stdout
+
+
+def test_errors_cannot_drive_the_terminal(booster):
+    assert r"[bold]\x1b]0;title\x07" in booster("pull", f"./{HOSTILE}").stderr
+
+
+def test_commands_import_nothing_heavy_for_help():
+    heavy = "{'rich', 'huggingface_hub', 'filelock', 'numpy'}"
+    code = f"import sys, booster_core._cli.models; print(*{heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
+
+
+@pytest.mark.parametrize(("size", "text"), [(0, "0 B"), (999_600, "1 MB"), (4_920e6, "4.92 GB")])
+def test_amount(size, text):
+    assert amount(size) == text

@@ -1,0 +1,149 @@
+import hashlib
+import json
+
+import pytest
+
+from booster_core import InvalidModel, InvalidRequest, ModelNotFound, Unavailable
+from support.hub import write_gguf
+
+
+@pytest.fixture
+def add(pull, tmp_path):
+    def add(name, seed=0):
+        return pull(write_gguf(tmp_path / f"{seed}.gguf", seed=seed)[0], name=name).model
+
+    return add
+
+
+def manifest_of(store, name):
+    return next(store.root.glob(f"manifests/{name}-*.json"))
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_reading_an_empty_store_creates_nothing(store):
+    assert store.list() == []
+    assert not store.root.exists()
+
+
+def test_version_1_is_read_as_documented(store):
+    (store.root / "manifests").mkdir(parents=True)
+    key = f"acme-tiny-q8-0-{hashlib.sha256(b'acme/tiny:q8_0').hexdigest()[:16]}"
+    fields = {"version": 1, "name": "acme/Tiny:Q8_0", "digest": "a" * 64, "parts": 2, "created": 5}
+    fields |= {"size_bytes": 9, "quant": "Q8_0", "source": "s", "fingerprint": "f", "later": 1}
+    (store.root / f"manifests/{key}.json").write_text(json.dumps(fields))
+    assert store.find("tiny").path == store.root / f"weights/{'a' * 64}/model-00001-of-00002.gguf"
+
+
+def test_digest_is_the_files_sha256(add):
+    model = add("a")
+    assert model.digest == hashlib.sha256(model.path.read_bytes()).hexdigest()
+
+
+def test_weights_stay_while_another_name_uses_them(add, store):
+    first, second = add("a"), add("b")
+    store.remove("a")
+    assert first.path == second.path
+    assert second.path.exists()
+
+
+def test_weights_go_with_their_last_name(add, store):
+    add("a")
+    store.remove("a")
+    assert store.list() == []
+    assert list(store.root.glob("weights/*")) == []
+
+
+def test_replacing_a_model_frees_its_old_weights(add, store):
+    old, new = add("a"), add("A", seed=1)
+    assert store.list() == [new]
+    assert not old.path.exists()
+
+
+def test_remove_keeps_the_file_that_was_copied_in(add, store, tmp_path):
+    store.remove(add("a").name)
+    assert (tmp_path / "0.gguf").exists()
+
+
+def test_remove_refuses_a_path(store, tmp_path):
+    path = write_gguf(tmp_path / "mine.gguf")[0]
+    with pytest.raises(ModelNotFound):
+        store.remove(str(path))
+    assert path.exists()
+
+
+def test_remove_keeps_a_file_that_the_user_put_among_the_weights(add, store):
+    notes = add("a").path.with_name("notes.txt")
+    notes.touch()
+    store.remove("a")
+    assert list(notes.parent.iterdir()) == [notes]
+
+
+def test_remove_does_not_follow_a_manifest_out_of_the_store(add, store, tmp_path):
+    add("a")
+    mine = write_gguf(tmp_path / "model.gguf")[0]
+    edit(manifest_of(store, "a"), digest=str(tmp_path))
+    store.remove("a")
+    assert mine.exists()
+
+
+def test_remove_refuses_while_the_name_is_being_pulled(add, store):
+    add("a")
+    with store.reserve("a", pytest.fail), pytest.raises(Unavailable, match="being pulled"):
+        store.remove("a")
+
+
+@pytest.mark.parametrize("name", ["../../out", "/etc/x", "C:\\x", "CON", "..", "模型", "n" * 255])
+def test_any_name_becomes_one_plain_file(add, store, name):
+    add(name)
+    [manifest] = store.root.glob("manifests/*")
+    assert manifest.stem.replace("-", "").encode().isalnum()
+    assert store.find(name).name == name
+
+
+@pytest.mark.parametrize("name", ["", " a", "-a", "a\nb", "a\x1b[2J", "n" * 256])
+def test_unusable_name_is_refused(add, name):
+    with pytest.raises(InvalidRequest, match="cannot be a model's name"):
+        add(name)
+
+
+@pytest.mark.parametrize("content", [b"", b"[]", b"\xff", b'{"version": 1}', b'{"version": "x"}'])
+def test_damaged_manifest_is_reported_and_hides_nothing(add, store, content):
+    add("a")
+    other = add("b", seed=1)
+    manifest_of(store, "a").write_bytes(content)
+    assert store.list() == [other]
+    with pytest.raises(InvalidModel, match="is damaged"):
+        store.find("a")
+
+
+def test_damaged_manifest_can_be_removed(add, store):
+    add("a")
+    manifest_of(store, "a").write_text("{")
+    store.remove("a")
+    assert store.problems() == []
+
+
+def test_weights_of_a_damaged_manifest_outlive_other_removals(add, store):
+    damaged, other = add("a"), add("b", seed=1)
+    manifest_of(store, "a").write_text("{")
+    store.remove("b")
+    assert (damaged.path.exists(), other.path.exists()) == (True, False)
+
+
+@pytest.mark.parametrize("action", ["find", "remove", "pull"])
+def test_newer_manifest_asks_for_an_upgrade(add, store, action):
+    add("a")
+    edit(manifest_of(store, "a"), version=2)
+    with pytest.raises(InvalidModel, match=r"format 2 .* upgrade"):
+        {"find": store.find, "remove": store.remove, "pull": add}[action]("a")
+
+
+def test_newer_manifest_keeps_the_weights_that_it_shares(add, store):
+    model = add("a")
+    add("b")
+    edit(manifest_of(store, "a"), version=2)
+    store.remove("b")
+    assert model.path.exists()

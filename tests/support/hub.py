@@ -1,0 +1,144 @@
+"""A Hugging Face hub on loopback that misbehaves on request, and small GGUF files to put on it."""
+
+import hashlib
+import json
+import re
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import gguf
+import numpy as np
+
+
+def write_gguf(path, *, seed=0, parts=1, rows=4, architecture="llama", file_type=1, strings=None):
+    """Write six F16 tensors of `rows` x 32 with llama.cpp's own writer. Returns the files."""
+    writer = gguf.GGUFWriter(path, architecture, split_max_tensors=6 // parts if parts > 1 else 0)
+    writer.add_context_length(2048)
+    if file_type is not None:
+        writer.add_file_type(file_type)
+    writer.add_token_list(["a", "b", "c"])
+    writer.add_array("llama.per_layer", [1, 2, 3])
+    for key, value in (strings or {}).items():
+        writer.add_string(key, value)
+    random = np.random.default_rng(seed)
+    for index in range(6):
+        writer.add_tensor(f"t{index}", random.normal(size=(rows, 32)).astype(np.float16))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return writer.format_shard_names(path)
+
+
+@dataclass
+class Download:
+    """One request for a file, as the hub saw it."""
+
+    path: str
+    start: int
+    authorization: str | None
+
+
+class Hub:
+    """Serves what `publish` was given. Use it in a `with` block."""
+
+    def __init__(self):
+        self.downloads = []
+        self.cuts = []  # for the next downloads, the bytes to send before hanging up
+        self.statuses = []  # for the next downloads, an error to answer with
+        self.corrupt = set()  # paths served with their last byte changed
+        self.padding = b""  # sent after a file's real end
+        self.ignore_range = False
+        self.stall_after = None  # bytes to send before waiting for `release`
+        self.release = threading.Event()
+        self.token = None  # when set, files are gated behind it
+        self.redirect_to = None  # another hub, standing in for the storage host
+        self.page = None  # sent in place of every answer, as a network's sign-in page is
+        self._commits = {}
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.hub = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.005,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.release.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def publish(self, repository, files, revision="main"):
+        """Point `revision` at a commit that holds `files` (path to bytes). Returns its id."""
+        commit = hashlib.sha1(repr(sorted(files.items())).encode()).hexdigest()
+        self._commits[repository, revision] = self._commits[repository, commit] = (commit, files)
+        return commit
+
+    def paths(self):
+        return [download.path for download in self.downloads]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub, path = self.server.hub, urlsplit(self.path).path
+        if hub.page:
+            return self.answer(200, hub.page)
+        found = re.fullmatch(r"/api/models/([^/]+/[^/]+)/revision/([^/]+)()", path)
+        found = found or re.fullmatch(r"/([^/]+/[^/]+)/resolve/([^/]+)/(.+)", path)
+        repository, revision, file = map(unquote, found.groups()) if found else ("", "", "")
+        if (repository, "main") not in hub._commits:
+            return self.answer(401)  # as the real hub does, to hide which private ones exist
+        if (repository, revision) not in hub._commits:
+            return self.answer(404, headers={"X-Error-Code": "RevisionNotFound"})
+        commit, files = hub._commits[repository, revision]
+        if not file:
+            siblings = [_describe(name, data) for name, data in files.items()]
+            return self.answer(200, json.dumps({"sha": commit, "siblings": siblings}).encode())
+        if file not in files:
+            return self.answer(404, headers={"X-Error-Code": "EntryNotFound"})
+        return self.download(hub, file, files[file])
+
+    def download(self, hub, file, data):
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        authorization = self.headers.get("Authorization")
+        hub.downloads.append(Download(file, start, authorization))
+        if hub.token and authorization != f"Bearer {hub.token}":
+            return self.answer(401, headers={"X-Error-Code": "GatedRepo"})
+        if hub.statuses:
+            return self.answer(hub.statuses.pop(0))
+        if hub.redirect_to:
+            return self.answer(302, headers={"Location": hub.redirect_to.url + self.path})
+        if file in hub.corrupt:
+            data = data[:-1] + bytes([data[-1] ^ 1])
+        data += hub.padding
+        limit = hub.cuts.pop(0) if hub.cuts else hub.stall_after
+        if start and not hub.ignore_range:
+            span = {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}
+            self.answer(206, data[start:], span, limit)
+        else:
+            self.answer(200, data, limit=limit)
+        if hub.stall_after is not None:
+            hub.release.wait()
+        return None
+
+    def answer(self, status, body=b"", headers=None, limit=None):
+        with suppress(ConnectionError):  # tests stop clients in mid-download
+            self.send_response(status)
+            for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(body[:limit])
+
+    def log_message(self, *_):
+        pass
+
+
+def _describe(name, data):
+    entry = {"rfilename": name, "size": len(data)}
+    if name.endswith((".json", ".md")):
+        return entry | {"blobId": hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()}
+    large = {"sha256": hashlib.sha256(data).hexdigest(), "size": len(data)}
+    return entry | {"blobId": "0" * 40, "lfs": large}
