@@ -23,7 +23,8 @@ class Recipe:
     quantizer: Quantizer | None = None
 
     def run(self, workspace: Path, progress: Report) -> Path:
-        inputs = self.source.folder or workspace / "source"
+        # Importers may name the model after its folder.
+        inputs = self.source.folder or workspace / "source" / self.source.name.rpartition("/")[2]
         target, wide = workspace / "model.gguf", workspace / "f16.gguf"
         downloads = [] if self.source.folder else self.files
         for file in downloads:

@@ -11,8 +11,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
-from urllib.parse import quote
+from typing import BinaryIO
+from urllib.parse import quote, urlsplit
 
 import httpx2
 from huggingface_hub import constants, get_session, get_token
@@ -31,17 +31,11 @@ class _Interrupted(Unavailable):
 
 class HubSource(Source):
     def __init__(self, reference: Reference) -> None:
-        self.name = reference.repository
-        path = f"api/models/{self.name}/revision/{quote(reference.revision, safe='')}?blobs=true"
-        with self._get(path, f"{self.name} has no revision {reference.revision!r}") as response:
-            response.read()
+        self.name, self._revision = reference.repository, reference.revision
         try:
-            info = response.json()
+            info = self._api(f"revision/{quote(self._revision, safe='')}").json()
             self._commit = quote(info["sha"], safe="")
-            files = [
-                SourceFile(str(f["rfilename"]), int(f["size"]), _checksum(f))
-                for f in info["siblings"]
-            ]
+            files = list(self._list_files())
         except (ValueError, TypeError, KeyError):
             raise Unavailable(
                 f"{constants.ENDPOINT} did not answer like a model hub; check HF_ENDPOINT and any "
@@ -82,6 +76,24 @@ class HubSource(Source):
         partial.replace(target)
         return sha256.hexdigest()
 
+    def _list_files(self) -> Iterator[SourceFile]:
+        # Not the revision's own list of files: on mirrors it can lack sizes and checksums.
+        query = "recursive=true"
+        while query:
+            response = self._api(f"tree/{self._commit}?{query}")
+            for entry in response.json():
+                if entry["type"] == "file":
+                    # SHA-256 for a large file; for a small one the hub has only git's blob id.
+                    checksum = (entry.get("lfs") or entry)["oid"]
+                    yield SourceFile(str(entry["path"]), int(entry["size"]), str(checksum))
+            # Only the link's query is used, so that the token stays with our endpoint.
+            query = urlsplit(response.links.get("next", {}).get("url", "")).query
+
+    def _api(self, path: str) -> httpx2.Response:
+        with self._get(f"api/models/{self.name}/{path}") as response:
+            response.read()
+        return response
+
     def _complete(self, file: SourceFile, writer: BinaryIO, progress: Report) -> None:
         """Download what is missing, for as long as the attempts get further."""
 
@@ -104,7 +116,7 @@ class HubSource(Source):
 
     def _append(self, file: SourceFile, writer: BinaryIO, report: Callable[[], None]) -> None:
         path = f"{self.name}/resolve/{self._commit}/{quote(self._prefix + file.path)}"
-        with self._get(path, f"{self.name} lost the commit", start=writer.tell()) as response:
+        with self._get(path, start=writer.tell()) as response:
             if response.status_code != 206:  # the server ignored Range
                 writer.seek(0)
                 writer.truncate()
@@ -117,7 +129,7 @@ class HubSource(Source):
             raise _Interrupted(f"the hub sent only part of {file.path}")
 
     @contextmanager
-    def _get(self, path: str, no_revision: str, start: int = 0) -> Iterator[httpx2.Response]:
+    def _get(self, path: str, start: int = 0) -> Iterator[httpx2.Response]:
         if constants.is_offline_mode():
             raise Unavailable(f"cannot pull {self.name} while HF_HUB_OFFLINE is set")
         headers = {"User-Agent": "booster", "Accept-Encoding": "identity"}
@@ -130,13 +142,13 @@ class HubSource(Source):
         url, timeout_s = f"{constants.ENDPOINT}/{path}", constants.HF_HUB_DOWNLOAD_TIMEOUT
         try:
             with get_session().stream("GET", url, headers=headers, timeout=timeout_s) as response:
-                self._check(response, no_revision)
+                self._check(response)
                 yield response
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             reason = str(error) or type(error).__name__
             raise _Interrupted(f"the connection to {constants.ENDPOINT} failed: {reason}") from None
 
-    def _check(self, response: httpx2.Response, no_revision: str) -> None:
+    def _check(self, response: httpx2.Response) -> None:
         status, code = response.status_code, response.headers.get("X-Error-Code")
         if response.is_success:
             return
@@ -146,7 +158,7 @@ class HubSource(Source):
                 "and set HF_TOKEN to a token of that account"
             )
         if code == "RevisionNotFound":
-            raise ModelNotFound(no_revision)
+            raise ModelNotFound(f"{self.name} has no revision {self._revision!r}")
         if code == "EntryNotFound":
             raise Unavailable(f"the hub lists a file of {self.name} that it does not serve")
         if status in (401, 403, 404):  # to strangers the hub shows private and missing alike
@@ -159,11 +171,6 @@ class HubSource(Source):
             )
         kind = _Interrupted if status in (408, 429) or status >= 500 else Unavailable
         raise kind(f"{constants.ENDPOINT} answered HTTP {status} {response.reason_phrase}")
-
-
-def _checksum(entry: dict[str, Any]) -> str:
-    """SHA-256 for a large file; for a small one the hub has only git's blob id."""
-    return str(entry["lfs"]["sha256"] if entry.get("lfs") else entry["blobId"])
 
 
 def _stays_inside(path: str) -> bool:

@@ -127,7 +127,7 @@ def _intact(model: StoredModel) -> bool:
 
 def _without_workspace(message: str, workspace: Path, source: Source) -> str:
     """Name the source in an error, not a scratch folder that is about to go."""
-    for folder in (workspace / "source", workspace):
+    for folder in (workspace / "source" / source.name.rpartition("/")[2], workspace):
         message = message.replace(str(folder), source.name)
     return message
 

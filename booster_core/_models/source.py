@@ -44,6 +44,8 @@ class LocalSource(Source):
         self.origin = str(path)
         if path.is_dir():
             self.name, self.folder = path.name, path
+            if path.parent.name == "snapshots":  # the hub's cache: models--OWNER--REPO/snapshots/ID
+                self.name = path.parent.parent.name.rpartition("--")[2]
             paths = [*path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")]
         else:
             paths = list(read_model_file(path).parts)

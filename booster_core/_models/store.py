@@ -186,7 +186,10 @@ class Store:
 
 
 def _key(name: str) -> str:
-    """A file name that is legal everywhere, the same in any letter case, and still readable."""
+    """A file name that is legal everywhere, the same in any letter case, and still readable.
+
+    It is short because Windows limits a whole path to 260 characters.
+    """
     folded = name.casefold()
     digest = hashlib.sha256(folded.encode(errors="replace")).hexdigest()
-    return f"{re.sub('[^a-z0-9]+', '-', folded)[-48:].strip('-') or 'model'}-{digest[:16]}"
+    return f"{re.sub('[^a-z0-9]+', '-', folded)[-32:].strip('-') or 'model'}-{digest[:16]}"

@@ -279,6 +279,12 @@ def test_token_goes_to_the_hub_and_not_to_its_storage_host(pull, hub, weights, m
     assert [download.authorization for download in storage.downloads] == [None]
 
 
+def test_link_to_the_next_page_of_files_is_kept_on_the_endpoint(pull, hub, publish):
+    publish("m-Q2_K m-F16 m-Q8_0")
+    assert pull("acme/tiny").model.name == "acme/tiny:Q8_0"
+    assert hub.hosts == {hub.url.removeprefix("http://")}
+
+
 def test_url_of_another_host_is_refused(pull, weights):
     with Hub() as other, pytest.raises(InvalidRequest, match="set HF_ENDPOINT"):
         pull(f"{other.url}/acme/tiny")
@@ -415,6 +421,13 @@ def test_local_gguf_files_are_chosen_by_the_type_in_their_headers(pull):
     [wanted] = write_gguf(Path("mine/b.gguf"), file_type=7)
     model = pull("mine").model
     assert (model.name, model.path.read_bytes()) == ("mine:Q8_0", wanted.read_bytes())
+
+
+def test_folder_in_the_hubs_cache_is_named_after_its_repository(pull):
+    folder = Path("models--acme--tiny/snapshots/0123abcd")
+    folder.mkdir(parents=True)
+    write_gguf(folder / "m.gguf")
+    assert pull(folder).model.name == "tiny:F16"
 
 
 def test_local_split_file_is_copied_whole(pull):

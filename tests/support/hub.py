@@ -7,7 +7,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import gguf
 import numpy as np
@@ -47,6 +47,7 @@ class Hub:
 
     def __init__(self):
         self.downloads = []
+        self.hosts = set()  # the Host header of every request
         self.cuts = []  # for the next downloads, the bytes to send before hanging up
         self.statuses = []  # for the next downloads, an error to answer with
         self.corrupt = set()  # paths served with their last byte changed
@@ -84,9 +85,10 @@ class Hub:
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server.hub, urlsplit(self.path).path
+        hub.hosts.add(self.headers["Host"])
         if hub.page:
             return self.answer(200, hub.page)
-        found = re.fullmatch(r"/api/models/([^/]+/[^/]+)/revision/([^/]+)()", path)
+        found = re.fullmatch(r"/api/models/([^/]+/[^/]+)/(?:revision|tree)/([^/]+)()", path)
         found = found or re.fullmatch(r"/([^/]+/[^/]+)/resolve/([^/]+)/(.+)", path)
         repository, revision, file = map(unquote, found.groups()) if found else ("", "", "")
         if (repository, "main") not in hub._commits:
@@ -94,12 +96,24 @@ class _Handler(BaseHTTPRequestHandler):
         if (repository, revision) not in hub._commits:
             return self.answer(404, headers={"X-Error-Code": "RevisionNotFound"})
         commit, files = hub._commits[repository, revision]
+        if not file and "/tree/" in path:
+            return self.list_files(path, files)
         if not file:
-            siblings = [_describe(name, data) for name, data in files.items()]
-            return self.answer(200, json.dumps({"sha": commit, "siblings": siblings}).encode())
+            return self.answer(200, json.dumps({"sha": commit}).encode())
         if file not in files:
             return self.answer(404, headers={"X-Error-Code": "EntryNotFound"})
         return self.download(hub, file, files[file])
+
+    def list_files(self, path, files):
+        """Two entries a page. The link names another origin, as it can through a mirror."""
+        start = int(parse_qs(urlsplit(self.path).query).get("cursor", ["0"])[0])
+        folders = sorted({name.rpartition("/")[0] for name in files} - {""})
+        entries = [{"type": "directory", "path": name} for name in folders]
+        entries += [_describe(name, data) for name, data in files.items()]
+        origin = f"http://localhost:{self.server.server_port}"
+        link = f'<{origin}{path}?recursive=true&cursor={start + 2}>; rel="next"'
+        headers = {"Link": link} if entries[start + 2 :] else {}
+        self.answer(200, json.dumps(entries[start : start + 2]).encode(), headers)
 
     def download(self, hub, file, data):
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
@@ -137,8 +151,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _describe(name, data):
-    entry = {"rfilename": name, "size": len(data)}
+    entry = {"type": "file", "path": name, "size": len(data)}
     if name.endswith((".json", ".md")):
-        return entry | {"blobId": hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()}
-    large = {"sha256": hashlib.sha256(data).hexdigest(), "size": len(data)}
-    return entry | {"blobId": "0" * 40, "lfs": large}
+        return entry | {"oid": hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()}
+    large = {"oid": hashlib.sha256(data).hexdigest(), "size": len(data)}
+    return entry | {"oid": "0" * 40, "lfs": large}
