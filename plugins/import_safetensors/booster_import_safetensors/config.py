@@ -141,7 +141,9 @@ def _check_layers(config: Config) -> None:
     architecture = config.architecture
     activation = config.hidden_activation or config.hidden_act
     if activation is not None and activation not in architecture.activations:
-        raise config.unsupported(f"the activation {activation!r}")
+        raise config.unsupported(
+            f"the activation {activation!r} in place of {architecture.activations[0]!r}"
+        )
     if not architecture.optional_biases:
         if config.attention_bias and not architecture.qkv_bias:
             raise config.unsupported("attention_bias")

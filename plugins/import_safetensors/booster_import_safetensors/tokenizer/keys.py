@@ -23,15 +23,11 @@ def tokenizer_metadata(folder: Path, config: Config, generation: Generation) -> 
     vocabulary = _read_vocabulary(folder, settings)
     _add_tokens(vocabulary, settings, read_added_tokens(folder))
     tokens = _fit(vocabulary, config.vocab_size)
-    add_bos = settings.add_bos_token if vocabulary.add_bos is None else vocabulary.add_bos
     keys: Metadata = {
         **vocabulary.keys,
         "tokens": [token.text for token in tokens],
         "token_type": [int(token.kind) for token in tokens],
-        "add_bos_token": bool(add_bos),
-        # A tokenizer saved for training may append one, which would end every prompt.
-        "add_eos_token": False,
-        **special_id_keys(tokens, vocabulary.bos, settings, config, generation),
+        **special_id_keys(tokens, vocabulary, settings, config, generation),
     }
     if "merges" not in keys:
         keys["scores"] = [token.score for token in tokens]

@@ -8,7 +8,7 @@ from ..config import Config
 from ..generation import Generation
 from ..metadata import Metadata
 from .settings import Settings
-from .vocabulary import Token
+from .vocabulary import Token, Vocabulary
 
 # llama.cpp stops at these by their text, so they need none of its three keys for end tokens.
 _KNOWN_ENDS = frozenset(
@@ -18,7 +18,11 @@ _KNOWN_ENDS = frozenset(
 
 
 def special_id_keys(
-    tokens: list[Token], bos: int | None, settings: Settings, config: Config, generation: Generation
+    tokens: list[Token],
+    vocabulary: Vocabulary,
+    settings: Settings,
+    config: Config,
+    generation: Generation,
 ) -> Metadata:
     ids = {token.text: token_id for token_id, token in enumerate(tokens)}
 
@@ -44,10 +48,15 @@ def special_id_keys(
             "keep three in the eos_token_id of generation_config.json"
         )
 
-    # Without a BOS, llama.cpp would pick an ordinary token for the role.
-    starts = [bos, named(settings.bos_token), config.bos_token_id, ends[0]]
+    starts = [vocabulary.bos, named(settings.bos_token), config.bos_token_id]
+    bos = next((at for at in starts if at is not None and 0 <= at < len(tokens)), None)
+    add_bos = settings.add_bos_token if vocabulary.add_bos is None else vocabulary.add_bos
     keys: Metadata = {
-        "bos_token_id": next(at for at in starts if at is not None and 0 <= at < len(tokens)),
+        "add_bos_token": bool(add_bos) and bos is not None,
+        # A tokenizer saved for training may append one, which would end every prompt.
+        "add_eos_token": False,
+        # Without a BOS, llama.cpp would pick an ordinary token for the role.
+        "bos_token_id": ends[0] if bos is None else bos,
         "eos_token_id": ends[0],
         "eos_token_ids": ends,
         **dict(zip(("eot_token_id", "eom_token_id"), others, strict=False)),

@@ -17,6 +17,7 @@ _NAME = "tokenizer.json"
 
 class _AddedToken(AddedToken):
     id: NonNegativeInt
+    normalized: bool = False
 
 
 class _Model(Document):
@@ -59,8 +60,13 @@ def read_tokenizer_json(path: Path) -> Vocabulary:
         vocabulary = metaspace_vocabulary(_NAME, tokens, prefix, merges)
     else:
         raise unsupported(_NAME, "a BPE that neither works on bytes nor falls back to them")
+    marks_early = any(step.type == "Replace" for step in normalizers)
     for token in file.added_tokens:
-        vocabulary.add(token.id, token.content, token.special)
+        # The original looks for such a token after it marks spaces, and llama.cpp before.
+        text = (
+            token.content.replace(MARK, " ") if marks_early and token.normalized else token.content
+        )
+        vocabulary.add(token.id, text, token.special)
     _read_bos(flatten(file.post_processor), vocabulary)
     return vocabulary
 

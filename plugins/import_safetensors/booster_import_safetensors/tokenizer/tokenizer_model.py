@@ -14,7 +14,7 @@ from .vocabulary import Token, Vocabulary, unsupported
 # Field numbers, from sentencepiece_model.proto.
 _PIECE, _TRAINER, _NORMALIZER = 1, 2, 3
 _TEXT, _SCORE, _KIND = 1, 2, 3
-_ALGORITHM, _SPACE_AS_SUFFIX = 3, 24
+_ALGORITHM, _SPACE_AS_SUFFIX, _BOS = 3, 24, 41
 _CHARACTER_MAP, _DUMMY_PREFIX, _SQUEEZE_SPACES = 2, 3, 4
 _BPE = 2
 
@@ -27,6 +27,7 @@ def read_tokenizer_model(path: Path, settings: Settings) -> Vocabulary:
         tokens = [_token(_message(value)) for number, value in fields if number == _PIECE]
         trainer = _message(dict(fields)[_TRAINER])
         normalizer = _message(dict(fields)[_NORMALIZER])
+        bos = int(trainer.get(_BOS, 1))
     except (LookupError, ValueError, struct.error):
         raise damaged(path.name, "is truncated or not a SentencePiece model") from None
     if trainer.get(_ALGORITHM) != _BPE or trainer.get(_SPACE_AS_SUFFIX):
@@ -40,6 +41,7 @@ def read_tokenizer_model(path: Path, settings: Settings) -> Vocabulary:
     prefix: Prefix = "never" if not spaced else "first" if settings.legacy is False else "always"
     vocabulary = metaspace_vocabulary(path.name, dict(enumerate(tokens)), prefix)
     vocabulary.add_bos = settings.add_bos_token is not False
+    vocabulary.bos = None if settings.bos_token else bos
     return vocabulary
 
 
