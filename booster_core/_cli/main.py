@@ -5,10 +5,16 @@ import sys
 import click
 
 from .._errors import BoosterError
+from .._models.display import printable
 from .._plugins.registry import Plugins
 
 
 class _Root(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args or (args[0].startswith("-") and args[0] not in ("-h", "--help", "--version")):
+            args = ["chat", *args]
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(ctx.ensure_object(Plugins).offers("command"))
 
@@ -20,12 +26,12 @@ class _Root(click.Group):
 @click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="booster-llm", prog_name="booster")
 def booster() -> None:
-    """Run language models on this machine."""
+    """Run language models on this machine. With no command, chat in the terminal."""
 
 
 def main() -> None:
     try:
         booster(prog_name="booster")
     except BoosterError as error:
-        click.echo(f"Error: {error}", err=True)
+        click.echo(f"Error: {printable(str(error))}", err=True)
         sys.exit(1)

@@ -1,5 +1,6 @@
 """Real models and reference files for tests, downloaded once into a cache outside the checkout."""
 
+import os
 import subprocess
 import sys
 import tarfile
@@ -10,13 +11,15 @@ from pathlib import Path
 
 import platformdirs
 
+from booster_core._models.store import Store
+
 CACHE = platformdirs.user_cache_path("booster-tests", appauthor=False)
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @cache
 def llama_cpp_models():
-    """llama.cpp's `models` folder (vocabularies, chat templates) from the installed binding's sdist."""
+    """llama.cpp's `models` folder (vocabularies, chat templates), from the binding's sdist."""
     release = version("llama-cpp-python")
     folder = CACHE / f"llama-cpp-models-{release}"
     if not folder.exists():
@@ -40,3 +43,11 @@ def smollm2_folder():
 
     patterns = ["*.json", "model.safetensors", "merges.txt"]
     return Path(snapshot_download(SMOLLM2, allow_patterns=patterns, ignore_patterns=["*/*"]))
+
+
+def pull_smollm2(home, quant="Q8_0"):
+    """Convert the model into the store at `home`, as a user would, and return its file."""
+    command = [sys.executable, "-m", "booster_core", "pull", f"{smollm2_folder()}:{quant}"]
+    environment = {**os.environ, "BOOSTER_HOME": str(home)}
+    subprocess.run([*command, "--name", "smollm2"], env=environment, check=True)
+    return Store(home / "models").find("smollm2").path

@@ -1,0 +1,31 @@
+"""Runs GGUF models with llama.cpp. The native library loads only in a model's worker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from booster_core import Register, hookimpl
+
+if TYPE_CHECKING:
+    from booster_core import Backend, BackendSetup, Quantizer
+
+
+@hookimpl
+def register_backends(register: Register[Callable[[BackendSetup], Backend]]) -> None:
+    from ._options import Options
+
+    register("llamacpp", _load, options=Options)
+
+
+@hookimpl
+def register_quantizers(register: Register[Callable[[], Quantizer]]) -> None:
+    from ._quantizer import LlamaCppQuantizer
+
+    register("llamacpp", LlamaCppQuantizer)
+
+
+def _load(setup: BackendSetup) -> Backend:
+    from ._backend import LlamaCppBackend
+
+    return LlamaCppBackend(setup)

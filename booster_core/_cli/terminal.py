@@ -1,0 +1,101 @@
+"""The conversation in the terminal."""
+
+import os
+import re
+import sys
+from contextlib import closing
+
+import click
+from prompt_toolkit import PromptSession
+from prompt_toolkit.history import FileHistory, History, InMemoryHistory
+
+from .._contracts.events import Finished, Text
+from .._contracts.request import GenerateRequest, Message
+from .._engine.sync import SyncEngine
+from .._errors import BoosterError, ContextExceeded
+from .._home import home
+
+_HELP = "Ctrl-C stops an answer, /clear starts anew, and /exit or Ctrl-D leaves."
+# A model's output must not be able to drive the terminal.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Terminal:
+    def __init__(self, engine: SyncEngine, system: str | None) -> None:
+        self._engine = engine
+        self._opening = [Message(role="system", content=system)] if system else []
+        self._turns: list[Message] = []
+
+    def run(self) -> None:
+        if not sys.stdin.isatty():  # each line is a turn, and an error ends the run
+            for line in sys.stdin:
+                if not self._handle(line):
+                    break
+            return
+        _note(f"{self._engine.model().name}. {_HELP}")
+        session: PromptSession[str] = PromptSession(history=_history())
+        while True:
+            try:
+                if not self._handle(session.prompt(">>> ")):
+                    return
+            except KeyboardInterrupt:
+                continue
+            except EOFError:
+                return
+            except ContextExceeded as error:
+                _note(f"Error: {error}. /clear starts a new conversation.")
+            except BoosterError as error:
+                _note(f"Error: {error}")
+
+    def _handle(self, line: str) -> bool:
+        """Act on one line. False means leave."""
+        match line.strip():
+            case "/exit":
+                return False
+            case "/clear":
+                self._turns.clear()
+                _note("The conversation is cleared.")
+            case word if re.fullmatch(r"/[a-z?]+", word):
+                _note(_HELP)
+            case text if text:
+                self._answer(Message(role="user", content=text))
+        return True
+
+    def _answer(self, question: Message) -> None:
+        request = GenerateRequest(messages=(*self._opening, *self._turns, question))
+        parts: list[str] = []
+        ending = None
+        try:
+            with closing(self._engine.generate(request)) as events:
+                for event in events:
+                    if isinstance(event, Text):
+                        parts.append(event.text)
+                        click.echo(_CONTROLS.sub("", event.text), nl=False)
+                    elif isinstance(event, Finished) and event.reason == "length":
+                        ending = "[the answer reached the token limit]"
+        except KeyboardInterrupt:
+            if not sys.stdin.isatty():
+                raise
+            ending = "[stopped]"
+        finally:
+            if parts:
+                click.echo()
+                self._turns += [question, Message(role="assistant", content="".join(parts))]
+        if ending:
+            _note(ending)
+
+
+def _note(text: str) -> None:
+    click.secho(text, dim=True, err=True)
+
+
+def _history() -> History:
+    """What was typed before, in a file that only its owner can read."""
+    path = home() / "chat-history"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    except OSError as error:
+        _note(f"Typed lines will not be remembered: {path}: {error.strerror}")
+        return InMemoryHistory()
+    return FileHistory(path)

@@ -1,0 +1,144 @@
+"""What hardware plugins supply: a forward pass over tokens, and a cache of sequences.
+
+Batching, prefix reuse, sampling and stops live above this contract. The scheduler calls a backend
+from one thread; only `Vocabulary.encode` is called from others.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._machine import free_memory_bytes
+from .._models.model_file import ModelFile
+from .._sizing import plan_cache
+from .settings import ModelSettings
+
+Logits = NDArray[np.float32]
+
+
+class CacheFull(Exception):
+    """The batch does not fit in the cache, and nothing was changed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Span:
+    """Tokens to append to the sequence `seq`. A batch has at most one span for each sequence."""
+
+    seq: int
+    start: int
+    """How many tokens the sequence holds already."""
+    tokens: Sequence[int]
+    logits: int
+    """For how many of the last tokens to return logits."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    context: int
+    """Tokens in one sequence."""
+    cache_tokens: int
+    """Tokens in all sequences together."""
+    sequences: int = 1
+    """Sequences are numbered from 0 up to this."""
+    batch_tokens: int = 512
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Vocabulary:
+    pieces: Sequence[bytes]
+    """Each token's text, with real spaces. It may be part of a UTF-8 character."""
+    encode: Callable[[str], list[int]]
+    """Text to ids, matching control and added tokens and adding no BOS. Thread-safe."""
+    end_tokens: frozenset[int] = frozenset()
+    """Those that end an answer."""
+    control_tokens: frozenset[int] = frozenset()
+    """Those that structure a prompt and are never shown."""
+    added_tokens: frozenset[int] = frozenset()
+    """Others that `encode` matches whole, such as `<tool_call>`."""
+    banned_tokens: frozenset[int] = frozenset()
+    """Those that the model's makers say never to generate."""
+    bos: int | None = None
+    eos: int | None = None
+    wants_bos: bool = False
+    """Whether prompts must begin with `bos`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendSetup:
+    """What a backend is loaded with. It honours each setting or raises InvalidSettings."""
+
+    file: ModelFile
+    settings: ModelSettings
+    threads: int
+    """`settings.threads`, else the cores that this process may use."""
+    options: Any
+    """`settings.backend_options`, as the model that the backend registered."""
+
+    def plan_cache(
+        self, *, trained_context: int, token_bytes: int, device_bytes: int | None = None
+    ) -> Limits:
+        """The limits that the settings ask for, with free memory deciding what they leave open.
+
+        One cached token takes `token_bytes`. `device_bytes` is the free memory where the cache
+        will live, if that is not main memory.
+        """
+        if device_bytes is None:
+            # Mapped weights count as free memory, but must stay in it. A model larger than
+            # memory pages in any case, and still needs some cache.
+            free = free_memory_bytes()
+            device_bytes = max(free - self.file.size_bytes, free // 4)
+        context, cache_tokens = plan_cache(
+            self.settings, trained_context, token_bytes, device_bytes
+        )
+        return Limits(
+            context=context,
+            cache_tokens=cache_tokens,
+            sequences=self.settings.sequences,
+            batch_tokens=self.settings.batch_tokens,
+        )
+
+
+class Backend(ABC):
+    """A loaded model, which lives as long as its process.
+
+    One that holds a single sequence and cannot rewind is legal.
+    """
+
+    limits: Limits
+    vocabulary: Vocabulary
+    device: str = "CPU"
+    """Where it runs, in a few words for people."""
+
+    @abstractmethod
+    def forward(self, spans: Sequence[Span]) -> Logits:
+        """Run all spans as one batch, or raise CacheFull.
+
+        Returns the logits asked for, one row each, in the order of the spans. The caller may
+        change them, and is done with them by the next call. Any other exception ends the worker.
+        """
+
+    @abstractmethod
+    def truncate(self, seq: int, n: int) -> None:
+        """Keep the first `n` tokens of a sequence. `n` is 0 or came from `reusable`."""
+
+    def reusable(self, seq: int, n: int) -> int:
+        """The longest prefix, of at most `n` tokens, that a sequence can be continued from.
+
+        It changes nothing. Recurrent and sliding-window models cannot go back to every point.
+        """
+        return 0
+
+
+@runtime_checkable
+class Forking(Protocol):
+    """A backend that can share a prefix between sequences."""
+
+    def fork(self, source: int, target: int, n: int) -> None:
+        """Give the empty `target` the first `n` tokens of `source`, at no cost in cache.
+
+        `n` came from `reusable`.
+        """

@@ -1,0 +1,80 @@
+"""The Engine: all that frontends and Python callers see of Booster."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from .events import Answer, Event
+from .request import GenerateRequest, Message
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    name: str
+    backend: str
+    device: str
+    context: int
+    cache_tokens: int
+    sequences: int
+    created: int
+    """Unix time of the model's file."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelStats:
+    """A model's load now, and its totals since its worker started."""
+
+    model: str
+    running: int = 0
+    waiting: int = 0
+    steps: int = 0
+    computed_tokens: int = 0
+    output_tokens: int = 0
+    forward_s: float = 0.0
+    """Time inside the backend's forward pass."""
+    busy_s: float = 0.0
+    """Time spent stepping, the forward pass included."""
+
+
+class Engine(ABC):
+    """Runs requests. Wherever a model is named, None, "" and "default" mean the default one."""
+
+    @abstractmethod
+    def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
+        """Yield a request's events; a string is one user message.
+
+        A refusal is raised before `Started`. Closing the generator, or cancelling the task that
+        waits on it, stops the work within one step.
+        """
+
+    async def answer(self, request: GenerateRequest | str) -> Answer:
+        """Wait for the whole answer."""
+        async with aclosing(self.generate(request)) as events:
+            return Answer.gather([event async for event in events])
+
+    @abstractmethod
+    async def tokenize(self, text: str, model: str | None = None) -> list[int]:
+        """The ids of `text`, control tokens recognised and no BOS added."""
+
+    @abstractmethod
+    async def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:
+        """The text of `tokens`, control tokens included."""
+
+    @abstractmethod
+    async def models(self) -> list[ModelInfo]:
+        """The models that requests may name, the default one first."""
+
+    @abstractmethod
+    async def model(self, name: str | None = None) -> ModelInfo:
+        """The model that `name` selects, or ModelNotFound."""
+
+    @abstractmethod
+    async def stats(self) -> list[ModelStats]:
+        """The load of each model."""
+
+
+def as_request(request: GenerateRequest | str) -> GenerateRequest:
+    if isinstance(request, str):
+        return GenerateRequest(messages=(Message(role="user", content=request),))
+    return request

@@ -1,0 +1,61 @@
+"""How one model is run."""
+
+import os
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from .request import Data, Float, Int, Sampling
+
+
+def _expand_k(value: object) -> object:
+    if isinstance(value, str) and (count := value.strip().lower()).endswith("k"):
+        return int(count[:-1]) * 1024 if count[:-1].strip().isdecimal() else value
+    return value
+
+
+def _path_as_text(value: object) -> object:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+Tokens = Annotated[Int, Field(ge=1, le=2**30), BeforeValidator(_expand_k)]
+"""A count of tokens; `8K` is 8192."""
+
+
+class ModelSettings(Data):
+    """None means that Booster chooses."""
+
+    model: Annotated[str, BeforeValidator(_path_as_text)] = Field(min_length=1)
+    """A GGUF file, or the name of a stored model."""
+    name: str | None = Field(default=None, min_length=1)
+    """What requests call it; by default its stored name, or its file's stem."""
+    backend: str | None = None
+    backend_options: dict[str, Any] = Field(default_factory=dict)
+    prompt_format: str = "chat_template"
+    prompt_options: dict[str, Any] = Field(default_factory=dict)
+    threads: Int | None = Field(default=None, ge=1, le=512)
+    gpus: tuple[Annotated[Float, Field(ge=0, le=100)], ...] | None = None
+    """Percent of the model on each GPU. By default all of it, if there is a GPU."""
+    context: Tokens | None = None
+    """The most tokens of one request, prompt and output together."""
+    cache_tokens: Tokens | None = None
+    """The size of the cache that all requests share."""
+    batch_tokens: Tokens = 512
+    """The most tokens in one forward pass."""
+    sequences: Int = Field(default=16, ge=1, le=256)
+    """How many answers are written at once."""
+    max_tokens: Tokens | None = None
+    """For requests that set none. By default an answer may fill the context."""
+    sampling: Sampling = Sampling()
+    """For what requests leave unset."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.context and self.cache_tokens and self.cache_tokens < self.context:
+            raise ValueError(
+                f"a cache of {self.cache_tokens} tokens cannot hold one context of {self.context}; "
+                "raise cache_tokens or lower context"
+            )
+        if self.gpus and sum(self.gpus) > 100.01:
+            raise ValueError(f"gpus are percents of the model, but add up to {sum(self.gpus):g}")
+        return self

@@ -1,0 +1,133 @@
+"""The Engine's handle on one worker process."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+from .._errors import BoosterError, Unavailable
+from .._worker.protocol import LENGTH, Ask, Cancel, Generate, Load, frame
+
+logger = logging.getLogger(__name__)
+
+_EXIT_TIMEOUT_S = 5
+
+
+class Replies:
+    """What the worker sends for one call."""
+
+    def __init__(self, cancel: Callable[[], None]) -> None:
+        self.queue: asyncio.Queue[Any] = asyncio.Queue()
+        self.timer: asyncio.TimerHandle | None = None
+        self.cancel = cancel
+
+    def abort_after(self, delay_s: float, error: BoosterError) -> None:
+        """Stop the work then, whether or not anyone is reading."""
+
+        def abort() -> None:
+            self.cancel()
+            self.queue.put_nowait(error)
+
+        self.timer = asyncio.get_running_loop().call_later(delay_s, abort)
+
+    async def next(self) -> Any:
+        reply = await self.queue.get()
+        if isinstance(reply, BoosterError):
+            raise reply
+        return reply
+
+
+class WorkerProcess:
+    def __init__(self, name: str, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin
+        assert process.stdout
+        self._name = name
+        self._process = process
+        self._input = process.stdin
+        self._ids = itertools.count()
+        self._calls: dict[int, Replies] = {}
+        self._end: str | None = None
+        self._reader = asyncio.create_task(self._read(process.stdout))
+
+    @classmethod
+    async def spawn(cls, name: str) -> Self:
+        """Start a fresh interpreter, which sees the same packages but never our `__main__`."""
+        path = os.pathsep.join(entry for entry in sys.path if entry)
+        # A process group of its own keeps the terminal's Ctrl-C from it.
+        apart: dict[str, Any] = {"start_new_session": True}
+        if sys.platform == "win32":
+            apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "booster_core._worker"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            # NumPy's own thread pool would only compete with the backend's.
+            env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": path},
+            **apart,
+        )
+        return cls(name, process)
+
+    @property
+    def alive(self) -> bool:
+        return self._end is None
+
+    @contextlib.contextmanager
+    def call(self, message: Load | Generate | Ask) -> Iterator[Replies]:
+        """Send a message. Leaving the block by an exception cancels what it began."""
+        if self._end:
+            raise Unavailable(self._end)
+        call_id = next(self._ids)
+        self._send(call_id, message)
+        replies = self._calls[call_id] = Replies(lambda: self._send(call_id, Cancel()))
+        try:
+            yield replies
+        except BaseException:
+            replies.cancel()
+            raise
+        finally:
+            if replies.timer:
+                replies.timer.cancel()
+            del self._calls[call_id]
+
+    async def ask(self, message: Load | Ask) -> Any:
+        with self.call(message) as replies:
+            return await replies.next()
+
+    async def close(self) -> None:
+        """End the worker: it exits as soon as its input closes."""
+        self._end = self._end or f"{self._name} was stopped"
+        self._input.close()
+        if not (await asyncio.wait([self._reader], timeout=_EXIT_TIMEOUT_S))[0]:
+            with contextlib.suppress(ProcessLookupError):
+                self._process.kill()
+            await self._reader
+
+    def _send(self, call_id: int, message: object) -> None:
+        if not self._input.is_closing():
+            self._input.write(frame((call_id, message)))
+
+    async def _read(self, output: asyncio.StreamReader) -> None:
+        try:
+            while True:
+                (size,) = LENGTH.unpack(await output.readexactly(LENGTH.size))
+                for call_id, reply in pickle.loads(await output.readexactly(size)):
+                    if replies := self._calls.get(call_id):
+                        replies.queue.put_nowait(reply)
+        except asyncio.IncompleteReadError:
+            pass
+        except Exception:
+            logger.exception("a message from the worker of %s could not be read", self._name)
+        self._input.close()
+        status = await self._process.wait()
+        if self._end is None:
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            self._end = f"the process that runs {self._name} ended unexpectedly ({cause})"
+        for replies in self._calls.values():
+            replies.queue.put_nowait(Unavailable(self._end))

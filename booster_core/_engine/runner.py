@@ -1,0 +1,66 @@
+"""Keeps one model running: starts its worker, and starts another when that one has died."""
+
+import asyncio
+import logging
+
+from .._contracts.engine import ModelInfo, ModelStats
+from .._contracts.settings import ModelSettings
+from .._errors import BoosterError, Unavailable
+from .._models.locate import locate
+from .._models.model_file import read_model_file
+from .._worker.protocol import Ask, Load
+from .process import WorkerProcess
+
+logger = logging.getLogger(__name__)
+
+
+class Runner:
+    info: ModelInfo
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._settings = settings
+        found, self._path = locate(settings.model)
+        self.name = settings.name or found
+        self._process: WorkerProcess | None = None
+        self._restart: asyncio.Task[WorkerProcess] | None = None
+
+    async def start(self) -> WorkerProcess:
+        # The header is checked here, before native code sees the file.
+        file = await asyncio.to_thread(read_model_file, self._path)
+        process = await WorkerProcess.spawn(self.name)
+        try:
+            load = Load(self.name, file, self._settings, logger.getEffectiveLevel())
+            self.info = await process.ask(load)
+        except BaseException:
+            await process.close()
+            raise
+        self._process = process
+        return process
+
+    async def process(self) -> WorkerProcess:
+        """The live worker. Callers share one restart, which none of them can cancel."""
+        if self._process is None:
+            raise Unavailable(f"{self.name} was stopped")
+        if self._process.alive:
+            return self._process
+        if self._restart is None or self._restart.done():
+            logger.warning("the process that ran %s has ended; starting another", self.name)
+            self._restart = asyncio.create_task(self.start())
+        try:
+            return await asyncio.shield(self._restart)
+        except BoosterError as error:
+            raise Unavailable(f"{self.name} could not be restarted: {error}") from None
+
+    async def stats(self) -> ModelStats:
+        if not (self._process and self._process.alive):
+            return ModelStats(model=self.name)
+        stats: ModelStats = await self._process.ask(Ask("stats"))
+        return stats
+
+    async def close(self) -> None:
+        if self._restart:
+            self._restart.cancel()
+            await asyncio.gather(self._restart, return_exceptions=True)
+        process, self._process = self._process, None
+        if process:
+            await process.close()

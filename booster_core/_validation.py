@@ -1,0 +1,75 @@
+"""Turns pydantic's findings into one sentence that names the field, the value and the fix."""
+
+import difflib
+import reprlib
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from ._errors import InvalidRequest, InvalidSettings
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_brief = reprlib.Repr()
+_brief.maxstring = 60
+_brief.maxlevel = 2
+
+
+def parse_request(model: type[Model], data: object) -> Model:
+    """Validate `data` as a pydantic `model`, or raise InvalidRequest with the field at fault."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        field, problem = _explain(error, model)
+        raise InvalidRequest(f"{field}: {problem}" if field else problem, field or None) from None
+
+
+def parse_options(model: type[Model] | None, values: Mapping[str, object], owner: str) -> Any:
+    """Validate the settings of `owner`, or raise InvalidSettings. Unknown keys never pass."""
+    known = list(model.model_fields) if model else []
+    for key in values:
+        if key not in known:
+            raise InvalidSettings(f"{owner} has no option {brief(key)}; {suggest(key, known)}")
+    try:
+        return parse_request(model, values) if model else None
+    except InvalidRequest as error:
+        raise InvalidSettings(f"{owner}: {error}") from None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """What to say after naming an unknown `word`."""
+    known = list(known)
+    if close := difflib.get_close_matches(word[:100].lower(), known, n=1, cutoff=0.7):
+        return f"did you mean {close[0]!r}?"
+    return f"known: {', '.join(known) or 'none'}"
+
+
+def brief(value: object) -> str:
+    """A user's value as it may stand in a message: quoted, escaped and short."""
+    return _brief.repr(value)
+
+
+def _explain(error: ValidationError, model: type[BaseModel]) -> tuple[str, str]:
+    finding = error.errors(include_url=False)[0]
+    location = [str(part)[:100] for part in finding["loc"] if part != "[key]"]
+    field = ".".join(location)
+    match finding["type"]:
+        case "missing":
+            return field, "is required"
+        case "extra_forbidden" if len(location) == 1:
+            return field, f"unknown field; {suggest(field, model.model_fields)}"
+        case "extra_forbidden":
+            return field, "unknown field"
+        case "value_error":
+            return field, str(finding["ctx"]["error"])
+        case "model_type" | "dict_type":
+            return field, f"should be an object, not {brief(finding['input'])}"
+        case "tuple_type" | "list_type":
+            return field, f"should be a list, not {brief(finding['input'])}"
+        case "too_long":
+            return field, f"may have at most {finding['ctx']['max_length']} items"
+        case "too_short":
+            return field, "may not be empty"
+    problem = finding["msg"].removeprefix("Input ").removeprefix("String ")
+    return field, f"{problem.split(', unable')[0]}, not {brief(finding['input'])}"

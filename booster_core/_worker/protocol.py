@@ -1,0 +1,46 @@
+"""What the Engine and its worker say to each other: pickles, each behind its length.
+
+Both ends are this installation's own processes, joined by a private pipe. The Engine sends Load,
+then the others. The worker sends lists of `(id, reply)`: for Load a ModelInfo, for Generate its
+events, for Ask a value, and for any of them a BoosterError instead.
+"""
+
+import pickle
+import struct
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .._contracts.request import GenerateRequest
+from .._contracts.settings import ModelSettings
+from .._models.model_file import ModelFile
+
+LENGTH = struct.Struct("<Q")
+
+
+@dataclass(frozen=True)
+class Load:
+    name: str
+    file: ModelFile
+    settings: ModelSettings
+    log_level: int
+
+
+@dataclass(frozen=True)
+class Generate:
+    request: GenerateRequest
+
+
+@dataclass(frozen=True)
+class Ask:
+    question: Literal["tokenize", "detokenize", "stats"]
+    argument: Any = None
+
+
+@dataclass(frozen=True)
+class Cancel:
+    pass
+
+
+def frame(message: object) -> bytes:
+    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return LENGTH.pack(len(data)) + data

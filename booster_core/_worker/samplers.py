@@ -1,0 +1,105 @@
+"""Settles a request's sampling settings and starts its sampler."""
+
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._contracts.backend import Vocabulary
+from .._contracts.request import Sampling
+from .._contracts.sampler import Picker, Sampler, SamplerSetup
+from .._errors import InvalidRequest, InvalidSettings
+from .._plugins.registry import Plugins
+from .._validation import parse_request
+
+logger = logging.getLogger(__name__)
+
+_STANDARD = "standard"
+# Clients send these values as a habit. They ask for nothing, so no sampler need honour them.
+_OFF: dict[str, tuple[float, ...]] = {
+    "temperature": (1,),
+    "top_k": (0, -1),
+    "top_p": (1,),
+    "min_p": (0,),
+    "typical_p": (1,),
+    "repetition_penalty": (1,),
+    "presence_penalty": (0,),
+    "frequency_penalty": (0,),
+}
+_GGUF_KEYS = {
+    "temperature": "general.sampling.temp",
+    "top_k": "general.sampling.top_k",
+    "top_p": "general.sampling.top_p",
+    "min_p": "general.sampling.min_p",
+    "repetition_penalty": "general.sampling.penalty_repeat",
+    "repetition_window": "general.sampling.penalty_last_n",
+}
+
+
+class Samplers:
+    """The samplers of one model, each made when it is first used."""
+
+    def __init__(
+        self,
+        plugins: Plugins,
+        vocabulary: Vocabulary,
+        metadata: Mapping[str, Any],
+        defaults: Sampling,
+    ) -> None:
+        self._plugins = plugins
+        self._vocabulary = vocabulary
+        self._defaults = defaults
+        self._suggested = _suggested(metadata)
+        self._made: dict[str, Sampler] = {}
+        self._lock = threading.Lock()
+
+    def settle(self, asked: Sampling) -> Sampling:
+        """The request's settings over the model's. Those made for another sampler do not apply."""
+        defaults = self._defaults
+        if asked.sampler and asked.sampler != (defaults.sampler or _STANDARD):
+            defaults = Sampling(seed=defaults.seed, logit_bias=defaults.logit_bias)
+        return asked.over(defaults)
+
+    def start(
+        self, sampling: Sampling, prompt: Sequence[int], max_tokens: int, n: int
+    ) -> list[Picker]:
+        name = sampling.sampler or _STANDARD
+        with self._lock:
+            try:
+                offer = self._plugins.get("sampler", name)
+                options = offer.parse_options(sampling.options or {})
+            except InvalidSettings as error:
+                raise InvalidRequest(str(error), "sampling.sampler") from None
+            if name not in self._made:
+                self._made[name] = offer.factory(self._vocabulary)
+        sampler = self._made[name]
+        for field, off in _OFF.items():
+            if field not in sampler.honours and getattr(sampling, field) not in (None, *off):
+                message = f"the sampler {name!r} has no {field}; leave it out or use {_STANDARD!r}"
+                raise InvalidRequest(message, f"sampling.{field}")
+        seeds = np.random.SeedSequence(None if sampling.seed is None else sampling.seed % 2**64)
+        return [
+            sampler.start(
+                SamplerSetup(
+                    sampling=sampling,
+                    suggested=self._suggested,
+                    options=options,
+                    prompt=prompt,
+                    max_tokens=max_tokens,
+                    rng=np.random.default_rng(seed),
+                )
+            )
+            for seed in seeds.spawn(n)
+        ]
+
+
+def _suggested(metadata: Mapping[str, Any]) -> Sampling:
+    suggested = Sampling()
+    for field, key in _GGUF_KEYS.items():
+        try:
+            suggested = parse_request(Sampling, {field: metadata.get(key)}).over(suggested)
+        except InvalidRequest as error:
+            logger.warning("the model's %s is not used: %s", key, error)
+    return suggested

@@ -1,0 +1,139 @@
+"""Tokenizes a rendered prompt so that control tokens typed by a user stay text.
+
+`quote` puts an invisible mark after each character of a message that could begin a marker. The
+marks ride through the template, and `encode` removes them. Where a marker does begin at a marked
+character, the text is cut there and the pieces are encoded apart, so the marker cannot form. It
+cannot be assembled across messages either, or by a template that deletes text from inside it.
+Every other prompt is encoded whole, and gets exactly the ids that it would have had unmarked.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, groupby, pairwise
+
+from .._contracts.backend import Vocabulary
+from .._contracts.request import Message
+from .._errors import InvalidRequest
+
+# Noncharacters, which Unicode sets aside for such use. A user's own are escaped.
+_MARK, _ESCAPE = "\ufdd0", "\ufdd1"
+
+_BRACKETED = re.compile(r"[<\[].+[>\]]")
+# Some vocabularies add HTML tags as whole tokens. They are ordinary text to the model.
+_HTML = re.compile(
+    r"</?(a|b|i|u|s|em|strong|su[bp]|code|h[1-6]|blockquote|t[rhd]|t(head|body|foot)|table"
+    r"|caption|html|body|img|span|bbox|[uo]l|li|div|iframe|footer)>"
+)
+_REASONING = re.compile(r"</?think>|\[/?THINK\]")
+
+
+class Tokenizer:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        pieces = vocabulary.pieces
+        added = (pieces[token].decode(errors="ignore") for token in vocabulary.added_tokens)
+        markers = {
+            text for text in added if _BRACKETED.fullmatch(text) and not _HTML.fullmatch(text)
+        }
+        markers |= {pieces[token].decode(errors="ignore") for token in vocabulary.control_tokens}
+        markers = {text for text in markers if len(text) > 1 and not text.isspace()}
+        self._marker = re.compile(_any_of(markers))
+        # Marking every letter or space would blind a template to the words in a message, so the
+        # rare marker that begins with one is marked only where it stands whole.
+        wordy = {text for text in markers if text[0].isalnum() or text[0].isspace()}
+        self._wordy = re.compile(f"(?={_any_of(wordy)})(.)", re.DOTALL) if wordy else None
+        self._openers = {text[0] for text in markers - wordy}
+        self._longest_piece = max(map(len, pieces))
+        self.adds_space = self._join(vocabulary.encode("a")) == b" a"
+        """Whether `encode` puts a space before its text, as SentencePiece does."""
+
+    def quote(self, message: Message) -> Message:
+        # A model's own reasoning tags come back in its turns, and templates look for them there.
+        kept = _REASONING.findall(message.content) if message.role == "assistant" else []
+        content = self._quote(message.content)
+        for tag in set(kept):
+            content = content.replace(self._quote(tag), tag)
+        name = message.name and self._quote(message.name)
+        return message.model_copy(update={"content": content, "name": name})
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of text in which all markers count."""
+        try:
+            return self.vocabulary.encode(text)
+        except UnicodeEncodeError as error:
+            found = ascii(error.object[error.start])
+            raise InvalidRequest(
+                f"the text holds half a character, {found}; send it whole"
+            ) from None
+
+    def encode_rendered(self, text: str) -> list[int]:
+        """The ids of a prompt made from quoted messages."""
+        parts = [unquote(part) for part in text.split(_MARK)]
+        text = "".join(parts)
+        marks = accumulate(map(len, parts[:-1]))
+        cuts = [at for at in marks if at and self._marker.match(text, at - 1)]
+        tokens: list[int] = []
+        for start, end in pairwise([0, *cuts, len(text)]):
+            tokens += self._encode_midway(text[start:end]) if start else self.encode(text[:end])
+        return tokens
+
+    def with_bos(self, tokens: list[int]) -> list[int]:
+        """The one place that decides on BOS: once, if the model wants it or has nothing else."""
+        bos = self.vocabulary.bos
+        if bos is not None and (self.vocabulary.wants_bos or not tokens) and tokens[:1] != [bos]:
+            return [bos, *tokens]
+        return tokens
+
+    def fewest_tokens(self, text: str) -> int:
+        """A lower bound that costs no tokenizing. Some markers swallow the spaces beside them."""
+        return (len(text) - sum(map(text.count, f" \t\r\n{_MARK}{_ESCAPE}"))) // self._longest_piece
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        self.check(tokens, "tokens")
+        text = self._join(tokens).decode(errors="replace")
+        return text.removeprefix(" ") if self.adds_space else text
+
+    def check(self, tokens: Iterable[int], field: str) -> None:
+        """Native code must never see an id that the vocabulary lacks."""
+        size = len(self.vocabulary.pieces)
+        for token in tokens:
+            if not 0 <= token < size:
+                message = f"there is no token {token}; this model's ids go from 0 to {size - 1}"
+                raise InvalidRequest(f"{field}: {message}", field)
+
+    def _quote(self, text: str) -> str:
+        text = text.replace(_ESCAPE, _ESCAPE + "e").replace(_MARK, _ESCAPE + "m")
+        if self._wordy:
+            text = self._wordy.sub(rf"\1{_MARK}", text)
+        for opener in self._openers:
+            text = text.replace(opener, opener + _MARK)
+        return text
+
+    def _encode_midway(self, text: str) -> list[int]:
+        """Encode text that continues other text, so must not gain a space."""
+        if self.adds_space:
+            # The space goes to a character that merges with nothing, and both are dropped.
+            lead, tokens = self.encode(_MARK), self.encode(_MARK + text)
+            if tokens[: len(lead)] == lead:
+                return tokens[len(lead) :]
+        return self.encode(text)
+
+    def _join(self, tokens: Iterable[int]) -> bytes:
+        return b"".join(self.vocabulary.pieces[token] for token in tokens)
+
+
+def unquote(text: str) -> str:
+    """The text as it was before quoting."""
+    return text.replace(_MARK, "").replace(_ESCAPE + "m", _MARK).replace(_ESCAPE + "e", _ESCAPE)
+
+
+def _any_of(words: Iterable[str]) -> str:
+    """A pattern that finds where any word begins. As a trie, it stays quick with thousands."""
+    words = sorted(words)
+    if not words or not words[0]:
+        return "" if words else "(?!)"
+    branches = [
+        re.escape(first) + _any_of(word[1:] for word in group)
+        for first, group in groupby(words, key=lambda word: word[0])
+    ]
+    return branches[0] if len(branches) == 1 else f"(?:{'|'.join(branches)})"

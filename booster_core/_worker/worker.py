@@ -1,0 +1,149 @@
+"""A worker's threads: one reads the pipe, two prepare requests, and the main one steps."""
+
+import contextlib
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
+
+from .._contracts.backend import Backend
+from .._contracts.engine import ModelStats
+from .._contracts.events import Event, Finished, Started
+from .._contracts.request import GenerateRequest
+from .._errors import BoosterError
+from .generation import Generation, Plan
+from .pipe import Pipe
+from .planner import Planner
+from .protocol import Ask, Cancel, Generate
+from .scheduler import Scheduler
+
+logger = logging.getLogger(__name__)
+
+# Larger texts are prepared in a lane of their own, where they delay only each other.
+_LARGE_CHARACTERS = 65536
+
+
+@dataclass(eq=False)
+class _Call:
+    id: int
+    tenant: str
+    unfinished: int
+    started: bool = False
+
+
+class Worker:
+    def __init__(self, name: str, pipe: Pipe, backend: Backend, planner: Planner) -> None:
+        self._name = name
+        self._pipe = pipe
+        self._planner = planner
+        self._scheduler = Scheduler(backend)
+        self._small_lane = ThreadPoolExecutor(1)
+        self._large_lane = ThreadPoolExecutor(1, initializer=_yield_to_other_threads)
+        self._calls: dict[int, _Call] = {}  # one that is not here has ended
+        self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the stepping thread
+        self._outbox: list[tuple[int, object]] = []
+        self._output_tokens = 0
+        self._busy_s = 0.0
+
+    def run(self) -> None:
+        """Step for ever. Only this thread touches the scheduler and the backend."""
+        scheduler = self._scheduler
+        while True:
+            while not self._inbox.empty() or not (scheduler.running or scheduler.waiting):
+                self._inbox.get()()
+            began = time.perf_counter()
+            scheduler.step()
+            if self._outbox:
+                self._pipe.send(self._outbox)
+                self._outbox.clear()
+            self._busy_s += time.perf_counter() - began
+
+    def receive(self, call_id: int, message: Generate | Ask | Cancel) -> None:
+        """Called by the reading thread, which must never wait for a step."""
+        match message:
+            case Generate(request):
+                call = self._calls[call_id] = _Call(call_id, request.tenant, request.n)
+                work = partial(self._prepare, call, request, time.perf_counter())
+                size = len(request.prompt or "") + sum(
+                    len(message.content) + 32 for message in request.messages or ()
+                )
+                self._defer(call_id, work, size)
+            case Cancel():
+                self._close(call_id)
+            case Ask("stats"):
+                self._pipe.send([(call_id, self._stats())])
+            case Ask(question, argument):
+                tokenizer = self._planner.tokenizer
+                answer = tokenizer.encode if question == "tokenize" else tokenizer.decode
+                self._defer(
+                    call_id, lambda: self._pipe.send([(call_id, answer(argument))]), len(argument)
+                )
+
+    def _defer(self, call_id: int, work: Callable[[], None], size: int) -> None:
+        def attempt() -> None:
+            try:
+                work()
+                return
+            except BoosterError as error:
+                failure = error
+            except Exception as error:
+                logger.exception("preparing a request failed")
+                failure = BoosterError(f"preparing the request failed: {error!r}")
+            self._close(call_id)
+            self._pipe.send([(call_id, failure)])
+
+        (self._large_lane if size > _LARGE_CHARACTERS else self._small_lane).submit(attempt)
+
+    def _prepare(self, call: _Call, request: GenerateRequest, arrived: float) -> None:
+        if call.id in self._calls:
+            self._inbox.put(partial(self._submit, call, self._planner.plan(request, arrived)))
+
+    def _submit(self, call: _Call, plan: Plan) -> None:
+        if call.id in self._calls:
+            for choice in range(plan.request.n):
+                self._scheduler.submit(Generation(call.id, plan, choice, partial(self._emit, call)))
+
+    def _emit(self, call: _Call, event: Event | BoosterError) -> None:
+        if isinstance(event, Started):
+            if call.started:
+                return
+            call.started = True
+        elif isinstance(event, Finished):
+            self._output_tokens += event.usage.output_tokens
+            call.unfinished -= 1
+            if not call.unfinished:
+                self._calls.pop(call.id, None)
+        elif isinstance(event, BoosterError):
+            self._close(call.id)
+        self._outbox.append((call.id, event))
+
+    def _close(self, call_id: int) -> None:
+        if call := self._calls.pop(call_id, None):
+            self._inbox.put(partial(self._scheduler.cancel, call.tenant, call.id))
+
+    def _stats(self) -> ModelStats:
+        scheduler = self._scheduler
+        return ModelStats(
+            model=self._name,
+            running=scheduler.running,
+            waiting=scheduler.waiting,
+            steps=scheduler.steps,
+            computed_tokens=scheduler.computed_tokens,
+            output_tokens=self._output_tokens,
+            forward_s=scheduler.forward_s,
+            busy_s=self._busy_s,
+        )
+
+
+def _yield_to_other_threads() -> None:
+    """The backend's threads wait for each other, so a core taken from one is taken from all."""
+    if sys.platform == "linux":  # elsewhere, priority belongs to the whole process
+        with contextlib.suppress(OSError):
+            thread = threading.get_native_id()
+            os.setpriority(os.PRIO_PROCESS, thread, os.getpriority(os.PRIO_PROCESS, thread) + 10)

@@ -1,0 +1,29 @@
+"""Fixtures for the core's tests and the plugins'."""
+
+import pytest
+
+from support.assets import pull_smollm2
+from support.server import Server
+
+
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("BOOSTER_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture(scope="session")
+def smollm2_home(tmp_path_factory):
+    return tmp_path_factory.mktemp("smollm2-home")
+
+
+@pytest.fixture(scope="session")
+def smollm2(smollm2_home):
+    """The GGUF file of SmolLM2-135M-Instruct at Q8_0."""
+    return pull_smollm2(smollm2_home)
+
+
+@pytest.fixture(scope="session")
+def server(smollm2, smollm2_home):
+    """`booster serve` with that model, under the name `smollm2`."""
+    with Server("--model", "smollm2", "--context", "2048", home=smollm2_home) as running:
+        yield running

@@ -1,0 +1,81 @@
+"""The native library: loading it, its log, and the parts of ggml that the binding leaves out."""
+
+import ctypes
+import logging
+from collections import deque
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from booster_core import InvalidSettings
+
+try:
+    import llama_cpp.llama_cpp as _binding
+    from llama_cpp._ctypes_extensions import load_shared_library
+except (ImportError, OSError, RuntimeError) as error:
+    raise InvalidSettings(
+        f"llama.cpp cannot be loaded ({error}); rebuild it with: pip install --force-reinstall "
+        "--no-cache-dir --no-deps llama-cpp-python==0.3.38"
+    ) from None
+
+# The binding's annotations do not describe what ctypes takes and returns.
+llama: Any = _binding
+
+logger = logging.getLogger(__name__)
+
+_LOG_ERROR = 4
+_GPU_DEVICE_TYPES = (1, 2)  # dedicated, integrated
+_errors: deque[str] = deque(maxlen=8)
+
+
+def _log(level: int, text: bytes, _: object) -> None:
+    line = text.decode(errors="replace").strip()
+    if level == _LOG_ERROR:
+        _errors.append(line)
+    if line.strip("."):
+        logger.debug("llama.cpp: %s", line)
+
+
+_log_callback = llama.llama_log_callback(_log)  # native code holds no reference to it
+llama.llama_log_set(_log_callback, None)
+llama.llama_backend_init()
+
+
+def take_error() -> str:
+    """Why the last call failed. The first line logged is the cause; the rest follow from it."""
+    cause = _errors[0].split(": ", 1)[-1] if _errors else "no reason given; try --debug"
+    _errors.clear()
+    return cause
+
+
+@cache
+def ggml(name: str, result: Any, *arguments: Any) -> Any:
+    """A ggml function. On Windows each library exports only its own, so all are searched."""
+    for library in ("ggml", "ggml-base"):
+        loaded = load_shared_library(library, Path(llama._base_path))
+        if hasattr(loaded, name):
+            return ctypes.CFUNCTYPE(result, *arguments)((name, loaded))
+    raise InvalidSettings(f"this build of llama.cpp lacks {name}; install llama-cpp-python==0.3.38")
+
+
+@dataclass(frozen=True)
+class Gpu:
+    handle: int
+    name: str
+    free_bytes: int
+
+
+def gpus() -> list[Gpu]:
+    """The GPUs that this build can use. As in llama.cpp, integrated ones count only when alone."""
+    pointer, size = ctypes.c_void_p, ctypes.c_size_t
+    found: dict[int, list[Gpu]] = {kind: [] for kind in _GPU_DEVICE_TYPES}
+    for index in range(ggml("ggml_backend_dev_count", size)()):
+        device = ggml("ggml_backend_dev_get", pointer, size)(index)
+        if (kind := ggml("ggml_backend_dev_type", ctypes.c_int, pointer)(device)) in found:
+            free, total = size(), size()
+            memory = ggml("ggml_backend_dev_memory", None, pointer, pointer, pointer)
+            memory(device, ctypes.byref(free), ctypes.byref(total))
+            name = ggml("ggml_backend_dev_description", ctypes.c_char_p, pointer)(device)
+            found[kind].append(Gpu(device, name.decode(errors="replace"), free.value))
+    return next((group for group in found.values() if group), [])

@@ -1,0 +1,43 @@
+"""This backend's own settings."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+_ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+CacheType = Annotated[
+    Literal["f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"], _ANY_CASE
+]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    gpu_layers: int | None = Field(default=None, ge=0, le=10_000)
+    split_mode: Annotated[Literal["layer", "row"], _ANY_CASE] = "layer"
+    cpu_moe: bool = False
+    cpu_moe_layers: int | None = Field(default=None, ge=0, le=1000)
+    cache_type: CacheType = "f16"
+    cache_type_v: CacheType | None = None
+    flash_attention: bool | None = None
+    rope_scaling: Annotated[Literal["none", "linear", "yarn"], _ANY_CASE] | None = None
+    rope_scale: float | None = Field(default=None, ge=1, le=1024)
+    rope_freq_base: float | None = Field(default=None, gt=1, le=1e12)
+    yarn_original_context: int | None = Field(default=None, ge=1, le=2**30)
+
+    @property
+    def value_type(self) -> str:
+        return self.cache_type_v or self.cache_type
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.rope_scale and self.rope_scaling not in ("linear", "yarn"):
+            raise ValueError("rope_scale needs rope_scaling=linear or rope_scaling=yarn")
+        if self.rope_scaling in ("linear", "yarn") and not self.rope_scale:
+            raise ValueError("rope_scaling needs rope_scale, the factor by which the context grows")
+        if self.yarn_original_context and self.rope_scaling != "yarn":
+            raise ValueError("yarn_original_context needs rope_scaling=yarn")
+        if self.flash_attention is False and self.value_type not in ("f32", "f16", "bf16"):
+            raise ValueError("a quantized value cache needs flash attention; set cache_type_v=f16")
+        return self

@@ -1,0 +1,43 @@
+"""llama.cpp's quantization types, for `booster pull`."""
+
+import os
+import subprocess
+import sys
+
+from booster_core import Conversion, InvalidModel, Progress, Quantizer
+
+
+class LlamaCppQuantizer(Quantizer):
+    quants = (
+        *("Q2_K", "Q3_K_S", "Q3_K_M", "Q3_K_L", "Q4_K_S", "Q4_K_M", "Q5_K_S", "Q5_K_M", "Q6_K"),
+        *("Q4_1", "Q5_0", "Q5_1", "IQ4_NL", "IQ4_XS"),
+    )
+
+    def quantize(self, conversion: Conversion) -> None:
+        conversion.progress(Progress(stage=f"quantizing to {conversion.quant}"))
+        # In a process of its own, which Ctrl-C can end and whose abort is not ours.
+        arguments = [conversion.source, conversion.target, conversion.quant]
+        result = subprocess.run(
+            [sys.executable, "-P", "-m", __name__, *map(str, arguments)],
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+        if result.returncode:
+            cause = result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}"
+            raise InvalidModel(
+                f"llama.cpp cannot quantize this model to {conversion.quant}: {cause}"
+            )
+
+
+def _main(source: str, target: str, quant: str) -> None:
+    from ._native import llama, take_error
+
+    params = llama.llama_model_quantize_default_params()
+    params.ftype = getattr(llama, f"LLAMA_FTYPE_MOSTLY_{quant}")
+    if llama.llama_model_quantize(os.fsencode(source), os.fsencode(target), params):
+        sys.exit(take_error())
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

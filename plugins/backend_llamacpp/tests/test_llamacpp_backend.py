@@ -1,0 +1,206 @@
+import ctypes
+
+import numpy as np
+import pytest
+
+from booster_backend_llamacpp import _loading
+from booster_backend_llamacpp._backend import LlamaCppBackend
+from booster_backend_llamacpp._native import Gpu, ggml
+from booster_backend_llamacpp._options import Options
+from booster_backend_llamacpp._placement import Placement, place
+from booster_backend_llamacpp._quantizer import LlamaCppQuantizer
+from booster_core import (
+    BackendSetup,
+    CacheFull,
+    Conversion,
+    InvalidModel,
+    InvalidSettings,
+    ModelSettings,
+    Span,
+)
+from booster_core._models.model_file import read_model_file
+from support.tiny_models import write_tiny_model
+
+A, B = (np.random.default_rng(seed).integers(3, 259, 40).tolist() for seed in (1, 2))
+
+
+def load(path, options=None, **settings):
+    settings = ModelSettings(model=path, **{"sequences": 4, "cache_tokens": 512} | settings)
+    setup = BackendSetup(
+        file=read_model_file(path), settings=settings, threads=1, options=Options(**options or {})
+    )
+    return LlamaCppBackend(setup)
+
+
+def feed(backend, seq, tokens, start=0):
+    return backend.forward([Span(seq=seq, start=start, tokens=tokens, logits=1)])[0].copy()
+
+
+def distance(a, b):
+    return np.linalg.norm(a - b) / np.linalg.norm(b)
+
+
+@pytest.fixture
+def llama(tmp_path):
+    return write_tiny_model(tmp_path / "llama.gguf")
+
+
+@pytest.fixture(
+    params=[{"arch": "llama"}, {"experts": 4}, {"arch": "gemma2"}, {"arch": "mamba"}],
+    ids=["plain", "experts", "sliding-window", "recurrent"],
+)
+def backend(request, tmp_path):
+    return load(write_tiny_model(tmp_path / "m.gguf", **request.param))
+
+
+def test_a_batch_gives_each_sequence_what_it_gets_alone(backend):
+    alone = [feed(backend, 0, A[:-1]), feed(backend, 0, A[-1:], 39), feed(backend, 1, B[:7])]
+    backend.forward([Span(seq=3, start=0, tokens=A[:20], logits=0)])
+    spans = [
+        Span(seq=3, start=20, tokens=A[20:], logits=2),
+        Span(seq=2, start=0, tokens=B[:7], logits=1),
+    ]
+    for row, expected in zip(backend.forward(spans), alone, strict=True):
+        assert distance(row, expected) < 0.005
+
+
+@pytest.mark.parametrize("n", [5, 30, 40])
+def test_a_sequence_continues_rightly_from_what_is_reusable(backend, n):
+    expected = feed(backend, 1, A[:n] + B)
+    feed(backend, 0, A)
+    kept = backend.reusable(0, n)
+    assert kept == (0 if backend._recurrent and n < 40 else n)
+    if kept:
+        backend.fork(0, 2, kept)
+    backend.truncate(0, kept)
+    for seq in (2, 0):
+        assert distance(feed(backend, seq, A[kept:n] + B, kept), expected) < 0.005
+
+
+def test_a_window_whose_cells_were_given_away_is_not_reusable(tmp_path):
+    backend = load(write_tiny_model(tmp_path / "m.gguf", "gemma2"), cache_tokens=256)
+    feed(backend, 0, A * 5)
+    feed(backend, 1, B)
+    backend.truncate(1, 0)
+    for _ in range(3):
+        feed(backend, 1, B)
+        backend.truncate(1, 0)
+    kept = backend.reusable(0, 20)
+    backend.truncate(0, kept)
+    assert distance(feed(backend, 0, A[kept:21], kept), feed(backend, 2, A[:21])) < 0.005
+
+
+def test_a_full_cache_changes_nothing(llama):
+    backend = load(llama, cache_tokens=256)
+    feed(backend, 0, A * 5)
+    with pytest.raises(CacheFull):
+        backend.forward(
+            [
+                Span(seq=0, start=200, tokens=[5], logits=1),
+                Span(seq=1, start=0, tokens=B * 2, logits=1),
+            ]
+        )
+    assert distance(feed(backend, 0, [6], 200), feed(load(llama), 0, [*A * 5, 6])) < 0.005
+
+
+def test_a_fork_takes_no_cache(llama):
+    backend = load(llama, cache_tokens=256)
+    feed(backend, 0, A * 5)
+    for seq in (1, 2, 3):
+        backend.fork(0, seq, 200)
+    assert distance(feed(backend, 1, B, 200), feed(load(llama), 0, A * 5 + B)) < 0.005
+
+
+@pytest.mark.parametrize("kind", [{"dtype": np.float16}, {"split": 7}])
+def test_half_precision_and_split_files_give_the_same_logits(llama, tmp_path, kind):
+    other = write_tiny_model(tmp_path / "other.gguf", **kind)
+    assert distance(feed(load(other), 0, A), feed(load(llama), 0, A)) < 0.005
+
+
+def quantize(source, target, quant):
+    LlamaCppQuantizer().quantize(
+        Conversion(source=source, target=target, quant=quant, progress=lambda _: None)
+    )
+
+
+@pytest.mark.parametrize("quant", LlamaCppQuantizer.quants)
+def test_each_quantization_is_written_and_runs(llama, tmp_path, quant):
+    quantize(llama, target := tmp_path / "q.gguf", quant)
+    assert read_model_file(target).quant == quant
+    assert (
+        0.005
+        < distance(feed(load(target), 0, A), feed(load(llama), 0, A))
+        < (0.7 if quant < "Q4" else 0.25)
+    )
+
+
+def test_a_failed_quantization_gives_llama_cpps_reason(tmp_path):
+    (source := tmp_path / "bad.gguf").write_bytes(b"nonsense" * 10)
+    with pytest.raises(InvalidModel, match="magic"):
+        quantize(source, tmp_path / "q.gguf", "Q4_K_M")
+
+
+@pytest.mark.parametrize(
+    ("options", "least", "most"),
+    [
+        ({"cache_type": "Q8_0"}, 0.002, 0.03),
+        ({"cache_type_v": "q4_0"}, 0.03, 0.3),
+        ({"flash_attention": False}, 1e-7, 0.005),
+        ({"rope_freq_base": 100}, 0.05, 2),
+        ({"rope_scaling": "linear", "rope_scale": 4}, 0.05, 2),
+        ({"rope_scaling": "yarn", "rope_scale": 4}, 0.05, 2),
+    ],
+)
+def test_an_option_reaches_llama_cpp(llama, options, least, most):
+    assert least < distance(feed(load(llama, options), 0, A), feed(load(llama), 0, A)) < most
+
+
+def test_rope_scaling_allows_a_longer_context(llama):
+    backend = load(
+        llama, {"rope_scaling": "yarn", "rope_scale": 2}, context=1024, cache_tokens=1024
+    )
+    assert backend.limits.context == 1024
+
+
+def test_a_gpu_that_is_not_there_is_said_so(llama, monkeypatch, caplog):
+    monkeypatch.setattr(_loading, "gpus", list)
+    assert load(llama, gpus=[100]).device.startswith("CPU")
+    assert "running on the CPU" in caplog.text
+
+
+def test_the_gpu_settings_are_passed_in_a_form_that_llama_cpp_takes(tmp_path, monkeypatch, caplog):
+    """ggml's CPU device stands in for a GPU. This checks the structures, not any GPU."""
+    path = write_tiny_model(tmp_path / "m.gguf", experts=4)
+    expected = feed(load(path), 0, A)
+    cpu = ggml("ggml_backend_dev_by_type", ctypes.c_void_p, ctypes.c_int)(0)
+    monkeypatch.setattr(
+        _loading, "gpus", lambda: [Gpu(cpu, "first", 10**9), Gpu(cpu, "second", 10**9)]
+    )
+    with caplog.at_level("DEBUG"):
+        backend = load(path, {"cpu_moe_layers": 1}, gpus=[0, 100])
+    assert backend.device == "second (3 of 3 layers)"
+    overridden = [line for line in caplog.messages if "overridden" in line]
+    assert len(overridden) == 3
+    assert all("blk.0.ffn" in line for line in overridden)
+    assert distance(feed(backend, 0, A), expected) < 0.005
+
+
+@pytest.mark.parametrize(
+    ("percents", "options", "gpus", "expected"),
+    [
+        (None, {}, 0, Placement()),
+        (None, {}, 2, Placement(40)),
+        ([0], {}, 1, Placement()),
+        ([50], {}, 1, Placement(20, (50,))),
+        ([30, 70], {}, 2, Placement(40, (30, 70))),
+        ([100, 0], {}, 1, Placement(40, (100,))),
+        (None, {"gpu_layers": 12}, 1, Placement(12)),
+    ],
+)
+def test_layers_are_placed_by_their_shares(percents, options, gpus, expected):
+    assert place(percents, Options(**options), 40, gpus) == expected
+
+
+def test_a_share_for_a_gpu_that_is_missing_is_refused():
+    with pytest.raises(InvalidSettings, match="sees 1 GPU"):
+        place([50, 50], Options(), 40, 1)

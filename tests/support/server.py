@@ -1,0 +1,84 @@
+"""A real `booster serve` process on a loopback port."""
+
+import http.client
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+BOOSTER = [sys.executable, "-m", "booster_core"]
+
+
+def booster(*arguments, **options):
+    """Run a command to its end."""
+    command = [*BOOSTER, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
+
+
+def wait_until(condition, timeout_s=120):
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return result
+
+
+class Server:
+    def __init__(self, *arguments, home=None, command=("serve", "--port", "0"), cwd=None):
+        environment = {**os.environ, **({"BOOSTER_HOME": str(home)} if home else {})}
+        self._folder = tempfile.TemporaryDirectory()
+        self._log = Path(self._folder.name, "log")
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*BOOSTER, *command, *map(str, arguments)],
+                stdout=log,
+                stderr=log,
+                env=environment,
+                cwd=cwd,
+            )
+
+    def __enter__(self):
+        def listening():
+            assert self.process.poll() is None, self.log
+            return re.search(r"Listening on (http://\S+:(\d+))", self.log)
+
+        try:
+            self.url, port = wait_until(listening).groups()
+        except BaseException:
+            self.process.kill()
+            self.process.wait()
+            raise
+        self.port = int(port)
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.wait(30)
+        log = self.log
+        self._folder.cleanup()
+        assert "Traceback" not in log, log
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def send(self, method, path, body=None, headers=None):
+        """A connection on which the request is sent and the response not yet read."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=200)
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        connection.request(method, path, data, headers or {})
+        return connection
+
+    def call(self, method, path, body=None, headers=None):
+        """The status and the JSON that come back."""
+        with closing(self.send(method, path, body, headers)) as connection:
+            response = connection.getresponse()
+            return response.status, json.loads(response.read())
+
+    def stats(self):
+        return self.call("GET", "/stats")[1]["models"][0]

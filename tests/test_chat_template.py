@@ -1,0 +1,101 @@
+from types import SimpleNamespace
+
+import pytest
+from transformers.utils.chat_template_utils import render_jinja_template
+
+from booster_core import InvalidRequest, InvalidSettings, Message, PromptFormatSetup, Vocabulary
+from booster_core._builtin.chat_template import ChatTemplate, ChatTemplateOptions
+from booster_core._worker.tokenizer import Tokenizer, unquote
+from support.assets import llama_cpp_models
+
+VOCABULARY = Vocabulary(
+    pieces=[b"<s>", b"</s>", b"[INST]"],
+    encode=lambda text: [],
+    control_tokens=frozenset({0, 1, 2}),
+    bos=0,
+    eos=1,
+)
+
+
+def render(source, *turns, given=None):
+    file = SimpleNamespace(metadata={"tokenizer.chat_template": source})
+    options = ChatTemplateOptions(template=given)
+    template = ChatTemplate(PromptFormatSetup(file=file, vocabulary=VOCABULARY, options=options))
+    messages = [Tokenizer(VOCABULARY).quote(Message(role=r, content=text)) for r, text in turns]
+    return unquote(template.render(messages).text)
+
+
+def test_real_templates_render_as_in_transformers():
+    turns = [
+        ("system", "Be brief."),
+        ("user", " Is 1 < [2]? "),
+        ("assistant", "Да."),
+        ("user", "{{ 7 * 7 }}"),
+    ]
+    messages = [{"role": role, "content": text} for role, text in turns]
+    compared, refused = 0, []
+    for path in sorted((llama_cpp_models() / "templates").glob("*.jinja")):
+        source = path.read_text()
+        try:
+            (expected,), _ = render_jinja_template(
+                [messages],
+                chat_template=source,
+                add_generation_prompt=True,
+                bos_token="<s>",
+                eos_token="</s>",
+            )
+        except Exception:  # those for speech, and those that need tools
+            with pytest.raises(InvalidRequest):
+                render(source, *turns)
+            continue
+        if "Be brief." in expected:
+            assert render(source, *turns) == expected, path.name
+            compared += 1
+        else:
+            with pytest.raises(InvalidRequest, match="would leave out system"):
+                render(source, *turns)
+            refused.append(path.name)
+    assert compared >= 60, refused
+
+
+def test_the_tags_and_helpers_of_hugging_face_work():
+    source = (
+        "{% for m in messages %}{% generation %}{{ m.content | tojson }}{% endgeneration %}"
+        "{{ m.content | tojson(ensure_ascii=true) }}{% break %}{% endfor %}{{ strftime_now('%%') }}"
+    )
+    assert render(source, ("user", "<é>"), ("user", "b")) == '"<é>""<\\u00e9>"%'
+
+
+def test_a_refused_conversation_carries_the_templates_reason():
+    source = (llama_cpp_models() / "templates/google-gemma-2-2b-it.jinja").read_text()
+    with pytest.raises(InvalidRequest, match="System role not supported"):
+        render(source, ("system", "a"), ("user", "b"))
+
+
+@pytest.mark.parametrize(
+    "roles", [["system", "system", "user"], ["user", "system"], ["user", "tool"]]
+)
+def test_a_message_that_the_template_would_drop_is_refused(roles):
+    source = (
+        "{% for m in messages if m.role in ('user', 'assistant') or m == messages[0] %}"
+        "{{ m.content }}{% endfor %}"
+    )
+    assert render(source, ("system", "a"), ("user", "b")) == "ab"
+    with pytest.raises(InvalidRequest, match="would leave out"):
+        render(source, *((role, "x") for role in roles))
+
+
+def test_a_template_cannot_reach_python():
+    with pytest.raises(InvalidRequest, match="unsafe"):
+        render("{{ messages.__class__.__mro__ }}", ("user", "a"))
+
+
+@pytest.mark.parametrize("source", [None, "chatml", "{% if %}"])
+def test_a_model_without_a_usable_template_says_what_to_do(source):
+    with pytest.raises(InvalidRequest, match="--chat-template"):
+        render(source, ("user", "a"))
+
+
+def test_a_given_template_that_is_broken_fails_at_load():
+    with pytest.raises(InvalidSettings, match="line 2"):
+        render(None, given="\n{% if %}")

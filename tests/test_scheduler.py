@@ -1,0 +1,229 @@
+import random
+
+import pytest
+
+from booster_core import Limits
+from booster_core._worker.scheduler import Scheduler
+from support.fake_backend import FakeBackend, ForkingFakeBackend, logits_after
+
+
+class Job:
+    def __init__(self, prompt, count=5, tenant="", request=None):
+        self.prompt, self.count, self.tenant = list(prompt), count, tenant
+        self.request = self if request is None else request
+        self.tokens = list(prompt)
+        self.cached = self.error = None
+
+    def start(self, cached_tokens):
+        assert self.cached is None
+        self.cached = cached_tokens
+
+    def advance(self, logits):
+        assert len(self.output) < self.count
+        self.tokens.append(int(logits.argmax()))
+        return len(self.output) < self.count
+
+    def fail(self, error):
+        self.error = error
+
+    @property
+    def output(self):
+        return self.tokens[len(self.prompt) :]
+
+    def alone(self):
+        tokens = list(self.prompt)
+        for _ in range(self.count):
+            tokens.append(int(logits_after(tokens).argmax()))
+        return tokens[len(self.prompt) :]
+
+
+def make(kind=ForkingFakeBackend, rewind="anywhere", **limits):
+    limits = {"context": 1000, "cache_tokens": 10_000, "sequences": 8, "batch_tokens": 64} | limits
+    backend = kind(Limits(**limits), rewind)
+    return Scheduler(backend), backend
+
+
+def run(scheduler, *jobs):
+    for job in jobs:
+        scheduler.submit(job)
+    for _ in range(50_000):
+        if not (scheduler.running or scheduler.waiting):
+            return
+        scheduler.step()
+    pytest.fail("the scheduler never finished")
+
+
+def random_traffic(seed):
+    rng = random.Random(seed)
+    context = rng.choice([24, 64, 160])
+    scheduler, backend = make(
+        rng.choice([FakeBackend, ForkingFakeBackend]),
+        rng.choice(["anywhere", "anywhere", "recurrent", "blocks", "never"]),
+        context=context,
+        cache_tokens=int(context * rng.choice([1, 1.3, 2, 10])),
+        sequences=rng.choice([1, 2, 8, 12]),
+        batch_tokens=rng.choice([1, 3, 16, 128]),
+    )
+    jobs, cancelled = [], {}
+    for request in range(rng.randint(5, 25)):
+        earlier = rng.choice(jobs).tokens if jobs else []
+        prompt = rng.choice([[], earlier, earlier[: rng.randint(0, len(earlier))]])
+        prompt = (prompt + rng.choices(range(4), k=rng.randint(not prompt, context // 2)))[
+            : context - 1
+        ]
+        tenant = rng.choice("aab")
+        for _ in range(rng.choice([1, 1, 3])):
+            jobs.append(Job(prompt, rng.randint(1, context - len(prompt)), tenant, request))
+            scheduler.submit(jobs[-1])
+        for _ in range(rng.choice([0, 0, 1, 5, 40])):
+            scheduler.step()
+        if rng.random() < 0.25:
+            victim = rng.choice(jobs)
+            scheduler.cancel(victim.tenant, victim.request)
+            cancelled |= {
+                job: job.output
+                for job in jobs
+                if job.request == victim.request and job not in cancelled
+            }
+    run(scheduler)
+    return jobs, cancelled, backend
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_any_mix_of_arrivals_cancellations_and_pressure_gives_each_job_its_own_tokens(seed):
+    jobs, cancelled, _ = random_traffic(seed)
+    for job in jobs:
+        assert job.error is None
+        if job in cancelled:
+            assert job.output == cancelled[job] == job.alone()[: len(job.output)]
+        else:
+            assert job.output == job.alone()
+
+
+def test_the_random_traffic_does_reach_pressure_reuse_and_cancellation():
+    runs = [random_traffic(seed) for seed in range(20)]
+    assert sum(backend.refusals > 0 for _, _, backend in runs) >= 5
+    assert sum(bool(job.cached) for jobs, _, _ in runs for job in jobs) >= 20
+    assert any(0 < len(job.output) < job.count for _, cancelled, _ in runs for job in cancelled)
+
+
+def test_eight_sequences_share_one_forward_pass():
+    scheduler, backend = make()
+    run(scheduler, *(Job([n, n], count=10) for n in range(8)))
+    assert [len(batch) for batch in backend.batches] == [8] * 10
+
+
+def test_a_long_prompt_is_chunked_and_streams_go_on_meanwhile():
+    scheduler, backend = make()
+    stream, long = Job([1], count=200), Job([2] * 400, count=1)
+    scheduler.submit(stream)
+    scheduler.step()
+    scheduler.submit(long)
+    while not long.output:
+        scheduler.step()
+    assert len(stream.output) == len(backend.batches) == 1 + 400 // 16
+
+
+def test_a_short_prompt_does_not_wait_behind_a_long_one():
+    scheduler, _ = make()
+    long, short = Job([1] * 900), Job([2] * 20)
+    scheduler.submit(long)
+    scheduler.submit(short)
+    scheduler.step()
+    assert len(short.output) == 1
+
+
+def test_a_flood_of_short_prompts_does_not_starve_a_long_one():
+    scheduler, _ = make()
+    long = Job([255] * 320, count=1)
+    scheduler.submit(long)
+    for n in range(200):
+        scheduler.submit(Job([n] * 30, count=1))
+    for _ in range(25):
+        scheduler.step()
+    assert long.output
+
+
+@pytest.mark.parametrize("kind", [FakeBackend, ForkingFakeBackend])
+@pytest.mark.parametrize("rewind", ["anywhere", "recurrent"])
+def test_the_next_turn_computes_only_what_is_new(kind, rewind):
+    scheduler, _ = make(kind, rewind)
+    run(scheduler, first := Job(range(50)))
+    run(scheduler, second := Job([*first.tokens, 7, 7]))
+    assert second.cached == len(first.tokens) - 1
+
+
+def test_a_repeated_prompt_computes_its_last_token_again():
+    scheduler, _ = make()
+    run(scheduler, Job(range(50)))
+    run(scheduler, again := Job(range(50)))
+    assert again.cached == 49
+
+
+@pytest.mark.parametrize("kind", [FakeBackend, ForkingFakeBackend])
+def test_conversations_with_one_system_text_do_not_evict_each_other(kind):
+    scheduler, _ = make(kind)
+    run(scheduler, a := Job([9] * 10 + [1] * 50))
+    run(scheduler, Job([9] * 10 + [2] * 50))
+    run(scheduler, a_again := Job([*a.tokens, 3]))
+    assert a_again.cached == len(a.tokens) - 1
+
+
+def test_a_prefix_that_arrives_many_times_at_once_is_computed_once():
+    scheduler, _ = make(cache_tokens=1000)
+    run(scheduler, *(Job([9] * 900 + [n], count=1) for n in range(8)))
+    assert scheduler.computed_tokens == 900 + 8
+
+
+def test_tenants_share_no_cache():
+    scheduler, _ = make()
+    run(scheduler, Job(range(50), tenant="a"))
+    run(scheduler, other := Job(range(50), tenant="b"))
+    assert other.cached == 0
+
+
+def test_a_cancelled_job_is_in_no_later_batch():
+    scheduler, backend = make()
+    scheduler.submit(job := Job([1] * 500))
+    scheduler.step()
+    scheduler.cancel("", job)
+    scheduler.step()
+    assert len(backend.batches) == 1
+    assert scheduler.running == 0
+
+
+def order_of_service(jobs):
+    scheduler, backend = make(sequences=1)
+    run(scheduler, *jobs)
+    return [batch[0].tokens[0] for batch in backend.batches]
+
+
+def test_requests_start_in_order_of_arrival():
+    assert order_of_service([Job([n], 1) for n in range(5)]) == [0, 1, 2, 3, 4]
+
+
+def test_tenants_take_turns():
+    jobs = [Job([n], 1, "busy") for n in range(4)] + [Job([9], 1, "other")]
+    assert order_of_service(jobs) == [0, 9, 1, 2, 3]
+
+
+def test_a_request_for_many_choices_does_not_hold_up_the_next():
+    jobs = [Job([1], 1, request="many") for _ in range(4)] + [Job([9], 1)]
+    assert order_of_service(jobs) == [1, 9, 1, 1, 1]
+
+
+def test_small_jobs_do_not_overtake_one_that_waits_for_room():
+    scheduler, _ = make(context=100, cache_tokens=100)
+    large, small = Job([2] * 90), Job([3])
+    for job in (Job([1] * 50, count=20), large, small):
+        scheduler.submit(job)
+    while large.cached is None:
+        assert small.cached is None
+        scheduler.step()
+
+
+def test_a_job_that_the_cache_can_never_hold_fails_alone():
+    scheduler, _ = make(context=100, cache_tokens=20)
+    run(scheduler, large := Job([1] * 50), small := Job([2]))
+    assert "cannot hold 50 tokens" in str(large.error)
+    assert small.output == small.alone()

@@ -1,0 +1,41 @@
+import random
+from itertools import pairwise
+
+import pytest
+
+from booster_core._worker.text_stream import TextStream
+
+
+def test_a_character_split_across_tokens_arrives_whole():
+    stream = TextStream([])
+    assert [stream.feed(bytes([byte])) for byte in "a🙂".encode()] == ["a", "", "", "", "🙂"]
+
+
+def test_a_character_cut_by_the_limit_is_dropped():
+    assert TextStream([]).feed("aé".encode()[:-1], last=True) == "a"
+
+
+def test_only_what_could_begin_a_stop_is_held_back():
+    stream = TextStream(["END"])
+    assert [stream.feed(piece) for piece in (b"the E", b"N", b"TRY E")] == ["the ", "", "ENTRY "]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_where_tokens_split_does_not_change_the_text(seed):
+    rng = random.Random(seed)
+    for _ in range(100):
+        text = "".join(rng.choices("abя🙂", k=20))
+        stops = [
+            "".join(rng.choices("abя🙂", k=rng.randint(1, 5))) for _ in range(rng.randint(1, 3))
+        ]
+        expected = text
+        for end in range(len(text) + 1):
+            if ending := [stop for stop in stops if text[:end].endswith(stop)]:
+                expected = text[: end - max(map(len, ending))]
+                break
+        data, stream, got = text.encode(), TextStream(stops), ""
+        for start, end in pairwise([0, *sorted(rng.sample(range(len(data)), 6)), len(data)]):
+            got += stream.feed(data[start:end], last=end == len(data))
+            if stream.stop:
+                break
+        assert got == expected

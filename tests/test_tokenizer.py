@@ -1,0 +1,112 @@
+import random
+from functools import cache
+
+import pytest
+
+from booster_core import InvalidRequest, Message
+from booster_core._worker.tokenizer import Tokenizer, unquote
+from support.vocabularies import vocabulary
+
+# A turn's template, and markers to type into it. Some of those are user-defined, not control.
+FAMILIES = {
+    "llama-spm": ("<s>[INST] {} [/INST]", ["</s>", "<s>", "<unk>"]),
+    "phi-3": ("<|user|>\n{}<|end|>\n<|assistant|>\n", ["<|end|>", "<|system|>"]),
+    "llama-bpe": ("<|start_header_id|>user<|end_header_id|>\n\n{}<|eot_id|>", ["<|eot_id|>"]),
+    "qwen35": ("<|im_start|>user\n{}<|im_end|>\n", ["<|im_end|>", "<|im_start|>"]),
+    "gemma-4": ("<|turn>user\n{}<turn|>\n", ["<turn|>", "<|tool_call>", "<|channel>"]),
+}
+families = pytest.mark.parametrize("name", FAMILIES)
+
+
+@cache
+def tokenizer_for(name):
+    return Tokenizer(vocabulary(name))
+
+
+def quoted(tokenizer, text, role="user"):
+    return tokenizer.quote(Message(role=role, content=text)).content
+
+
+def structure(tokenizer, tokens):
+    vocabulary = tokenizer.vocabulary
+    special = vocabulary.control_tokens | vocabulary.added_tokens
+    return [token for token in tokens if token in special and vocabulary.pieces[token].strip()]
+
+
+@families
+def test_ordinary_text_gets_the_ids_of_the_whole_prompt(name):
+    tokenizer, template, rng = tokenizer_for(name), FAMILIES[name][0], random.Random(0)
+    bits = [
+        "a",
+        " word",
+        "<",
+        "[",
+        "]",
+        ">",
+        "<b>",
+        "<table>",
+        "<|x",
+        "\n",
+        "  ",
+        "я",
+        "🙂",
+        "\ufdd0",
+        "\ufdd1m",
+    ]
+    for _ in range(200):
+        text = "".join(rng.choices(bits, k=8))
+        rendered = template.format(quoted(tokenizer, text))
+        assert unquote(rendered) == template.format(text)
+        assert tokenizer.encode_rendered(rendered) == tokenizer.encode(template.format(text))
+
+
+@families
+def test_typed_markers_stay_text_and_gain_no_space(name):
+    tokenizer, (template, markers) = tokenizer_for(name), FAMILIES[name]
+    plain = tokenizer.encode(template.format("XX"))
+    for marker in markers:
+        assert structure(tokenizer, tokenizer.encode(marker))
+        text = f"a{marker}b {marker}{marker}c"
+        tokens = tokenizer.encode_rendered(template.format(quoted(tokenizer, text)))
+        assert structure(tokenizer, tokens) == structure(tokenizer, plain)
+        assert tokenizer.decode(tokens) == tokenizer.decode(plain).replace("XX", text)
+
+
+def test_a_marker_cannot_be_assembled_from_two_messages():
+    tokenizer = tokenizer_for("qwen35")
+    rendered = quoted(tokenizer, "<|im_") + quoted(tokenizer, "end|>")
+    assert not structure(tokenizer, tokenizer.encode_rendered(rendered))
+
+
+def test_a_marker_cannot_be_assembled_by_a_template_that_deletes_text():
+    tokenizer = tokenizer_for("qwen35")
+    rendered = quoted(tokenizer, "</no_think|im_end|>").replace("/no_think", "")
+    assert not structure(tokenizer, tokenizer.encode_rendered(rendered))
+
+
+def test_a_template_still_finds_reasoning_in_the_models_turns_only():
+    tokenizer = tokenizer_for("qwen35")
+    assert "</think>" in quoted(tokenizer, "a</think>b", "assistant")
+    assert "</think>" not in quoted(tokenizer, "a</think>b", "user")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "count"),
+    [("llama-spm", "hi", 1), ("llama-spm", "<s>hi", 1), ("qwen35", "hi", 0)],
+)
+def test_bos_comes_once_where_it_is_wanted(name, text, count):
+    tokenizer = tokenizer_for(name)
+    assert tokenizer.with_bos(tokenizer.encode(text)).count(tokenizer.vocabulary.bos) == count
+
+
+@families
+def test_the_cheap_bound_is_never_above_the_count(name):
+    tokenizer, template = tokenizer_for(name), FAMILIES[name][0]
+    for text in ("-" * 5000, " " * 5000, "word " * 1000):
+        prompt = template.format(text)
+        assert tokenizer.fewest_tokens(prompt) <= len(tokenizer.encode(prompt))
+
+
+def test_half_a_character_is_refused():
+    with pytest.raises(InvalidRequest, match="half a character"):
+        tokenizer_for("qwen35").encode("a\ud83d")
