@@ -4,7 +4,7 @@ import torch
 import transformers
 
 from booster_core import BoosterError, SamplerSetup, Sampling, Vocabulary
-from booster_core._builtin.standard_sampler import StandardSampler, candidates
+from booster_core._builtin.standard_sampler import StandardSampler, _truncate, _weigh
 
 
 def picker(size, prompt=(), suggested=None, **settings):
@@ -53,7 +53,7 @@ def test_the_distribution_is_that_of_transformers(seed):
     sampling = Sampling(
         **{name: values[rng.integers(len(values))] for name, values in choices.items()}
     )
-    tokens, weights = candidates(logits.copy(), int(logits.argmax()), sampling)
+    tokens, weights = _truncate(*_weigh(logits.copy(), int(logits.argmax()), sampling), sampling)
     ours = np.zeros(size)
     ours[slice(None) if tokens is None else tokens] = weights / weights.sum()
     assert np.abs(ours - reference(logits, sampling)).sum() < 1e-3
@@ -77,6 +77,24 @@ def test_tokens_are_drawn_in_proportion(size):
 def test_the_edges_of_each_range_pick_the_best_token(settings):
     pick = picker(3, **settings)
     assert {pick([1, 1.1, 1]) for _ in range(50)} == {1}
+
+
+@pytest.mark.parametrize(
+    ("top_p", "expected"), [(0.3, [1, 0, 0, 0]), (0.6, [4, 3, 0, 0]), (0.8, [4, 3, 2, 0])]
+)
+def test_top_p_draws_only_from_its_nucleus_and_in_proportion(top_p, expected):
+    pick = picker(4, temperature=1, top_p=top_p)
+    counts = np.bincount([pick(np.log([0.4, 0.3, 0.2, 0.1])) for _ in range(4000)], minlength=4)
+    assert (counts > 0).tolist() == [share > 0 for share in expected]
+    assert counts / 4000 == pytest.approx(np.divide(expected, sum(expected)), abs=0.025)
+
+
+def test_the_mass_of_a_long_light_tail_counts_towards_top_p():
+    # Of the first two alone, the best has 0.526. Only with the tail is the second needed.
+    logits = np.log([0.498, 0.448, *[0.054 / 1000] * 1000])
+    pick = picker(len(logits), temperature=1, top_p=0.5)
+    counts = np.bincount([pick(logits) for _ in range(4000)])
+    assert counts / 4000 == pytest.approx([0.526, 0.474], abs=0.025)
 
 
 def test_equal_logits_do_not_trap_the_search():

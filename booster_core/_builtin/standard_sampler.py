@@ -3,6 +3,7 @@
 It makes a few passes over the vocabulary, and sorts only what may be kept.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,7 +17,10 @@ from .._errors import BoosterError
 _DEFAULTS = Sampling(temperature=0.8, top_p=0.95, repetition_window=64)
 _COLDEST = 1e-5  # below it, dividing overflows, and the result is the best token anyway
 _SORT_AT_MOST = 4096
-_BLOCK = 512
+_BLOCK = 256
+
+Tokens = NDArray[np.intp] | None
+"""The ids that a list of weights stands for. None is the whole vocabulary."""
 
 
 class StandardSampler(Sampler):
@@ -32,15 +36,13 @@ class StandardSampler(Sampler):
         def pick(logits: Logits, output: Sequence[int]) -> int:
             penalties.apply(logits, output)
             best = int(logits.argmax())
-            if not np.isfinite(logits[best]):
+            if not math.isfinite(logits[best]):
                 raise BoosterError(
                     "the model's output is not a number; its file or cache type may be unsuitable"
                 )
             if (sampling.temperature or 0) < _COLDEST:
                 return best
-            tokens, weights = candidates(logits, best, sampling)
-            at = _draw(weights, setup.rng)
-            return at if tokens is None else int(tokens[at])
+            return _sample(logits, best, sampling, setup.rng)
 
         return pick
 
@@ -81,18 +83,39 @@ class _Penalties:
             logits -= self._costs
 
 
-def candidates(
-    logits: Logits, best: int, sampling: Sampling
-) -> tuple[NDArray[np.intp] | None, Logits]:
-    """The tokens that may be drawn (None for all) and their weights. It overwrites `logits`."""
-    tokens: NDArray[np.intp] | None = None
-    top = logits[best]
+def _sample(logits: Logits, best: int, sampling: Sampling, rng: np.random.Generator) -> int:
+    guess, top_p = None, sampling.top_p
+    others = (sampling.top_k or 0) > 0 or sampling.min_p or sampling.typical_p not in (None, 1)
+    if top_p is not None and top_p < 1 and not others:
+        # Top-p alone rarely needs all weights, or any sorting. Draw from tokens among which its
+        # nucleus must lie. Taking that draw only if it is in the nucleus changes no proportion.
+        top, temperature = float(logits[best]), sampling.temperature or 1
+        near = (logits >= top + temperature * math.log((1 - top_p) / len(logits))).nonzero()[0]
+        weights = np.exp((logits[near] - top) / temperature)
+        at, total = _draw(weights, rng)
+        guess, weight, mass = int(near[at]), float(weights[at]), top_p * total
+        if total - weight < mass or weights[weights > weight].sum() < mass:
+            return guess  # the tokens left out could only make the nucleus larger
+    tokens, weights = _truncate(*_weigh(logits, best, sampling), sampling)
+    if guess is not None and tokens is not None and guess in tokens:
+        return guess
+    at, _ = _draw(weights, rng)
+    return at if tokens is None else int(tokens[at])
+
+
+def _weigh(logits: Logits, best: int, sampling: Sampling) -> tuple[Tokens, Logits]:
+    """Top-k and temperature. The weights overwrite `logits`, and the best token's is 1."""
+    tokens, top = None, logits[best]
     if 0 < (top_k := sampling.top_k or 0) < len(logits):
         tokens = _top_k(logits, top_k)
         logits = logits[tokens]
     logits -= top
-    logits *= np.float32(1 / (sampling.temperature or 1))
-    weights = np.exp(logits, out=logits)  # the best token weighs 1
+    logits *= 1 / (sampling.temperature or 1)
+    return tokens, np.exp(logits, out=logits)
+
+
+def _truncate(tokens: Tokens, weights: Logits, sampling: Sampling) -> tuple[Tokens, Logits]:
+    """What top-p, min-p and typical keep."""
 
     def keep(mask: NDArray[np.bool_]) -> None:
         nonlocal tokens, weights
@@ -143,10 +166,12 @@ def _lowest_needed(scores: Logits, weights: Logits, mass: float) -> float:
     return float(scores[order[min(reached, len(order) - 1)]])
 
 
-def _draw(weights: Logits, rng: np.random.Generator) -> int:
-    """An index, in proportion to its weight. A running sum is slow, so long lists go by blocks."""
-    if len(weights) > 8 * _BLOCK:
-        start = _BLOCK * _draw(np.add.reduceat(weights, range(0, len(weights), _BLOCK)), rng)
-        return start + _draw(weights[start : start + _BLOCK], rng)
-    running = np.cumsum(weights, dtype=np.float64)
-    return int(np.searchsorted(running, (1 - rng.random()) * running[-1]))
+def _draw(weights: Logits, rng: np.random.Generator) -> tuple[int, float]:
+    """An index, in proportion to its weight, and the total weight."""
+    if len(weights) > 16 * _BLOCK:  # a running sum is slow, so first choose a block
+        block, total = _draw(np.add.reduceat(weights, np.arange(0, len(weights), _BLOCK)), rng)
+        start = block * _BLOCK
+        return start + _draw(weights[start : start + _BLOCK], rng)[0], total
+    running = np.add.accumulate(weights, dtype=np.float64)
+    total = float(running[-1])
+    return int(running.searchsorted((1 - rng.random()) * total)), total

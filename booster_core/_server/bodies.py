@@ -1,5 +1,6 @@
 """Reading and streaming HTTP bodies, for every frontend."""
 
+import asyncio
 import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -13,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 from .._errors import InvalidRequest, RequestTooLarge
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
+_CHUNKS_AHEAD = 64
 
 
 async def read_json(request: Request) -> dict[str, Any]:
@@ -60,9 +62,22 @@ class _Stream(Response):
         self._rest = rest
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with aclosing(self._rest):
+        # Chunks that are ready together go out in one write. None is the end.
+        ready: asyncio.Queue[bytes | None] = asyncio.Queue(_CHUNKS_AHEAD)
+
+        async def produce() -> None:
+            async with aclosing(self._rest):
+                await ready.put(self._first)
+                async for chunk in self._rest:
+                    await ready.put(chunk)
+            await ready.put(None)
+
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(produce())
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-            await send({"type": "http.response.body", "body": self._first, "more_body": True})
-            async for chunk in self._rest:
-                await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            await send({"type": "http.response.body"})
+            more = True
+            while more:
+                chunks = [await ready.get(), *(ready.get_nowait() for _ in range(ready.qsize()))]
+                more = chunks[-1] is not None
+                body = b"".join(filter(None, chunks))
+                await send({"type": "http.response.body", "body": body, "more_body": more})

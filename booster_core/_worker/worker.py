@@ -14,10 +14,11 @@ from queue import SimpleQueue
 
 from .._contracts.backend import Backend
 from .._contracts.engine import ModelStats
-from .._contracts.events import Event, Finished, Started
+from .._contracts.events import Event, Finished, Started, Text
 from .._contracts.request import GenerateRequest
 from .._errors import BoosterError
 from .generation import Generation, Plan
+from .outbox import Outbox
 from .pipe import Pipe
 from .planner import Planner
 from .protocol import Ask, Cancel, Generate
@@ -35,6 +36,7 @@ class _Call:
     tenant: str
     unfinished: int
     started: bool = False
+    has_text: bool = False
 
 
 class Worker:
@@ -47,7 +49,7 @@ class Worker:
         self._large_lane = ThreadPoolExecutor(1, initializer=_yield_to_other_threads)
         self._calls: dict[int, _Call] = {}  # one that is not here has ended
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the stepping thread
-        self._outbox: list[tuple[int, object]] = []
+        self._outbox = Outbox(pipe)
         self._output_tokens = 0
         self._busy_s = 0.0
 
@@ -56,12 +58,11 @@ class Worker:
         scheduler = self._scheduler
         while True:
             while not self._inbox.empty() or not (scheduler.running or scheduler.waiting):
+                self._outbox.send()
                 self._inbox.get()()
             began = time.perf_counter()
             scheduler.step()
-            if self._outbox:
-                self._pipe.send(self._outbox)
-                self._outbox.clear()
+            self._outbox.send_unless_it_can_wait(time.perf_counter() - began)
             self._busy_s += time.perf_counter() - began
 
     def receive(self, call_id: int, message: Generate | Ask | Cancel) -> None:
@@ -121,7 +122,9 @@ class Worker:
                 self._calls.pop(call.id, None)
         elif isinstance(event, BoosterError):
             self._close(call.id)
-        self._outbox.append((call.id, event))
+        is_text = isinstance(event, Text)
+        self._outbox.add(call.id, event, urgent=not (is_text and call.has_text))
+        call.has_text |= is_text
 
     def _close(self, call_id: int) -> None:
         if call := self._calls.pop(call_id, None):

@@ -124,9 +124,11 @@ def test_logit_bias_forces_a_token(client):
 
 
 def test_characters_split_across_tokens_arrive_whole(client):
-    chunks = list(complete(client, "🦜🦩" * 8, stream=True, stream_options={"include_usage": True}))
+    chunks = list(
+        complete(client, "🙂🙃" * 10, stream=True, stream_options={"include_usage": True})
+    )
     texts = [chunk.choices[0].text for chunk in chunks[:-2]]
-    assert set("".join(texts)) == {"🦜", "🦩"}
+    assert set("".join(texts)) == {"🙂", "🙃"}
     assert len(texts) < chunks[-1].usage.completion_tokens
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -67,7 +68,8 @@ class LlamaCppBackend(Backend):
         if not rows:
             llama.llama_synchronize(self._context)
             return np.empty(shape, np.float32)
-        return np.ctypeslib.as_array(llama.llama_get_logits(self._context), shape)
+        address = ctypes.addressof(llama.llama_get_logits(self._context).contents)
+        return _view(address, shape)
 
     def reusable(self, seq: int, n: int) -> int:
         length = llama.llama_memory_seq_pos_max(self._memory, seq) + 1
@@ -85,3 +87,9 @@ class LlamaCppBackend(Backend):
 
     def fork(self, source: int, target: int, n: int) -> None:
         llama.llama_memory_seq_cp(self._memory, source, target, 0, n)
+
+
+@lru_cache(maxsize=32)
+def _view(address: int, shape: tuple[int, int]) -> Logits:
+    """llama.cpp's own output buffer, uncopied. It seldom moves, and making a view is slow."""
+    return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), shape)
