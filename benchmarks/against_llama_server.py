@@ -120,7 +120,7 @@ def main() -> None:
     parser.add_argument("llama_server", help="the llama-server program")
     parser.add_argument("model", help="a SmolLM2 GGUF file")
     parser.add_argument("--threads", default="2")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--work", choices=WORK, action="append")
     arguments = parser.parse_args()
     shared = ["--model", arguments.model, "--threads", arguments.threads]

@@ -12,7 +12,6 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from .._machine import free_memory_bytes
 from .._models.model_file import ModelFile
 from .._sizing import plan_cache
 from .settings import ModelSettings
@@ -75,6 +74,8 @@ class BackendSetup:
     settings: ModelSettings
     threads: int
     """`settings.threads`, else the cores that this process may use."""
+    free_bytes: int
+    """The main memory that this process may still use, before the weights are loaded."""
     options: Any
     """`settings.backend_options`, as the model that the backend registered."""
 
@@ -87,10 +88,8 @@ class BackendSetup:
         will live, if that is not main memory.
         """
         if device_bytes is None:
-            # Mapped weights count as free memory, but must stay in it. A model larger than
-            # memory pages in any case, and still needs some cache.
-            free = free_memory_bytes()
-            device_bytes = max(free - self.file.size_bytes, free // 4)
+            # A model larger than memory can be paged in from its file, and still needs a cache.
+            device_bytes = max(self.free_bytes - self.file.size_bytes, self.free_bytes // 4)
         context, cache_tokens = plan_cache(
             self.settings, trained_context, token_bytes, device_bytes
         )

@@ -18,6 +18,10 @@ from .._worker.protocol import LENGTH, Ask, Cancel, Generate, Load, frame
 logger = logging.getLogger(__name__)
 
 _EXIT_TIMEOUT_S = 5
+_TUNING = {
+    "OPENBLAS_NUM_THREADS": "1",  # NumPy's own threads would only compete with the backend's
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for weights and cache, where allowed
+}
 
 
 class Replies:
@@ -68,8 +72,7 @@ class WorkerProcess:
             *(sys.executable, "-P", "-m", "booster_core._worker"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            # NumPy's own thread pool would only compete with the backend's.
-            env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": path},
+            env={**_TUNING, **os.environ, "PYTHONPATH": path},
             **apart,
         )
         return cls(name, process)

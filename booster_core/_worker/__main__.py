@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from .._contracts.backend import Backend, BackendSetup
 from .._contracts.engine import ModelInfo
 from .._errors import BoosterError, InvalidModel, InvalidSettings
-from .._machine import usable_cores
+from .._machine import free_memory_bytes, usable_cores
 from .._plugins.registry import Offer, Plugins
 from .pipe import Pipe
 from .planner import Planner
@@ -63,6 +63,7 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker, ModelInfo]:
         file=load.file,
         settings=settings,
         threads=settings.threads or usable_cores(),
+        free_bytes=free_memory_bytes(),
         options=offer.parse_options(settings.backend_options),
     )
     backend: Backend = offer.factory(setup)

@@ -6,7 +6,7 @@ from .pipe import Pipe
 
 # Each send wakes the server and its clients, who take a core from the forward pass. So a model
 # that is faster than the eye sends a few tokens at a time.
-_HOLD_S = 0.08
+_HOLD_S = 0.1
 
 
 class Outbox:

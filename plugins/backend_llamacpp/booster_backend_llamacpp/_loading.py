@@ -27,6 +27,7 @@ _CACHE_TYPES = {
 }
 _ROPE_SCALINGS = {None: -1, "none": 0, "linear": 1, "yarn": 2}
 _SPLIT_MODES = {"layer": 1, "row": 2}
+_LOAD_MODES = {None: -1, False: 0, True: 1}
 _FLASH_ATTENTION = {None: -1, False: 0, True: 1}
 
 
@@ -57,6 +58,11 @@ class LoadedModel:
         params = llama.llama_model_default_params()
         params.n_gpu_layers = placement.gpu_layers
         params.split_mode = _SPLIT_MODES[self._options.split_mode]
+        # Weights that are read into memory can lie on huge pages, which makes a CPU faster.
+        roomy = not placement.gpu_layers and file.size_bytes < self._setup.free_bytes / 4
+        params.load_mode = _LOAD_MODES[
+            False if roomy and self._options.mmap is None else self._options.mmap
+        ]
         # The model keeps pointers to these arrays, so they live as long as this object.
         handles = [gpu.handle for gpu in _used(placement, found)]
         self._devices = (ctypes.c_void_p * (len(handles) + 1))(*handles)

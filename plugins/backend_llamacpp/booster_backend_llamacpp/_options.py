@@ -18,6 +18,7 @@ class Options(BaseModel):
     split_mode: Annotated[Literal["layer", "row"], _ANY_CASE] = "layer"
     cpu_moe: bool = False
     cpu_moe_layers: int | None = Field(default=None, ge=0, le=1000)
+    mmap: bool | None = None
     cache_type: CacheType = "f16"
     cache_type_v: CacheType | None = None
     flash_attention: bool | None = None

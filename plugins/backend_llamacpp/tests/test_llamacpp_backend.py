@@ -27,7 +27,11 @@ A, B = (np.random.default_rng(seed).integers(3, 259, 40).tolist() for seed in (1
 def load(path, options=None, **settings):
     settings = ModelSettings(model=path, **{"sequences": 4, "cache_tokens": 512} | settings)
     setup = BackendSetup(
-        file=read_model_file(path), settings=settings, threads=1, options=Options(**options or {})
+        file=read_model_file(path),
+        settings=settings,
+        threads=1,
+        free_bytes=2**33,
+        options=Options(**options or {}),
     )
     return LlamaCppBackend(setup)
 
@@ -153,6 +157,13 @@ def test_a_failed_quantization_gives_llama_cpps_reason(tmp_path):
 )
 def test_an_option_reaches_llama_cpp(llama, options, least, most):
     assert least < distance(feed(load(llama, options), 0, A), feed(load(llama), 0, A)) < most
+
+
+@pytest.mark.parametrize(("mmap", "mapped"), [(None, False), (True, True), (False, False)])
+def test_a_small_model_is_read_into_memory_unless_mmap_is_asked_for(llama, caplog, mmap, mapped):
+    with caplog.at_level("DEBUG"):
+        load(llama, {"mmap": mmap})
+    assert ("CPU_Mapped" in caplog.text) == mapped
 
 
 def test_rope_scaling_allows_a_longer_context(llama):
