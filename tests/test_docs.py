@@ -38,7 +38,8 @@ def test_the_readmes_client_gets_an_answer(server):
 @pytest.mark.parametrize("code", examples("docs/python.md"), ids=["sync", "async"])
 def test_the_python_examples_run(smollm2, code):
     code = code.replace("SmolLM2-135M-Instruct", smollm2.as_posix())
-    short = r"SyncEngine(booster_core.ModelSettings(model=\1, max_tokens=9, sampling={'temperature': 0}))"
+    greedy = "max_tokens=9, sampling={'temperature': 0}"
+    short = rf"SyncEngine(booster_core.ModelSettings(model=\1, {greedy}))"
     assert "Paris" in output_of(
         "import booster_core\n" + re.sub(r"SyncEngine\((.*)\)", short, code)
     )

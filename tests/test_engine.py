@@ -85,6 +85,11 @@ def test_a_prompt_that_fills_the_context_is_refused_with_both_counts(engine):
         engine.answer(GenerateRequest(prompt=" a" * 600))
 
 
+def test_a_far_longer_prompt_is_refused_by_an_estimate(engine):
+    with pytest.raises(ContextExceeded, match=r"about 500000 tokens.*context of 512"):
+        engine.answer(GenerateRequest(prompt=" a" * 500_000))
+
+
 def test_the_request_wins_over_the_models_settings(engine):
     request = GenerateRequest(
         prompt="Once", n=4, max_tokens=8, sampling=Sampling(temperature=2, seed=1)
@@ -125,3 +130,8 @@ def test_a_script_needs_no_main_guard(tiny, tmp_path):
     )
     result = subprocess.run([sys.executable, "-W", "error", script], capture_output=True, text=True)
     assert (result.stdout, result.stderr) == ("once\ntiny\n", "")
+
+
+def test_a_very_long_word_does_not_overflow_the_tokenizers_stack(tmp_path):
+    with SyncEngine(write_tiny_model(tmp_path / "m.gguf", splitter="falcon")) as engine:
+        assert len(engine.tokenize("!" * 100_000)) == 50_000

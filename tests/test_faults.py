@@ -125,9 +125,9 @@ def test_no_worker_outlives_its_server(slow_server, number, status):
 
 
 def test_streams_go_on_while_a_large_prompt_is_tokenized(slow_server, tmp_path):
-    """The fake tokenizer holds a large prompt until the file that it begins with exists."""
+    """The fake tokenizer holds a large prompt until the file that it names exists."""
     gate = tmp_path / "gate"
-    large = {"prompt": f"{gate} {'a ' * 250_000}"}
+    large = {"prompt": f"wait for {gate} {'a ' * 250_000}"}
     with closing(slow_server.send("POST", "/v1/completions", large)) as connection:
         wait_until(gate.with_suffix(".reached").exists)
         assert (

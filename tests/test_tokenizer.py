@@ -99,14 +99,6 @@ def test_bos_comes_once_where_it_is_wanted(name, text, count):
     assert tokenizer.with_bos(tokenizer.encode(text)).count(tokenizer.vocabulary.bos) == count
 
 
-@families
-def test_the_cheap_bound_is_never_above_the_count(name):
-    tokenizer, template = tokenizer_for(name), FAMILIES[name][0]
-    for text in ("-" * 5000, " " * 5000, "word " * 1000):
-        prompt = template.format(text)
-        assert tokenizer.fewest_tokens(prompt) <= len(tokenizer.encode(prompt))
-
-
 def test_half_a_character_is_refused():
     with pytest.raises(InvalidRequest, match="half a character"):
         tokenizer_for("qwen35").encode("a\ud83d")

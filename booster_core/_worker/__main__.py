@@ -24,6 +24,8 @@ def main() -> None:
     # Stepping drops and retakes the GIL many times a token. At the default 5 ms, a thread that
     # renders a long prompt would make it wait that long each time.
     sys.setswitchinterval(0.0002)
+    # Some tokenizers recurse once for each character of a long word. Only what is used is taken.
+    threading.stack_size(255 * 1024 * 1024)
     call_id, load = pipe.receive()
     logging.basicConfig(level=load.log_level, format="%(levelname)s: %(message)s")
     loaded: Future[Worker] = Future()

@@ -1,5 +1,7 @@
 """Checks a request and turns it into tokens, away from the thread that steps."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._contracts.backend import Backend
@@ -12,6 +14,8 @@ from .._plugins.registry import Plugins
 from .generation import Plan
 from .samplers import Samplers
 from .tokenizer import Tokenizer
+
+_PIECE_CHARACTERS = 16384
 
 
 class Planner:
@@ -82,9 +86,8 @@ class Planner:
         else:
             field, encode = "prompt", tokenizer.encode
             prompt = Prompt(text=request.prompt or "")
-        # Far too long is known without tokenizing. Nearer the limit, the exact count helps more.
-        if (fewest := tokenizer.fewest_tokens(prompt.text)) > 2 * self._context:
-            self._check_fit(fewest, field, "at least ")
+        if estimate := _estimate_above(self._context * 9 // 8, prompt.text, encode):
+            self._check_fit(estimate, field, "about ")
         tokens = tokenizer.with_bos(encode(prompt.text))
         if not tokens:
             raise InvalidRequest("the prompt is empty, and this model needs some text", field)
@@ -98,3 +101,14 @@ class Planner:
                 "hold the prompt and the answer; shorten the prompt or raise the context",
                 field,
             )
+
+
+def _estimate_above(limit: int, text: str, encode: Callable[[str], list[int]]) -> int | None:
+    """Roughly the tokens of a long text that is past `limit`, without reading all of it."""
+    count = 0
+    if len(text) > 4 * _PIECE_CHARACTERS:
+        for end in range(_PIECE_CHARACTERS, len(text), _PIECE_CHARACTERS):
+            count += len(encode(text[end - _PIECE_CHARACTERS : end]))
+            if count > limit:
+                return count * len(text) // end
+    return None

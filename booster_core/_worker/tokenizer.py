@@ -43,7 +43,6 @@ class Tokenizer:
         wordy = {text for text in markers if text[0].isalnum() or text[0].isspace()}
         self._wordy = re.compile(f"(?={_any_of(wordy)})(.)", re.DOTALL) if wordy else None
         self._openers = {text[0] for text in markers - wordy}
-        self._longest_piece = max(map(len, pieces))
         self.adds_space = self._join(vocabulary.encode("a")) == b" a"
         """Whether `encode` puts a space before its text, as SentencePiece does."""
 
@@ -83,10 +82,6 @@ class Tokenizer:
         if bos is not None and (self.vocabulary.wants_bos or not tokens) and tokens[:1] != [bos]:
             return [bos, *tokens]
         return tokens
-
-    def fewest_tokens(self, text: str) -> int:
-        """A lower bound that costs no tokenizing. Some markers swallow the spaces beside them."""
-        return (len(text) - sum(map(text.count, f" \t\r\n{_MARK}{_ESCAPE}"))) // self._longest_piece
 
     def decode(self, tokens: Sequence[int]) -> str:
         self.check(tokens, "tokens")

@@ -12,8 +12,8 @@ from support.fake_backend import VOCABULARY, ForkingFakeBackend
 
 
 def gated_encode(text):
-    if len(text) > 100_000:
-        gate = Path(text.partition(" ")[0])
+    if text.startswith("wait for "):
+        gate = Path(text.split()[2])
         gate.with_suffix(".reached").touch()
         while not gate.exists():
             time.sleep(0.01)

@@ -9,7 +9,7 @@ TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}as
 
 
 def write_tiny_model(
-    path, arch="llama", *, dtype=np.float32, experts=0, split=0, template=TEMPLATE
+    path, arch="llama", *, dtype=np.float32, experts=0, split=0, template=TEMPLATE, splitter=None
 ):
     """`arch` is llama, gemma2 (a sliding window of 8) or mamba. `split` is tensors in each part."""
     writer = gguf.GGUFWriter(path, arch, split_max_tensors=split)
@@ -17,9 +17,15 @@ def write_tiny_model(
     writer.add_embedding_length(WIDTH)
     writer.add_block_count(LAYERS)
     writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_tokenizer_model("llama")
-    writer.add_token_list(TOKENS)
-    writer.add_token_scores([0.0] * len(TOKENS))
+    if splitter:  # a BPE vocabulary with that pre-tokenizer, which knows only "!"
+        writer.add_tokenizer_model("gpt2")
+        writer.add_tokenizer_pre(splitter)
+        writer.add_token_list([*TOKENS[:-2], "!", "!!"])
+        writer.add_token_merges(["! !"])
+    else:
+        writer.add_tokenizer_model("llama")
+        writer.add_token_list(TOKENS)
+        writer.add_token_scores([0.0] * len(TOKENS))
     writer.add_token_types([2, 3, 3, *[6] * 256, 1])
     if template:
         writer.add_chat_template(template)
