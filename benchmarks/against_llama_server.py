@@ -19,7 +19,7 @@ from typing import Any
 WORDS = " ".join(topics.values()).split()  # English prose that comes with Python
 TUNED = "--spec-type ngram-simple --spec-ngram-simple-size-n 4 --spec-ngram-simple-size-m 12"
 PEERS = {"as it comes": "", "8 slots": "-c 32768 -np 8", "tuned": f"-c 32768 -np 8 {TUNED}"}
-OUTPUT_TOKENS = 128
+OUTPUT_TOKENS = 64
 
 
 def call(port: int, path: str, body: object = None) -> bytes:
@@ -73,7 +73,7 @@ def passage(rng: random.Random, words: int) -> str:
 
 
 def prompt_tokens(port: int, rng: random.Random) -> int:
-    usage = chat(port, f"{passage(rng, 600)}\nSummarise this.", 1)
+    usage = chat(port, f"{passage(rng, 300)}\nSummarise this.", 1)
     return int(usage["prompt_tokens"] - usage["prompt_tokens_details"]["cached_tokens"])
 
 
@@ -120,7 +120,7 @@ def main() -> None:
     parser.add_argument("llama_server", help="the llama-server program")
     parser.add_argument("model", help="a SmolLM2 GGUF file")
     parser.add_argument("--threads", default="2")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=25)
     parser.add_argument("--work", choices=WORK, action="append")
     arguments = parser.parse_args()
     shared = ["--model", arguments.model, "--threads", arguments.threads]

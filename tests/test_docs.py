@@ -32,7 +32,7 @@ def output_of(code):
 
 def test_the_readmes_client_gets_an_answer(server):
     code = examples("README.md")[0].replace("http://127.0.0.1:8080", server.url)
-    assert "Paris" in output_of(code.replace("messages=", "temperature=0, max_tokens=9, messages="))
+    assert "Paris" in output_of(code.replace("messages=", "max_tokens=9, messages="))
 
 
 @pytest.mark.parametrize("code", examples("docs/python.md"), ids=["sync", "async"])

@@ -135,3 +135,28 @@ def test_a_script_needs_no_main_guard(tiny, tmp_path):
 def test_a_very_long_word_does_not_overflow_the_tokenizers_stack(tmp_path):
     with SyncEngine(write_tiny_model(tmp_path / "m.gguf", splitter="falcon")) as engine:
         assert len(engine.tokenize("!" * 100_000)) == 50_000
+
+
+@pytest.mark.parametrize("arch", ["llama", "gemma2", "mamba"])
+@pytest.mark.parametrize(("cache_tokens", "sequences"), [(256, 16), (64, 100)])
+def test_many_choices_get_through_a_small_cache(tmp_path, arch, cache_tokens, sequences):
+    path = write_tiny_model(tmp_path / "m.gguf", arch)
+    sampling = Sampling(logit_bias={2: -100})
+    request = GenerateRequest(prompt_tokens=range(5, 30), n=20, max_tokens=30, sampling=sampling)
+    with SyncEngine(
+        ModelSettings(model=path, cache_tokens=cache_tokens, sequences=sequences)
+    ) as engine:
+        assert engine.answer(request).usage.output_tokens == 600
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"prompt_tokens": ["x"] * 99},
+        {"stop": [1] * 99},
+        {"sampling": {"logit_bias": dict.fromkeys("abc", 1)}},
+    ],
+)
+def test_checking_a_long_list_stops_at_its_first_fault(bad):
+    with pytest.raises(ValueError, match="^[12] validation error"):
+        GenerateRequest(prompt="a", **bad)

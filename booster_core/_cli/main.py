@@ -5,7 +5,6 @@ import sys
 import click
 
 from .._errors import BoosterError
-from .._models.display import printable
 from .._plugins.registry import Plugins
 
 
@@ -33,5 +32,7 @@ def main() -> None:
     try:
         booster(prog_name="booster")
     except BoosterError as error:
+        from .._models.display import printable
+
         click.echo(f"Error: {printable(str(error))}", err=True)
         sys.exit(1)

@@ -12,7 +12,7 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from .._contracts.events import Finished, Text
 from .._contracts.request import GenerateRequest, Message
 from .._engine.sync import SyncEngine
-from .._errors import BoosterError, ContextExceeded
+from .._errors import BoosterError, ContextExceeded, InvalidRequest
 from .._home import home
 
 _HELP = "Ctrl-C stops an answer, /clear starts anew, and /exit or Ctrl-D leaves."
@@ -28,8 +28,12 @@ class Terminal:
 
     def run(self) -> None:
         if not sys.stdin.isatty():  # each line is a turn, and an error ends the run
-            for line in sys.stdin:
-                if not self._handle(line):
+            for line in sys.stdin.buffer:
+                try:
+                    text = line.decode("utf-8-sig")
+                except UnicodeDecodeError:
+                    raise InvalidRequest("the input is not UTF-8; convert it first") from None
+                if not self._handle(text):
                     break
             return
         _note(f"{self._engine.model().name}. {_HELP}")

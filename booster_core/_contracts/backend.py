@@ -97,7 +97,7 @@ class BackendSetup:
             context=context,
             cache_tokens=cache_tokens,
             sequences=self.settings.sequences,
-            batch_tokens=self.settings.batch_tokens,
+            batch_tokens=min(self.settings.batch_tokens, cache_tokens),
         )
 
 

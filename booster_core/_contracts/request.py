@@ -13,6 +13,7 @@ def _not_boolean(value: object) -> object:
 
 Int = Annotated[int, BeforeValidator(_not_boolean)]
 Float = Annotated[float, BeforeValidator(_not_boolean)]
+Bias = Annotated[Float, Field(ge=-100, le=100)]
 
 
 class Data(BaseModel):
@@ -32,7 +33,7 @@ class Sampling(Data):
     options: dict[str, Any] | None = None
     """The sampler's own settings."""
     seed: Int | None = None
-    logit_bias: dict[Int, Annotated[Float, Field(ge=-100, le=100)]] | None = None
+    logit_bias: dict[Int, Bias] | None = Field(default=None, fail_fast=True)
     temperature: Float | None = Field(default=None, ge=0, le=2)
     top_k: Int | None = Field(default=None, ge=-1)
     """0 and -1 keep every token."""
@@ -56,16 +57,16 @@ class Sampling(Data):
 class GenerateRequest(Data):
     """Give one of `messages`, `prompt` and `prompt_tokens`."""
 
-    messages: tuple[Message, ...] | None = Field(default=None, min_length=1)
+    messages: tuple[Message, ...] | None = Field(default=None, min_length=1, fail_fast=True)
     prompt: str | None = None
     """Text to continue, with no chat template. Control tokens in it count as such."""
-    prompt_tokens: tuple[Int, ...] | None = Field(default=None, min_length=1)
+    prompt_tokens: tuple[Int, ...] | None = Field(default=None, min_length=1, fail_fast=True)
     """Token ids to continue, used exactly as given."""
     model: str | None = None
     sampling: Sampling = Sampling()
     max_tokens: Int | None = Field(default=None, ge=1)
     stop: tuple[Annotated[str, Field(min_length=1, max_length=1024)], ...] = Field(
-        default=(), max_length=64
+        default=(), max_length=64, fail_fast=True
     )
     n: Int = Field(default=1, ge=1, le=128)
     logprobs: Int | None = Field(default=None, ge=0, le=20)

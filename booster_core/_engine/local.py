@@ -76,6 +76,8 @@ class LocalEngine(Engine):
                 yield event
 
     async def tokenize(self, text: str, model: str | None = None) -> list[int]:
+        if not isinstance(text, str):
+            raise TypeError(f"text must be a string, not {type(text).__name__}")
         process = await self._runner(model).process()
         tokens: list[int] = await process.ask(Ask("tokenize", text))
         return tokens

@@ -46,8 +46,12 @@ class Runner:
         if self._restart is None or self._restart.done():
             logger.warning("the process that ran %s has ended; starting another", self.name)
             self._restart = asyncio.create_task(self.start())
+        restart = self._restart
+        await asyncio.wait([restart])
+        if restart.cancelled():
+            raise Unavailable(f"{self.name} was stopped")
         try:
-            return await asyncio.shield(self._restart)
+            return restart.result()
         except BoosterError as error:
             raise Unavailable(f"{self.name} could not be restarted: {error}") from None
 

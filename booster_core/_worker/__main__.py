@@ -52,7 +52,8 @@ def _read(pipe: Pipe, loaded: Future[Worker]) -> None:
     try:
         while True:
             call_id, message = pipe.receive()
-            loaded.result().receive(call_id, message)
+            if loaded.done():  # until then only a Cancel can come, and the pipe closes after it
+                loaded.result().receive(call_id, message)
     except Exception:
         logger.exception("a message from the Engine could not be handled")
         os._exit(1)

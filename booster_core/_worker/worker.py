@@ -71,9 +71,10 @@ class Worker:
             case Generate(request):
                 call = self._calls[call_id] = _Call(call_id, request.tenant, request.n)
                 work = partial(self._prepare, call, request, time.perf_counter())
-                size = len(request.prompt or "") + sum(
-                    len(message.content) + 32 for message in request.messages or ()
-                )
+                # llama.cpp's time grows with the square of the control tokens in a text.
+                prompt = request.prompt or ""
+                size = len(prompt) + 32 * (prompt.count("<") + prompt.count("["))
+                size += sum(len(message.content) + 64 for message in request.messages or ())
                 self._defer(call_id, work, size)
             case Cancel():
                 self._close(call_id)

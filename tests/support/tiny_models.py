@@ -26,7 +26,7 @@ def write_tiny_model(
         writer.add_tokenizer_model("llama")
         writer.add_token_list(TOKENS)
         writer.add_token_scores([0.0] * len(TOKENS))
-    writer.add_token_types([2, 3, 3, *[6] * 256, 1])
+    writer.add_token_types([2, 3, 3, *[1 if splitter else 6] * 256, 1])
     if template:
         writer.add_chat_template(template)
     layer = _mamba(writer) if arch == "mamba" else _transformer(writer, arch, experts)

@@ -26,6 +26,6 @@ def register_quantizers(register: Register[Callable[[], Quantizer]]) -> None:
 
 
 def _load(setup: BackendSetup) -> Backend:
-    from ._backend import LlamaCppBackend
+    from ._backend import load_backend
 
-    return LlamaCppBackend(setup)
+    return load_backend(setup)

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from booster_core import Backend, BackendSetup, BoosterError, CacheFull, Logits, Span
+from booster_core import Backend, BackendSetup, BoosterError, CacheFull, Logits, Span, Vocabulary
 
 from ._loading import LoadedModel
 from ._native import llama, take_error
@@ -15,18 +15,23 @@ from ._vocabulary import read_vocabulary
 _NO_CACHE_SLOT = 1
 
 
-class LlamaCppBackend(Backend):
-    def __init__(self, setup: BackendSetup) -> None:
-        self._loaded = loaded = LoadedModel(setup)
+def load_backend(setup: BackendSetup) -> Backend:
+    loaded = LoadedModel(setup)
+    vocabulary = read_vocabulary(loaded.model)
+    backend = _ForwardOnly(loaded, vocabulary)
+    return _Rewinding(loaded, vocabulary) if backend.can_rewind() else backend
+
+
+class _ForwardOnly(Backend):
+    """For recurrent and hybrid models, whose state cannot go back."""
+
+    def __init__(self, loaded: LoadedModel, vocabulary: Vocabulary) -> None:
+        self._loaded = loaded
         self.limits = loaded.limits
         self.device = loaded.device
-        self.vocabulary = read_vocabulary(loaded.model)
+        self.vocabulary = vocabulary
         self._context = loaded.context
         self._memory = llama.llama_get_memory(loaded.context)
-        self._window = llama.llama_model_n_swa(loaded.model)
-        self._recurrent = llama.llama_model_is_recurrent(
-            loaded.model
-        ) or llama.llama_model_is_hybrid(loaded.model)
 
         # The batch points into these arrays, so that filling it is a few slice assignments.
         size = self.limits.batch_tokens
@@ -72,21 +77,36 @@ class LlamaCppBackend(Backend):
         return _view(address, shape)
 
     def reusable(self, seq: int, n: int) -> int:
-        length = llama.llama_memory_seq_pos_max(self._memory, seq) + 1
-        if n >= length:
-            return int(length)
-        if self._recurrent:
-            return 0
-        # Cells that fell out of a sliding window may have been given to other tokens.
-        oldest = llama.llama_memory_seq_pos_min(self._memory, seq)
-        return n if oldest <= max(n - self._window, 0) * bool(self._window) else 0
+        return n if n == llama.llama_memory_seq_pos_max(self._memory, seq) + 1 else 0
 
     def truncate(self, seq: int, n: int) -> None:
         if not llama.llama_memory_seq_rm(self._memory, seq, n, -1):
             raise BoosterError(f"llama.cpp cannot cut sequence {seq} back to {n} tokens")
 
+    def can_rewind(self) -> bool:
+        """Found by trying, since it is not only recurrent models that cannot."""
+        model = self._loaded.model
+        if llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model):
+            return False
+        for start in range(2):
+            self.forward([Span(seq=0, start=start, tokens=[0], logits=1)])
+        rewound = llama.llama_memory_seq_rm(self._memory, 0, 1, -1)
+        self.truncate(0, 0)
+        return bool(rewound)
+
+
+class _Rewinding(_ForwardOnly):
+    def reusable(self, seq: int, n: int) -> int:
+        # Cells that fell out of a sliding window may have been given to other tokens.
+        window = llama.llama_model_n_swa(self._loaded.model)
+        needed = max(n - window, 0) if window else 0
+        oldest = llama.llama_memory_seq_pos_min(self._memory, seq)
+        return n if oldest <= needed else super().reusable(seq, n)
+
     def fork(self, source: int, target: int, n: int) -> None:
-        llama.llama_memory_seq_cp(self._memory, source, target, 0, n)
+        # Some caches abort on a partial copy, so the whole is shared and then cut.
+        llama.llama_memory_seq_cp(self._memory, source, target, -1, -1)
+        self.truncate(target, n)
 
 
 @lru_cache(maxsize=32)

@@ -104,7 +104,8 @@ class LoadedModel:
         plans = []
         on_gpu = min(placement.gpu_layers / (self._layers + 1), 1)
         if used:
-            share, free = int(token_bytes * on_gpu), sum(gpu.free_bytes for gpu in used)
+            share = int(token_bytes * on_gpu)
+            free = sum(gpu.free_bytes for gpu in used) or None  # some drivers do not say
             plans.append(
                 self._setup.plan_cache(
                     trained_context=trained, token_bytes=share, device_bytes=free
@@ -118,7 +119,7 @@ class LoadedModel:
     def _make_context(self, *, on_gpu: bool) -> Any:
         options, limits = self._options, self.limits
         params = llama.llama_context_default_params()
-        params.n_ctx = limits.cache_tokens
+        params.n_ctx = max(limits.cache_tokens, limits.sequences)
         # llama.cpp aborts when a batch cannot hold one output for each sequence.
         params.n_batch = params.n_ubatch = max(limits.batch_tokens, limits.sequences)
         params.n_seq_max = limits.sequences
@@ -170,4 +171,7 @@ def _token_bytes(file: ModelFile, options: Options, layers: int) -> int:
     values = (_shape(file, "attention.value_length") or head_width) * _CACHE_TYPES[
         options.value_type
     ][1]
+    if _shape(file, "attention.key_length_mla"):  # values are derived from the keys
+        values = 0
+    layers //= int(_shape(file, "full_attention_interval")) or 1
     return int(layers * (_shape(file, "attention.head_count_kv") or heads) * (keys + values) / 32)

@@ -33,6 +33,8 @@ class Options(BaseModel):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        if self.cpu_moe and self.cpu_moe_layers is not None:
+            raise ValueError("give cpu_moe, for all layers, or cpu_moe_layers, but not both")
         if self.rope_scale and self.rope_scaling not in ("linear", "yarn"):
             raise ValueError("rope_scale needs rope_scaling=linear or rope_scaling=yarn")
         if self.rope_scaling in ("linear", "yarn") and not self.rope_scale:

@@ -34,7 +34,9 @@ def place(percents: Sequence[float] | None, options: Options, layers: int, gpus:
         note = "running on the CPU: there is no GPU, or llama.cpp was built without support for it"
         return Placement(note=note if asked else None)
     if not on_gpu:
-        return Placement()
+        too_little = percents and any(percents) and options.gpu_layers is None
+        note = "running on the CPU: gpus are percents, and give less than a layer; 100 is all"
+        return Placement(note=note if too_little else None)
     if percents and any(percents[gpus:]):
         raise InvalidSettings(f"gpus has {len(percents)} shares, but llama.cpp sees {gpus} GPU(s)")
     pattern = None

@@ -1,10 +1,11 @@
 import ctypes
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from booster_backend_llamacpp import _loading
-from booster_backend_llamacpp._backend import LlamaCppBackend
+from booster_backend_llamacpp._backend import load_backend
 from booster_backend_llamacpp._native import Gpu, ggml
 from booster_backend_llamacpp._options import Options
 from booster_backend_llamacpp._placement import Placement, place
@@ -13,6 +14,7 @@ from booster_core import (
     BackendSetup,
     CacheFull,
     Conversion,
+    Forking,
     InvalidModel,
     InvalidSettings,
     ModelSettings,
@@ -33,7 +35,7 @@ def load(path, options=None, **settings):
         free_bytes=2**33,
         options=Options(**options or {}),
     )
-    return LlamaCppBackend(setup)
+    return load_backend(setup)
 
 
 def feed(backend, seq, tokens, start=0):
@@ -69,15 +71,17 @@ def test_a_batch_gives_each_sequence_what_it_gets_alone(backend):
 
 
 @pytest.mark.parametrize("n", [5, 30, 40])
-def test_a_sequence_continues_rightly_from_what_is_reusable(backend, n):
+def test_a_sequence_continues_rightly_from_what_is_reusable(backend, n, request):
     expected = feed(backend, 1, A[:n] + B)
     feed(backend, 0, A)
     kept = backend.reusable(0, n)
-    assert kept == (0 if backend._recurrent and n < 40 else n)
-    if kept:
+    recurrent = "recurrent" in request.node.name
+    assert kept == (0 if recurrent and n < 40 else n)
+    assert isinstance(backend, Forking) != recurrent
+    if not recurrent:
         backend.fork(0, 2, kept)
     backend.truncate(0, kept)
-    for seq in (2, 0):
+    for seq in (0,) if recurrent else (2, 0):
         assert distance(feed(backend, seq, A[kept:n] + B, kept), expected) < 0.005
 
 
@@ -210,6 +214,24 @@ def test_the_gpu_settings_are_passed_in_a_form_that_llama_cpp_takes(tmp_path, mo
 )
 def test_layers_are_placed_by_their_shares(percents, options, gpus, expected):
     assert place(percents, Options(**options), 40, gpus) == expected
+
+
+def test_a_share_below_one_layer_is_said_so():
+    assert "100 is all" in place([1], Options(), 31, 1).note
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [({}, 8192), ({"full_attention_interval": 4}, 2048), ({"attention.key_length_mla": 64}, 4096)],
+)
+def test_only_what_is_cached_is_counted(more, expected):
+    shape = {
+        "embedding_length": 512,
+        "attention.head_count": 8,
+        "attention.head_count_kv": 4,
+    } | more
+    file = SimpleNamespace(architecture="a", metadata={f"a.{key}": n for key, n in shape.items()})
+    assert _loading._token_bytes(file, Options(), 8) == expected
 
 
 def test_a_share_for_a_gpu_that_is_missing_is_refused():
