@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ._contracts.frontend import Frontend, FrontendSetup, Route
     from ._contracts.importer import Conversion, Importer, Progress, Quantizer
     from ._contracts.prompt_format import Prompt, PromptFormat, PromptFormatSetup
-    from ._contracts.request import GenerateRequest, Message, Sampling
+    from ._contracts.request import GenerateRequest, Message, Overflow, Sampling
     from ._contracts.sampler import Picker, Sampler, SamplerSetup
     from ._contracts.settings import ModelSettings
     from ._engine.local import LocalEngine
@@ -78,6 +78,7 @@ __all__ = [
     "ModelSettings",
     "ModelStats",
     "NotFound",
+    "Overflow",
     "Picker",
     "Progress",
     "Prompt",
@@ -110,7 +111,7 @@ _MODULES = {
     "_contracts.frontend": "Frontend FrontendSetup Route",
     "_contracts.importer": "Conversion Importer Progress Quantizer",
     "_contracts.prompt_format": "Prompt PromptFormat PromptFormatSetup",
-    "_contracts.request": "GenerateRequest Message Sampling",
+    "_contracts.request": "GenerateRequest Message Overflow Sampling",
     "_contracts.sampler": "Picker Sampler SamplerSetup",
     "_contracts.settings": "ModelSettings",
     "_engine.local": "LocalEngine",

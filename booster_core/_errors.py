@@ -12,6 +12,11 @@ class InvalidRequest(BoosterError):
         super().__init__(message)
         self.field = field
 
+    @property
+    def problem(self) -> str:
+        """The message, without the field's name before it."""
+        return str(self).removeprefix(f"{self.field}: ")
+
 
 class ContextExceeded(InvalidRequest):
     """The prompt leaves no room for an answer in the context."""

@@ -12,7 +12,7 @@ _LEAST_TOKENS = 256
 def plan_cache(
     settings: ModelSettings, trained_context: int, token_bytes: int, free_bytes: int
 ) -> tuple[int, int]:
-    """The context and the cache size, in tokens."""
+    """The longest sequence and the cache size, in tokens."""
     if settings.context and settings.context > trained_context:
         raise InvalidSettings(
             f"a context of {settings.context} tokens is more than the {trained_context} that this "
@@ -28,10 +28,10 @@ def plan_cache(
         )
     cache_tokens = settings.cache_tokens
     if cache_tokens is None:
-        at_once = min(settings.sequences, _CONTEXTS_AT_ONCE)
         if settings.context:
-            wanted = settings.context * at_once
+            wanted = settings.context * _CONTEXTS_AT_ONCE
         else:
+            at_once = min(settings.sequences, _CONTEXTS_AT_ONCE)
             wanted = min(trained_context * at_once, _ROOMY_TOKENS)
         cache_tokens = max(needed, min(wanted, fitting // 2 // _LEAST_TOKENS * _LEAST_TOKENS))
-    return settings.context or min(trained_context, cache_tokens), cache_tokens
+    return min(trained_context, cache_tokens), cache_tokens

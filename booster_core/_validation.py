@@ -27,14 +27,22 @@ def parse_request(model: type[Model], data: object) -> Model:
 
 def parse_options(model: type[Model] | None, values: Mapping[str, object], owner: str) -> Any:
     """Validate the settings of `owner`, or raise InvalidSettings. Unknown keys never pass."""
-    known = list(model.model_fields) if model else []
-    for key in values:
-        if key not in known:
-            raise InvalidSettings(f"{owner} has no option {brief(key)}; {suggest(key, known)}")
+    known = {fold(name): name for name in (model.model_fields if model else ())}
+    named = {}
+    for key, value in values.items():
+        if (name := known.get(fold(key))) is None:
+            advice = suggest(key, known.values())
+            raise InvalidSettings(f"{owner} has no option {brief(key)}; {advice}")
+        named[name] = value
     try:
-        return parse_request(model, values) if model else None
+        return parse_request(model, named) if model else None
     except InvalidRequest as error:
         raise InvalidSettings(f"{owner}: {error}") from None
+
+
+def fold(key: str) -> str:
+    """Keys match in any letter case, with or without underscores."""
+    return key.lower().replace("_", "").replace("-", "").strip()
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -36,7 +36,7 @@ def test_a_bad_model_file_gets_one_clear_line(tiny, tmp_path, damage, message):
     ("flags", "message"),
     [
         (["--threads", "0"], "--threads: should be greater than or equal to 1"),
-        (["--context", "lots"], "--context: should be a valid integer, not 'lots'"),
+        (["--context", "lots"], "--context: should be a number of tokens, such as 8192 or 8K"),
         (["--context", "1K"], "more than the 512"),
         (["--context", "512", "--cache-tokens", "100"], "cannot hold one context"),
         (["--gpus", "80,80"], "add up to 160"),

@@ -158,5 +158,5 @@ def test_many_choices_get_through_a_small_cache(tmp_path, arch, cache_tokens, se
     ],
 )
 def test_checking_a_long_list_stops_at_its_first_fault(bad):
-    with pytest.raises(ValueError, match="^[12] validation error"):
+    with pytest.raises(ValueError, match=r"^[12] validation error"):
         GenerateRequest(prompt="a", **bad)

@@ -7,9 +7,12 @@ from .._plugins.hookspecs import Register, hookimpl
 
 @hookimpl
 def register_samplers(register: Register[Any]) -> None:
+    from .mirostat import Mirostat1, Mirostat2, MirostatOptions
     from .standard_sampler import StandardSampler
 
     register("standard", StandardSampler)
+    register("mirostat1", Mirostat1, options=MirostatOptions)
+    register("mirostat2", Mirostat2, options=MirostatOptions)
 
 
 @hookimpl
@@ -21,10 +24,11 @@ def register_prompt_formats(register: Register[Any]) -> None:
 
 @hookimpl
 def register_commands(register: Register[Any]) -> None:
-    from .._cli import chat, models, plugins, serve
+    from .._cli import config, models, plugins, run
 
-    register("serve", lambda: serve.serve)
-    register("chat", lambda: chat.chat)
+    register("serve", lambda: run.serve)
+    register("chat", lambda: run.chat)
+    register("config", lambda: config.config)
     register("plugins", lambda: plugins.plugins)
     register("pull", lambda: models.pull)
     register("list", lambda: models.list_models)

@@ -12,12 +12,10 @@ from numpy.typing import NDArray
 from .._contracts.backend import Logits, Vocabulary
 from .._contracts.request import Sampling
 from .._contracts.sampler import Picker, Sampler, SamplerSetup
-from .._errors import BoosterError
+from .drawing import COLDEST, best_token, draw, top_k
 
 _DEFAULTS = Sampling(temperature=0.8, top_p=0.95, repetition_window=64)
-_COLDEST = 1e-5  # below it, dividing overflows, and the result is the best token anyway
 _SORT_AT_MOST = 4096
-_BLOCK = 256
 
 Tokens = NDArray[np.intp] | None
 """The ids that a list of weights stands for. None is the whole vocabulary."""
@@ -35,12 +33,8 @@ class StandardSampler(Sampler):
 
         def pick(logits: Logits, output: Sequence[int]) -> int:
             penalties.apply(logits, output)
-            best = int(logits.argmax())
-            if not math.isfinite(logits[best]):
-                raise BoosterError(
-                    "the model's output is not a number; its file or cache type may be unsuitable"
-                )
-            if (sampling.temperature or 0) < _COLDEST:
+            best = best_token(logits)
+            if (sampling.temperature or 0) < COLDEST:
                 return best
             return _sample(logits, best, sampling, setup.rng)
 
@@ -92,22 +86,22 @@ def _sample(logits: Logits, best: int, sampling: Sampling, rng: np.random.Genera
         top, temperature = float(logits[best]), sampling.temperature or 1
         near = (logits >= top + temperature * math.log((1 - top_p) / len(logits))).nonzero()[0]
         weights = np.exp((logits[near] - top) / temperature)
-        at, total = _draw(weights, rng)
+        at, total = draw(weights, rng)
         guess, weight, mass = int(near[at]), float(weights[at]), top_p * total
         if total - weight < mass or weights[weights > weight].sum() < mass:
             return guess  # the tokens left out could only make the nucleus larger
     tokens, weights = _truncate(*_weigh(logits, best, sampling), sampling)
     if guess is not None and tokens is not None and guess in tokens:
         return guess
-    at, _ = _draw(weights, rng)
+    at, _ = draw(weights, rng)
     return at if tokens is None else int(tokens[at])
 
 
 def _weigh(logits: Logits, best: int, sampling: Sampling) -> tuple[Tokens, Logits]:
     """Top-k and temperature. The weights overwrite `logits`, and the best token's is 1."""
     tokens, top = None, logits[best]
-    if 0 < (top_k := sampling.top_k or 0) < len(logits):
-        tokens = _top_k(logits, top_k)
+    if 0 < (k := sampling.top_k or 0) < len(logits):
+        tokens = top_k(logits, k)
         logits = logits[tokens]
     logits -= top
     logits *= 1 / (sampling.temperature or 1)
@@ -138,16 +132,6 @@ def _truncate(tokens: Tokens, weights: Logits, sampling: Sampling) -> tuple[Toke
     return tokens, weights
 
 
-def _top_k(logits: Logits, k: int) -> NDArray[np.intp]:
-    """Among equal logits, lower ids win."""
-    # The k-th best of a sample is a floor for the k-th best of all.
-    sample = logits[::16] if len(logits) >= 64 * k else logits
-    tokens = np.flatnonzero(logits >= np.partition(sample, -k)[-k])
-    values = logits[tokens]
-    floor = np.partition(values, -k)[-k]
-    return np.concatenate([tokens[values > floor], tokens[values == floor]])[:k]
-
-
 def _lowest_needed(scores: Logits, weights: Logits, mass: float) -> float:
     """Taking tokens by falling score, the score of the one at which `mass` is reached."""
     while len(scores) > _SORT_AT_MOST:
@@ -164,14 +148,3 @@ def _lowest_needed(scores: Logits, weights: Logits, mass: float) -> float:
     order = np.argsort(scores)[::-1]
     reached = int(np.searchsorted(np.cumsum(weights[order], dtype=np.float64), mass))
     return float(scores[order[min(reached, len(order) - 1)]])
-
-
-def _draw(weights: Logits, rng: np.random.Generator) -> tuple[int, float]:
-    """An index, in proportion to its weight, and the total weight."""
-    if len(weights) > 16 * _BLOCK:  # a running sum is slow, so first choose a block
-        block, total = _draw(np.add.reduceat(weights, np.arange(0, len(weights), _BLOCK)), rng)
-        start = block * _BLOCK
-        return start + _draw(weights[start : start + _BLOCK], rng)[0], total
-    running = np.add.accumulate(weights, dtype=np.float64)
-    total = float(running[-1])
-    return int(running.searchsorted((1 - rng.random()) * total)), total

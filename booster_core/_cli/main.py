@@ -25,7 +25,11 @@ class _Root(click.Group):
 @click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="booster-llm", prog_name="booster")
 def booster() -> None:
-    """Run language models on this machine. With no command, chat in the terminal."""
+    """Run language models on this machine. With no command, chat in the terminal.
+
+    `booster --prompt TEXT` answers once and `booster --server` serves. For all flags, see
+    `booster chat --help`.
+    """
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ import click
 from prompt_toolkit import PromptSession
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
-from .._contracts.events import Finished, Text
+from .._contracts.events import Finished, Started, Text
 from .._contracts.request import GenerateRequest, Message
 from .._engine.sync import SyncEngine
 from .._errors import BoosterError, ContextExceeded, InvalidRequest
@@ -21,7 +21,8 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Terminal:
-    def __init__(self, engine: SyncEngine, system: str | None) -> None:
+    def __init__(self, engine: SyncEngine, system: str | None, *, silent: bool) -> None:
+        self._silent = silent
         self._engine = engine
         self._opening = [Message(role="system", content=system)] if system else []
         self._turns: list[Message] = []
@@ -36,7 +37,8 @@ class Terminal:
                 if not self._handle(text):
                     break
             return
-        _note(f"{self._engine.model().name}. {_HELP}")
+        if not self._silent:
+            _note(f"{_CONTROLS.sub('', self._engine.model().title)}. {_HELP}")
         session: PromptSession[str] = PromptSession(history=_history())
         while True:
             try:
@@ -47,7 +49,7 @@ class Terminal:
             except EOFError:
                 return
             except ContextExceeded as error:
-                _note(f"Error: {error}. /clear starts a new conversation.")
+                _note(f"Error: {error}" + ". /clear starts a new conversation." * bool(self._turns))
             except BoosterError as error:
                 _note(f"Error: {error}")
 
@@ -62,17 +64,22 @@ class Terminal:
             case word if re.fullmatch(r"/[a-z?]+", word):
                 _note(_HELP)
             case text if text:
-                self._answer(Message(role="user", content=text))
+                self.answer(text)
         return True
 
-    def _answer(self, question: Message) -> None:
+    def answer(self, text: str) -> None:
+        question = Message(role="user", content=text)
         request = GenerateRequest(messages=(*self._opening, *self._turns, question))
         parts: list[str] = []
         ending = None
         try:
             with closing(self._engine.generate(request)) as events:
                 for event in events:
-                    if isinstance(event, Text):
+                    if isinstance(event, Started) and event.dropped_messages:
+                        del self._turns[: event.dropped_messages]
+                        if not self._silent:
+                            _note(f"[the oldest {event.dropped_messages} messages no longer fit]")
+                    elif isinstance(event, Text):
                         parts.append(event.text)
                         click.echo(_CONTROLS.sub("", event.text), nl=False)
                     elif isinstance(event, Finished) and event.reason == "length":
@@ -85,7 +92,7 @@ class Terminal:
             if parts:
                 click.echo()
                 self._turns += [question, Message(role="assistant", content="".join(parts))]
-        if ending:
+        if ending and not self._silent:
             _note(ending)
 
 

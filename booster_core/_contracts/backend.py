@@ -38,7 +38,7 @@ class Span:
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     context: int
-    """Tokens in one sequence."""
+    """The most tokens that one sequence can hold, which may be more than the settings ask."""
     cache_tokens: int
     """Tokens in all sequences together."""
     sequences: int = 1
@@ -60,6 +60,8 @@ class Vocabulary:
     """Others that `encode` matches whole, such as `<tool_call>`."""
     banned_tokens: frozenset[int] = frozenset()
     """Those that the model's makers say never to generate."""
+    scores: Sequence[float] = ()
+    """Higher for more frequent tokens. Empty where ids follow frequency, as in byte-level BPE."""
     bos: int | None = None
     eos: int | None = None
     wants_bos: bool = False
@@ -111,6 +113,7 @@ class Backend(ABC):
     vocabulary: Vocabulary
     device: str = "CPU"
     """Where it runs, in a few words for people."""
+    on_gpu: bool = False
 
     @abstractmethod
     def forward(self, spans: Sequence[Span]) -> Logits:

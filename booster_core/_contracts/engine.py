@@ -6,26 +6,32 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from .events import Answer, Event
-from .request import GenerateRequest, Message
+from .request import GenerateRequest, Message, Overflow
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
     name: str
+    title: str
+    """Its name for people."""
     backend: str
     device: str
     context: int
     cache_tokens: int
     sequences: int
+    overflow: Overflow | None
+    """None if its settings leave that to the caller."""
     created: int
     """Unix time of the model's file."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelStats:
-    """A model's load now, and its totals since its worker started."""
+    """The load of one pod, a running copy of a model, and its totals since its worker started."""
 
     model: str
+    pod: str
+    on_gpu: bool = False
     running: int = 0
     waiting: int = 0
     steps: int = 0
@@ -71,7 +77,7 @@ class Engine(ABC):
 
     @abstractmethod
     async def stats(self) -> list[ModelStats]:
-        """The load of each model."""
+        """The load of each pod."""
 
 
 def as_request(request: GenerateRequest | str) -> GenerateRequest:

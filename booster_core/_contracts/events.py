@@ -14,6 +14,8 @@ class Started:
 
     model: str
     prompt_tokens: int
+    dropped_messages: int = 0
+    """How many of the oldest messages were left out to fit. System messages never are."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +74,7 @@ class Answer:
     model: str
     choices: tuple[Choice, ...]
     usage: Usage
+    dropped_messages: int = 0
 
     @property
     def text(self) -> str:
@@ -79,13 +82,13 @@ class Answer:
 
     @classmethod
     def gather(cls, events: Iterable[Event]) -> Self:
-        model = ""
+        model, dropped = "", 0
         texts: dict[int, list[Text]] = {}
         ends: list[Finished] = []
         for event in events:
             match event:
                 case Started():
-                    model = event.model
+                    model, dropped = event.model, event.dropped_messages
                 case Text():
                     texts.setdefault(event.choice, []).append(event)
                 case Finished():
@@ -108,4 +111,4 @@ class Answer:
             prompt_s=first.prompt_s,
             output_s=max(end.usage.output_s for end in ends),
         )
-        return cls(model=model, choices=choices, usage=usage)
+        return cls(model=model, choices=choices, usage=usage, dropped_messages=dropped)

@@ -1,9 +1,11 @@
 """Frontends translate between one protocol and the Engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -24,6 +26,12 @@ class Route:
 @dataclass(frozen=True, kw_only=True)
 class FrontendSetup:
     engine: Engine
+    server_id: str
+    """The config's `id`. Any text, so not fit for a path as it is."""
+    folder: Path
+    """Where to keep state: the config's `swap`, else Booster's home. It may not exist yet."""
+    options: Any
+    """The config's `frontends.NAME`, as the model that the frontend registered."""
 
 
 class Frontend(ABC):
@@ -34,6 +42,10 @@ class Frontend(ABC):
     def error_response(self, error: BoosterError, status: int) -> Response:
         """Render an error from one of its routes, or from the core's guards in front of them."""
         return JSONResponse({"error": str(error)}, status)
+
+    async def health(self) -> Mapping[str, object]:
+        """More fields for the answer of `GET /health`."""
+        return {}
 
     def example(self, url: str) -> str | None:
         """A command that a newcomer can paste to try it, shown when the server starts."""

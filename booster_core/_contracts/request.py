@@ -14,6 +14,8 @@ def _not_boolean(value: object) -> object:
 Int = Annotated[int, BeforeValidator(_not_boolean)]
 Float = Annotated[float, BeforeValidator(_not_boolean)]
 Bias = Annotated[Float, Field(ge=-100, le=100)]
+Overflow = Literal["error", "trim", "expand"]
+"""What happens to a conversation that outgrows its context."""
 
 
 class Data(BaseModel):
@@ -30,6 +32,7 @@ class Sampling(Data):
     """How tokens are chosen. None means unset: the next layer of settings decides."""
 
     sampler: str | None = None
+    """An installed sampler, or one of the model's named `samplings`."""
     options: dict[str, Any] | None = None
     """The sampler's own settings."""
     seed: Int | None = None
@@ -71,6 +74,8 @@ class GenerateRequest(Data):
     n: Int = Field(default=1, ge=1, le=128)
     logprobs: Int | None = Field(default=None, ge=0, le=20)
     """Report each token's log probability, and this many likeliest alternatives."""
+    overflow: Overflow | None = None
+    """Unset, the model's setting decides, and after that it is `error`."""
     tenant: str = ""
     """Tenants take turns in the queue and never share cached prompts."""
     deadline: Float | None = None

@@ -5,12 +5,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from .request import Data, Float, Int, Sampling
+from .request import Data, Float, Int, Overflow, Sampling
 
 
 def _expand_k(value: object) -> object:
     if isinstance(value, str) and (count := value.strip().lower()).endswith("k"):
-        return int(count[:-1]) * 1024 if count[:-1].strip().isdecimal() else value
+        value = int(count[:-1]) * 1024 if count[:-1].strip().isdecimal() else value
+    if isinstance(value, str) and not value.strip().lstrip("+-")[:1].isdecimal():
+        raise ValueError(f"should be a number of tokens, such as 8192 or 8K, not {value[:40]!r}")
     return value
 
 
@@ -29,6 +31,12 @@ class ModelSettings(Data):
     """A GGUF file, or the name of a stored model."""
     name: str | None = Field(default=None, min_length=1)
     """What requests call it; by default its stored name, or its file's stem."""
+    title: str | None = None
+    """What is shown to people."""
+    aliases: tuple[str, ...] = ()
+    """More names for it. `*` catches every name that is otherwise unknown."""
+    pod: str | None = Field(default=None, min_length=1)
+    """The name of this running copy. Copies with one `name` share its load."""
     backend: str | None = None
     backend_options: dict[str, Any] = Field(default_factory=dict)
     prompt_format: str = "chat_template"
@@ -37,7 +45,7 @@ class ModelSettings(Data):
     gpus: tuple[Annotated[Float, Field(ge=0, le=100)], ...] | None = None
     """Percent of the model on each GPU. By default all of it, if there is a GPU."""
     context: Tokens | None = None
-    """The most tokens of one request, prompt and output together."""
+    """The tokens of one request, prompt and output together. `expand` may go beyond it."""
     cache_tokens: Tokens | None = None
     """The size of the cache that all requests share."""
     batch_tokens: Tokens = 512
@@ -48,6 +56,9 @@ class ModelSettings(Data):
     """For requests that set none. By default an answer may fill the context."""
     sampling: Sampling = Sampling()
     """For what requests leave unset."""
+    samplings: dict[str, Sampling] = Field(default_factory=dict)
+    """Settings that a request can choose by giving their name as its sampler."""
+    overflow: Overflow | None = None
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -10,10 +10,10 @@ from .._contracts.engine import Engine, ModelInfo, ModelStats, as_request
 from .._contracts.events import Event, Finished
 from .._contracts.request import GenerateRequest
 from .._contracts.settings import ModelSettings
-from .._errors import DeadlineExceeded, InvalidSettings, ModelNotFound
-from .._models.names import match_name
-from .._validation import brief
+from .._errors import DeadlineExceeded
+from .._machine import usable_cores
 from .._worker.protocol import Ask, Generate
+from .router import Router
 from .runner import Runner
 
 ModelSpec = ModelSettings | str | os.PathLike[str]
@@ -23,6 +23,7 @@ class LocalEngine(Engine):
     """Runs each model in a process of its own, from `async with` to the end of that block.
 
     A model is a GGUF path, a stored name or a ModelSettings. The first is the default.
+    Settings with one name are pods of one model, and share its load.
     """
 
     def __init__(self, *models: ModelSpec) -> None:
@@ -30,21 +31,20 @@ class LocalEngine(Engine):
             model if isinstance(model, ModelSettings) else ModelSettings(model=os.fspath(model))
             for model in models
         ]
-        self._runners: dict[str, Runner] | None = None
+        self._router: Router | None = None
 
     async def __aenter__(self) -> Self:
-        if self._runners is not None:
+        if self._router is not None:
             raise RuntimeError("this engine is running already")
-        runners: dict[str, Runner] = {}
-        for runner in map(Runner, self._settings):
-            if runners.setdefault(runner.name, runner) is not runner:
-                raise InvalidSettings(
-                    f"two models are named {runner.name!r}; give one another name"
-                )
-        self._runners = runners
+        self._router = router = Router([Runner(settings) for settings in self._settings])
+        for pods in router.models.values():  # they run at the same time, so they share the cores
+            for pod in pods:
+                if pod.settings.threads is None:
+                    threads = max(usable_cores() // len(pods), 1)
+                    pod.settings = pod.settings.model_copy(update={"threads": threads})
         try:
             # One after another, since each sizes its cache from the memory that is left.
-            for runner in runners.values():
+            for runner in router.runners:
                 await runner.start()
         except BaseException:
             await self.__aexit__()
@@ -53,27 +53,33 @@ class LocalEngine(Engine):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-        self._runners = None
+        self._router = None
 
     async def close(self) -> None:
         """Stop all models now. Unfinished and later requests get Unavailable."""
-        await asyncio.gather(*(runner.close() for runner in (self._runners or {}).values()))
+        if self._router:
+            await asyncio.gather(*(runner.close() for runner in self._router.runners))
 
     async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
         request = as_request(request)
-        process = await self._runner(request.model).process()
-        late = DeadlineExceeded("the request's deadline passed before its answer was complete")
-        left_s = None if request.deadline is None else request.deadline - time.time()
-        if left_s is not None and left_s <= 0:
-            raise late
-        with process.call(Generate(request)) as replies:
-            if left_s is not None:
-                replies.abort_after(left_s, late)
-            unfinished = request.n
-            while unfinished:
-                event = await replies.next()
-                unfinished -= isinstance(event, Finished)
-                yield event
+        runner = self._running().choose(request)
+        runner.load += request.n
+        try:
+            process = await runner.process()
+            late = DeadlineExceeded("the request's deadline passed before its answer was complete")
+            left_s = None if request.deadline is None else request.deadline - time.time()
+            if left_s is not None and left_s <= 0:
+                raise late
+            with process.call(Generate(request)) as replies:
+                if left_s is not None:
+                    replies.abort_after(left_s, late)
+                unfinished = request.n
+                while unfinished:
+                    event = await replies.next()
+                    unfinished -= isinstance(event, Finished)
+                    yield event
+        finally:
+            runner.load -= request.n
 
     async def tokenize(self, text: str, model: str | None = None) -> list[int]:
         if not isinstance(text, str):
@@ -88,26 +94,18 @@ class LocalEngine(Engine):
         return text
 
     async def models(self) -> list[ModelInfo]:
-        return [runner.info for runner in self._running().values()]
+        return [pods[0].info for pods in self._running().models.values()]
 
     async def model(self, name: str | None = None) -> ModelInfo:
         return self._runner(name).info
 
     async def stats(self) -> list[ModelStats]:
-        return [await runner.stats() for runner in self._running().values()]
+        return [await runner.stats() for runner in self._running().runners]
 
-    def _running(self) -> dict[str, Runner]:
-        if self._runners is None:
+    def _running(self) -> Router:
+        if self._router is None:
             raise RuntimeError("use the engine inside `async with LocalEngine(...) as engine`")
-        return self._runners
+        return self._router
 
     def _runner(self, name: str | None) -> Runner:
-        runners = self._running()
-        matches = match_name(name, runners) if name else []
-        if not matches and name in (None, "", "default"):
-            matches = list(runners)[:1]
-        if len(matches) == 1:
-            return runners[matches[0]]
-        problem = "fits several models" if matches else "was not found"
-        known = ", ".join(matches or runners) or "none"
-        raise ModelNotFound(f"the model {brief(name)} {problem}; name one of these: {known}")
+        return self._running().pods(name)[0]

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from .._errors import BoosterError, Unavailable
-from .._worker.protocol import LENGTH, Ask, Cancel, Generate, Load, frame
+from .._worker.protocol import LENGTH, LOG_ID, Ask, Cancel, Generate, Load, frame
 
 logger = logging.getLogger(__name__)
 
@@ -121,7 +121,9 @@ class WorkerProcess:
             while True:
                 (size,) = LENGTH.unpack(await output.readexactly(LENGTH.size))
                 for call_id, reply in pickle.loads(await output.readexactly(size)):
-                    if replies := self._calls.get(call_id):
+                    if call_id == LOG_ID:
+                        logging.getLogger(reply[0]).log(reply[1], "%s", reply[2])
+                    elif replies := self._calls.get(call_id):
                         replies.queue.put_nowait(reply)
         except asyncio.IncompleteReadError:
             pass

@@ -1,4 +1,4 @@
-"""Keeps one model running: starts its worker, and starts another when that one has died."""
+"""Keeps one pod running: starts its worker, and starts another when that one has died."""
 
 import asyncio
 import logging
@@ -18,18 +18,22 @@ class Runner:
     info: ModelInfo
 
     def __init__(self, settings: ModelSettings) -> None:
-        self._settings = settings
-        found, self._path = locate(settings.model)
+        self.settings = settings
+        found, self.path = locate(settings.model)
         self.name = settings.name or found
+        self.pod = settings.pod or self.name
+        self.aliases = settings.aliases
+        self.load = 0
+        """The answers that have been asked of it and have not ended."""
         self._process: WorkerProcess | None = None
         self._restart: asyncio.Task[WorkerProcess] | None = None
 
     async def start(self) -> WorkerProcess:
         # The header is checked here, before native code sees the file.
-        file = await asyncio.to_thread(read_model_file, self._path)
+        file = await asyncio.to_thread(read_model_file, self.path)
         process = await WorkerProcess.spawn(self.name)
         try:
-            load = Load(self.name, file, self._settings, logger.getEffectiveLevel())
+            load = Load(self.name, self.pod, file, self.settings, logger.getEffectiveLevel())
             self.info = await process.ask(load)
         except BaseException:
             await process.close()
@@ -57,7 +61,7 @@ class Runner:
 
     async def stats(self) -> ModelStats:
         if not (self._process and self._process.alive):
-            return ModelStats(model=self.name)
+            return ModelStats(model=self.name, pod=self.pod)
         stats: ModelStats = await self._process.ask(Ask("stats"))
         return stats
 

@@ -21,14 +21,18 @@ from .endpoint import Endpoint
 class _Status(Frontend):
     """The routes that are there whatever is installed."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, frontends: Collection[Frontend]) -> None:
         self._engine = engine
+        self._frontends = frontends
 
     def routes(self) -> Sequence[Route]:
         return [Route("GET", "/health", self._health), Route("GET", "/stats", self._stats)]
 
     async def _health(self, request: Request) -> Response:
-        return JSONResponse({"status": "ok"})
+        health: dict[str, object] = {"status": "ok"}
+        for frontend in self._frontends:
+            health |= await frontend.health()
+        return JSONResponse(health)
 
     async def _stats(self, request: Request) -> Response:
         return JSONResponse({"models": [asdict(stats) for stats in await self._engine.stats()]})
@@ -37,7 +41,7 @@ class _Status(Frontend):
 def build_app(
     engine: Engine, frontends: Mapping[str, Frontend], origins: Collection[str]
 ) -> ASGIApp:
-    everyone = {**frontends, "the core": _Status(engine)}
+    everyone = {**frontends, "the core": _Status(engine, frontends.values())}
     owners: dict[tuple[str, str], str] = {}
     routes = []
     for name, frontend in everyone.items():

@@ -4,12 +4,11 @@ import asyncio
 import contextlib
 import logging
 import signal
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from socket import socket
 
 import uvicorn
 
-from .._contracts.engine import Engine
 from .._contracts.frontend import Frontend, FrontendSetup
 from .._engine.local import LocalEngine
 from .._errors import BoosterError, InvalidSettings
@@ -20,16 +19,27 @@ logger = logging.getLogger(__name__)
 
 _DRAIN_S = 5
 
+Hook = Callable[[], Awaitable[None]]
+
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, engine: LocalEngine) -> None:
+    def __init__(
+        self, config: uvicorn.Config, engine: LocalEngine, ready: Hook, drained: Hook
+    ) -> None:
         super().__init__(config)
         self._engine = engine
+        self._ready = ready
+        self._drained = drained
+
+    async def startup(self, sockets: list[socket] | None = None) -> None:
+        await super().startup(sockets)
+        await self._ready()
 
     async def shutdown(self, sockets: list[socket] | None = None) -> None:
         """Answers get a while to finish. Then the Engine ends the rest with a clear error."""
         draining = asyncio.create_task(super().shutdown(sockets))
         await asyncio.wait([draining], timeout=_DRAIN_S)
+        await self._drained()
         await self._engine.close()
         await draining
 
@@ -44,11 +54,11 @@ class _Server(uvicorn.Server):
                 signal.signal(number, handler)
 
 
-def make_frontends(engine: Engine, plugins: Plugins) -> dict[str, Frontend]:
+def make_frontends(setups: Mapping[str, FrontendSetup], plugins: Plugins) -> dict[str, Frontend]:
     frontends = {}
     for name, offer in plugins.offers("frontend").items():
         try:
-            frontends[name] = offer.factory(FrontendSetup(engine=engine))
+            frontends[name] = offer.factory(setups[name])
         except BoosterError:
             raise
         except Exception as error:
@@ -64,7 +74,8 @@ async def serve(
     frontends: dict[str, Frontend],
     sockets: list[socket],
     origins: Collection[str],
-    ready: Callable[[], Awaitable[None]],
+    ready: Hook,
+    drained: Hook,
 ) -> None:
     config = uvicorn.Config(
         build_app(engine, frontends, origins),
@@ -84,8 +95,7 @@ async def serve(
     async with contextlib.AsyncExitStack() as stack:
         for frontend in frontends.values():
             await stack.enter_async_context(frontend.running())
-        await ready()
-        await _Server(config, engine).serve(sockets)
+        await _Server(config, engine, ready, drained).serve(sockets)
 
 
 def _is_a_fault(record: logging.LogRecord) -> bool:

@@ -7,10 +7,11 @@ import threading
 from concurrent.futures import Future
 
 from .._contracts.backend import Backend, BackendSetup
-from .._contracts.engine import ModelInfo
+from .._contracts.engine import ModelInfo, ModelStats
 from .._errors import BoosterError, InvalidModel, InvalidSettings
 from .._machine import free_memory_bytes, usable_cores
 from .._plugins.registry import Offer, Plugins
+from .logs import forward_logs
 from .pipe import Pipe
 from .planner import Planner
 from .protocol import Load
@@ -27,7 +28,7 @@ def main() -> None:
     # Some tokenizers recurse once for each character of a long word. Only what is used is taken.
     threading.stack_size(255 * 1024 * 1024)
     call_id, load = pipe.receive()
-    logging.basicConfig(level=load.log_level, format="%(levelname)s: %(message)s")
+    forward_logs(pipe, load.log_level)
     loaded: Future[Worker] = Future()
     # Reading starts first, so that the Engine's death is noticed during a long load too.
     threading.Thread(target=_read, args=(pipe, loaded), daemon=True).start()
@@ -73,14 +74,17 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker, ModelInfo]:
     planner = Planner(load.name, load.file, settings, backend, plugins)
     info = ModelInfo(
         name=load.name,
+        title=settings.title or load.name,
         backend=offer.name,
         device=backend.device,
-        context=backend.limits.context,
+        context=planner.prompts.context,
         cache_tokens=backend.limits.cache_tokens,
         sequences=backend.limits.sequences,
+        overflow=settings.overflow,
         created=int(load.file.path.stat().st_mtime),
     )
-    return Worker(load.name, pipe, backend, planner), info
+    blank = ModelStats(model=load.name, pod=load.pod, on_gpu=backend.on_gpu)
+    return Worker(blank, pipe, backend, planner), info
 
 
 def _choose_backend(plugins: Plugins, name: str | None) -> Offer:

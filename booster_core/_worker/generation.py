@@ -28,6 +28,9 @@ class Plan:
     model: str
     vocabulary: Vocabulary
     prompt: list[int]
+    text: str
+    dropped_messages: int
+    sampler: str | None
     max_tokens: int
     stops: Sequence[str]
     end_tokens: frozenset[int]
@@ -64,7 +67,14 @@ class Generation:
     def start(self, cached_tokens: int) -> None:
         self._cached_tokens = cached_tokens
         self._started = time.perf_counter()
-        self._emit(Started(model=self._plan.model, prompt_tokens=len(self._plan.prompt)))
+        plan = self._plan
+        self._emit(
+            Started(
+                model=plan.model,
+                prompt_tokens=len(plan.prompt),
+                dropped_messages=plan.dropped_messages,
+            )
+        )
 
     def advance(self, logits: Logits) -> bool:
         try:
@@ -135,6 +145,13 @@ class Generation:
             queue_s=self._started - self._plan.arrived,
             prompt_s=self._first_token - self._started,
             output_s=time.perf_counter() - self._first_token,
+        )
+        logger.info(
+            "%s, request %s: %d prompt tokens (%d cached) in %.3f s, after %.3f s in the queue; "
+            "%d tokens by %s in %.3f s; %s",
+            *(self._plan.model, self.request, usage.prompt_tokens, usage.cached_tokens),
+            *(usage.prompt_s, usage.queue_s, usage.output_tokens, self._plan.sampler),
+            *(usage.output_s, reason),
         )
         stop = stop if stop in self._plan.request.stop else None
         self._emit(Finished(choice=self._choice, reason=reason, usage=usage, stop=stop))

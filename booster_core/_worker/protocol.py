@@ -15,11 +15,14 @@ from .._contracts.settings import ModelSettings
 from .._models.model_file import ModelFile
 
 LENGTH = struct.Struct("<Q")
+LOG_ID = -1
+"""Stands for a call's id beside a log record: the logger's name, the level and the text."""
 
 
 @dataclass(frozen=True)
 class Load:
     name: str
+    pod: str
     file: ModelFile
     settings: ModelSettings
     log_level: int

@@ -10,9 +10,10 @@ import numpy as np
 from .._contracts.backend import Vocabulary
 from .._contracts.request import Sampling
 from .._contracts.sampler import Picker, Sampler, SamplerSetup
+from .._contracts.settings import ModelSettings
 from .._errors import InvalidRequest, InvalidSettings
 from .._plugins.registry import Plugins
-from .._validation import parse_request
+from .._validation import brief, parse_request, suggest
 
 logger = logging.getLogger(__name__)
 
@@ -46,20 +47,25 @@ class Samplers:
         plugins: Plugins,
         vocabulary: Vocabulary,
         metadata: Mapping[str, Any],
-        defaults: Sampling,
+        settings: ModelSettings,
     ) -> None:
         self._plugins = plugins
         self._vocabulary = vocabulary
-        self._defaults = defaults
+        self._settings = settings
         self._suggested = _suggested(metadata)
         self._made: dict[str, Sampler] = {}
         self._lock = threading.Lock()
 
     def settle(self, asked: Sampling) -> Sampling:
         """The request's settings over the model's. Those made for another sampler do not apply."""
-        defaults = self._defaults
-        if asked.sampler and asked.sampler != (defaults.sampler or _STANDARD):
-            defaults = Sampling(seed=defaults.seed, logit_bias=defaults.logit_bias)
+        standard = Sampling(sampler=_STANDARD)
+        defaults, named = self._settings.sampling.over(standard), self._settings.samplings
+        shared = Sampling(sampler=_STANDARD, seed=defaults.seed, logit_bias=defaults.logit_bias)
+        if asked.sampler in named:
+            defaults = named[asked.sampler].over(shared)
+            asked = asked.model_copy(update={"sampler": None})
+        elif asked.sampler and asked.sampler != defaults.sampler:
+            defaults = shared
         return asked.over(defaults)
 
     def start(
@@ -68,6 +74,9 @@ class Samplers:
         name = sampling.sampler or _STANDARD
         with self._lock:
             try:
+                if self._settings.samplings and name not in self._plugins.offers("sampler"):
+                    known = [*self._settings.samplings, *self._plugins.offers("sampler")]
+                    raise InvalidSettings(f"unknown sampler {brief(name)}; {suggest(name, known)}")
                 offer = self._plugins.get("sampler", name)
                 options = offer.parse_options(sampling.options or {})
             except InvalidSettings as error:

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from queue import SimpleQueue
 
@@ -23,6 +23,7 @@ from .pipe import Pipe
 from .planner import Planner
 from .protocol import Ask, Cancel, Generate
 from .scheduler import Scheduler
+from .tokenizer import unquote
 
 logger = logging.getLogger(__name__)
 
@@ -40,8 +41,8 @@ class _Call:
 
 
 class Worker:
-    def __init__(self, name: str, pipe: Pipe, backend: Backend, planner: Planner) -> None:
-        self._name = name
+    def __init__(self, blank: ModelStats, pipe: Pipe, backend: Backend, planner: Planner) -> None:
+        self._blank = blank
         self._pipe = pipe
         self._planner = planner
         self._scheduler = Scheduler(backend)
@@ -104,7 +105,10 @@ class Worker:
 
     def _prepare(self, call: _Call, request: GenerateRequest, arrived: float) -> None:
         if call.id in self._calls:
-            self._inbox.put(partial(self._submit, call, self._planner.plan(request, arrived)))
+            plan = self._planner.plan(request, arrived)
+            if logger.isEnabledFor(logging.DEBUG):
+                logger.debug("%s, request %d: prompt %r", plan.model, call.id, unquote(plan.text))
+            self._inbox.put(partial(self._submit, call, plan))
 
     def _submit(self, call: _Call, plan: Plan) -> None:
         if call.id in self._calls:
@@ -133,8 +137,8 @@ class Worker:
 
     def _stats(self) -> ModelStats:
         scheduler = self._scheduler
-        return ModelStats(
-            model=self._name,
+        return replace(
+            self._blank,
             running=scheduler.running,
             waiting=scheduler.waiting,
             steps=scheduler.steps,

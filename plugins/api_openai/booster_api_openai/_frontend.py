@@ -81,7 +81,7 @@ class OpenAIFrontend(Frontend):
             async for index, event in events:
                 gathered[index].append(event)
         answers = [Answer.gather(events) for events in gathered]
-        shape.model = answers[0].model
+        shape.model, shape.dropped_messages = answers[0].model, answers[0].dropped_messages
         choices: list[shapes.Json] = []
         for index, answer in enumerate(answers):
             echo = await self._echo(call, index)
@@ -116,6 +116,7 @@ class OpenAIFrontend(Frontend):
                             )
                         case Started():
                             shape.model, echo = event.model, await self._echo(call, index)
+                            shape.dropped_messages = event.dropped_messages
                             begun = True
                             yield b"".join(
                                 chunk(shape.opening(index * n + at, echo)) for at in range(n)

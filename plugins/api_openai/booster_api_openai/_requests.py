@@ -50,6 +50,7 @@ class _Body(BaseModel):
 
     model: Any = None
     n: Any = 1
+    overflow: Any = None
     stop: Any = ()
     max_tokens: Any = None
     max_completion_tokens: Any = None
@@ -155,6 +156,7 @@ def _request(data: dict[str, Any], body: _Body, fields: dict[str, Any]) -> Gener
     common = {
         "model": body.model,
         "n": body.n,
+        "overflow": body.overflow,
         "stop": [s for s in stop if s not in ("", None)] if isinstance(stop, list) else stop,
         "max_tokens": None if limit == -1 else limit,  # llama-server's clients say -1 for no limit
         "sampling": {ours: data[theirs] for theirs, ours in _SAMPLING.items() if theirs in data},

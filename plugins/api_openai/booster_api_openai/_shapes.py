@@ -32,12 +32,15 @@ class Shape(ABC):
 
     def __init__(self, *, logprobs: bool) -> None:
         self.model = ""
+        self.dropped_messages = 0
         self._id = f"{self.prefix}-{uuid.uuid4().hex}"
         self._created = int(time.time())
         self._logprobs = logprobs
 
     def envelope(self, kind: str, choices: list[Json], **more: object) -> Json:
         head = {"id": self._id, "object": kind, "created": self._created, "model": self.model}
+        if self.dropped_messages:
+            head["dropped_messages"] = self.dropped_messages
         return {**head, "choices": choices, **more}
 
     @abstractmethod

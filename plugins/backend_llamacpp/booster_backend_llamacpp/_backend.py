@@ -29,6 +29,7 @@ class _ForwardOnly(Backend):
         self._loaded = loaded
         self.limits = loaded.limits
         self.device = loaded.device
+        self.on_gpu = loaded.on_gpu
         self.vocabulary = vocabulary
         self._context = loaded.context
         self._memory = llama.llama_get_memory(loaded.context)

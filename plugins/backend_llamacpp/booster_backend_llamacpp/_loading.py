@@ -47,7 +47,8 @@ class LoadedModel:
         self.model = self._load_model(placement, found)
         used = _used(placement, gpus())  # again, for the memory that the weights left
         self.limits = self._plan(placement, used)
-        self.context = self._make_context(on_gpu=bool(used))
+        self.on_gpu = bool(used)
+        self.context = self._make_context()
         self.device = f"CPU, {setup.threads} thread{'s' * (setup.threads > 1)}"
         if used:
             names = " + ".join(gpu.name for gpu in used)
@@ -116,7 +117,7 @@ class LoadedModel:
             plans.append(self._setup.plan_cache(trained_context=trained, token_bytes=share))
         return min(plans, key=lambda limits: limits.cache_tokens)
 
-    def _make_context(self, *, on_gpu: bool) -> Any:
+    def _make_context(self) -> Any:
         options, limits = self._options, self.limits
         params = llama.llama_context_default_params()
         params.n_ctx = max(limits.cache_tokens, limits.sequences)
@@ -126,7 +127,7 @@ class LoadedModel:
         params.n_threads = params.n_threads_batch = self._setup.threads
         params.kv_unified = True  # one pool, in which sequences can share a prefix
         params.swa_full = True  # so that sliding-window models can go back to a shared prefix
-        params.op_offload = params.offload_kqv = on_gpu
+        params.op_offload = params.offload_kqv = self.on_gpu
         params.no_perf = True
         params.flash_attn_type = _FLASH_ATTENTION[options.flash_attention]
         params.type_k = _CACHE_TYPES[options.cache_type][0]

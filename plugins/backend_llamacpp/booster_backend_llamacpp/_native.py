@@ -24,7 +24,7 @@ llama: Any = _binding
 
 logger = logging.getLogger(__name__)
 
-_LOG_ERROR = 4
+_LOG_WARNING, _LOG_ERROR = 3, 4
 _GPU_DEVICE_TYPES = (1, 2)  # dedicated, integrated
 _errors: deque[str] = deque(maxlen=8)
 
@@ -34,7 +34,11 @@ def _log(level: int, text: bytes, _: object) -> None:
     if level == _LOG_ERROR:
         _errors.append(line)
     if line.strip("."):
-        logger.debug("llama.cpp: %s", line)
+        logger.log(
+            logging.INFO if level in (_LOG_WARNING, _LOG_ERROR) else logging.DEBUG,
+            "llama.cpp: %s",
+            line,
+        )
 
 
 _log_callback = llama.llama_log_callback(_log)  # native code holds no reference to it

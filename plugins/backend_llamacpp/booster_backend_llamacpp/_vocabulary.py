@@ -34,6 +34,7 @@ def read_vocabulary(model: Any) -> Vocabulary:
     def having(attribute: int) -> frozenset[int]:
         return frozenset(token for token in tokens if attributes[token] & attribute)
 
+    scores = [llama.llama_vocab_get_score(vocab, token) for token in tokens]
     count = ctypes.c_int32()
     banned = llama.llama_vocab_get_suppress_tokens(vocab, ctypes.byref(count))
     bos, eos = llama.llama_vocab_bos(vocab), llama.llama_vocab_eos(vocab)
@@ -44,6 +45,7 @@ def read_vocabulary(model: Any) -> Vocabulary:
         control_tokens=having(llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN),
         added_tokens=having(llama.LLAMA_TOKEN_ATTR_USER_DEFINED),
         banned_tokens=frozenset(banned[at] for at in range(count.value) if banned[at] in tokens),
+        scores=scores if len(set(scores)) > 1 else (),
         bos=bos if bos in tokens else None,
         eos=eos if eos in tokens else None,
         wants_bos=llama.llama_vocab_get_add_bos(vocab),

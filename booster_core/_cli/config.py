@@ -1,0 +1,47 @@
+"""`booster config check`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._errors import InvalidSettings
+from .._plugins.registry import Plugins
+from .flags import given_flags, run_flags
+
+
+@click.group()
+def config() -> None:
+    """Check a config file."""
+
+
+@config.command()
+@click.argument("file", required=False, type=Path)
+@run_flags
+@click.pass_obj
+def check(plugins: Plugins, /, file: Path | None, **flags: Any) -> None:
+    """Validate FILE and print the settings that it and any flags come to."""
+    import yaml
+
+    from .._config.deployment import Deployment
+    from .output import log_to_terminal
+
+    log_to_terminal(silent=bool(flags["silent"]))
+    deployment = Deployment(given_flags(flags | {"config": file or flags["config"]}), plugins)
+    if deployment.file.path is None:
+        raise InvalidSettings("there is no config.yaml or config.json here; name a file")
+    pods, frontends = deployment.pods(), deployment.frontend_options()
+    effective = {
+        **deployment.config.model_dump(include={"id", "host", "port", "debug", "allow_origins"}),
+        "log": deployment.log and str(deployment.log),
+        "swap": str(deployment.folder),
+        "frontends": {
+            name: o.model_dump(mode="json") if o else {} for name, o in frontends.items()
+        },
+        "pods": {
+            pod.pod: pod.model_dump(mode="json", exclude_none=True, exclude={"pod", "samplings"})
+            for pod in pods
+        },
+        "samplings": pods[0].model_dump(mode="json", exclude_none=True)["samplings"],
+    }
+    click.echo(yaml.safe_dump(effective, sort_keys=False, allow_unicode=True), nl=False)

@@ -1,0 +1,88 @@
+"""The flags of every command that runs a model. Each is named after the config key it overrides.
+
+Their values stay text here. The config's schema reads them, so both give the same messages.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from .._errors import InvalidSettings
+
+if TYPE_CHECKING:
+    from .._config.deployment import Flags
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+# The flag and its key, what it takes, and its help.
+_FLAGS = [
+    ("--config", "FILE", "[default: config.yaml or config.json here]"),
+    ("-m --model", "PATH_OR_NAME", "A GGUF file, a stored model or one of the config."),
+    ("--backend", "NAME", "What runs it; see `booster plugins`."),
+    ("--threads", "N", "[default: the cores this process may use]"),
+    ("--context", "N", "Tokens in one request, such as 8K.  [default: the model's]"),
+    ("--predict", "N", "Token limit for requests that set none."),
+    ("--overflow", "POLICY", "For a conversation past its context: error, trim or expand."),
+    ("--cache-tokens", "N", "Size of the shared cache.  [default: from free memory]"),
+    ("--sequences", "N", "Answers written at once.  [default: 16]"),
+    ("--batch-size batch", "N", "Tokens in one forward pass.  [default: 512]"),
+    ("--gpus", "PERCENTS", "Share of the model on each GPU: 100, 50,50, or 0 for none."),
+    ("-o --option options", "KEY=VALUE", "A setting of the backend; may be repeated."),
+    ("--chat-template", "FILE", "Jinja to use instead of the model's own."),
+    ("--janus", "[0|1]", "Sample with Janus."),
+    ("--mirostat", "0|1|2", "Sample with that version of Mirostat."),
+    ("--mirostat-ent", "X", "Its target surprise, in bits.  [default: 5]"),
+    ("--mirostat-lr", "X", "Its learning rate.  [default: 0.1]"),
+    ("--temp temperature", "X", "Temperature. Requests override all sampling flags."),
+    ("--top-k", "N", ""),
+    ("--top-p", "X", ""),
+    ("--typical-p", "X", ""),
+    ("--penalty-repeat repetition_penalty", "X", ""),
+    ("--penalty-last-n", "N", "Tokens that it looks back; -1 is all."),
+    ("--seed", "N", "-1 is random."),
+    ("--host", "HOST", "[default: 127.0.0.1]"),
+    ("--port", "N", "[default: 8080]"),
+    ("--allow-origin allow_origins", "URL", "A web page that may call; may be repeated."),
+    ("--deadline", "SECONDS", "Drop jobs that have not started by then."),
+    ("--ignore", "", "Accept any job id, not only UUIDs."),
+    ("--swap", "FOLDER", "Where jobs and sessions are kept."),
+    ("--max-sessions", "N", "Forget the least recently used beyond this."),
+    ("--log", "FILE", "Log there too."),
+    ("--debug", "", "Show each rendered prompt and its timings."),
+    ("--silent", "", "Show only answers and errors."),
+    ("--profile", "", "At the end, say where the time went."),
+]
+
+
+def run_flags(command: Command) -> Command:
+    for names, metavar, text in reversed(_FLAGS):
+        kind: dict[str, Any] = {"metavar": metavar, "multiple": "repeated" in text}
+        if not metavar:
+            kind = {"is_flag": True, "default": None}
+        elif metavar == "FILE":
+            kind["type"] = Path
+        elif metavar.startswith("["):  # the value is optional
+            kind |= {"is_flag": False, "flag_value": "1"}
+        command = click.option(*names.split(), help=text, **kind)(command)
+    return command
+
+
+def given_flags(values: dict[str, Any]) -> Flags:
+    from .._config.deployment import Flags
+
+    given = {name: value for name, value in values.items() if value not in (None, ())}
+    if "options" in given:
+        given["options"] = dict(map(_key_and_value, given["options"]))
+    options = click.get_current_context().command.params
+    return Flags(given, {option.name or "": option.opts[-1] for option in options})
+
+
+def _key_and_value(option: str) -> tuple[str, str]:
+    key, equals, value = option.partition("=")
+    if not equals:
+        raise InvalidSettings(f"--option takes KEY=VALUE, not {option!r}")
+    return key.strip(), value.strip()

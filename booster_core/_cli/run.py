@@ -1,0 +1,133 @@
+"""`booster serve` and `booster chat`, which is also what bare `booster` does."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .._errors import InvalidSettings
+from .._plugins.registry import Plugins
+from .flags import given_flags, run_flags
+
+if TYPE_CHECKING:
+    from .._config.deployment import Deployment
+    from .._contracts.engine import Engine
+    from .._contracts.frontend import Frontend
+
+logger = logging.getLogger(__name__)
+
+
+@click.command()
+@run_flags
+@click.pass_obj
+def serve(plugins: Plugins, /, **flags: Any) -> None:
+    """Serve models over HTTP."""
+    _serve(plugins, flags)
+
+
+@click.command()
+@click.option("--system", metavar="TEXT", help="The system message.")
+@click.option("--prompt", metavar="TEXT", help="Answer this once and leave.")
+@click.option("--chat", "stay", is_flag=True, help="Go on chatting after --prompt.")
+@click.option("--server", is_flag=True, help="Serve instead, as `booster serve` does.")
+@run_flags
+@click.pass_obj
+def chat(
+    plugins: Plugins,
+    /,
+    system: str | None,
+    prompt: str | None,
+    stay: bool,
+    server: bool,
+    **flags: Any,
+) -> None:
+    """Chat with a model in the terminal."""
+    if server:
+        if stay or prompt is not None or system is not None:
+            raise InvalidSettings("--chat, --prompt and --system do not go with --server")
+        _serve(plugins, flags)
+        return
+    from .._engine.sync import SyncEngine
+    from .output import show_profile
+    from .terminal import Terminal
+
+    settings = _begin(plugins, flags).pods()[0]
+    defaults = {"sequences": 1, "overflow": "expand"}  # for one person's one conversation
+    unset = {key: value for key, value in defaults.items() if key not in settings.model_fields_set}
+    with SyncEngine(settings.model_copy(update=unset)) as engine:
+        terminal = Terminal(engine, system, silent=bool(flags["silent"]))
+        if prompt is not None:
+            terminal.answer(prompt)
+        if prompt is None or stay:
+            terminal.run()
+        if flags["profile"]:
+            show_profile(engine.stats())
+
+
+def _begin(plugins: Plugins, flags: dict[str, Any]) -> Deployment:
+    from .._config.deployment import Deployment
+    from .output import log_more, log_to_terminal
+
+    terminal = log_to_terminal(silent=bool(flags["silent"]))
+    deployment = Deployment(given_flags(flags), plugins)
+    log_more(terminal, deployment.log, debug=deployment.config.debug)
+    return deployment
+
+
+def _serve(plugins: Plugins, flags: dict[str, Any]) -> None:
+    import asyncio
+
+    from .._contracts.frontend import FrontendSetup
+    from .._engine.local import LocalEngine
+    from .._server import listener, server
+    from .output import show_profile
+
+    deployment = _begin(plugins, flags)
+    config = deployment.config
+    engine = LocalEngine(*deployment.pods())
+    setups = {
+        name: FrontendSetup(
+            engine=engine, server_id=config.id, folder=deployment.folder, options=options
+        )
+        for name, options in deployment.frontend_options().items()
+    }
+    frontends = server.make_frontends(setups, plugins)
+    for problem in plugins.problems():
+        logger.warning("%s", problem)
+    sockets = listener.listen(config.host, config.port)
+    url = listener.url(config.host, sockets)
+    origins = [origin.rstrip("/").lower() for origin in config.allow_origins]
+
+    async def announce() -> None:
+        logger.info("the server %s is at %s", config.id, url)
+        if not flags["silent"]:
+            click.echo(await _banner(engine, url, frontends))
+
+    async def sum_up() -> None:
+        if flags["profile"]:
+            show_profile(await engine.stats())
+
+    async def run() -> None:
+        async with engine:
+            await server.serve(engine, frontends, sockets, origins, announce, sum_up)
+
+    asyncio.run(run())
+
+
+async def _banner(engine: Engine, url: str, frontends: dict[str, Frontend]) -> str:
+    from .._models.display import printable
+
+    lines, pods = [], [pod.model for pod in await engine.stats()]
+    for model in await engine.models():
+        title = f" ({model.title})" if model.title != model.name else ""
+        count = pods.count(model.name)
+        lines.append(
+            f"{model.name}{title}: {model.backend} on {model.device}; context {model.context}, "
+            f"cache {model.cache_tokens} tokens, {model.sequences} answers at once"
+            + (f"; the first of {count} pods" if count > 1 else "")
+        )
+    lines.append(f"Listening on {url} ({', '.join(frontends)})")
+    lines += [f"  {line}" for frontend in frontends.values() if (line := frontend.example(url))]
+    return "\n".join(map(printable, lines))

@@ -1,0 +1,117 @@
+"""The config file's keys. A flag has the name of the key that it overrides."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from .._contracts.request import Data, Float, Int, Overflow
+from .._contracts.settings import Tokens
+
+SYNONYMS = {"temp": "temperature"}
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _word_is_true(value: object) -> object:
+    return _lower(value) not in ("false", "no", "off", "none", "0", False)
+
+
+def _as_list(value: object) -> object:
+    if isinstance(value, str):
+        return [item.strip() for item in value.strip("[] ").split(",")]
+    return value
+
+
+def _switch(value: object) -> object:
+    words = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
+    return words.get(str(value).lower(), value) if isinstance(value, str | bool) else value
+
+
+def _unlimited(value: object) -> object:
+    return None if value == "-1" else value
+
+
+class Section(Data):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+class Pod(Section):
+    model: str | None = None
+    prompt: str | None = None
+    sampling: str | None = None
+    threads: Int | None = Field(default=None, ge=1, le=512)
+    gpus: Annotated[
+        list[Annotated[Float, Field(ge=0, le=100)]] | None, BeforeValidator(_as_list)
+    ] = None
+    batch: Tokens | None = None
+    backend: str | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    sequences: Int | None = Field(default=None, ge=1, le=256)
+    cache_tokens: Tokens | None = None
+
+
+class Model(Section):
+    name: str | None = None
+    path: str | None = None
+    context: Tokens | None = None
+    predict: Annotated[Tokens | None, BeforeValidator(_unlimited)] = None
+    overflow: Annotated[Overflow | None, BeforeValidator(_lower)] = None
+
+
+class Prompt(Section):
+    locale: str | None = None
+    prompt: str | None = None
+    system: str | None = None
+    user: str | None = None
+    assistant: str | None = None
+
+
+class SamplingEntry(Section):
+    """The samplers check these values' ranges."""
+
+    janus: Annotated[Int, BeforeValidator(_switch)] = Field(default=0, ge=0, le=1)
+    depth: Int | None = None
+    scale: Float | None = None
+    hi: Float | None = None
+    lo: Float | None = None
+    mirostat: Int = Field(default=0, ge=0, le=2)
+    mirostat_ent: Float | None = None
+    mirostat_lr: Float | None = None
+    temperature: Float | None = None
+    top_k: Int | None = None
+    top_p: Float | None = None
+    min_p: Float | None = None
+    typical_p: Float | None = None
+    repetition_penalty: Float | None = None
+    penalty_last_n: Int | None = None
+    seed: Annotated[Int | None, BeforeValidator(_unlimited)] = None
+
+
+class Config(Section):
+    id: str = "default"
+    host: str = "127.0.0.1"
+    port: Int = Field(default=8080, ge=0, le=65535)
+    log: Path | None = None
+    debug: Annotated[bool, BeforeValidator(_word_is_true)] = False
+    deadline: Float | None = Field(default=None, ge=0)
+    swap: Path | None = None
+    ignore: bool | None = None
+    max_sessions: Int | None = Field(default=None, ge=1)
+    allow_origins: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
+    aliases: dict[str, str] = Field(default_factory=dict)
+    frontends: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    pods: dict[str, Pod] = Field(default_factory=dict)
+    models: dict[str, Model] = Field(default_factory=dict)
+    prompts: dict[str, Prompt] = Field(default_factory=dict)
+    samplings: dict[str, SamplingEntry] = Field(default_factory=dict)
+
+
+ENTRIES: dict[str, type[Section]] = {
+    "pods": Pod,
+    "models": Model,
+    "prompts": Prompt,
+    "samplings": SamplingEntry,
+}

@@ -1,0 +1,107 @@
+"""Turns a request's input into tokens that fit the context, by its overflow policy."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from .._contracts.prompt_format import PromptFormat
+from .._contracts.request import GenerateRequest, Message
+from .._contracts.settings import ModelSettings
+from .._errors import ContextExceeded, InvalidRequest
+from .tokenizer import Tokenizer
+from .trimming import first_kept_turn, split_turns
+
+_PIECE_CHARACTERS = 16384
+_SHORTEST = (Message(role="user", content="x"), Message(role="assistant", content="x"))
+
+
+@dataclass(frozen=True)
+class Encoded:
+    text: str
+    tokens: list[int]
+    count: int
+    """If it is far past the limit, this is an estimate and there are no tokens."""
+    stop: Sequence[str] = ()
+    dropped_messages: int = 0
+
+
+class Prompts:
+    def __init__(
+        self, settings: ModelSettings, ceiling: int, tokenizer: Tokenizer, form: PromptFormat
+    ) -> None:
+        self._settings = settings
+        self._ceiling = ceiling
+        self.context = min(settings.context or ceiling, ceiling)
+        self._tokenizer = tokenizer
+        self._format = form
+
+    def fit(self, request: GenerateRequest) -> tuple[Encoded, int]:
+        """The prompt, and how many tokens the answer may have."""
+        policy = request.overflow or self._settings.overflow or "error"
+        limit = self._ceiling if policy == "expand" else self.context
+        wanted = request.max_tokens or self._settings.max_tokens
+        if request.messages is not None:
+            field, messages = "messages", [self._tokenizer.quote(m) for m in request.messages]
+            prompt = self._render(messages, limit)
+            room = min(wanted or limit, limit // (2 if request.max_tokens else 4))
+            if policy != "error" and prompt.count > limit - room:
+                prompt = self._trim(messages, prompt, limit - room, limit)
+        elif request.prompt_tokens is not None:
+            field = "prompt_tokens"
+            self._tokenizer.check(request.prompt_tokens[:limit], field)
+            prompt = Encoded("", list(request.prompt_tokens), len(request.prompt_tokens))
+        else:
+            field = "prompt"
+            prompt = self._encode(request.prompt or "", self._tokenizer.encode, limit)
+        if not prompt.count:
+            raise InvalidRequest("the prompt is empty, and this model needs some text", field)
+        if prompt.count >= limit:
+            trimmed = " without its earlier turns" if prompt.dropped_messages else ""
+            count = prompt.count if prompt.tokens else f"about {prompt.count}"
+            raise ContextExceeded(
+                f"the prompt has {count} tokens{trimmed}, "
+                f"but the context of {limit} must hold the prompt and the answer; "
+                "shorten the prompt or raise the context",
+                field,
+            )
+        # Even an expanded answer has an end nearby, unless a limit says otherwise.
+        wanted = wanted or max(self.context - prompt.count, self.context // 2, 1)
+        return prompt, min(wanted, limit - prompt.count)
+
+    def _trim(self, messages: list[Message], whole: Encoded, budget: int, limit: int) -> Encoded:
+        turns = split_turns(messages)
+        if len(turns) < 2:
+            return whole
+        system = [message for message in messages if message.role == "system"]
+        opening = system[: next(at for at, m in enumerate(messages) if m.role != "system")]
+        one = self._render([*opening, _SHORTEST[0]], limit).count
+        framing = self._render([*opening, *_SHORTEST, _SHORTEST[0]], limit).count - one
+
+        def cost(part: range) -> int:
+            texts = (messages[at].content for at in part)
+            encode = self._tokenizer.encode_rendered
+            return sum(framing // 2 + self._encode(text, encode, limit).count for text in texts)
+
+        costs = [(cost(turn[:1]), cost(turn[1:])) for turn in turns]
+        first = max(first_kept_turn(costs, budget - one), 1)
+        while True:
+            cut = turns[first].start
+            kept = [m for at, m in enumerate(messages) if at >= cut or m.role == "system"]
+            prompt = self._render(kept, limit)
+            if prompt.count <= budget or first == len(turns) - 1:
+                return replace(prompt, dropped_messages=len(messages) - len(kept))
+            first = (first + len(turns)) // 2  # the costs were too low for this template
+
+    def _render(self, messages: Sequence[Message], limit: int) -> Encoded:
+        prompt = self._format.render(messages)
+        encoded = self._encode(prompt.text, self._tokenizer.encode_rendered, limit)
+        return replace(encoded, stop=prompt.stop)
+
+    def _encode(self, text: str, encode: Callable[[str], list[int]], limit: int) -> Encoded:
+        if len(text) > 4 * _PIECE_CHARACTERS:  # stop reading once it is clearly too long
+            count = 0
+            for end in range(_PIECE_CHARACTERS, len(text), _PIECE_CHARACTERS):
+                count += len(encode(text[end - _PIECE_CHARACTERS : end]))
+                if count > limit * 9 // 8:
+                    return Encoded(text, [], count * len(text) // end)
+        tokens = self._tokenizer.with_bos(encode(text))
+        return Encoded(text, tokens, len(tokens))

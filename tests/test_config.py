@@ -1,0 +1,303 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from booster_core import InvalidSettings, Sampling
+from booster_core._config.deployment import Deployment, Flags
+from booster_core._config.repair import repair_newlines
+from booster_core._config.schema import ENTRIES, Config
+from booster_core._plugins.registry import Plugins
+from support.sample_config import sample_config
+from support.server import booster
+from support.tiny_models import write_tiny_model
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+@pytest.fixture
+def sample(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return sample_config(tiny)
+
+
+def deploy(text, name="config.yaml", **flags):
+    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    try:
+        deployment = Deployment(Flags(flags, {key: f"--{key}" for key in flags}), Plugins())
+        return deployment.config, deployment.pods(), deployment.frontend_options()
+    finally:
+        Path(name).unlink()
+
+
+def test_the_sample_reads_as_it_should(sample, tiny):
+    config, (pod,), frontends = deploy(sample)
+    assert (config.id, config.host, config.port, config.debug) == (
+        "laptop",
+        "localhost",
+        8080,
+        False,
+    )
+    assert frontends["jobs"].deadline_s == 180
+    assert (pod.pod, pod.name, pod.title, pod.model) == ("gpu", "small", "SmolLM2 135M", str(tiny))
+    assert (pod.threads, pod.gpus, pod.batch_tokens, pod.max_tokens) == (2, (100,), 512, 1024)
+    assert pod.prompt_options["user"] == "\n<|im_start|>user\n{USER}<|im_end|>"
+    options = {"depth": 200, "scale": 0.97, "hi": 0.99, "lo": 0.96}
+    assert pod.sampling == pod.samplings["janus"] == Sampling(sampler="janus", options=options)
+
+
+def shout(text):
+    return re.sub(r"(?m)^( {4}|)(\w+):", lambda key: f"{key[1]}{key[2].upper()}:", text)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.encode("utf-16-be"),
+        lambda text: re.sub(r"(?m): ([\d.]+K?)$", r': "\1"', text),
+        lambda text: text.replace("[ 100 ]", "100").replace("8K", "8 k") + "debug:\nswap: ''\n",
+        lambda text: text.replace("\\", ""),
+        lambda text: "---\n" + text.replace("model: small", "model: SMALL") + "---\n",
+        shout,
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(sample, save):
+    assert deploy(save(sample))[1:] == deploy(sample)[1:]
+
+
+def test_json_reads_like_yaml(sample):
+    assert deploy(json.dumps(yaml.safe_load(sample), indent="\t"), "config.json") == deploy(sample)
+
+
+def test_anchors_merge_and_chosen_names_keep_their_case(sample):
+    text = sample.replace("  gpu:", "  Gpu: &base").replace(
+        "\nmodels:", "  B_2: {<<: *base, threads: 1}\nmodels:"
+    )
+    assert [(pod.pod, pod.name, pod.threads) for pod in deploy(text)[1]] == [
+        ("Gpu", "small", 2),
+        ("B_2", "small", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("threads", "treads", "line 12: pods.gpu.treads: unknown key; did you mean 'threads'?"),
+        (
+            "batch: 512",
+            "context: 512",
+            "line 14: pods.gpu.context: unknown key; it belongs in an entry of `models`",
+        ),
+        (
+            "model: small",
+            "model: smal",
+            "line 9: pods.gpu.model: `models` has no 'smal'; did you mean 'small'?",
+        ),
+        (
+            "sampling: janus",
+            "sampling: x",
+            "line 11: pods.gpu.sampling: `samplings` has no 'x'; known: janus",
+        ),
+        (
+            "context: 8K",
+            "Context: lots",
+            "line 20: models.small.Context: should be a number of tokens, such as",
+        ),
+        ("deadline", "port", "line 5: the key 'port' is given twice (first on line 3)"),
+        ("deadline", "PORT", "line 5: PORT: this is the same key as 'port'"),
+        ("    threads", "\tthreads", "line 12: a tab stands in"),
+        ("port: 8080", "port: 99999", "line 3: port: should be less than or equal to 65535"),
+        ("[ 100 ]", "[ 80, 80 ]", "line 8: pods.gpu: gpus are percents"),
+        ("[ 100 ]", "[ all ]", "line 13: pods.gpu.gpus.0: should be a valid number"),
+        ("hi: 0.99", "hi: 7", "line 36: samplings.janus.hi: should be less than"),
+        (
+            "en_US",
+            "xx_XX",
+            "line 24: prompts.chat: prompt format 'templates': locale: 'xx_XX' is not",
+        ),
+        (
+            '"It is {DATE}. Answer briefly."',
+            "{DATE}",
+            "line 26: prompts.chat.prompt: text that begins with a brace",
+        ),
+        ("path: /", "path: /nowhere/", "line 19: models.small.path: /nowhere/"),
+        (
+            "booster.log",
+            r'"C:\logs"',
+            "line 4: found unknown escape character 'l'; put a Windows path in single",
+        ),
+        (
+            "deadline: 180",
+            "frontends: {jobs: {retention: 1}}",
+            "line 5: frontends.jobs: frontend 'jobs' has no option",
+        ),
+    ],
+)
+def test_a_mistake_is_named_with_its_file_line_key_and_fix(sample, old, new, message):
+    with pytest.raises(InvalidSettings, match=re.escape(f"config.yaml, {message}")):
+        deploy(sample.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("config.json", '{"port": 1, "port": 2}', "'port' is given twice"),
+        ("config.json", '{"port": 1,\n}', "line 2: this is not valid JSON"),
+        ("config.json", "[" * 100_000, "nested too deeply"),
+        ("config.yaml", "port: &a [*a]", "refers to itself"),
+        ("config.yaml", "- port", "should hold keys and values"),
+        ("config.yaml", "pods: [a]", "pods: should hold keys and values"),
+        ("config.yaml", "port: 1\n" * 100_000, "larger than 256 KB"),
+        ("config.yaml", b"id: caf\xe9\n", "line 1: this is not UTF-8"),
+    ],
+    ids=range(8),
+)
+def test_a_broken_file_is_refused(sample, name, text, message):
+    with pytest.raises(InvalidSettings, match=message):
+        deploy(text, name)
+
+
+def test_another_programs_config_json_is_passed_over(sample, tiny, caplog):
+    assert deploy('{"model_type": "llama"}', "config.json", model=str(tiny))[1][0].name == "tiny"
+    assert "none of Booster's keys" in caplog.text
+
+
+def test_lost_backslashes_are_reported_by_key(sample, caplog):
+    deploy(sample.replace("\\", ""))
+    assert re.findall(r"prompts\.chat\.(\w+): its backslashes", caplog.text) == [
+        "system",
+        "user",
+        "assistant",
+    ]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "<|start_header_id|>user<|end_header_id|>\n\n{USER}<|eot_id|>",
+        "<start_of_turn>model\n{ASSISTANT}<end_of_turn>\n",
+        "<|user|>\n{USER}\n<|end|>\n",
+        "[INST] <<SYS>>\n{PROMPT}\n<</SYS>>\n\n",
+    ],
+)
+def test_other_families_lost_backslashes_are_repaired(template):
+    assert repair_newlines(template.replace("\n", "n")) == template
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "<|im_start|>human{USER}",
+        "<|a|>note: {USER}",
+        "Question{USER}",
+        "{USER} then<|end|>",
+        "n{USER}n",
+        r"<|a|>user\n{USER}",
+        "<|a|>\nusern{USER}",
+    ],
+)
+def test_any_other_n_is_left_alone(template):
+    assert repair_newlines(template) == template
+
+
+@pytest.mark.parametrize(
+    ("entry", "expected"),
+    [
+        (
+            "{temp: 0, TopK: 0, penaltylastn: -1}",
+            {"temperature": 0, "top_k": 0, "repetition_window": -1},
+        ),
+        (
+            "{janus: 0, mirostat: 0, typicalp: 0.9, RepetitionPenalty: 1.1}",
+            {"typical_p": 0.9, "repetition_penalty": 1.1},
+        ),
+        (
+            "{mirostat: 2, mirostatent: 3, mirostatlr: 0.2}",
+            {"sampler": "mirostat2", "options": {"entropy": 3, "learning_rate": 0.2}},
+        ),
+    ],
+)
+def test_a_samplings_entry_chooses_its_sampler(sample, entry, expected):
+    (pod,) = deploy(f"{sample}  other: {entry}")[1]
+    assert pod.samplings["other"] == Sampling(**{"sampler": "standard"} | expected)
+
+
+def test_a_key_of_another_sampler_is_reported(sample, caplog):
+    deploy(f"{sample}    top_k: 8\n")
+    assert "samplings.janus.top_k: the sampler janus does not use it" in caplog.text
+
+
+def test_a_context_beyond_the_model_is_lowered_aloud(sample, caplog):
+    assert deploy(sample)[1][0].context == 512
+    assert "models.small.context: lowered to the 512" in caplog.text
+
+
+def test_a_pod_without_gpus_stays_on_the_cpu(sample):
+    assert deploy(sample.replace("gpus: [ 100 ]", ""))[1][0].gpus == (0,)
+
+
+@pytest.mark.parametrize(
+    ("word", "debug"), [("", False), ("false", False), ("true", True), ("cuda", True)]
+)
+def test_debug_may_be_empty_a_word_or_a_boolean(sample, word, debug):
+    assert deploy(f"{sample}debug: {word}")[0].debug == debug
+
+
+def test_a_model_flag_replaces_the_path_and_keeps_the_rest(sample, tmp_path):
+    (pod,) = deploy(sample, model=str(write_tiny_model(tmp_path / "other.gguf")))[1]
+    assert (pod.name, pod.aliases, pod.sampling.sampler) == ("other", ("small",), "janus")
+
+
+def test_config_check_prints_what_the_file_and_all_flags_come_to(sample):
+    Path("my.yaml").write_text(sample)
+    flags = (
+        "--seed 0 --debug --log x.log --deadline 9 --host 127.0.0.1 --port 81 "
+        "--threads 1 --batch-size 64 "
+        "--gpus 0 --context 256 --predict 7 --janus 0 --temp 0 "
+        "--top-k 3 --top-p 0.5 --typical-p 0.6 "
+        "--penalty-repeat 1.2 --penalty-last-n -1 "
+        "--silent --profile --ignore --swap state --max-sessions 4"
+    )
+    result = booster("config", "check", "my.yaml", *flags.split())
+    shown = yaml.safe_load(result.stdout)
+    assert (shown["port"], shown["debug"], shown["swap"]) == (81, True, str(Path.cwd() / "state"))
+    assert (
+        shown["frontends"]["jobs"].items()
+        >= {"deadline_s": 9, "any_id": True, "max_sessions": 4}.items()
+    )
+    pod = shown["pods"]["gpu"]
+    assert [pod[key] for key in ("threads", "batch_tokens", "gpus", "context", "max_tokens")] == [
+        1,
+        64,
+        [0],
+        256,
+        7,
+    ]
+    assert list(pod["sampling"].values()) == ["standard", 0, 0, 3, 0.5, 0.6, 1.2, -1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "sampler"),
+    [("--mirostat 1 --mirostat-ent 4 --mirostat-lr 0.3", "mirostat1"), ("--janus", "janus")],
+)
+def test_a_flag_switches_the_sampler(sample, flags, sampler):
+    Path("config.yaml").write_text(
+        sample.replace("janus: 1", "janus: 0") if sampler == "janus" else sample
+    )
+    shown = yaml.safe_load(booster("config", "check", *flags.split()).stdout)
+    assert shown["pods"]["gpu"]["sampling"]["sampler"] == sampler
+
+
+def test_the_example_in_the_docs_is_valid(sample, tiny):
+    example = re.search(r"```yaml\n(.*?)```", (DOCS / "config.md").read_text(), re.DOTALL)[1]
+    assert deploy(example.replace("SmolLM2-135M-Instruct", str(tiny)))[1][0].pod == "main"
+
+
+def test_every_key_is_documented():
+    keys = {key for section in (Config, *ENTRIES.values()) for key in section.model_fields}
+    assert keys <= set(re.findall(r"`(\w+)[`.]", (DOCS / "config.md").read_text()))
