@@ -1,0 +1,90 @@
+"""The routes."""
+
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from booster_core import Frontend, FrontendSetup, Route, read_json
+
+from ._database import Database
+from ._dispatcher import Dispatcher
+from ._options import Options
+from ._requests import engine_request, parse_job
+from ._screen import Screen
+from ._store import Store
+
+
+class JobsFrontend(Frontend):
+    def __init__(self, setup: FrontendSetup) -> None:
+        self._engine = setup.engine
+        self._options: Options = setup.options
+        self._store = Store(Database(setup.folder, setup.server_id), self._options)
+        self._dispatcher = Dispatcher(setup.engine, self._store)
+        self._screen = Screen(setup.engine)
+
+    def routes(self) -> Sequence[Route]:
+        return [
+            Route("POST", "/jobs", self._post),
+            Route("POST", "/jobs/", self._post),
+            Route("GET", "/jobs/status/{id}", self._status),
+            Route("GET", "/jobs/{id}", self._get),
+            Route("DELETE", "/jobs/{id}", self._stop),
+        ]
+
+    def running(self) -> AbstractAsyncContextManager[object]:
+        return self._dispatcher.running()
+
+    async def health(self) -> Mapping[str, object]:
+        pods = await self._engine.stats()
+        sequences = {model.name: model.sequences for model in await self._engine.models()}
+
+        def load(*, on_gpu: bool) -> int:
+            chosen = [pod for pod in pods if pod.on_gpu == on_gpu]
+            room = sum(sequences[pod.model] for pod in chosen)
+            return round(100 * sum(pod.running for pod in chosen) / room) if room else 0
+
+        return {"podCount": len(pods), "cpuLoad": load(on_gpu=False), "gpuLoad": load(on_gpu=True)}
+
+    def example(self, url: str) -> str:
+        job_id = uuid.uuid4()
+        body = json.dumps({"id": str(job_id), "prompt": "Hello!"})
+        return f"curl {url}/jobs -d '{body}'; sleep 3; curl {url}/jobs/{job_id}"
+
+    async def _post(self, request: Request) -> Response:
+        job = parse_job(await read_json(request), any_id=self._options.any_id)
+        asked = await engine_request(self._engine, job)
+        model = await self._engine.model(asked.model)
+        await self._screen.check(asked, model)
+        try:
+            await self._store.add(job, model.name)
+        finally:
+            self._dispatcher.wake()
+        return JSONResponse({"id": job.id, "status": "queued"})
+
+    async def _get(self, request: Request) -> Response:
+        return JSONResponse(await self._report(request))
+
+    async def _status(self, request: Request) -> Response:
+        return JSONResponse({"status": (await self._report(request))["status"]})
+
+    async def _stop(self, request: Request) -> Response:
+        number = (await self._store.find(request.path_params["id"]))["number"]
+        result = self._dispatcher.progress(number) | {"status": "stopped", "reason": "deleted"}
+        try:
+            before = await self._store.end(number, result)
+        finally:
+            self._dispatcher.wake()
+        # Clients expect "stopped" also when the job beat them to its end.
+        return JSONResponse({"status": "stopped"} | ({"already": before} if before else {}))
+
+    async def _report(self, request: Request) -> dict[str, Any]:
+        job = await self._store.find(request.path_params["id"])
+        posted = {key: job[key] for key in ("id", "prompt", "session") if job[key]}
+        if job["result"]:
+            return posted | dict(json.loads(job["result"]))
+        return posted | self._dispatcher.progress(job["number"])

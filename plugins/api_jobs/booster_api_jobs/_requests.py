@@ -1,0 +1,93 @@
+"""The body of `POST /jobs`, and the Engine request that a job becomes."""
+
+import json
+import re
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field
+
+from booster_core import (
+    Engine,
+    GenerateRequest,
+    InvalidRequest,
+    Message,
+    Sampling,
+    parse_request,
+)
+
+_HYPHENATED = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_UUID = re.compile(rf"(urn:uuid:)?{_HYPHENATED}|\{{{_HYPHENATED}\}}|[0-9a-f]{{32}}")
+_EMPTY_IS_ABSENT = {"session", "model", "system", "sampler", "overflow", "stop"}
+_FOR_THE_ENGINE = {"model", "overflow", "max_tokens", "stop"}
+
+
+class _Body(Sampling):
+    id: str = Field(max_length=256)
+    prompt: str
+    session: str | None = Field(default=None, max_length=256)
+    system: str | None = None
+    sampler_options: dict[str, Any] | None = None
+    # The Engine's request checks these.
+    model: Any = None
+    overflow: Any = None
+    max_tokens: Any = None
+    stop: Any = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Posted:
+    id: str
+    prompt: str
+    session: str | None
+    system: str | None
+    settings: str
+    """The fields of its GenerateRequest, all but the messages, as JSON."""
+
+
+def id_key(job_id: str) -> str:
+    """What identifies a job: all spellings of one UUID are one id."""
+    return str(uuid.UUID(job_id.lower())) if _UUID.fullmatch(job_id.lower()) else job_id
+
+
+def parse_job(data: dict[str, Any], *, any_id: bool) -> Posted:
+    data = {key.lower(): value for key, value in data.items()}
+    data = {key: value for key, value in data.items() if value != "" or key not in _EMPTY_IS_ABSENT}
+    if "options" in data:
+        raise InvalidRequest("options: unknown field; did you mean 'sampler_options'?", "options")
+    body = parse_request(_Body, data)
+    if not (any_id or _UUID.fullmatch(body.id.lower())):
+        raise InvalidRequest(
+            f"id: should be a UUID, not {body.id[:60]!r}; to accept any id, start with --ignore",
+            "id",
+        )
+    if body.id in ("", ".", "..") or "/" in body.id:
+        raise InvalidRequest(f"id: {body.id!r} cannot stand in the path /jobs/ID", "id")
+    if not body.prompt.strip():
+        raise InvalidRequest("prompt: may not be empty", "prompt")
+    body = body.model_copy(update={"options": body.sampler_options})
+    settings = {key: value for key, value in data.items() if key in _FOR_THE_ENGINE}
+    if isinstance(body.stop, str):
+        settings["stop"] = [body.stop]
+    settings["sampling"] = body.model_dump(include=set(Sampling.model_fields), exclude_none=True)
+    return Posted(
+        id=body.id,
+        prompt=body.prompt,
+        session=body.session,
+        system=body.system,
+        settings=json.dumps(settings),
+    )
+
+
+async def engine_request(
+    engine: Engine, job: Posted, history: Sequence[Message] = ()
+) -> GenerateRequest:
+    system = [Message(role="system", content=job.system)] if job.system else []
+    messages = [*system, *history, Message(role="user", content=job.prompt)]
+    request = parse_request(GenerateRequest, json.loads(job.settings) | {"messages": messages})
+    if job.session and not request.overflow:
+        overflow = (await engine.model(request.model)).overflow or "expand"
+        return request.model_copy(update={"overflow": overflow})
+    return request

@@ -1,0 +1,114 @@
+"""The routes and bad input, on the real model."""
+
+import uuid
+
+import pytest
+
+FRANCE = "What is the capital of France?"
+
+
+def body(**more):
+    return {"id": str(uuid.uuid4()), "prompt": "Hi", "max_tokens": 1} | more
+
+
+@pytest.mark.parametrize("path", ["/jobs", "/jobs/"])
+def test_a_posted_job_is_answered(real, path):
+    posted = body(prompt=FRANCE, session="", model="", max_tokens=12, temperature=0)
+    assert real.call("POST", path, posted) == (200, {"id": posted["id"], "status": "queued"})
+    job = real.ended(posted["id"])
+    assert (job["id"], job["status"], job["prompt"]) == (posted["id"], "finished", FRANCE)
+    assert "Paris" in job["output"]
+
+
+def test_the_status_route_gives_only_the_status(real):
+    assert real.call("GET", f"/jobs/status/{real.run()['id']}") == (200, {"status": "finished"})
+
+
+def test_a_finished_job_has_its_usage_and_reason(real):
+    job = real.run(FRANCE, max_tokens=3)
+    assert (job["reason"], job["usage"]["output_tokens"]) == ("length", 3)
+    assert job["usage"]["prompt_tokens"] > 7
+
+
+def test_a_stop_string_ends_the_output(real):
+    job = real.run(FRANCE, max_tokens=20, stop="Paris")
+    assert (job["reason"], job["output"]) == ("stop", "The capital of France is ")
+
+
+def test_delete_stops_a_job_and_keeps_its_text(real):
+    job_id = real.endless(prompt="Write a long story.", logit_bias={"2": -100})
+    so_far = real.get(job_id)
+    real.stop(job_id)
+    job = real.get(job_id)
+    assert (so_far["status"], job["status"], job["reason"]) == ("processing", "stopped", "deleted")
+    assert job["output"].startswith(so_far["output"])
+
+
+def test_delete_leaves_a_finished_job_as_it_is(real):
+    job = real.run()
+    answer = real.call("DELETE", f"/jobs/{job['id']}")
+    assert answer == (200, {"status": "stopped", "already": "finished"})
+    assert real.get(job["id"]) == job
+
+
+def test_a_session_remembers(real):
+    real.run("My name is Ada.", session="ada", max_tokens=8)
+    assert "Ada" in real.run("What is my name?", session="ada", max_tokens=16)["output"]
+
+
+def test_health_has_the_pods_and_loads(real):
+    status, health = real.call("GET", "/health")
+    assert (status, health["podCount"]) == (200, 1)
+    assert {"cpuLoad", "gpuLoad"} <= set(health)
+
+
+@pytest.mark.parametrize("route", ["GET /jobs", "GET /jobs/status", "DELETE /jobs"])
+def test_an_unknown_job_is_a_404(real, route):
+    status, answer = real.call(*f"{route}/{uuid.uuid4()}".split())
+    assert (status, "there is no job" in answer["error"]) == (404, True)
+
+
+def test_keys_may_have_any_letter_case(real):
+    job_id = str(uuid.uuid4())
+    posted = {"ID": job_id, "Prompt": "Hi", "SESSION": "Case", "Max_Tokens": 1, "model": None}
+    assert real.call("POST", "/jobs", posted)[0] == 200
+    assert real.ended(job_id)["session"] == "Case"
+
+
+@pytest.mark.parametrize("spell", [str.upper, "{{{}}}".format, lambda text: text.replace("-", "")])
+def test_all_spellings_of_a_uuid_are_one_id(real, spell):
+    job_id = real.run()["id"]
+    assert real.get(spell(job_id))["id"] == job_id
+    assert real.call("POST", "/jobs", body(id=spell(job_id)))[0] == 400
+
+
+@pytest.mark.parametrize(
+    ("more", "status", "words"),
+    [
+        ({"id": "job-1"}, 400, "should be a UUID"),
+        ({"id": None}, 400, "id: is required"),
+        ({"id": 7}, 400, "id: should be"),
+        ({"prompt": None}, 400, "prompt: is required"),
+        ({"prompt": " \n"}, 400, "prompt: may not be empty"),
+        ({"prompt": "word " * 3000}, 400, "context"),
+        ({"sesion": "a"}, 400, "did you mean 'session'"),
+        ({"options": {}}, 400, "did you mean 'sampler_options'"),
+        ({"session": "s" * 257}, 400, "session: should"),
+        ({"model": "nonesuch"}, 404, "smollm2"),
+        ({"model": 3}, 400, "model: should be"),
+        ({"temperature": 9}, 400, "temperature: should be"),
+        ({"max_tokens": 0}, 400, "max_tokens: should be"),
+        ({"overflow": "wipe"}, 400, "overflow: should be"),
+        ({"stop": [1]}, 400, "stop.0: should be"),
+        ({"sampler": "nonesuch"}, 400, "unknown sampler"),
+        ({"sampler_options": {"nonesuch": 1}}, 400, "nonesuch"),
+        ({"logit_bias": {"9999999": 1}}, 400, "9999999"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_job_is_refused_and_not_stored(real, more, status, words):
+    posted = body(**more)
+    got, answer = real.call("POST", "/jobs", posted)
+    assert got == status
+    assert words in answer["error"]
+    assert real.call("GET", f"/jobs/{posted['id']}")[0] == 404
