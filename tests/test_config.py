@@ -62,7 +62,7 @@ def shout(text):
         lambda text: re.sub(r"(?m): ([\d.]+K?)$", r': "\1"', text),
         lambda text: text.replace("[ 100 ]", "100").replace("8K", "8 k") + "debug:\nswap: ''\n",
         lambda text: text.replace("\\", ""),
-        lambda text: "---\n" + text.replace("model: small", "model: SMALL") + "---\n",
+        lambda text: "---\n" + text.replace("model: small", "model: ' SMALL '") + "---\n",
         shout,
     ],
 )
@@ -150,12 +150,14 @@ def test_a_mistake_is_named_with_its_file_line_key_and_fix(sample, old, new, mes
         ("config.json", '{"port": 1,\n}', "line 2: this is not valid JSON"),
         ("config.json", "[" * 100_000, "nested too deeply"),
         ("config.yaml", "port: &a [*a]", "refers to itself"),
+        ("config.yaml", "id:\xa0a\nport: 1", "line 1: a no-break space"),
+        ("config.yaml", "```yaml\nport: 1\n```", "remove the ``` lines"),
         ("config.yaml", "- port", "should hold keys and values"),
         ("config.yaml", "pods: [a]", "pods: should hold keys and values"),
         ("config.yaml", "port: 1\n" * 100_000, "larger than 256 KB"),
         ("config.yaml", b"id: caf\xe9\n", "line 1: this is not UTF-8"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_broken_file_is_refused(sample, name, text, message):
     with pytest.raises(InvalidSettings, match=message):

@@ -90,6 +90,14 @@ def test_a_far_longer_prompt_is_refused_by_an_estimate(engine):
         engine.answer(GenerateRequest(prompt=" a" * 500_000))
 
 
+def test_checking_a_request_refuses_without_computing(engine):
+    before = engine.stats()[0].computed_tokens
+    engine.check("Fine.")
+    with pytest.raises(ContextExceeded):
+        engine.check(" a" * 600)
+    assert engine.stats()[0].computed_tokens == before
+
+
 def test_the_request_wins_over_the_models_settings(engine):
     request = GenerateRequest(
         prompt="Once", n=4, max_tokens=8, sampling=Sampling(temperature=2, seed=1)

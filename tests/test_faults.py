@@ -54,6 +54,18 @@ def test_a_native_abort_is_an_error_and_then_a_restart(engine):
     assert len(engine.answer(SHORT).text) == 3
 
 
+def test_a_pod_that_cannot_restart_is_passed_over(faults, tiny, tmp_path):
+    (path := tmp_path / "m.gguf").write_bytes(tiny.read_bytes())
+    with SyncEngine(
+        *(ModelSettings(model=path, backend="slow", pod=pod) for pod in "ab")
+    ) as engine:
+        path.unlink()
+        for problem in ("ended unexpectedly", "could not be restarted"):
+            with pytest.raises(Unavailable, match=problem):
+                engine.answer(GenerateRequest(prompt="!", model="a"))
+        assert len(engine.answer(SHORT).text) == 3
+
+
 def test_a_faulty_sampler_costs_only_its_own_request(engine):
     with closing(engine.generate(GenerateRequest(prompt="b", max_tokens=50))) as other:
         next(other)

@@ -44,4 +44,11 @@ def check(plugins: Plugins, /, file: Path | None, **flags: Any) -> None:
         },
         "samplings": pods[0].model_dump(mode="json", exclude_none=True)["samplings"],
     }
-    click.echo(yaml.safe_dump(effective, sort_keys=False, allow_unicode=True), nl=False)
+
+    class Dumper(yaml.SafeDumper):
+        def represent_scalar(
+            self, tag: str, value: Any, style: str | None = None
+        ) -> yaml.ScalarNode:
+            return super().represent_scalar(tag, value, '"' if "\n" in value else style)
+
+    click.echo(yaml.dump(effective, None, Dumper, sort_keys=False, allow_unicode=True), nl=False)

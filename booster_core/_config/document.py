@@ -20,6 +20,8 @@ class Table(dict[str, Any]):
 
 def read_document(path: Path) -> Table:
     text = read_text(path, _MAX_BYTES)
+    if text.lstrip().startswith("```"):
+        raise InvalidSettings(f"{path}, line 1: remove the ``` lines that were copied with it")
     try:
         document = _from_json(text) if path.suffix.lower() == ".json" else _from_yaml(text)
     except RecursionError:
@@ -57,6 +59,9 @@ def _from_yaml(text: str) -> object:
         line = [*text.split("\n"), ""][at]
         if "\t" in line:
             problem = f"a tab stands in {brief(line)}, where YAML allows none; use spaces"
+        elif "\xa0" in text:
+            at = text.count("\n", 0, text.index("\xa0"))
+            problem = "a no-break space, as copied from a web page, stands here; use a plain one"
         elif "double-quoted" in (error.context or "") and "\\" in line:
             problem = f"{error.problem}; put a Windows path in single quotes"
         else:

@@ -8,7 +8,7 @@ from typing import Any
 from .._errors import InvalidRequest, InvalidSettings
 from .._validation import brief, fold, parse_request, suggest
 from .document import Table, read_document
-from .schema import ENTRIES, SYNONYMS, Config, Section
+from .schema import ENTRIES, SYNONYMS, Config, Prompt, Section
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +21,8 @@ class ConfigFile:
     def __init__(self, path: Path | None) -> None:
         self._places: dict[str, tuple[str, int | None]] = {}
         self.path, document = (path, read_document(path)) if path else _usual_file()
+        if self.path and not document:
+            logger.warning("%s is empty", self.path)
         values = self._section(Config, document, "", "")
         try:
             self.config = parse_request(Config, values)
@@ -72,7 +74,8 @@ class ConfigFile:
             elif isinstance(value, Table) and any(_is_placeholder(name) for name in value):
                 raise self.error(inner, "text that begins with a brace needs quotes")
             elif value is not None and value != "":
-                values[field] = value
+                is_name = isinstance(value, str) and schema is not Prompt
+                values[field] = value.strip() if is_name else value
         return values
 
     def _table(self, value: object, key: str) -> Table:
@@ -91,9 +94,9 @@ def _usual_file() -> tuple[Path | None, Table]:
     found = []
     for path in filter(Path.is_file, map(Path, _USUAL_NAMES)):
         document = read_document(path)
-        if ours.intersection(map(fold, document)):
+        if not document or ours.intersection(map(fold, document)):
             found.append((path, document))
-        elif document:  # these names are common; a model's folder has a config.json
+        else:  # these names are common; a model's folder has a config.json
             logger.warning("%s has none of Booster's keys and is not used", path)
     if len(found) > 1:
         raise InvalidSettings(f"both {found[0][0]} and {found[1][0]} exist; pick one with --config")

@@ -99,7 +99,7 @@ class Config(Section):
     deadline: Float | None = Field(default=None, ge=0)
     swap: Path | None = None
     ignore: bool | None = None
-    max_sessions: Int | None = Field(default=None, ge=1)
+    max_sessions: Int | None = Field(default=None, ge=0)
     allow_origins: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
     aliases: dict[str, str] = Field(default_factory=dict)
     frontends: dict[str, dict[str, Any]] = Field(default_factory=dict)

@@ -32,6 +32,7 @@ class ModelStats:
     model: str
     pod: str
     on_gpu: bool = False
+    sequences: int = 0
     running: int = 0
     waiting: int = 0
     steps: int = 0
@@ -58,6 +59,10 @@ class Engine(ABC):
         """Wait for the whole answer."""
         async with aclosing(self.generate(request)) as events:
             return Answer.gather([event async for event in events])
+
+    @abstractmethod
+    async def check(self, request: GenerateRequest | str) -> None:
+        """Raise the refusal that `generate` would, without queueing or computing anything."""
 
     @abstractmethod
     async def tokenize(self, text: str, model: str | None = None) -> list[int]:

@@ -81,6 +81,11 @@ class LocalEngine(Engine):
         finally:
             runner.load -= request.n
 
+    async def check(self, request: GenerateRequest | str) -> None:
+        request = as_request(request)
+        process = await self._runner(request.model).process()
+        await process.ask(Ask("check", request))
+
     async def tokenize(self, text: str, model: str | None = None) -> list[int]:
         if not isinstance(text, str):
             raise TypeError(f"text must be a string, not {type(text).__name__}")
@@ -108,4 +113,4 @@ class LocalEngine(Engine):
         return self._router
 
     def _runner(self, name: str | None) -> Runner:
-        return self._running().pods(name)[0]
+        return min(self._running().pods(name), key=lambda pod: pod.failing)

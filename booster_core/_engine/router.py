@@ -45,14 +45,14 @@ class Router:
     def choose(self, request: GenerateRequest) -> Runner:
         """The least loaded pod, unless one that is nearly as free has the conversation cached."""
         pods = self.pods(request.model)
-        chosen = min(pods, key=lambda pod: pod.load)
+        chosen = min(pods, key=lambda pod: (pod.failing, pod.load))
         if len(pods) > 1 and request.messages:
             # A conversation is known by its last turns, which outlive trimming: this request's
             # question is the next request's question before last.
             questions = [m.content for m in request.messages[-8:] if m.role == "user"]
             keys = [hash((request.tenant, question)) for question in questions[-2:]]
             home = self._homes.get(keys[0]) if len(keys) == 2 else None
-            if home and home in pods and home.load <= chosen.load + 1:
+            if home and home in pods and not home.failing and home.load <= chosen.load + 1:
                 chosen = home
             for key in keys[-1:]:
                 self._homes[key] = chosen

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 
 from .._contracts.engine import ModelInfo, ModelStats
 from .._contracts.settings import ModelSettings
@@ -12,6 +13,8 @@ from .._worker.protocol import Ask, Load
 from .process import WorkerProcess
 
 logger = logging.getLogger(__name__)
+
+_AVOID_S = 30
 
 
 class Runner:
@@ -25,8 +28,14 @@ class Runner:
         self.aliases = settings.aliases
         self.load = 0
         """The answers that have been asked of it and have not ended."""
+        self._avoid_until = 0.0
         self._process: WorkerProcess | None = None
         self._restart: asyncio.Task[WorkerProcess] | None = None
+
+    @property
+    def failing(self) -> bool:
+        """It lately failed to restart, so other pods should take its work for a while."""
+        return time.monotonic() < self._avoid_until
 
     async def start(self) -> WorkerProcess:
         # The header is checked here, before native code sees the file.
@@ -57,11 +66,12 @@ class Runner:
         try:
             return restart.result()
         except BoosterError as error:
+            self._avoid_until = time.monotonic() + _AVOID_S
             raise Unavailable(f"{self.name} could not be restarted: {error}") from None
 
     async def stats(self) -> ModelStats:
         if not (self._process and self._process.alive):
-            return ModelStats(model=self.name, pod=self.pod)
+            return ModelStats(model=self.name, pod=self.pod, sequences=self.info.sequences)
         stats: ModelStats = await self._process.ask(Ask("stats"))
         return stats
 

@@ -65,6 +65,9 @@ class SyncEngine:
     def answer(self, request: GenerateRequest | str) -> Answer:
         return self._wait(self._engine.answer(request))
 
+    def check(self, request: GenerateRequest | str) -> None:
+        self._wait(self._engine.check(request))
+
     def tokenize(self, text: str, model: str | None = None) -> list[int]:
         return self._wait(self._engine.tokenize(text, model))
 

@@ -83,7 +83,9 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker, ModelInfo]:
         overflow=settings.overflow,
         created=int(load.file.path.stat().st_mtime),
     )
-    blank = ModelStats(model=load.name, pod=load.pod, on_gpu=backend.on_gpu)
+    blank = ModelStats(
+        model=load.name, pod=load.pod, on_gpu=backend.on_gpu, sequences=info.sequences
+    )
     return Worker(blank, pipe, backend, planner), info
 
 

@@ -35,7 +35,7 @@ class Generate:
 
 @dataclass(frozen=True)
 class Ask:
-    question: Literal["tokenize", "detokenize", "stats"]
+    question: Literal["check", "tokenize", "detokenize", "stats"]
     argument: Any = None
 
 

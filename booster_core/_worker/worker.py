@@ -72,11 +72,9 @@ class Worker:
             case Generate(request):
                 call = self._calls[call_id] = _Call(call_id, request.tenant, request.n)
                 work = partial(self._prepare, call, request, time.perf_counter())
-                # llama.cpp's time grows with the square of the control tokens in a text.
-                prompt = request.prompt or ""
-                size = len(prompt) + 32 * (prompt.count("<") + prompt.count("["))
-                size += sum(len(message.content) + 64 for message in request.messages or ())
-                self._defer(call_id, work, size)
+                self._defer(call_id, work, _size(request))
+            case Ask("check", request):
+                self._defer(call_id, partial(self._check, call_id, request), _size(request))
             case Cancel():
                 self._close(call_id)
             case Ask("stats"):
@@ -109,6 +107,10 @@ class Worker:
             if logger.isEnabledFor(logging.DEBUG):
                 logger.debug("%s, request %d: prompt %r", plan.model, call.id, unquote(plan.text))
             self._inbox.put(partial(self._submit, call, plan))
+
+    def _check(self, call_id: int, request: GenerateRequest) -> None:
+        self._planner.plan(request, arrived=0.0)
+        self._pipe.send([(call_id, None)])
 
     def _submit(self, call: _Call, plan: Plan) -> None:
         if call.id in self._calls:
@@ -147,6 +149,13 @@ class Worker:
             forward_s=scheduler.forward_s,
             busy_s=self._busy_s,
         )
+
+
+def _size(request: GenerateRequest) -> int:
+    # llama.cpp's time grows with the square of the control tokens in a text.
+    prompt = request.prompt or ""
+    size = len(prompt) + 32 * (prompt.count("<") + prompt.count("["))
+    return size + sum(len(message.content) + 64 for message in request.messages or ())
 
 
 def _yield_to_other_threads() -> None:

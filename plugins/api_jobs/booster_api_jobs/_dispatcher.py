@@ -75,10 +75,11 @@ class Dispatcher:
             await self._store.database.close()
 
     async def _dispatch(self) -> None:
-        models = await self._engine.models()
-        pods = Counter(pod.model for pod in await _insist(self._engine.stats))
-        windows = {model.name: model.sequences * pods[model.name] for model in models}
-        await _insist(lambda: self._store.adopt(windows, models[0].name))
+        default = (await self._engine.model()).name
+        windows: Counter[str] = Counter()
+        for pod in await _insist(self._engine.stats):
+            windows[pod.model] += pod.sequences
+        await _insist(lambda: self._store.adopt(windows, default))
         while True:
             self._changed.clear()
             fronts = await _insist(lambda: self._store.fronts(windows))

@@ -1,22 +1,24 @@
 """The routes."""
 
+import asyncio
 import json
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from booster_core import Frontend, FrontendSetup, Route, read_json
+from booster_core import Frontend, FrontendSetup, Route, Unavailable, read_json
 
 from ._database import Database
 from ._dispatcher import Dispatcher
 from ._options import Options
 from ._requests import engine_request, parse_job
-from ._screen import Screen
 from ._store import Store
+
+_CHECK_TIMEOUT_S = 2
 
 
 class JobsFrontend(Frontend):
@@ -25,7 +27,6 @@ class JobsFrontend(Frontend):
         self._options: Options = setup.options
         self._store = Store(Database(setup.folder, setup.server_id), self._options)
         self._dispatcher = Dispatcher(setup.engine, self._store)
-        self._screen = Screen(setup.engine)
 
     def routes(self) -> Sequence[Route]:
         return [
@@ -41,11 +42,10 @@ class JobsFrontend(Frontend):
 
     async def health(self) -> Mapping[str, object]:
         pods = await self._engine.stats()
-        sequences = {model.name: model.sequences for model in await self._engine.models()}
 
         def load(*, on_gpu: bool) -> int:
             chosen = [pod for pod in pods if pod.on_gpu == on_gpu]
-            room = sum(sequences[pod.model] for pod in chosen)
+            room = sum(pod.sequences for pod in chosen)
             return round(100 * sum(pod.running for pod in chosen) / room) if room else 0
 
         return {"podCount": len(pods), "cpuLoad": load(on_gpu=False), "gpuLoad": load(on_gpu=True)}
@@ -59,7 +59,10 @@ class JobsFrontend(Frontend):
         job = parse_job(await read_json(request), any_id=self._options.any_id)
         asked = await engine_request(self._engine, job)
         model = await self._engine.model(asked.model)
-        await self._screen.check(asked, model)
+        # While a model restarts, the job is taken unchecked. A bad one then fails when it runs.
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(_CHECK_TIMEOUT_S):
+                await self._engine.check(asked)
         try:
             await self._store.add(job, model.name)
         finally:
