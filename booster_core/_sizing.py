@@ -13,11 +13,7 @@ def plan_cache(
     settings: ModelSettings, trained_context: int, token_bytes: int, free_bytes: int
 ) -> tuple[int, int]:
     """The longest sequence and the cache size, in tokens."""
-    if settings.context and settings.context > trained_context:
-        raise InvalidSettings(
-            f"a context of {settings.context} tokens is more than the {trained_context} that this "
-            "model was trained on; lower it, or stretch the model with the backend's RoPE options"
-        )
+    check_context(settings.context or 0, trained_context)
     fitting = free_bytes // max(token_bytes, 1)
     needed = settings.cache_tokens or settings.context or min(_LEAST_TOKENS, trained_context)
     if needed > fitting:
@@ -35,3 +31,11 @@ def plan_cache(
             wanted = min(trained_context * at_once, _ROOMY_TOKENS)
         cache_tokens = max(needed, min(wanted, fitting // 2 // _LEAST_TOKENS * _LEAST_TOKENS))
     return min(trained_context, cache_tokens), cache_tokens
+
+
+def check_context(context: int, trained_context: int) -> None:
+    if context > trained_context:
+        raise InvalidSettings(
+            f"a context of {context} tokens is more than the {trained_context} that this "
+            "model was trained on; lower it, or stretch the model with the backend's RoPE options"
+        )

@@ -6,9 +6,10 @@ import pytest
 import yaml
 
 from booster_core import InvalidSettings, Sampling
-from booster_core._config.deployment import Deployment, Flags
-from booster_core._config.repair import repair_newlines
+from booster_core._config.deployment import Deployment
+from booster_core._config.flags import Flags
 from booster_core._config.schema import ENTRIES, Config
+from booster_core._config.templates import repair_newlines
 from booster_core._plugins.registry import Plugins
 from support.sample_config import sample_config
 from support.server import booster
@@ -152,12 +153,14 @@ def test_a_mistake_is_named_with_its_file_line_key_and_fix(sample, old, new, mes
         ("config.yaml", "port: &a [*a]", "refers to itself"),
         ("config.yaml", "id:\xa0a\nport: 1", "line 1: a no-break space"),
         ("config.yaml", "```yaml\nport: 1\n```", "remove the ``` lines"),
+        ("config.yaml", r'id: "\UFFFFFFFF"', "is not a character"),
+        ("config.yaml", r'id: "\ud83d"', "is not a character"),
         ("config.yaml", "- port", "should hold keys and values"),
         ("config.yaml", "pods: [a]", "pods: should hold keys and values"),
         ("config.yaml", "port: 1\n" * 100_000, "larger than 256 KB"),
         ("config.yaml", b"id: caf\xe9\n", "line 1: this is not UTF-8"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_broken_file_is_refused(sample, name, text, message):
     with pytest.raises(InvalidSettings, match=message):
@@ -183,6 +186,9 @@ def test_lost_backslashes_are_reported_by_key(sample, caplog):
     [
         "<|start_header_id|>user<|end_header_id|>\n\n{USER}<|eot_id|>",
         "<start_of_turn>model\n{ASSISTANT}<end_of_turn>\n",
+        "\n### User:\n{USER}",
+        "\nUSER: {USER}",
+        "\n<|im_start|>User\n{USER}<|im_end|>",
         "<|user|>\n{USER}\n<|end|>\n",
         "[INST] <<SYS>>\n{PROMPT}\n<</SYS>>\n\n",
     ],
@@ -232,6 +238,51 @@ def test_a_samplings_entry_chooses_its_sampler(sample, entry, expected):
 def test_a_key_of_another_sampler_is_reported(sample, caplog):
     deploy(f"{sample}    top_k: 8\n")
     assert "samplings.janus.top_k: the sampler janus does not use it" in caplog.text
+
+
+def test_the_sample_gets_no_warning(sample, caplog):
+    deploy(sample.replace("8K", "512") + "frontends:\n  Jobs:\n")
+    assert caplog.text == ""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warning"),
+    [
+        (
+            "{USER}",
+            "{user}",
+            "prompts.chat.user: {user} is not filled in here; did you mean {USER}?",
+        ),
+        ("prompt: chat", "", "prompts.chat: no pod names it"),
+        ("sampling: janus", "", "samplings: no pod names one"),
+        ("\nmodels:", "\nmodels:\n  spare: {path: x}", "models.spare: no pod names it"),
+        ("\nprompts:", "\nprompts:\n  bare: {prompt: Hi}", "prompts.bare.user: with no `user`"),
+        ("\npods:", "\npods:\n  small: {model: small}", "pods.small: requests for this name"),
+    ],
+)
+def test_what_would_have_no_effect_gets_a_warning(sample, caplog, old, new, warning):
+    deploy(sample.replace(old, new))
+    assert warning in caplog.text
+
+
+def test_a_sampling_flag_leaves_the_named_entries_alone(sample):
+    (pod,) = deploy(sample, mirostat="2")[1]
+    assert (pod.sampling.sampler, pod.samplings["janus"].sampler) == ("mirostat2", "janus")
+
+
+@pytest.mark.parametrize("name", ["SMALL", "SmolLM2 135M", "gpu"])
+def test_a_model_flag_may_name_an_entry_or_a_pod(sample, name):
+    assert deploy(sample, model=name)[1][0].name == "small"
+
+
+def test_backend_options_count_in_any_spelling_and_yield_to_flags(sample):
+    text = sample.replace(
+        "gpus: [ 100 ]", "options: {GPU_Layers: 9, RopeScale: 16, rope_scaling: yarn}"
+    )
+    (pod,) = deploy(text)[1]
+    assert (pod.gpus, pod.context) == (None, 8192)
+    (pod,) = deploy(text, gpus="0", options={"rope_scale": "32"})[1]
+    assert pod.backend_options == {"rope_scaling": "yarn", "rope_scale": "32"}
 
 
 def test_a_context_beyond_the_model_is_lowered_aloud(sample, caplog):

@@ -18,6 +18,7 @@ from booster_core import (
     SyncEngine,
     Unavailable,
 )
+from booster_core._machine import usable_cores
 from support.server import Server, wait_until
 
 SHORT = GenerateRequest(prompt="a", max_tokens=3)
@@ -64,6 +65,14 @@ def test_a_pod_that_cannot_restart_is_passed_over(faults, tiny, tmp_path):
             with pytest.raises(Unavailable, match=problem):
                 engine.answer(GenerateRequest(prompt="!", model="a"))
         assert len(engine.answer(SHORT).text) == 3
+
+
+@pytest.mark.parametrize("pods", [1, 2])
+def test_workers_stop_spinning_when_they_must_share_cores(faults, tiny, pods):
+    before = set(psutil.Process().children())
+    with SyncEngine(*[ModelSettings(model=tiny, backend="slow", threads=usable_cores())] * pods):
+        workers = set(psutil.Process().children()) - before
+        assert ["GOMP_SPINCOUNT" in worker.environ() for worker in workers] == [pods > 1] * pods
 
 
 def test_a_faulty_sampler_costs_only_its_own_request(engine):

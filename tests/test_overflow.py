@@ -51,7 +51,7 @@ def test_a_long_conversation_keeps_its_system_text_and_mostly_its_prefix(
         kept = messages[1 + gone + prompt.dropped_messages : end]
         assert kept[0].role == "user"
         assert prompt.text == Lines().render([SYSTEM, *kept]).text
-        assert room >= 250
+        assert room >= 240
         assert len(prompt.tokens) + room <= limit
         gone += prompt.dropped_messages * forgets
         texts.append(prompt.text)
@@ -78,6 +78,11 @@ def test_expand_drops_nothing_below_its_ceiling():
 
 def test_trimming_leaves_room_for_the_tokens_asked_for():
     assert all(fit(conversation(n), "trim", max_tokens=450)[1] == 450 for n in range(1, 40))
+
+
+def test_a_long_system_text_leaves_room_for_earlier_turns():
+    messages = [Message(role="system", content="s" * 600), *conversation(2)[1:]]
+    assert fit(messages, "trim", max_tokens=500)[0].dropped_messages == 0
 
 
 def test_a_later_system_message_is_kept_and_a_tool_result_goes_with_its_turn():

@@ -14,7 +14,7 @@ import click
 from .._errors import InvalidSettings
 
 if TYPE_CHECKING:
-    from .._config.deployment import Flags
+    from .._config.flags import Flags
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -72,7 +72,7 @@ def run_flags(command: Command) -> Command:
 
 
 def given_flags(values: dict[str, Any]) -> Flags:
-    from .._config.deployment import Flags
+    from .._config.flags import Flags
 
     given = {name: value for name, value in values.items() if value not in (None, ())}
     if "options" in given:

@@ -69,6 +69,10 @@ def _from_yaml(text: str) -> object:
         raise InvalidSettings(f", line {at + 1}: {problem}") from None
     except yaml.YAMLError:
         raise InvalidSettings(": it holds control characters; save it as plain text") from None
+    except (ValueError, OverflowError):
+        raise InvalidSettings(
+            ": a \\u escape in it is not a character; write the character"
+        ) from None
     documents = [document for document in documents if document is not None]
     if len(documents) > 1:
         raise InvalidSettings(": it holds several documents; remove the `---` between them")
@@ -78,7 +82,8 @@ def _from_yaml(text: str) -> object:
 def _convert(node: yaml.Node, seen: dict[yaml.Node, object]) -> object:
     """Scalars stay text for the schema to read. YAML's guesses would make the locale `no` false."""
     if isinstance(node, yaml.ScalarNode):
-        return None if node.tag.endswith(":null") else node.value
+        text = node.value.encode("utf-16", "surrogatepass").decode("utf-16")  # joins \u pairs
+        return None if node.tag.endswith(":null") else text
     if node not in seen:  # an anchor is converted once, however often it is used
         is_list = isinstance(node, yaml.SequenceNode)
         seen[node] = (

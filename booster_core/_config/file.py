@@ -40,6 +40,9 @@ class ConfigFile:
     def error(self, key: str, problem: str) -> InvalidSettings:
         return InvalidSettings(f"{self.where(key)}: {problem}" if self.path else problem)
 
+    def warn(self, key: str, problem: str) -> None:
+        logger.warning("%s: %s", self.where(key) if self.path else key, problem)
+
     def entry(self, key: str, name: str, section: str, known: Iterable[str]) -> str:
         """The entry of `section` that the value `name` of `key` refers to."""
         known = list(known)

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from .._contracts.request import Data, Float, Int, Overflow
 from .._contracts.settings import Tokens
 
-SYNONYMS = {"temp": "temperature"}
+SYNONYMS = {"temp": "temperature", "batchsize": "batch"}
 
 
 def _lower(value: object) -> object:
@@ -77,7 +77,7 @@ class SamplingEntry(Section):
     scale: Float | None = None
     hi: Float | None = None
     lo: Float | None = None
-    mirostat: Int = Field(default=0, ge=0, le=2)
+    mirostat: Annotated[Int, BeforeValidator(_switch)] = Field(default=0, ge=0, le=2)
     mirostat_ent: Float | None = None
     mirostat_lr: Float | None = None
     temperature: Float | None = None
@@ -102,7 +102,7 @@ class Config(Section):
     max_sessions: Int | None = Field(default=None, ge=0)
     allow_origins: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
     aliases: dict[str, str] = Field(default_factory=dict)
-    frontends: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    frontends: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
     pods: dict[str, Pod] = Field(default_factory=dict)
     models: dict[str, Model] = Field(default_factory=dict)
     prompts: dict[str, Prompt] = Field(default_factory=dict)

@@ -37,11 +37,7 @@ class LocalEngine(Engine):
         if self._router is not None:
             raise RuntimeError("this engine is running already")
         self._router = router = Router([Runner(settings) for settings in self._settings])
-        for pods in router.models.values():  # they run at the same time, so they share the cores
-            for pod in pods:
-                if pod.settings.threads is None:
-                    threads = max(usable_cores() // len(pods), 1)
-                    pod.settings = pod.settings.model_copy(update={"threads": threads})
+        _share_cores(router)
         try:
             # One after another, since each sizes its cache from the memory that is left.
             for runner in router.runners:
@@ -114,3 +110,15 @@ class LocalEngine(Engine):
 
     def _runner(self, name: str | None) -> Runner:
         return min(self._running().pods(name), key=lambda pod: pod.failing)
+
+
+def _share_cores(router: Router) -> None:
+    """The pods of one model run at the same time, so by default they divide the cores."""
+    cores, total = usable_cores(), 0
+    for pods in router.models.values():
+        for pod in pods:
+            threads = pod.settings.threads or max(cores // len(pods), 1)
+            pod.settings = pod.settings.model_copy(update={"threads": threads})
+            total += threads
+    for pod in router.runners:
+        pod.shares_cores = total > cores

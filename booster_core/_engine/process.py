@@ -22,6 +22,9 @@ _TUNING = {
     "OPENBLAS_NUM_THREADS": "1",  # NumPy's own threads would only compete with the backend's
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for weights and cache, where allowed
 }
+# OpenMP threads spin while they wait for each other. That is quickest on cores of their own, but
+# twenty times slower when the thread that they wait for needs the core.
+_SHARING = {"GOMP_SPINCOUNT": "300", "KMP_BLOCKTIME": "0"}
 
 
 class Replies:
@@ -61,7 +64,7 @@ class WorkerProcess:
         self._reader = asyncio.create_task(self._read(process.stdout))
 
     @classmethod
-    async def spawn(cls, name: str) -> Self:
+    async def spawn(cls, name: str, *, shares_cores: bool) -> Self:
         """Start a fresh interpreter, which sees the same packages but never our `__main__`."""
         path = os.pathsep.join(entry for entry in sys.path if entry)
         # A process group of its own keeps the terminal's Ctrl-C from it.
@@ -72,7 +75,7 @@ class WorkerProcess:
             *(sys.executable, "-P", "-m", "booster_core._worker"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**_TUNING, **os.environ, "PYTHONPATH": path},
+            env={**_TUNING, **(_SHARING if shares_cores else {}), **os.environ, "PYTHONPATH": path},
             **apart,
         )
         return cls(name, process)

@@ -26,6 +26,7 @@ class Runner:
         self.name = settings.name or found
         self.pod = settings.pod or self.name
         self.aliases = settings.aliases
+        self.shares_cores = False
         self.load = 0
         """The answers that have been asked of it and have not ended."""
         self._avoid_until = 0.0
@@ -40,7 +41,7 @@ class Runner:
     async def start(self) -> WorkerProcess:
         # The header is checked here, before native code sees the file.
         file = await asyncio.to_thread(read_model_file, self.path)
-        process = await WorkerProcess.spawn(self.name)
+        process = await WorkerProcess.spawn(self.name, shares_cores=self.shares_cores)
         try:
             load = Load(self.name, self.pod, file, self.settings, logger.getEffectiveLevel())
             self.info = await process.ask(load)

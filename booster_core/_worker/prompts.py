@@ -42,9 +42,12 @@ class Prompts:
         if request.messages is not None:
             field, messages = "messages", [self._tokenizer.quote(m) for m in request.messages]
             prompt = self._render(messages, limit)
-            room = min(wanted or limit, limit // (2 if request.max_tokens else 4))
-            if policy != "error" and prompt.count > limit - room:
-                prompt = self._trim(messages, prompt, limit - room, limit)
+
+            def room(free: int) -> int:
+                return max(min(wanted or free, free // (2 if request.max_tokens else 4)), 1)
+
+            if policy != "error" and prompt.count > limit - room(limit):
+                prompt = self._trim(messages, prompt, limit, room)
         elif request.prompt_tokens is not None:
             field = "prompt_tokens"
             self._tokenizer.check(request.prompt_tokens[:limit], field)
@@ -67,13 +70,19 @@ class Prompts:
         wanted = wanted or max(self.context - prompt.count, self.context // 2, 1)
         return prompt, min(wanted, limit - prompt.count)
 
-    def _trim(self, messages: list[Message], whole: Encoded, budget: int, limit: int) -> Encoded:
+    def _trim(
+        self, messages: list[Message], whole: Encoded, limit: int, room: Callable[[int], int]
+    ) -> Encoded:
+        """`room` says how much of what the system text leaves is kept for the answer."""
         turns = split_turns(messages)
         if len(turns) < 2:
             return whole
         system = [message for message in messages if message.role == "system"]
         opening = system[: next(at for at, m in enumerate(messages) if m.role != "system")]
         one = self._render([*opening, _SHORTEST[0]], limit).count
+        budget = limit - room(limit - one)
+        if whole.count <= budget:
+            return whole
         framing = self._render([*opening, *_SHORTEST, _SHORTEST[0]], limit).count - one
 
         def cost(part: range) -> int:

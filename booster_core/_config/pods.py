@@ -1,0 +1,207 @@
+"""Joins each pod with the entries that it names and with the flags, into its ModelSettings."""
+
+import logging
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._contracts.request import Sampling
+from .._contracts.settings import ModelSettings
+from .._errors import BoosterError, InvalidRequest, InvalidSettings, ModelNotFound
+from .._models.locate import locate
+from .._models.model_file import read_model_file
+from .._models.names import match_name
+from .._models.store import Store
+from .._plugins.registry import Plugins
+from .._sizing import check_context
+from .._text_file import read_text
+from .._validation import fold, parse_request
+from .file import ConfigFile
+from .flags import Flags
+from .samplings import sampler_name, to_sampling, unused_keys
+from .schema import Model, Pod, SamplingEntry
+from .templates import to_options
+
+logger = logging.getLogger(__name__)
+
+
+class _Chosen(NamedTuple):
+    name: str
+    pod: Pod
+    model: str | None
+    """Its entry of `models`."""
+    path: str | None = None
+    """What replaces that entry's path."""
+
+
+class Pods:
+    def __init__(self, file: ConfigFile, flags: Flags, plugins: Plugins) -> None:
+        self._file = file
+        self._config = config = file.config
+        self._flags = flags
+        self._plugins = plugins
+        self._samplings = {name: self._sampling(name, Flags({}, {})) for name in config.samplings}
+        self._prompts = {name: self._templates(name) for name in config.prompts}
+        self._aliases = {
+            alias: file.entry(f"aliases.{alias}", name, "models", config.models)
+            for alias, name in config.aliases.items()
+        }
+
+    def settings(self) -> list[ModelSettings]:
+        all_settings = [self._settings(chosen) for chosen in self._choose()]
+        self._report_loose_ends(all_settings)
+        return all_settings
+
+    def _choose(self) -> list[_Chosen]:
+        models, chosen = self._config.models, []
+        pods = self._config.pods or {name: Pod(model=name) for name in models} or {"": Pod()}
+        for name, pod in pods.items():
+            key, only = f"pods.{name}.model", next(iter(models), None)
+            if pod.model is None and len(models) > 1:
+                raise self._file.error(key, f"is required; name one of: {', '.join(models)}")
+            model = self._file.entry(key, pod.model, "models", models) if pod.model else only
+            chosen.append(_Chosen(name, pod, model))
+        if not (wanted := self._flags.values.get("model")):
+            return chosen
+        if not os.path.isfile(wanted):  # noqa: PTH113 (pathlib raises for a very long name)
+            for name, entry in models.items():
+                if match_name(wanted, [name, entry.name or name]):
+                    return [c for c in chosen if c.model == name] or [_Chosen(name, Pod(), name)]
+            if named := [c for c in chosen if match_name(wanted, [c.name])]:
+                return named
+        return [c._replace(path=wanted) if c.model == chosen[0].model else c for c in chosen]
+
+    def _settings(self, chosen: _Chosen) -> ModelSettings:
+        key, pod, file = f"pods.{chosen.name}", chosen.pod, self._file
+        values = self._hardware(key, pod)
+        values |= self._model(chosen, stretched="ropescale" in map(fold, values["backend_options"]))
+        values["aliases"] += [
+            alias for alias, name in self._aliases.items() if name == chosen.model
+        ]
+        entry = pod.sampling and file.entry(
+            f"{key}.sampling", pod.sampling, "samplings", self._samplings
+        )
+        values |= {"sampling": self._sampling(entry, self._flags), "samplings": self._samplings}
+        if template := self._flags.values.get("chat_template"):
+            values["prompt_options"] = {"template": read_text(template)}
+        elif pod.prompt:
+            entry = file.entry(f"{key}.prompt", pod.prompt, "prompts", self._prompts)
+            values |= {"prompt_format": "templates", "prompt_options": self._prompts[entry]}
+        try:
+            given = {name: value for name, value in values.items() if value is not None}
+            return parse_request(ModelSettings, given | {"pod": chosen.name or None})
+        except InvalidRequest as error:
+            raise file.error(key, str(error)) from None
+
+    def _hardware(self, key: str, written: Pod) -> dict[str, Any]:
+        pod, flags = self._flags.over(written), self._flags.values
+        outranked = {*map(fold, flags.get("options", ())), *["gpulayers"] * ("gpus" in flags)}
+        options = {name: v for name, v in written.options.items() if fold(name) not in outranked}
+        options |= flags.get("options", {})
+        try:
+            if name := pod.backend or next(iter(self._plugins.offers("backend")), None):
+                self._plugins.get("backend", name).parse_options(options)
+        except InvalidSettings as error:
+            raise self._file.error(key, str(error)) from None
+        # A pod of the file uses a GPU only when told to.
+        cpu_only = self._config.pods and "gpulayers" not in map(fold, options)
+        return {
+            "backend": pod.backend,
+            "backend_options": options,
+            "threads": pod.threads,
+            "gpus": pod.gpus or ([0] if cpu_only else None),
+            "batch_tokens": pod.batch,
+            "sequences": pod.sequences,
+            "cache_tokens": pod.cache_tokens,
+        }
+
+    def _model(self, chosen: _Chosen, *, stretched: bool) -> dict[str, Any]:
+        name, key = chosen.model, f"models.{chosen.model}"
+        model = self._flags.over(self._config.models[name] if name else Model())
+        values: dict[str, Any] = {"max_tokens": model.predict, "overflow": model.overflow}
+        if chosen.path or not name:
+            stem, path = locate(chosen.path or _newest_model())
+            values |= {"name": stem, "aliases": [name] if name else []}
+        elif not model.path:
+            raise self._file.error(f"{key}.path", "is required; name a GGUF file or a stored model")
+        else:
+            beside = (self._file.path or Path()).parent / model.path
+            elsewhere = not os.path.exists(model.path) and os.path.isfile(beside)  # noqa: PTH110, PTH113
+            try:
+                stem, path = locate(str(beside) if elsewhere else model.path)
+            except BoosterError as error:
+                raise self._file.error(f"{key}.path", str(error)) from None
+            values |= {
+                "name": name,
+                "title": model.name,
+                "aliases": [*filter(None, [stem, model.name])],
+            }
+        context = model.context
+        if context and not stretched:
+            header = read_model_file(path)
+            trained = header.metadata.get(f"{header.architecture}.context_length")
+            if isinstance(trained, int) and context > trained:
+                if "context" in self._flags.values:
+                    check_context(context, trained)
+                self._file.warn(
+                    f"{key}.context", f"lowered to the {trained} tokens that the model has"
+                )
+                context = trained
+        return values | {"model": path, "context": context}
+
+    def _sampling(self, name: str | None, flags: Flags) -> Sampling:
+        def where(key: str) -> str:
+            in_file = self._file.where(".".join(filter(None, ["samplings", name, key])))
+            return flags.spellings[key] if key in flags.values else in_file
+
+        entry = flags.over(self._config.samplings[name] if name else SamplingEntry())
+        if entry.mirostat and "mirostat" in flags.values and "janus" not in flags.values:
+            entry = entry.model_copy(update={"janus": 0})
+        for key in unused_keys(entry):
+            if key in flags.values or flags is not self._flags:  # the file's are reported once
+                logger.warning(
+                    "%s: the sampler %s does not use it", where(key), sampler_name(entry)
+                )
+        try:
+            return to_sampling(entry, self._plugins)
+        except InvalidRequest as error:
+            raise InvalidSettings(f"{where(error.field or '')}: {error}") from None
+
+    def _templates(self, name: str) -> dict[str, str]:
+        key = f"prompts.{name}"
+        if "templates" not in self._plugins.offers("prompt_format"):
+            raise self._file.error(key, 'this needs a plugin: pip install ".[templates]"')
+        options = to_options(
+            self._config.prompts[name], lambda part, text: self._file.warn(f"{key}.{part}", text)
+        )
+        try:
+            self._plugins.get("prompt_format", "templates").parse_options(options)
+        except InvalidSettings as error:
+            raise self._file.error(key, str(error)) from None
+        return options
+
+    def _report_loose_ends(self, running: list[ModelSettings]) -> None:
+        config, warn = self._config, self._file.warn
+        for section, key in (("models", "model"), ("prompts", "prompt"), ("samplings", "sampling")):
+            named = {(getattr(pod, key) or "").casefold() for pod in config.pods.values()} - {""}
+            unnamed = [name for name in getattr(config, section) if name.casefold() not in named]
+            if section == "samplings":
+                if unnamed and not named:
+                    warn(section, "no pod names one, so they apply only to requests that do")
+            elif section == "prompts" or named:
+                for name in unnamed:
+                    warn(f"{section}.{name}", f"no pod names it as its `{key}`, so it is not used")
+        models = Counter(settings.name for settings in running)
+        for settings in running:
+            if models[settings.pod] > (settings.pod == settings.name):
+                warn(f"pods.{settings.pod}", "requests for this name go to the model, not this pod")
+
+
+def _newest_model() -> str:
+    if models := Store().list():
+        return max(models, key=lambda model: model.created).name
+    raise ModelNotFound(
+        "no model is stored yet; name a GGUF file with --model, or get one with: "
+        "booster pull HuggingFaceTB/SmolLM2-360M-Instruct"
+    )
