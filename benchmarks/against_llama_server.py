@@ -97,13 +97,13 @@ def measure(name: str, ports: dict[str, int], rounds: int) -> None:
     for _ in range(rounds + 1):  # the first warms up
         seed = random.random()
         for server in random.sample(list(ports), len(ports)):
-            before = json.loads(call(ports["Booster"], "/stats"))["models"][0]
+            before = json.loads(call(ports["Booster"], "/stats"))["pods"][0]
             began = time.perf_counter()
             tokens = WORK[name](ports[server], random.Random(seed))
             took_s = time.perf_counter() - began
             rates[server].append(tokens / took_s)
             if server == "Booster":
-                after = json.loads(call(ports[server], "/stats"))["models"][0]
+                after = json.loads(call(ports[server], "/stats"))["pods"][0]
                 forward_s = after["forward_s"] - before["forward_s"]
                 outside_ms.append((took_s - forward_s) / tokens * 1000)
     medians = {server: statistics.median(found[1:]) for server, found in rates.items()}

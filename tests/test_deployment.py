@@ -105,7 +105,7 @@ def pods(faults, tiny, tmp_path):
 
 
 def load(server):
-    return [pod["running"] for pod in server.call("GET", "/stats")[1]["models"]]
+    return [pod["running"] for pod in server.call("GET", "/stats")[1]["pods"]]
 
 
 def test_pods_of_one_model_share_its_load(pods):

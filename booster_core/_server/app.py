@@ -35,7 +35,7 @@ class _Status(Frontend):
         return JSONResponse(health)
 
     async def _stats(self, request: Request) -> Response:
-        return JSONResponse({"models": [asdict(stats) for stats in await self._engine.stats()]})
+        return JSONResponse({"pods": [asdict(stats) for stats in await self._engine.stats()]})
 
 
 def build_app(

@@ -81,4 +81,4 @@ class Server:
             return response.status, json.loads(response.read())
 
     def stats(self):
-        return self.call("GET", "/stats")[1]["models"][0]
+        return self.call("GET", "/stats")[1]["pods"][0]

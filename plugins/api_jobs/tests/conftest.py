@@ -113,5 +113,12 @@ def fake(fake_model, tmp_path_factory):
 
 
 @pytest.fixture
+def real_in_1k(smollm2):
+    """The real model, with room to expand to 2K, and each prompt in its log."""
+    with Server("--model", smollm2, "--context", "1K", "--cache-tokens", "2K", "--debug") as server:
+        yield Jobs(server, Path(os.environ["BOOSTER_HOME"]))
+
+
+@pytest.fixture
 def real(server, smollm2_home):
     return Jobs(server, smollm2_home)

@@ -89,3 +89,20 @@ def test_200_turns_in_a_small_context_never_fail_or_lose_the_system_text(serve, 
         kept.append(turn["output"])
     assert ceiling / 2 < max(turn["usage"]["prompt_tokens"] for turn in turns) < ceiling
     assert jobs.query("SELECT count(*) FROM messages") == [(400,)]
+
+
+@pytest.mark.parametrize(("overflow", "ceiling"), [("trim", 1024), (None, 2048)])
+def test_200_turns_on_a_real_model_keep_the_system_text_and_the_cache(
+    real_in_1k, overflow, ceiling
+):
+    jobs, settings = real_in_1k, {"session": "s", "overflow": overflow, "max_tokens": 1}
+    turns = [jobs.run("Hi", system=SYSTEM, **settings)]
+    turns += [jobs.run(str(at), **settings) for at in range(199)]
+    assert {turn["status"] for turn in turns} == {"finished"}
+    prompts = {line.partition(" prompt '")[2] for line in jobs.server.log.splitlines()} - {""}
+    assert len(prompts) == 200
+    assert all(prompt.startswith(f"<|im_start|>system\\n{SYSTEM}") for prompt in prompts)
+    assert any(turn["dropped_messages"] for turn in turns)
+    sizes, cached = ([t["usage"][key] for t in turns] for key in ("prompt_tokens", "cached_tokens"))
+    assert 0.9 * ceiling < max(sizes) < ceiling
+    assert sum(cached) > 0.9 * sum(sizes)
