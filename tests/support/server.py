@@ -52,6 +52,7 @@ class Server:
         except BaseException:
             self.process.kill()
             self.process.wait()
+            self._folder.cleanup()
             raise
         self.port = int(port)
         return self

@@ -9,11 +9,19 @@ TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}as
 
 
 def write_tiny_model(
-    path, arch="llama", *, dtype=np.float32, experts=0, split=0, template=TEMPLATE, splitter=None
+    path,
+    arch="llama",
+    *,
+    dtype=np.float32,
+    experts=0,
+    split=0,
+    template=TEMPLATE,
+    splitter=None,
+    context=512,
 ):
     """`arch` is llama, gemma2 (a sliding window of 8) or mamba. `split` is tensors in each part."""
     writer = gguf.GGUFWriter(path, arch, split_max_tensors=split)
-    writer.add_context_length(512)
+    writer.add_context_length(context)
     writer.add_embedding_length(WIDTH)
     writer.add_block_count(LAYERS)
     writer.add_layer_norm_rms_eps(1e-5)

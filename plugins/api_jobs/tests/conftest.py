@@ -84,7 +84,7 @@ def fake_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fake")
     with pytest.MonkeyPatch.context() as monkeypatch:
         install_plugin(folder, monkeypatch, "faults", module="support.fault_plugin")
-        yield write_tiny_model(folder / "tiny.gguf")
+        yield write_tiny_model(folder / "tiny.gguf", context=10**5)
 
 
 def _fake_server(model, home, *flags):
