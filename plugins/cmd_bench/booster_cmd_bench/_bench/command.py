@@ -1,0 +1,95 @@
+"""From the flags of `booster bench` to its reports."""
+
+import secrets
+import shlex
+import sys
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import click
+
+from booster_core import BoosterError, InvalidSettings
+
+from .._files import check_writable, write
+from .._process import signals_as_interrupts
+from .chart import as_svg
+from .hardware import describe_hardware
+from .results import Results
+from .runner import Runner
+from .specs import Spec, parse_specs
+from .tables import as_markdown, as_text
+from .workloads import WORKLOADS, Workload
+
+
+def run(
+    *,
+    servers: Sequence[str],
+    workloads: Sequence[str],
+    rounds: int,
+    output_tokens: int,
+    seed: int | None,
+    models: Sequence[str],
+    key_variables: Sequence[str],
+    json: Path | None,
+    markdown: Path | None,
+    chart: Path | None,
+) -> None:
+    specs = parse_specs(servers, models, key_variables)
+    plan = _plan(workloads, rounds, specs)
+    reports = [
+        ("--json", json, Results.to_json),
+        ("--markdown", markdown, as_markdown),
+        ("--chart", chart, as_svg),
+    ]
+    for flag, path, _ in reports:
+        if path:
+            check_writable(flag, path)
+    if chart and chart.suffix.lower() != ".svg":
+        raise InvalidSettings(f"--chart writes SVG; name the file {chart.stem}.svg")
+    results = Results(
+        command=shlex.join(["booster", *sys.argv[1:]]),
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        seed=secrets.randbelow(10**6) if seed is None else seed,
+        hardware=describe_hardware(),
+    )
+
+    def save() -> None:
+        for _, path, render in reports:
+            if path:
+                write(path, render(results))
+
+    runner = Runner(specs, results, partial(click.echo, err=True))
+    try:
+        with signals_as_interrupts(), runner.serving():
+            for kind, count in plan.items():
+                for _ in runner.measure(kind, count, output_tokens):
+                    save()
+            results.complete = True
+    except KeyboardInterrupt:
+        sys.exit(130)
+    finally:
+        if results.workloads:
+            click.echo(as_text(results), nl=False)
+            save()
+    if failed := {name for series in results.workloads for name in series.failures}:
+        raise BoosterError(f"not all the work was done by {', '.join(sorted(failed))}; see above")
+
+
+def _plan(names: Sequence[str], rounds: int, specs: Sequence[Spec]) -> dict[type[Workload], int]:
+    """The rounds of each workload."""
+    can_restart = any(spec.command for spec in specs)
+    if not names:
+        return {kind: rounds for kind in WORKLOADS.values() if can_restart or not kind.restarts}
+    plan = {}
+    for text in names:
+        name, equals, count = text.partition("=")
+        if name not in WORKLOADS:
+            raise InvalidSettings(f"unknown workload {name!r}; there are: {', '.join(WORKLOADS)}")
+        if equals and not (count.isdecimal() and int(count)):
+            raise InvalidSettings(f"--workload {text}: rounds are a number from 1, as {name}=9")
+        if WORKLOADS[name].restarts and not can_restart:
+            raise InvalidSettings(f"{name} needs a server that is given as a command, not a URL")
+        plan[WORKLOADS[name]] = int(count or rounds)
+    return plan

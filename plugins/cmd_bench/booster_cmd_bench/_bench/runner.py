@@ -1,0 +1,133 @@
+"""Gives the servers their turns, and records what comes of each."""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterator, Sequence
+
+from .._client import Reply, ServerError
+from .._corpus import Corpus
+from .results import Results, Sample, Series, ServerRecord
+from .server import Server
+from .specs import Spec
+from .workloads import Outcome, Workload
+
+
+class Runner:
+    """Fills in `results` as it goes, so that they are good whenever it is interrupted."""
+
+    def __init__(self, specs: Sequence[Spec], results: Results, say: Callable[[str], None]) -> None:
+        self._results = results
+        self._say = say
+        self._corpus = Corpus(results.seed)
+        self._random = random.Random(results.seed)
+        self._servers = [Server(spec, self._corpus) for spec in specs]
+
+    @contextlib.contextmanager
+    def serving(self) -> Iterator[None]:
+        tag, prose = self._corpus.tag(), self._corpus.prose(2000)
+        with contextlib.ExitStack() as stack:
+            for server in self._servers:
+                stack.callback(server.stop)
+                self._say(f"Warming up {server.name}")
+                try:
+                    server.start()
+                    server.calibrate(tag, prose)
+                except ServerError as error:
+                    raise ServerError(f"{server.name}: {server.explain(error)}") from None
+                server.settle()
+                self._results.servers.append(_record(server))
+            yield
+
+    def measure(self, kind: type[Workload], rounds: int, output_tokens: int) -> Iterator[None]:
+        """Yields after each round. A server that fails sits out the rest of this workload."""
+        workload = kind(self._corpus, self._servers[0], output_tokens)
+        series = Series(kind.name, kind.title, kind.unit)
+        self._results.workloads.append(series)
+        able = [server for server in self._servers if server.spec.command or not kind.restarts]
+        for server in able:
+            with self._turn(series, server):
+                workload.prime(server)
+        for number in range(1, rounds + 1):
+            able = [server for server in able if server.name not in series.failures]
+            if not able:
+                return
+            turn = workload.next_round()
+            outcomes: dict[Server, Outcome] = {}
+            for server in self._random.sample(able, len(able)):
+                with self._turn(series, server):
+                    outcomes[server] = turn(server)
+            # A round counts once it is whole, as only then can its prompts' sizes be compared.
+            for server, outcome in outcomes.items():
+                if problem := _truncation(server, outcomes):
+                    self._fail(series, server, problem)
+                else:
+                    series.samples.append(_sample(server, number, outcome))
+            figures = (f"{s.name} {outcomes[s].value or 0:.4g}" for s in able if s in outcomes)
+            self._say(f"{kind.name} {number}/{rounds}, {kind.unit}: {', '.join(figures)}")
+            yield
+
+    @contextlib.contextmanager
+    def _turn(self, series: Series, server: Server) -> Iterator[None]:
+        try:
+            yield
+        except ServerError as error:
+            self._fail(series, server, server.explain(error))
+        server.settle()
+        if server.process:
+            record = self._results.servers[self._servers.index(server)]
+            record.peak_rss_bytes = max(record.peak_rss_bytes or 0, server.process.peak_bytes())
+
+    def _fail(self, series: Series, server: Server, problem: str) -> None:
+        series.failures[server.name] = problem
+        self._say(f"{server.name} failed at {series.name}: {problem}")
+
+
+def _record(server: Server) -> ServerRecord:
+    return ServerRecord(
+        name=server.name,
+        url=server.spec.url,
+        command=server.spec.command or None,
+        model=server.client.model(),
+        template_tokens=server.calibration.template_tokens,
+        characters_per_token=server.calibration.characters_per_token,
+    )
+
+
+def _sample(server: Server, number: int, outcome: Outcome) -> Sample:
+    def describe(reply: Reply) -> dict[str, float | None]:
+        return {
+            "prompt_tokens": reply.prompt_tokens,
+            "cached_tokens": reply.cached_tokens,
+            "output_tokens": reply.output_tokens,
+            "pieces": len(reply.pieces),
+            "first_token_s": reply.first_token_s,
+            "total_s": reply.ended - reply.sent,
+        }
+
+    requests = [describe(reply) for reply in outcome.replies]
+    return Sample(
+        server.name, number, outcome.value, outcome.first_token_s, outcome.details, requests
+    )
+
+
+def _truncation(server: Server, outcomes: dict[Server, Outcome]) -> str | None:
+    """Some servers cut a prompt to their context without a word, and so have less to do."""
+    if not outcomes[server].replies:
+        return None
+    reply, own = outcomes[server].replies[0], server.calibration
+    characters = len(reply.request.system) + len(reply.request.user)
+    # An estimate is rough, and holds only for long prose. A peer with the same tokenizer is exact.
+    estimate = characters / own.characters_per_token
+    bounds = [(estimate, 0.75)] if estimate > 800 else []
+    for peer, outcome in outcomes.items():
+        theirs = peer.calibration
+        alike = abs(theirs.characters_per_token / own.characters_per_token - 1) < 0.01
+        if alike and outcome.replies:
+            bounds.append((outcome.replies[0].prompt_tokens - theirs.template_tokens, 0.95))
+    for tokens, share in bounds:
+        if reply.prompt_tokens < tokens * share:
+            return (
+                f"it counted {reply.prompt_tokens} tokens in a prompt of about {tokens:.0f}, "
+                "so it seems to cut prompts short; raise its context to 4096 for each request"
+            )
+    return None

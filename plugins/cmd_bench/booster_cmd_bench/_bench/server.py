@@ -1,0 +1,80 @@
+"""A server under test: one that is running already, or one that is started from its command."""
+
+import time
+from dataclasses import dataclass
+
+from .._client import Client, Request, ServerError
+from .._corpus import Corpus
+from .._openai_client import OpenAIClient
+from .._process import Process, free_port
+from .specs import Spec
+
+_PAUSE_S = 0.2
+_SETTLE_S = 5
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How a server counts a prompt."""
+
+    template_tokens: int
+    characters_per_token: float
+
+
+class Server:
+    client: Client
+    calibration: Calibration
+
+    def __init__(self, spec: Spec, corpus: Corpus) -> None:
+        self.spec = spec
+        self.name = spec.name
+        self.process: Process | None = None
+        self._corpus = corpus
+
+    def start(self) -> None:
+        """Return once it has answered a tiny request, so its model is loaded."""
+        url = self.spec.url
+        if url is None:
+            port = str(free_port())
+            url = f"http://127.0.0.1:{port}"
+            self.process = Process([word.replace("{port}", port) for word in self.spec.command])
+        self.client = OpenAIClient(url, self.spec.model, self.spec.api_key)
+        hello = Request(f"{self._corpus.tag()} Hello!", max_tokens=2)
+        if self.process:
+            self.process.when_ready(lambda: self.client.chat(hello))
+        else:
+            self.client.chat(hello)
+
+    def stop(self) -> None:
+        process, self.process = self.process, None
+        if process:
+            process.stop()
+
+    def calibrate(self, tag: str, prose: str) -> None:
+        """Learn its tokenizer's rate from two prompts, which also warm it up."""
+        short, long = (
+            self.client.chat(Request(text, max_tokens=4)).prompt_tokens
+            for text in (tag, f"{prose} {tag}")
+        )
+        if long <= short:
+            raise ServerError(f"it counts {short} tokens in a word and {long} in a page of text")
+        self.calibration = Calibration(short, len(prose) / (long - short))
+
+    def settle(self) -> None:
+        """Wait until it is idle, so that its background work is not charged to the next server."""
+        deadline = time.monotonic() + _SETTLE_S
+        while True:
+            before_s = self.process.cpu_s() if self.process else 0
+            time.sleep(_PAUSE_S)
+            busy = self.process and self.process.cpu_s() - before_s > _PAUSE_S * 0.15
+            if not busy or time.monotonic() > deadline:
+                return
+
+    def explain(self, error: ServerError) -> str:
+        """If its process died, that is the cause."""
+        try:
+            if self.process:
+                self.process.check(wait_s=0.2)
+        except ServerError as death:
+            return str(death)
+        return str(error)

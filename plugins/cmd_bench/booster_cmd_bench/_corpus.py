@@ -1,0 +1,128 @@
+"""Fresh text for prompts. Prose and code come from Python's standard library, each piece once."""
+
+import ast
+import itertools
+import random
+import re
+import secrets
+import sysconfig
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from booster_core import BoosterError
+
+_PACKAGES = """asyncio collections concurrent/futures email html http importlib json logging
+    multiprocessing tkinter unittest urllib wsgiref xml/dom xml/etree xml/sax xmlrpc"""
+_PLAIN = re.compile(r"[A-Z][A-Za-z ,.;:'()-]{50,400}\.")
+
+_FORMS = (
+    "Write a long story about {} in {}.",
+    "Write a detailed essay on the life of {} in {}.",
+    "Write a long magazine article about {} in {}.",
+    "Describe in detail a whole year in the life of {} in {}.",
+    "Write a detailed guide, in ten steps, to becoming {} in {}.",
+    "Explain at length the ten hardest problems of {} in {}.",
+    "Write a long biography of {} in {}.",
+    "Write the first chapter of a novel about {} in {}.",
+)
+_PEOPLE = """beekeeper sailor judge baker nurse miner painter farmer pilot teacher weaver doctor
+    shepherd chemist dancer fisherman gardener historian jeweller librarian merchant musician
+    photographer potter reporter soldier tailor translator watchmaker blacksmith carpenter
+    detective geologist hunter mapmaker midwife poet priest sculptor firefighter banker cook"""
+_PLACES = """Iceland Peru Kenya Venice Siberia Japan Morocco Alaska Nepal Brazil Egypt Scotland
+    Vietnam Chile Greece Mongolia Texas Portugal Tasmania Cuba Norway India Mexico Paris Ghana
+    Korea Sicily Finland Hawaii Turkey Quebec Madagascar Poland Bolivia Ireland Singapore Wales"""
+
+
+class Corpus:
+    def __init__(self, seed: int) -> None:
+        self._random = random.Random(seed)
+        self._seen: set[str] = set()
+        self._sentences = self._all_sentences()
+        self._functions = self._all_functions()
+        self._forms = self._deck(_FORMS)
+        self._people = self._deck(_PEOPLE.split())
+        self._places = self._deck(_PLACES.split())
+
+    def tag(self) -> str:
+        """An opening that no cache has seen, even in an earlier run with the same seed."""
+        return f"{secrets.randbelow(900_000) + 100_000}."
+
+    def task(self) -> str:
+        """A short request for a long answer."""
+        return next(self._forms).format(f"a {next(self._people)}", next(self._places))
+
+    def prose(self, characters: int) -> str:
+        text = ""
+        while len(text) < characters:
+            text += f"{self._next(self._sentences)} "
+        return text[:characters].rpartition(" ")[0]
+
+    def code(self, characters: int) -> str:
+        """Whole functions, of that length or up to a quarter more."""
+        text = ""
+        while len(text) < characters:
+            function = self._next(self._functions)
+            if len(text) + len(function) <= characters * 1.25 or len(function) < 200:
+                text += f"{function}\n\n"
+        return text.strip()
+
+    def _next(self, source: Iterator[str]) -> str:
+        for text in source:
+            if text not in self._seen:
+                self._seen.add(text)
+                return text
+        raise BoosterError("the standard library's source has no fresh text left; use fewer rounds")
+
+    def _deck(self, cards: Sequence[str]) -> Iterator[str]:
+        while True:
+            yield from self._random.sample(cards, len(cards))
+
+    def _batches(self) -> Iterator[list[tuple[str, ast.Module]]]:
+        """Modules, a few at a time: enough to mix their styles, without parsing them all."""
+        root = Path(sysconfig.get_path("stdlib"))
+        packages = _PACKAGES.split()
+        paths = sorted([*root.glob("*.py"), *(p for n in packages for p in root.glob(f"{n}/*.py"))])
+        self._random.shuffle(paths)
+        for start in range(0, len(paths), 30):
+            yield list(itertools.chain.from_iterable(map(_parse, paths[start : start + 30])))
+
+    def _all_sentences(self) -> Iterator[str]:
+        documented = (ast.Module, ast.ClassDef, ast.FunctionDef)
+        for batch in self._batches():
+            nodes = (node for _, tree in batch for node in _definitions(tree))
+            texts = (
+                ast.get_docstring(node) or "" for node in nodes if isinstance(node, documented)
+            )
+            split = (re.split(r"(?<=\.) ", " ".join(text.split())) for text in texts)
+            found = [sentence for part in split for sentence in part if _PLAIN.fullmatch(sentence)]
+            yield from self._random.sample(found, len(found))
+
+    def _all_functions(self) -> Iterator[str]:
+        for batch in self._batches():
+            found = []
+            for source, tree in batch:
+                lines = source.split("\n")
+                for node in _definitions(tree):
+                    if isinstance(node, ast.FunctionDef) and not node.name.startswith("__"):
+                        text = textwrap.dedent("\n".join(lines[node.lineno - 1 : node.end_lineno]))
+                        if 150 < len(text) < 1500 and text.startswith("def ") and text.isascii():
+                            found.append(text)
+            yield from self._random.sample(found, len(found))
+
+
+def _parse(path: Path) -> list[tuple[str, ast.Module]]:
+    try:
+        source = path.read_text(encoding="utf-8")
+        with warnings.catch_warnings(action="ignore"):
+            return [(source, ast.parse(source))]
+    except (OSError, ValueError, SyntaxError):
+        return []
+
+
+def _definitions(parent: ast.Module | ast.ClassDef) -> Iterator[ast.AST]:
+    yield parent
+    for node in parent.body:
+        yield from _definitions(node) if isinstance(node, ast.ClassDef) else [node]

@@ -1,0 +1,1 @@
+"""`booster profile`: samples the stacks of a real worker while it answers."""

@@ -1,0 +1,57 @@
+"""From the flags of `booster profile` to its summary and flame graph."""
+
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from booster_core import BoosterError, InvalidSettings
+
+from .._client import Request
+from .._corpus import Corpus
+from .._files import check_writable, write
+from .._process import signals_as_interrupts
+from .flame_graph import as_svg
+from .recording import record
+from .stacks import activity, parse_stacks
+
+_ENOUGH_SAMPLES = 200
+
+
+def run(
+    *,
+    prompt: str | None,
+    output_tokens: int,
+    streams: int,
+    flame_graph: Path,
+    serve_flags: Sequence[str],
+) -> None:
+    check_writable("--flame-graph", flame_graph)
+    if prompt is not None and not prompt.strip():
+        raise InvalidSettings("--prompt is empty; give a text, or leave the flag out")
+    corpus = Corpus(secrets.randbits(32))
+    # The tag keeps a prompt that was profiled before from being found in the cache.
+    texts = [f"{corpus.tag()} {prompt or corpus.task()}" for _ in range(streams)]
+    with signals_as_interrupts():
+        raw, replies = record(serve_flags, [Request(text, output_tokens) for text in texts])
+    stacks = parse_stacks(raw)
+    if not stacks:
+        raise BoosterError("the request ended before any sample was taken; raise --output-tokens")
+    wall_s = max(reply.ended for reply in replies) - min(reply.sent for reply in replies)
+    headline = (
+        f"{sum(reply.prompt_tokens for reply in replies)} prompt tokens and "
+        f"{sum(reply.output_tokens for reply in replies)} output tokens in {wall_s:.2f} s, "
+        f"{stacks.total()} samples"
+    )
+    counts: Counter[str] = Counter()
+    for stack, count in stacks.items():
+        counts[activity(stack)] += count
+    click.echo(headline)
+    for name, count in counts.most_common():
+        click.echo(f"{count / stacks.total():7.1%}  {name}")
+    if stacks.total() < _ENOUGH_SAMPLES:
+        click.echo("That is few samples. For firmer shares, raise --output-tokens or --streams.")
+    write(flame_graph, as_svg(stacks, headline))
+    click.echo(f"The flame graph is in {flame_graph}")

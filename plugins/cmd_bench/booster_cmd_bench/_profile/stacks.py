@@ -1,0 +1,79 @@
+"""Reads py-spy's stacks, and names the kind of work that each is doing."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import groupby
+
+_FRAME = re.compile(r"(.*?) \(([/<].*?|[^()]*?)(?::\d+)?\)")
+# The interpreter's way into `main` and out to C, which is the same in every stack.
+_GLUE = re.compile(r"<frozen runpy>|libffi|_ctypes|callproc\.c")
+_BARRIER = re.compile(r"lib[gi]?omp|ggml_barrier|cu\w*Synchronize|clFinish|clWaitForEvents")
+_ATTENTION = re.compile(r"flash_attn|soft_max")
+_PRODUCT = re.compile(r"mul_mat|gemm|gemv|vec_dot|tinyBLAS")
+_SLEEP = re.compile(r"PyThread_acquire_lock|sem_\w*wait|pthread_cond_\w*wait")
+_SAMPLING = re.compile(r"sampler|drawing|mirostat")
+
+
+@dataclass(frozen=True, order=True)
+class Frame:
+    function: str
+    file: str
+    """A library's name, or a module's path from its package on."""
+
+    @property
+    def is_python(self) -> bool:
+        return self.file.endswith(".py") or self.file.startswith("<")
+
+    def __str__(self) -> str:
+        return f"{self.function} ({self.file})" if self.function else f"[{self.file}]"
+
+
+Stack = tuple[Frame, ...]
+"""Its outermost frame comes first."""
+
+
+def parse_stacks(raw: str) -> Counter[Stack]:
+    """The samples of the main thread, which runs the model. The others mostly wait for input."""
+    stacks: Counter[Stack] = Counter()
+    for line in raw.splitlines():
+        text, _, count = line.rpartition(" ")
+        thread, *names = text.split(";")
+        if thread.endswith("MainThread"):
+            frames = (frame for frame in map(_frame, names) if not _GLUE.search(frame.file))
+            stacks[tuple(frame for frame, _ in groupby(frames))] += int(count)
+    return stacks
+
+
+def activity(stack: Stack) -> str:
+    ours = [frame for frame in stack if frame.is_python and frame.file.startswith("booster_")]
+    for frame in reversed(ours):
+        if "draft" in frame.file:
+            return "drafting"
+        if _SAMPLING.search(frame.file):
+            return "sampling"
+    last_python = max((at for at, frame in enumerate(stack) if frame.is_python), default=-1)
+    native = stack[last_python + 1 :]
+    if not any(frame.file.startswith("booster_backend_") for frame in ours):
+        asleep = any(_SLEEP.search(frame.function) for frame in native)
+        waits = asleep or any(frame.file in ("threading.py", "queue.py") for frame in stack)
+        return "waiting for work or a lock" if waits else "other Python"
+    # OpenMP is also the caller of every kernel, so only the innermost frame tells of a wait.
+    inner = [frame for frame in native if not frame.file.startswith(("libc.", "libpthread"))]
+    if not inner:
+        return "other Python"
+    if _BARRIER.search(str(inner[-1])):
+        return "waiting at barriers"
+    for pattern, name in ((_ATTENTION, "attention"), (_PRODUCT, "matrix products")):
+        if any(pattern.search(frame.function) for frame in inner):
+            return name
+    return "other native code"
+
+
+def _frame(text: str) -> Frame:
+    found = _FRAME.fullmatch(text)
+    function, path = found.groups() if found else (text, "")
+    module = re.fullmatch(r"(?:.*/(?=booster_\w+/)|.*/site-packages/)(.*\.py)", path)
+    # A stripped library's inner functions have only addresses, which would split its time.
+    name = "" if function.startswith("0x") else function
+    return Frame(name, module[1] if module else path.rpartition("/")[2])

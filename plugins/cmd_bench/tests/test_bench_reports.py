@@ -1,0 +1,56 @@
+from xml.etree import ElementTree
+
+import pytest
+
+from booster_cmd_bench._bench.results import Sample, Series, Spread
+
+
+def series_of(unit, **values):
+    samples = [
+        Sample(server, number, value, 0.1)
+        for server, found in values.items()
+        for number, value in enumerate(found)
+    ]
+    return Series("work", "Work", unit, samples)
+
+
+def test_a_ratio_is_the_median_of_the_rounds_own():
+    series = series_of("tokens/s", a=[10, 20, 90, 5], b=[5, 40, 30, None])
+    assert series.ratio("a", "b") == Spread(median=2, low=0.5, high=3, count=3)
+
+
+def test_less_time_is_a_ratio_above_one():
+    assert series_of("s", a=[1], b=[4]).ratio("a", "b").median == 4
+
+
+def test_the_best_is_one_server_and_not_each_rounds_luckiest():
+    series = series_of("tokens/s", a=[10, 10, 10], b=[20, 5, 5], c=[8, 8, 20], d=[])
+    assert series.best("a", ["b", "c", "d"]) == "c"
+
+
+@pytest.fixture
+def reports(bench, mock, tmp_path):
+    servers = [f"ours={mock().url}", f"theirs={mock().url}", f"bad={mock(fault='status').url}"]
+    files = ["--markdown", tmp_path / "table.md", "--chart", tmp_path / "chart.svg"]
+    return bench(*servers, "-w", "prompt=3", *files)
+
+
+def test_the_json_holds_every_sample_and_the_setting(reports):
+    assert (reports.json["format"], reports.json["seed"]) == (1, 1)
+    assert reports.json["hardware"]["usable_cpus"] >= 1
+    assert reports.json["command"].startswith("booster")
+    assert len(reports.prompt["samples"]) == 6
+    assert reports.prompt["best_other"] == "theirs"
+
+
+def test_the_tables_agree_with_the_json(reports, tmp_path):
+    ratio = f"{reports.prompt['ratios']['theirs']['median']:.2f}x"
+    markdown = (tmp_path / "table.md").read_text()
+    assert f"{ratio}, theirs" in reports.text
+    assert "| Speed of ours against | theirs | bad | the best |" in markdown
+    assert f"| - | {ratio}, theirs |" in markdown
+
+
+def test_the_chart_has_names_and_failures_as_text(reports, tmp_path):
+    texts = {node.text for node in ElementTree.parse(tmp_path / "chart.svg").findall(".//{*}text")}
+    assert texts >= {"ours", "theirs", "bad", "failed", "A fresh 1,000-token prompt"}
