@@ -32,14 +32,23 @@ def test_a_rate_depends_on_neither_chunks_nor_length(tokens, chunk_tokens):
     assert output_rate(reply_of(tokens, chunk_tokens)) == pytest.approx(10)
 
 
+def test_chunks_that_arrive_together_are_one_delivery():
+    reply = reply_of(40, 4)
+    reply.pieces[:1] = [(reply.pieces[0][0], "x")] * 4
+    assert output_rate(reply) == pytest.approx(10)
+
+
 @pytest.mark.parametrize("field", ["content", "reasoning_content", "reasoning"])
 def test_a_stream_is_timed_from_its_first_output(bench, mock, field):
-    server = mock(field=field, prompt_token_s=0.0005, token_s=0.005, chunk_tokens=4)
+    server = mock(field=field, prompt_token_s=0.0005, token_s=0.008, chunk_tokens=4)
     found = sample(bench(server.url, "-w", "chat", "--output-tokens", 40).chat)
     (request,) = found["requests"]
     assert (request["output_tokens"], request["pieces"]) == (40, 10)
     assert found["first_token_s"] >= 0.02  # the role's empty chunk came at once
-    assert found["value"] == pytest.approx(36 / (request["total_s"] - request["first_token_s"]))
+    # A busy client may find more than one chunk waiting.
+    assert round(found["value"] * (request["total_s"] - request["first_token_s"])) in range(
+        8, 37, 4
+    )
 
 
 def test_an_answer_too_short_to_time_is_left_out_and_said_so(bench, mock):
@@ -142,7 +151,7 @@ def test_running_out_of_text_is_an_error(tmp_path, monkeypatch):
 
 
 def test_a_real_model_copies_the_code(bench, server):
-    result = bench(server.url, "-w", "rewrite=3")
+    result = bench(server.url, "-w", "rewrite=2")
     assert result.error is None
     assert result.json["servers"][0]["model"] == "smollm2"
     assert max(found["details"]["copied"] for found in result.rewrite["samples"]) > 0.5

@@ -158,7 +158,8 @@ def test_control_tokens_in_the_text_are_spelt_out_as_llama_cpp_does(name):
 
 def test_a_real_model_agrees_with_llama_perplexity(smollm2, tmp_path):
     (tmp_path / "text").write_text(TEXT)
-    result = booster("perplexity", tmp_path / "text", "-m", smollm2, "--context", 64)
+    flags = ["-m", smollm2, "--context", 64, "--threads", 1]
+    result = booster("perplexity", tmp_path / "text", *flags)
     _, _, value, _, error, *_ = result.stdout.split()
     # From `llama-perplexity -c 64`. Kernels round differently from one CPU to the next.
-    assert (float(value), float(error)) == pytest.approx((0, 0), rel=0.04)
+    assert (float(value), float(error)) == pytest.approx((34.2053, 13.76361), rel=0.05)

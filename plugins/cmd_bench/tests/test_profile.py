@@ -1,4 +1,5 @@
 import re
+import sys
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -16,6 +17,12 @@ MAIN = "thread (7): MainThread;main (/drafts (old)/booster_core/_worker/__main__
 FORWARD = "forward (/src/booster_backend_llamacpp/_backend.py:55);ffi_call (/lib/libffi.so.8)"
 GRAPH = f"{FORWARD};GOMP_parallel (/lib/libgomp.so.1);0x7f01 (/lib/libggml-cpu.so.1)"
 PRODUCT = f"{GRAPH};ggml_compute_forward_mul_mat (/lib/libggml-cpu.so.1)"
+# It first checks that it is the worker's ancestor, as Yama would.
+REFUSING_PY_SPY = f"""#!{sys.executable}
+import sys, psutil
+worker = psutil.Process(int(sys.argv[sys.argv.index("--pid") + 1]))
+sys.exit("Permission Denied" if psutil.Process() in worker.parents()[1:] else "a stranger")
+"""
 DOT = "ggml_vec_dot_f16 (/lib/libggml-cpu.so.1)"
 
 
@@ -51,7 +58,7 @@ def test_a_frame_is_as_wide_as_its_samples():
 def test_a_real_request_is_recorded_with_native_frames(smollm2, tmp_path):
     graph = tmp_path / "graph.svg"
     flags = ["-m", smollm2, "--context", 256, "--output-tokens", 24, "--flame-graph", graph]
-    result = booster("profile", "--streams", 2, *flags)
+    result = booster("profile", "--streams", 2, "--threads", 1, *flags)
     assert result.returncode == 0, result.stderr
     shares = {name: float(share) for share, name in re.findall(r"(\S+)%  (.+)", result.stdout)}
     assert "matrix products" in shares
@@ -61,7 +68,7 @@ def test_a_real_request_is_recorded_with_native_frames(smollm2, tmp_path):
 
 def test_a_refused_attach_names_the_fix_and_leaves_no_server(tmp_path, monkeypatch):
     py_spy = tmp_path / "py-spy"
-    py_spy.write_text("#!/bin/sh\necho 'Permission Denied: Try running again' >&2\nexit 1\n")
+    py_spy.write_text(REFUSING_PY_SPY)
     py_spy.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     model = str(write_tiny_model(tmp_path / "tiny.gguf"))

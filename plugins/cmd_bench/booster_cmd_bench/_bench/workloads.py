@@ -211,12 +211,12 @@ WORKLOADS = {kind.name: kind for kind in _ALL}
 
 
 def output_rate(reply: Reply) -> float | None:
-    """Tokens a second after the first piece, whose words stand for its tokens."""
-    if len(reply.pieces) < 2:
+    """Tokens a second after the first delivery, in which a piece or a word stands for a token."""
+    if not reply.pieces or (began := reply.pieces[0][0]) == reply.pieces[-1][0]:
         return None
-    at, text = reply.pieces[0]
-    tokens = reply.output_tokens - max(len(text.split()), 1)
-    return tokens / (reply.ended - at) if tokens >= 8 and reply.ended > at else None
+    early = sum(max(len(text.split()), 1) for at, text in reply.pieces if at == began)
+    tokens = reply.output_tokens - early
+    return tokens / (reply.ended - began) if tokens >= 8 and reply.ended > began else None
 
 
 def copied_share(output: str, source: str, run: int = 6) -> float:

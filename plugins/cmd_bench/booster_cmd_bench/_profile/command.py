@@ -51,6 +51,8 @@ def run(
     click.echo(headline)
     for name, count in counts.most_common():
         click.echo(f"{count / stacks.total():7.1%}  {name}")
+    if counts["waiting at barriers"] > stacks.total() / 10:
+        click.echo("Without a core to spare, py-spy itself causes much of the wait at barriers.")
     if stacks.total() < _ENOUGH_SAMPLES:
         click.echo("That is few samples. For firmer shares, raise --output-tokens or --streams.")
     write(flame_graph, as_svg(stacks, headline))
