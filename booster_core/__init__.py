@@ -11,12 +11,15 @@ if TYPE_CHECKING:
         Backend,
         BackendSetup,
         CacheFull,
+        Checkpointing,
         Forking,
         Limits,
         Logits,
+        Saving,
         Span,
         Vocabulary,
     )
+    from ._contracts.drafter import Drafter, DrafterSetup, Guesser, GuesserSetup
     from ._contracts.engine import Engine, ModelInfo, ModelStats
     from ._contracts.events import Answer, Choice, Event, Finished, Logprob, Started, Text, Usage
     from ._contracts.frontend import Frontend, FrontendSetup, Route
@@ -41,8 +44,10 @@ if TYPE_CHECKING:
         Unavailable,
     )
     from ._models.model_file import ModelFile
+    from ._plugins.backends import load_backend
     from ._plugins.hookspecs import Register, hookimpl
     from ._server.bodies import read_json, stream_response
+    from ._text_file import read_text
     from ._validation import parse_request
 
 __all__ = [
@@ -51,10 +56,13 @@ __all__ = [
     "BackendSetup",
     "BoosterError",
     "CacheFull",
+    "Checkpointing",
     "Choice",
     "ContextExceeded",
     "Conversion",
     "DeadlineExceeded",
+    "Drafter",
+    "DrafterSetup",
     "Engine",
     "Event",
     "Finished",
@@ -63,6 +71,8 @@ __all__ = [
     "Frontend",
     "FrontendSetup",
     "GenerateRequest",
+    "Guesser",
+    "GuesserSetup",
     "Importer",
     "InvalidModel",
     "InvalidRequest",
@@ -91,6 +101,7 @@ __all__ = [
     "Sampler",
     "SamplerSetup",
     "Sampling",
+    "Saving",
     "Span",
     "Started",
     "SyncEngine",
@@ -99,13 +110,18 @@ __all__ = [
     "Usage",
     "Vocabulary",
     "hookimpl",
+    "load_backend",
     "parse_request",
     "read_json",
+    "read_text",
     "stream_response",
 ]
 
 _MODULES = {
-    "_contracts.backend": "Backend BackendSetup CacheFull Forking Limits Logits Span Vocabulary",
+    "_contracts.backend": (
+        "Backend BackendSetup CacheFull Checkpointing Forking Limits Logits Saving Span Vocabulary"
+    ),
+    "_contracts.drafter": "Drafter DrafterSetup Guesser GuesserSetup",
     "_contracts.engine": "Engine ModelInfo ModelStats",
     "_contracts.events": "Answer Choice Event Finished Logprob Started Text Usage",
     "_contracts.frontend": "Frontend FrontendSetup Route",
@@ -121,8 +137,10 @@ _MODULES = {
         "InvalidRequest InvalidSettings ModelNotFound NotFound RequestTooLarge Unavailable"
     ),
     "_models.model_file": "ModelFile",
+    "_plugins.backends": "load_backend",
     "_plugins.hookspecs": "Register hookimpl",
     "_server.bodies": "read_json stream_response",
+    "_text_file": "read_text",
     "_validation": "parse_request",
 }
 

@@ -1,6 +1,9 @@
 """The cores and memory that this process may really use, containers and affinity included."""
 
+import contextlib
 import os
+import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -53,3 +56,11 @@ def _read(path: Path) -> str:
         return path.read_text().strip()
     except OSError:
         return ""
+
+
+def yield_to_other_threads() -> None:
+    """The backend's threads wait for each other, so a core taken from one is taken from all."""
+    if sys.platform == "linux":  # elsewhere, priority belongs to the whole process
+        with contextlib.suppress(OSError):
+            thread = threading.get_native_id()
+            os.setpriority(os.PRIO_PROCESS, thread, os.getpriority(os.PRIO_PROCESS, thread) + 10)

@@ -2,63 +2,35 @@ import random
 
 import pytest
 
-from booster_core import Limits
-from booster_core._worker.scheduler import Scheduler
-from support.fake_backend import FakeBackend, ForkingFakeBackend, logits_after
+from booster_core._prefixes.store import Store
+from support.fake_backend import (
+    END,
+    CheckpointingFakeBackend,
+    FakeBackend,
+    ForkingFakeBackend,
+    FullFakeBackend,
+    SavingFakeBackend,
+)
+from support.scheduling import Job, Oracle, make, run
 
-
-class Job:
-    def __init__(self, prompt, count=5, tenant="", request=None):
-        self.prompt, self.count, self.tenant = list(prompt), count, tenant
-        self.request = self if request is None else request
-        self.tokens = list(prompt)
-        self.cached = self.error = None
-
-    def start(self, cached_tokens):
-        assert self.cached is None
-        self.cached = cached_tokens
-
-    def advance(self, logits):
-        assert len(self.output) < self.count
-        self.tokens.append(int(logits.argmax()))
-        return len(self.output) < self.count
-
-    def fail(self, error):
-        self.error = error
-
-    @property
-    def output(self):
-        return self.tokens[len(self.prompt) :]
-
-    def alone(self):
-        tokens = list(self.prompt)
-        for _ in range(self.count):
-            tokens.append(int(logits_after(tokens).argmax()))
-        return tokens[len(self.prompt) :]
-
-
-def make(kind=ForkingFakeBackend, rewind="anywhere", **limits):
-    limits = {"context": 1000, "cache_tokens": 10_000, "sequences": 8, "batch_tokens": 64} | limits
-    backend = kind(Limits(**limits), rewind)
-    return Scheduler(backend), backend
-
-
-def run(scheduler, *jobs):
-    for job in jobs:
-        scheduler.submit(job)
-    for _ in range(50_000):
-        if not (scheduler.running or scheduler.waiting):
-            return
-        scheduler.step()
-    pytest.fail("the scheduler never finished")
+KINDS = [
+    FakeBackend,
+    ForkingFakeBackend,
+    SavingFakeBackend,
+    FullFakeBackend,
+    CheckpointingFakeBackend,
+]
 
 
 def random_traffic(seed):
     rng = random.Random(seed)
     context = rng.choice([24, 64, 160])
+    kind = rng.choice(KINDS)
     scheduler, backend = make(
-        rng.choice([FakeBackend, ForkingFakeBackend]),
+        kind,
         rng.choice(["anywhere", "anywhere", "recurrent", "blocks", "never"]),
+        drafters=rng.choice([{}, {"oracle": Oracle(rng.choice([0.5, 0.9]))}]),
+        store=Store("", rng.choice([500, 10**6]), None) if hasattr(kind, "save") else None,
         context=context,
         cache_tokens=int(context * rng.choice([1, 1.3, 2, 10])),
         sequences=rng.choice([1, 2, 8, 12]),
@@ -68,15 +40,16 @@ def random_traffic(seed):
     for request in range(rng.randint(5, 25)):
         earlier = rng.choice(jobs).tokens if jobs else []
         prompt = rng.choice([[], earlier, earlier[: rng.randint(0, len(earlier))]])
-        prompt = (prompt + rng.choices(range(4), k=rng.randint(not prompt, context // 2)))[
+        prompt = (prompt + rng.choices([0, 1, 2, END], k=rng.randint(not prompt, context // 2)))[
             : context - 1
         ]
-        tenant = rng.choice("aab")
+        tenant, seeded = rng.choice("aab"), rng.random() < 0.2
         for _ in range(rng.choice([1, 1, 3])):
-            jobs.append(Job(prompt, rng.randint(1, context - len(prompt)), tenant, request))
+            jobs.append(Job(prompt, rng.randint(1, context - len(prompt)), tenant, request, seeded))
             scheduler.submit(jobs[-1])
-        for _ in range(rng.choice([0, 0, 1, 5, 40])):
+        for _ in range(rng.choice([0, 0, 1, 5, 40, 200])):
             scheduler.step()
+        scheduler.cache.save_ahead(busy=False)
         if rng.random() < 0.25:
             victim = rng.choice(jobs)
             scheduler.cancel(victim.tenant, victim.request)
@@ -86,12 +59,12 @@ def random_traffic(seed):
                 if job.request == victim.request and job not in cancelled
             }
     run(scheduler)
-    return jobs, cancelled, backend
+    return jobs, cancelled, backend, scheduler
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(300))
 def test_any_mix_of_arrivals_cancellations_and_pressure_gives_each_job_its_own_tokens(seed):
-    jobs, cancelled, _ = random_traffic(seed)
+    jobs, cancelled, *_ = random_traffic(seed)
     for job in jobs:
         assert job.error is None
         if job in cancelled:
@@ -100,11 +73,15 @@ def test_any_mix_of_arrivals_cancellations_and_pressure_gives_each_job_its_own_t
             assert job.output == job.alone()
 
 
-def test_the_random_traffic_does_reach_pressure_reuse_and_cancellation():
-    runs = [random_traffic(seed) for seed in range(20)]
-    assert sum(backend.refusals > 0 for _, _, backend in runs) >= 5
-    assert sum(bool(job.cached) for jobs, _, _ in runs for job in jobs) >= 20
-    assert any(0 < len(job.output) < job.count for _, cancelled, _ in runs for job in cancelled)
+def test_the_random_traffic_does_reach_pressure_reuse_drafts_and_cancellation():
+    runs = [random_traffic(seed) for seed in range(40)]
+    assert sum(backend.refusals > 0 for _, _, backend, _ in runs) >= 5
+    assert sum(s.cache.restored_tokens > 0 for *_, s in runs) >= 5
+    assert (
+        sum(0 < s.speculator.accepted_tokens < s.speculator.drafted_tokens for *_, s in runs) >= 5
+    )
+    assert sum(bool(job.cached) for jobs, *_ in runs for job in jobs) >= 20
+    assert any(0 < len(job.output) < job.count for _, cancelled, *_ in runs for job in cancelled)
 
 
 def test_eight_sequences_share_one_forward_pass():
@@ -113,15 +90,18 @@ def test_eight_sequences_share_one_forward_pass():
     assert [len(batch) for batch in backend.batches] == [8] * 10
 
 
-def test_a_long_prompt_is_chunked_and_streams_go_on_meanwhile():
-    scheduler, backend = make()
-    stream, long = Job([1], count=200), Job([2] * 400, count=1)
+@pytest.mark.parametrize(("token_s", "chunk"), [(1e-5, 511), (0.0025, 99), (1, 64)])
+def test_a_long_prompt_comes_in_chunks_that_keep_streams_moving(token_s, chunk):
+    scheduler, backend = make(batch_tokens=512, context=3000)
+    backend.step_s = lambda tokens: token_s * tokens
+    stream, long = Job([1], count=200), Job([2] * 2000, count=1)
     scheduler.submit(stream)
     scheduler.step()
     scheduler.submit(long)
     while not long.output:
         scheduler.step()
-    assert len(stream.output) == len(backend.batches) == 1 + 400 // 16
+    assert len(stream.output) == len(backend.batches)
+    assert {len(batch[1].tokens) for batch in backend.batches[2:-2]} <= {chunk - 1, chunk}
 
 
 def test_a_short_prompt_does_not_wait_behind_a_long_one():

@@ -16,6 +16,15 @@ def register_samplers(register: Register[Any]) -> None:
 
 
 @hookimpl
+def register_drafters(register: Register[Any]) -> None:
+    from .model_drafter import ModelDrafter, ModelOptions
+    from .suffix_drafter import SuffixDrafter, SuffixOptions
+
+    register("suffix", SuffixDrafter, options=SuffixOptions)
+    register("model", ModelDrafter, options=ModelOptions)
+
+
+@hookimpl
 def register_prompt_formats(register: Register[Any]) -> None:
     from .chat_template import ChatTemplate, ChatTemplateOptions
 

@@ -98,12 +98,10 @@ def show(model: str, template: bool, as_json: bool) -> None:
     from .._errors import InvalidModel
     from .._models.display import amount, printable, table
     from .._models.locate import locate
-    from .._models.model_file import read_model_file
     from .._models.store import Store
 
     store = Store()
-    name, path = locate(model, store)
-    file = read_model_file(path)
+    name, file = locate(model, store)
     text = file.metadata.get("tokenizer.chat_template")
     has_template = isinstance(text, str) and bool(text)
     if template:
@@ -127,7 +125,9 @@ def show(model: str, template: bool, as_json: bool) -> None:
         "parts": len(file.parts),
         "chat_template": has_template,
         "path": str(file.path),
-        "source": next((m.source for m in store.list() if (m.name, m.path) == (name, path)), None),
+        "source": next(
+            (m.source for m in store.list() if (m.name, m.path) == (name, file.path)), None
+        ),
     }
     rows = [
         ("name", name),

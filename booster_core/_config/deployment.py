@@ -14,6 +14,7 @@ from .pods import Pods
 
 # Top-level keys that are options of the jobs frontend.
 _JOBS_OPTIONS = {"deadline": "deadline_s", "ignore": "any_id", "max_sessions": "max_sessions"}
+_PREFIX_KEYS = {"prefix_memory_mb", "prefix_disk_mb"}
 
 
 class Deployment:
@@ -29,7 +30,10 @@ class Deployment:
 
     def pods(self) -> list[ModelSettings]:
         """What runs, the default model first."""
-        return Pods(self.file, self._flags, self._plugins).settings()
+        shared = self.config.model_dump(include=_PREFIX_KEYS, exclude_none=True)
+        shared["prefix_folder"] = self.folder / "prefixes"
+        pods = Pods(self.file, self._flags, self._plugins).settings()
+        return [pod.model_copy(update=shared) for pod in pods]
 
     def frontend_options(self) -> dict[str, Any]:
         """The checked options of each installed frontend."""

@@ -10,7 +10,7 @@ from .._contracts.request import Sampling
 from .._contracts.settings import ModelSettings
 from .._errors import BoosterError, InvalidRequest, InvalidSettings, ModelNotFound
 from .._models.locate import locate
-from .._models.model_file import read_model_file
+from .._models.model_file import ModelFile
 from .._models.names import match_name
 from .._models.store import Store
 from .._plugins.registry import Plugins
@@ -75,6 +75,7 @@ class Pods:
     def _settings(self, chosen: _Chosen) -> ModelSettings:
         key, pod, file = f"pods.{chosen.name}", chosen.pod, self._file
         values = self._hardware(key, pod)
+        values["drafters"] = self._drafters(key, pod)
         values |= self._model(chosen, stretched="ropescale" in map(fold, values["backend_options"]))
         values["aliases"] += [
             alias for alias, name in self._aliases.items() if name == chosen.model
@@ -121,17 +122,12 @@ class Pods:
         model = self._flags.over(self._config.models[name] if name else Model())
         values: dict[str, Any] = {"max_tokens": model.predict, "overflow": model.overflow}
         if chosen.path or not name:
-            stem, path = locate(chosen.path or _newest_model())
+            stem, file = locate(chosen.path or _newest_model())
             values |= {"name": stem, "aliases": [name] if name else []}
         elif not model.path:
             raise self._file.error(f"{key}.path", "is required; name a GGUF file or a stored model")
         else:
-            beside = (self._file.path or Path()).parent / model.path
-            elsewhere = not os.path.exists(model.path) and os.path.isfile(beside)  # noqa: PTH110, PTH113
-            try:
-                stem, path = locate(str(beside) if elsewhere else model.path)
-            except BoosterError as error:
-                raise self._file.error(f"{key}.path", str(error)) from None
+            stem, file = self._locate(f"{key}.path", model.path)
             values |= {
                 "name": name,
                 "title": model.name,
@@ -139,8 +135,7 @@ class Pods:
             }
         context = model.context
         if context and not stretched:
-            header = read_model_file(path)
-            trained = header.metadata.get(f"{header.architecture}.context_length")
+            trained = file.metadata.get(f"{file.architecture}.context_length")
             if isinstance(trained, int) and context > trained:
                 if "context" in self._flags.values:
                     check_context(context, trained)
@@ -148,7 +143,36 @@ class Pods:
                     f"{key}.context", f"lowered to the {trained} tokens that the model has"
                 )
                 context = trained
-        return values | {"model": path, "context": context}
+        return values | {"model": file.path, "context": context}
+
+    def _locate(self, key: str, path: str) -> tuple[str, ModelFile]:
+        beside = (self._file.path or Path()).parent / path
+        elsewhere = not os.path.exists(path) and os.path.isfile(beside)  # noqa: PTH110, PTH113
+        try:
+            return locate(str(beside) if elsewhere else path)
+        except BoosterError as error:
+            raise self._file.error(key, str(error)) from None
+
+    def _drafters(self, key: str, written: Pod) -> dict[str, dict[str, Any]]:
+        pod, flags = self._flags.over(written), self._flags.values
+        drafters = {"suffix": {}} if pod.drafters is None else dict(pod.drafters)
+        outranked = "drafters" in flags and "draft_model" not in flags and "model" not in drafters
+        if pod.draft_model and not outranked:
+            if pod.drafters == {} and ("drafters" in flags) == ("draft_model" in flags):
+                raise self._file.error(key, "a draft model is named, but the drafters are `none`")
+            typed = flags.get("draft_model")
+            found = locate(typed) if typed else self._locate(f"{key}.draft_model", pod.draft_model)
+            drafters["model"] = {"model": str(found[1].path)}
+        try:
+            if drafters.get("model") == {}:
+                raise InvalidSettings("the drafter 'model' needs one; name it with --draft-model")
+            for name, options in drafters.items():
+                self._plugins.get("drafter", name).parse_options(options)
+        except InvalidSettings as error:
+            if "drafters" in flags:
+                raise
+            raise self._file.error(f"{key}.drafters", str(error)) from None
+        return drafters
 
     def _sampling(self, name: str | None, flags: Flags) -> Sampling:
         def where(key: str) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from .._contracts.request import Data, Float, Int, Overflow
-from .._contracts.settings import Tokens
+from .._contracts.settings import Megabytes, Tokens
 
 SYNONYMS = {"temp": "temperature", "batchsize": "batch"}
 
@@ -22,6 +22,17 @@ def _word_is_true(value: object) -> object:
 def _as_list(value: object) -> object:
     if isinstance(value, str):
         return [item.strip() for item in value.strip("[] ").split(",")]
+    return value
+
+
+def _as_drafters(value: object) -> object:
+    """Names alone, `none`, or names with their options."""
+    if isinstance(value, str | bool) and not _word_is_true(value):
+        return {}
+    if isinstance(names := _as_list(value), list):
+        return {_lower(str(name)): {} for name in names}
+    if isinstance(value, dict):
+        return {_lower(name): options or {} for name, options in value.items()}
     return value
 
 
@@ -51,6 +62,8 @@ class Pod(Section):
     options: dict[str, Any] = Field(default_factory=dict)
     sequences: Int | None = Field(default=None, ge=1, le=256)
     cache_tokens: Tokens | None = None
+    drafters: Annotated[dict[str, dict[str, Any]] | None, BeforeValidator(_as_drafters)] = None
+    draft_model: str | None = None
 
 
 class Model(Section):
@@ -98,6 +111,8 @@ class Config(Section):
     debug: Annotated[bool, BeforeValidator(_word_is_true)] = False
     deadline: Float | None = Field(default=None, ge=0)
     swap: Path | None = None
+    prefix_memory_mb: Megabytes | None = None
+    prefix_disk_mb: Megabytes | None = None
     ignore: bool | None = None
     max_sessions: Int | None = Field(default=None, ge=0)
     allow_origins: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)

@@ -44,6 +44,8 @@ class Limits:
     sequences: int = 1
     """Sequences are numbered from 0 up to this."""
     batch_tokens: int = 512
+    draft_tokens: int = 0
+    """The longest draft: `truncate` can take back this many tokens of the span just run."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -125,7 +127,10 @@ class Backend(ABC):
 
     @abstractmethod
     def truncate(self, seq: int, n: int) -> None:
-        """Keep the first `n` tokens of a sequence. `n` is 0 or came from `reusable`."""
+        """Keep the first `n` tokens of a sequence.
+
+        `n` is 0, came from `reusable`, or takes back part of a draft.
+        """
 
     def reusable(self, seq: int, n: int) -> int:
         """The longest prefix, of at most `n` tokens, that a sequence can be continued from.
@@ -143,4 +148,35 @@ class Forking(Protocol):
         """Give the empty `target` the first `n` tokens of `source`, at no cost in cache.
 
         `n` came from `reusable`.
+        """
+
+
+@runtime_checkable
+class Checkpointing(Protocol):
+    """A backend that can go back only to points that were marked as it passed them."""
+
+    def checkpoint(self, seq: int) -> None:
+        """Let `reusable` return the sequence's present length later on, as memory allows.
+
+        Going back to it may take room in the cache. Without that room `truncate` and `fork` leave
+        the sequence that they were to change empty, and raise CacheFull.
+        """
+
+
+@runtime_checkable
+class Saving(Protocol):
+    """A backend whose cached tokens can leave the cache and come back, in a later process too."""
+
+    state_format: str
+    """All that saved state depends on besides the model's file: the build, the cache type."""
+    saves_parts: bool
+    """Whether any range can be saved, and cut once loaded. If not, only whole sequences are."""
+
+    def save(self, seq: int, start: int, end: int) -> memoryview:
+        """A copy of the state of those tokens. A whole sequence includes its checkpoints."""
+
+    def load(self, seq: int, start: int, state: memoryview) -> None:
+        """Append a saved part to a sequence that holds the `start` tokens before it.
+
+        Raises CacheFull, or ValueError for state that it cannot use, having changed nothing.
         """

@@ -38,6 +38,11 @@ class ModelStats:
     steps: int = 0
     computed_tokens: int = 0
     output_tokens: int = 0
+    drafted_tokens: int = 0
+    accepted_tokens: int = 0
+    """The drafted tokens that were right."""
+    restored_tokens: int = 0
+    """Prompt tokens that came from saved prefixes, in memory or on disk."""
     forward_s: float = 0.0
     """Time inside the backend's forward pass."""
     busy_s: float = 0.0

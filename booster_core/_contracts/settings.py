@@ -1,6 +1,7 @@
 """How one model is run."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -22,6 +23,7 @@ def _path_as_text(value: object) -> object:
 
 Tokens = Annotated[Int, Field(ge=1, le=2**30), BeforeValidator(_expand_k)]
 """A count of tokens; `8K` is 8192."""
+Megabytes = Annotated[Int, Field(ge=0, le=2**30)]
 
 
 class ModelSettings(Data):
@@ -59,6 +61,14 @@ class ModelSettings(Data):
     samplings: dict[str, Sampling] = Field(default_factory=dict)
     """Settings that a request can choose by giving their name as its sampler."""
     overflow: Overflow | None = None
+    drafters: dict[str, dict[str, Any]] = Field(default={"suffix": {}})
+    """Those that guess tokens ahead, with their options, in the order in which they are asked."""
+    prefix_memory_mb: Megabytes = 64
+    """For prefixes that have left the cache."""
+    prefix_disk_mb: Megabytes = 4096
+    """For the same on disk, all models in the folder together. With 0 nothing is written."""
+    prefix_folder: Path | None = None
+    """By default `prefixes` under BOOSTER_HOME."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

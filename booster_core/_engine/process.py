@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from .._errors import BoosterError, Unavailable
-from .._worker.protocol import LENGTH, LOG_ID, Ask, Cancel, Generate, Load, frame
+from .._worker.protocol import FLUSH_S, LENGTH, LOG_ID, Ask, Cancel, Generate, Load, frame
 
 logger = logging.getLogger(__name__)
 
-_EXIT_TIMEOUT_S = 5
+_EXIT_TIMEOUT_S = FLUSH_S + 2
 _TUNING = {
     "OPENBLAS_NUM_THREADS": "1",  # NumPy's own threads would only compete with the backend's
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for weights and cache, where allowed
@@ -107,7 +107,7 @@ class WorkerProcess:
             return await replies.next()
 
     async def close(self) -> None:
-        """End the worker: it exits as soon as its input closes."""
+        """End the worker: once its input closes, it saves its cache and exits."""
         self._end = self._end or f"{self._name} was stopped"
         self._input.close()
         if not (await asyncio.wait([self._reader], timeout=_EXIT_TIMEOUT_S))[0]:

@@ -29,9 +29,9 @@ class Router:
     def pods(self, name: str | None) -> list[Runner]:
         """The pods that a model's name, a pod's name or an alias selects."""
         everything = self._others | self.models
-        matches = (match_name(name, self.models) or match_name(name, everything)) if name else []
         if name in everything:
             return everything[name]
+        matches = (match_name(name, self.models) or match_name(name, everything)) if name else []
         if len(matches) == 1:
             return everything[matches[0]]
         if not matches and name in (None, "", "default") and self.runners:

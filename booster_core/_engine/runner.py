@@ -22,7 +22,8 @@ class Runner:
 
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
-        found, self.path = locate(settings.model)
+        found, self._file = locate(settings.model)
+        self.path = self._file.path
         self.name = settings.name or found
         self.pod = settings.pod or self.name
         self.aliases = settings.aliases
@@ -39,11 +40,11 @@ class Runner:
         return time.monotonic() < self._avoid_until
 
     async def start(self) -> WorkerProcess:
-        # The header is checked here, before native code sees the file.
-        file = await asyncio.to_thread(read_model_file, self.path)
+        if self._process:  # the file may have changed, and native code must not see a bad header
+            self._file = await asyncio.to_thread(read_model_file, self.path)
         process = await WorkerProcess.spawn(self.name, shares_cores=self.shares_cores)
         try:
-            load = Load(self.name, self.pod, file, self.settings, logger.getEffectiveLevel())
+            load = Load(self.name, self.pod, self._file, self.settings, logger.getEffectiveLevel())
             self.info = await process.ask(load)
         except BaseException:
             await process.close()

@@ -7,20 +7,20 @@ import subprocess
 from pathlib import Path
 
 from .._errors import InvalidModel, ModelNotFound
-from .model_file import read_model_file
+from .model_file import ModelFile, read_model_file
 from .names import match_name, split_part
 from .store import Store
 
 _HUB_NAME = re.compile(r"(https?://|hf\.co/|huggingface\.co/).+|\w[\w.-]*/\w[\w.-]*(:[\w.-]+)?")
 
 
-def locate(path_or_name: str, store: Store | None = None) -> tuple[str, Path]:
+def locate(path_or_name: str, store: Store | None = None) -> tuple[str, ModelFile]:
     """A GGUF file, used in place and named by its stem, or else a stored model."""
     path = Path(os.path.expanduser(path_or_name))  # noqa: PTH111 (pathlib raises for ~nobody)
     # Unlike pathlib's, these answer False for a name that is too long or odd to be a path.
     exists, is_folder = os.path.exists(path), os.path.isdir(path)  # noqa: PTH110, PTH112
     if exists and not is_folder:
-        return split_part(path.name)[0], read_model_file(path).path
+        return split_part(path.name)[0], read_model_file(path)
     store = store or Store()
     try:
         model = store.find(path_or_name)
@@ -35,7 +35,7 @@ def locate(path_or_name: str, store: Store | None = None) -> tuple[str, Path]:
         if is_gguf or len(path.parts) > 1:
             raise ModelNotFound(f"{path} does not exist, and {error}") from None
         raise
-    return model.name, model.path
+    return model.name, read_model_file(model.path)
 
 
 def _folder_advice(folder: Path) -> str:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
     from .._contracts.backend import Backend, BackendSetup, Vocabulary
+    from .._contracts.drafter import Drafter, DrafterSetup
     from .._contracts.frontend import Frontend, FrontendSetup
     from .._contracts.importer import Importer, Quantizer
     from .._contracts.prompt_format import PromptFormat, PromptFormatSetup
@@ -45,6 +46,11 @@ def register_backends(register: Register[Callable[[BackendSetup], Backend]]) -> 
 @hookspec
 def register_samplers(register: Register[Callable[[Vocabulary], Sampler]]) -> None:
     """Offer ways to choose tokens. The factory runs once for each model that uses it."""
+
+
+@hookspec
+def register_drafters(register: Register[Callable[[DrafterSetup], Drafter]]) -> None:
+    """Offer ways to guess tokens ahead. The factory runs when a model that names it loads."""
 
 
 @hookspec

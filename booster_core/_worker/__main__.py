@@ -2,19 +2,25 @@
 
 import logging
 import os
+import signal
 import sys
 import threading
+import time
 from concurrent.futures import Future
 
-from .._contracts.backend import Backend, BackendSetup
+from .._contracts.backend import Backend
+from .._contracts.drafter import Drafter, DrafterSetup
 from .._contracts.engine import ModelInfo, ModelStats
-from .._errors import BoosterError, InvalidModel, InvalidSettings
-from .._machine import free_memory_bytes, usable_cores
-from .._plugins.registry import Offer, Plugins
+from .._contracts.settings import ModelSettings
+from .._errors import BoosterError, InvalidModel
+from .._plugins.backends import choose_backend, start_backend
+from .._plugins.registry import Plugins
+from .._prefixes.store import open_store
 from .logs import forward_logs
 from .pipe import Pipe
 from .planner import Planner
-from .protocol import Load
+from .protocol import FLUSH_S, Load
+from .scheduler import Scheduler
 from .worker import Worker
 
 logger = logging.getLogger("booster_core.worker")
@@ -27,7 +33,10 @@ def main() -> None:
     sys.setswitchinterval(0.0002)
     # Some tokenizers recurse once for each character of a long word. Only what is used is taken.
     threading.stack_size(255 * 1024 * 1024)
-    call_id, load = pipe.receive()
+    try:
+        call_id, load = pipe.receive()
+    except EOFError:
+        return
     forward_logs(pipe, load.log_level)
     loaded: Future[Worker] = Future()
     # Reading starts first, so that the Engine's death is noticed during a long load too.
@@ -42,9 +51,12 @@ def main() -> None:
         pipe.send([(call_id, InvalidModel(f"{load.name} could not be loaded: {error!r}"))])
         return
     loaded.set_result(worker)
+    # A service manager signals all of a server's processes at once.
+    signal.signal(signal.SIGTERM, lambda *_: worker.stop())
     pipe.send([(call_id, info)])
     try:
         worker.run()
+        os._exit(0)
     except Exception as error:
         logger.error("the backend failed: %s", error, exc_info=not isinstance(error, BoosterError))
 
@@ -55,6 +67,11 @@ def _read(pipe: Pipe, loaded: Future[Worker]) -> None:
             call_id, message = pipe.receive()
             if loaded.done():  # until then only a Cancel can come, and the pipe closes after it
                 loaded.result().receive(call_id, message)
+    except EOFError:
+        if loaded.done():
+            loaded.result().stop()
+            time.sleep(FLUSH_S)
+        os._exit(0)
     except Exception:
         logger.exception("a message from the Engine could not be handled")
         os._exit(1)
@@ -62,15 +79,8 @@ def _read(pipe: Pipe, loaded: Future[Worker]) -> None:
 
 def _load(load: Load, pipe: Pipe) -> tuple[Worker, ModelInfo]:
     plugins, settings = Plugins(), load.settings
-    offer = _choose_backend(plugins, settings.backend)
-    setup = BackendSetup(
-        file=load.file,
-        settings=settings,
-        threads=settings.threads or usable_cores(),
-        free_bytes=free_memory_bytes(),
-        options=offer.parse_options(settings.backend_options),
-    )
-    backend: Backend = offer.factory(setup)
+    offer = choose_backend(plugins, settings.backend)
+    backend = start_backend(offer, load.file, settings)
     planner = Planner(load.name, load.file, settings, backend, plugins)
     info = ModelInfo(
         name=load.name,
@@ -86,16 +96,30 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker, ModelInfo]:
     blank = ModelStats(
         model=load.name, pod=load.pod, on_gpu=backend.on_gpu, sequences=info.sequences
     )
-    return Worker(blank, pipe, backend, planner), info
+    drafters = _start_drafters(plugins, settings, backend)
+    scheduler = Scheduler(backend, drafters, open_store(backend, load.file, settings))
+    return Worker(blank, pipe, scheduler, planner), info
 
 
-def _choose_backend(plugins: Plugins, name: str | None) -> Offer:
-    if name:
-        return plugins.get("backend", name)
-    for offer in plugins.offers("backend").values():
-        return offer
-    advice = 'no backend is installed; in Booster\'s folder, run: pip install ".[llamacpp]"'
-    raise InvalidSettings("; ".join([advice, *plugins.problems()]))
+def _start_drafters(
+    plugins: Plugins, settings: ModelSettings, backend: Backend
+) -> dict[str, Drafter]:
+    drafters = {}
+    for name, values in settings.drafters.items():
+        offer = plugins.get("drafter", name)
+        options = offer.parse_options(values)
+        if backend.limits.draft_tokens:
+            drafters[name] = offer.factory(
+                DrafterSetup(
+                    settings=settings,
+                    limits=backend.limits,
+                    vocabulary=backend.vocabulary,
+                    options=options,
+                )
+            )
+        elif name != "suffix":
+            logger.warning("the drafter %s is not used: this model cannot take back a guess", name)
+    return drafters
 
 
 main()

@@ -38,6 +38,7 @@ class Plan:
     bias: Logits
     drops_first_space: bool
     pickers: Sequence[Picker]
+    seeded: bool
     arrived: float
 
 
@@ -54,6 +55,8 @@ class Generation:
         self.request = request
         self.tenant = plan.request.tenant
         self.tokens = list(plan.prompt)
+        self.max_length = len(plan.prompt) + plan.max_tokens
+        self.repeatable = plan.seeded
         self._plan = plan
         self._choice = choice
         self._emit = emit

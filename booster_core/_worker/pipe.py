@@ -1,5 +1,6 @@
 """The worker's end of the pipe."""
 
+import contextlib
 import os
 import pickle
 import sys
@@ -20,19 +21,16 @@ class Pipe:
         sys.stdout = sys.stderr
 
     def receive(self) -> Any:
-        """The next message. Once the Engine has closed the pipe, or died, the process ends."""
+        """The next message. Raises EOFError once the Engine has closed the pipe, or died."""
         header = self._input.read(LENGTH.size)
         if len(header) == LENGTH.size:
             (size,) = LENGTH.unpack(header)
             if len(data := self._input.read(size)) == size:
                 return pickle.loads(data)
-        os._exit(0)
+        raise EOFError
 
     def send(self, replies: list[tuple[int, object]]) -> None:
         data = frame(replies)
-        try:
-            with self._lock:
-                self._output.write(data)
-                self._output.flush()
-        except OSError:
-            os._exit(0)
+        with contextlib.suppress(OSError), self._lock:  # `receive` finds out that the Engine died
+            self._output.write(data)
+            self._output.flush()

@@ -66,5 +66,6 @@ class Planner:
             bias=np.array(list(bias.values()), dtype=np.float32),
             drops_first_space=self.tokenizer.adds_space and request.messages is not None,
             pickers=self._samplers.start(sampling, prompt.tokens, max_tokens, request.n),
+            seeded=sampling.seed is not None,
             arrived=arrived,
         )

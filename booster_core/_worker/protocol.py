@@ -15,6 +15,8 @@ from .._contracts.settings import ModelSettings
 from .._models.model_file import ModelFile
 
 LENGTH = struct.Struct("<Q")
+FLUSH_S = 20
+"""How long a worker whose pipe has closed may take to save its cache."""
 LOG_ID = -1
 """Stands for a call's id beside a log record: the logger's name, the level and the text."""
 

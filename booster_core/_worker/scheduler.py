@@ -1,70 +1,48 @@
-"""Continuous batching: synchronous, free of I/O, and blind to text.
+"""Continuous batching: synchronous, and blind to text and files.
 
 There is no prompt phase and no output phase. A job has tokens that are known and tokens that are
 computed, and each step spends one budget on the gaps. Chunked prompts, prefix reuse and resuming
-a paused job all follow from that.
+a paused job all follow from that. What is left of the budget may go to drafts.
 """
 
 import time
 from collections import deque
-from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Hashable, Mapping
 
 from .._contracts.backend import Backend, CacheFull, Logits, Span
-from .._errors import BoosterError, Unavailable
+from .._contracts.drafter import Drafter, GuesserSetup
+from .._drafting.speculator import Speculator
+from .._errors import Unavailable
+from .._prefixes.cache import PrefixCache
+from .._prefixes.slot import common_prefix
+from .._prefixes.store import Store
+from .budget import PAUSE_S, PromptBudget, divide
 from .fair_queue import FairQueue
-from .prefix_cache import PrefixCache, Slot, common_prefix
+from .run import Job, Run, turn_ends
 
 # A shared prefix of this length is worth waiting for, rather than computing twice.
 _WORTH_WAITING_TOKENS = 32
-# While answers are streaming, prompts get this fraction of a batch, so the streams keep moving.
-_PROMPT_SHARE = 4
 
-
-class Job(Protocol):
-    """One answer in the making. None of its methods raises."""
-
-    request: Hashable
-    tenant: str
-    tokens: list[int]
-    """The prompt, then the output so far."""
-
-    def start(self, cached_tokens: int) -> None:
-        """It has a sequence for the first time."""
-
-    def advance(self, logits: Logits) -> bool:
-        """Append the next token and return True, or end and return False."""
-
-    def fail(self, error: BoosterError) -> None: ...
-
-
-@dataclass(eq=False)
-class _Run:
-    job: Job
-    slot: Slot | None = None
-    started: bool = False
-    leader: "_Run | None" = None
-    """An older run with which it shares its first `shared` tokens."""
-    shared: int = 0
-
-    @property
-    def computed(self) -> int:
-        return len(self.slot.tokens) if self.slot else 0
-
-    @property
-    def gap(self) -> int:
-        return len(self.job.tokens) - self.computed
+_Batch = list[tuple[Run, Span]]
 
 
 class Scheduler:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        drafters: Mapping[str, Drafter] | None = None,
+        store: Store | None = None,
+        clock: Callable[[], float] = time.perf_counter,
+    ) -> None:
         self._backend = backend
         self._limits = backend.limits
-        self._cache = PrefixCache(backend)
-        self._queue: FairQueue[_Run] = FairQueue()
-        self._paused: deque[_Run] = deque()  # oldest first; they go before the queue
-        self._running: list[_Run] = []  # oldest first
+        self._clock = clock
+        self.cache = PrefixCache(backend, store)
+        self.speculator = Speculator(backend, drafters or {}, clock)
+        self._budget = PromptBudget(backend.limits.batch_tokens)
+        self._queue: FairQueue[Run] = FairQueue()
+        self._paused: deque[Run] = deque()  # oldest first; they go before the queue
+        self._running: list[Run] = []  # oldest first
         self._crowded = False  # nothing more fits until a run leaves
         self.steps = 0
         self.computed_tokens = 0
@@ -79,7 +57,7 @@ class Scheduler:
         return len(self._queue) + len(self._paused)
 
     def submit(self, job: Job) -> None:
-        self._queue.add(job.tenant, job.request, _Run(job))
+        self._queue.add(job.tenant, job.request, Run(job, len(job.tokens)))
 
     def cancel(self, tenant: str, request: Hashable) -> None:
         """Drop all jobs of a request. What they computed stays cached."""
@@ -89,25 +67,39 @@ class Scheduler:
             self._leave(run)
         self._crowded = False
 
+    def close(self) -> None:
+        """Drop what is running, and put all that is cached on disk."""
+        while self._running:
+            self._leave(self._running[-1])
+        self.cache.flush()
+
     def step(self) -> None:
-        """Run one forward pass, and give each job whose gap it closes one more token."""
+        """Run one forward pass, and give each job whose gap it closes one token or more."""
         self._admit()
         self._seat()
-        while batch := self._plan():
-            began = time.perf_counter()
+        if any(run.stream for run in self._running):
+            self.cache.save_ahead(busy=True)
+        may_draft = True
+        while batch := self._plan(may_draft=may_draft):
+            began = self._clock()
             try:
                 logits = self._backend.forward([span for _, span in batch])
             except CacheFull:
-                self._make_room()
-                continue
-            self.forward_s += time.perf_counter() - began
-            self._record(batch, logits)
-            return
+                if self.cache.evict():
+                    continue
+                if not any(span.logits > 1 for _, span in batch):
+                    self._pause_newest()
+                may_draft = False
+            else:
+                self._record(batch, logits, self._clock() - began)
+                return
 
     def _admit(self) -> None:
         """Take waiting jobs, strictly in turn, while they fit beside the running ones."""
         while self.waiting and self.running < self._limits.sequences and not self._crowded:
             run = self._paused[0] if self._paused else self._queue.peek()
+            if self.cache.needs_checkpoints and not run.checkpoints:
+                run.checkpoints = turn_ends(run.job.tokens, self._backend.vocabulary.end_tokens)
             self._find_leader(run)
             held = sum(len(other.job.tokens) - other.shared for other in (*self._running, run))
             if self._running and held > self._limits.cache_tokens:
@@ -115,9 +107,9 @@ class Scheduler:
             else:
                 self._running.append(self._paused.popleft() if self._paused else self._queue.pop())
 
-    def _find_leader(self, run: _Run) -> None:
+    def _find_leader(self, run: Run) -> None:
         run.leader, run.shared = None, 0
-        for other in self._running if self._cache.can_fork else ():
+        for other in self._running if self.cache.can_fork else ():
             if other is run:
                 break
             if other.job.tenant == run.job.tenant:
@@ -125,61 +117,94 @@ class Scheduler:
                 shared = min(shared, len(run.job.tokens) - 1)
                 if shared > run.shared:
                     run.leader, run.shared = other, shared
+        if run.leader and self.cache.needs_checkpoints and run.shared >= _WORTH_WAITING_TOKENS:
+            run.leader.checkpoints.add(run.shared)
 
     def _seat(self) -> None:
         """Give admitted jobs a sequence, unless their leader is still computing their prefix."""
+        until = self._clock() + PAUSE_S
         for run in self._running:
-            if run.slot or (
-                run.leader and run.shared >= max(run.leader.computed + 1, _WORTH_WAITING_TOKENS)
-            ):
-                continue
-            run.slot = self._cache.claim(run.job.tokens, run.job.tenant)
-            if not run.started:
+            job = run.job
+            if not run.slot:
+                least = 1 if job.repeatable else _WORTH_WAITING_TOKENS
+                if run.leader and run.shared >= max(run.leader.computed + 1, least):
+                    continue
+                run.slot = self.cache.claim(job.tokens, job.tenant, repeatable=job.repeatable)
+            while run.slot.to_restore and (self._clock() < until or self._all_repeatable()):
+                self.cache.restore_part(run.slot)
+            if not (run.started or run.slot.to_restore):
                 run.started = True
-                run.job.start(run.computed)
+                job.start(run.computed)
 
-    def _plan(self) -> list[tuple[_Run, Span]]:
-        """Spend the budget: one token for each stream, then chunks of prompts."""
+    def _plan(self, *, may_draft: bool) -> _Batch:
+        """Spend the budget: one token for each stream, then chunks of prompts, or else drafts."""
         budget = self._limits.batch_tokens
-        seated = [run for run in self._running if run.slot]
+        seated = [run for run in self._running if run.slot and not run.slot.to_restore]
         shares = dict.fromkeys([run for run in seated if run.gap == 1][:budget], 1)
+        streams = [run.stream for run in shares if run.stream]
+        for stream in streams:
+            stream.draft = None
         if prompts := [run for run in seated if run.gap > 1]:
-            if shares:
-                budget = min(budget - len(shares), max(budget // _PROMPT_SHARE, 1))
-            # The oldest prompt is sure of half, and short ones get the rest first: neither a long
-            # prompt nor a flood of short ones can hold up the others.
-            shares[prompts[0]] = min(prompts[0].gap, (budget + 1) // 2)
-            budget -= shares[prompts[0]]
-            for run in sorted(prompts, key=lambda run: run.gap):
-                more = min(run.gap - shares.get(run, 0), budget)
-                shares[run] = shares.get(run, 0) + more
-                budget -= more
+            budget = self._budget.tokens(len(shares), repeatable=self._all_repeatable())
+            shares.update(zip(prompts, divide(budget, [r.stride for r in prompts]), strict=True))
+        elif may_draft and streams and len(streams) == len(shares):
+            self.speculator.plan(streams, budget - len(streams))
         batch = []
         for run, count in shares.items():
             if count and run.slot:
                 start = run.computed
-                tokens = run.job.tokens[start : start + count]
-                wanted = int(count == run.gap)
+                drafted = run.stream.drafted if run.stream else []
+                tokens = run.job.tokens[start : start + count] + drafted
+                wanted = (count == run.gap) + len(drafted)
                 batch.append(
                     (run, Span(seq=run.slot.seq, start=start, tokens=tokens, logits=wanted))
                 )
         return batch
 
-    def _record(self, batch: list[tuple[_Run, Span]], logits: Logits) -> None:
+    def _record(self, batch: _Batch, logits: Logits, took_s: float) -> None:
+        computed = sum(len(span.tokens) for _, span in batch)
         self.steps += 1
+        self.computed_tokens += computed
+        self.forward_s += took_s
+        streams = [run.stream for run, _ in batch if run.stream]
+        lengths = [len(stream.tokens) for stream in streams]
         row = 0
         for run, span in batch:
-            assert run.slot
-            run.slot.tokens += span.tokens
-            self.computed_tokens += len(span.tokens)
-            if span.logits and not run.job.advance(logits[row]):
-                self._leave(run)
+            self._take(run, span, logits[row : row + span.logits])
             row += span.logits
+        if len(streams) == len(batch):
+            self.speculator.record(streams, lengths, took_s)
+        else:
+            self._budget.record(computed, took_s)
 
-    def _make_room(self) -> None:
-        """Evict an idle sequence, else pause the newest job, so the oldest always finishes."""
-        if self._cache.evict():
+    def _take(self, run: Run, span: Span, logits: Logits) -> None:
+        """Sample each row as usual, for as long as the draft agrees with what comes out."""
+        job, slot = run.job, run.slot
+        assert slot
+        slot.tokens += span.tokens
+        if run.computed in run.checkpoints:
+            self.cache.checkpoint(slot)
+        if not span.logits:
             return
+        for row in logits:
+            length = len(job.tokens)
+            goes_on = job.advance(row)
+            if not goes_on or slot.tokens[length : length + 1] != job.tokens[length:]:
+                break
+        self.cache.cut(slot, length)
+        if not goes_on:
+            self._leave(run)
+        elif not run.stream:
+            setup = GuesserSetup(
+                tenant=job.tenant, prompt=job.tokens[:length], repeatable=job.repeatable
+            )
+            run.stream = self.speculator.follow(job.tokens, job.max_length, setup)
+
+    def _all_repeatable(self) -> bool:
+        return all(run.job.repeatable for run in self._running)
+
+    def _pause_newest(self) -> None:
+        """So that the oldest always finishes."""
         run = self._running[-1]
         self._leave(run)
         if self._running:
@@ -189,11 +214,13 @@ class Scheduler:
             message = f"the cache cannot hold {len(run.job.tokens)} tokens; raise cache_tokens"
             run.job.fail(Unavailable(message))
 
-    def _leave(self, run: _Run) -> None:
+    def _leave(self, run: Run) -> None:
         self._running.remove(run)
         if run.slot:
-            self._cache.release(run.slot)
-        run.slot = run.leader = None
+            self.cache.release(run.slot)
+        if run.stream:
+            run.stream.guesses.finish(run.job.tokens)
+        run.slot = run.leader = run.stream = None
         for other in self._running:
             if other.leader is run:
                 self._find_leader(other)

@@ -1,22 +1,18 @@
 """A worker's threads: one reads the pipe, two prepare requests, and the main one steps."""
 
-import contextlib
 import logging
-import os
-import sys
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
-from .._contracts.backend import Backend
 from .._contracts.engine import ModelStats
 from .._contracts.events import Event, Finished, Started, Text
 from .._contracts.request import GenerateRequest
 from .._errors import BoosterError
+from .._machine import yield_to_other_threads
 from .generation import Generation, Plan
 from .outbox import Outbox
 from .pipe import Pipe
@@ -29,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 # Larger texts are prepared in a lane of their own, where they delay only each other.
 _LARGE_CHARACTERS = 65536
+# With nothing to do for this long, the worker begins to save what it has cached.
+_QUIET_S = 0.05
 
 
 @dataclass(eq=False)
@@ -41,30 +39,48 @@ class _Call:
 
 
 class Worker:
-    def __init__(self, blank: ModelStats, pipe: Pipe, backend: Backend, planner: Planner) -> None:
+    def __init__(
+        self, blank: ModelStats, pipe: Pipe, scheduler: Scheduler, planner: Planner
+    ) -> None:
         self._blank = blank
         self._pipe = pipe
         self._planner = planner
-        self._scheduler = Scheduler(backend)
+        self._scheduler = scheduler
         self._small_lane = ThreadPoolExecutor(1)
-        self._large_lane = ThreadPoolExecutor(1, initializer=_yield_to_other_threads)
+        self._large_lane = ThreadPoolExecutor(1, initializer=yield_to_other_threads)
         self._calls: dict[int, _Call] = {}  # one that is not here has ended
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the stepping thread
         self._outbox = Outbox(pipe)
         self._output_tokens = 0
         self._busy_s = 0.0
+        self._stopping = False
 
     def run(self) -> None:
-        """Step for ever. Only this thread touches the scheduler and the backend."""
+        """Step until stopped. Only this thread touches the scheduler and the backend."""
         scheduler = self._scheduler
-        while True:
-            while not self._inbox.empty() or not (scheduler.running or scheduler.waiting):
+        while not self._stopping:
+            if not self._inbox.empty() or not (scheduler.running or scheduler.waiting):
                 self._outbox.send()
-                self._inbox.get()()
+                self._next_task()()
+                continue
             began = time.perf_counter()
             scheduler.step()
-            self._outbox.send_unless_it_can_wait(time.perf_counter() - began)
-            self._busy_s += time.perf_counter() - began
+            self._busy_s += (took_s := time.perf_counter() - began)
+            self._outbox.send_unless_it_can_wait(took_s)
+        scheduler.close()
+
+    def stop(self) -> None:
+        """Make `run` save the cache and return. Any thread or signal handler may call it."""
+        self._stopping = True
+        self._inbox.put(lambda: None)
+
+    def _next_task(self) -> Callable[[], None]:
+        wait_s: float | None = _QUIET_S
+        while True:
+            try:
+                return self._inbox.get(timeout=wait_s)
+            except Empty:
+                wait_s = 0.005 if self._scheduler.cache.save_ahead(busy=False) else None
 
     def receive(self, call_id: int, message: Generate | Ask | Cancel) -> None:
         """Called by the reading thread, which must never wait for a step."""
@@ -146,6 +162,9 @@ class Worker:
             steps=scheduler.steps,
             computed_tokens=scheduler.computed_tokens,
             output_tokens=self._output_tokens,
+            drafted_tokens=scheduler.speculator.drafted_tokens,
+            accepted_tokens=scheduler.speculator.accepted_tokens,
+            restored_tokens=scheduler.cache.restored_tokens,
             forward_s=scheduler.forward_s,
             busy_s=self._busy_s,
         )
@@ -156,11 +175,3 @@ def _size(request: GenerateRequest) -> int:
     prompt = request.prompt or ""
     size = len(prompt) + 32 * (prompt.count("<") + prompt.count("["))
     return size + sum(len(message.content) + 64 for message in request.messages or ())
-
-
-def _yield_to_other_threads() -> None:
-    """The backend's threads wait for each other, so a core taken from one is taken from all."""
-    if sys.platform == "linux":  # elsewhere, priority belongs to the whole process
-        with contextlib.suppress(OSError):
-            thread = threading.get_native_id()
-            os.setpriority(os.PRIO_PROCESS, thread, os.getpriority(os.PRIO_PROCESS, thread) + 10)

@@ -75,20 +75,25 @@ def test_existing_folder_wins_over_a_repository():
     assert parse_reference("a/b:F16", "") == Reference(local=Path("a/b").absolute(), quant="F16")
 
 
+def name_and_path(typed):
+    name, file = locate(typed)
+    return name, file.path
+
+
 def test_file_is_used_in_place_under_its_stem(tmp_path):
     write_gguf(tmp_path / "my.v2.gguf")
-    assert locate("my.v2.gguf") == ("my.v2", tmp_path / "my.v2.gguf")
+    assert name_and_path("my.v2.gguf") == ("my.v2", tmp_path / "my.v2.gguf")
 
 
 def test_split_file_is_named_without_its_part_number(tmp_path):
     parts = write_gguf(tmp_path / "big.gguf", parts=2)
-    assert locate(str(parts[1])) == ("big", parts[0])
+    assert name_and_path(str(parts[1])) == ("big", parts[0])
 
 
 def test_stored_name_wins_over_a_folder_of_that_name(pull, weights):
     model = pull("acme/tiny").model
     Path("tiny").mkdir()
-    assert locate("tiny") == ("acme/tiny:Q4_K_M", model.path)
+    assert name_and_path("tiny") == ("acme/tiny:Q4_K_M", model.path)
 
 
 def test_unknown_name_lists_the_stored_ones(pull, weights):

@@ -2,32 +2,41 @@
 
 import ctypes
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from booster_core import Backend, BackendSetup, BoosterError, CacheFull, Logits, Span, Vocabulary
 
+from ._checkpoints import Checkpoints, unpack
 from ._loading import LoadedModel
 from ._native import llama, take_error
+from ._state import PARTIAL, WHOLE, build, read_state, write_state
 from ._vocabulary import read_vocabulary
 
 _NO_CACHE_SLOT = 1
+_DRAFT_TOKENS = 63
 
 
 def load_backend(setup: BackendSetup) -> Backend:
     loaded = LoadedModel(setup)
     vocabulary = read_vocabulary(loaded.model)
-    backend = _ForwardOnly(loaded, vocabulary)
-    return _Rewinding(loaded, vocabulary) if backend.can_rewind() else backend
+    backend = _Attention(loaded, vocabulary)
+    rewinds = backend.can_rewind()
+    if rewinds and not loaded.window:
+        return backend
+    return _Checkpointing(loaded, vocabulary, rewinds=rewinds)
 
 
-class _ForwardOnly(Backend):
-    """For recurrent and hybrid models, whose state cannot go back."""
+class _Attention(Backend):
+    """For models that keep all they know of each token."""
 
     def __init__(self, loaded: LoadedModel, vocabulary: Vocabulary) -> None:
         self._loaded = loaded
-        self.limits = loaded.limits
+        self.limits = replace(loaded.limits, draft_tokens=_DRAFT_TOKENS)
+        self.state_format = f"{build()} {loaded.state_format}"
+        self.saves_parts = loaded.has_spare_sequence
         self.device = loaded.device
         self.on_gpu = loaded.on_gpu
         self.vocabulary = vocabulary
@@ -78,36 +87,98 @@ class _ForwardOnly(Backend):
         return _view(address, shape)
 
     def reusable(self, seq: int, n: int) -> int:
-        return n if n == llama.llama_memory_seq_pos_max(self._memory, seq) + 1 else 0
+        return n
 
     def truncate(self, seq: int, n: int) -> None:
         if not llama.llama_memory_seq_rm(self._memory, seq, n, -1):
             raise BoosterError(f"llama.cpp cannot cut sequence {seq} back to {n} tokens")
 
-    def can_rewind(self) -> bool:
-        """Found by trying, since it is not only recurrent models that cannot."""
-        model = self._loaded.model
-        if llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model):
-            return False
-        for start in range(2):
-            self.forward([Span(seq=0, start=start, tokens=[0], logits=1)])
-        rewound = llama.llama_memory_seq_rm(self._memory, 0, 1, -1)
-        self.truncate(0, 0)
-        return bool(rewound)
-
-
-class _Rewinding(_ForwardOnly):
-    def reusable(self, seq: int, n: int) -> int:
-        # Cells that fell out of a sliding window may have been given to other tokens.
-        window = llama.llama_model_n_swa(self._loaded.model)
-        needed = max(n - window, 0) if window else 0
-        oldest = llama.llama_memory_seq_pos_min(self._memory, seq)
-        return n if oldest <= needed else super().reusable(seq, n)
-
     def fork(self, source: int, target: int, n: int) -> None:
         # Some caches abort on a partial copy, so the whole is shared and then cut.
         llama.llama_memory_seq_cp(self._memory, source, target, -1, -1)
         self.truncate(target, n)
+
+    def save(self, seq: int, start: int, end: int) -> memoryview:
+        """llama.cpp saves and loads only whole sequences, so a part passes through a spare one."""
+        if not self.saves_parts:
+            return read_state(self._context, seq, WHOLE)
+        spare = self.limits.sequences
+        self.fork(seq, spare, end)
+        llama.llama_memory_seq_rm(self._memory, spare, 0, start)
+        state = read_state(self._context, spare, WHOLE)
+        self.truncate(spare, 0)
+        return state
+
+    def load(self, seq: int, start: int, state: memoryview) -> None:
+        spare = self.limits.sequences
+        write_state(self._context, spare if start else seq, WHOLE, state)
+        if start:
+            llama.llama_memory_seq_cp(self._memory, spare, seq, -1, -1)
+            self.truncate(spare, 0)
+
+    def can_rewind(self) -> bool:
+        """Found by trying, since it is not only recurrent models that cannot."""
+        if self._loaded.recurrent:
+            return False
+        for start in range(2):
+            self.forward([Span(seq=0, start=start, tokens=[0], logits=1)])
+        rewound = llama.llama_memory_seq_rm(self._memory, 0, 1, -1)
+        llama.llama_memory_seq_rm(self._memory, 0, 0, -1)
+        return bool(rewound)
+
+
+class _Checkpointing(_Attention):
+    """For models that forget: recurrent ones at once, others what leaves their sliding window."""
+
+    def __init__(self, loaded: LoadedModel, vocabulary: Vocabulary, *, rewinds: bool) -> None:
+        super().__init__(loaded, vocabulary)
+        self.saves_parts = False
+        self._rewinds = rewinds
+        if not rewinds:
+            self.limits = replace(self.limits, draft_tokens=0)
+        self._checkpoints = Checkpoints(loaded.checkpoint_bytes)
+
+    def checkpoint(self, seq: int) -> None:
+        self._checkpoints.add(seq, self._length(seq), read_state(self._context, seq, PARTIAL))
+
+    def reusable(self, seq: int, n: int) -> int:
+        if self._remembers(seq, n):
+            return n
+        return max((length for length in self._checkpoints.of(seq) if length <= n), default=0)
+
+    def truncate(self, seq: int, n: int) -> None:
+        self._checkpoints.cut(seq, n)
+        if n and not self._remembers(seq, n):
+            try:
+                write_state(self._context, seq, PARTIAL, self._checkpoints.of(seq)[n])
+            except CacheFull:
+                self._checkpoints.cut(seq, 0)
+                raise
+        super().truncate(seq, n)
+
+    def fork(self, source: int, target: int, n: int) -> None:
+        for length, state in self._checkpoints.of(source).items():
+            if length <= n:
+                self._checkpoints.add(target, length, state)
+        super().fork(source, target, n)
+
+    def save(self, seq: int, start: int, end: int) -> memoryview:
+        return read_state(self._context, seq, WHOLE, self._checkpoints.pack(seq))
+
+    def load(self, seq: int, start: int, state: memoryview) -> None:
+        own, checkpoints = unpack(state)
+        write_state(self._context, seq, WHOLE, own)
+        for length in sorted(checkpoints):
+            self._checkpoints.add(seq, length, checkpoints[length])
+
+    def _length(self, seq: int) -> int:
+        return int(llama.llama_memory_seq_pos_max(self._memory, seq)) + 1
+
+    def _remembers(self, seq: int, n: int) -> bool:
+        # Cells that fell out of a sliding window may have been given to other tokens.
+        needed = max(n - self._loaded.window + 1, 0)
+        oldest = llama.llama_memory_seq_pos_min(self._memory, seq)
+        return (self._rewinds and oldest <= needed) or n == self._length(seq)
 
 
 @lru_cache(maxsize=32)

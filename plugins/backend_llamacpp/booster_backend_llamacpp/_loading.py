@@ -48,11 +48,28 @@ class LoadedModel:
         used = _used(placement, gpus())  # again, for the memory that the weights left
         self.limits = self._plan(placement, used)
         self.on_gpu = bool(used)
+        self.window: int = llama.llama_model_n_swa(self.model)
+        self.recurrent = bool(
+            llama.llama_model_is_recurrent(self.model) or llama.llama_model_is_hybrid(self.model)
+        )
+        self.has_spare_sequence = (
+            not (self.recurrent or self.window)
+            and self.limits.sequences < llama.llama_max_parallel_sequences()
+        )
+        self.checkpoint_bytes = max(setup.free_bytes - setup.file.size_bytes, 0) // 8
         self.context = self._make_context()
         self.device = f"CPU, {setup.threads} thread{'s' * (setup.threads > 1)}"
         if used:
             names = " + ".join(gpu.name for gpu in used)
             self.device = f"{names} ({placement.gpu_layers} of {self._layers + 1} layers)"
+        # Some models rotate positions in another way once the cache is past their first context.
+        stretched = (
+            0
+            < _shape(setup.file, "rope.scaling.original_context_length")
+            < llama.llama_n_ctx(self.context)
+        )
+        options = self._options.model_dump_json(exclude={"mmap"})
+        self.state_format = f"{options} {stretched} {self.has_spare_sequence} {self.on_gpu}"
 
     def _load_model(self, placement: Placement, found: list[Gpu]) -> Any:
         file = self._setup.file
@@ -120,10 +137,10 @@ class LoadedModel:
     def _make_context(self) -> Any:
         options, limits = self._options, self.limits
         params = llama.llama_context_default_params()
-        params.n_ctx = max(limits.cache_tokens, limits.sequences)
+        params.n_seq_max = sequences = limits.sequences + self.has_spare_sequence
+        params.n_ctx = max(limits.cache_tokens, sequences)
         # llama.cpp aborts when a batch cannot hold one output for each sequence.
-        params.n_batch = params.n_ubatch = max(limits.batch_tokens, limits.sequences)
-        params.n_seq_max = limits.sequences
+        params.n_batch = params.n_ubatch = max(limits.batch_tokens, sequences)
         params.n_threads = params.n_threads_batch = self._setup.threads
         params.kv_unified = True  # one pool, in which sequences can share a prefix
         params.swa_full = True  # so that sliding-window models can go back to a shared prefix

@@ -6,6 +6,7 @@ import pytest
 
 from booster_backend_llamacpp import _loading
 from booster_backend_llamacpp._backend import load_backend
+from booster_backend_llamacpp._checkpoints import Checkpoints
 from booster_backend_llamacpp._native import Gpu, ggml
 from booster_backend_llamacpp._options import Options
 from booster_backend_llamacpp._placement import Placement, place
@@ -14,7 +15,6 @@ from booster_core import (
     BackendSetup,
     CacheFull,
     Conversion,
-    Forking,
     InvalidModel,
     InvalidSettings,
     ModelSettings,
@@ -77,11 +77,10 @@ def test_a_sequence_continues_rightly_from_what_is_reusable(backend, n, request)
     kept = backend.reusable(0, n)
     recurrent = "recurrent" in request.node.name
     assert kept == (0 if recurrent and n < 40 else n)
-    assert isinstance(backend, Forking) != recurrent
-    if not recurrent:
+    if kept:
         backend.fork(0, 2, kept)
     backend.truncate(0, kept)
-    for seq in (0,) if recurrent else (2, 0):
+    for seq in (2, 0):
         assert distance(feed(backend, seq, A[kept:n] + B, kept), expected) < 0.005
 
 
@@ -96,6 +95,76 @@ def test_a_window_whose_cells_were_given_away_is_not_reusable(tmp_path):
     kept = backend.reusable(0, 20)
     backend.truncate(0, kept)
     assert distance(feed(backend, 0, A[kept:21], kept), feed(backend, 2, A[:21])) < 0.005
+
+
+@pytest.mark.parametrize("arch", ["mamba", "gemma2"])
+@pytest.mark.parametrize("way", ["truncate", "fork"])
+def test_a_checkpoint_is_gone_back_to_after_saving_and_loading(tmp_path, arch, way):
+    path = write_tiny_model(tmp_path / "m.gguf", arch)
+    first, second = load(path), load(path)
+    expected = feed(first, 1, A[:20] + B[:3])
+    feed(first, 0, A[:20])
+    first.checkpoint(0)
+    feed(first, 0, A[20:], 20)
+    second.load(3, 0, first.save(0, 0, 40))
+    assert [second.reusable(3, n) for n in (19, 20, 25, 40)] == [0, 20, 20, 40]
+    if way == "fork":
+        second.fork(3, 2, 20)
+        assert distance(feed(second, 3, B[:3], 40), feed(first, 0, B[:3], 40)) < 0.005
+    else:
+        second.truncate(3, 20)
+    assert distance(feed(second, 2 if way == "fork" else 3, B[:3], 20), expected) < 0.005
+
+
+def test_checkpoints_keep_the_first_and_the_latest_within_their_memory():
+    checkpoints = Checkpoints(max_bytes=55)
+    for n in range(1, 8):
+        checkpoints.add(0, n, memoryview(bytes(10)))
+    assert list(checkpoints.of(0)) == [1, 5, 6, 7]
+    checkpoints.add(1, 1, memoryview(bytes(30)))
+    assert list(checkpoints.of(0)) == [6, 7]
+
+
+@pytest.mark.parametrize("options", [{}, {"flash_attention": False}, {"cache_type": "q8_0"}])
+def test_parts_saved_from_among_other_sequences_load_as_one(llama, options):
+    first, second = load(llama, options), load(llama, options)
+    for start in range(0, 40, 5):
+        feed(first, 0, A[start : start + 5], start)
+        feed(first, 1, B[start : start + 5], start)
+    second.load(2, 0, first.save(0, 0, 20))
+    second.truncate(2, 13)
+    second.load(2, 13, first.save(0, 13, 40))
+    assert distance(feed(second, 2, B[:3], 40), feed(first, 0, B[:3], 40)) < 1e-5
+
+
+def test_a_load_that_does_not_fit_or_is_foreign_changes_nothing(llama):
+    first, second = load(llama), load(llama, cache_tokens=256)
+    feed(first, 0, A * 7)
+    second.load(0, 0, first.save(0, 0, 40))
+    with pytest.raises(CacheFull):
+        second.load(0, 40, first.save(0, 40, 280))
+    feed(other := load(llama, {"cache_type": "q8_0"}), 0, A * 2)
+    assert other.state_format != first.state_format == second.state_format
+    with pytest.raises(ValueError, match="cannot load it"):
+        second.load(0, 40, other.save(0, 40, 80))
+    assert distance(feed(second, 0, B, 40), feed(first, 1, A + B)) < 0.005
+
+
+def test_the_most_sequences_leave_no_spare_and_are_saved_whole(llama):
+    backend = load(llama, sequences=256)
+    feed(backend, 255, A)
+    assert not backend.saves_parts
+    backend.load(0, 0, backend.save(255, 0, 40))
+    assert distance(feed(backend, 0, B, 40), feed(backend, 255, B, 40)) < 1e-5
+
+
+def test_a_draft_can_be_taken_back_past_the_window(tmp_path):
+    backend = load(write_tiny_model(tmp_path / "m.gguf", "gemma2"), cache_tokens=256)
+    feed(backend, 0, A * 5)
+    backend.forward([Span(seq=0, start=200, tokens=B, logits=40)])
+    backend.truncate(0, 201)
+    alone = load(tmp_path / "m.gguf")
+    assert distance(feed(backend, 0, [9], 201), feed(alone, 0, [*A * 5, B[0], 9])) < 0.005
 
 
 def test_a_full_cache_changes_nothing(llama):

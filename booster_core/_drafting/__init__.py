@@ -1,0 +1,1 @@
+"""Decides which of the drafters' guesses are worth checking."""

@@ -1,0 +1,76 @@
+"""Copies state between the backend's sequences and the store, one part at a time."""
+
+import logging
+
+import numpy as np
+
+from .._contracts.backend import Backend, Saving
+from .part import TOKEN, Part
+from .slot import Slot
+from .store import Chain, Store
+
+logger = logging.getLogger(__name__)
+
+PART_TOKENS = 256
+
+
+class Archive:
+    def __init__(self, backend: Backend, store: Store) -> None:
+        assert isinstance(backend, Saving)
+        self._backend, self._saving = backend, backend
+        self.store = store
+        self.saves_parts = backend.saves_parts
+
+    def find(self, tenant: str, tokens: list[int]) -> Chain:
+        chain = self.store.find(tenant, tokens)
+        while chain and chain[-1][0].end > self._backend.limits.context:
+            chain.pop()  # it was saved under a larger context
+        return chain
+
+    def unsaved(self, slot: Slot) -> int:
+        if slot.stored is None:
+            slot.stored = self.store.find(slot.tenant, slot.tokens)
+            self.store.touch(slot.stored)
+        return len(slot.tokens) - (slot.stored[-1][1] if slot.stored else 0)
+
+    def save_part(self, slot: Slot) -> None:
+        """Save the next part of an idle slot, which is settled once there is no more to save."""
+        end = len(slot.tokens)
+        start = end - self.unsaved(slot)
+        chain = slot.stored or []
+        if start < end:
+            stops: tuple[int, ...] = ()
+            if self.saves_parts:
+                end = min(start + PART_TOKENS, end)
+            else:
+                usable = (n for n in slot.checkpoints if self._backend.reusable(slot.seq, n) == n)
+                chain, start, stops = [], 0, tuple(sorted({*usable, end}))
+            state = self._saving.save(slot.seq, start, end)
+            if sum(part.size_bytes for part, _ in chain) + len(state) <= self.store.max_bytes:
+                parent = chain[-1][0].id if chain else self.store.root(slot.tenant)
+                part = Part(
+                    parent, start, np.array(slot.tokens[start:end], TOKEN), stops, len(state)
+                )
+                self.store.add(part, state)
+                slot.stored = chain = [*chain, (part, end)]
+                if end < len(slot.tokens):
+                    return
+            self.store.touch(chain)
+        slot.settled = True
+
+    def load_part(self, slot: Slot) -> int:
+        """Load the next part, and return how much of the slot is then of use. Raises CacheFull."""
+        part, reach = slot.to_restore[0]
+        if len(slot.tokens) == part.start and (state := self.store.state(part)) is not None:
+            try:
+                self._saving.load(slot.seq, part.start, state)
+            except ValueError as error:
+                logger.warning("a cached prefix is discarded: %s", error)
+                self.store.discard(part)
+            else:
+                del slot.to_restore[0]
+                slot.tokens += part.tokens.tolist()
+                slot.checkpoints = list(part.stops[:-1])
+                return self._backend.reusable(slot.seq, reach)
+        slot.to_restore.clear()
+        return len(slot.tokens)

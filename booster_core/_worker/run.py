@@ -1,0 +1,76 @@
+"""A job, and how far the scheduler has got with it."""
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from .._contracts.backend import Logits
+from .._drafting.speculator import Stream
+from .._errors import BoosterError
+from .._prefixes.slot import Slot
+
+_NEAR_TOKENS = 16
+
+
+class Job(Protocol):
+    """One answer in the making. None of its methods raises."""
+
+    request: Hashable
+    tenant: str
+    tokens: list[int]
+    """The prompt, then the output so far."""
+    max_length: int
+    """The most that `tokens` can come to."""
+    repeatable: bool
+    """Alone, it must get the same batches each time, whatever the timing and earlier work."""
+
+    def start(self, cached_tokens: int) -> None:
+        """It has a sequence for the first time."""
+
+    def advance(self, logits: Logits) -> bool:
+        """Append the next token and return True, or end and return False."""
+
+    def fail(self, error: BoosterError) -> None: ...
+
+
+@dataclass(eq=False)
+class Run:
+    job: Job
+    prompt_length: int
+    slot: Slot | None = None
+    stream: Stream | None = None
+    started: bool = False
+    leader: "Run | None" = None
+    """An older run with which it shares its first `shared` tokens."""
+    shared: int = 0
+    checkpoints: set[int] = field(default_factory=set)
+    """The lengths at which to take one."""
+
+    @property
+    def computed(self) -> int:
+        return len(self.slot.tokens) if self.slot else 0
+
+    @property
+    def gap(self) -> int:
+        return len(self.job.tokens) - self.computed
+
+    @property
+    def stride(self) -> int:
+        """The most tokens that its next span may have."""
+        stops = [len(self.job.tokens), *self.checkpoints]
+        if self.job.repeatable:
+            # A repeat finds its prompt cached and computes the last token alone. So must this.
+            stops.append(self.prompt_length - 1)
+        return min(stop for stop in stops if stop > self.computed) - self.computed
+
+
+def turn_ends(prompt: list[int], end_tokens: Collection[int]) -> set[int]:
+    """Where a later prompt is likely to part from this one.
+
+    That is after the system text, the last answer and the last question. What a template adds
+    after those, it may word differently once the answer is history.
+    """
+    ends = [at for at, token in enumerate(prompt[:-1], 1) if token in end_tokens]
+    if not ends or len(prompt) - ends[-1] > _NEAR_TOKENS:
+        ends.append(len(prompt) - 1)
+    return {ends[0], *ends[-2:]}

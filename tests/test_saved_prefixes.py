@@ -1,0 +1,286 @@
+"""Prefixes in memory and on disk, and checkpoints, on a fake backend."""
+
+import os
+import shutil
+import stat
+from pathlib import Path
+
+import pytest
+
+from booster_core import ModelSettings
+from booster_core._models.model_file import read_model_file
+from booster_core._prefixes import disk, part_file
+from booster_core._prefixes.store import open_store
+from support.fake_backend import END, CheckpointingFakeBackend, FullFakeBackend, SavingFakeBackend
+from support.scheduling import Job, make, run
+
+LONG = [n % 251 for n in range(700)]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "prefixes"
+
+
+@pytest.fixture
+def model(tiny, tmp_path):
+    return Path(shutil.copy(tiny, tmp_path))
+
+
+@pytest.fixture
+def start(model, folder):
+    """Starts a scheduler, as a new worker would."""
+
+    def start(kind=FullFakeBackend, model=model, sequences=2, context=1000, **settings):
+        settings = ModelSettings(model=model, prefix_folder=folder, **settings)
+        store = open_store(make(kind)[1], read_model_file(model), settings)
+        return make(kind, store=store, sequences=sequences, context=context)[0]
+
+    return start
+
+
+def cached(scheduler, prompt, tenant="", count=3):
+    run(scheduler, job := Job(prompt, count, tenant))
+    assert job.output == job.alone()
+    return job.cached
+
+
+def save(scheduler, *prompts):
+    for prompt in prompts:
+        cached(scheduler, prompt)
+    scheduler.close()
+
+
+def files(folder):
+    return sorted(folder.glob("*/*"), key=lambda path: part_file.read_part(path).start)
+
+
+@pytest.mark.parametrize("kind", [FullFakeBackend, SavingFakeBackend])
+@pytest.mark.parametrize("off", ["prefix_memory_mb", "prefix_disk_mb"])
+def test_an_evicted_prefix_comes_back_from_either_place(start, kind, off):
+    scheduler = start(kind, **{off: 0})
+    for prompt in (LONG, [1, 1], [2, 2], [3, 3]):
+        cached(scheduler, prompt)
+    assert cached(scheduler, [*LONG[:600], 255]) == 600
+    assert scheduler.cache.restored_tokens == 600
+
+
+def test_a_prefix_outlives_a_restart(start):
+    save(start(), LONG)
+    assert cached(start(), LONG) == len(LONG) - 1
+
+
+def test_idle_time_saves_it_before_any_shutdown(start, folder):
+    cached(scheduler := start(), LONG)
+    while scheduler.cache.save_ahead(busy=False):
+        pass
+    scheduler.cache._archive.store.wait()
+    assert cached(start(), LONG) == len(LONG) - 1
+
+
+def test_a_running_answer_is_saved_at_shutdown(start):
+    (scheduler := start()).submit(job := Job(LONG, 200))
+    while not job.output:
+        scheduler.step()
+    scheduler.close()
+    assert cached(start(), LONG) == len(LONG) - 1
+
+
+def test_with_the_disk_off_nothing_is_written(start, folder):
+    save(start(prefix_disk_mb=0), LONG)
+    assert not folder.exists()
+
+
+def test_a_shared_prefix_is_stored_once(start, folder):
+    save(start(), *([*LONG, *[251 + n] * 8] for n in range(5)))
+    assert sum(len(part_file.read_part(path).tokens) for path in files(folder)) == 700 + 5 * 10
+
+
+def test_only_what_the_cache_lacks_is_loaded(start):
+    save(start(), LONG)
+    scheduler = start()
+    cached(scheduler, [*LONG[:520], 255])
+    before = scheduler.cache.restored_tokens
+    assert cached(scheduler, LONG) == 699
+    assert scheduler.cache.restored_tokens - before == 699 - 512
+
+
+def test_requests_that_arrive_together_load_their_prefix_once(start):
+    save(start(), LONG)
+    run(scheduler := start(sequences=4), *(Job([*LONG, 255, n]) for n in range(4)))
+    assert scheduler.cache.restored_tokens == 700
+
+
+def test_another_tenant_gets_nothing(start):
+    save(start(), LONG)
+    assert cached(start(), LONG, "other") == 0
+
+
+def test_a_smaller_context_loads_what_fits(start):
+    save(start(), LONG)
+    assert cached(start(context=600), LONG[:590]) == 512
+
+
+def test_files_and_folders_are_private_whatever_the_umask(start, folder):
+    folder.mkdir(0o777)
+    before = os.umask(0)
+    try:
+        save(start(), LONG)
+    finally:
+        os.umask(before)
+    modes = {stat.S_IMODE(path.stat().st_mode) for path in [folder, *folder.rglob("*")]}
+    assert modes == {0o700, 0o600}
+
+
+def flip(at):
+    return lambda data: data[:at] + bytes([data[at] ^ 1]) + data[at:][1:]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        *map(flip, [0, 8, 12, 28, 32, 36, 40, 47, 48, 64, 500, -50, -1]),
+        lambda data: data[:-1],
+        lambda data: data[:20],
+        lambda data: b"",
+        lambda data: data + b"x",
+        lambda data: bytes(len(data)),
+    ],
+)
+@pytest.mark.parametrize("when", ["before the start", "while running"])
+def test_a_damaged_file_is_discarded_and_the_rest_is_used(start, folder, damage, when, caplog):
+    save(start(), LONG)
+    scheduler = start() if when == "while running" else None
+    path = files(folder)[1]
+    path.write_bytes(damage(path.read_bytes()))
+    scheduler = scheduler or start()
+    assert cached(scheduler, LONG) == 256
+    assert "is discarded" in caplog.text
+    scheduler.close()
+    assert cached(start(), LONG) == len(LONG) - 1
+
+
+def test_a_file_under_another_ones_name_is_not_trusted(start, folder):
+    save(start(), LONG)
+    first, second, _ = files(folder)
+    shutil.copy(first, second)
+    assert cached(start(), LONG) == 256
+
+
+def test_state_that_the_backend_refuses_is_discarded(start, folder):
+    class Refusing(FullFakeBackend):
+        def load(self, seq, start, state):
+            raise ValueError("no")
+
+    save(start(), LONG[:100])
+    scheduler = start(Refusing)
+    assert cached(scheduler, LONG) == 0
+    scheduler.cache._archive.store.wait()
+    assert files(folder) == []
+
+
+def test_a_changed_model_file_makes_its_prefixes_stale(start, model, folder):
+    save(start(), LONG)
+    status = model.stat()
+    model.write_bytes(flip(-1)(model.read_bytes()))
+    os.utime(model, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert cached(start(), LONG) == 0
+    assert files(folder) == []
+
+
+def test_another_build_or_cache_type_neither_uses_nor_deletes_them(start):
+    class Other(FullFakeBackend):
+        state_format = "other"
+
+    save(start(), LONG)
+    assert cached(start(Other), LONG) == 0
+    assert cached(start(), LONG) == len(LONG) - 1
+
+
+def test_the_folder_may_be_deleted_at_any_time(start, folder):
+    save(start(), LONG)
+    scheduler = start()
+    shutil.rmtree(folder)
+    assert cached(scheduler, LONG) == 0
+    scheduler.close()
+    assert cached(start(), LONG) == len(LONG) - 1
+
+
+def test_all_models_share_the_cap_and_the_least_recently_used_go(start, folder, model, tiny):
+    prompts = [[n] * 50 for n in range(12)]
+    save(start(model=tiny, prefix_disk_mb=1), *prompts[:6])
+    save(start(model=tiny, prefix_disk_mb=1), prompts[0])
+    (stranger := folder / "notes.txt").write_text("not ours")
+    save(start(prefix_disk_mb=1), *prompts[6:])
+    assert len(files(folder)) == 2**20 // disk.LEAST_BYTES
+    assert stranger.exists()
+    scheduler = start(model=tiny)
+    assert [cached(scheduler, prompt) for prompt in prompts[:2]] == [49, 0]
+
+
+def test_a_prefix_larger_than_the_cap_keeps_its_beginning(start):
+    class Bulky(FullFakeBackend):
+        def save(self, seq, start, end):
+            return memoryview(bytes(super().save(seq, start, end)).ljust(400_000))
+
+    save(start(Bulky, prefix_disk_mb=1, prefix_memory_mb=0), LONG)
+    assert cached(start(Bulky), LONG) == 512
+
+
+def test_a_full_disk_costs_the_prefixes_and_one_warning(start, folder, monkeypatch, caplog):
+    monkeypatch.setattr(disk, "_RESERVE_BYTES", 2**60)
+    save(start(), LONG, [5] * 100)
+    assert files(folder) == []
+    assert caplog.text.count("nearly full") == 1
+
+
+@pytest.mark.parametrize("problem", ["a file", "another user's"])
+def test_an_unusable_folder_leaves_memory_and_a_warning(
+    start, folder, problem, monkeypatch, caplog
+):
+    if problem == "a file":
+        folder.touch()
+    else:
+        monkeypatch.setattr(os, "getuid", lambda: os.geteuid() + 1)
+    scheduler = start(sequences=1)
+    assert [cached(scheduler, prompt) for prompt in (LONG, [9, 9], LONG)] == [0, 0, 699]
+    assert "--prefix-disk-mb 0" in caplog.text
+
+
+SYSTEM, QUESTION, OPENING = [*range(40), END], [*range(50, 80), END], [90, 91, 92]
+
+
+def test_a_recurrent_model_reuses_a_conversation_whose_answer_was_reworded(start):
+    scheduler = start(CheckpointingFakeBackend)
+    history = SYSTEM + QUESTION
+    cached(scheduler, history + OPENING)
+    for _ in range(5):
+        known = len(history)
+        history = [*history, 90, 7, 7, END, *QUESTION]
+        assert cached(scheduler, history + OPENING) == known
+
+
+def test_a_recurrent_model_reuses_its_system_text_and_its_last_answer(start):
+    scheduler = start(CheckpointingFakeBackend, sequences=4)
+    answered = [*SYSTEM, *QUESTION, 7, 7, END]
+    cached(scheduler, answered + QUESTION + OPENING)
+    assert cached(scheduler, [*answered, 8, END, *OPENING]) == len(answered)
+    assert cached(scheduler, [*SYSTEM, 8, END, *OPENING]) == len(SYSTEM)
+
+
+def test_a_recurrent_model_computes_a_shared_prefix_once(start):
+    scheduler = start(CheckpointingFakeBackend, sequences=4)
+    run(scheduler, *(Job([*LONG, *[n] * 30], count=1) for n in range(4)))
+    assert scheduler.computed_tokens == 700 + 4 * 30
+
+
+def test_checkpoints_outlive_a_restart_and_a_conversation_is_stored_once(start, folder):
+    history = SYSTEM + QUESTION
+    for _ in range(3):
+        scheduler = start(CheckpointingFakeBackend)
+        for _ in range(4):
+            history = [*history, 90, 7, 7, END, *QUESTION]
+            cached(scheduler, history + OPENING)
+        scheduler.close()
+    assert len(files(folder)) == 1
+    assert cached(start(CheckpointingFakeBackend), [*history, 90, 8, 8]) == len(history)
