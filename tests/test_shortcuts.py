@@ -29,7 +29,7 @@ def read_scores(path):
             scores[name] = scores.get(name, 0) + int(points)
     return scores
 """
-REWRITE = f"{CODE}\n\ndef load_scores(path):\n    scores = {{}}\n    with open(path) as file:\n"
+REWRITE = f"{CODE}\n\n" * 5 + "def load_scores(path):\n    scores = {}"  # long enough for the lane
 GREEDY = Sampling(temperature=0)
 NEAR_TIE = 0.35  # in logits. Between batch shapes, this model's differ by up to about half of it.
 
@@ -98,11 +98,11 @@ def test_a_seeded_request_repeats_to_the_last_bit(engine):
     """Log-probabilities show any change of rounding, long before the text would."""
     seeded = Sampling(temperature=0.8, seed=7)
     ask(engine, "def read_scores(name):", n=3, max_tokens=5)
-    first = ask(engine, REWRITE * 2, seeded).choices
-    assert ask(engine, REWRITE * 2, seeded).choices[0].logprobs == first[0].logprobs
+    first = ask(engine, REWRITE, seeded).choices
+    assert ask(engine, REWRITE, seeded).choices[0].logprobs == first[0].logprobs
     for other in (REWRITE, "A list of rivers:", "Dear Anna,"):
         ask(engine, other, Sampling(temperature=1), n=4, max_tokens=6)
-    assert ask(engine, REWRITE * 2, seeded).choices[0].logprobs == first[0].logprobs
+    assert ask(engine, REWRITE, seeded).choices[0].logprobs == first[0].logprobs
 
 
 def test_after_sigterm_and_a_restart_the_prefix_is_there_and_the_answer_the_same(smollm2, tmp_path):

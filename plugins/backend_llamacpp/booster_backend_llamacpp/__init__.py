@@ -26,6 +26,12 @@ def register_quantizers(register: Register[Callable[[], Quantizer]]) -> None:
 
 
 def _load(setup: BackendSetup) -> Backend:
-    from ._backend import load_backend
+    from ._backend import LlamaBackend
+    from ._checkpointing import CheckpointingBackend
+    from ._loading import LoadedModel
+    from ._solo import SoloBackend
 
-    return load_backend(setup)
+    loaded = LoadedModel(setup)
+    if loaded.window or not loaded.rewinds:
+        return CheckpointingBackend(loaded)
+    return SoloBackend(loaded) if loaded.wants_lane else LlamaBackend(loaded)

@@ -37,11 +37,11 @@ class Checkpoints:
 
 def unpack(saved: memoryview) -> tuple[memoryview, dict[int, memoryview]]:
     """The sequence's own state, and its checkpoints."""
-    states = {}
+    states: dict[int, memoryview] = {}
     while len(saved) >= _TRAILER.size:
         n, size = _TRAILER.unpack(saved[-_TRAILER.size :])
         saved = saved[: -_TRAILER.size]
         if not size:
             return saved, states
-        states[n], saved = memoryview(bytes(saved[-size:])), saved[:-size]
+        states[n], saved = memoryview(bytearray(saved[-size:])), saved[:-size]
     raise ValueError("its checkpoints are cut short")

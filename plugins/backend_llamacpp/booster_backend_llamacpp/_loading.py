@@ -3,11 +3,13 @@
 import ctypes
 import logging
 import os
+import platform
 from typing import Any
 
-from booster_core import BackendSetup, InvalidModel, InvalidSettings, Limits, ModelFile
+from booster_core import BackendSetup, InvalidModel, InvalidSettings, Limits, ModelFile, Span
 
-from ._native import Gpu, ggml, gpus, llama, take_error
+from ._context import Context
+from ._native import Gpu, attach_threads, build, ggml, gpus, llama, take_error
 from ._options import Options
 from ._placement import Placement, place
 
@@ -40,6 +42,7 @@ class LoadedModel:
         self._setup = setup
         self._options: Options = setup.options
         self._layers = int(_shape(setup.file, "block_count"))
+        self.token_bytes = _token_bytes(setup.file, self._options, self._layers)
         found = gpus()
         placement = place(setup.settings.gpus, self._options, self._layers + 1, len(found))
         if placement.note:
@@ -48,28 +51,48 @@ class LoadedModel:
         used = _used(placement, gpus())  # again, for the memory that the weights left
         self.limits = self._plan(placement, used)
         self.on_gpu = bool(used)
-        self.window: int = llama.llama_model_n_swa(self.model)
-        self.recurrent = bool(
-            llama.llama_model_is_recurrent(self.model) or llama.llama_model_is_hybrid(self.model)
-        )
-        self.has_spare_sequence = (
-            not (self.recurrent or self.window)
-            and self.limits.sequences < llama.llama_max_parallel_sequences()
-        )
-        self.checkpoint_bytes = max(setup.free_bytes - setup.file.size_bytes, 0) // 8
-        self.context = self._make_context()
         self.device = f"CPU, {setup.threads} thread{'s' * (setup.threads > 1)}"
         if used:
             names = " + ".join(gpu.name for gpu in used)
             self.device = f"{names} ({placement.gpu_layers} of {self._layers + 1} layers)"
-        # Some models rotate positions in another way once the cache is past their first context.
-        stretched = (
-            0
-            < _shape(setup.file, "rope.scaling.original_context_length")
-            < llama.llama_n_ctx(self.context)
+        self.spare_bytes = max(setup.free_bytes - setup.file.size_bytes, 0) // 8
+        """For checkpoints, or for the lane."""
+
+        self.window: int = llama.llama_model_n_swa(self.model)
+        recurrent = llama.llama_model_is_recurrent(self.model) or llama.llama_model_is_hybrid(
+            self.model
         )
+        sequences, limits = self.limits.sequences, self.limits
+        spare = not (recurrent or self.window) and sequences < llama.llama_max_parallel_sequences()
+        self.context = self._make_context(
+            limits.cache_tokens,
+            sequences + spare,
+            limits.batch_tokens,
+            self._options.flash_attention,
+        )
+        self.rewinds = not recurrent and _can_rewind(self.context)
+        self.saves_parts = spare and self.rewinds
+
+        # Some models rotate positions in another way in a cache larger than their first context.
+        first_context = _shape(setup.file, "rope.scaling.original_context_length")
+        stretched = 0 < first_context < self.context.capacity
         options = self._options.model_dump_json(exclude={"mmap"})
-        self.state_format = f"{options} {stretched} {self.has_spare_sequence} {self.on_gpu}"
+        self.state_format = f"{build()} {options} {stretched} {self.saves_parts} {self.on_gpu}"
+        self.wants_lane = bool(
+            self.saves_parts
+            and self.token_bytes
+            and not (self.on_gpu or stretched)
+            and self._options.flash_attention is None
+            and self._options.cache_type == self._options.value_type == "f16"
+            and platform.machine().lower() in ("x86_64", "amd64")
+        )
+
+    def make_lane(self, tokens: int) -> Context:
+        """A second context, for one sequence. Raises ValueError if it cannot be had."""
+        try:
+            return self._make_context(tokens, 2, 64, flash_attention=False)
+        except InvalidSettings as error:
+            raise ValueError(str(error)) from None
 
     def _load_model(self, placement: Placement, found: list[Gpu]) -> Any:
         file = self._setup.file
@@ -118,11 +141,10 @@ class LoadedModel:
         if options.rope_scaling:  # it replaces whatever scaling the file has
             unscaled = _shape(file, "rope.scaling.original_context_length") or trained
             trained = int((options.yarn_original_context or unscaled) * (options.rope_scale or 1))
-        token_bytes = _token_bytes(file, options, self._layers)
         plans = []
         on_gpu = min(placement.gpu_layers / (self._layers + 1), 1)
         if used:
-            share = int(token_bytes * on_gpu)
+            share = int(self.token_bytes * on_gpu)
             free = sum(gpu.free_bytes for gpu in used) or None  # some drivers do not say
             plans.append(
                 self._setup.plan_cache(
@@ -130,23 +152,25 @@ class LoadedModel:
                 )
             )
         if on_gpu < 1:
-            share = int(token_bytes * (1 - on_gpu))
+            share = int(self.token_bytes * (1 - on_gpu))
             plans.append(self._setup.plan_cache(trained_context=trained, token_bytes=share))
         return min(plans, key=lambda limits: limits.cache_tokens)
 
-    def _make_context(self) -> Any:
-        options, limits = self._options, self.limits
+    def _make_context(
+        self, tokens: int, sequences: int, batch_tokens: int, flash_attention: bool | None
+    ) -> Context:
+        options = self._options
         params = llama.llama_context_default_params()
-        params.n_seq_max = sequences = limits.sequences + self.has_spare_sequence
-        params.n_ctx = max(limits.cache_tokens, sequences)
+        params.n_seq_max = sequences
+        params.n_ctx = max(tokens, sequences)
         # llama.cpp aborts when a batch cannot hold one output for each sequence.
-        params.n_batch = params.n_ubatch = max(limits.batch_tokens, sequences)
+        params.n_batch = params.n_ubatch = max(batch_tokens, sequences)
         params.n_threads = params.n_threads_batch = self._setup.threads
         params.kv_unified = True  # one pool, in which sequences can share a prefix
         params.swa_full = True  # so that sliding-window models can go back to a shared prefix
         params.op_offload = params.offload_kqv = self.on_gpu
         params.no_perf = True
-        params.flash_attn_type = _FLASH_ATTENTION[options.flash_attention]
+        params.flash_attn_type = _FLASH_ATTENTION[flash_attention]
         params.type_k = _CACHE_TYPES[options.cache_type][0]
         params.type_v = _CACHE_TYPES[options.value_type][0]
         params.rope_scaling_type = _ROPE_SCALINGS[options.rope_scaling]
@@ -156,10 +180,20 @@ class LoadedModel:
         context = llama.llama_init_from_model(self.model, params)
         if not context:
             raise InvalidSettings(
-                f"llama.cpp cannot make a cache of {limits.cache_tokens} tokens: {take_error()}; "
+                f"llama.cpp cannot make a cache of {tokens} tokens: {take_error()}; "
                 "try a smaller --cache-tokens or --context, or another cache_type"
             )
-        return context
+        attach_threads(context, self._setup.threads)
+        return Context(context)
+
+
+def _can_rewind(context: Context) -> bool:
+    """Found by trying, since it is not only recurrent models that cannot."""
+    for start in range(2):
+        context.forward([Span(seq=0, start=start, tokens=[0], logits=1)])
+    rewound = context.try_truncate(0, 1)
+    context.truncate(0, 0)
+    return rewound
 
 
 def _used(placement: Placement, found: list[Gpu]) -> list[Gpu]:

@@ -5,6 +5,7 @@ import logging
 from collections import deque
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,33 @@ def ggml(name: str, result: Any, *arguments: Any) -> Any:
         if hasattr(loaded, name):
             return ctypes.CFUNCTYPE(result, *arguments)((name, loaded))
     raise InvalidSettings(f"this build of llama.cpp lacks {name}; install llama-cpp-python==0.3.38")
+
+
+def build() -> str:
+    """Tells one build of llama.cpp from another."""
+    library = Path(llama._lib._name).stat()
+    features = llama.llama_print_system_info().decode(errors="replace")
+    return f"{version('llama-cpp-python')} {library.st_size} {library.st_mtime_ns} {features}"
+
+
+def attach_threads(context: Any, count: int) -> None:
+    """Without a pool of its own, a context makes and destroys one in each forward pass."""
+    pointer = ctypes.c_void_p
+    attach = ctypes.CFUNCTYPE(None, pointer, pointer, pointer)(
+        ("llama_attach_threadpool", llama._lib)
+    )
+    attach(context, _thread_pool(count), _thread_pool(count))
+
+
+@cache
+def _thread_pool(count: int) -> int:
+    """One for the process, so that no context's idle threads spin against another's."""
+    pointer = ctypes.c_void_p
+    params = ctypes.create_string_buffer(4096)  # room for a ggml_threadpool_params, and to spare
+    ggml("ggml_threadpool_params_init", None, pointer, ctypes.c_int)(params, count)
+    cpu = ggml("ggml_backend_reg_by_name", pointer, ctypes.c_char_p)(b"CPU")
+    find = ggml("ggml_backend_reg_get_proc_address", pointer, pointer, ctypes.c_char_p)
+    return int(ctypes.CFUNCTYPE(pointer, pointer)(find(cpu, b"ggml_threadpool_new"))(params))
 
 
 @dataclass(frozen=True)

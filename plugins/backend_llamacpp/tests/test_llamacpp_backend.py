@@ -4,8 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from booster_backend_llamacpp import _loading
-from booster_backend_llamacpp._backend import load_backend
+from booster_backend_llamacpp import _load, _loading, _solo
 from booster_backend_llamacpp._checkpoints import Checkpoints
 from booster_backend_llamacpp._native import Gpu, ggml
 from booster_backend_llamacpp._options import Options
@@ -35,7 +34,7 @@ def load(path, options=None, **settings):
         free_bytes=2**33,
         options=Options(**options or {}),
     )
-    return load_backend(setup)
+    return _load(setup)
 
 
 def feed(backend, seq, tokens, start=0):
@@ -165,6 +164,74 @@ def test_a_draft_can_be_taken_back_past_the_window(tmp_path):
     backend.truncate(0, 201)
     alone = load(tmp_path / "m.gguf")
     assert distance(feed(backend, 0, [9], 201), feed(alone, 0, [*A * 5, B[0], 9])) < 0.005
+
+
+def write_alone(backend, seq, start, tokens):
+    """One token at a time, as an answer is written."""
+    return [feed(backend, seq, [token], at) for at, token in enumerate(tokens, start)]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_lane_gives_what_the_pool_would_whatever_happens_between(tmp_path, seed):
+    path, rng = write_tiny_model(tmp_path / "m.gguf", context=2048), np.random.default_rng(seed)
+    pair = [load(path, o, cache_tokens=8192) for o in ({}, {"flash_attention": True})]
+    lengths, in_lane = [0] * 4, 0
+
+    def run(*shapes):
+        spans = [
+            Span(seq=seq, start=lengths[seq], tokens=rng.integers(3, 259, n).tolist(), logits=rows)
+            for seq, n, rows in shapes
+        ]
+        assert distance(*(backend.forward(spans).copy() for backend in pair)) < 0.005
+        for seq, n, _ in shapes:
+            lengths[seq] += n
+
+    def cut(seq, n):
+        lengths[seq] = n
+        for backend in pair:
+            backend.truncate(seq, n)
+
+    for _ in range(25):
+        seq, other = map(int, rng.permutation(4)[:2])
+        cut(seq, int(rng.integers(0, min(lengths[seq], 1400) + 1)))
+        if lengths[other] and rng.random() < 0.5:
+            cut(seq, 0)
+            lengths[seq] = int(rng.integers(1, min(lengths[other], 1400) + 1))
+            for backend in pair:
+                backend.fork(other, seq, lengths[seq])
+        run((seq, int(rng.integers(2, 500)), 1))
+        for _ in range(8):
+            run((seq, count := int(rng.integers(1, 6)), count))
+            cut(seq, lengths[seq] - int(rng.integers(0, count)))
+        in_lane += pair[0]._in_lane.get(seq) == lengths[seq]
+        run((seq, 1, 1), (other, 1, 1))
+    assert in_lane >= 10
+
+
+def test_a_full_pool_stops_the_lane_and_changes_nothing(llama):
+    backend = load(llama)
+    feed(backend, 0, A * 10)
+    write_alone(backend, 0, 400, B[:8])
+    feed(backend, 1, (B * 3)[:98])
+    write_alone(backend, 0, 408, B[8:14])
+    with pytest.raises(CacheFull):
+        feed(backend, 0, [9], 414)
+    backend.truncate(1, 0)
+    assert distance(feed(backend, 0, [7], 414), feed(load(llama), 0, A * 10 + B[:14] + [7])) < 0.005
+    assert backend._in_lane[0] == 415
+
+
+def test_a_lane_that_disagrees_with_the_pool_is_given_up(llama, monkeypatch):
+    def spoil(state, tokens, to_flash, transpose=_solo.transpose):
+        transpose(state, tokens, to_flash=to_flash)
+        state[-tokens * 256 :] = bytes([0x50]) * (tokens * 256)  # the last layer's values
+        return state
+
+    monkeypatch.setattr(_solo, "transpose", spoil)
+    feed(backend := load(llama), 0, A * 10)
+    last = write_alone(backend, 0, 400, B[:8])[-1]
+    assert backend._lane is None
+    assert distance(last, feed(load(llama), 0, A * 10 + B[:8])) < 0.005
 
 
 def test_a_full_cache_changes_nothing(llama):
