@@ -29,13 +29,13 @@ def read_scores(path):
             scores[name] = scores.get(name, 0) + int(points)
     return scores
 """
-REWRITE = f"{CODE}\n\n" * 5 + "def load_scores(path):\n    scores = {}"  # long enough for the lane
+REWRITE = f"{CODE}\n\n" * 6 + "def load_scores(path):\n    scores = {}"  # long enough for the lane
 GREEDY = Sampling(temperature=0)
 NEAR_TIE = 0.35  # in logits. Between batch shapes, this model's differ by up to about half of it.
 
 
 def engine_of(model, **settings):
-    return SyncEngine(ModelSettings(model=model, **{"context": 512, "sequences": 4} | settings))
+    return SyncEngine(ModelSettings(model=model, **{"context": 1024, "sequences": 4} | settings))
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def engine(smollm2, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def reference(smollm2):
-    return load_backend(ModelSettings(model=smollm2, context=512, cache_tokens=512))
+    return load_backend(ModelSettings(model=smollm2, context=1024, cache_tokens=1024))
 
 
 def ask(engine, prompt, sampling=GREEDY, **more):

@@ -21,7 +21,8 @@ from ._transposing import transpose
 logger = logging.getLogger(__name__)
 
 # Neither rule looks at a clock or at what the lane holds, so a seeded answer repeats.
-_LEAST_DEPTH = 320  # below it, copying each token back costs what the lane saves
+_LEAST_DEPTH = 448  # below it, copying one token back costs what the lane saves
+_LEAST_DRAFT_DEPTH = 256
 _PATIENCE_STEPS = 4  # a shorter answer would not repay the copy of its prompt
 _COPY_TOKENS = 256
 
@@ -41,10 +42,8 @@ class SoloBackend(LlamaBackend):
             return super().forward(spans)
         steps = self._streak[2] + 1 if self._streak[0] == span.seq else 1
         self._streak = (span.seq, span.start, steps)
-        if (
-            steps > _PATIENCE_STEPS
-            and _LEAST_DEPTH <= span.start <= self._most_tokens - span.logits
-        ):
+        least = _LEAST_DEPTH if span.logits < 4 else _LEAST_DRAFT_DEPTH
+        if steps > _PATIENCE_STEPS and least <= span.start <= self._most_tokens - span.logits:
             try:
                 return self._forward_in_lane(span)
             except ValueError as error:

@@ -210,15 +210,15 @@ def test_the_lane_gives_what_the_pool_would_whatever_happens_between(tmp_path, s
 
 def test_a_full_pool_stops_the_lane_and_changes_nothing(llama):
     backend = load(llama)
-    feed(backend, 0, A * 10)
-    write_alone(backend, 0, 400, B[:8])
-    feed(backend, 1, (B * 3)[:98])
-    write_alone(backend, 0, 408, B[8:14])
+    feed(backend, 0, A * 12)
+    write_alone(backend, 0, 480, B[:8])
+    feed(backend, 1, B[:18])
+    write_alone(backend, 0, 488, B[8:14])
     with pytest.raises(CacheFull):
-        feed(backend, 0, [9], 414)
+        feed(backend, 0, [9], 494)
     backend.truncate(1, 0)
-    assert distance(feed(backend, 0, [7], 414), feed(load(llama), 0, A * 10 + B[:14] + [7])) < 0.005
-    assert backend._in_lane[0] == 415
+    assert distance(feed(backend, 0, [7], 494), feed(load(llama), 0, A * 12 + B[:14] + [7])) < 0.005
+    assert backend._in_lane[0] == 495
 
 
 def test_a_lane_that_disagrees_with_the_pool_is_given_up(llama, monkeypatch):
@@ -228,10 +228,10 @@ def test_a_lane_that_disagrees_with_the_pool_is_given_up(llama, monkeypatch):
         return state
 
     monkeypatch.setattr(_solo, "transpose", spoil)
-    feed(backend := load(llama), 0, A * 10)
-    last = write_alone(backend, 0, 400, B[:8])[-1]
+    feed(backend := load(llama), 0, A * 12)
+    last = write_alone(backend, 0, 480, B[:8])[-1]
     assert backend._lane is None
-    assert distance(last, feed(load(llama), 0, A * 10 + B[:8])) < 0.005
+    assert distance(last, feed(load(llama), 0, A * 12 + B[:8])) < 0.005
 
 
 def test_a_full_cache_changes_nothing(llama):
