@@ -38,13 +38,28 @@ def test_drafts_are_longer_where_they_are_cheaper():
     assert cheap.drafted_tokens > 1.5 * dear.drafted_tokens > 0
 
 
+@pytest.mark.parametrize("slow_step", range(2, 12))
+def test_one_slow_step_does_not_shorten_drafts_for_good(slow_step):
+    scheduler, backend = make(drafters={"it": Oracle(stated=0.99)})
+    backend.step_s = lambda n: (n + 2) * (10 if len(backend.batches) == slow_step else 1)
+    run(scheduler, Job([1], 300))
+    assert len(backend.batches) < 40
+
+
+def test_long_drafts_are_found_where_any_draft_costs_much_and_its_length_little():
+    scheduler, backend = make(drafters={"it": Oracle(stated=0.95)})
+    backend.step_s = lambda tokens: 1 if tokens == 1 else 3
+    run(scheduler, Job([1], 600))
+    assert backend.now_s < 200
+
+
 def test_a_drafter_that_is_too_modest_is_found_out():
     assert took(Oracle(1, stated=0.1))[0] < took(None)[0] / 2
 
 
 def test_load_shortens_drafts_to_none():
     assert took(Oracle(0.5, 0.5))[1].drafted_tokens > 100
-    assert took(Oracle(0.5, 0.5), streams=8, count=100)[1].drafted_tokens == 0
+    assert took(Oracle(0.5, 0.5), streams=8, count=100)[1].drafted_tokens < 40  # of 800
 
 
 def test_one_streams_drafts_do_not_slow_another():

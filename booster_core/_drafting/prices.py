@@ -1,33 +1,34 @@
 """What drafted tokens add to a step's time, measured on the steps themselves."""
 
+import math
 from collections import deque
-from dataclasses import dataclass
-from statistics import median
+from dataclasses import dataclass, field
+from statistics import median_low
 
 LONGEST_DRAFT = 63
 """In one step, all streams together."""
 _SIZES = LONGEST_DRAFT.bit_length() + 1
-# A plain step is the yardstick for this many steps. A price is tried anew after the other.
-_YARDSTICK_STEPS = 32
-_PRICE_STEPS = 1024
-_HOPE = 0.8
+_YARDSTICK_STEPS = 32  # for which a plain step's time is trusted
+_TRUST_STEPS = 200  # for which a price is, for each time that it was measured
 
 
 @dataclass
 class _Sample:
-    prices: deque[float]
-    price: float = 0.0
-    step: int = -_PRICE_STEPS
+    prices: deque[float] = field(default_factory=lambda: deque(maxlen=9))
+    price: float | None = None
+    expires: int = 0
 
 
 class Prices:
     """A price is what one drafted token costs, as a share of a step without any.
 
-    It depends on the load: how many streams there are, and how many tokens they hold.
+    It depends on the load, which is the streams and the tokens that they hold, and on the draft's
+    size, which is the bit length of its count of tokens. Lists of prices go by size.
     """
 
     def __init__(self, *, on_gpu: bool) -> None:
-        self._assumed = 0.05 if on_gpu else 0.3
+        # Cautious figures for a lone stream: what any draft adds, and what each token does.
+        self._fixed, self._each = (0.5, 0.05) if on_gpu else (0.4, 0.35)
         self._samples: dict[tuple[int, int], dict[int, _Sample]] = {}
         self._plain: deque[float] = deque(maxlen=3)
         self._plain_load = (0, 0)
@@ -40,32 +41,34 @@ class Prices:
         return min(self._plain, default=0.0)
 
     def assumed(self, streams: int) -> list[float]:
-        """Prices that owe nothing to timing, by the bit length of the count of drafted tokens."""
-        return [self._assumed / (1 + self._assumed * (streams - 1))] * _SIZES
+        """Prices that owe nothing to timing."""
+        step = 1 + self._each * (streams - 1)
+        return [(self._each + self._fixed / max(2**n - 1, 1)) / step for n in range(_SIZES)]
 
     def measured(self, streams: int, depth: int) -> list[float]:
-        """As `assumed`. A size that was not tried lately is hoped to beat the nearest that was.
+        """Sizes that were not tried lately get hopeful prices, so that they will be.
 
-        Sizes are tried one after the other, so that finding a high price costs little.
+        The list ends one size above those that were, so that finding a high price costs little.
         """
-        prices = self.assumed(streams)
-        tried = {
-            size: sample.price
-            for size, sample in self._samples.get(_kind(streams, depth), {}).items()
-            if sample.step > self._step - _PRICE_STEPS
-        }
-        for size in range(_SIZES) if tried else ():
-            nearest = min(tried, key=lambda other: abs(other - size + 0.1))
-            prices[size] = tried[nearest] * (1 if size == nearest else _HOPE)
-        largest = max([streams.bit_length(), *tried]) + 1
-        return prices[: largest + 1]
+        known: dict[int, float] = {}
+        for size, sample in sorted(self._samples.get(_kind(streams, depth), {}).items()):
+            if sample.price is not None and sample.expires > self._step:
+                # Prices fall with size as a rule, and it takes a few steps to show an exception.
+                rule = 0.9 * known.get(size - 1, math.inf) if len(sample.prices) < 6 else math.inf
+                known[size] = min(sample.price, rule)
+        if not known:
+            return [price / 2 for price in self.assumed(streams)[: streams.bit_length() + 2]]
+        largest = max(known)
+        prices = [known[min(n for n in known if n >= size)] for size in range(largest + 1)]
+        # If the price has stopped falling with size, it is not expected to start again.
+        trend = prices[-1] / known[largest - 1] if known.get(largest - 1) else 0
+        return [*prices, prices[-1] * min(max(trend, 0.6), 0.95)][:_SIZES]
 
     def needs_yardstick(self, streams: int, depth: int) -> bool:
         age = self._step - self._plain_step
         return age >= _YARDSTICK_STEPS or (age >= 4 and not self._is_alike(streams, depth))
 
     def record(self, streams: int, depth: int, drafted: int, took_s: float) -> None:
-        self._step += 1
         alike = self._is_alike(streams, depth)
         if not drafted:
             if not alike:
@@ -74,14 +77,15 @@ class Prices:
             self._plain_load, self._plain_step = (streams, depth), self._step
         elif alike and self.plain_s:
             size, sizes = drafted.bit_length(), self._samples.setdefault(_kind(streams, depth), {})
-            if size not in sizes or sizes[size].step <= self._step - _PRICE_STEPS:
-                # The expected price counts as the first, so that one slow step condemns nothing.
-                sizes[size] = _Sample(
-                    deque(self.measured(streams, depth)[size : size + 1], maxlen=9)
-                )
+            expected = self.measured(streams, depth)[: size + 1][-1]
+            if size not in sizes or sizes[size].expires <= self._step:
+                sizes[size] = _Sample()
             sample = sizes[size]
-            sample.prices.append(max(took_s / self.plain_s - 1, 0) / drafted)
-            sample.price, sample.step = median(sample.prices), self._step
+            sample.prices.append(price := max(took_s / self.plain_s - 1, 0) / drafted)
+            sample.expires = self._step + _TRUST_STEPS * len(sample.prices)
+            if len(sample.prices) > 1 or price <= 1.5 * expected:  # one slow step proves nothing
+                sample.price = median_low(sample.prices)
+        self._step += 1
 
     def _is_alike(self, streams: int, depth: int) -> bool:
         plain_streams, plain_depth = self._plain_load
