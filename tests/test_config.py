@@ -351,6 +351,49 @@ def test_the_example_in_the_docs_is_valid(sample, tiny):
     assert deploy(example.replace("SmolLM2-135M-Instruct", str(tiny)))[1][0].pod == "main"
 
 
+@pytest.mark.parametrize(
+    ("written", "flags", "expected"),
+    [
+        ("threads: 1", {}, ["suffix"]),
+        ("drafters: None", {}, []),
+        ("drafters: off", {}, []),
+        ("drafters: []", {}, []),
+        ("Drafters: [Suffix]", {}, ["suffix"]),
+        ("drafters: {suffix: {history_tokens: '0'}}", {}, ["suffix"]),
+        ("draft_model: TINY", {}, ["suffix", "model"]),
+        ("draft_model: TINY", {"drafters": "none"}, []),
+        ("draft_model: TINY", {"drafters": "model, suffix"}, ["model", "suffix"]),
+        ("drafters: none", {"draft_model": "TINY"}, ["model"]),
+    ],
+)
+def test_drafters_are_chosen_by_file_and_flags(sample, tiny, written, flags, expected):
+    text = f"models: {{m: {{path: TINY}}}}\npods:\n  p:\n    {written}".replace("TINY", str(tiny))
+    flags = {key: value.replace("TINY", str(tiny)) for key, value in flags.items()}
+    assert list(deploy(text, **flags)[1][0].drafters) == expected
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [
+        ("drafters: sufix", "line 4: pods.p.drafters: unknown drafter 'sufix'; installed: suffix"),
+        ("drafters: model", "name it with --draft-model"),
+        ("drafters: {suffix: {history: 1}}", "history_tokens"),
+        ("draft_model: gone.gguf", "line 4: pods.p.draft_model: gone.gguf does not exist"),
+        ("drafters: none\n    draft_model: x", "the drafters are `none`"),
+    ],
+)
+def test_a_wrong_drafter_is_named(sample, tiny, written, message):
+    with pytest.raises(InvalidSettings, match=message):
+        deploy(f"models: {{m: {{path: {tiny}}}}}\npods:\n  p:\n    {written}")
+
+
+def test_prefixes_go_to_the_swap_folder_within_their_caps(sample, tiny, tmp_path):
+    text = f"models: {{m: {{path: {tiny}}}}}\nswap: here\nprefixDiskMB: '100'\nprefix_memory_mb: 5"
+    (pod,) = deploy(text, prefix_memory_mb="0")[1]
+    assert (pod.prefix_disk_mb, pod.prefix_memory_mb) == (100, 0)
+    assert pod.prefix_folder == tmp_path / "here/prefixes"
+
+
 def test_every_key_is_documented():
     keys = {key for section in (Config, *ENTRIES.values()) for key in section.model_fields}
     assert keys <= set(re.findall(r"`(\w+)[`.]", (DOCS / "config.md").read_text()))

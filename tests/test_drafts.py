@@ -79,8 +79,9 @@ class Costly(Oracle):
             yield guess
 
 
-@pytest.mark.parametrize(("cost", "most"), [(0.05, 0.75), (0.8, 1.04), (5, 1.04)])
+@pytest.mark.parametrize(("cost", "most"), [(0.05, 0.75), (0.8, 1.06), (5, 1.06)])
 def test_a_drafter_that_takes_time_is_used_only_if_it_saves_more(cost, most):
+    """It may waste 2% of the time, and 32 steps once."""
     drafter = Costly(0.8, 0.8)
     drafter.cost = cost
     assert took(drafter, count=900, price=0.2)[0] < most * took(None, count=900)[0]

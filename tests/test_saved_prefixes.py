@@ -33,7 +33,7 @@ def start(model, folder):
 
     def start(kind=FullFakeBackend, model=model, sequences=2, context=1000, **settings):
         settings = ModelSettings(model=model, prefix_folder=folder, **settings)
-        store = open_store(make(kind)[1], read_model_file(model), settings)
+        store = open_store(make(kind)[1], disk.identify(read_model_file(model)), settings)
         return make(kind, store=store, sequences=sequences, context=context)[0]
 
     return start
@@ -272,6 +272,32 @@ def test_a_recurrent_model_computes_a_shared_prefix_once(start):
     scheduler = start(CheckpointingFakeBackend, sequences=4)
     run(scheduler, *(Job([*LONG, *[n] * 30], count=1) for n in range(4)))
     assert scheduler.computed_tokens == 700 + 4 * 30
+
+
+def test_those_who_come_too_late_for_a_recurrent_leader_follow_one_another(start):
+    scheduler = start(CheckpointingFakeBackend, sequences=8)
+    scheduler.submit(first := Job([*LONG[:400], *[255] * 50], count=200))
+    while not first.output:
+        scheduler.step()
+    run(scheduler, *(late := [Job([*LONG[:400], *[n] * 30], count=1) for n in range(7)]))
+    assert [job.cached for job in late] == [0] + [400] * 6
+
+
+def test_a_long_conversation_is_not_loaded_for_a_short_system_text(start):
+    save(start(CheckpointingFakeBackend), [*SYSTEM, *LONG, END, *OPENING])
+    assert cached(start(CheckpointingFakeBackend), SYSTEM + QUESTION) == 0
+
+
+def test_state_that_could_not_be_kept_is_not_copied(start):
+    class Huge(CheckpointingFakeBackend):
+        def state_bytes(self, seq):
+            return 2**40
+
+        def save(self, seq, start, end):
+            pytest.fail("it was copied")
+
+    save(start(Huge), LONG)
+    assert cached(start(Huge), LONG) == 0
 
 
 def test_checkpoints_outlive_a_restart_and_a_conversation_is_stored_once(start, folder):

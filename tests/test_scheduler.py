@@ -155,6 +155,16 @@ def test_a_prefix_that_arrives_many_times_at_once_is_computed_once():
     assert scheduler.computed_tokens == 900 + 8
 
 
+def test_prompts_are_compared_a_few_times_each_however_many_choices_end(monkeypatch):
+    compared = []
+    monkeypatch.setattr(
+        "booster_core._worker.scheduler.common_prefix", lambda a, b: compared.append(1) or 100
+    )
+    scheduler, _ = make(sequences=64, cache_tokens=3000, batch_tokens=128)
+    run(scheduler, *(Job([9] * 100, count=1 + n // 8) for n in range(64)))
+    assert len(compared) < 2 * 64
+
+
 def test_tenants_share_no_cache():
     scheduler, _ = make()
     run(scheduler, Job(range(50), tenant="a"))

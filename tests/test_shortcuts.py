@@ -35,7 +35,9 @@ NEAR_TIE = 0.35  # in logits. Between batch shapes, this model's differ by up to
 
 
 def engine_of(model, **settings):
-    return SyncEngine(ModelSettings(model=model, **{"context": 1024, "sequences": 4} | settings))
+    return SyncEngine(
+        ModelSettings(model=model, **{"cache_tokens": 2048, "sequences": 4} | settings)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -142,7 +144,7 @@ def test_every_sampler_gives_the_same_tokens_with_drafts_as_without(tiny):
     assert stats[0].drafted_tokens == 0 < stats[1].accepted_tokens < stats[1].drafted_tokens
 
 
-@pytest.mark.parametrize("arch", ["mamba", "gemma2"])
+@pytest.mark.parametrize("arch", ["mamba", "gemma2", "jamba"])
 def test_a_model_that_forgets_reuses_a_conversation_after_a_restart_too(arch, tmp_path):
     model, end = write_tiny_model(tmp_path / "m.gguf", arch), 2
     history = [1, *range(10, 60), end, *range(100, 130), end]
@@ -160,6 +162,26 @@ def test_a_model_that_forgets_reuses_a_conversation_after_a_restart_too(arch, tm
     with engine_of(model, prefix_disk_mb=0) as engine:
         assert turn(engine, 71) == (0, pytest.approx(restored, abs=0.02))
     assert cached == len(history)
+
+
+@pytest.mark.parametrize("arch", ["mamba", "gemma2", "jamba"])
+def test_seeded_choices_of_a_model_that_forgets_repeat_too(arch, tmp_path):
+    seeded = Sampling(seed=1, logit_bias={100: 9, 101: 8})
+    with engine_of(write_tiny_model(tmp_path / "m.gguf", arch)) as engine:
+        answers = []
+        for other in ("one", "two", "three"):
+            answer = ask(engine, "abc" * 30, seeded, n=3)
+            answers.append([choice.logprobs for choice in answer.choices])
+            ask(engine, other * 9, Sampling(), n=3, max_tokens=5)
+    assert answers[0] == answers[1] == answers[2]
+
+
+def test_a_draft_model_goes_on_guessing_when_the_cache_is_full(tiny, caplog):
+    drafters = {"model": {"model": str(tiny)}}
+    with engine_of(tiny, context=256, cache_tokens=256, drafters=drafters) as engine:
+        for letter in "abcdef":
+            ask(engine, letter * 70, Sampling(temperature=0, logit_bias={100: 9}), max_tokens=60)
+    assert "failed" not in caplog.text
 
 
 def test_a_worker_that_gets_sigterm_itself_saves_first(tmp_path):

@@ -71,7 +71,7 @@ class _ModelGuesser(Guesser):
                 return
             self._slot = self._cache.claim(list(tokens), self._tenant)
             self._sure = len(self._slot.tokens)
-        slot, sure = self._slot, self._sure
+        slot, sure = self._slot, min(self._sure, len(tokens) - 1)
         sure += common_prefix(slot.tokens[sure:], tokens[sure:-1])
         self._cache.cut(slot, self._backend.reusable(slot.seq, sure))
         fresh = tokens[len(slot.tokens) :][: self._backend.limits.batch_tokens]

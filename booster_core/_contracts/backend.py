@@ -46,6 +46,8 @@ class Limits:
     batch_tokens: int = 512
     draft_tokens: int = 0
     """The longest draft: `truncate` can take back this many tokens of the span just run."""
+    draft_cost: float = 0.35
+    """A cautious guess at what each drafted token adds to one stream's step, as a share of it."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -145,7 +147,7 @@ class Forking(Protocol):
     """A backend that can share a prefix between sequences."""
 
     def fork(self, source: int, target: int, n: int) -> None:
-        """Give the empty `target` the first `n` tokens of `source`, at no cost in cache.
+        """Give the empty `target` the first `n` tokens of `source`, at no cost in cache as a rule.
 
         `n` came from `reusable`.
         """
@@ -174,6 +176,9 @@ class Saving(Protocol):
 
     def save(self, seq: int, start: int, end: int) -> memoryview:
         """A copy of the state of those tokens. A whole sequence includes its checkpoints."""
+
+    def state_bytes(self, seq: int) -> int:
+        """About what `save` would take for the whole sequence."""
 
     def load(self, seq: int, start: int, state: memoryview) -> None:
         """Append a saved part to a sequence that holds the `start` tokens before it.

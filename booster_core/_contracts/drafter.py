@@ -42,7 +42,7 @@ class Guesser(ABC):
     def guess(self, tokens: Sequence[int]) -> Iterator[tuple[int, float]]:
         """Yield the tokens that may follow, each with its chance if those before it are right.
 
-        `tokens` is the prompt and the output so far, and only grows. Do the work for each guess
+        `tokens` is the prompt and the output so far, and never shrinks. Do the work for each guess
         as it is asked for, since few may be. Chances can be rough: the core corrects them.
         """
 

@@ -11,8 +11,8 @@ logger = logging.getLogger(__name__)
 
 # A drafter may spend this share of the model's time in vain, and what it has saved beyond that.
 ALLOWANCE = 0.02
-_FIRST_CREDIT_STEPS = 4
-_MOST_CREDIT_STEPS = 32
+_FIRST_CREDIT_STEPS = 32  # enough for a draft model to read a long prompt and show its worth
+_MOST_CREDIT_STEPS = 128
 _GOOD_ENOUGH = 0.6  # no later drafter is asked
 
 

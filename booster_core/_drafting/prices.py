@@ -8,6 +8,7 @@ from statistics import median_low
 LONGEST_DRAFT = 63
 """In one step, all streams together."""
 _SIZES = LONGEST_DRAFT.bit_length() + 1
+_ANY_DRAFT = 0.4  # what leaving the kernels and the graph for one token is assumed to add
 _YARDSTICK_STEPS = 32  # for which a plain step's time is trusted
 _TRUST_STEPS = 200  # for which a price is, for each time that it was measured
 
@@ -26,9 +27,8 @@ class Prices:
     size, which is the bit length of its count of tokens. Lists of prices go by size.
     """
 
-    def __init__(self, *, on_gpu: bool) -> None:
-        # Cautious figures for a lone stream: what any draft adds, and what each token does.
-        self._fixed, self._each = (0.5, 0.05) if on_gpu else (0.4, 0.35)
+    def __init__(self, draft_cost: float) -> None:
+        self._each = draft_cost
         self._samples: dict[tuple[int, int], dict[int, _Sample]] = {}
         self._plain: deque[float] = deque(maxlen=3)
         self._plain_load = (0, 0)
@@ -43,7 +43,7 @@ class Prices:
     def assumed(self, streams: int) -> list[float]:
         """Prices that owe nothing to timing."""
         step = 1 + self._each * (streams - 1)
-        return [(self._each + self._fixed / max(2**n - 1, 1)) / step for n in range(_SIZES)]
+        return [(self._each + _ANY_DRAFT / max(2**n - 1, 1)) / step for n in range(_SIZES)]
 
     def measured(self, streams: int, depth: int) -> list[float]:
         """Sizes that were not tried lately get hopeful prices, so that they will be.

@@ -36,7 +36,7 @@ class Speculator:
         self._longest = backend.limits.draft_tokens
         self._vocabulary = len(backend.vocabulary.pieces)
         self._accounts = [Account(name, drafter) for name, drafter in drafters.items()]
-        self._prices = Prices(on_gpu=backend.on_gpu)
+        self._prices = Prices(backend.limits.draft_cost)
         self.drafted_tokens = self.accepted_tokens = 0
 
     def follow(self, tokens: Sequence[int], max_length: int, setup: GuesserSetup) -> Stream:
@@ -69,6 +69,11 @@ class Speculator:
         offers = sorted((o for o in offers if o[0] > least_chance), key=lambda o: -o[0])[:room]
         for _, draft in offers[: _best_count(offers, count, prices)]:
             draft.taken += 1
+
+    def record_prompt(self, took_s: float) -> None:
+        """A draft model has to read the prompt too, so its allowance covers that time."""
+        for account in self._accounts if self._prices.plain_s else ():
+            account.add(ALLOWANCE * took_s / self._prices.plain_s)
 
     def record(self, streams: Sequence[Stream], lengths: Sequence[int], took_s: float) -> None:
         """Learn from a step of streams alone, before which they had those lengths."""

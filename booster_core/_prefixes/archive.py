@@ -12,6 +12,7 @@ from .store import Chain, Store
 logger = logging.getLogger(__name__)
 
 PART_TOKENS = 256
+_FEW_TOKENS = 16  # computing fewer is about as quick as loading them
 
 
 class Archive:
@@ -21,10 +22,18 @@ class Archive:
         self.store = store
         self.saves_parts = backend.saves_parts
 
-    def find(self, tenant: str, tokens: list[int]) -> Chain:
+    def offer(self, tenant: str, tokens: list[int], cached: int, *, repeatable: bool) -> Chain:
+        """What the store has of `tokens`, if loading it beats going on from `cached` of them."""
         chain = self.store.find(tenant, tokens)
         while chain and chain[-1][0].end > self._backend.limits.context:
             chain.pop()  # it was saved under a larger context
+        if not chain:
+            return []
+        last, reach = chain[-1]
+        # A part is loaded whole, however little of it is wanted.
+        if reach - cached < (1 if repeatable else max(_FEW_TOKENS, len(last.tokens) // 16)):
+            return []
+        self.store.touch(chain)
         return chain
 
     def unsaved(self, slot: Slot) -> int:
@@ -34,29 +43,29 @@ class Archive:
         return len(slot.tokens) - (slot.stored[-1][1] if slot.stored else 0)
 
     def save_part(self, slot: Slot) -> None:
-        """Save the next part of an idle slot, which is settled once there is no more to save."""
+        """Save the next part of an idle slot, which is settled once no more can be saved."""
         end = len(slot.tokens)
         start = end - self.unsaved(slot)
-        chain = slot.stored or []
-        if start < end:
-            stops: tuple[int, ...] = ()
-            if self.saves_parts:
-                end = min(start + PART_TOKENS, end)
-            else:
-                usable = (n for n in slot.checkpoints if self._backend.reusable(slot.seq, n) == n)
-                chain, start, stops = [], 0, tuple(sorted({*usable, end}))
-            state = self._saving.save(slot.seq, start, end)
-            if sum(part.size_bytes for part, _ in chain) + len(state) <= self.store.max_bytes:
-                parent = chain[-1][0].id if chain else self.store.root(slot.tenant)
-                part = Part(
-                    parent, start, np.array(slot.tokens[start:end], TOKEN), stops, len(state)
-                )
-                self.store.add(part, state)
-                slot.stored = chain = [*chain, (part, end)]
-                if end < len(slot.tokens):
-                    return
-            self.store.touch(chain)
+        chain, stops = slot.stored or [], tuple[int, ...]()
         slot.settled = True
+        if start == end:
+            return
+        if self.saves_parts:
+            end = min(start + PART_TOKENS, end)
+            size_bytes = chain[-1][0].size_bytes if chain else 0
+        else:
+            usable = (n for n in slot.checkpoints if self._backend.reusable(slot.seq, n) == n)
+            chain, start, stops = [], 0, tuple(sorted({*usable, end}))
+            size_bytes = self._saving.state_bytes(slot.seq)
+        if self.store.can_take(size_bytes, chain) and (self.saves_parts or end >= _FEW_TOKENS):
+            state = self._saving.save(slot.seq, start, end)
+            parent = chain[-1][0].id if chain else self.store.root(slot.tenant)
+            part = Part(parent, start, np.array(slot.tokens[start:end], TOKEN), stops, len(state))
+            self.store.add(part, state)
+            slot.stored = chain = [*chain, (part, end)]
+            slot.settled = end == len(slot.tokens)
+        if slot.settled:
+            self.store.touch(chain)
 
     def load_part(self, slot: Slot) -> int:
         """Load the next part, and return how much of the slot is then of use. Raises CacheFull."""

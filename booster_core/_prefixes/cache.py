@@ -9,8 +9,6 @@ from .store import Store
 
 # Losing this few cached tokens is better than spending another sequence on a fork.
 _TRIVIAL_TOKENS = 4
-# Computing fewer than this is about as quick as loading a part.
-_WORTH_LOADING_TOKENS = 16
 
 
 class PrefixCache:
@@ -44,16 +42,15 @@ class PrefixCache:
         while alone and self.evict(but=self._only):
             pass
         held = [slot for slot in self._slots if slot.tokens or slot not in self._idle]
-        slot = next((slot for slot in self._idle if not slot.tokens), self._idle[0])
+        slot = next((slot for slot in self._slots if slot not in held), self._idle[0])
         source, n = self._best_source(tokens, tenant)
-        chain = self._archive.find(tenant, tokens[:-1]) if self._archive else []
-        if chain and chain[-1][1] >= n + (1 if repeatable else _WORTH_LOADING_TOKENS):
-            assert self._archive
-            self._archive.store.touch(chain)
-            chain = [(part, reach) for part, reach in chain if reach > n]
-            n = chain[0][0].start
-        else:
-            chain = []
+        chain = (
+            self._archive.offer(tenant, tokens[:-1], n, repeatable=repeatable)
+            if self._archive
+            else []
+        )
+        missing = [(part, reach) for part, reach in chain if reach > n]
+        n = missing[0][0].start if missing else n
         if alone and self._only:
             slot = self._only
         elif source in self._idle:
@@ -61,8 +58,6 @@ class PrefixCache:
             tail = len(source.tokens) - n
             if tail <= (_TRIVIAL_TOKENS if self._fork else n):
                 slot = source
-        if slot is not source and not self._fork and chain and self._archive:
-            chain = self._archive.find(tenant, tokens[:-1])
         self._save(slot, n if slot is source else 0)
         self.cut(slot, n if slot is source else 0)
         if source and slot is not source and self._fork and n:
@@ -70,7 +65,7 @@ class PrefixCache:
                 self._fork(source.seq, slot.seq, n)
                 slot.tokens = tokens[:n]
                 slot.checkpoints = [at for at in source.checkpoints if at <= n]
-        slot.tenant, slot.to_restore = tenant, chain
+        slot.tenant, slot.to_restore = tenant, missing if len(slot.tokens) == n else chain
         self._only = slot if not held or held == [slot] == [self._only] else None
         self._idle.remove(slot)
         return slot
@@ -101,7 +96,7 @@ class PrefixCache:
 
     def release(self, slot: Slot) -> None:
         slot.stored = None
-        slot.settled = not (self._archive and self._archive.store.max_bytes and slot.tokens)
+        slot.settled = not (self._archive and slot.tokens)
         self._idle.append(slot)
 
     def evict(self, but: Slot | None = None) -> bool:

@@ -24,24 +24,23 @@ logger = logging.getLogger(__name__)
 _RESERVE_BYTES = 256 * 2**20
 # A file counts as at least this, which bounds their number and so the time to list them.
 LEAST_BYTES = 128 * 2**10
+_BACKLOG_BYTES = 128 * 2**20
 _ABANDONED_S = 600
 _FOLDER = re.compile(r"[0-9a-f]{12}-[0-9a-f]{12}-[0-9a-f]{12}")
 
 
-def folder_name(file: ModelFile, state_format: str) -> str:
-    """Stands for the file's place, its content as the file system knows it, and the format."""
+def identify(file: ModelFile) -> str:
+    """Stands for the file's place, and for its content as far as the file system knows it."""
     marks = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(os.stat, file.parts)]
-    facts = (str(file.path.resolve()), repr(marks), state_format)
-    return "-".join(digest(fact)[:12] for fact in facts)
+    return f"{digest(str(file.path.resolve()))[:12]}-{digest(repr(marks))[:12]}"
 
 
 class Disk:
     """Several processes may share the folder, so any file may be gone at any time."""
 
-    def __init__(self, root: Path, name: str, max_bytes: int, max_backlog_bytes: int) -> None:
+    def __init__(self, root: Path, name: str, max_bytes: int) -> None:
         """Raises OSError if `root` cannot be made private."""
         self.max_bytes = max_bytes
-        self._max_backlog_bytes = max_backlog_bytes
         self._root, self._folder = root, root / name
         self._make_folder()
         self._backlog: dict[str, memoryview] = {}
@@ -71,10 +70,14 @@ class Disk:
     def busy(self) -> bool:
         return bool(self._backlog)
 
+    @property
+    def keeps_up(self) -> bool:
+        return self._backlog_bytes < _BACKLOG_BYTES
+
     def write(self, part: Part, state: memoryview) -> bool:
         """Queue a part. False if it is too large, or the disk is too far behind."""
         with self._lock:
-            if len(state) > self.max_bytes or self._backlog_bytes > self._max_backlog_bytes:
+            if len(state) > self.max_bytes or not self.keeps_up:
                 return False
             if part.id not in self._backlog:
                 self._backlog[part.id] = state
@@ -135,12 +138,11 @@ class Disk:
             for path in folder.glob("*.*"):
                 with contextlib.suppress(OSError):
                     status = path.stat()
-                    if path.suffix == part_file.SUFFIX:
-                        files.append((status.st_mtime_ns, max(status.st_size, LEAST_BYTES), path))
-                    elif path.suffix == part_file.UNFINISHED and (
-                        status.st_mtime < time.time() - _ABANDONED_S
-                    ):
+                    unfinished = path.suffix == part_file.UNFINISHED
+                    if unfinished and status.st_mtime < time.time() - _ABANDONED_S:
                         path.unlink()
+                    elif unfinished or path.suffix == part_file.SUFFIX:
+                        files.append((status.st_mtime_ns, max(status.st_size, LEAST_BYTES), path))
             if folder != self._folder:
                 with contextlib.suppress(OSError):
                     folder.rmdir()  # only if it is empty

@@ -10,8 +10,7 @@ from .._contracts.backend import Saving
 from .._contracts.settings import ModelSettings
 from .._home import home
 from .._machine import free_memory_bytes
-from .._models.model_file import ModelFile
-from .disk import Disk, folder_name
+from .disk import Disk
 from .part import TOKEN, Part, digest
 
 logger = logging.getLogger(__name__)
@@ -25,8 +24,6 @@ class Store:
         self._name = name
         self._memory_bytes = memory_bytes
         self._disk = disk
-        self.max_bytes = max(memory_bytes, disk.max_bytes * 7 // 8 if disk else 0)
-        """The most that one chain can take without pushing out its own beginning."""
         self._parts: dict[str, Part] = {}
         self._branches: dict[tuple[str, int, int], list[Part]] = {}
         self._memory: OrderedDict[str, memoryview] = OrderedDict()  # least recently used first
@@ -53,12 +50,20 @@ class Store:
         chain: Chain = []
         parent, at = self.root(tenant), 0
         while at < len(wanted) and (parts := self._branches.get((parent, at, tokens[at]))):
-            reach, part = max(((part.reach(wanted), part) for part in parts), key=lambda p: p[0])
-            if reach <= at:
+            part = max(parts, key=lambda part: (part.reach(wanted), -part.size_bytes))
+            if (reach := part.reach(wanted)) <= at:
                 break
             chain.append((part, reach))
             parent, at = part.id, reach
         return chain
+
+    def can_take(self, size_bytes: int, chain: Chain) -> bool:
+        """Whether a chain can grow by that much, without pushing out its own beginning."""
+        on_disk = self._disk.max_bytes * 7 // 8 if self._disk and self._disk.keeps_up else 0
+        total = sum(part.size_bytes for part, _ in chain) + size_bytes
+        return total < max(self._memory_bytes, on_disk) and (
+            size_bytes <= self._memory_bytes or size_bytes < free_memory_bytes() // 2
+        )
 
     def add(self, part: Part, state: memoryview) -> None:
         if part.stops:  # a whole sequence replaces those that it continues
@@ -126,16 +131,16 @@ def _branch(part: Part) -> tuple[str, int, int]:
     return part.parent, part.start, int(part.tokens[0])
 
 
-def open_store(backend: object, file: ModelFile, settings: ModelSettings) -> Store | None:
-    """None if the backend cannot save."""
+def open_store(backend: object, model: str, settings: ModelSettings) -> Store | None:
+    """None if the backend cannot save. `model` is the `identify` of its file."""
     if not isinstance(backend, Saving):
         return None
-    name, disk = folder_name(file, backend.state_format), None
+    name, disk = f"{model}-{digest(backend.state_format)[:12]}", None
     memory_bytes = settings.prefix_memory_mb * 2**20
     if settings.prefix_disk_mb:
         root = settings.prefix_folder or home() / "prefixes"
         try:
-            disk = Disk(root, name, settings.prefix_disk_mb * 2**20, free_memory_bytes() // 8)
+            disk = Disk(root, name, settings.prefix_disk_mb * 2**20)
             return Store(name, memory_bytes, disk)
         except OSError as error:
             logger.warning(

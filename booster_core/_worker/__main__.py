@@ -15,6 +15,7 @@ from .._contracts.settings import ModelSettings
 from .._errors import BoosterError, InvalidModel
 from .._plugins.backends import choose_backend, start_backend
 from .._plugins.registry import Plugins
+from .._prefixes.disk import identify
 from .._prefixes.store import open_store
 from .logs import forward_logs
 from .pipe import Pipe
@@ -80,7 +81,10 @@ def _read(pipe: Pipe, loaded: Future[Worker]) -> None:
 def _load(load: Load, pipe: Pipe) -> tuple[Worker, ModelInfo]:
     plugins, settings = Plugins(), load.settings
     offer = choose_backend(plugins, settings.backend)
+    identity = identify(load.file)
     backend = start_backend(offer, load.file, settings)
+    if identify(load.file) != identity:  # so it is not known which weights were read
+        settings = settings.model_copy(update={"prefix_disk_mb": 0})
     planner = Planner(load.name, load.file, settings, backend, plugins)
     info = ModelInfo(
         name=load.name,
@@ -97,7 +101,7 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker, ModelInfo]:
         model=load.name, pod=load.pod, on_gpu=backend.on_gpu, sequences=info.sequences
     )
     drafters = _start_drafters(plugins, settings, backend)
-    scheduler = Scheduler(backend, drafters, open_store(backend, load.file, settings))
+    scheduler = Scheduler(backend, drafters, open_store(backend, identity, settings))
     return Worker(blank, pipe, scheduler, planner), info
 
 

@@ -115,8 +115,12 @@ class Scheduler:
             if other.job.tenant == run.job.tenant:
                 shared = common_prefix(other.job.tokens, run.job.tokens)
                 shared = min(shared, len(run.job.tokens) - 1)
+                if other.slot and other.computed > shared:
+                    shared = self._backend.reusable(other.slot.seq, shared)
                 if shared > run.shared:
                     run.leader, run.shared = other, shared
+                if shared == len(run.job.tokens) - 1:
+                    break
         if run.leader and self.cache.needs_checkpoints and run.shared >= _WORTH_WAITING_TOKENS:
             run.leader.checkpoints.add(run.shared)
 
@@ -159,7 +163,8 @@ class Scheduler:
                 batch.append(
                     (run, Span(seq=run.slot.seq, start=start, tokens=tokens, logits=wanted))
                 )
-        return batch
+        # Recurrent models run sequences together only in the order of their numbers.
+        return sorted(batch, key=lambda pair: pair[1].seq)
 
     def _record(self, batch: _Batch, logits: Logits, took_s: float) -> None:
         computed = sum(len(span.tokens) for _, span in batch)
@@ -176,6 +181,7 @@ class Scheduler:
             self.speculator.record(streams, lengths, took_s)
         else:
             self._budget.record(computed, took_s)
+            self.speculator.record_prompt(took_s)
 
     def _take(self, run: Run, span: Span, logits: Logits) -> None:
         """Sample each row as usual, for as long as the draft agrees with what comes out."""
@@ -220,8 +226,15 @@ class Scheduler:
             self.cache.release(run.slot)
         if run.stream:
             run.stream.guesses.finish(run.job.tokens)
-        run.slot = run.leader = run.stream = None
-        for other in self._running:
-            if other.leader is run:
+        # Its followers still share with its own leader, and with each other.
+        heir = (run.leader, run.shared)
+        for other in [other for other in self._running if other.leader is run]:
+            shared = other.shared
+            if other.slot:
+                other.leader, other.shared = heir[0], min(heir[1], shared)
+            else:
                 self._find_leader(other)
+            if shared > heir[1]:
+                heir = (other, shared)
+        run.slot = run.leader = run.stream = None
         self._crowded = False

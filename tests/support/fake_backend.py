@@ -117,6 +117,9 @@ class SavingFakeBackend(FakeBackend):
         state = [zlib.crc32(repr(tokens[:start]).encode()), tokens[start:end], self.marks(seq)]
         return memoryview(json.dumps(state).encode())
 
+    def state_bytes(self, seq):
+        return 5 * len(self.held[seq])
+
     def load(self, seq, start, state):
         before, tokens, marks = json.loads(bytes(state))
         assert start == len(self.held[seq])

@@ -19,7 +19,10 @@ def write_tiny_model(
     splitter=None,
     context=512,
 ):
-    """`arch` is llama, gemma2 (a sliding window of 8) or mamba. `split` is tensors in each part."""
+    """`arch` is llama, gemma2 (a sliding window of 8), mamba or jamba (a layer of each kind).
+
+    `split` is the tensors in each part.
+    """
     writer = gguf.GGUFWriter(path, arch, split_max_tensors=split)
     writer.add_context_length(context)
     writer.add_embedding_length(WIDTH)
@@ -37,11 +40,18 @@ def write_tiny_model(
     writer.add_token_types([2, 3, 3, *[1 if splitter else 6] * 256, 1])
     if template:
         writer.add_chat_template(template)
-    layer = _mamba(writer) if arch == "mamba" else _transformer(writer, arch, experts)
+    if arch == "jamba":
+        layers = _jamba(writer)
+    elif arch == "mamba":
+        writer.add_feed_forward_length(0)
+        writer.add_head_count(0)
+        layers = [_mamba(writer)] * LAYERS
+    else:
+        layers = [_transformer(writer, arch, experts)] * LAYERS
     shapes = {"token_embd.weight": (len(TOKENS), WIDTH), "output_norm.weight": (WIDTH,)}
     if arch != "gemma2":
         shapes["output.weight"] = (len(TOKENS), WIDTH)
-    shapes |= {f"blk.{n}.{name}": shape for n in range(LAYERS) for name, shape in layer.items()}
+    shapes |= {f"blk.{n}.{name}": shape for n in range(LAYERS) for name, shape in layers[n].items()}
     rng = np.random.default_rng(0)
     for name, shape in shapes.items():
         values = rng.standard_normal(shape, np.float32) * np.float32(shape[-1] ** -0.5)
@@ -62,7 +72,7 @@ def write_tiny_model(
 def _transformer(writer, arch, experts):
     writer.add_feed_forward_length(FFN)
     writer.add_head_count(HEADS)
-    writer.add_head_count_kv(KV_HEADS)
+    writer.add_head_count_kv([0, KV_HEADS] if arch == "jamba" else KV_HEADS)
     kv = WIDTH // HEADS * KV_HEADS
     shapes = {
         "attn_norm": (WIDTH,),
@@ -83,10 +93,15 @@ def _transformer(writer, arch, experts):
     return {f"{name}.weight": shape for name, shape in (shapes | ffn).items()}
 
 
+def _jamba(writer):
+    attention = _transformer(writer, "jamba", experts=0)
+    feed_forward = {name: shape for name, shape in attention.items() if name.startswith("ffn")}
+    norms = {f"ssm_{name}_norm.weight": (16,) for name in ("dt", "b", "c")}
+    return [_mamba(writer) | feed_forward | norms, attention]
+
+
 def _mamba(writer):
     inner, state, rank = 2 * WIDTH, 16, 16
-    writer.add_feed_forward_length(0)
-    writer.add_head_count(0)
     writer.add_ssm_conv_kernel(4)
     writer.add_ssm_inner_size(inner)
     writer.add_ssm_state_size(state)

@@ -16,7 +16,11 @@ class LlamaBackend(Backend):
     def __init__(self, loaded: LoadedModel) -> None:
         self._loaded = loaded
         self._pool: Context = loaded.context
-        self.limits = replace(loaded.limits, draft_tokens=DRAFT_TOKENS if loaded.rewinds else 0)
+        self.limits = replace(
+            loaded.limits,
+            draft_tokens=DRAFT_TOKENS if loaded.rewinds else 0,
+            draft_cost=loaded.draft_cost,
+        )
         self.state_format = loaded.state_format
         self.saves_parts = loaded.saves_parts
         self.device = loaded.device
@@ -38,6 +42,9 @@ class LlamaBackend(Backend):
 
     def save(self, seq: int, start: int, end: int) -> memoryview:
         return self._pool.read_part(seq, start, end) if self.saves_parts else self._pool.read(seq)
+
+    def state_bytes(self, seq: int) -> int:
+        return self._pool.size_bytes(seq)
 
     def load(self, seq: int, start: int, state: memoryview) -> None:
         (self._pool.append_part if start else self._pool.write)(seq, state)

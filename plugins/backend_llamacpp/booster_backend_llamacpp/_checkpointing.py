@@ -23,7 +23,8 @@ class CheckpointingBackend(LlamaBackend):
 
     def truncate(self, seq: int, n: int) -> None:
         self._checkpoints.cut(seq, n)
-        if n and not self._remembers(seq, n):
+        # Any other length takes back a draft, whose window is whole.
+        if n in self._checkpoints.of(seq) and not self._remembers(seq, n):
             try:
                 self._pool.write(seq, self._checkpoints.of(seq)[n], PARTIAL)
             except CacheFull:
@@ -35,7 +36,18 @@ class CheckpointingBackend(LlamaBackend):
         for length, state in self._checkpoints.of(source).items():
             if length <= n:
                 self._checkpoints.add(target, length, state)
-        super().fork(source, target, n)
+        if self._loaded.shares_at_once:
+            super().fork(source, target, n)
+            return
+        try:
+            self._pool.write(target, self._pool.read(source))
+        except CacheFull:
+            self._checkpoints.cut(target, 0)
+            raise
+        self.truncate(target, n)
+
+    def state_bytes(self, seq: int) -> int:
+        return super().state_bytes(seq) + sum(map(len, self._checkpoints.of(seq).values()))
 
     def save(self, seq: int, start: int, end: int) -> memoryview:
         return self._pool.read(seq, tail=self._checkpoints.pack(seq))

@@ -1,6 +1,9 @@
 """The states to which sequences can go back, within a budget of memory."""
 
+import logging
 import struct
+
+logger = logging.getLogger(__name__)
 
 _EACH_SEQUENCE = 4
 _TRAILER = struct.Struct("<QQ")  # a length in tokens, and a size in bytes
@@ -9,12 +12,20 @@ _TRAILER = struct.Struct("<QQ")  # a length in tokens, and a size in bytes
 class Checkpoints:
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
+        self._warned = False
         self._states: dict[tuple[int, int], memoryview] = {}  # by sequence and length; oldest first
 
     def of(self, seq: int) -> dict[int, memoryview]:
         return {n: state for (other, n), state in self._states.items() if other == seq}
 
     def add(self, seq: int, n: int, state: memoryview) -> None:
+        if len(state) > self._max_bytes:
+            if not self._warned:
+                logger.warning(
+                    "too little memory is free for checkpoints, so prompts may be read again"
+                )
+            self._warned = True
+            return
         self._states[seq, n] = state
         # The first is kept: it ends the system text, which other conversations begin with.
         if len(lengths := sorted(self.of(seq))) > _EACH_SEQUENCE:

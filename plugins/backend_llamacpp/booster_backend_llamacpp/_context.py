@@ -57,6 +57,7 @@ class Context:
         self._batch.n_tokens = end
         # Room for the whole batch is found before any of it runs, so this status changes nothing.
         if (status := llama.llama_decode(self._handle, self._batch)) == _NO_CACHE_SLOT:
+            take_error()  # some caches log one, which would be taken for a later failure's cause
             raise CacheFull
         if status:
             raise BoosterError(
@@ -85,9 +86,12 @@ class Context:
         """All of it, since some caches abort on a partial copy."""
         llama.llama_memory_seq_cp(self._memory, source, target, -1, -1)
 
+    def size_bytes(self, seq: int, kind: int = WHOLE) -> int:
+        return int(llama.llama_state_seq_get_size_ext(self._handle, seq, kind))
+
     def read(self, seq: int, kind: int = WHOLE, tail: bytes = b"") -> memoryview:
         """A copy of the sequence's state, followed by `tail`."""
-        size = llama.llama_state_seq_get_size_ext(self._handle, seq, kind)
+        size = self.size_bytes(seq, kind)
         state = np.empty(size + len(tail), np.uint8).data
         if (
             llama.llama_state_seq_get_data_ext(self._handle, _pointer(state), size, seq, kind)
@@ -100,6 +104,7 @@ class Context:
     def write(self, seq: int, state: memoryview, kind: int = WHOLE) -> None:
         """Replace what the sequence holds. If that fails, it is left empty."""
         size = len(state)
+        take_error()
         if (
             llama.llama_state_seq_set_data_ext(self._handle, _pointer(state), size, seq, kind)
             != size

@@ -55,8 +55,15 @@ class LoadedModel:
         if used:
             names = " + ".join(gpu.name for gpu in used)
             self.device = f"{names} ({placement.gpu_layers} of {self._layers + 1} layers)"
-        self.spare_bytes = max(setup.free_bytes - setup.file.size_bytes, 0) // 8
+        on_cpu = max(1 - placement.gpu_layers / (self._layers + 1), 0) if used else 1
+        left = max(setup.free_bytes - int(setup.file.size_bytes * on_cpu), setup.free_bytes // 4)
+        self.spare_bytes = left // 8
         """For checkpoints, or for the lane."""
+        # With experts, each further token reads further weights.
+        dense, experts = (0.35, 0.6) if on_cpu or placement.cpu_tensors else (0.05, 0.3)
+        self.draft_cost = experts if _shape(setup.file, "expert_count") else dense
+        # This cache copies a sequence only in the next forward pass, over any later change.
+        self.shares_at_once = not setup.file.architecture.startswith("deepseek4")
 
         self.window: int = llama.llama_model_n_swa(self.model)
         recurrent = llama.llama_model_is_recurrent(self.model) or llama.llama_model_is_hybrid(
@@ -64,6 +71,13 @@ class LoadedModel:
         )
         sequences, limits = self.limits.sequences, self.limits
         spare = not (recurrent or self.window) and sequences < llama.llama_max_parallel_sequences()
+        if setup.file.architecture == "minimax-m3":
+            spare = False
+            if sequences > 1:
+                logger.warning(
+                    "llama.cpp runs this model's sparse attention as dense in a shared cache, "
+                    "which may degrade its answers; avoid that with --sequences 1"
+                )
         self.context = self._make_context(
             limits.cache_tokens,
             sequences + spare,

@@ -96,8 +96,8 @@ def test_a_window_whose_cells_were_given_away_is_not_reusable(tmp_path):
     assert distance(feed(backend, 0, A[kept:21], kept), feed(backend, 2, A[:21])) < 0.005
 
 
-@pytest.mark.parametrize("arch", ["mamba", "gemma2"])
-@pytest.mark.parametrize("way", ["truncate", "fork"])
+@pytest.mark.parametrize("arch", ["mamba", "gemma2", "jamba"])
+@pytest.mark.parametrize("way", ["truncate", "fork", "fork by copying"])
 def test_a_checkpoint_is_gone_back_to_after_saving_and_loading(tmp_path, arch, way):
     path = write_tiny_model(tmp_path / "m.gguf", arch)
     first, second = load(path), load(path)
@@ -107,12 +107,35 @@ def test_a_checkpoint_is_gone_back_to_after_saving_and_loading(tmp_path, arch, w
     feed(first, 0, A[20:], 20)
     second.load(3, 0, first.save(0, 0, 40))
     assert [second.reusable(3, n) for n in (19, 20, 25, 40)] == [0, 20, 20, 40]
-    if way == "fork":
+    second._loaded.shares_at_once = way != "fork by copying"
+    if way != "truncate":
         second.fork(3, 2, 20)
         assert distance(feed(second, 3, B[:3], 40), feed(first, 0, B[:3], 40)) < 0.005
     else:
         second.truncate(3, 20)
-    assert distance(feed(second, 2 if way == "fork" else 3, B[:3], 20), expected) < 0.005
+    assert distance(feed(second, 3 if way == "truncate" else 2, B[:3], 20), expected) < 0.005
+
+
+def test_a_hybrid_model_tells_a_full_cache_from_damaged_state(tmp_path):
+    backend = load(write_tiny_model(tmp_path / "m.gguf", "jamba"), cache_tokens=256)
+    feed(backend, 0, A * 3)
+    feed(backend, 1, B * 3)
+    with pytest.raises(CacheFull):
+        feed(backend, 2, A)
+    with pytest.raises(CacheFull):
+        backend.load(2, 0, backend.save(0, 0, 120))
+
+
+def test_a_draft_can_be_taken_back_where_a_window_seems_too_short(tmp_path):
+    """Chunked attention saves only the present chunk, which may be less than its window."""
+    backend = load(write_tiny_model(tmp_path / "m.gguf", "gemma2"))
+    expected = feed(backend, 1, [*A, B[0], 9])
+    feed(backend, 0, A)
+    backend.load(2, 0, backend.save(0, 0, 40))
+    backend._loaded.window = 30
+    backend.forward([Span(seq=2, start=40, tokens=B[:3], logits=3)])
+    backend.truncate(2, 41)
+    assert distance(feed(backend, 2, [9], 41), expected) < 0.005
 
 
 def test_checkpoints_keep_the_first_and_the_latest_within_their_memory():
