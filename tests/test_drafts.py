@@ -72,6 +72,20 @@ def test_one_streams_drafts_do_not_slow_another():
     assert max(len(span.tokens) for batch in backend.batches for span in batch) == 1
 
 
+def test_guessing_stops_once_no_draft_could_be_taken():
+    class AllButTheFirst(Oracle):
+        def start(self, setup):
+            return self if setup.prompt != [0] else Silent()
+
+    class Silent(Oracle):
+        def guess(self, tokens):
+            return iter(())
+
+    scheduler, _ = make(drafters={"it": (drafter := AllButTheFirst())})
+    run(scheduler, *(Job([n], 50) for n in range(4)))
+    assert drafter.asked == 0
+
+
 class Costly(Oracle):
     def guess(self, tokens):
         for guess in super().guess(tokens):

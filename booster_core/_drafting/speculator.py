@@ -57,15 +57,19 @@ class Speculator:
         room = min(room, 2 ** (len(prices) - 1) - 1)
         # A step yields one token for each stream, so a guess must beat that share of its price.
         least_chance = min(prices) * count
+        # If even one drafted token would delay the others too much, all need a draft or none.
+        all_or_none = 1 + prices[1] > _MOST_DELAY
         offers = []
         for stream in streams:
             longest = min(self._longest, room, stream.max_length - len(stream.tokens) - 1)
             if longest > 0 and least_chance < 1:
-                draft = stream.guesses.draft(
+                stream.draft = stream.guesses.draft(
                     stream.tokens, longest, least_chance, self._prices.plain_s
                 )
-                stream.draft = draft
-                offers += [(chance, draft) for chance in draft.chances] if draft else []
+            if stream.draft and stream.draft.chances[0] > least_chance:
+                offers += [(chance, stream.draft) for chance in stream.draft.chances]
+            elif all_or_none:
+                return
         offers = sorted((o for o in offers if o[0] > least_chance), key=lambda o: -o[0])[:room]
         for _, draft in offers[: _best_count(offers, count, prices)]:
             draft.taken += 1
