@@ -96,7 +96,8 @@ def terminal(faults, tiny, monkeypatch):
 def test_ctrl_c_stops_the_answer_and_not_the_program(terminal):
     for _ in range(2):
         terminal.send("hello\r")
-        terminal.expect("stray line")
+        for _ in range(10):  # the answer that was stopped may still print one or two
+            terminal.expect("stray line")
         terminal.sendintr()
         terminal.expect(r"\[stopped\]")
         terminal.expect(">>>")
