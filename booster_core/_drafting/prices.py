@@ -5,9 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from statistics import median_low
 
-LONGEST_DRAFT = 63
-"""In one step, all streams together."""
-_SIZES = LONGEST_DRAFT.bit_length() + 1
+_SIZES = 7  # so a step has at most 63 drafted tokens, all streams together
 _ANY_DRAFT = 0.4  # what leaving the kernels and the graph for one token is assumed to add
 _YARDSTICK_STEPS = 32  # for which a plain step's time is trusted
 _TRUST_STEPS = 200  # for which a price is, for each time that it was measured
@@ -68,7 +66,9 @@ class Prices:
         age = self._step - self._plain_step
         return age >= _YARDSTICK_STEPS or (age >= 4 and not self._is_alike(streams, depth))
 
-    def record(self, streams: int, depth: int, drafted: int, took_s: float) -> None:
+    def record(self, streams: int, depth: int, drafted: int, took_s: float) -> float:
+        """Returns the price that this step paid; 0 if it had no drafts, or no yardstick."""
+        price = max(took_s / self.plain_s - 1, 0) / drafted if drafted and self.plain_s else 0
         alike = self._is_alike(streams, depth)
         if not drafted:
             if not alike:
@@ -81,11 +81,12 @@ class Prices:
             if size not in sizes or sizes[size].expires <= self._step:
                 sizes[size] = _Sample()
             sample = sizes[size]
-            sample.prices.append(price := max(took_s / self.plain_s - 1, 0) / drafted)
+            sample.prices.append(price)
             sample.expires = self._step + _TRUST_STEPS * len(sample.prices)
             if len(sample.prices) > 1 or price <= 1.5 * expected:  # one slow step proves nothing
                 sample.price = median_low(sample.prices)
         self._step += 1
+        return price
 
     def _is_alike(self, streams: int, depth: int) -> bool:
         plain_streams, plain_depth = self._plain_load

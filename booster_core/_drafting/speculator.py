@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .._contracts.backend import Backend
 from .._contracts.drafter import Drafter, GuesserSetup
 from .guesses import ALLOWANCE, Account, Draft, Guesses
-from .prices import LONGEST_DRAFT, Prices
+from .prices import Prices
 
 # Drafts must promise this much, since their costs and chances are estimates.
 _LEAST_GAIN = 1.02
@@ -46,8 +46,9 @@ class Speculator:
 
     def plan(self, streams: Sequence[Stream], room: int) -> None:
         """Give the streams, which are the whole batch, up to `room` drafted tokens in all."""
+        if not (self._accounts and self._longest):
+            return
         count, depth = len(streams), sum(len(stream.tokens) for stream in streams)
-        room = min(room, LONGEST_DRAFT) if self._accounts and self._longest else 0
         if all(stream.guesses.repeatable for stream in streams):
             prices = self._prices.assumed(count)
         elif self._prices.needs_yardstick(count, depth):
@@ -83,9 +84,7 @@ class Speculator:
         """Learn from a step of streams alone, before which they had those lengths."""
         count, depth = len(streams), sum(lengths)
         drafted = sum(stream.draft.taken for stream in streams if stream.draft)
-        self._prices.record(count, depth, drafted, took_s)
-        plain_s = self._prices.plain_s or took_s
-        price = max(took_s / plain_s - 1, 0) / drafted if drafted and plain_s else 0
+        price = self._prices.record(count, depth, drafted, took_s)
         for account in self._accounts:
             account.add(ALLOWANCE)
         for stream, length in zip(streams, lengths, strict=True):

@@ -4,7 +4,7 @@ from booster_core import CacheFull
 
 from ._backend import LlamaBackend
 from ._checkpoints import Checkpoints, unpack
-from ._context import PARTIAL
+from ._context import PARTIAL, WHOLE
 from ._loading import LoadedModel
 
 
@@ -25,11 +25,7 @@ class CheckpointingBackend(LlamaBackend):
         self._checkpoints.cut(seq, n)
         # Any other length takes back a draft, whose window is whole.
         if n in self._checkpoints.of(seq) and not self._remembers(seq, n):
-            try:
-                self._pool.write(seq, self._checkpoints.of(seq)[n], PARTIAL)
-            except CacheFull:
-                self._checkpoints.cut(seq, 0)
-                raise
+            self._write(seq, self._checkpoints.of(seq)[n], PARTIAL)
         super().truncate(seq, n)
 
     def fork(self, source: int, target: int, n: int) -> None:
@@ -39,11 +35,7 @@ class CheckpointingBackend(LlamaBackend):
         if self._loaded.shares_at_once:
             super().fork(source, target, n)
             return
-        try:
-            self._pool.write(target, self._pool.read(source))
-        except CacheFull:
-            self._checkpoints.cut(target, 0)
-            raise
+        self._write(target, self._pool.read(source), WHOLE)
         self.truncate(target, n)
 
     def state_bytes(self, seq: int) -> int:
@@ -57,6 +49,14 @@ class CheckpointingBackend(LlamaBackend):
         self._pool.write(seq, own)
         for length in sorted(checkpoints):
             self._checkpoints.add(seq, length, checkpoints[length])
+
+    def _write(self, seq: int, state: memoryview, kind: int) -> None:
+        """A sequence that finds no room is left empty, so its checkpoints go too."""
+        try:
+            self._pool.write(seq, state, kind)
+        except CacheFull:
+            self._checkpoints.cut(seq, 0)
+            raise
 
     def _remembers(self, seq: int, n: int) -> bool:
         # Cells that fell out of a sliding window may have been given to other tokens.
