@@ -43,6 +43,7 @@ if TYPE_CHECKING:
         RequestTooLarge,
         Unavailable,
     )
+    from ._models.header import TensorInfo
     from ._models.model_file import ModelFile
     from ._plugins.backends import load_backend
     from ._plugins.hookspecs import Register, hookimpl
@@ -105,6 +106,7 @@ __all__ = [
     "Span",
     "Started",
     "SyncEngine",
+    "TensorInfo",
     "Text",
     "Unavailable",
     "Usage",
@@ -136,6 +138,7 @@ _MODULES = {
         "BoosterError ContextExceeded DeadlineExceeded Forbidden InvalidModel "
         "InvalidRequest InvalidSettings ModelNotFound NotFound RequestTooLarge Unavailable"
     ),
+    "_models.header": "TensorInfo",
     "_models.model_file": "ModelFile",
     "_plugins.backends": "load_backend",
     "_plugins.hookspecs": "Register hookimpl",

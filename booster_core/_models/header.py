@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._errors import InvalidModel, ModelNotFound
 from .ggml_types import TENSOR_TYPES
@@ -18,14 +18,27 @@ _VOCABULARY = {f"tokenizer.ggml.{key}" for key in ("tokens", "scores", "token_ty
 _AGAIN = "download or copy it again"
 
 
+class TensorInfo(NamedTuple):
+    """Where a tensor lies in a model's files."""
+
+    type: str
+    """Such as `F32` or `Q4_K`."""
+    shape: tuple[int, ...]
+    """As NumPy has it: a row's length comes last."""
+    path: Path
+    offset: int
+    size_bytes: int
+
+
 @dataclass(frozen=True)
 class Header:
     metadata: dict[str, Any]
     parameters: Counter[int]  # by tensor type
     size_bytes: int
+    tensors: dict[str, TensorInfo]
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path, *, vocabulary: bool = False) -> Header:
     try:
         if path.is_dir():
             raise InvalidModel(f"{path} is a folder, not a GGUF file")
@@ -35,7 +48,7 @@ def read_header(path: Path) -> Header:
             if problem := _not_gguf(file.read(512)):
                 raise InvalidModel(f"{path} {problem}")
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                return _Reader(path, data).header()
+                return _Reader(path, data).header(vocabulary=vocabulary)
     except (FileNotFoundError, NotADirectoryError):
         raise ModelNotFound(f"{path} does not exist") from None
     except OSError as error:
@@ -62,7 +75,7 @@ class _Reader:
     def __init__(self, path: Path, data: mmap.mmap) -> None:
         self.path, self.data, self.at = path, data, 0
 
-    def header(self) -> Header:
+    def header(self, *, vocabulary: bool) -> Header:
         self.skip(4)
         version = self.number("I")
         if version and not version & 0xFFFF:
@@ -74,41 +87,44 @@ class _Reader:
         for _ in range(keys):
             if not (key := self.string()):
                 raise self.damaged("an empty metadata key")
-            if (value := self.value()) is not None and key not in _VOCABULARY:
+            whole = vocabulary and key.startswith("tokenizer.")
+            if (value := self.value(whole=whole)) is not None and (whole or key not in _VOCABULARY):
                 metadata[key] = value
         alignment = metadata.get("general.alignment", 32)
         if not isinstance(alignment, int) or alignment < 1 or alignment.bit_count() != 1:
             raise self.damaged("an alignment that is not a power of two")
 
         parameters: Counter[int] = Counter()
-        end = 0
+        found, end = {}, 0
         for _ in range(tensors):
             named, rank = self.string(), self.number("I")
             if not named or rank > 4:
                 raise self.damaged("a tensor with no name or too many dimensions")
-            values = prod(self.numbers("Q", rank))
+            values = prod(shape := self.numbers("Q", rank)[::-1])
             kind, offset = self.number("I"), self.number("Q")
             if values >> 63:
                 raise self.damaged("a tensor of impossible size")
             # A type newer than our table is the backend's business; only its start is checked.
-            _name, block, block_bytes = TENSOR_TYPES.get(kind, ("", 1, 0))
-            end = max(end, offset + values // block * block_bytes)
+            name, block, block_bytes = TENSOR_TYPES.get(kind, (f"type {kind}", 1, 0))
+            found[named] = TensorInfo(name, shape, self.path, offset, values // block * block_bytes)
+            end = max(end, offset + found[named].size_bytes)
             parameters[kind] += values
-        size, needed = len(self.data), self.at + -self.at % alignment + end
-        if tensors and size < needed:
+        size, start = len(self.data), self.at + -self.at % alignment
+        if tensors and size < (needed := start + end):
             raise InvalidModel(f"{self.path} is truncated: {size:,} of {needed:,} bytes; {_AGAIN}")
-        return Header(metadata, parameters, size)
+        found = {name: info._replace(offset=start + info.offset) for name, info in found.items()}
+        return Header(metadata, parameters, size, found)
 
-    def value(self) -> Any:
-        """The next typed value, or None for a long array."""
+    def value(self, *, whole: bool) -> Any:
+        """The next typed value, or None for a long array that is not wanted `whole`."""
         kind = self.number("I")
         if kind != _ARRAY:
             return self.string() if kind == _STRING else self.number(self.code(kind))
         kind = self.number("I")
         count = self.count("array items", 1 << (23 if kind == _STRING else 30))
-        if count <= _SHORT_ARRAY:
+        if count <= _SHORT_ARRAY or (whole and count <= 1 << 23):
             if kind == _STRING:
-                return [self.string() for _ in range(count)]
+                return self.raw_strings(count) if whole else [self.string() for _ in range(count)]
             return list(self.numbers(self.code(kind), count))
         if kind == _STRING:
             self.skip_strings(count)
@@ -126,6 +142,17 @@ class _Reader:
                 break
             at += 8 + length_at(data, at)[0]
         self.skip(at - self.at)
+
+    def raw_strings(self, count: int) -> list[bytes]:
+        at = self.at
+        self.skip_strings(count)
+        length_at, data = struct.Struct("<Q").unpack_from, self.data
+        strings = []
+        for _ in range(count):
+            start = at + 8
+            at = start + length_at(data, at)[0]
+            strings.append(data[start:at])
+        return strings
 
     def skip(self, size: int) -> int:
         start, self.at = self.at, self.at + size

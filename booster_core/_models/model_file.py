@@ -8,7 +8,7 @@ from typing import Any
 
 from .._errors import InvalidModel, ModelNotFound
 from .ggml_types import FILE_TYPES, TENSOR_TYPES
-from .header import Header, read_header
+from .header import Header, TensorInfo, read_header
 from .names import part_names, split_part
 
 
@@ -28,6 +28,17 @@ class ModelFile:
     @property
     def architecture(self) -> str:
         return str(self.metadata.get("general.architecture", ""))
+
+    def read_tensors(self) -> dict[str, TensorInfo]:
+        """The tensors of all parts, by name."""
+        return {
+            name: info for part in self.parts for name, info in read_header(part).tensors.items()
+        }
+
+    def read_tokenizer(self) -> dict[str, Any]:
+        """The `tokenizer.*` keys, long arrays too. Strings in an array are bytes."""
+        metadata = read_header(self.path, vocabulary=True).metadata
+        return {key: value for key, value in metadata.items() if key.startswith("tokenizer.")}
 
 
 def read_model_file(path: str | Path) -> ModelFile:
