@@ -1,0 +1,49 @@
+"""Pair merging, which both kinds of tokenizer come down to."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from heapq import heapify, heappop, heappush
+from itertools import pairwise
+
+_CACHED_WORDS = 1 << 15
+_CACHED_WORD_BYTES = 48
+
+EncodeWord = Callable[[bytes], Sequence[int]]
+
+
+def merge(symbols: list[bytes], ranks: Mapping[bytes, float], joint: bytes) -> list[bytes]:
+    """Join neighbours until no pair has a rank: the lowest first, and of equals the leftmost.
+
+    A pair's key in `ranks` is its halves with `joint` between them.
+    """
+    rank_of = ranks.get
+    # The empty symbol closes the chain at both ends, as index -1 is also the last.
+    parts = [*symbols, b""]
+    before, after = list(range(-1, len(parts))), list(range(1, len(parts) + 1))
+    current = [rank_of(left + joint + right) for left, right in pairwise(symbols)]
+    queue = [(rank, at) for at, rank in enumerate(current) if rank is not None]
+    current.append(None)
+    heapify(queue)
+    while queue:
+        queued, at = heappop(queue)
+        if current[at] != queued:  # one of its halves has since been merged with something else
+            continue
+        gone = after[at]
+        joined = parts[at] = parts[at] + parts[gone]
+        parts[gone], current[gone] = b"", None
+        left, right = before[at], after[gone]
+        after[at], before[right] = right, at
+        rank = current[at] = rank_of(joined + joint + parts[right]) if parts[right] else None
+        if rank is not None:
+            heappush(queue, (rank, at))
+        if parts[left]:
+            rank = current[left] = rank_of(parts[left] + joint + joined)
+            if rank is not None:
+                heappush(queue, (rank, left))
+    return list(filter(None, parts))
+
+
+def with_cache(encode_word: EncodeWord) -> EncodeWord:
+    """Remember recent words. Leaving out long ones bounds the memory as well as the count."""
+    cached = lru_cache(_CACHED_WORDS)(encode_word)
+    return lambda word: cached(word) if len(word) <= _CACHED_WORD_BYTES else encode_word(word)
