@@ -7,11 +7,13 @@ from one thread; only `Vocabulary.encode` is called from others.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._home import home
 from .._models.model_file import ModelFile
 from .._sizing import plan_cache
 from .settings import ModelSettings
@@ -84,6 +86,11 @@ class BackendSetup:
     """The main memory that this process may still use, before the weights are loaded."""
     options: Any
     """`settings.backend_options`, as the model that the backend registered."""
+
+    @property
+    def cache_folder(self) -> Path:
+        """For what can be made again, such as compiled kernels. It may not exist yet."""
+        return home() / "cache"
 
     def plan_cache(
         self, *, trained_context: int, token_bytes: int, device_bytes: int | None = None

@@ -1,0 +1,1 @@
+"""The OpenCL plumbing. Nothing here knows what a transformer computes."""

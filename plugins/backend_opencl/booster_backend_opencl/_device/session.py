@@ -1,0 +1,65 @@
+"""One device's context and queue, with its compiler and its memory."""
+
+import contextlib
+import mmap
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from booster_core import InvalidSettings
+
+from .discovery import Device
+
+_HUGE_PAGE = 2 << 20
+
+
+class Session:
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._context = cl.Context([device.handle])
+        self.queue = cl.CommandQueue(self._context)
+
+    def compile(self, source: str, cache_folder: Path) -> cl.Program:
+        """pyopencl keeps the result in that folder, unless the driver has a cache of its own."""
+        options = ["-cl-std=CL1.2", "-cl-denorms-are-zero", "-w"]
+        try:
+            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+                return cl.Program(self._context, source).build(options, cache_dir=str(cache_folder))
+        except cl.Error as error:
+            lines = [line for line in str(error).splitlines() if "error" in line] or [str(error)]
+            raise InvalidSettings(
+                f"the driver of {self.device.name} ({self.device.driver}) cannot compile the "
+                f"kernels: {' '.join(lines)[:600]}; update it, or try -o kernels=portable"
+            ) from None
+
+    def allocate(self, size_bytes: int) -> cl.Buffer:
+        size_bytes = max(size_bytes, 64)
+        if self.device.is_gpu or sys.platform != "linux" or size_bytes < _HUGE_PAGE:
+            return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size_bytes)
+        # A mapping of our own takes memory only where it is written, and can have huge pages.
+        memory = mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE)
+        with contextlib.suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        return cl.Buffer(self._context, cl.mem_flags.USE_HOST_PTR, hostbuf=memory)
+
+    def hold(self, values: NDArray[Any]) -> cl.Buffer:
+        buffer = self.allocate(values.nbytes)
+        self.write(buffer, 0, values.view(np.uint8))
+        return buffer
+
+    def write(self, buffer: cl.Buffer, at_bytes: int, values: Any, *, wait: bool = True) -> Any:
+        """Without `wait`, keep the event: dropping it waits."""
+        return cl.enqueue_copy(self.queue, buffer, values, dst_offset=at_bytes, is_blocking=wait)
+
+    def read(self, buffer: cl.Buffer, at_bytes: int, into: NDArray[Any]) -> None:
+        cl.enqueue_copy(self.queue, into, buffer, src_offset=at_bytes)
+
+    def copy(self, buffer: cl.Buffer, source: int, target: int, size: int) -> None:
+        cl.enqueue_copy(
+            self.queue, buffer, buffer, src_offset=source, dst_offset=target, byte_count=size
+        )

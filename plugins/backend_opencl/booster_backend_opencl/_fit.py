@@ -1,0 +1,46 @@
+"""Checks that a model fits its devices, and finds how large a cache fits beside it."""
+
+from collections.abc import Sequence
+
+from booster_core import InvalidSettings
+
+from ._device.cache import token_bytes
+from ._device.discovery import Device
+from ._graph.plan import Plan
+
+# OpenCL tells only a device's whole memory. The driver and the screen need some of it.
+_USABLE = 0.9
+
+
+def fitting_tokens(devices: Sequence[Device], plan: Plan, head: int, free_bytes: int) -> int:
+    """The tokens that the cache could hold. `free_bytes` is that of main memory."""
+    bounds, shared_fixed, shared_token = [], 0, 0
+    for device, work in zip(devices, plan.works, strict=True):
+        scratch = plan.scratch.size_bytes(len(work.tokens))
+        fixed, room = work.weight_bytes + scratch, int(device.memory_bytes * _USABLE)
+        if fixed > room:
+            raise _too_large(device.name, fixed, f"has {_size(room)} to use")
+        largest = max(scratch, *(matrix.size_bytes for matrix in work.matrices))
+        if largest > (allowed := min(device.buffer_bytes, 1 << 33)):
+            raise _too_large(device.name, largest, f"allows {_size(allowed)} in one buffer")
+        layers = [len(heads) * token_bytes(head) for heads in work.cached.values()]
+        if layers:
+            bounds += [(room - fixed) // sum(layers), device.buffer_bytes // max(layers)]
+        if device.in_main_memory:
+            shared_fixed, shared_token = shared_fixed + fixed, shared_token + sum(layers)
+    if shared_fixed > free_bytes:
+        raise _too_large("main memory", shared_fixed, f"has {_size(free_bytes)} free")
+    if shared_token:
+        bounds.append((free_bytes - shared_fixed) // shared_token)
+    return min(bounds)
+
+
+def _too_large(where: str, needed: int, has: str) -> InvalidSettings:
+    return InvalidSettings(
+        f"the model is too large for {where}: it needs {_size(needed)} there, which {has}; use a "
+        "smaller model, type or --batch, share it out with --gpus, or use --backend llamacpp"
+    )
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

@@ -1,0 +1,1 @@
+"""What a GGUF file says about a model. Nothing here knows OpenCL."""

@@ -1,0 +1,24 @@
+"""This backend's own settings."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+_ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+Kernels = Literal["x86", "portable", "gpu"]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    devices: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(default=None, min_length=1)
+    split_mode: Annotated[Literal["layer", "head"], _ANY_CASE] = "layer"
+    kernels: Annotated[Kernels, _ANY_CASE] | None = None
+
+    @field_validator("devices", mode="before")
+    @classmethod
+    def _as_list(cls, value: object) -> object:
+        if isinstance(value, str):
+            return value.strip("[] ").split(",")
+        return [value] if isinstance(value, int) else value

@@ -1,0 +1,52 @@
+// Rounds the input of a product to integers, with a scale for each 32 values.
+// Rows are in bands of BAND, and a band holds each group of all its rows together.
+
+// For weights of up to 6 bits.
+typedef struct {
+    int codes[8];  // four signed bytes each
+    float scale;
+    float sums[2];  // of the rounded values: all 32, and the last 16
+    float unused;
+} ByteGroup;
+
+// For 8-bit weights, whose products with bytes would overflow a short. Twelve bits are used.
+typedef struct {
+    int codes[16];  // two shorts each: values 0 and 2, 1 and 3, 4 and 6, and so on
+    float scale;
+} ShortGroup;
+
+INLINE int16 nearest(float16 x) { return as_int16(x + 12582912.0f) - 0x4B400000; }
+
+INLINE void round_operand(STEP, int row, global const float16 *x) {
+    int groups = s->width / 32, first = row / BAND * BAND;
+    int rows = min(count_rows(c, s) - first, BAND);
+    size_t at = (size_t)first * groups + row % BAND;
+    for (int group = 0; group < groups; group++, at += rows) {
+        float16 a = x[2 * group], b = x[2 * group + 1];
+        // Compared as integers, so that a NaN is the largest and reaches the result.
+        int16 size_a = as_int16(a) & INT_MAX, size_b = as_int16(b) & INT_MAX;
+        int16 m16 = LARGER(size_a, size_b);
+        int8 m8 = LARGER(m16.lo, m16.hi);
+        int4 m4 = LARGER(m8.lo, m8.hi);
+        int2 m2 = LARGER(m4.lo, m4.hi);
+        float largest = as_float(LARGER(m2.x, m2.y));
+        float inverse = largest > 1e-30f ? 1.0f / largest : 0.0f;
+        if (s->bytes) {
+            global ByteGroup *to = (global ByteGroup *)(c->scratch + s->bytes) + at;
+            int16 p = nearest(a * (127 * inverse)), q = nearest(b * (127 * inverse));
+            vstore4(as_int4(convert_char16(p)), 0, to->codes);
+            vstore4(as_int4(convert_char16(q)), 1, to->codes);
+            to->scale = largest / 127;
+            to->sums[0] = sum16(convert_float16(p + q)) * to->scale;
+            to->sums[1] = sum16(convert_float16(q)) * to->scale;
+        }
+        if (s->shorts) {
+            global ShortGroup *to = (global ShortGroup *)(c->scratch + s->shorts) + at;
+            short16 p = convert_short16(nearest(a * (2047 * inverse)));
+            short16 q = convert_short16(nearest(b * (2047 * inverse)));
+            vstore8(as_int8(p.s021346578a9bcedf), 0, to->codes);
+            vstore8(as_int8(q.s021346578a9bcedf), 1, to->codes);
+            to->scale = largest / (2047 * 256);  // the weights come multiplied by 256
+        }
+    }
+}

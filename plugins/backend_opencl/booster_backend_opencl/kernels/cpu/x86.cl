@@ -1,0 +1,53 @@
+// AVX2 and AVX-512 instructions, for drivers whose compiler is Clang with the host as its target.
+
+#if !defined(__AVX2__) || !defined(__F16C__)
+#error "the driver does not compile for AVX2"
+#endif
+
+typedef char Bytes256 __attribute__((vector_size(32)));
+typedef short Shorts256 __attribute__((vector_size(32)));
+typedef short Shorts512 __attribute__((vector_size(64)));
+typedef ushort UShorts512 __attribute__((vector_size(64)));
+typedef __fp16 Halves __attribute__((ext_vector_type(16), aligned(2)));
+typedef short8 LooseShorts __attribute__((aligned(2)));
+
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))
+#define LOAD_HALVES(from) __builtin_convertvector(*(global const Halves *)(from), float16)
+#define STORE_HALVES(values, to) store_halves(values, (LooseShorts *)(size_t)(to))
+
+INLINE void store_halves(float16 values, LooseShorts *to) {
+    to[0] = __builtin_ia32_vcvtps2ph256(values.lo, 0);
+    to[1] = __builtin_ia32_vcvtps2ph256(values.hi, 0);
+}
+
+#define AS(type, value) __builtin_astype(value, type)
+
+// Each multiplies its operands element by element, and adds neighbouring products.
+#ifdef __AVX512BW__
+typedef char Bytes512 __attribute__((vector_size(64)));
+#define PAIRWISE(name, Type, a, b) \
+    AS(int16, __builtin_ia32_##name##512(AS(Type##512, a), AS(Type##512, b)))
+#else
+#define PAIRWISE(name, Type, a, b)                                                  \
+    (int16)(AS(int8, __builtin_ia32_##name##256(AS(Type##256, a.lo), AS(Type##256, b.lo))), \
+            AS(int8, __builtin_ia32_##name##256(AS(Type##256, a.hi), AS(Type##256, b.hi))))
+#endif
+
+// Unsigned bytes times signed bytes, giving shorts.
+INLINE Shorts512 multiply_bytes(uint16 a, int16 b) {
+    return AS(Shorts512, PAIRWISE(pmaddubsw, Bytes, a, b));
+}
+
+INLINE int16 multiply_shorts(uint16 a, int16 b) { return PAIRWISE(pmaddwd, Shorts, a, b); }
+
+// Stops the compiler from regrouping a chain of additions, which makes it run out of registers.
+#ifdef __AVX512BW__
+#define IN_ORDER(sum) __asm__("" : "+v"(sum))
+#else
+#define IN_ORDER(sum)                                          \
+    do {                                                       \
+        int8 lo = AS(int16, sum).lo, hi = AS(int16, sum).hi;   \
+        __asm__("" : "+x"(lo), "+x"(hi));                      \
+        sum = AS(__typeof__(sum), (int16)(lo, hi));            \
+    } while (0)
+#endif

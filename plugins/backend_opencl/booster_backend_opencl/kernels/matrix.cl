@@ -1,0 +1,47 @@
+// Reads a matrix as floats. Compiled once for each type, whose name `T` appends.
+
+#define BLOCK_GROUPS (BLOCK_VALUES / 32)
+#define BLOCK_BYTES (TILE * (2 * BLOCK_HALVES + 4 * BLOCK_WORDS))
+
+INLINE global const uchar *T(tile)(STEP, int tile) {
+    size_t tile_bytes = (size_t)(s->width / BLOCK_VALUES) * BLOCK_BYTES;
+    return c->matrices + (size_t)s->matrix * 64 + tile * tile_bytes;
+}
+
+// The block that holds a group of a tile. `lane` is 0 where a vector has all the lanes.
+INLINE Block T(block)(global const uchar *tile, uint group, int lane) {
+    global const ushort *halves = (global const ushort *)(tile + group / BLOCK_GROUPS * BLOCK_BYTES);
+    Block b = {halves + lane, (global const uint *)(halves + BLOCK_HALVES * TILE) + lane};
+    return b;
+}
+
+INLINE void T(expand)(global const uchar *tile, uint group, int lane, vfloat weights[32]) {
+    Block b = T(block)(tile, group, lane);
+#if LARGEST_CODE
+    Group g;
+    T(decode)(b, group % BLOCK_GROUPS, &g);
+    UNROLLED (int i = 0; i < 32; i++) {
+        int part = i * SCALES / 32;
+        weights[i] = to_vfloat(signed_byte(g.codes[i / 4], i % 4)) * g.scale[part] - g.offset[part];
+    }
+#else
+    UNROLLED (int i = 0; i < 32; i++) weights[i] = T(value)(b, i);
+#endif
+}
+
+// A token that is in another device's share gives zeros.
+static void T(embed)(STEP, int row) {
+    uint token = batch_row(c, row).token - s->first;
+    global float *x = target_row(c, s, row);
+    SHARE_OUT(group, s->width / 32) {
+        if (token < s->height) {
+            vfloat weights[32];
+            int lane = token % TILE;
+            T(expand)(T(tile)(c, s, token / TILE), group, TEAM > 1 ? lane : 0, weights);
+            for (int i = 0; i < 32; i++)
+                x[group * 32 + i] = ((float *)(weights + i))[TEAM > 1 ? 0 : lane] * s->scale;
+        } else {
+            for (int i = 0; i < 32; i++) x[group * 32 + i] = 0.0f;
+        }
+    }
+}

@@ -1,0 +1,1 @@
+INLINE vfloat T(value)(Block b, int i) { return half_value(b, i); }
