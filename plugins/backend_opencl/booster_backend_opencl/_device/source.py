@@ -28,7 +28,7 @@ class Variant:
 
 def choose_variant(device: Device, model: Model, wanted: Kernels | None) -> Variant:
     team = min(1 << device.team.bit_length() - 1, 128)
-    attention_bytes = 4 * model.group * (model.head + CHUNK + 2)
+    attention_bytes = 4 * model.group * (model.head + CHUNK + team)
     possible: dict[Kernels, bool] = {
         "gpu": team >= 32 and max(attention_bytes, 4096) <= device.local_bytes,
         "x86": device.has_avx2,

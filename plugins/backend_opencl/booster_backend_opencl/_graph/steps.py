@@ -52,7 +52,6 @@ class Step:
     first: int = 0
     gain: int = 0
     bias: int = 0
-    feeds: int = 0
     norm: int = 0
     addend: int = 0
     addend_norm: int = 0

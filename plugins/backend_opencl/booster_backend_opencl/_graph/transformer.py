@@ -180,7 +180,6 @@ class _Builder:
         work, scratch = self.plan.works[part.device], self.scratch
         feeder, steps = work.steps[-1], list(product_steps(work, projections, to))
         codes = [TYPES[projection.piece.tensor.type].largest_code for projection in projections]
-        feeder.feeds = True
         for step in (feeder, *steps):
             step.operand = scratch.operand.at
             step.bytes = scratch.bytes.at * any(0 < code < 64 for code in codes)

@@ -1,6 +1,6 @@
 // The gate of the feed-forward network. A row holds `height` gates, then as many values.
 
-static void gate(STEP, int row) {
+APART void gate(STEP, int row) {
     global const float16 *gates = (global const float16 *)source_row(c, s, row);
     global const float16 *values = gates + s->height / 16;
     global float16 *hidden = (global float16 *)target_row(c, s, row);
@@ -10,5 +10,5 @@ static void gate(STEP, int row) {
         float16 y = s->type == GELU ? x * (1.5957691216f + 0.0713548163f * x * x) : x;
         hidden[s->first / 16 + i] = x / (1.0f + exp16(-y)) * values[i];
     }
-    if (s->feeds) make_operand(c, s, row, hidden);
+    make_operand(c, s, row, hidden);
 }

@@ -39,7 +39,6 @@ typedef struct {
 } Group;
 
 #define EACH_BYTE(bits) ((bits) * 0x01010101u)
-#define UNROLLED _Pragma("unroll") for
 
 INLINE vint signed_byte(vuint w, int i) { return as_vint(w << (24 - 8 * i)) >> 24; }
 

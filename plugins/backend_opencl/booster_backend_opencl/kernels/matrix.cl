@@ -30,7 +30,7 @@ INLINE void T(expand)(global const uchar *tile, uint group, int lane, vfloat wei
 }
 
 // A token that is in another device's share gives zeros.
-static void T(embed)(STEP, int row) {
+APART void T(embed)(STEP, int row) {
     uint token = batch_row(c, row).token - s->first;
     global float *x = target_row(c, s, row);
     SHARE_OUT(group, s->width / 32) {

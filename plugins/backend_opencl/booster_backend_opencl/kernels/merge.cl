@@ -13,7 +13,7 @@ INLINE void join(Partial *all, const Partial *more) {
     all->top = top;
 }
 
-static void merge(STEP, int row) {
+APART void merge(STEP, int row) {
     int heads = s->height * GROUP;
     global float *mixed = target_row(c, s, row);
     SHARE_OUT(head, heads) {
@@ -28,5 +28,5 @@ static void merge(STEP, int row) {
             mixed[s->first + head * HEAD_VALUES + i] = ((float *)all.values)[i] * inverse;
     }
     team_wait();
-    if (s->feeds) make_operand(c, s, row, (global const float16 *)mixed);
+    make_operand(c, s, row, (global const float16 *)mixed);
 }

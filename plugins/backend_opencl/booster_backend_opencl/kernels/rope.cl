@@ -2,7 +2,7 @@
 // Loading orders each head so that value i turns with value i + HEAD / 2.
 
 // A row's cosines, then its sines. All layers with the same frequencies share them.
-static void angles(STEP, int row) {
+APART void angles(STEP, int row) {
     global float *turn = target_row(c, s, row);
     float position = batch_row(c, row).position;
     SHARE_OUT(i, HEAD / 2) {
@@ -32,7 +32,7 @@ INLINE float16 within_half(float16 x) {
 }
 
 // A row holds all query heads, then all key heads, then all value heads.
-static void rope(STEP, int at) {
+APART void rope(STEP, int at) {
     Row row = batch_row(c, at);
     int queries = s->height * GROUP, cell = row.position % PAGE;
     global const float16 *turn = (global const float16 *)(c->scratch + s->angles + at * HEAD);

@@ -2,6 +2,15 @@
 // `_steps.py` and `_batch.py` write these structures.
 
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("unroll") for
+// A function is optimized before it is inlined, when `count` is not yet a constant. A loop up to
+// `count` would stay a loop, and the arrays that it indexes would stay in memory.
+#define UP_TO(i, count, most) UNROLLED (int i = 0; i < (most); i++) if (i < (count))
+#if TEAM == 1
+#define APART static __attribute__((noinline))  // so that a profile names it
+#else
+#define APART INLINE
+#endif
 
 // Offsets count floats in `scratch` or `vectors`. There is no vector at 0.
 typedef struct {
@@ -13,12 +22,12 @@ typedef struct {
     uint matrix;         // in units of 64 bytes
     uint first;          // the first token of an embedding, or the first column of a share
     uint gain, bias;     // vectors, for a product
-    uint feeds, norm;    // whether the row goes on to the next product, and through which norm
+    uint norm;           // that a row goes through on its way to the next product
     uint addend, addend_norm;
     uint query_norm, key_norm, frequencies, angles;
     uint window, period;
     uint slot, slots;  // this layer's first KV head in a page of the cache, and all that it holds
-    uint operand, bytes, shorts;  // where the next product's input goes, in each form
+    uint operand, bytes, shorts;  // where the next product's input goes, in each form that it needs
     float scale, cap, epsilon, growth;
 } Step;
 
@@ -47,6 +56,8 @@ typedef struct {
     global const Batch *batch;
 #if TEAM > 1
     local float *shared;
+#else
+    int threads;
 #endif
 } Context;
 

@@ -8,18 +8,16 @@
 INLINE void add_products_of(const int queries, const int vectors, float16 *sums, int sums_stride,
                             const float *a, int a_stride, global const half *b, int b_stride,
                             int count, global const half *ahead) {
-    float16 held[QUERIES];
-    UNROLLED (int n = 0; n < queries * vectors; n++)
-        held[n] = sums[n / vectors * sums_stride + n % vectors];
-    for (int i = 0; i < count; i++) {
+    float16 held[2][QUERIES];
+    UP_TO(v, vectors, 2) UP_TO(q, queries, QUERIES) held[v][q] = sums[q * sums_stride + v];
+    for (size_t i = 0; i < count; i++) {
         PREFETCH(ahead + i * 32);
-        UNROLLED (int v = 0; v < vectors; v++) {
+        UP_TO(v, vectors, 2) {
             float16 row = LOAD_HALVES(b + i * b_stride + v * 16);
-            UNROLLED (int q = 0; q < queries; q++) held[q * vectors + v] += row * a[q * a_stride + i];
+            UP_TO(q, queries, QUERIES) held[v][q] += row * a[q * a_stride + i];
         }
     }
-    UNROLLED (int n = 0; n < queries * vectors; n++)
-        sums[n / vectors * sums_stride + n % vectors] = held[n];
+    UP_TO(v, vectors, 2) UP_TO(q, queries, QUERIES) sums[q * sums_stride + v] = held[v][q];
 }
 
 INLINE void add_products(int queries, float16 *sums, int sums_stride, const float *a, int a_stride,
@@ -50,7 +48,7 @@ INLINE void weigh(float16 *scores, int vectors, int first, int last, float cap, 
 }
 
 // `queries` counts from `first` through the run's rows, and through each row's heads.
-static void attend_chunk(STEP, Run run, int head, int first, int queries, int chunk, Partial *results) {
+APART void attend_chunk(STEP, Run run, int head, int first, int queries, int chunk, Partial *results) {
     Row row = batch_row(c, run.first);
     int end = row.position + (first + queries - 1) / GROUP + 1;
     int from = max(chunk * CHUNK, first_visible(s, row.position + first / GROUP) / PAGE * PAGE);
@@ -84,7 +82,7 @@ static void attend_chunk(STEP, Run run, int head, int first, int queries, int ch
     }
 }
 
-static void attend(STEP, int task) {
+APART void attend(STEP, int task) {
     int splits = c->batch->splits, runs = c->batch->runs;
     int split = task % splits, head = task / splits / runs;
     Run run = ((global const Run *)batch_ints(c, c->batch->runs_at))[task / splits % runs];

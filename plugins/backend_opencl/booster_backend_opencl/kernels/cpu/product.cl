@@ -1,16 +1,48 @@
-// What a CPU's products share. A task is one tile of the matrix times one band of rows.
+// What a CPU's products share. A task is a few tiles of the matrix times one band of rows.
+//
+// The tiles lie far apart, and the next task has the tile after each. So a thread reads several
+// long streams at once, which a core gets from memory a fifth quicker than one.
 
-#define AHEAD_BYTES 3072
+#define STREAMS 4
+#define AHEAD_BYTES 768
 
-// The processor's own prefetcher does not look far enough to keep the memory busy.
-INLINE void read_ahead(global const uchar *tile, uint group, const int group_bytes) {
-    UNROLLED (int at = 0; at < group_bytes; at += 64)
-        PREFETCH(tile + group * group_bytes + AHEAD_BYTES + at);
+typedef struct {
+    int tile, tiles, apart;
+    int row, rows;
+} Patch;
+
+typedef float16 Sums[STREAMS][BAND];
+
+// The tasks for one band: as many for each thread, and no more than it takes.
+INLINE int count_patches(STEP) {
+    int threads = c->threads, tiles = s->height / TILE;
+    return min((tiles + STREAMS * threads - 1) / (STREAMS * threads) * threads, tiles);
 }
 
-INLINE void finish(STEP, int tile, int row, float16 sum) {
-    if (s->gain) sum *= vector_at(c, s->gain)[tile];
-    if (s->bias) sum += vector_at(c, s->bias)[tile];
-    if (s->cap) sum = soft_cap16(sum, s->cap);
-    ((global float16 *)target_row(c, s, row))[tile] = sum;
+INLINE Patch find_patch(STEP, int task) {
+    int apart = count_patches(c, s), tile = task % apart, row = task / apart * BAND;
+    int tiles = (s->height / TILE - tile + apart - 1) / apart;
+    Patch patch = {tile, tiles, apart, row, min(count_rows(c, s) - row, BAND)};
+    return patch;
+}
+
+INLINE void read_ahead(global const uchar *tile, uint group, const int group_bytes) {
+    UP_TO(line, (group_bytes + 63) / 64, 32)
+        PREFETCH(tile + group * group_bytes + AHEAD_BYTES + line * 64);
+}
+
+INLINE void clear(Patch patch, Sums sums) {
+    for (int r = 0; r < patch.rows; r++) UNROLLED (int n = 0; n < STREAMS; n++) sums[n][r] = 0.0f;
+}
+
+INLINE void finish(STEP, Patch patch, Sums sums) {
+    for (int n = 0, tile = patch.tile; n < patch.tiles; n++, tile += patch.apart) {
+        for (int r = 0; r < patch.rows; r++) {
+            float16 sum = sums[n][r];
+            if (s->gain) sum *= vector_at(c, s->gain)[tile];
+            if (s->bias) sum += vector_at(c, s->bias)[tile];
+            if (s->cap) sum = soft_cap16(sum, s->cap);
+            ((global float16 *)target_row(c, s, patch.row + r))[tile] = sum;
+        }
+    }
 }

@@ -23,12 +23,12 @@ INLINE void T(prepare)(Block b, int group, T(Ready) *ready) {
 INLINE void T(add_group)(const T(Ready) *g, global const Operand *x, float16 *sums, const int rows) {
     int16 dots[4] = {0, 0, 0, 0};
     UNROLLED (int i = 0; i < 16; i++) {
-        UNROLLED (int r = 0; r < rows; r++) {
+        UP_TO(r, rows, 4) {
             dots[r] += multiply_shorts(g->codes[i], x[r].codes[i]);
             IN_ORDER(dots[r]);
         }
     }
-    UNROLLED (int r = 0; r < rows; r++) sums[r] += convert_float16(dots[r]) * (g->scale * x[r].scale);
+    UP_TO(r, rows, 4) sums[r] += convert_float16(dots[r]) * (g->scale * x[r].scale);
 }
 
 #else
@@ -49,17 +49,17 @@ INLINE void T(add_group)(const Group *g, global const Operand *x, float16 *sums,
     UNROLLED (int part = 0; part < SCALES; part++) {
         int16 dots[4] = {0, 0, 0, 0};
         UNROLLED (int run = part * 4; run < part * 4 + 8 / SCALES; run += SHORT_RUN) {
-            Shorts512 pairs[4] = {0};
+            Shorts512 pairs[4] = {};
             UNROLLED (int i = run; i < run + SHORT_RUN; i++) {
-                UNROLLED (int r = 0; r < rows; r++) {
+                UP_TO(r, rows, 4) {
                     pairs[r] += multiply_bytes(g->codes[i], x[r].codes[i]);
                     IN_ORDER(pairs[r]);
                 }
             }
-            UNROLLED (int r = 0; r < rows; r++)
+            UP_TO(r, rows, 4)
                 dots[r] += multiply_shorts(AS(uint16, pairs[r]), 0x00010001);
         }
-        UNROLLED (int r = 0; r < rows; r++) {
+        UP_TO(r, rows, 4) {
             sums[r] += convert_float16(dots[r]) * (g->scale[part] * x[r].scale);
             sums[r] -= g->offset[part] * x[r].sums[part];
         }
@@ -68,34 +68,41 @@ INLINE void T(add_group)(const Group *g, global const Operand *x, float16 *sums,
 
 #endif
 
-static void T(product)(STEP, int tile, int first, int rows) {
+APART void T(product)(STEP, Patch patch) {
     uint groups = s->width / 32;
-    global const uchar *weights = T(tile)(c, s, tile);
-    global const Operand *x = (global const Operand *)(c->scratch + OPERANDS) + (size_t)first * groups;
+    int rows = patch.rows;
+    global const uchar *start = T(tile)(c, s, patch.tile);
+    size_t apart = T(tile)(c, s, patch.tile + patch.apart) - start;
+    global const Operand *x = (global const Operand *)(c->scratch + OPERANDS) + (size_t)patch.row * groups;
     T(Ready) g;
-    if (rows == 1) {  // all stays in registers
-        float16 sum = 0.0f;
-        for (uint block = 0; block < groups; block += BLOCK_GROUPS) {
-            UNROLLED (uint i = 0; i < BLOCK_GROUPS; i++) {
-                read_ahead(weights, block + i, BLOCK_BYTES / BLOCK_GROUPS);
-                T(prepare)(T(block)(weights, block, 0), i, &g);
-                T(add_group)(&g, x + block + i, &sum, 1);
+    Sums sums;
+    clear(patch, sums);
+    if (rows == 1) {  // the decoded weights stay in registers
+        for (uint group = 0; group < groups; group += BLOCK_GROUPS) {
+            for (int n = 0; n < patch.tiles; n++) {
+                Block block = T(block)(start + n * apart, group, 0);
+                float16 sum = sums[n][0];
+                UNROLLED (uint i = 0; i < BLOCK_GROUPS; i++) {
+                    read_ahead(start + n * apart, group + i, BLOCK_BYTES / BLOCK_GROUPS);
+                    T(prepare)(block, i, &g);
+                    T(add_group)(&g, x + group + i, &sum, 1);
+                }
+                sums[n][0] = sum;
             }
         }
-        finish(c, s, tile, first, sum);
-        return;
+    } else {
+        for (uint group = 0; group < groups; group++, x += rows) {
+            for (int n = 0; n < patch.tiles; n++) {
+                read_ahead(start + n * apart, group, BLOCK_BYTES / BLOCK_GROUPS);
+                T(prepare)(T(block)(start + n * apart, group, 0), group % BLOCK_GROUPS, &g);
+                int r = 0;
+                for (; r + 4 <= rows; r += 4) T(add_group)(&g, x + r, sums[n] + r, 4);
+                if (rows & 2) T(add_group)(&g, x + r, sums[n] + r, 2);
+                if (rows & 1) T(add_group)(&g, x + rows - 1, sums[n] + rows - 1, 1);
+            }
+        }
     }
-    float16 sums[BAND];
-    for (int r = 0; r < rows; r++) sums[r] = 0.0f;
-    for (uint group = 0; group < groups; group++, x += rows) {
-        read_ahead(weights, group, BLOCK_BYTES / BLOCK_GROUPS);
-        T(prepare)(T(block)(weights, group, 0), group % BLOCK_GROUPS, &g);
-        int r = 0;
-        for (; r + 4 <= rows; r += 4) T(add_group)(&g, x + r, sums + r, 4);
-        if (rows & 2) T(add_group)(&g, x + r, sums + r, 2);
-        if (rows & 1) T(add_group)(&g, x + rows - 1, sums + rows - 1, 1);
-    }
-    for (int r = 0; r < rows; r++) finish(c, s, tile, first + r, sums[r]);
+    finish(c, s, patch, sums);
 }
 
 #undef Operand

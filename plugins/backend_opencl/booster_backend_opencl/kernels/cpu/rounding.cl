@@ -34,18 +34,18 @@ INLINE void round_operand(STEP, int row, global const float16 *x) {
         if (s->bytes) {
             global ByteGroup *to = (global ByteGroup *)(c->scratch + s->bytes) + at;
             int16 p = nearest(a * (127 * inverse)), q = nearest(b * (127 * inverse));
-            vstore4(as_int4(convert_char16(p)), 0, to->codes);
-            vstore4(as_int4(convert_char16(q)), 1, to->codes);
+            ((global char16 *)to->codes)[0] = __builtin_convertvector(p, char16);
+            ((global char16 *)to->codes)[1] = __builtin_convertvector(q, char16);
             to->scale = largest / 127;
             to->sums[0] = sum16(convert_float16(p + q)) * to->scale;
             to->sums[1] = sum16(convert_float16(q)) * to->scale;
         }
         if (s->shorts) {
             global ShortGroup *to = (global ShortGroup *)(c->scratch + s->shorts) + at;
-            short16 p = convert_short16(nearest(a * (2047 * inverse)));
-            short16 q = convert_short16(nearest(b * (2047 * inverse)));
-            vstore8(as_int8(p.s021346578a9bcedf), 0, to->codes);
-            vstore8(as_int8(q.s021346578a9bcedf), 1, to->codes);
+            short16 p = __builtin_convertvector(nearest(a * (2047 * inverse)), short16);
+            short16 q = __builtin_convertvector(nearest(b * (2047 * inverse)), short16);
+            ((global LooseUshorts *)to->codes)[0] = as_ushort16(p.s021346578a9bcedf);
+            ((global LooseUshorts *)to->codes)[1] = as_ushort16(q.s021346578a9bcedf);
             to->scale = largest / (2047 * 256);  // the weights come multiplied by 256
         }
     }

@@ -5,13 +5,13 @@
 
 INLINE int count_tasks(STEP) {
     int rows = count_rows(c, s);
-    if (s->op == PRODUCT) return s->height / TILE * ((rows + BAND - 1) / BAND);
+    if (s->op == PRODUCT) return count_patches(c, s) * ((rows + BAND - 1) / BAND);
     return s->op == ATTEND ? s->height * c->batch->runs * c->batch->splits : rows;
 }
 
-static void do_task(STEP, int task) {
+INLINE void do_task(STEP, int task) {
 #define EMBED_AS(name) case name: embed_##name(c, s, task); break;
-#define PRODUCT_AS(name) case name: product_##name(c, s, task % tiles, first, rows); break;
+#define PRODUCT_AS(name) case name: product_##name(c, s, find_patch(c, s, task)); break;
     switch (s->op) {
     case EMBED: switch (s->type) { EACH_TYPE(EMBED_AS) } break;
     case ANGLES: angles(c, s, task); break;
@@ -20,11 +20,7 @@ static void do_task(STEP, int task) {
     case ATTEND: attend(c, s, task); break;
     case MERGE: merge(c, s, task); break;
     case GATE: gate(c, s, task); break;
-    case PRODUCT: {
-        int tiles = s->height / TILE, first = task / tiles * BAND;
-        int rows = min(count_rows(c, s) - first, BAND);
-        switch (s->type) { EACH_TYPE(PRODUCT_AS) }
-    }
+    case PRODUCT: switch (s->type) { EACH_TYPE(PRODUCT_AS) } break;
     }
 }
 
@@ -50,8 +46,8 @@ INLINE bool wait_for(volatile global int *done, int tasks) { return false; }
 // The batch ends in rows of `stride` counters, one for each step and all 0 at first: the tasks
 // done, then for each thread those taken from its share.
 kernel void run(BUFFERS, int step, int end, int stride) {
-    const Context context = {matrices, vectors, cache, scratch, (global Batch *)batch};
     int me = get_global_id(0), threads = get_global_size(0);
+    const Context context = {matrices, vectors, cache, scratch, (global Batch *)batch, threads};
     for (; step < end; step++) {
         global const Step *s = steps + step;
         volatile global int *done = batch + context.batch->counters_at + step;

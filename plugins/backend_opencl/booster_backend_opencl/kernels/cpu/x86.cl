@@ -20,6 +20,24 @@ INLINE void store_halves(float16 values, LooseShorts *to) {
     to[1] = __builtin_ia32_vcvtps2ph256(values.hi, 0);
 }
 
+// PoCL calls its built-in functions and does not inline them, and a call spills every register.
+#undef min
+#undef max
+#undef vload16
+#undef convert_float16
+#undef convert_uint16
+#define min(a, b) ((a) < (b) ? (a) : (b))
+#define max(a, b) LARGER(a, b)
+#define vload16(i, from) load16((from) + 16 * (i))
+#define convert_float16(v) __builtin_convertvector(v, float16)
+#define convert_uint16(v) __builtin_convertvector(v, uint16)
+
+typedef uint16 LooseUints __attribute__((aligned(4)));
+typedef ushort16 LooseUshorts __attribute__((aligned(2)));
+#define OVERLOADED INLINE __attribute__((overloadable))
+OVERLOADED uint16 load16(global const uint *from) { return *(global const LooseUints *)from; }
+OVERLOADED ushort16 load16(global const ushort *from) { return *(global const LooseUshorts *)from; }
+
 #define AS(type, value) __builtin_astype(value, type)
 
 // Each multiplies its operands element by element, and adds neighbouring products.

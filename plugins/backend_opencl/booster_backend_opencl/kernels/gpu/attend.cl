@@ -4,65 +4,66 @@
 
 #define COLUMNS ((HEAD + TEAM - 1) / TEAM)
 
+#define EACH_QUERY UNROLLED (int q = 0; q < GROUP; q++)
+
 TEAM_KERNEL attend(BUFFERS, int step) {
-    ENTER(GROUP * (HEAD + CHUNK + 2));
-    local float *queries = shared, *scores = queries + GROUP * HEAD;
-    local float *tops = scores + GROUP * CHUNK, *fades = tops + GROUP;
+    ENTER(GROUP * (HEAD + CHUNK + TEAM));
+    local float *queries = shared, *scores = queries + GROUP * HEAD, *best = scores + GROUP * CHUNK;
     int splits = c->batch->splits, split = get_group_id(0) % splits;
     int head = get_group_id(0) / splits, at = get_group_id(1);
     Row row = batch_row(c, at);
-    int from = first_visible(s, row.position), to = row.position + 1;
-    if (splits > 1) from = max(from, split * CHUNK), to = min(to, split * CHUNK + CHUNK);
+    int first = max(first_visible(s, row.position), split * CHUNK);
+    int end = min(row.position + 1, splits > 1 ? split * CHUNK + CHUNK : INT_MAX);
+    int chunks = max((end - first + CHUNK - 1) / CHUNK, 1);
 
-    float sums[COLUMNS][GROUP], totals[GROUP];
-    for (int q = 0; q < GROUP; q++) {
-        totals[q] = 0.0f;
-        for (int n = 0; n < COLUMNS; n++) sums[n][q] = 0.0f;
+    float sums[COLUMNS][GROUP], tops[GROUP], totals[GROUP];
+    EACH_QUERY {
+        tops[q] = LOWEST, totals[q] = 0.0f;
+        UNROLLED (int n = 0; n < COLUMNS; n++) sums[n][q] = 0.0f;
     }
     SHARE_OUT(i, GROUP * HEAD) queries[i] = source_row(c, s, at)[head * GROUP * HEAD + i];
-    SHARE_OUT(q, GROUP) tops[q] = LOWEST;
-    barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (; from < to; from += CHUNK) {
-        int count = min(to - from, CHUNK);
+    for (int chunk = 0; chunk < chunks; chunk++) {
+        int from = first + chunk * CHUNK, count = min(end - from, CHUNK);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        EACH_QUERY best[q * TEAM + MEMBER] = tops[q];
         SHARE_OUT(key, count) {
             global const half *keys = keys_of(c, s, row, head, from + key) + (from + key) % PAGE;
             float dots[GROUP];
-            UNROLLED (int q = 0; q < GROUP; q++) dots[q] = 0.0f;
+            EACH_QUERY dots[q] = 0.0f;
             for (int i = 0; i < HEAD; i++) {
                 float k = vload_half(i * PAGE, keys);
-                UNROLLED (int q = 0; q < GROUP; q++) dots[q] += k * queries[q * HEAD + i];
+                EACH_QUERY dots[q] += k * queries[q * HEAD + i];
             }
-            UNROLLED (int q = 0; q < GROUP; q++)
-                scores[key * GROUP + q] = s->cap > 0 ? s->cap * tanh(dots[q] / s->cap) : dots[q];
+            EACH_QUERY {
+                float score = s->cap > 0 ? s->cap * tanh(dots[q] / s->cap) : dots[q];
+                scores[q * CHUNK + key] = score;
+                best[q * TEAM + MEMBER] = fmax(best[q * TEAM + MEMBER], score);
+            }
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        SHARE_OUT(q, GROUP) {
-            float top = tops[q];
-            for (int key = 0; key < count; key++) top = fmax(top, scores[key * GROUP + q]);
-            fades[q] = exp(tops[q] - top);
-            tops[q] = top;
+        EACH_QUERY {
+            float16 highest = LOWEST;
+            UNROLLED (int i = 0; i < TEAM / 16; i++) highest = fmax(highest, vload16(i, best + q * TEAM));
+            float top = max16(highest), fade = exp(tops[q] - top);
+            tops[q] = top, totals[q] *= fade;
+            UNROLLED (int n = 0; n < COLUMNS; n++) sums[n][q] *= fade;
         }
+        SHARE_OUT(key, count) EACH_QUERY scores[q * CHUNK + key] = exp(scores[q * CHUNK + key] - tops[q]);
         barrier(CLK_LOCAL_MEM_FENCE);
-        SHARE_OUT(i, count * GROUP) scores[i] = exp(scores[i] - tops[i % GROUP]);
-        barrier(CLK_LOCAL_MEM_FENCE);
-        UNROLLED (int q = 0; q < GROUP; q++) {
-            totals[q] *= fades[q];
-            UNROLLED (int n = 0; n < COLUMNS; n++) sums[n][q] *= fades[q];
-        }
-        for (int key = 0; key < count && MEMBER < HEAD; key++) {
+        for (int key = 0; key < count; key++) {
             global const half *values = keys_of(c, s, row, head, from + key) + KEYS_SIZE;
             values += (from + key) % PAGE * HEAD;
-            UNROLLED (int q = 0; q < GROUP; q++) totals[q] += scores[key * GROUP + q];
+            EACH_QUERY totals[q] += scores[q * CHUNK + key];
             UNROLLED (int n = 0; n < COLUMNS; n++) {
                 float v = vload_half(min(n * TEAM + MEMBER, HEAD - 1), values);
-                UNROLLED (int q = 0; q < GROUP; q++) sums[n][q] += v * scores[key * GROUP + q];
+                EACH_QUERY sums[n][q] += v * scores[q * CHUNK + key];
             }
         }
-        barrier(CLK_LOCAL_MEM_FENCE);
     }
 
-    UNROLLED (int q = 0; q < GROUP; q++) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    EACH_QUERY {
         global Partial *result = partial_of(c, s->target, s->height * GROUP, at, head * GROUP + q) + split;
         UNROLLED (int n = 0; n < COLUMNS; n++)
             if (n * TEAM + MEMBER < HEAD) ((global float *)result)[n * TEAM + MEMBER] = sums[n][q];

@@ -25,15 +25,15 @@ INLINE void T(sliced)(STEP, const int most) {
     int lane = MEMBER % TILE, slice = MEMBER / TILE, rows = min(count_rows(c, s) - first, most);
     global const uchar *packed = T(tile)(c, s, tile);
     float sums[FEW_ROWS], weights[32];
-    UNROLLED (int r = 0; r < most; r++) sums[r] = 0.0f;
+    UP_TO(r, most, FEW_ROWS) sums[r] = 0.0f;
     for (uint group = slice; group < s->width / 32; group += SLICES) {
         T(expand)(packed, group, lane, weights);
-        UNROLLED (int r = 0; r < most; r++) {
+        UP_TO(r, most, FEW_ROWS) {
             size_t at = s->operand + (size_t)(first + min(r, rows - 1)) * s->width + group * 32;
             DOT_GROUP(sums[r], weights, c->scratch + at)
         }
     }
-    UNROLLED (int r = 0; r < most; r++) c->shared[r * TEAM + MEMBER] = sums[r];
+    UP_TO(r, most, FEW_ROWS) c->shared[r * TEAM + MEMBER] = sums[r];
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int r = slice; r < rows; r += SLICES) {
         float sum = 0.0f;
