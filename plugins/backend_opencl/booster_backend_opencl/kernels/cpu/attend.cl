@@ -11,7 +11,7 @@ INLINE void add_products_of(const int queries, const int vectors, float16 *sums,
     float16 held[2][QUERIES];
     UP_TO(v, vectors, 2) UP_TO(q, queries, QUERIES) held[v][q] = sums[q * sums_stride + v];
     for (size_t i = 0; i < count; i++) {
-        PREFETCH(ahead + i * 32);
+        PREFETCH(ahead + i * 16 * vectors);
         UP_TO(v, vectors, 2) {
             float16 row = LOAD_HALVES(b + i * b_stride + v * 16);
             UP_TO(q, queries, QUERIES) held[v][q] += row * a[q * a_stride + i];
@@ -26,9 +26,9 @@ INLINE void add_products(int queries, float16 *sums, int sums_stride, const floa
     case n:                                                                                   \
         for (int v = 0; v < 2; v += vectors)                                                  \
             add_products_of(n, vectors, sums + v, sums_stride, a, a_stride, b + v * 16, b_stride, \
-                            count, ahead);                                                    \
+                            count, ahead + v * count * 16);                                      \
         break;
-    switch (queries) { FOR(1, 2) FOR(2, 2) FOR(3, 2) FOR(4, 1) FOR(5, 1) FOR(6, 1) }
+    switch (queries) { FOR(1, 2) FOR(2, 2) FOR(3, 1) FOR(4, 1) FOR(5, 1) FOR(6, 1) }
 #undef FOR
 }
 

@@ -1,10 +1,10 @@
-// What a CPU's products share. A task is a few tiles of the matrix times one band of rows.
+// What a CPU's products share. A task is two tiles of the matrix times one band of rows.
 //
-// The tiles lie far apart, and the next task has the tile after each. So a thread reads several
-// long streams at once, which a core gets from memory a fifth quicker than one.
+// The tiles lie far apart, and the next task has the tile after each. So a thread reads two long
+// streams at once, which a core gets from memory quicker than one.
 
-#define STREAMS 4
-#define AHEAD_BYTES 768
+#define STREAMS 2
+#define AHEAD_BYTES 1024
 
 typedef struct {
     int tile, tiles, apart;
@@ -26,10 +26,10 @@ INLINE Patch find_patch(STEP, int task) {
     return patch;
 }
 
-INLINE void read_ahead(global const uchar *tile, uint group, const int group_bytes) {
-    UP_TO(line, (group_bytes + 63) / 64, 32)
-        PREFETCH(tile + group * group_bytes + AHEAD_BYTES + line * 64);
-}
+// A block is not read in order, so all of the next must be on its way.
+#define READ_AHEAD(tile, group)                                          \
+    UNROLLED (int at = 0; at < BLOCK_BYTES / BLOCK_GROUPS; at += 64) \
+        PREFETCH(tile + (group) * (BLOCK_BYTES / BLOCK_GROUPS) + BLOCK_BYTES + AHEAD_BYTES + at)
 
 INLINE void clear(Patch patch, Sums sums) {
     for (int r = 0; r < patch.rows; r++) UNROLLED (int n = 0; n < STREAMS; n++) sums[n][r] = 0.0f;

@@ -19,7 +19,7 @@ APART void T(product)(STEP, Patch patch) {
     for (uint group = 0; group < width / 32; group++, x += 32) {
         for (int n = 0; n < patch.tiles; n++) {
             float16 weights[32];
-            read_ahead(start + n * apart, group, BLOCK_BYTES / BLOCK_GROUPS);
+            READ_AHEAD(start + n * apart, group);
             T(expand)(start + n * apart, group, 0, weights);
             int r = 0;
             for (; r + 4 <= patch.rows; r += 4) T(add_group)(weights, x + r * width, width, sums[n] + r, 4);

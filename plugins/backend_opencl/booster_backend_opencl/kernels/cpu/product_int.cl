@@ -83,7 +83,7 @@ APART void T(product)(STEP, Patch patch) {
                 Block block = T(block)(start + n * apart, group, 0);
                 float16 sum = sums[n][0];
                 UNROLLED (uint i = 0; i < BLOCK_GROUPS; i++) {
-                    read_ahead(start + n * apart, group + i, BLOCK_BYTES / BLOCK_GROUPS);
+                    READ_AHEAD(start + n * apart, group + i);
                     T(prepare)(block, i, &g);
                     T(add_group)(&g, x + group + i, &sum, 1);
                 }
@@ -93,7 +93,7 @@ APART void T(product)(STEP, Patch patch) {
     } else {
         for (uint group = 0; group < groups; group++, x += rows) {
             for (int n = 0; n < patch.tiles; n++) {
-                read_ahead(start + n * apart, group, BLOCK_BYTES / BLOCK_GROUPS);
+                READ_AHEAD(start + n * apart, group);
                 T(prepare)(T(block)(start + n * apart, group, 0), group % BLOCK_GROUPS, &g);
                 int r = 0;
                 for (; r + 4 <= rows; r += 4) T(add_group)(&g, x + r, sums[n] + r, 4);

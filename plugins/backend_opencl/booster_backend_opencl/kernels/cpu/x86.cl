@@ -11,7 +11,7 @@ typedef ushort UShorts512 __attribute__((vector_size(64)));
 typedef __fp16 Halves __attribute__((ext_vector_type(16), aligned(2)));
 typedef short8 LooseShorts __attribute__((aligned(2)));
 
-#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)  // into L2
 #define LOAD_HALVES(from) __builtin_convertvector(*(global const Halves *)(from), float16)
 #define STORE_HALVES(values, to) store_halves(values, (LooseShorts *)(size_t)(to))
 
