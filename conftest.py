@@ -1,9 +1,16 @@
 """Fixtures for the core's tests and the plugins'."""
 
+import os
+
 import pytest
 
-from support.assets import pull_smollm2
+from support.assets import CACHE, pull_smollm2
 from support.server import Server
+
+# Each test has a home of its own, and would otherwise compile the OpenCL kernels again.
+os.environ.setdefault("POCL_CACHE_DIR", str(CACHE / "pocl"))
+os.environ["POCL_DEVICES"] = "pthread pthread"  # two, to split models over
+os.environ["POCL_MAX_PTHREAD_COUNT"] = "2"
 
 
 @pytest.fixture(autouse=True)

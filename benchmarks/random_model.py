@@ -64,4 +64,6 @@ if __name__ == "__main__":
         write_halves(source, halves := Path(folder, "f16.gguf"))
         options = llama_cpp.llama_model_quantize_default_params()
         options.ftype = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M
-        sys.exit(llama_cpp.llama_model_quantize(bytes(halves), target.encode(), ctypes.byref(options)))
+        sys.exit(
+            llama_cpp.llama_model_quantize(bytes(halves), target.encode(), ctypes.byref(options))
+        )

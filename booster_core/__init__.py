@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from ._models.header import TensorInfo
     from ._models.model_file import ModelFile
     from ._plugins.backends import load_backend
-    from ._plugins.hookspecs import Register, hookimpl
+    from ._plugins.hookspecs import Register, RegisterBackend, hookimpl
     from ._server.bodies import read_json, stream_response
     from ._text_file import read_text
     from ._validation import parse_request
@@ -97,6 +97,7 @@ __all__ = [
     "PromptFormatSetup",
     "Quantizer",
     "Register",
+    "RegisterBackend",
     "RequestTooLarge",
     "Route",
     "Sampler",
@@ -141,7 +142,7 @@ _MODULES = {
     "_models.header": "TensorInfo",
     "_models.model_file": "ModelFile",
     "_plugins.backends": "load_backend",
-    "_plugins.hookspecs": "Register hookimpl",
+    "_plugins.hookspecs": "Register RegisterBackend hookimpl",
     "_server.bodies": "read_json stream_response",
     "_text_file": "read_text",
     "_validation": "parse_request",

@@ -20,7 +20,7 @@ def plan_cache(
         raise InvalidSettings(
             f"a cache of {needed} tokens takes {needed * token_bytes / 1e9:.1f} GB, but only "
             f"{free_bytes / 1e9:.1f} GB is free, enough for {fitting} tokens; lower context and "
-            "cache_tokens, quantize the cache, or use a smaller model"
+            "cache_tokens, quantize the cache (llamacpp), or use a smaller model"
         )
     cache_tokens = settings.cache_tokens
     if cache_tokens is None:
@@ -37,5 +37,5 @@ def check_context(context: int, trained_context: int) -> None:
     if context > trained_context:
         raise InvalidSettings(
             f"a context of {context} tokens is more than the {trained_context} that this "
-            "model was trained on; lower it, or stretch the model with the backend's RoPE options"
+            "model was trained on; lower it, or stretch the model with llamacpp's RoPE options"
         )

@@ -64,7 +64,8 @@ def test_with_no_model_it_says_how_to_get_one():
 
 
 def test_serve_names_a_file_by_its_stem_and_shows_how_to_call_it(tiny):
-    with Server("--model", tiny, "--threads", 1, "--context", 100, "--cache-tokens", 300) as server:
+    flags = ["--backend", "llamacpp", "--threads", 1, "--context", 100, "--cache-tokens", 300]
+    with Server("--model", tiny, *flags) as server:
         assert "tiny: llamacpp on CPU, 1 thread; context 100, cache 300 tokens" in server.log
         assert f"curl {server.url}/v1/chat/completions" in server.log
 

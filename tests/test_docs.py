@@ -9,7 +9,6 @@ from pathlib import Path
 import click
 import pytest
 
-from booster_backend_llamacpp._options import Options
 from booster_core import Sampling
 from booster_core._plugins.registry import Plugins
 from support.plugins import install_plugin
@@ -59,7 +58,11 @@ def test_every_flag_and_setting_is_documented():
     options = [p for command in commands for p in command.params if isinstance(p, click.Option)]
     names = [
         *(option.opts[-1] for option in options),
-        *Options.model_fields,
+        *(
+            name
+            for offer in Plugins().offers("backend").values()
+            for name in offer.options.model_fields
+        ),
         *Sampling.model_fields,
     ]
     assert [name for name in names if name not in text] == []

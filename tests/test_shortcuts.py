@@ -40,15 +40,23 @@ def engine_of(model, **settings):
     )
 
 
+@pytest.fixture(scope="module", params=["llamacpp", "opencl"])
+def backend(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def engine(smollm2, tmp_path_factory):
-    with engine_of(smollm2, prefix_folder=tmp_path_factory.mktemp("prefixes")) as engine:
+def engine(smollm2, backend, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prefixes")
+    with engine_of(smollm2, backend=backend, prefix_folder=folder) as engine:
         yield engine
 
 
 @pytest.fixture(scope="module")
-def reference(smollm2):
-    return load_backend(ModelSettings(model=smollm2, context=1024, cache_tokens=1024))
+def reference(smollm2, backend):
+    return load_backend(
+        ModelSettings(model=smollm2, backend=backend, context=1024, cache_tokens=1024)
+    )
 
 
 def ask(engine, prompt, sampling=GREEDY, **more):
@@ -88,9 +96,9 @@ def test_forked_choices_are_what_the_model_would_write(engine, reference):
     assert max(worst_shortfall(reference, prompt, choice) for choice in answer.choices) < NEAR_TIE
 
 
-def test_a_draft_model_guesses_and_changes_nothing(smollm2, reference):
+def test_a_draft_model_guesses_and_changes_nothing(smollm2, backend, reference):
     prompt = "The three largest rivers of Europe are"
-    with engine_of(smollm2, drafters={"model": {"model": str(smollm2)}}) as engine:
+    with engine_of(smollm2, backend=backend, drafters={"model": {"model": str(smollm2)}}) as engine:
         answer = ask(engine, prompt)
         assert engine.stats()[0].accepted_tokens > 0
     assert worst_shortfall(reference, prompt, answer.choices[0]) < NEAR_TIE
@@ -107,11 +115,15 @@ def test_a_seeded_request_repeats_to_the_last_bit(engine):
     assert ask(engine, REWRITE, seeded).choices[0].logprobs == first[0].logprobs
 
 
-def test_after_sigterm_and_a_restart_the_prefix_is_there_and_the_answer_the_same(smollm2, tmp_path):
+def test_after_sigterm_and_a_restart_the_prefix_is_there_and_the_answer_the_same(
+    smollm2, backend, tmp_path
+):
     body = {"prompt": CODE * 5, "max_tokens": 12, "seed": 3, "logprobs": 1}
     answers = []
     for _ in range(2):
-        with Server("--model", smollm2, "--context", 512, "--swap", tmp_path) as server:
+        with Server(
+            "--model", smollm2, "--backend", backend, "--context", 512, "--swap", tmp_path
+        ) as server:
             answers.append(server.call("POST", "/v1/completions", body)[1])
     usage = answers[1]["usage"]
     assert usage["prompt_tokens_details"]["cached_tokens"] == usage["prompt_tokens"] - 1 > 256

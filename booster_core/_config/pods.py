@@ -13,6 +13,7 @@ from .._models.locate import locate
 from .._models.model_file import ModelFile
 from .._models.names import match_name
 from .._models.store import Store
+from .._plugins.backends import possible_backends
 from .._plugins.registry import Plugins
 from .._sizing import check_context
 from .._text_file import read_text
@@ -101,8 +102,7 @@ class Pods:
         options = {name: v for name, v in written.options.items() if fold(name) not in outranked}
         options |= flags.get("options", {})
         try:
-            if name := pod.backend or next(iter(self._plugins.offers("backend")), None):
-                self._plugins.get("backend", name).parse_options(options)
+            possible_backends(self._plugins, pod.backend, options)
         except InvalidSettings as error:
             raise self._file.error(key, str(error)) from None
         # A pod of the file uses a GPU only when told to.

@@ -1,12 +1,18 @@
 """Chooses a backend and loads a model with it."""
 
+import gc
+import logging
+from collections.abc import Mapping
+
 from .._contracts.backend import Backend, BackendSetup
 from .._contracts.settings import ModelSettings
-from .._errors import InvalidSettings
+from .._errors import BoosterError, InvalidSettings
 from .._machine import free_memory_bytes, usable_cores
 from .._models.locate import locate
 from .._models.model_file import ModelFile
 from .registry import Offer, Plugins
+
+logger = logging.getLogger(__name__)
 
 
 def load_backend(settings: ModelSettings) -> Backend:
@@ -14,26 +20,72 @@ def load_backend(settings: ModelSettings) -> Backend:
 
     It stays until the process ends, and a fault in native code ends the process.
     """
-    file = locate(settings.model)[1]
-    return start_backend(choose_backend(Plugins(), settings.backend), file, settings)
+    return start_backend(Plugins(), locate(settings.model)[1], settings)[1]
 
 
-def choose_backend(plugins: Plugins, name: str | None) -> Offer:
-    if name:
-        return plugins.get("backend", name)
-    for offer in plugins.offers("backend").values():
-        return offer
-    advice = 'no backend is installed; in Booster\'s folder, run: pip install ".[llamacpp]"'
-    raise InvalidSettings("; ".join([advice, *plugins.problems()]))
+def possible_backends(
+    plugins: Plugins, name: str | None, options: Mapping[str, object]
+) -> list[Offer]:
+    """The one named, or else all that take these options. Raises InvalidSettings if they refuse."""
+    offers = [plugins.get("backend", name)] if name else plugins.offers("backend").values()
+    possible, refusals = [], []
+    for offer in offers:
+        try:
+            offer.parse_options(options)
+            possible.append(offer)
+        except InvalidSettings as error:
+            refusals.append(str(error))
+    if refusals and not possible:
+        raise InvalidSettings(". ".join(refusals))
+    return possible
 
 
-def start_backend(offer: Offer, file: ModelFile, settings: ModelSettings) -> Backend:
-    setup = BackendSetup(
-        file=file,
-        settings=settings,
-        threads=settings.threads or usable_cores(),
-        free_bytes=free_memory_bytes(),
-        options=offer.parse_options(settings.backend_options),
-    )
-    backend: Backend = offer.factory(setup)
-    return backend
+def start_backend(
+    plugins: Plugins, file: ModelFile, settings: ModelSettings
+) -> tuple[str, Backend]:
+    """Load with the best backend that can, and give its name too."""
+    setups = [
+        (
+            offer,
+            BackendSetup(
+                file=file,
+                settings=settings,
+                threads=settings.threads or usable_cores(),
+                free_bytes=free_memory_bytes(),
+                options=offer.parse_options(settings.backend_options),
+            ),
+        )
+        for offer in possible_backends(plugins, settings.backend, settings.backend_options)
+    ]
+    if not setups:
+        advice = 'no backend is installed; in Booster\'s folder, run: pip install ".[opencl]"'
+        raise InvalidSettings("; ".join([advice, *plugins.problems()]))
+    if len(setups) > 1:
+        setups.sort(key=lambda pair: -_rank(*pair))
+    failures: dict[str, str] = {}
+    for offer, setup in setups:
+        try:
+            backend: Backend = offer.factory(setup)
+        except Exception as error:
+            failures[offer.name] = str(error) if isinstance(error, BoosterError) else repr(error)
+            if len(failures) < len(setups):
+                logger.debug("%s failed", offer.name, exc_info=True)
+            elif isinstance(error, BoosterError) and len(set(failures.values())) > 1:
+                causes = (f"With {name}: {cause}." for name, cause in failures.items())
+                raise type(error)(" ".join(["no backend can run it.", *causes])) from None
+            else:
+                raise
+        else:
+            break
+        gc.collect()  # it may hold a whole model
+    for name, cause in failures.items():
+        logger.warning("falling back from %s to %s: %s", name, offer.name, cause)
+    return offer.name, backend
+
+
+def _rank(offer: Offer, setup: BackendSetup) -> float:
+    try:
+        return offer.rank(setup) if offer.rank else 0
+    except Exception as error:
+        logger.warning("the backend %s is tried last: %s", offer.name, error)
+        return -float("inf")

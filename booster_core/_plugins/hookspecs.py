@@ -38,8 +38,26 @@ class Register(Protocol[Factory_contra]):
         """Offer `factory` under `name`. `options` is the pydantic model of its own settings."""
 
 
+class RegisterBackend(Protocol):
+    """The callback that `register_backends` receives."""
+
+    def __call__(
+        self,
+        name: str,
+        factory: Callable[[BackendSetup], Backend],
+        *,
+        options: type[BaseModel] | None = None,
+        rank: Callable[[BackendSetup], float] | None = None,
+    ) -> None:
+        """With no backend named, they are tried from the highest `rank` down, until one loads.
+
+        The default is 0. A backend with kernels tuned for this CPU gives 10 or 20, and one tuned
+        for this GPU 30. A factory that cannot run the model raises a BoosterError.
+        """
+
+
 @hookspec
-def register_backends(register: Register[Callable[[BackendSetup], Backend]]) -> None:
+def register_backends(register: RegisterBackend) -> None:
     """Offer ways to run a model. The factory loads one, in that model's worker process."""
 
 

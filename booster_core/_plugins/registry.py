@@ -31,6 +31,7 @@ class Offer:
     plugin: str
     factory: Callable[..., Any]
     options: type[BaseModel] | None
+    rank: Callable[..., float] | None = None
 
     def parse_options(self, values: Mapping[str, object]) -> Any:
         """Check `values` against the plugin's own model, or raise InvalidSettings."""
@@ -101,12 +102,16 @@ class Plugins:
         problems = self.states[hook.plugin_name].problems
 
         def register(
-            name: str, factory: Callable[..., Any], *, options: type[BaseModel] | None = None
+            name: str,
+            factory: Callable[..., Any],
+            *,
+            options: type[BaseModel] | None = None,
+            rank: Callable[..., float] | None = None,
         ) -> None:
             if name in found:
                 problems.append(f"the {kind} name {name!r} is taken by {found[name].plugin}")
             else:
-                found[name] = Offer(kind, name, hook.plugin_name, factory, options)
+                found[name] = Offer(kind, name, hook.plugin_name, factory, options, rank)
 
         try:
             hook.function(register)

@@ -13,7 +13,7 @@ from .._contracts.drafter import Drafter, DrafterSetup
 from .._contracts.engine import ModelInfo, ModelStats
 from .._contracts.settings import ModelSettings
 from .._errors import BoosterError, InvalidModel
-from .._plugins.backends import choose_backend, start_backend
+from .._plugins.backends import start_backend
 from .._plugins.registry import Plugins
 from .._prefixes.disk import identify
 from .._prefixes.store import open_store
@@ -80,16 +80,15 @@ def _read(pipe: Pipe, loaded: Future[Worker]) -> None:
 
 def _load(load: Load, pipe: Pipe) -> tuple[Worker, ModelInfo]:
     plugins, settings = Plugins(), load.settings
-    offer = choose_backend(plugins, settings.backend)
     identity = identify(load.file)
-    backend = start_backend(offer, load.file, settings)
+    name, backend = start_backend(plugins, load.file, settings)
     if identify(load.file) != identity:  # so it is not known which weights were read
         settings = settings.model_copy(update={"prefix_disk_mb": 0})
     planner = Planner(load.name, load.file, settings, backend, plugins)
     info = ModelInfo(
         name=load.name,
         title=settings.title or load.name,
-        backend=offer.name,
+        backend=name,
         device=backend.device,
         context=planner.prompts.context,
         cache_tokens=backend.limits.cache_tokens,

@@ -56,7 +56,9 @@ def write_transformer(
     for key, value in (usual | dict(keys)).items():
         if value is not None:
             known = gguf.GGUFValueType.UINT32 if type(value) is int else None
-            writer.add_key_value(f"{arch}.{key}", value, known or gguf.GGUFValueType.get_type(value))
+            writer.add_key_value(
+                f"{arch}.{key}", value, known or gguf.GGUFValueType.get_type(value)
+            )
     writer.add_tokenizer_model("llama")
     writer.add_token_list(TOKENS)
     writer.add_token_scores([0.0] * len(TOKENS))
@@ -74,7 +76,9 @@ def write_transformer(
     }
     layer = {f"{name}.weight": shape for name, shape in matrices.items()}
     for name in ("attn_norm", "ffn_norm", *_NORMS.get(arch, ())):
-        layer[f"{name}.weight"] = (head if name in _HEAD else hidden if "ffn_sub" in name else width,)
+        layer[f"{name}.weight"] = (
+            head if name in _HEAD else hidden if "ffn_sub" in name else width,
+        )
     for name in each_layer:
         layer[name] = (1,) if name.endswith("scale") else matrices[name.removesuffix(".bias")][:1]
     shapes = {"token_embd.weight": (len(TOKENS), width), "output_norm.weight": (width,)}
@@ -108,7 +112,12 @@ def _add(writer, name, values, kind, dequantized):
     if kind.name != "F32":
         data = np.empty((len(values), values.shape[1] // block * block_bytes), np.uint8)
         quantize = llama._lib.ggml_quantize_chunk
-        quantize.argtypes = [ctypes.c_int, *[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 3, ctypes.c_void_p]
+        quantize.argtypes = [
+            ctypes.c_int,
+            *[ctypes.c_void_p] * 2,
+            *[ctypes.c_int64] * 3,
+            ctypes.c_void_p,
+        ]
         quantize(kind, values.ctypes.data, data.ctypes.data, 0, *values.shape, None)
         if not dequantized:
             writer.add_tensor(name, data, raw_dtype=kind)

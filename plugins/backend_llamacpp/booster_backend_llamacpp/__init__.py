@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from booster_core import Register, hookimpl
+from booster_core import Register, RegisterBackend, hookimpl
 
 if TYPE_CHECKING:
     from booster_core import Backend, BackendSetup, Quantizer
 
 
 @hookimpl
-def register_backends(register: Register[Callable[[BackendSetup], Backend]]) -> None:
+def register_backends(register: RegisterBackend) -> None:
     from ._options import Options
 
-    register("llamacpp", _load, options=Options)
+    register("llamacpp", _load, options=Options, rank=_rank)
 
 
 @hookimpl
@@ -23,6 +23,13 @@ def register_quantizers(register: Register[Callable[[], Quantizer]]) -> None:
     from ._quantizer import LlamaCppQuantizer
 
     register("llamacpp", LlamaCppQuantizer)
+
+
+def _rank(setup: BackendSetup) -> float:
+    from ._native import gpus
+
+    percents = setup.settings.gpus
+    return 30 if (percents is None or any(percents)) and gpus() else 10
 
 
 def _load(setup: BackendSetup) -> Backend:

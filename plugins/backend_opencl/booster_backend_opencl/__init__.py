@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from booster_core import Register, hookimpl
+from booster_core import RegisterBackend, hookimpl
 
 if TYPE_CHECKING:
     from booster_core import Backend, BackendSetup
 
 
 @hookimpl
-def register_backends(register: Register[Callable[[BackendSetup], Backend]]) -> None:
+def register_backends(register: RegisterBackend) -> None:
     from ._options import Options
 
-    register("opencl", _load, options=Options)
+    register("opencl", _load, options=Options, rank=_rank)
+
+
+def _rank(setup: BackendSetup) -> float:
+    from ._loading import rank
+
+    return rank(setup)
 
 
 def _load(setup: BackendSetup) -> Backend:

@@ -12,7 +12,7 @@ from ._device.shard import Shard
 from ._graph.batch import Batch
 from ._graph.plan import Exchange, Plan
 from ._graph.scratch import OUTPUT_ROWS, Region
-from ._graph.steps import PAGE
+from ._graph.steps import PAGE, token_bytes
 from ._model.model import Model
 from ._pages import Pages
 
@@ -21,7 +21,6 @@ Halves = NDArray[np.uint16]
 
 class OpenCLBackend(Backend):
     saves_parts = True
-    state_format = "opencl 1"
 
     def __init__(
         self,
@@ -33,9 +32,13 @@ class OpenCLBackend(Backend):
         vocabulary: Vocabulary,
     ) -> None:
         self.limits, self.vocabulary = limits, vocabulary
+        self.device = " + ".join(shard.description for shard in shards)
+        self.on_gpu = any(shard.device.is_gpu for shard in shards)
+        # Other kernels could use the state, but round otherwise, and seeded answers must repeat.
+        self.state_format = f"opencl 1 {sorted({shard.variant.name for shard in shards})}"
         self._model, self._plan, self._shards = model, plan, shards
         self._pages = Pages(pages, limits.sequences, self._copy_page)
-        self._token_bytes = model.layers * model.kv_heads * model.head * 4
+        self._token_bytes = model.layers * model.kv_heads * token_bytes(model.head)
 
     def forward(self, spans: Sequence[Span]) -> Logits:
         self._check(spans)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from booster_core import InvalidSettings
 
-from ._device.cache import token_bytes
 from ._device.discovery import Device
 from ._graph.plan import Plan
+from ._graph.steps import token_bytes
 
 # OpenCL tells only a device's whole memory. The driver and the screen need some of it.
 _USABLE = 0.9

@@ -1,60 +1,90 @@
 """Loads a model: reads it, divides it, checks that it fits, and only then touches a device."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from booster_core import Backend, BackendSetup, InvalidSettings, Span
+from booster_core import Backend, BackendSetup, BoosterError, InvalidSettings, Limits, Vocabulary
 
+from ._device.cache_folder import usable_folder
 from ._device.choice import choose_devices
-from ._device.discovery import find_devices
-from ._device.source import choose_variant
+from ._device.discovery import Device, find_devices
+from ._device.pocl import provide_linker
+from ._device.source import BAND, Variant, choose_variant
+from ._fit import fitting_tokens
+from ._graph.plan import Plan
 from ._graph.split import split_model
-from ._graph.steps import PAGE
+from ._graph.steps import PAGE, token_bytes
 from ._graph.transformer import plan_transformer
 from ._model.keys import damaged
 from ._model.model import Model
-from ._options import Options
 from ._pages import pages_for
 from ._tokenizer import read_vocabulary
+from ._trial import try_out
 
-_DRAFT_TOKENS = 31  # with the token before it, the longest batch that a CPU runs fused
+
+def rank(setup: BackendSetup) -> float:
+    """Ahead of llama.cpp on a CPU, unless all that we have for it is the portable kernels."""
+    try:
+        devices = find_devices(setup.threads, _cache_folder(setup))
+    except BoosterError:
+        return 20  # so that loading says why
+    no_gpu = setup.settings.gpus is not None and not any(setup.settings.gpus)
+    return 20 if any(d.has_avx2 or (d.is_gpu and not no_gpu) for d in devices) else 5
 
 
 def load(setup: BackendSetup) -> Backend:
-    file, settings = setup.file, setup.settings
-    options: Options = setup.options
-    model = Model(file)
-    cache_folder = setup.cache_folder / "opencl"
-    shares = choose_devices(find_devices(setup.threads, cache_folder), settings.gpus, options.devices)
-
-    # These import pyopencl, which must come after `find_devices` has set PoCL's variables.
-    import pyopencl as cl
-
-    from ._backend import OpenCLBackend
-    from ._device.cache import token_bytes
-    from ._device.shard import Shard
-    from ._fit import fitting_tokens
-
-    devices = list(shares)
-    variants = [choose_variant(device, model, options.kernels) for device in devices]
+    settings, options = setup.settings, setup.options
+    model = Model(setup.file)
+    found = find_devices(setup.threads, _cache_folder(setup))
+    shares = choose_devices(found, settings.gpus, options.devices)
+    variants = {device: choose_variant(device, model, options.kernels) for device in shares}
     split = split_model(model, list(shares.values()), options.split_mode)
     rows = min(settings.batch_tokens, settings.cache_tokens or settings.batch_tokens)
-    plan = plan_transformer(model, split, len(devices), rows)
-    vocabulary = read_vocabulary(
-        file.read_tokenizer(), name=str(file.metadata.get("general.name", ""))
-    )
+    plan = plan_transformer(model, split, len(shares), rows)
+    limits = _plan_limits(setup, model, plan, list(shares))
+    name = str(setup.file.metadata.get("general.name", ""))
+    vocabulary = read_vocabulary(setup.file.read_tokenizer(), name=name)
     if len(vocabulary.pieces) != model.vocabulary:
         raise damaged(f"it has {len(vocabulary.pieces)} tokens and {model.vocabulary} embeddings")
+    return _start(setup, model, plan, variants, limits, vocabulary)
 
-    # Each sequence may leave most of its last page empty.
-    spare = settings.sequences + 1
-    tokens = max(fitting_tokens(devices, plan, model.head, setup.free_bytes) - spare * PAGE, 0)
+
+def _cache_folder(setup: BackendSetup) -> Path:
+    return usable_folder(setup.cache_folder / "opencl")
+
+
+def _plan_limits(
+    setup: BackendSetup, model: Model, plan: Plan, devices: Sequence[Device]
+) -> Limits:
+    spare = (setup.settings.sequences + 1) * PAGE  # each may leave most of its last page empty
+    tokens = max(fitting_tokens(devices, plan, model.head, setup.free_bytes) - spare, 0)
     each = model.layers * model.kv_heads * token_bytes(model.head)
     limits = setup.plan_cache(
         trained_context=model.context, token_bytes=each, device_bytes=tokens * each
     )
-    limits = replace(limits, draft_tokens=_DRAFT_TOKENS, draft_cost=0.15)
-    pages = pages_for(limits.cache_tokens) + settings.sequences
+    return replace(limits, draft_tokens=BAND - 1, draft_cost=0.2)
+
+
+def _start(
+    setup: BackendSetup,
+    model: Model,
+    plan: Plan,
+    variants: dict[Device, Variant],
+    limits: Limits,
+    vocabulary: Vocabulary,
+) -> Backend:
+    # Only now: `find_devices` sets what PoCL reads on loading, and explains a failed import.
+    import pyopencl as cl
+
+    from ._backend import OpenCLBackend
+    from ._device.shard import Shard
+
+    pages = pages_for(limits.cache_tokens) + limits.sequences
     try:
+        if any(device.is_pocl for device in variants):
+            provide_linker()
         shards = [
             Shard(
                 device,
@@ -65,22 +95,15 @@ def load(setup: BackendSetup) -> Backend:
                 pages=pages,
                 batch_pages=limits.sequences * pages_for(limits.context),
                 threads=setup.threads,
-                cache_folder=cache_folder,
+                cache_folder=_cache_folder(setup),
             )
-            for device, variant, work in zip(devices, variants, plan.works, strict=True)
+            for (device, variant), work in zip(variants.items(), plan.works, strict=True)
         ]
         backend = OpenCLBackend(model, plan, shards, pages, limits, vocabulary)
-        # Drivers finish compiling, and find the memory, only when a kernel first runs.
-        backend.forward([Span(seq=0, start=0, tokens=[0], logits=1)])
-        backend.truncate(0, 0)
-    except cl.Error as error:
-        raise InvalidSettings(
-            f"OpenCL could not load the model ({error}); if other programs use the device's "
-            "memory, close them or lower the context"
-        ) from None
-    backend.on_gpu = any(device.is_gpu for device in devices)
-    backend.device = " + ".join(
-        f"{device.name} ({variant.name} kernels)"
-        for device, variant in zip(devices, variants, strict=True)
-    )
+        try_out(backend, compare=any(variant.name == "gpu" for variant in variants.values()))
+    except (cl.Error, MemoryError, OSError) as error:
+        fix = "use --backend llamacpp"
+        if isinstance(error, MemoryError) or re.search("(?i)memory|ALLOC|RESOURCES", str(error)):
+            fix = "close other programs that use the device's memory, or lower the context"
+        raise InvalidSettings(f"OpenCL could not load the model ({error}); {fix}") from None
     return backend

@@ -6,7 +6,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from .._graph.steps import PAGE
+from .._graph.steps import PAGE, token_bytes
 from .session import Session
 
 Page = NDArray[np.uint16]
@@ -34,7 +34,9 @@ class Cache:
             for first in range(0, len(layers), most):
                 own = layers[first : first + most]
                 page_bytes = len(own) * layer_bytes
-                self.banks.append(Bank(session.allocate(page_bytes * pages), own, heads, page_bytes))
+                self.banks.append(
+                    Bank(session.allocate(page_bytes * pages), own, heads, page_bytes)
+                )
 
     def bank_of(self, layer: int) -> Bank:
         return next(bank for bank in self.banks if layer in bank.layers)
@@ -55,11 +57,6 @@ class Cache:
         for bank in self.banks:
             own = np.ascontiguousarray(_own(bank, values))
             self._session.write(bank.buffer, page * bank.page_bytes, own)
-
-
-def token_bytes(head: int) -> int:
-    """For one KV head of one layer."""
-    return 2 * 2 * head
 
 
 def _own(bank: Bank, page: Page) -> Page:

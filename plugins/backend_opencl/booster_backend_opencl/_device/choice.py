@@ -30,7 +30,7 @@ def choose_devices(
         return {devices[0]: 100}
     elif not gpus and (len(percents) == 1 or any(percents[len(cpus) :])):
         if any(percents):
-            logger.warning("running on the CPU: no OpenCL driver offers a GPU")
+            logger.warning("running on the CPU: there is no GPU, or no OpenCL driver for it")
         return {cpus[0]: 100}
     else:
         pool = gpus or cpus

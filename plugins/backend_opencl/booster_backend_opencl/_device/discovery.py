@@ -1,15 +1,18 @@
 """Finds the OpenCL devices."""
 
 import os
-import platform
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from booster_core import InvalidSettings
 
+from . import pocl
+
 _NO_DRIVER = (
-    "no OpenCL driver was found; install your GPU maker's, or for the CPU run: "
+    "no OpenCL 1.2 driver was found; install your GPU maker's, or for the CPU run: "
     'pip install "pyopencl[pocl]" (or your system\'s PoCL package, such as pocl-opencl-icd)'
 )
 
@@ -29,6 +32,7 @@ class Device:
     team: int = 1
     """The most work-items in a group."""
     local_bytes: int = 0
+    is_pocl: bool = False
     has_avx2: bool = False
     """And a compiler that offers it."""
     handle: Any = None
@@ -36,18 +40,8 @@ class Device:
 
 def find_devices(threads: int, cache_folder: Path) -> list[Device]:
     """All of them, the most promising first. Raises InvalidSettings if there is none."""
-    # PoCL reads these once, when it loads.
-    for name, value in {
-        "POCL_MAX_PTHREAD_COUNT": str(threads),
-        "POCL_CPU_MAX_CU_COUNT": str(threads),  # its name since version 4
-        "POCL_SIGFPE_HANDLER": "0",
-    }.items():
-        os.environ.setdefault(name, value)
-    os.environ.setdefault("POCL_CACHE_DIR", str(cache_folder))
-    try:
-        import pyopencl as cl
-    except (ImportError, OSError) as error:
-        raise InvalidSettings(f"pyopencl cannot be loaded ({error}); install it again") from None
+    pocl.configure(threads, cache_folder)
+    cl = _import_pyopencl(cache_folder)
     try:
         drivers = cl.get_platforms()
     except cl.Error:
@@ -56,7 +50,7 @@ def find_devices(threads: int, cache_folder: Path) -> list[Device]:
     for driver in drivers:
         try:
             handles = driver.get_devices()
-            devices += [_describe(h) for h in handles if h.available and h.compiler_available]
+            devices += [_describe(h) for h in handles if _is_usable(h)]
         except cl.Error:  # a driver whose hardware is not there
             continue
     if not devices:
@@ -64,11 +58,31 @@ def find_devices(threads: int, cache_folder: Path) -> list[Device]:
     return sorted(devices, key=_promise, reverse=True)
 
 
-def _promise(device: Device) -> tuple[bool, bool, int, bool]:
+def _import_pyopencl(cache_folder: Path) -> Any:
+    # It opens a cache of its own as it is imported, in a folder that may not be writable.
+    usual = os.environ.get("XDG_CACHE_HOME")
+    os.environ["XDG_CACHE_HOME"] = str(cache_folder)
+    try:
+        import pyopencl.invoker
+    except (ImportError, OSError) as error:
+        raise InvalidSettings(f"pyopencl cannot be loaded ({error}); install it again") from None
+    finally:
+        del os.environ["XDG_CACHE_HOME"]
+        os.environ.update({} if usual is None else {"XDG_CACHE_HOME": usual})
+    return pyopencl
+
+
+def _is_usable(handle: Any) -> bool:
+    import pyopencl as cl
+
+    is_old = handle.version.startswith(("OpenCL 1.0", "OpenCL 1.1"))
+    is_processor = handle.type & (cl.device_type.CPU | cl.device_type.GPU)
+    return bool(is_processor and handle.available and handle.compiler_available and not is_old)
+
+
+def _promise(device: Device) -> tuple[bool, bool, int]:
     own_bytes = 0 if device.in_main_memory else device.memory_bytes
-    # The PoCL wheel compiles for the processor at hand; a distribution's, for an older one.
-    tuned = "haswell" not in device.name
-    return device.is_gpu, device.has_avx2, own_bytes, tuned
+    return device.is_gpu, device.has_avx2, own_bytes
 
 
 def _describe(handle: Any) -> Device:
@@ -76,7 +90,11 @@ def _describe(handle: Any) -> Device:
 
     is_cpu = bool(handle.type & cl.device_type.CPU)
     is_pocl = handle.platform.name == "Portable Computing Language"
-    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    # PoCL claims eight lanes for plain AVX too.
+    features = np.show_config(mode="dicts")["SIMD Extensions"]
+    has_avx2 = bool(
+        {"AVX2", "X86_V3"} & {*features.get("baseline", ()), *features.get("found", ())}
+    )
     return Device(
         name=handle.name.strip(),
         driver=" ".join(handle.platform.version.split()),
@@ -87,6 +105,7 @@ def _describe(handle: Any) -> Device:
         units=handle.max_compute_units,
         team=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
         local_bytes=handle.local_mem_size,
-        has_avx2=is_cpu and is_pocl and is_x86 and handle.native_vector_width_int >= 8,
+        is_pocl=is_pocl,
+        has_avx2=is_cpu and is_pocl and has_avx2 and handle.native_vector_width_int >= 8,
         handle=handle,
     )

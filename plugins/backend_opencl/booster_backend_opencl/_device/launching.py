@@ -13,6 +13,8 @@ from .source import BAND, FEW_ROWS, MANY_ROWS, Variant
 
 # A thread that gives up waiting sleeps for the rest of its launch, so none should be long.
 _LAUNCH_BYTES = 48 << 20
+# At this depth attention has tasks that outlast a thread's patience, so a launch ends with it.
+_DEEP_TOKENS = 4096
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,15 @@ class CpuLauncher(Launcher):
 
     def run(self, batch: Batch, start: int, stop: int) -> None:
         # With many rows a launch costs nothing beside a step, and a wait can be long.
-        for kernel, first, end in self._launches(start, stop, self._fuses and batch.rows <= BAND):
+        fuses, deep = self._fuses and batch.rows <= BAND, batch.longest >= _DEEP_TOKENS
+        for kernel, first, end in self._launches(start, stop, fuses, deep):
             kernel.set_arg(6, first)
             kernel.set_arg(7, end)
             cl.enqueue_nd_range_kernel(self._queue, kernel, (self._threads,), (1,))
 
-    def _plan(self, start: int, stop: int, fuses: bool) -> list[tuple[cl.Kernel, np.int32, np.int32]]:
+    def _plan(
+        self, start: int, stop: int, fuses: bool, deep: bool
+    ) -> list[tuple[cl.Kernel, np.int32, np.int32]]:
         launches: list[tuple[cl.Kernel, np.int32, np.int32]] = []
         size = 0
         for at in range(start, stop):
@@ -77,6 +82,7 @@ class CpuLauncher(Launcher):
                 size = 0
             launches.append((kernel, first, np.int32(at + 1)))
             size += step.weights.size_bytes if step.weights and step.op == Op.PRODUCT else 0
+            size += _LAUNCH_BYTES * (deep and step.op == Op.MERGE)
         return launches
 
 

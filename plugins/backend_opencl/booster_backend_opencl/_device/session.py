@@ -26,16 +26,21 @@ class Session:
 
     def compile(self, source: str, cache_folder: Path) -> cl.Program:
         """pyopencl keeps the result in that folder, unless the driver has a cache of its own."""
+        program = cl.Program(self._context, source)
         options = ["-cl-std=CL1.2", "-cl-denorms-are-zero", "-w"]
         try:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                return cl.Program(self._context, source).build(options, cache_dir=str(cache_folder))
+                program.build(options, cache_dir=str(cache_folder))
         except cl.Error as error:
             lines = [line for line in str(error).splitlines() if "error" in line] or [str(error)]
+            fix = "update it, or use --backend llamacpp"
+            if "unknown target CPU" in str(error):
+                fix = "it is older than this CPU, so install your system's PoCL or llama.cpp"
             raise InvalidSettings(
                 f"the driver of {self.device.name} ({self.device.driver}) cannot compile the "
-                f"kernels: {' '.join(lines)[:600]}; update it, or try -o kernels=portable"
+                f"kernels: {' '.join(lines)[:600]}; {fix}"
             ) from None
+        return program
 
     def allocate(self, size_bytes: int) -> cl.Buffer:
         size_bytes = max(size_bytes, 64)

@@ -33,7 +33,7 @@ class Shard:
         cache_folder: Path,
     ) -> None:
         """`batch_pages` is the most that the sequences of one batch can list."""
-        self.work = work
+        self.device, self.variant, self.work = device, variant, work
         self._session = session = Session(device)
         types = sorted({matrix.type for matrix in work.matrices})
         program = session.compile(write_source(variant, model, types), cache_folder)
@@ -55,6 +55,8 @@ class Shard:
                 step.slot = own.layers.index(step.layer) * len(own.heads)
             chosen.append((step, matrices, bank))
         threads = device.units if device.is_gpu else min(threads, device.units)
+        using = "" if device.is_gpu else f"{threads} thread{'s' * (threads > 1)}, "
+        self.description = f"{device.name} ({using}{variant.name} kernels)"
         counters = (threads + 1) * (len(work.steps) + 16)
         self._batch = session.allocate(Batch.most_bytes(scratch.rows, batch_pages, counters))
         vectors, steps = session.hold(np.concatenate(work.vectors)), session.hold(pack(work.steps))

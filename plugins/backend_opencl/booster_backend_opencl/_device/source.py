@@ -34,11 +34,13 @@ def choose_variant(device: Device, model: Model, wanted: Kernels | None) -> Vari
         "x86": device.has_avx2,
         "portable": True,
     }
-    best: Kernels = "gpu" if device.is_gpu else "x86"
-    name = wanted or (best if possible[best] else "portable")
+    # The portable kernels would use a few of a GPU's thousands of lanes.
+    name = wanted or ("gpu" if device.is_gpu else "x86" if device.has_avx2 else "portable")
     if not possible[name]:
         others = " or ".join(other for other in possible if possible[other])
-        raise InvalidSettings(f"{device.name} cannot run the {name} kernels; use {others}")
+        raise InvalidSettings(
+            f"{device.name} cannot run the {name} kernels; use -o kernels={others}, or another device"
+        )
     return Variant(name, team if name == "gpu" else 1)
 
 
@@ -63,7 +65,9 @@ def write_source(variant: Variant, model: Model, types: Sequence[str]) -> str:
         "GELU": GELU,
     }
     parts = [*_define(constants), *_read("step", "math", "cpu/x86" if x86 else "portable")]
-    parts += _read("team", "lanes", *["cpu/rounding"] * x86, "feed", "gate", "cache", "rope", "merge")
+    parts += _read(
+        "team", "lanes", *["cpu/rounding"] * x86, "feed", "gate", "cache", "rope", "merge"
+    )
     parts += _read("gpu/rows", "gpu/attend") if gpu else _read("cpu/attend", "cpu/product")
     for name in types:
         kind = TYPES[name]

@@ -19,7 +19,7 @@ class Batch:
         rows: list[int] = []
         runs: list[int] = []
         self.wanted: list[int] = []
-        self.rows = self.outputs = longest = 0
+        self.rows = self.outputs = self.longest = 0
         for span, own in zip(spans, pages, strict=True):
             pages_at, end = len(ints), self.rows + len(span.tokens)
             ints.extend(own)
@@ -28,9 +28,9 @@ class Batch:
             for first in range(self.rows, end, _RUN_ROWS):
                 runs += first, min(_RUN_ROWS, end - first)
             self.wanted += range(end - span.logits, end)
-            self.rows, longest = end, max(longest, span.start + len(span.tokens))
+            self.rows, self.longest = end, max(self.longest, span.start + len(span.tokens))
         # Few rows give too few tasks, unless each chunk of their keys is one.
-        chunks = -(-longest // CHUNK)
+        chunks = -(-self.longest // CHUNK)
         self.splits = chunks if self.rows * chunks <= room else 1
         ints[0], ints[2], ints[3] = self.rows, len(runs) // 2, self.splits
         for field, values in ((4, rows), (5, self.wanted), (6, runs)):

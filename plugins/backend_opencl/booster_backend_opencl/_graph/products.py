@@ -42,7 +42,7 @@ def take(vector: Vector | None, rows: Rows) -> Vector | None:
 
 
 def head_rows(model: Model, heads: range, *, turned: bool) -> Rows:
-    """The rows of those heads, padded, and in the order that `kernels/rope.cl` wants if `turned`."""
+    """The rows of those heads, padded, and if `turned` in the order of `kernels/rope.cl`."""
     size, order = model.head_values, np.full(model.head, -1)
     if turned:
         values = np.arange(size)
@@ -51,6 +51,22 @@ def head_rows(model: Model, heads: range, *, turned: bool) -> Rows:
     else:
         order[:size] = range(size)
     return np.where(order < 0, -1, np.array(heads)[:, None] * size + order).ravel()
+
+
+def project_heads(model: Model, prefix: str, kv_heads: range) -> list[Projection]:
+    """The queries, keys and values of those KV heads, from three tensors or from one."""
+    queries = range(kv_heads.start * model.group, kv_heads.stop * model.group)
+    heights = [count * model.head_values for count in (model.heads, model.kv_heads, model.kv_heads)]
+    projections = []
+    for at, (name, heads) in enumerate(zip("qkv", (queries, kv_heads, kv_heads), strict=True)):
+        rows, height = head_rows(model, heads, turned=name != "v"), heights[at]
+        if f"{prefix}attn_qkv.weight" in model.tensors:
+            name, height = "qkv", sum(heights)
+            rows[rows >= 0] += sum(heights[:at])
+        projections.append(
+            project(model.tensors, f"{prefix}attn_{name}", (height, model.width), rows)
+        )
+    return projections
 
 
 def product_steps(work: Work, projections: Sequence[Projection], target: Region) -> Iterator[Step]:

@@ -18,6 +18,11 @@ GELU = 1
 Op = IntEnum("Op", "EMBED ANGLES FEED PRODUCT ROPE ATTEND MERGE GATE")
 
 
+def token_bytes(head: int) -> int:
+    """What one KV head of one layer caches of a token: a key and a value, in halves."""
+    return 2 * 2 * head
+
+
 @dataclass(frozen=True, eq=False)
 class Matrix:
     """Pieces of one type, one under another."""

@@ -12,7 +12,7 @@ import numpy as np
 from .._model.model import Model
 from .._model.types import TYPES
 from .plan import Exchange, Plan, Work
-from .products import Projection, head_rows, product_steps, project, take
+from .products import Projection, head_rows, product_steps, project, project_heads, take
 from .scratch import Region, Scratch
 from .split import Part, Split
 from .steps import GELU, Matrix, Op, Step
@@ -60,7 +60,7 @@ class _Builder:
                 self._angles(part, window)
             work.cached[layer] = heads
             self._feed_residual(part, prefix + "attn_norm")
-            self._multiply(part, self._heads(prefix, heads), scratch.heads)
+            self._multiply(part, project_heads(model, prefix, heads), scratch.heads)
 
             rope = self._add(part, Op.ROPE, scratch.heads)
             rope.angles, rope.scale = scratch.angles[window].at, model.score_scale
@@ -120,21 +120,6 @@ class _Builder:
         padded = np.pad(rope.frequencies, (0, self.model.head // 2 - len(rope.frequencies)))
         step = self._add(part, Op.ANGLES, target=self.scratch.angles[window])
         step.frequencies, step.scale = self.plan.works[part.device].keep(padded), rope.gain
-
-    def _heads(self, prefix: str, kv_heads: range) -> list[Projection]:
-        model = self.model
-        queries = range(kv_heads.start * model.group, kv_heads.stop * model.group)
-        wanted = {"q": (queries, model.heads), "k": (kv_heads, model.kv_heads)}
-        wanted["v"] = wanted["k"]
-        return [
-            project(
-                self.tensors,
-                f"{prefix}attn_{name}",
-                (count * model.head_values, model.width),
-                head_rows(model, heads, turned=name != "v"),
-            )
-            for name, (heads, count) in wanted.items()
-        ]
 
     def _project_back(
         self,

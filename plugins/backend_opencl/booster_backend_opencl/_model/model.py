@@ -91,7 +91,9 @@ class Model:
         window = keys.count("attention.sliding_window", self.kind.window, least=0)
         pattern = keys.get("attention.sliding_window_pattern")
         if not isinstance(pattern, list):
-            period = keys.count("attention.sliding_window_pattern", self.kind.window_period, least=0)
+            period = keys.count(
+                "attention.sliding_window_pattern", self.kind.window_period, least=0
+            )
             pattern = [not period or (layer + 1) % period for layer in range(self.layers)]
         if len(pattern) != self.layers:
             raise damaged("its sliding_window_pattern does not have one entry for each layer")

@@ -29,10 +29,6 @@ def read_rope(
     factor = 1 if scaling == "none" else factor
     gain = keys.number("rope.scaling.attn_factor", 1)
     tuned = keys.number if kind.tunes_yarn else lambda key, default, above=0: default
-    if scaling == "yarn":
-        growth = 0.1 * math.log(max(factor, 1))
-        damping = tuned("rope.scaling.yarn_log_multiplier", 0)
-        gain *= (1 + growth) / (1 + damping * growth) / (1 + 0.1 * math.log(factor))
     if window:
         own = kind.unscaled_window_rope
         base = keys.number("rope.freq_base_swa", 10000 if own else base, above=1)
@@ -50,7 +46,9 @@ def read_rope(
     high = math.ceil(pair_that_turns(tuned("rope.scaling.yarn_beta_slow", 1, above=0)))
     stretched = np.clip((pairs - low) / max(min(high, head - 1) - low, 0.001), 0, 1)
     frequencies *= 1 - stretched + stretched / factor
-    return Rope(frequencies.astype(np.float32), gain * (1 + 0.1 * math.log(factor)))
+    growth = 0.1 * math.log(max(factor, 1))
+    gain *= (1 + growth) / (1 + growth * tuned("rope.scaling.yarn_log_multiplier", 0))
+    return Rope(frequencies.astype(np.float32), gain)
 
 
 def original_context(keys: Keys) -> int:

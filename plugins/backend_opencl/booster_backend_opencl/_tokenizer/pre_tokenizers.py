@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from functools import cached_property
 
-import regex  # type: ignore[import-untyped, unused-ignore]
+import regex
 
 from .keys import show, unsupported
 

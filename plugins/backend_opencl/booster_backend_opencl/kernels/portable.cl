@@ -1,5 +1,10 @@
 // What `cpu/x86.cl` does with a processor's own instructions, in plain OpenCL C 1.2.
 
 #define LOAD_HALVES(from) vload_half16(0, from)
-#define STORE_HALVES(values, to) vstore_half16_rte(values, 0, to)
 #define PREFETCH(address)
+
+INLINE void store_halves(float16 values, global half *to, int stride) {
+    float each[16];
+    vstore16(values, 0, each);
+    for (int i = 0; i < 16; i++) vstore_half_rte(each[i], i * stride, to);
+}

@@ -44,16 +44,13 @@ APART void rope(STEP, int at) {
             turn_head(c, s, x, s->query_norm, turn, scale);
         } else if (head < queries + s->height) {
             turn_head(c, s, x, s->key_norm, turn, 1.0f);
-            global ushort *keys = (global ushort *)keys_of(c, s, row, head - queries, row.position);
-            for (int i = 0; i < HEAD / 16; i++) {
-                ushort16 bits;
-                STORE_HALVES(within_half(x[i]), (half *)&bits);
-                for (int j = 0; j < 16; j++) keys[(i * 16 + j) * PAGE + cell] = ((ushort *)&bits)[j];
-            }
+            global half *keys = keys_of(c, s, row, head - queries, row.position) + cell;
+            for (int i = 0; i < HEAD / 16; i++)
+                store_halves(within_half(x[i]), keys + i * 16 * PAGE, PAGE);
         } else {
             global half *keys = keys_of(c, s, row, head - queries - s->height, row.position);
             for (int i = 0; i < HEAD / 16; i++)
-                STORE_HALVES(within_half(x[i]), keys + KEYS_SIZE + cell * HEAD + i * 16);
+                store_halves(within_half(x[i]), keys + KEYS_SIZE + cell * HEAD + i * 16, 1);
         }
     }
 }

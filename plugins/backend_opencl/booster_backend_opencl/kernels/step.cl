@@ -1,5 +1,5 @@
 // What the host tells the kernels: the steps of a forward pass, and the batch to run them on.
-// `_steps.py` and `_batch.py` write these structures.
+// `_graph/steps.py` and `_graph/batch.py` write these structures.
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("unroll") for

@@ -57,7 +57,7 @@ kernel void run(BUFFERS, int step, int end, int stride) {
             int first = (long)tasks * owner / threads;
             int share = (long)tasks * (owner + 1) / threads - first;
             volatile global int *taken = done + (owner + 1) * stride;
-            for (; share && (task = atomic_inc(taken)) < share; finished++)
+            for (; *taken < share && (task = atomic_inc(taken)) < share; finished++)
                 do_task(&context, s, first + task);
             if (finished) REPORT(done, finished);
         }

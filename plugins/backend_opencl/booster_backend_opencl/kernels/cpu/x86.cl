@@ -9,15 +9,14 @@ typedef short Shorts256 __attribute__((vector_size(32)));
 typedef short Shorts512 __attribute__((vector_size(64)));
 typedef ushort UShorts512 __attribute__((vector_size(64)));
 typedef __fp16 Halves __attribute__((ext_vector_type(16), aligned(2)));
-typedef short8 LooseShorts __attribute__((aligned(2)));
 
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)  // into L2
 #define LOAD_HALVES(from) __builtin_convertvector(*(global const Halves *)(from), float16)
-#define STORE_HALVES(values, to) store_halves(values, (LooseShorts *)(size_t)(to))
 
-INLINE void store_halves(float16 values, LooseShorts *to) {
-    to[0] = __builtin_ia32_vcvtps2ph256(values.lo, 0);
-    to[1] = __builtin_ia32_vcvtps2ph256(values.hi, 0);
+INLINE void store_halves(float16 values, global half *to, const int stride) {
+    short16 bits = (short16)(__builtin_ia32_vcvtps2ph256(values.lo, 0),
+                             __builtin_ia32_vcvtps2ph256(values.hi, 0));
+    UNROLLED (int i = 0; i < 16; i++) ((global short *)to)[i * stride] = bits[i];
 }
 
 // PoCL calls its built-in functions and does not inline them, and a call spills every register.

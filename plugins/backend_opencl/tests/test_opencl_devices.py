@@ -1,0 +1,206 @@
+"""Choosing devices, and one model over several."""
+
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+
+from booster_backend_opencl import _loading
+from booster_backend_opencl._device.choice import choose_devices
+from booster_backend_opencl._device.discovery import Device, find_devices
+from booster_backend_opencl._device.source import choose_variant
+from booster_backend_opencl._model.model import Model
+from booster_core import InvalidSettings
+from booster_core._models.model_file import read_model_file
+from support.logits import TOKENS, error, feed, opencl, read_through
+from support.random_transformers import write_transformer
+from support.server import Server
+
+GPU = Device(name="big", driver="a", is_gpu=True, memory_bytes=8 << 30, team=256, local_bytes=32768)
+SMALL = replace(GPU, name="small")
+CPU = Device(name="cpu", driver="b", is_gpu=False, memory_bytes=8 << 30, has_avx2=True)
+TWIN, OTHER = replace(CPU, name="twin"), replace(CPU, name="other", driver="c")
+
+
+@pytest.fixture
+def alter_devices(monkeypatch):
+    """Make the real devices claim other limits."""
+
+    def alter(**limits):
+        monkeypatch.setattr(
+            _loading, "find_devices", lambda *a: [replace(d, **limits) for d in find_devices(*a)]
+        )
+
+    return alter
+
+
+@pytest.mark.parametrize(
+    ("devices", "percents", "numbers", "expected"),
+    [
+        ([GPU, SMALL, CPU], None, None, {GPU: 100}),
+        ([GPU, SMALL, CPU], [0], None, {CPU: 100}),
+        ([GPU, SMALL, CPU], [0, 100], None, {SMALL: 100}),
+        ([GPU, SMALL, CPU], [60], None, {GPU: 60, CPU: 40}),
+        ([GPU, SMALL], [66, 33], None, {GPU: 66, SMALL: 33}),
+        ([GPU, SMALL, CPU], None, [1, 2], {SMALL: 50, CPU: 50}),
+        ([GPU, SMALL, CPU], [30, 70], [2, 0], {CPU: 30, GPU: 70}),
+        ([GPU, CPU, OTHER], [0], [2], {OTHER: 100}),
+        ([CPU, TWIN], [25, 75], None, {CPU: 25, TWIN: 75}),
+        ([CPU, OTHER], [50, 50], None, {CPU: 100}),
+        ([CPU], [100], None, {CPU: 100}),
+    ],
+)
+def test_shares_go_to_devices(devices, percents, numbers, expected):
+    assert choose_devices(devices, percents, numbers) == expected
+
+
+@pytest.mark.parametrize(("percents", "warns"), [([100], True), ([0], False), (None, False)])
+def test_asking_for_a_gpu_that_is_not_there_warns(caplog, percents, warns):
+    choose_devices([CPU], percents, None)
+    assert ("running on the CPU" in caplog.text) == warns
+
+
+@pytest.mark.parametrize(
+    ("devices", "percents", "numbers", "message"),
+    [
+        ([GPU, CPU], [50, 50], None, "2 shares, for 1 device.*0: big; 1: cpu"),
+        ([GPU], [60], None, "leaves 40% .* pip install"),
+        ([GPU], [0], None, "leaves 100%"),
+        ([GPU, CPU], None, [2], "from this list: 0: big; 1: cpu"),
+        ([GPU, CPU], None, [1, 1], "different numbers"),
+        ([GPU, CPU], [0], [0], "gpus gives none a share"),
+    ],
+)
+def test_shares_that_cannot_work_are_refused(devices, percents, numbers, message):
+    with pytest.raises(InvalidSettings, match=message):
+        choose_devices(devices, percents, numbers)
+
+
+@pytest.mark.parametrize(
+    ("device", "name", "team"),
+    [
+        (GPU, "gpu", 128),
+        (replace(GPU, team=96), "gpu", 64),
+        (CPU, "x86", 1),
+        (replace(CPU, has_avx2=False), "portable", 1),
+    ],
+)
+def test_the_devices_limits_choose_the_kernels(tmp_path, device, name, team):
+    model = Model(read_model_file(write_transformer(tmp_path / "m.gguf")))
+    variant = choose_variant(device, model, None)
+    assert (variant.name, variant.team) == (name, team)
+
+
+@pytest.mark.parametrize(
+    ("limits", "kernels", "message"),
+    [
+        ({"has_avx2": False}, "X86", "cannot run the x86 kernels; use -o kernels=gpu or portable"),
+        ({"is_gpu": True, "team": 16}, None, "cannot run the gpu kernels"),
+        ({"is_gpu": True, "local_bytes": 1024}, None, "cannot run the gpu kernels"),
+    ],
+)
+def test_kernels_that_a_device_cannot_run_are_refused(
+    tmp_path, alter_devices, limits, kernels, message
+):
+    alter_devices(**limits)
+    with pytest.raises(InvalidSettings, match=message):
+        opencl(write_transformer(tmp_path / "m.gguf"), {"kernels": kernels})
+
+
+def test_the_smallest_teams_give_the_same(tmp_path, alter_devices):
+    path = write_transformer(tmp_path / "m.gguf")
+    expected = read_through(opencl(path))
+    alter_devices(team=32, is_gpu=True)
+    backend = opencl(path)
+    assert backend.on_gpu
+    assert "gpu kernels" in backend.device
+    assert error(read_through(backend), expected) < 0.002
+
+
+@pytest.mark.parametrize("mode", ["layer", "head"])
+@pytest.mark.parametrize(
+    ("model", "kernels"),
+    [
+        ({"kind": "Q4_K"}, None),
+        ({"arch": "bitnet", "each_layer": ["attn_v.scale", "ffn_down.scale"]}, None),
+        ({"arch": "gemma3", "keys": {"attention.sliding_window": 40}}, None),
+        ({"arch": "qwen2", "each_layer": ["attn_q.bias", "attn_v.bias"], "tied": True}, "gpu"),
+    ],
+)
+def test_a_model_over_two_devices_gives_the_same_bits_as_on_one(tmp_path, mode, model, kernels):
+    path = write_transformer(tmp_path / "m.gguf", **{"layers": 6} | model)
+    whole = opencl(path, {"kernels": kernels})
+    split = opencl(path, {"kernels": kernels, "split_mode": mode}, gpus=[60, 40])
+    assert " + " in split.device
+    sizes = (45, 3, 1)
+    assert np.array_equal(read_through(split, sizes), read_through(whole, sizes))
+    assert split.save(0, 5, 49) == whole.save(0, 5, 49)
+    for backend in (whole, split):
+        backend.fork(0, 1, 40)
+        backend.load(1, 40, whole.save(0, 40, 45))
+    assert np.array_equal(feed(split, 1, 45, [7]), feed(whole, 1, 45, [7]))
+
+
+@pytest.mark.parametrize("mode", ["layer", "head"])
+def test_each_device_holds_only_its_share(smollm2, mode):
+    backend = opencl(smollm2, {"split_mode": mode}, gpus=[33, 67])
+    weights = np.array([shard.work.weight_bytes for shard in backend._shards])
+    assert weights / smollm2.stat().st_size == pytest.approx([0.33, 0.67], abs=0.03)
+    caches = [sum(bank.page_bytes for bank in shard.cache.banks) for shard in backend._shards]
+    assert sum(caches) == 32 * 30 * 3 * 256
+    assert 0.3 < caches[0] / sum(caches) < 0.45
+    assert np.array_equal(feed(backend, 0, 0, TOKENS[:9]), feed(opencl(smollm2), 0, 0, TOKENS[:9]))
+
+
+@pytest.mark.parametrize(("mode", "message"), [("head", "2 KV head"), ("layer", "2 layers")])
+def test_a_share_that_would_be_empty_is_refused(tmp_path, mode, message):
+    with pytest.raises(InvalidSettings, match=message):
+        opencl(write_transformer(tmp_path / "m.gguf"), {"split_mode": mode}, gpus=[1, 99])
+
+
+def test_small_buffers_hold_a_model_between_them(tmp_path, alter_devices):
+    path = write_transformer(tmp_path / "m.gguf", layers=6)
+    sizes, settings = (32, 32, 1), {"batch_tokens": 32}
+    expected = read_through(opencl(path, **settings), sizes)
+    alter_devices(buffer_bytes=1_300_000)
+    backend = opencl(path, **settings)
+    assert len(backend._shards[0].cache.banks) == 3
+    assert np.array_equal(read_through(backend, sizes), expected)
+
+
+@pytest.mark.parametrize(
+    ("limits", "message"),
+    [
+        ({"memory_bytes": 10_000_000}, r"too large for .*: it needs 1\d MB there, which has 9 MB"),
+        ({"buffer_bytes": 2_000_000}, "allows 2 MB in one buffer; use a smaller model"),
+        ({"memory_bytes": 15_500_000}, "a cache of 4096 tokens takes"),
+    ],
+)
+def test_a_model_too_large_for_the_device_is_refused(tmp_path, alter_devices, limits, message):
+    alter_devices(**limits)
+    with pytest.raises(InvalidSettings, match=message):
+        opencl(write_transformer(tmp_path / "m.gguf"), cache_tokens=4096)
+
+
+def test_a_model_too_large_for_one_device_runs_on_two(smollm2, alter_devices):
+    alter_devices(memory_bytes=150_000_000)
+    with pytest.raises(InvalidSettings, match="too large"):
+        opencl(smollm2)
+    assert feed(opencl(smollm2, gpus=[50, 50]), 0, 0, [5]).shape == (1, 49152)
+
+
+def test_one_thread_or_more_than_the_cores_give_the_same_answer(smollm2, monkeypatch):
+    monkeypatch.delenv("POCL_MAX_PTHREAD_COUNT")
+    body = {"prompt": "1, 2, 3, " * 9, "max_tokens": 9, "temperature": 0, "logprobs": 1}
+    choices = []
+    for threads in (1, 7):
+        with Server("--model", smollm2, "--backend", "opencl", "--threads", threads) as server:
+            (worker,) = psutil.Process(server.process.pid).children()
+            before = {thread.id: thread.user_time for thread in worker.threads()}
+            choices.append(server.call("POST", "/completions", body)[1]["choices"])
+            server.call("POST", "/completions", {"prompt": "a b " * 250, "max_tokens": 1})
+            spent = [thread.user_time - before.get(thread.id, 0) for thread in worker.threads()]
+            busy = sum(time_s > max(spent) / 4 for time_s in spent)
+            assert busy == 1 if threads == 1 else busy > 1
+    assert choices[0] == choices[1]

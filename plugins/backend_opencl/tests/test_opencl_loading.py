@@ -1,0 +1,187 @@
+"""What cannot be run, and how a server chooses, starts and falls back."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import openai
+import pytest
+
+from booster_backend_opencl._device import shard
+from booster_backend_opencl._options import Options
+from booster_core import InvalidModel, InvalidSettings
+from support.logits import opencl
+from support.random_transformers import write_transformer
+from support.server import Server, booster
+from support.tiny_models import write_tiny_model
+
+PLUGIN = Path(__file__).parents[1]
+NAN = np.full(256, np.nan, np.float32)
+
+
+def backend_of(server):
+    return next(line for line in server.log.splitlines() if "; context " in line)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ({"arch": "phi3"}, "the architecture 'phi3', only llama, .*; use --backend llamacpp"),
+        ({"arch": "bitnet-b1.58"}, "BitNet variant 'bitnet-b1.58' is not supported"),
+        ({"arch": "bitnet-25"}, "BitNet variant 'bitnet-25' is not supported"),
+        ({"kind": "Q3_K"}, "Q3_K weights .*, only F32, .*; use --backend llamacpp"),
+        ({"keys": {"expert_count": 8}}, "a mixture of experts"),
+        ({"keys": {"attention.causal": False}}, "not causal"),
+        ({"keys": {"rope.scaling.type": "longrope"}}, "'longrope' RoPE scaling"),
+        ({"keys": {"rope.dimension_count": 32}}, "differ in size"),
+        ({"keys": {"feed_forward_length": [512, 256]}}, "layers differ in feed_forward_length"),
+        ({"hidden": 48}, "rows of 48 values"),
+        ({"tensors": {"blk.1.attn_sinks.weight": NAN}}, "variant .* with blk.1.attn_sinks.weight"),
+        ({"tensors": {"blk.1.ffn_up.weight": None}}, "damaged: it lacks .* blk.1.ffn_up.weight"),
+        ({"tensors": {"output_norm.weight": NAN[:64]}}, r"has shape \(64,\), not \(256,\)"),
+        ({"keys": {"block_count": None}}, "llama.block_count is missing"),
+        ({"keys": {"block_count": 2**30}}, "damaged"),
+        ({"keys": {"attention.head_count": 0}}, "head_count is 0"),
+        ({"keys": {"attention.head_count_kv": 3}}, "damaged"),
+        ({"keys": {"embedding_length": 2**30}}, "damaged"),
+        ({"keys": {"rope.freq_base": "high"}}, "freq_base is 'high'"),
+        ({"keys": {"rope.scaling.factor": float("nan")}}, "factor is nan"),
+    ],
+)
+def test_a_model_that_cannot_be_run_is_named(tmp_path, model, message):
+    with pytest.raises(InvalidModel, match=message):
+        opencl(write_transformer(tmp_path / "m.gguf", **model))
+
+
+def test_bitnet_cpps_own_type_is_named(tmp_path):
+    path = write_transformer(tmp_path / "m.gguf", "bitnet")
+    data, name = bytearray(path.read_bytes()), b"blk.0.attn_q.weight"
+    data[data.index(name) + len(name) + 4 + 16] = 36
+    path.write_bytes(data)
+    with pytest.raises(InvalidModel, match=r"bitnet\.cpp's own \(I2_S"):
+        opencl(path)
+
+
+def test_a_model_in_several_files_loads(tmp_path):
+    assert opencl(write_tiny_model(tmp_path / "m.gguf", split=7)).limits.context == 512
+
+
+@pytest.mark.parametrize("kind", ["F32", "Q8_0", "Q4_0"])
+def test_weights_that_are_not_numbers_are_noticed(tmp_path, kind):
+    path = write_transformer(tmp_path / "m.gguf", kind=kind, tensors={"blk.0.ffn_norm.weight": NAN})
+    with pytest.raises(InvalidSettings, match="are not numbers"):
+        opencl(path)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("T(sliced)(c, s, 1);", "", "kernels disagree"),
+        ("T(sliced)(c, s, 1);", "oops;", "cannot compile the kernels: .*gpu/product.cl:.*oops"),
+    ],
+)
+def test_a_driver_that_gets_the_kernels_wrong_is_named(
+    tmp_path, monkeypatch, right, wrong, message
+):
+    write_source = shard.write_source
+    monkeypatch.setattr(shard, "write_source", lambda *a: write_source(*a).replace(right, wrong))
+    with pytest.raises(InvalidSettings, match=message):
+        opencl(write_transformer(tmp_path / "m.gguf"), {"kernels": "gpu"})
+
+
+@pytest.mark.parametrize("typed", ["1,0", "[1, 0]", [1, "0"]])
+def test_devices_are_read_as_people_type_them(typed):
+    assert Options(devices=typed).devices == (1, 0)
+
+
+def test_it_serves_smollm2_with_no_llamacpp_and_no_compiler(smollm2, tmp_path, monkeypatch):
+    (tmp_path / "llama_cpp.py").write_text("raise ImportError('not installed')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))  # which leaves the wheel's driver
+    monkeypatch.delenv("POCL_CACHE_DIR")
+    with (
+        Server("--model", smollm2, "--backend", "opencl") as server,
+        openai.OpenAI(base_url=f"{server.url}/v1", api_key="none") as client,
+    ):
+        question = {"role": "user", "content": "What is the capital of France?"}
+        answer = client.chat.completions.create(model="default", messages=[question], temperature=0)
+    assert "Paris" in answer.choices[0].message.content
+    compiled = list(Path(os.environ["BOOSTER_HOME"], "cache", "opencl").rglob("run.so"))
+    assert len(compiled) == 1
+    assert b"Linker: LLD" in compiled[0].read_bytes()
+
+    made = compiled[0].stat().st_mtime_ns
+    with Server("--model", smollm2, "--backend", "opencl"):
+        assert [path.stat().st_mtime_ns for path in compiled[0].parents[5].rglob("run.so")] == [
+            made
+        ]
+
+
+def test_it_goes_first_where_llamacpp_would_use_the_cpu(tmp_path):
+    with Server("--model", write_tiny_model(tmp_path / "m.gguf")) as server:
+        assert "opencl" in backend_of(server)
+        assert "falling back" not in server.log
+
+
+def test_an_option_chooses_the_backend_that_has_it(tmp_path):
+    with Server("--model", write_tiny_model(tmp_path / "m.gguf"), "-o", "mmap=true") as server:
+        assert "llamacpp" in backend_of(server)
+
+
+@pytest.mark.parametrize(
+    ("arch", "environment", "cause"),
+    [
+        ("mamba", {}, "cannot run the architecture 'mamba'"),
+        ("llama", {"POCL_DEVICES": "none", "OCL_ICD_VENDORS": os.devnull}, "no OpenCL 1.2 driver"),
+    ],
+)
+def test_it_falls_back_unless_it_was_named(tmp_path, monkeypatch, arch, environment, cause):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    path = write_tiny_model(tmp_path / "m.gguf", arch)
+    with Server("--model", path) as server:
+        assert "falling back from opencl to llamacpp: " in server.log
+        assert cause in server.log
+        assert server.call("POST", "/completions", {"prompt": "a", "max_tokens": 2})[0] == 200
+    named = booster("serve", "--port", 0, "--model", path, "--backend", "opencl")
+    assert named.returncode == 1
+    assert cause in named.stderr
+    assert "Traceback" not in named.stderr
+
+
+def test_a_draft_model_falls_back_on_its_own(tmp_path):
+    main = write_transformer(tmp_path / "main.gguf")
+    draft = write_transformer(tmp_path / "draft.gguf", kind="Q3_K")
+    with Server("--model", main, "--draft-model", draft) as server:
+        assert "opencl" in backend_of(server)
+        assert "falling back from opencl to llamacpp" in server.log
+
+
+def test_a_broken_pyopencl_breaks_nothing_else(tmp_path, monkeypatch):
+    (tmp_path / "pyopencl.py").write_text("raise ImportError('libOpenCL.so.1: no such file')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert "problem" not in booster("plugins").stdout
+    with Server("--model", write_tiny_model(tmp_path / "m.gguf")) as server:
+        assert "pyopencl cannot be loaded (libOpenCL.so.1: no such file)" in server.log
+        assert "llamacpp" in backend_of(server)
+
+
+def test_a_cache_folder_that_cannot_be_written_costs_only_time(tmp_path, monkeypatch):
+    Path(os.environ["BOOSTER_HOME"], "cache").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path(os.environ["BOOSTER_HOME"], "cache")))
+    monkeypatch.delenv("POCL_CACHE_DIR")
+    with Server("--model", write_tiny_model(tmp_path / "m.gguf"), "--backend", "opencl") as server:
+        assert "kernels are compiled at each start" in server.log
+
+
+def test_the_wheel_has_the_kernels(tmp_path):
+    pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, PLUGIN]
+    subprocess.run(pip, check=True)
+    kernels = {path.relative_to(PLUGIN).as_posix() for path in PLUGIN.rglob("*.cl")}
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert kernels
+        assert kernels <= set(wheel.namelist())
