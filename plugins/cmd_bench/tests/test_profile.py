@@ -55,15 +55,22 @@ def test_a_frame_is_as_wide_as_its_samples():
     }
 
 
-def test_a_real_request_is_recorded_with_native_frames(smollm2, tmp_path):
+@pytest.mark.parametrize(
+    ("backend", "work", "frame"),
+    [
+        ("llamacpp", "matrix products", "llama_decode"),
+        ("opencl", "waiting for the OpenCL device", "enqueue_copy"),
+    ],
+)
+def test_a_real_request_is_recorded_with_native_frames(smollm2, tmp_path, backend, work, frame):
     graph = tmp_path / "graph.svg"
     flags = ["-m", smollm2, "--context", 256, "--output-tokens", 24, "--flame-graph", graph]
-    result = booster("profile", "--streams", 2, "--threads", 1, *flags)
+    result = booster("profile", "--streams", 2, "--threads", 1, "--backend", backend, *flags)
     assert result.returncode == 0, result.stderr
     shares = {name: float(share) for share, name in re.findall(r"(\S+)%  (.+)", result.stdout)}
-    assert "matrix products" in shares
+    assert work in shares
     assert sum(shares.values()) == pytest.approx(100, abs=0.5)
-    assert "llama_decode" in graph.read_text()
+    assert frame in graph.read_text()
 
 
 def test_a_refused_attach_names_the_fix_and_leaves_no_server(tmp_path, monkeypatch):

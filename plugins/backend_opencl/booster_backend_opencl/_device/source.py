@@ -39,7 +39,7 @@ def choose_variant(device: Device, model: Model, wanted: Kernels | None) -> Vari
     if not possible[name]:
         others = " or ".join(other for other in possible if possible[other])
         raise InvalidSettings(
-            f"{device.name} cannot run the {name} kernels; use -o kernels={others}, or another device"
+            f"{device.name} cannot run the {name} kernels; use -o kernels={others}"
         )
     return Variant(name, team if name == "gpu" else 1)
 

@@ -8,7 +8,8 @@ from itertools import groupby
 _FRAME = re.compile(r"(.*?) \(([/<].*?|[^()]*?)(?::\d+)?\)")
 # The interpreter's way into `main` and out to C, which is the same in every stack.
 _GLUE = re.compile(r"<frozen runpy>|libffi|_ctypes|callproc\.c")
-_BARRIER = re.compile(r"lib[gi]?omp|ggml_barrier|cu\w*Synchronize|clFinish|clWaitForEvents")
+_BARRIER = re.compile(r"lib[gi]?omp|ggml_barrier|cu\w*Synchronize")
+_OPENCL = re.compile(r"pyopencl|_cl\.|libOpenCL|libpocl")
 _ATTENTION = re.compile(r"flash_attn|soft_max")
 _PRODUCT = re.compile(r"mul_mat|gemm|gemv|vec_dot|tinyBLAS")
 _SLEEP = re.compile(r"PyThread_acquire_lock|sem_\w*wait|pthread_cond_\w*wait")
@@ -58,6 +59,9 @@ def activity(stack: Stack) -> str:
         asleep = any(_SLEEP.search(frame.function) for frame in native)
         waits = asleep or any(frame.file in ("threading.py", "queue.py") for frame in stack)
         return "waiting for work or a lock" if waits else "other Python"
+    # Its kernels run on the driver's threads, which py-spy does not see.
+    if any(_OPENCL.search(frame.file) for frame in stack):
+        return "waiting for the OpenCL device"
     # OpenMP is also the caller of every kernel, so only the innermost frame tells of a wait.
     inner = [frame for frame in native if not frame.file.startswith(("libc.", "libpthread"))]
     if not inner:
