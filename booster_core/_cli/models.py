@@ -33,17 +33,17 @@ def pull(ctx: click.Context, reference: str, name: str | None) -> None:
       OWNER/REPO[:QUANT]  a Hugging Face repository of GGUF or safetensors files
       URL                 its page, or the page or link of one of its files
       PATH[:QUANT]        a local folder, or a GGUF file to copy
+      NAME[:TAG]          a model of a plugin's catalog, such as Ollama's library
     """
     from .._models import pull as pulling
-    from .._models.display import amount, progress_display
+    from .._models.display import amount, printable, progress_display
     from .._models.store import Store
     from .._plugins.registry import Plugins
 
+    plugins = ctx.ensure_object(Plugins)
     try:
         with progress_display() as progress:
-            result = pulling.pull(
-                reference, ctx.ensure_object(Plugins), Store(), progress, name=name
-            )
+            result = pulling.pull(reference, plugins, Store(plugins=plugins), progress, name=name)
     except KeyboardInterrupt:
         click.echo("\nInterrupted. Run the same command to resume the pull.", err=True)
         ctx.exit(130)
@@ -51,30 +51,35 @@ def pull(ctx: click.Context, reference: str, name: str | None) -> None:
         click.echo(f"Stored {result.model.name} ({amount(result.model.size_bytes)})")
     else:
         click.echo(f"{result.model.name} is already up to date")
+    for warning in result.model.preset.warnings:
+        click.echo(printable(f"Warning: {warning}"), err=True)
 
 
 @click.command("list")
 @_json_option
+@click.pass_context
 @_printable_errors()
-def list_models(as_json: bool) -> None:
-    """List the stored models."""
+def list_models(ctx: click.Context, as_json: bool) -> None:
+    """List the stored models, and those of other programs that run in place."""
     import json
     import time
 
     from .._models.display import amount, printable, table
     from .._models.store import Store
+    from .._plugins.registry import Plugins
 
-    store = Store()
+    store = Store(plugins=ctx.ensure_object(Plugins))
     models = store.list()
     if as_json:
-        keys = ("name", "quant", "size_bytes", "created", "digest", "source", "path")
+        keys = ("name", "quant", "size_bytes", "created", "digest", "source", "path", "read_only")
         records = [{key: getattr(model, key) for key in keys} for model in models]
         click.echo(json.dumps(records, indent=2, default=str))
     elif models:
-        rows = [("NAME", "TYPE", "SIZE", "PULLED")]
+        rows = [("NAME", "TYPE", "SIZE", "PULLED", "")]
         for model in models:
             pulled = time.strftime("%Y-%m-%d %H:%M", time.localtime(model.created))
-            rows.append((model.name, model.quant, amount(model.size_bytes), pulled))
+            mark = "in place" if model.read_only else ""
+            rows.append((model.name, model.quant, amount(model.size_bytes), pulled, mark))
         click.echo(table(rows))
     else:
         click.echo("No models yet. Try: booster pull HuggingFaceTB/SmolLM2-360M-Instruct", err=True)
@@ -89,20 +94,26 @@ def list_models(as_json: bool) -> None:
 @click.argument("model")
 @click.option("--template", is_flag=True, help="Print only its chat template.")
 @_json_option
+@click.pass_context
 @_printable_errors()
-def show(model: str, template: bool, as_json: bool) -> None:
+def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
     """Describe a stored model or a GGUF file."""
     import json
     import sys
 
+    from .._contracts.request import Preset
     from .._errors import InvalidModel
-    from .._models.display import amount, printable, table
+    from .._models.display import amount, preset_rows, printable, table
     from .._models.locate import locate
+    from .._models.manifest import preset_record
     from .._models.store import Store
+    from .._plugins.registry import Plugins
 
-    store = Store()
+    store = Store(plugins=ctx.ensure_object(Plugins))
     name, file = locate(model, store)
-    text = file.metadata.get("tokenizer.chat_template")
+    stored = next((m for m in store.list() if (m.name, m.path) == (name, file.path)), None)
+    preset, adapters = (stored.preset, stored.adapter_paths) if stored else (Preset(), ())
+    text = preset.template or file.metadata.get("tokenizer.chat_template")
     has_template = isinstance(text, str) and bool(text)
     if template:
         if not has_template:
@@ -125,10 +136,12 @@ def show(model: str, template: bool, as_json: bool) -> None:
         "parts": len(file.parts),
         "chat_template": has_template,
         "path": str(file.path),
-        "source": next(
-            (m.source for m in store.list() if (m.name, m.path) == (name, file.path)), None
-        ),
+        "source": stored.source if stored else None,
+        "read_only": not stored or stored.read_only,
+        "preset": preset_record(preset),
+        "adapters": [str(path) for path in adapters],
     }
+    mark = " (used in place)" if facts["read_only"] else ""
     rows = [
         ("name", name),
         ("architecture", file.architecture),
@@ -141,18 +154,23 @@ def show(model: str, template: bool, as_json: bool) -> None:
         ),
         ("chat template", "yes" if has_template else "no"),
         ("path", file.path),
-        ("source", facts["source"] or "used in place"),
+        ("source", stored.source + mark if stored else "used in place"),
+        *(("adapter", path) for path in adapters),
+        *preset_rows(preset),
     ]
     click.echo(json.dumps(facts, indent=2) if as_json else table(rows))
 
 
 @click.command("rm")
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@click.pass_context
 @_printable_errors()
-def remove(names: tuple[str, ...]) -> None:
+def remove(ctx: click.Context, names: tuple[str, ...]) -> None:
     """Remove stored models, or unfinished pulls."""
     from .._models.display import printable
     from .._models.store import Store
+    from .._plugins.registry import Plugins
 
+    store = Store(plugins=ctx.ensure_object(Plugins))
     for name in names:
-        click.echo(f"Removed {printable(Store().remove(name))}")
+        click.echo(f"Removed {printable(store.remove(name))}")

@@ -1,5 +1,6 @@
 """Getting from another weight format to GGUF, through the installed importers and quantizers."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +9,9 @@ from .._contracts.importer import Conversion, Importer, Quantizer
 from .._errors import InvalidModel, InvalidRequest
 from .._plugins.registry import Plugins
 from .disk import check_space, folder_bytes
-from .source import Report, Source, SourceFile
+from .model_file import ModelFile
+from .source import Parts, Report, Source, SourceFile, hash_file
 
-_DEFAULT_QUANT = "Q8_0"
 _SMALL_BYTES = 1 << 20  # what `Importer.check` is promised
 
 
@@ -22,7 +23,7 @@ class Recipe:
     importer: Importer
     quantizer: Quantizer | None = None
 
-    def run(self, workspace: Path, progress: Report) -> Path:
+    def run(self, workspace: Path, progress: Report) -> Parts:
         # Importers may name the model after its folder.
         inputs = self.source.folder or workspace / "source" / self.source.name.rpartition("/")[2]
         target, wide = workspace / "model.gguf", workspace / "f16.gguf"
@@ -47,23 +48,24 @@ class Recipe:
             self.quantizer.quantize(step(wide, target, self.quant))
         else:
             self.importer.convert(step(inputs, target, self.quant))
-        return target
+        return _hashed(target, progress)
 
     def _output_bytes(self) -> int:
-        """An estimate that takes the source for 16-bit, and the type's number for its bits."""
-        number = re.search(r"\d+", self.quant)
-        bits = (int(number[0]) + 0.5 if number else 16) + (16 if self.quantizer else 0)
+        """An estimate that takes the source for 16-bit."""
+        bits = _bits(self.quant) + (16 if self.quantizer else 0)
         return int(sum(file.size for file in self.files) * bits / 16)
 
 
-def find_recipe(source: Source, wanted: str | None, plugins: Plugins, ready: list[str]) -> Recipe:
+def find_recipe(
+    source: Source, wanted: str | None, plugins: Plugins, ready: list[str], usual: str = "Q8_0"
+) -> Recipe:
     """How to make type `wanted`. `ready` are the source's own GGUF types, for the refusal."""
     has = f"{source.name} has no {wanted}; its GGUF files are {', '.join(ready)}"
     for offer in () if source.chosen else plugins.offers("importer").values():
         importer: Importer = offer.factory()
         if not (files := [source.files[path] for path in importer.select(list(source.files))]):
             continue
-        default = _DEFAULT_QUANT if _DEFAULT_QUANT in importer.quants else importer.quants[0]
+        default = usual if usual in importer.quants else importer.quants[0]
         quant, possible = (wanted or default).upper(), list(importer.quants)
         if quant in possible:
             return Recipe(source, files, quant, importer)
@@ -82,3 +84,41 @@ def find_recipe(source: Source, wanted: str | None, plugins: Plugins, ready: lis
     installed = ", ".join(plugins.offers("importer")) or "none; safetensors need their plugin"
     message = f"{source.name} has no GGUF model, nor files for an importer (installed: {installed})"
     raise InvalidModel("; ".join([message, *plugins.problems()]))
+
+
+def find_quantizer(file: ModelFile, name: str, quant: str, plugins: Plugins) -> Quantizer:
+    if file.quant not in ("F16", "BF16", "F32"):
+        raise InvalidRequest(
+            f"{name} cannot become {quant}: its weights are {file.quant} already; "
+            "start from F16, BF16 or F32 ones"
+        )
+    possible: list[str] = []
+    for offer in plugins.offers("quantizer").values():
+        quantizer: Quantizer = offer.factory()
+        if quant in quantizer.quants:
+            return quantizer
+        possible += quantizer.quants
+    advice = f"choose from {', '.join(possible)}" if possible else "install the llama.cpp plugin"
+    raise InvalidRequest(f"{name} cannot be quantized to {quant}; {advice}")
+
+
+def quantize(
+    quantizer: Quantizer, file: ModelFile, quant: str, folder: Path, progress: Report
+) -> Parts:
+    folder.mkdir()
+    check_space(folder, int(file.parameters * _bits(quant) / 8))
+    target = folder / "model.gguf"
+    quantizer.quantize(Conversion(source=file.path, target=target, quant=quant, progress=progress))
+    return _hashed(target, progress)
+
+
+def _bits(quant: str) -> float:
+    """About how many a weight takes, going by the type's number."""
+    number = re.search(r"\d+", quant)
+    return int(number[0]) + 0.5 if number else 16
+
+
+def _hashed(path: Path, progress: Report) -> Parts:
+    digest = hashlib.sha256()
+    hash_file(path, "storing", progress, digest)
+    return {path: digest.hexdigest()}

@@ -14,8 +14,9 @@ _ADVICE = "free some space, or set BOOSTER_HOME to a folder on another disk"
 
 def move_durably(source: Path, target: Path) -> None:
     """Rename, such that after a power cut `target` is either what it was or whole."""
-    with source.open("r+b") as file:  # Windows syncs only files that are open for writing
-        os.fsync(file.fileno())
+    if source.stat().st_nlink <= 1:  # a link's bytes are old, and may not be ours to open so
+        with source.open("r+b") as file:  # Windows syncs only files that are open for writing
+            os.fsync(file.fileno())
     source.replace(target)
     for folder in (target.parent, target.parent.parent):  # the first may be new itself
         with suppress(OSError):  # Windows and some network disks cannot sync a folder
@@ -37,7 +38,7 @@ def folder_bytes(folder: Path) -> int:
 def check_space(folder: Path, needed_bytes: int) -> None:
     if needed_bytes > (free := shutil.disk_usage(folder).free):
         raise Unavailable(
-            f"this pull needs about {needed_bytes / 1e6:,.0f} MB of disk space and only "
+            f"this needs about {needed_bytes / 1e6:,.0f} MB of disk space and only "
             f"{free / 1e6:,.0f} MB is free; {_ADVICE}"
         )
 

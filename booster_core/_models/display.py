@@ -1,12 +1,17 @@
 """Models and pulls as the terminal shows them."""
 
+import json
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from .._contracts.importer import Progress
 from .source import Report
+
+if TYPE_CHECKING:
+    from .._contracts.request import Preset
 
 _PLAIN_INTERVAL_S = 10.0
 
@@ -27,6 +32,18 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def preset_rows(preset: "Preset") -> Iterator[tuple[str, str]]:
+    for number, line in enumerate((preset.system or "").splitlines()):
+        yield "" if number else "system", line
+    for message in preset.messages:
+        yield "message", f"{message.role}: {message.content}"
+    limits = preset.model_dump(include={"stop", "max_tokens", "context"}, exclude_defaults=True)
+    for key, value in (preset.sampling.model_dump(exclude_none=True) | limits).items():
+        yield "parameter", f"{key} {json.dumps(value, ensure_ascii=False)}"
+    for warning in preset.warnings:
+        yield "warning", warning
 
 
 @contextmanager

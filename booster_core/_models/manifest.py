@@ -2,14 +2,27 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import get_type_hints
+from typing import Any
 
-from .._errors import InvalidModel
+from .._contracts.request import Preset
+from .._errors import InvalidModel, InvalidRequest
 
-VERSION = 1
+VERSION = 2
 DIGEST = re.compile(r"[0-9a-f]{64}")
+LAST_TIME = (1 << 34) - 1  # later ones overflow some systems' calendars
+
+_SCALARS = {
+    "name": str,
+    "digest": str,
+    "parts": int,
+    "size_bytes": int,
+    "quant": str,
+    "created": int,
+    "source": str,
+    "fingerprint": str,
+}
 
 
 class NewerManifest(InvalidModel):
@@ -26,13 +39,35 @@ class Manifest:
     created: int
     source: str
     fingerprint: str
+    part_digests: tuple[str, ...] = ()
+    """Only for a split model."""
+    adapters: tuple[str, ...] = ()
+    """The digests of its LoRA files."""
+    preset: Preset = field(default_factory=Preset)
 
     def encode(self) -> bytes:
-        fields = {key: value for key, value in asdict(self).items() if key in _FIELDS}
-        return json.dumps({"version": VERSION, **fields}, indent=2).encode() + b"\n"
+        fields = {key: getattr(self, key) for key in (*_SCALARS, "part_digests", "adapters")}
+        record = {"version": VERSION, **fields, "preset": preset_record(self.preset)}
+        return json.dumps(record, indent=2).encode() + b"\n"
 
 
-_FIELDS = get_type_hints(Manifest)
+@dataclass(frozen=True, kw_only=True)
+class StoredModel(Manifest):
+    path: Path
+    adapter_paths: tuple[Path, ...] = ()
+    read_only: bool = False
+    """Booster did not store it, and uses it in place.
+
+    Its digests are then those of its files only if it has a `fingerprint`.
+    """
+
+
+def preset_record(preset: Preset) -> Any:
+    """What is set in a preset, as it reads back from JSON."""
+    try:
+        return json.loads(json.dumps(preset.model_dump(exclude_defaults=True), allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidRequest(f"a preset's notes and options must be plain JSON: {error}") from None
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -44,10 +79,15 @@ def read_manifest(path: Path) -> Manifest:
                 f"{path} is in store format {data['version']} and this Booster reads {VERSION}; "
                 "upgrade Booster to use that model"
             )
-        if all(type(data[key]) is kind for key, kind in _FIELDS.items()):
-            manifest = Manifest(**{key: data[key] for key in _FIELDS})
-            in_range = 0 < manifest.parts < 100_000 and 0 <= manifest.created < 1 << 34
-            if in_range and DIGEST.fullmatch(manifest.digest):  # the digest becomes a path
+        if all(type(data[key]) is kind for key, kind in _SCALARS.items()):
+            added = data if data["version"] > 1 else {}
+            manifest = Manifest(
+                **{key: data[key] for key in _SCALARS},
+                part_digests=tuple(added.get("part_digests", ())),
+                adapters=tuple(added.get("adapters", ())),
+                preset=Preset.model_validate(added.get("preset", {})),
+            )
+            if _is_sound(manifest):
                 return manifest
     except FileNotFoundError:
         raise
@@ -56,3 +96,12 @@ def read_manifest(path: Path) -> Manifest:
     except (ValueError, TypeError, KeyError, RecursionError):
         pass
     raise InvalidModel(f"{path} is damaged; pull that model again, or delete this file")
+
+
+def _is_sound(manifest: Manifest) -> bool:
+    return (
+        0 < manifest.parts < 100_000
+        and len(manifest.part_digests) in (0, manifest.parts)
+        and 0 <= manifest.created <= LAST_TIME
+        and all(map(DIGEST.fullmatch, (manifest.digest, *manifest.adapters)))  # they become paths
+    )

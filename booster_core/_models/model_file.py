@@ -29,6 +29,11 @@ class ModelFile:
     def architecture(self) -> str:
         return str(self.metadata.get("general.architecture", ""))
 
+    @property
+    def trained_context(self) -> int | None:
+        count = self.metadata.get(f"{self.architecture}.context_length")
+        return count if isinstance(count, int) and count > 0 else None
+
     def read_tensors(self) -> dict[str, TensorInfo]:
         """The tensors of all parts, by name."""
         return {

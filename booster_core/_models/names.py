@@ -5,39 +5,72 @@ from collections.abc import Collection, Iterable
 
 from .._errors import InvalidRequest, ModelNotFound
 
+_LATEST = ":latest"
+
 
 def match_name(wanted: str, known: Iterable[str]) -> list[str]:
     """The known names that fit `wanted` best. More than one means that it is ambiguous.
 
-    The order is: exact, any letter case, with or without `.gguf`, then the short forms of
-    `OWNER/REPO:QUANT`, which leave out the owner, the type or both.
+    The order is: exact, any letter case, with or without `:latest`, with or without `.gguf`, then
+    the short forms of `OWNER/REPO:QUANT`, which leave out the owner, the type or both.
     """
     names, bare = list(dict.fromkeys(known)), _bare(wanted)
+    tagged = wanted.casefold().endswith(_LATEST)  # so it is not short for another tag
+    hub_name = re.fullmatch(r"(?i)(?:hf|huggingface)\.co/([^/]+/[^/]+)", wanted)
     return (
         [name for name in names if name == wanted]
         or [name for name in names if name.casefold() == wanted.casefold()]
+        or [name for name in names if fold_name(name) == fold_name(wanted)]
         or [name for name in names if _bare(name) == bare]
-        or [name for name in names if bare and bare in _short_forms(_bare(name))]
+        or [name for name in names if bare and bare == _bare(name).rpartition("/")[2]]
+        or [name for name in names if bare and not tagged and bare in _short_forms(_bare(name))]
+        or (match_name(hub_name[1], names) if hub_name else [])
     )
+
+
+def fold_name(name: str) -> str:
+    """What all spellings of one full name have in common."""
+    return name.casefold().removesuffix(_LATEST)
+
+
+def spellings(name: str) -> list[str]:
+    """A name without `:latest` and with it, case-folded, and the given way first."""
+    return list(dict.fromkeys([name.casefold(), fold_name(name), fold_name(name) + _LATEST]))
 
 
 def one_name(wanted: str, known: Collection[str]) -> str:
     """The single best match, or ModelNotFound with the candidates."""
     matches = match_name(wanted, known)
     if len(matches) > 1:
-        raise ModelNotFound(f"{wanted!r} fits several models: {', '.join(sorted(matches))}")
+        raise ModelNotFound(
+            f"model {wanted!r} not found; it is short for several models: "
+            + ", ".join(sorted(matches))
+        )
     if not matches:
-        stored = f"stored: {', '.join(sorted(known))}" if known else "none is stored yet"
-        raise ModelNotFound(f"no model is named {wanted!r}; {stored}")
+        raise not_found(wanted, known)
     return matches[0]
+
+
+def not_found(wanted: str, known: Collection[str]) -> ModelNotFound:
+    stored = f"stored: {', '.join(sorted(known))}" if known else "none is stored yet"
+    return ModelNotFound(f"model {wanted!r} not found; {stored}")  # clients look for these words
 
 
 def check_name(name: str) -> None:
     if not (0 < len(name) <= 255 and name.isprintable() and name == name.strip().lstrip("-")):
         raise InvalidRequest(
             f"{name!r} cannot be a model's name: choose 1 to 255 printable characters "
-            "that start with neither a space nor a dash, with --name"
+            "that start with neither a space nor a dash"
         )
+    if not fold_name(name) or fold_name(name).endswith(_LATEST):
+        raise InvalidRequest(f"{name!r} cannot be a model's name: put a name before one {_LATEST}")
+
+
+def stays_inside(path: str) -> bool:
+    """Whether a stranger's name for a file is safe to join to a folder, on any system."""
+    return path.isprintable() and all(
+        part.strip(". ") and not re.search(r"[\\:]", part) for part in path.split("/")
+    )
 
 
 def split_part(filename: str) -> tuple[str, int]:
@@ -55,7 +88,7 @@ def part_names(stem: str, count: int) -> list[str]:
 
 
 def _bare(name: str) -> str:
-    return name.casefold().removesuffix(".gguf")
+    return fold_name(name).removesuffix(".gguf")
 
 
 def _short_forms(name: str) -> set[str]:

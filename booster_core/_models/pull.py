@@ -1,9 +1,7 @@
 """Brings a model into the store: choose, fetch or convert, verify, and only then list."""
 
-import hashlib
-import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,20 +9,23 @@ from pathlib import Path
 from huggingface_hub import constants
 
 from .._contracts.importer import Progress
-from .._errors import BoosterError, InvalidModel
+from .._contracts.library import CatalogModel
+from .._contracts.request import Preset
+from .._errors import InvalidModel
 from .._plugins.registry import Plugins
-from .convert import Recipe, find_recipe
+from . import catalogs
+from .catalog_files import fetch_files
+from .convert import find_recipe
+from .describe import check_adapter, describe, fingerprint_of, intact, naming, now
 from .disk import check_space, disk_errors, folder_bytes
 from .hub import HubSource
-from .manifest import Manifest
+from .manifest import preset_record
 from .model_file import read_model_file
 from .names import check_name, part_names
-from .reference import parse_reference
-from .source import LocalSource, Report, Source, SourceFile, hash_file
+from .reference import Reference, UnknownReference, parse_reference
+from .source import LocalSource, Parts, Report, Source, SourceFile
 from .store import Store, StoredModel
 from .variants import Variants
-
-Parts = dict[Path, str]  # each file of a model, in order, with its SHA-256
 
 
 @dataclass(frozen=True)
@@ -40,48 +41,78 @@ def pull(
     progress: Report = lambda _: None,
     *,
     name: str | None = None,
+    local: bool = True,
 ) -> Pulled:
-    """Store the model that `reference` names. Blocks; `progress` may raise to cancel."""
+    """Store the model that `reference` names. Blocks; `progress` may raise to cancel.
+
+    Without `local`, the reference is never taken for a path.
+    """
     if name is not None:
         check_name(name)
     with disk_errors(store.root):
-        parsed = parse_reference(reference, constants.ENDPOINT)
-        source = LocalSource(parsed.local) if parsed.local else HubSource(parsed)
-        variants = Variants(source)
-        make: Callable[[Path, Report], Parts]
-        if variant := variants.choose(parsed.quant):
-            files, label = variants.files(variant), variants.label(variant)
-            make = partial(_fetch, source, files)
+        try:
+            parsed = parse_reference(reference, constants.ENDPOINT, local=local)
+        except UnknownReference:
+            if not (offered := catalogs.look_up(plugins, reference)):
+                raise
         else:
-            recipe = find_recipe(source, parsed.quant, plugins, variants.labels())
-            files, label, make = recipe.files, recipe.quant, partial(_convert, recipe)
-        name = name or f"{source.name}:{label}"
-        check_name(name)
-        # From the files and not the commit, so that an edit to a README changes nothing.
-        fingerprint = _sha256(["" if variant else label, *sorted(file.version for file in files)])
+            return _pull_source(parsed, name, plugins, store, progress)
+        return _pull_offered(offered, name or offered.name, store, progress)
 
-        with store.reserve(name, lambda: progress(Progress(stage="waiting for another pull"))):
-            store.check_writable(name)
-            same = [m for m in store.list() if m.fingerprint == fingerprint and _intact(m)]
-            for model in same:
-                if model.name.casefold() == name.casefold():
-                    store.clear_workspace(name)
-                    return Pulled(model, changed=False)
-            if same:
-                manifest = replace(same[0], name=name, created=_now(), source=source.origin)
-                store.clear_workspace(name)
-                return Pulled(store.add(manifest), changed=True)
-            workspace, resumable = store.workspace(name, fingerprint), not source.folder
-            try:
+
+def _pull_source(
+    reference: Reference, name: str | None, plugins: Plugins, store: Store, progress: Report
+) -> Pulled:
+    source = LocalSource(reference.local) if reference.local else HubSource(reference)
+    variants = Variants(source)
+    make: Callable[[Path, Report], Parts]
+    if variant := variants.choose(reference.quant):
+        files, label = variants.files(variant), variants.label(variant)
+        make = partial(_fetch, source, files)
+    else:
+        recipe = find_recipe(source, reference.quant, plugins, variants.labels())
+        files, label, make = recipe.files, recipe.quant, recipe.run
+    name = name or f"{source.name}:{label}"
+    check_name(name)
+    fingerprint = fingerprint_of(files, "" if variant else label)
+
+    with _reserved(store, name, progress):
+        current = _current(store, name, Preset(), ())
+        if current and current.fingerprint == fingerprint:
+            store.clear_workspace(name)
+            return Pulled(current, changed=False)
+        if same := store.sharing(lambda model: model.fingerprint == fingerprint):
+            store.clear_workspace(name)
+            plain = replace(same, preset=Preset(), adapters=())
+            manifest = replace(plain, name=name, created=now(), source=source.origin)
+            return Pulled(store.add(manifest), changed=True)
+        with _workspace(store, name, fingerprint, resumable=not source.folder) as workspace:
+            inputs = workspace / "source" / source.name.rpartition("/")[2]
+            with naming({inputs: source.name, workspace: source.name}):
                 parts = make(workspace, progress)
-                stored = store.add(_describe(parts, name, source, fingerprint), list(parts))
-                resumable = False
-            except InvalidModel as error:  # it would only fail again
-                resumable = False
-                raise InvalidModel(_without_workspace(str(error), workspace, source)) from None
-            finally:
-                if not (resumable and folder_bytes(workspace)):
-                    store.clear_workspace(name)
+                stored = store.add(describe(parts, name, source.origin, fingerprint), list(parts))
+    return Pulled(stored, changed=True)
+
+
+def _pull_offered(offered: CatalogModel, name: str, store: Store, progress: Report) -> Pulled:
+    digest, adapters = offered.weights.digest, tuple(file.digest for file in offered.adapters)
+    with _reserved(store, name, progress):
+        current = _current(store, name, offered.preset, adapters)
+        if current and current.digest == digest:
+            store.clear_workspace(name)
+            return Pulled(current, changed=False)
+        with _workspace(store, name, digest, resumable=True) as workspace:
+            paths = fetch_files(offered, store, workspace, progress)
+            with naming({paths[digest]: offered.name}):
+                manifest = describe({paths[digest]: digest}, name, offered.source, digest)
+            architecture = read_model_file(paths[digest]).architecture
+            for adapter in adapters:
+                check_adapter(paths[adapter], adapter, architecture)
+            stored = store.add(
+                replace(manifest, preset=offered.preset, adapters=adapters),
+                [paths[digest]] if paths[digest].parent == workspace else [],
+                {paths[one]: one for one in adapters if paths[one].parent == workspace},
+            )
     return Pulled(stored, changed=True)
 
 
@@ -96,45 +127,37 @@ def _fetch(source: Source, files: Sequence[SourceFile], workspace: Path, progres
     }
 
 
-def _convert(recipe: Recipe, workspace: Path, progress: Report) -> Parts:
-    target, digest = recipe.run(workspace, progress), hashlib.sha256()
-    hash_file(target, "storing", progress, digest)
-    return {target: digest.hexdigest()}
+def _current(
+    store: Store, name: str, preset: Preset, adapters: tuple[str, ...]
+) -> StoredModel | None:
+    """The model of this name, if it is whole and adds just this to its weights."""
+    wanted = preset_record(preset), adapters
+    try:
+        model = store.get(name)
+    except InvalidModel:
+        return None
+    if not model or (preset_record(model.preset), model.adapters) != wanted:
+        return None
+    whole = intact(model.path, model.size_bytes) and all(map(intact, model.adapter_paths))
+    return model if whole else None
 
 
-def _describe(parts: Parts, name: str, source: Source, fingerprint: str) -> Manifest:
-    file, digests = read_model_file(next(iter(parts))), list(parts.values())
-    companion = file.metadata.get("general.type") in ("adapter", "imatrix", "mmproj")
-    if companion or file.architecture == "clip" or not file.parameters:
-        raise InvalidModel(f"{name} is a companion file, not a model that can run alone")
-    return Manifest(
-        name=name,
-        digest=digests[0] if len(digests) == 1 else _sha256(digests),
-        parts=len(parts),
-        size_bytes=sum(path.stat().st_size for path in parts),
-        quant=file.quant,
-        created=_now(),
-        source=source.origin,
-        fingerprint=fingerprint,
-    )
+@contextmanager
+def _reserved(store: Store, name: str, progress: Report) -> Iterator[None]:
+    with store.reserve(name, lambda: progress(Progress(stage="waiting for another pull"))):
+        store.check_writable(name)
+        yield
 
 
-def _intact(model: StoredModel) -> bool:
-    with suppress(BoosterError):
-        return read_model_file(model.path).size_bytes == model.size_bytes
-    return False
-
-
-def _without_workspace(message: str, workspace: Path, source: Source) -> str:
-    """Name the source in an error, not a scratch folder that is about to go."""
-    for folder in (workspace / "source" / source.name.rpartition("/")[2], workspace):
-        message = message.replace(str(folder), source.name)
-    return message
-
-
-def _sha256(lines: Sequence[str]) -> str:
-    return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()
-
-
-def _now() -> int:
-    return int(time.time())
+@contextmanager
+def _workspace(store: Store, name: str, fingerprint: str, *, resumable: bool) -> Iterator[Path]:
+    workspace = store.workspace(name, fingerprint)
+    try:
+        yield workspace
+        resumable = False
+    except InvalidModel:  # it would only fail again
+        resumable = False
+        raise
+    finally:
+        if not (resumable and folder_bytes(workspace)):
+            store.clear_workspace(name)

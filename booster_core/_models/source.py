@@ -8,10 +8,12 @@ from pathlib import Path
 
 from .._contracts.importer import Progress
 from .._errors import Unavailable
+from .disk import check_space
 from .model_file import read_model_file
 from .names import split_part
 
 Report = Callable[[Progress], None]
+Parts = dict[Path, str]  # each file of a model, in order, with its SHA-256
 CHUNK_BYTES = 1 << 20
 
 
@@ -58,17 +60,33 @@ class LocalSource(Source):
 
     def fetch(self, file: SourceFile, target: Path, progress: Report) -> str:
         # A copy, not a link: editing or deleting the original must not change a stored model.
-        digest = hashlib.sha256()
-        with (self.folder / file.path).open("rb") as reader, target.open("wb") as writer:
-            while chunk := reader.read(CHUNK_BYTES):
-                writer.write(chunk)
-                digest.update(chunk)
-                progress(
-                    Progress(stage=f"copying {file.path}", done=writer.tell(), total=file.size)
-                )
-            if writer.tell() != file.size:
-                raise Unavailable(f"{self.folder / file.path} changed while it was being copied")
-        return digest.hexdigest()
+        digest = copy_file(self.folder / file.path, target, file.path, progress)
+        if target.stat().st_size != file.size:
+            raise Unavailable(f"{self.folder / file.path} changed while it was being copied")
+        return digest
+
+
+def copy_file(path: Path, target: Path, label: str, progress: Report) -> str:
+    """Returns the SHA-256 of the copy."""
+    digest, total = hashlib.sha256(), path.stat().st_size
+    target.unlink(missing_ok=True)  # never write through a link
+    with path.open("rb") as reader, target.open("wb") as writer:
+        while chunk := reader.read(CHUNK_BYTES):
+            writer.write(chunk)
+            digest.update(chunk)
+            progress(Progress(stage=f"copying {label}", done=writer.tell(), total=total))
+    return digest.hexdigest()
+
+
+def link_file(path: Path, target: Path, label: str, progress: Report) -> str | None:
+    """Share a file that nobody edits. If it must be copied, returns the copy's SHA-256."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        target.hardlink_to(path.resolve())
+    except OSError:  # another disk, another owner, or a file system without links
+        check_space(target.parent, path.stat().st_size)
+        return copy_file(path, target, label, progress)
+    return None
 
 
 def hash_file(path: Path, stage: str, progress: Report, *digests: "hashlib._Hash") -> None:

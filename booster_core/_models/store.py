@@ -1,6 +1,6 @@
-"""The stored models: one manifest for each name, over weights kept by their digest.
+"""The stored models: one manifest for each name, over files kept by their digest.
 
-Readers take no lock: a manifest appears by one rename, after its weights are in place. Writers
+Readers take no lock: a manifest appears by one rename, after its files are in place. Writers
 hold the name's lock for a whole pull, and the store's lock while they change what is stored.
 """
 
@@ -8,35 +8,53 @@ import hashlib
 import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from .._errors import InvalidModel, ModelNotFound, Unavailable
+from .._errors import Forbidden, InvalidModel, ModelNotFound, Unavailable
 from .._home import home
+from .._plugins.registry import Plugins
+from . import catalogs
+from .contents import Contents, checked_digest
+from .describe import intact
 from .disk import disk_errors, folder_bytes, move_durably
 from .manifest import DIGEST, Manifest, NewerManifest, read_manifest
-from .names import one_name, part_names
-
-
-@dataclass(frozen=True, kw_only=True)
-class StoredModel(Manifest):
-    path: Path
+from .manifest import StoredModel as StoredModel
+from .names import fold_name, not_found, one_name, spellings
+from .source import Parts
+from .uploads import Uploads
 
 
 class Store:
-    def __init__(self, root: Path | None = None) -> None:
+    def __init__(self, root: Path | None = None, plugins: Plugins | None = None) -> None:
         self.root = (root or home() / "models").absolute()
+        self.uploads = Uploads(self.root)
+        self._contents, self._plugins = Contents(self.root), plugins
+
+    @cached_property
+    def plugins(self) -> Plugins:
+        return self._plugins or Plugins()
 
     def list(self) -> Sequence[StoredModel]:
-        """The models, by name. `problems` tells of any whose manifest cannot be used."""
-        models = (entry for entry in self._scan() if isinstance(entry, StoredModel))
+        """The stored models and the catalogs', by name. `problems` tells of any left out."""
+        models = [*self.own()]
+        taken = {fold_name(model.name) for model in models}
+        for entry in catalogs.installed(self.plugins):
+            if isinstance(entry, StoredModel) and fold_name(entry.name) not in taken:
+                taken.add(fold_name(entry.name))
+                models.append(entry)
         return sorted(models, key=lambda model: model.name.casefold())
 
+    def own(self) -> Sequence[StoredModel]:
+        """The models that Booster stored."""
+        return [entry for _, entry in self._scan() if isinstance(entry, StoredModel)]
+
     def problems(self) -> Sequence[str]:
-        return [str(entry) for entry in self._scan() if isinstance(entry, InvalidModel)]
+        entries = [*(entry for _, entry in self._scan()), *catalogs.installed(self.plugins)]
+        return [str(entry) for entry in entries if isinstance(entry, InvalidModel)]
 
     def unfinished(self) -> dict[str, int]:
         """The names of pulls that are running or were interrupted, with the bytes they hold."""
@@ -47,8 +65,8 @@ class Store:
         return found
 
     def get(self, name: str) -> StoredModel | None:
-        """The model with this full name. InvalidModel if its manifest cannot be used."""
-        return self._read(self._manifest(name))
+        """Booster's own model with this full name. InvalidModel if its manifest cannot be used."""
+        return next(filter(None, map(self._read, self._manifests(name))), None)
 
     def find(self, name: str) -> StoredModel:
         """The model with this full or short name, or ModelNotFound with the names that exist."""
@@ -60,41 +78,63 @@ class Store:
         except ModelNotFound as error:
             raise ModelNotFound("; ".join([str(error), *self.problems()])) from None
 
-    def add(self, manifest: Manifest, files: Sequence[Path] = ()) -> StoredModel:
-        """Move verified `files` in and list them. With none, share weights already stored."""
-        model, path = self._model(manifest), self._manifest(manifest.name)
+    def sharing(self, wanted: Callable[[StoredModel], bool]) -> StoredModel | None:
+        """One of Booster's own models whose weights are whole, so that a new name can use them."""
+        return next((m for m in self.own() if wanted(m) and intact(m.path, m.size_bytes)), None)
+
+    def adapter(self, digest: str) -> Path | None:
+        path = self._contents.adapter(digest)
+        return path if intact(path) else None
+
+    def file(self, digest: str) -> Path | None:
+        """An upload, an adapter or a file of weights, by its SHA-256."""
+        digest = checked_digest(digest)
+        if path := self.uploads.find(digest) or self.adapter(digest):
+            return path
+        if model := self.sharing(lambda m: (m.digest, m.parts) == (digest, 1)):
+            return model.path
+        if model := self.sharing(lambda m: digest in m.part_digests):
+            return self._contents.weights(model)[model.part_digests.index(digest)]
+        return None
+
+    def add(
+        self, manifest: Manifest, files: Sequence[Path] = (), adapters: Parts | None = None
+    ) -> StoredModel:
+        """Move verified weights and adapters in, and list them. Any not given are shared."""
+        model, record = self._contents.model(manifest), manifest.encode()
+        path, *other_spellings = self._manifests(manifest.name)
         with disk_errors(self.root), self._lock("store"):
-            if files:
-                model.path.parent.mkdir(parents=True, exist_ok=True)
-                for file, name in zip(files, part_names("model", model.parts), strict=True):
-                    try:
-                        move_durably(file, model.path.with_name(name))
-                    except PermissionError:
-                        # Windows cannot replace a loaded model, but the same bytes are there.
-                        if not model.path.with_name(name).exists():
-                            raise
-            elif not model.path.exists():
-                raise Unavailable(f"the weights for {model.name} were just removed; try again")
-            replaced = self._digest_of(model.name)
+            replaced = self._digests_of(model.name)
+            self._contents.put(model, files, adapters or {})
             path.parent.mkdir(exist_ok=True)
-            path.with_suffix(".tmp").write_bytes(manifest.encode())
+            path.with_suffix(".tmp").write_bytes(record)
             move_durably(path.with_suffix(".tmp"), path)
+            for other in other_spellings:
+                other.unlink(missing_ok=True)
             self._sweep(replaced)
         return model
 
-    def remove(self, name: str) -> str:
+    def remove(self, name: str, *, short: bool = True) -> str:
         """Remove a model, or what its unfinished pull left. Returns its full name."""
         with disk_errors(self.root):
-            known = {*(model.name for model in self.list()), *self.unfinished()}
-            damaged = self._manifest(name).exists() and _key(name) not in map(_key, known)
-            name = name if damaged else one_name(name, known)
+            models, unfinished = {model.name: model for model in self.list()}, self.unfinished()
+            known = {*models, *unfinished}
+            is_full = fold_name(name) in map(fold_name, known)
+            if is_full or not self._manifest_of(name):  # else its manifest is damaged
+                if not (short or is_full):
+                    raise not_found(name, known)
+                name = one_name(name, known)
+            ours = self._manifest_of(name) or fold_name(name) in map(fold_name, unfinished)
+            if not ours and name in models and models[name].read_only:
+                raise not_ours(models[name])
 
             def refuse() -> None:
-                raise Unavailable(f"{name} is being pulled; stop that pull first")
+                raise Unavailable(f"{name} is being pulled or created; stop that first")
 
             with self.reserve(name, refuse), self._lock("store"):
-                removed = self._digest_of(name)
-                self._manifest(name).unlink(missing_ok=True)
+                removed = self._digests_of(name)
+                if path := self._manifest_of(name):
+                    path.unlink()
                 self.clear_workspace(name)
                 self._sweep(removed)
         return name
@@ -102,7 +142,7 @@ class Store:
     @contextmanager
     def reserve(self, name: str, waiting: Callable[[], None]) -> Iterator[None]:
         """Be the only writer of `name`. While another is, call `waiting`, which may raise."""
-        lock = self._lock(_key(name))
+        lock = self._lock(_key(fold_name(name)))
         while not lock.is_locked:
             try:
                 lock.acquire(timeout=0.2)
@@ -115,11 +155,11 @@ class Store:
 
     def check_writable(self, name: str) -> None:
         """Raise InvalidModel if a newer Booster stored this name."""
-        self._digest_of(name)
+        self._digests_of(name)
 
     def workspace(self, name: str, fingerprint: str) -> Path:
         """A folder for a reserved name's pull. It keeps what a pull of the same files left."""
-        folder = self.root / "pulls" / _key(name) / fingerprint[:16]
+        folder = self.root / "pulls" / _key(fold_name(name)) / checked_digest(fingerprint)[:16]
         if not folder.exists():
             self.clear_workspace(name)
             folder.mkdir(parents=True)
@@ -127,62 +167,73 @@ class Store:
         return folder
 
     def clear_workspace(self, name: str) -> None:
-        shutil.rmtree(self.root / "pulls" / _key(name), ignore_errors=True)
+        for spelling in spellings(name):
+            shutil.rmtree(self.root / "pulls" / _key(spelling), ignore_errors=True)
 
-    def _scan(self) -> Iterator[StoredModel | InvalidModel | None]:
+    def scratch(self, name: str) -> AbstractContextManager[Path]:
+        """A folder for a reserved name, for work that cannot be resumed."""
+        return self.uploads.workspace(_key(fold_name(name)))
+
+    def _scan(self) -> Iterator[tuple[Path, StoredModel | InvalidModel | None]]:
         with disk_errors(self.root):
             paths = sorted(self.root.glob("manifests/*.json"))
         for path in paths:
             try:
-                yield self._read(path)
+                yield path, self._read(path)
             except InvalidModel as error:
-                yield error
+                yield path, error
 
     def _read(self, path: Path) -> StoredModel | None:
         try:
             manifest = read_manifest(path)
         except FileNotFoundError:
             return None
-        if path != self._manifest(manifest.name):
+        if path != self._manifests(manifest.name)[0]:
             raise InvalidModel(f"{path} was copied or edited: it names {manifest.name!r}")
-        return self._model(manifest)
+        return self._contents.model(manifest)
 
-    def _model(self, manifest: Manifest) -> StoredModel:
-        path = self.root / "weights" / manifest.digest / part_names("model", manifest.parts)[0]
-        return StoredModel(**{**vars(manifest), "path": path})
+    def _digests_of(self, name: str) -> set[str]:
+        digests: set[str] = set()
+        for path in self._manifests(name):
+            try:
+                if model := self._read(path):
+                    digests.update([model.digest, *model.adapters])
+            except NewerManifest:
+                raise
+            except InvalidModel:
+                continue
+        return digests
 
-    def _digest_of(self, name: str) -> str | None:
-        try:
-            model = self.get(name)
-        except NewerManifest:
-            raise
-        except InvalidModel:
-            return None
-        return model.digest if model else None
+    def _sweep(self, released: set[str]) -> None:
+        """Delete files that no name uses, such as those of a pull killed at its last step."""
+        used, cautious = set[str](), False
+        for path, entry in self._scan():
+            if isinstance(entry, StoredModel):
+                used.update([entry.digest, *entry.adapters])
+            elif entry:
+                cautious = True  # unclaimed files may belong to a manifest that we cannot read
+                with suppress(OSError):
+                    used.update(DIGEST.findall(path.read_text("latin-1")))
+        self._contents.sweep(lambda d: d not in used and (d in released or not cautious))
+        self.uploads.sweep()
 
-    def _sweep(self, released: str | None) -> None:
-        """Delete weights that no name uses, such as those of a pull killed at its last step."""
-        used = set()
-        for path in self.root.glob("manifests/*.json"):  # as text, to honour unusable ones too
-            with suppress(OSError):
-                used.update(DIGEST.findall(path.read_text("latin-1")))
-        # Unclaimed weights may belong to a manifest that we cannot read.
-        cautious = bool(self.problems())
-        for folder in self.root.glob("weights/*"):
-            ours = DIGEST.fullmatch(folder.name) and not folder.is_symlink()
-            if ours and folder.name not in used and (folder.name == released or not cautious):
-                with suppress(OSError):  # a stranger's file, or in use on Windows: try next time
-                    for file in folder.iterdir():
-                        if re.fullmatch(r"model(-\d{5}-of-\d{5})?\.gguf", file.name):
-                            file.unlink()
-                    folder.rmdir()
+    def _manifests(self, name: str) -> Sequence[Path]:
+        """Where a name's manifest may be, the place for this spelling first."""
+        return [self.root / "manifests" / f"{_key(spelling)}.json" for spelling in spellings(name)]
 
-    def _manifest(self, name: str) -> Path:
-        return self.root / "manifests" / f"{_key(name)}.json"
+    def _manifest_of(self, name: str) -> Path | None:
+        return next(filter(Path.exists, self._manifests(name)), None)
 
     def _lock(self, key: str) -> FileLock:
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
         return FileLock(self.root / "locks" / f"{key}.lock")
+
+
+def not_ours(model: StoredModel) -> Forbidden:
+    return Forbidden(
+        f"{model.name} is used in place, from {model.source}, and Booster removes only what it "
+        "stored; remove it with the program that put it there"
+    )
 
 
 def _key(name: str) -> str:

@@ -79,7 +79,7 @@ class Variants:
 
     def files(self, variant: Variant) -> list[SourceFile]:
         if missing := [path for path in variant.paths if path not in self._source.files]:
-            raise ModelNotFound(f"{self._source.name} lacks a part of this model: {missing[0]}")
+            raise ModelNotFound(f"part {missing[0]} was not found in {self._source.name}")
         return [self._source.files[path] for path in variant.paths]
 
 

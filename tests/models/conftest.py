@@ -1,3 +1,4 @@
+import hashlib
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -5,8 +6,17 @@ from types import SimpleNamespace
 import pytest
 from huggingface_hub import constants
 
-from booster_core import Importer, InvalidModel, Progress, Quantizer, hookimpl
-from booster_core._models import hub as hub_client
+from booster_core import (
+    Catalog,
+    CatalogFile,
+    CatalogModel,
+    Importer,
+    InvalidModel,
+    Progress,
+    Quantizer,
+    hookimpl,
+)
+from booster_core._models import download
 from booster_core._models.model_file import read_model_file
 from booster_core._models.pull import pull as pull_model
 from booster_core._models.store import Store
@@ -38,15 +48,57 @@ class ToyQuantizer(Quantizer):
     quants = ("Q4_K_M",)
 
     def quantize(self, conversion):
-        steps = f"{read_model_file(conversion.source).metadata['toy.steps']} to {conversion.quant}"
+        steps = (
+            f"{read_model_file(conversion.source).metadata.get('toy.steps')} to {conversion.quant}"
+        )
         write_gguf(conversion.target, file_type=15, strings={"toy.steps": steps})
 
 
+class ToyCatalog(Catalog):
+    """Another program's folder of files named by digest, and its registry."""
+
+    def __init__(self, folder, hub):
+        self.folder, self.hub = folder, hub
+        self.models, self.published, self._blobs = [], {}, {}
+
+    def installed(self):
+        return self.models
+
+    def look_up(self, reference):
+        return self.published.get(reference)
+
+    def install(self, name, weights, *adapters, **fields):
+        def file(data):
+            digest = hashlib.sha256(data).hexdigest()
+            (path := self.folder / f"sha256-{digest}").write_bytes(data)
+            return CatalogFile(location=path, digest=digest, size_bytes=len(data))
+
+        self.models.append(_catalog_model(name, *map(file, (weights, *adapters)), **fields))
+        return self.models[-1]
+
+    def publish(self, name, weights, *adapters, headers=None, **fields):
+        def file(data):
+            digest = hashlib.sha256(data).hexdigest()
+            self._blobs[digest] = data
+            url = f"{self.hub.url}/toy/blobs/resolve/main/{digest}"
+            return CatalogFile(
+                location=url, digest=digest, size_bytes=len(data), headers=headers or {}
+            )
+
+        self.published[name] = _catalog_model(name, *map(file, (weights, *adapters)), **fields)
+        self.hub.publish("toy/blobs", self._blobs)
+        return self.published[name]
+
+
+def _catalog_model(name, weights, *adapters, **fields):
+    return CatalogModel(name=name, source="Toy", weights=weights, adapters=adapters, **fields)
+
+
 @pytest.fixture(autouse=True)
-def store(tmp_path, monkeypatch):
+def store(tmp_path, monkeypatch, plugins):
     monkeypatch.setenv("BOOSTER_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
-    return Store()
+    return Store(plugins=plugins)
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +112,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(hub_client, "RETRY_DELAYS_S", (0, 0))
+        monkeypatch.setattr(download, "RETRY_DELAYS_S", (0, 0))
         yield hub
 
 
@@ -76,6 +128,14 @@ def plugins(monkeypatch):
 @pytest.fixture
 def quantizer(plugins):
     plugins.add("quantizer", lambda: _plugin("register_quantizers", ToyQuantizer))
+
+
+@pytest.fixture
+def catalog(plugins, tmp_path, hub):
+    (tmp_path / "blobs").mkdir()
+    catalog = ToyCatalog(tmp_path / "blobs", hub)
+    plugins.add("catalog", lambda: _plugin("register_catalogs", lambda: catalog))
+    return catalog
 
 
 def _plugin(hook, factory):
@@ -96,6 +156,18 @@ def gguf_files(tmp_path):
         return {stem + file.name[1:]: file.read_bytes() for file in write_gguf(name, **options)}
 
     return make
+
+
+@pytest.fixture
+def gguf(gguf_files):
+    """Makes the bytes of one file."""
+    return lambda **options: gguf_files("m", **options)["m.gguf"]
+
+
+@pytest.fixture
+def lora(gguf):
+    strings = {"general.type": "adapter", "adapter.type": "lora"}
+    return lambda **options: gguf(strings=strings, **options)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from booster_core import Preset, Sampling
 from booster_core._cli import models
 from booster_core._contracts.importer import Progress
 from booster_core._models.display import amount, progress_display
@@ -111,6 +112,45 @@ def test_show_describes_a_stored_model(booster, hub, weights):
     assert facts["source"].startswith(f"{hub.url}/acme/tiny/tree/")
     expected = {"parameters": 6 * 512 * 32, "trained_context": 2048, "chat_template": False}
     assert facts.items() >= expected.items()
+
+
+def test_list_marks_models_that_are_in_place(booster, catalog, weights):
+    booster("pull", "acme/tiny")
+    catalog.install("theirs", weights)
+    rows = booster("list").stdout.splitlines()[1:]
+    assert [row.endswith("in place") for row in rows] == [False, True]
+
+
+def test_rm_refuses_a_model_that_is_in_place(booster, catalog, weights):
+    catalog.install("theirs", weights)
+    assert "removes only what it stored" in booster("rm", "theirs").stderr
+
+
+def test_pull_prints_the_warnings_of_a_preset(booster, catalog, weights):
+    catalog.publish("toy", weights, preset=Preset(warnings=[HOSTILE]))
+    assert r"Warning: [bold]\x1b]0;title\x07" in booster("pull", "toy").stderr
+
+
+def test_show_describes_a_preset(booster, catalog, weights, lora):
+    preset = Preset(
+        system="one\ntwo", sampling=Sampling(temperature=0), stop=["\n"], warnings=["w"]
+    )
+    adapter = catalog.install("toy", weights, lora(), preset=preset).adapters[0]
+    lines = [" ".join(line.split()) for line in booster("show", "toy").stdout.splitlines()]
+    assert lines[-7:] == [
+        "source Toy (used in place)",
+        f"adapter {adapter.location}",
+        "system one",
+        "two",
+        "parameter temperature 0.0",
+        r'parameter stop ["\n"]',
+        "warning w",
+    ]
+
+
+def test_show_prints_the_template_of_a_preset(booster, catalog, weights):
+    catalog.install("toy", weights, preset=Preset(template="{{ mine }}"))
+    assert booster("show", "toy", "--template").stdout == "{{ mine }}"
 
 
 def test_show_of_an_unknown_model_exits_with_1(booster):

@@ -27,10 +27,20 @@ KNOWN = ["acme/Tiny:Q8_0", "acme/Tiny:F16", "other/big:Q4_0", "big", "Big", "fol
         ("tiny:Q4_0", []),
         ("tin", []),
         ("", []),
+        ("big:latest", ["big", "Big"]),
+        ("folder:latest", []),
+        ("tiny:latest", []),
+        (":latest", []),
+        ("hf.co/acme/tiny:F16", ["acme/Tiny:F16"]),
     ],
 )
 def test_match_name(wanted, expected):
     assert match_name(wanted, iter(KNOWN)) == expected
+
+
+@pytest.mark.parametrize("wanted", ["a", "A:latest", "me/a", "me/a:latest"])
+def test_no_tag_means_latest_before_any_other(wanted):
+    assert match_name(wanted, ["me/a:8b", "me/a:latest"]) == ["me/a:latest"]
 
 
 @pytest.mark.parametrize(
@@ -38,6 +48,7 @@ def test_match_name(wanted, expected):
     [
         ("a/b.c", {}),
         ("a/b.c:q4_0", {"quant": "q4_0"}),
+        ("hf.co/a/b.c:latest", {}),
         ("hf.co/a/b.c:Q4_0", {"quant": "Q4_0"}),
         ("https://huggingface.co/a/b.c/", {}),
         ("https://huggingface.co/a/b.c.git", {}),

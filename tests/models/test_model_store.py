@@ -1,9 +1,19 @@
 import hashlib
 import json
+import re
+from dataclasses import replace
 
 import pytest
 
-from booster_core import InvalidModel, InvalidRequest, ModelNotFound, Unavailable
+from booster_core import (
+    InvalidModel,
+    InvalidRequest,
+    Message,
+    ModelNotFound,
+    Preset,
+    Sampling,
+    Unavailable,
+)
 from support.hub import write_gguf
 
 
@@ -103,7 +113,7 @@ def test_any_name_becomes_one_plain_file(add, store, name):
     assert store.find(name).name == name
 
 
-@pytest.mark.parametrize("name", ["", " a", "-a", "a\nb", "a\x1b[2J", "n" * 256])
+@pytest.mark.parametrize("name", ["", " a", "-a", "a\nb", "a\x1b[2J", "n" * 256, ":latest"])
 def test_unusable_name_is_refused(add, name):
     with pytest.raises(InvalidRequest, match="cannot be a model's name"):
         add(name)
@@ -136,14 +146,86 @@ def test_weights_of_a_damaged_manifest_outlive_other_removals(add, store):
 @pytest.mark.parametrize("action", ["find", "remove", "pull"])
 def test_newer_manifest_asks_for_an_upgrade(add, store, action):
     add("a")
-    edit(manifest_of(store, "a"), version=2)
-    with pytest.raises(InvalidModel, match=r"format 2 .* upgrade"):
+    edit(manifest_of(store, "a"), version=3)
+    with pytest.raises(InvalidModel, match=r"format 3 .* upgrade"):
         {"find": store.find, "remove": store.remove, "pull": add}[action]("a")
 
 
 def test_newer_manifest_keeps_the_weights_that_it_shares(add, store):
     model = add("a")
     add("b")
-    edit(manifest_of(store, "a"), version=2)
+    edit(manifest_of(store, "a"), version=3)
     store.remove("b")
     assert model.path.exists()
+
+
+def store_as_version_1(store, name, model):
+    key = re.sub("[^a-z0-9]+", "-", name) + "-" + hashlib.sha256(name.encode()).hexdigest()[:16]
+    fields = ("digest", "parts", "size_bytes", "quant", "created", "source", "fingerprint")
+    record = {"version": 1, "name": name} | {field: getattr(model, field) for field in fields}
+    (store.root / f"manifests/{key}.json").write_text(json.dumps(record))
+
+
+def test_version_1_model_has_no_preset_and_keeps_its_weights(add, store):
+    store_as_version_1(store, "old:latest", add("a"))
+    store.remove("a")
+    old = store.find("old")
+    assert (old.preset, old.adapter_paths, old.path.exists()) == (Preset(), (), True)
+
+
+def test_version_1_names_that_differ_in_latest_are_removed_one_by_one(add, store):
+    store_as_version_1(store, "a:latest", add("b", seed=1))
+    store_as_version_1(store, "a", store.find("b"))
+    store.remove("a:latest")
+    assert [model.name for model in store.list()] == ["a", "b"]
+
+
+def test_preset_reads_back_as_it_was_stored(add, store):
+    preset = Preset(
+        system="é\n",
+        messages=[Message(role="user", content="")],
+        sampling=Sampling(temperature=0, logit_bias={3: -1}, options={"x": False}),
+        stop=["a"],
+        notes={"licence": ["MIT"]},
+    )
+    store.add(replace(add("a"), preset=preset))
+    assert store.find("a").preset == preset
+    assert json.loads(manifest_of(store, "a").read_text())["version"] == 2
+
+
+def test_digest_in_a_note_keeps_no_weights(add, store):
+    first = add("a")
+    store.add(replace(add("b", seed=1), preset=Preset(notes={"from": first.digest})))
+    store.remove("a")
+    assert not first.path.exists()
+
+
+@pytest.mark.parametrize(
+    "change", [{"adapters": ["../x"]}, {"adapters": [1]}, {"preset": {"stop": 1}}, {"preset": []}]
+)
+def test_bad_version_2_field_is_damage(add, store, change):
+    add("a")
+    edit(manifest_of(store, "a"), **change)
+    with pytest.raises(InvalidModel, match="is damaged"):
+        store.find("a")
+
+
+@pytest.mark.parametrize(("old", "new"), [("a", "a:latest"), ("A:LATEST", "a")])
+def test_latest_and_no_tag_replace_each_other(add, store, old, new):
+    before, after = add(old), add(new, seed=1)
+    assert store.list() == [after] == [store.get(old)]
+    assert not before.path.exists()
+
+
+@pytest.mark.parametrize(("stored", "typed"), [("a", "a:latest"), ("a:latest", "a")])
+def test_latest_and_no_tag_remove_each_other(add, store, stored, typed):
+    add(stored)
+    other = add("a:8b")
+    assert store.remove(typed) == stored
+    assert store.list() == [other]
+
+
+def test_latest_is_not_another_tag(add, store):
+    add("a:8b")
+    with pytest.raises(ModelNotFound, match="not found"):
+        store.remove("a:latest")

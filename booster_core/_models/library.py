@@ -1,0 +1,89 @@
+"""The store as a server's clients may change it."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Mapping, Sequence
+from contextlib import aclosing, suppress
+from functools import partial
+
+from .._contracts.importer import Progress
+from .._contracts.library import Library
+from .._contracts.request import Preset
+from .._errors import ModelNotFound
+from .create import Order, create
+from .names import fold_name
+from .relay import relay
+from .source import CHUNK_BYTES, Report
+from .store import Store, StoredModel, not_ours
+from .uploads import Upload
+
+
+class LocalLibrary(Library):
+    """`find` looks up a base by name, and `changed` follows each change, both on the event loop."""
+
+    def __init__(
+        self, store: Store, find: Callable[[str], StoredModel], changed: Callable[[], None]
+    ) -> None:
+        self._store, self._find, self._changed = store, find, changed
+
+    def pull(self, reference: str, *, name: str | None = None) -> AsyncGenerator[Progress, None]:
+        def work(progress: Report) -> None:
+            from .pull import pull  # the HTTP libraries take long to import
+
+            pull(reference, self._store.plugins, self._store, progress, name=name, local=False)
+
+        return relay(work, self._changed)
+
+    async def create(
+        self,
+        name: str,
+        *,
+        base: str | None = None,
+        files: Mapping[str, str] | None = None,
+        quant: str | None = None,
+        adapters: Sequence[str] | None = None,
+        preset: Preset | None = None,
+    ) -> AsyncGenerator[Progress, None]:
+        order = Order(
+            name=name,
+            base=self._find(base) if base else None,
+            files=files or {},
+            quant=quant,
+            adapters=adapters,
+            preset=preset,
+        )
+        async with aclosing(relay(partial(create, order, self._store), self._changed)) as events:
+            async for event in events:
+                yield event
+
+    async def remove(self, name: str) -> None:
+        try:
+            async for _ in relay(lambda _: self._store.remove(name, short=False), self._changed):
+                pass
+        except ModelNotFound:
+            with suppress(ModelNotFound):
+                model = self._find(name)  # a file that the server was started with
+                if model.read_only and fold_name(model.name) == fold_name(name):
+                    raise not_ours(model) from None
+            raise
+
+    async def has_upload(self, digest: str) -> bool:
+        return await asyncio.to_thread(self._store.file, digest) is not None
+
+    async def upload(self, digest: str, chunks: AsyncIterable[bytes]) -> None:
+        upload, block = Upload(self._store.uploads, digest), bytearray()
+        await asyncio.to_thread(self._store.uploads.sweep)
+        try:
+            async for chunk in chunks:
+                block += chunk
+                if len(block) >= CHUNK_BYTES:
+                    await asyncio.to_thread(upload.write, bytes(block))
+                    block.clear()
+            await asyncio.to_thread(upload.write, bytes(block), last=True)
+        finally:
+            await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, upload.close))
+
+
+def open_library() -> Library:
+    """The store of this machine, for a command that changes it without an Engine."""
+    store = Store()
+    return LocalLibrary(store, store.find, lambda: None)
