@@ -1,0 +1,1 @@
+"""Ollama's formats: names, parameters, Modelfiles, templates, its folder and its registry."""

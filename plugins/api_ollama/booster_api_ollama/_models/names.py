@@ -1,0 +1,69 @@
+"""Ollama's model names: `[host/][namespace/]model[:tag]`."""
+
+import re
+from dataclasses import dataclass
+
+from booster_core import InvalidRequest
+
+DEFAULT_HOST = "registry.ollama.ai"
+_DEFAULT_NAMESPACE = "library"
+_HUB_HOSTS = ("hf.co", "huggingface.co")
+# No part can be empty or begin with a dot, so none is `..` in a path or a URL.
+_NAME = re.compile(
+    r"(?:(?:(?P<host>\w[\w.-]{0,252}(?::\d{1,5})?)/)?(?P<namespace>\w[\w-]{0,79})/)?"
+    r"(?P<model>\w[\w.-]{0,79})(?::(?P<tag>\w[\w.-]{0,79}))?",
+    re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class Name:
+    host: str
+    namespace: str
+    model: str
+    tag: str
+
+    @property
+    def has_default_host(self) -> bool:
+        return self.host.lower() == DEFAULT_HOST
+
+    def __str__(self) -> str:
+        """As `ollama list` shows it."""
+        short = f"{self.model}:{self.tag}"
+        if not self.has_default_host:
+            return f"{self.host}/{self.namespace}/{short}"
+        is_official = self.namespace.lower() == _DEFAULT_NAMESPACE
+        return short if is_official else f"{self.namespace}/{short}"
+
+
+def parse_name(text: str) -> Name:
+    if not (found := _NAME.fullmatch(text)):
+        raise InvalidRequest(
+            f"invalid model name {text[:100]!r}: write [HOST/][NAMESPACE/]MODEL[:TAG], each part "
+            "of up to 80 letters, digits, '_', '-' and '.' (no '.' in a namespace), "
+            "beginning with a letter or digit",
+            "model",
+        )
+    return Name(
+        found["host"] or DEFAULT_HOST,
+        found["namespace"] or _DEFAULT_NAMESPACE,
+        found["model"],
+        found["tag"] or "latest",
+    )
+
+
+def check_name(name: str) -> str:
+    """The name under which Ollama would list the model, or InvalidRequest."""
+    return str(parse_name(name))
+
+
+def pull_reference(name: str, insecure: bool) -> tuple[str, str]:
+    """The reference and the stored name, for `Library.pull`."""
+    if name.startswith("http://") and not insecure:
+        raise InvalidRequest("a pull over http:// needs `insecure`; set it or use https", "model")
+    parsed = parse_name(re.sub("^https?://", "", name))
+    if parsed.host.lower() in _HUB_HOSTS:
+        quant = "" if parsed.tag.lower() == "latest" else f":{parsed.tag}"
+        return f"hf.co/{parsed.namespace}/{parsed.model}{quant}", str(parsed)
+    scheme = "ollama+http" if insecure and not name.startswith("https://") else "ollama"
+    return f"{scheme}://{parsed}", str(parsed)

@@ -1,0 +1,178 @@
+"""Ollama's options, of a request or a Modelfile, as Booster's settings."""
+
+import difflib
+import reprlib
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from booster_core import InvalidRequest, Preset, Sampling, parse_request
+
+_SAMPLING = {
+    "temperature": "temperature",
+    "top_k": "top_k",
+    "top_p": "top_p",
+    "min_p": "min_p",
+    "typical_p": "typical_p",
+    "repeat_penalty": "repetition_penalty",
+    "repeat_last_n": "repetition_window",
+    "presence_penalty": "presence_penalty",
+    "frequency_penalty": "frequency_penalty",
+    "seed": "seed",
+    "logit_bias": "logit_bias",
+    "sampler": "sampler",
+    "sampler_options": "options",
+}
+_MIROSTAT_SAMPLERS = ("standard", "mirostat1", "mirostat2")
+_MIROSTAT_OPTIONS = {"mirostat_tau": "entropy", "mirostat_eta": "learning_rate"}
+# Mirostat takes the place of these, by its definition.
+_TRUNCATIONS = ("top_k", "top_p", "min_p", "typical_p")
+_PENALTIES_OFF = {"repeat_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
+_RETIRED_OFF: dict[str, tuple[float, ...]] = {
+    "tfs_z": (1,),
+    "rope_frequency_base": (0,),
+    "rope_frequency_scale": (0, 1),
+}
+_RUNNER = (
+    *("num_thread", "num_gpu", "main_gpu", "num_batch", "num_keep", "num_gqa", "numa", "low_vram"),
+    *("use_mmap", "use_mlock", "f16_kv", "vocab_only", "logits_all", "embedding_only"),
+)
+
+
+class _Others(BaseModel):
+    """The options that are not fields of Sampling."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    num_predict: int = Field(default=-1, ge=-2)
+    num_ctx: int = Field(default=0, ge=-1, le=2**30)
+    mirostat: int | None = Field(default=None, ge=0, le=2)
+    mirostat_tau: float | None = None
+    mirostat_eta: float | None = None
+    tfs_z: float | None = None
+    rope_frequency_base: float | None = None
+    rope_frequency_scale: float | None = None
+    penalize_newline: bool = True
+
+    @field_validator("num_predict", "num_ctx", "mirostat_tau", "mirostat_eta", mode="before")
+    @classmethod
+    def _not_boolean(cls, value: object) -> object:
+        if isinstance(value, bool):
+            raise ValueError(f"should be a number, not {str(value).lower()}")
+        return value
+
+
+class _MirostatRanges(BaseModel):
+    mirostat_tau: float = Field(default=5, gt=0, le=30)
+    mirostat_eta: float = Field(default=0.1, gt=0, le=1)
+
+
+KNOWN = (*_SAMPLING, *_Others.model_fields, "stop", *_RUNNER)
+
+
+def read_parameters(values: Mapping[str, object]) -> Preset:
+    """The `field` of an InvalidRequest is the option at fault."""
+    given = {name: value for name, value in values.items() if value not in (None, "")}
+    others = parse_request(_Others, given)
+    sampling = {name: _read_sampling(name, given[name]) for name in _SAMPLING if name in given}
+    if sampling.get("seed") == -1:
+        del sampling["seed"]
+    idle = {name: "Booster's own settings decide" for name in given if name in _RUNNER}
+    idle |= _retired(others, sampling)
+    idle |= _apply_mirostat(others, sampling)
+    warnings = [f"{name} has no effect: {reason}" for name, reason in idle.items()]
+    # Ollama passes over them too, and clients leave their own settings among the options.
+    warnings += [unknown_option(name) for name in given if name not in KNOWN][:16]
+    return Preset(
+        sampling=Sampling(**{_SAMPLING[name]: value for name, value in sampling.items()}),
+        stop=_read_stop(given.get("stop", ())),
+        max_tokens=others.num_predict if others.num_predict > 0 else None,
+        context=others.num_ctx if others.num_ctx > 0 else None,
+        warnings=tuple(warnings),
+    )
+
+
+def read_usable_parameters(values: Mapping[str, object]) -> Preset:
+    """For a model that exists already: an option that would be refused becomes a warning."""
+    usable, warnings = dict(values), []
+    while True:
+        try:
+            preset = read_parameters(usable)
+        except InvalidRequest as error:
+            del usable[str(error.field)]
+            warnings.append(f"{error.field} is not used: {error.problem}")
+        else:
+            return preset.model_copy(update={"warnings": (*warnings, *preset.warnings)})
+
+
+def write_parameters(preset: Preset) -> dict[str, object]:
+    """The options that `read_parameters` reads as this preset's settings."""
+    values = {name: getattr(preset.sampling, field) for name, field in _SAMPLING.items()}
+    values |= {"num_predict": preset.max_tokens, "num_ctx": preset.context}
+    values["stop"] = list(preset.stop) or None
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def unknown_option(name: str) -> str:
+    habits = {"max_tokens": ["num_predict"], "repetition_penalty": ["repeat_penalty"]}
+    close = habits.get(name) or difflib.get_close_matches(name[:100].lower(), KNOWN, 1, 0.75)
+    advice = f"; did you mean {close[0]}?" if close else ""
+    return f"{reprlib.repr(name)} is not an option of Ollama{advice}"
+
+
+def _refusal(name: str, problem: str) -> InvalidRequest:
+    return InvalidRequest(f"{name}: {problem}", name)
+
+
+def _read_sampling(name: str, value: object) -> Any:
+    field = _SAMPLING[name]
+    try:
+        return getattr(parse_request(Sampling, {field: value}), field)
+    except InvalidRequest as error:
+        raise _refusal(name, error.problem) from None
+
+
+def _read_stop(value: object) -> tuple[str, ...]:
+    stops = [value] if isinstance(value, str) else value
+    if isinstance(stops, list | tuple):
+        stops = [stop for stop in stops if stop not in (None, "")]
+    try:
+        return parse_request(Preset, {"stop": stops}).stop
+    except InvalidRequest as error:
+        raise _refusal("stop", error.problem) from None
+
+
+def _retired(others: _Others, sampling: Mapping[str, Any]) -> dict[str, str]:
+    """Refuses those that ask for something, and says why the rest have no effect."""
+    for name, off in _RETIRED_OFF.items():
+        if getattr(others, name) not in (None, *off):
+            raise _refusal(
+                name, f"Ollama retired it and Booster lacks it; remove it or set {off[-1]}"
+            )
+    if not others.penalize_newline and sampling.get("repeat_penalty", 1) != 1:
+        problem = "repeat_penalty applies to newlines too; remove one of the two"
+        raise _refusal("penalize_newline", problem)
+    names = (*_RETIRED_OFF, "penalize_newline")
+    return {name: "Ollama retired it" for name in names if name in others.model_fields_set}
+
+
+def _apply_mirostat(others: _Others, sampling: dict[str, Any]) -> dict[str, str]:
+    """Changes `sampling`, and says why some options have no effect."""
+    tuning = others.model_dump(include=set(_MIROSTAT_OPTIONS), exclude_none=True)
+    if others.mirostat and "sampler" in sampling:
+        raise _refusal("mirostat", "sampler chooses a sampler too; remove one of the two")
+    if others.mirostat is not None:
+        sampling.setdefault("sampler", _MIROSTAT_SAMPLERS[others.mirostat])
+    if not others.mirostat:
+        return dict.fromkeys(tuning, "it needs mirostat 1 or 2 beside it")
+    parse_request(_MirostatRanges, tuning)
+    for name, off in _PENALTIES_OFF.items():
+        if sampling.get(name, off) != off:
+            raise _refusal(
+                name, f"Mirostat has no penalties here; set it to {off}, or mirostat to 0"
+            )
+    if tuning:
+        sampling["sampler_options"] = {_MIROSTAT_OPTIONS[name]: tuning[name] for name in tuning}
+    replaced = [name for name in _TRUNCATIONS if sampling.pop(name, None) is not None]
+    return dict.fromkeys(replaced, "Mirostat takes its place")

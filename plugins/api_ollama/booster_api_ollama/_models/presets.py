@@ -1,0 +1,127 @@
+"""A Modelfile's fields as a Preset, and back."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from booster_core import InvalidRequest, Message, Preset, parse_request
+
+from .parameters import read_parameters, read_usable_parameters, write_parameters
+from .template import translate
+
+_UNSHOWN = "SYSTEM has no effect, as TEMPLATE does not show it; add {{ .System }} to the template"
+
+
+def make_preset(
+    base: Preset | None,
+    *,
+    system: str | None = None,
+    template: str | None = None,
+    parameters: Mapping[str, object] | None = None,
+    messages: Sequence[Message | Mapping[str, object]] | None = None,
+    license: str | Sequence[str] | None = None,
+    strict: bool = True,
+) -> Preset:
+    """The fields over the base's. An empty one is unset, as in Ollama.
+
+    Parameters replace the base's one by one, licences add up, and the rest replace it whole.
+    Without `strict`, a parameter that would be refused becomes a warning.
+    """
+    base = base or Preset()
+    changes: dict[str, Any] = {}
+    notes, warnings = dict(base.notes), list(base.warnings)
+    unshown_system = notes.pop("unshown_system", None)
+
+    def replace_warnings(old: Sequence[str], new: Sequence[str]) -> None:
+        warnings[:] = [*(warning for warning in warnings if warning not in old), *new]
+
+    if messages:
+        changes["messages"] = _read_messages(messages)
+    if given := {name: value for name, value in (parameters or {}).items() if value is not None}:
+        if strict:
+            read_parameters(given)
+        inherited = _parameters(base)
+        notes["parameters"] = inherited | given
+        read = read_usable_parameters(notes["parameters"])
+        changes |= {
+            key: getattr(read, key) for key in ("sampling", "stop", "max_tokens", "context")
+        }
+        replace_warnings(read_usable_parameters(inherited).warnings, read.warnings)
+    translation = translate(notes.get("template", ""))
+    if template:
+        old, translation = translation, translate(template)
+        notes["template"], changes["template"] = template, translation.jinja
+        replace_warnings(old.warnings, translation.warnings)
+    changes["system"] = system or base.system or unshown_system
+    # Booster refuses to drop a system message, so it would refuse every chat with this model.
+    if changes["system"] and not translation.shows_system:
+        notes["unshown_system"], changes["system"] = changes["system"], None
+    replace_warnings([_UNSHOWN], [_UNSHOWN] if "unshown_system" in notes else [])
+    if added := [
+        text for text in ([license] if isinstance(license, str) else license or ()) if text
+    ]:
+        notes["license"] = list(dict.fromkeys([*notes.get("license", ()), *added]))
+    return base.model_copy(update={**changes, "notes": notes, "warnings": tuple(warnings)})
+
+
+def describe(preset: Preset) -> dict[str, str]:
+    """The fields of `/api/show`."""
+    lines = (f"{name:<30} {_json(value)}" for name, value in _parameter_lines(preset))
+    return {
+        "parameters": "\n".join(lines),
+        "template": preset.notes.get("template", ""),
+        "license": "\n".join(preset.notes.get("license", ())),
+    }
+
+
+def modelfile(name: str, preset: Preset) -> str:
+    """A Modelfile from which `create` makes the same model again."""
+    lines = [f"FROM {name}"]
+    if template := preset.notes.get("template"):
+        lines.append(f"TEMPLATE {_quote(template)}")
+    if system := preset.system or preset.notes.get("unshown_system"):
+        lines.append(f"SYSTEM {_quote(system)}")
+    for key, value in _parameter_lines(preset):
+        lines.append(f"PARAMETER {key} {_quote(value) if isinstance(value, str) else _json(value)}")
+    lines += [f"MESSAGE {message.role} {_quote(message.content)}" for message in preset.messages]
+    lines += [f"LICENSE {_quote(text)}" for text in preset.notes.get("license", ())]
+    return "\n".join(lines) + "\n"
+
+
+def _read_messages(messages: Sequence[Message | Mapping[str, object]]) -> tuple[Message, ...]:
+    plain: list[object] = []
+    for message in messages:
+        if isinstance(message, Mapping):
+            if extra := next((key for key in ("images", "tool_calls") if message.get(key)), None):
+                problem = f"a model's own messages hold only text; remove their {extra}"
+                raise InvalidRequest(f"messages: {problem}", "messages")
+            role, content = message.get("role"), message.get("content")
+            role = role.lower() if isinstance(role, str) else role
+            plain.append({"role": role, "content": "" if content is None else content})
+        else:
+            plain.append(message)
+    return parse_request(Preset, {"messages": plain}).messages
+
+
+def _parameters(preset: Preset) -> dict[str, object]:
+    return dict(preset.notes.get("parameters") or write_parameters(preset))
+
+
+def _parameter_lines(preset: Preset) -> list[tuple[str, object]]:
+    return [
+        (name, item)
+        for name, value in sorted(_parameters(preset).items())
+        for item in (value if isinstance(value, list | tuple) else [value])
+    ]
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False).removesuffix(".0")
+
+
+def _quote(text: str) -> str:
+    """Modelfiles have no escapes, so the kind of quote depends on the text."""
+    if '"' in text:
+        is_bare = text == text.strip() and "\n" not in text and not text.startswith('"')
+        return text if is_bare else f'"""{text}"""'
+    return f'"{text}"' if "\n" in text or text != text.strip() or not text else text

@@ -1,0 +1,121 @@
+"""A Modelfile's Go template as a Jinja chat template that gives the prompts that Ollama gives."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from .go_syntax import Access, Block, Node, Pipeline, Untranslatable, parse
+from .go_to_jinja import write_jinja
+from .go_values import EMPTY, Kind, Value, literal
+
+_MAX_CHARACTERS = 32 * 1024
+_MAX_JINJA_CHARACTERS = 256 * 1024
+_DEFAULT = re.compile(r"\s*(\{\{\s*\.Prompt\s*\}\}\s*)?")
+_RESPONSE = Pipeline(((Access(".", ("Response",)),),))
+
+_NO_THINKING = {"Think": literal(False), "IsThinkSet": literal(False), "ThinkLevel": literal("")}
+_CONVERSATION = _NO_THINKING | {
+    "System": Value(Kind.TEXT, "v.system"),
+    "Messages": Value(Kind.MESSAGES, "v.messages", truth=True),
+    "Response": literal(""),
+    "Tools": EMPTY,
+}
+_TURN = _NO_THINKING | {
+    "System": Value(Kind.TEXT, "v.system"),
+    "Prompt": Value(Kind.TEXT, "v.user"),
+    "Response": Value(Kind.TEXT, "v.assistant"),
+}
+
+_MERGE_NEIGHBOURS = r"""{% set v = namespace(
+  messages=[], parts=[], system="", user="", assistant="") %}
+{% for m in messages %}
+{% set v.parts = v.parts + [m.content] %}
+{% if loop.last or m.role == "tool" or loop.nextitem.role != m.role %}
+{% set v.messages = v.messages + [{"role": m.role, "content": v.parts|join("\n\n")}] %}
+{% set v.parts = [] %}
+{% endif %}
+{% endfor %}"""
+_JOIN_SYSTEM = r"""{% set v.system = v.messages|selectattr("role", "eq", "system")
+  |join("\n\n", attribute="content") %}"""
+_BEFORE_TURN = """{% for m in v.messages %}
+{% if m.role == "system" and (v.user or v.assistant) or m.role == "user" and v.assistant %}"""
+_AFTER_TURN = """{% set v.system = "" %}{% set v.user = "" %}{% set v.assistant = "" %}
+{% endif %}
+{% if m.role == "system" %}{% set v.system = m.content %}
+{% elif m.role == "user" %}{% set v.user = m.content %}
+{% elif m.role == "assistant" %}{% set v.assistant = m.content %}
+{% endif %}
+{% endfor %}"""
+
+
+@dataclass(frozen=True)
+class Translation:
+    jinja: str | None = None
+    """None leaves the GGUF file's own template in use."""
+    warnings: tuple[str, ...] = ()
+    shows_system: bool = True
+
+
+def translate(source: str) -> Translation:
+    if len(source) > _MAX_CHARACTERS:
+        return _fall_back(f"is longer than {_MAX_CHARACTERS} characters")
+    return Translation() if _DEFAULT.fullmatch(source) else _translate(source)
+
+
+@lru_cache(maxsize=64)
+def _translate(source: str) -> Translation:
+    if re.search("[\ud800-\udfff]", source):
+        return _fall_back("holds half a character")
+    try:
+        nodes = parse(source)
+        names = {name.lower() for name in _field_names(nodes)}
+        if "messages" in names:
+            body, read = write_jinja(nodes, _CONVERSATION)
+            lines = [_MERGE_NEIGHBOURS, _JOIN_SYSTEM, *body]
+        else:
+            nodes = nodes if "response" in names else [*nodes, _RESPONSE]
+            turn, _ = write_jinja(nodes, _TURN)
+            last, read = write_jinja(_cut_after_response(nodes)[0], _TURN)
+            lines = [_MERGE_NEIGHBOURS, _BEFORE_TURN, *turn, _AFTER_TURN, *last]
+    except Untranslatable as error:
+        return _fall_back(str(error))
+    if "Messages" not in read and ("Prompt" not in read or "messages" in names):
+        return _fall_back("shows neither .Prompt nor .Messages")
+    if len(jinja := "\n".join(lines)) > _MAX_JINJA_CHARACTERS:
+        return _fall_back("has too many actions")
+    return Translation(jinja, shows_system=bool(read & {"System", "Messages"}))
+
+
+def _fall_back(problem: str) -> Translation:
+    instead = "the GGUF file's own chat template is used in its place"
+    return Translation(warnings=(f"TEMPLATE is not honoured, as it {problem}; {instead}",))
+
+
+def _field_names(nodes: Sequence[Node]) -> Iterator[str]:
+    """Ollama decides by these, also by those in branches never taken, how to run a template."""
+    for node in nodes:
+        if isinstance(node, Block):
+            yield from _field_names([node.pipeline, *node.body, *node.otherwise])
+        elif isinstance(node, Pipeline):
+            for operand in (operand for command in node.commands for operand in command):
+                if isinstance(operand, Access) and isinstance(operand.start, Pipeline):
+                    yield from () if operand.fields else _field_names([operand.start])
+                elif isinstance(operand, Access):
+                    yield from operand.fields
+
+
+def _cut_after_response(nodes: Sequence[Node]) -> tuple[list[Node], bool]:
+    """The last turn ends where the model is to go on. Also says whether that place was found."""
+    for at, node in enumerate(nodes):
+        if isinstance(node, Block):
+            body, found = _cut_after_response(node.body)
+            otherwise, found = ([], True) if found else _cut_after_response(node.otherwise)
+            if found:
+                return [*nodes[:at], replace(node, body=body, otherwise=otherwise)], True
+        elif isinstance(node, Pipeline) and "Response" in _field_names([node]):
+            if node.commands == _RESPONSE.commands:
+                return [*nodes[: at + 1]], True
+            if node.commands != ((Access("$", ("Response",)),),):  # Ollama does not cut there
+                raise Untranslatable("uses .Response otherwise than as {{ .Response }}")
+    return list(nodes), False

@@ -1,0 +1,163 @@
+"""Modelfiles, and `booster create`."""
+
+import os
+from pathlib import Path
+
+import gguf
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from booster_api_ollama._models.command import create
+from booster_api_ollama._models.modelfile import read_modelfile
+from booster_api_ollama._models.presets import make_preset, modelfile
+from booster_core import InvalidSettings
+from booster_core._models.store import Store
+from support.assets import smollm2_folder
+from support.hub import write_gguf
+from support.ollama_registry import Registry, install
+from support.server import booster
+
+TEXT = '''FROM base
+SYSTEM """Sois
+brève."""
+
+  # a comment
+parameter\tTemperature .5
+PARAMETER stop 1
+PARAMETER use_mmap False
+Message USER "Hi "
+'''
+
+
+@pytest.fixture(autouse=True)
+def registry(tmp_path, monkeypatch):
+    with Registry() as registry:
+        monkeypatch.setenv("BOOSTER_OLLAMA_REGISTRY", registry.url)
+        monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path / "ollama"))
+        yield registry
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "Modelfile"
+
+
+@pytest.fixture
+def make(file):
+    def make(name, text, *flags):
+        file.write_text(text)
+        CliRunner().invoke(create, [name, "-f", str(file), *flags], catch_exceptions=False)
+        return Store().find(f"{name}:latest")
+
+    return make
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_modelfile_is_read_however_it_was_saved(file, encoding, ending):
+    file.write_bytes(TEXT.replace("\n", ending).encode(encoding))
+    read = read_modelfile(file)
+    assert read.parameters == {"temperature": 0.5, "stop": ["1"], "use_mmap": False}
+    preset = read.preset(None)
+    assert (read.base.value, preset.system) == ("base", "Sois\nbrève.")
+    assert [(m.role, m.content) for m in preset.messages] == [("user", "Hi ")]
+
+
+@pytest.mark.parametrize("text", ['say "hi"', '"hi"', " a\n", 'a "b"\nc', "# no", '"'])
+def test_a_written_modelfile_reads_back(file, text):
+    preset = make_preset(None, system=text, parameters={"stop": [text]}, license=text)
+    file.write_text(modelfile("base", preset))
+    assert read_modelfile(file).preset(None) == preset
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ("SYTSEM hi", "'SYTSEM' is not one of FROM"),
+        ('SYSTEM """open\nMESSAGE user x', 'no line ends with the """'),
+        ("SYSTEM", "SYSTEM needs a value"),
+        ("PARAMETER top_k", "PARAMETER top_k needs a value"),
+        ("PARAMETER temprature 1", "did you mean temperature"),
+        ("PARAMETER temperature 0,5", "temperature: should be a valid number"),
+        ("MESSAGE king Hi", "system, user, assistant"),
+        ("FROM other", "a second FROM"),
+    ],
+)
+def test_an_error_gives_its_line(file, line, problem):
+    file.write_text(f'FROM base\nLICENSE "a\nb"\n{line}\n')
+    with pytest.raises(InvalidSettings, match=f"Modelfile, line 4: .*{problem}"):
+        read_modelfile(file)
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("SYSTEM hi", "has no FROM"),
+        ("FROM ./gone.gguf", "line 1: ./gone.gguf does not exist"),
+        ("FROM .", "line 1: .* has no safetensors or GGUF files"),
+        ("FROM nothing", "line 1: nothing is not a stored model, and .* not found"),
+        ("FROM base\nADAPTER .", "line 2: name a GGUF file"),
+    ],
+)
+def test_a_base_or_adapter_that_cannot_be_used_stores_nothing(make, text, problem):
+    with pytest.raises(InvalidSettings, match=problem):
+        make("new", text)
+    assert not Store().list()
+
+
+def test_the_command_reads_the_modelfile_here_and_prints_warnings(file):
+    write_gguf(file.with_name("my weights.bin"))
+    file.write_text('FROM "my weights.bin"\nTEMPLATE {{ json .Prompt }}\nSYSTEM Hi')
+    done = booster("create", "mine", cwd=file.parent)
+    assert done.stdout == "Created mine:latest\n", done.stderr
+    assert "Warning: TEMPLATE is not honoured" in done.stderr
+    assert Store().find("mine").preset.system == "Hi"
+
+
+def test_a_derived_model_shares_weights_and_inherits_fields(make, tmp_path):
+    write_gguf(tmp_path / "a.gguf")
+    base = make("base", "FROM a.gguf\nSYSTEM Hi\nPARAMETER top_k 3")
+    derived = make("derived", "FROM base\nPARAMETER seed 1")
+    assert derived.path == base.path
+    sampling = derived.preset.sampling
+    assert (derived.preset.system, sampling.top_k, sampling.seed) == ("Hi", 3, 1)
+
+
+def test_a_base_may_be_in_ollamas_folder(make, tmp_path):
+    data = write_gguf(tmp_path / "a.gguf")[0].read_bytes()
+    install(
+        tmp_path / "ollama", "registry.ollama.ai/library/theirs/latest", model=data, system="Hi"
+    )
+    assert make("derived", "FROM theirs").preset.system == "Hi"
+
+
+def test_a_base_that_is_not_stored_is_pulled(make, registry, tmp_path):
+    data = write_gguf(tmp_path / "a.gguf")[0].read_bytes()
+    registry.publish("library/far:1b", model=data, system="Hi")
+    assert make("derived", "FROM far:1b").preset.system == "Hi"
+
+
+def test_all_parts_of_a_split_file_are_taken(make, tmp_path):
+    first, *_ = write_gguf(tmp_path / "a.gguf", parts=2)
+    assert make("split", f"FROM {first}").parts == 2
+
+
+def test_an_adapter_is_stored_with_the_model(make, tmp_path):
+    write_gguf(tmp_path / "a.gguf")
+    writer = gguf.GGUFWriter(tmp_path / "lora.gguf", "llama")
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    writer.add_tensor("t0.lora_a", np.ones((2, 32), np.float32))
+    writer.add_tensor("t0.lora_b", np.ones((4, 2), np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    (adapter,) = make("tuned", "FROM a.gguf\nADAPTER lora.gguf").adapter_paths
+    assert adapter.is_relative_to(Path(os.environ["BOOSTER_HOME"]))
+    assert adapter.read_bytes() == (tmp_path / "lora.gguf").read_bytes()
+
+
+def test_a_safetensors_folder_is_converted(make):
+    assert make("smol", f"FROM {smollm2_folder()}", "-q", "q8_0").quant == "Q8_0"
