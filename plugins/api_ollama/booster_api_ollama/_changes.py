@@ -1,0 +1,123 @@
+"""The routes that change the store: pull, create, copy and delete."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import Response
+
+from booster_core import Engine, InvalidRequest, ModelNotFound, Preset, Progress
+
+from ._blobs import read_digest
+from ._models.names import check_name, pull_reference
+from ._models.presets import make_preset
+from ._progress import progress_response
+from ._requests import MessageBody, read_messages, refuse_if_asked
+from ._wire import Body, Json, NamedBody, looking_for, read_body
+
+
+class _PullBody(NamedBody):
+    stream: bool = True
+    insecure: bool = False
+
+
+class _CreateBody(NamedBody):
+    stream: bool = True
+    base: str = Field(default="", alias="from")
+    files: dict[str, str] = Field(default={}, fail_fast=True)
+    adapters: dict[str, str] = Field(default={}, fail_fast=True)
+    quantize: str = ""
+    quantization: str = ""
+    """What older clients call `quantize`."""
+    system: str = ""
+    template: str = ""
+    parameters: Json = Field(default_factory=dict)
+    messages: list[MessageBody] = Field(default=[], fail_fast=True)
+    license: list[str] | str = ""
+    renderer: str = ""
+    parser: str = ""
+    remote_host: str = ""
+    modelfile: str = ""
+
+    def preset(self, base: Preset | None) -> Preset:
+        return make_preset(
+            base,
+            system=self.system,
+            template=self.template,
+            parameters=self.parameters,
+            messages=read_messages(self.messages),
+            license=self.license,
+        )
+
+
+class _CopyBody(Body):
+    source: str = Field(min_length=1)
+    destination: str
+
+
+async def pull(engine: Engine, request: Request) -> Response:
+    body = await read_body(request, _PullBody)
+    reference, name = pull_reference(body.named, body.insecure)
+    return await progress_response(engine, name, _pull(engine, reference, name), body.stream)
+
+
+async def create(engine: Engine, request: Request) -> Response:
+    body = await read_body(request, _CreateBody)
+    name = check_name(body.named)
+    refuse_if_asked(body.model_dump(include={"remote_host", "modelfile", "renderer", "parser"}))
+    if bool(body.base) == bool(body.files):
+        raise InvalidRequest("give one of 'from' and 'files'", "from")
+    return await progress_response(engine, name, _create(engine, name, body), body.stream)
+
+
+async def copy(engine: Engine, request: Request) -> Response:
+    body = await read_body(request, _CopyBody)
+    name = check_name(body.destination)
+    with looking_for(body.source):
+        async with aclosing(engine.library.create(name, base=body.source)) as steps:
+            async for _ in steps:
+                pass
+    return Response()
+
+
+async def delete(engine: Engine, request: Request) -> Response:
+    if not (name := (await read_body(request, NamedBody)).named):
+        raise InvalidRequest("model: is required", "model")
+    with looking_for(name):
+        await engine.library.remove(name)
+    return Response()
+
+
+async def _pull(engine: Engine, reference: str, name: str) -> AsyncGenerator[Progress, None]:
+    yield Progress(stage="pulling manifest")
+    async with aclosing(engine.library.pull(reference, name=name)) as steps:
+        async for step in steps:
+            yield step
+
+
+async def _create(engine: Engine, name: str, body: _CreateBody) -> AsyncGenerator[Progress, None]:
+    files = {file: read_digest(digest) for file, digest in body.files.items()}
+    adapters = [read_digest(digest) for digest in body.adapters.values()]
+    preset = body.preset(None)  # so that a mistake in it is found before a long download
+    if body.base:
+        try:
+            base = await engine.model(body.base)
+        except ModelNotFound:
+            reference, base_name = pull_reference(body.base, False)
+            async with aclosing(_pull(engine, reference, base_name)) as steps:
+                async for step in steps:
+                    yield step
+            base = await engine.model(base_name)
+        preset = body.preset(base.preset)
+    steps = engine.library.create(
+        name,
+        base=body.base or None,
+        files=files or None,
+        adapters=adapters or None,
+        quant=(body.quantize or body.quantization).upper() or None,
+        preset=preset,
+    )
+    async with aclosing(steps):
+        async for step in steps:
+            yield step

@@ -1,0 +1,62 @@
+"""The routes."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+from booster_core import BoosterError, Frontend, FrontendSetup, Route
+
+from . import _blobs, _changes, _listings
+from ._answers import answer
+from ._requests import ChatBody, GenerateBody
+from ._wire import json_response
+
+# The release of Ollama that these routes were compared with. Clients refuse older ones.
+_VERSION = "0.24.0"
+
+
+class OllamaFrontend(Frontend):
+    def __init__(self, setup: FrontendSetup) -> None:
+        self._engine = setup.engine
+
+    def routes(self) -> Sequence[Route]:
+        engine = self._engine
+        return [
+            Route("GET", "/", _greet),
+            Route("GET", "/api/version", _version),
+            Route("POST", "/api/chat", partial(answer, engine, ChatBody)),
+            Route("POST", "/api/generate", partial(answer, engine, GenerateBody)),
+            Route("GET", "/api/tags", partial(_listings.tags, engine)),
+            Route("GET", "/api/ps", partial(_listings.ps, engine)),
+            Route("POST", "/api/show", partial(_listings.show, engine)),
+            Route("POST", "/api/pull", partial(_changes.pull, engine)),
+            Route("POST", "/api/create", partial(_changes.create, engine)),
+            Route("POST", "/api/copy", partial(_changes.copy, engine)),
+            Route("DELETE", "/api/delete", partial(_changes.delete, engine)),
+            Route("HEAD", "/api/blobs/{digest}", partial(_blobs.has_blob, engine)),
+            Route("POST", "/api/blobs/{digest}", partial(_blobs.upload_blob, engine)),
+            Route("POST", "/api/embed", partial(_unsupported, "embeddings")),
+            Route("POST", "/api/embeddings", partial(_unsupported, "embeddings")),
+            Route("POST", "/api/push", partial(_unsupported, "pushing models")),
+        ]
+
+    def error_response(self, error: BoosterError, status: int) -> Response:
+        message = str(error)
+        if status == 404 and "not found" not in message:  # the `ollama` command looks for it
+            message = f"not found: {message}"
+        return json_response({"error": message}, status)
+
+
+async def _greet(request: Request) -> Response:
+    # Clients that look for a server compare this text.
+    return PlainTextResponse("Ollama is running")
+
+
+async def _version(request: Request) -> Response:
+    return json_response({"version": _VERSION})
+
+
+async def _unsupported(what: str, request: Request) -> Response:
+    return json_response({"error": f"this server does not support {what}"}, 501)
