@@ -42,7 +42,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        settings = ModelSettings(model=arguments.model, prefix_folder=Path(folder))
+        settings = ModelSettings(
+            model=arguments.model, backend="llamacpp", prefix_folder=Path(folder)
+        )
         asyncio.run(measure(settings, arguments.rounds))
 
 

@@ -20,12 +20,13 @@ if TYPE_CHECKING:
         Vocabulary,
     )
     from ._contracts.drafter import Drafter, DrafterSetup, Guesser, GuesserSetup
-    from ._contracts.engine import Engine, ModelInfo, ModelStats
+    from ._contracts.engine import Engine, Loaded, ModelDetails, ModelInfo, ModelStats
     from ._contracts.events import Answer, Choice, Event, Finished, Logprob, Started, Text, Usage
     from ._contracts.frontend import Frontend, FrontendSetup, Route
     from ._contracts.importer import Conversion, Importer, Progress, Quantizer
+    from ._contracts.library import Catalog, CatalogFile, CatalogModel, Library
     from ._contracts.prompt_format import Prompt, PromptFormat, PromptFormatSetup
-    from ._contracts.request import GenerateRequest, Message, Overflow, Sampling
+    from ._contracts.request import GenerateRequest, Message, Overflow, Preset, Sampling
     from ._contracts.sampler import Picker, Sampler, SamplerSetup
     from ._contracts.settings import ModelSettings
     from ._engine.local import LocalEngine
@@ -57,6 +58,9 @@ __all__ = [
     "BackendSetup",
     "BoosterError",
     "CacheFull",
+    "Catalog",
+    "CatalogFile",
+    "CatalogModel",
     "Checkpointing",
     "Choice",
     "ContextExceeded",
@@ -78,11 +82,14 @@ __all__ = [
     "InvalidModel",
     "InvalidRequest",
     "InvalidSettings",
+    "Library",
     "Limits",
+    "Loaded",
     "LocalEngine",
     "Logits",
     "Logprob",
     "Message",
+    "ModelDetails",
     "ModelFile",
     "ModelInfo",
     "ModelNotFound",
@@ -91,6 +98,7 @@ __all__ = [
     "NotFound",
     "Overflow",
     "Picker",
+    "Preset",
     "Progress",
     "Prompt",
     "PromptFormat",
@@ -125,12 +133,13 @@ _MODULES = {
         "Backend BackendSetup CacheFull Checkpointing Forking Limits Logits Saving Span Vocabulary"
     ),
     "_contracts.drafter": "Drafter DrafterSetup Guesser GuesserSetup",
-    "_contracts.engine": "Engine ModelInfo ModelStats",
+    "_contracts.engine": "Engine Loaded ModelDetails ModelInfo ModelStats",
     "_contracts.events": "Answer Choice Event Finished Logprob Started Text Usage",
     "_contracts.frontend": "Frontend FrontendSetup Route",
     "_contracts.importer": "Conversion Importer Progress Quantizer",
+    "_contracts.library": "Catalog CatalogFile CatalogModel Library",
     "_contracts.prompt_format": "Prompt PromptFormat PromptFormatSetup",
-    "_contracts.request": "GenerateRequest Message Overflow Sampling",
+    "_contracts.request": "GenerateRequest Message Overflow Preset Sampling",
     "_contracts.sampler": "Picker Sampler SamplerSetup",
     "_contracts.settings": "ModelSettings",
     "_engine.local": "LocalEngine",

@@ -10,12 +10,13 @@ _LEAST_TOKENS = 256
 
 
 def plan_cache(
-    settings: ModelSettings, trained_context: int, token_bytes: int, free_bytes: int
+    settings: ModelSettings, trained_context: int, token_bytes: int, free_bytes: int, least: int = 0
 ) -> tuple[int, int]:
     """The longest sequence and the cache size, in tokens."""
     check_context(settings.context or 0, trained_context)
     fitting = free_bytes // max(token_bytes, 1)
     needed = settings.cache_tokens or settings.context or min(_LEAST_TOKENS, trained_context)
+    needed = max(needed, least)
     if needed > fitting:
         raise InvalidSettings(
             f"a cache of {needed} tokens takes {needed * token_bytes / 1e9:.1f} GB, but only "

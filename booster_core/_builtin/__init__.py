@@ -33,7 +33,7 @@ def register_prompt_formats(register: Register[Any]) -> None:
 
 @hookimpl
 def register_commands(register: Register[Any]) -> None:
-    from .._cli import config, models, plugins, run
+    from .._cli import config, loaded, models, plugins, run
 
     register("serve", lambda: run.serve)
     register("chat", lambda: run.chat)
@@ -42,4 +42,6 @@ def register_commands(register: Register[Any]) -> None:
     register("pull", lambda: models.pull)
     register("list", lambda: models.list_models)
     register("show", lambda: models.show)
+    register("ps", lambda: loaded.ps)
+    register("stop", lambda: loaded.stop)
     register("rm", lambda: models.remove)

@@ -26,7 +26,7 @@ class ModelOptions(Data):
 class ModelDrafter(Drafter):
     def __init__(self, setup: DrafterSetup) -> None:
         name, file = locate(setup.options.model)
-        trained = file.metadata.get(f"{file.architecture}.context_length") or setup.limits.context
+        trained = file.trained_context or setup.limits.context
         context = min(setup.settings.context or setup.limits.context, trained)
         shared = {"backend", "threads", "gpus", "sequences"}
         self.backend = load_backend(

@@ -33,6 +33,7 @@ def check(plugins: Plugins, /, file: Path | None, **flags: Any) -> None:
     pods, frontends = deployment.pods(), deployment.frontend_options()
     effective = {
         **deployment.config.model_dump(include={"id", "host", "port", "debug", "allow_origins"}),
+        **deployment.config.model_dump(include={"keep_alive", "memory_mb"}, exclude_none=True),
         "log": deployment.log and str(deployment.log),
         "swap": str(deployment.folder),
         "frontends": {

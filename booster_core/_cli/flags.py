@@ -51,6 +51,8 @@ _FLAGS = [
     ("--host", "HOST", "[default: 127.0.0.1]"),
     ("--port", "N", "[default: 8080]"),
     ("--allow-origin allow_origins", "URL", "A web page that may call; may be repeated."),
+    ("--keep-alive", "TIME", "How long an idle stored model stays; -1 is for ever.  [default: 5m]"),
+    ("--memory-mb", "N", "For all loaded models.  [default: what the machine has]"),
     ("--deadline", "SECONDS", "Drop jobs that have not started by then."),
     ("--ignore", "", "Accept any job id, not only UUIDs."),
     ("--swap", "FOLDER", "Where jobs, sessions and prefixes are kept."),

@@ -80,13 +80,12 @@ def _serve(plugins: Plugins, flags: dict[str, Any]) -> None:
     import asyncio
 
     from .._contracts.frontend import FrontendSetup
-    from .._engine.local import LocalEngine
     from .._server import listener, server
     from .output import show_profile
 
     deployment = _begin(plugins, flags)
     config = deployment.config
-    engine = LocalEngine(*deployment.pods())
+    engine = deployment.engine()
     setups = {
         name: FrontendSetup(
             engine=engine, server_id=config.id, folder=deployment.folder, options=options
@@ -120,13 +119,24 @@ async def _banner(engine: Engine, url: str, frontends: dict[str, Frontend]) -> s
     from .._models.display import printable
 
     lines, pods = [], [pod.model for pod in await engine.stats()]
-    for model in await engine.models():
+    models = await engine.models()
+    for model in models:
+        if not (loaded := model.loaded):
+            continue
         title = f" ({model.title})" if model.title != model.name else ""
         count = pods.count(model.name)
         lines.append(
-            f"{model.name}{title}: {model.backend} on {model.device}; context {model.context}, "
-            f"cache {model.cache_tokens} tokens, {model.sequences} answers at once"
+            f"{model.name}{title}: {loaded.backend} on {loaded.device}; context {model.context}, "
+            f"cache {loaded.cache_tokens} tokens, {loaded.sequences} answers at once"
             + (f"; the first of {count} pods" if count > 1 else "")
+        )
+    if waiting := [model.name for model in models if not model.loaded]:
+        lines.append(
+            f"Loaded when asked for: {', '.join(waiting[:8])}{', ...' * bool(waiting[8:])}"
+        )
+    if not models:
+        lines.append(
+            "No model is stored yet. Try: booster pull HuggingFaceTB/SmolLM2-360M-Instruct"
         )
     lines.append(f"Listening on {url} ({', '.join(frontends)})")
     lines += [f"  {line}" for frontend in frontends.values() if (line := frontend.example(url))]

@@ -1,10 +1,12 @@
 """Lays the flags over the config file, and checks all that can be checked without loading."""
 
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from .._contracts.settings import ModelSettings
+from .._engine.local import LocalEngine
 from .._errors import InvalidSettings
 from .._home import home
 from .._plugins.registry import Plugins
@@ -14,6 +16,7 @@ from .pods import Pods
 
 # Top-level keys that are options of the jobs frontend.
 _JOBS_OPTIONS = {"deadline": "deadline_s", "ignore": "any_id", "max_sessions": "max_sessions"}
+_OF_ONE_MODEL = {"model", "chat_template", "draft_model"}
 _PREFIX_KEYS = {"prefix_memory_mb", "prefix_disk_mb"}
 
 
@@ -30,10 +33,26 @@ class Deployment:
 
     def pods(self) -> list[ModelSettings]:
         """What runs, the default model first."""
+        return [pod.model_copy(update=self._prefixes()) for pod in self._pods.settings()]
+
+    def engine(self) -> LocalEngine:
+        """For a server, which loads nothing at the start unless something is named."""
+        config = self.config
+        named = config.models or config.pods or _OF_ONE_MODEL & self._flags.values.keys()
+        return LocalEngine(
+            *(self.pods() if named else ()),
+            defaults=self._pods.defaults() | self._prefixes(),
+            keep_alive_s=300 if config.keep_alive is None else config.keep_alive,
+            memory_mb=config.memory_mb,
+        )
+
+    @cached_property
+    def _pods(self) -> Pods:
+        return Pods(self.file, self._flags, self._plugins)
+
+    def _prefixes(self) -> dict[str, Any]:
         shared = self.config.model_dump(include=_PREFIX_KEYS, exclude_none=True)
-        shared["prefix_folder"] = self.folder / "prefixes"
-        pods = Pods(self.file, self._flags, self._plugins).settings()
-        return [pod.model_copy(update=shared) for pod in pods]
+        return shared | {"prefix_folder": self.folder / "prefixes"}
 
     def frontend_options(self) -> dict[str, Any]:
         """The checked options of each installed frontend."""

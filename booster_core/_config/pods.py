@@ -54,6 +54,28 @@ class Pods:
         self._report_loose_ends(all_settings)
         return all_settings
 
+    def defaults(self) -> dict[str, Any]:
+        """The settings of stored models that load on demand: the flags, but for one model's own."""
+        flags = self._flags
+        model, drafters = flags.over(Model()), flags.over(Pod()).drafters
+        values: dict[str, Any] = self._hardware("", Pod(), of_file=False) | {
+            "context": model.context,
+            "max_tokens": model.predict,
+            "overflow": model.overflow,
+            "sampling": self._sampling(None, flags),
+            "samplings": self._samplings,
+        }
+        if drafters is not None:
+            values["drafters"] = {name: o for name, o in drafters.items() if name != "model"}
+        values = {name: value for name, value in values.items() if value is not None}
+        try:
+            parse_request(ModelSettings, values | {"model": "*"})
+            for name, options in values.get("drafters", {}).items():
+                self._plugins.get("drafter", name).parse_options(options)
+        except InvalidRequest as error:
+            raise InvalidSettings(str(error)) from None
+        return values
+
     def _choose(self) -> list[_Chosen]:
         models, chosen = self._config.models, []
         pods = self._config.pods or {name: Pod(model=name) for name in models} or {"": Pod()}
@@ -75,7 +97,7 @@ class Pods:
 
     def _settings(self, chosen: _Chosen) -> ModelSettings:
         key, pod, file = f"pods.{chosen.name}", chosen.pod, self._file
-        values = self._hardware(key, pod)
+        values = self._hardware(key, pod, of_file=bool(self._config.pods))
         values["drafters"] = self._drafters(key, pod)
         values |= self._model(chosen, stretched="ropescale" in map(fold, values["backend_options"]))
         values["aliases"] += [
@@ -96,7 +118,7 @@ class Pods:
         except InvalidRequest as error:
             raise file.error(key, str(error)) from None
 
-    def _hardware(self, key: str, written: Pod) -> dict[str, Any]:
+    def _hardware(self, key: str, written: Pod, *, of_file: bool) -> dict[str, Any]:
         pod, flags = self._flags.over(written), self._flags.values
         outranked = {*map(fold, flags.get("options", ())), *["gpulayers"] * ("gpus" in flags)}
         options = {name: v for name, v in written.options.items() if fold(name) not in outranked}
@@ -106,7 +128,7 @@ class Pods:
         except InvalidSettings as error:
             raise self._file.error(key, str(error)) from None
         # A pod of the file uses a GPU only when told to.
-        cpu_only = self._config.pods and "gpulayers" not in map(fold, options)
+        cpu_only = of_file and "gpulayers" not in map(fold, options)
         return {
             "backend": pod.backend,
             "backend_options": options,
@@ -134,16 +156,14 @@ class Pods:
                 "aliases": [*filter(None, [stem, model.name])],
             }
         context = model.context
-        if context and not stretched:
-            trained = file.metadata.get(f"{file.architecture}.context_length")
-            if isinstance(trained, int) and context > trained:
-                if "context" in self._flags.values:
-                    check_context(context, trained)
-                self._file.warn(
-                    f"{key}.context", f"lowered to the {trained} tokens that the model has"
-                )
-                context = trained
-        return values | {"model": file.path, "context": context}
+        if context and not stretched and context > (trained := file.trained_context or context):
+            if "context" in self._flags.values:
+                check_context(context, trained)
+            self._file.warn(f"{key}.context", f"lowered to the {trained} tokens that the model has")
+            context = trained
+        # A stored model goes by its name, which brings its preset and adapters.
+        stored = any((m.name, m.path) == (stem, file.path) for m in Store().list())
+        return values | {"model": stem if stored else file.path, "context": context}
 
     def _locate(self, key: str, path: str) -> tuple[str, ModelFile]:
         beside = (self._file.path or Path()).parent / path

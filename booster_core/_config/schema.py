@@ -1,5 +1,6 @@
 """The config file's keys. A flag has the name of the key that it overrides."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,6 +44,14 @@ def _switch(value: object) -> object:
 
 def _unlimited(value: object) -> object:
     return None if value == "-1" else value
+
+
+def _as_seconds(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if not (found := re.fullmatch(r"(-?\d+(?:\.\d+)?) *([smh]?)", value.strip().lower())):
+        raise ValueError(f"should be a time such as 90, 5m or 2h, or -1, not {value[:40]!r}")
+    return float(found[1]) * {"m": 60, "h": 3600}.get(found[2], 1)
 
 
 class Section(Data):
@@ -113,6 +122,8 @@ class Config(Section):
     swap: Path | None = None
     prefix_memory_mb: Megabytes | None = None
     prefix_disk_mb: Megabytes | None = None
+    keep_alive: Annotated[Float | None, BeforeValidator(_as_seconds)] = None
+    memory_mb: Int | None = Field(default=None, ge=1, le=2**30)
     ignore: bool | None = None
     max_sessions: Int | None = Field(default=None, ge=0)
     allow_origins: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)

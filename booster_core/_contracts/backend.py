@@ -86,6 +86,8 @@ class BackendSetup:
     """The main memory that this process may still use, before the weights are loaded."""
     options: Any
     """`settings.backend_options`, as the model that the backend registered."""
+    least_context: int = 0
+    """What a waiting request needs of `limits.context`. `plan_cache` sees to it."""
 
     @property
     def cache_folder(self) -> Path:
@@ -104,7 +106,7 @@ class BackendSetup:
             # A model larger than memory can be paged in from its file, and still needs a cache.
             device_bytes = max(self.free_bytes - self.file.size_bytes, self.free_bytes // 4)
         context, cache_tokens = plan_cache(
-            self.settings, trained_context, token_bytes, device_bytes
+            self.settings, trained_context, token_bytes, device_bytes, self.least_context
         )
         return Limits(
             context=context,

@@ -1,12 +1,33 @@
 """The Engine: all that frontends and Python callers see of Booster."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
+from typing import Any
 
 from .events import Answer, Event
-from .request import GenerateRequest, Message, Overflow
+from .library import Library
+from .request import GenerateRequest, Message, Overflow, Preset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loaded:
+    """How a model is running."""
+
+    backend: str
+    device: str
+    on_gpu: bool
+    context: int
+    """That of a request which names none."""
+    longest_context: int
+    """The most that a request can name without a reload."""
+    cache_tokens: int
+    sequences: int
+    memory_bytes: int = 0
+    """An estimate, with the cache full."""
+    expires: float | None = None
+    """The Unix time at which it unloads if no request comes. None is never."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,15 +35,33 @@ class ModelInfo:
     name: str
     title: str
     """Its name for people."""
-    backend: str
-    device: str
     context: int
-    cache_tokens: int
-    sequences: int
+    """Until it is loaded, the most that it may get."""
     overflow: Overflow | None
     """None if its settings leave that to the caller."""
     created: int
-    """Unix time of the model's file."""
+    """Unix time."""
+    digest: str
+    """64 hex digits, which change when its weights do."""
+    size_bytes: int
+    architecture: str
+    parameters: int
+    quant: str
+    preset: Preset
+    loaded: Loaded | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelDetails:
+    """What takes reading a model's file."""
+
+    info: ModelInfo
+    metadata: Mapping[str, Any]
+    """By GGUF key, without the vocabulary's arrays."""
+    tensors: Mapping[str, tuple[str, tuple[int, ...]]]
+    """Each one's type and shape, with a row's length last."""
+    adapters: int
+    takes_suffix: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +89,12 @@ class ModelStats:
 
 
 class Engine(ABC):
-    """Runs requests. Wherever a model is named, None, "" and "default" mean the default one."""
+    """Runs requests. Wherever a model is named, None, "" and "default" mean the default one.
+
+    A model that is not loaded loads when it is needed.
+    """
+
+    library: Library
 
     @abstractmethod
     def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
@@ -79,11 +123,29 @@ class Engine(ABC):
 
     @abstractmethod
     async def models(self) -> list[ModelInfo]:
-        """The models that requests may name, the default one first."""
+        """The models that requests may name, loaded or not, the default one first."""
 
     @abstractmethod
     async def model(self, name: str | None = None) -> ModelInfo:
         """The model that `name` selects, or ModelNotFound."""
+
+    @abstractmethod
+    async def describe(self, name: str | None = None) -> ModelDetails:
+        """As `model`, with more. Neither loads it."""
+
+    @abstractmethod
+    async def load(
+        self,
+        name: str | None = None,
+        *,
+        context: int | None = None,
+        keep_alive_s: float | None = None,
+    ) -> ModelInfo:
+        """Load a model now, as a request with these fields would."""
+
+    @abstractmethod
+    async def unload(self, name: str | None = None) -> None:
+        """Unload a model: now if it is idle, and else as soon as it is."""
 
     @abstractmethod
     async def stats(self) -> list[ModelStats]:

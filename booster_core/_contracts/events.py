@@ -16,6 +16,8 @@ class Started:
     prompt_tokens: int
     dropped_messages: int = 0
     """How many of the oldest messages were left out to fit. System messages never are."""
+    load_s: float = 0.0
+    """How long the request waited for its model to load."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +57,8 @@ class Finished:
     usage: Usage
     stop: str | None = None
     """The request's stop string that ended the text, if one did."""
+    tokens: tuple[int, ...] = ()
+    """With `return_tokens`, the ids of the prompt and the answer."""
 
 
 Event = Started | Text | Finished

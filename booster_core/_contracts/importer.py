@@ -13,6 +13,8 @@ class Progress:
     stage: str
     done: int = 0
     total: int | None = None
+    digest: str | None = None
+    """The SHA-256 of the file that is being downloaded, where that is known."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,6 +57,31 @@ class Sampling(Data):
         return defaults.model_copy(update=chosen)
 
 
+Stops = Annotated[
+    tuple[Annotated[str, Field(min_length=1, max_length=1024)], ...],
+    Field(max_length=64, fail_fast=True),
+]
+
+
+class Preset(Data):
+    """What a stored model adds to its weights. Requests and the server's settings override it."""
+
+    system: str | None = None
+    """For conversations that do not begin with a system message."""
+    messages: tuple[Message, ...] = ()
+    """They go before each conversation, after its system message."""
+    sampling: Sampling = Sampling()
+    stop: Stops = ()
+    max_tokens: Int | None = Field(default=None, ge=1)
+    context: Int | None = Field(default=None, ge=1)
+    template: str | None = None
+    """Jinja, in place of the file's chat template."""
+    warnings: tuple[str, ...] = ()
+    """What its author asked for that is not honoured, and what is done instead."""
+    notes: dict[str, Any] = Field(default_factory=dict)
+    """JSON that is only kept and shown, such as a licence."""
+
+
 class GenerateRequest(Data):
     """Give one of `messages`, `prompt` and `prompt_tokens`."""
 
@@ -65,12 +90,19 @@ class GenerateRequest(Data):
     """Text to continue, with no chat template. Control tokens in it count as such."""
     prompt_tokens: tuple[Int, ...] | None = Field(default=None, min_length=1, fail_fast=True)
     """Token ids to continue, used exactly as given."""
+    suffix: str | None = None
+    """With `prompt`: the text after the answer, for a model that can fill in the middle."""
+    history_tokens: tuple[Int, ...] = Field(default=(), fail_fast=True)
+    """With `messages`: the `Finished.tokens` of an earlier answer, which go before them."""
+    return_tokens: bool = False
     model: str | None = None
+    context: Int | None = Field(default=None, ge=1, le=2**30)
+    """In place of the model's, up to what it was trained on. The model reloads if it must."""
+    keep_alive_s: Float | None = None
+    """How long the model stays loaded once it is idle. Below 0 is for ever."""
     sampling: Sampling = Sampling()
     max_tokens: Int | None = Field(default=None, ge=1)
-    stop: tuple[Annotated[str, Field(min_length=1, max_length=1024)], ...] = Field(
-        default=(), max_length=64, fail_fast=True
-    )
+    stop: Stops = ()
     n: Int = Field(default=1, ge=1, le=128)
     logprobs: Int | None = Field(default=None, ge=0, le=20)
     """Report each token's log probability, and this many likeliest alternatives."""
@@ -85,4 +117,8 @@ class GenerateRequest(Data):
     def _has_one_input(self) -> Self:
         if [self.messages, self.prompt, self.prompt_tokens].count(None) != 2:
             raise ValueError("give exactly one of messages, prompt and prompt_tokens")
+        if self.suffix is not None and self.prompt is None:
+            raise ValueError("suffix goes with prompt")
+        if self.history_tokens and self.messages is None:
+            raise ValueError("history_tokens goes with messages")
         return self

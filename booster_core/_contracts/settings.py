@@ -39,6 +39,8 @@ class ModelSettings(Data):
     """More names for it. `*` catches every name that is otherwise unknown."""
     pod: str | None = Field(default=None, min_length=1)
     """The name of this running copy. Copies with one `name` share its load."""
+    adapters: tuple[Path, ...] = ()
+    """GGUF files of LoRA adapters, beside any that a stored model has."""
     backend: str | None = None
     backend_options: dict[str, Any] = Field(default_factory=dict)
     prompt_format: str = "chat_template"

@@ -3,16 +3,26 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncGenerator, Sequence
-from typing import Self
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import cache
+from typing import Any, Self
 
-from .._contracts.engine import Engine, ModelInfo, ModelStats, as_request
-from .._contracts.events import Event, Finished
+from .._contracts.engine import Engine, ModelDetails, ModelInfo, ModelStats, as_request
+from .._contracts.events import Event, Finished, Started
 from .._contracts.request import GenerateRequest
 from .._contracts.settings import ModelSettings
-from .._errors import DeadlineExceeded
-from .._machine import usable_cores
+from .._errors import BoosterError, DeadlineExceeded, InvalidRequest, ModelNotFound, Unavailable
+from .._models.library import LocalLibrary
+from .._models.store import Store
+from .._validation import parse_request
 from .._worker.protocol import Ask, Generate
+from .describing import Describer
+from .directory import Directory, Served
+from .presets import with_preset
+from .process import WorkerProcess
+from .residency import Residency
 from .router import Router
 from .runner import Runner
 
@@ -22,26 +32,48 @@ ModelSpec = ModelSettings | str | os.PathLike[str]
 class LocalEngine(Engine):
     """Runs each model in a process of its own, from `async with` to the end of that block.
 
-    A model is a GGUF path, a stored name or a ModelSettings. The first is the default.
-    Settings with one name are pods of one model, and share its load.
+    A model is a GGUF path, a stored name or a ModelSettings. These load at once and stay, and the
+    first is the default. Settings with one name are pods of one model, and share its load.
+
+    Any other stored model loads when it is named, with the ModelSettings fields in `defaults`, and
+    unloads after `keep_alive_s` idle. When all together would take more than `memory_mb`, or than
+    the machine has, an idle one of either kind makes room.
     """
 
-    def __init__(self, *models: ModelSpec) -> None:
+    def __init__(
+        self,
+        *models: ModelSpec,
+        defaults: Mapping[str, Any] | None = None,
+        keep_alive_s: float = 300,
+        memory_mb: int | None = None,
+    ) -> None:
         self._settings = [
             model if isinstance(model, ModelSettings) else ModelSettings(model=os.fspath(model))
             for model in models
         ]
-        self._router: Router | None = None
+        self._defaults = defaults or {}
+        self._keep_alive_s = keep_alive_s
+        self._budget_bytes = None if memory_mb is None else memory_mb << 20
+        self._store = Store()
+        self.library = LocalLibrary(
+            self._store, lambda name: self._find(name).stored, self._drop_outdated
+        )
+        self._router, self._describer = Router(), Describer()
+        self._directory: Directory | None = None
 
     async def __aenter__(self) -> Self:
-        if self._router is not None:
+        if self._directory is not None:
             raise RuntimeError("this engine is running already")
-        self._router = router = Router([Runner(settings) for settings in self._settings])
-        _share_cores(router)
+        self._directory = Directory(self._settings, self._defaults, self._store)
+        self._residency = Residency(self._budget_bytes)
         try:
-            # One after another, since each sizes its cache from the memory that is left.
-            for runner in router.runners:
-                await runner.start()
+            given = [(served, await self._runners(served)) for served in self._directory.given()]
+            runners = self._residency.runners.values()
+            self._residency.planned_threads = sum(r.settings.threads or 0 for r in runners)
+            for served, pods in given:
+                for runner in pods:
+                    async with self._use(served, runner):
+                        pass
         except BaseException:
             await self.__aexit__()
             raise
@@ -49,76 +81,185 @@ class LocalEngine(Engine):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-        self._router = None
+        self._directory = None
 
     async def close(self) -> None:
         """Stop all models now. Unfinished and later requests get Unavailable."""
-        if self._router:
-            await asyncio.gather(*(runner.close() for runner in self._router.runners))
+        if self._directory:
+            await self._residency.close()
 
     async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
-        request = as_request(request)
-        runner = self._running().choose(request)
+        began = time.perf_counter()
+        served, runner, request = await self._route(as_request(request))
+        late = DeadlineExceeded("the request's deadline passed before its answer was complete")
         runner.load += request.n
+        must_wait = runner.leaving or not runner.holds(request.context or 0)
         try:
-            process = await runner.process()
-            late = DeadlineExceeded("the request's deadline passed before its answer was complete")
-            left_s = None if request.deadline is None else request.deadline - time.time()
-            if left_s is not None and left_s <= 0:
-                raise late
-            with process.call(Generate(request)) as replies:
-                if left_s is not None:
-                    replies.abort_after(left_s, late)
-                unfinished = request.n
-                while unfinished:
-                    event = await replies.next()
-                    unfinished -= isinstance(event, Finished)
-                    yield event
+            async with self._use(served, runner, request, late) as (process, leave):
+                load_s = time.perf_counter() - began if must_wait else 0.0
+                with process.call(Generate(request)) as replies:
+                    # The model is free once it has answered, however slowly that is read.
+                    replies.when_over(request.n, leave)
+                    if request.deadline is not None:
+                        replies.abort_after(request.deadline - time.time(), late)
+                    unfinished = request.n
+                    while unfinished:
+                        event = await replies.next()
+                        if isinstance(event, Started):
+                            event = replace(event, model=served.name, load_s=load_s)
+                        unfinished -= isinstance(event, Finished)
+                        yield event
         finally:
             runner.load -= request.n
 
     async def check(self, request: GenerateRequest | str) -> None:
-        request = as_request(request)
-        process = await self._runner(request.model).process()
-        await process.ask(Ask("check", request))
+        served, runner, request = await self._route(as_request(request))
+        unhurried = request.model_copy(update={"deadline": None, "keep_alive_s": None})
+        async with self._use(served, runner, unhurried) as (process, _):
+            await process.ask(Ask("check", request))
 
     async def tokenize(self, text: str, model: str | None = None) -> list[int]:
         if not isinstance(text, str):
             raise TypeError(f"text must be a string, not {type(text).__name__}")
-        process = await self._runner(model).process()
-        tokens: list[int] = await process.ask(Ask("tokenize", text))
+        tokens: list[int] = await self._ask(model, Ask("tokenize", text))
         return tokens
 
     async def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:
-        process = await self._runner(model).process()
-        text: str = await process.ask(Ask("detokenize", list(tokens)))
+        text: str = await self._ask(model, Ask("detokenize", list(tokens)))
         return text
 
     async def models(self) -> list[ModelInfo]:
-        return [pods[0].info for pods in self._running().models.values()]
+        self._drop_outdated()
+        infos = []
+        for served in self._running().all():
+            with suppress(BoosterError):  # a request that names a damaged one is told why
+                infos.append(await self._info(served))
+        return infos
 
     async def model(self, name: str | None = None) -> ModelInfo:
-        return self._runner(name).info
+        return await self._info(self._find(name))
+
+    async def describe(self, name: str | None = None) -> ModelDetails:
+        served = self._find(name)
+        return await self._describer.details(served, await self._info(served))
+
+    async def load(
+        self,
+        name: str | None = None,
+        *,
+        context: int | None = None,
+        keep_alive_s: float | None = None,
+    ) -> ModelInfo:
+        fields = {"prompt": "", "model": name, "context": context, "keep_alive_s": keep_alive_s}
+        served, runner, request = await self._route(parse_request(GenerateRequest, fields))
+        async with self._use(served, runner, request):
+            return await self._info(served)
+
+    async def unload(self, name: str | None = None) -> None:
+        runners = [runner for runner in self._existing(self._find(name)) if runner.loaded]
+        for runner in runners:
+            runner.keep_alive_s = 0
+            runner.wind_clock()
+        if stopping := [runner.stopping for runner in runners if runner.stopping]:
+            await asyncio.wait(stopping)
 
     async def stats(self) -> list[ModelStats]:
-        return [await runner.stats() for runner in self._running().runners]
+        given = [runner for served in self._running().given() for runner in self._existing(served)]
+        loaded = (runner for runner in self._residency.runners.values() if runner.loaded)
+        pods = []
+        for runner in dict.fromkeys([*given, *loaded]):
+            try:
+                pods.append(await runner.stats())
+            except Unavailable:  # it has just ended
+                pods.append(await runner.stats())
+        return pods
 
-    def _running(self) -> Router:
-        if self._router is None:
+    def _running(self) -> Directory:
+        if self._directory is None:
             raise RuntimeError("use the engine inside `async with LocalEngine(...) as engine`")
-        return self._router
+        return self._directory
 
-    def _runner(self, name: str | None) -> Runner:
-        return min(self._running().pods(name), key=lambda pod: pod.failing)
+    def _find(self, name: str | None) -> Served:
+        return self._running().find(name)
 
+    def _existing(self, served: Served) -> list[Runner]:
+        return [runner for key in served.keys if (runner := self._residency.runners.get(key))]
 
-def _share_cores(router: Router) -> None:
-    """The pods of one model run at the same time, so by default they divide the cores."""
-    cores, total = usable_cores(), 0
-    for pods in router.models.values():
-        for pod in pods:
-            threads = pod.settings.threads or max(cores // len(pods), 1)
-            pod.settings = pod.settings.model_copy(update={"threads": threads})
-            total += threads
-    for pod in router.runners:
-        pod.shares_cores = total > cores
+    async def _runners(self, served: Served) -> list[Runner]:
+        trained = (await self._describer.file(served)).trained_context
+        runners = self._residency.runners
+        for key, pod in zip(served.keys, served.pods, strict=True):
+            if key not in runners:
+                if not served.is_given and trained and (pod.context or 0) > trained:
+                    pod = pod.model_copy(update={"context": trained})
+                keep_alive_s = -1 if served.is_given else self._keep_alive_s
+                runners[key] = Runner(served.name, pod, keep_alive_s)
+        return self._existing(served)
+
+    async def _route(self, request: GenerateRequest) -> tuple[Served, Runner, GenerateRequest]:
+        served = self._find(request.model)
+        runner = self._router.choose(await self._runners(served), request)
+        settings, trained = runner.settings, (await self._describer.file(served)).trained_context
+        request = with_preset(request, served.stored.preset, settings)
+        if request.context:
+            longest = max(trained or request.context, settings.context or 0)
+            context = min(request.context, longest)
+            if context > (settings.cache_tokens or context):
+                raise InvalidRequest(
+                    f"a context of {context} tokens is more than this model's cache of "
+                    f"{settings.cache_tokens}; ask for less, or raise --cache-tokens",
+                    "context",
+                )
+            request = request.model_copy(update={"context": context})
+        return served, runner, request
+
+    @asynccontextmanager
+    async def _use(
+        self,
+        served: Served,
+        runner: Runner,
+        request: GenerateRequest | None = None,
+        late: BoosterError | None = None,
+    ) -> AsyncIterator[tuple[WorkerProcess, Callable[[], None]]]:
+        """Keeps the pod loaded to the end of the block, or until the function is called."""
+        request, residency = request or GenerateRequest(prompt=""), self._residency
+        left_s = None if request.deadline is None else request.deadline - time.time()
+        try:
+            if left_s is not None and left_s <= 0:
+                raise TimeoutError
+            async with asyncio.timeout(left_s):
+                process = await residency.enter(runner, request.context or 0)
+        except TimeoutError as error:
+            raise late or error from None
+        runner.names.add(served.name)
+        if request.keep_alive_s is not None:
+            runner.keep_alive_s = request.keep_alive_s
+        leave = cache(lambda: residency.leave(runner))  # only the first call counts
+        try:
+            yield process, leave
+        finally:
+            leave()
+
+    async def _ask(self, model: str | None, question: Ask) -> Any:
+        served, runner, _ = await self._route(GenerateRequest(prompt="", model=model))
+        async with self._use(served, runner) as (process, _):
+            return await process.ask(question)
+
+    async def _info(self, served: Served) -> ModelInfo:
+        in_use = (runner for runner in self._existing(served) if served.name in runner.names)
+        loaded = next(filter(None, (runner.describe() for runner in in_use)), None)
+        return await self._describer.info(served, loaded)
+
+    def _drop_outdated(self) -> None:
+        """Unload the pods of models that have been removed or replaced."""
+        directory = self._running()
+        directory.forget()
+        for key, runner in self._residency.runners.items():
+            for name in list(runner.names):
+                with suppress(ModelNotFound):
+                    if key in directory.find(name).keys:
+                        continue
+                runner.names.discard(name)
+                if not runner.names:
+                    runner.keep_alive_s = 0
+                    runner.wind_clock()

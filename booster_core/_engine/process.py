@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+from .._contracts.events import Finished
 from .._errors import BoosterError, Unavailable
 from .._worker.protocol import FLUSH_S, LENGTH, LOG_ID, Ask, Cancel, Generate, Load, frame
 
@@ -34,13 +35,25 @@ class Replies:
         self.queue: asyncio.Queue[Any] = asyncio.Queue()
         self.timer: asyncio.TimerHandle | None = None
         self.cancel = cancel
+        self._unfinished = 0
+        self._over: Callable[[], None] = lambda: None
+
+    def when_over(self, choices: int, over: Callable[[], None]) -> None:
+        """Call `over` once that many choices have finished, or an error has come."""
+        self._unfinished, self._over = choices, over
+
+    def put(self, reply: object) -> None:
+        self.queue.put_nowait(reply)
+        self._unfinished -= isinstance(reply, Finished)
+        if not self._unfinished or isinstance(reply, BoosterError):
+            self._over()
 
     def abort_after(self, delay_s: float, error: BoosterError) -> None:
         """Stop the work then, whether or not anyone is reading."""
 
         def abort() -> None:
             self.cancel()
-            self.queue.put_nowait(error)
+            self.put(error)
 
         self.timer = asyncio.get_running_loop().call_later(delay_s, abort)
 
@@ -57,6 +70,7 @@ class WorkerProcess:
         assert process.stdout
         self._name = name
         self._process = process
+        self.pid = process.pid
         self._input = process.stdin
         self._ids = itertools.count()
         self._calls: dict[int, Replies] = {}
@@ -127,7 +141,7 @@ class WorkerProcess:
                     if call_id == LOG_ID:
                         logging.getLogger(reply[0]).log(reply[1], "%s", reply[2])
                     elif replies := self._calls.get(call_id):
-                        replies.queue.put_nowait(reply)
+                        replies.put(reply)
         except asyncio.IncompleteReadError:
             pass
         except Exception:
@@ -138,4 +152,4 @@ class WorkerProcess:
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             self._end = f"the process that runs {self._name} ended unexpectedly ({cause})"
         for replies in self._calls.values():
-            replies.queue.put_nowait(Unavailable(self._end))
+            replies.put(Unavailable(self._end))

@@ -1,86 +1,121 @@
-"""Keeps one pod running: starts its worker, and starts another when that one has died."""
+"""One pod: its worker while it is loaded, and the clock that unloads it."""
 
 import asyncio
 import logging
+import math
 import time
+from dataclasses import replace
 
-from .._contracts.engine import ModelInfo, ModelStats
+from .._contracts.engine import Loaded, ModelStats
 from .._contracts.settings import ModelSettings
-from .._errors import BoosterError, Unavailable
-from .._models.locate import locate
-from .._models.model_file import read_model_file
+from .._models.model_file import ModelFile
 from .._worker.protocol import Ask, Load
+from .memory import held_bytes
 from .process import WorkerProcess
 
 logger = logging.getLogger(__name__)
 
 _AVOID_S = 30
+_CENTURY_S = 100 * 365 * 86400
 
 
 class Runner:
-    info: ModelInfo
-
-    def __init__(self, settings: ModelSettings) -> None:
-        self.settings = settings
-        found, self._file = locate(settings.model)
-        self.path = self._file.path
-        self.name = settings.name or found
-        self.pod = settings.pod or self.name
-        self.aliases = settings.aliases
-        self.shares_cores = False
+    def __init__(self, name: str, settings: ModelSettings, keep_alive_s: float) -> None:
+        self.name, self.settings = name, settings
+        self.pod = settings.pod or name
+        self.names: set[str] = set()
+        """The models that it has been asked for since it loaded."""
         self.load = 0
         """The answers that have been asked of it and have not ended."""
+        self.users = 0
+        """The calls that its worker is serving. It is never unloaded under one."""
+        self.last_used = 0.0
+        self.leaving = False
+        """Its memory is wanted, so it takes no more calls."""
+        self.keep_alive_s = self._usual_keep_alive_s = keep_alive_s
+        self.process: WorkerProcess | None = None
+        self.stopping: asyncio.Task[None] | None = None
+        self._loaded: Loaded | None = None
+        self._timer: asyncio.TimerHandle | None = None
         self._avoid_until = 0.0
-        self._process: WorkerProcess | None = None
-        self._restart: asyncio.Task[WorkerProcess] | None = None
 
     @property
     def failing(self) -> bool:
-        """It lately failed to restart, so other pods should take its work for a while."""
+        """It lately failed to load, so other pods should take its work for a while."""
         return time.monotonic() < self._avoid_until
 
-    async def start(self) -> WorkerProcess:
-        if self._process:  # the file may have changed, and native code must not see a bad header
-            self._file = await asyncio.to_thread(read_model_file, self.path)
-        process = await WorkerProcess.spawn(self.name, shares_cores=self.shares_cores)
+    @property
+    def loaded(self) -> Loaded | None:
+        return self._loaded if self.process and self.process.alive else None
+
+    def describe(self) -> Loaded | None:
+        if not self.loaded or self._stay_s == math.inf:
+            return self.loaded
+        idle_s = 0 if self.users else time.monotonic() - self.last_used
+        return replace(self.loaded, expires=time.time() + self._stay_s - idle_s)
+
+    def note_failure(self) -> None:
+        self._avoid_until = time.monotonic() + _AVOID_S
+
+    def holds(self, context: int) -> bool:
+        return self.loaded is not None and context <= self.loaded.longest_context
+
+    async def start(
+        self, file: ModelFile, *, context: int, memory_bytes: int | None, shares_cores: bool
+    ) -> None:
+        process = await WorkerProcess.spawn(self.name, shares_cores=shares_cores)
+        level = logger.getEffectiveLevel()
         try:
-            load = Load(self.name, self.pod, self._file, self.settings, logger.getEffectiveLevel())
-            self.info = await process.ask(load)
+            load = Load(self.name, self.pod, file, self.settings, level, context, memory_bytes)
+            loaded: Loaded = await process.ask(load)
         except BaseException:
             await process.close()
             raise
-        self._process = process
-        return process
+        self.process, self._avoid_until = process, 0.0
+        self._loaded = replace(
+            loaded, memory_bytes=held_bytes(file, self.settings, loaded.cache_tokens)
+        )
+        logger.info("%s is loaded: %s on %s", self.name, loaded.backend, loaded.device)
 
-    async def process(self) -> WorkerProcess:
-        """The live worker. Callers share one restart, which none of them can cancel."""
-        if self._process is None:
-            raise Unavailable(f"{self.name} was stopped")
-        if self._process.alive:
-            return self._process
-        if self._restart is None or self._restart.done():
-            logger.warning("the process that ran %s has ended; starting another", self.name)
-            self._restart = asyncio.create_task(self.start())
-        restart = self._restart
-        await asyncio.wait([restart])
-        if restart.cancelled():
-            raise Unavailable(f"{self.name} was stopped")
-        try:
-            return restart.result()
-        except BoosterError as error:
-            self._avoid_until = time.monotonic() + _AVOID_S
-            raise Unavailable(f"{self.name} could not be restarted: {error}") from None
+    def enter(self) -> WorkerProcess:
+        assert self.process
+        self.users += 1
+        self.wind_clock()
+        return self.process
+
+    def leave(self) -> None:
+        self.users -= 1
+        self.wind_clock()
+
+    def wind_clock(self) -> None:
+        """Count its idle time from now."""
+        self.last_used = time.monotonic()
+        if self._timer:
+            self._timer.cancel()
+        if self.users or not self.loaded:
+            return
+        if not self._stay_s:
+            self.stop()
+        elif self._stay_s < math.inf:
+            self._timer = asyncio.get_running_loop().call_later(self._stay_s, self.stop)
+
+    def stop(self) -> None:
+        """Begin to unload. Its memory is free once `stopping` is done."""
+        if self._timer:
+            self._timer.cancel()
+        process, self.process = self.process, None
+        self.leaving, self.keep_alive_s = False, self._usual_keep_alive_s
+        self.names.clear()
+        if process:
+            logger.info("%s is unloaded", self.name)
+            self.stopping = asyncio.create_task(process.close())
 
     async def stats(self) -> ModelStats:
-        if not (self._process and self._process.alive):
-            return ModelStats(model=self.name, pod=self.pod, sequences=self.info.sequences)
-        stats: ModelStats = await self._process.ask(Ask("stats"))
+        if not (self.process and self.process.alive):
+            return ModelStats(model=self.name, pod=self.pod, sequences=self.settings.sequences)
+        stats: ModelStats = await self.process.ask(Ask("stats"))
         return stats
 
-    async def close(self) -> None:
-        if self._restart:
-            self._restart.cancel()
-            await asyncio.gather(self._restart, return_exceptions=True)
-        process, self._process = self._process, None
-        if process:
-            await process.close()
+    @property
+    def _stay_s(self) -> float:
+        return self.keep_alive_s if 0 <= self.keep_alive_s < _CENTURY_S else math.inf

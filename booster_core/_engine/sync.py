@@ -2,13 +2,13 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine, Generator, Sequence
+from collections.abc import Coroutine, Generator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import aclosing
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
-from .._contracts.engine import ModelInfo, ModelStats
+from .._contracts.engine import ModelDetails, ModelInfo, ModelStats
 from .._contracts.events import Answer, Event
 from .._contracts.request import GenerateRequest
 from .local import LocalEngine, ModelSpec
@@ -19,8 +19,16 @@ Result = TypeVar("Result")
 class SyncEngine:
     """A LocalEngine with blocking methods, inside `with`. Threads may share one."""
 
-    def __init__(self, *models: ModelSpec) -> None:
-        self._engine = LocalEngine(*models)
+    def __init__(
+        self,
+        *models: ModelSpec,
+        defaults: Mapping[str, Any] | None = None,
+        keep_alive_s: float = 300,
+        memory_mb: int | None = None,
+    ) -> None:
+        self._engine = LocalEngine(
+            *models, defaults=defaults, keep_alive_s=keep_alive_s, memory_mb=memory_mb
+        )
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def __enter__(self) -> Self:
@@ -79,6 +87,21 @@ class SyncEngine:
 
     def model(self, name: str | None = None) -> ModelInfo:
         return self._wait(self._engine.model(name))
+
+    def describe(self, name: str | None = None) -> ModelDetails:
+        return self._wait(self._engine.describe(name))
+
+    def load(
+        self,
+        name: str | None = None,
+        *,
+        context: int | None = None,
+        keep_alive_s: float | None = None,
+    ) -> ModelInfo:
+        return self._wait(self._engine.load(name, context=context, keep_alive_s=keep_alive_s))
+
+    def unload(self, name: str | None = None) -> None:
+        self._wait(self._engine.unload(name))
 
     def stats(self) -> list[ModelStats]:
         return self._wait(self._engine.stats())

@@ -81,9 +81,3 @@ class LocalLibrary(Library):
             await asyncio.to_thread(upload.write, bytes(block), last=True)
         finally:
             await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, upload.close))
-
-
-def open_library() -> Library:
-    """The store of this machine, for a command that changes it without an Engine."""
-    store = Store()
-    return LocalLibrary(store, store.find, lambda: None)

@@ -6,10 +6,13 @@ from collections.abc import Mapping
 
 from .._contracts.backend import Backend, BackendSetup
 from .._contracts.settings import ModelSettings
+from .._engine.presets import is_file, with_stored
 from .._errors import BoosterError, InvalidSettings
 from .._machine import free_memory_bytes, usable_cores
+from .._models.header import read_header
 from .._models.locate import locate
 from .._models.model_file import ModelFile
+from .._models.store import Store
 from .registry import Offer, Plugins
 
 logger = logging.getLogger(__name__)
@@ -20,7 +23,14 @@ def load_backend(settings: ModelSettings) -> Backend:
 
     It stays until the process ends, and a fault in native code ends the process.
     """
-    return start_backend(Plugins(), locate(settings.model)[1], settings)[1]
+    plugins = Plugins()
+    store = Store(plugins=plugins)
+    name, file = locate(settings.model, store)
+    if not is_file(settings.model):
+        settings = with_stored(settings, store.find(name))
+    for adapter in settings.adapters:
+        read_header(adapter)
+    return start_backend(plugins, file, settings)[1]
 
 
 def possible_backends(
@@ -41,7 +51,11 @@ def possible_backends(
 
 
 def start_backend(
-    plugins: Plugins, file: ModelFile, settings: ModelSettings
+    plugins: Plugins,
+    file: ModelFile,
+    settings: ModelSettings,
+    least_context: int = 0,
+    memory_bytes: int | None = None,
 ) -> tuple[str, Backend]:
     """Load with the best backend that can, and give its name too."""
     setups = [
@@ -51,7 +65,8 @@ def start_backend(
                 file=file,
                 settings=settings,
                 threads=settings.threads or usable_cores(),
-                free_bytes=free_memory_bytes(),
+                free_bytes=min(free_memory_bytes(), memory_bytes or 1 << 62),
+                least_context=least_context,
                 options=offer.parse_options(settings.backend_options),
             ),
         )

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .._contracts.drafter import Drafter, DrafterSetup
     from .._contracts.frontend import Frontend, FrontendSetup
     from .._contracts.importer import Importer, Quantizer
+    from .._contracts.library import Catalog
     from .._contracts.prompt_format import PromptFormat, PromptFormatSetup
     from .._contracts.sampler import Sampler
 
@@ -91,6 +92,11 @@ def register_importers(register: Register[Callable[[], Importer]]) -> None:
 @hookspec
 def register_quantizers(register: Register[Callable[[], Quantizer]]) -> None:
     """Offer more quantization types. The factory runs when an importer lacks the type asked for."""
+
+
+@hookspec
+def register_catalogs(register: Register[Callable[[], Catalog]]) -> None:
+    """Offer other programs' models. The factory runs when models are listed, found or pulled."""
 
 
 @hookspec

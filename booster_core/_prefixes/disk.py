@@ -8,7 +8,7 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from queue import SimpleQueue
@@ -29,10 +29,12 @@ _ABANDONED_S = 600
 _FOLDER = re.compile(r"[0-9a-f]{12}-[0-9a-f]{12}-[0-9a-f]{12}")
 
 
-def identify(file: ModelFile) -> str:
+def identify(file: ModelFile, adapters: Sequence[Path] = ()) -> str:
     """Stands for the file's place, and for its content as far as the file system knows it."""
-    marks = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(os.stat, file.parts)]
-    return f"{digest(str(file.path.resolve()))[:12]}-{digest(repr(marks))[:12]}"
+    stats = map(os.stat, (*file.parts, *adapters))
+    marks = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in stats]
+    place = "\n".join(str(path.resolve()) for path in (file.path, *adapters))
+    return f"{digest(place)[:12]}-{digest(repr(marks))[:12]}"
 
 
 class Disk:

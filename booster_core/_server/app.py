@@ -1,47 +1,27 @@
 """Joins all frontends' routes into one ASGI application."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Mapping
 
 from starlette import routing
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from .._contracts.engine import Engine
-from .._contracts.frontend import Frontend, Route
+from .._contracts.frontend import Frontend
 from .._errors import InvalidRequest, InvalidSettings, NotFound
 from .._validation import brief
 from .endpoint import Endpoint
-
-
-class _Status(Frontend):
-    """The routes that are there whatever is installed."""
-
-    def __init__(self, engine: Engine, frontends: Collection[Frontend]) -> None:
-        self._engine = engine
-        self._frontends = frontends
-
-    def routes(self) -> Sequence[Route]:
-        return [Route("GET", "/health", self._health), Route("GET", "/stats", self._stats)]
-
-    async def _health(self, request: Request) -> Response:
-        health: dict[str, object] = {"status": "ok"}
-        for frontend in self._frontends:
-            health |= await frontend.health()
-        return JSONResponse(health)
-
-    async def _stats(self, request: Request) -> Response:
-        return JSONResponse({"pods": [asdict(stats) for stats in await self._engine.stats()]})
+from .status import Status
 
 
 def build_app(
     engine: Engine, frontends: Mapping[str, Frontend], origins: Collection[str]
 ) -> ASGIApp:
-    everyone = {**frontends, "the core": _Status(engine, frontends.values())}
+    everyone = {**frontends, "the core": Status(engine, frontends.values())}
     owners: dict[tuple[str, str], str] = {}
     routes = []
     for name, frontend in everyone.items():

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 
 from .._contracts.backend import Backend
 from .._contracts.drafter import Drafter, DrafterSetup
-from .._contracts.engine import ModelInfo, ModelStats
+from .._contracts.engine import Loaded, ModelStats
 from .._contracts.settings import ModelSettings
 from .._errors import BoosterError, InvalidModel
 from .._plugins.backends import start_backend
@@ -78,23 +78,25 @@ def _read(pipe: Pipe, loaded: Future[Worker]) -> None:
         os._exit(1)
 
 
-def _load(load: Load, pipe: Pipe) -> tuple[Worker, ModelInfo]:
+def _load(load: Load, pipe: Pipe) -> tuple[Worker, Loaded]:
     plugins, settings = Plugins(), load.settings
-    identity = identify(load.file)
-    name, backend = start_backend(plugins, load.file, settings)
-    if identify(load.file) != identity:  # so it is not known which weights were read
+    identity = identify(load.file, settings.adapters)
+    name, backend = start_backend(
+        plugins, load.file, settings, load.least_context, load.memory_bytes
+    )
+    if (
+        identify(load.file, settings.adapters) != identity
+    ):  # so it is not known which weights were read
         settings = settings.model_copy(update={"prefix_disk_mb": 0})
     planner = Planner(load.name, load.file, settings, backend, plugins)
-    info = ModelInfo(
-        name=load.name,
-        title=settings.title or load.name,
+    info = Loaded(
         backend=name,
         device=backend.device,
+        on_gpu=backend.on_gpu,
         context=planner.prompts.context,
+        longest_context=backend.limits.context,
         cache_tokens=backend.limits.cache_tokens,
         sequences=backend.limits.sequences,
-        overflow=settings.overflow,
-        created=int(load.file.path.stat().st_mtime),
     )
     blank = ModelStats(
         model=load.name, pod=load.pod, on_gpu=backend.on_gpu, sequences=info.sequences

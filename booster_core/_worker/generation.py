@@ -157,4 +157,7 @@ class Generation:
             *(usage.output_s, reason),
         )
         stop = stop if stop in self._plan.request.stop else None
-        self._emit(Finished(choice=self._choice, reason=reason, usage=usage, stop=stop))
+        tokens = tuple(self.tokens) if self._plan.request.return_tokens else ()
+        self._emit(
+            Finished(choice=self._choice, reason=reason, usage=usage, stop=stop, tokens=tokens)
+        )

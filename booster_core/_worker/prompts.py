@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from .._contracts.prompt_format import PromptFormat
 from .._contracts.request import GenerateRequest, Message
 from .._contracts.settings import ModelSettings
 from .._errors import ContextExceeded, InvalidRequest
+from .infill import Markers, find_markers
 from .tokenizer import Tokenizer
 from .trimming import first_kept_turn, split_turns
 
@@ -37,7 +39,8 @@ class Prompts:
     def fit(self, request: GenerateRequest) -> tuple[Encoded, int]:
         """The prompt, and how many tokens the answer may have."""
         policy = request.overflow or self._settings.overflow or "error"
-        limit = self._ceiling if policy == "expand" else self.context
+        context = min(request.context or self.context, self._ceiling)
+        limit = self._ceiling if policy == "expand" else context
         wanted = request.max_tokens or self._settings.max_tokens
         if request.messages is not None:
             field, messages = "messages", [self._tokenizer.quote(m) for m in request.messages]
@@ -48,10 +51,15 @@ class Prompts:
 
             if policy != "error" and prompt.count > limit - room(limit):
                 prompt = self._trim(messages, prompt, limit, room)
+            if request.history_tokens and prompt.tokens:
+                budget = None if policy == "error" else limit - room(limit)
+                prompt = self._after_history(request.history_tokens, prompt, budget)
         elif request.prompt_tokens is not None:
             field = "prompt_tokens"
             self._tokenizer.check(request.prompt_tokens[:limit], field)
             prompt = Encoded("", list(request.prompt_tokens), len(request.prompt_tokens))
+        elif request.suffix is not None:
+            field, prompt = "prompt", self._infill(request.prompt or "", request.suffix, limit)
         else:
             field = "prompt"
             prompt = self._encode(request.prompt or "", self._tokenizer.encode, limit)
@@ -67,7 +75,7 @@ class Prompts:
                 field,
             )
         # Even an expanded answer has an end nearby, unless a limit says otherwise.
-        wanted = wanted or max(self.context - prompt.count, self.context // 2, 1)
+        wanted = wanted or max(context - prompt.count, context // 2, 1)
         return prompt, min(wanted, limit - prompt.count)
 
     def _trim(
@@ -99,6 +107,43 @@ class Prompts:
             if prompt.count <= budget or first == len(turns) - 1:
                 return replace(prompt, dropped_messages=len(messages) - len(kept))
             first = (first + len(turns)) // 2  # the costs were too low for this template
+
+    def _after_history(
+        self, history: Sequence[int], prompt: Encoded, budget: int | None
+    ) -> Encoded:
+        """To fit the `budget`, it loses whole messages, which are known by their end tokens."""
+        vocabulary, start, dropped = self._tokenizer.vocabulary, 0, 0
+        if budget is not None and len(history) + prompt.count > budget:
+            # Half of it goes at once, so that the next few turns find the rest cached.
+            least = len(history) - max(budget // 2 - prompt.count, 0)
+            ends = [at + 1 for at, token in enumerate(history) if token in vocabulary.end_tokens]
+            start = next((end for end in ends if end >= least), len(history))
+            dropped = max(sum(end <= start for end in ends), 1)
+        self._tokenizer.check(history[start : start + self._ceiling], "history_tokens")
+        own = (
+            prompt.tokens[1:]
+            if prompt.tokens[0] == vocabulary.bos and vocabulary.wants_bos
+            else prompt.tokens
+        )
+        tokens = self._tokenizer.with_bos([*history[start:], *own])
+        dropped += prompt.dropped_messages
+        return replace(prompt, tokens=tokens, count=len(tokens), dropped_messages=dropped)
+
+    def _infill(self, prefix: str, suffix: str, limit: int) -> Encoded:
+        if not self._markers:
+            problem = "this model cannot fill in the middle; leave it out, or use a model for code"
+            raise InvalidRequest(f"suffix: {problem}", "suffix")
+        encode = self._tokenizer.encode_literal
+        if len(prefix) + len(suffix) > 4 * _PIECE_CHARACTERS:
+            whole = self._encode(prefix + suffix, encode, limit)
+            if not whole.tokens:
+                return whole
+        tokens = self._tokenizer.with_bos(self._markers.around(encode(prefix), encode(suffix)))
+        return Encoded(prefix, tokens, len(tokens))
+
+    @cached_property
+    def _markers(self) -> Markers | None:
+        return find_markers(self._tokenizer.vocabulary.pieces)
 
     def _render(self, messages: Sequence[Message], limit: int) -> Encoded:
         prompt = self._format.render(messages)

@@ -1,7 +1,7 @@
 """What the Engine and its worker say to each other: pickles, each behind its length.
 
 Both ends are this installation's own processes, joined by a private pipe. The Engine sends Load,
-then the others. The worker sends lists of `(id, reply)`: for Load a ModelInfo, for Generate its
+then the others. The worker sends lists of `(id, reply)`: for Load a Loaded, for Generate its
 events, for Ask a value, and for any of them a BoosterError instead.
 """
 
@@ -28,6 +28,8 @@ class Load:
     file: ModelFile
     settings: ModelSettings
     log_level: int
+    least_context: int = 0
+    memory_bytes: int | None = None
 
 
 @dataclass(frozen=True)

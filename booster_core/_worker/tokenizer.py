@@ -76,6 +76,10 @@ class Tokenizer:
             tokens += self._encode_midway(text[start:end]) if start else self.encode(text[:end])
         return tokens
 
+    def encode_literal(self, text: str) -> list[int]:
+        """The ids of text in which no marker counts."""
+        return self.encode_rendered(self._quote(text))
+
     def with_bos(self, tokens: list[int]) -> list[int]:
         """The one place that decides on BOS: once, if the model wants it or has nothing else."""
         bos = self.vocabulary.bos

@@ -174,4 +174,5 @@ def _size(request: GenerateRequest) -> int:
     # llama.cpp's time grows with the square of the control tokens in a text.
     prompt = request.prompt or ""
     size = len(prompt) + 32 * (prompt.count("<") + prompt.count("["))
+    size += len(request.suffix or "") + len(request.history_tokens)
     return size + sum(len(message.content) + 64 for message in request.messages or ())

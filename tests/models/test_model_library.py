@@ -22,7 +22,7 @@ from booster_core import (
     Unavailable,
 )
 from booster_core._models import uploads
-from booster_core._models.library import LocalLibrary, open_library
+from booster_core._models.library import LocalLibrary
 from booster_core._models.model_file import read_model_file
 from booster_core._models.relay import relay
 from booster_core._models.store import StoredModel
@@ -460,5 +460,7 @@ def test_unused_uploads_are_swept_after_a_day(client):
 
 
 def test_library_without_an_engine(store, base):
-    asyncio.run(collect(open_library().create("copy", base="base")))
+    asyncio.run(
+        collect(LocalLibrary(Store(), Store().find, lambda: None).create("copy", base="base"))
+    )
     assert store.get("copy").path == base.path

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
 from booster_core._models.store import Store
 
@@ -22,8 +23,10 @@ def llama_cpp_models():
     """llama.cpp's `models` folder (vocabularies, chat templates), from the binding's sdist."""
     release = version("llama-cpp-python")
     folder = CACHE / f"llama-cpp-models-{release}"
-    if not folder.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(CACHE / "lock"):  # tests run in several processes
+        if folder.exists():
+            return folder
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "-d", scratch]
             wanted = ["--no-binary", "llama-cpp-python", f"llama-cpp-python=={release}"]

@@ -8,6 +8,7 @@ import numpy as np
 from booster_backend_llamacpp._native import llama
 from support.tiny_models import TEMPLATE, TOKENS
 
+TOKEN_TYPES = [2, 3, 3, *[6] * 256, 1]
 _POST = ("post_attention_norm", "post_ffw_norm")
 _HEAD = ("attn_q_norm", "attn_k_norm")
 _NORMS = {
@@ -62,7 +63,7 @@ def write_transformer(
     writer.add_tokenizer_model("llama")
     writer.add_token_list(TOKENS)
     writer.add_token_scores([0.0] * len(TOKENS))
-    writer.add_token_types([2, 3, 3, *[6] * 256, 1])
+    writer.add_token_types(TOKEN_TYPES)
     writer.add_chat_template(TEMPLATE)
 
     matrices = {

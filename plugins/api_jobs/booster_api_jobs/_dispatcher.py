@@ -17,6 +17,7 @@ from ._store import Result, Store
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
+_WINDOW = 16  # the jobs given at once to a model that loads on demand
 _ATTEMPTS = 5
 _ATTEMPTS_TOGETHER = 2
 
@@ -49,12 +50,14 @@ class Dispatcher:
     def __init__(self, engine: Engine, store: Store) -> None:
         self._engine = engine
         self._store = store
+        self._queues: set[str] = set()
         self._changed = asyncio.Event()
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._progress: dict[int, Progress] = {}
         self._alone: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    def wake(self) -> None:
+    def wake(self, *queues: str) -> None:
+        self._queues.update(queues)
         self._changed.set()
 
     def progress(self, number: int) -> Result:
@@ -75,13 +78,14 @@ class Dispatcher:
             await self._store.database.close()
 
     async def _dispatch(self) -> None:
-        default = (await self._engine.model()).name
-        windows: Counter[str] = Counter()
+        sequences: Counter[str] = Counter()
         for pod in await _insist(self._engine.stats):
-            windows[pod.model] += pod.sequences
-        await _insist(lambda: self._store.adopt(windows, default))
+            sequences[pod.model] += pod.sequences
+        self._queues.update(await _insist(self._store.reopen))
+        windows: dict[str, int] = {}
         while True:
             self._changed.clear()
+            windows.update({queue: sequences[queue] or _WINDOW for queue in self._queues})
             fronts = await _insist(lambda: self._store.fronts(windows))
             for number in self._tasks.keys() - fronts.keys():
                 self._tasks[number].cancel()

@@ -66,7 +66,7 @@ class JobsFrontend(Frontend):
         try:
             await self._store.add(job, model.name)
         finally:
-            self._dispatcher.wake()
+            self._dispatcher.wake(model.name)
         return JSONResponse({"id": job.id, "status": "queued"})
 
     async def _get(self, request: Request) -> Response:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Coroutine
 from sqlite3 import Connection, Row
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -42,15 +42,10 @@ class Store:
         self._deadline_s = options.deadline_s or float("inf")
 
     @_transaction
-    def adopt(self, db: Connection, queues: Collection[str], default: str) -> None:
-        """Move the jobs of models that are no longer served to where they will be looked at."""
-        for (queue,) in db.execute(
-            "SELECT DISTINCT queue FROM jobs WHERE ended IS NULL"
-        ).fetchall():
-            if queue not in queues:
-                sql = "UPDATE jobs SET queue = ? WHERE queue = ? AND ended IS NULL"
-                db.execute(sql, (default, queue))
+    def reopen(self, db: Connection) -> list[str]:
+        """The queues in which an earlier server left jobs."""
         self._forget_sessions(db)
+        return [row[0] for row in db.execute("SELECT DISTINCT queue FROM jobs WHERE ended IS NULL")]
 
     @_transaction
     def add(self, db: Connection, job: Posted, queue: str) -> None:

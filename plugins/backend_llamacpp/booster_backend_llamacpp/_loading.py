@@ -4,6 +4,7 @@ import ctypes
 import logging
 import os
 import platform
+from pathlib import Path
 from typing import Any
 
 from booster_core import BackendSetup, InvalidModel, InvalidSettings, Limits, ModelFile, Span
@@ -48,6 +49,7 @@ class LoadedModel:
         if placement.note:
             logger.warning("%s", placement.note)
         self.model = self._load_model(placement, found)
+        self._adapters = [self._load_adapter(path) for path in setup.settings.adapters]
         used = _used(placement, gpus())  # again, for the memory that the weights left
         self.limits = self._plan(placement, used)
         self.on_gpu = bool(used)
@@ -149,6 +151,13 @@ class LoadedModel:
             )
         return model
 
+    def _load_adapter(self, path: Path) -> Any:
+        if not (adapter := llama.llama_adapter_lora_init(self.model, os.fsencode(path))):
+            raise InvalidModel(
+                f"llama.cpp cannot use {path} as a LoRA adapter of this model: {take_error()}"
+            )
+        return adapter
+
     def _plan(self, placement: Placement, used: list[Gpu]) -> Limits:
         options, file = self._options, self._setup.file
         trained = llama.llama_model_n_ctx_train(self.model)
@@ -198,6 +207,12 @@ class LoadedModel:
                 "try a smaller --cache-tokens or --context, or another cache_type"
             )
         attach_threads(context, self._setup.threads)
+        if count := len(self._adapters):
+            adapters = (llama.llama_adapter_lora_p_ctypes * count)(*self._adapters)
+            if llama.llama_set_adapters_lora(
+                context, adapters, count, (ctypes.c_float * count)(*[1] * count)
+            ):
+                raise InvalidModel(f"llama.cpp cannot apply the adapters: {take_error()}")
         return Context(context)
 
 

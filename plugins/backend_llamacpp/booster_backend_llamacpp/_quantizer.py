@@ -10,7 +10,7 @@ from booster_core import Conversion, InvalidModel, Progress, Quantizer
 class LlamaCppQuantizer(Quantizer):
     quants = (
         *("Q2_K", "Q3_K_S", "Q3_K_M", "Q3_K_L", "Q4_K_S", "Q4_K_M", "Q5_K_S", "Q5_K_M", "Q6_K"),
-        *("Q4_1", "Q5_0", "Q5_1", "IQ4_NL", "IQ4_XS"),
+        *("Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "IQ4_NL", "IQ4_XS"),
     )
 
     def quantize(self, conversion: Conversion) -> None:

@@ -17,7 +17,7 @@ from ._graph.plan import Plan
 from ._graph.split import split_model
 from ._graph.steps import PAGE, token_bytes
 from ._graph.transformer import plan_transformer
-from ._model.keys import damaged
+from ._model.keys import damaged, unsupported
 from ._model.model import Model
 from ._pages import pages_for
 from ._tokenizer import read_vocabulary
@@ -36,6 +36,8 @@ def rank(setup: BackendSetup) -> float:
 
 def load(setup: BackendSetup) -> Backend:
     settings, options = setup.settings, setup.options
+    if settings.adapters:
+        raise unsupported("LoRA adapters")
     model = Model(setup.file)
     found = find_devices(setup.threads, _cache_folder(setup))
     shares = choose_devices(found, settings.gpus, options.devices)

@@ -18,7 +18,7 @@ typedef float16 vfloat;
 #define to_vfloat(ints) convert_float16(as_int16(ints))
 INLINE vuint word(Block b, int i) { return vload16(i, b.words); }
 INLINE vuint half_bits(Block b, int i) { return convert_uint16(vload16(i, b.halves)); }
-INLINE vfloat half_value(Block b, int i) { return LOAD_HALVES((global const half *)b.halves + i * TILE); }
+INLINE vfloat half_value(Block b, int i) { return LOAD_HALVES((global half *)b.halves + i * TILE); }
 #else
 typedef uint vuint;
 typedef int vint;
@@ -28,7 +28,7 @@ typedef float vfloat;
 #define to_vfloat(ints) convert_float(as_int(ints))
 INLINE vuint word(Block b, int i) { return b.words[i * TILE]; }
 INLINE vuint half_bits(Block b, int i) { return b.halves[i * TILE]; }
-INLINE vfloat half_value(Block b, int i) { return vload_half(i * TILE, (global const half *)b.halves); }
+INLINE vfloat half_value(Block b, int i) { return vload_half(i * TILE, (global half *)b.halves); }
 #endif
 
 // 32 weights of a row, each `scale * code - offset`. A word of `codes` holds four, one a byte.

@@ -10,7 +10,8 @@ INLINE global const uchar *T(tile)(STEP, int tile) {
 
 // The block that holds a group of a tile. `lane` is 0 where a vector has all the lanes.
 INLINE Block T(block)(global const uchar *tile, uint group, int lane) {
-    global const ushort *halves = (global const ushort *)(tile + group / BLOCK_GROUPS * BLOCK_BYTES);
+    global const ushort *halves =
+        (global const ushort *)(tile + group / BLOCK_GROUPS * BLOCK_BYTES);
     Block b = {halves + lane, (global const uint *)(halves + BLOCK_HALVES * TILE) + lane};
     return b;
 }

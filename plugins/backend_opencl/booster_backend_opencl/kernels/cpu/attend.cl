@@ -48,7 +48,8 @@ INLINE void weigh(float16 *scores, int vectors, int first, int last, float cap, 
 }
 
 // `queries` counts from `first` through the run's rows, and through each row's heads.
-APART void attend_chunk(STEP, Run run, int head, int first, int queries, int chunk, Partial *results) {
+APART void attend_chunk(STEP, Run run, int head, int first, int queries, int chunk,
+                        Partial *results) {
     Row row = batch_row(c, run.first);
     int end = row.position + (first + queries - 1) / GROUP + 1;
     int from = max(chunk * CHUNK, first_visible(s, row.position + first / GROUP) / PAGE * PAGE);
@@ -69,7 +70,8 @@ APART void attend_chunk(STEP, Run run, int head, int first, int queries, int chu
     }
     for (int q = 0; q < queries; q++) {
         int position = row.position + (first + q) / GROUP;
-        weigh(scores[q], vectors, first_visible(s, position) - from, position - from, s->cap, results + q);
+        weigh(scores[q], vectors, first_visible(s, position) - from, position - from, s->cap,
+              results + q);
     }
     for (int at = from; at < to; at += PAGE) {
         global const half *values = keys_of(c, s, row, head, at) + KEYS_SIZE;

@@ -22,7 +22,8 @@ APART void T(product)(STEP, Patch patch) {
             READ_AHEAD(start + n * apart, group);
             T(expand)(start + n * apart, group, 0, weights);
             int r = 0;
-            for (; r + 4 <= patch.rows; r += 4) T(add_group)(weights, x + r * width, width, sums[n] + r, 4);
+            for (; r + 4 <= patch.rows; r += 4)
+                T(add_group)(weights, x + r * width, width, sums[n] + r, 4);
             for (; r < patch.rows; r++) T(add_group)(weights, x + r * width, width, sums[n] + r, 1);
         }
     }

@@ -20,7 +20,8 @@ INLINE void T(prepare)(Block b, int group, T(Ready) *ready) {
     ready->scale = g.scale[0];
 }
 
-INLINE void T(add_group)(const T(Ready) *g, global const Operand *x, float16 *sums, const int rows) {
+INLINE void T(add_group)(const T(Ready) *g, global const Operand *x, float16 *sums,
+                         const int rows) {
     int16 dots[4] = {0, 0, 0, 0};
     UNROLLED (int i = 0; i < 16; i++) {
         UP_TO(r, rows, 4) {
@@ -73,7 +74,8 @@ APART void T(product)(STEP, Patch patch) {
     int rows = patch.rows;
     global const uchar *start = T(tile)(c, s, patch.tile);
     size_t apart = T(tile)(c, s, patch.tile + patch.apart) - start;
-    global const Operand *x = (global const Operand *)(c->scratch + OPERANDS) + (size_t)patch.row * groups;
+    global const Operand *x =
+        (global const Operand *)(c->scratch + OPERANDS) + (size_t)patch.row * groups;
     T(Ready) g;
     Sums sums;
     clear(patch, sums);

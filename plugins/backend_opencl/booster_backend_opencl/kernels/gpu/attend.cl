@@ -44,12 +44,14 @@ TEAM_KERNEL attend(BUFFERS, int step) {
         barrier(CLK_LOCAL_MEM_FENCE);
         EACH_QUERY {
             float16 highest = LOWEST;
-            UNROLLED (int i = 0; i < TEAM / 16; i++) highest = fmax(highest, vload16(i, best + q * TEAM));
+            UNROLLED (int i = 0; i < TEAM / 16; i++)
+                highest = fmax(highest, vload16(i, best + q * TEAM));
             float top = max16(highest), fade = exp(tops[q] - top);
             tops[q] = top, totals[q] *= fade;
             UNROLLED (int n = 0; n < COLUMNS; n++) sums[n][q] *= fade;
         }
-        SHARE_OUT(key, count) EACH_QUERY scores[q * CHUNK + key] = exp(scores[q * CHUNK + key] - tops[q]);
+        SHARE_OUT(key, count)
+            EACH_QUERY scores[q * CHUNK + key] = exp(scores[q * CHUNK + key] - tops[q]);
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int key = 0; key < count; key++) {
             global const half *values = keys_of(c, s, row, head, from + key) + KEYS_SIZE;
@@ -64,7 +66,8 @@ TEAM_KERNEL attend(BUFFERS, int step) {
 
     barrier(CLK_LOCAL_MEM_FENCE);
     EACH_QUERY {
-        global Partial *result = partial_of(c, s->target, s->height * GROUP, at, head * GROUP + q) + split;
+        global Partial *result =
+            partial_of(c, s->target, s->height * GROUP, at, head * GROUP + q) + split;
         UNROLLED (int n = 0; n < COLUMNS; n++)
             if (n * TEAM + MEMBER < HEAD) ((global float *)result)[n * TEAM + MEMBER] = sums[n][q];
         if (MEMBER == 0) result->top = tops[q], result->total = totals[q];

@@ -1,4 +1,4 @@
-// A matrix times rows on a GPU, where each work-item has a row of the matrix. Compiled for each type.
+// A matrix times rows on a GPU, with a row of it for each work-item. Compiled for each type.
 
 #ifndef SLICES
 #define SLICES (TEAM / TILE)
@@ -62,7 +62,8 @@ TEAM_KERNEL T(product_many)(BUFFERS, int step) {
     float sums[MANY_ROWS], weights[32];
     UNROLLED (int r = 0; r < MANY_ROWS; r++) sums[r] = 0.0f;
     for (uint group = 0; group < s->width / 32; group++) {
-        SHARE_OUT(i, MANY_ROWS * 32) shared[i] = x[min(i / 32, rows - 1) * s->width + group * 32 + i % 32];
+        SHARE_OUT(i, MANY_ROWS * 32)
+            shared[i] = x[min(i / 32, rows - 1) * s->width + group * 32 + i % 32];
         barrier(CLK_LOCAL_MEM_FENCE);
         T(expand)(packed, group, column % TILE, weights);
         UNROLLED (int r = 0; r < MANY_ROWS; r++) DOT_GROUP(sums[r], weights, shared + r * 32)

@@ -1,0 +1,84 @@
+"""The stored models: what frontends may do to them, and how plugins bring more."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .importer import Progress
+from .request import Preset
+
+
+class Library(ABC):
+    """Changes the store for a server's clients, so nothing given to it is read as a local path.
+
+    A digest is 64 hex digits of SHA-256. Closing a generator stops its work, and a model is listed
+    only once it is whole.
+    """
+
+    @abstractmethod
+    def pull(self, reference: str, *, name: str | None = None) -> AsyncGenerator[Progress, None]:
+        """Download a model, as `booster pull` does."""
+
+    @abstractmethod
+    def create(
+        self,
+        name: str,
+        *,
+        base: str | None = None,
+        files: Mapping[str, str] | None = None,
+        quant: str | None = None,
+        adapters: Sequence[str] | None = None,
+        preset: Preset | None = None,
+    ) -> AsyncGenerator[Progress, None]:
+        """Store a model that shares the weights of `base`, or is made of uploaded `files`.
+
+        `files` gives each file name's digest, and `adapters` are digests of GGUF LoRA files.
+        Without `adapters` or `preset`, those of the base are kept. `quant` is a type to convert to.
+        """
+
+    @abstractmethod
+    async def remove(self, name: str) -> None:
+        """It takes a full name. A model that Booster did not store is Forbidden."""
+
+    @abstractmethod
+    async def has_upload(self, digest: str) -> bool:
+        """Whether `create` can use this digest."""
+
+    @abstractmethod
+    async def upload(self, digest: str, chunks: AsyncIterable[bytes]) -> None:
+        """Keep a file for `create`, or raise InvalidRequest if it has another digest."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CatalogFile:
+    """A GGUF file, at a URL or on this machine."""
+
+    location: str | Path
+    digest: str
+    size_bytes: int
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """For the URL. `Authorization` does not follow a redirect to another host."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CatalogModel:
+    name: str
+    source: str
+    """Where it comes from, for people."""
+    weights: CatalogFile
+    adapters: Sequence[CatalogFile] = ()
+    preset: Preset = field(default_factory=Preset)
+    created: int = 0
+
+
+class Catalog:
+    """Models that another program keeps or publishes. Its methods block."""
+
+    def installed(self) -> Sequence[CatalogModel]:
+        """Those on this machine, which Booster lists and runs in place, and never changes."""
+        return ()
+
+    def look_up(self, reference: str) -> CatalogModel | None:
+        """What to download for `booster pull`, or None if the reference is not of this catalog."""
+        return None

@@ -1,0 +1,52 @@
+"""Lays a stored model's preset under the settings and under each request."""
+
+import os
+
+from .._contracts.request import GenerateRequest, Message, Preset
+from .._contracts.settings import ModelSettings
+from .._models.store import StoredModel
+
+
+def is_file(model: str) -> bool:
+    """Whether `locate` takes it for a path, and not for a stored name."""
+    return os.path.isfile(os.path.expanduser(model))  # noqa: PTH111, PTH113 (pathlib may raise)
+
+
+def with_stored(settings: ModelSettings, stored: StoredModel) -> ModelSettings:
+    """The settings of its worker. Models that come to the same ones share a worker."""
+    options = settings.prompt_options
+    if stored.preset.template and settings.prompt_format == "chat_template":
+        options = {"template": stored.preset.template} | options
+    adapters = (*stored.adapter_paths, *settings.adapters)
+    update = {"model": str(stored.path), "adapters": adapters, "prompt_options": options}
+    return settings.model_copy(update=update)
+
+
+def with_preset(
+    request: GenerateRequest, preset: Preset, settings: ModelSettings
+) -> GenerateRequest:
+    messages = request.messages
+    if messages is not None:
+        lead = next((at for at, m in enumerate(messages) if m.role != "system"), len(messages))
+        system = messages[:lead]
+        if not system and preset.system:
+            system = (Message(role="system", content=preset.system),)
+        examples = () if request.history_tokens else preset.messages
+        messages = (*system, *examples, *messages[lead:])
+
+    # Settings that were made for one sampler do not apply to another.
+    sampling, theirs = request.sampling, preset.sampling
+    chosen = sampling.sampler or settings.sampling.sampler
+    if chosen in (None, theirs.sampler or "standard"):
+        outranked = {name: None for name, value in settings.sampling if value is not None}
+        sampling = sampling.over(theirs.model_copy(update=outranked))
+    return request.model_copy(
+        update={
+            "messages": messages,
+            "sampling": sampling,
+            "stop": request.stop or preset.stop,
+            "max_tokens": request.max_tokens
+            or (None if settings.max_tokens else preset.max_tokens),
+            "context": request.context or (None if settings.context else preset.context),
+        }
+    )

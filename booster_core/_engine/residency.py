@@ -1,0 +1,204 @@
+"""Decides which pods are loaded.
+
+Loads happen one at a time, in the order in which they were asked for, and each serves all who wait
+for it. To make room, idle pods go first, the least recently used first. If that is not enough, a
+busy one takes no more calls and goes when it has answered, so that no model can starve another.
+"""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._errors import BoosterError, InvalidSettings, Unavailable
+from .._machine import usable_cores
+from .._models.header import read_header
+from .._models.model_file import ModelFile, read_model_file
+from .memory import PROCESS_BYTES, left_bytes, needed_bytes
+from .process import WorkerProcess
+from .runner import Runner
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Waiter:
+    future: asyncio.Future[WorkerProcess]
+    context: int
+
+
+class Residency:
+    def __init__(self, budget_bytes: int | None) -> None:
+        self.runners: dict[str, Runner] = {}
+        self.planned_threads = 0
+        """Those of all the pods that load at the start."""
+        self._budget_bytes = budget_bytes
+        self._waiting: dict[Runner, list[_Waiter]] = {}
+        self._changed = asyncio.Event()
+        self._loader: asyncio.Task[None] | None = None
+        self._closed = False
+
+    async def enter(self, runner: Runner, context: int) -> WorkerProcess:
+        """Its worker, able to hold that context. It stays loaded until `leave`."""
+        if self._closed:
+            raise Unavailable(f"{runner.name} was stopped")
+        if runner.holds(context) and not runner.leaving:
+            return runner.enter()
+        future: asyncio.Future[WorkerProcess] = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(runner, []).append(_Waiter(future, context))
+        self._changed.set()
+        if self._loader is None or self._loader.done():
+            self._loader = asyncio.create_task(self._load_all())
+        try:
+            return await future
+        except asyncio.CancelledError:
+            if future.done() and not future.cancelled() and not future.exception():
+                runner.leave()
+            self._changed.set()
+            raise
+
+    def leave(self, runner: Runner) -> None:
+        runner.leave()
+        self._changed.set()
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._loader:
+            self._loader.cancel()
+            await asyncio.wait([self._loader])
+        for runner in self.runners.values():
+            self._fail(runner, 0, Unavailable(f"{runner.name} was stopped"))
+            runner.stop()
+        await self._stopped()
+
+    async def _load_all(self) -> None:
+        while runner := next((r for r in list(self._waiting) if self._waiters(r)), None):
+            context = max(waiter.context for waiter in self._waiters(runner))
+            crashed = runner.process is not None and not runner.process.alive
+            try:
+                if crashed:
+                    logger.warning(
+                        "the process that ran %s has ended; starting another", runner.name
+                    )
+                await self._load(runner, context)
+            except Exception as error:
+                if crashed or not isinstance(error, BoosterError):
+                    verb = "restarted" if crashed else "loaded"
+                    error = Unavailable(f"{runner.name} could not be {verb}: {error}")
+                runner.note_failure()
+                self._fail(runner, context, error)
+            self._set_leaving([])
+            runner.wind_clock()  # in case all who asked for it have gone
+            if runner in self._waiting:  # they want more context, or less, and go to the back
+                self._waiting[runner] = self._waiting.pop(runner)
+
+    async def _load(self, runner: Runner, context: int) -> None:
+        if runner.holds(context):
+            return
+        file = await asyncio.to_thread(_read_checked, runner)
+        needed = needed_bytes(file, runner.settings, context)
+        if self._budget_bytes is not None and needed > self._budget_bytes:
+            raise InvalidSettings(
+                f"{runner.name} needs about {needed >> 20} MB, and models may take "
+                f"{self._budget_bytes >> 20} MB; raise --memory-mb, or lower the context"
+            )
+        while await self._make_room(runner, needed):
+            others = list(self._others(runner))
+            limited = others or self._budget_bytes is not None
+            threads = sum(pod.settings.threads or 0 for pod in (runner, *others))
+            try:
+                await runner.start(
+                    file,
+                    context=context,
+                    memory_bytes=max(self._left(), needed) - PROCESS_BYTES if limited else None,
+                    shares_cores=max(threads, self.planned_threads) > usable_cores(),
+                )
+            except (InvalidSettings, Unavailable):
+                # Only a backend knows what a GPU has left, so there the attempt is the test.
+                idle = [o for o in others if o.loaded and o.loaded.on_gpu and not o.users]
+                if not idle:
+                    raise
+                min(idle, key=lambda other: other.last_used).stop()
+            else:
+                if not runner.holds(context):
+                    raise InvalidSettings(f"{runner.name} cannot have a context of {context}")
+                return
+
+    async def _make_room(self, runner: Runner, needed: int) -> bool:
+        """False if nobody waits for it any more."""
+        while True:
+            await self._stopped()
+            self._changed.clear()
+            if not self._waiters(runner):
+                return False
+            if not (victims := self._victims(runner, needed)):
+                return True
+            self._set_leaving(victims)
+            if idle := [victim for victim in victims if not victim.users]:
+                for victim in idle:
+                    victim.stop()
+            else:
+                await self._changed.wait()
+
+    def _victims(self, runner: Runner, needed: int) -> list[Runner]:
+        def size(pod: Runner) -> int:
+            return pod.loaded.memory_bytes if pod.loaded and not pod.loaded.on_gpu else 0
+
+        short = needed - self._left() - size(runner)
+        candidates = (other for other in self._others(runner) if size(other))
+        victims = []
+        for other in sorted(candidates, key=lambda pod: (pod.users > 0, pod.last_used)):
+            if short > 0:
+                victims.append(other)
+                short -= size(other)
+        for victim in victims[::-1]:  # a large one may have made a smaller one's going needless
+            if short + size(victim) <= 0:
+                victims.remove(victim)
+                short += size(victim)
+        return [runner, *victims] if runner.loaded else victims
+
+    def _set_leaving(self, victims: list[Runner]) -> None:
+        """And let in all who wait for a pod that is loaded and may stay."""
+        for runner in self.runners.values():
+            runner.leaving = runner in victims
+            for waiter in self._waiters(runner):
+                if runner.holds(waiter.context) and not runner.leaving:
+                    waiter.future.set_result(runner.enter())
+
+    def _waiters(self, runner: Runner) -> list[_Waiter]:
+        waiters = [waiter for waiter in self._waiting.get(runner, ()) if not waiter.future.done()]
+        if waiters:
+            self._waiting[runner] = waiters
+        else:
+            self._waiting.pop(runner, None)
+        return waiters
+
+    def _fail(self, runner: Runner, least_context: int, error: BoosterError) -> None:
+        for waiter in self._waiters(runner):
+            if waiter.context >= least_context:
+                waiter.future.set_exception(error)
+
+    def _others(self, runner: Runner) -> Iterator[Runner]:
+        return (other for other in self.runners.values() if other.loaded and other is not runner)
+
+    def _left(self) -> int:
+        workers = [
+            (runner.process.pid, runner.loaded.memory_bytes)
+            for runner in self.runners.values()
+            if runner.process and runner.loaded and not runner.loaded.on_gpu
+        ]
+        return left_bytes(self._budget_bytes, workers)
+
+    async def _stopped(self) -> None:
+        while tasks := [
+            r.stopping for r in self.runners.values() if r.stopping and not r.stopping.done()
+        ]:
+            await asyncio.wait(tasks)
+
+
+def _read_checked(runner: Runner) -> ModelFile:
+    """The files may have changed, and native code must not see a bad header."""
+    for adapter in runner.settings.adapters:
+        read_header(adapter)
+    return read_model_file(Path(runner.settings.model))
