@@ -18,7 +18,7 @@ run: install
 	@$(BIN)/booster serve --model "$(MODEL)" --port $(PORT) $(ARGS)
 
 test: lint
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/tools-installed
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ from support.server import Server
 
 # Each test has a home of its own, and would otherwise compile the OpenCL kernels again.
 os.environ.setdefault("POCL_CACHE_DIR", str(CACHE / "pocl"))
+os.environ["OMP_WAIT_POLICY"] = "passive"  # the tests' processes share the cores
 os.environ["OLLAMA_MODELS"] = os.devnull  # and not the developer's own
 os.environ["POCL_DEVICES"] = "pthread pthread"  # two, to split models over
 os.environ["POCL_MAX_PTHREAD_COUNT"] = "2"

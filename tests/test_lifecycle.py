@@ -18,6 +18,7 @@ from booster_core import (
     InvalidSettings,
     LocalEngine,
     ModelNotFound,
+    ModelSettings,
     Sampling,
     SyncEngine,
     Unavailable,
@@ -237,7 +238,7 @@ def test_a_request_cannot_name_a_file(tmp_path):
 
 def test_a_context_is_honoured_and_reloads_only_if_it_must(caplog):
     async def test(engine):
-        assert (await engine.load("a")).loaded.longest_context == 800
+        assert (await engine.load("a", keep_alive_s=-1)).loaded.longest_context == 800
         for context, tokens in ((None, 100), (20, 20), (700, 700)):
             usage = (await engine.answer(ask("a", context=context, max_tokens=None))).usage
             assert usage.prompt_tokens + usage.output_tokens == tokens
@@ -245,6 +246,7 @@ def test_a_context_is_honoured_and_reloads_only_if_it_must(caplog):
         await engine.answer(ask("a", context=10**6, prompt="x" * 2000))
         assert (await engine.model("a")).loaded.longest_context == 4096
         assert loads(caplog) == ["a", "a"]
+        assert (await engine.model("a")).loaded.expires is None
 
     caplog.set_level(logging.INFO, "booster_core")
     run(test, defaults={"context": 100})
@@ -268,6 +270,49 @@ def test_a_removed_model_unloads_and_a_replaced_one_is_loaded_anew():
         assert (await engine.load()).context == 4098
 
     run(test, "a")
+
+
+def test_names_that_share_a_process_come_and_go_on_their_own():
+    async def test(engine):
+        async for _ in engine.library.create("twin", base="a"):
+            pass
+        await engine.unload("twin")
+        await engine.answer(ask("twin", keep_alive_s=5))
+        assert (await loaded(engine), len(await engine.stats())) == (["a", "twin"], 1)
+        assert (await engine.model("a")).loaded.expires is None
+        await engine.unload("twin")
+        assert await loaded(engine) == ["a"]
+
+    run(test, ModelSettings(model="a", **QUICK))
+
+
+def test_a_new_model_changes_neither_the_default_nor_a_given_name(tmp_path):
+    async def test(engine):
+        default = (await engine.model()).name
+        async for _ in engine.library.create("0", base="a"):
+            pass
+        assert (await engine.model()).name == default
+
+    async def taken(engine):
+        with pytest.raises(InvalidRequest, match="started with"):
+            await anext(engine.library.create("A:latest", base="b"))
+        with pytest.raises(ModelNotFound):
+            await anext(engine.library.create("d", base="unknown"))
+        assert [info.name for info in await engine.models()].count("a") == 1
+
+    run(test)
+    run(taken, ModelSettings(model=tmp_path / "a.gguf", aliases=["*"], **QUICK))
+
+
+def test_a_large_cache_leaves_room_for_the_next_model(smollm2):
+    async def test(engine):
+        await engine.load("real")
+        await engine.load("a")
+        assert await loaded(engine) == ["a", "real"]
+        assert (await engine.model("real")).loaded.context >= 4096
+
+    pull(str(smollm2), Plugins(), Store(), name="real")
+    run(test, memory_mb=760)
 
 
 def test_two_models_share_room_for_one_through_100_requests_from_four_clients():

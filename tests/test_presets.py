@@ -27,7 +27,7 @@ from booster_core._worker.infill import find_markers
 from support import random_transformers
 from support.logits import TOKENS, error, feed, llamacpp
 from support.random_transformers import write_transformer
-from support.server import booster
+from support.server import Server, booster, wait_until
 from support.vocabularies import vocabulary
 
 SYSTEM, OWN = (Message(role="system", content=text) for text in ("preset", "own"))
@@ -102,6 +102,28 @@ def test_the_request_and_then_the_settings_outrank_a_preset():
 def test_a_presets_sampling_does_not_go_to_another_sampler():
     assert applied(sampling={"sampler": "janus"}).sampling == Sampling(sampler="janus")
     assert applied({"sampling": {"sampler": "janus"}}).sampling == Sampling()
+
+
+def test_a_presets_own_sampler_holds_under_a_servers_defaults(tiny):
+    pull(str(tiny), Plugins(), Store(), name="base")
+    create("odd", base="base", preset=Preset(sampling=Sampling(sampler="mirostat2")))
+    with Server("--debug", "--top-k", 5) as server:
+        assert (
+            server.call("POST", "/completions", {"model": "odd", "prompt": "a", "max_tokens": 1})[0]
+            == 200
+        )
+        wait_until(lambda: "tokens by mirostat2" in server.log, 10)
+
+
+def test_only_the_callers_messages_count_as_dropped(tiny):
+    pull(str(tiny), Plugins(), Store(), name="base")
+    create("primed", base="base", preset=Preset(messages=[USER, ASSISTANT]))
+    messages = [Message(role="user", content="x" * 90), ASSISTANT, USER]
+    with SyncEngine("primed") as engine:
+        assert (
+            tokens_of(engine, messages=messages, context=64, overflow="trim")[0].dropped_messages
+            == 2
+        )
 
 
 def test_a_derived_model_shares_its_bases_process_unless_its_template_differs(tiny):

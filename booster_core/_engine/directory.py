@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from .._contracts.settings import ModelSettings
-from .._errors import BoosterError, InvalidSettings, ModelNotFound
+from .._errors import BoosterError, InvalidRequest, InvalidSettings, ModelNotFound
 from .._machine import usable_cores
 from .._models.locate import locate
 from .._models.model_file import ModelFile
-from .._models.names import match_name
+from .._models.names import fold_name, match_name
 from .._models.store import Store, StoredModel
 from .._validation import brief
 from .presets import is_file, with_stored
@@ -60,6 +60,7 @@ class Directory:
         self._store = store
         self._listing: dict[str, StoredModel] = {}
         self._listed_at = -_FRESH_S
+        self._default: str | None = None
         self._given = _gather(given, store)
         self._others = {
             pod.pod: replace(entry, pods=(pod,))
@@ -80,32 +81,22 @@ class Directory:
     def all(self) -> list[Served]:
         """The default one first."""
         self.forget()
-        stored = sorted(self._stored().values(), key=lambda model: -model.created)
-        hidden = {*self._given, *self._others}
-        return [*self.given(), *(self._serve(m) for m in stored if m.name not in hidden)]
+        hidden = set(map(fold_name, self._others | self._given))
+        stored = [model for model in self._stored().values() if fold_name(model.name) not in hidden]
+        # It stays the default, so that no pull changes the model of clients that name none.
+        stored.sort(key=lambda model: (model.name != self._default, -model.created))
+        self._default = stored[0].name if stored else None
+        return [*self.given(), *map(self._serve, stored)]
 
-    def find(self, name: str | None) -> Served:
-        with suppress(ModelNotFound):
-            return self._find(name, catch_all=False)
-        self.forget()
-        return self._find(name, catch_all=True)
-
-    def _find(self, name: str | None, *, catch_all: bool) -> Served:
-        given, matches = self._others | self._given, []
-        if name and name in given:
-            matches = [name]
-        elif name and name != "default":
-            known = match_name(name, [*given, *self._stored()])
-            matches = match_name(name, self._given.keys() & known)
-            matches = matches or [match for match in known if match in given] or known
-        elif models := self.given() or self.all():
-            return models[0]
-        if not matches and catch_all and "*" in given:
-            matches = ["*"]
+    def find(self, name: str | None, *, catch_all: bool = True) -> Served:
+        matches = self._match(name)
+        if len(matches) != 1:
+            self.forget()
+            matches = self._match(name) or ["*"] * (catch_all and "*" in self._others)
         if len(matches) == 1:
-            if matches[0] not in given:
-                return self._serve(self._stored()[matches[0]])
-            if served := self._serve_given(given[matches[0]]):
+            if (entry := self._given.get(matches[0]) or self._others.get(matches[0])) is None:
+                return self._serve(self._listing[matches[0]])
+            if served := self._serve_given(entry):
                 return served
         problem = "fits several models" if matches[1:] else "was not found"
         names = matches if matches[1:] else [served.name for served in self.all()]
@@ -114,6 +105,28 @@ class Directory:
             more = ", ..." * (len(names) > _NAMES_SHOWN)
             advice = f"name one of these: {', '.join(names[:_NAMES_SHOWN])}{more}"
         raise ModelNotFound(f"the model {brief(name or 'default')} {problem}; {advice}")
+
+    def check_free(self, name: str) -> None:
+        """A model stored under a name that is taken could never be reached."""
+        for taken, entry in (self._others | self._given).items():
+            is_that_model = not entry.file and fold_name(entry.stored_name) == fold_name(name)
+            if fold_name(taken) == fold_name(name) and not is_that_model:
+                raise InvalidRequest(
+                    f"{brief(name)} is a model that the server was started with; choose another"
+                )
+
+    def _match(self, name: str | None) -> list[str]:
+        given = self._others | self._given
+        if name and name in given:
+            return [name]
+        if not name or name == "default":
+            if not self.given() and self._default in self._stored():
+                return [self._default]
+            return [served.name for served in (self.given() or self.all())[:1]]
+        hidden = set(map(fold_name, given))
+        stored = (other for other in self._stored() if fold_name(other) not in hidden)
+        known = match_name(name, [*given, *stored])
+        return [m for m in known if m in self._given] or [m for m in known if m in given] or known
 
     def _stored(self) -> dict[str, StoredModel]:
         if time.monotonic() - self._listed_at >= _FRESH_S:

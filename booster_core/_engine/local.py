@@ -56,7 +56,10 @@ class LocalEngine(Engine):
         self._budget_bytes = None if memory_mb is None else memory_mb << 20
         self._store = Store()
         self.library = LocalLibrary(
-            self._store, lambda name: self._find(name).stored, self._drop_outdated
+            self._store,
+            lambda name: self._running().find(name, catch_all=False).stored,
+            self._drop_outdated,
+            lambda name: self._running().check_free(name),
         )
         self._router, self._describer = Router(), Describer()
         self._directory: Directory | None = None
@@ -92,6 +95,12 @@ class LocalEngine(Engine):
         began = time.perf_counter()
         served, runner, request = await self._route(as_request(request))
         late = DeadlineExceeded("the request's deadline passed before its answer was complete")
+        # They are the first to be dropped, and the caller counts only what it sent.
+        examples = (
+            0
+            if request.history_tokens
+            else sum(m.role != "system" for m in served.stored.preset.messages)
+        )
         runner.load += request.n
         must_wait = runner.leaving or not runner.holds(request.context or 0)
         try:
@@ -106,7 +115,10 @@ class LocalEngine(Engine):
                     while unfinished:
                         event = await replies.next()
                         if isinstance(event, Started):
-                            event = replace(event, model=served.name, load_s=load_s)
+                            dropped = max(event.dropped_messages - examples, 0)
+                            event = replace(
+                                event, model=served.name, load_s=load_s, dropped_messages=dropped
+                            )
                         unfinished -= isinstance(event, Finished)
                         yield event
         finally:
@@ -156,10 +168,9 @@ class LocalEngine(Engine):
             return await self._info(served)
 
     async def unload(self, name: str | None = None) -> None:
-        runners = [runner for runner in self._existing(self._find(name)) if runner.loaded]
-        for runner in runners:
-            runner.keep_alive_s = 0
-            runner.wind_clock()
+        served = self._find(name)
+        for runner in (runners := self._existing(served)):
+            runner.release(served.name)
         if stopping := [runner.stopping for runner in runners if runner.stopping]:
             await asyncio.wait(stopping)
 
@@ -192,8 +203,7 @@ class LocalEngine(Engine):
             if key not in runners:
                 if not served.is_given and trained and (pod.context or 0) > trained:
                     pod = pod.model_copy(update={"context": trained})
-                keep_alive_s = -1 if served.is_given else self._keep_alive_s
-                runners[key] = Runner(served.name, pod, keep_alive_s)
+                runners[key] = Runner(served.name, pod)
         return self._existing(served)
 
     async def _route(self, request: GenerateRequest) -> tuple[Served, Runner, GenerateRequest]:
@@ -223,6 +233,11 @@ class LocalEngine(Engine):
     ) -> AsyncIterator[tuple[WorkerProcess, Callable[[], None]]]:
         """Keeps the pod loaded to the end of the block, or until the function is called."""
         request, residency = request or GenerateRequest(prompt=""), self._residency
+        if not (runner.loaded or runner.settings.pod or runner.stays):
+            runner.name = runner.pod = served.name
+        # Set before the wait too, so that a load outlives a caller who gives up.
+        usual_s = -1 if served.is_given else self._keep_alive_s
+        runner.stays.setdefault(served.name, usual_s)
         left_s = None if request.deadline is None else request.deadline - time.time()
         try:
             if left_s is not None and left_s <= 0:
@@ -231,9 +246,9 @@ class LocalEngine(Engine):
                 process = await residency.enter(runner, request.context or 0)
         except TimeoutError as error:
             raise late or error from None
-        runner.names.add(served.name)
+        runner.stays.setdefault(served.name, usual_s)
         if request.keep_alive_s is not None:
-            runner.keep_alive_s = request.keep_alive_s
+            runner.stays[served.name] = request.keep_alive_s
         leave = cache(lambda: residency.leave(runner))  # only the first call counts
         try:
             yield process, leave
@@ -246,7 +261,7 @@ class LocalEngine(Engine):
             return await process.ask(question)
 
     async def _info(self, served: Served) -> ModelInfo:
-        in_use = (runner for runner in self._existing(served) if served.name in runner.names)
+        in_use = (runner for runner in self._existing(served) if served.name in runner.stays)
         loaded = next(filter(None, (runner.describe() for runner in in_use)), None)
         return await self._describer.info(served, loaded)
 
@@ -255,11 +270,8 @@ class LocalEngine(Engine):
         directory = self._running()
         directory.forget()
         for key, runner in self._residency.runners.items():
-            for name in list(runner.names):
+            for name in list(runner.stays):
                 with suppress(ModelNotFound):
-                    if key in directory.find(name).keys:
+                    if key in directory.find(name, catch_all=False).keys:
                         continue
-                runner.names.discard(name)
-                if not runner.names:
-                    runner.keep_alive_s = 0
-                    runner.wind_clock()
+                runner.release(name)

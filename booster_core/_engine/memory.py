@@ -30,12 +30,14 @@ def held_bytes(file: ModelFile, settings: ModelSettings, cache_tokens: int) -> i
     return PROCESS_BYTES + working + file.size_bytes + adapters + cache_tokens * token_bytes
 
 
+def useful_tokens(file: ModelFile, settings: ModelSettings) -> int:
+    """The smallest cache that is worth unloading another model for."""
+    usual = min(_USEFUL_CONTEXT, file.trained_context or 0)
+    return settings.cache_tokens or settings.context or usual
+
+
 def needed_bytes(file: ModelFile, settings: ModelSettings, context: int) -> int:
-    """With the smallest cache that is worth unloading another model for."""
-    usual = min(_USEFUL_CONTEXT, file.trained_context or _USEFUL_CONTEXT)
-    return held_bytes(
-        file, settings, max(settings.cache_tokens or settings.context or usual, context)
-    )
+    return held_bytes(file, settings, max(useful_tokens(file, settings), context))
 
 
 def left_bytes(budget_bytes: int | None, workers: Iterable[tuple[int, int]]) -> int:

@@ -6,6 +6,8 @@ from .._contracts.request import GenerateRequest, Message, Preset
 from .._contracts.settings import ModelSettings
 from .._models.store import StoredModel
 
+_STANDARD = "standard"
+
 
 def is_file(model: str) -> bool:
     """Whether `locate` takes it for a path, and not for a stored name."""
@@ -35,11 +37,12 @@ def with_preset(
         messages = (*system, *examples, *messages[lead:])
 
     # Settings that were made for one sampler do not apply to another.
-    sampling, theirs = request.sampling, preset.sampling
-    chosen = sampling.sampler or settings.sampling.sampler
-    if chosen in (None, theirs.sampler or "standard"):
-        outranked = {name: None for name, value in settings.sampling if value is not None}
-        sampling = sampling.over(theirs.model_copy(update=outranked))
+    sampling, ours, theirs = request.sampling, settings.sampling, preset.sampling
+    chosen = sampling.sampler or (None if ours.sampler == _STANDARD else ours.sampler)
+    if chosen in (None, theirs.sampler or _STANDARD):
+        if (ours.sampler or _STANDARD) == (theirs.sampler or _STANDARD):
+            theirs = theirs.model_copy(update={name: None for name, v in ours if v is not None})
+        sampling = sampling.over(theirs)
     return request.model_copy(
         update={
             "messages": messages,

@@ -15,7 +15,7 @@ from .._errors import BoosterError, InvalidSettings, Unavailable
 from .._machine import usable_cores
 from .._models.header import read_header
 from .._models.model_file import ModelFile, read_model_file
-from .memory import PROCESS_BYTES, left_bytes, needed_bytes
+from .memory import PROCESS_BYTES, left_bytes, needed_bytes, useful_tokens
 from .process import WorkerProcess
 from .runner import Runner
 
@@ -105,13 +105,16 @@ class Residency:
             )
         while await self._make_room(runner, needed):
             others = list(self._others(runner))
-            limited = others or self._budget_bytes is not None
             threads = sum(pod.settings.threads or 0 for pod in (runner, *others))
+            spare, share = self._left() - needed, None
+            if others or self._budget_bytes is not None:
+                # Half of what it does not need is kept for the next model.
+                share = needed + max(spare // 2, 0) - PROCESS_BYTES
             try:
                 await runner.start(
                     file,
-                    context=context,
-                    memory_bytes=max(self._left(), needed) - PROCESS_BYTES if limited else None,
+                    context=max(context, useful_tokens(file, runner.settings) if spare >= 0 else 0),
+                    memory_bytes=share,
                     shares_cores=max(threads, self.planned_threads) > usable_cores(),
                 )
             except (InvalidSettings, Unavailable):
@@ -137,7 +140,7 @@ class Residency:
             self._set_leaving(victims)
             if idle := [victim for victim in victims if not victim.users]:
                 for victim in idle:
-                    victim.stop()
+                    victim.stop(reloading=victim is runner)
             else:
                 await self._changed.wait()
 

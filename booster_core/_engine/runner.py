@@ -20,11 +20,11 @@ _CENTURY_S = 100 * 365 * 86400
 
 
 class Runner:
-    def __init__(self, name: str, settings: ModelSettings, keep_alive_s: float) -> None:
+    def __init__(self, name: str, settings: ModelSettings) -> None:
         self.name, self.settings = name, settings
         self.pod = settings.pod or name
-        self.names: set[str] = set()
-        """The models that it has been asked for since it loaded."""
+        self.stays: dict[str, float] = {}
+        """The models that it is loaded for, each with its keep-alive. The longest counts."""
         self.load = 0
         """The answers that have been asked of it and have not ended."""
         self.users = 0
@@ -32,7 +32,6 @@ class Runner:
         self.last_used = 0.0
         self.leaving = False
         """Its memory is wanted, so it takes no more calls."""
-        self.keep_alive_s = self._usual_keep_alive_s = keep_alive_s
         self.process: WorkerProcess | None = None
         self.stopping: asyncio.Task[None] | None = None
         self._loaded: Loaded | None = None
@@ -77,6 +76,12 @@ class Runner:
         )
         logger.info("%s is loaded: %s on %s", self.name, loaded.backend, loaded.device)
 
+    def release(self, name: str) -> None:
+        """That model needs it no longer, once it is idle."""
+        if name in self.stays:
+            self.stays[name] = 0
+            self.wind_clock()
+
     def enter(self) -> WorkerProcess:
         assert self.process
         self.users += 1
@@ -94,18 +99,20 @@ class Runner:
             self._timer.cancel()
         if self.users or not self.loaded:
             return
-        if not self._stay_s:
+        self.stays = {name: stay_s for name, stay_s in self.stays.items() if stay_s}
+        if not self.stays:
             self.stop()
         elif self._stay_s < math.inf:
             self._timer = asyncio.get_running_loop().call_later(self._stay_s, self.stop)
 
-    def stop(self) -> None:
+    def stop(self, *, reloading: bool = False) -> None:
         """Begin to unload. Its memory is free once `stopping` is done."""
         if self._timer:
             self._timer.cancel()
         process, self.process = self.process, None
-        self.leaving, self.keep_alive_s = False, self._usual_keep_alive_s
-        self.names.clear()
+        self.leaving = False
+        if not reloading:
+            self.stays.clear()
         if process:
             logger.info("%s is unloaded", self.name)
             self.stopping = asyncio.create_task(process.close())
@@ -118,4 +125,5 @@ class Runner:
 
     @property
     def _stay_s(self) -> float:
-        return self.keep_alive_s if 0 <= self.keep_alive_s < _CENTURY_S else math.inf
+        stays = (s if 0 <= s < _CENTURY_S else math.inf for s in self.stays.values())
+        return max(stays, default=0)

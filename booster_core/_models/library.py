@@ -18,12 +18,18 @@ from .uploads import Upload
 
 
 class LocalLibrary(Library):
-    """`find` looks up a base by name, and `changed` follows each change, both on the event loop."""
+    """`find` looks up a base by name, `check_name` may refuse a new one, and `changed` follows each
+    change, all on the event loop."""
 
     def __init__(
-        self, store: Store, find: Callable[[str], StoredModel], changed: Callable[[], None]
+        self,
+        store: Store,
+        find: Callable[[str], StoredModel],
+        changed: Callable[[], None],
+        check_name: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._store, self._find, self._changed = store, find, changed
+        self._check_name = check_name
 
     def pull(self, reference: str, *, name: str | None = None) -> AsyncGenerator[Progress, None]:
         def work(progress: Report) -> None:
@@ -31,6 +37,7 @@ class LocalLibrary(Library):
 
             pull(reference, self._store.plugins, self._store, progress, name=name, local=False)
 
+        self._check_name(name or "")
         return relay(work, self._changed)
 
     async def create(
@@ -43,6 +50,7 @@ class LocalLibrary(Library):
         adapters: Sequence[str] | None = None,
         preset: Preset | None = None,
     ) -> AsyncGenerator[Progress, None]:
+        self._check_name(name)
         order = Order(
             name=name,
             base=self._find(base) if base else None,

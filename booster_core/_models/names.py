@@ -22,7 +22,6 @@ def match_name(wanted: str, known: Iterable[str]) -> list[str]:
         or [name for name in names if name.casefold() == wanted.casefold()]
         or [name for name in names if fold_name(name) == fold_name(wanted)]
         or [name for name in names if _bare(name) == bare]
-        or [name for name in names if bare and bare == _bare(name).rpartition("/")[2]]
         or [name for name in names if bare and not tagged and bare in _short_forms(_bare(name))]
         or (match_name(hub_name[1], names) if hub_name else [])
     )
@@ -62,6 +61,8 @@ def check_name(name: str) -> None:
             f"{name!r} cannot be a model's name: choose 1 to 255 printable characters "
             "that start with neither a space nor a dash"
         )
+    if fold_name(name) == "default":
+        raise InvalidRequest(f"{name!r} means whichever model is the default; choose another name")
     if not fold_name(name) or fold_name(name).endswith(_LATEST):
         raise InvalidRequest(f"{name!r} cannot be a model's name: put a name before one {_LATEST}")
 
@@ -93,5 +94,7 @@ def _bare(name: str) -> str:
 
 def _short_forms(name: str) -> set[str]:
     repository, colon, quant = name.partition(":")
+    if not quant or quant[0].isdigit():  # `OWNER/NAME` and `NAME:8b` are other models than `NAME`
+        return set()
     short = repository.rpartition("/")[2]
     return {repository, short, short + colon + quant}

@@ -56,8 +56,8 @@ def test_stored_model_hides_an_installed_one_until_it_is_removed(pull, store, ca
 def test_installed_model_cannot_be_removed(store, catalog, weights):
     catalog.install("toy:1b", weights)
     with pytest.raises(Forbidden, match="toy:1b is used in place"):
-        store.remove("toy")
-    assert store.find("toy").path.exists()
+        store.remove("toy:1b")
+    assert store.find("toy:1b").path.exists()
 
 
 def test_broken_catalog_is_reported_and_hides_nothing(store, catalog, broken, weights):

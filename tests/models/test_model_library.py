@@ -460,7 +460,5 @@ def test_unused_uploads_are_swept_after_a_day(client):
 
 
 def test_library_without_an_engine(store, base):
-    asyncio.run(
-        collect(LocalLibrary(Store(), Store().find, lambda: None).create("copy", base="base"))
-    )
+    asyncio.run(collect(LocalLibrary(store, store.find, lambda: None).create("copy", base="base")))
     assert store.get("copy").path == base.path

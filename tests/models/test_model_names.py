@@ -38,9 +38,14 @@ def test_match_name(wanted, expected):
     assert match_name(wanted, iter(KNOWN)) == expected
 
 
-@pytest.mark.parametrize("wanted", ["a", "A:latest", "me/a", "me/a:latest"])
+@pytest.mark.parametrize("wanted", ["me/a", "ME/a:latest"])
 def test_no_tag_means_latest_before_any_other(wanted):
     assert match_name(wanted, ["me/a:8b", "me/a:latest"]) == ["me/a:latest"]
+
+
+@pytest.mark.parametrize("wanted", ["a", "a:latest"])
+def test_another_owners_or_sizes_model_is_not_taken_for_a_name(wanted):
+    assert match_name(wanted, ["me/a:latest", "me/a", "a:8b"]) == []
 
 
 @pytest.mark.parametrize(

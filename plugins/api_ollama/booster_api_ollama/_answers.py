@@ -10,6 +10,7 @@ from starlette.responses import Response
 from booster_core import Answer, Engine, Event, Finished, InvalidRequest, Logprob, Started, Text
 
 from ._durations import keep_alive_s
+from ._models.names import without_defaults
 from ._requests import Question
 from ._wire import Json, json_response, lines_response, looking_for, read_body, timestamp
 
@@ -20,13 +21,13 @@ async def answer(engine: Engine, kind: type[Question], request: Request) -> Resp
     began = time.perf_counter()
     body = await read_body(request, kind)
     with looking_for(body.model):
-        info = await engine.model(body.model)
+        info = await engine.model(name := without_defaults(body.model))
         reply = _Reply(body, body.model or info.name, began)
         body.refuse_unsupported()
         if body.is_empty:
-            return json_response(reply.last("", await _load_or_unload(engine, body)))
+            return json_response(reply.last("", await _load_or_unload(engine, name, body)))
         if body.think is False:
-            await _refuse_if_it_thinks(engine, body.model)
+            await _refuse_if_it_thinks(engine, name)
         events = engine.generate(body.request(info))
         try:
             if body.stream:
@@ -38,12 +39,12 @@ async def answer(engine: Engine, kind: type[Question], request: Request) -> Resp
             raise
 
 
-async def _load_or_unload(engine: Engine, body: Question) -> str:
+async def _load_or_unload(engine: Engine, name: str, body: Question) -> str:
     seconds = keep_alive_s(body.keep_alive)
     if seconds == 0:
-        await engine.unload(body.model)
+        await engine.unload(name)
         return "unload"
-    await engine.load(body.model, context=body.parameters().context, keep_alive_s=seconds)
+    await engine.load(name, context=body.parameters().context, keep_alive_s=seconds)
     return "load"
 
 
@@ -93,7 +94,11 @@ class _Reply:
 
     def _totals(self, started: Started, finished: Finished) -> Json:
         usage = finished.usage
-        extras = {"context": finished.tokens, "dropped_messages": started.dropped_messages}
+        extras = {
+            "context": finished.tokens,
+            "dropped_messages": started.dropped_messages,
+            "warnings": self._body.parameters().warnings,
+        }
         return {key: value for key, value in extras.items() if value} | {
             "total_duration": _nanoseconds(time.perf_counter() - self._began),
             "load_duration": _nanoseconds(started.load_s),

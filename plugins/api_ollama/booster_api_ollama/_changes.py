@@ -7,10 +7,11 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from booster_core import Engine, InvalidRequest, ModelNotFound, Preset, Progress
+from booster_core import Engine, InvalidRequest, Preset, Progress
 
 from ._blobs import read_digest
-from ._models.names import check_name, pull_reference
+from ._models.bases import pull_if_missing
+from ._models.names import check_name, pull_reference, without_defaults
 from ._models.presets import make_preset
 from ._progress import progress_response
 from ._requests import MessageBody, read_messages, refuse_if_asked
@@ -75,7 +76,9 @@ async def copy(engine: Engine, request: Request) -> Response:
     body = await read_body(request, _CopyBody)
     name = check_name(body.destination)
     with looking_for(body.source):
-        async with aclosing(engine.library.create(name, base=body.source)) as steps:
+        async with aclosing(
+            engine.library.create(name, base=without_defaults(body.source))
+        ) as steps:
             async for _ in steps:
                 pass
     return Response()
@@ -85,7 +88,7 @@ async def delete(engine: Engine, request: Request) -> Response:
     if not (name := (await read_body(request, NamedBody)).named):
         raise InvalidRequest("model: is required", "model")
     with looking_for(name):
-        await engine.library.remove(name)
+        await engine.library.remove(without_defaults(name))
     return Response()
 
 
@@ -101,18 +104,13 @@ async def _create(engine: Engine, name: str, body: _CreateBody) -> AsyncGenerato
     adapters = [read_digest(digest) for digest in body.adapters.values()]
     preset = body.preset(None)  # so that a mistake in it is found before a long download
     if body.base:
-        try:
-            base = await engine.model(body.base)
-        except ModelNotFound:
-            reference, base_name = pull_reference(body.base, False)
-            async with aclosing(_pull(engine, reference, base_name)) as steps:
-                async for step in steps:
-                    yield step
-            base = await engine.model(base_name)
-        preset = body.preset(base.preset)
+        async with aclosing(pull_if_missing(engine, body.base)) as steps:
+            async for step in steps:
+                yield step
+        preset = body.preset((await engine.model(without_defaults(body.base))).preset)
     steps = engine.library.create(
         name,
-        base=body.base or None,
+        base=without_defaults(body.base) or None,
         files=files or None,
         adapters=adapters or None,
         quant=(body.quantize or body.quantization).upper() or None,

@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from booster_core import Engine, Loaded, ModelDetails, ModelInfo
 
+from ._models.names import without_defaults
 from ._models.presets import describe, modelfile
 from ._wire import Json, NamedBody, json_response, looking_for, read_body, timestamp
 
@@ -34,7 +35,7 @@ async def ps(engine: Engine, request: Request) -> Response:
 async def show(engine: Engine, request: Request) -> Response:
     name = (await read_body(request, NamedBody)).named
     with looking_for(name):
-        details = await engine.describe(name)
+        details = await engine.describe(without_defaults(name))
     info, preset = details.info, details.info.preset
     described = describe(preset)
     if_set = {

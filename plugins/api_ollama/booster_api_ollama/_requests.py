@@ -1,5 +1,6 @@
 """The bodies of chat and generate, as Engine requests. Each field is honoured or refused."""
 
+import secrets
 from abc import abstractmethod
 from typing import Any
 
@@ -11,10 +12,12 @@ from booster_core import (
     Message,
     ModelInfo,
     Preset,
+    Sampling,
     parse_request,
 )
 
 from ._durations import keep_alive_s
+from ._models.names import without_defaults
 from ._models.parameters import read_parameters
 from ._wire import Body, Json
 
@@ -92,10 +95,13 @@ class Question(Body):
         parameters = self.parameters()
         # To the Engine no limit means the preset's, which `num_predict: -1` asks to lift.
         lifted = model.preset.max_tokens and self.options.get("num_predict") is not None
+        sampling = parameters.sampling
+        if model.preset.sampling.seed is not None and self.options.get("seed") is not None:
+            sampling = sampling.over(Sampling(seed=secrets.randbits(63)))  # -1 asks for any
         overflow = {None: model.overflow or "trim", True: "trim", False: "error"}[self.truncate]
         fields = {
-            "model": self.model,
-            "sampling": parameters.sampling,
+            "model": without_defaults(self.model),
+            "sampling": sampling,
             "stop": parameters.stop,
             "max_tokens": parameters.max_tokens or (_ANY_LENGTH if lifted else None),
             "context": parameters.context,

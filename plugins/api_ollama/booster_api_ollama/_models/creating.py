@@ -14,13 +14,13 @@ from booster_core import (
     Library,
     LocalEngine,
     ModelInfo,
-    ModelNotFound,
     Preset,
     Progress,
 )
 
+from .bases import pull_if_missing
 from .modelfile import Instruction, read_modelfile
-from .names import pull_reference
+from .names import without_defaults
 
 Report = Callable[[str], None]
 
@@ -95,17 +95,10 @@ def _adapter_file(adapter: Instruction, folder: Path) -> Path:
 
 async def _find_or_pull(engine: Engine, base: Instruction, report: Report) -> ModelInfo:
     try:
-        return await engine.model(base.value)
-    except ModelNotFound as error:
-        if "fits several" in str(error):
-            raise base.error(str(error)) from None
-    try:
-        reference, name = pull_reference(base.value, insecure=False)
-        report(f"pulling {name}")
-        await _follow(engine.library.pull(reference, name=name), report)
+        await _follow(pull_if_missing(engine, base.value), report)
     except BoosterError as error:
         raise base.error(f"{base.value[:200]} is not a stored model, and {error}") from None
-    return await engine.model(name)
+    return await engine.model(without_defaults(base.value))
 
 
 async def _upload(library: Library, path: Path, report: Report) -> str:

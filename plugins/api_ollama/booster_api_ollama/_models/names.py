@@ -57,6 +57,14 @@ def check_name(name: str) -> str:
     return str(parse_name(name))
 
 
+def without_defaults(name: str) -> str:
+    """`library/NAME`, with or without the registry before it, is NAME. Any text may be given."""
+    default = (
+        rf"(?i)^(?:(?:https?://)?{re.escape(DEFAULT_HOST)}/)?(?:{_DEFAULT_NAMESPACE}/(?!.*/))?"
+    )
+    return re.sub(default, "", name).removeprefix("https://")
+
+
 def pull_reference(name: str, insecure: bool) -> tuple[str, str]:
     """The reference and the stored name, for `Library.pull`."""
     if name.startswith("http://") and not insecure:

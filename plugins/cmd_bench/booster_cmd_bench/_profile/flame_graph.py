@@ -12,6 +12,7 @@ _COLOURS = {
     "matrix products": "#f5a25d",
     "attention": "#f28b8b",
     "waiting at barriers": "#c9a7eb",
+    "waiting for the OpenCL device": "#e3a7d4",
     "other native code": "#f2d675",
     "sampling": "#8fd694",
     "drafting": "#7fd8d0",
