@@ -218,6 +218,18 @@ def test_a_model_past_the_budget_is_refused_and_unloads_nothing():
     run(test, memory_mb=ONE_MB)
 
 
+def test_a_context_past_the_machines_memory_is_refused_and_unloads_nothing():
+    async def test(engine):
+        await engine.load("huge")
+        with pytest.raises(InvalidSettings, match="can be freed; ask for a smaller one"):
+            await engine.load("huge", context=2**30)
+        assert await loaded(engine) == ["huge"]
+
+    huge = write_tiny_model(Store().root / "huge.gguf", context=2**30)
+    pull(str(huge), Plugins(), Store(), name="huge")
+    run(test)
+
+
 def test_a_damaged_model_fails_its_own_requests_only():
     async def test(engine):
         bad, good = await asyncio.gather(

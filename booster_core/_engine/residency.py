@@ -103,6 +103,13 @@ class Residency:
                 f"{runner.name} needs about {needed >> 20} MB, and models may take "
                 f"{self._budget_bytes >> 20} MB; raise --memory-mb, or lower the context"
             )
+        # Weights can be paged in, but a cache cannot. So no request's context empties the server.
+        room = self._left() + sum(r.loaded.memory_bytes for r in self.runners.values() if r.loaded)
+        if context > useful_tokens(file, runner.settings) and needed - file.size_bytes > room:
+            raise InvalidSettings(
+                f"a context of {context} tokens needs about {needed >> 20} MB for {runner.name}, "
+                f"and only {max(room, 0) >> 20} MB can be freed; ask for a smaller one"
+            )
         while await self._make_room(runner, needed):
             others = list(self._others(runner))
             threads = sum(pod.settings.threads or 0 for pod in (runner, *others))

@@ -15,7 +15,7 @@ class Router:
 
     def choose(self, pods: Sequence[Runner], request: GenerateRequest) -> Runner:
         """The least loaded pod, unless one that is nearly as free has the conversation cached."""
-        chosen = min(pods, key=lambda pod: (pod.failing, pod.load))
+        chosen = min(pods, key=lambda pod: (pod.failing, pod.load, not pod.loaded))
         if len(pods) > 1 and request.messages:
             # A conversation is known by its last turns, which outlive trimming: this request's
             # question is the next request's question before last.
