@@ -111,7 +111,7 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
 
     store = Store(plugins=ctx.ensure_object(Plugins))
     name, file = locate(model, store)
-    stored = next((m for m in store.list() if (m.name, m.path) == (name, file.path)), None)
+    stored = store.listed(name, file.path)
     preset, adapters = (stored.preset, stored.adapter_paths) if stored else (Preset(), ())
     text = preset.template or file.metadata.get("tokenizer.chat_template")
     has_template = isinstance(text, str) and bool(text)

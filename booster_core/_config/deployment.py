@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .._contracts.settings import ModelSettings
-from .._engine.local import LocalEngine
+from .._engine.local import KEEP_ALIVE_S, LocalEngine
 from .._errors import InvalidSettings
 from .._home import home
 from .._plugins.registry import Plugins
@@ -42,7 +42,7 @@ class Deployment:
         return LocalEngine(
             *(self.pods() if named else ()),
             defaults=self._pods.defaults() | self._prefixes(),
-            keep_alive_s=300 if config.keep_alive is None else config.keep_alive,
+            keep_alive_s=KEEP_ALIVE_S if config.keep_alive is None else config.keep_alive,
             memory_mb=config.memory_mb,
         )
 

@@ -42,6 +42,7 @@ class Pods:
         self._config = config = file.config
         self._flags = flags
         self._plugins = plugins
+        self._store = Store(plugins=plugins)
         self._samplings = {name: self._sampling(name, Flags({}, {})) for name in config.samplings}
         self._prompts = {name: self._templates(name) for name in config.prompts}
         self._aliases = {
@@ -144,7 +145,7 @@ class Pods:
         model = self._flags.over(self._config.models[name] if name else Model())
         values: dict[str, Any] = {"max_tokens": model.predict, "overflow": model.overflow}
         if chosen.path or not name:
-            stem, file = locate(chosen.path or _newest_model())
+            stem, file = locate(chosen.path or _newest_model(self._store), self._store)
             values |= {"name": stem, "aliases": [name] if name else []}
         elif not model.path:
             raise self._file.error(f"{key}.path", "is required; name a GGUF file or a stored model")
@@ -162,14 +163,14 @@ class Pods:
             self._file.warn(f"{key}.context", f"lowered to the {trained} tokens that the model has")
             context = trained
         # A stored model goes by its name, which brings its preset and adapters.
-        stored = any((m.name, m.path) == (stem, file.path) for m in Store().list())
+        stored = self._store.listed(stem, file.path)
         return values | {"model": stem if stored else file.path, "context": context}
 
     def _locate(self, key: str, path: str) -> tuple[str, ModelFile]:
         beside = (self._file.path or Path()).parent / path
         elsewhere = not os.path.exists(path) and os.path.isfile(beside)  # noqa: PTH110, PTH113
         try:
-            return locate(str(beside) if elsewhere else path)
+            return locate(str(beside) if elsewhere else path, self._store)
         except BoosterError as error:
             raise self._file.error(key, str(error)) from None
 
@@ -180,9 +181,11 @@ class Pods:
         if pod.draft_model and not outranked:
             if pod.drafters == {} and ("drafters" in flags) == ("draft_model" in flags):
                 raise self._file.error(key, "a draft model is named, but the drafters are `none`")
-            typed = flags.get("draft_model")
-            found = locate(typed) if typed else self._locate(f"{key}.draft_model", pod.draft_model)
-            drafters["model"] = {"model": str(found[1].path)}
+            if typed := flags.get("draft_model"):
+                _, file = locate(typed, self._store)
+            else:
+                _, file = self._locate(f"{key}.draft_model", pod.draft_model)
+            drafters["model"] = {"model": str(file.path)}
         try:
             if drafters.get("model") == {}:
                 raise InvalidSettings("the drafter 'model' needs one; name it with --draft-model")
@@ -242,8 +245,8 @@ class Pods:
                 warn(f"pods.{settings.pod}", "requests for this name go to the model, not this pod")
 
 
-def _newest_model() -> str:
-    if models := Store().list():
+def _newest_model(store: Store) -> str:
+    if models := store.list():
         return max(models, key=lambda model: model.created).name
     raise ModelNotFound(
         "no model is stored yet; name a GGUF file with --model, or get one with: "

@@ -16,6 +16,8 @@ Float = Annotated[float, BeforeValidator(_not_boolean)]
 Bias = Annotated[Float, Field(ge=-100, le=100)]
 Overflow = Literal["error", "trim", "expand"]
 """What happens to a conversation that outgrows its context."""
+STANDARD_SAMPLER = "standard"
+"""The sampler of a request and a model that name none."""
 
 
 class Data(BaseModel):

@@ -13,12 +13,12 @@ from typing import Any
 from .._contracts.settings import ModelSettings
 from .._errors import BoosterError, InvalidRequest, InvalidSettings, ModelNotFound
 from .._machine import usable_cores
-from .._models.locate import locate
+from .._models.locate import locate, names_file
 from .._models.model_file import ModelFile
 from .._models.names import fold_name, match_name
 from .._models.store import Store, StoredModel
 from .._validation import brief
-from .presets import is_file, with_stored
+from .presets import with_stored
 
 _FRESH_S = 1.0  # other processes change the store too
 _NAMES_SHOWN = 20
@@ -154,7 +154,7 @@ def _gather(given: Sequence[ModelSettings], store: Store) -> dict[str, _Given]:
         name = settings.name or found
         if paths.setdefault(name, file.path) != file.path:
             raise InvalidSettings(f"two models are named {name!r}; rename one")
-        in_place = _in_place(name, file) if is_file(settings.model) else None
+        in_place = _in_place(name, file) if names_file(settings.model) else None
         entry = entries.setdefault(name, _Given(name, (), found, in_place))
         entries[name] = replace(entry, pods=(*entry.pods, settings))
     cores = usable_cores()

@@ -27,6 +27,7 @@ from .router import Router
 from .runner import Runner
 
 ModelSpec = ModelSettings | str | os.PathLike[str]
+KEEP_ALIVE_S = 300
 
 
 class LocalEngine(Engine):
@@ -44,7 +45,7 @@ class LocalEngine(Engine):
         self,
         *models: ModelSpec,
         defaults: Mapping[str, Any] | None = None,
-        keep_alive_s: float = 300,
+        keep_alive_s: float = KEEP_ALIVE_S,
         memory_mb: int | None = None,
     ) -> None:
         self._settings = [
@@ -96,11 +97,8 @@ class LocalEngine(Engine):
         served, runner, request = await self._route(as_request(request))
         late = DeadlineExceeded("the request's deadline passed before its answer was complete")
         # They are the first to be dropped, and the caller counts only what it sent.
-        examples = (
-            0
-            if request.history_tokens
-            else sum(m.role != "system" for m in served.stored.preset.messages)
-        )
+        added = () if request.history_tokens else served.stored.preset.messages
+        examples = sum(message.role != "system" for message in added)
         runner.load += request.n
         must_wait = runner.leaving or not runner.holds(request.context or 0)
         try:

@@ -1,17 +1,8 @@
 """Lays a stored model's preset under the settings and under each request."""
 
-import os
-
-from .._contracts.request import GenerateRequest, Message, Preset
+from .._contracts.request import STANDARD_SAMPLER, GenerateRequest, Message, Preset
 from .._contracts.settings import ModelSettings
 from .._models.store import StoredModel
-
-_STANDARD = "standard"
-
-
-def is_file(model: str) -> bool:
-    """Whether `locate` takes it for a path, and not for a stored name."""
-    return os.path.isfile(os.path.expanduser(model))  # noqa: PTH111, PTH113 (pathlib may raise)
 
 
 def with_stored(settings: ModelSettings, stored: StoredModel) -> ModelSettings:
@@ -38,9 +29,10 @@ def with_preset(
 
     # Settings that were made for one sampler do not apply to another.
     sampling, ours, theirs = request.sampling, settings.sampling, preset.sampling
-    chosen = sampling.sampler or (None if ours.sampler == _STANDARD else ours.sampler)
-    if chosen in (None, theirs.sampler or _STANDARD):
-        if (ours.sampler or _STANDARD) == (theirs.sampler or _STANDARD):
+    our_sampler, their_sampler = (s.sampler or STANDARD_SAMPLER for s in (ours, theirs))
+    chosen = sampling.sampler or (None if ours.sampler == STANDARD_SAMPLER else ours.sampler)
+    if chosen in (None, their_sampler):
+        if our_sampler == their_sampler:
             theirs = theirs.model_copy(update={name: None for name, v in ours if v is not None})
         sampling = sampling.over(theirs)
     return request.model_copy(

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from .._contracts.engine import ModelDetails, ModelInfo, ModelStats
 from .._contracts.events import Answer, Event
 from .._contracts.request import GenerateRequest
-from .local import LocalEngine, ModelSpec
+from .local import KEEP_ALIVE_S, LocalEngine, ModelSpec
 
 Result = TypeVar("Result")
 
@@ -23,7 +23,7 @@ class SyncEngine:
         self,
         *models: ModelSpec,
         defaults: Mapping[str, Any] | None = None,
-        keep_alive_s: float = 300,
+        keep_alive_s: float = KEEP_ALIVE_S,
         memory_mb: int | None = None,
     ) -> None:
         self._engine = LocalEngine(

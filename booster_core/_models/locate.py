@@ -14,12 +14,17 @@ from .store import Store
 _HUB_NAME = re.compile(r"(https?://|hf\.co/|huggingface\.co/).+|\w[\w.-]*/\w[\w.-]*(:[\w.-]+)?")
 
 
+def names_file(path_or_name: str) -> bool:
+    """Whether `locate` takes it for a path, and not for a stored name."""
+    path = _expand(path_or_name)
+    # Unlike pathlib's, these answer False for a name that is too long or odd to be a path.
+    return os.path.exists(path) and not os.path.isdir(path)  # noqa: PTH110, PTH112
+
+
 def locate(path_or_name: str, store: Store | None = None) -> tuple[str, ModelFile]:
     """A GGUF file, used in place and named by its stem, or else a stored model."""
-    path = Path(os.path.expanduser(path_or_name))  # noqa: PTH111 (pathlib raises for ~nobody)
-    # Unlike pathlib's, these answer False for a name that is too long or odd to be a path.
-    exists, is_folder = os.path.exists(path), os.path.isdir(path)  # noqa: PTH110, PTH112
-    if exists and not is_folder:
+    path = _expand(path_or_name)
+    if names_file(path_or_name):
         return split_part(path.name)[0], read_model_file(path)
     store = store or Store()
     try:
@@ -27,7 +32,7 @@ def locate(path_or_name: str, store: Store | None = None) -> tuple[str, ModelFil
     except ModelNotFound as error:
         if not path_or_name or match_name(path_or_name, (model.name for model in store.list())):
             raise
-        if is_folder:
+        if os.path.isdir(path):  # noqa: PTH112
             raise InvalidModel(_folder_advice(path)) from None
         hub_name, is_gguf = _HUB_NAME.fullmatch(path_or_name), path.suffix.lower() == ".gguf"
         if hub_name and (hub_name[1] or not is_gguf):
@@ -36,6 +41,10 @@ def locate(path_or_name: str, store: Store | None = None) -> tuple[str, ModelFil
             raise ModelNotFound(f"{path} does not exist, and {error}") from None
         raise
     return model.name, read_model_file(model.path)
+
+
+def _expand(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for ~nobody)
 
 
 def _folder_advice(folder: Path) -> str:

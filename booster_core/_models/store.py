@@ -78,6 +78,10 @@ class Store:
         except ModelNotFound as error:
             raise ModelNotFound("; ".join([str(error), *self.problems()])) from None
 
+    def listed(self, name: str, path: Path) -> StoredModel | None:
+        """The model that has both this full name and this file."""
+        return next((m for m in self.list() if (m.name, m.path) == (name, path)), None)
+
     def sharing(self, wanted: Callable[[StoredModel], bool]) -> StoredModel | None:
         """One of Booster's own models whose weights are whole, so that a new name can use them."""
         return next((m for m in self.own() if wanted(m) and intact(m.path, m.size_bytes)), None)

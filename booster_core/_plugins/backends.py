@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 from .._contracts.backend import Backend, BackendSetup
 from .._contracts.settings import ModelSettings
-from .._engine.presets import is_file, with_stored
+from .._engine.presets import with_stored
 from .._errors import BoosterError, InvalidSettings
 from .._machine import free_memory_bytes, usable_cores
 from .._models.header import read_header
-from .._models.locate import locate
+from .._models.locate import locate, names_file
 from .._models.model_file import ModelFile
 from .._models.store import Store
 from .registry import Offer, Plugins
@@ -26,7 +26,7 @@ def load_backend(settings: ModelSettings) -> Backend:
     plugins = Plugins()
     store = Store(plugins=plugins)
     name, file = locate(settings.model, store)
-    if not is_file(settings.model):
+    if not names_file(settings.model):
         settings = with_stored(settings, store.find(name))
     for adapter in settings.adapters:
         read_header(adapter)
@@ -58,14 +58,16 @@ def start_backend(
     memory_bytes: int | None = None,
 ) -> tuple[str, Backend]:
     """Load with the best backend that can, and give its name too."""
+    threads = settings.threads or usable_cores()
+    free_bytes = min(free_memory_bytes(), memory_bytes or 1 << 62)
     setups = [
         (
             offer,
             BackendSetup(
                 file=file,
                 settings=settings,
-                threads=settings.threads or usable_cores(),
-                free_bytes=min(free_memory_bytes(), memory_bytes or 1 << 62),
+                threads=threads,
+                free_bytes=free_bytes,
                 least_context=least_context,
                 options=offer.parse_options(settings.backend_options),
             ),

@@ -84,9 +84,7 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker, Loaded]:
     name, backend = start_backend(
         plugins, load.file, settings, load.least_context, load.memory_bytes
     )
-    if (
-        identify(load.file, settings.adapters) != identity
-    ):  # so it is not known which weights were read
+    if identify(load.file, settings.adapters) != identity:  # which weights were read is not known
         settings = settings.model_copy(update={"prefix_disk_mb": 0})
     planner = Planner(load.name, load.file, settings, backend, plugins)
     info = Loaded(

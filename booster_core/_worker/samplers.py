@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._contracts.backend import Vocabulary
-from .._contracts.request import Sampling
+from .._contracts.request import STANDARD_SAMPLER, Sampling
 from .._contracts.sampler import Picker, Sampler, SamplerSetup
 from .._contracts.settings import ModelSettings
 from .._errors import InvalidRequest, InvalidSettings
@@ -17,7 +17,6 @@ from .._validation import brief, parse_request, suggest
 
 logger = logging.getLogger(__name__)
 
-_STANDARD = "standard"
 # Clients send these values as a habit. They ask for nothing, so no sampler need honour them.
 _OFF: dict[str, tuple[float, ...]] = {
     "temperature": (1,),
@@ -58,9 +57,11 @@ class Samplers:
 
     def settle(self, asked: Sampling) -> Sampling:
         """The request's settings over the model's. Those made for another sampler do not apply."""
-        standard = Sampling(sampler=_STANDARD)
+        standard = Sampling(sampler=STANDARD_SAMPLER)
         defaults, named = self._settings.sampling.over(standard), self._settings.samplings
-        shared = Sampling(sampler=_STANDARD, seed=defaults.seed, logit_bias=defaults.logit_bias)
+        shared = Sampling(
+            sampler=STANDARD_SAMPLER, seed=defaults.seed, logit_bias=defaults.logit_bias
+        )
         if asked.sampler in named:
             defaults = named[asked.sampler].over(shared)
             asked = asked.model_copy(update={"sampler": None})
@@ -71,7 +72,7 @@ class Samplers:
     def start(
         self, sampling: Sampling, prompt: Sequence[int], max_tokens: int, n: int
     ) -> list[Picker]:
-        name = sampling.sampler or _STANDARD
+        name = sampling.sampler or STANDARD_SAMPLER
         with self._lock:
             try:
                 if self._settings.samplings and name not in self._plugins.offers("sampler"):
@@ -86,7 +87,8 @@ class Samplers:
         sampler = self._made[name]
         for field, off in _OFF.items():
             if field not in sampler.honours and getattr(sampling, field) not in (None, *off):
-                message = f"the sampler {name!r} has no {field}; leave it out or use {_STANDARD!r}"
+                advice = f"leave it out or use {STANDARD_SAMPLER!r}"
+                message = f"the sampler {name!r} has no {field}; {advice}"
                 raise InvalidRequest(message, f"sampling.{field}")
         seeds = np.random.SeedSequence(None if sampling.seed is None else sampling.seed % 2**64)
         return [

@@ -3,14 +3,13 @@
 import hashlib
 import json
 import re
-import threading
-from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import gguf
 import numpy as np
+
+from support.loopback import Handler, Site
 
 
 def write_gguf(path, *, seed=0, parts=1, rows=4, architecture="llama", file_type=1, strings=None):
@@ -42,10 +41,11 @@ class Download:
     authorization: str | None
 
 
-class Hub:
+class Hub(Site):
     """Serves what `publish` was given. Use it in a `with` block."""
 
     def __init__(self):
+        super().__init__(_Handler)
         self.downloads = []
         self.hosts = set()  # the Host header of every request
         self.cuts = []  # for the next downloads, the bytes to send before hanging up
@@ -54,23 +54,10 @@ class Hub:
         self.padding = b""  # sent after a file's real end
         self.ignore_range = False
         self.stall_after = None  # bytes to send before waiting for `release`
-        self.release = threading.Event()
         self.token = None  # when set, files are gated behind it
         self.redirect_to = None  # another hub, standing in for the storage host
         self.page = None  # sent in place of every answer, as a network's sign-in page is
         self._commits = {}
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.hub = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.005,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.release.set()
-        self._server.shutdown()
-        self._server.server_close()
 
     def publish(self, repository, files, revision="main"):
         """Point `revision` at a commit that holds `files` (path to bytes). Returns its id."""
@@ -82,9 +69,9 @@ class Hub:
         return [download.path for download in self.downloads]
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     def do_GET(self):
-        hub, path = self.server.hub, urlsplit(self.path).path
+        hub, path = self.server.site, urlsplit(self.path).path
         hub.hosts.add(self.headers["Host"])
         if hub.page:
             return self.answer(200, hub.page)
@@ -137,17 +124,6 @@ class _Handler(BaseHTTPRequestHandler):
         if hub.stall_after is not None:
             hub.release.wait()
         return None
-
-    def answer(self, status, body=b"", headers=None, limit=None):
-        with suppress(ConnectionError):  # tests stop clients in mid-download
-            self.send_response(status)
-            for name, value in {"Content-Length": len(body), **(headers or {})}.items():
-                self.send_header(name, str(value))
-            self.end_headers()
-            self.wfile.write(body[:limit])
-
-    def log_message(self, *_):
-        pass
 
 
 def _describe(name, data):

@@ -3,11 +3,10 @@
 import hashlib
 import json
 import re
-import threading
-from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
+
+from support.loopback import Handler, Site
 
 MANIFEST_TYPE = "application/vnd.docker.distribution.manifest.v2+json"
 
@@ -56,35 +55,22 @@ class Download:
     authorization: str | None
 
 
-class Registry:
+class Registry(Site):
     """Serves what `publish` was given. Use it in a `with` block."""
 
     def __init__(self):
+        super().__init__(_Handler)
         self.manifests = {}  # by NAMESPACE/MODEL:TAG
         self.blobs = {}
         self.downloads = []
         self.cuts = {}  # by digest: for its next downloads, the bytes to send before hanging up
         self.stalls = {}  # by digest: the bytes to send before waiting for `release`
-        self.release = threading.Event()
         self.status = None  # an error to answer everything with
         self.token = None  # when set, requests need it
         self.grants_token = True
         self.token_queries = []
         self.redirect_to = None  # another registry, standing in for the storage host
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.registry = self
-        self.host = f"127.0.0.1:{self._server.server_port}"
-        self.url = f"http://{self.host}"
         self.realm = f"{self.url}/token"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.005,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.release.set()
-        self._server.shutdown()
-        self._server.server_close()
 
     def publish(self, name, **layers):
         """`name` is NAMESPACE/MODEL:TAG. Returns the manifest, which a test may still change."""
@@ -96,9 +82,9 @@ class Registry:
         return [download.start for download in self.downloads if download.digest == digest]
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     def do_GET(self):
-        registry, url = self.server.registry, urlsplit(self.path)
+        registry, url = self.server.site, urlsplit(self.path)
         if registry.status:
             return self.answer(registry.status)
         if url.path == "/token":
@@ -133,14 +119,3 @@ class _Handler(BaseHTTPRequestHandler):
         if stall is not None:
             registry.release.wait()
         return None
-
-    def answer(self, status, body=b"", headers=None, limit=None):
-        with suppress(ConnectionError):  # tests stop clients in mid-download
-            self.send_response(status)
-            for name, value in {"Content-Length": len(body), **(headers or {})}.items():
-                self.send_header(name, str(value))
-            self.end_headers()
-            self.wfile.write(body[:limit])
-
-    def log_message(self, *_):
-        pass

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field, fields
+from functools import partial
 from typing import TypeVar
 
 from booster_core import BoosterError, Engine, Finished, GenerateRequest, Started, Text, Unavailable
@@ -82,11 +83,10 @@ class Dispatcher:
         for pod in await _insist(self._engine.stats):
             sequences[pod.model] += pod.sequences
         self._queues.update(await _insist(self._store.reopen))
-        windows: dict[str, int] = {}
         while True:
             self._changed.clear()
-            windows.update({queue: sequences[queue] or _WINDOW for queue in self._queues})
-            fronts = await _insist(lambda: self._store.fronts(windows))
+            windows = {queue: sequences[queue] or _WINDOW for queue in self._queues}
+            fronts = await _insist(partial(self._store.fronts, windows))
             for number in self._tasks.keys() - fronts.keys():
                 self._tasks[number].cancel()
             for number, queue in fronts.items():
