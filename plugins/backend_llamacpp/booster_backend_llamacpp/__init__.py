@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from booster_core import Register, RegisterBackend, hookimpl
 
 if TYPE_CHECKING:
-    from booster_core import Backend, BackendSetup, Quantizer
+    from booster_core import Backend, BackendSetup, Encoder, Quantizer
 
 
 @hookimpl
@@ -32,13 +32,21 @@ def _rank(setup: BackendSetup) -> float:
     return 30 if (percents is None or any(percents)) and gpus() else 10
 
 
-def _load(setup: BackendSetup) -> Backend:
+def _load(setup: BackendSetup) -> Backend | Encoder:
     from ._backend import LlamaBackend
     from ._checkpointing import CheckpointingBackend
+    from ._encoding.encoder import LlamaEncoder
     from ._loading import LoadedModel
     from ._solo import SoloBackend
 
+    if setup.file.task != "generate":
+        return LlamaEncoder(setup)
     loaded = LoadedModel(setup)
-    if loaded.window or not loaded.rewinds:
-        return CheckpointingBackend(loaded)
-    return SoloBackend(loaded) if loaded.wants_lane else LlamaBackend(loaded)
+    forgets = loaded.window or not loaded.rewinds
+    kind = CheckpointingBackend if forgets else SoloBackend if loaded.wants_lane else LlamaBackend
+    if not loaded.images:
+        return kind(loaded)
+
+    from ._vision.backend import SeeingBackend, SeeingCheckpointingBackend
+
+    return (SeeingCheckpointingBackend if forgets else SeeingBackend)(kind(loaded), loaded.images)

@@ -7,7 +7,6 @@ from booster_core import Backend, Logits, Span
 
 from ._context import Context
 from ._loading import LoadedModel
-from ._vocabulary import read_vocabulary
 
 DRAFT_TOKENS = 63
 
@@ -25,7 +24,7 @@ class LlamaBackend(Backend):
         self.saves_parts = loaded.saves_parts
         self.device = loaded.device
         self.on_gpu = loaded.on_gpu
-        self.vocabulary = read_vocabulary(loaded.model)
+        self.vocabulary = loaded.vocabulary
 
     def forward(self, spans: Sequence[Span]) -> Logits:
         return self._pool.forward(spans)
@@ -40,8 +39,10 @@ class LlamaBackend(Backend):
         self._pool.share(source, target)
         self.truncate(target, n)
 
-    def save(self, seq: int, start: int, end: int) -> memoryview:
-        return self._pool.read_part(seq, start, end) if self.saves_parts else self._pool.read(seq)
+    def save(self, seq: int, start: int, end: int, tail: bytes = b"") -> memoryview:
+        if self.saves_parts:
+            return self._pool.read_part(seq, start, end, tail)
+        return self._pool.read(seq, tail=tail)
 
     def state_bytes(self, seq: int) -> int:
         return self._pool.size_bytes(seq)

@@ -41,8 +41,8 @@ class CheckpointingBackend(LlamaBackend):
     def state_bytes(self, seq: int) -> int:
         return super().state_bytes(seq) + sum(map(len, self._checkpoints.of(seq).values()))
 
-    def save(self, seq: int, start: int, end: int) -> memoryview:
-        return self._pool.read(seq, tail=self._checkpoints.pack(seq))
+    def save(self, seq: int, start: int, end: int, tail: bytes = b"") -> memoryview:
+        return self._pool.read(seq, tail=self._checkpoints.pack(seq) + tail)
 
     def load(self, seq: int, start: int, state: memoryview) -> None:
         own, checkpoints = unpack(state)

@@ -9,6 +9,8 @@ import numpy as np
 
 from booster_core import BoosterError, CacheFull, Logits, Span
 
+from ._batch import Batch
+from ._media_batch import run_with_media
 from ._native import llama, take_error
 
 _NO_CACHE_SLOT = 1
@@ -25,38 +27,15 @@ class Context:
         vocab = llama.llama_model_get_vocab(llama.llama_get_model(handle))
         self._vocabulary_size = llama.llama_vocab_n_tokens(vocab)
         self.capacity: int = llama.llama_n_ctx(handle)
-
-        # The batch points into these arrays, so that filling it is a few slice assignments.
         size = llama.llama_n_batch(handle)
-        self._tokens, self._positions, self._seqs = np.zeros((3, size), np.int32)
-        self._wanted = np.zeros(size, np.int8)
-        self._ones = np.ones(size, np.int32)
-        self._seq_pointers = np.arange(size, dtype=np.uintp) * 4 + self._seqs.ctypes.data
-        self._batch = llama.llama_batch()
-        types = dict(self._batch._fields_)
-        for field, array in (
-            ("token", self._tokens),
-            ("pos", self._positions),
-            ("n_seq_id", self._ones),
-            ("seq_id", self._seq_pointers),
-            ("logits", self._wanted),
-        ):
-            setattr(self._batch, field, ctypes.cast(array.ctypes.data, types[field]))
-        self._counting = np.arange(llama.llama_n_ctx(handle) + size, dtype=np.int32)
+        self._batch = Batch(size)
+        self._counting = np.arange(self.capacity + size, dtype=np.int32)
 
     def forward(self, spans: Sequence[Span]) -> Logits:
-        end = rows = 0
-        for span in spans:
-            start, end = end, end + len(span.tokens)
-            self._tokens[start:end] = span.tokens
-            self._positions[start:end] = self._counting[span.start : span.start + end - start]
-            self._seqs[start:end] = span.seq
-            self._wanted[start:end] = 0
-            self._wanted[end - span.logits : end] = 1
-            rows += span.logits
-        self._batch.n_tokens = end
+        """A span's media, if any, have Cells as their content."""
+        rows = sum(span.logits for span in spans)
         # Room for the whole batch is found before any of it runs, so this status changes nothing.
-        if (status := llama.llama_decode(self._handle, self._batch)) == _NO_CACHE_SLOT:
+        if (status := self._run(spans)) == _NO_CACHE_SLOT:
             take_error()  # some caches log one, which would be taken for a later failure's cause
             raise CacheFull
         if status:
@@ -69,6 +48,21 @@ class Context:
             return np.empty(shape, np.float32)
         address = ctypes.addressof(llama.llama_get_logits(self._handle).contents)
         return _view(address, shape)
+
+    def _run(self, spans: Sequence[Span]) -> int:
+        if any(span.media for span in spans):
+            if sum(len(span.tokens) for span in spans) > self.capacity:
+                return _NO_CACHE_SLOT  # llama.cpp takes no batch larger than its cache
+            return run_with_media(self._handle, spans)
+        batch, end = self._batch, 0
+        for span in spans:
+            start, end = end, end + len(span.tokens)
+            batch.tokens[start:end] = span.tokens
+            batch.positions[start:end] = self._counting[span.start : span.start + end - start]
+            batch.seqs[start:end] = span.seq
+            batch.wanted[start:end] = 0
+            batch.wanted[end - span.logits : end] = 1
+        return batch.run(self._handle, end)
 
     def positions(self, seq: int) -> range:
         """Those that the sequence holds in every layer."""
@@ -114,10 +108,10 @@ class Context:
                 raise CacheFull
             raise ValueError(f"llama.cpp cannot load it: {cause}")
 
-    def read_part(self, seq: int, start: int, end: int) -> memoryview:
+    def read_part(self, seq: int, start: int, end: int, tail: bytes = b"") -> memoryview:
         """llama.cpp copies only whole sequences, so a part passes through the last, a spare."""
         llama.llama_memory_seq_cp(self._memory, seq, self._spare, start, end)
-        state = self.read(self._spare)
+        state = self.read(self._spare, tail=tail)
         self.truncate(self._spare, 0)
         return state
 

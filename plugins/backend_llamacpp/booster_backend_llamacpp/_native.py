@@ -42,8 +42,8 @@ def _log(level: int, text: bytes, _: object) -> None:
         )
 
 
-_log_callback = llama.llama_log_callback(_log)  # native code holds no reference to it
-llama.llama_log_set(_log_callback, None)
+log_callback = llama.llama_log_callback(_log)  # native code holds no reference to it
+llama.llama_log_set(log_callback, None)
 llama.llama_backend_init()
 
 

@@ -26,6 +26,8 @@ class Options(BaseModel):
     rope_scale: float | None = Field(default=None, ge=1, le=1024)
     rope_freq_base: float | None = Field(default=None, gt=1, le=1e12)
     yarn_original_context: int | None = Field(default=None, ge=1, le=2**30)
+    max_image_tokens: int | None = Field(default=None, ge=1, le=2**20)
+    enlarge_images: bool = False
 
     @property
     def value_type(self) -> str:

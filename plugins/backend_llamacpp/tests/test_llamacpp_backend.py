@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from booster_backend_llamacpp import _load, _loading, _solo
+from booster_backend_llamacpp import _load, _solo, _weights
 from booster_backend_llamacpp._checkpoints import Checkpoints
 from booster_backend_llamacpp._native import Gpu, ggml
 from booster_backend_llamacpp._options import Options
@@ -98,7 +98,7 @@ def test_a_window_whose_cells_were_given_away_is_not_reusable(tmp_path):
 
 @pytest.mark.parametrize("arch", ["mamba", "gemma2", "jamba"])
 @pytest.mark.parametrize("way", ["truncate", "fork", "fork by copying"])
-def test_a_checkpoint_is_gone_back_to_after_saving_and_loading(tmp_path, arch, way):
+def test_a_checkpoint_is_gone_back_to_after_saving_and_weights(tmp_path, arch, way):
     path = write_tiny_model(tmp_path / "m.gguf", arch)
     first, second = load(path), load(path)
     expected = feed(first, 1, A[:20] + B[:3])
@@ -337,7 +337,7 @@ def test_rope_scaling_allows_a_longer_context(llama):
 
 
 def test_a_gpu_that_is_not_there_is_said_so(llama, monkeypatch, caplog):
-    monkeypatch.setattr(_loading, "gpus", list)
+    monkeypatch.setattr(_weights, "gpus", list)
     assert load(llama, gpus=[100]).device.startswith("CPU")
     assert "running on the CPU" in caplog.text
 
@@ -348,7 +348,7 @@ def test_the_gpu_settings_are_passed_in_a_form_that_llama_cpp_takes(tmp_path, mo
     expected = feed(load(path), 0, A)
     cpu = ggml("ggml_backend_dev_by_type", ctypes.c_void_p, ctypes.c_int)(0)
     monkeypatch.setattr(
-        _loading, "gpus", lambda: [Gpu(cpu, "first", 10**9), Gpu(cpu, "second", 10**9)]
+        _weights, "gpus", lambda: [Gpu(cpu, "first", 10**9), Gpu(cpu, "second", 10**9)]
     )
     with caplog.at_level("DEBUG"):
         backend = load(path, {"cpu_moe_layers": 1}, gpus=[0, 100])
@@ -390,7 +390,7 @@ def test_only_what_is_cached_is_counted(more, expected):
         "attention.head_count_kv": 4,
     } | more
     file = SimpleNamespace(architecture="a", metadata={f"a.{key}": n for key, n in shape.items()})
-    assert _loading._token_bytes(file, Options(), 8) == expected
+    assert _weights._token_bytes(file, Options(), 8) == expected
 
 
 def test_a_share_for_a_gpu_that_is_missing_is_refused():

@@ -1,0 +1,1 @@
+"""Images, through a projector file and llama.cpp's mtmd library."""

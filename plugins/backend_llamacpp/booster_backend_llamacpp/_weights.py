@@ -1,0 +1,198 @@
+"""A model's weights in llama.cpp, placed as the settings ask, and contexts over them."""
+
+import ctypes
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from booster_core import BackendSetup, InvalidModel, InvalidSettings, Limits, ModelFile
+
+from ._native import Gpu, attach_threads, ggml, gpus, llama, take_error
+from ._options import Options
+from ._placement import Placement, place
+
+logger = logging.getLogger(__name__)
+
+# ggml's number for each cache type, and the bytes that 32 values take.
+_CACHE_TYPES = {
+    "f32": (0, 128),
+    "f16": (1, 64),
+    "bf16": (30, 64),
+    "q8_0": (8, 34),
+    "q5_1": (7, 24),
+    "q5_0": (6, 22),
+    "q4_1": (3, 20),
+    "q4_0": (2, 18),
+    "iq4_nl": (20, 18),
+}
+_ROPE_SCALINGS = {None: -1, "none": 0, "linear": 1, "yarn": 2}
+_SPLIT_MODES = {"layer": 1, "row": 2}
+_LOAD_MODES = {None: -1, False: 0, True: 1}
+FLASH_ATTENTION = {None: -1, False: 0, True: 1}
+
+
+class _TensorOverride(ctypes.Structure):
+    _fields_ = (("pattern", ctypes.c_char_p), ("buffer_type", ctypes.c_void_p))
+
+
+class Weights:
+    def __init__(self, setup: BackendSetup) -> None:
+        self._setup = setup
+        self._options: Options = setup.options
+        layers = int(shape(setup.file, "block_count"))
+        self.token_bytes = _token_bytes(setup.file, self._options, layers)
+        found = gpus()
+        self.placement = placement = place(
+            setup.settings.gpus, self._options, layers + 1, len(found)
+        )
+        if placement.note:
+            logger.warning("%s", placement.note)
+        self.model = self._load_model(placement, found)
+        self._adapters = [self._load_adapter(path) for path in setup.settings.adapters]
+        self.gpus = _used(placement, found)
+        self.gpu_share = min(placement.gpu_layers / (layers + 1), 1) if self.gpus else 0
+        self.device = f"CPU, {setup.threads} thread{'s' * (setup.threads > 1)}"
+        if self.gpus:
+            names = " + ".join(gpu.name for gpu in self.gpus)
+            self.device = f"{names} ({placement.gpu_layers} of {layers + 1} layers)"
+
+    @property
+    def longest_context(self) -> int:
+        options = self._options
+        trained: int = llama.llama_model_n_ctx_train(self.model)
+        if options.rope_scaling:  # it replaces whatever scaling the file has
+            unscaled = shape(self._setup.file, "rope.scaling.original_context_length") or trained
+            return int((options.yarn_original_context or unscaled) * (options.rope_scale or 1))
+        return trained
+
+    def plan_cache(self, setup: BackendSetup) -> Limits:
+        """What fits on each of the devices that hold a share of the layers."""
+        trained, plans = self.longest_context, []
+        if self.gpus:
+            share = int(self.token_bytes * self.gpu_share)
+            # Asked again, for the memory that the weights left. Some drivers do not say.
+            free = sum(gpu.free_bytes for gpu in _used(self.placement, gpus())) or None
+            plans.append(
+                setup.plan_cache(trained_context=trained, token_bytes=share, device_bytes=free)
+            )
+        if self.gpu_share < 1:
+            share = int(self.token_bytes * (1 - self.gpu_share))
+            plans.append(setup.plan_cache(trained_context=trained, token_bytes=share))
+        return min(plans, key=lambda limits: limits.cache_tokens)
+
+    def make_context(
+        self,
+        *,
+        tokens: int,
+        sequences: int,
+        batch_tokens: int,
+        pass_tokens: int,
+        flash_attention: bool | None,
+        pooling: int | None = None,
+    ) -> Any:
+        """llama.cpp takes up to `batch_tokens` in a call, and computes `pass_tokens` at once."""
+        options = self._options
+        params = llama.llama_context_default_params()
+        params.n_seq_max = sequences
+        params.n_ctx = max(tokens, sequences)
+        # llama.cpp aborts when a batch cannot hold one output for each sequence.
+        params.n_batch = max(batch_tokens, sequences)
+        params.n_ubatch = max(pass_tokens, sequences)
+        if pooling:
+            params.embeddings, params.pooling_type = True, pooling
+        params.n_threads = params.n_threads_batch = self._setup.threads
+        params.kv_unified = True  # one pool, in which sequences can share a prefix
+        params.swa_full = True  # so that sliding-window models can go back to a shared prefix
+        params.op_offload = params.offload_kqv = bool(self.gpus)
+        params.no_perf = True
+        params.flash_attn_type = FLASH_ATTENTION[flash_attention]
+        params.type_k = _CACHE_TYPES[options.cache_type][0]
+        params.type_v = _CACHE_TYPES[options.value_type][0]
+        params.rope_scaling_type = _ROPE_SCALINGS[options.rope_scaling]
+        params.rope_freq_scale = 1 / options.rope_scale if options.rope_scale else 0
+        params.rope_freq_base = options.rope_freq_base or 0
+        params.yarn_orig_ctx = options.yarn_original_context or 0
+        context = llama.llama_init_from_model(self.model, params)
+        if not context:
+            raise InvalidSettings(
+                f"llama.cpp cannot make a cache of {tokens} tokens: {take_error()}; "
+                "try a smaller --cache-tokens or --context, or another cache_type"
+            )
+        attach_threads(context, self._setup.threads)
+        if count := len(self._adapters):
+            adapters = (llama.llama_adapter_lora_p_ctypes * count)(*self._adapters)
+            if llama.llama_set_adapters_lora(
+                context, adapters, count, (ctypes.c_float * count)(*[1] * count)
+            ):
+                raise InvalidModel(f"llama.cpp cannot apply the adapters: {take_error()}")
+        return context
+
+    def _load_model(self, placement: Placement, found: list[Gpu]) -> Any:
+        file = self._setup.file
+        params = llama.llama_model_default_params()
+        params.n_gpu_layers = placement.gpu_layers
+        params.split_mode = _SPLIT_MODES[self._options.split_mode]
+        # Weights that are read into memory can lie on huge pages, which makes a CPU faster.
+        roomy = not placement.gpu_layers and file.size_bytes < self._setup.free_bytes / 4
+        params.load_mode = _LOAD_MODES[
+            False if roomy and self._options.mmap is None else self._options.mmap
+        ]
+        # The model keeps pointers to these arrays, so they live as long as this object.
+        handles = [gpu.handle for gpu in _used(placement, found)]
+        self._devices = (ctypes.c_void_p * (len(handles) + 1))(*handles)
+        params.devices = ctypes.addressof(self._devices)
+        if placement.shares:
+            shares = filter(None, placement.shares)
+            self._shares = params.tensor_split = (ctypes.c_float * llama.llama_max_devices())(
+                *shares
+            )
+        if placement.cpu_tensors:
+            main_memory = ggml("ggml_backend_cpu_buffer_type", ctypes.c_void_p)()
+            self._override = _TensorOverride(placement.cpu_tensors.encode(), main_memory)
+            self._overrides = (_TensorOverride * 2)(self._override)
+            params.tensor_buft_overrides = ctypes.addressof(self._overrides)
+        paths = (ctypes.c_char_p * len(file.parts))(*map(os.fsencode, file.parts))
+        model = llama.llama_model_load_from_splits(paths, len(paths), params)
+        if not model:
+            advice = "; if the GPU is too small, lower --gpus" if handles else ""
+            raise InvalidModel(f"llama.cpp cannot load {file.path}: {take_error()}{advice}")
+        return model
+
+    def _load_adapter(self, path: Path) -> Any:
+        if not (adapter := llama.llama_adapter_lora_init(self.model, os.fsencode(path))):
+            raise InvalidModel(
+                f"llama.cpp cannot use {path} as a LoRA adapter of this model: {take_error()}"
+            )
+        return adapter
+
+
+def _used(placement: Placement, found: list[Gpu]) -> list[Gpu]:
+    if not placement.gpu_layers:
+        return []
+    shares = placement.shares or [1] * len(found)
+    return [gpu for gpu, share in zip(found, shares, strict=False) if share]
+
+
+def shape(file: ModelFile, key: str) -> float:
+    """A number from the header: the mean if it differs by layer, 0 if it is absent."""
+    value = file.metadata.get(f"{file.architecture}.{key}")
+    if isinstance(value, list | tuple):
+        return sum(value) / len(value) if value else 0
+    return value if isinstance(value, int | float) else 0
+
+
+def _token_bytes(file: ModelFile, options: Options, layers: int) -> int:
+    """What one cached token takes. Recurrent layers take nothing, and have no heads."""
+    heads = shape(file, "attention.head_count")
+    if not heads:
+        return 0
+    head_width = shape(file, "embedding_length") / heads
+    keys = (shape(file, "attention.key_length") or head_width) * _CACHE_TYPES[options.cache_type][1]
+    values = (shape(file, "attention.value_length") or head_width) * _CACHE_TYPES[
+        options.value_type
+    ][1]
+    if shape(file, "attention.key_length_mla"):  # values are derived from the keys
+        values = 0
+    layers //= int(shape(file, "full_attention_interval")) or 1
+    return int(layers * (shape(file, "attention.head_count_kv") or heads) * (keys + values) / 32)
