@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support.assets import CACHE, pull_smollm2
+from support.assets import CACHE, MINILM, RERANKER, SMOLVLM, original_folder, pull, pull_smollm2
 from support.server import Server
 
 # Each test has a home of its own, and would otherwise compile the OpenCL kernels again.
@@ -35,4 +35,32 @@ def smollm2(smollm2_home):
 def server(smollm2, smollm2_home):
     """`booster serve` with that model, under the name `smollm2`."""
     with Server("--model", "smollm2", "--context", "2048", home=smollm2_home) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def specialists_home(tmp_path_factory):
+    """A home whose store has the models below, once their fixtures are used."""
+    return tmp_path_factory.mktemp("specialists-home")
+
+
+@pytest.fixture(scope="session")
+def minilm(specialists_home):
+    return pull(specialists_home, original_folder(MINILM), "minilm")
+
+
+@pytest.fixture(scope="session")
+def reranker(specialists_home):
+    return pull(specialists_home, original_folder(RERANKER), "reranker")
+
+
+@pytest.fixture(scope="session")
+def smolvlm(specialists_home):
+    return pull(specialists_home, original_folder(SMOLVLM), "smolvlm")
+
+
+@pytest.fixture(scope="session")
+def specialists(specialists_home):
+    """`booster serve` on that home. A test also names the fixtures of the models that it needs."""
+    with Server("--context", "2048", home=specialists_home) as running:
         yield running

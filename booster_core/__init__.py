@@ -12,21 +12,38 @@ if TYPE_CHECKING:
         BackendSetup,
         CacheFull,
         Checkpointing,
+        Encoder,
         Forking,
         Limits,
         Logits,
+        Media,
+        Passage,
         Saving,
+        Seeing,
         Span,
         Vocabulary,
     )
+    from ._contracts.conversation import Image, Message, Tool, ToolCall
     from ._contracts.drafter import Drafter, DrafterSetup, Guesser, GuesserSetup
+    from ._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
     from ._contracts.engine import Engine, Loaded, ModelDetails, ModelInfo, ModelStats
-    from ._contracts.events import Answer, Choice, Event, Finished, Logprob, Started, Text, Usage
+    from ._contracts.events import (
+        Answer,
+        Choice,
+        Event,
+        Finished,
+        Logprob,
+        Reasoning,
+        Started,
+        Text,
+        ToolCallPart,
+        Usage,
+    )
     from ._contracts.frontend import Frontend, FrontendSetup, Route
     from ._contracts.importer import Conversion, Importer, Progress, Quantizer
     from ._contracts.library import Catalog, CatalogFile, CatalogModel, Library
-    from ._contracts.prompt_format import Prompt, PromptFormat, PromptFormatSetup
-    from ._contracts.request import GenerateRequest, Message, Overflow, Preset, Sampling
+    from ._contracts.prompt_format import CallSyntax, Chat, Prompt, PromptFormat, PromptFormatSetup
+    from ._contracts.request import Constraint, GenerateRequest, Overflow, Preset, Sampling
     from ._contracts.sampler import Picker, Sampler, SamplerSetup
     from ._contracts.settings import ModelSettings
     from ._engine.local import LocalEngine
@@ -48,9 +65,9 @@ if TYPE_CHECKING:
     from ._models.model_file import ModelFile
     from ._plugins.backends import load_backend
     from ._plugins.hookspecs import Register, RegisterBackend, hookimpl
-    from ._server.bodies import read_json, stream_response
+    from ._server.bodies import read_json, server_sent, stream_response
     from ._text_file import read_text
-    from ._validation import parse_request
+    from ._validation import parse_request, refuse_unknown
 
 __all__ = [
     "Answer",
@@ -58,16 +75,22 @@ __all__ = [
     "BackendSetup",
     "BoosterError",
     "CacheFull",
+    "CallSyntax",
     "Catalog",
     "CatalogFile",
     "CatalogModel",
+    "Chat",
     "Checkpointing",
     "Choice",
+    "Constraint",
     "ContextExceeded",
     "Conversion",
     "DeadlineExceeded",
     "Drafter",
     "DrafterSetup",
+    "EmbedRequest",
+    "Embeddings",
+    "Encoder",
     "Engine",
     "Event",
     "Finished",
@@ -78,6 +101,7 @@ __all__ = [
     "GenerateRequest",
     "Guesser",
     "GuesserSetup",
+    "Image",
     "Importer",
     "InvalidModel",
     "InvalidRequest",
@@ -88,6 +112,7 @@ __all__ = [
     "LocalEngine",
     "Logits",
     "Logprob",
+    "Media",
     "Message",
     "ModelDetails",
     "ModelFile",
@@ -97,6 +122,7 @@ __all__ = [
     "ModelStats",
     "NotFound",
     "Overflow",
+    "Passage",
     "Picker",
     "Preset",
     "Progress",
@@ -104,19 +130,26 @@ __all__ = [
     "PromptFormat",
     "PromptFormatSetup",
     "Quantizer",
+    "Ranking",
+    "Reasoning",
     "Register",
     "RegisterBackend",
     "RequestTooLarge",
+    "RerankRequest",
     "Route",
     "Sampler",
     "SamplerSetup",
     "Sampling",
     "Saving",
+    "Seeing",
     "Span",
     "Started",
     "SyncEngine",
     "TensorInfo",
     "Text",
+    "Tool",
+    "ToolCall",
+    "ToolCallPart",
     "Unavailable",
     "Usage",
     "Vocabulary",
@@ -125,36 +158,43 @@ __all__ = [
     "parse_request",
     "read_json",
     "read_text",
+    "refuse_unknown",
+    "server_sent",
     "stream_response",
 ]
 
 _MODULES = {
     "_contracts.backend": (
-        "Backend BackendSetup CacheFull Checkpointing Forking Limits Logits Saving Span Vocabulary"
+        "Backend BackendSetup CacheFull Checkpointing Encoder Forking Limits Logits Media "
+        "Passage Saving Seeing Span Vocabulary"
     ),
-    "_contracts.drafter": "Drafter DrafterSetup Guesser GuesserSetup",
-    "_contracts.engine": "Engine Loaded ModelDetails ModelInfo ModelStats",
-    "_contracts.events": "Answer Choice Event Finished Logprob Started Text Usage",
-    "_contracts.frontend": "Frontend FrontendSetup Route",
-    "_contracts.importer": "Conversion Importer Progress Quantizer",
-    "_contracts.library": "Catalog CatalogFile CatalogModel Library",
-    "_contracts.prompt_format": "Prompt PromptFormat PromptFormatSetup",
-    "_contracts.request": "GenerateRequest Message Overflow Preset Sampling",
-    "_contracts.sampler": "Picker Sampler SamplerSetup",
-    "_contracts.settings": "ModelSettings",
-    "_engine.local": "LocalEngine",
-    "_engine.sync": "SyncEngine",
+    "_contracts.conversation": ("Image Message Tool ToolCall"),
+    "_contracts.drafter": ("Drafter DrafterSetup Guesser GuesserSetup"),
+    "_contracts.embedding": ("EmbedRequest Embeddings Ranking RerankRequest"),
+    "_contracts.engine": ("Engine Loaded ModelDetails ModelInfo ModelStats"),
+    "_contracts.events": (
+        "Answer Choice Event Finished Logprob Reasoning Started Text ToolCallPart Usage"
+    ),
+    "_contracts.frontend": ("Frontend FrontendSetup Route"),
+    "_contracts.importer": ("Conversion Importer Progress Quantizer"),
+    "_contracts.library": ("Catalog CatalogFile CatalogModel Library"),
+    "_contracts.prompt_format": ("CallSyntax Chat Prompt PromptFormat PromptFormatSetup"),
+    "_contracts.request": ("Constraint GenerateRequest Overflow Preset Sampling"),
+    "_contracts.sampler": ("Picker Sampler SamplerSetup"),
+    "_contracts.settings": ("ModelSettings"),
+    "_engine.local": ("LocalEngine"),
+    "_engine.sync": ("SyncEngine"),
     "_errors": (
-        "BoosterError ContextExceeded DeadlineExceeded Forbidden InvalidModel "
-        "InvalidRequest InvalidSettings ModelNotFound NotFound RequestTooLarge Unavailable"
+        "BoosterError ContextExceeded DeadlineExceeded Forbidden InvalidModel InvalidRequest "
+        "InvalidSettings ModelNotFound NotFound RequestTooLarge Unavailable"
     ),
-    "_models.header": "TensorInfo",
-    "_models.model_file": "ModelFile",
-    "_plugins.backends": "load_backend",
-    "_plugins.hookspecs": "Register RegisterBackend hookimpl",
-    "_server.bodies": "read_json stream_response",
-    "_text_file": "read_text",
-    "_validation": "parse_request",
+    "_models.header": ("TensorInfo"),
+    "_models.model_file": ("ModelFile"),
+    "_plugins.backends": ("load_backend"),
+    "_plugins.hookspecs": ("Register RegisterBackend hookimpl"),
+    "_server.bodies": ("read_json server_sent stream_response"),
+    "_text_file": ("read_text"),
+    "_validation": ("parse_request refuse_unknown"),
 }
 
 if not TYPE_CHECKING:  # hidden from type checkers, so that they still catch a misspelt name

@@ -1,5 +1,8 @@
 """The errors that users see. Each message names the cause and, where there is one, the fix."""
 
+from collections.abc import Mapping
+from typing import Self
+
 
 class BoosterError(Exception):
     """Base of every error whose message is meant for the user, without a traceback."""
@@ -16,6 +19,15 @@ class InvalidRequest(BoosterError):
     def problem(self) -> str:
         """The message, without the field's name before it."""
         return str(self).removeprefix(f"{self.field}: ")
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """The error in a protocol's words. `names` has those for fields, or their leading parts."""
+        for ours in sorted(names, key=len, reverse=True):
+            if self.field and f"{self.field}.".startswith(f"{ours}."):
+                field = names[ours] + self.field.removeprefix(ours)
+                named = self.problem != str(self)
+                return type(self)(f"{field}: {self.problem}" if named else str(self), field)
+        return self
 
 
 class ContextExceeded(InvalidRequest):

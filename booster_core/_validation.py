@@ -2,7 +2,7 @@
 
 import difflib
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -23,6 +23,16 @@ def parse_request(model: type[Model], data: object) -> Model:
     except ValidationError as error:
         field, problem = _explain(error, model)
         raise InvalidRequest(f"{field}: {problem}" if field else problem, field or None) from None
+
+
+def refuse_unknown(given: Iterable[str], known: Collection[str], where: str = "") -> None:
+    """Raise InvalidRequest for a field that is not known, as it might have changed the answer."""
+    for key in given:
+        if key not in known:
+            close = difflib.get_close_matches(key[:100], known, n=1, cutoff=0.75)
+            advice = f"did you mean {close[0]!r}?" if close else "leave it out"
+            field = f"{where}.{key[:100]}".removeprefix(".")
+            raise InvalidRequest(f"this server does not know the field {field!r}; {advice}", field)
 
 
 def parse_options(model: type[Model] | None, values: Mapping[str, object], owner: str) -> Any:

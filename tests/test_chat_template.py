@@ -5,7 +5,7 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 from booster_core import InvalidRequest, InvalidSettings, Message, PromptFormatSetup, Vocabulary
 from booster_core._builtin.chat_template import ChatTemplate, ChatTemplateOptions
-from booster_core._worker.tokenizer import Tokenizer, unquote
+from booster_core._prompting.tokenizer import Tokenizer, unquote
 from support.assets import llama_cpp_models
 
 VOCABULARY = Vocabulary(

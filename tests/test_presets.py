@@ -23,7 +23,7 @@ from booster_core._engine.presets import with_preset
 from booster_core._models.pull import pull
 from booster_core._models.store import Store
 from booster_core._plugins.registry import Plugins
-from booster_core._worker.infill import find_markers
+from booster_core._prompting.infill import find_markers
 from support import random_transformers
 from support.logits import TOKENS, error, feed, llamacpp
 from support.random_transformers import write_transformer

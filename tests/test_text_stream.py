@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from booster_core._worker.text_stream import TextStream
+from booster_core._output.text_stream import TextStream
 
 
 def test_a_character_split_across_tokens_arrives_whole():

@@ -4,7 +4,7 @@ from functools import cache
 import pytest
 
 from booster_core import InvalidRequest, Message
-from booster_core._worker.tokenizer import Tokenizer, unquote
+from booster_core._prompting.tokenizer import Tokenizer, unquote
 from support.vocabularies import vocabulary
 
 # A turn's template, and markers to type into it. Some of those are user-defined, not control.

@@ -1,129 +1,242 @@
-"""The prompt format that renders a model's own Jinja chat template, as Hugging Face does."""
+"""The prompt format that renders a model's own Jinja chat template, as Hugging Face does.
 
+Templates declare nothing, so what each can do is found by rendering small conversations.
+"""
+
+import hashlib
 import json
 import re
-from collections.abc import Sequence
-from datetime import datetime
-from typing import Any, NoReturn
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any, Literal
 
 import jinja2
-from jinja2.ext import Extension, loopcontrols
-from jinja2.parser import Parser
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import BaseModel
 
-from .._contracts.prompt_format import Prompt, PromptFormat, PromptFormatSetup
-from .._contracts.request import Message
+from .._contracts.conversation import Message, Tool, ToolCall
+from .._contracts.prompt_format import Chat, Prompt, PromptFormat, PromptFormatSetup
 from .._errors import InvalidRequest, InvalidSettings
+from .._prompting.tokenizer import IMAGE
+from .call_syntaxes import SYNTAXES
+from .jinja import compile_template
+
+Json = dict[str, Any]
 
 _FIX = "send a plain prompt instead of messages, or start with --chat-template FILE"
-# Conversations that some templates accept while leaving a message out, and the advice for each.
-_RISKY = {
-    ("system", "user"): "system messages; put that text in the first user message",
-    ("system", "system", "user"): "one of two system messages; join them",
-    ("user", "assistant", "system", "user"): "a system message that is not the first; move it",
-    ("user", "assistant", "tool"): "tool messages; send the result as a user message",
-}
+_OURS = {"messages", "tools", "add_generation_prompt", "bos_token", "eos_token"}
+_TOOL = Tool(
+    name="probe_tool",
+    description="probe_description",
+    parameters={
+        "type": "object",
+        "properties": {"probe_key": {"type": "string", "description": "Any."}},
+        "required": ["probe_key"],
+    },
+)
+_CALL = ToolCall(name=_TOOL.name, arguments='{"probe_key": "probe_value"}', id="probe")
 
 
 class ChatTemplateOptions(BaseModel):
     template: str | None = None
     """Jinja source to use instead of the model's."""
+    tool_syntax: (
+        Literal["hermes", "qwen3_coder", "llama3", "mistral", "mistral_nemo", "generic"] | None
+    ) = None
+    """By default the one in which the template writes calls, else `generic`."""
 
 
 class ChatTemplate(PromptFormat):
+    takes_options = True
+
     def __init__(self, setup: PromptFormatSetup) -> None:
-        vocabulary = setup.vocabulary
+        vocabulary, metadata = setup.vocabulary, setup.file.metadata
         self._tokens = {
             name: "" if token is None else vocabulary.pieces[token].decode(errors="replace")
             for name, token in (("bos_token", vocabulary.bos), ("eos_token", vocabulary.eos))
         }
         # A model whose template is unusable can still complete plain prompts.
-        self._template: jinja2.Template | None = None
         self._problem = f"this model has no chat template; {_FIX}"
         given = setup.options.template
-        source = setup.file.metadata.get("tokenizer.chat_template") if given is None else given
-        if isinstance(source, str):
-            try:
-                self._template = _compile(source)
-            except jinja2.TemplateSyntaxError as error:
-                problem = f"the chat template is not valid Jinja (line {error.lineno}: {error})"
-                if given is not None:
-                    raise InvalidSettings(problem) from None
-                self._problem = f"{problem}; {_FIX}"
-        self._lossy = [roles for roles in _RISKY if self._loses_a_message(roles)]
+        source = metadata.get("tokenizer.chat_template") if given is None else given
+        self._template = self._compile(source, is_given=given is not None)
+        self._for_tools = self._template
+        if given is None and (for_tools := metadata.get("tokenizer.chat_template.tool_use")):
+            self._for_tools = self._compile(for_tools, is_given=False) or self._template
+        if "[THINK]" in str(source):
+            self.reasoning_tags = ("[THINK]", "[/THINK]")
 
-    def render(self, messages: Sequence[Message]) -> Prompt:
-        roles = [message.role for message in messages]
-        for shape in self._lossy:
-            if _has_shape(roles, shape):
-                problem = f"this model's chat template would leave out {_RISKY[shape]}"
-                raise InvalidRequest(problem, "messages")
-        return Prompt(text=self._render([m.model_dump(exclude_none=True) for m in messages]))
+        self._wants_parts = self._short_ids = False
+        self._image = self._find_image()
+        self._wants_parts = not self._shows("user") and self._image is not None
+        self._choose_syntax(setup.options.tool_syntax)
+        self._drops_system = self._drops("system", "user")
+        self._drops_later_system = self._drops("user", "assistant", "system", "user")
+        self._joins_systems = not self._shows("system", "system", "user")
+        self._drops_system_in_loop = bool(self.calls) and "probe0" not in self._probe_loop("system")
 
-    def _render(self, messages: list[dict[str, Any]]) -> str:
-        if self._template is None:
-            raise InvalidRequest(self._problem, "messages")
+    def render(self, chat: Chat) -> Prompt:
+        if taken := _OURS & chat.options.keys():
+            problem = f"{min(taken)} is not an option, as the server sets it"
+            raise InvalidRequest(f"template_options: {problem}", "template_options")
+        messages = list(chat.messages)
+        leading = list(takewhile(lambda message: message.role == "system", messages))
+        lost = None
+        if leading and self._drops_system:
+            lost = "system messages; put that text in the first user message"
+        elif self._drops_later_system and any(m.role == "system" for m in messages[len(leading) :]):
+            lost = "a system message that is not the first; move it"
+        if lost:
+            raise InvalidRequest(f"this model's chat template would leave out {lost}", "messages")
+        system = "\n\n".join(message.content for message in leading)
+        if leading[1:] and self._joins_systems:
+            messages[: len(leading)] = [Message(role="system", content=system)]
+        asked = [at for at, message in enumerate(messages) if message.role == "user"]
+        if leading and asked and messages[-1].role == "tool" and self._drops_system_in_loop:
+            # Mistral's older templates put it before the question only while that is last.
+            question = messages[asked[-1]]
+            text = f"{system}\n\n{question.content}"
+            messages[asked[-1]] = question.model_copy(update={"content": text})
+        return Prompt(text=self._render(replace(chat, messages=messages)))
+
+    def _compile(self, source: object, *, is_given: bool) -> jinja2.Template | None:
         try:
-            return self._template.render(
-                messages=messages,
-                add_generation_prompt=True,
-                tools=None,
-                documents=None,
-                **self._tokens,
-            )
+            return compile_template(source) if isinstance(source, str) else None
+        except jinja2.TemplateSyntaxError as error:
+            problem = f"the chat template is not valid Jinja (line {error.lineno}: {error})"
+            if is_given:
+                raise InvalidSettings(problem) from None
+            self._problem = f"{problem}; {_FIX}"
+            return None
+
+    def _render(self, chat: Chat) -> str:
+        variables: Json = {"tools": list(map(_describe, chat.tools)) or None}
+        if effort := chat.reasoning_effort:
+            variables |= dict.fromkeys(("enable_thinking", "thinking"), effort != "none")
+            variables["reasoning_effort"] = effort
+        messages = chat.messages
+        if self.calls and self.calls.separator is None:
+            messages = _one_call_at_a_time(messages)
+        uses_tools = chat.tools or any(message.tool_calls for message in messages)
+        text = self._run(
+            self._for_tools if uses_tools else self._template,
+            {**variables, **chat.options, "messages": list(map(self._describe, messages))},
+        )
+        shown = self._image and any(message.images for message in messages)
+        return text.replace(f"{self._image}{IMAGE}", IMAGE) if shown else text
+
+    def _run(self, template: jinja2.Template | None, variables: Mapping[str, Any]) -> str:
+        if template is None:
+            raise InvalidRequest(self._problem, "messages")
+        fixed = {"add_generation_prompt": True, "tools": None, "documents": None, **self._tokens}
+        try:
+            return template.render({**fixed, **variables})
         except Exception as error:  # a template is a program, and may fail in any way
             message = f"this model's chat template refuses the conversation: {str(error)[:500]}"
             raise InvalidRequest(message, "messages") from None
 
-    def _loses_a_message(self, roles: Sequence[str]) -> bool:
-        probe = [{"role": role, "content": f"probe{at}"} for at, role in enumerate(roles)]
+    def _describe(self, message: Message) -> Json:
+        content: str | list[Json] = message.content
+        if self._wants_parts or (self._image and message.images and message.role == "user"):
+            content = []
+            for at, text in enumerate(message.content.split(IMAGE)):
+                if at:  # the template's own placeholder is then found by the mark after it
+                    content.append({"type": "image"})
+                if text or at or not message.images:
+                    content.append({"type": "text", "text": IMAGE * bool(at) + text})
+        calls = [
+            {
+                "id": self._id(call.id),
+                "type": "function",
+                "function": {"name": call.name, "arguments": json.loads(call.arguments)},
+            }
+            for call in message.tool_calls
+        ]
+        optional = {
+            "name": message.name,
+            "reasoning_content": message.reasoning,
+            "tool_calls": calls,
+            "tool_call_id": message.role == "tool" and self._id(message.tool_call_id),
+        }
+        return {"role": message.role, "content": content} | {k: v for k, v in optional.items() if v}
+
+    def _id(self, given: str) -> str:
+        """Mistral's models know only ids of nine letters and digits."""
+        if not self._short_ids or re.fullmatch("[A-Za-z0-9]{9}", given):
+            return given
+        return hashlib.sha256(given.encode(errors="surrogatepass")).hexdigest()[:9]
+
+    def _choose_syntax(self, wanted: str | None) -> None:
+        for name, syntax in SYNTAXES.items():
+            if wanted in (None, name):
+                self._short_ids = name.startswith("mistral")
+                text = self._probe_loop()
+                head = f"(?:{syntax.opening}){_TOOL.name}(?:{syntax.before_arguments})"
+                shows_all = _TOOL.description in text and "probe_result" in text
+                if shows_all and (wanted or re.search(head, text)):
+                    self.calls = syntax
+                    return
+        if wanted not in (None, "generic"):
+            problem = "the chat template does not show tools and their results"
+            raise InvalidSettings(f"{problem}, so {wanted} cannot be used; use generic")
+
+    def _find_image(self) -> str | None:
+        """What the template writes for an image, if it takes content in parts."""
+        parts = [{"type": "text", "text": "probe0"}, {"type": "image"}]
+        parts.append({"type": "text", "text": "probe1"})
         try:
-            text = self._render(probe)
+            text = self._run(self._template, {"messages": [{"role": "user", "content": parts}]})
         except InvalidRequest:
-            return False
-        return any(m["content"] not in text for m in probe if m["role"] in ("system", "tool"))
+            return None
+        found = re.search("probe0([^'\"]+)probe1", text)
+        return found[1] if found and found[1].strip() else None
+
+    def _probe_loop(self, *before: Any) -> str:
+        call = Message(role="assistant", content="", tool_calls=(_CALL,))
+        result = Message(
+            role="tool", content="probe_result", name=_TOOL.name, tool_call_id=_CALL.id
+        )
+        return self._probe(Chat(messages=[*_turns(*before, "user"), call, result], tools=[_TOOL]))
+
+    def _shows(self, *roles: Any) -> bool:
+        text = self._probe(Chat(messages=_turns(*roles)))
+        return all(f"probe{at}" in text for at, role in enumerate(roles) if role == roles[0])
+
+    def _drops(self, *roles: Any) -> bool:
+        """Whether it accepts these messages, but leaves out the system's."""
+        text = self._probe(Chat(messages=_turns(*roles)))
+        return bool(text) and f"probe{roles.index('system')}" not in text
+
+    def _probe(self, chat: Chat) -> str:
+        try:
+            return self._render(chat)
+        except InvalidRequest:
+            return ""
 
 
-def _has_shape(roles: Sequence[str], shape: tuple[str, ...]) -> bool:
-    if "tool" in shape:
-        return "tool" in roles
-    leading = next((at for at, role in enumerate(roles) if role != "system"), len(roles))
-    return leading >= shape.count("system") if shape[0] == "system" else "system" in roles[leading:]
+def _turns(*roles: Any) -> list[Message]:
+    return [Message(role=role, content=f"probe{at}") for at, role in enumerate(roles)]
 
 
-class _GenerationTag(Extension):
-    """`{% generation %}` marks the model's turns for training, and changes no text."""
-
-    tags = {"generation"}  # noqa: RUF012 (Jinja's own declaration)
-
-    def parse(self, parser: Parser) -> jinja2.nodes.Node:
-        line = next(parser.stream).lineno
-        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
-        return jinja2.nodes.Scope(body, lineno=line)
+def _describe(tool: Tool) -> Json:
+    parameters = tool.parameters or {"type": "object", "properties": {}}
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return {"type": "function", "function": function}
 
 
-def _compile(source: str) -> jinja2.Template:
-    if "{{" not in source and "{%" not in source:
-        raise jinja2.TemplateSyntaxError("it has no Jinja tags, so it cannot show messages", 1)
-    environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
-    )
-    environment.filters["tojson"] = _to_json
-    environment.globals["raise_exception"] = _refuse
-    environment.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)
-    return environment.from_string(source)
-
-
-def _refuse(message: object) -> NoReturn:
-    raise jinja2.TemplateError(str(message))
-
-
-def _to_json(
-    value: object, ensure_ascii: bool = False, indent: int | None = None, **more: Any
-) -> str:
-    """Unlike Jinja's own filter, it does not escape HTML."""
-    text = json.dumps(value, ensure_ascii=False, indent=indent, **more)
-    if ensure_ascii:  # all but the noncharacters that mark users' text
-        text = re.sub("[^\0-\x7e\ufdd0\ufdd1]+", lambda found: json.dumps(found[0])[1:-1], text)
-    return text
+def _one_call_at_a_time(messages: Sequence[Message]) -> list[Message]:
+    """Parallel calls in a history, as turns that each have one call and its result."""
+    turns: list[Message] = []
+    waiting: dict[str, Message] = {}
+    for message in messages:
+        if message.role != "tool":
+            turns += waiting.values()
+            waiting = {
+                call.id: Message(role="assistant", content="", tool_calls=(call,))
+                for call in message.tool_calls[1:]
+            }
+            message = message.model_copy(update={"tool_calls": message.tool_calls[:1]})
+        elif message.tool_call_id in waiting:
+            turns.append(waiting.pop(message.tool_call_id))
+        turns.append(message)
+    return [*turns, *waiting.values()]

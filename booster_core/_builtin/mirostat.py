@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from .._contracts.backend import Logits, Vocabulary
-from .._contracts.request import Data, Float
+from .._contracts.data import Data, Float
 from .._contracts.sampler import Picker, Sampler, SamplerSetup
 from .drawing import COLDEST, best_token, draw, top_k
 

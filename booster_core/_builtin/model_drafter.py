@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from .._contracts.backend import CacheFull, Logits, Span
+from .._contracts.data import Data
 from .._contracts.drafter import Drafter, DrafterSetup, Guesser, GuesserSetup
-from .._contracts.request import Data
 from .._contracts.settings import ModelSettings
 from .._errors import InvalidSettings
 from .._models.locate import locate

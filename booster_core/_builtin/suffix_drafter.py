@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import Field
 
+from .._contracts.data import Data, Int
 from .._contracts.drafter import Drafter, DrafterSetup, Guesser, GuesserSetup
-from .._contracts.request import Data, Int
 
 _SHORTEST, _LONGEST = 2, 64  # of a match
 _AHEAD = 64

@@ -30,6 +30,9 @@ def serve(plugins: Plugins, /, **flags: Any) -> None:
 @click.command()
 @click.option("--system", metavar="TEXT", help="The system message.")
 @click.option("--prompt", metavar="TEXT", help="Answer this once and leave.")
+@click.option(
+    "--image", "images", metavar="FILE", multiple=True, help="Goes with the first message."
+)
 @click.option("--chat", "stay", is_flag=True, help="Go on chatting after --prompt.")
 @click.option("--server", is_flag=True, help="Serve instead, as `booster serve` does.")
 @run_flags
@@ -39,14 +42,15 @@ def chat(
     /,
     system: str | None,
     prompt: str | None,
+    images: tuple[str, ...],
     stay: bool,
     server: bool,
     **flags: Any,
 ) -> None:
     """Chat with a model in the terminal."""
     if server:
-        if stay or prompt is not None or system is not None:
-            raise InvalidSettings("--chat, --prompt and --system do not go with --server")
+        if stay or images or prompt is not None or system is not None:
+            raise InvalidSettings("--chat, --prompt, --image and --system do not go with --server")
         _serve(plugins, flags)
         return
     from .._engine.sync import SyncEngine
@@ -58,6 +62,8 @@ def chat(
     unset = {key: value for key, value in defaults.items() if key not in settings.model_fields_set}
     with SyncEngine(settings.model_copy(update=unset)) as engine:
         terminal = Terminal(engine, system, silent=bool(flags["silent"]))
+        for path in images:
+            terminal.attach(path)
         if prompt is not None:
             terminal.answer(prompt)
         if prompt is None or stay:
@@ -125,9 +131,10 @@ async def _banner(engine: Engine, url: str, frontends: dict[str, Frontend]) -> s
             continue
         title = f" ({model.title})" if model.title != model.name else ""
         count = pods.count(model.name)
+        room = f"cache {loaded.cache_tokens} tokens, {loaded.sequences} answers at once"
         lines.append(
             f"{model.name}{title}: {loaded.backend} on {loaded.device}; context {model.context}, "
-            f"cache {loaded.cache_tokens} tokens, {loaded.sequences} answers at once"
+            + (room if model.task == "generate" else f"made to {model.task}")
             + (f"; the first of {count} pods" if count > 1 else "")
         )
     if waiting := [model.name for model in models if not model.loaded]:

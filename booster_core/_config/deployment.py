@@ -16,7 +16,7 @@ from .pods import Pods
 
 # Top-level keys that are options of the jobs frontend.
 _JOBS_OPTIONS = {"deadline": "deadline_s", "ignore": "any_id", "max_sessions": "max_sessions"}
-_OF_ONE_MODEL = {"model", "chat_template", "draft_model"}
+_OF_ONE_MODEL = {"model", "chat_template", "draft_model", "projector", "tool_syntax"}
 _PREFIX_KEYS = {"prefix_memory_mb", "prefix_disk_mb"}
 
 
@@ -33,7 +33,7 @@ class Deployment:
 
     def pods(self) -> list[ModelSettings]:
         """What runs, the default model first."""
-        return [pod.model_copy(update=self._prefixes()) for pod in self._pods.settings()]
+        return [pod.model_copy(update=self._shared()) for pod in self._pods.settings()]
 
     def engine(self) -> LocalEngine:
         """For a server, which loads nothing at the start unless something is named."""
@@ -41,7 +41,7 @@ class Deployment:
         named = config.models or config.pods or _OF_ONE_MODEL & self._flags.values.keys()
         return LocalEngine(
             *(self.pods() if named else ()),
-            defaults=self._pods.defaults() | self._prefixes(),
+            defaults=self._pods.defaults() | self._shared(),
             keep_alive_s=KEEP_ALIVE_S if config.keep_alive is None else config.keep_alive,
             memory_mb=config.memory_mb,
         )
@@ -50,9 +50,13 @@ class Deployment:
     def _pods(self) -> Pods:
         return Pods(self.file, self._flags, self._plugins)
 
-    def _prefixes(self) -> dict[str, Any]:
+    def _shared(self) -> dict[str, Any]:
         shared = self.config.model_dump(include=_PREFIX_KEYS, exclude_none=True)
-        return shared | {"prefix_folder": self.folder / "prefixes"}
+        return shared | {
+            "prefix_folder": self.folder / "prefixes",
+            "image_hosts": tuple(self.config.image_hosts),
+            "strict_tools": not self.config.loose_tools,
+        }
 
     def frontend_options(self) -> dict[str, Any]:
         """The checked options of each installed frontend."""

@@ -3,14 +3,16 @@
 import logging
 import os
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._contracts.request import Sampling
 from .._contracts.settings import ModelSettings
 from .._errors import BoosterError, InvalidRequest, InvalidSettings, ModelNotFound
+from .._models.header import read_header
 from .._models.locate import locate
-from .._models.model_file import ModelFile
+from .._models.model_file import ModelFile, read_model_file
 from .._models.names import match_name
 from .._models.store import Store
 from .._plugins.backends import possible_backends
@@ -109,7 +111,7 @@ class Pods:
         )
         values |= {"sampling": self._sampling(entry, self._flags), "samplings": self._samplings}
         if template := self._flags.values.get("chat_template"):
-            values["prompt_options"] = {"template": read_text(template)}
+            values["prompt_options"]["template"] = read_text(template)
         elif pod.prompt:
             entry = file.entry(f"{key}.prompt", pod.prompt, "prompts", self._prompts)
             values |= {"prompt_format": "templates", "prompt_options": self._prompts[entry]}
@@ -156,6 +158,17 @@ class Pods:
                 "title": model.name,
                 "aliases": [*filter(None, [stem, model.name])],
             }
+        values["prompt_options"] = {"tool_syntax": model.tool_syntax} if model.tool_syntax else {}
+        try:
+            self._plugins.get("prompt_format", "chat_template").parse_options(
+                values["prompt_options"]
+            )
+            if model.projector:
+                values["projector"] = Path(self._beside(model.projector)).expanduser().absolute()
+                read_header(values["projector"])
+        except BoosterError as error:
+            is_flag = self._flags.values.keys() & {"projector", "tool_syntax"}
+            raise error if is_flag else self._file.error(key, str(error)) from None
         context = model.context
         if context and not stretched and context > (trained := file.trained_context or context):
             if "context" in self._flags.values:
@@ -166,11 +179,15 @@ class Pods:
         stored = self._store.listed(stem, file.path)
         return values | {"model": stem if stored else file.path, "context": context}
 
-    def _locate(self, key: str, path: str) -> tuple[str, ModelFile]:
+    def _beside(self, path: str) -> str:
+        """A path that leads nowhere from the working folder may start at the config file's."""
         beside = (self._file.path or Path()).parent / path
         elsewhere = not os.path.exists(path) and os.path.isfile(beside)  # noqa: PTH110, PTH113
+        return str(beside) if elsewhere else path
+
+    def _locate(self, key: str, path: str) -> tuple[str, ModelFile]:
         try:
-            return locate(str(beside) if elsewhere else path, self._store)
+            return locate(self._beside(path), self._store)
         except BoosterError as error:
             raise self._file.error(key, str(error)) from None
 
@@ -246,8 +263,14 @@ class Pods:
 
 
 def _newest_model(store: Store) -> str:
-    if models := store.list():
-        return max(models, key=lambda model: model.created).name
+    """One that can chat, if there is one."""
+    models = sorted(store.list(), key=lambda model: -model.created)
+    for model in models:
+        with suppress(BoosterError):
+            if read_model_file(model.path).task == "generate":
+                return model.name
+    if models:
+        return models[0].name
     raise ModelNotFound(
         "no model is stored yet; name a GGUF file with --model, or get one with: "
         "booster pull HuggingFaceTB/SmolLM2-360M-Instruct"

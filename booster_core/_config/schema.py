@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from .._contracts.request import Data, Float, Int, Overflow
+from .._contracts.data import Data, Float, Int
+from .._contracts.request import Overflow
 from .._contracts.settings import Megabytes, Tokens
 
 SYNONYMS = {"temp": "temperature", "batchsize": "batch"}
@@ -78,6 +79,8 @@ class Pod(Section):
 class Model(Section):
     name: str | None = None
     path: str | None = None
+    projector: str | None = None
+    tool_syntax: Annotated[str | None, BeforeValidator(_lower)] = None
     context: Tokens | None = None
     predict: Annotated[Tokens | None, BeforeValidator(_unlimited)] = None
     overflow: Annotated[Overflow | None, BeforeValidator(_lower)] = None
@@ -127,6 +130,8 @@ class Config(Section):
     ignore: bool | None = None
     max_sessions: Int | None = Field(default=None, ge=0)
     allow_origins: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
+    image_hosts: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
+    loose_tools: bool = False
     aliases: dict[str, str] = Field(default_factory=dict)
     frontends: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
     pods: dict[str, Pod] = Field(default_factory=dict)

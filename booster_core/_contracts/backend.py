@@ -25,6 +25,15 @@ class CacheFull(Exception):
     """The batch does not fit in the cache, and nothing was changed."""
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Media:
+    """A piece of an image, which is computed whole and takes the place of `cells` tokens."""
+
+    cells: int
+    content: Any
+    """Whatever the backend needs to compute it."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Span:
     """Tokens to append to the sequence `seq`. A batch has at most one span for each sequence."""
@@ -35,6 +44,8 @@ class Span:
     tokens: Sequence[int]
     logits: int
     """For how many of the last tokens to return logits."""
+    media: Media | None = None
+    """If given, `tokens` only stand in for its cells, and are not ids. No logits are asked for."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,6 +160,55 @@ class Backend(ABC):
         It changes nothing. Recurrent and sliding-window models cannot go back to every point.
         """
         return 0
+
+
+@dataclass(frozen=True)
+class Passage:
+    """One input of an Encoder, with the tokens that frame it."""
+
+    tokens: Sequence[int]
+    first_segment: int
+    """How many of them belong to the first text of a pair. All, if there is no pair."""
+
+
+class Encoder(ABC):
+    """A loaded model whose `task` is to embed or rerank. A backend's factory returns one for it."""
+
+    limits: Limits
+    """`context` is the longest passage. A batch has up to `sequences` and `batch_tokens`."""
+    vocabulary: Vocabulary
+    device: str = "CPU"
+    on_gpu: bool = False
+    dimensions: int
+    """The width of a row: 1 for a reranker."""
+
+    @abstractmethod
+    def frame(self, text: Sequence[int], document: Sequence[int] | None = None) -> Passage:
+        """Add the model's own tokens to a text, or to a query and a document. Thread-safe."""
+
+    @abstractmethod
+    def encode(self, passages: Sequence[Passage]) -> NDArray[np.float32]:
+        """A row for each: its pooled vector, not normalized, or a reranker's score from 0 to 1.
+
+        A passage longer than `batch_tokens` comes alone. An exception ends the worker.
+        """
+
+
+@runtime_checkable
+class Seeing(Protocol):
+    """A backend that has loaded `settings.projector`, and so takes images.
+
+    A batch has at most one span of media, which may be longer than `batch_tokens`. Lengths are
+    counted in cells, whatever positions the model gives them. A sequence that `truncate`, `fork`
+    or `load` leaves ending inside a piece of media is cut back to before it, if it is continued.
+    """
+
+    def read_image(self, pixels: NDArray[np.uint8]) -> Sequence[int | Media]:
+        """The tokens and media that stand for an image of shape (height, width, 3), in RGB.
+
+        It is called from other threads, also for images that turn out to be cached, so it leaves
+        running the projector to `forward`. It raises InvalidRequest for an image it cannot take.
+        """
 
 
 @runtime_checkable

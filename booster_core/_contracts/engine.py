@@ -6,9 +6,12 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
+from .._models.model_file import Task
+from .conversation import Message
+from .embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
 from .events import Answer, Event
 from .library import Library
-from .request import GenerateRequest, Message, Overflow, Preset
+from .request import GenerateRequest, Overflow, Preset
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +51,8 @@ class ModelInfo:
     parameters: int
     quant: str
     preset: Preset
+    task: Task = "generate"
+    takes_images: bool = False
     loaded: Loaded | None = None
 
 
@@ -62,6 +67,8 @@ class ModelDetails:
     """Each one's type and shape, with a row's length last."""
     adapters: int
     takes_suffix: bool
+    reasons: bool = False
+    """Whether its chat template knows of reasoning."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +119,18 @@ class Engine(ABC):
     @abstractmethod
     async def check(self, request: GenerateRequest | str) -> None:
         """Raise the refusal that `generate` would, without queueing or computing anything."""
+
+    @abstractmethod
+    async def count_tokens(self, request: GenerateRequest | str) -> int:
+        """The length of a request's prompt, untrimmed. Far past the context it is an estimate."""
+
+    @abstractmethod
+    async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
+        """A vector for each text. Cancelling it stops the work within one batch."""
+
+    @abstractmethod
+    async def rerank(self, request: RerankRequest) -> Ranking:
+        """Score how well each document answers the query."""
 
     @abstractmethod
     async def tokenize(self, text: str, model: str | None = None) -> list[int]:

@@ -1,4 +1,6 @@
-"""What an Engine yields: one Started, then for each choice any Text and one Finished.
+"""What an Engine yields: one Started, then for each choice its parts and one Finished.
+
+The parts come in this order: any Reasoning, any Text, any ToolCallPart.
 
 Later versions add kinds of event, so skip those that you do not know.
 """
@@ -6,6 +8,10 @@ Later versions add kinds of event, so skip those that you do not know.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Self
+
+from .conversation import Message, ToolCall
+
+Reason = Literal["stop", "length", "tool_calls"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +46,27 @@ class Text:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Reasoning:
+    """What the model thinks before it answers, without the tags around it."""
+
+    choice: int
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolCallPart:
+    """A call's first part has no arguments yet. Its last comes before the next call's first."""
+
+    choice: int
+    index: int
+    """Which of the choice's calls it belongs to, from 0."""
+    id: str
+    name: str
+    arguments: str
+    """The next piece of a JSON object."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Usage:
     prompt_tokens: int
     cached_tokens: int
@@ -48,12 +75,15 @@ class Usage:
     queue_s: float
     prompt_s: float
     output_s: float
+    reasoning_tokens: int = 0
+    """Of the output tokens, those of the reasoning."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finished:
     choice: int
-    reason: Literal["stop", "length"]
+    reason: Reason
+    """With `length`, the text may fall short of its constraint, and the last call be unfinished."""
     usage: Usage
     stop: str | None = None
     """The request's stop string that ended the text, if one did."""
@@ -61,14 +91,27 @@ class Finished:
     """With `return_tokens`, the ids of the prompt and the answer."""
 
 
-Event = Started | Text | Finished
+Event = Started | Reasoning | Text | ToolCallPart | Finished
 
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
     text: str
-    reason: Literal["stop", "length"]
+    reason: Reason
     logprobs: tuple[Logprob, ...]
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    stop: str | None = None
+
+    @property
+    def message(self) -> Message:
+        """As it goes into the conversation."""
+        return Message(
+            role="assistant",
+            content=self.text,
+            reasoning=self.reasoning,
+            tool_calls=self.tool_calls,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,25 +130,18 @@ class Answer:
     @classmethod
     def gather(cls, events: Iterable[Event]) -> Self:
         model, dropped = "", 0
-        texts: dict[int, list[Text]] = {}
+        parts: dict[int, list[Event]] = {}
         ends: list[Finished] = []
         for event in events:
             match event:
                 case Started():
                     model, dropped = event.model, event.dropped_messages
-                case Text():
-                    texts.setdefault(event.choice, []).append(event)
+                case Reasoning() | Text() | ToolCallPart():
+                    parts.setdefault(event.choice, []).append(event)
                 case Finished():
                     ends.append(event)
         ends.sort(key=lambda end: end.choice)
-        choices = tuple(
-            Choice(
-                text="".join(part.text for part in texts.get(end.choice, [])),
-                reason=end.reason,
-                logprobs=tuple(p for part in texts.get(end.choice, []) for p in part.logprobs),
-            )
-            for end in ends
-        )
+        choices = tuple(_choice(parts.get(end.choice, []), end) for end in ends)
         first = ends[0].usage
         usage = Usage(
             prompt_tokens=first.prompt_tokens,
@@ -114,5 +150,25 @@ class Answer:
             queue_s=first.queue_s,
             prompt_s=first.prompt_s,
             output_s=max(end.usage.output_s for end in ends),
+            reasoning_tokens=sum(end.usage.reasoning_tokens for end in ends),
         )
         return cls(model=model, choices=choices, usage=usage, dropped_messages=dropped)
+
+
+def _choice(parts: list[Event], end: Finished) -> Choice:
+    texts = [part for part in parts if isinstance(part, Text)]
+    calls: dict[tuple[str, str], list[str]] = {}
+    for part in parts:
+        if isinstance(part, ToolCallPart):
+            calls.setdefault((part.id, part.name), []).append(part.arguments)
+    return Choice(
+        text="".join(part.text for part in texts),
+        reason=end.reason,
+        logprobs=tuple(logprob for part in texts for logprob in part.logprobs),
+        reasoning="".join(part.text for part in parts if isinstance(part, Reasoning)),
+        tool_calls=tuple(
+            ToolCall(id=call_id, name=name, arguments="".join(pieces))
+            for (call_id, name), pieces in calls.items()
+        ),
+        stop=end.stop,
+    )

@@ -2,32 +2,18 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
+from .conversation import JsonObject, Message, Tool
+from .data import Data, Float, Int
 
-def _not_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError(f"should be a number, not {str(value).lower()}")
-    return value
-
-
-Int = Annotated[int, BeforeValidator(_not_boolean)]
-Float = Annotated[float, BeforeValidator(_not_boolean)]
 Bias = Annotated[Float, Field(ge=-100, le=100)]
 Overflow = Literal["error", "trim", "expand"]
 """What happens to a conversation that outgrows its context."""
+ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+MAX_IMAGES = 64
 STANDARD_SAMPLER = "standard"
 """The sampler of a request and a model that name none."""
-
-
-class Data(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Message(Data):
-    role: Literal["system", "user", "assistant", "tool"]
-    content: str
-    name: str | None = None
 
 
 class Sampling(Data):
@@ -84,7 +70,37 @@ class Preset(Data):
     """JSON that is only kept and shown, such as a licence."""
 
 
-class GenerateRequest(Data):
+class Constraint(Data):
+    """The form that an answer must have. Give one of these."""
+
+    json_schema: JsonObject | None = None
+    """`{"type": "object"}` is any JSON object, and `{}` any JSON at all."""
+    regex: str | None = None
+    """It must match the whole answer."""
+    choice: tuple[str, ...] | None = Field(default=None, min_length=1, fail_fast=True)
+    grammar: str | None = None
+    """GBNF, which starts at the rule `root`."""
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if sum(value is not None for _, value in self) != 1:
+            raise ValueError("give exactly one of json_schema, regex, choice and grammar")
+        return self
+
+
+class ModelRequest(Data):
+    """What every request for a model's work has."""
+
+    model: str | None = None
+    keep_alive_s: Float | None = None
+    """How long the model stays loaded once it is idle. Below 0 is for ever."""
+    tenant: str = ""
+    """Tenants take turns in the queue and never share cached prompts."""
+    deadline: Float | None = None
+    """Unix time at which the work is given up, with DeadlineExceeded."""
+
+
+class GenerateRequest(ModelRequest):
     """Give one of `messages`, `prompt` and `prompt_tokens`."""
 
     messages: tuple[Message, ...] | None = Field(default=None, min_length=1, fail_fast=True)
@@ -97,11 +113,8 @@ class GenerateRequest(Data):
     history_tokens: tuple[Int, ...] = Field(default=(), fail_fast=True)
     """With `messages`: the `Finished.tokens` of an earlier answer, which go before them."""
     return_tokens: bool = False
-    model: str | None = None
     context: Int | None = Field(default=None, ge=1, le=2**30)
     """In place of the model's, up to what it was trained on. The model reloads if it must."""
-    keep_alive_s: Float | None = None
-    """How long the model stays loaded once it is idle. Below 0 is for ever."""
     sampling: Sampling = Sampling()
     max_tokens: Int | None = Field(default=None, ge=1)
     stop: Stops = ()
@@ -110,10 +123,21 @@ class GenerateRequest(Data):
     """Report each token's log probability, and this many likeliest alternatives."""
     overflow: Overflow | None = None
     """Unset, the model's setting decides, and after that it is `error`."""
-    tenant: str = ""
-    """Tenants take turns in the queue and never share cached prompts."""
-    deadline: Float | None = None
-    """Unix time at which the work is given up, with DeadlineExceeded."""
+    constraint: Constraint | None = None
+    """For the answer's text. Reasoning and tool calls are not held to it."""
+    tools: tuple[Tool, ...] = Field(default=(), max_length=512, fail_fast=True)
+    tool_choice: Literal["auto", "none", "required"] = "auto"
+    allowed_tools: tuple[str, ...] = Field(default=(), max_length=512, fail_fast=True)
+    """If any are named, only these can be called. With `required`, one name forces that tool."""
+    parallel_tool_calls: bool = True
+    reasoning_effort: ReasoningEffort | None = None
+    """For the chat template. `none` turns reasoning off, and any other turns it on."""
+    max_reasoning_tokens: Int | None = Field(default=None, ge=1)
+    """After this many the reasoning is closed, and the answer begins."""
+    template_options: JsonObject = Field(default_factory=dict)
+    """More variables for the chat template."""
+    continue_turn: bool = True
+    """If false, a last message of the assistant's is complete, and a new turn follows it."""
 
     @model_validator(mode="after")
     def _has_one_input(self) -> Self:
@@ -123,4 +147,9 @@ class GenerateRequest(Data):
             raise ValueError("suffix goes with prompt")
         if self.history_tokens and self.messages is None:
             raise ValueError("history_tokens goes with messages")
+        if sum(len(message.images) for message in self.messages or ()) > MAX_IMAGES:
+            raise ValueError(f"a request may have {MAX_IMAGES} images; leave out the oldest")
+        for name in ("tools", "template_options", "max_reasoning_tokens"):
+            if getattr(self, name) and self.messages is None:
+                raise ValueError(f"{name} goes with messages")
         return self

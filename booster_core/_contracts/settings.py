@@ -6,7 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from .request import Data, Float, Int, Overflow, Sampling
+from .data import Data, Float, Int
+from .request import Overflow, Sampling
 
 
 def _expand_k(value: object) -> object:
@@ -41,6 +42,12 @@ class ModelSettings(Data):
     """The name of this running copy. Copies with one `name` share its load."""
     adapters: tuple[Path, ...] = ()
     """GGUF files of LoRA adapters, beside any that a stored model has."""
+    projector: Path | None = None
+    """The GGUF file that lets the model see images, in place of any that a stored model has."""
+    image_hosts: tuple[str, ...] = ()
+    """The hosts from which images may be fetched. `*` in one matches only public addresses."""
+    strict_tools: bool = True
+    """For tools that do not say whether they are `strict`."""
     backend: str | None = None
     backend_options: dict[str, Any] = Field(default_factory=dict)
     prompt_format: str = "chat_template"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from .._contracts.backend import Backend
 from .._contracts.drafter import Drafter, GuesserSetup
+from .._prefixes.slot import common_prefix
 from .guesses import ALLOWANCE, Account, Draft, Guesses
 from .prices import Prices
 
@@ -39,10 +40,11 @@ class Speculator:
         self._prices = Prices(backend.limits.draft_cost)
         self.drafted_tokens = self.accepted_tokens = 0
 
-    def follow(self, tokens: Sequence[int], max_length: int, setup: GuesserSetup) -> Stream:
-        return Stream(
-            tokens, max_length, Guesses(self._accounts, setup, self._vocabulary, self._clock)
-        )
+    def follow(
+        self, tokens: Sequence[int], max_length: int, setup: GuesserSetup, *, has_media: bool
+    ) -> Stream:
+        accounts = [] if has_media else self._accounts  # drafters know only tokens
+        return Stream(tokens, max_length, Guesses(accounts, setup, self._vocabulary, self._clock))
 
     def plan(self, streams: Sequence[Stream], room: int) -> None:
         """Give the streams, which are the whole batch, up to `room` drafted tokens in all."""
@@ -94,7 +96,9 @@ class Speculator:
                 sampled = stream.tokens[length:]
                 for guess, stated, token in zip(draft.tokens, draft.stated, sampled, strict=False):
                     draft.acceptance.record(stated, right=guess == token)
-                accepted = max(len(sampled) - 1, 0)
+                    if guess != token:
+                        break
+                accepted = common_prefix(draft.tokens[: draft.taken], sampled[:-1])
                 self.drafted_tokens += draft.taken
                 self.accepted_tokens += accepted
                 if draft.account.guess_cost > ALLOWANCE or accepted / count > price * draft.taken:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._contracts.engine import Loaded, ModelDetails, ModelInfo
 from .._models.model_file import ModelFile, read_model_file
-from .._worker.infill import find_markers
+from .._prompting.infill import find_markers
 from .directory import Served
 
 
@@ -40,6 +40,8 @@ class Describer:
             parameters=file.parameters,
             quant=file.quant,
             preset=stored.preset,
+            task=file.task,
+            takes_images=settings.projector is not None,
             loaded=loaded and replace(loaded, context=context),
         )
 
@@ -52,10 +54,13 @@ def _details(file: ModelFile, served: Served, info: ModelInfo) -> ModelDetails:
     with suppress(TypeError, AttributeError):  # a damaged vocabulary is reported at load
         tokens = file.read_tokenizer().get("tokenizer.ggml.tokens", ())
         takes_suffix = bool(find_markers(tokens))
+    given = served.pods[0].prompt_options.get("template")
+    template = str(given or file.metadata.get("tokenizer.chat_template", ""))
     return ModelDetails(
         info=info,
         metadata=file.metadata,
         tensors={name: (tensor.type, tensor.shape) for name, tensor in file.read_tensors().items()},
         adapters=len(served.pods[0].adapters),
         takes_suffix=takes_suffix,
+        reasons="</think>" in template or "<think>" in template or "[THINK]" in template,
     )

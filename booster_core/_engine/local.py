@@ -9,17 +9,20 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, Self
 
+from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
 from .._contracts.engine import Engine, ModelDetails, ModelInfo, ModelStats, as_request
 from .._contracts.events import Event, Finished, Started
-from .._contracts.request import GenerateRequest
+from .._contracts.request import GenerateRequest, ModelRequest
 from .._contracts.settings import ModelSettings
 from .._errors import BoosterError, DeadlineExceeded, InvalidRequest, ModelNotFound, Unavailable
 from .._models.library import LocalLibrary
+from .._models.model_file import Task
 from .._models.store import Store
 from .._validation import parse_request
 from .._worker.protocol import Ask, Generate
 from .describing import Describer
 from .directory import Directory, Served
+from .fetching import with_fetched_images
 from .presets import with_preset
 from .process import WorkerProcess
 from .residency import Residency
@@ -28,6 +31,8 @@ from .runner import Runner
 
 ModelSpec = ModelSettings | str | os.PathLike[str]
 KEEP_ALIVE_S = 300
+_LATE = "the request's deadline passed before its answer was complete"
+_KINDS = {"generate": "a chat or completion", "embed": "an embedding", "rerank": "a reranking"}
 
 
 class LocalEngine(Engine):
@@ -95,7 +100,7 @@ class LocalEngine(Engine):
     async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
         began = time.perf_counter()
         served, runner, request = await self._route(as_request(request))
-        late = DeadlineExceeded("the request's deadline passed before its answer was complete")
+        late = DeadlineExceeded(_LATE)
         # They are the first to be dropped, and the caller counts only what it sent.
         added = () if request.history_tokens else served.stored.preset.messages
         examples = sum(message.role != "system" for message in added)
@@ -127,6 +132,23 @@ class LocalEngine(Engine):
         unhurried = request.model_copy(update={"deadline": None, "keep_alive_s": None})
         async with self._use(served, runner, unhurried) as (process, _):
             await process.ask(Ask("check", request))
+
+    async def count_tokens(self, request: GenerateRequest | str) -> int:
+        served, runner, request = await self._route(as_request(request))
+        async with self._use(served, runner, request) as (process, _):
+            count: int = await process.ask(Ask("count", request))
+            return count
+
+    async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
+        if not isinstance(request, EmbedRequest):
+            texts = [request] if isinstance(request, str) else request
+            request = parse_request(EmbedRequest, {"texts": texts})
+        embeddings: Embeddings = await self._encode(request, "embed")
+        return embeddings
+
+    async def rerank(self, request: RerankRequest) -> Ranking:
+        ranking: Ranking = await self._encode(request, "rerank")
+        return ranking
 
     async def tokenize(self, text: str, model: str | None = None) -> list[int]:
         if not isinstance(text, str):
@@ -161,7 +183,7 @@ class LocalEngine(Engine):
         keep_alive_s: float | None = None,
     ) -> ModelInfo:
         fields = {"prompt": "", "model": name, "context": context, "keep_alive_s": keep_alive_s}
-        served, runner, request = await self._route(parse_request(GenerateRequest, fields))
+        served, runner, request = await self._route(parse_request(GenerateRequest, fields), None)
         async with self._use(served, runner, request):
             return await self._info(served)
 
@@ -204,8 +226,25 @@ class LocalEngine(Engine):
                 runners[key] = Runner(served.name, pod)
         return self._existing(served)
 
-    async def _route(self, request: GenerateRequest) -> tuple[Served, Runner, GenerateRequest]:
-        served = self._find(request.model)
+    async def _find_for(self, name: str | None, task: Task | None) -> Served:
+        """With no name, the first model that is made for the task."""
+        served = self._find(name)
+        if task is None or (made_for := (await self._describer.file(served)).task) == task:
+            return served
+        fit = [info.name for info in await self.models() if info.task == task]
+        if fit and name in (None, "", "default"):
+            return self._find(fit[0])
+        advice = (
+            f"name one of these: {', '.join(fit[:20])}" if fit else "get one with `booster pull`"
+        )
+        problem = f"{served.name} is {_KINDS[made_for]} model, but this needs {_KINDS[task]} model"
+        raise InvalidRequest(f"{problem}; {advice}", "model")
+
+    async def _route(
+        self, request: GenerateRequest, task: Task | None = "generate"
+    ) -> tuple[Served, Runner, GenerateRequest]:
+        served = await self._find_for(request.model, task)
+        request = await with_fetched_images(request, served.pods[0].image_hosts)
         runner = self._router.choose(await self._runners(served), request)
         settings, trained = runner.settings, (await self._describer.file(served)).trained_context
         request = with_preset(request, served.stored.preset, settings)
@@ -226,11 +265,12 @@ class LocalEngine(Engine):
         self,
         served: Served,
         runner: Runner,
-        request: GenerateRequest | None = None,
+        request: ModelRequest | None = None,
         late: BoosterError | None = None,
     ) -> AsyncIterator[tuple[WorkerProcess, Callable[[], None]]]:
         """Keeps the pod loaded to the end of the block, or until the function is called."""
-        request, residency = request or GenerateRequest(prompt=""), self._residency
+        request, residency = request or ModelRequest(), self._residency
+        context = request.context if isinstance(request, GenerateRequest) else None
         if not (runner.loaded or runner.settings.pod or runner.stays):
             runner.name = runner.pod = served.name
         # Set before the wait too, so that a load outlives a caller who gives up.
@@ -241,7 +281,7 @@ class LocalEngine(Engine):
             if left_s is not None and left_s <= 0:
                 raise TimeoutError
             async with asyncio.timeout(left_s):
-                process = await residency.enter(runner, request.context or 0)
+                process = await residency.enter(runner, context or 0)
         except TimeoutError as error:
             raise late or error from None
         runner.stays.setdefault(served.name, usual_s)
@@ -253,8 +293,24 @@ class LocalEngine(Engine):
         finally:
             leave()
 
+    async def _encode(self, request: EmbedRequest | RerankRequest, task: Task) -> Any:
+        began, late = time.perf_counter(), DeadlineExceeded(_LATE)
+        served = await self._find_for(request.model, task)
+        runner = self._router.choose(await self._runners(served), request)
+        runner.load += 1
+        must_wait = runner.leaving or not runner.loaded
+        try:
+            async with self._use(served, runner, request, late) as (process, _):
+                load_s = time.perf_counter() - began if must_wait else 0.0
+                with process.call(Ask("encode", request)) as replies:
+                    if request.deadline is not None:
+                        replies.abort_after(request.deadline - time.time(), late)
+                    return replace(await replies.next(), model=served.name, load_s=load_s)
+        finally:
+            runner.load -= 1
+
     async def _ask(self, model: str | None, question: Ask) -> Any:
-        served, runner, _ = await self._route(GenerateRequest(prompt="", model=model))
+        served, runner, _ = await self._route(GenerateRequest(prompt="", model=model), None)
         async with self._use(served, runner) as (process, _):
             return await process.ask(question)
 

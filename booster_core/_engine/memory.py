@@ -26,8 +26,9 @@ def held_bytes(file: ModelFile, settings: ModelSettings, cache_tokens: int) -> i
     values = count("attention.key_length", head) + count("attention.value_length", head)
     token_bytes = 2 * count("block_count") * count("attention.head_count_kv", heads) * values
     working = 50_000_000 + file.size_bytes // 20
-    adapters = sum(path.stat().st_size for path in settings.adapters if path.exists())
-    return PROCESS_BYTES + working + file.size_bytes + adapters + cache_tokens * token_bytes
+    extras = (*settings.adapters, *filter(None, [settings.projector]))
+    working += sum(path.stat().st_size for path in extras if path.exists())
+    return PROCESS_BYTES + working + file.size_bytes + cache_tokens * token_bytes
 
 
 def useful_tokens(file: ModelFile, settings: ModelSettings) -> int:

@@ -1,6 +1,7 @@
 """Lays a stored model's preset under the settings and under each request."""
 
-from .._contracts.request import STANDARD_SAMPLER, GenerateRequest, Message, Preset
+from .._contracts.conversation import Message
+from .._contracts.request import STANDARD_SAMPLER, GenerateRequest, Preset
 from .._contracts.settings import ModelSettings
 from .._models.store import StoredModel
 
@@ -11,7 +12,12 @@ def with_stored(settings: ModelSettings, stored: StoredModel) -> ModelSettings:
     if stored.preset.template and settings.prompt_format == "chat_template":
         options = {"template": stored.preset.template} | options
     adapters = (*stored.adapter_paths, *settings.adapters)
-    update = {"model": str(stored.path), "adapters": adapters, "prompt_options": options}
+    update: dict[str, object] = {
+        "model": str(stored.path),
+        "adapters": adapters,
+        "prompt_options": options,
+    }
+    update["projector"] = settings.projector or stored.projector_path
     return settings.model_copy(update=update)
 
 

@@ -209,6 +209,6 @@ class Residency:
 
 def _read_checked(runner: Runner) -> ModelFile:
     """The files may have changed, and native code must not see a bad header."""
-    for adapter in runner.settings.adapters:
-        read_header(adapter)
+    for path in (*runner.settings.adapters, *filter(None, [runner.settings.projector])):
+        read_header(path)
     return read_model_file(Path(runner.settings.model))

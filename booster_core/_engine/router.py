@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from .._contracts.request import GenerateRequest
+from .._contracts.request import GenerateRequest, ModelRequest
 from .runner import Runner
 
 _REMEMBERED_CONVERSATIONS = 4096
@@ -13,10 +13,10 @@ class Router:
     def __init__(self) -> None:
         self._homes: OrderedDict[int, Runner] = OrderedDict()
 
-    def choose(self, pods: Sequence[Runner], request: GenerateRequest) -> Runner:
+    def choose(self, pods: Sequence[Runner], request: ModelRequest) -> Runner:
         """The least loaded pod, unless one that is nearly as free has the conversation cached."""
         chosen = min(pods, key=lambda pod: (pod.failing, pod.load, not pod.loaded))
-        if len(pods) > 1 and request.messages:
+        if len(pods) > 1 and isinstance(request, GenerateRequest) and request.messages:
             # A conversation is known by its last turns, which outlive trimming: this request's
             # question is the next request's question before last.
             questions = [m.content for m in request.messages[-8:] if m.role == "user"]

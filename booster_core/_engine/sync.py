@@ -8,6 +8,7 @@ from contextlib import aclosing
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
+from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
 from .._contracts.engine import ModelDetails, ModelInfo, ModelStats
 from .._contracts.events import Answer, Event
 from .._contracts.request import GenerateRequest
@@ -75,6 +76,15 @@ class SyncEngine:
 
     def check(self, request: GenerateRequest | str) -> None:
         self._wait(self._engine.check(request))
+
+    def count_tokens(self, request: GenerateRequest | str) -> int:
+        return self._wait(self._engine.count_tokens(request))
+
+    def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
+        return self._wait(self._engine.embed(request))
+
+    def rerank(self, request: RerankRequest) -> Ranking:
+        return self._wait(self._engine.rerank(request))
 
     def tokenize(self, text: str, model: str | None = None) -> list[int]:
         return self._wait(self._engine.tokenize(text, model))

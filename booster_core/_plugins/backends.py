@@ -4,10 +4,10 @@ import gc
 import logging
 from collections.abc import Mapping
 
-from .._contracts.backend import Backend, BackendSetup
+from .._contracts.backend import Backend, BackendSetup, Encoder
 from .._contracts.settings import ModelSettings
 from .._engine.presets import with_stored
-from .._errors import BoosterError, InvalidSettings
+from .._errors import BoosterError, InvalidModel, InvalidSettings
 from .._machine import free_memory_bytes, usable_cores
 from .._models.header import read_header
 from .._models.locate import locate, names_file
@@ -28,9 +28,13 @@ def load_backend(settings: ModelSettings) -> Backend:
     name, file = locate(settings.model, store)
     if not names_file(settings.model):
         settings = with_stored(settings, store.find(name))
-    for adapter in settings.adapters:
-        read_header(adapter)
-    return start_backend(plugins, file, settings)[1]
+    if file.task != "generate":
+        raise InvalidModel(f"{name} is made to {file.task}, and has no logits; name another model")
+    for path in (*settings.adapters, *filter(None, [settings.projector])):
+        read_header(path)
+    backend = start_backend(plugins, file, settings)[1]
+    assert isinstance(backend, Backend)
+    return backend
 
 
 def possible_backends(
@@ -56,7 +60,7 @@ def start_backend(
     settings: ModelSettings,
     least_context: int = 0,
     memory_bytes: int | None = None,
-) -> tuple[str, Backend]:
+) -> tuple[str, Backend | Encoder]:
     """Load with the best backend that can, and give its name too."""
     threads = settings.threads or usable_cores()
     free_bytes = min(free_memory_bytes(), memory_bytes or 1 << 62)
@@ -82,7 +86,9 @@ def start_backend(
     failures: dict[str, str] = {}
     for offer, setup in setups:
         try:
-            backend: Backend = offer.factory(setup)
+            backend: Backend | Encoder = offer.factory(setup)
+            if isinstance(backend, Encoder) == (file.task == "generate"):
+                raise InvalidModel(f"{offer.name} cannot {file.task} with this model; try llamacpp")
         except Exception as error:
             failures[offer.name] = str(error) if isinstance(error, BoosterError) else repr(error)
             if len(failures) < len(setups):

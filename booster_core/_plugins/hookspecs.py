@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import click
     from pydantic import BaseModel
 
-    from .._contracts.backend import Backend, BackendSetup, Vocabulary
+    from .._contracts.backend import Backend, BackendSetup, Encoder, Vocabulary
     from .._contracts.drafter import Drafter, DrafterSetup
     from .._contracts.frontend import Frontend, FrontendSetup
     from .._contracts.importer import Importer, Quantizer
@@ -45,7 +45,7 @@ class RegisterBackend(Protocol):
     def __call__(
         self,
         name: str,
-        factory: Callable[[BackendSetup], Backend],
+        factory: Callable[[BackendSetup], Backend | Encoder],
         *,
         options: type[BaseModel] | None = None,
         rank: Callable[[BackendSetup], float] | None = None,

@@ -29,11 +29,11 @@ _ABANDONED_S = 600
 _FOLDER = re.compile(r"[0-9a-f]{12}-[0-9a-f]{12}-[0-9a-f]{12}")
 
 
-def identify(file: ModelFile, adapters: Sequence[Path] = ()) -> str:
+def identify(file: ModelFile, extras: Sequence[Path] = ()) -> str:
     """Stands for the file's place, and for its content as far as the file system knows it."""
-    stats = map(os.stat, (*file.parts, *adapters))
+    stats = map(os.stat, (*file.parts, *extras))
     marks = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in stats]
-    place = "\n".join(str(path.resolve()) for path in (file.path, *adapters))
+    place = "\n".join(str(path.resolve()) for path in (file.path, *extras))
     return f"{digest(place)[:12]}-{digest(repr(marks))[:12]}"
 
 

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from .._contracts.data import Data
 from .._contracts.engine import Engine
 from .._contracts.frontend import Frontend, Route
-from .._contracts.request import Data
 from .._validation import parse_request
 from .bodies import read_json
 

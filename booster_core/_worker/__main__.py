@@ -8,7 +8,7 @@ import threading
 import time
 from concurrent.futures import Future
 
-from .._contracts.backend import Backend
+from .._contracts.backend import Backend, Encoder
 from .._contracts.drafter import Drafter, DrafterSetup
 from .._contracts.engine import Loaded, ModelStats
 from .._contracts.settings import ModelSettings
@@ -17,6 +17,7 @@ from .._plugins.backends import start_backend
 from .._plugins.registry import Plugins
 from .._prefixes.disk import identify
 from .._prefixes.store import open_store
+from .encoder_worker import EncoderWorker
 from .logs import forward_logs
 from .pipe import Pipe
 from .planner import Planner
@@ -39,7 +40,7 @@ def main() -> None:
     except EOFError:
         return
     forward_logs(pipe, load.log_level)
-    loaded: Future[Worker] = Future()
+    loaded: Future[Worker | EncoderWorker] = Future()
     # Reading starts first, so that the Engine's death is noticed during a long load too.
     threading.Thread(target=_read, args=(pipe, loaded), daemon=True).start()
     try:
@@ -62,7 +63,7 @@ def main() -> None:
         logger.error("the backend failed: %s", error, exc_info=not isinstance(error, BoosterError))
 
 
-def _read(pipe: Pipe, loaded: Future[Worker]) -> None:
+def _read(pipe: Pipe, loaded: Future[Worker | EncoderWorker]) -> None:
     try:
         while True:
             call_id, message = pipe.receive()
@@ -78,20 +79,20 @@ def _read(pipe: Pipe, loaded: Future[Worker]) -> None:
         os._exit(1)
 
 
-def _load(load: Load, pipe: Pipe) -> tuple[Worker, Loaded]:
+def _load(load: Load, pipe: Pipe) -> tuple[Worker | EncoderWorker, Loaded]:
     plugins, settings = Plugins(), load.settings
-    identity = identify(load.file, settings.adapters)
+    extras = [*settings.adapters, *filter(None, [settings.projector])]
+    identity = identify(load.file, extras)
     name, backend = start_backend(
         plugins, load.file, settings, load.least_context, load.memory_bytes
     )
-    if identify(load.file, settings.adapters) != identity:  # which weights were read is not known
+    if identify(load.file, extras) != identity:  # which weights were read is not known
         settings = settings.model_copy(update={"prefix_disk_mb": 0})
-    planner = Planner(load.name, load.file, settings, backend, plugins)
     info = Loaded(
         backend=name,
         device=backend.device,
         on_gpu=backend.on_gpu,
-        context=planner.prompts.context,
+        context=min(settings.context or backend.limits.context, backend.limits.context),
         longest_context=backend.limits.context,
         cache_tokens=backend.limits.cache_tokens,
         sequences=backend.limits.sequences,
@@ -99,6 +100,9 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker, Loaded]:
     blank = ModelStats(
         model=load.name, pod=load.pod, on_gpu=backend.on_gpu, sequences=info.sequences
     )
+    if isinstance(backend, Encoder):
+        return EncoderWorker(blank, pipe, backend, info.context), info
+    planner = Planner(load.name, load.file, settings, backend, plugins)
     drafters = _start_drafters(plugins, settings, backend)
     scheduler = Scheduler(backend, drafters, open_store(backend, identity, settings))
     return Worker(blank, pipe, scheduler, planner), info

@@ -2,20 +2,19 @@
 
 import logging
 import time
-from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._contracts.backend import Logits, Vocabulary
-from .._contracts.events import Event, Finished, Logprob, Started, Text, Usage
+from .._contracts.backend import Logits, Media, Vocabulary
+from .._contracts.events import Event, Finished, Logprob, Reason, Started, Usage
 from .._contracts.request import GenerateRequest
 from .._contracts.sampler import Picker
 from .._errors import BoosterError
-from .text_stream import TextStream
+from .._output.composer import Composer
+from .._output.form import Form
 
 logger = logging.getLogger(__name__)
 
@@ -32,11 +31,10 @@ class Plan:
     dropped_messages: int
     sampler: str | None
     max_tokens: int
-    stops: Sequence[str]
-    end_tokens: frozenset[int]
+    form: Form
+    media: Mapping[int, Media]
     bias_tokens: NDArray[np.intp]
     bias: Logits
-    drops_first_space: bool
     pickers: Sequence[Picker]
     seeded: bool
     arrived: float
@@ -56,14 +54,13 @@ class Generation:
         self.tenant = plan.request.tenant
         self.tokens = list(plan.prompt)
         self.max_length = len(plan.prompt) + plan.max_tokens
+        self.media = plan.media
         self.repeatable = plan.seeded
         self._plan = plan
         self._choice = choice
         self._emit = emit
         self._output: list[int] = []
-        self._stream = TextStream(plan.stops)
-        # Each waits, with the offset of its first character, until that character is released.
-        self._logprobs: deque[tuple[int, Logprob]] = deque()
+        self._composer = Composer(plan.form, plan.vocabulary, choice, emit)
         self._cached_tokens = 0
         self._started = self._first_token = 0.0
 
@@ -93,41 +90,38 @@ class Generation:
         self._emit(error)
 
     def _advance(self, logits: Logits) -> bool:
-        plan, vocabulary = self._plan, self._plan.vocabulary
+        plan, composer = self._plan, self._composer
         raw = None if plan.request.logprobs is None else logits.copy()
         if plan.bias.size:
             logits[plan.bias_tokens] += plan.bias
+        composer.restrict(logits)
         token = int(plan.pickers[self._choice](logits, self._output))
-        if not 0 <= token < len(vocabulary.pieces):
+        if not 0 <= token < len(plan.vocabulary.pieces):
             raise BoosterError(f"the sampler chose {token}, which is not a token of this model")
         if not self._output:
             self._first_token = time.perf_counter()
-        self._output.append(token)
-        self.tokens.append(token)
-
-        ended = token in plan.end_tokens
-        full = len(self._output) >= plan.max_tokens
-        piece = b"" if ended or token in vocabulary.control_tokens else vocabulary.pieces[token]
-        if plan.drops_first_space and len(self._output) == 1:
-            piece = piece.removeprefix(b" ")
-        if raw is not None and piece:
-            self._logprobs.append((self._stream.decoded, self._logprob(raw, token, piece)))
-        if text := self._stream.feed(piece, last=ended or full):
-            logprobs = []
-            while self._logprobs and self._logprobs[0][0] < self._stream.released:
-                logprobs.append(self._logprobs.popleft()[1])
-            self._emit(Text(choice=self._choice, text=text, logprobs=tuple(logprobs)))
-        if ended or self._stream.stop is not None:
-            self._finish(
-                "stop", self._stream.stop or vocabulary.pieces[token].decode(errors="replace")
-            )
-        elif full:
-            self._finish("length", None)
-        else:
+        self._append(composer.take(token, None if raw is None else self._logprob(raw, token)))
+        # Forced tokens are computed together in the next step. Only a logprob needs their logits.
+        if raw is None and not composer.complete:
+            for token in composer.forced():
+                if len(self._output) < plan.max_tokens and not composer.complete:
+                    self._append(composer.take(token))
+        if not composer.complete and len(self._output) < plan.max_tokens:
             return True
+        ending: Reason = "tool_calls" if composer.has_called else "stop"
+        composer.close()
+        self._finish(ending if composer.complete else "length", composer.stop)
         return False
 
-    def _logprob(self, logits: Logits, token: int, piece: bytes) -> Logprob:
+    def _append(self, tokens: list[int]) -> None:
+        tokens = tokens[: self._plan.max_tokens - len(self._output)]
+        self._output += tokens
+        self.tokens += tokens
+
+    def _logprob(self, logits: Logits, token: int) -> Logprob:
+        piece = self._plan.vocabulary.pieces[token]
+        if self._plan.form.drops_first_space and not self._output:
+            piece = piece.removeprefix(b" ")
         logits -= logits.max()
         logits -= np.log(np.exp(logits).sum())
         count = min(self._plan.request.logprobs or 0, len(logits))
@@ -140,7 +134,7 @@ class Generation:
         )
         return Logprob(token=token, piece=piece, logprob=float(logits[token]), top=top)
 
-    def _finish(self, reason: Literal["stop", "length"], stop: str | None) -> None:
+    def _finish(self, reason: Reason, stop: str | None) -> None:
         usage = Usage(
             prompt_tokens=len(self._plan.prompt),
             cached_tokens=self._cached_tokens,
@@ -148,6 +142,7 @@ class Generation:
             queue_s=self._started - self._plan.arrived,
             prompt_s=self._first_token - self._started,
             output_s=time.perf_counter() - self._first_token,
+            reasoning_tokens=self._composer.reasoning_tokens,
         )
         logger.info(
             "%s, request %s: %d prompt tokens (%d cached) in %.3f s, after %.3f s in the queue; "

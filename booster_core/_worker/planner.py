@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from .._contracts.backend import Backend
+from .._contracts.backend import Backend, Seeing
 from .._contracts.prompt_format import PromptFormatSetup
 from .._contracts.request import GenerateRequest
 from .._contracts.settings import ModelSettings
 from .._errors import InvalidRequest, InvalidSettings
 from .._models.model_file import ModelFile
+from .._output.form import Forms
 from .._plugins.registry import Plugins
+from .._prompting import plain_tools
+from .._prompting.prompts import Prompts
+from .._prompting.tokenizer import Tokenizer
 from .generation import Plan
-from .prompts import Prompts
 from .samplers import Samplers
-from .tokenizer import Tokenizer
 
 
 class Planner:
@@ -27,14 +29,15 @@ class Planner:
         self._name = name
         self._vocabulary = vocabulary = backend.vocabulary
         self.tokenizer = Tokenizer(vocabulary)
-        self._control_ids = {
-            vocabulary.pieces[token].decode(errors="replace"): token
-            for token in vocabulary.control_tokens
-        }
         offer = plugins.get("prompt_format", settings.prompt_format)
         options = offer.parse_options(settings.prompt_options)
         form = offer.factory(PromptFormatSetup(file=file, vocabulary=vocabulary, options=options))
-        self.prompts = Prompts(settings, backend.limits.context, self.tokenizer, form)
+        eyes = backend if isinstance(backend, Seeing) else None
+        self.prompts = Prompts(settings, backend.limits.context, self.tokenizer, form, eyes)
+        syntax = form.calls or plain_tools.SYNTAX
+        self.forms = Forms(
+            self.tokenizer, syntax, form.reasoning_tags, strict=settings.strict_tools
+        )
         self._samplers = Samplers(plugins, vocabulary, file.metadata, settings)
         try:  # defaults that no request could use fail now
             self.plan(GenerateRequest(prompt_tokens=(0,)), arrived=0.0)
@@ -44,7 +47,9 @@ class Planner:
     def plan(self, request: GenerateRequest, arrived: float) -> Plan:
         """Raises InvalidRequest for all that can be known to fail."""
         prompt, max_tokens = self.prompts.fit(request)
-        stops = [*request.stop, *prompt.stop]
+        text_tokens = (
+            [token for token in prompt.tokens if token >= 0] if prompt.media else prompt.tokens
+        )
         sampling = self._samplers.settle(request.sampling)
         self.tokenizer.check(sampling.logit_bias or (), "sampling.logit_bias")
         bias = (sampling.logit_bias or {}) | dict.fromkeys(self._vocabulary.banned_tokens, -np.inf)
@@ -57,15 +62,11 @@ class Planner:
             dropped_messages=prompt.dropped_messages,
             sampler=sampling.sampler,
             max_tokens=max_tokens,
-            stops=stops,
-            # Control tokens never reach the text, so a stop that names one is found by its id.
-            end_tokens=self._vocabulary.end_tokens.union(
-                self._control_ids[stop] for stop in stops if stop in self._control_ids
-            ),
+            form=self.forms.make(request, prompt.opening, [*request.stop, *prompt.stop]),
+            media=prompt.media,
             bias_tokens=np.array(list(bias), dtype=np.intp),
             bias=np.array(list(bias.values()), dtype=np.float32),
-            drops_first_space=self.tokenizer.adds_space and request.messages is not None,
-            pickers=self._samplers.start(sampling, prompt.tokens, max_tokens, request.n),
+            pickers=self._samplers.start(sampling, text_tokens, max_tokens, request.n),
             seeded=sampling.seed is not None,
             arrived=arrived,
         )

@@ -39,7 +39,7 @@ class Generate:
 
 @dataclass(frozen=True)
 class Ask:
-    question: Literal["check", "tokenize", "detokenize", "stats"]
+    question: Literal["check", "count", "encode", "tokenize", "detokenize", "stats"]
     argument: Any = None
 
 

@@ -1,15 +1,16 @@
 """A job, and how far the scheduler has got with it."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from .._contracts.backend import Logits
+from .._contracts.backend import Logits, Media
 from .._drafting.speculator import Stream
 from .._errors import BoosterError
 from .._prefixes.slot import Slot
 
 _NEAR_TOKENS = 16
+_FORCED_TOKENS = 64
 
 
 class Job(Protocol):
@@ -19,6 +20,8 @@ class Job(Protocol):
     tenant: str
     tokens: list[int]
     """The prompt, then the output so far."""
+    media: Mapping[int, Media]
+    """By where each begins in `tokens`."""
     max_length: int
     """The most that `tokens` can come to."""
     repeatable: bool
@@ -28,7 +31,7 @@ class Job(Protocol):
         """It has a sequence for the first time."""
 
     def advance(self, logits: Logits) -> bool:
-        """Append the next token and return True, or end and return False."""
+        """Append one token or more and return True, or end and return False."""
 
     def fail(self, error: BoosterError) -> None: ...
 
@@ -55,9 +58,24 @@ class Run:
         return len(self.job.tokens) - self.computed
 
     @property
+    def is_answering(self) -> bool:
+        """Whether its gap is its last token, or a few that a grammar forced."""
+        return self.gap <= (_FORCED_TOKENS if self.stream else 1)
+
+    @property
+    def next_media(self) -> Media | None:
+        return self.job.media.get(self.computed)
+
+    @property
+    def whole_length(self) -> int:
+        """What is computed, less any piece of media that it ends in the middle of."""
+        n = self.computed
+        return next((at for at, piece in self.job.media.items() if at < n < at + piece.cells), n)
+
+    @property
     def stride(self) -> int:
         """The most tokens that its next span may have."""
-        stops = [len(self.job.tokens), *self.checkpoints]
+        stops = [len(self.job.tokens), *self.checkpoints, *self.job.media]
         if self.job.repeatable:
             # A repeat finds its prompt cached and computes the last token alone. So must this.
             stops.append(self.prompt_length - 1)

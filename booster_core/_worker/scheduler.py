@@ -136,23 +136,33 @@ class Scheduler:
                 run.slot = self.cache.claim(job.tokens, job.tenant, repeatable=job.repeatable)
             while run.slot.to_restore and (self._clock() < until or self._all_repeatable()):
                 self.cache.restore_part(run.slot)
+            while not run.slot.to_restore and (whole := run.whole_length) < run.computed:
+                self.cache.cut(run.slot, self._backend.reusable(run.slot.seq, whole))
             if not (run.started or run.slot.to_restore):
                 run.started = True
                 job.start(run.computed)
 
     def _plan(self, *, may_draft: bool) -> _Batch:
-        """Spend the budget: one token for each stream, then chunks of prompts, or else drafts."""
+        """Spend the budget: each answer's last tokens, then chunks of prompts, or else drafts."""
         budget = self._limits.batch_tokens
         seated = [run for run in self._running if run.slot and not run.slot.to_restore]
-        shares = dict.fromkeys([run for run in seated if run.gap == 1][:budget], 1)
-        streams = [run.stream for run in shares if run.stream]
+        streams = [run.stream for run in seated if run.stream]
         for stream in streams:
             stream.draft = None
-        if prompts := [run for run in seated if run.gap > 1]:
-            budget = self._budget.tokens(len(shares), repeatable=self._all_repeatable())
+        shares: dict[Run, int] = {}
+        if answers := [run for run in seated if run.is_answering][:budget]:
+            shares = {run: min(run.gap, budget // len(answers)) for run in answers}
+        reading = [run for run in seated if not run.is_answering]
+        if prompts := [run for run in reading if not run.next_media]:
+            budget = self._budget.tokens(sum(shares.values()), repeatable=self._all_repeatable())
             shares.update(zip(prompts, divide(budget, [r.stride for r in prompts]), strict=True))
-        elif may_draft and streams and len(streams) == len(shares):
-            self.speculator.plan(streams, budget - len(streams))
+        elif may_draft and streams and all(run.stream and run.gap == 1 for run in seated):
+            self.speculator.plan(streams[:budget], budget - len(answers))
+        # One piece of media a step, so that answers go on between the pieces of a large image.
+        for run in reading:
+            if run.next_media:
+                shares[run] = run.next_media.cells
+                break
         batch = []
         for run, count in shares.items():
             if count and run.slot:
@@ -160,9 +170,14 @@ class Scheduler:
                 drafted = run.stream.drafted if run.stream else []
                 tokens = run.job.tokens[start : start + count] + drafted
                 wanted = (count == run.gap) + len(drafted)
-                batch.append(
-                    (run, Span(seq=run.slot.seq, start=start, tokens=tokens, logits=wanted))
+                span = Span(
+                    seq=run.slot.seq,
+                    start=start,
+                    tokens=tokens,
+                    logits=wanted,
+                    media=run.next_media,
                 )
+                batch.append((run, span))
         # Recurrent models run sequences together only in the order of their numbers.
         return sorted(batch, key=lambda pair: pair[1].seq)
 
@@ -171,7 +186,7 @@ class Scheduler:
         self.steps += 1
         self.computed_tokens += computed
         self.forward_s += took_s
-        streams = [run.stream for run, _ in batch if run.stream]
+        streams = [run.stream for run, _ in batch if run.stream and run.gap == 1]
         lengths = [len(stream.tokens) for stream in streams]
         row = 0
         for run, span in batch:
@@ -179,7 +194,7 @@ class Scheduler:
             row += span.logits
         if len(streams) == len(batch):
             self.speculator.record(streams, lengths, took_s)
-        else:
+        elif not any(span.media for _, span in batch):
             self._budget.record(computed, took_s)
             self.speculator.record_prompt(took_s)
 
@@ -192,11 +207,11 @@ class Scheduler:
             self.cache.checkpoint(slot)
         if not span.logits:
             return
-        for row in logits:
-            length = len(job.tokens)
-            goes_on = job.advance(row)
-            if not goes_on or slot.tokens[length : length + 1] != job.tokens[length:]:
+        first = length = len(job.tokens)
+        while goes_on := job.advance(logits[length - first]):
+            if slot.tokens[length : len(job.tokens)] != job.tokens[length:]:
                 break
+            length = len(job.tokens)
         self.cache.cut(slot, length)
         if not goes_on:
             self._leave(run)
@@ -204,7 +219,9 @@ class Scheduler:
             setup = GuesserSetup(
                 tenant=job.tenant, prompt=job.tokens[:length], repeatable=job.repeatable
             )
-            run.stream = self.speculator.follow(job.tokens, job.max_length, setup)
+            run.stream = self.speculator.follow(
+                job.tokens, job.max_length, setup, has_media=bool(job.media)
+            )
 
     def _all_repeatable(self) -> bool:
         return all(run.job.repeatable for run in self._running)

@@ -1,32 +1,31 @@
-"""A worker's threads: one reads the pipe, two prepare requests, and the main one steps."""
+"""A worker's threads: one reads the pipe, some prepare requests, and the main one steps."""
 
 import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from queue import Empty, SimpleQueue
 
 from .._contracts.engine import ModelStats
-from .._contracts.events import Event, Finished, Started, Text
+from .._contracts.events import Event, Finished, Reasoning, Started, Text, ToolCallPart
 from .._contracts.request import GenerateRequest
 from .._errors import BoosterError
-from .._machine import yield_to_other_threads
+from .._prompting.tokenizer import unquote
 from .generation import Generation, Plan
+from .lanes import Lanes
 from .outbox import Outbox
 from .pipe import Pipe
 from .planner import Planner
 from .protocol import Ask, Cancel, Generate
 from .scheduler import Scheduler
-from .tokenizer import unquote
 
 logger = logging.getLogger(__name__)
 
-# Larger texts are prepared in a lane of their own, where they delay only each other.
-_LARGE_CHARACTERS = 65536
 # With nothing to do for this long, the worker begins to save what it has cached.
 _QUIET_S = 0.05
+# After this much longer it indexes the vocabulary for grammars, which would hold up streams.
+_IDLE_S = 0.25
 
 
 @dataclass(eq=False)
@@ -46,8 +45,7 @@ class Worker:
         self._pipe = pipe
         self._planner = planner
         self._scheduler = scheduler
-        self._small_lane = ThreadPoolExecutor(1)
-        self._large_lane = ThreadPoolExecutor(1, initializer=yield_to_other_threads)
+        self._lanes = Lanes(pipe, planner.tokenizer, self._close)
         self._calls: dict[int, _Call] = {}  # one that is not here has ended
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the stepping thread
         self._outbox = Outbox(pipe)
@@ -80,7 +78,11 @@ class Worker:
             try:
                 return self._inbox.get(timeout=wait_s)
             except Empty:
-                wait_s = 0.005 if self._scheduler.cache.save_ahead(busy=False) else None
+                if wait_s == _IDLE_S:
+                    self._planner.forms.grammars.prepare()
+                    wait_s = None
+                else:
+                    wait_s = 0.005 if self._scheduler.cache.save_ahead(busy=False) else _IDLE_S
 
     def receive(self, call_id: int, message: Generate | Ask | Cancel) -> None:
         """Called by the reading thread, which must never wait for a step."""
@@ -88,34 +90,18 @@ class Worker:
             case Generate(request):
                 call = self._calls[call_id] = _Call(call_id, request.tenant, request.n)
                 work = partial(self._prepare, call, request, time.perf_counter())
-                self._defer(call_id, work, _size(request))
-            case Ask("check", request):
-                self._defer(call_id, partial(self._check, call_id, request), _size(request))
+                self._lanes.defer(call_id, work, _size(request), native=_is_native(request))
+            case Ask("check" | "count" as question, request):
+                answer = partial(
+                    self._check if question == "check" else self._planner.prompts.count, request
+                )
+                self._lanes.reply(call_id, answer, _size(request), native=_is_native(request))
             case Cancel():
                 self._close(call_id)
             case Ask("stats"):
                 self._pipe.send([(call_id, self._stats())])
             case Ask(question, argument):
-                tokenizer = self._planner.tokenizer
-                answer = tokenizer.encode if question == "tokenize" else tokenizer.decode
-                self._defer(
-                    call_id, lambda: self._pipe.send([(call_id, answer(argument))]), len(argument)
-                )
-
-    def _defer(self, call_id: int, work: Callable[[], None], size: int) -> None:
-        def attempt() -> None:
-            try:
-                work()
-                return
-            except BoosterError as error:
-                failure = error
-            except Exception as error:
-                logger.exception("preparing a request failed")
-                failure = BoosterError(f"preparing the request failed: {error!r}")
-            self._close(call_id)
-            self._pipe.send([(call_id, failure)])
-
-        (self._large_lane if size > _LARGE_CHARACTERS else self._small_lane).submit(attempt)
+                self._lanes.translate(call_id, question, argument)
 
     def _prepare(self, call: _Call, request: GenerateRequest, arrived: float) -> None:
         if call.id in self._calls:
@@ -124,9 +110,8 @@ class Worker:
                 logger.debug("%s, request %d: prompt %r", plan.model, call.id, unquote(plan.text))
             self._inbox.put(partial(self._submit, call, plan))
 
-    def _check(self, call_id: int, request: GenerateRequest) -> None:
+    def _check(self, request: GenerateRequest) -> None:
         self._planner.plan(request, arrived=0.0)
-        self._pipe.send([(call_id, None)])
 
     def _submit(self, call: _Call, plan: Plan) -> None:
         if call.id in self._calls:
@@ -145,7 +130,7 @@ class Worker:
                 self._calls.pop(call.id, None)
         elif isinstance(event, BoosterError):
             self._close(call.id)
-        is_text = isinstance(event, Text)
+        is_text = isinstance(event, Text | Reasoning | ToolCallPart)
         self._outbox.add(call.id, event, urgent=not (is_text and call.has_text))
         call.has_text |= is_text
 
@@ -175,4 +160,12 @@ def _size(request: GenerateRequest) -> int:
     prompt = request.prompt or ""
     size = len(prompt) + 32 * (prompt.count("<") + prompt.count("["))
     size += len(request.suffix or "") + len(request.history_tokens)
-    return size + sum(len(message.content) + 64 for message in request.messages or ())
+    for message in request.messages or ():
+        size += len(message.content) + len(message.reasoning) + 64
+        size += sum(len(call.arguments) + 64 for call in message.tool_calls)
+    return size + sum(len(tool.description) + 256 for tool in request.tools)
+
+
+def _is_native(request: GenerateRequest) -> bool:
+    has_images = any(message.images for message in request.messages or ())
+    return bool(request.constraint or request.tools or has_images)

@@ -1,5 +1,6 @@
 """Real models and reference files for tests, downloaded once into a cache outside the checkout."""
 
+import io
 import os
 import subprocess
 import sys
@@ -11,11 +12,15 @@ from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
+from PIL import Image
 
 from booster_core._models.store import Store
 
 CACHE = platformdirs.user_cache_path("booster-tests", appauthor=False)
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 @cache
@@ -48,9 +53,27 @@ def smollm2_folder():
     return Path(snapshot_download(SMOLLM2, allow_patterns=patterns, ignore_patterns=["*/*"]))
 
 
+@cache
+def original_folder(repository):
+    from huggingface_hub import snapshot_download
+
+    patterns = ["*.json", "model.safetensors", "*.txt"]
+    return Path(snapshot_download(repository, allow_patterns=patterns))
+
+
+def pull(home, source, name):
+    """Convert a model into the store at `home`, as a user would, and return its record."""
+    command = [sys.executable, "-m", "booster_core", "pull", str(source), "--name", name]
+    subprocess.run(command, env={**os.environ, "BOOSTER_HOME": str(home)}, check=True)
+    return Store(home / "models").find(name)
+
+
 def pull_smollm2(home, quant="Q8_0"):
-    """Convert the model into the store at `home`, as a user would, and return its file."""
-    command = [sys.executable, "-m", "booster_core", "pull", f"{smollm2_folder()}:{quant}"]
-    environment = {**os.environ, "BOOSTER_HOME": str(home)}
-    subprocess.run([*command, "--name", "smollm2"], env=environment, check=True)
-    return Store(home / "models").find("smollm2").path
+    return pull(home, f"{smollm2_folder()}:{quant}", "smollm2").path
+
+
+def picture(color, size=(64, 64), kind="PNG"):
+    """The bytes of an image file of one colour."""
+    file = io.BytesIO()
+    Image.new("RGB", size, color).save(file, kind)
+    return file.getvalue()

@@ -16,6 +16,7 @@ class Job:
         self.tokens = list(prompt)
         self.max_length, self.repeatable = len(self.tokens) + count, repeatable
         self.cached = self.error = None
+        self.media = {}
 
     def start(self, cached_tokens):
         assert self.cached is None

@@ -2,13 +2,12 @@
 
 import logging
 import re
-from collections.abc import Sequence
 from datetime import date
 from itertools import takewhile
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
-from booster_core import InvalidRequest, Message, Prompt, PromptFormat, PromptFormatSetup
+from booster_core import Chat, Prompt, PromptFormat, PromptFormatSetup
 
 logger = logging.getLogger(__name__)
 
@@ -61,11 +60,8 @@ class Templates(PromptFormat):
                 ", ".join(foreign),
             )
 
-    def render(self, messages: Sequence[Message]) -> Prompt:
-        for message in messages:
-            if message.role not in self._parts:
-                problem = f"the configured templates have no place for {message.role} messages"
-                raise InvalidRequest(f"{problem}; send it as a user message", "messages")
+    def render(self, chat: Chat) -> Prompt:
+        messages = chat.messages
         leading = [m.content for m in takewhile(lambda m: m.role == "system", messages)]
         default = self._options.prompt
         if "{DATE}" in default and not leading:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from .._contracts.request import Message
+from .._contracts.conversation import Message
 
 
 def split_turns(messages: Sequence[Message]) -> list[range]:

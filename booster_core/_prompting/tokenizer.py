@@ -12,11 +12,12 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, groupby, pairwise
 
 from .._contracts.backend import Vocabulary
-from .._contracts.request import Message
 from .._errors import InvalidRequest
 
 # Noncharacters, which Unicode sets aside for such use. A user's own are escaped.
 _MARK, _ESCAPE = "\ufdd0", "\ufdd1"
+IMAGE = "\ufdd2"
+"""Stands where an image goes."""
 
 _BRACKETED = re.compile(r"[<\[].+[>\]]")
 # Some vocabularies add HTML tags as whole tokens. They are ordinary text to the model.
@@ -46,14 +47,12 @@ class Tokenizer:
         self.adds_space = self._join(vocabulary.encode("a")) == b" a"
         """Whether `encode` puts a space before its text, as SentencePiece does."""
 
-    def quote(self, message: Message) -> Message:
+    def quote(self, text: str, *, is_models: bool = False) -> str:
         # A model's own reasoning tags come back in its turns, and templates look for them there.
-        kept = _REASONING.findall(message.content) if message.role == "assistant" else []
-        content = self._quote(message.content)
-        for tag in set(kept):
-            content = content.replace(self._quote(tag), tag)
-        name = message.name and self._quote(message.name)
-        return message.model_copy(update={"content": content, "name": name})
+        quoted = self._quote(text)
+        for tag in set(_REASONING.findall(text)) if is_models else ():
+            quoted = quoted.replace(self._quote(tag), tag)
+        return quoted
 
     def encode(self, text: str) -> list[int]:
         """The ids of text in which all markers count."""
@@ -65,20 +64,20 @@ class Tokenizer:
                 f"the text holds half a character, {found}; send it whole"
             ) from None
 
-    def encode_rendered(self, text: str) -> list[int]:
-        """The ids of a prompt made from quoted messages."""
+    def encode_rendered(self, text: str, *, midway: bool = False) -> list[int]:
+        """The ids of a prompt made from quoted texts. `midway`, it continues other text."""
         parts = [unquote(part) for part in text.split(_MARK)]
         text = "".join(parts)
         marks = accumulate(map(len, parts[:-1]))
         cuts = [at for at in marks if at and self._marker.match(text, at - 1)]
         tokens: list[int] = []
         for start, end in pairwise([0, *cuts, len(text)]):
-            tokens += self._encode_midway(text[start:end]) if start else self.encode(text[:end])
+            tokens += (self._encode_midway if start or midway else self.encode)(text[start:end])
         return tokens
 
-    def encode_literal(self, text: str) -> list[int]:
+    def encode_literal(self, text: str, *, midway: bool = False) -> list[int]:
         """The ids of text in which no marker counts."""
-        return self.encode_rendered(self._quote(text))
+        return self.encode_rendered(self._quote(text), midway=midway)
 
     def with_bos(self, tokens: list[int]) -> list[int]:
         """The one place that decides on BOS: once, if the model wants it or has nothing else."""
@@ -102,6 +101,7 @@ class Tokenizer:
 
     def _quote(self, text: str) -> str:
         text = text.replace(_ESCAPE, _ESCAPE + "e").replace(_MARK, _ESCAPE + "m")
+        text = text.replace(IMAGE, _ESCAPE + "i")
         if self._wordy:
             text = self._wordy.sub(rf"\1{_MARK}", text)
         for opener in self._openers:
@@ -123,7 +123,8 @@ class Tokenizer:
 
 def unquote(text: str) -> str:
     """The text as it was before quoting."""
-    return text.replace(_MARK, "").replace(_ESCAPE + "m", _MARK).replace(_ESCAPE + "e", _ESCAPE)
+    text = text.replace(_MARK, "").replace(_ESCAPE + "m", _MARK).replace(_ESCAPE + "i", IMAGE)
+    return text.replace(_ESCAPE + "e", _ESCAPE)
 
 
 def _any_of(words: Iterable[str]) -> str:

@@ -1,0 +1,128 @@
+"""The parts of a conversation: messages, their images, and tools."""
+
+import base64
+import binascii
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    field_validator,
+    model_validator,
+)
+
+from .data import Data, Int
+
+MAX_JSON_DEPTH = 64
+MAX_IMAGE_BYTES = 20 * 1024 * 1024
+
+
+def _shallow(value: dict[str, Any]) -> dict[str, Any]:
+    level: list[Any] = [value]
+    for _ in range(MAX_JSON_DEPTH):
+        members = (m for item in level for m in (item.values() if isinstance(item, dict) else item))
+        if not (level := [member for member in members if isinstance(member, dict | list | tuple)]):
+            return value
+    raise ValueError(f"is nested deeper than {MAX_JSON_DEPTH} levels; flatten it, or use $ref")
+
+
+JsonObject = Annotated[dict[str, Any], AfterValidator(_shallow)]
+
+
+def _from_base64(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if value[:5].lower() == "data:":
+        kind, _, value = value.partition(",")
+        if not kind.lower().endswith(";base64"):
+            raise ValueError("a data URL should look like data:image/png;base64,...")
+        value = unquote(value)
+    text = "".join(value.split()).replace("-", "+").replace("_", "/").rstrip("=")
+    try:
+        return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+    except (binascii.Error, ValueError):
+        raise ValueError("is not base64; send the image file's bytes, encoded") from None
+
+
+FileBytes = Annotated[
+    bytes,
+    BeforeValidator(_from_base64),
+    PlainSerializer(lambda data: base64.b64encode(data).decode(), when_used="json"),
+]
+
+
+class Image(Data):
+    """Give `data` or `url`."""
+
+    data: FileBytes | None = Field(default=None, repr=False)
+    """A PNG, JPEG, WebP, GIF or BMP file. A string is read as base64, or as a data URL."""
+    url: str | None = None
+    """A data URL, or an HTTP one of a host in the model's `image_hosts`."""
+    at: Int = Field(default=0, ge=0)
+    """How many characters of the message's content come before it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_data_url(cls, fields: Any) -> Any:
+        match fields:
+            case {"url": str(url)} if url[:5].lower() == "data:" and not fields.get("data"):
+                return {**fields, "url": None, "data": _from_base64(url)}
+        return fields
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.data is None) == (self.url is None):
+            raise ValueError("give an image either data or a url")
+        if len(self.data or b"") > MAX_IMAGE_BYTES:
+            raise ValueError(f"the image is larger than {MAX_IMAGE_BYTES >> 20} MiB; shrink it")
+        return self
+
+
+class ToolCall(Data):
+    name: str
+    arguments: str = "{}"
+    """A JSON object, as text. It is unfinished if the token limit cut the answer short."""
+    id: str = ""
+
+
+class Message(Data):
+    """If the last one is the assistant's and calls no tool, the answer continues it."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str
+    name: str | None = None
+    """The speaker. For a tool's result, the tool."""
+    images: tuple[Image, ...] = Field(default=(), fail_fast=True)
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = Field(default=(), fail_fast=True)
+    tool_call_id: str = ""
+    """The call that a tool's result answers. Without one, results answer the calls in order."""
+
+    @model_validator(mode="after")
+    def _fits_its_role(self) -> Self:
+        if (self.tool_calls or self.reasoning) and self.role != "assistant":
+            raise ValueError("only the assistant's messages can hold tool calls or reasoning")
+        if self.images and self.role in ("system", "assistant"):
+            raise ValueError("only a user's message or a tool's result can hold images")
+        return self
+
+
+class Tool(Data):
+    """A function that the model may call."""
+
+    name: str
+    description: str = ""
+    parameters: JsonObject = Field(default_factory=dict)
+    """The JSON Schema of its arguments, which are an object."""
+    strict: bool | None = None
+    """If false, a keyword that cannot be enforced is only shown to the model, and not refused."""
+
+    @field_validator("name")
+    @classmethod
+    def _is_plain(cls, name: str) -> str:
+        if not 0 < len(name) <= 128 or not all(c.isalnum() or c in "_-.:/ " for c in name):
+            raise ValueError("should be 1 to 128 letters, digits, spaces or _ - . : /")
+        return name

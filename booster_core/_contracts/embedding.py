@@ -1,0 +1,59 @@
+"""Requests for models that read a text whole: embedding and reranking."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from .data import Int
+from .request import ModelRequest
+
+MAX_INPUTS = 2048
+
+
+class EmbedRequest(ModelRequest):
+    """Give `texts` or `tokens`. With no model named, the first that embeds is used."""
+
+    texts: tuple[str, ...] = Field(default=(), max_length=MAX_INPUTS, fail_fast=True)
+    tokens: tuple[tuple[Int, ...], ...] = Field(default=(), max_length=MAX_INPUTS, fail_fast=True)
+    """This model's own ids, as `tokenize` gives them."""
+    dimensions: Int | None = Field(default=None, ge=1)
+    """Keep this many leading values."""
+    normalize: bool = True
+    truncate: bool = False
+    """Cut an input that is too long, where it would be refused."""
+
+    @model_validator(mode="after")
+    def _has_one_input(self) -> Self:
+        if bool(self.texts) == bool(self.tokens):
+            raise ValueError("give at least one input, as texts or as tokens")
+        return self
+
+
+class RerankRequest(ModelRequest):
+    """With no model named, the first that reranks is used."""
+
+    query: str
+    documents: tuple[str, ...] = Field(min_length=1, max_length=MAX_INPUTS, fail_fast=True)
+    truncate: bool = False
+    """Cut a document that is too long, where it would be refused."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Embeddings:
+    model: str
+    vectors: NDArray[np.float32]
+    """One row for each input."""
+    prompt_tokens: int
+    load_s: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranking:
+    model: str
+    scores: tuple[float, ...]
+    """From 0 to 1, in the order of the documents."""
+    prompt_tokens: int
+    load_s: float = 0.0

@@ -1,0 +1,1 @@
+"""From sampled tokens to an answer: grammars, reasoning, tool calls and stops."""

@@ -1,0 +1,60 @@
+"""Writes constraints in llguidance's dialect of Lark."""
+
+import json
+import re
+
+from llguidance import regex_to_lark
+from llguidance.gbnf_to_lark import gbnf_to_lark
+
+from .._contracts.request import Constraint
+from .schemas import directives
+
+_GBNF_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
+
+
+def literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def pattern(regex: str) -> str:
+    r"""`\d` and `\w` are ASCII, as in JSON Schema."""
+    return f"/{regex_to_lark(regex, 'dw')}/" if regex else '""'
+
+
+def answer_grammars(constraint: Constraint, *, may_lead_with_space: bool) -> list[str]:
+    """All must compile, and the last is the one to use. Raises ValueError for faulty GBNF."""
+    lead = '" "? ' if may_lead_with_space else ""
+    if constraint.json_schema is not None:
+        found = directives(constraint.json_schema, strict=True)
+        return [f"start: {lead}answer\nanswer: {directive}" for directive in found]
+    if constraint.choice is not None:
+        return [f"start: ANSWER\nANSWER: {lead}({' | '.join(map(literal, constraint.choice))})"]
+    if constraint.regex is not None:
+        return [f"start: {pattern(constraint.regex)}"]
+    return [_from_gbnf(constraint.grammar or "")]
+
+
+def _from_gbnf(source: str) -> str:
+    source = _GBNF_ESCAPE.sub(_plain_escape, source.removeprefix("\ufeff").replace("\r\n", "\n"))
+    try:
+        lark = gbnf_to_lark(source + "\n")
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except Exception as error:  # the converter raises plain ones
+        raise ValueError(" ".join(str(error).split())[:300]) from None
+    # Each terminal takes all that it can and never gives back, so `[a-z]+ "s"` could not end.
+    # A grammar without recursion is exact as one terminal.
+    rules = re.findall(r"^([a-z]\w*):", lark, re.MULTILINE)
+    body = re.sub(r'"(?:\\.|[^"\\])*"|/(?:\\.|[^/\\])*/', "", lark)
+    if rules == ["start"] and len(re.findall(r"\bstart\b", body)) == 1:
+        return re.sub("^start:", "start: WHOLE_ANSWER_\nWHOLE_ANSWER_:", lark, flags=re.MULTILINE)
+    return lark
+
+
+def _plain_escape(found: re.Match[str]) -> str:
+    """The converter mangles these, so they reach it in forms that it passes on."""
+    escape = found[1]
+    if len(escape) > 1:
+        code = int(escape[1:], 16)
+        return chr(code) if code > 0xFF else f"\\x{code:02x}"
+    return f"\\x{ord(escape):02x}" if escape in "[]-" else found[0]
