@@ -1,4 +1,4 @@
-"""The OpenAI API: chat completions, completions and models."""
+"""The OpenAI API, and the routes that llama-server and vLLM serve beside it."""
 
 from __future__ import annotations
 
@@ -14,5 +14,6 @@ if TYPE_CHECKING:
 @hookimpl
 def register_frontends(register: Register[Callable[[FrontendSetup], Frontend]]) -> None:
     from ._frontend import OpenAIFrontend
+    from ._options import Options
 
-    register("openai", OpenAIFrontend)
+    register("openai", OpenAIFrontend, options=Options)

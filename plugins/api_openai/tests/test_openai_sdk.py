@@ -15,6 +15,7 @@ FRANCE = [{"role": "user", "content": "What is the capital of France?"}]
 
 @pytest.fixture
 def client(server):
+    # Not the strict one: the SDK's type for a completion has no room for an unfinished chunk.
     with openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0) as client:
         yield client
 

@@ -1,0 +1,57 @@
+"""The embeddings route."""
+
+import asyncio
+import base64
+from typing import Any, Literal
+
+from pydantic_core import to_json
+from starlette.requests import Request
+from starlette.responses import Response
+
+from booster_core import Embeddings, EmbedRequest, Engine, parse_request, read_json
+
+from ._bodies import Json, Names, Wire, callers_words, invalid, read_body
+
+
+class _Body(Wire):
+    model: Any = None
+    input: Any
+    encoding_format: Literal["float", "base64"] = "float"
+    dimensions: Any = None
+    truncate: bool = False
+
+
+async def embeddings(engine: Engine, request: Request) -> Response:
+    body = read_body(_Body, await read_json(request), ("user", "keep_alive"))
+    with callers_words() as names:
+        fields = {"model": body.model, "dimensions": body.dimensions, "truncate": body.truncate}
+        result = await engine.embed(parse_request(EmbedRequest, fields | _input(body.input, names)))
+    content = await asyncio.to_thread(_render, result, body.encoding_format)
+    return Response(content, media_type="application/json")
+
+
+def _input(given: object, names: Names) -> Json:
+    names["texts"] = names["tokens"] = "input"
+    match given:
+        case str():
+            names["texts.0"] = "input"
+            return {"texts": [given]}
+        case [int(), *_]:
+            names["tokens.0"] = "input"
+            return {"tokens": [given]}
+        case [list(), *_]:
+            return {"tokens": given}
+        case [_, *_]:
+            return {"texts": given}
+    raise invalid("input", "should be a text, token ids, or a list of at least one of either")
+
+
+def _render(result: Embeddings, encoding: str) -> bytes:
+    """A row at a time, since one call for millions of numbers would stall every stream."""
+    rows = []
+    for index, row in enumerate(result.vectors.astype("<f4")):
+        vector = base64.b64encode(row.tobytes()).decode() if encoding == "base64" else row.tolist()
+        rows.append(to_json({"object": "embedding", "index": index, "embedding": vector}))
+    usage = {"prompt_tokens": result.prompt_tokens, "total_tokens": result.prompt_tokens}
+    parts = b",".join(rows), to_json(result.model), to_json(usage)
+    return b'{"object":"list","data":[%b],"model":%b,"usage":%b}' % parts

@@ -1,0 +1,49 @@
+"""The rerank route, as Jina and Cohere shape it."""
+
+import uuid
+from typing import Any
+
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from booster_core import Engine, RerankRequest, parse_request, read_json
+
+from ._bodies import Int, Json, Wire, read_body
+
+
+class _Body(Wire):
+    model: Any = None
+    query: Any
+    documents: list[Any] = Field(max_length=2048)
+    top_n: Int = Field(default=0, ge=0)
+    return_documents: bool = False
+    truncate: bool = False
+
+
+async def rerank(engine: Engine, request: Request) -> Response:
+    body = read_body(_Body, await read_json(request), ("user", "keep_alive"))
+    fields = {"model": body.model, "query": _text(body.query), "truncate": body.truncate}
+    asked = parse_request(RerankRequest, fields | {"documents": list(map(_text, body.documents))})
+    ranking = await engine.rerank(asked)
+    results: list[Json] = []
+    for index, score in sorted(enumerate(ranking.scores), key=lambda pair: -pair[1]):
+        document = {"document": {"text": asked.documents[index]}} if body.return_documents else {}
+        results.append({"index": index, "relevance_score": score, **document})
+    return JSONResponse(
+        {
+            "id": f"rerank-{uuid.uuid4().hex}",
+            "object": "list",
+            "model": ranking.model,
+            "results": results[: body.top_n or None],
+            "usage": dict.fromkeys(("prompt_tokens", "total_tokens"), ranking.prompt_tokens),
+        }
+    )
+
+
+def _text(document: object) -> object:
+    """What is not plain text stays as it is, for the Engine's request to refuse."""
+    match document:
+        case {"text": str(text), **rest} if not rest.get("image"):
+            return text
+    return document

@@ -1,0 +1,109 @@
+"""Embeddings, reranking and tokenizing, on real models."""
+
+import numpy as np
+import openai
+import pytest
+from openai.types import CreateEmbeddingResponse
+
+TEXTS = ["A cat sits on the mat.", "A kitten lies on the rug.", "Interest rates rose again."]
+RERANK = {"model": "reranker", "query": "Did interest rates change?", "documents": TEXTS}
+
+
+def vectors(client, given, **more):
+    answer = client.embeddings.create(model="minilm", input=given, **more)
+    return np.array([row.embedding for row in answer.data])
+
+
+@pytest.fixture
+def embedder(specialists, minilm):
+    # Not the strict client: it would check base64 as floats, before the SDK has decoded it.
+    with openai.OpenAI(base_url=f"{specialists.url}/v1", api_key="none", max_retries=0) as client:
+        yield client
+
+
+def test_like_texts_get_like_vectors(specialists, minilm, strictly):
+    body = {"model": "minilm", "input": TEXTS}
+    answer = strictly(CreateEmbeddingResponse, specialists.call("POST", "/v1/embeddings", body)[1])
+    cat, kitten, rates = np.array([row.embedding for row in answer.data])
+    assert cat @ kitten > cat @ rates + 0.3
+    assert ([row.index for row in answer.data], answer.model) == ([0, 1, 2], "minilm")
+    assert answer.usage.total_tokens == answer.usage.prompt_tokens > 15
+
+
+def test_base64_holds_the_same_numbers(embedder):
+    floats = vectors(embedder, TEXTS, encoding_format="float")
+    np.testing.assert_allclose(vectors(embedder, TEXTS), floats, atol=1e-6)
+
+
+def test_fewer_dimensions_still_have_unit_length(embedder):
+    (vector,) = vectors(embedder, TEXTS[0], dimensions=32)
+    assert (len(vector), np.linalg.norm(vector)) == (32, pytest.approx(1, abs=1e-5))
+
+
+def test_the_models_own_token_ids_embed_as_their_text(embedder, specialists):
+    body = {"model": "minilm", "content": TEXTS[0]}
+    tokens = specialists.call("POST", "/tokenize", body)[1]["tokens"]
+    found = np.vstack([vectors(embedder, tokens), vectors(embedder, [tokens, tokens])])
+    assert (found @ vectors(embedder, TEXTS[0])[0]).tolist() == pytest.approx([1] * 3, abs=1e-3)
+
+
+def test_a_long_input_is_cut_only_if_asked(embedder):
+    with pytest.raises(openai.BadRequestError, match="tokens") as caught:
+        vectors(embedder, ["short", "word " * 600])
+    assert caught.value.param == "input.1"
+    assert vectors(embedder, "word " * 600, extra_body={"truncate": True}).shape == (1, 384)
+
+
+def test_chat_on_an_embedding_model_is_refused(embedder):
+    with pytest.raises(openai.BadRequestError, match="embed"):
+        embedder.chat.completions.create(
+            model="minilm", messages=[{"role": "user", "content": "Hi"}], stream=True
+        )
+
+
+def test_documents_come_back_best_first(specialists, reranker):
+    results = specialists.call("POST", "/v1/rerank", RERANK)[1]["results"]
+    scores = [result.pop("relevance_score") for result in results]
+    assert 1 >= scores[0] > scores[1] >= scores[2] >= 0
+    assert results[0] == {"index": 2}
+
+
+def test_the_best_documents_can_be_returned(specialists, reranker):
+    more = {"documents": [{"text": text} for text in TEXTS], "top_n": 1, "return_documents": True}
+    (best,) = specialists.call("POST", "/v2/rerank", RERANK | more)[1]["results"]
+    assert best["document"] == {"text": TEXTS[2]}
+
+
+@pytest.mark.parametrize("name", ["content", "prompt"])
+def test_text_goes_to_tokens_and_back_in_both_spellings(server, name):
+    answer = server.call("POST", "/tokenize", {name: "The capital<|im_end|>"})[1]
+    assert answer == {"tokens": [504, 3575, 2], "count": 3, "max_model_len": 2048}
+    text = server.call("POST", "/detokenize", {"tokens": answer["tokens"]})[1][name]
+    assert text == "The capital<|im_end|>"
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "param"),
+    [
+        ("embeddings", {}, "input"),
+        ("embeddings", {"input": []}, "input"),
+        ("embeddings", {"input": ["a", 1]}, "input.1"),
+        ("embeddings", {"input": [1, "a"]}, "input.1"),
+        ("embeddings", {"input": ["a"] * 3000}, "input"),
+        ("embeddings", {"input": "a", "dimensions": 0}, "dimensions"),
+        ("embeddings", {"input": "a", "encoding_format": "int8"}, "encoding_format"),
+        ("rerank", {"documents": ["a"]}, "query"),
+        ("rerank", {"query": "a", "documents": []}, "documents"),
+        ("rerank", {"query": "a", "documents": [{"text": "a", "image": "b"}]}, "documents.0"),
+        ("rerank", {"query": "a", "documents": ["a"], "top_n": -1}, "top_n"),
+        ("tokenize", {}, "content"),
+        ("tokenize", {"content": "a", "parse_special": False}, "parse_special"),
+        ("tokenize", {"messages": []}, "messages"),
+        ("detokenize", {"tokens": [True]}, "tokens.0"),
+        ("detokenize", {"tokens": [10**30]}, "tokens"),
+        ("infill", {"input_prefix": "a", "input_suffix": "b"}, "input_suffix"),
+    ],
+)
+def test_a_bad_value_is_named(server, path, body, param):
+    status, answer = server.call("POST", f"/v1/{path}", body)
+    assert (status, answer["error"]["param"]) == (400, param)
