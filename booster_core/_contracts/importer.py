@@ -25,6 +25,8 @@ class Conversion:
     target: Path
     quant: str
     progress: Callable[[Progress], None]
+    projector: Path | None = None
+    """Where an importer writes a second GGUF file, the projector, if the model sees images."""
 
 
 class Importer(ABC):

@@ -114,6 +114,8 @@ def _read_header(path: Path) -> Iterator[StoredTensor]:
     if end > size:
         raise damaged(path.name, f"is truncated: it has {size:,} of {end:,} bytes")
     for name, entry in entries.items():
+        if name.endswith(".position_ids"):  # not weights: old checkpoints cached 0, 1, 2, ...
+            continue
         first, last = entry.data_offsets
         if entry.dtype not in _DTYPES:
             raise InvalidModel(

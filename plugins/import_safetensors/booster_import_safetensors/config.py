@@ -14,6 +14,17 @@ from .files import Document, parse, read_json
 Count = Annotated[int, Field(gt=0, lt=2**31)]
 Positive = Annotated[float, Field(gt=0, lt=1e38)]
 
+IDEFICS3 = ("idefics3", "smolvlm")
+# transformers leaves out of a nested config what equals Llama's defaults.
+_IDEFICS3_TEXT = {
+    "model_type": "llama",
+    "vocab_size": 32000,
+    "hidden_size": 4096,
+    "intermediate_size": 11008,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+}
+
 
 class Config(Document):
     model_type: str
@@ -68,10 +79,14 @@ class Config(Document):
         return self.head_dim or self.hidden_size // self.num_attention_heads
 
     def unsupported(self, feature: str) -> InvalidModel:
-        return InvalidModel(
-            f"config.json asks for {feature}, which llama.cpp cannot run in a {self.model_type} "
-            "model; use a release of the model without it"
-        )
+        return unsupported(feature, self.model_type)
+
+
+def unsupported(feature: str, model_type: str) -> InvalidModel:
+    return InvalidModel(
+        f"config.json asks for {feature}, which llama.cpp cannot run in a {model_type} "
+        "model; use a release of the model without it"
+    )
 
 
 def read_config(folder: Path) -> Config:
@@ -81,16 +96,15 @@ def read_config(folder: Path) -> Config:
             "this is a LoRA adapter, not a whole model; merge it into its base model first"
         )
     content = read_json(path)
-    _refuse_quantized(content)
-    if content.get("model_type") == "gemma3" and isinstance(content.get("text_config"), dict):
-        text = {key: value for key, value in content["text_config"].items() if value is not None}
-        content = content | text | {"model_type": "gemma3_text"}
+    refuse_quantized(content)
+    content = _text_model(content)
     kind = content.get("model_type")
     if not isinstance(kind, str) or kind not in ARCHITECTURES:
         found = "no model_type" if kind is None else f"model_type {kind!r}"
         raise InvalidModel(
             f"config.json has {found}; safetensors models convert if it is one of "
-            f"{', '.join(ARCHITECTURES)}. For others, pull a GGUF release of the model"
+            f"{', '.join([*ARCHITECTURES, 'gemma3', *IDEFICS3, 'bert'])}. "
+            "For others, pull a GGUF release of the model"
         )
     config = parse(Config, {**ARCHITECTURES[kind].defaults, **content}, path.name)
     _check_purpose(config)
@@ -99,7 +113,23 @@ def read_config(folder: Path) -> Config:
     return config
 
 
-def _refuse_quantized(content: dict[str, Any]) -> None:
+def _text_model(content: dict[str, Any]) -> dict[str, Any]:
+    """A multimodal model nests the settings of its text half."""
+    kind, nested = content.get("model_type"), content.get("text_config")
+    if kind not in ("gemma3", *IDEFICS3):
+        return content
+    if not isinstance(nested, dict):
+        raise InvalidModel("config.json lacks text_config; add it or download the file again")
+    text = {key: value for key, value in nested.items() if value is not None}
+    if kind == "gemma3":
+        return content | text | {"model_type": "gemma3_text"}
+    # The outer model owns the output layer, and leaves the rest to the inner one.
+    outer = {key: content.get(key) for key in ("architectures", "auto_map")}
+    tied = {"tie_word_embeddings": content.get("tie_word_embeddings", False)}
+    return _IDEFICS3_TEXT | text | outer | tied
+
+
+def refuse_quantized(content: dict[str, Any]) -> None:
     # The second spelling is MLX's.
     quantization = content.get("quantization_config") or content.get("quantization")
     if quantization:

@@ -61,13 +61,17 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_any_json(path: Path) -> object:
     try:
-        content = json.loads(read_text(path))
+        return json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise InvalidModel(
             f"{path.name} is not valid JSON ({error}); correct it or download it again"
         ) from None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    content = read_any_json(path)
     if not isinstance(content, dict):
         raise damaged(path.name, "does not hold a JSON object")
     return content

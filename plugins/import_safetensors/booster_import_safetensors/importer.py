@@ -6,15 +6,19 @@ from pathlib import Path
 from booster_core import Conversion, Importer, InvalidModel, Progress
 
 from . import repository
+from .bert.config import read_bert
+from .bert.tensors import bert_tensors
 from .checkpoint import read_checkpoint, read_index
 from .config import read_config
+from .files import read_optional_json
 from .generation import read_generation, sampling_metadata
 from .hyperparameters import hyperparameters
 from .metadata import Metadata
+from .projector import read_projector
 from .rope import read_rope
 from .tensors import plan_tensors
-from .tokenizer.keys import tokenizer_metadata
-from .writer import QUANTS, write_gguf
+from .tokenizer.keys import tokenizer_metadata, wordpiece_metadata
+from .writer import QUANTS, Plan, write_gguf
 
 
 class SafetensorsImporter(Importer):
@@ -24,32 +28,63 @@ class SafetensorsImporter(Importer):
         return repository.select(files)
 
     def check(self, folder: Path) -> None:
-        config = read_config(folder)
-        hyperparameters(config, read_rope(config))
-        read_generation(folder)
+        if _is_bert(folder):
+            read_bert(folder)
+        else:
+            config = read_config(folder)
+            hyperparameters(config, read_rope(config))
+            read_generation(folder)
+            read_projector(folder, config.hidden_size)
         if (folder / repository.INDEX).exists():
             read_index(folder)
 
     def convert(self, conversion: Conversion) -> None:
-        folder, target, quant = conversion.source, conversion.target, conversion.quant
-        if quant not in self.quants:
-            raise InvalidModel(f"cannot convert to {quant}; choose from {', '.join(self.quants)}")
+        if conversion.quant not in self.quants:
+            raise InvalidModel(
+                f"cannot convert to {conversion.quant}; choose from {', '.join(self.quants)}"
+            )
         conversion.progress(Progress(stage="reading the model"))
-        config = read_config(folder)
-        rope = read_rope(config)
-        generation = read_generation(folder)
-        metadata: Metadata = {
-            "general.type": "model",
-            "general.name": repository.model_name(folder),
-            **sampling_metadata(generation),
-            **hyperparameters(config, rope),
-        }
-        # The weights come first, as they confirm the vocab_size that the tokens are padded to.
-        tensors = plan_tensors(config, rope, read_checkpoint(folder))
-        metadata |= tokenizer_metadata(folder, config, generation)
+        plans = _plan_bert(conversion) if _is_bert(conversion.source) else _plan_text(conversion)
         try:
-            name = config.architecture.name
-            write_gguf(target, name, metadata, tensors, quant, conversion.progress)
+            for plan in plans:
+                write_gguf(plan, conversion.progress)
         except BaseException:
-            target.unlink(missing_ok=True)
+            for plan in plans:
+                plan.target.unlink(missing_ok=True)
             raise
+
+
+def _is_bert(folder: Path) -> bool:
+    return read_optional_json(folder / "config.json").get("model_type") == "bert"
+
+
+def _general(folder: Path) -> Metadata:
+    return {"general.type": "model", "general.name": repository.model_name(folder)}
+
+
+def _plan_bert(conversion: Conversion) -> list[Plan]:
+    folder = conversion.source
+    bert = read_bert(folder)
+    tensors = bert_tensors(bert, read_checkpoint(folder))
+    metadata = _general(folder) | bert.metadata()
+    metadata |= wordpiece_metadata(folder, bert.config.vocab_size, bert.lowercase)
+    metadata["tokenizer.ggml.token_type_count"] = bert.config.type_vocab_size
+    return [Plan(conversion.target, "bert", metadata, tensors, conversion.quant)]
+
+
+def _plan_text(conversion: Conversion) -> list[Plan]:
+    folder = conversion.source
+    config = read_config(folder)
+    rope = read_rope(config)
+    generation = read_generation(folder)
+    metadata = _general(folder) | sampling_metadata(generation) | hyperparameters(config, rope)
+    # The weights come first, as they confirm the vocab_size that the tokens are padded to.
+    checkpoint = read_checkpoint(folder)
+    tensors = plan_tensors(config, rope, checkpoint)
+    projector = read_projector(folder, config.hidden_size)
+    metadata |= tokenizer_metadata(folder, config, generation, projector is not None)
+    plans = [Plan(conversion.target, config.architecture.name, metadata, tensors, conversion.quant)]
+    if conversion.projector and projector:
+        metadata, tensors = _general(folder) | projector.metadata(), projector.tensors(checkpoint)
+        plans.append(Plan(conversion.projector, "clip", metadata, tensors, "F16", "the projector "))
+    return plans

@@ -6,7 +6,9 @@ from pathlib import Path
 
 INDEX = "model.safetensors.index.json"
 TEMPLATE_FOLDER = "additional_chat_templates"
+POOLING_FILE = re.compile(r"\d+_Pooling/config\.json")
 _SINGLE = "model.safetensors"
+_TOKENIZERS = ("tokenizer.json", "tokenizer.model", "vocab.txt")
 _SETTINGS = (
     "config.json",
     "generation_config.json",
@@ -15,6 +17,11 @@ _SETTINGS = (
     "added_tokens.json",
     "chat_template.jinja",
     "chat_template.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
 )
 
 
@@ -23,9 +30,10 @@ def select(files: Sequence[str]) -> list[str]:
     if not weights:
         # Enough for the check to say what this is, before anything large is fetched.
         return ["adapter_config.json"] if "adapter_model.safetensors" in files else []
-    tokenizer = "tokenizer.json" if "tokenizer.json" in files else "tokenizer.model"
+    tokenizer = [name for name in _TOKENIZERS if name in files][:1]
+    pooling = [name for name in files if POOLING_FILE.fullmatch(name)]
     templates = [name for name in files if re.fullmatch(rf"{TEMPLATE_FOLDER}/[^/]+\.jinja", name)]
-    return [name for name in (*_SETTINGS, tokenizer) if name in files] + templates + weights
+    return [name for name in _SETTINGS if name in files] + tokenizer + pooling + templates + weights
 
 
 def weight_files(files: Sequence[str]) -> list[str]:

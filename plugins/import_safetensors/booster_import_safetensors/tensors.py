@@ -1,45 +1,26 @@
-"""Matches a checkpoint's tensors to the ones that llama.cpp loads."""
+"""Matches a text generator's tensors to the ones that llama.cpp loads."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from booster_core import InvalidModel
 
-from .checkpoint import Rows, StoredTensor
+from .checkpoint import StoredTensor
 from .config import Config
 from .hyperparameters import query_gain
+from .recipes import EMBEDDING, OUTPUT, Recipe, Tensor, follow
 from .rope import Rope
 
-EMBEDDING = "token_embd.weight"
-OUTPUT = "output.weight"
 _STORED_EMBEDDING = "model.embed_tokens.weight"
 _STORED_OUTPUT = "lm_head.weight"
-# Frequencies that old checkpoints cached, and the image half of Gemma 3.
-_UNUSED = re.compile(r".*\.rotary_emb\.inv_freq|(model\.)?(vision_tower|multi_modal_projector)\..*")
-
-
-@dataclass(frozen=True)
-class Tensor:
-    """One tensor of the GGUF file. Nothing is read until `chunks` is called."""
-
-    name: str
-    shape: tuple[int, ...]
-    chunks: Callable[[], Iterable[Rows]]
-
-
-@dataclass(frozen=True)
-class _Recipe:
-    source: str
-    name: str
-    shape: tuple[int, ...]
-    offset: float = 0.0
-    gain: float = 1.0
-    head_size: int | None = None
-    """Set to interleave the two halves of each head."""
+# Frequencies that old checkpoints cached, and the image halves of Gemma 3 and Idefics3.
+_UNUSED = re.compile(
+    r".*\.rotary_emb\.inv_freq"
+    r"|(model\.)?(vision_tower|multi_modal_projector|vision_model|connector)\..*"
+)
 
 
 def plan_tensors(config: Config, rope: Rope, checkpoint: dict[str, StoredTensor]) -> list[Tensor]:
@@ -51,19 +32,17 @@ def plan_tensors(config: Config, rope: Rope, checkpoint: dict[str, StoredTensor]
     if config.tie_word_embeddings:
         _drop_tied_output(config, stored)
     recipes = list(_recipes(config, not config.tie_word_embeddings or _STORED_OUTPUT in stored))
-    _check(recipes, stored)
-    tensors = [
-        Tensor(recipe.name, recipe.shape, partial(_apply, recipe, stored[recipe.source]))
-        for recipe in recipes
-    ]
+    tensors = follow(recipes, stored)
     if (divisors := rope.divisors) is not None:
         tensors.append(Tensor("rope_freqs.weight", divisors.shape, lambda: [divisors]))
     return tensors
 
 
 def _text_name(name: str) -> str:
-    """A multimodal checkpoint nests the text model, in one of two ways."""
-    return name.removeprefix("language_model.").replace("model.language_model.", "model.")
+    """A multimodal checkpoint nests the text model, in one of three ways."""
+    return re.sub(
+        r"^model\.(language|text)_model\.", "model.", name.removeprefix("language_model.")
+    )
 
 
 def _drop_tied_output(config: Config, stored: dict[str, StoredTensor]) -> None:
@@ -82,25 +61,25 @@ def _drop_tied_output(config: Config, stored: dict[str, StoredTensor]) -> None:
             )
 
 
-def _recipes(config: Config, own_output: bool) -> Iterator[_Recipe]:
+def _recipes(config: Config, own_output: bool) -> Iterator[Recipe]:
     table = (config.vocab_size, config.hidden_size)
-    yield _Recipe(_STORED_EMBEDDING, EMBEDDING, table)
+    yield Recipe(_STORED_EMBEDDING, EMBEDDING, table)
     for layer in range(config.num_hidden_layers):
         yield from _layer_recipes(config, f"model.layers.{layer}", f"blk.{layer}")
     offset = config.architecture.norm_offset
-    yield _Recipe("model.norm.weight", "output_norm.weight", (config.hidden_size,), offset)
+    yield Recipe("model.norm.weight", "output_norm.weight", (config.hidden_size,), offset)
     if own_output:
-        yield _Recipe(_STORED_OUTPUT, OUTPUT, table)
+        yield Recipe(_STORED_OUTPUT, OUTPUT, table)
 
 
-def _layer_recipes(config: Config, old: str, new: str) -> Iterator[_Recipe]:
+def _layer_recipes(config: Config, old: str, new: str) -> Iterator[Recipe]:
     architecture = config.architecture
     width, inner, head = config.hidden_size, config.intermediate_size, config.head_size
     queries, keys = config.num_attention_heads * head, config.kv_heads * head
 
-    def norm(source: str, name: str, size: int, gain: float = 1.0) -> _Recipe:
+    def norm(source: str, name: str, size: int, gain: float = 1.0) -> Recipe:
         offset = architecture.norm_offset
-        return _Recipe(f"{old}.{source}.weight", f"{new}.{name}.weight", (size,), offset, gain)
+        return Recipe(f"{old}.{source}.weight", f"{new}.{name}.weight", (size,), offset, gain)
 
     for source, name in architecture.norms.items():
         yield norm(source, name, width)
@@ -122,39 +101,7 @@ def _layer_recipes(config: Config, old: str, new: str) -> Iterator[_Recipe]:
         ("mlp.up_proj", "ffn_up", (inner, width), config.mlp_bias, 1.0, None),
         ("mlp.down_proj", "ffn_down", (width, inner), config.mlp_bias, 1.0, None),
     ):
-        recipe = partial(_Recipe, gain=scale, head_size=head_size)
+        recipe = partial(Recipe, gain=scale, head_size=head_size)
         yield recipe(f"{old}.{source}.weight", f"{new}.{name}.weight", shape)
         if has_bias:
             yield recipe(f"{old}.{source}.bias", f"{new}.{name}.bias", shape[:1])
-
-
-def _check(recipes: list[_Recipe], stored: dict[str, StoredTensor]) -> None:
-    fix = "check that config.json and the weights come from the same model"
-    if missing := [recipe.source for recipe in recipes if recipe.source not in stored]:
-        raise InvalidModel(f"the weights lack {_some(missing)}; {fix}, and that no shard is absent")
-    if unknown := sorted(stored.keys() - {recipe.source for recipe in recipes}):
-        raise InvalidModel(
-            f"the weights hold {_some(unknown)}, for which config.json has no place; {fix}"
-        )
-    for recipe in recipes:
-        if (shape := stored[recipe.source].shape) != recipe.shape:
-            raise InvalidModel(
-                f"{recipe.source} has shape {list(shape)}, but config.json implies "
-                f"{list(recipe.shape)}; {fix}"
-            )
-
-
-def _some(names: list[str]) -> str:
-    return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
-
-
-def _apply(recipe: _Recipe, stored: StoredTensor) -> Iterator[Rows]:
-    for rows in stored.chunks(recipe.head_size or 1):
-        if recipe.offset:
-            rows += recipe.offset
-        if recipe.gain != 1:
-            rows *= recipe.gain
-        if recipe.head_size:
-            halves = rows.reshape(-1, 2, recipe.head_size // 2, *rows.shape[1:])
-            rows = halves.swapaxes(1, 2).reshape(rows.shape)
-        yield rows

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 import gguf
@@ -14,7 +15,7 @@ from booster_core import InvalidModel, Progress
 
 from .checkpoint import Rows
 from .metadata import Metadata
-from .tensors import EMBEDDING, OUTPUT, Tensor
+from .recipes import EMBEDDING, OUTPUT, Tensor
 
 QUANTS = ("F16", "Q8_0", "Q4_0")
 _F16_MAX = float(np.finfo(np.float16).max)
@@ -27,6 +28,19 @@ _VALUE_TYPES = {
     float: GGUFValueType.FLOAT32,
     list: GGUFValueType.ARRAY,
 }
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A file to write."""
+
+    target: Path
+    architecture: str
+    metadata: Metadata
+    tensors: list[Tensor]
+    quant: str
+    label: str = ""
+    """How progress names it, if it is not the model itself."""
 
 
 class _Overflow(Exception):
@@ -51,25 +65,20 @@ class _Meter:
                 self._report(Progress(stage=self._stage, done=self._done, total=self._total))
 
 
-def write_gguf(
-    target: Path,
-    architecture: str,
-    metadata: Metadata,
-    tensors: list[Tensor],
-    quant: str,
-    report: Callable[[Progress], None],
-) -> None:
-    metadata = {
+def write_gguf(plan: Plan, report: Callable[[Progress], None]) -> None:
+    target, tensors, quant = plan.target, plan.tensors, plan.quant
+    metadata: Metadata = {
         "general.file_type": int(gguf.LlamaFileType[f"MOSTLY_{quant}"]),
         "general.quantization_version": gguf.GGML_QUANT_VERSION,
-        **metadata,
+        **plan.metadata,
     }
     output = OUTPUT if any(tensor.name == OUTPUT for tensor in tensors) else EMBEDDING
     types = {tensor.name: _type(tensor, Type[quant], tensor.name == output) for tensor in tensors}
 
     def write() -> None:
-        _write_header(target, architecture, metadata, tensors, types)
-        _append_data(target, tensors, types, _Meter(f"converting to {quant}", tensors, report))
+        _write_header(target, plan.architecture, metadata, tensors, types)
+        meter = _Meter(f"converting {plan.label}to {quant}", tensors, report)
+        _append_data(target, tensors, types, meter)
 
     try:
         write()
@@ -84,6 +93,8 @@ def write_gguf(
 
 
 def _type(tensor: Tensor, wanted: Type, is_output: bool) -> Type:
+    if tensor.fixed_type:
+        return Type[tensor.fixed_type]
     if len(tensor.shape) == 1:
         return Type.F32
     block_size, _ = gguf.GGML_QUANT_SIZES[wanted]

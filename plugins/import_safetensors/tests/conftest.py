@@ -1,3 +1,4 @@
+import ctypes
 import itertools
 import json
 import shutil
@@ -11,10 +12,12 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
+from llama_cpp import mtmd_cpp as mtmd
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from booster_core import Conversion
 from booster_import_safetensors.importer import SafetensorsImporter
+from support.assets import original_folder
 
 TINY = {
     "vocab_size": 288,
@@ -61,6 +64,7 @@ class Converted:
 
     def __init__(self, path, cleanup):
         self.path = path
+        self.projector = path.with_suffix(".projector")
         self._cleanup = cleanup
         self._vocab = None
 
@@ -95,8 +99,38 @@ class Converted:
         return llama_cpp.llama_vocab_is_eog(self.vocab, token)
 
     def logits(self, ids):
+        model, context = self._run(ids, embeddings=False)
+        size = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
+        return np.ctypeslib.as_array(llama_cpp.llama_get_logits(context), (len(ids), size)).copy()
+
+    def pooled(self, ids, size):
+        """A vector or a score, by the file's own pooling."""
+        _, context = self._run(ids, embeddings=True)
+        return np.array(llama_cpp.llama_get_embeddings_seq(context, 0)[:size])
+
+    def see(self, pixels):
+        """What the projector makes of the last piece of a picture, which shows all of it."""
+        model, params = self._load(vocab_only=False), mtmd.mtmd_context_params_default()
+        params.use_gpu, params.warmup, params.n_threads = False, False, 1
+        context = mtmd.mtmd_init_from_file(bytes(self.projector), model, params)
+        assert context
+        self._cleanup.callback(mtmd.mtmd_free, context)
+        data = pixels.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
+        bitmaps = (ctypes.c_void_p * 1)(mtmd.mtmd_bitmap_init(*pixels.shape[1::-1], data))
+        self._cleanup.callback(mtmd.mtmd_bitmap_free, bitmaps[0])
+        marker, chunks = mtmd.mtmd_default_marker(), mtmd.mtmd_input_chunks_init()
+        self._cleanup.callback(mtmd.mtmd_input_chunks_free, chunks)
+        text = mtmd.mtmd_input_text(marker, len(marker), False, True)
+        assert mtmd.mtmd_tokenize(context, chunks, ctypes.byref(text), bitmaps, 1) == 0
+        chunk = mtmd.mtmd_input_chunks_get(chunks, mtmd.mtmd_input_chunks_size(chunks) - 2)
+        assert mtmd.mtmd_encode_chunk(context, chunk) == 0
+        shape = mtmd.mtmd_input_chunk_get_n_tokens(chunk), llama_cpp.llama_model_n_embd(model)
+        return np.ctypeslib.as_array(mtmd.mtmd_get_output_embd(context), shape).copy()
+
+    def _run(self, ids, embeddings):
         model = self._load(vocab_only=False)
         params = llama_cpp.llama_context_default_params()
+        params.embeddings = embeddings
         params.n_ctx, params.n_threads, params.n_threads_batch = 256, 1, 1
         # An exact cache leaves the conversion as the only source of error.
         params.type_k = params.type_v = llama_cpp.GGML_TYPE_F32
@@ -111,8 +145,7 @@ class Converted:
             batch.token[at], batch.pos[at], batch.logits[at] = token, at, True
             batch.n_seq_id[at], batch.seq_id[at][0] = 1, 0
         assert llama_cpp.llama_decode(context, batch) == 0
-        size = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
-        return np.ctypeslib.as_array(llama_cpp.llama_get_logits(context), (len(ids), size)).copy()
+        return model, context
 
     def error(self, original, ids):
         """The RMS difference from the original's logits, as a share of their spread."""
@@ -138,10 +171,17 @@ def convert(tmp_path):
         def convert(folder, quant="F16", progress=lambda progress: None):
             source = getattr(folder, "path", folder)
             target = tmp_path / f"{next(numbers)}.gguf"
-            conversion = Conversion(source=source, target=target, quant=quant, progress=progress)
+            converted = Converted(target, cleanup)
+            conversion = Conversion(
+                source=source,
+                target=target,
+                quant=quant,
+                progress=progress,
+                projector=converted.projector,
+            )
             SafetensorsImporter().convert(conversion)
             cleanup.callback(target.unlink)  # pytest keeps its folders, and some files are large
-            return Converted(target, cleanup)
+            return converted
 
         yield convert
 
@@ -158,14 +198,15 @@ def _byte_tokenizer():
 
 
 @cache
-def _seeded_model(model_type, settings):
+def _seeded_model(model_type, settings, head="ForCausalLM"):
     config = transformers.AutoConfig.for_model(model_type, **json.loads(settings))
-    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
+    kind = getattr(transformers, f"AutoModel{head}")
+    model = kind.from_config(config, attn_implementation="eager")
     generator = torch.Generator().manual_seed(0)
     # The usual initial values (small matrices, neutral norms, no bias) would hide mistakes.
     for name, parameter in model.named_parameters():
         values = torch.randn(parameter.shape, generator=generator) * 0.15
-        if "norm" in name and not model_type.startswith("gemma"):
+        if "norm" in name.lower() and not model_type.startswith("gemma"):
             values += 1
         parameter.data.copy_(values.bfloat16())
     return model.eval()
@@ -187,6 +228,27 @@ def make_model(tmp_path):
         return folder
 
     return make_model
+
+
+@pytest.fixture
+def shrink(tmp_path):
+    """A real repository's small files, with the config and weights of a tiny seeded model."""
+
+    def shrink(repository, model_type, head="", **settings):
+        folder = Repository(tmp_path / "shrunk")
+        weights = shutil.ignore_patterns("*.safetensors")
+        shutil.copytree(
+            original_folder(repository),
+            folder.path,
+            ignore=weights,
+            dirs_exist_ok=True,
+            copy_function=shutil.copyfile,
+        )
+        folder.original = _seeded_model(model_type, json.dumps(settings), head)
+        folder.original.save_pretrained(folder.path)
+        return folder
+
+    return shrink
 
 
 @pytest.fixture

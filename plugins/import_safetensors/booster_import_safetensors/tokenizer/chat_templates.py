@@ -8,8 +8,8 @@ from ..repository import TEMPLATE_FOLDER
 from .settings import Settings
 
 
-def chat_template_metadata(folder: Path, settings: Settings) -> Metadata:
-    templates = _from_files(folder) or _from_json(folder, settings)
+def chat_template_metadata(folder: Path, settings: Settings, sees_images: bool) -> Metadata:
+    templates = _from_files(folder) or _from_json(folder, settings, sees_images)
     templates = {name: text for name, text in templates.items() if text.strip()}
     if not templates:
         return {}
@@ -31,11 +31,12 @@ def _from_files(folder: Path) -> dict[str, str]:
     }
 
 
-def _from_json(folder: Path, settings: Settings) -> dict[str, str]:
+def _from_json(folder: Path, settings: Settings, sees_images: bool) -> dict[str, str]:
     stated = settings.chat_template
-    if not stated:
+    # The processor's template places images; the tokenizer's may be left from the text model.
+    if sees_images or not stated:
         path = folder / "chat_template.json"
-        stated = parse(Settings, read_optional_json(path), path.name).chat_template
+        stated = parse(Settings, read_optional_json(path), path.name).chat_template or stated
     if isinstance(stated, str):
         return {"default": stated}
     return {entry.name: entry.template for entry in stated or []}

@@ -16,9 +16,12 @@ from .special_ids import special_id_keys
 from .tokenizer_json import read_tokenizer_json
 from .tokenizer_model import read_tokenizer_model
 from .vocabulary import Token, Vocabulary
+from .wordpiece import read_wordpiece
 
 
-def tokenizer_metadata(folder: Path, config: Config, generation: Generation) -> Metadata:
+def tokenizer_metadata(
+    folder: Path, config: Config, generation: Generation, sees_images: bool
+) -> Metadata:
     settings = read_settings(folder)
     vocabulary = _read_vocabulary(folder, settings)
     _add_tokens(vocabulary, settings, read_added_tokens(folder))
@@ -32,7 +35,20 @@ def tokenizer_metadata(folder: Path, config: Config, generation: Generation) -> 
     if "merges" not in keys:
         keys["scores"] = [token.score for token in tokens]
     metadata = {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
-    return metadata | chat_template_metadata(folder, settings)
+    return metadata | chat_template_metadata(folder, settings, sees_images)
+
+
+def wordpiece_metadata(folder: Path, size: int, lowercase: bool) -> Metadata:
+    settings = read_settings(folder)
+    vocabulary = read_wordpiece(folder, settings, lowercase)
+    _add_tokens(vocabulary, settings, read_added_tokens(folder))
+    tokens = _fit(vocabulary, size)
+    keys: Metadata = {
+        **vocabulary.keys,
+        "tokens": [token.text for token in tokens],
+        "token_type": [int(token.kind) for token in tokens],
+    }
+    return {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
 
 
 def _read_vocabulary(folder: Path, settings: Settings) -> Vocabulary:

@@ -39,12 +39,20 @@ class Settings(Document):
     eos_token: _Text = None
     unk_token: _Text = None
     pad_token: _Text = None
+    cls_token: _Text = None
+    sep_token: _Text = None
+    mask_token: _Text = None
     additional_special_tokens: _Texts = []  # noqa: RUF012 (pydantic copies defaults)
     extra_special_tokens: _Texts = []  # noqa: RUF012
     added_tokens_decoder: dict[NonNegativeInt, AddedToken] = {}  # noqa: RUF012
     add_bos_token: bool | None = None
     add_prefix_space: bool | None = None
     legacy: bool | None = None
+    tokenizer_class: str | None = None
+    model_max_length: float | None = None  # 1e30 stands for no limit
+    do_lower_case: bool | None = None
+    strip_accents: bool | None = None
+    tokenize_chinese_chars: bool | None = None
     chat_template: str | list[NamedTemplate] | None = None
 
     @property
