@@ -36,7 +36,7 @@ def pull(ctx: click.Context, reference: str, name: str | None) -> None:
       NAME[:TAG]          a model of a plugin's catalog, such as Ollama's library
     """
     from .._models import pull as pulling
-    from .._models.display import amount, printable, progress_display
+    from .._models.display import amount, printable, progress_display, total_bytes
     from .._models.store import Store
     from .._plugins.registry import Plugins
 
@@ -48,7 +48,7 @@ def pull(ctx: click.Context, reference: str, name: str | None) -> None:
         click.echo("\nInterrupted. Run the same command to resume the pull.", err=True)
         ctx.exit(130)
     if result.changed:
-        click.echo(f"Stored {result.model.name} ({amount(result.model.size_bytes)})")
+        click.echo(f"Stored {result.model.name} ({amount(total_bytes(result.model))})")
     else:
         click.echo(f"{result.model.name} is already up to date")
     for warning in result.model.preset.warnings:
@@ -64,29 +64,43 @@ def list_models(ctx: click.Context, as_json: bool) -> None:
     import json
     import time
 
-    from .._models.display import amount, printable, table
+    from .._errors import BoosterError
+    from .._models.display import amount, printable, table, total_bytes, uses
+    from .._models.model_file import ModelFile, read_model_file
     from .._models.store import Store
     from .._plugins.registry import Plugins
 
     store = Store(plugins=ctx.ensure_object(Plugins))
-    models = store.list()
+    models, problems = store.list(), [*store.problems()]
+    files: dict[str, ModelFile] = {}
+    for model in models:
+        try:
+            files[model.name] = read_model_file(model.path)
+        except BoosterError as error:
+            problems.append(f"{model.name} cannot be read, so pull it again: {error}")
     if as_json:
         keys = ("name", "quant", "size_bytes", "created", "digest", "source", "path", "read_only")
-        records = [{key: getattr(model, key) for key in keys} for model in models]
+        records = [
+            {key: getattr(model, key) for key in keys}
+            | {"task": files[model.name].task if model.name in files else None}
+            | {"projector": model.projector_path}
+            for model in models
+        ]
         click.echo(json.dumps(records, indent=2, default=str))
     elif models:
-        rows = [("NAME", "TYPE", "SIZE", "PULLED", "")]
+        rows = [("NAME", "TYPE", "SIZE", "FOR", "PULLED", "")]
         for model in models:
             pulled = time.strftime("%Y-%m-%d %H:%M", time.localtime(model.created))
             mark = "in place" if model.read_only else ""
-            rows.append((model.name, model.quant, amount(model.size_bytes), pulled, mark))
+            use = uses(files[model.name], model.projector_path) if model.name in files else "?"
+            rows.append((model.name, model.quant, amount(total_bytes(model)), use, pulled, mark))
         click.echo(table(rows))
     else:
         click.echo("No models yet. Try: booster pull HuggingFaceTB/SmolLM2-360M-Instruct", err=True)
     for name, size in store.unfinished().items():
         advice = "pull it again to resume, or `booster rm` it"
         click.echo(printable(f"Unfinished pull: {name} ({amount(size)}); {advice}"), err=True)
-    for problem in store.problems():
+    for problem in problems:
         click.echo(printable(f"Warning: {problem}"), err=True)
 
 
@@ -103,7 +117,7 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
 
     from .._contracts.request import Preset
     from .._errors import InvalidModel
-    from .._models.display import amount, preset_rows, printable, table
+    from .._models.display import amount, preset_rows, printable, table, uses
     from .._models.locate import locate
     from .._models.manifest import preset_record
     from .._models.store import Store
@@ -113,6 +127,7 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
     name, file = locate(model, store)
     stored = store.listed(name, file.path)
     preset, adapters = (stored.preset, stored.adapter_paths) if stored else (Preset(), ())
+    projector = stored.projector_path if stored else None
     text = preset.template or file.metadata.get("tokenizer.chat_template")
     has_template = isinstance(text, str) and bool(text)
     if template:
@@ -128,6 +143,7 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
     context = file.metadata.get(f"{file.architecture}.context_length")
     facts = {
         "name": name,
+        "task": file.task,
         "architecture": file.architecture,
         "parameters": file.parameters,
         "quant": file.quant,
@@ -140,10 +156,12 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
         "read_only": not stored or stored.read_only,
         "preset": preset_record(preset),
         "adapters": [str(path) for path in adapters],
+        "projector": str(projector) if projector else None,
     }
     mark = " (used in place)" if facts["read_only"] else ""
     rows = [
         ("name", name),
+        ("for", uses(file, projector)),
         ("architecture", file.architecture),
         ("parameters", amount(file.parameters, ("", "K", "M", "B", "T"))),
         ("type", file.quant),
@@ -155,6 +173,7 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
         ("chat template", "yes" if has_template else "no"),
         ("path", file.path),
         ("source", stored.source + mark if stored else "used in place"),
+        *([("projector", projector)] if projector else []),
         *(("adapter", path) for path in adapters),
         *preset_rows(preset),
     ]

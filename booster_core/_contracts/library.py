@@ -14,6 +14,9 @@ class Library(ABC):
 
     A digest is 64 hex digits of SHA-256. Closing a generator stops its work, and a model is listed
     only once it is whole.
+
+    A preset's template, here or in a catalog, may begin with `{# omits: tools, reasoning #}` or
+    with one of the two. It then gives way to a file's own template that knows what it omits.
     """
 
     @abstractmethod
@@ -34,7 +37,8 @@ class Library(ABC):
         """Store a model that shares the weights of `base`, or is made of uploaded `files`.
 
         `files` gives each file name's digest, and `adapters` are digests of GGUF LoRA files.
-        Without `adapters` or `preset`, those of the base are kept. `quant` is a type to convert to.
+        One of `files` may be an image projector, and beside `base` only that is taken. Without a
+        projector, `adapters` or `preset`, the base's is kept. `quant` is a type to convert to.
         """
 
     @abstractmethod
@@ -68,8 +72,13 @@ class CatalogModel:
     """Where it comes from, for people."""
     weights: CatalogFile
     adapters: Sequence[CatalogFile] = ()
+    projector: CatalogFile | None = None
     preset: Preset = field(default_factory=Preset)
     created: int = 0
+
+    @property
+    def files(self) -> Sequence[CatalogFile]:
+        return (self.weights, *self.adapters, *([self.projector] if self.projector else []))
 
 
 class Catalog:

@@ -22,8 +22,10 @@ def fetch_files(
     model: CatalogModel, store: Store, workspace: Path, progress: Report
 ) -> dict[str, Path]:
     """Each file's path by its digest: in the store if it is there already, else in `workspace`."""
-    files = {file.digest: file for file in (model.weights, *model.adapters)}
+    files = {file.digest: file for file in model.files}
     stored = {file.digest: store.adapter(file.digest) for file in model.adapters}
+    if model.projector:
+        stored[model.projector.digest] = store.projector(model.projector.digest)
     same = store.sharing(lambda other: (other.digest, other.parts) == (model.weights.digest, 1))
     stored[model.weights.digest] = same.path if same else None
     missing = [file for digest, file in files.items() if not stored[digest]]

@@ -1,6 +1,7 @@
 """What the installed catalogs offer, checked, since it comes from other programs' files."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,8 +9,14 @@ from .._contracts.library import CatalogModel
 from .._errors import BoosterError, InvalidModel, Unavailable
 from .._plugins.registry import Plugins
 from .manifest import DIGEST, LAST_TIME, StoredModel
-from .model_file import read_model_file
+from .model_file import ModelFile, read_model_file
 from .names import check_name
+from .projectors import sees_images
+from .templates import settle_template
+
+_UNUSED_PROJECTOR = (
+    "its projector is not one that llama.cpp reads images with, so it takes only text"
+)
 
 
 def installed(plugins: Plugins) -> Iterator[StoredModel | InvalidModel]:
@@ -49,7 +56,7 @@ def look_up(plugins: Plugins, reference: str) -> CatalogModel | None:
 
 def _check(model: CatalogModel) -> None:
     check_name(model.name)
-    for file in (model.weights, *model.adapters):
+    for file in model.files:
         if not DIGEST.fullmatch(file.digest) or file.size_bytes <= 0:
             raise InvalidModel(f"{model.name} lists a file without a valid SHA-256 and size")
 
@@ -57,32 +64,44 @@ def _check(model: CatalogModel) -> None:
 def _in_place(model: CatalogModel) -> StoredModel:
     _check(model)
     path, *adapters = (Path(file.location).absolute() for file in (model.weights, *model.adapters))
-    for file in (path, *adapters):
-        if not file.is_file():
-            raise InvalidModel(f"{file} is missing")
+    for file in model.files:
+        if not Path(file.location).is_file():
+            raise InvalidModel(f"{Path(file.location).absolute()} is missing")
     stat = path.stat()
-    parts, quant = _parts_and_quant(path, (stat.st_size, stat.st_mtime_ns))
+    weights = _read(path, (stat.st_size, stat.st_mtime_ns))
+    projector, preset = model.projector, settle_template(model.preset, weights.metadata)
+    if projector and not _sees_images(Path(projector.location), projector.digest):
+        warnings = (*preset.warnings, _UNUSED_PROJECTOR)
+        projector, preset = None, preset.model_copy(update={"warnings": warnings})
     return StoredModel(
         name=model.name,
         digest=model.weights.digest,
-        parts=parts,
+        parts=len(weights.parts),
         size_bytes=stat.st_size,
-        quant=quant,
+        quant=weights.quant,
         created=min(max(int(model.created), 0), LAST_TIME) or int(stat.st_mtime),
         source=model.source,
         fingerprint=model.weights.digest,
         adapters=tuple(file.digest for file in model.adapters),
-        preset=model.preset,
+        projector=projector.digest if projector else None,
+        preset=preset,
         path=path,
         adapter_paths=tuple(adapters),
+        projector_path=Path(projector.location).absolute() if projector else None,
         read_only=True,
     )
 
 
 @lru_cache(maxsize=1024)  # a header takes tens of milliseconds, and servers list often
-def _parts_and_quant(path: Path, version: object) -> tuple[int, str]:
-    file = read_model_file(path)
-    return len(file.parts), file.quant
+def _read(path: Path, version: object) -> ModelFile:
+    return read_model_file(path)
+
+
+@lru_cache(maxsize=1024)
+def _sees_images(path: Path, version: object) -> bool:
+    with suppress(InvalidModel):
+        return sees_images(path)
+    return False
 
 
 def _reason(error: Exception) -> str:

@@ -1,4 +1,4 @@
-"""The store's weights and adapters, kept by digest so that names can share them."""
+"""The store's weights, adapters and projectors, kept by digest so that names can share them."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -22,6 +22,7 @@ class Contents:
         paths = {
             "path": self.weights(manifest)[0],
             "adapter_paths": tuple(map(self.adapter, manifest.adapters)),
+            "projector_path": self.projector(manifest.projector) if manifest.projector else None,
         }
         return StoredModel(**{**vars(manifest), **paths, "read_only": False})
 
@@ -32,12 +33,19 @@ class Contents:
     def adapter(self, digest: str) -> Path:
         return self._root / "adapters" / f"{checked_digest(digest)}.gguf"
 
-    def put(self, model: StoredModel, weights: Sequence[Path], adapters: Parts) -> None:
+    def projector(self, digest: str) -> Path:
+        return self._root / "projectors" / f"{checked_digest(digest)}.gguf"
+
+    def put(
+        self, model: StoredModel, weights: Sequence[Path], adapters: Parts, projector: Path | None
+    ) -> None:
         """Move verified files in. The rest of the model's must be here already."""
         moves = {self.adapter(digest): file for file, digest in adapters.items()}
         if weights:
             moves.update(zip(self.weights(model), weights, strict=True))
-        if not all(path in moves or path.exists() for path in (model.path, *model.adapter_paths)):
+        if projector and model.projector_path:
+            moves[model.projector_path] = projector
+        if not all(path in moves or path.exists() for path in (model.path, *model.companions)):
             raise Unavailable(f"the files for {model.name} were just removed; try again")
         for target, file in moves.items():
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +65,7 @@ class Contents:
                         if re.fullmatch(r"model(-\d{5}-of-\d{5})?\.gguf", file.name):
                             file.unlink()
                     folder.rmdir()
-        for file in self._root.glob("adapters/*.gguf"):
+        for file in (*self._root.glob("adapters/*.gguf"), *self._root.glob("projectors/*.gguf")):
             if DIGEST.fullmatch(file.stem) and unused(file.stem):
                 with suppress(OSError):
                     file.unlink()

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from .._contracts.importer import Conversion, Importer, Quantizer
@@ -10,7 +11,7 @@ from .._errors import InvalidModel, InvalidRequest
 from .._plugins.registry import Plugins
 from .disk import check_space, folder_bytes
 from .model_file import ModelFile
-from .source import Parts, Report, Source, SourceFile, hash_file
+from .source import Made, Parts, Report, Source, SourceFile, hash_file
 
 _SMALL_BYTES = 1 << 20  # what `Importer.check` is promised
 
@@ -23,16 +24,17 @@ class Recipe:
     importer: Importer
     quantizer: Quantizer | None = None
 
-    def run(self, workspace: Path, progress: Report) -> Parts:
+    def run(self, workspace: Path, progress: Report) -> Made:
         # Importers may name the model after its folder.
         inputs = self.source.folder or workspace / "source" / self.source.name.rpartition("/")[2]
         target, wide = workspace / "model.gguf", workspace / "f16.gguf"
+        projector = workspace / "projector.gguf"
         downloads = [] if self.source.folder else self.files
         for file in downloads:
             if file.size <= _SMALL_BYTES:
                 self.source.fetch(file, inputs / file.path, progress)
         self.importer.check(inputs)
-        for stale in (target, wide):
+        for stale in (target, wide, projector):
             stale.unlink(missing_ok=True)
         missing_bytes = sum(file.size for file in downloads) - folder_bytes(workspace)
         check_space(workspace, missing_bytes + self._output_bytes())
@@ -40,15 +42,20 @@ class Recipe:
             if file.size > _SMALL_BYTES:
                 self.source.fetch(file, inputs / file.path, progress)
 
-        def step(source: Path, target: Path, quant: str) -> Conversion:
-            return Conversion(source=source, target=target, quant=quant, progress=progress)
-
+        step = partial(Conversion, progress=progress)
         if self.quantizer:
-            self.importer.convert(step(inputs, wide, "F16"))
-            self.quantizer.quantize(step(wide, target, self.quant))
+            self.importer.convert(
+                step(source=inputs, target=wide, quant="F16", projector=projector)
+            )
+            self.quantizer.quantize(step(source=wide, target=target, quant=self.quant))
         else:
-            self.importer.convert(step(inputs, target, self.quant))
-        return _hashed(target, progress)
+            self.importer.convert(
+                step(source=inputs, target=target, quant=self.quant, projector=projector)
+            )
+        parts = _hashed(target, progress)
+        if not projector.exists():
+            return Made(parts)
+        return Made(parts, projector, _hashed(projector, progress)[projector])
 
     def _output_bytes(self) -> int:
         """An estimate that takes the source for 16-bit."""

@@ -15,9 +15,13 @@ from .disk import check_space, disk_errors
 from .manifest import Manifest, preset_record
 from .model_file import ModelFile, read_model_file
 from .names import check_name, part_names
-from .source import LocalSource, Parts, Report, copy_file, hash_file, link_file
+from .projectors import not_a_model
+from .source import LocalSource, Made, Parts, Report, copy_file, hash_file, link_file
 from .store import Store, StoredModel
-from .uploaded import find_upload, uploaded_weights
+from .templates import settle_template
+from .uploaded import find_projector, find_upload, uploaded_weights
+
+_ONE_SOURCE = "give either a base model or uploaded files to make the model of"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +39,8 @@ class Order:
 def create(order: Order, store: Store, progress: Report) -> None:
     """Blocks; `progress` may raise to cancel."""
     check_name(order.name)
-    if bool(order.base) == bool(order.files):
-        raise InvalidRequest("give either a base model or uploaded files to make the model of")
+    if not (order.base or order.files):
+        raise InvalidRequest(_ONE_SOURCE)
     preset = order.preset or (order.base.preset if order.base else Preset())
     preset_record(preset)  # so that it is refused before the long work
 
@@ -63,12 +67,19 @@ class _Creation:
     def run(self, preset: Preset) -> None:
         order, name, base = self.order, self.order.name, self.order.base
         quant = order.quant.upper() if order.quant else None
-        adapters, parts = self._adapters(), Parts()
+        sent = find_projector(self.store, order.files)
+        files = {label: digest for label, digest in order.files.items() if label != sent}
+        if base and files:
+            raise InvalidRequest(f"{_ONE_SOURCE}; only a projector can go with a base")
+        if sent and not (base or files):
+            raise not_a_model(sent)
+        adapters, made = self._adapters(), Made({})
         with naming({self.workspace / "model.gguf": name, self.workspace: name}):
             if not base:
-                parts = uploaded_weights(
-                    self.store, name, order.files, quant, self.workspace, self.progress
+                made = uploaded_weights(
+                    self.store, name, files, quant, self.workspace, self.progress
                 )
+            parts = made.parts
             file = read_model_file(base.path if base else next(iter(parts)))
             check_runs_alone(file, name)
             for path, digest in adapters.items():
@@ -80,17 +91,35 @@ class _Creation:
                 manifest, parts = self._weights_of(base, file)
             else:
                 manifest = describe(parts, name, "", "")
+        new_projector, projector = self._projector(sent, made)
         manifest = replace(
             manifest,
+            # A pull with this fingerprint would share the projector too.
+            fingerprint=manifest.fingerprint if projector == manifest.projector else "",
+            projector=projector,
             name=name,
             created=now(),
             source=f"created from {base.name if base else 'uploaded files'}",
-            preset=preset,
+            preset=settle_template(preset, file.metadata),
             adapters=tuple(adapters.values()),
         )
         self.progress(Progress(stage="writing the manifest"))  # the last chance to cancel
         new = {path: digest for path, digest in adapters.items() if path.parent == self.workspace}
-        self.store.add(manifest, list(parts), new)
+        self.store.add(manifest, list(parts), new, new_projector)
+
+    def _projector(self, sent: str | None, made: Made) -> tuple[Path | None, str | None]:
+        """The file to move in, if the store may lack it, and the digest."""
+        base, target = self.order.base, self.workspace / "kept-projector.gguf"
+        if sent:
+            digest = checked_digest(self.order.files[sent])
+            link_file(find_upload(self.store, digest, sent), target, sent, self.progress)
+            return target, digest
+        if not base:
+            return made.projector, made.projector_digest
+        if not (base.read_only and base.projector_path):
+            return None, base.projector
+        known = base.projector if base.fingerprint else None
+        return target, self._take(base.projector_path, target, known)
 
     def _adapters(self) -> Parts:
         base, adapters = self.order.base, Parts()

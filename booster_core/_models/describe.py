@@ -9,6 +9,7 @@ from pathlib import Path
 from .._errors import BoosterError, InvalidModel
 from .manifest import Manifest
 from .model_file import ModelFile, read_model_file
+from .projectors import is_projector, not_a_model
 from .source import Parts, SourceFile
 
 _LORA_ADVICE = "llama.cpp's convert_lora_to_gguf.py makes one"
@@ -31,8 +32,9 @@ def describe(parts: Parts, name: str, source: str, fingerprint: str) -> Manifest
 
 
 def check_runs_alone(file: ModelFile, name: str) -> None:
-    companion = file.metadata.get("general.type") in ("adapter", "imatrix", "mmproj")
-    if companion or file.architecture == "clip" or not file.parameters:
+    if is_projector(file.metadata):
+        raise not_a_model(name)
+    if file.metadata.get("general.type") in ("adapter", "imatrix") or not file.parameters:
         raise InvalidModel(f"{name} is a companion file, not a model that can run alone")
 
 

@@ -4,7 +4,8 @@ import json
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._contracts.importer import Progress
@@ -12,6 +13,8 @@ from .source import Report
 
 if TYPE_CHECKING:
     from .._contracts.request import Preset
+    from .manifest import StoredModel
+    from .model_file import ModelFile
 
 _PLAIN_INTERVAL_S = 10.0
 
@@ -32,6 +35,21 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def total_bytes(model: "StoredModel") -> int:
+    """The weights and the projector."""
+    with suppress(OSError):
+        return model.size_bytes + (
+            model.projector_path.stat().st_size if model.projector_path else 0
+        )
+    return model.size_bytes
+
+
+def uses(file: "ModelFile", projector: Path | None) -> str:
+    """What a model is for."""
+    use = {"generate": "text", "embed": "embedding", "rerank": "reranking"}[file.task]
+    return f"{use}, images" if projector else use
 
 
 def preset_rows(preset: "Preset") -> Iterator[tuple[str, str]]:

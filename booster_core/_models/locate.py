@@ -9,6 +9,7 @@ from pathlib import Path
 from .._errors import InvalidModel, ModelNotFound
 from .model_file import ModelFile, read_model_file
 from .names import match_name, split_part
+from .projectors import is_projector, not_a_model
 from .store import Store
 
 _HUB_NAME = re.compile(r"(https?://|hf\.co/|huggingface\.co/).+|\w[\w.-]*/\w[\w.-]*(:[\w.-]+)?")
@@ -25,7 +26,10 @@ def locate(path_or_name: str, store: Store | None = None) -> tuple[str, ModelFil
     """A GGUF file, used in place and named by its stem, or else a stored model."""
     path = _expand(path_or_name)
     if names_file(path_or_name):
-        return split_part(path.name)[0], read_model_file(path)
+        file = read_model_file(path)
+        if is_projector(file.metadata):
+            raise not_a_model(str(path))
+        return split_part(path.name)[0], file
     store = store or Store()
     try:
         model = store.find(path_or_name)

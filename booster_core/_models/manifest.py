@@ -9,7 +9,7 @@ from typing import Any
 from .._contracts.request import Preset
 from .._errors import InvalidModel, InvalidRequest
 
-VERSION = 2
+VERSION = 3
 DIGEST = re.compile(r"[0-9a-f]{64}")
 LAST_TIME = (1 << 34) - 1  # later ones overflow some systems' calendars
 
@@ -43,10 +43,18 @@ class Manifest:
     """Only for a split model."""
     adapters: tuple[str, ...] = ()
     """The digests of its LoRA files."""
+    projector: str | None = None
+    """The digest of its image projector."""
     preset: Preset = field(default_factory=Preset)
 
+    @property
+    def digests(self) -> tuple[str, ...]:
+        """All that the store keeps for it."""
+        return (self.digest, *self.adapters, *([] if self.projector is None else [self.projector]))
+
     def encode(self) -> bytes:
-        fields = {key: getattr(self, key) for key in (*_SCALARS, "part_digests", "adapters")}
+        keys = (*_SCALARS, "part_digests", "adapters", "projector")
+        fields = {key: getattr(self, key) for key in keys}
         record = {"version": VERSION, **fields, "preset": preset_record(self.preset)}
         return json.dumps(record, indent=2).encode() + b"\n"
 
@@ -55,11 +63,17 @@ class Manifest:
 class StoredModel(Manifest):
     path: Path
     adapter_paths: tuple[Path, ...] = ()
+    projector_path: Path | None = None
     read_only: bool = False
     """Booster did not store it, and uses it in place.
 
     Its digests are then those of its files only if it has a `fingerprint`.
     """
+
+    @property
+    def companions(self) -> tuple[Path, ...]:
+        """Its files other than the weights."""
+        return (*self.adapter_paths, *([self.projector_path] if self.projector_path else []))
 
 
 def preset_record(preset: Preset) -> Any:
@@ -85,6 +99,7 @@ def read_manifest(path: Path) -> Manifest:
                 **{key: data[key] for key in _SCALARS},
                 part_digests=tuple(added.get("part_digests", ())),
                 adapters=tuple(added.get("adapters", ())),
+                projector=data.get("projector") if data["version"] > 2 else None,
                 preset=Preset.model_validate(added.get("preset", {})),
             )
             if _is_sound(manifest):
@@ -103,5 +118,5 @@ def _is_sound(manifest: Manifest) -> bool:
         0 < manifest.parts < 100_000
         and len(manifest.part_digests) in (0, manifest.parts)
         and 0 <= manifest.created <= LAST_TIME
-        and all(map(DIGEST.fullmatch, (manifest.digest, *manifest.adapters)))  # they become paths
+        and all(map(DIGEST.fullmatch, manifest.digests))  # they become paths
     )

@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from .._errors import InvalidModel, ModelNotFound
 from .ggml_types import FILE_TYPES, TENSOR_TYPES
 from .header import Header, TensorInfo, read_header
 from .names import part_names, split_part
+
+Task = Literal["generate", "embed", "rerank"]
+_RANK_POOLING = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +27,7 @@ class ModelFile:
     size_bytes: int
     parameters: int
     quant: str
+    task: Task = "generate"
 
     @property
     def architecture(self) -> str:
@@ -71,7 +75,22 @@ def read_model_file(path: str | Path) -> ModelFile:
         size_bytes=sum(header.size_bytes for header in headers),
         parameters=parameters.total(),
         quant=_quant(metadata.get("general.file_type"), parameters),
+        task=_task(headers),
     )
+
+
+def _task(headers: list[Header]) -> Task:
+    metadata = headers[0].metadata
+    architecture = metadata["general.architecture"]
+    pooling = metadata.get(f"{architecture}.pooling_type")
+    if pooling == _RANK_POOLING:
+        return "rerank"
+    if pooling:
+        return "embed"
+    if metadata.get(f"{architecture}.attention.causal") is not False:
+        return "generate"
+    heads = ("cls.weight", "cls.output.weight")
+    return "rerank" if any(name in h.tensors for h in headers for name in heads) else "embed"
 
 
 def _read_part(path: Path, index: int, count: int) -> Header:

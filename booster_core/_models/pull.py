@@ -19,12 +19,14 @@ from .convert import find_recipe
 from .describe import check_adapter, describe, fingerprint_of, intact, naming, now
 from .disk import check_space, disk_errors, folder_bytes
 from .hub import HubSource
-from .manifest import preset_record
+from .manifest import DIGEST, preset_record
 from .model_file import read_model_file
 from .names import check_name, part_names
+from .projectors import check_projector, sees_images
 from .reference import Reference, UnknownReference, parse_reference
-from .source import LocalSource, Parts, Report, Source, SourceFile
+from .source import LocalSource, Made, Report, Source, SourceFile, link_file
 from .store import Store, StoredModel
+from .templates import settle_template
 from .variants import Variants
 
 
@@ -65,10 +67,12 @@ def _pull_source(
 ) -> Pulled:
     source = LocalSource(reference.local) if reference.local else HubSource(reference)
     variants = Variants(source)
-    make: Callable[[Path, Report], Parts]
+    make: Callable[[Path, Report], Made]
     if variant := variants.choose(reference.quant):
         files, label = variants.files(variant), variants.label(variant)
-        make = partial(_fetch, source, files)
+        projector = variants.projector(variant)
+        make = partial(_fetch, source, store, files, projector)
+        files = [*files, projector] if projector else files
     else:
         recipe = find_recipe(source, reference.quant, plugins, variants.labels())
         files, label, make = recipe.files, recipe.quant, recipe.run
@@ -81,65 +85,100 @@ def _pull_source(
         if current and current.fingerprint == fingerprint:
             store.clear_workspace(name)
             return Pulled(current, changed=False)
-        if same := store.sharing(lambda model: model.fingerprint == fingerprint):
+        if same := store.sharing(lambda m: m.fingerprint == fingerprint and _projector_is_whole(m)):
             store.clear_workspace(name)
             plain = replace(same, preset=Preset(), adapters=())
-            manifest = replace(plain, name=name, created=now(), source=source.origin)
-            return Pulled(store.add(manifest), changed=True)
+            shared = replace(plain, name=name, created=now(), source=source.origin)
+            return Pulled(store.add(shared), changed=True)
         with _workspace(store, name, fingerprint, resumable=not source.folder) as workspace:
             inputs = workspace / "source" / source.name.rpartition("/")[2]
             with naming({inputs: source.name, workspace: source.name}):
-                parts = make(workspace, progress)
-                stored = store.add(describe(parts, name, source.origin, fingerprint), list(parts))
+                made = make(workspace, progress)
+                manifest = describe(made.parts, name, source.origin, fingerprint)
+                manifest = replace(manifest, projector=made.projector_digest)
+                stored = store.add(manifest, list(made.parts), projector=made.projector)
     return Pulled(stored, changed=True)
 
 
 def _pull_offered(offered: CatalogModel, name: str, store: Store, progress: Report) -> Pulled:
     digest, adapters = offered.weights.digest, tuple(file.digest for file in offered.adapters)
+    projector = offered.projector.digest if offered.projector else None
     with _reserved(store, name, progress):
         current = _current(store, name, offered.preset, adapters)
-        if current and current.digest == digest:
+        if current and (current.digest, current.projector) == (digest, projector):
             store.clear_workspace(name)
             return Pulled(current, changed=False)
         with _workspace(store, name, digest, resumable=True) as workspace:
             paths = fetch_files(offered, store, workspace, progress)
             with naming({paths[digest]: offered.name}):
                 manifest = describe({paths[digest]: digest}, name, offered.source, digest)
-            architecture = read_model_file(paths[digest]).architecture
+            file = read_model_file(paths[digest])
+            preset = settle_template(offered.preset, file.metadata)
             for adapter in adapters:
-                check_adapter(paths[adapter], adapter, architecture)
+                check_adapter(paths[adapter], adapter, file.architecture)
+            if projector:
+                label = f"the projector of {offered.name}"
+                with naming({paths[projector]: label}):
+                    check_projector(paths[projector], label)
+            new = {one: path for one, path in paths.items() if path.parent == workspace}
             stored = store.add(
-                replace(manifest, preset=offered.preset, adapters=adapters),
-                [paths[digest]] if paths[digest].parent == workspace else [],
-                {paths[one]: one for one in adapters if paths[one].parent == workspace},
+                replace(manifest, preset=preset, adapters=adapters, projector=projector),
+                [new[digest]] if digest in new else [],
+                {new[one]: one for one in adapters if one in new},
+                new.get(projector or ""),
             )
     return Pulled(stored, changed=True)
 
 
-def _fetch(source: Source, files: Sequence[SourceFile], workspace: Path, progress: Report) -> Parts:
+def _fetch(
+    source: Source,
+    store: Store,
+    files: Sequence[SourceFile],
+    projector: SourceFile | None,
+    workspace: Path,
+    progress: Report,
+) -> Made:
+    wanted = [*files, projector] if projector else files
     if source.folder:  # a bad file is refused under its own name, and before a long copy
-        read_model_file(source.folder / files[0].path)
-    check_space(workspace, sum(file.size for file in files) - folder_bytes(workspace))
+        for file in filter(None, (files[0], projector)):
+            read_model_file(source.folder / file.path)
+    # A repository's types share one projector, and a new projector leaves the weights as they are.
+    held = {file: store.file(file.version) for file in wanted if DIGEST.fullmatch(file.version)}
+    missing_bytes = sum(file.size for file in wanted if not held.get(file))
+    check_space(workspace, missing_bytes - folder_bytes(workspace))
+
+    def fetch(file: SourceFile, target: Path) -> str:
+        if not (path := held.get(file)):
+            return source.fetch(file, target, progress)
+        target.unlink(missing_ok=True)
+        return link_file(path, target, file.path, progress) or file.version
+
     targets = (workspace / name for name in part_names("model", len(files)))
-    return {
-        target: source.fetch(file, target, progress)
-        for file, target in zip(files, targets, strict=True)
-    }
+    parts = {target: fetch(file, target) for file, target in zip(files, targets, strict=True)}
+    if not projector:
+        return Made(parts)
+    target = workspace / "projector.gguf"
+    digest = fetch(projector, target)
+    with naming({target: projector.path}):
+        return Made(parts, target, digest) if sees_images(target) else Made(parts)
+
+
+def _projector_is_whole(model: StoredModel) -> bool:
+    return not model.projector_path or intact(model.projector_path)
 
 
 def _current(
     store: Store, name: str, preset: Preset, adapters: tuple[str, ...]
 ) -> StoredModel | None:
     """The model of this name, if it is whole and adds just this to its weights."""
-    wanted = preset_record(preset), adapters
     try:
         model = store.get(name)
     except InvalidModel:
         return None
-    if not model or (preset_record(model.preset), model.adapters) != wanted:
+    if not (model and intact(model.path, model.size_bytes) and all(map(intact, model.companions))):
         return None
-    whole = intact(model.path, model.size_bytes) and all(map(intact, model.adapter_paths))
-    return model if whole else None
+    wanted = preset_record(settle_template(preset, read_model_file(model.path).metadata))
+    return model if (preset_record(model.preset), model.adapters) == (wanted, adapters) else None
 
 
 @contextmanager

@@ -18,6 +18,15 @@ CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
+class Made:
+    """The new files of a model, ready to be moved into the store."""
+
+    parts: Parts
+    projector: Path | None = None
+    projector_digest: str | None = None
+
+
+@dataclass(frozen=True)
 class SourceFile:
     path: str  # relative, with `/`
     size: int

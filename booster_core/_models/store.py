@@ -90,10 +90,14 @@ class Store:
         path = self._contents.adapter(digest)
         return path if intact(path) else None
 
+    def projector(self, digest: str) -> Path | None:
+        path = self._contents.projector(digest)
+        return path if intact(path) else None
+
     def file(self, digest: str) -> Path | None:
-        """An upload, an adapter or a file of weights, by its SHA-256."""
+        """An upload, an adapter, a projector or a file of weights, by its SHA-256."""
         digest = checked_digest(digest)
-        if path := self.uploads.find(digest) or self.adapter(digest):
+        if path := self.uploads.find(digest) or self.adapter(digest) or self.projector(digest):
             return path
         if model := self.sharing(lambda m: (m.digest, m.parts) == (digest, 1)):
             return model.path
@@ -102,14 +106,18 @@ class Store:
         return None
 
     def add(
-        self, manifest: Manifest, files: Sequence[Path] = (), adapters: Parts | None = None
+        self,
+        manifest: Manifest,
+        files: Sequence[Path] = (),
+        adapters: Parts | None = None,
+        projector: Path | None = None,
     ) -> StoredModel:
-        """Move verified weights and adapters in, and list them. Any not given are shared."""
+        """Move verified files in, and list them. Any not given are shared."""
         model, record = self._contents.model(manifest), manifest.encode()
         path, *other_spellings = self._manifests(manifest.name)
         with disk_errors(self.root), self._lock("store"):
             replaced = self._digests_of(model.name)
-            self._contents.put(model, files, adapters or {})
+            self._contents.put(model, files, adapters or {}, projector)
             path.parent.mkdir(exist_ok=True)
             path.with_suffix(".tmp").write_bytes(record)
             move_durably(path.with_suffix(".tmp"), path)
@@ -201,7 +209,7 @@ class Store:
         for path in self._manifests(name):
             try:
                 if model := self._read(path):
-                    digests.update([model.digest, *model.adapters])
+                    digests.update(model.digests)
             except NewerManifest:
                 raise
             except InvalidModel:
@@ -213,7 +221,7 @@ class Store:
         used, cautious = set[str](), False
         for path, entry in self._scan():
             if isinstance(entry, StoredModel):
-                used.update([entry.digest, *entry.adapters])
+                used.update(entry.digests)
             elif entry:
                 cautious = True  # unclaimed files may belong to a manifest that we cannot read
                 with suppress(OSError):

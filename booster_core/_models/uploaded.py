@@ -10,7 +10,8 @@ from .convert import find_recipe
 from .describe import naming
 from .header import read_header
 from .names import part_names, stays_inside
-from .source import LocalSource, Parts, Report, link_file
+from .projectors import check_projector, is_projector
+from .source import LocalSource, Made, Report, link_file
 from .store import Store
 
 _MOST_FILES = 4096
@@ -22,6 +23,21 @@ def find_upload(store: Store, digest: str, label: str) -> Path:
     raise InvalidRequest(f"the upload of {label} (SHA-256 {digest}) was not found; upload it first")
 
 
+def find_projector(store: Store, files: Mapping[str, str]) -> str | None:
+    """The name of the file that is an image projector, as its header says."""
+    _check_names(files)
+    found = []
+    for label, digest in files.items():
+        path = find_upload(store, digest, label)
+        with naming({path: label}):
+            if _is_gguf(label, path) and is_projector(read_header(path).metadata):
+                check_projector(path, label)
+                found.append(label)
+    if len(found) > 1:
+        raise InvalidModel(f"{', '.join(found)} are all projectors; send only one of them")
+    return found[0] if found else None
+
+
 def uploaded_weights(
     store: Store,
     name: str,
@@ -29,16 +45,15 @@ def uploaded_weights(
     quant: str | None,
     workspace: Path,
     progress: Report,
-) -> Parts:
+) -> Made:
     """GGUF files as they are, or else the folder that the files make, converted to `quant`."""
-    _check_names(files)
     paths = {label: find_upload(store, digest, label) for label, digest in files.items()}
     if ggufs := {label: path for label, path in paths.items() if _is_gguf(label, path)}:
         parts = {}
         for label, part in zip(_in_order(ggufs), part_names("model", len(ggufs)), strict=True):
             link_file(paths[label], workspace / part, label, progress)
             parts[workspace / part] = checked_digest(files[label])
-        return parts
+        return Made(parts)
     # Importers may name the model after its folder.
     folder = workspace / "source" / (re.sub(r"(?a)\W+", "-", name)[-64:].strip("-") or "model")
     for label, path in paths.items():
@@ -77,7 +92,7 @@ def _in_order(ggufs: Mapping[str, Path]) -> list[str]:
     counts = [metadata.get("split.count") or 1 for metadata in headers.values()]
     if len(ggufs) > 1 and (1 in counts or counts.count(counts[0]) < len(counts)):
         raise InvalidModel(
-            f"{', '.join(ggufs)} are not parts of one model; send one model, without any projector"
+            f"{', '.join(ggufs)} are not parts of one model; send one, and one projector at most"
         )
     numbers = [metadata.get("split.no", 0) for metadata in headers.values()]
     if counts[0] != len(ggufs) or any(number not in numbers for number in range(len(ggufs))):

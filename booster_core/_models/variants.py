@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from .._errors import InvalidModel, InvalidRequest, ModelNotFound
 from .model_file import read_model_file
 from .names import part_names, split_part
+from .projectors import choose_projector, not_a_model
 from .source import Source, SourceFile
 
 _QUANT = re.compile(
@@ -57,6 +58,8 @@ class Variants:
         matches = self._all
         if chosen := self._source.chosen:
             matches = [variant for variant in matches if chosen in variant.paths]
+            if not matches and "mmproj" in chosen.lower():
+                raise not_a_model(chosen)
             if not matches:
                 raise InvalidModel(f"{chosen} is a companion file, not a model that can run alone")
         if wanted:
@@ -81,6 +84,11 @@ class Variants:
         if missing := [path for path in variant.paths if path not in self._source.files]:
             raise ModelNotFound(f"part {missing[0]} was not found in {self._source.name}")
         return [self._source.files[path] for path in variant.paths]
+
+    def projector(self, variant: Variant) -> SourceFile | None:
+        files = self._source.files
+        path = choose_projector(list(files), variant.stem, [other.stem for other in self._all])
+        return files[path] if path else None
 
 
 def _quant_in(stem: str) -> str | None:

@@ -21,7 +21,7 @@ from booster_core._models.model_file import read_model_file
 from booster_core._models.pull import pull as pull_model
 from booster_core._models.store import Store
 from booster_core._plugins import registry
-from support.hub import Hub, write_gguf
+from support.hub import Hub, write_gguf, write_projector
 
 FILE_TYPES = {"F16": 1, "Q8_0": 7, "Q4_K_M": 15}
 
@@ -42,6 +42,8 @@ class ToyImporter(Importer):
         conversion.progress(Progress(stage="converting"))
         strings = {"toy.steps": f"{size} bytes to {conversion.quant}"}
         write_gguf(conversion.target, file_type=FILE_TYPES[conversion.quant], strings=strings)
+        if (conversion.source / "eyes.toy").exists():
+            write_projector(conversion.projector)
 
 
 class ToyQuantizer(Quantizer):
@@ -67,16 +69,17 @@ class ToyCatalog(Catalog):
     def look_up(self, reference):
         return self.published.get(reference)
 
-    def install(self, name, weights, *adapters, **fields):
+    def install(self, name, weights, *adapters, projector=None, **fields):
         def file(data):
             digest = hashlib.sha256(data).hexdigest()
             (path := self.folder / f"sha256-{digest}").write_bytes(data)
             return CatalogFile(location=path, digest=digest, size_bytes=len(data))
 
+        fields["projector"] = projector and file(projector)
         self.models.append(_catalog_model(name, *map(file, (weights, *adapters)), **fields))
         return self.models[-1]
 
-    def publish(self, name, weights, *adapters, headers=None, **fields):
+    def publish(self, name, weights, *adapters, headers=None, projector=None, **fields):
         def file(data):
             digest = hashlib.sha256(data).hexdigest()
             self._blobs[digest] = data
@@ -85,6 +88,7 @@ class ToyCatalog(Catalog):
                 location=url, digest=digest, size_bytes=len(data), headers=headers or {}
             )
 
+        fields["projector"] = projector and file(projector)
         self.published[name] = _catalog_model(name, *map(file, (weights, *adapters)), **fields)
         self.hub.publish("toy/blobs", self._blobs)
         return self.published[name]
@@ -168,6 +172,12 @@ def gguf(gguf_files):
 def lora(gguf):
     strings = {"general.type": "adapter", "adapter.type": "lora"}
     return lambda **options: gguf(strings=strings, **options)
+
+
+@pytest.fixture
+def projector(tmp_path):
+    """Makes the bytes of an image projector."""
+    return lambda **options: write_projector(tmp_path / "projector.bin", **options)
 
 
 @pytest.fixture

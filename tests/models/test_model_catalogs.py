@@ -203,3 +203,14 @@ def test_adapter_for_another_architecture_is_refused(pull, store, catalog, weigh
     with pytest.raises(InvalidModel, match="is for qwen2 models and this one is llama"):
         pull("toy")
     assert (store.list(), store.unfinished()) == ([], {})
+
+
+def test_template_that_omits_tools_gives_way_to_the_files(pull, store, catalog, gguf):
+    weights = gguf(strings={"tokenizer.chat_template": "{{ tools }}"})
+    preset = Preset(template="{# omits: tools #}{{ messages }}")
+    catalog.install("near", weights, preset=preset)
+    catalog.publish("far", weights, preset=preset)
+    assert [model.preset.template for model in (store.find("near"), pull("far").model)] == [
+        None
+    ] * 2
+    assert not pull("far").changed

@@ -186,3 +186,23 @@ def test_commands_import_nothing_heavy_for_help():
 @pytest.mark.parametrize(("size", "text"), [(0, "0 B"), (999_600, "1 MB"), (4_920e6, "4.92 GB")])
 def test_amount(size, text):
     assert amount(size) == text
+
+
+def test_list_and_show_tell_what_a_model_is_for(booster, hub, gguf, projector):
+    hub.publish("acme/sees", {"m-F16.gguf": gguf(), "mmproj.gguf": projector()})
+    hub.publish("acme/embeds", {"m-F16.gguf": gguf(strings={"llama.attention.causal": False})})
+    for name in ("sees", "embeds"):
+        booster("pull", f"acme/{name}")
+    _, embeds, sees = booster("list").stdout.splitlines()
+    assert ("embedding" in embeds, "text, images" in sees) == (True, True)
+    listed = json.loads(booster("list", "--json").stdout)
+    shown = [json.loads(booster("show", name, "--json").stdout) for name in ("embeds", "sees")]
+    for records in (listed, shown):
+        uses = [(record["task"], bool(record["projector"])) for record in records]
+        assert uses == [("embed", False), ("generate", True)]
+
+
+def test_list_reports_a_model_whose_file_is_gone(booster, pull, weights):
+    pull("acme/tiny").model.path.unlink()
+    result = booster("list")
+    assert ("acme/tiny" in result.stdout, "pull it again" in result.stderr) == (True, True)

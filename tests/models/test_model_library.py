@@ -462,3 +462,42 @@ def test_unused_uploads_are_swept_after_a_day(client):
 def test_library_without_an_engine(store, base):
     asyncio.run(collect(LocalLibrary(store, store.find, lambda: None).create("copy", base="base")))
     assert store.get("copy").path == base.path
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_projector_is_told_from_the_weights_by_its_header(client, gguf_files, projector, parts):
+    model = client.create("a", files={"0": projector(), **gguf_files("m", parts=parts)})
+    assert (model.parts, model.projector_path.read_bytes()) == (parts, projector())
+    assert client.has(projector())
+
+
+@pytest.mark.parametrize("quant", [None, "Q4_K_M"])
+def test_projector_of_a_base_is_kept(client, gguf, projector, quantizer, quant):
+    client.create("a", files={"m": gguf(), "p": projector()})
+    model = client.create("b", base="a", quant=quant)
+    client.remove("a")
+    assert model.projector_path.read_bytes() == projector()
+
+
+def test_projector_outlives_the_catalog_that_had_it(client, catalog, gguf, projector):
+    theirs = catalog.install("theirs", gguf(), projector=projector())
+    model = client.create("mine", base="theirs")
+    theirs.projector.location.unlink()
+    assert model.projector_path.read_bytes() == projector()
+
+
+def test_projector_added_to_a_base_does_not_reach_a_later_pull(client, pull, weights, projector):
+    pull("acme/tiny", name="a")
+    assert client.create("b", base="a", files={"p": projector()}).projector_path.exists()
+    client.remove("a")
+    assert pull("acme/tiny").model.projector_path is None
+
+
+def test_projectors_that_cannot_be_used_are_refused(client, gguf, projector):
+    for files, problem in [
+        ({"p": projector()}, "p is an image projector"),
+        ({"m": gguf(), "p": projector(), "q": projector(seed=1)}, "p, q are all projectors"),
+        ({"m": gguf(), "p": projector(sees=False)}, "p is not an image projector"),
+    ]:
+        with pytest.raises(InvalidModel, match=problem):
+            client.create("a", files=files)

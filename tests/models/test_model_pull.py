@@ -67,7 +67,7 @@ def test_progress_rises_to_the_total(pull, weights):
 def test_choice_of_file(pull, hub, publish, stems, wanted, label, chosen):
     publish(stems)
     assert pull(f"acme/tiny{wanted}").model.name == f"acme/tiny:{label}"
-    assert hub.paths() == [f"{chosen}.gguf"]
+    assert [path for path in hub.paths() if "mmproj" not in path] == [f"{chosen}.gguf"]
 
 
 def test_absent_type_lists_those_that_exist(pull, publish):

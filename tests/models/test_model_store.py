@@ -2,6 +2,7 @@ import hashlib
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -146,15 +147,15 @@ def test_weights_of_a_damaged_manifest_outlive_other_removals(add, store):
 @pytest.mark.parametrize("action", ["find", "remove", "pull"])
 def test_newer_manifest_asks_for_an_upgrade(add, store, action):
     add("a")
-    edit(manifest_of(store, "a"), version=3)
-    with pytest.raises(InvalidModel, match=r"format 3 .* upgrade"):
+    edit(manifest_of(store, "a"), version=4)
+    with pytest.raises(InvalidModel, match=r"format 4 .* upgrade"):
         {"find": store.find, "remove": store.remove, "pull": add}[action]("a")
 
 
 def test_newer_manifest_keeps_the_weights_that_it_shares(add, store):
     model = add("a")
     add("b")
-    edit(manifest_of(store, "a"), version=3)
+    edit(manifest_of(store, "a"), version=4)
     store.remove("b")
     assert model.path.exists()
 
@@ -180,6 +181,25 @@ def test_version_1_names_that_differ_in_latest_are_removed_one_by_one(add, store
     assert [model.name for model in store.list()] == ["a", "b"]
 
 
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_each_versions_sample_opens_whole(store, add, version):
+    text = (Path(__file__).parent / f"manifests/version-{version}.json").read_text()
+    record = json.loads(text)
+    files = [f"weights/{'a' * 64}/model.gguf", f"adapters/{'b' * 64}.gguf"]
+    files = [store.root / name for name in (*files, f"projectors/{'c' * 64}.gguf")][:version]
+    add("other")
+    for file in files:
+        file.parent.mkdir(parents=True)
+        write_gguf(file)
+    key = "sample-" + hashlib.sha256(b"sample").hexdigest()[:16]
+    (store.root / f"manifests/{key}.json").write_text(text)
+    store.remove("other")  # which sweeps
+    model = store.find("sample")
+    assert [model.path, *model.companions] == files
+    assert all(file.exists() for file in files)
+    assert json.loads(model.encode()).items() >= (record | {"version": 3}).items()
+
+
 def test_preset_reads_back_as_it_was_stored(add, store):
     preset = Preset(
         system="é\n",
@@ -190,7 +210,7 @@ def test_preset_reads_back_as_it_was_stored(add, store):
     )
     store.add(replace(add("a"), preset=preset))
     assert store.find("a").preset == preset
-    assert json.loads(manifest_of(store, "a").read_text())["version"] == 2
+    assert json.loads(manifest_of(store, "a").read_text())["version"] == 3
 
 
 def test_digest_in_a_note_keeps_no_weights(add, store):
@@ -201,9 +221,18 @@ def test_digest_in_a_note_keeps_no_weights(add, store):
 
 
 @pytest.mark.parametrize(
-    "change", [{"adapters": ["../x"]}, {"adapters": [1]}, {"preset": {"stop": 1}}, {"preset": []}]
+    "change",
+    [
+        {"adapters": ["../x"]},
+        {"adapters": [1]},
+        {"preset": {"stop": 1}},
+        {"preset": []},
+        {"projector": "../x"},
+        {"projector": ""},
+        {"projector": 1},
+    ],
 )
-def test_bad_version_2_field_is_damage(add, store, change):
+def test_bad_later_field_is_damage(add, store, change):
     add("a")
     edit(manifest_of(store, "a"), **change)
     with pytest.raises(InvalidModel, match="is damaged"):

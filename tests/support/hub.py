@@ -21,7 +21,7 @@ def write_gguf(path, *, seed=0, parts=1, rows=4, architecture="llama", file_type
     writer.add_token_list(["a", "b", "c"])
     writer.add_array("llama.per_layer", [1, 2, 3])
     for key, value in (strings or {}).items():
-        writer.add_string(key, value)
+        (writer.add_bool if isinstance(value, bool) else writer.add_string)(key, value)
     random = np.random.default_rng(seed)
     for index in range(6):
         writer.add_tensor(f"t{index}", random.normal(size=(rows, 32)).astype(np.float16))
@@ -30,6 +30,12 @@ def write_gguf(path, *, seed=0, parts=1, rows=4, architecture="llama", file_type
     writer.write_tensors_to_file()
     writer.close()
     return writer.format_shard_names(path)
+
+
+def write_projector(path, *, seed=0, sees=True):
+    """A file that says it is an image projector, or one for sound. Returns its bytes."""
+    strings = {"general.type": "mmproj", "clip.has_vision_encoder": sees}
+    return write_gguf(path, seed=seed, architecture="clip", strings=strings)[0].read_bytes()
 
 
 @dataclass

@@ -12,9 +12,10 @@ from booster_api_ollama._models.command import create
 from booster_api_ollama._models.modelfile import read_modelfile
 from booster_api_ollama._models.presets import make_preset, modelfile
 from booster_core import InvalidSettings
+from booster_core._models.model_file import read_model_file
 from booster_core._models.store import Store
-from support.assets import smollm2_folder
-from support.hub import write_gguf
+from support.assets import MINILM, llama_cpp_models, original_folder, smollm2_folder
+from support.hub import write_gguf, write_projector
 from support.ollama_registry import Registry, install
 from support.server import booster
 
@@ -60,7 +61,7 @@ def test_a_modelfile_is_read_however_it_was_saved(file, encoding, ending):
     read = read_modelfile(file)
     assert read.parameters == {"temperature": 0.5, "stop": ["1"], "use_mmap": False}
     preset = read.preset(None)
-    assert (read.base.value, preset.system) == ("base", "Sois\nbrève.")
+    assert (read.all("FROM")[0].value, preset.system) == ("base", "Sois\nbrève.")
     assert [(m.role, m.content) for m in preset.messages] == [("user", "Hi ")]
 
 
@@ -81,7 +82,6 @@ def test_a_written_modelfile_reads_back(file, text):
         ("PARAMETER temprature 1", "did you mean temperature"),
         ("PARAMETER temperature 0,5", "temperature: should be a valid number"),
         ("MESSAGE king Hi", "system, user, assistant"),
-        ("FROM other", "a second FROM"),
     ],
 )
 def test_an_error_gives_its_line(file, line, problem):
@@ -97,6 +97,8 @@ def test_an_error_gives_its_line(file, line, problem):
         ("FROM ./gone.gguf", "line 1: ./gone.gguf does not exist"),
         ("FROM .", "line 1: .* has no safetensors or GGUF files"),
         ("FROM nothing", "line 1: nothing is not a stored model, and .* not found"),
+        ("FROM base\nFROM other", "line 2: a second FROM must name the file of an image projector"),
+        ("FROM a\nFROM b\nFROM c", "line 3: a third FROM"),
         ("FROM base\nADAPTER .", "line 2: name a GGUF file"),
     ],
 )
@@ -157,6 +159,50 @@ def test_an_adapter_is_stored_with_the_model(make, tmp_path):
     (adapter,) = make("tuned", "FROM a.gguf\nADAPTER lora.gguf").adapter_paths
     assert adapter.is_relative_to(Path(os.environ["BOOSTER_HOME"]))
     assert adapter.read_bytes() == (tmp_path / "lora.gguf").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "text", ["FROM a.bin\nFROM eyes.bin", "FROM eyes.bin\nFROM a.bin", "FROM base\nFROM eyes.bin"]
+)
+def test_a_second_from_gives_the_projector(make, tmp_path, text):
+    write_gguf(tmp_path / "a.bin")
+    eyes, base = write_projector(tmp_path / "eyes.bin"), make("base", "FROM a.bin")
+    model = make("sees", text)
+    assert (model.path, model.projector_path.read_bytes()) == (base.path, eyes)
+
+
+def test_a_pulled_base_brings_its_projector(make, registry, tmp_path):
+    data = write_gguf(tmp_path / "a.gguf")[0].read_bytes()
+    eyes = write_projector(tmp_path / "eyes.gguf")
+    registry.publish("library/far:1b", model=data, projector=eyes)
+    assert make("derived", "FROM far:1b").projector_path.read_bytes() == eyes
+
+
+@pytest.mark.parametrize(
+    ("own", "branch", "lost"),
+    [
+        ("Qwen-Qwen2.5-7B-Instruct", "{{ if .Tools }}{{ json .Tools }}{{ end }}", "tools"),
+        ("Qwen-Qwen3-0.6B", "{{ if .Think }}/think{{ end }}", "reasoning"),
+        ("Qwen-Qwen2.5-7B-Instruct", "{{ if .Think }}/think{{ end }}", None),
+        ("google-gemma-2-2b-it", "{{ if .Tools }}{{ json .Tools }}{{ end }}", None),
+        ("Qwen-Qwen3-0.6B", "", None),
+    ],
+)
+def test_a_translation_gives_way_only_where_it_drops_what_the_file_knows(
+    make, tmp_path, own, branch, lost
+):
+    jinja = (llama_cpp_models() / "templates" / f"{own}.jinja").read_text(encoding="utf-8")
+    write_gguf(tmp_path / "a.gguf", strings={"tokenizer.chat_template": jinja})
+    template = branch + "{{ range .Messages }}{{ .Content }}{{ end }}"
+    preset = make("new", f"FROM a.gguf\nTEMPLATE {template}").preset
+    assert (preset.template is None) == bool(lost)
+    assert [warning.split()[-1] for warning in preset.warnings] == ([lost] if lost else [])
+    assert not make("plain", "FROM new\nTEMPLATE Q: {{ .Prompt }}").preset.warnings
+
+
+def test_a_sentence_transformers_folder_keeps_its_modules(make):
+    file = read_model_file(make("minilm", f"FROM {original_folder(MINILM)}").path)
+    assert (file.task, file.trained_context) == ("embed", 256)
 
 
 def test_a_safetensors_folder_is_converted(make):

@@ -42,15 +42,14 @@ def test_layers_become_files_and_a_preset(folder):
         license="MIT",
     )
     model = installed()["hf.co/owner/repo:Q8_0"]
-    files = [file.location for file in (model.weights, *model.adapters)]
-    assert files == [blob(folder, b"weights"), blob(folder, b"lora")]
+    files = [file.location for file in model.files]
+    assert files == [blob(folder, data) for data in (b"weights", b"lora", b"eyes")]
     preset = model.preset
     assert (preset.system, preset.messages[0].content) == ("Be brief.", "Hi")
     assert (preset.sampling.top_k, preset.sampling.temperature) == (3, None)
     assert preset.template
-    refused, projector = preset.warnings
+    (refused,) = preset.warnings
     assert "temperature is not used" in refused
-    assert "projector" in projector
 
 
 def test_a_renderer_leaves_the_files_own_template_in_use(folder):

@@ -13,7 +13,7 @@ from booster_api_ollama._models.catalog import OllamaCatalog
 from booster_api_ollama._models.modelfile import read_modelfile
 from booster_api_ollama._models.presets import describe, modelfile
 from booster_api_ollama._models.template import translate
-from booster_core._builtin.chat_template import _compile
+from booster_core._builtin.jinja import compile_template
 from support.server import Server, booster, wait_until
 from support.tiny_models import write_tiny_model
 
@@ -153,7 +153,7 @@ def test_a_template_gives_the_prompts_that_ollama_gives(ollama, name):
     ollama.ask("create", model=name, template=TEMPLATES[name], **{"from": "plain"})
     translation = translate(TEMPLATES[name])
     assert not translation.warnings
-    template = _compile(translation.jinja)
+    template = compile_template(translation.jinja)
     for roles in CONVERSATIONS:
         messages = [{"role": r, "content": f" {r[0]}{n}é\n"} for n, r in enumerate(roles.split())]
         assert template.render(messages=messages) == ollama.prompt(name, messages), roles

@@ -3,13 +3,13 @@
 import pytest
 
 from booster_api_ollama._models.template import Translation, translate
-from booster_core._builtin.chat_template import _compile
+from booster_core._builtin.jinja import compile_template
 
 
 def render(source, text="hi"):
     translation = translate(source)
     assert not translation.warnings
-    return _compile(translation.jinja).render(messages=[{"role": "user", "content": text}])
+    return compile_template(translation.jinja).render(messages=[{"role": "user", "content": text}])
 
 
 @pytest.mark.parametrize("source", ["", "{{ .Prompt }}", "{{.Prompt}}\n"])

@@ -25,22 +25,30 @@ from .names import without_defaults
 Report = Callable[[str], None]
 
 _CHUNK_BYTES = 4 * 1024 * 1024
-_CHECKPOINT_FILES = ("*.safetensors", "*.json", "*.jinja", "*/*.jinja", "tokenizer.model")
+_CHECKPOINT_FILES = (
+    "*.safetensors",
+    "*.json",
+    "*.jinja",
+    "*/*.jinja",
+    "*_Pooling/config.json",
+    "tokenizer.model",
+    "vocab.txt",
+)
 
 
 async def create_model(name: str, path: Path, quant: str | None, report: Report) -> Preset:
     modelfile = read_modelfile(path)
-    weights = _weight_files(modelfile.base, path.parent)
+    named, files = _sources(modelfile.all("FROM"), path.parent)
     adapters = [_adapter_file(each, path.parent) for each in modelfile.all("ADAPTER")]
     # It loads nothing. A Library alone cannot tell what the base's own Modelfile said.
     async with LocalEngine() as engine:
         library = engine.library
-        base = None if weights else await _find_or_pull(engine, modelfile.base, report)
+        base = await _find_or_pull(engine, named, report) if named else None
         preset = modelfile.preset(base.preset if base else None)
         steps = library.create(
             name,
             base=base.name if base else None,
-            files={key: await _upload(library, file, report) for key, file in weights.items()}
+            files={key: await _upload(library, file, report) for key, file in files.items()}
             or None,
             adapters=[await _upload(library, file, report) for file in adapters] or None,
             quant=quant,
@@ -60,6 +68,19 @@ def _missing(instruction: Instruction, folder: Path) -> InvalidSettings:
     return instruction.error(
         f"{instruction.value[:200]} does not exist; relative paths start at {folder.absolute()}"
     )
+
+
+def _sources(lines: list[Instruction], folder: Path) -> tuple[Instruction | None, dict[str, Path]]:
+    """The FROM that names a model, and the others' files. Their headers tell a projector."""
+    named: Instruction | None = None
+    files: dict[str, Path] = {}
+    for line in lines:
+        found = _weight_files(line, folder)
+        if not found and named:
+            raise line.error("a second FROM must name the file of an image projector")
+        named = named if found else line
+        files |= {f"second-{key}" if key in files else key: file for key, file in found.items()}
+    return named, files
 
 
 def _weight_files(base: Instruction, folder: Path) -> dict[str, Path]:
@@ -82,7 +103,9 @@ def _weight_files(base: Instruction, folder: Path) -> dict[str, Path]:
         return {
             file.name: file for file in sorted(path.parent.iterdir()) if part.fullmatch(file.name)
         }
-    return {"model.gguf": path}
+    return {
+        path.name if re.fullmatch(r"(?a)\w[\w.-]{,99}\.gguf", path.name) else "model.gguf": path
+    }
 
 
 def _adapter_file(adapter: Instruction, folder: Path) -> Path:

@@ -42,7 +42,7 @@ def _models_in(folder: Path) -> Iterator[CatalogModel]:
         try:
             stat = path.stat()
             model = _read(folder, path, (stat.st_mtime_ns, stat.st_size, stat.st_ino))
-            for file in (model.weights, *model.adapters):
+            for file in model.files:
                 if Path(file.location).stat().st_size != file.size_bytes:
                     raise InvalidModel(f"{file.location} is not whole")
         except (OSError, InvalidModel, InvalidRequest) as error:

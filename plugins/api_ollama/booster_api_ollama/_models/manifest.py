@@ -14,7 +14,6 @@ from .presets import make_preset
 MAX_SMALL_BYTES = 1024 * 1024
 
 _Shape = TypeVar("_Shape", dict[str, Any], list[Any])
-_PROJECTOR = "the model's image projector is not used, so it takes only text"
 
 
 class NotGguf(InvalidModel):
@@ -83,13 +82,15 @@ def read_model(
         )
     except InvalidRequest as error:
         raise InvalidModel(f"it is damaged: {error}") from None
-    warnings = [*preset.warnings, *[_PROJECTOR] * bool(layers("projector"))]
+    warnings, projectors = list(preset.warnings), layers("projector")
     warnings += [renderer_warning(renderer)] if renderer else []
+    warnings += ["only the first of the model's projectors is used"] if projectors[1:] else []
     return CatalogModel(
         name=name,
         source=source,
         weights=locate(weights[0]),
         adapters=tuple(map(locate, layers("adapter"))),
+        projector=locate(projectors[0]) if projectors else None,
         preset=preset.model_copy(update={"warnings": tuple(warnings)}),
     )
 

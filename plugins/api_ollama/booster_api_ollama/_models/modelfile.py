@@ -33,7 +33,6 @@ class Instruction:
 
 @dataclass
 class Modelfile:
-    base: Instruction
     instructions: list[Instruction]
     parameters: dict[str, object] = field(default_factory=dict)
 
@@ -64,10 +63,10 @@ def read_modelfile(path: Path) -> Modelfile:
     bases = [each for each in instructions if each.keyword == "FROM"]
     if not bases:
         raise InvalidSettings(f"{path} has no FROM line; name a model, a GGUF file or a folder")
-    if bases[1:]:
-        raise bases[1].error("a second FROM; keep only that of the model's weights")
+    if bases[2:]:
+        raise bases[2].error("a third FROM; keep those of the weights and of an image projector")
     parameters = _parameters([each for each in instructions if each.keyword == "PARAMETER"])
-    return Modelfile(bases[0], instructions, parameters)
+    return Modelfile(instructions, parameters)
 
 
 def _instructions(path: Path) -> Iterator[Instruction]:

@@ -14,6 +14,11 @@ _MAX_JINJA_CHARACTERS = 256 * 1024
 _DEFAULT = re.compile(r"\s*(\{\{\s*\.Prompt\s*\}\}\s*)?")
 _RESPONSE = Pipeline(((Access(".", ("Response",)),),))
 
+# Their branches are not translated. Told so, the store prefers a file's template that has them.
+_OMITTED = {
+    "tools": {"tools", "toolcalls"},
+    "reasoning": {"think", "thinking", "thinklevel", "isthinkset"},
+}
 _NO_THINKING = {"Think": literal(False), "IsThinkSet": literal(False), "ThinkLevel": literal("")}
 _CONVERSATION = _NO_THINKING | {
     "System": Value(Kind.TEXT, "v.system"),
@@ -84,6 +89,8 @@ def _translate(source: str) -> Translation:
         return _fall_back("shows neither .Prompt nor .Messages")
     if len(jinja := "\n".join(lines)) > _MAX_JINJA_CHARACTERS:
         return _fall_back("has too many actions")
+    if omitted := [feature for feature, fields in _OMITTED.items() if fields & names]:
+        jinja = f"{{# omits: {', '.join(omitted)} #}}{jinja}"
     return Translation(jinja, shows_system=bool(read & {"System", "Messages"}))
 
 

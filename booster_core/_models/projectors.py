@@ -1,0 +1,63 @@
+"""Image projectors: the files that let a model see, and the choice of one for a model."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+from .._errors import InvalidModel
+from .model_file import read_model_file
+
+# F16 loses nothing that matters; processors mostly lack BF16, and F32 is twice the size.
+_PREFERRED = ("f16", "fp16", "q8_0", "bf16", "f32", "fp32")
+_SAYS_NOTHING = re.compile(r"mmproj|model|ggml|gguf|vision|b?fp?(16|32)|[it]?q\d(_[a-z0-9]{1,3})*")
+
+
+def is_projector(metadata: Mapping[str, object]) -> bool:
+    kind = metadata.get("general.type")
+    return kind in ("mmproj", "projector") or metadata.get("general.architecture") == "clip"
+
+
+def sees_images(path: Path) -> bool:
+    """Some projectors are for sound alone."""
+    return read_model_file(path).metadata.get("clip.has_vision_encoder") is True
+
+
+def check_projector(path: Path, label: str) -> None:
+    if not sees_images(path):
+        raise InvalidModel(
+            f"{label} is not an image projector that llama.cpp reads; "
+            "use the mmproj file that was published with the model"
+        )
+
+
+def not_a_model(label: str) -> InvalidModel:
+    return InvalidModel(
+        f"{label} is an image projector, a companion file and not a model that can run alone; "
+        "name the model's own file, or pull the folder or repository that holds both"
+    )
+
+
+def choose_projector(paths: Sequence[str], model: str, models: Sequence[str]) -> str | None:
+    """Of a source's files, the one for `model`, by name. `models` are all that it has."""
+
+    def distance(path: str, other: str) -> int:
+        return len(_words(path) - _words(other))
+
+    def rank(path: str) -> tuple[int, bool, int, str]:
+        types = re.findall(r"b?fp?\d\d|q\d_\d", path.lower())
+        places = [_PREFERRED.index(kind) for kind in types if kind in _PREFERRED]
+        elsewhere = PurePosixPath(path).parent != PurePosixPath(model).parent
+        return distance(path, model), elsewhere, min(places, default=len(_PREFERRED)), path
+
+    fitting = [
+        path
+        for path in paths
+        if "mmproj" in path.lower() and path.lower().endswith(".gguf")
+        # One that is named after another of the models is that model's.
+        if all(distance(path, model) <= distance(path, other) for other in models)
+    ]
+    return min(fitting, key=rank, default=None)
+
+
+def _words(path: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", _SAYS_NOTHING.sub(" ", path.lower())))
