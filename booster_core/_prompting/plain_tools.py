@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import takewhile
 
 from .._contracts.conversation import Message, Tool, ToolCall
 from .._contracts.prompt_format import CallSyntax, Chat
@@ -21,7 +22,36 @@ To call one, reply with:
 <tool_call>
 {{"name": "the tool's name", "arguments": {{...}}}}
 </tool_call>
-Its result comes back in <tool_response> tags. Then answer the user."""
+Its result comes back in <tool_response> tags. Then answer the user. \
+The chat begins with examples, which use other tools."""
+
+
+def _example(question: str, call: ToolCall, result: str, answer: str) -> list[Message]:
+    return [
+        Message(role="user", content=question),
+        Message(role="assistant", content="", tool_calls=(call,)),
+        Message(role="tool", content=result),
+        Message(role="assistant", content=answer),
+    ]
+
+
+# Told only in words, a small model hardly ever begins a call, and never stops once it has.
+_EXAMPLES = [
+    Message(role="user", content="Who painted the Mona Lisa?"),
+    Message(role="assistant", content="Leonardo da Vinci."),
+    *_example(
+        "How many unread emails do I have?",
+        ToolCall(name="count_emails", arguments='{"status": "unread"}'),
+        "3",
+        "You have 3 unread emails.",
+    ),
+    *_example(
+        "What time is it in Lima?",
+        ToolCall(name="get_time", arguments='{"city": "Lima"}'),
+        "09:15",
+        "It is 09:15 in Lima.",
+    ),
+]
 
 
 def reword(chat: Chat, *, takes_system: bool) -> Chat:
@@ -36,17 +66,20 @@ def reword(chat: Chat, *, takes_system: bool) -> Chat:
     messages = list(map(_as_plain, turns))
     if chat.tools:
         text = _INSTRUCTIONS.format(tools="\n".join(map(_describe, chat.tools)))
-        if messages and messages[0].role == "system":
-            messages[0] = messages[0].model_copy(
-                update={"content": f"{messages[0].content}\n\n{text}"}
-            )
-        elif takes_system or not messages or messages[0].role != "user":
-            messages.insert(0, Message(role="system" if takes_system else "user", content=text))
+        system = list(takewhile(lambda message: message.role == "system", messages))
+        opening = [*system, *map(_as_plain, ([example] for example in _EXAMPLES))]
+        if system:
+            opening[0] = _with_content(system[0], f"{system[0].content}\n\n{text}")
+        elif takes_system:
+            opening.insert(0, Message(role="system", content=text))
         else:
-            messages[0] = messages[0].model_copy(
-                update={"content": f"{text}\n\n{messages[0].content}"}
-            )
+            opening[0] = _with_content(opening[0], f"{text}\n\n{opening[0].content}")
+        messages = opening + messages[len(system) :]
     return replace(chat, messages=messages, tools=())
+
+
+def _with_content(message: Message, content: str) -> Message:
+    return message.model_copy(update={"content": content})
 
 
 def _as_plain(turn: list[Message]) -> Message:
