@@ -35,6 +35,10 @@ class _Schema(Wire):
 class _Format(_Schema):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: _Schema | None = None
+    # A response repeats these, and they change nothing else.
+    name: str = ""
+    description: str = ""
+    strict: bool = False
 
 
 class _Structured(Wire):

@@ -206,6 +206,11 @@ def test_settings_are_passed_on_and_repeated(scripted, strictly, more, name, wan
     assert scripted.asked[0].model_dump(exclude_none=True)[name] == wanted
 
 
+def test_the_choice_is_repeated_without_hosted_tools(scripted):
+    answer = scripted.post("responses", HI | {"tools": [SHELL], "tool_choice": ALLOWED})
+    assert answer["tool_choice"] == ALLOWED | {"tools": [{"type": "function", "name": "shell"}]}
+
+
 def items(*given):
     return {"input": list(given)}
 

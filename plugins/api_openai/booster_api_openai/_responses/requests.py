@@ -106,7 +106,7 @@ def translate(data: Json, body: Body, earlier: list[Json], items: list[Json], na
         "instructions": body.instructions or None,
         "previous_response_id": body.previous_response_id or None,
         "tools": offer.echo,
-        "tool_choice": body.tool_choice,
+        "tool_choice": _choice(body.tool_choice, request, offer),
         "parallel_tool_calls": body.parallel_tool_calls,
         "text": {"format": {"name": "answer"} | form if form["type"] == "json_schema" else form},
         "reasoning": {"effort": request.reasoning_effort, "summary": None},
@@ -118,6 +118,19 @@ def translate(data: Json, body: Body, earlier: list[Json], items: list[Json], na
         **body.model_dump(include={"metadata", "prompt_cache_key", "safety_identifier", "user"}),
     }
     return Call(request, settings, offer.callers_names)
+
+
+def _choice(given: Any, request: GenerateRequest, offer: Offer) -> Json | str:
+    """The choice of tools as it was understood, without the tools that were left out."""
+    if not request.allowed_tools:
+        return request.tool_choice
+    named = [
+        {"type": "function", **offer.callers_names.get(name, {"name": name})}
+        for name in request.allowed_tools
+    ]
+    if given.get("type") != "allowed_tools":
+        return named[0]
+    return {"type": "allowed_tools", "mode": request.tool_choice, "tools": named}
 
 
 def _is_unfinished(item: Json) -> bool:
