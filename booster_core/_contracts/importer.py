@@ -39,6 +39,10 @@ class Importer(ABC):
     def select(self, files: Sequence[str]) -> Sequence[str]:
         """Of a repository's paths (relative, with `/`), those to fetch; none if not this format."""
 
+    def usual_quant(self, files: Sequence[str]) -> str:
+        """The type for a pull that names none. It is part of the name, so only paths can tell."""
+        return "Q8_0"
+
     def check(self, folder: Path) -> None:  # noqa: B027 (optional)
         """Raise InvalidModel if the model is unsupported, before its weights are downloaded.
 

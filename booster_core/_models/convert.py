@@ -64,7 +64,7 @@ class Recipe:
 
 
 def find_recipe(
-    source: Source, wanted: str | None, plugins: Plugins, ready: list[str], usual: str = "Q8_0"
+    source: Source, wanted: str | None, plugins: Plugins, ready: list[str], usual: str | None = None
 ) -> Recipe:
     """How to make type `wanted`. `ready` are the source's own GGUF types, for the refusal."""
     has = f"{source.name} has no {wanted}; its GGUF files are {', '.join(ready)}"
@@ -72,7 +72,8 @@ def find_recipe(
         importer: Importer = offer.factory()
         if not (files := [source.files[path] for path in importer.select(list(source.files))]):
             continue
-        default = usual if usual in importer.quants else importer.quants[0]
+        default = usual or importer.usual_quant(list(source.files))
+        default = default if default in importer.quants else importer.quants[0]
         quant, possible = (wanted or default).upper(), list(importer.quants)
         if quant in possible:
             return Recipe(source, files, quant, importer)

@@ -9,7 +9,7 @@ from . import repository
 from .bert.config import read_bert
 from .bert.tensors import bert_tensors
 from .checkpoint import read_checkpoint, read_index
-from .config import read_config
+from .config import Config, read_config
 from .files import read_optional_json
 from .generation import read_generation, sampling_metadata
 from .hyperparameters import hyperparameters
@@ -17,7 +17,7 @@ from .metadata import Metadata
 from .projector import read_projector
 from .rope import read_rope
 from .tensors import plan_tensors
-from .tokenizer.keys import tokenizer_metadata, wordpiece_metadata
+from .tokenizer.keys import bert_tokenizer_metadata, tokenizer_metadata
 from .writer import QUANTS, Plan, write_gguf
 
 
@@ -27,11 +27,15 @@ class SafetensorsImporter(Importer):
     def select(self, files: Sequence[str]) -> Sequence[str]:
         return repository.select(files)
 
+    def usual_quant(self, files: Sequence[str]) -> str:
+        # These mark a BERT. It is small, and Q8_0 would move its vectors without saving time.
+        return "F16" if {"modules.json", "vocab.txt"} & set(files) else "Q8_0"
+
     def check(self, folder: Path) -> None:
         if _is_bert(folder):
             read_bert(folder)
         else:
-            config = read_config(folder)
+            config = _read_text_config(folder)
             hyperparameters(config, read_rope(config))
             read_generation(folder)
             read_projector(folder, config.hidden_size)
@@ -58,6 +62,16 @@ def _is_bert(folder: Path) -> bool:
     return read_optional_json(folder / "config.json").get("model_type") == "bert"
 
 
+def _read_text_config(folder: Path) -> Config:
+    config = read_config(folder)
+    if (folder / "modules.json").exists():
+        raise InvalidModel(
+            f"modules.json makes this {config.model_type} model one that embeds or reranks, and "
+            "only bert models convert for that; pull a GGUF release of the model"
+        )
+    return config
+
+
 def _general(folder: Path) -> Metadata:
     return {"general.type": "model", "general.name": repository.model_name(folder)}
 
@@ -67,14 +81,14 @@ def _plan_bert(conversion: Conversion) -> list[Plan]:
     bert = read_bert(folder)
     tensors = bert_tensors(bert, read_checkpoint(folder))
     metadata = _general(folder) | bert.metadata()
-    metadata |= wordpiece_metadata(folder, bert.config.vocab_size, bert.lowercase)
+    metadata |= bert_tokenizer_metadata(folder, bert.config.vocab_size, bert.lowercase)
     metadata["tokenizer.ggml.token_type_count"] = bert.config.type_vocab_size
     return [Plan(conversion.target, "bert", metadata, tensors, conversion.quant)]
 
 
 def _plan_text(conversion: Conversion) -> list[Plan]:
     folder = conversion.source
-    config = read_config(folder)
+    config = _read_text_config(folder)
     rope = read_rope(config)
     generation = read_generation(folder)
     metadata = _general(folder) | sampling_metadata(generation) | hyperparameters(config, rope)

@@ -2,5 +2,6 @@
 
 import numpy as np
 
-Value = str | bool | int | np.int32 | float | list[str] | list[bool] | list[int] | list[float]
+_List = list[str] | list[bool] | list[int] | list[float]
+Value = str | bytes | bool | int | np.int32 | float | _List
 Metadata = dict[str, Value]

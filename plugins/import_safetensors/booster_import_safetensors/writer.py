@@ -26,6 +26,7 @@ _VALUE_TYPES = {
     int: GGUFValueType.UINT32,
     np.int32: GGUFValueType.INT32,
     float: GGUFValueType.FLOAT32,
+    bytes: GGUFValueType.ARRAY,
     list: GGUFValueType.ARRAY,
 }
 

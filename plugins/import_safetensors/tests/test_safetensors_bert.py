@@ -1,11 +1,14 @@
 """BERT models that embed or rerank, against transformers."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 import torch
 import transformers
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
 
 from booster_core import InvalidModel
 from booster_core._models.model_file import read_model_file
@@ -18,6 +21,7 @@ TINY = {
     "num_hidden_layers": 2,
     "num_attention_heads": 4,
 }
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 POOLING, MODULES = "1_Pooling/config.json", "modules.json"
 IDS = [101, 7592, 1010, 2088, 999, 102]
 TEXTS = [
@@ -47,7 +51,7 @@ def states(model, ids):
 
 def test_minilm_gives_the_originals_vectors_at_the_default_type(minilm, convert):
     folder, file = original_folder(MINILM), read_model_file(minilm.path)
-    assert (file.task, file.trained_context) == ("embed", 256)
+    assert (file.task, file.trained_context, file.quant) == ("embed", 256, "F16")
     converted, original = (
         convert(folder, file.quant),
         transformers.AutoModel.from_pretrained(folder),
@@ -56,7 +60,7 @@ def test_minilm_gives_the_originals_vectors_at_the_default_type(minilm, convert)
     for text in TEXTS:
         ours = converted.pooled(converted.encode(text), 384)
         theirs = states(original, tokenizer(text).input_ids).mean(0)
-        assert ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs) > 0.999, text
+        assert ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs) > 0.9999, text
 
 
 def test_the_reranker_gives_the_originals_score(convert):
@@ -114,6 +118,25 @@ def test_ids_follow_the_tokenizers_case_and_accents(embedder, convert, settings)
         convert(embedder),
     )
     assert [converted.encode(text) for text in TEXTS] == tokenizer(TEXTS).input_ids
+
+
+def test_a_multilingual_models_unigram_gives_the_originals_ids(embedder, convert):
+    path = hf_hub_download(MULTILINGUAL, "tokenizer.json")
+    shutil.copyfile(path, embedder / "tokenizer.json")
+    for name in ("tokenizer_config.json", "special_tokens_map.json"):
+        (embedder / name).unlink()
+    embedder.edit(vocab_size=250037)
+    with embedder.weights() as tensors:
+        tensors["embeddings.word_embeddings.weight"] = torch.zeros(250037, 32)
+    texts = [*TEXTS, "안녕하세요  नमस्ते ﬁ ﾊﾝ \U00013000 ", ""]
+    tokenizer, converted = Tokenizer.from_file(path), convert(embedder)
+    assert [converted.encode(text) for text in texts] == [tokenizer.encode(t).ids for t in texts]
+
+
+def test_an_embedding_model_that_is_no_bert_is_not_taken_for_a_generator(tiny):
+    (tiny / MODULES).write_text("[]")
+    with pytest.raises(InvalidModel, match="only bert models"):
+        SafetensorsImporter().check(tiny.path)
 
 
 def test_sentence_transformers_may_lower_the_case_first(embedder, convert):
@@ -191,7 +214,7 @@ def test_a_head_that_is_no_rerankers_is_refused(classifier, changes, message):
 @pytest.mark.parametrize(
     ("name", "changes", "message"),
     [
-        ("tokenizer.json", {"model": {"type": "Unigram"}}, "Unigram model, not WordPiece"),
+        ("tokenizer.json", {"model": {"type": "BPE"}}, "BPE model, not WordPiece"),
         ("tokenizer.json", {"normalizer": {"type": "NFKC"}}, "NFKC"),
         ("tokenizer_config.json", {"tokenize_chinese_chars": False}, "Chinese"),
     ],

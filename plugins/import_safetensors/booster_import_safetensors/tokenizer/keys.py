@@ -8,6 +8,7 @@ from gguf import TokenType
 from booster_core import InvalidModel
 
 from ..config import Config
+from ..files import read_optional_json
 from ..generation import Generation
 from ..metadata import Metadata
 from .chat_templates import chat_template_metadata
@@ -15,7 +16,8 @@ from .settings import Settings, read_added_tokens, read_settings
 from .special_ids import special_id_keys
 from .tokenizer_json import read_tokenizer_json
 from .tokenizer_model import read_tokenizer_model
-from .vocabulary import Token, Vocabulary
+from .unigram import read_unigram
+from .vocabulary import Token, Vocabulary, unsupported
 from .wordpiece import read_wordpiece
 
 
@@ -38,9 +40,18 @@ def tokenizer_metadata(
     return metadata | chat_template_metadata(folder, settings, sees_images)
 
 
-def wordpiece_metadata(folder: Path, size: int, lowercase: bool) -> Metadata:
+def bert_tokenizer_metadata(folder: Path, size: int, lowercase: bool) -> Metadata:
     settings = read_settings(folder)
-    vocabulary = read_wordpiece(folder, settings, lowercase)
+    content = read_optional_json(folder / "tokenizer.json")
+    model = content.get("model")
+    is_unigram = isinstance(model, dict) and model.get("type") == "Unigram"
+    if is_unigram and lowercase:
+        raise unsupported("sentence_bert_config.json", "do_lower_case with a Unigram tokenizer")
+    vocabulary = (
+        read_unigram(content)
+        if is_unigram
+        else read_wordpiece(folder, content, settings, lowercase)
+    )
     _add_tokens(vocabulary, settings, read_added_tokens(folder))
     tokens = _fit(vocabulary, size)
     keys: Metadata = {
@@ -48,6 +59,8 @@ def wordpiece_metadata(folder: Path, size: int, lowercase: bool) -> Metadata:
         "tokens": [token.text for token in tokens],
         "token_type": [int(token.kind) for token in tokens],
     }
+    if is_unigram:
+        keys["scores"] = [token.score for token in tokens]
     return {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
 
 

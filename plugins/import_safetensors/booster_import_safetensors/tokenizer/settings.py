@@ -25,6 +25,13 @@ class AddedToken(Document):
     special: bool = False
 
 
+class NumberedToken(AddedToken):
+    """An added token as tokenizer.json lists it."""
+
+    id: NonNegativeInt
+    normalized: bool = False
+
+
 class NamedTemplate(Document):
     name: str
     template: str

@@ -32,11 +32,13 @@ class Step(Document):
     replacement: str | None = None
     prepend_scheme: str | None = None
     split: bool = True
+    precompiled_charsmap: str = ""
     clean_text: bool = True
     handle_chinese_chars: bool = True
     lowercase: bool = True
     strip_accents: bool | None = None
     single: list[dict[str, _Marker]] = Field(default_factory=list)
+    pair: list[object] = Field(default_factory=list)
     special_tokens: dict[str, _MarkerIds] = Field(default_factory=dict)
 
     def __str__(self) -> str:

@@ -8,16 +8,11 @@ from pydantic import Field, NonNegativeInt
 from ..files import Document, damaged, parse, read_json
 from .byte_level import byte_level_keys
 from .metaspace import BYTE_TOKENS, MARK, Prefix, metaspace_vocabulary
-from .settings import AddedToken
+from .settings import NumberedToken
 from .steps import Step, flatten
 from .vocabulary import Token, Vocabulary, unsupported
 
 _NAME = "tokenizer.json"
-
-
-class _AddedToken(AddedToken):
-    id: NonNegativeInt
-    normalized: bool = False
 
 
 class _Model(Document):
@@ -32,7 +27,7 @@ class _Model(Document):
 
 class _File(Document):
     model: _Model
-    added_tokens: list[_AddedToken] = Field(default_factory=list)
+    added_tokens: list[NumberedToken] = Field(default_factory=list)
     normalizer: Step | None = None
     pre_tokenizer: Step | None = None
     post_processor: Step | None = None

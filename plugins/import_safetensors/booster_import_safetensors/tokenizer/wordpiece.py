@@ -1,25 +1,22 @@
 """BERT's WordPiece, from tokenizer.json or vocab.txt."""
 
 from pathlib import Path
+from typing import Any
 
 from gguf import TokenType
 from pydantic import Field, NonNegativeInt
 
 from booster_core import InvalidModel
 
-from ..files import Document, damaged, parse, read_json, read_text
+from ..files import Document, damaged, parse, read_text
 from ..metadata import Metadata
 from .metaspace import MARK
-from .settings import AddedToken, Settings
+from .settings import NumberedToken, Settings
 from .steps import Step, flatten
 from .vocabulary import Token, Vocabulary, unsupported
 
 _NAME = "tokenizer.json"
 _CLASSES = ("BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer")
-
-
-class _AddedToken(AddedToken):
-    id: NonNegativeInt
 
 
 class _Model(Document):
@@ -29,14 +26,16 @@ class _Model(Document):
 
 class _File(Document):
     model: _Model
-    added_tokens: list[_AddedToken] = Field(default_factory=list)
+    added_tokens: list[NumberedToken] = Field(default_factory=list)
     normalizer: Step | None = None
     pre_tokenizer: Step | None = None
 
 
-def read_wordpiece(folder: Path, settings: Settings, lowercase: bool) -> Vocabulary:
-    """`lowercase` is for text that is put in lower case before the tokenizer sees it."""
-    file = _read_json(folder / _NAME) if (folder / _NAME).exists() else _read_list(folder, settings)
+def read_wordpiece(
+    folder: Path, content: dict[str, Any], settings: Settings, lowercase: bool
+) -> Vocabulary:
+    """`content` is tokenizer.json's, if any. With `lowercase`, text comes in lower case."""
+    file = _read_json(content) if content else _read_list(folder, settings)
     tokens = {token_id: Token(_spelling(text)) for text, token_id in file.model.vocab.items()}
     if len(tokens) < len(file.model.vocab):
         raise damaged(_NAME, "gives two tokens the same id")
@@ -72,11 +71,10 @@ def _spelling(text: str) -> str:
     return text[2:] if text.startswith("##") and len(text) > 2 else MARK + text
 
 
-def _read_json(path: Path) -> _File:
-    content = read_json(path)
+def _read_json(content: dict[str, Any]) -> _File:
     model = content.get("model")
     if isinstance(model, dict) and model.get("type", "WordPiece") != "WordPiece":
-        raise unsupported(_NAME, f"a {model['type']} model, not WordPiece")
+        raise unsupported(_NAME, f"a {model['type']} model, not WordPiece or Unigram")
     file = parse(_File, content, _NAME)
     if file.model.continuing_subword_prefix != "##":
         raise unsupported(_NAME, "a mark other than ## for the rest of a word")
