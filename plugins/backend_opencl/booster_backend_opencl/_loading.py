@@ -1,11 +1,20 @@
 """Loads a model: reads it, divides it, checks that it fits, and only then touches a device."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from booster_core import Backend, BackendSetup, BoosterError, InvalidSettings, Limits, Vocabulary
+from booster_core import (
+    Backend,
+    BackendSetup,
+    BoosterError,
+    InvalidModel,
+    InvalidSettings,
+    Limits,
+    Vocabulary,
+)
 
 from ._device.cache_folder import usable_folder
 from ._device.choice import choose_devices
@@ -23,9 +32,15 @@ from ._pages import pages_for
 from ._tokenizer import read_vocabulary
 from ._trial import try_out
 
+logger = logging.getLogger(__name__)
+
+_INSTALL = 'to install it, run pip install ".[llamacpp]" in Booster\'s folder'
+
 
 def rank(setup: BackendSetup) -> float:
     """Ahead of llama.cpp on a CPU, unless all that we have for it is the portable kernels."""
+    if setup.file.task != "generate" or setup.settings.projector:
+        return 1
     try:
         devices = find_devices(setup.threads, _cache_folder(setup))
     except BoosterError:
@@ -36,6 +51,11 @@ def rank(setup: BackendSetup) -> float:
 
 def load(setup: BackendSetup) -> Backend:
     settings, options = setup.settings, setup.options
+    if setup.file.task != "generate":
+        raise InvalidModel(
+            f"the OpenCL backend only generates text, and this model is made to {setup.file.task}; "
+            f"use --backend llamacpp: {_INSTALL}"
+        )
     if settings.adapters:
         raise unsupported("LoRA adapters")
     model = Model(setup.file)
@@ -50,6 +70,8 @@ def load(setup: BackendSetup) -> Backend:
     vocabulary = read_vocabulary(setup.file.read_tokenizer(), name=name)
     if len(vocabulary.pieces) != model.vocabulary:
         raise damaged(f"it has {len(vocabulary.pieces)} tokens and {model.vocabulary} embeddings")
+    if settings.projector:
+        logger.warning("the OpenCL backend takes no images, but llama.cpp does: %s", _INSTALL)
     return _start(setup, model, plan, variants, limits, vocabulary)
 
 

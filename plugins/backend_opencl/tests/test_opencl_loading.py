@@ -10,9 +10,12 @@ import numpy as np
 import openai
 import pytest
 
+import booster_backend_llamacpp
+import booster_backend_opencl
 from booster_backend_opencl._device import shard
 from booster_backend_opencl._options import Options
-from booster_core import InvalidModel, InvalidSettings
+from booster_core import BackendSetup, InvalidModel, InvalidSettings, ModelSettings, Seeing
+from booster_core._models.model_file import read_model_file
 from support.logits import opencl
 from support.random_transformers import write_transformer
 from support.server import Server, booster
@@ -34,7 +37,6 @@ def backend_of(server):
         ({"arch": "bitnet-25"}, "BitNet variant 'bitnet-25' is not supported"),
         ({"kind": "Q3_K"}, "Q3_K weights .*, only F32, .*; use --backend llamacpp"),
         ({"keys": {"expert_count": 8}}, "a mixture of experts"),
-        ({"keys": {"attention.causal": False}}, "not causal"),
         ({"keys": {"rope.scaling.type": "longrope"}}, "'longrope' RoPE scaling"),
         ({"keys": {"rope.dimension_count": 32}}, "differ in size"),
         ({"keys": {"feed_forward_length": [512, 256]}}, "layers differ in feed_forward_length"),
@@ -63,6 +65,36 @@ def test_bitnet_cpps_own_type_is_named(tmp_path):
     path.write_bytes(data)
     with pytest.raises(InvalidModel, match=r"bitnet\.cpp's own \(I2_S"):
         opencl(path)
+
+
+def setup_of(path, **settings):
+    return BackendSetup(
+        file=read_model_file(path),
+        settings=ModelSettings(model=path, **settings),
+        threads=1,
+        free_bytes=2**33,
+        options=Options(),
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "task"), [({"attention.causal": False}, "embed"), ({"pooling_type": 4}, "rerank")]
+)
+def test_a_model_that_does_not_generate_is_sent_to_llama_cpp(tmp_path, keys, task):
+    with pytest.raises(InvalidModel, match=rf"made to {task}; .*\[llamacpp\]"):
+        booster_backend_opencl._load(setup_of(write_transformer(tmp_path / "m.gguf", keys=keys)))
+
+
+@pytest.mark.parametrize(("keys", "projector"), [({"pooling_type": 3}, None), ({}, "p.gguf")])
+def test_llama_cpp_goes_first_for_vectors_and_images(tmp_path, keys, projector):
+    setup = setup_of(write_transformer(tmp_path / "m.gguf", keys=keys), projector=projector)
+    assert booster_backend_opencl._rank(setup) < booster_backend_llamacpp._rank(setup)
+
+
+def test_a_model_with_a_projector_still_answers_text(tmp_path, caplog):
+    backend = opencl(write_transformer(tmp_path / "m.gguf"), projector=tmp_path / "m.gguf")
+    assert not isinstance(backend, Seeing)
+    assert "takes no images" in caplog.text
 
 
 def test_a_model_in_several_files_loads(tmp_path):

@@ -104,7 +104,5 @@ def _refuse_variants(file: ModelFile, keys: Keys) -> None:
     for key, what in _NOT_RUN.items():
         if keys.get(key):
             raise unsupported(what)
-    if not keys.get("attention.causal", True):
-        raise unsupported("a model whose attention is not causal")
     if any(key.startswith("prism.") for key in file.metadata):
         raise unsupported("weights that were folded with a Hadamard transform")
