@@ -54,7 +54,7 @@ class LlamaEncoder(Encoder):
             sequences=plan.limits.sequences,
             batch_tokens=plan.limits.cache_tokens,
             pass_tokens=plan.pass_tokens,
-            flash_attention=plan.flash_attention,
+            flash_attention=setup.options.flash_attention,
             pooling=plan.pooling,
         )
         self._memory = llama.llama_get_memory(self._context)

@@ -1,6 +1,7 @@
 """Chooses an encoder's limits, and the shape of its context."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 
 from booster_core import BackendSetup, InvalidModel, InvalidSettings, Limits
 
@@ -9,8 +10,7 @@ from .._weights import Weights, shape
 
 _DEFAULT_CONTEXT = 8192
 # Attention runs over a whole batch, masked, so on a CPU a large one is slower for each token.
-_CPU_BATCH_TOKENS = 128
-_PLAIN_ATTENTION_TOKENS = 512
+_CPU_BATCH_TOKENS = 256
 _MEAN, _LAST, _RANK = 1, 3, 4
 
 
@@ -18,7 +18,6 @@ _MEAN, _LAST, _RANK = 1, 3, 4
 class Plan:
     limits: Limits
     pass_tokens: int
-    flash_attention: bool | None
     pooling: int
 
 
@@ -37,27 +36,30 @@ def plan_encoder(setup: BackendSetup, weights: Weights) -> Plan:
     batch_tokens = min(settings.batch_tokens, settings.cache_tokens or settings.batch_tokens)
     packed = batch_tokens if weights.gpus else min(batch_tokens, _CPU_BATCH_TOKENS)
     causal = file.metadata.get(f"{file.architecture}.attention.causal") is not False
-    flash_attention = setup.options.flash_attention
-    tokens = max(context, packed)
+    sequences = min(settings.sequences, packed)
+    # llama.cpp tries out a pass of equal sequences, and aborts if they do not fill it exactly.
+    tokens, batch_tokens = (
+        ceil(count / sequences) * sequences for count in (max(context, packed), batch_tokens)
+    )
     if causal:
         sized = settings.model_copy(update={"context": context, "cache_tokens": tokens})
         weights.plan_cache(replace(setup, settings=sized, least_context=0))  # raises if too large
     # A model that looks only backwards, and keeps its last token, can read in several passes.
-    pass_tokens = batch_tokens if causal and pooling in (_LAST, _RANK) else tokens
-    _check_memory(setup, pass_tokens, tokens, flash_attention)
+    pass_tokens = min(batch_tokens, tokens) if causal and pooling in (_LAST, _RANK) else tokens
+    _check_memory(setup, pass_tokens, tokens)
     limits = Limits(
         context=context,
         cache_tokens=tokens,
-        sequences=min(settings.sequences, packed),
+        sequences=sequences,
         batch_tokens=packed,
     )
-    return Plan(limits, pass_tokens, flash_attention, pooling)
+    return Plan(limits, pass_tokens, pooling)
 
 
-def _check_memory(setup: BackendSetup, rows: int, columns: int, flash: bool | None) -> None:
+def _check_memory(setup: BackendSetup, rows: int, columns: int) -> None:
     """The system grants such a buffer at once, and kills the worker when a long text fills it."""
     heads = shape(setup.file, "attention.head_count")
-    needed = rows * columns * (4 + 4 * heads if flash is False else 4)
+    needed = rows * columns * (4 + 4 * heads if setup.options.flash_attention is False else 4)
     if needed > setup.free_bytes:
         raise InvalidSettings(
             f"attention over {columns} tokens at once takes {needed / 1e9:.1f} GB, but only "

@@ -47,7 +47,9 @@ class SeeingBackend(Backend):
 
     def reusable(self, seq: int, n: int) -> int:
         layout = self._layouts[seq]
-        return layout.cells(self._text.reusable(seq, layout.held(n)))
+        kept = self._text.reusable(seq, layout.held(n))
+        # A loaded part may end inside a piece, and the next part must find it as it is.
+        return n if self.saves_parts and kept == layout.held(n) else layout.cells(kept)
 
     def truncate(self, seq: int, n: int) -> None:
         layout = self._layouts.pop(seq, Layout())  # CacheFull leaves the sequence empty

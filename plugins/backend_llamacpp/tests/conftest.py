@@ -1,0 +1,81 @@
+import gguf
+import numpy as np
+import pytest
+
+from booster_backend_llamacpp import _load
+from booster_backend_llamacpp._options import Options
+from booster_core import BackendSetup, ModelSettings
+from booster_core._models.model_file import read_model_file
+from support.tiny_models import TOKENS
+
+
+@pytest.fixture(scope="session")
+def load():
+    def load(path, options=None, *, threads=1, free_bytes=2**33, **settings):
+        setup = BackendSetup(
+            file=read_model_file(path),
+            settings=ModelSettings(model=path, **settings),
+            threads=threads,
+            free_bytes=free_bytes,
+            options=Options(**options or {}),
+        )
+        return _load(setup)
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def write_gguf():
+    """Writes a file of random tensors, each seeded by its name, and returns them."""
+
+    def write(path, arch, keys, shapes):
+        writer, tensors = gguf.GGUFWriter(path, arch), {}
+        for key, value in keys.items():
+            kind = gguf.GGUFValueType.UINT32 if type(value) is int else None
+            writer.add_key_value(key, value, kind or gguf.GGUFValueType.get_type(value))
+        for name, shape in shapes.items():
+            values = np.random.default_rng(list(name.encode())).standard_normal(shape, np.float32)
+            values *= np.float32(1 if name == "token_embd.weight" else shape[-1] ** -0.5)
+            tensors[name] = values + (len(shape) == 1 and name.endswith("weight"))
+            writer.add_tensor(name, tensors[name])
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        return tensors
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def write_decoder(write_gguf):
+    """A small qwen3, qwen2vl or gemma3. `own` are keys under the architecture's name."""
+
+    def write(path, arch, own=None, keys=None, shapes=None):
+        square, row = (256, 256), (256,)
+        own = {
+            "context_length": 2048,
+            "embedding_length": 256,
+            "feed_forward_length": 256,
+            "block_count": 2,
+            "attention.head_count": 4,
+            "attention.layer_norm_rms_epsilon": 1e-5,
+        } | (own or {})
+        keys = {
+            "tokenizer.ggml.model": "llama",
+            "tokenizer.ggml.tokens": TOKENS,
+            "tokenizer.ggml.token_type": [2, 3, 3, *[6] * 256, 1],
+            **{f"{arch}.{key}": value for key, value in own.items()},
+        } | (keys or {})
+        products = "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down"
+        layer = dict.fromkeys(products.split(), square) | {"attn_norm": row, "ffn_norm": row}
+        if arch != "qwen2vl":
+            layer |= {"attn_q_norm": (64,), "attn_k_norm": (64,)}
+        if arch == "gemma3":
+            layer |= {"post_attention_norm": row, "post_ffw_norm": row}
+        table = (len(TOKENS), 256)
+        whole = {"token_embd": table, "output": table, "output_norm": row} | (shapes or {})
+        whole |= {f"blk.{n}.{name}": shape for n in range(2) for name, shape in layer.items()}
+        return write_gguf(path, arch, keys, {f"{name}.weight": s for name, s in whole.items()})
+
+    return write
