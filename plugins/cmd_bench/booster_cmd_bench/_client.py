@@ -1,8 +1,8 @@
 """What workloads need of a server, whatever its protocol."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from booster_core import BoosterError
 
@@ -25,6 +25,8 @@ class Request:
     system: str = ""
     temperature: float = 0.8
     top_p: float = 0.95
+    schema: Mapping[str, Any] | None = None
+    """The JSON Schema that the answer is held to."""
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Reply:
     ended: float = 0.0
     pieces: list[tuple[float, str]] = field(default_factory=list)
     """The output, reasoning included, as it arrived."""
+    answer: str = ""
+    """The output without reasoning."""
     prompt_tokens: int = 0
     cached_tokens: int | None = None
     output_tokens: int = 0
@@ -59,3 +63,6 @@ class Client(Protocol):
 
         An answer that the watcher cuts short has no counts.
         """
+
+    def embed(self, texts: Sequence[str]) -> Reply:
+        """Get a vector for each in one request, or raise ServerError."""

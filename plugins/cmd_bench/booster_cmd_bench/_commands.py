@@ -16,8 +16,8 @@ _POSITIVE = click.IntRange(min=1)
     "workloads",
     metavar="NAME[=ROUNDS]",
     multiple=True,
-    help="chat, depth, prompt, streams, rewrite, shared, stall or restart; may be repeated.  "
-    "[default: all]",
+    help="chat, depth, prompt, streams, rewrite, shared, stall, form, restart or embed; may be "
+    "repeated.  [default: all but embed]",
 )
 @click.option("--rounds", type=_POSITIVE, metavar="N", default=5, show_default=True)
 @click.option(

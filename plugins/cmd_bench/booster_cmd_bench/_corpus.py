@@ -38,7 +38,7 @@ _PLACES = """Iceland Peru Kenya Venice Siberia Japan Morocco Alaska Nepal Brazil
 
 class Corpus:
     def __init__(self, seed: int) -> None:
-        self._random = random.Random(seed)
+        self.random = random.Random(seed)
         self._seen: set[str] = set()
         self._sentences = self._all_sentences()
         self._functions = self._all_functions()
@@ -60,6 +60,11 @@ class Corpus:
             text += f"{self._next(self._sentences)} "
         return text[:characters].rpartition(" ")[0]
 
+    def snippets(self, count: int) -> list[str]:
+        """Runs of 6 to 18 words, like queries and titles."""
+        words = (word for _ in itertools.count() for word in self._next(self._sentences).split())
+        return [" ".join(itertools.islice(words, self.random.randint(6, 18))) for _ in range(count)]
+
     def code(self, characters: int) -> str:
         """Whole functions, of that length or up to a quarter more."""
         text = ""
@@ -78,14 +83,14 @@ class Corpus:
 
     def _deck(self, cards: Sequence[str]) -> Iterator[str]:
         while True:
-            yield from self._random.sample(cards, len(cards))
+            yield from self.random.sample(cards, len(cards))
 
     def _batches(self) -> Iterator[list[tuple[str, ast.Module]]]:
         """Modules, a few at a time: enough to mix their styles, without parsing them all."""
         root = Path(sysconfig.get_path("stdlib"))
         packages = _PACKAGES.split()
         paths = sorted([*root.glob("*.py"), *(p for n in packages for p in root.glob(f"{n}/*.py"))])
-        self._random.shuffle(paths)
+        self.random.shuffle(paths)
         for start in range(0, len(paths), 30):
             yield list(itertools.chain.from_iterable(map(_parse, paths[start : start + 30])))
 
@@ -98,7 +103,7 @@ class Corpus:
             )
             split = (re.split(r"(?<=\.) ", " ".join(text.split())) for text in texts)
             found = [sentence for part in split for sentence in part if _PLAIN.fullmatch(sentence)]
-            yield from self._random.sample(found, len(found))
+            yield from self.random.sample(found, len(found))
 
     def _all_functions(self) -> Iterator[str]:
         for batch in self._batches():
@@ -110,7 +115,7 @@ class Corpus:
                         text = textwrap.dedent("\n".join(lines[node.lineno - 1 : node.end_lineno]))
                         if 150 < len(text) < 1500 and text.startswith("def ") and text.isascii():
                             found.append(text)
-            yield from self._random.sample(found, len(found))
+            yield from self.random.sample(found, len(found))
 
 
 def _parse(path: Path) -> list[tuple[str, ast.Module]]:

@@ -1,10 +1,11 @@
-"""A client of the OpenAI chat protocol that takes as little CPU as it can from the servers."""
+"""A client of the OpenAI protocol that takes as little CPU as it can from the servers."""
 
 import contextlib
 import http.client
 import json
+import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -35,7 +36,7 @@ class OpenAIClient:
 
     def chat(self, request: Request, watcher: Watcher | None = None) -> Reply:
         turns = (("system", request.system), ("user", request.user))
-        body = {
+        body: dict[str, Any] = {
             "model": self.model(),
             "messages": [{"role": role, "content": text} for role, text in turns if text],
             "max_tokens": request.max_tokens,
@@ -46,6 +47,9 @@ class OpenAIClient:
             "stream": True,
             "stream_options": {"include_usage": True},
         }
+        if request.schema:
+            described = {"name": "form", "strict": True, "schema": request.schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": described}
         with self._call("/chat/completions", json.dumps(body).encode()) as (sent, response):
             reply = Reply(request, sent)
             blocks = _blocks(response)
@@ -60,6 +64,24 @@ class OpenAIClient:
             raise ServerError("it sent no token counts; it must support stream_options")
         return reply
 
+    def embed(self, texts: Sequence[str]) -> Reply:
+        body = {"model": self.model(), "input": texts, "encoding_format": "float"}
+        with self._call("/embeddings", json.dumps(body).encode()) as (sent, response):
+            data = response.read()
+            reply = Reply(Request(" ".join(texts), max_tokens=0), sent, time.perf_counter())
+        try:
+            answer = json.loads(data)
+            reply.prompt_tokens = int(answer["usage"]["prompt_tokens"])
+            vectors = [item["embedding"] for item in answer["data"]]
+            sound = sum(
+                0 < math.hypot(*v) < math.inf and len(v) == len(vectors[0]) for v in vectors
+            )
+        except (ValueError, LookupError, TypeError):
+            raise ServerError(f"these are not embeddings: {self._message(data)}") from None
+        if sound != len(texts):
+            raise ServerError(f"it sent {sound} usable vectors for {len(texts)} texts")
+        return reply
+
     def _record(self, reply: Reply, at: float, data: bytes) -> bool:
         """Add an event to the reply, and say whether it held output."""
         text = ""
@@ -71,6 +93,7 @@ class OpenAIClient:
                 delta = choice.get("delta") or {}
                 text += delta.get("reasoning_content") or delta.get("reasoning") or ""
                 text += delta.get("content") or ""
+                reply.answer += delta.get("content") or ""
                 if choice.get("finish_reason"):
                     reply.ended = reply.ended or at
             if usage := event.get("usage"):

@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 TEMPLATE_TOKENS = 10
+VALUES = {"string": "x", "integer": 2, "boolean": True}
 DEFAULTS = {
     "token_s": 0.0005,
     "prompt_token_s": 0,
@@ -20,6 +21,9 @@ DEFAULTS = {
     "context": 10_000,
     "field": "content",
     "copies": False,
+    "form": {},  # fields to give in place of valid ones; None ignores the schema
+    "indent": None,
+    "vector": [0.6, 0.8],
     "stalls": False,  # whether a prompt holds up the other streams
     "key": None,
     "models": ["first", "second"],
@@ -70,6 +74,12 @@ class Handler(BaseHTTPRequestHandler):
         if fault == "status":
             self.answer(500, {"error": {"message": "it\x1b broke"}})
             return
+        if self.path.endswith("/embeddings"):
+            texts = body["input"]
+            data = [{"embedding": mock.vector if fault else [1.0, 0.0]} for _ in texts]
+            usage = {"prompt_tokens": sum(len(text.split()) + 2 for text in texts)}
+            self.answer(200, {"data": data[: -1 if fault == "cut" else None], "usage": usage})
+            return
         self.send_response(200)
         self.end_headers()
         with suppress(ConnectionError):
@@ -84,6 +94,10 @@ class Handler(BaseHTTPRequestHandler):
             time.sleep(len(prompt) * mock.prompt_token_s)
         count = min(body["max_tokens"], mock.answer_tokens)
         words = (prompt if mock.copies else ["word"] * count)[:count]
+        if "response_format" in body and mock.form is not None:
+            fields = body["response_format"]["json_schema"]["schema"]["properties"]
+            form = {k: v.get("enum", [VALUES[v["type"]]])[0] for k, v in fields.items()}
+            words = json.dumps(form | mock.form, indent=mock.indent).split(" ")
         began = time.monotonic()
         for start in range(0, len(words), mock.chunk_tokens):
             chunk = words[start : start + mock.chunk_tokens]

@@ -111,6 +111,59 @@ def test_a_stream_that_ends_before_the_prompt_proves_nothing(bench, mock):
     assert sample(bench(server.url, "-w", "stall").stall)["value"] is None
 
 
+def test_a_form_is_timed_whole_and_sized_without_its_whitespace(bench, mock):
+    result = bench(f"tight={mock().url}", f"loose={mock(indent=2).url}", "-w", "form")
+    samples = {found["server"]: found for found in result.form["samples"]}
+    tight, loose = samples["tight"]["details"], samples["loose"]["details"]
+    assert tight["characters"] == loose["characters"]
+    assert tight["tokens"] < loose["tokens"]
+    times = [request["total_s"] for request in samples["loose"]["requests"]]
+    assert samples["loose"]["value"] == pytest.approx(sum(times) / 4)
+    assert "A form's characters without whitespace" in result.text
+
+
+@pytest.mark.parametrize(
+    ("form", "message"),
+    [
+        (None, "may ignore response_format"),
+        ({"extra": 1}, "is not the form"),
+        ({"priority": "urgent"}, "priority is 'urgent'"),
+        ({"city": ""}, "city is ''"),
+        ({"quantity": 100}, "quantity is 100"),
+        ({"quantity": True}, "quantity is True"),
+    ],
+)
+def test_an_invalid_form_is_a_failure(bench, mock, form, message):
+    result = bench(mock(form=form).url, "-w", "form")
+    assert message in result.form["failures"].popitem()[1]
+
+
+def test_embedding_sends_fresh_texts_and_never_a_chat(bench, mock):
+    server = mock()
+    found = sample(bench(server.url, "-w", "embed=2").embed)
+    assert not any("messages" in request for request in server.requests)
+    first, second = (request["input"] for request in timed(server))
+    assert len(first) == 256
+    assert len({*first, *second}) > 500
+    assert found["value"] == pytest.approx(256 / found["requests"][0]["total_s"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"fault": "cut"}, "255 usable vectors for 256"),
+        ({"fault": "vector", "vector": [0, 0]}, "0 usable vectors"),
+        ({"fault": "vector", "vector": [None]}, "not embeddings"),
+    ],
+)
+def test_missing_or_empty_vectors_are_a_failure(bench, mock, settings, message):
+    assert message in bench(mock(**settings).url, "-w", "embed").embed["failures"].popitem()[1]
+
+
+def test_embedding_is_not_mixed_with_chats(bench, mock):
+    assert "run it alone" in bench(mock().url, "-w", "chat", "-w", "embed").error
+
+
 def test_requests_hold_only_standard_fields(bench, mock):
     server = mock()
     bench(server.url, "-w", "chat")

@@ -60,7 +60,9 @@ def run(
             if path:
                 write(path, render(results))
 
-    runner = Runner(specs, results, partial(click.echo, err=True))
+    runner = Runner(
+        specs, results, partial(click.echo, err=True), embeds=any(kind.embeds for kind in plan)
+    )
     try:
         with signals_as_interrupts(), runner.serving():
             for kind, count in plan.items():
@@ -81,7 +83,8 @@ def _plan(names: Sequence[str], rounds: int, specs: Sequence[Spec]) -> dict[type
     """The rounds of each workload."""
     can_restart = any(spec.command for spec in specs)
     if not names:
-        return {kind: rounds for kind in WORKLOADS.values() if can_restart or not kind.restarts}
+        chats = (kind for kind in WORKLOADS.values() if not kind.embeds)
+        return {kind: rounds for kind in chats if can_restart or not kind.restarts}
     plan = {}
     for text in names:
         name, equals, count = text.partition("=")
@@ -92,4 +95,6 @@ def _plan(names: Sequence[str], rounds: int, specs: Sequence[Spec]) -> dict[type
         if WORKLOADS[name].restarts and not can_restart:
             raise InvalidSettings(f"{name} needs a server that is given as a command, not a URL")
         plan[WORKLOADS[name]] = int(count or rounds)
+    if len({kind.embeds for kind in plan}) > 1:
+        raise InvalidSettings("embed needs another model than the other workloads; run it alone")
     return plan

@@ -15,12 +15,14 @@ from .workloads import Outcome, Workload
 class Runner:
     """Fills in `results` as it goes, so that they are good whenever it is interrupted."""
 
-    def __init__(self, specs: Sequence[Spec], results: Results, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, specs: Sequence[Spec], results: Results, say: Callable[[str], None], *, embeds: bool
+    ) -> None:
         self._results = results
         self._say = say
         self._corpus = Corpus(results.seed)
         self._random = random.Random(results.seed)
-        self._servers = [Server(spec, self._corpus) for spec in specs]
+        self._servers = [Server(spec, self._corpus, embeds=embeds) for spec in specs]
 
     @contextlib.contextmanager
     def serving(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from .._client import Client, Request, ServerError
+from .._client import Client, Reply, Request, ServerError
 from .._corpus import Corpus
 from .._openai_client import OpenAIClient
 from .._process import Process, free_port
@@ -25,11 +25,12 @@ class Server:
     client: Client
     calibration: Calibration
 
-    def __init__(self, spec: Spec, corpus: Corpus) -> None:
+    def __init__(self, spec: Spec, corpus: Corpus, *, embeds: bool) -> None:
         self.spec = spec
         self.name = spec.name
         self.process: Process | None = None
         self._corpus = corpus
+        self._embeds = embeds
 
     def start(self) -> None:
         """Return once it has answered a tiny request, so its model is loaded."""
@@ -39,11 +40,11 @@ class Server:
             url = f"http://127.0.0.1:{port}"
             self.process = Process([word.replace("{port}", port) for word in self.spec.command])
         self.client = OpenAIClient(url, self.spec.model, self.spec.api_key)
-        hello = Request(f"{self._corpus.tag()} Hello!", max_tokens=2)
+        hello = f"{self._corpus.tag()} Hello!"
         if self.process:
-            self.process.when_ready(lambda: self.client.chat(hello))
+            self.process.when_ready(lambda: self._ask(hello, max_tokens=2))
         else:
-            self.client.chat(hello)
+            self._ask(hello, max_tokens=2)
 
     def stop(self) -> None:
         process, self.process = self.process, None
@@ -52,9 +53,10 @@ class Server:
 
     def calibrate(self, tag: str, prose: str) -> None:
         """Learn its tokenizer's rate from two prompts, which also warm it up."""
+        if self._embeds:
+            prose = prose[:500]  # some models take only 256 tokens
         short, long = (
-            self.client.chat(Request(text, max_tokens=4)).prompt_tokens
-            for text in (tag, f"{prose} {tag}")
+            self._ask(text, max_tokens=4).prompt_tokens for text in (tag, f"{prose} {tag}")
         )
         if long <= short:
             raise ServerError(f"it counts {short} tokens in a word and {long} in a page of text")
@@ -78,3 +80,8 @@ class Server:
         except ServerError as death:
             return str(death)
         return str(error)
+
+    def _ask(self, text: str, max_tokens: int) -> Reply:
+        if self._embeds:
+            return self.client.embed([text])
+        return self.client.chat(Request(text, max_tokens))

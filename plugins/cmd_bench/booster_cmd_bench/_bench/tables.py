@@ -78,6 +78,16 @@ def _ratio(found: Spread | None) -> str:
     return f"{found.median:.2f}x{extent}"
 
 
+def _form_sizes(series: Series, names: list[str]) -> Iterator[str]:
+    for name in names:
+        if found := [s.details for s in series.of(name) if "characters" in s.details]:
+            characters, tokens = (
+                statistics.mean(details[key] for details in found)
+                for key in ("characters", "tokens")
+            )
+            yield f"{name} {characters:.0f}, {tokens:.0f}"
+
+
 def _notes(results: Results) -> Iterator[str]:
     if not results.complete:
         yield "The run was cut short. These are the rounds that it finished."
@@ -98,6 +108,8 @@ def _notes(results: Results) -> Iterator[str]:
             listed = ", ".join(f"{name} {share:.0%}" for name, share in copied.items())
             doubt = " Below half, that is hardly a rewrite." if min(copied.values()) < 0.5 else ""
             yield f"Output copied from the prompt in {series.name}: {listed}.{doubt}"
+        if sizes := list(_form_sizes(series, results.names)):
+            yield f"A form's characters without whitespace, and its tokens: {'; '.join(sizes)}."
     templates = {server.name: server.template_tokens for server in results.servers}
     if max(templates.values()) - min(templates.values()) > 2:
         listed = ", ".join(f"{name} {tokens}" for name, tokens in templates.items())

@@ -13,9 +13,12 @@ from typing import ClassVar
 from .._client import Reply, Request
 from .._corpus import Corpus
 from .._threads import in_thread, together
+from . import form
 from .server import Server
 
 _AT_ONCE = 8
+_FORMS = 4
+_TEXTS = 256
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Workload(ABC):
     title: ClassVar[str]
     unit: ClassVar[str] = "tokens/s"
     restarts: ClassVar[bool] = False
+    embeds: ClassVar[bool] = False
 
     def __init__(self, corpus: Corpus, subject: Server, output_tokens: int) -> None:
         self._corpus = corpus
@@ -206,7 +210,60 @@ class Restart(_KnownPrefix):
         return turn
 
 
-_ALL: list[type[Workload]] = [Chat, Depth, Prompt, Streams, Rewrite, Shared, Stall, Restart]
+class Form(Workload):
+    name, title, unit = "form", "Filling a form of 12 fields", "s"
+
+    def __init__(self, corpus: Corpus, subject: Server, output_tokens: int) -> None:
+        super().__init__(corpus, subject, output_tokens)
+        self._primer = self._request()
+
+    def prime(self, server: Server) -> None:
+        server.client.chat(self._primer)
+
+    def next_round(self) -> Turn:
+        return partial(self._turn, [self._request() for _ in range(_FORMS)])
+
+    def _request(self) -> Request:
+        text = f"Ticket {self._corpus.tag()} {form.message(self._corpus.random)}"
+        # Greedy, so that servers write much the same. The schema ends an answer, not the limit.
+        return Request(text, 512, form.INSTRUCTIONS, temperature=0, top_p=1, schema=form.SCHEMA)
+
+    def _turn(self, requests: Sequence[Request], server: Server) -> Outcome:
+        replies = [server.client.chat(request) for request in requests]
+        details = {
+            "characters": statistics.mean(form.compact_size(reply.answer) for reply in replies),
+            "tokens": statistics.mean(reply.output_tokens for reply in replies),
+        }
+        each_s = statistics.mean(reply.ended - reply.sent for reply in replies)
+        return Outcome(each_s, _median_first_token_s(replies), replies, details)
+
+
+class Embed(Workload):
+    name, title, unit = "embed", f"Embedding {_TEXTS} short texts", "texts/s"
+    embeds = True
+
+    def next_round(self) -> Turn:
+        texts = self._corpus.snippets(_TEXTS)
+
+        def turn(server: Server) -> Outcome:
+            reply = server.client.embed(texts)
+            return Outcome(_TEXTS / reply.first_token_s, reply.first_token_s, [reply])
+
+        return turn
+
+
+_ALL: list[type[Workload]] = [
+    Chat,
+    Depth,
+    Prompt,
+    Streams,
+    Rewrite,
+    Shared,
+    Stall,
+    Form,
+    Restart,
+    Embed,
+]
 WORKLOADS = {kind.name: kind for kind in _ALL}
 
 
