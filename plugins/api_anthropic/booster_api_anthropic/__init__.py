@@ -1,0 +1,18 @@
+"""Anthropic's Messages API."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from booster_core import Register, hookimpl
+
+if TYPE_CHECKING:
+    from booster_core import Frontend, FrontendSetup
+
+
+@hookimpl
+def register_frontends(register: Register[Callable[[FrontendSetup], Frontend]]) -> None:
+    from ._frontend import AnthropicFrontend
+
+    register("anthropic", AnthropicFrontend)
