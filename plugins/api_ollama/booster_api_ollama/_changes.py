@@ -10,11 +10,12 @@ from starlette.responses import Response
 from booster_core import Engine, InvalidRequest, Preset, Progress
 
 from ._blobs import read_digest
+from ._messages import MessageBody, read_messages
 from ._models.bases import pull_if_missing
 from ._models.names import check_name, pull_reference, without_defaults
 from ._models.presets import make_preset
 from ._progress import progress_response
-from ._requests import MessageBody, read_messages, refuse_if_asked
+from ._requests import refuse_if_asked
 from ._wire import Body, Json, NamedBody, looking_for, read_body
 
 
@@ -67,6 +68,9 @@ async def create(engine: Engine, request: Request) -> Response:
     body = await read_body(request, _CreateBody)
     name = check_name(body.named)
     refuse_if_asked(body.model_dump(include={"remote_host", "modelfile", "renderer", "parser"}))
+    for at, message in enumerate(body.messages):  # a Modelfile has no way to write these
+        beyond_text = message.model_dump(include={"images", "tool_calls", "thinking"})
+        refuse_if_asked(beyond_text, f"messages.{at}.")
     if bool(body.base) == bool(body.files):
         raise InvalidRequest("give one of 'from' and 'files'", "from")
     return await progress_response(engine, name, _create(engine, name, body), body.stream)

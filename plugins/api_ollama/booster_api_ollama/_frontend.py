@@ -8,7 +8,7 @@ from starlette.responses import PlainTextResponse, Response
 
 from booster_core import BoosterError, Frontend, FrontendSetup, Route
 
-from . import _blobs, _changes, _listings
+from . import _blobs, _changes, _embeddings, _listings
 from ._answers import answer
 from ._requests import ChatBody, GenerateBody
 from ._wire import json_response
@@ -37,9 +37,9 @@ class OllamaFrontend(Frontend):
             Route("DELETE", "/api/delete", partial(_changes.delete, engine)),
             Route("HEAD", "/api/blobs/{digest}", partial(_blobs.has_blob, engine)),
             Route("POST", "/api/blobs/{digest}", partial(_blobs.upload_blob, engine)),
-            Route("POST", "/api/embed", partial(_unsupported, "embeddings")),
-            Route("POST", "/api/embeddings", partial(_unsupported, "embeddings")),
-            Route("POST", "/api/push", partial(_unsupported, "pushing models")),
+            Route("POST", "/api/embed", partial(_embeddings.embed, engine)),
+            Route("POST", "/api/embeddings", partial(_embeddings.embeddings, engine)),
+            Route("POST", "/api/push", _push),
         ]
 
     def error_response(self, error: BoosterError, status: int) -> Response:
@@ -58,5 +58,5 @@ async def _version(request: Request) -> Response:
     return json_response({"version": _VERSION})
 
 
-async def _unsupported(what: str, request: Request) -> Response:
-    return json_response({"error": f"this server does not support {what}"}, 501)
+async def _push(request: Request) -> Response:
+    return json_response({"error": "this server does not support pushing models"}, 501)

@@ -56,10 +56,23 @@ async def show(engine: Engine, request: Request) -> Response:
             {"name": tensor, "type": kind, "shape": shape[::-1]}
             for tensor, (kind, shape) in details.tensors.items()
         ],
-        "capabilities": ["completion", "insert"] if details.takes_suffix else ["completion"],
+        "capabilities": _capabilities(details),
         "modified_at": timestamp(info.created),
     }
     return json_response({key: value for key, value in if_set.items() if value} | always)
+
+
+def _capabilities(details: ModelDetails) -> list[str]:
+    if details.info.task != "generate":
+        return ["embedding"] if details.info.task == "embed" else []
+    able = {
+        "completion": True,
+        "tools": True,  # a template that knows none gets a generic format
+        "insert": details.takes_suffix,
+        "vision": details.info.takes_images,
+        "thinking": details.reasons,
+    }
+    return [name for name in able if able[name]]
 
 
 def _model_info(details: ModelDetails) -> Json:

@@ -17,12 +17,16 @@ from booster_core import (
 )
 
 from ._durations import keep_alive_s
+from ._messages import MessageBody, read_images, read_messages
 from ._models.names import without_defaults
 from ._models.parameters import read_parameters
+from ._tools import ToolBody
 from ._wire import Body, Json
 
 _MAX_MESSAGES = 20_000
 _ANY_LENGTH = 2**30
+_LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
+_EFFORTS = {None: None, "": None, False: "none", True: "medium"} | {name: name for name in _LEVELS}
 
 
 def refuse_if_asked(fields: Json, where: str = "") -> None:
@@ -31,27 +35,6 @@ def refuse_if_asked(fields: Json, where: str = "") -> None:
         if value:
             field = where + key
             raise InvalidRequest(f"this server does not support {field}; leave it out", field)
-
-
-class MessageBody(Body):
-    role: str
-    content: str = ""
-    tool_name: str = ""
-    images: Any = None
-    tool_calls: Any = None
-
-
-def read_messages(bodies: list[MessageBody]) -> list[Message]:
-    messages = []
-    for at, body in enumerate(bodies):
-        where = f"messages.{at}."
-        refuse_if_asked({"images": body.images, "tool_calls": body.tool_calls}, where)
-        fields = {"role": body.role.lower(), "content": body.content}
-        try:
-            messages.append(parse_request(Message, fields | {"name": body.tool_name or None}))
-        except InvalidRequest as error:
-            raise InvalidRequest(f"{where}{error}", f"{where}{error.field}") from None
-    return messages
 
 
 class Question(Body):
@@ -64,11 +47,9 @@ class Question(Body):
     truncate: bool | None = None
     logprobs: bool = False
     top_logprobs: int = Field(default=0, ge=0, le=20)
-    think: bool | str | None = None
+    think: Any = None
     shift: bool = False
     format: Any = None
-    tools: Any = None
-    images: Any = None
     template: Any = None
     render_only: bool = Field(default=False, alias="_debug_render_only")
 
@@ -78,15 +59,28 @@ class Question(Body):
         """It only asks to load or unload the model."""
 
     @abstractmethod
-    def text_field(self, text: str) -> Json:
-        """Where this route's answers have their text."""
+    def answer_fields(self, text: str, beside: Json) -> Json:
+        """Where this route's answers have their text, and the thinking and calls beside it."""
 
     @abstractmethod
     def _input(self) -> Json: ...
 
     def refuse_unsupported(self) -> None:
-        unsupported = {"format", "tools", "images", "think", "template", "shift", "render_only"}
-        refuse_if_asked(self.model_dump(include=unsupported, by_alias=True))
+        refuse_if_asked(
+            self.model_dump(include={"template", "shift", "render_only"}, by_alias=True)
+        )
+        if not isinstance(self.think, bool | str | None) or self.think not in _EFFORTS:
+            levels = ", ".join(_LEVELS)
+            raise InvalidRequest(f"think: should be true, false or one of {levels}", "think")
+
+    def field_names(self) -> dict[str, str]:
+        """From the Engine's to the caller's."""
+        return {
+            "history_tokens": "context",
+            "constraint": "format",
+            "constraint.json_schema": "format",
+            "reasoning_effort": "think",
+        }
 
     def parameters(self) -> Preset:
         return read_parameters(self.options)
@@ -108,22 +102,43 @@ class Question(Body):
             "keep_alive_s": keep_alive_s(self.keep_alive),
             "logprobs": self.top_logprobs if self.logprobs else None,
             "overflow": overflow,
+            "constraint": self._constraint(),
+            "reasoning_effort": _EFFORTS[self.think],
         }
         return parse_request(GenerateRequest, fields | self._input())
+
+    def _constraint(self) -> Json | None:
+        match self.format:
+            case None | "":
+                return None
+            case "json":
+                return {"json_schema": {"type": "object"}}
+            case dict(schema):
+                return {"json_schema": schema}
+        raise InvalidRequest('format: should be "json", or a JSON Schema as an object', "format")
 
 
 class ChatBody(Question):
     messages: list[MessageBody] = Field(default=[], max_length=_MAX_MESSAGES, fail_fast=True)
+    tools: list[ToolBody] = Field(default=[], max_length=512, fail_fast=True)
+    images: Any = None
 
     @property
     def is_empty(self) -> bool:
         return not self.messages
 
-    def text_field(self, text: str) -> Json:
-        return {"message": {"role": "assistant", "content": text}}
+    def answer_fields(self, text: str, beside: Json) -> Json:
+        return {"message": {"role": "assistant", "content": text} | beside}
+
+    def field_names(self) -> dict[str, str]:
+        tools = {f"tools.{at}": f"tools.{at}.function" for at in range(len(self.tools))}
+        return super().field_names() | tools
 
     def _input(self) -> Json:
-        return {"messages": read_messages(self.messages)}
+        if self.images:
+            raise InvalidRequest("images: in a chat they go inside a message", "images")
+        tools = [tool.fields() for tool in self.tools]
+        return {"messages": read_messages(self.messages), "tools": tools}
 
 
 class GenerateBody(Question):
@@ -132,21 +147,32 @@ class GenerateBody(Question):
     system: str = ""
     raw: bool = False
     context: list[int] = Field(default=[], fail_fast=True)
+    images: list[str] = Field(default=[], fail_fast=True)
+    tools: Any = None
 
     @property
     def is_empty(self) -> bool:
-        return not self.prompt and not self.suffix
+        return not (self.prompt or self.suffix or self.images)
 
-    def text_field(self, text: str) -> Json:
-        return {"response": text}
+    def answer_fields(self, text: str, beside: Json) -> Json:
+        return {"response": text} | beside
+
+    def field_names(self) -> dict[str, str]:
+        images = {f"messages.{int(bool(self.system))}.images": "images"}
+        return super().field_names() | images
 
     def _input(self) -> Json:
+        if self.tools:
+            raise InvalidRequest("tools: generate takes none; use /api/chat", "tools")
         if self.raw or self.suffix:
-            if self.system or self.context:
-                mode = "raw" if self.raw else "suffix"
-                raise InvalidRequest(f"{mode} does not go with system or context", mode)
+            mode = "raw" if self.raw else "suffix"
+            for name in ("system", "context", "images", "think"):
+                if getattr(self, name):
+                    raise InvalidRequest(f"{mode} does not go with {name}; leave one out", mode)
             suffix = self.suffix or None
             return {"prompt": self.prompt, "suffix": suffix, "return_tokens": not self.raw}
         system = [Message(role="system", content=self.system)] if self.system else []
-        messages = [*system, Message(role="user", content=self.prompt)]
-        return {"messages": messages, "history_tokens": self.context, "return_tokens": True}
+        user = Message(role="user", content=self.prompt, images=read_images(self.images, "images"))
+        # Token ids cannot carry an image into the next request.
+        keeps = not self.images
+        return {"messages": [*system, user], "history_tokens": self.context, "return_tokens": keeps}

@@ -1,6 +1,6 @@
 """How bodies, times and errors are written in Ollama's protocol."""
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -51,7 +51,9 @@ def json_response(content: Json, status: int = 200) -> Response:
     return Response(_encode(content), status, media_type="application/json; charset=utf-8")
 
 
-async def lines_response(lines: AsyncGenerator[Json | None, None]) -> Response:
+async def lines_response(
+    lines: AsyncGenerator[Json | None, None], filler: Callable[[], Json] | None = None
+) -> Response:
     """Stream JSON lines. None only sends the headers, after which an error is the last line."""
 
     async def chunks() -> AsyncGenerator[bytes, None]:
@@ -66,7 +68,13 @@ async def lines_response(lines: AsyncGenerator[Json | None, None]) -> Response:
                 raise
             yield _encode({"error": str(error)}) + b"\n"
 
-    return await stream_response(chunks(), "application/x-ndjson")
+    line = (lambda: _encode(filler()) + b"\n") if filler else None
+    return await stream_response(chunks(), "application/x-ndjson", filler=line)
+
+
+def nanoseconds(seconds: float) -> int:
+    """Never 0, since clients divide by it."""
+    return max(1, round(seconds * 1e9))
 
 
 def timestamp(unix_s: float) -> str:

@@ -1,6 +1,7 @@
 """Chat and generate, where Booster does more than Ollama or refuses."""
 
 import json
+import re
 import time
 from datetime import datetime
 
@@ -10,10 +11,10 @@ from booster_api_ollama._durations import keep_alive_s
 from booster_core import InvalidRequest
 from support import random_transformers
 from support.server import Server, wait_until
-from support.tiny_models import TEMPLATE, write_tiny_model
 
 HELLO = {"model": "tiny", "messages": [{"role": "user", "content": "Hello"}]}
 LONG = [{"role": role, "content": "words " * 5} for role in ["user", "assistant"] * 10 + ["user"]]
+DEEP = json.loads('{"items": ' * 70 + "{}" + "}" * 70)
 
 
 def running(api, name):
@@ -120,16 +121,24 @@ def test_a_seed_repeats_an_answer(stand_in):
 @pytest.mark.parametrize(
     ("route", "fields", "word"),
     [
-        ("chat", {"format": "json"}, "format"),
-        ("chat", {"format": {"type": "object"}}, "format"),
-        ("chat", {"think": "high"}, "think"),
+        ("chat", {"format": "yaml"}, "format"),
+        ("chat", {"format": {"type": "array", "uniqueItems": True}}, "format: .*uniqueItems"),
+        ("chat", {"format": DEEP}, "format: .*deeper"),
+        ("chat", {"think": "high"}, "does not support thinking"),
+        ("chat", {"think": 1}, "think: "),
+        ("chat", {"tools": [{"function": {"name": "<a>"}}]}, "tools.0.function.name"),
+        ("chat", {"tools": [{"function": {"name": "a", "parameters": DEEP}}]}, "n.parameters"),
+        ("chat", {"images": ["AAAA"]}, "inside a message"),
         ("chat", {"shift": True}, "shift"),
         ("chat", {"_debug_render_only": True}, "_debug_render_only"),
-        ("chat", {"messages": [{"role": "user", "images": ["AAAA"]}]}, "messages.0.images"),
+        ("chat", {"messages": [{"role": "user", "images": ["?"]}]}, "messages.0.images.0"),
+        ("chat", {"messages": [{"role": "system", "images": ["AAAA"]}]}, "messages.0: "),
         ("chat", {"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "tool_calls"),
         ("chat", {"messages": [{"role": "narrator", "content": "Hi"}]}, "messages.0.role"),
         ("chat", {"options": {"repeat_penalty": "high"}}, "repeat_penalty"),
-        ("generate", {"images": ["AAAA"]}, "images"),
+        ("generate", {"images": ["AAAA"]}, "image"),
+        ("generate", {"images": ["AAAA"], "raw": True}, "images"),
+        ("generate", {"tools": [{"function": {"name": "a"}}]}, "/api/chat"),
         ("generate", {"template": "{{ .Prompt }}"}, "template"),
         ("generate", {"suffix": "end", "system": "Be brief."}, "system"),
         ("generate", {"context": [10**9]}, "context"),
@@ -139,20 +148,18 @@ def test_a_seed_repeats_an_answer(stand_in):
 def test_what_cannot_be_honoured_is_refused_before_the_stream(stand_in, route, fields, word):
     response = stand_in.post(f"/api/{route}", json=HELLO | {"prompt": "Hi"} | fields)
     assert response.status_code == 400
-    assert word in response.json()["error"]
+    assert re.search(word, response.json()["error"])
 
 
-def test_thinking_cannot_be_turned_off(stand_in, tmp_path):
-    path = write_tiny_model(tmp_path / "thinker.gguf", template=TEMPLATE + "<think>")
-    stand_in.ask("create", model="thinker", files={path.name: stand_in.upload(path)})
-    response = stand_in.post("/api/chat", json=HELLO | {"model": "thinker", "think": False})
+def test_a_created_models_messages_are_only_text(stand_in):
+    body = {"model": "made", "from": "tiny", "messages": [{"role": "user", "images": ["AAAA"]}]}
+    response = stand_in.post("/api/create", json=body)
     assert response.status_code == 400
-    assert "think" in response.json()["error"]
+    assert "messages.0.images" in response.json()["error"]
 
 
-@pytest.mark.parametrize("route", ["embed", "embeddings", "push"])
-def test_routes_that_are_not_built_say_so(stand_in, route):
-    response = stand_in.post(f"/api/{route}", json={"model": "tiny"})
+def test_push_is_not_built_and_says_so(stand_in):
+    response = stand_in.post("/api/push", json={"model": "tiny"})
     assert response.status_code == 501
     assert "does not support" in response.json()["error"]
 

@@ -123,6 +123,7 @@ def test_show(both):
         fields["parameters"] = sorted(fields["parameters"].splitlines())
         fields["model_info"] = {k: v for k, v in fields["model_info"].items() if v is not None}
     del ours["model_info"]["tokenizer.ggml.eos_token_ids"]  # Ollama leaves out every array
+    ours["capabilities"].remove("tools")  # Ollama needs a template that knows them
     theirs["details"]["parent_model"] = ""
     assert steady(ours, "modelfile") == steady(theirs, "modelfile")
 
@@ -172,7 +173,10 @@ def test_blobs(both):
         ("chat", CHAT | {"keep_alive": True}, 400),
         ("chat", CHAT | {"top_logprobs": 21}, 400),
         ("chat", CHAT | {"think": True}, 400),
-        ("chat", CHAT | {"tools": [{"type": "function", "function": {"name": "f"}}]}, 400),
+        ("chat", CHAT | {"tools": "f"}, 400),
+        ("embed", {"model": "absent", "input": "Hello"}, 404),
+        ("embed", {"model": "smol", "input": [1]}, 400),
+        ("embeddings", {"model": "absent", "prompt": "Hello"}, 404),
         ("generate", GENERATE | {"raw": True, "system": "Be brief."}, 400),
         ("generate", GENERATE | {"context": ["a"]}, 400),
         ("generate", GENERATE | {"suffix": "end"}, 400),

@@ -7,6 +7,7 @@ import socket
 import pytest
 
 from support.server import wait_until
+from support.tiny_models import write_tiny_model
 
 UNTRANSLATABLE = "{{ no_such_function .Prompt }}"
 
@@ -20,8 +21,9 @@ def lines(response):
     return [json.loads(line) for line in response.iter_lines()]
 
 
-def test_a_pull_reports_its_bytes(stand_in, stand_in_hub, tiny_file):
-    content = tiny_file.read_bytes()
+def test_a_pull_reports_its_bytes(stand_in, stand_in_hub, tmp_path):
+    # Weights that the store has already would not be fetched.
+    content = write_tiny_model(tmp_path / "new.gguf", context=500).read_bytes()
     stand_in_hub.publish("me/pulled", {"tiny-F32.gguf": content})
     steps = lines(stand_in.post("/api/pull", json={"model": "hf.co/me/pulled"}))
     digest = hashlib.sha256(content).hexdigest()

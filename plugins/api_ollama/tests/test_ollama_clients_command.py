@@ -59,7 +59,11 @@ def test_run_once(ollama):
 
 
 def test_run_shows_a_refusal(ollama):
-    assert "does not support format" in ollama("run", "--format", "json", "smol", "Hi", fails=True)
+    assert "does not support thinking" in ollama("run", "--think", "smol", "Hi", fails=True)
+
+
+def test_run_takes_a_format(ollama):
+    assert ollama("run", "--format", "json", "smol", "Hi").startswith("{")
 
 
 def test_run_interactively(ollama_program, environment, stand_in):
