@@ -33,7 +33,7 @@ def check_projector(path: Path, label: str) -> None:
 def not_a_model(label: str) -> InvalidModel:
     return InvalidModel(
         f"{label} is an image projector, a companion file and not a model that can run alone; "
-        "name the model's own file, or pull the folder or repository that holds both"
+        "name the model and give this as --projector, or pull the folder or repository of both"
     )
 
 
