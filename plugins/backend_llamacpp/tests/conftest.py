@@ -8,6 +8,28 @@ from booster_core import BackendSetup, ModelSettings
 from booster_core._models.model_file import read_model_file
 from support.tiny_models import TOKENS
 
+# Qwen3.5, with a recurrent layer and then one of attention.
+_GATED_KEYS = {
+    "full_attention_interval": 2,
+    "ssm.conv_kernel": 4,
+    "ssm.inner_size": 128,
+    "ssm.state_size": 64,
+    "ssm.time_step_rank": 2,
+    "ssm.group_count": 2,
+}
+_GATED_SHAPES = {
+    "blk.0.attn_qkv.weight": (384, 256),
+    "blk.0.attn_gate.weight": (128, 256),
+    "blk.0.ssm_conv1d.weight": (384, 4),
+    "blk.0.ssm_dt.bias": (2,),
+    "blk.0.ssm_a": (2,),
+    "blk.0.ssm_beta.weight": (2, 256),
+    "blk.0.ssm_alpha.weight": (2, 256),
+    "blk.0.ssm_norm.weight": (64,),
+    "blk.0.ssm_out.weight": (256, 128),
+    "blk.1.attn_q.weight": (512, 256),
+}
+
 
 @pytest.fixture(scope="session")
 def load():
@@ -37,6 +59,8 @@ def write_gguf():
             values = np.random.default_rng(list(name.encode())).standard_normal(shape, np.float32)
             values *= np.float32(1 if name == "token_embd.weight" else shape[-1] ** -0.5)
             tensors[name] = values + (len(shape) == 1 and name.endswith("weight"))
+            if name.endswith("ssm_a"):
+                tensors[name] = -np.abs(values)
             writer.add_tensor(name, tensors[name])
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
@@ -49,7 +73,7 @@ def write_gguf():
 
 @pytest.fixture(scope="session")
 def write_decoder(write_gguf):
-    """A small qwen3, qwen2vl or gemma3. `own` are keys under the architecture's name."""
+    """A small qwen3, qwen35, qwen2vl or gemma3. `own` are keys under the architecture's name."""
 
     def write(path, arch, own=None, keys=None, shapes=None):
         square, row = (256, 256), (256,)
@@ -76,6 +100,15 @@ def write_decoder(write_gguf):
         table = (len(TOKENS), 256)
         whole = {"token_embd": table, "output": table, "output_norm": row} | (shapes or {})
         whole |= {f"blk.{n}.{name}": shape for n in range(2) for name, shape in layer.items()}
-        return write_gguf(path, arch, keys, {f"{name}.weight": s for name, s in whole.items()})
+        whole = {f"{name}.weight": shape for name, shape in whole.items()}
+        if arch == "qwen35":
+            keys |= {f"{arch}.{key}": value for key, value in _GATED_KEYS.items()}
+            unused = ("blk.0.attn_q", "blk.0.attn_k", "blk.0.attn_v", "blk.0.attn_output")
+            whole = {
+                name.replace("ffn_norm", "post_attention_norm"): shape
+                for name, shape in whole.items()
+                if not name.startswith(unused)
+            } | _GATED_SHAPES
+        return write_gguf(path, arch, keys, whole)
 
     return write

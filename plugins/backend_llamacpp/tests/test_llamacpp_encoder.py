@@ -74,9 +74,9 @@ def test_minilm_gives_the_originals_tokens_and_vectors(load, minilm):
     assert [p.tokens for p in passages] == [
         ids[kept].tolist() for ids, kept in zip(inputs.input_ids, mask, strict=True)
     ]
-    assert (
-        cosines(alone(encoder, passages), (states * mask[..., None]).sum(1).numpy()).min() >= 0.999
-    )
+    expected = (states * mask[..., None]).sum(1).numpy()
+    print(f"Least cosine: {(least := cosines(alone(encoder, passages), expected).min()):.6f}")
+    assert least >= 0.999
 
 
 def test_a_batch_gives_each_passage_what_it_gets_alone(load, minilm):
@@ -103,7 +103,7 @@ def test_the_reranker_ranks_as_the_original_only_with_segments(load, reranker):
     passages = [frame(encoder, *pair) for pair in PAIRS]
     found = scores(passages)[:, 0]
     without = scores([replace(p, first_segment=len(p.tokens)) for p in passages])[:, 0]
-    print(f"Spearman: {spearman(found, expected):.4f}, without {spearman(without, expected):.4f}")
+    print(f"Spearman: {spearman(found, expected):.5f}, without {spearman(without, expected):.4f}")
     assert np.abs(found - expected).max() < 0.03
     assert spearman(found, expected) > 0.99 > 0.9 > spearman(without, expected)
 
@@ -122,6 +122,62 @@ def test_embeddings_are_read_from_a_table_of_any_type(tmp_path, kind):
     )
     found = Segments(table, table).embed(np.array([2, 2], np.int32), np.array([False, True]))
     assert np.allclose(found, [rows[2], rows[2] + (rows[1] - rows[0])], atol=1e-4)
+
+
+@pytest.fixture
+def write_bert(write_gguf, tmp_path):
+    """As llama.cpp's converter leaves a plain BERT: with no pooling type and no pooler."""
+
+    def write(head=None):
+        own = {"context_length": 64, "embedding_length": 64, "feed_forward_length": 64}
+        own |= {"block_count": 1, "attention.head_count": 2, "attention.causal": False}
+        keys = {f"bert.{key}": value for key, value in own.items()} | {
+            "bert.attention.layer_norm_epsilon": 1e-5,
+            "tokenizer.ggml.model": "bert",
+            "tokenizer.ggml.tokens": TOKENS,
+            "tokenizer.ggml.token_type_count": 2,
+        }
+        products = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_up", "ffn_down")
+        shapes = {f"blk.0.{name}.weight": (64, 64) for name in products}
+        for name in ("token_embd_norm", "blk.0.attn_output_norm", "blk.0.layer_output_norm"):
+            shapes |= {f"{name}.weight": (64,), f"{name}.bias": (64,)}
+        for name, rows in (("token_embd", len(TOKENS)), ("token_types", 2), ("position_embd", 64)):
+            shapes[f"{name}.weight"] = (rows, 64)
+        write_gguf(path := tmp_path / "bert.gguf", "bert", keys, shapes | (head or {}))
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize("sequences", [1, 7, 256])
+def test_a_file_that_names_no_pooling_embeds_whatever_the_sequences(load, write_bert, sequences):
+    encoder = load(write_bert(), {"cache_type": "q8_0"}, sequences=sequences)
+    rows = encoder.encode([encoder.frame([])] * min(sequences, 128))
+    assert rows.shape == (min(sequences, 128), 64)
+    assert np.allclose(rows, rows[0], atol=0.01)
+
+
+def test_a_reranker_without_its_pooler_runs_with_a_warning(load, write_bert, caplog):
+    encoder = load(write_bert({"cls.output.weight": (1, 64)}))
+    passage = encoder.frame([5], [6, 7])
+    assert (passage.tokens, passage.first_segment) == ([101, 5, 102, 6, 7, 102], 3)
+    assert 0 < encoder.encode([passage])[0, 0] < 1
+    assert "lacks BERT's pooler" in caplog.text
+
+
+def test_a_rerankers_adapter_is_applied_or_refused(load, write_bert, write_gguf, tmp_path):
+    path = write_bert({"cls.output.weight": (1, 64)})
+
+    def score(shapes):
+        keys = {"general.type": "adapter", "adapter.type": "lora"}
+        write_gguf(adapter := tmp_path / "a.gguf", "bert", keys, shapes)
+        encoder = load(path, adapters=[adapter] if shapes else [])
+        return encoder.encode([encoder.frame([5], [6])])[0, 0]
+
+    values = {"blk.0.attn_v.weight.lora_a": (4, 64), "blk.0.attn_v.weight.lora_b": (64, 4)}
+    assert abs(score(values) - score({})) > 0.001
+    with pytest.raises(InvalidModel, match="adapts the embeddings"):
+        score({"token_embd.weight.lora_a": (len(TOKENS), 4), "token_embd.weight.lora_b": (64, 4)})
 
 
 def test_the_context_is_the_least_of_the_models_and_the_settings(load, minilm):

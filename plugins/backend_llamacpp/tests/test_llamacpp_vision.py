@@ -25,7 +25,7 @@ from support.assets import SMOLVLM, original_folder
 from support.tiny_models import write_tiny_model
 
 A, B = (np.random.default_rng(seed).integers(3, 259, 40).tolist() for seed in (1, 2))
-KINDS = ["plain", "window", "grid", "hybrid"]
+KINDS = ["plain", "window", "grid", "hybrid", "hybrid-grid"]
 
 
 def noise(width, height, seed=0):
@@ -93,12 +93,13 @@ def write_projector(write_gguf):
 
 @pytest.fixture(scope="module")
 def tiny(load, write_decoder, write_projector, tmp_path_factory):
-    """Loaders by kind. The window's images are not causal, and the grid has M-RoPE."""
+    """Loaders by kind. The window's images are not causal, and the grids have M-RoPE."""
     folder = tmp_path_factory.mktemp("tiny")
     write_tiny_model(folder / "plain.gguf", context=2048)
     write_tiny_model(folder / "hybrid.gguf", "jamba")
     write_decoder(folder / "window.gguf", "gemma3", {"attention.sliding_window": 24})
-    write_decoder(folder / "grid.gguf", "qwen2vl", {"rope.dimension_sections": [8, 12, 12, 0]})
+    for kind, arch in (("grid", "qwen2vl"), ("hybrid-grid", "qwen35")):
+        write_decoder(folder / f"{kind}.gguf", arch, {"rope.dimension_sections": [8, 12, 12, 0]})
     gemma = write_projector(folder / "gemma.gguf", "gemma3")
     qwen = write_projector(folder / "qwen.gguf", "qwen2vl_merger")
     return {
@@ -132,7 +133,7 @@ def test_images_give_what_llama_cpps_own_helper_gives(tiny, kind):
             assert not mtmd.mtmd_helper_eval_chunk_single(
                 projector._handle, pool._handle, chunk, position.value, 0, 512, False, position
             )
-    assert (position.value <= cells(story(ours))) == (kind == "grid")
+    assert (position.value <= cells(story(ours))) == ("grid" in kind)
     assert distance(feed(ours, 0, [*story(ours), 7]), expected[0]) < 0.005
     assert llama.llama_get_causal_attn(ours._text._pool._handle)
 
@@ -264,6 +265,14 @@ def test_a_projector_that_does_not_fit_is_refused(tiny, write_projector, tmp_pat
         tiny["plain"](projector=write_projector(tmp_path / "p.gguf", "gemma3", width=128))
     with pytest.raises(InvalidModel, match="is not a projector for"):
         tiny["plain"](projector=write_tiny_model(tmp_path / "m.gguf"))
+
+
+def test_a_projector_that_is_cut_short_is_refused(tiny, write_projector, tmp_path):
+    path = write_projector(tmp_path / "p.gguf", "qwen2vl_merger")
+    for size in (100_000, 100):
+        path.write_bytes(path.read_bytes()[:size])
+        with pytest.raises(InvalidModel, match="is not a projector for"):
+            tiny["plain"](projector=path)
 
 
 def test_a_projector_for_another_model_of_the_same_width_is_refused(load, smollm2, smolvlm):

@@ -14,7 +14,7 @@ from .._weights import Weights
 from .framing import Framing
 from .plan import plan_encoder
 from .scoring import Scoring
-from .segments import Segments
+from .segments import Segments, refuse_adapted_embeddings
 
 
 class LlamaEncoder(Encoder):
@@ -26,12 +26,10 @@ class LlamaEncoder(Encoder):
             )
         self._weights = weights = Weights(setup)
         model = weights.model
-        if llama.llama_model_is_diffusion(model) or (
-            llama.llama_model_has_encoder(model) and llama.llama_model_has_decoder(model)
-        ):
+        if llama.llama_model_is_diffusion(model) or llama.llama_model_has_encoder(model):
             raise InvalidModel(
-                f"{file.path} is a {file.architecture} model, which neither embeds text nor "
-                "continues it token by token; choose another"
+                f"{file.path} is a {file.architecture} model, which this backend can use "
+                "neither to embed text nor to continue it token by token; choose another"
             )
         self.device, self.on_gpu = weights.device, bool(weights.gpus)
         self.vocabulary = read_vocabulary(model)
@@ -45,6 +43,7 @@ class LlamaEncoder(Encoder):
             # RoBERTa and its kin have such a table too, and use only its first row.
             types = tensors.get("token_types.weight")
             if self._framing.is_wordpiece and types and types.shape[:-1] >= (2,):
+                refuse_adapted_embeddings(setup.settings.adapters)
                 self._segments = Segments(tensors["token_embd.weight"], types)
 
         plan = plan_encoder(setup, weights)

@@ -5,12 +5,15 @@ in place of their ids, and those of the second text come with the difference add
 """
 
 import ctypes
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from booster_core import TensorInfo
+from booster_core import InvalidModel, TensorInfo
 
+from .._header import NativeHeader
 from .._native import ggml
 
 _WIDENERS = {"F16": "ggml_fp16_to_fp32_row", "BF16": "ggml_bf16_to_fp32_row"}
@@ -27,6 +30,17 @@ class Segments:
         rows = self._tokens.rows(tokens)
         rows[second] += self._shift
         return rows
+
+
+def refuse_adapted_embeddings(adapters: Sequence[Path]) -> None:
+    """llama.cpp adapts only the embeddings that it looks up itself."""
+    for path in adapters:
+        with NativeHeader(path) as header:
+            if header.has_tensor("token_embd.weight.lora_a"):
+                raise InvalidModel(
+                    f"{path} adapts the embeddings, which a BERT reranker cannot have adapted; "
+                    "merge it into the original and convert that"
+                )
 
 
 class _Table:
