@@ -138,6 +138,21 @@ def test_images_give_what_llama_cpps_own_helper_gives(tiny, kind):
     assert llama.llama_get_causal_attn(ours._text._pool._handle)
 
 
+@pytest.mark.parametrize(("kind", "looks_ahead"), [("window", True), ("plain", False)])
+def test_only_gemmas_cells_see_the_later_ones_of_their_image(tiny, kind, looks_ahead):
+    backend, states = tiny[kind](batch_tokens=4), []
+    (media,) = pieces(backend, noise(32, 32))
+    rows = np.random.default_rng(0).standard_normal((media.cells, 256), np.float32)
+    for sign in (1, -1):
+        rows[8:] *= sign
+        media.content.rows = rows
+        backend.truncate(0, 0)
+        feed(backend, 0, [media])
+        backend._text.truncate(0, 8)
+        states.append(feed(backend._text, 0, [7], 8))
+    assert (distance(*states) > 0.005) == looks_ahead
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_image_beside_other_sequences_changes_neither(tiny, kind):
     backend = tiny[kind]()
