@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         Vocabulary,
     )
     from ._contracts.conversation import Image, Message, Tool, ToolCall
+    from ._contracts.data import Float, Int
     from ._contracts.drafter import Drafter, DrafterSetup, Guesser, GuesserSetup
     from ._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
     from ._contracts.engine import Engine, Loaded, ModelDetails, ModelInfo, ModelStats
@@ -94,6 +95,7 @@ __all__ = [
     "Engine",
     "Event",
     "Finished",
+    "Float",
     "Forbidden",
     "Forking",
     "Frontend",
@@ -103,6 +105,7 @@ __all__ = [
     "GuesserSetup",
     "Image",
     "Importer",
+    "Int",
     "InvalidModel",
     "InvalidRequest",
     "InvalidSettings",
@@ -169,6 +172,7 @@ _MODULES = {
         "Passage Saving Seeing Span Vocabulary"
     ),
     "_contracts.conversation": ("Image Message Tool ToolCall"),
+    "_contracts.data": "Float Int",
     "_contracts.drafter": ("Drafter DrafterSetup Guesser GuesserSetup"),
     "_contracts.embedding": ("EmbedRequest Embeddings Ranking RerankRequest"),
     "_contracts.engine": ("Engine Loaded ModelDetails ModelInfo ModelStats"),

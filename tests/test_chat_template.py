@@ -3,7 +3,14 @@ from types import SimpleNamespace
 import pytest
 from transformers.utils.chat_template_utils import render_jinja_template
 
-from booster_core import InvalidRequest, InvalidSettings, Message, PromptFormatSetup, Vocabulary
+from booster_core import (
+    Chat,
+    InvalidRequest,
+    InvalidSettings,
+    Message,
+    PromptFormatSetup,
+    Vocabulary,
+)
 from booster_core._builtin.chat_template import ChatTemplate, ChatTemplateOptions
 from booster_core._prompting.tokenizer import Tokenizer, unquote
 from support.assets import llama_cpp_models
@@ -21,8 +28,8 @@ def render(source, *turns, given=None):
     file = SimpleNamespace(metadata={"tokenizer.chat_template": source})
     options = ChatTemplateOptions(template=given)
     template = ChatTemplate(PromptFormatSetup(file=file, vocabulary=VOCABULARY, options=options))
-    messages = [Tokenizer(VOCABULARY).quote(Message(role=r, content=text)) for r, text in turns]
-    return unquote(template.render(messages).text)
+    messages = [Message(role=r, content=Tokenizer(VOCABULARY).quote(text)) for r, text in turns]
+    return unquote(template.render(Chat(messages=messages)).text)
 
 
 def test_real_templates_render_as_in_transformers():
@@ -72,17 +79,14 @@ def test_a_refused_conversation_carries_the_templates_reason():
         render(source, ("system", "a"), ("user", "b"))
 
 
-@pytest.mark.parametrize(
-    "roles", [["system", "system", "user"], ["user", "system"], ["user", "tool"]]
-)
-def test_a_message_that_the_template_would_drop_is_refused(roles):
+def test_a_message_that_the_template_would_drop_is_joined_to_another_or_refused():
     source = (
         "{% for m in messages if m.role in ('user', 'assistant') or m == messages[0] %}"
         "{{ m.content }}{% endfor %}"
     )
-    assert render(source, ("system", "a"), ("user", "b")) == "ab"
+    assert render(source, ("system", "a"), ("system", "b"), ("user", "c")) == "a\n\nbc"
     with pytest.raises(InvalidRequest, match="would leave out"):
-        render(source, *((role, "x") for role in roles))
+        render(source, ("user", "a"), ("system", "b"))
 
 
 def test_a_template_cannot_reach_python():

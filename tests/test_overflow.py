@@ -4,6 +4,7 @@ from itertools import pairwise
 import pytest
 
 from booster_core import (
+    Chat,
     ContextExceeded,
     GenerateRequest,
     Message,
@@ -21,14 +22,14 @@ SYSTEM = Message(role="system", content="THE SYSTEM TEXT")
 
 
 class Lines(PromptFormat):
-    def render(self, messages):
-        return Prompt(text="".join(f"{m.role[0]}:{m.content}\n" for m in messages) + "a:")
+    def render(self, chat):
+        return Prompt(text="".join(f"{m.role[0]}:{m.content}\n" for m in chat.messages) + "a:")
 
 
 def fit(messages, overflow, context=1000, ceiling=3000, configured=None, **more):
     settings = ModelSettings(model="m", context=context, overflow=configured)
     request = GenerateRequest(messages=messages, overflow=overflow, **more)
-    return Prompts(settings, ceiling, Tokenizer(VOCABULARY), Lines()).fit(request)
+    return Prompts(settings, ceiling, Tokenizer(VOCABULARY), Lines(), None).fit(request)
 
 
 def conversation(turns, seed=0):
@@ -50,14 +51,14 @@ def test_a_long_conversation_keeps_its_system_text_and_mostly_its_prefix(
         prompt, room = fit([SYSTEM, *messages[1 + gone : end]], policy)
         kept = messages[1 + gone + prompt.dropped_messages : end]
         assert kept[0].role == "user"
-        assert prompt.text == Lines().render([SYSTEM, *kept]).text
+        assert prompt.text == Lines().render(Chat(messages=[SYSTEM, *kept])).text
         assert room >= 240
         assert len(prompt.tokens) + room <= limit
         gone += prompt.dropped_messages * forgets
         texts.append(prompt.text)
     assert max(map(len, texts)) > 0.7 * limit
     cuts = sum(not later.startswith(earlier) for earlier, later in pairwise(texts))
-    assert 0 < cuts <= len(Lines().render(messages).text) / (0.35 * limit)
+    assert 0 < cuts <= len(Lines().render(Chat(messages=messages)).text) / (0.35 * limit)
 
 
 def test_the_default_is_an_error():

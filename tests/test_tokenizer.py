@@ -3,7 +3,7 @@ from functools import cache
 
 import pytest
 
-from booster_core import InvalidRequest, Message
+from booster_core import InvalidRequest
 from booster_core._prompting.tokenizer import Tokenizer, unquote
 from support.vocabularies import vocabulary
 
@@ -24,7 +24,7 @@ def tokenizer_for(name):
 
 
 def quoted(tokenizer, text, role="user"):
-    return tokenizer.quote(Message(role=role, content=text)).content
+    return tokenizer.quote(text, is_models=role == "assistant")
 
 
 def structure(tokenizer, tokens):

@@ -13,6 +13,7 @@ def _not_boolean(value: object) -> object:
 
 Int = Annotated[int, BeforeValidator(_not_boolean)]
 Float = Annotated[float, BeforeValidator(_not_boolean)]
+"""For pydantic fields. Its own types take `true`, and so YAML's `on`, for 1."""
 
 
 class Data(BaseModel):

@@ -18,7 +18,7 @@ class EmbedRequest(ModelRequest):
 
     texts: tuple[str, ...] = Field(default=(), max_length=MAX_INPUTS, fail_fast=True)
     tokens: tuple[tuple[Int, ...], ...] = Field(default=(), max_length=MAX_INPUTS, fail_fast=True)
-    """This model's own ids, as `tokenize` gives them."""
+    """This model's own ids, framed or not."""
     dimensions: Int | None = Field(default=None, ge=1)
     """Keep this many leading values."""
     normalize: bool = True

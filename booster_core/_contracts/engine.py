@@ -133,8 +133,17 @@ class Engine(ABC):
         """Score how well each document answers the query."""
 
     @abstractmethod
-    async def tokenize(self, text: str, model: str | None = None) -> list[int]:
-        """The ids of `text`, control tokens recognised and no BOS added."""
+    async def tokenize(
+        self, text: str, model: str | None = None, *, framed: bool = False
+    ) -> list[int]:
+        """The ids of `text`, control tokens recognised.
+
+        With `framed`, also those that the model wants around any input, such as BOS.
+        """
+
+    @abstractmethod
+    async def pieces(self, tokens: Sequence[int], model: str | None = None) -> list[bytes]:
+        """Each token's text, which may be part of a character."""
 
     @abstractmethod
     async def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:

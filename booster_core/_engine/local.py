@@ -23,7 +23,7 @@ from .._worker.protocol import Ask, Generate
 from .describing import Describer
 from .directory import Directory, Served
 from .fetching import with_fetched_images
-from .presets import with_preset
+from .presets import as_asked, with_preset
 from .process import WorkerProcess
 from .residency import Residency
 from .router import Router
@@ -99,7 +99,7 @@ class LocalEngine(Engine):
 
     async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
         began = time.perf_counter()
-        served, runner, request = await self._route(as_request(request))
+        served, runner, request = await self._route(asked := as_request(request))
         late = DeadlineExceeded(_LATE)
         # They are the first to be dropped, and the caller counts only what it sent.
         added = () if request.history_tokens else served.stored.preset.messages
@@ -109,7 +109,7 @@ class LocalEngine(Engine):
         try:
             async with self._use(served, runner, request, late) as (process, leave):
                 load_s = time.perf_counter() - began if must_wait else 0.0
-                with process.call(Generate(request)) as replies:
+                with process.call(Generate(request)) as replies, as_asked(asked, request):
                     # The model is free once it has answered, however slowly that is read.
                     replies.when_over(request.n, leave)
                     if request.deadline is not None:
@@ -128,15 +128,17 @@ class LocalEngine(Engine):
             runner.load -= request.n
 
     async def check(self, request: GenerateRequest | str) -> None:
-        served, runner, request = await self._route(as_request(request))
+        served, runner, request = await self._route(asked := as_request(request))
         unhurried = request.model_copy(update={"deadline": None, "keep_alive_s": None})
         async with self._use(served, runner, unhurried) as (process, _):
-            await process.ask(Ask("check", request))
+            with as_asked(asked, request):
+                await process.ask(Ask("check", request))
 
     async def count_tokens(self, request: GenerateRequest | str) -> int:
-        served, runner, request = await self._route(as_request(request))
+        served, runner, request = await self._route(asked := as_request(request))
         async with self._use(served, runner, request) as (process, _):
-            count: int = await process.ask(Ask("count", request))
+            with as_asked(asked, request):
+                count: int = await process.ask(Ask("count", request))
             return count
 
     async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
@@ -150,11 +152,17 @@ class LocalEngine(Engine):
         ranking: Ranking = await self._encode(request, "rerank")
         return ranking
 
-    async def tokenize(self, text: str, model: str | None = None) -> list[int]:
+    async def tokenize(
+        self, text: str, model: str | None = None, *, framed: bool = False
+    ) -> list[int]:
         if not isinstance(text, str):
             raise TypeError(f"text must be a string, not {type(text).__name__}")
-        tokens: list[int] = await self._ask(model, Ask("tokenize", text))
+        tokens: list[int] = await self._ask(model, Ask("frame" if framed else "tokenize", text))
         return tokens
+
+    async def pieces(self, tokens: Sequence[int], model: str | None = None) -> list[bytes]:
+        pieces: list[bytes] = await self._ask(model, Ask("pieces", list(tokens)))
+        return pieces
 
     async def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:
         text: str = await self._ask(model, Ask("detokenize", list(tokens)))

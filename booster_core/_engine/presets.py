@@ -1,8 +1,13 @@
 """Lays a stored model's preset under the settings and under each request."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from .._contracts.conversation import Message
 from .._contracts.request import STANDARD_SAMPLER, GenerateRequest, Preset
 from .._contracts.settings import ModelSettings
+from .._errors import InvalidRequest
 from .._models.store import StoredModel
 
 
@@ -51,3 +56,15 @@ def with_preset(
             "context": request.context or (None if settings.context else preset.context),
         }
     )
+
+
+@contextmanager
+def as_asked(asked: GenerateRequest, sent: GenerateRequest) -> Iterator[None]:
+    """Refusals number the messages as their caller does, without those that a preset added."""
+    try:
+        yield
+    except InvalidRequest as error:
+        if not (found := re.match(r"messages\.(\d+)", error.field or "")):
+            raise
+        at = int(found[1]) - len(sent.messages or ()) + len(asked.messages or ())
+        raise error.renamed({found[0]: f"messages.{max(at, 0)}"}) from None

@@ -86,8 +86,11 @@ class SyncEngine:
     def rerank(self, request: RerankRequest) -> Ranking:
         return self._wait(self._engine.rerank(request))
 
-    def tokenize(self, text: str, model: str | None = None) -> list[int]:
-        return self._wait(self._engine.tokenize(text, model))
+    def tokenize(self, text: str, model: str | None = None, *, framed: bool = False) -> list[int]:
+        return self._wait(self._engine.tokenize(text, model, framed=framed))
+
+    def pieces(self, tokens: Sequence[int], model: str | None = None) -> list[bytes]:
+        return self._wait(self._engine.pieces(tokens, model))
 
     def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:
         return self._wait(self._engine.detokenize(tokens, model))

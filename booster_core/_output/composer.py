@@ -10,6 +10,7 @@ from collections.abc import Callable
 from enum import Enum, auto
 
 import numpy as np
+from llguidance import LLMatcher
 
 from .._contracts.backend import Logits, Vocabulary
 from .._contracts.events import Event, Logprob, Reasoning, Text
@@ -92,7 +93,7 @@ class Composer:
             self.reasoning_tokens += 1
             return [token]
         if self._guide:
-            self._guide.take(token)
+            self._guide.take(token, piece)
         elif token in self._vocabulary.control_tokens and not self._shows(token):
             piece = b""
         if is_first and form.drops_first_space:
@@ -179,7 +180,7 @@ class Composer:
             matchers["answer"] = form.answer.deep_copy()
         if form.calls and (form.must_call or (form.answer and not form.opening.text)):
             matchers["calls"] = form.calls.deep_copy()
-        self._guide = Guide(matchers, form.end_tokens) if matchers else None
+        self._guide = self._follow(matchers) if matchers else None
         self._phase = _Phase.CALLS if form.must_call else _Phase.TEXT
         if len(matchers) > 1:
             self._phase = _Phase.EITHER
@@ -187,6 +188,11 @@ class Composer:
         # The line breaks before a call belong to it: templates write them again.
         self._triggers = {lead + t: t for t in triggers for lead in ("", "\n", "\n\n")}
         self._stream = TextStream([*form.stops, *self._triggers])
+
+    def _follow(self, matchers: dict[str, LLMatcher]) -> Guide:
+        form = self._form
+        is_json = form.answer_is_json or "answer" not in matchers
+        return Guide(form.grammars, matchers, form.end_tokens, is_json=is_json)
 
     def _read_either(self, text: str, token: int) -> None:
         assert self._guide
@@ -203,6 +209,8 @@ class Composer:
     def _read_text(self, text: str, token: int) -> list[int]:
         form, stream = self._form, self._stream
         self._write(stream.feed(self._unspaced(text)))
+        if self._skips_space:
+            self._logprobs.clear()
         if stream.stop is None or stream.stop in form.stops:
             self.stop = stream.stop
             return [token]
@@ -210,7 +218,7 @@ class Composer:
         trigger = self._triggers[stream.stop]
         if (matcher := form.grammars.after(form.calls, trigger)) is None:
             raise BoosterError(f"the prompt format's trigger {trigger!r} cannot begin a call")
-        self._phase, self._guide = _Phase.CALLS, Guide({"calls": matcher}, form.end_tokens)
+        self._phase, self._guide = _Phase.CALLS, self._follow({"calls": matcher})
         self._read_calls(trigger)
         return self._cut(token, trigger)
 

@@ -34,6 +34,7 @@ class Form:
     markers: frozenset[int]
     """Control tokens that frame tool calls."""
     answer: LLMatcher | None = None
+    answer_is_json: bool = False
     calls: LLMatcher | None = None
     toolbox: Toolbox | None = None
     must_call: bool = False
@@ -81,6 +82,7 @@ class Forms:
             max_reasoning_tokens=request.max_reasoning_tokens,
             markers=self._markers,
             answer=self._answer(constraint, opening.text, drops_space) if constraint else None,
+            answer_is_json=bool(constraint and constraint.json_schema is not None),
         )
         if not (tools := self._callable(request)):
             return form

@@ -3,9 +3,11 @@
 import re
 import threading
 from collections.abc import Collection
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
+import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
+from numpy.typing import NDArray
 
 from .._errors import InvalidRequest, RequestTooLarge
 from .._prompting.tokenizer import Tokenizer
@@ -22,6 +24,7 @@ class GrammarError(Exception):
 class Grammars:
     def __init__(self, tokenizer: Tokenizer, markers: Collection[int]) -> None:
         """`markers` are the tokens that frame tool calls. Grammars see them as their text."""
+        self._pieces = tokenizer.vocabulary.pieces
         self._tokens = _Tokens(tokenizer, markers)
         self._table: LLTokenizer | None = None
         self._lock = threading.Lock()
@@ -40,10 +43,9 @@ class Grammars:
         if len(lark) > MAX_GRAMMAR_CHARACTERS:
             problem = f"makes a grammar of more than {MAX_GRAMMAR_CHARACTERS >> 20} MiB; shorten it"
             raise RequestTooLarge(f"{field}: {problem}", field)
-        try:
-            return self._compile(lark)
-        except UnicodeEncodeError:
-            raise InvalidRequest(f"{field}: holds half a character; send it whole", field) from None
+        if re.search("[\ud800-\udfff]", lark):
+            raise InvalidRequest(f"{field}: holds half a character; send it whole", field)
+        return self._compile(lark)
 
     def after(self, matcher: LLMatcher, text: str) -> LLMatcher | None:
         """A copy that has read `text`, or None if the grammar cannot begin with it."""
@@ -52,6 +54,10 @@ class Grammars:
 
     def encode(self, text: str) -> list[int]:
         return self._tokens(text)
+
+    @cached_property
+    def begins_with_digit(self) -> NDArray[np.bool_]:
+        return np.array([piece[:1].isdigit() for piece in self._pieces])
 
     def _compile_anew(self, lark: str) -> LLMatcher:
         matcher = LLMatcher(self.prepare(), lark, log_level=0, limits=_LIMITS)

@@ -176,8 +176,15 @@ def _linked(messages: Sequence[Message]) -> list[Message]:
     linked: list[Message] = []
     calls: list[ToolCall] = []
     results: list[Message] = []
+    ids: set[str] = set()
     for at, message in enumerate(messages):
         if message.role == "tool":
+            if message.tool_call_id and ids and ids.isdisjoint(("", message.tool_call_id)):
+                field = f"messages.{at}.tool_call_id"
+                problem = f"the message before has no call {brief(message.tool_call_id)}"
+                raise InvalidRequest(
+                    f"{field}: {problem}; put results right after their calls", field
+                )
             results.append(message)
             continue
         linked += _answering(calls, results)
@@ -185,7 +192,7 @@ def _linked(messages: Sequence[Message]) -> list[Message]:
             call if call.id else call.model_copy(update={"id": f"call_{at}_{number}"})
             for number, call in enumerate(message.tool_calls)
         ]
-        results = []
+        results, ids = [], {call.id for call in message.tool_calls}
         linked.append(message.model_copy(update={"tool_calls": tuple(calls)}) if calls else message)
     return linked + _answering(calls, results)
 

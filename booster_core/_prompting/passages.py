@@ -33,13 +33,27 @@ class Passages:
         passages, taken = [], len(self._encoder.frame([]).tokens)
         for at in range(len(request.texts or request.tokens)):
             field = f"texts.{at}" if request.texts else f"tokens.{at}"
-            given = self._encode(request.texts[at]) if request.texts else request.tokens[at]
+            given = (
+                self._encode(request.texts[at]) if request.texts else self._bare(request.tokens[at])
+            )
             tokens = self._fit(given, taken, field, truncate=request.truncate)
             self.tokenizer.check(tokens, field)
             if not (tokens or taken):
                 raise InvalidRequest(f"{field}: is empty, and this model needs some text", field)
             passages.append(self._encoder.frame(tokens))
         return passages
+
+    def frame(self, tokens: Sequence[int]) -> list[int]:
+        return list(self._encoder.frame(tokens).tokens)
+
+    def _bare(self, tokens: Sequence[int]) -> Sequence[int]:
+        """Without the model's own framing, if the caller has added it."""
+        frame = self.frame([])
+        for before in range(len(frame) + 1):
+            inner = tokens[before : len(tokens) - len(frame) + before]
+            if self.frame(inner) == list(tokens):
+                return inner
+        return tokens
 
     def _encode(self, text: str) -> list[int]:
         """Of a text that is far too long, only enough to show that."""

@@ -182,16 +182,18 @@ class Prompts:
         encoded = self._encode(prompt.text, self._tokenizer.encode_rendered, limit)
         images = [image for message in messages for image in message.images]
         if images and encoded.tokens:
-            encoded = self._with_images(prompt.text, images, album)
+            encoded = self._with_images(prompt.text, images, album, limit)
         return replace(encoded, stop=prompt.stop, opening=opening)
 
-    def _with_images(self, text: str, images: Sequence[Image], album: Album) -> Encoded:
+    def _with_images(self, text: str, images: Sequence[Image], album: Album, limit: int) -> Encoded:
         first, *others = text.split(IMAGE)
         if len(others) != len(images) or not others[-1]:
             problem = "this model's prompt format has no place for these images"
             raise InvalidRequest(f"{problem}; send them in a user message", "messages")
         cells = Cells(self._tokenizer.with_bos(self._tokenizer.encode_rendered(first)))
-        for image, after in zip(images, others, strict=True):
+        for done, (image, after) in enumerate(zip(images, others, strict=True)):
+            if done and len(cells.tokens) > limit:  # each image that is read holds memory
+                return Encoded(text, [], len(cells.tokens) * len(images) // done)
             cells.extend(album.cells(image))
             cells.tokens += self._tokenizer.encode_rendered(after, midway=True) if after else []
         return Encoded(text, cells.tokens, len(cells.tokens), media=cells.media)

@@ -86,9 +86,12 @@ class Tokenizer:
             return [bos, *tokens]
         return tokens
 
-    def decode(self, tokens: Sequence[int]) -> str:
+    def pieces(self, tokens: Sequence[int]) -> list[bytes]:
         self.check(tokens, "tokens")
-        text = self._join(tokens).decode(errors="replace")
+        return [self.vocabulary.pieces[token] for token in tokens]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        text = b"".join(self.pieces(tokens)).decode(errors="replace")
         return text.removeprefix(" ") if self.adds_space else text
 
     def check(self, tokens: Iterable[int], field: str) -> None:

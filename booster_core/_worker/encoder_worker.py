@@ -33,7 +33,7 @@ class EncoderWorker:
     def __init__(self, blank: ModelStats, pipe: Pipe, encoder: Encoder, context: int) -> None:
         self._stats, self._pipe, self._encoder = blank, pipe, encoder
         self._passages = Passages(encoder, context)
-        self._lanes = Lanes(pipe, self._passages.tokenizer, self._close)
+        self._lanes = Lanes(pipe, self._passages.tokenizer, self._passages.frame, self._close)
         self._open: set[int] = set()
         self._inbox: SimpleQueue[_Call | None] = SimpleQueue()
         self._queue: FairQueue[tuple[_Call, int]] = FairQueue()

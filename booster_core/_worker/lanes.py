@@ -16,9 +16,21 @@ _LARGE_CHARACTERS = 65536
 
 
 class Lanes:
-    def __init__(self, pipe: Pipe, tokenizer: Tokenizer, close: Callable[[int], None]) -> None:
-        """`close` is told of a call that has failed."""
-        self._pipe, self._tokenizer, self._close = pipe, tokenizer, close
+    def __init__(
+        self,
+        pipe: Pipe,
+        tokenizer: Tokenizer,
+        frame: Callable[[list[int]], list[int]],
+        close: Callable[[int], None],
+    ) -> None:
+        """`frame` adds the model's own tokens to an input. `close` is told of a failed call."""
+        self._pipe, self._close = pipe, close
+        self._translators: dict[str, Callable[[Any], object]] = {
+            "tokenize": tokenizer.encode,
+            "frame": lambda text: frame(tokenizer.encode(text)),
+            "detokenize": tokenizer.decode,
+            "pieces": tokenizer.pieces,
+        }
         self._small = ThreadPoolExecutor(1)
         self._large = ThreadPoolExecutor(1, initializer=yield_to_other_threads)
         self._native = ThreadPoolExecutor(2)
@@ -49,6 +61,5 @@ class Lanes:
         self.defer(call_id, lambda: self._pipe.send([(call_id, answer())]), size, native=native)
 
     def translate(self, call_id: int, question: str, argument: Any) -> None:
-        """Answer `tokenize` or `detokenize`."""
-        answer = self._tokenizer.encode if question == "tokenize" else self._tokenizer.decode
-        self.reply(call_id, lambda: answer(argument), len(argument))
+        """Between text and tokens."""
+        self.reply(call_id, lambda: self._translators[question](argument), len(argument))

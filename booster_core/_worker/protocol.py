@@ -39,7 +39,9 @@ class Generate:
 
 @dataclass(frozen=True)
 class Ask:
-    question: Literal["check", "count", "encode", "tokenize", "detokenize", "stats"]
+    question: Literal[
+        "check", "count", "encode", "tokenize", "frame", "detokenize", "pieces", "stats"
+    ]
     argument: Any = None
 
 

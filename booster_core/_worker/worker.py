@@ -45,7 +45,7 @@ class Worker:
         self._pipe = pipe
         self._planner = planner
         self._scheduler = scheduler
-        self._lanes = Lanes(pipe, planner.tokenizer, self._close)
+        self._lanes = Lanes(pipe, planner.tokenizer, planner.tokenizer.with_bos, self._close)
         self._calls: dict[int, _Call] = {}  # one that is not here has ended
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the stepping thread
         self._outbox = Outbox(pipe)

@@ -62,7 +62,9 @@ class FakeBackend(Backend):
 
     def forward(self, spans):
         count = sum(len(span.tokens) for span in spans)
-        assert 0 < count <= self.limits.batch_tokens
+        media = [span.media.cells for span in spans if span.media]
+        assert len(media) <= 1
+        assert 0 < count <= self.limits.batch_tokens + sum(media)
         assert len({span.seq for span in spans}) == len(spans)
         self.check_room(count)
         self.now_s += self.step_s(count)
@@ -71,6 +73,7 @@ class FakeBackend(Backend):
             held = self.held[span.seq]
             assert span.start == len(held)
             assert span.tokens
+            assert min(span.tokens) >= 0 or (span.media.cells, span.logits) == (len(span.tokens), 0)
             assert span.logits <= self.limits.draft_tokens + 1
             self.append(span.seq, span.tokens)
             self._undoable[span.seq] = len(held) - max(span.logits - 1, 0)

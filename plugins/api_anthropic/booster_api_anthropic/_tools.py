@@ -28,7 +28,7 @@ class _Custom(Settings):
     input_examples: list[Any] = Field(default_factory=list)
     allowed_callers: list[str] = Field(default=["direct"], fail_fast=True)
     defer_loading: bool = False
-    strict: bool = False
+    strict: bool | None = None
 
 
 class _Choice(Settings):

@@ -68,7 +68,7 @@ def test_what_claude_code_sends():
         ("system", "You write code.\n\nBe brief."),
         ("user", "Hello\n\nToday is Friday."),
     ]
-    assert [(tool.name, tool.strict) for tool in first.tools] == [("look", False)]
+    assert [(tool.name, tool.strict) for tool in first.tools] == [("look", None)]
 
 
 def test_the_billing_line_also_leaves_a_string():

@@ -198,7 +198,7 @@ UNIQUE = {"type": "array", "uniqueItems": True}
             "uniqueItems",
         ),
         (
-            {"tools": [TOOL | {"strict": True, "input_schema": {"properties": {"a": UNIQUE}}}]},
+            {"tools": [TOOL | {"input_schema": {"properties": {"a": UNIQUE}}}]},
             "tools.0.input_schema",
             "uniqueItems",
         ),

@@ -15,7 +15,7 @@ class _Function(Body):
     name: str
     description: str = ""
     parameters: Json = Field(default_factory=dict)
-    strict: bool = False
+    strict: bool | None = None
 
 
 class ToolBody(Body):

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, model_validator
+from pydantic import BaseModel, model_validator
 
 from booster_core import InvalidRequest, parse_request, refuse_unknown
 
@@ -13,16 +13,6 @@ Names = dict[str, str]
 """The caller's name for each of the Engine's fields, noted while a body is translated."""
 Unsupported = Mapping[str, list[object]]
 """Features that are not there, with the values that do not ask for them."""
-
-
-def _not_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError(f"should be a number, not {str(value).lower()}")
-    return value
-
-
-Int = Annotated[int, BeforeValidator(_not_boolean)]
-Float = Annotated[float, BeforeValidator(_not_boolean)]
 
 
 class Wire(BaseModel):

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ._bodies import Float
+from booster_core import Float
 
 
 class Options(BaseModel):

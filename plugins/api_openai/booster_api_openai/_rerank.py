@@ -7,9 +7,9 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from booster_core import Engine, RerankRequest, parse_request, read_json
+from booster_core import Engine, Int, RerankRequest, parse_request, read_json
 
-from ._bodies import Int, Json, Wire, read_body
+from ._bodies import Json, Wire, read_body
 
 
 class _Body(Wire):

@@ -8,19 +8,17 @@ from booster_core import Engine, read_json
 
 from ._bodies import Unsupported, Wire, callers_words, invalid, read_body
 
-_UNSUPPORTED: Unsupported = {
-    "add_special": [False],
-    "add_special_tokens": [False],
-    "parse_special": [True],
-    "with_pieces": [False],
-    "return_token_strs": [False],
-}
+_UNSUPPORTED: Unsupported = {"parse_special": [True]}
 
 
 class _Text(Wire):
     model: str | None = None
     content: str | None = None
     prompt: str | None = None
+    add_special: bool | None = None
+    add_special_tokens: bool | None = None
+    with_pieces: bool = False
+    return_token_strs: bool = False
 
 
 class _Tokens(Wire):
@@ -37,9 +35,28 @@ async def tokenize(engine: Engine, request: Request) -> Response:
         raise invalid("content", "give the text as either content or prompt")
     with callers_words() as names:
         names["text"] = "content" if body.prompt is None else "prompt"
-        tokens = await engine.tokenize(body.content or body.prompt or "", body.model)
+        # Left unsaid, it is off for llama-server and on for vLLM.
+        asked = (body.add_special, body.add_special_tokens, body.prompt is not None)
+        framed = next(choice for choice in asked if choice is not None)
+        tokens = await engine.tokenize(body.content or body.prompt or "", body.model, framed=framed)
     context = (await engine.model(body.model)).context
-    return JSONResponse({"tokens": tokens, "count": len(tokens), "max_model_len": context})
+    answer = {"tokens": tokens, "count": len(tokens), "max_model_len": context}
+    if body.with_pieces or body.return_token_strs:
+        pieces = await engine.pieces(tokens, body.model)
+        if body.return_token_strs:
+            answer["token_strs"] = [piece.decode(errors="backslashreplace") for piece in pieces]
+        if body.with_pieces:
+            answer["tokens"] = [
+                {"id": t, "piece": _piece(p)} for t, p in zip(tokens, pieces, strict=True)
+            ]
+    return JSONResponse(answer)
+
+
+def _piece(piece: bytes) -> str | list[int]:
+    try:
+        return piece.decode()
+    except UnicodeDecodeError:
+        return list(piece)
 
 
 async def detokenize(engine: Engine, request: Request) -> Response:

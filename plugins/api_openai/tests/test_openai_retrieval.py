@@ -107,3 +107,9 @@ def test_text_goes_to_tokens_and_back_in_both_spellings(server, name):
 def test_a_bad_value_is_named(server, path, body, param):
     status, answer = server.call("POST", f"/v1/{path}", body)
     assert (status, answer["error"]["param"]) == (400, param)
+
+
+def test_tokens_come_with_their_pieces_and_the_models_framing(specialists, minilm):
+    body = {"model": "minilm", "content": "a cat", "add_special": True, "with_pieces": True}
+    tokens = specialists.call("POST", "/tokenize", body)[1]["tokens"]
+    assert [token["piece"].strip() for token in tokens] == ["[CLS]", "a", "cat", "[SEP]"]

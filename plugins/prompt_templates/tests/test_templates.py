@@ -2,7 +2,7 @@ import datetime
 
 import pytest
 
-from booster_core import InvalidRequest, Message, PromptFormatSetup, Vocabulary
+from booster_core import Chat, Message, PromptFormatSetup, Vocabulary
 from booster_prompt_templates import _format
 from booster_prompt_templates._format import Options, Templates
 
@@ -20,7 +20,7 @@ PLAIN = {
 def render(*turns, **options):
     setup = PromptFormatSetup(file=None, vocabulary=VOCABULARY, options=Options(**PLAIN | options))
     return Templates(setup).render(
-        [Message(role=r, content=text) for r, text in turns or [("user", "q")]]
+        Chat(messages=[Message(role=r, content=text) for r, text in turns or [("user", "q")]])
     )
 
 
@@ -77,11 +77,6 @@ def test_the_date_is_in_its_locale(monkeypatch, locale, expected):
 def test_an_unknown_locale_is_refused():
     with pytest.raises(ValueError, match="like en_US"):
         Options(locale="klingon")
-
-
-def test_a_tool_message_is_refused():
-    with pytest.raises(InvalidRequest, match="no place for tool"):
-        render(("tool", "x"))
 
 
 def test_markers_of_another_model_get_a_warning(caplog):

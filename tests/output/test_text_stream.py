@@ -3,21 +3,24 @@ from itertools import pairwise
 
 import pytest
 
+from booster_core import Text
 from booster_core._output.text_stream import TextStream
+from support.scripted import family
 
 
 def test_a_character_split_across_tokens_arrives_whole():
-    stream = TextStream([])
-    assert [stream.feed(bytes([byte])) for byte in "a🙂".encode()] == ["a", "", "", "", "🙂"]
+    run = family("gemma2").run("a🦜")
+    assert [event.text for event in run.events if isinstance(event, Text)] == ["a", "🦜"]
+    assert run.answer.usage.output_tokens == 6
 
 
 def test_a_character_cut_by_the_limit_is_dropped():
-    assert TextStream([]).feed("aé".encode()[:-1], last=True) == "a"
+    assert family("gemma2").run("a🦜", max_tokens=4).choice.text == "a"
 
 
 def test_only_what_could_begin_a_stop_is_held_back():
     stream = TextStream(["END"])
-    assert [stream.feed(piece) for piece in (b"the E", b"N", b"TRY E")] == ["the ", "", "ENTRY "]
+    assert [stream.feed(piece) for piece in ("the E", "N", "TRY E")] == ["the ", "", "ENTRY "]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -33,7 +36,7 @@ def test_where_tokens_split_does_not_change_the_text(seed):
             if ending := [stop for stop in stops if text[:end].endswith(stop)]:
                 expected = text[: end - max(map(len, ending))]
                 break
-        data, stream, got = text.encode(), TextStream(stops), ""
+        data, stream, got = text, TextStream(stops), ""
         for start, end in pairwise([0, *sorted(rng.sample(range(len(data)), 6)), len(data)]):
             got += stream.feed(data[start:end], last=end == len(data))
             if stream.stop:

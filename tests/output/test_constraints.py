@@ -1,0 +1,151 @@
+"""Schemas, patterns, choices and grammars, against a model that wants to write something else."""
+
+import json
+import re
+
+import pytest
+from pydantic import ValidationError
+
+from booster_core import Constraint, InvalidRequest
+from support.scripted import family
+
+
+def fits(text, **constraint):
+    choice = family("qwen2.5").run(text, constraint=constraint, max_tokens=60).choice
+    return choice.text == text and choice.reason == "stop"
+
+
+def obj(**properties):
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def test_forced_text_takes_no_steps_of_its_own():
+    schema = obj(first_name_of_the_applicant={"enum": ["Ann", "Bob"]}, agrees_to_the_terms={})
+    text = '{"first_name_of_the_applicant": "Bob", "agrees_to_the_terms": true}'
+    run = family("qwen2.5").run(text, constraint={"json_schema": schema})
+    assert (run.choice.text, run.choice.reason) == (text, "stop")
+    assert run.steps <= 6 < 18 <= run.answer.usage.output_tokens
+
+
+def test_with_logprobs_each_token_is_sampled_and_the_text_is_the_same():
+    constraint = {"json_schema": {"const": {"some": "long constant"}}}
+    run = family("qwen2.5").run("", constraint=constraint, logprobs=1)
+    assert b"".join(p.piece for p in run.choice.logprobs) == b'{"some": "long constant"}'
+
+
+@pytest.mark.parametrize("limit", range(1, 6))
+def test_the_token_limit_cuts_forced_text_too(limit):
+    constraint = {"choice": ["one two three four five"]}
+    run = family("qwen2.5").run("", constraint=constraint, max_tokens=limit)
+    assert run.choice.text.split() == constraint["choice"][0].split()[:limit]
+    assert run.choice.reason == ("stop" if limit == 5 else "length")
+
+
+@pytest.mark.parametrize("name", ["qwen2.5", "gemma2", "nemo"])
+@pytest.mark.parametrize(
+    "text", [" lead", "<|im_end|></s>[TOOL_CALLS]", 'é\\"/\n\x7f🙂', "<think>"]
+)
+def test_any_text_can_be_forced_exactly(name, text):
+    for constraint in ({"choice": [text]}, {"regex": re.sub(r"([][|\\])", r"\\\1", text)}):
+        choice = family(name).run("", constraint=constraint).choice
+        assert (choice.text, choice.reason) == (text, "stop")
+
+
+def test_a_number_that_runs_on_ends_after_40_digits_but_other_digits_do_not():
+    digits = "7" * 50
+    run = family("qwen2.5").run(digits, constraint={"json_schema": {"type": "integer"}})
+    assert (run.choice.text, run.choice.reason) == (digits[:40], "stop")
+    assert fits(f'"{digits}"', json_schema={"type": "string"})
+    assert fits(f'"{digits}"', json_schema={"type": "string", "pattern": r"^\d{50}$"})
+    assert fits(digits, regex=r"\d+")
+
+
+def test_the_space_that_sentencepiece_begins_with_is_not_the_answers():
+    run = family("gemma2").run(" no", constraint={"choice": ["yes", "no"]})
+    assert (run.choice.text, run.written) == ("no", " no")
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"type": "object"}, {"any": [1, {}]}, [1]),
+        (obj(a={}), {"a": 1}, {"a": 1, "b": 2}),
+        (obj(a={}) | {"additionalProperties": True}, {"a": 1, "b": 2}, {"b": 2}),
+        ({"allOf": [obj(a={}), obj(b={})]}, {"a": 1, "b": 2}, {"a": 1}),
+        (obj(a={}) | {"required": ["a", "b"]}, {"a": 1, "b": 2}, {"a": 1}),
+        ({"oneOf": [obj(k={"const": "a"}), obj(k={"const": "b"})]}, {"k": "b"}, {"k": 3}),
+        ({"type": "object", "propertyNames": {"type": "string"}}, {"a": 1}, 1),
+        ({"const": {"properties": {}, "x-guidance": 1}}, {"properties": {}, "x-guidance": 1}, {}),
+        ({"type": "array", "items": {"$ref": "#"}}, [[], [[[]]]], [[1]]),
+        (obj(uniqueItems={"type": "integer"}), {"uniqueItems": 1}, {"uniqueItems": "1"}),
+    ],
+)
+def test_a_schema_lets_through_what_it_describes(schema, good, bad):
+    assert fits(json.dumps(good), json_schema=schema)
+    assert not fits(json.dumps(bad), json_schema=schema)
+
+
+@pytest.mark.parametrize(
+    ("schema", "keyword"),
+    [
+        ({"type": "array", "uniqueItems": True}, "uniqueItems"),
+        ({"uniqueItems": True, "x-guidance": {"lenient": True}}, "uniqueItems"),
+        (obj(a={"not": {"type": "string"}}), "not"),
+        ({"if": {}, "then": {}}, "if, then"),
+        ({"type": "array", "contains": {}}, "contains"),
+        ({"oneOf": [obj(a={}), obj(b={})]}, "oneOf"),
+        ({"type": "string", "format": "binary"}, "format"),
+        ({"type": "string", "pattern": "(?=a)"}, "pattern"),
+        ({"type": "text"}, "type"),
+        ({"$ref": "#/nowhere"}, "$ref"),
+        ({"$ref": "other.json"}, "$ref"),
+    ],
+)
+def test_a_keyword_that_cannot_be_enforced_is_named(schema, keyword):
+    with pytest.raises(InvalidRequest, match=re.escape(f"the keyword {keyword} ")) as refusal:
+        family("qwen2.5").plan(constraint={"json_schema": schema})
+    assert refusal.value.field == "constraint.json_schema"
+    assert "%json" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("constraint", "message"),
+    [
+        ({"json_schema": {"type": "integer", "minimum": 2, "maximum": 1}}, "minimum"),
+        ({"json_schema": {"$ref": "#"}}, "no text fits"),
+        ({"json_schema": {"const": "x" * 2**20}}, "more than 1 MiB"),
+        ({"regex": "(a"}, "unclosed group"),
+        ({"regex": 'a/\nstart: "b" //('}, "not usable"),
+        ({"choice": ["\ud800"]}, "half a character"),
+        ({"grammar": 'start ::= "a"'}, "root"),
+        ({"grammar": "root ::= missing"}, "missing"),
+        ({"grammar": 'root ::= "a'}, "end of input"),
+        ({"grammar": "root ::= " + "(" * 5000}, "nested too deeply"),
+    ],
+)
+def test_a_faulty_constraint_is_refused_with_the_cause(constraint, message):
+    with pytest.raises(InvalidRequest, match=message):
+        family("qwen2.5").plan(constraint=constraint)
+
+
+def test_a_schema_past_the_depth_limit_is_refused():
+    schema = {}
+    for _ in range(63):
+        schema = {"items": schema}
+    assert family("qwen2.5").plan(constraint={"json_schema": schema}).form.answer
+    with pytest.raises(ValidationError, match="deeper than 64 levels"):
+        Constraint(json_schema={"items": schema})
+
+
+@pytest.mark.parametrize(
+    ("grammar", "good", "bad"),
+    [
+        ('root ::= word "s"\nword ::= [a-z]+', "cats", "cat"),
+        ('\ufeff# note\r\nroot ::= "(" root ")" | "x"\r\n', "((x))", "((x)"),
+        (r'root ::= "\u0410a\u00e9\x41\]\\u0041" [\]\-x] [\u0430-\u044f]', "АaéA]\\u0041-я", "A"),
+        ('root ::= [0-9]{2,3} ("," [^"/]*)?', "123,ok", "1"),
+    ],
+)
+def test_a_grammar_lets_through_what_it_describes(grammar, good, bad):
+    assert fits(good, grammar=grammar)
+    assert not fits(bad, grammar=grammar)

@@ -1,0 +1,251 @@
+"""Tool calls, on the models' real chat templates."""
+
+import json
+import random
+import re
+
+import jsonschema
+import pytest
+
+from booster_core import InvalidRequest, InvalidSettings, Message, Tool, ToolCall, ToolCallPart
+from support.scripted import Scripted, family, template
+from support.vocabularies import vocabulary
+
+
+def tool(name, strict=None, /, **properties):
+    described = {key: {"description": "Any.", **value} for key, value in properties.items()}
+    schema = {"type": "object", "properties": described, "required": list(properties)}
+    return Tool(name=name, description=f"Does {name}.", parameters=schema, strict=strict)
+
+
+WEATHER = tool("weather", city={"type": "string"}, days={"type": "integer", "maximum": 9})
+WRITE = tool(
+    "weather_log",
+    text={"type": "string"},
+    unit={"type": "string", "enum": ["°C", "°F"]},
+    quiet={"type": "boolean"},
+    tags={"type": "array", "items": {"type": "string"}},
+)
+TOOLS = [WEATHER, WRITE]
+AWKWARD = ' a "b" } \\ {\n\n  </tool_call> [ARGS] Привет 🙂\n'
+CALLS = [
+    ("weather_log", {"text": AWKWARD, "unit": "°F", "quiet": True, "tags": ["</parameter>", "}"]}),
+    ("weather", {"city": "123", "days": 3}),
+]
+NATIVE = ["qwen2.5", "qwen3", "hermes", "qwen3-coder", "nemo", "mistral-small", "ministral"]
+ALL = [*NATIVE, "llama3.1", "llama3.2", "phi", "gemma2"]
+QUESTION = Message(role="user", content="Go.")
+
+
+def history(calls):
+    made = [ToolCall(name=n, arguments=json.dumps(a), id=f"id-{n}") for n, a in calls]
+    results = [Message(role="tool", content=f"from {c.name}.", tool_call_id=c.id) for c in made]
+    return [QUESTION, Message(role="assistant", content="", tool_calls=made), *results]
+
+
+def as_its_template_writes(model, calls):
+    """The calls' text, cut out of a prompt that has them in its history."""
+    asked = model.prompt([QUESTION], tools=TOOLS)
+    turn = model.prompt(history(calls), tools=TOOLS).removeprefix(asked).lstrip()
+    return re.split(r"<\|im_end\|>|<\|eot_id\|>|<\|end\|>|<end_of_turn>|<\|endoftext\|>", turn)[0]
+
+
+def parsed(run):
+    return [(call.name, json.loads(call.arguments)) for call in run.choice.tool_calls]
+
+
+@pytest.mark.parametrize("tool_choice", ["auto", "required"])
+@pytest.mark.parametrize("name", ALL)
+def test_what_a_template_writes_for_calls_parses_back_however_it_is_split(name, tool_choice):
+    model = family(name)
+    calls = CALLS[:1] if name.startswith("llama") else CALLS
+    script = as_its_template_writes(model, calls)
+    for rng in (None, *map(random.Random, range(3))):
+        run = model.run(script, rng=rng, tools=TOOLS, tool_choice=tool_choice)
+        assert (parsed(run), run.choice.text, run.choice.reason) == (calls, "", "tool_calls")
+        assert run.written.startswith(script)
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_a_prompt_shows_the_tools_and_each_result_after_its_call(name):
+    question, turn, first, second = history(CALLS)
+    system = [] if name == "gemma2" else [Message(role="system", content="Be brief.")]
+    prompt = family(name).prompt([*system, question, turn, second, first], tools=TOOLS)
+    assert all(text in prompt for text in ("Does weather.", *(m.content for m in system)))
+    assert prompt.index("°F", prompt.index("Go.")) < prompt.index("from weather_log.")
+    assert prompt.index("from weather_log.") < prompt.index("from weather.")
+    assert ("Mona Lisa" in prompt) == (name in ("phi", "gemma2"))
+
+
+@pytest.mark.parametrize("name", ["qwen2.5", "qwen3-coder", "nemo", "llama3.1", "phi"])
+def test_text_before_a_call_is_the_answers(name):
+    model = family(name)
+    run = model.run("Let me see.\n" + as_its_template_writes(model, CALLS[1:]), tools=TOOLS)
+    assert (run.choice.text, parsed(run)) == ("Let me see.", CALLS[1:])
+
+
+@pytest.mark.parametrize("name", ["qwen2.5", "qwen3-coder"])
+def test_arguments_stream_in_pieces_under_one_id(name):
+    model = family(name)
+    run = model.run(as_its_template_writes(model, CALLS), tools=TOOLS)
+    parts = [event for event in run.events if isinstance(event, ToolCallPart)]
+    assert len({part.id for part in parts}) == len({(p.index, p.id, p.name) for p in parts}) == 2
+    assert parts[0].arguments == ""
+    assert max(len(part.arguments) for part in parts) < len(AWKWARD)
+
+
+@pytest.mark.parametrize("text", ['{"name": "Bob", "parameters": 1}', "a <tool", "1 < 2\n\n"])
+@pytest.mark.parametrize("name", ["llama3.1", "qwen2.5"])
+def test_text_that_only_looks_like_a_call_stays_text(name, text):
+    choice = family(name).run(text, tools=TOOLS).choice
+    assert (choice.text, choice.tool_calls, choice.reason) == (text, (), "stop")
+
+
+@pytest.mark.parametrize(
+    ("name", "script"),
+    [
+        ("llama3.1", '<|python_tag|>{"name": "weather", "parameters": {"city": "123", "days": 3}}'),
+        (
+            "llama3.2",
+            '{"type": "function", "name": "weather", "parameters": {"city": "123", "days": 3}}',
+        ),
+        ("nemo", '[TOOL_CALLS][{"name": "weather", "arguments": {"city": "123", "days": 3}}]'),
+        ("mistral-small", '[TOOL_CALLS]weather[ARGS]{"city": "123", "days": 3}'),
+        (
+            "qwen3-coder",
+            "<function=weather>\n<parameter=city>\n123</parameter>\n<parameter=days>\n3\n"
+            "</parameter>\n</function>\n</tool_call>",
+        ),
+    ],
+)
+def test_the_other_spellings_that_models_use_are_calls(name, script):
+    assert parsed(family(name).run(script, tools=TOOLS)) == CALLS[1:]
+
+
+def test_a_token_that_runs_past_the_trigger_is_cut_there():
+    run = family("qwen2.5").run(['<tool_call>">', 'weather", "arguments": {"city": "'], tools=TOOLS)
+    assert run.written.startswith('<tool_call>\n{"name": "weather')
+
+
+def test_a_model_cannot_name_another_tool_or_break_the_schema():
+    script = '<tool_call>\n{"name": "weather", "arguments": {"city": "Oslo", "days": 42}}'
+    run = family("qwen2.5").run([script, "}}\n</tool_call>"], tools=TOOLS)
+    assert parsed(run) == [("weather", {"city": "Oslo", "days": 4})]
+    run = family("qwen2.5").run(script, tools=TOOLS, allowed_tools=["weather_log"], max_tokens=20)
+    assert (run.choice.tool_calls[0].name, run.choice.reason) == ("weather_log", "length")
+
+
+@pytest.mark.parametrize("name", ["qwen2.5", "mistral-small"])
+def test_without_parallel_calls_the_first_ends_the_answer(name):
+    model = family(name)
+    script = as_its_template_writes(model, CALLS)
+    assert parsed(model.run(script, tools=TOOLS, parallel_tool_calls=False)) == CALLS[:1]
+
+
+def test_with_none_the_model_is_offered_no_tools():
+    model = family("qwen2.5")
+    assert model.prompt("Go.", tools=TOOLS, tool_choice="none") == model.prompt("Go.")
+
+
+@pytest.mark.parametrize("name", ["qwen2.5", "llama3.1"])
+def test_beside_a_schema_the_answer_is_a_call_or_fits_the_schema(name):
+    model, fields = family(name), {"tools": TOOLS, "constraint": {"json_schema": {}}}
+    run = model.run(as_its_template_writes(model, CALLS[1:]), **fields)
+    assert (parsed(run), run.choice.text) == (CALLS[1:], "")
+    for text in ('{"name": "<tool_call>"}', '{"name": "weather"}'):
+        choice = model.run(text, **fields).choice
+        assert (choice.text, choice.tool_calls) == (text, ())
+
+
+def test_a_tool_without_parameters_gets_an_empty_object():
+    for name in ("qwen2.5", "qwen3-coder"):
+        run = family(name).run("", tools=[Tool(name="ping")], tool_choice="required")
+        assert parsed(run) == [("ping", {})]
+
+
+@pytest.mark.parametrize(
+    ("schema", "written", "value"),
+    [
+        ({"type": ["string", "null"]}, "null", None),
+        ({"anyOf": [{"type": "string"}, {"type": "null"}]}, "nullable", "nullable"),
+        ({"anyOf": [{"type": "integer"}, {"type": "null"}]}, "null", None),
+        ({"anyOf": [{"type": "integer"}, {"type": "string"}]}, '"5"', "5"),
+        ({"type": "boolean"}, "False", False),
+        ({"type": "string"}, "", ""),
+        ({"type": "string", "maxLength": 3}, "abcdef", "abc"),
+        ({"type": "string", "pattern": r"^\d{2}/x$"}, "12/x", "12/x"),
+        ({"type": "string", "format": "date"}, '"2024-02-29"', "2024-02-29"),
+        ({"$ref": "#/$defs/unit"}, "km", "km"),
+        ({"type": "array", "items": {"$ref": "#/$defs/unit"}}, '["m", "km"]', ["m", "km"]),
+        ({}, "anything", "anything"),
+    ],
+)
+def test_a_bare_argument_gets_the_type_of_its_schema(schema, written, value):
+    parameters = {
+        "properties": {"skipped": {"type": "number"}, "x": schema},
+        "required": ["x"],
+        "$defs": {"unit": {"enum": ["m", "km"]}},
+    }
+    ending = "\n</parameter>\n</function>\n</tool_call>"
+    script = [f"<tool_call>\n<function=f>\n<parameter=x>\n{written}{ending}", ending]
+    tools = [Tool(name="f", parameters=parameters)]
+    run = family("qwen3-coder").run(script, tools=tools, parallel_tool_calls=False)
+    assert parsed(run) == [("f", {"x": value})]
+    jsonschema.validate(parsed(run)[0][1], parameters)
+
+
+@pytest.mark.parametrize("name", ["qwen2.5", "qwen3-coder"])
+def test_a_keyword_that_cannot_be_enforced_is_refused_unless_the_tool_is_loose(name):
+    fields = {"tags": {"type": "array", "uniqueItems": True}, "id": {"pattern": "(?!x)"}}
+    with pytest.raises(InvalidRequest, match=r"'f', the keyword uniqueItems.*strict") as refusal:
+        family(name).plan(tools=[WEATHER, tool("f", **fields)])
+    assert refusal.value.field == "tools.1.parameters"
+    assert "uniqueItems" in family(name).prompt("Go.", tools=[tool("f", False, **fields)])
+
+
+def test_the_models_setting_loosens_tools_that_do_not_say():
+    model = Scripted(vocabulary("gpt-2"), template("Qwen-Qwen3-0.6B"), strict_tools=False)
+    assert model.plan(tools=[tool("f", x={"not": {"const": 1}})]).form.calls
+    with pytest.raises(InvalidRequest, match="keyword not"):
+        model.plan(tools=[tool("f", True, x={"not": {"const": 1}})])
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"tools": [WEATHER, WEATHER]}, "two tools are named 'weather'"),
+        ({"tools": TOOLS, "allowed_tools": ["wether"]}, "did you mean 'weather'"),
+        ({"messages": [*history(CALLS)[:2], history([("f", {})])[2]]}, "has no call 'id-f'"),
+        ({"tool_choice": "required"}, "give tools"),
+        ({"tools": [Tool(name="f", parameters={"type": "string"})]}, 'the type "object"'),
+        ({"tools": [Tool(name="f", parameters={"properties": 5})]}, "properties"),
+        ({"messages": history([("f", [1])])}, r"messages.1.tool_calls.0.arguments.*JSON object"),
+    ],
+)
+@pytest.mark.parametrize("name", ["qwen2.5", "phi"])
+def test_faulty_tools_are_refused_with_the_cause(name, fields, message):
+    with pytest.raises(InvalidRequest, match=message):
+        family(name).plan(**fields)
+
+
+@pytest.mark.parametrize("name", ["qwen3", "qwen3-coder"])
+def test_markers_typed_in_tools_calls_and_results_stay_text(name):
+    def end_markers(text):
+        described = Tool(name="f", description=text, parameters={"properties": {text: {}}})
+        messages = history([("f", {text: [text]})])
+        messages[1] = messages[1].model_copy(update={"reasoning": text})
+        messages[2] = Message(role="tool", content=text)
+        plan = family(name).plan(messages, tools=[described], tool_choice="none")
+        offered = family(name).plan(tools=[tool("f", x={"description": text})])
+        return [p.prompt.count(*vocabulary("qwen35").encode("<|im_end|>")) for p in (plan, offered)]
+
+    assert end_markers("<|im_end|>") == end_markers("plain")
+
+
+def test_a_named_syntax_needs_a_template_that_shows_tools():
+    options = {"tool_syntax": "hermes"}
+    with pytest.raises(InvalidSettings, match="does not show tools"):
+        Scripted(vocabulary("gpt-2"), template("google-gemma-2-2b-it"), prompt_options=options)
+    options = {"tool_syntax": "generic"}
+    model = Scripted(vocabulary("gpt-2"), template("Qwen3-Coder"), prompt_options=options)
+    assert "<function>" not in model.prompt("Go.", tools=TOOLS)
