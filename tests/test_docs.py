@@ -11,6 +11,7 @@ import pytest
 
 from booster_core import Sampling
 from booster_core._plugins.registry import Plugins
+from support.assets import picture
 from support.plugins import install_plugin
 from support.server import Server
 
@@ -42,6 +43,29 @@ def test_the_python_examples_run(smollm2, code):
     assert "Paris" in output_of(
         "import booster_core\n" + re.sub(r"SyncEngine\((.*)\)", short, code)
     )
+
+
+@pytest.mark.parametrize(
+    ("page", "word"),
+    [
+        ("constraints", '"city": "'),
+        ("tools", "17"),
+        ("embeddings", "(2, 384)\nTrue"),
+        ("images", "red"),
+    ],
+)
+def test_the_topics_examples_run(
+    smollm2, minilm, reranker, smolvlm, specialists_home, monkeypatch, tmp_path, page, word
+):
+    monkeypatch.setenv("BOOSTER_HOME", str(specialists_home))
+    monkeypatch.chdir(tmp_path)
+    Path("photo.png").write_bytes(picture("red"))
+    (code,) = examples(f"docs/{page}.md")
+    stored = {"SmolLM2-135M-Instruct": smollm2.as_posix(), "SmolVLM-256M-Instruct": "smolvlm"}
+    stored |= {"all-MiniLM-L6-v2": "minilm", "ms-marco-MiniLM-L6-v2": "reranker"}
+    for name, ours in stored.items():
+        code = code.replace(f'"{name}"', f'"{ours}"')
+    assert word.lower() in output_of(code).lower()
 
 
 def test_the_example_plugin_serves_a_request(smollm2, tmp_path, monkeypatch):

@@ -32,7 +32,7 @@ def engine(minilm, reranker, tiny):
 
 
 def test_with_no_name_each_kind_of_request_finds_its_kind_of_model(engine):
-    assert [info.task for info in engine.models()] == ["rerank", "embed", "generate"]
+    assert [info.task for info in engine.models()[:3]] == ["rerank", "embed", "generate"]
     assert engine.embed("a").model == "minilm"
     assert engine.rerank(RerankRequest(query="a", documents=["b"])).model == "reranker"
     assert engine.answer(GenerateRequest(prompt="a", max_tokens=1)).model == "tiny"

@@ -76,6 +76,8 @@ class Composer:
             )
         elif self._is_bound:  # the answer is still to come
             logits[list(form.end_tokens)] = -np.inf
+        elif form.banned:
+            logits[form.banned] = -np.inf
 
     def forced(self) -> list[int]:
         """The tokens that the grammar leaves no choice in. Each must still be taken."""

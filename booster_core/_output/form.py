@@ -33,6 +33,8 @@ class Form:
     max_reasoning_tokens: int | None
     markers: frozenset[int]
     """Control tokens that frame tool calls."""
+    banned: Sequence[int] = ()
+    """Tokens that would begin a call, where the request says that there may be none."""
     answer: LLMatcher | None = None
     answer_is_json: bool = False
     calls: LLMatcher | None = None
@@ -57,6 +59,7 @@ class Forms:
             text: token for token, text in texts.items() if text[1:].strip() and text in written
         }
         self._reasoning_token = named.get(tags[0])
+        self._triggers = [token for text, token in named.items() if text in syntax.triggers]
         self._markers = frozenset(named.values()) & vocabulary.control_tokens
         self.grammars = Grammars(tokenizer, list(named.values()))
 
@@ -81,6 +84,7 @@ class Forms:
             reasoning_token=self._reasoning_token,
             max_reasoning_tokens=request.max_reasoning_tokens,
             markers=self._markers,
+            banned=self._triggers if request.tool_choice == "none" else (),
             answer=self._answer(constraint, opening.text, drops_space) if constraint else None,
             answer_is_json=bool(constraint and constraint.json_schema is not None),
         )

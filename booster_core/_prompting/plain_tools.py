@@ -22,15 +22,16 @@ To call one, reply with:
 <tool_call>
 {{"name": "the tool's name", "arguments": {{...}}}}
 </tool_call>
-Its result comes back in <tool_response> tags. Then answer the user. \
+Its result comes back in the next message. Then answer the user. \
 The chat begins with examples, which use other tools."""
+_NO_MORE_CALLS = "The chat begins with examples. No more tools can be called, so answer the user."
 
 
 def _example(question: str, call: ToolCall, result: str, answer: str) -> list[Message]:
     return [
         Message(role="user", content=question),
         Message(role="assistant", content="", tool_calls=(call,)),
-        Message(role="tool", content=result),
+        Message(role="tool", content=result, name=call.name),
         Message(role="assistant", content=answer),
     ]
 
@@ -39,11 +40,15 @@ def _example(question: str, call: ToolCall, result: str, answer: str) -> list[Me
 _EXAMPLES = [
     Message(role="user", content="Who painted the Mona Lisa?"),
     Message(role="assistant", content="Leonardo da Vinci."),
+    Message(role="user", content="Tell me why ice floats."),
+    Message(role="assistant", content="It is less dense than water."),
+    Message(role="user", content="Hi there!"),
+    Message(role="assistant", content="Hello! How can I help?"),
     *_example(
-        "How many unread emails do I have?",
-        ToolCall(name="count_emails", arguments='{"status": "unread"}'),
-        "3",
-        "You have 3 unread emails.",
+        "Turn on the kitchen light.",
+        ToolCall(name="switch_light", arguments='{"room": "kitchen"}'),
+        "done",
+        "The kitchen light is on.",
     ),
     *_example(
         "What time is it in Lima?",
@@ -64,8 +69,9 @@ def reword(chat: Chat, *, takes_system: bool) -> Chat:
         else:
             turns.append([message])
     messages = list(map(_as_plain, turns))
-    if chat.tools:
-        text = _INSTRUCTIONS.format(tools="\n".join(map(_describe, chat.tools)))
+    if chat.tools or any(message.tool_calls for message in chat.messages):
+        tools = "\n".join(map(_describe, chat.tools))
+        text = _INSTRUCTIONS.format(tools=tools) if tools else _NO_MORE_CALLS
         system = list(takewhile(lambda message: message.role == "system", messages))
         opening = [*system, *map(_as_plain, ([example] for example in _EXAMPLES))]
         if system:
@@ -89,8 +95,9 @@ def _as_plain(turn: list[Message]) -> Message:
         return first.model_copy(update={"content": text, "tool_calls": ()})
     if len(turn) == 1 and first.role != "tool":
         return first
+    # A result has no tags, since a small model would write those in place of a call's.
     texts = [
-        f"<tool_response>\n{m.content}\n</tool_response>" if m.role == "tool" else m.content
+        f"Result of {m.name or 'the tool'}:\n{m.content}" if m.role == "tool" else m.content
         for m in turn
     ]
     images = tuple(image for message in turn for image in message.images)

@@ -145,6 +145,9 @@ def test_without_parallel_calls_the_first_ends_the_answer(name):
 def test_with_none_the_model_is_offered_no_tools():
     model = family("qwen2.5")
     assert model.prompt("Go.", tools=TOOLS, tool_choice="none") == model.prompt("Go.")
+    (trigger,) = family("nemo").vocabulary.encode("[TOOL_CALLS]")
+    fields = {"tools": TOOLS, "tool_choice": "none", "return_tokens": True}
+    assert trigger not in family("nemo").run("[TOOL_CALLS]", **fields).events[-1].tokens
 
 
 @pytest.mark.parametrize("name", ["qwen2.5", "llama3.1"])

@@ -71,8 +71,8 @@ async def create(engine: Engine, request: Request) -> Response:
     for at, message in enumerate(body.messages):  # a Modelfile has no way to write these
         beyond_text = message.model_dump(include={"images", "tool_calls", "thinking"})
         refuse_if_asked(beyond_text, f"messages.{at}.")
-    if bool(body.base) == bool(body.files):
-        raise InvalidRequest("give one of 'from' and 'files'", "from")
+    if not (body.base or body.files):
+        raise InvalidRequest("give 'from' or 'files'", "from")
     return await progress_response(engine, name, _create(engine, name, body), body.stream)
 
 

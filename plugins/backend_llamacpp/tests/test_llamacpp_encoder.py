@@ -42,6 +42,7 @@ TEXTS = [
     QUERIES[0],
     "Crème brûlée, naïve café!",
     "東京 is 3.5× Москва",
+    "안녕하세요, नमस्ते",
     " ".join(DOCUMENTS),
 ]
 A = np.random.default_rng(1).integers(3, 259, 700).tolist()
@@ -83,7 +84,7 @@ def test_a_batch_gives_each_passage_what_it_gets_alone(load, minilm):
     encoder = load(minilm.path)
     passages = [frame(encoder, text) for text in TEXTS[:-1]]
     batched = encoder.encode(passages)
-    assert batched.shape == (9, encoder.dimensions)
+    assert batched.shape == (10, encoder.dimensions)
     assert cosines(batched, alone(encoder, passages)).min() > 0.9995
 
 

@@ -1,6 +1,7 @@
 """The Encoder contract: one pooled row for each passage of a batch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from .framing import Framing
 from .plan import plan_encoder
 from .scoring import Scoring
 from .segments import Segments, refuse_adapted_embeddings
+from .wordpiece import WordPiece
 
 
 class LlamaEncoder(Encoder):
@@ -34,6 +36,9 @@ class LlamaEncoder(Encoder):
         self.device, self.on_gpu = weights.device, bool(weights.gpus)
         self.vocabulary = read_vocabulary(model)
         self._framing = Framing(model, self.vocabulary)
+        if self._framing.is_wordpiece:
+            encode = WordPiece(self.vocabulary, file.metadata).encode
+            self.vocabulary = replace(self.vocabulary, encode=encode)
         self._scoring = self._segments = None
         self.dimensions = self._width = llama.llama_model_n_embd_out(model)
         if file.task == "rerank":
