@@ -1,0 +1,31 @@
+"""A machine as plain data, so that what is decided from it can be tested on any other."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gpu:
+    vendor: Literal["nvidia", "amd", "intel", "apple", "other"]
+    name: str
+    memory_bytes: int | None
+    """None if its driver does not say."""
+    free_bytes: int | None = None
+    shares_memory: bool = False
+    """Its memory is a part of main memory."""
+    driver: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    os: Literal["linux", "macos", "windows", "other"]
+    architecture: str
+    """The hardware's: `x86_64` or `arm64` as a rule."""
+    cores: int
+    """The physical ones that this process may use."""
+    memory_bytes: int
+    """Within any container's limit."""
+    free_bytes: int
+    cpu_features: frozenset[str] = frozenset()
+    wsl: bool = False
+    gpus: tuple[Gpu, ...] = ()
