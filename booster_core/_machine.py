@@ -41,6 +41,13 @@ def free_memory_bytes(root: Path = _ROOT) -> int:
     return max(free, 0)
 
 
+def memory_limit_bytes(root: Path = _ROOT) -> int | None:
+    """The tightest limit of any control group."""
+    files = ("memory.max", "memory.limit_in_bytes")
+    limits = (_read(group / file) for group in _cgroups(root, "memory") for file in files)
+    return min((int(limit) for limit in limits if limit.isdecimal()), default=None)
+
+
 def _cgroups(root: Path, controller: str) -> Iterator[Path]:
     """This process's control group and those above it, whose limits all apply (v1 and v2)."""
     for line in _read(root / "proc/self/cgroup").splitlines():

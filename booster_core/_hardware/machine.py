@@ -14,6 +14,9 @@ class Gpu:
     shares_memory: bool = False
     """Its memory is a part of main memory."""
     driver: str | None = None
+    """None if it has none that this process can use."""
+    compute_capability: tuple[int, int] | None = None
+    """NVIDIA's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,3 +32,8 @@ class Machine:
     cpu_features: frozenset[str] = frozenset()
     wsl: bool = False
     gpus: tuple[Gpu, ...] = ()
+    cpu_name: str = ""
+    memory_limited: bool = False
+    """By a container or other control group."""
+    emulated_python: str | None = None
+    """Python's architecture, if it is not the hardware's."""
