@@ -6,7 +6,7 @@ Templates declare nothing, so what each can do is found by rendering small conve
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any, Literal
@@ -15,9 +15,10 @@ import jinja2
 from pydantic import BaseModel
 
 from .._contracts.conversation import Message, Tool, ToolCall
-from .._contracts.prompt_format import Chat, Prompt, PromptFormat, PromptFormatSetup
+from .._contracts.prompt_format import CallSyntax, Chat, Prompt, PromptFormat, PromptFormatSetup
 from .._errors import InvalidRequest, InvalidSettings
 from .._prompting.tokenizer import IMAGE
+from . import histories
 from .call_syntaxes import SYNTAXES
 from .jinja import compile_template
 
@@ -34,6 +35,7 @@ _TOOL = Tool(
         "required": ["probe_key"],
     },
 )
+_NULLABLE = Tool(name="f", parameters={"properties": {"x": {"type": ["string", "null"]}}})
 _CALL = ToolCall(name=_TOOL.name, arguments='{"probe_key": "probe_value"}', id="probe")
 
 
@@ -63,10 +65,10 @@ class ChatTemplate(PromptFormat):
         self._for_tools = self._template
         if given is None and (for_tools := metadata.get("tokenizer.chat_template.tool_use")):
             self._for_tools = self._compile(for_tools, is_given=False) or self._template
-        if "[THINK]" in str(source):
-            self.reasoning_tags = ("[THINK]", "[/THINK]")
+        if closing := re.search(r"\[/THINK\]|</\w+:think>", str(source)):
+            self.reasoning_tags = (closing[0].replace("/", ""), closing[0])
 
-        self._wants_parts = self._short_ids = False
+        self._wants_parts = self._short_ids = self._splits_types = False
         self._image = self._find_image()
         self._wants_parts = not self._shows("user") and self._image is not None
         self._choose_syntax(setup.options.tool_syntax)
@@ -74,6 +76,10 @@ class ChatTemplate(PromptFormat):
         self._drops_later_system = self._drops("user", "assistant", "system", "user")
         self._joins_systems = not self._shows("system", "system", "user")
         self._drops_system_in_loop = bool(self.calls) and "probe0" not in self._probe_loop("system")
+        self._joins_user_to_result = bool(self.calls) and not self._probe_loop(then="user")
+        self._splits_types = bool(self.calls) and not self._probe(
+            Chat(messages=_turns("user"), tools=[_NULLABLE])
+        )
 
     def render(self, chat: Chat) -> Prompt:
         if taken := _OURS & chat.options.keys():
@@ -91,6 +97,8 @@ class ChatTemplate(PromptFormat):
         system = "\n\n".join(message.content for message in leading)
         if leading[1:] and self._joins_systems:
             messages[: len(leading)] = [Message(role="system", content=system)]
+        if self._joins_user_to_result:
+            messages = histories.user_text_in_results(messages)
         asked = [at for at, message in enumerate(messages) if message.role == "user"]
         if leading and asked and messages[-1].role == "tool" and self._drops_system_in_loop:
             # Mistral's older templates put it before the question only while that is last.
@@ -111,12 +119,14 @@ class ChatTemplate(PromptFormat):
 
     def _render(self, chat: Chat) -> str:
         variables: Json = {"tools": list(map(_describe, chat.tools)) or None}
+        if self._splits_types:
+            variables["tools"] = histories.with_single_types(variables["tools"])
         if effort := chat.reasoning_effort:
             variables |= dict.fromkeys(("enable_thinking", "thinking"), effort != "none")
             variables["reasoning_effort"] = effort
         messages = chat.messages
         if self.calls and self.calls.separator is None:
-            messages = _one_call_at_a_time(messages)
+            messages = histories.one_call_at_a_time(messages)
         uses_tools = chat.tools or any(message.tool_calls for message in messages)
         text = self._run(
             self._for_tools if uses_tools else self._template,
@@ -171,14 +181,24 @@ class ChatTemplate(PromptFormat):
             if wanted in (None, name):
                 self._short_ids = name.startswith("mistral")
                 text = self._probe_loop()
-                head = f"(?:{syntax.opening}){_TOOL.name}(?:{syntax.before_arguments})"
                 shows_all = _TOOL.description in text and "probe_result" in text
-                if shows_all and (wanted or re.search(head, text)):
+                if shows_all and (wanted or self._writes(syntax, text)):
                     self.calls = syntax
                     return
         if wanted not in (None, "generic"):
             problem = "the chat template does not show tools and their results"
             raise InvalidSettings(f"{problem}, so {wanted} cannot be used; use generic")
+
+    def _writes(self, syntax: CallSyntax, loop: str) -> bool:
+        """Whether the call stands just where an answer would, with no wrapper of another kind."""
+        head = re.search(f"(?:{syntax.opening}){_TOOL.name}(?:{syntax.before_arguments})", loop)
+        plain = self._probe(Chat(messages=_turns("user", "assistant", "user"), tools=[_TOOL]))
+        if not head or "probe1" not in plain:
+            return False
+        leads = (loop[: head.start()], plain.partition("probe1")[0])
+        empty = "|".join([r"\s", *map(re.escape, self.reasoning_tags)])
+        called, answered = (re.sub(empty, "", lead.rpartition("probe0")[2]) for lead in leads)
+        return called == answered
 
     def _find_image(self) -> str | None:
         """What the template writes for an image, if it takes content in parts."""
@@ -191,12 +211,17 @@ class ChatTemplate(PromptFormat):
         found = re.search("probe0([^'\"]+)probe1", text)
         return found[1] if found and found[1].strip() else None
 
-    def _probe_loop(self, *before: Any) -> str:
+    def _probe_loop(self, *before: Any, then: Any = None) -> str:
         call = Message(role="assistant", content="", tool_calls=(_CALL,))
         result = Message(
             role="tool", content="probe_result", name=_TOOL.name, tool_call_id=_CALL.id
         )
-        return self._probe(Chat(messages=[*_turns(*before, "user"), call, result], tools=[_TOOL]))
+        return self._probe(
+            Chat(
+                messages=[*_turns(*before, "user"), call, result, *_turns(*filter(None, [then]))],
+                tools=[_TOOL],
+            )
+        )
 
     def _shows(self, *roles: Any) -> bool:
         text = self._probe(Chat(messages=_turns(*roles)))
@@ -222,21 +247,3 @@ def _describe(tool: Tool) -> Json:
     parameters = tool.parameters or {"type": "object", "properties": {}}
     function = {"name": tool.name, "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
-
-
-def _one_call_at_a_time(messages: Sequence[Message]) -> list[Message]:
-    """Parallel calls in a history, as turns that each have one call and its result."""
-    turns: list[Message] = []
-    waiting: dict[str, Message] = {}
-    for message in messages:
-        if message.role != "tool":
-            turns += waiting.values()
-            waiting = {
-                call.id: Message(role="assistant", content="", tool_calls=(call,))
-                for call in message.tool_calls[1:]
-            }
-            message = message.model_copy(update={"tool_calls": message.tool_calls[:1]})
-        elif message.tool_call_id in waiting:
-            turns.append(waiting.pop(message.tool_call_id))
-        turns.append(message)
-    return [*turns, *waiting.values()]

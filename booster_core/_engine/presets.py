@@ -50,7 +50,7 @@ def with_preset(
         update={
             "messages": messages,
             "sampling": sampling,
-            "stop": request.stop or preset.stop,
+            "stop": request.stop or (() if request.constraint else preset.stop),
             "max_tokens": request.max_tokens
             or (None if settings.max_tokens else preset.max_tokens),
             "context": request.context or (None if settings.context else preset.context),

@@ -10,7 +10,8 @@ from .._contracts.events import ToolCallPart
 from .._contracts.prompt_format import CallSyntax
 from .._errors import InvalidRequest
 from .lark import literal, pattern
-from .schemas import Schema, directives, resolved
+from .rewrites import Schema
+from .schemas import directive, resolved
 from .tagged import TaggedArguments, TaggedReader
 
 # A small model may never stop calling.
@@ -39,7 +40,7 @@ class Toolbox:
             for lead in (syntax.opening, syntax.separator or "(?!)")
         )
 
-    def grammar(self, *, may_lead_with_space: bool) -> str:
+    def grammar(self, checks: list[str], *, may_lead_with_space: bool) -> str:
         syntax = self._syntax
         more = f"(SEPARATOR call){{0,{MAX_CALLS - 1}}} " if self._separator else ""
         lead = '" "? ' if may_lead_with_space else ""
@@ -53,23 +54,21 @@ class Toolbox:
         for at, tool in enumerate(self._tools):
             lines.append(f"HEAD_{at}: {literal(tool.name)} {pattern(syntax.before_arguments)}")
             if self.tagged:
-                lines += self.tagged[tool.name].rules(f"tool_{at}")
+                lines += self.tagged[tool.name].rules(f"tool_{at}", checks)
             else:
-                # llguidance compiles each rule, so those that are never reached are checked too.
-                *checks, used = directives(_object_schema(tool), strict=tool.strict is not False)
-                lines += [f"tool_{at}: {used}", *(f"check_{at}: {check}" for check in checks)]
+                schema, strict = _object_schema(tool), tool.strict is not False
+                lines.append(f"tool_{at}: {directive(schema, checks, strict=strict)}")
         return "\n".join(lines)
 
 
 def _object_schema(tool: Tool) -> Schema:
     schema = tool.parameters
     if "$ref" in schema:
-        schema = {k: v for k, v in schema.items() if k in ("$defs", "definitions")} | resolved(
-            {k: v for k, v in schema.items() if k not in ("$defs", "definitions")}, schema
-        )
-    if schema.get("type", "object") != "object":
+        definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+        schema = resolved(schema, schema) | definitions
+    if schema.get("type", "object") not in ("object", ["object"]):
         raise InvalidRequest('should have the type "object", as arguments have names')
-    return {"type": "object"} | (schema or {"properties": {}})
+    return (schema or {"properties": {}}) | {"type": "object"}
 
 
 class CallReader:

@@ -1,6 +1,6 @@
 """What a request's answers must look like, worked out once for all its choices."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from llguidance import LLMatcher
@@ -14,9 +14,10 @@ from .._prompting.tokenizer import Tokenizer
 from .._validation import brief, suggest
 from .calls import Toolbox
 from .grammars import GrammarError, Grammars
-from .lark import answer_grammars
+from .lark import answer_grammar
 from .schemas import explain
 
+_FAULTS = (GrammarError, InvalidRequest, ValueError, TypeError)
 _LOOSEN = 'To only show it to the model, give the tool "strict": false, or start with --loose-tools'
 
 
@@ -74,7 +75,8 @@ class Forms:
         form = Form(
             grammars=self.grammars,
             opening=opening,
-            stops=stops,
+            # The prompt format's own would cut a constrained answer, which ends by itself.
+            stops=request.stop if constraint else stops,
             # Control tokens never reach the text, so a stop that names one is found by its id.
             end_tokens=self._vocabulary.end_tokens.union(
                 self._controls[stop] for stop in stops if stop in self._controls
@@ -96,12 +98,14 @@ class Forms:
 
     def _answer(self, constraint: Constraint, begun: str, may_lead_with_space: bool) -> LLMatcher:
         kind = next(name for name, value in constraint if value is not None)
-        field = f"constraint.{kind}"
+        field, checks = f"constraint.{kind}", list[str]()
         try:
-            for lark in answer_grammars(constraint, may_lead_with_space=may_lead_with_space):
-                matcher = self.grammars.compile(lark, field)
-        except (GrammarError, ValueError, TypeError) as error:
-            problem = explain(str(error)) if kind == "json_schema" else f"is not usable: {error}"
+            lark = answer_grammar(constraint, checks, may_lead_with_space=may_lead_with_space)
+            matcher = self.grammars.compile(lark, checks, field)
+        except _FAULTS as error:
+            problem = (
+                _worded(error) if kind == "json_schema" else f"is not usable: {_worded(error, str)}"
+            )
             raise InvalidRequest(f"{field}: {problem}", field) from None
         if (continued := self.grammars.after(matcher, begun)) is None:
             problem = f"no answer that begins with {brief(begun)} fits; prefill less, or nothing"
@@ -134,12 +138,10 @@ class Forms:
     ) -> tuple[Toolbox, LLMatcher]:
         try:
             toolbox = Toolbox(self._syntax, list(tools.values()), parallel=parallel)
-            lark = toolbox.grammar(may_lead_with_space=may_lead_with_space)
-            return toolbox, self.grammars.compile(lark, "tools")
-        except (GrammarError, InvalidRequest, ValueError, TypeError) as error:
-            if isinstance(error, InvalidRequest) and error.field:
-                raise
-            problem = str(error) if isinstance(error, InvalidRequest) else explain(str(error))
+            lark = toolbox.grammar(checks := list[str](), may_lead_with_space=may_lead_with_space)
+            return toolbox, self.grammars.compile(lark, checks, "tools")
+        except _FAULTS as error:
+            problem = _worded(error)
         if len(tools) > 1:  # find the one at fault
             for at, tool in tools.items():
                 self._calls({at: tool}, parallel, may_lead_with_space)
@@ -148,6 +150,14 @@ class Forms:
         advice = f". {_LOOSEN}" if tool.strict and "the keyword" in problem else ""
         field = f"tools.{at}.parameters"
         raise InvalidRequest(f"{field}: in {tool.name!r}, {problem}{advice}", field)
+
+
+def _worded(error: Exception, word: Callable[[str], str] = explain) -> str:
+    if not isinstance(error, InvalidRequest):
+        return word(str(error))
+    if error.field:  # it is complete already
+        raise error
+    return str(error)
 
 
 def _are_trimmed(choices: Sequence[str] | None) -> bool:

@@ -14,7 +14,9 @@ from .._prompting.tokenizer import Tokenizer
 
 MAX_GRAMMAR_CHARACTERS = 1 << 20
 _KEPT_GRAMMARS = 16
-_LIMITS = LLParserLimits(verbose_errors=False)
+_LIMITS = LLParserLimits(verbose_errors=False, max_items_in_row=20_000)
+# Forced text is tokenized whole, on the thread that steps.
+_MOST_FORCED_BYTES = 16384
 
 
 class GrammarError(Exception):
@@ -38,13 +40,16 @@ class Grammars:
                 self._table = LLTokenizer(self._tokens, slices=slices)  # type: ignore[arg-type]
             return self._table
 
-    def compile(self, lark: str, field: str) -> LLMatcher:
-        """A matcher to copy, and never to change. Raises GrammarError."""
+    def compile(self, lark: str, checks: Collection[str], field: str) -> LLMatcher:
+        """A matcher to copy, and never to change. Raises GrammarError, for a check too."""
         if len(lark) > MAX_GRAMMAR_CHARACTERS:
             problem = f"makes a grammar of more than {MAX_GRAMMAR_CHARACTERS >> 20} MiB; shorten it"
             raise RequestTooLarge(f"{field}: {problem}", field)
         if re.search("[\ud800-\udfff]", lark):
             raise InvalidRequest(f"{field}: holds half a character; send it whole", field)
+        for check in checks:
+            if problem := _problem_with(check):
+                raise GrammarError(problem)
         return self._compile(lark)
 
     def after(self, matcher: LLMatcher, text: str) -> LLMatcher | None:
@@ -64,7 +69,14 @@ class Grammars:
         matcher.compute_bitmask()  # some faults show only now, and copies inherit the work
         if matcher.is_error():
             raise GrammarError(tidy(matcher.get_error()))
+        if len(matcher.compute_ff_bytes()) > _MOST_FORCED_BYTES:
+            raise GrammarError(f"it dictates more than {_MOST_FORCED_BYTES} bytes in a row")
         return matcher
+
+
+@lru_cache(_KEPT_GRAMMARS * 4)
+def _problem_with(directive: str) -> str:
+    return tidy(LLMatcher.validate_grammar(f"start: {directive}", limits=_LIMITS))
 
 
 def tidy(error: str) -> str:

@@ -7,7 +7,7 @@ from llguidance import LLMatcher
 from numpy.typing import NDArray
 
 from .._contracts.backend import Logits
-from .._errors import BoosterError, InvalidRequest
+from .._errors import InvalidRequest
 from .grammars import Grammars, tidy
 
 # In JSON, a number ends after this many digits in a row if it can. Small models count on for ever.
@@ -36,8 +36,7 @@ class Guide:
         for matcher in self.matchers.values():
             bits = bits | np.frombuffer(matcher.compute_bitmask(), np.uint8)
             if matcher.is_error():
-                cause = tidy(matcher.get_error())
-                raise InvalidRequest(f"the grammar cannot be followed further: {cause}")
+                raise _stuck(matcher)
         barred = np.unpackbits(~bits, count=len(logits) + 1, bitorder="little").view(np.bool_)
         barred[list(never)] = True
         barred[self._end_tokens] = barred[-1]
@@ -50,9 +49,10 @@ class Guide:
     def take(self, token: int, piece: bytes) -> None:
         digits = len(piece) - len(piece.rstrip(b"0123456789"))
         self._digits = digits + self._digits * (digits == len(piece))
-        self.matchers = {name: m for name, m in self.matchers.items() if m.consume_token(token)}
-        if not self.matchers:
-            raise BoosterError(f"the sampler chose the token {token}, which the grammar forbids")
+        fitting = {name: m for name, m in self.matchers.items() if m.consume_token(token)}
+        if not fitting:
+            raise _stuck(next(iter(self.matchers.values())))
+        self.matchers = fitting
 
     def forced(self) -> list[int]:
         """The tokens that must come next."""
@@ -70,3 +70,8 @@ class Guide:
         is_in_string = not barred[self._grammars.encode("x")].all()
         if not is_in_string and not (without := barred | self._grammars.begins_with_digit).all():
             barred[:] = without
+
+
+def _stuck(matcher: LLMatcher) -> InvalidRequest:
+    cause = tidy(matcher.get_error())
+    return InvalidRequest(f"the grammar cannot be followed further: {cause}; simplify it")

@@ -2,13 +2,17 @@
 
 import json
 import re
+from functools import lru_cache
 
 from llguidance import regex_to_lark
 from llguidance.gbnf_to_lark import gbnf_to_lark
 
 from .._contracts.request import Constraint
-from .schemas import directives
+from .rewrites import MAX_PATTERN_CHARACTERS
+from .schemas import directive
 
+# Converting takes time with the square of either.
+_MAX_GBNF_CHARACTERS, _MAX_GBNF_RULES = 32768, 1000
 _GBNF_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
 
 
@@ -21,19 +25,27 @@ def pattern(regex: str) -> str:
     return f"/{regex_to_lark(regex, 'dw')}/" if regex else '""'
 
 
-def answer_grammars(constraint: Constraint, *, may_lead_with_space: bool) -> list[str]:
-    """All must compile, and the last is the one to use. Raises ValueError for faulty GBNF."""
+def answer_grammar(constraint: Constraint, checks: list[str], *, may_lead_with_space: bool) -> str:
+    """Raises ValueError for GBNF that is faulty, and for it or a regex that is too long."""
     lead = '" "? ' if may_lead_with_space else ""
     if constraint.json_schema is not None:
-        found = directives(constraint.json_schema, strict=True)
-        return [f"start: {lead}answer\nanswer: {directive}" for directive in found]
+        return (
+            f"start: {lead}answer\nanswer: {directive(constraint.json_schema, checks, strict=True)}"
+        )
     if constraint.choice is not None:
-        return [f"start: ANSWER\nANSWER: {lead}({' | '.join(map(literal, constraint.choice))})"]
+        return f"start: ANSWER\nANSWER: {lead}({' | '.join(map(literal, constraint.choice))})"
     if constraint.regex is not None:
-        return [f"start: {pattern(constraint.regex)}"]
-    return [_from_gbnf(constraint.grammar or "")]
+        if len(constraint.regex) > MAX_PATTERN_CHARACTERS:
+            raise ValueError(f"it has more than {MAX_PATTERN_CHARACTERS} characters; shorten it")
+        return f"start: {pattern(constraint.regex)}"
+    source = constraint.grammar or ""
+    if len(source) > _MAX_GBNF_CHARACTERS or source.count("::=") > _MAX_GBNF_RULES:
+        limits = f"{_MAX_GBNF_CHARACTERS} characters or {_MAX_GBNF_RULES} rules"
+        raise ValueError(f"it has more than {limits}; shorten it")
+    return _from_gbnf(source)
 
 
+@lru_cache(16)
 def _from_gbnf(source: str) -> str:
     source = _GBNF_ESCAPE.sub(_plain_escape, source.removeprefix("\ufeff").replace("\r\n", "\n"))
     try:
@@ -56,5 +68,5 @@ def _plain_escape(found: re.Match[str]) -> str:
     escape = found[1]
     if len(escape) > 1:
         code = int(escape[1:], 16)
-        return chr(code) if code > 0xFF else f"\\x{code:02x}"
+        return chr(min(code, 0x110000)) if code > 0xFF else f"\\x{code:02x}"
     return f"\\x{ord(escape):02x}" if escape in "[]-" else found[0]

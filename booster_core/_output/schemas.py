@@ -3,14 +3,20 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
-Schema = dict[str, Any]
+from .rewrites import Schema, definition, rewrite
 
 # With the spacing fixed, all that lies between two values is forced, and costs no step.
-_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+_LAYOUT = {
+    "whitespace_flexible": False,
+    "item_separator": ", ",
+    "key_separator": ": ",
+    "json_allow_general_unicode_escapes": False,
+}
 _LENIENT = {"lenient": True, "coerce_one_of": True}
-_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
+_NOTES = {"title", "description", "default", "examples", "deprecated", "$comment", "$schema", "$id"}
+_DEFINITIONS = ("$defs", "definitions")
+_BY_NAME = ("properties", "patternProperties", *_DEFINITIONS)
 _IN_PLACE = ("items", "prefixItems", "additionalItems", "additionalProperties")
 _BRANCHES = ("anyOf", "oneOf", "allOf")
 _OPEN = {"additionalProperties", "patternProperties", "minProperties"}
@@ -22,12 +28,13 @@ _KEYWORDS = {
     "Invalid type": ("type", None),
     "Pointer ": ("$ref", None),
     "Resource ": ("$ref", "only references within the schema are followed"),
+    " range": ("minimum or maximum", None),
     "regex": ("pattern", None),
 }
 
 
-def directives(schema: Schema, *, strict: bool) -> list[str]:
-    """Lark's `%json` for the schema. All must compile, and the last is the one to use.
+def directive(schema: Schema, checks: list[str], *, strict: bool) -> str:
+    """Lark's `%json` for the schema. It adds to `checks` any other that must compile too.
 
     An object that lists its properties gets no others, unless it says that it may. Whether the
     branches of `oneOf` overlap is judged before that, as a validator would.
@@ -35,42 +42,51 @@ def directives(schema: Schema, *, strict: bool) -> list[str]:
     schema = json.loads(json.dumps(schema))
     nodes = list(_walk(schema))
     for node in nodes:
-        _drop_what_asks_nothing(node)
-        if not strict and _BEYOND_REGULAR.search(str(node.get("pattern", ""))):
-            del node["pattern"]
+        if not strict:
+            node.pop("minProperties", None)
+            if _BEYOND_REGULAR.search(str(node.get("pattern", ""))):
+                del node["pattern"]
+        rewrite(node, schema)
     schema["x-guidance"] = _LAYOUT if strict else _LAYOUT | _LENIENT
-    as_given = [_directive(schema)] if any("oneOf" in node for node in nodes) else []
+    if strict and any("oneOf" in node for node in nodes):
+        checks.append(f"%json {json.dumps(schema)}")
     if not any(map(_merges, nodes)):
         for node in nodes:
             if _lists_all_properties(node):
                 node["additionalProperties"] = False
-    return [*as_given, _directive(schema)]
+    return f"%json {json.dumps(schema)}"
 
 
-def member_schema(schema: Schema, name: str | None) -> Schema:
-    """That of one property, or of any other, with the definitions that it may refer to."""
-    whole = json.loads(json.dumps(schema))
-    for node in _walk(whole):
-        if isinstance(target := node.get("$ref"), str) and target[:2] in ("#", "#/"):
-            node["$ref"] = "#/$defs/whole" + target[1:]
-    whole.pop("$id", None)
-    member = whole.get("additionalProperties") if name is None else whole["properties"].get(name)
-    definitions = {"member": True if member is None else member}
-    if "$ref" in json.dumps(member):
-        definitions["whole"] = whole
-    return {"$ref": "#/$defs/member", "$defs": definitions}
+def member_schema(member: object, schema: Schema) -> Schema:
+    """A part of a schema, with the definitions that it may refer to."""
+    if "$ref" not in json.dumps(member):
+        return {"allOf": [member]}
+    whole = {key: value for key, value in schema.items() if key != "$id"}
+    shared = {key: whole.pop(key) for key in _DEFINITIONS if key in whole}
+    parts = json.loads(json.dumps({"allOf": [member], **shared, "anyOf": [whole]}))
+    refers_to_whole = False
+    for node in _walk(parts):
+        target = str(node.get("$ref"))
+        if target[:2] in ("#", "#/") and target.split("/")[1:2] not in ([key] for key in shared):
+            node["$ref"], refers_to_whole = f"#/$defs/the-whole{target[1:]}", True
+    (whole,) = parts.pop("anyOf")
+    if refers_to_whole:
+        parts["$defs"] = {**parts.get("$defs", {}), "the-whole": whole}
+    result: Schema = parts
+    return result
 
 
 def resolved(node: object, schema: Schema) -> Schema:
-    """What a node stands for, if it is only a reference to one of the schema's definitions."""
-    match node:
-        case {"$ref": str(target), **rest} if rest.keys() <= {"description", "title", "default"}:
-            for key in ("$defs", "definitions"):
-                found = schema.get(key)
-                name = target.removeprefix(f"#/{key}/")
-                if isinstance(found, dict) and isinstance(found.get(name), dict):
-                    return dict(found[name])
-    return node if isinstance(node, dict) else {}
+    """A node without its notes. If it is only a reference to a definition, that one."""
+    if not isinstance(node, dict):
+        return {}
+    if _without_notes(node).keys() - _DEFINITIONS == {"$ref"}:
+        node = definition(node, schema)
+    return _without_notes(node)
+
+
+def _without_notes(node: Schema) -> Schema:
+    return {k: v for k, v in node.items() if k not in _NOTES and not k.startswith("x-")}
 
 
 def explain(error: str) -> str:
@@ -85,10 +101,6 @@ def explain(error: str) -> str:
     return f"the schema cannot be enforced: {cause}"
 
 
-def _directive(schema: Schema) -> str:
-    return f"%json {json.dumps(schema)}"
-
-
 def _walk(node: object) -> Iterator[Schema]:
     """The schema and those in it. Values, such as an enum's, are not schemas."""
     if isinstance(node, list):
@@ -101,14 +113,6 @@ def _walk(node: object) -> Iterator[Schema]:
                 yield from _walk(list(named.values()))
         for key in (*_IN_PLACE, *_BRANCHES):
             yield from _walk(node.get(key))
-
-
-def _drop_what_asks_nothing(node: Schema) -> None:
-    node.pop("x-guidance", None)  # it could turn enforcement off
-    if node.get("uniqueItems") is False:
-        del node["uniqueItems"]
-    if node.get("propertyNames") in (True, {}, {"type": "string"}):
-        del node["propertyNames"]
 
 
 def _merges(node: Schema) -> bool:

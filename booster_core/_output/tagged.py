@@ -2,17 +2,23 @@
 
 import json
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
+
+import pydantic_core
 
 from .._errors import InvalidRequest
 from .lark import literal, pattern
-from .schemas import Schema, directives, member_schema, resolved
+from .rewrites import Schema
+from .schemas import directive, member_schema, resolved
 from .text_stream import TextStream
 
 _END = "</parameter>"
-_NOTES = {"title", "description", "default", "examples", "deprecated", "$comment", "$schema", "$id"}
 _OBJECT_KEYS = {"type", "properties", "required", "additionalProperties", "$defs", "definitions"}
-_STRING_KEYS = {"type", "pattern", "minLength", "maxLength"}
+_KINDS = {"integer": int, "number": float, "boolean": bool, "object": dict, "array": list}
+_LONGEST_WATCHED = 100  # looking out for the end tag over a longer count overwhelms the lexer
 # Templates print these as Python does, and models have learnt both spellings.
 _BOOLEANS = {"true": True, "false": False, "True": True, "False": False}
 _NULLS = {"null": None, "None": None}
@@ -25,6 +31,9 @@ class _Value:
 
     words: dict[str, object] = field(default_factory=dict)
     text: Schema | None = None
+    """Its limits, if it has any."""
+    kinds: tuple[type, ...] = ()
+    """Bare text that reads as JSON of one of these types is that value."""
 
 
 class TaggedArguments:
@@ -33,92 +42,132 @@ class TaggedArguments:
         listed, required = schema.get("properties", {}), schema.get("required", [])
         if not (isinstance(listed, dict) and isinstance(required, list)):
             raise InvalidRequest("properties should be an object, and required a list")
-        others = {key for key in schema if not key.startswith("x-")} - _OBJECT_KEYS - _NOTES
-        if others and strict:
+        if strict and (others := resolved(schema, schema).keys() - _OBJECT_KEYS):
             raise InvalidRequest(
                 f"the keyword {min(others)} cannot be enforced at the top of this model's "
                 "arguments; move it into a property"
             )
-        self._required = [str(name) for name in required]
-        names = dict.fromkeys([*listed, *self._required])
-        if odd := [name for name in names if "\n" in name or ">" in name]:
+        self._required = set(map(str, required))
+        extra = schema.get(
+            "additionalProperties",
+            not listed.keys() >= self._required or "properties" not in schema,
+        )
+        members = listed | {name: extra for name in map(str, required) if name not in listed}
+        if odd := [name for name in members if "\n" in name or ">" in name]:
             raise InvalidRequest(f"this model cannot write the property name {odd[0][:40]!r}")
-        extra = schema.get("additionalProperties", "properties" not in schema)
-        self._names: list[str | None] = [*names] if names or extra is False else [None]
+        # None stands for any name, where none is listed.
+        self._members: dict[str | None, object] = {
+            name: member
+            for name, member in (members or {None: extra}).items()
+            if member is not False or name in self._required
+        }
         self._values = {
-            name: _value(listed.get(name, extra), schema, strict=strict) for name in self._names
+            name: _value(member, schema, strict=strict) for name, member in self._members.items()
         }
 
     def value(self, name: str) -> _Value:
         return self._values.get(name) or self._values[None]
 
-    def rules(self, rule: str) -> list[str]:
-        lines, members = [], []
-        for at, name in enumerate(self._names):
+    def rules(self, rule: str, checks: list[str]) -> list[str]:
+        """Required arguments come in the schema's order, and optional ones anywhere among them."""
+        lines: list[str] = []
+        required: list[str] = []
+        optional: list[str] = []
+        for at, name in enumerate(self._members):
             own = f"{rule}_{at}"
             key = r"/[^\n>]+/" if name is None else literal(name)
             lines.append(f'{own.upper()}_KEY: "<parameter=" {key} ">\\n"')
-            lines += self._value_rules(own, name)
-            times = "*" if name is None else "" if name in self._required else "?"
-            members.append(f'({own.upper()}_KEY {own} "\\n"){times}')
-        return [f"{rule}: {' '.join(members) or literal('')}", *lines]
+            lines += self._value_rules(own, name, checks)
+            (required if name in self._required else optional).append(
+                f'{own.upper()}_KEY {own} "\\n"'
+            )
+        between = '""'
+        if optional:
+            lines.append(f"{rule}_more: {' | '.join(optional)}")
+            between = f"{rule}_more{{0,{64 if None in self._members else len(optional)}}}"
+        return [
+            f"{rule}: {between}" + "".join(f" {member} {between}" for member in required),
+            *lines,
+        ]
 
-    def _value_rules(self, rule: str, name: str | None) -> list[str]:
+    def _value_rules(self, rule: str, name: str | None, checks: list[str]) -> list[str]:
         value, end = self._values[name], literal(f"\n{_END}")
-        if value.text is not None and not value.text.keys() & _STRING_KEYS - {"type"}:
+        if value.text == {}:
             return [f"{rule}[lazy]: /(?s:.*)/ {literal(_END)}"]
-        choices = list(map(literal, value.words))
-        if value.text is not None:
-            choices.append(f"({_bare_string(value.text)})")
+        choices = [*map(literal, value.words), *([_bare_string(value.text)] if value.text else [])]
         if choices:
-            return [f"{rule}: {rule.upper()}", f"{rule.upper()}: ({' | '.join(choices)}) {end}"]
-        known = name if name in self._schema.get("properties", {}) else None
-        *checks, used = directives(member_schema(self._schema, known), strict=self._strict)
-        lines = [f"{rule}: {rule}_json {end}", f"{rule}_json: {used}"]
-        return lines + [f"{rule}_check: {check}" for check in checks]
+            return [f"{rule}[lazy]: ({' | '.join(choices)}) {end}"]
+        schema = member_schema(self._members[name], self._schema)
+        return [
+            f"{rule}: {rule}_json {end}",
+            f"{rule}_json: {directive(schema, checks, strict=self._strict)}",
+        ]
 
 
 def _value(node: object, schema: Schema, *, strict: bool) -> _Value:
-    plain = {key: item for key, item in resolved(node, schema).items() if key not in _NOTES}
+    plain = resolved(node, schema)
     match plain:
-        case {"anyOf": [inner, {"type": "null"}] | [{"type": "null"}, inner], **rest} if not rest:
-            bare = {k: v for k, v in resolved(inner, schema).items() if k != "anyOf"}
-            value = _value(bare, schema, strict=strict) if bare == resolved(inner, schema) else None
-            return _or_null(value or _Value())
-        case {"type": [str(kind), "null"] | ["null", str(kind)], **rest} if "enum" not in rest:
-            return _or_null(_value({"type": kind, **rest}, schema, strict=strict))
+        case {"anyOf": [*branches], **rest} if not rest:
+            return _either([resolved(branch, schema) for branch in branches], strict=strict)
+        case {"type": [*kinds], **rest} if not rest.keys() & {"enum", "const"}:
+            branches = [{"type": kind, **({} if kind == "null" else rest)} for kind in kinds]
+            return _either(branches, strict=strict)
+    return _single(plain, strict=strict) if node is not False else _Value()
+
+
+def _single(plain: Schema, *, strict: bool) -> _Value:
+    match plain:
         case {"type": "boolean", **rest} if not rest:
             return _Value(dict(_BOOLEANS))
-        case {"enum": [*words], **rest} if rest in ({}, {"type": "string"}):
+        case {"type": "null"}:
+            return _Value(dict(_NULLS))
+        case {"enum": [_, *_] as words, **rest} if rest in ({}, {"type": "string"}):
             if all(isinstance(word, str) and _END not in word for word in words):
                 return _Value({word: word for word in words})
         case {"const": str(word), **rest} if rest in ({}, {"type": "string"}) and _END not in word:
             return _Value({word: word})
+        case {"type": "string", **limits} if _are_plain(limits):
+            return _Value(text=dict(limits))
         case {"type": "string", **rest} if not strict and not rest.keys() & {"enum", "const"}:
             return _Value(text={})
-        case {"type": "string"} if plain.keys() <= _STRING_KEYS and _has_plain_limits(plain):
-            return _Value(text=plain)
-    return _Value(text={}) if not plain and node is not False else _Value()
+    return _Value() if plain else _Value(text={}, kinds=tuple(_KINDS.values()))
 
 
-def _or_null(value: _Value) -> _Value:
-    return _Value(_NULLS | value.words, value.text) if value != _Value() else value
+def _either(branches: list[Schema], *, strict: bool) -> _Value:
+    values = [_single(branch, strict=strict) for branch in branches if branch]
+    texts = [value.text for value in values if value.text is not None]
+    words = {word: meaning for value in values for word, meaning in value.words.items()}
+    others = [branch for branch, value in zip(branches, values, strict=False) if value == _Value()]
+    kinds = [_KINDS.get(str(other.get("type"))) if len(other) == 1 else None for other in others]
+    if len(values) < len(branches) or texts[1:] or (others and (texts != [{}] or None in kinds)):
+        return _Value()
+    return _Value(words, texts[0] if texts else None, tuple(filter(None, kinds)))
 
 
-def _has_plain_limits(schema: Schema) -> bool:
+def _are_plain(limits: Mapping[str, Any]) -> bool:
     """Any other string is left to the JSON compiler, which enforces it or says why not."""
-    lengths = (schema.get(key, 0) for key in ("minLength", "maxLength"))
-    regex = schema.get("pattern", "^$")
-    whole = isinstance(regex, str) and re.fullmatch(r"\^[^|^$]*(?<!\\)\$", regex)
-    return bool(whole) and all(type(length) is int and length >= 0 for length in lengths)
+    least, most = limits.get("minLength", 0), limits.get("maxLength", 0)
+    regex = limits.get("pattern", "^$")
+    return (
+        limits.keys() <= {"pattern", "minLength", "maxLength"}
+        and type(least) is type(most) is int
+        and min(least, most) >= 0
+        and max(least, most * ("pattern" in limits)) <= _LONGEST_WATCHED
+        and isinstance(regex, str)
+        and len(regex) < 1000
+        and bool(re.fullmatch(r"\^(?:(?!\(\?|\\[1-9bBk])[^|^$])*(?<!\\)\$", regex))
+    )
 
 
-def _bare_string(schema: Schema) -> str:
-    length = f"/(?s:.{{{schema.get('minLength', 0)},{schema.get('maxLength', '')}}})/"
-    parts = [length, f"~{pattern(f'(?s:.*){_END}(?s:.*)')}"]
-    if "pattern" in schema:
-        parts.append(pattern(schema["pattern"][1:-1]))
-    return " & ".join(parts)
+def _bare_string(limits: Schema) -> str:
+    """It ends at its first end tag, so none may stand where the string could not end."""
+    least, end = limits.get("minLength", 0), rf"\n{_END}(?s:.*)"
+    parts = [f"/(?s:.{{{least},{limits.get('maxLength', '')}}})/"]
+    if "pattern" in limits:
+        parts += [pattern(limits["pattern"][1:-1]), f"~{pattern(f'(?s:.*){end}')}"]
+    elif least:
+        parts.append(f"~{pattern(f'(?s:.{{0,{least - 1}}}){end}')}")
+    return f"({' & '.join(parts)})"
 
 
 class TaggedReader:
@@ -149,7 +198,7 @@ class TaggedReader:
                 self._lead, self._unread = ", ", self._unread[head.end() :]
                 self._value, self._held = self._arguments.value(head[1]), []
                 # JSON may hold the end tag in a string, but never a line break before it.
-                ends = [f"\n{_END}", *([] if self._value.text is None else [_END])]
+                ends = [f"\n{_END}", *([_END] if self._value.text == {} else [])]
                 self._stream = TextStream(ends)
         return "".join(written), None
 
@@ -161,14 +210,26 @@ class TaggedReader:
         if value.text is None and not value.words:
             written.append(text)
             return
-        if self._held is not None:  # it may yet be one of the words
+        if self._held is not None:  # it may yet be something other than a string
             self._held.append(text)
+            if value.kinds and not ended:
+                return
             text = "".join(self._held)
             if ended and text in value.words:
                 written.append(json.dumps(value.words[text], ensure_ascii=False))
+                return
+            if _is_json(text, value.kinds):
+                written.append(text)
                 return
             if not ended and any(word.startswith(text) for word in value.words):
                 return
             self._held = None
             written.append('"')
         written.append(literal(text)[1:-1] + '"' * ended)
+
+
+def _is_json(text: str, kinds: tuple[type, ...]) -> bool:
+    with suppress(ValueError):
+        kind = type(pydantic_core.from_json(text, allow_inf_nan=False)) if kinds else None
+        return kind in kinds or (kind is int and float in kinds)
+    return False

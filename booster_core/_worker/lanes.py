@@ -33,7 +33,7 @@ class Lanes:
         }
         self._small = ThreadPoolExecutor(1)
         self._large = ThreadPoolExecutor(1, initializer=yield_to_other_threads)
-        self._native = ThreadPoolExecutor(2)
+        self._native = ThreadPoolExecutor(4)
 
     def defer(
         self, call_id: int, work: Callable[[], object], size: int, *, native: bool = False

@@ -2,9 +2,10 @@
 
 import json
 import re
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import ValidationError
+from pydantic import UUID4, BaseModel, Field, TypeAdapter, ValidationError
 
 from booster_core import Constraint, InvalidRequest
 from support.scripted import family
@@ -13,6 +14,17 @@ from support.scripted import family
 def fits(text, **constraint):
     choice = family("qwen2.5").run(text, constraint=constraint, max_tokens=60).choice
     return choice.text == text and choice.reason == "stop"
+
+
+class Cat(BaseModel):
+    kind: Literal["cat"] = "cat"
+
+
+class Dog(BaseModel):
+    kind: Literal["dog"] = "dog"
+
+
+Pet = Annotated[Cat | Dog, Field(discriminator="kind")]
 
 
 def obj(**properties):
@@ -60,6 +72,11 @@ def test_a_number_that_runs_on_ends_after_40_digits_but_other_digits_do_not():
     assert fits(digits, regex=r"\d+")
 
 
+def test_an_object_may_have_many_optional_properties():
+    schema = {"type": "object", "properties": {f"p{n}": {"type": "integer"} for n in range(700)}}
+    assert fits('{"p3": 1, "p650": 2}', json_schema=schema)
+
+
 def test_the_space_that_sentencepiece_begins_with_is_not_the_answers():
     run = family("gemma2").run(" no", constraint={"choice": ["yes", "no"]})
     assert (run.choice.text, run.written) == ("no", " no")
@@ -77,6 +94,13 @@ def test_the_space_that_sentencepiece_begins_with_is_not_the_answers():
         ({"type": "object", "propertyNames": {"type": "string"}}, {"a": 1}, 1),
         ({"const": {"properties": {}, "x-guidance": 1}}, {"properties": {}, "x-guidance": 1}, {}),
         ({"type": "array", "items": {"$ref": "#"}}, [[], [[[]]]], [[1]]),
+        ({"type": "number", "exclusiveMinimum": 0, "maximum": 0.5}, 0.001, 0),
+        ({"type": "number", "minimum": -1.5, "exclusiveMaximum": -1}, -1.25, -1),
+        ({"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1}, -5, 0.5),
+        ({"anyOf": [{"not": {}}, {"type": "string", "format": "path"}]}, "a", 1),
+        (TypeAdapter(dict[Literal["a", "b"], int]).json_schema(), {"b": 1}, {"c": 1}),
+        (TypeAdapter(UUID4).json_schema(), "0" * 8 + "-0000-4000-8000-" + "0" * 12, "0"),
+        (TypeAdapter(Pet).json_schema(), {"kind": "dog"}, {}),
         (obj(uniqueItems={"type": "integer"}), {"uniqueItems": 1}, {"uniqueItems": "1"}),
     ],
 )
@@ -94,7 +118,10 @@ def test_a_schema_lets_through_what_it_describes(schema, good, bad):
         ({"if": {}, "then": {}}, "if, then"),
         ({"type": "array", "contains": {}}, "contains"),
         ({"oneOf": [obj(a={}), obj(b={})]}, "oneOf"),
-        ({"type": "string", "format": "binary"}, "format"),
+        ({"type": "string", "format": "isbn"}, "format"),
+        ({"enum": [1234567890123456789]}, "enum"),
+        ({"type": "object", "minProperties": 2}, "minProperties"),
+        ({"type": "string", "pattern": "a?" * 5000}, "pattern"),
         ({"type": "string", "pattern": "(?=a)"}, "pattern"),
         ({"type": "text"}, "type"),
         ({"$ref": "#/nowhere"}, "$ref"),
@@ -114,6 +141,10 @@ def test_a_keyword_that_cannot_be_enforced_is_named(schema, keyword):
         ({"json_schema": {"type": "integer", "minimum": 2, "maximum": 1}}, "minimum"),
         ({"json_schema": {"$ref": "#"}}, "no text fits"),
         ({"json_schema": {"const": "x" * 2**20}}, "more than 1 MiB"),
+        ({"regex": "a?" * 5000}, "more than 8192 characters"),
+        ({"regex": "a{20000}"}, "dictates more than"),
+        ({"grammar": 'root ::= "a"\n' * 1001}, "1000 rules"),
+        ({"grammar": r'root ::= "\UFFFFFFFF"'}, "not usable"),
         ({"regex": "(a"}, "unclosed group"),
         ({"regex": 'a/\nstart: "b" //('}, "not usable"),
         ({"choice": ["\ud800"]}, "half a character"),

@@ -172,7 +172,11 @@ def test_a_tool_without_parameters_gets_an_empty_object():
         ({"type": ["string", "null"]}, "null", None),
         ({"anyOf": [{"type": "string"}, {"type": "null"}]}, "nullable", "nullable"),
         ({"anyOf": [{"type": "integer"}, {"type": "null"}]}, "null", None),
-        ({"anyOf": [{"type": "integer"}, {"type": "string"}]}, '"5"', "5"),
+        ({"anyOf": [{"type": "integer"}, {"type": "string"}]}, "5", 5),
+        ({"type": ["integer", "string"], "x-order": 1}, "5.5", "5.5"),
+        ({"anyOf": [{"type": "integer", "minimum": 9}, {"type": "string"}]}, '"5"', "5"),
+        ({"type": "string", "minLength": 2, "maxLength": 2000}, "a\n<b>", "a\n<b>"),
+        ({}, '{"a": 1}', {"a": 1}),
         ({"type": "boolean"}, "False", False),
         ({"type": "string"}, "", ""),
         ({"type": "string", "maxLength": 3}, "abcdef", "abc"),
@@ -195,6 +199,34 @@ def test_a_bare_argument_gets_the_type_of_its_schema(schema, written, value):
     run = family("qwen3-coder").run(script, tools=tools, parallel_tool_calls=False)
     assert parsed(run) == [("f", {"x": value})]
     jsonschema.validate(parsed(run)[0][1], parameters)
+
+
+def test_optional_tagged_arguments_may_come_in_any_order():
+    arguments = {"properties": {"a": {"type": "integer"}, "b": {}}, "required": ["b"]}
+    schema = {"$ref": "#/definitions/f", "definitions": {"f": arguments}, "$schema": "x"}
+    blocks = "<parameter=b>\nB\n</parameter>\n<parameter=a>\n1\n</parameter>\n"
+    script = f"<tool_call>\n<function=f>\n{blocks}</function>\n</tool_call>"
+    run = family("qwen3-coder").run(script, tools=[Tool(name="f", parameters=schema)])
+    assert parsed(run) == [("f", {"b": "B", "a": 1})]
+
+
+@pytest.mark.parametrize("name", ["qwen2.5", "qwen3-coder"])
+def test_branches_that_may_overlap_are_refused(name):
+    branches = [tool("f", a={}).parameters, tool("f", a={}, b={}).parameters]
+    with pytest.raises(InvalidRequest, match="keyword oneOf"):
+        family(name).plan(tools=[tool("f", x={"oneOf": branches})])
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_a_user_may_speak_after_a_result_and_a_type_may_be_a_list(name):
+    messages = [*history(CALLS), Message(role="user", content="Now stop.")]
+    tools = [tool("f", x={"type": ["string", "null"]})]
+    assert "Now stop." in family(name).prompt(messages, tools=tools)
+
+
+@pytest.mark.parametrize("name", ["NVIDIA-Nemotron-Nano-v2", "ByteDance-Seed-OSS", "MiniMax-M1"])
+def test_a_known_syntax_inside_an_unknown_wrapper_gets_the_generic_format(name):
+    assert "Mona Lisa" in Scripted(vocabulary("gpt-2"), template(name)).prompt("Go.", tools=TOOLS)
 
 
 @pytest.mark.parametrize("name", ["qwen2.5", "qwen3-coder"])
