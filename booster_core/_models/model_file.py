@@ -28,6 +28,8 @@ class ModelFile:
     parameters: int
     quant: str
     task: Task = "generate"
+    format: Literal["gguf", "ggml"] = "gguf"
+    """`ggml` is any of the layouts before GGUF. A backend refuses the one that it cannot read."""
 
     @property
     def architecture(self) -> str:
