@@ -6,12 +6,13 @@ PORT ?= 8080
 BIN := $(VENV)/bin
 PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard plugins/*/pyproject.toml))
 PROJECTS := pyproject.toml $(PLUGINS:%=%/pyproject.toml)
-# llama.cpp needs a GPU flag at build time to use one: CMAKE_ARGS=-DGGML_CUDA=ON make run
+# The HTTP APIs and the converter, which bring no large dependency.
+SERVING := api_anthropic api_jobs api_ollama api_openai import_safetensors
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint install
+.PHONY: run test lint install cuda mac
 
-run: install
+run: $(VENV)/backend-installed
 	@$(BIN)/booster show "$(MODEL)" >/dev/null 2>&1 || $(BIN)/booster pull "$(MODEL)"
 	@echo "For a larger model: make run MODEL=bartowski/Qwen2.5-7B-Instruct-GGUF:Q4_K_M"
 	@echo "or pull it only:    $(BIN)/booster pull bartowski/Qwen2.5-7B-Instruct-GGUF:Q4_K_M"
@@ -25,12 +26,30 @@ lint: $(VENV)/tools-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p booster_core $(PLUGINS:plugins/%=-p booster_%)
 
-install: $(VENV)/installed
+install: $(VENV)/core-installed
+	@$(BIN)/booster install all $(ARGS)
 
-$(VENV)/installed: $(PROJECTS)
+cuda: $(VENV)/core-installed
+	@$(BIN)/booster install llamacpp --accelerator cuda $(ARGS)
+
+mac: $(VENV)/core-installed
+	@$(BIN)/booster install llamacpp --accelerator metal $(ARGS)
+
+$(VENV)/core-installed: $(PROJECTS)
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Booster needs Python 3.11 or newer; name one with: make PYTHON=python3.12")'
 	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv $(VENV)
-	@echo "Installing Booster into $(VENV). The first time, llama.cpp compiles for some minutes."
+	@echo "Installing Booster into $(VENV)"
+	@$(INSTALL) --no-compile hatchling editables
+	@$(INSTALL) --no-compile --no-build-isolation -e . $(SERVING:%=-e plugins/%)
+	@touch $@
+
+$(VENV)/backend-installed: $(VENV)/core-installed
+	@$(BIN)/booster install backend
+	@touch $@
+
+# For the tests, which take packages from pip's own index alone.
+$(VENV)/installed: $(VENV)/core-installed
+	@echo "Installing every plugin. The first time, llama.cpp compiles for some minutes."
 	@$(INSTALL) -e . $(PLUGINS:%=-e %)
 	@touch $@
 

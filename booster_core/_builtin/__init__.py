@@ -33,12 +33,14 @@ def register_prompt_formats(register: Register[Any]) -> None:
 
 @hookimpl
 def register_commands(register: Register[Any]) -> None:
-    from .._cli import config, loaded, models, plugins, run
+    from .._cli import config, doctor, install, loaded, models, plugins, run
 
     register("serve", lambda: run.serve)
     register("chat", lambda: run.chat)
     register("config", lambda: config.config)
     register("plugins", lambda: plugins.plugins)
+    register("install", lambda: install.install)
+    register("doctor", lambda: doctor.doctor)
     register("pull", lambda: models.pull)
     register("list", lambda: models.list_models)
     register("show", lambda: models.show)

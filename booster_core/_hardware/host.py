@@ -49,6 +49,12 @@ class Host:
         except OSError:
             return []
 
+    def names(self, folder: str) -> list[str]:
+        try:
+            return [path.name for path in (self.root / folder).iterdir()]
+        except OSError:
+            return []
+
     def find(self, *names: str) -> str | None:
         """The first of these programs that exists."""
         return next(filter(None, map(shutil.which, names)), None)

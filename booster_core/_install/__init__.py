@@ -1,0 +1,1 @@
+"""Installs Booster's own plugins, and finds out whether they work."""

@@ -1,0 +1,56 @@
+"""The child process of a trial. Its arguments are a plugin's name and a file for the result."""
+
+import json
+import sys
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from .._contracts.backend import Span
+from .._contracts.settings import ModelSettings
+from .._errors import BoosterError
+from .._plugins.backends import load_backend
+from .._plugins.registry import KINDS, Plugins
+from .trial import Trial
+from .trial_model import write_trial_model
+
+
+def _try(name: str, folder: Path) -> Trial:
+    plugins = Plugins()
+    for kind in KINDS:
+        plugins.offers(kind)
+    if name not in plugins.states:
+        return Trial("it is not among the installed plugins")
+    if problems := plugins.states[name].problems:
+        return Trial("; ".join(problems))
+    if name in ("backend_llamacpp", "backend_opencl"):
+        return _run_model(name.removeprefix("backend_"), folder / "trial.gguf")
+    if name == "backend_ctransformers":  # it cannot read that model
+        import_module("ctransformers.llm").load_library()
+    elif name == "api_grpc":
+        import_module("grpc")
+    return Trial()
+
+
+def _run_model(name: str, path: Path) -> Trial:
+    """Loading is not enough: drivers compile, and CPUs meet their instructions, only in a pass."""
+    write_trial_model(path)
+    backend = load_backend(ModelSettings(model=str(path), backend=name, context=256))
+    logits = backend.forward([Span(seq=0, start=0, tokens=[*range(3, 40)], logits=1)])
+    if not (np.isfinite(logits).all() and logits.std() > 0):
+        return Trial(f"it computes nonsense on {backend.device}")
+    return Trial(device=backend.device, on_gpu=backend.on_gpu)
+
+
+def main(name: str, result: Path) -> None:
+    try:
+        trial = _try(name, result.parent)
+    except Exception as error:
+        trial = Trial(str(error) if isinstance(error, BoosterError) else repr(error))
+    result.write_text(json.dumps(asdict(trial)))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]))
