@@ -11,6 +11,7 @@ from support.server import Server
 os.environ.setdefault("POCL_CACHE_DIR", str(CACHE / "pocl"))
 os.environ["OMP_WAIT_POLICY"] = "passive"  # the tests' processes share the cores
 os.environ["OLLAMA_MODELS"] = os.devnull  # and not the developer's own
+os.environ["BOOSTER_GRPC_PORT"] = "0"  # several servers run at once
 os.environ["POCL_DEVICES"] = "pthread pthread"  # two, to split models over
 os.environ["POCL_MAX_PTHREAD_COUNT"] = "2"
 

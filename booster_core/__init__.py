@@ -67,6 +67,7 @@ if TYPE_CHECKING:
     from ._plugins.backends import load_backend
     from ._plugins.hookspecs import Register, RegisterBackend, hookimpl
     from ._server.bodies import read_json, server_sent, stream_response
+    from ._server.listener import listen
     from ._text_file import read_text
     from ._validation import parse_request, refuse_unknown
 
@@ -157,6 +158,7 @@ __all__ = [
     "Usage",
     "Vocabulary",
     "hookimpl",
+    "listen",
     "load_backend",
     "parse_request",
     "read_json",
@@ -197,6 +199,7 @@ _MODULES = {
     "_plugins.backends": ("load_backend"),
     "_plugins.hookspecs": ("Register RegisterBackend hookimpl"),
     "_server.bodies": ("read_json server_sent stream_response"),
+    "_server.listener": ("listen"),
     "_text_file": ("read_text"),
     "_validation": ("parse_request refuse_unknown"),
 }

@@ -54,6 +54,7 @@ _FLAGS = [
     ("--seed", "N", "-1 is random."),
     ("--host", "HOST", "[default: 127.0.0.1]"),
     ("--port", "N", "[default: 8080]"),
+    ("--grpc-port", "N", "For gRPC, or `off`.  [default: 50051]"),
     ("--allow-origin allow_origins", "URL", "A web page that may call; may be repeated."),
     ("--keep-alive", "TIME", "How long an idle stored model stays; -1 is for ever.  [default: 5m]"),
     ("--memory-mb", "N", "For all loaded models.  [default: what the machine has]"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,7 +24,7 @@ logger = logging.getLogger(__name__)
 @run_flags
 @click.pass_obj
 def serve(plugins: Plugins, /, **flags: Any) -> None:
-    """Serve models over HTTP."""
+    """Serve models over HTTP and gRPC."""
     _serve(plugins, flags)
 
 
@@ -94,7 +95,11 @@ def _serve(plugins: Plugins, flags: dict[str, Any]) -> None:
     engine = deployment.engine()
     setups = {
         name: FrontendSetup(
-            engine=engine, server_id=config.id, folder=deployment.folder, options=options
+            engine=engine,
+            server_id=config.id,
+            folder=deployment.folder,
+            options=options,
+            host=config.host,
         )
         for name, options in deployment.frontend_options().items()
     }
@@ -105,23 +110,31 @@ def _serve(plugins: Plugins, flags: dict[str, Any]) -> None:
     url = listener.url(config.host, sockets)
     origins = [origin.rstrip("/").lower() for origin in config.allow_origins]
 
+    addresses: dict[str, str] = {}  # of the frontends that have a port of their own
+
     async def announce() -> None:
-        logger.info("the server %s is at %s", config.id, url)
+        logger.info("the server %s is at %s", config.id, " and ".join([url, *addresses.values()]))
         if not flags["silent"]:
-            click.echo(await _banner(engine, url, frontends))
+            click.echo(await _banner(engine, url, addresses, frontends))
 
     async def sum_up() -> None:
         if flags["profile"]:
             show_profile(await engine.stats())
 
     async def run() -> None:
-        async with engine:
+        async with AsyncExitStack() as stack:
+            for name, frontend in frontends.items():
+                if address := await stack.enter_async_context(frontend.listening()):
+                    addresses[name] = address
+            await stack.enter_async_context(engine)
             await server.serve(engine, frontends, sockets, origins, announce, sum_up)
 
     asyncio.run(run())
 
 
-async def _banner(engine: Engine, url: str, frontends: dict[str, Frontend]) -> str:
+async def _banner(
+    engine: Engine, url: str, addresses: dict[str, str], frontends: dict[str, Frontend]
+) -> str:
     from .._models.display import printable
 
     lines, pods = [], [pod.model for pod in await engine.stats()]
@@ -145,6 +158,9 @@ async def _banner(engine: Engine, url: str, frontends: dict[str, Frontend]) -> s
         lines.append(
             "No model is stored yet. Try: booster pull HuggingFaceTB/SmolLM2-360M-Instruct"
         )
-    lines.append(f"Listening on {url} ({', '.join(frontends)})")
+    over_http = [name for name, frontend in frontends.items() if frontend.routes()]
+    places = [f"{url} ({', '.join(over_http) or 'status only'})"]
+    places += [f"{address} ({name})" for name, address in addresses.items()]
+    lines.append(f"Listening on {' and '.join(places)}")
     lines += [f"  {line}" for frontend in frontends.values() if (line := frontend.example(url))]
     return "\n".join(map(printable, lines))

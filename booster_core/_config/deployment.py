@@ -13,11 +13,13 @@ from .._plugins.registry import Plugins
 from .file import ConfigFile
 from .flags import Flags
 from .pods import Pods
+from .schema import Config
 
 # Top-level keys that are options of the jobs frontend.
 _JOBS_OPTIONS = {"deadline": "deadline_s", "ignore": "any_id", "max_sessions": "max_sessions"}
 _OF_ONE_MODEL = {"model", "chat_template", "draft_model", "projector", "tool_syntax"}
 _PREFIX_KEYS = {"prefix_memory_mb", "prefix_disk_mb"}
+_GRPC_VARIABLE = "BOOSTER_GRPC_PORT"
 
 
 class Deployment:
@@ -72,6 +74,13 @@ class Deployment:
                 given.setdefault("jobs", {})[option] = value
                 if "jobs" not in offers:
                     self.file.warn(key, 'this needs the jobs plugin: pip install ".[jobs]"')
+        if "grpc" in offers:
+            self._choose_grpc_port(given.setdefault("grpc", {}))
+        elif self.config.grpc_port not in (None, "off"):
+            advice = 'this needs the gRPC plugin; in Booster\'s folder, run: pip install ".[grpc]"'
+            if "grpc_port" in self._flags.values:
+                raise InvalidSettings(f"--grpc-port: {advice}")
+            raise self.file.error("grpc_port", advice)
         options = {}
         for name, offer in offers.items():
             try:
@@ -79,6 +88,18 @@ class Deployment:
             except InvalidSettings as error:
                 raise self.file.error(f"frontends.{name}", str(error)) from None
         return options
+
+    def _choose_grpc_port(self, options: dict[str, Any]) -> None:
+        """The flag, the config, the environment; or a free port, if HTTP's is one."""
+        port = self.config.grpc_port
+        if port is None and "port" not in options:
+            if text := os.environ.get(_GRPC_VARIABLE):
+                variable = Flags({"grpc_port": text}, {"grpc_port": _GRPC_VARIABLE})
+                port = variable.over(Config()).grpc_port
+            elif self.config.port == 0:
+                port = 0
+        if port is not None:
+            options["port"] = None if port == "off" else port
 
 
 def _expand(path: Path) -> Path:

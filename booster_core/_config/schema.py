@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
@@ -53,6 +53,14 @@ def _as_seconds(value: object) -> object:
     if not (found := re.fullmatch(r"(-?\d+(?:\.\d+)?) *([smh]?)", value.strip().lower())):
         raise ValueError(f"should be a time such as 90, 5m or 2h, or -1, not {value[:40]!r}")
     return float(found[1]) * {"m": 60, "h": 3600}.get(found[2], 1)
+
+
+def _as_port(value: object) -> object:
+    if (word := str(value).strip().lower()) in ("off", "false", "no", "none"):
+        return "off"
+    if not re.fullmatch(r"[0-9]{1,5}", word) or int(word) > 65535:
+        raise ValueError(f"should be a port from 0 to 65535, or `off`, not {word[:40]!r}")
+    return int(word)
 
 
 class Section(Data):
@@ -119,6 +127,7 @@ class Config(Section):
     id: str = "default"
     host: str = "127.0.0.1"
     port: Int = Field(default=8080, ge=0, le=65535)
+    grpc_port: Annotated[int | Literal["off"] | None, BeforeValidator(_as_port)] = None
     log: Path | None = None
     debug: Annotated[bool, BeforeValidator(_word_is_true)] = False
     deadline: Float | None = Field(default=None, ge=0)

@@ -32,6 +32,8 @@ class FrontendSetup:
     """Where to keep state: the config's `swap`, else Booster's home. It may not exist yet."""
     options: Any
     """The config's `frontends.NAME`, as the model that the frontend registered."""
+    host: str = "127.0.0.1"
+    """Where the server listens, for a frontend with a port of its own."""
 
 
 class Frontend(ABC):
@@ -51,6 +53,20 @@ class Frontend(ABC):
         """A command that a newcomer can paste to try it, shown when the server starts."""
         return None
 
+    def listening(self) -> AbstractAsyncContextManager[str | None]:
+        """For a port of its own: entered before any model loads, and left after all have stopped.
+
+        It gives the address to show. The Engine may be used only inside `running`.
+        """
+        return nullcontext()
+
     def running(self) -> AbstractAsyncContextManager[object]:
         """Entered before the first request and left after the last, while the Engine is up."""
         return nullcontext()
+
+    async def drain(self) -> None:
+        """Shutdown has begun: refuse new calls on its own port, and return when the rest end.
+
+        Those that take too long get Unavailable from the Engine. A while later this is cancelled.
+        """
+        return

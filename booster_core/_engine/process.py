@@ -12,13 +12,15 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from .._contracts.events import Finished
+from .._contracts.events import Finished, Reasoning, Text, ToolCallPart
 from .._errors import BoosterError, Unavailable
 from .._worker.protocol import FLUSH_S, LENGTH, LOG_ID, Ask, Cancel, Generate, Load, frame
 
 logger = logging.getLogger(__name__)
 
 _EXIT_TIMEOUT_S = FLUSH_S + 2
+_UNREAD_BYTES = 16 * 1024 * 1024
+_OBJECT_BYTES = 256  # an event or a logprob, with its fields
 _TUNING = {
     "OPENBLAS_NUM_THREADS": "1",  # NumPy's own threads would only compete with the backend's
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for weights and cache, where allowed
@@ -29,12 +31,18 @@ _SHARING = {"GOMP_SPINCOUNT": "300", "KMP_BLOCKTIME": "0"}
 
 
 class Replies:
-    """What the worker sends for one call."""
+    """What the worker sends for one call.
+
+    The worker never waits for a reader, whose sequence would then be kept from others. So what is
+    unread piles up here, and past a limit the call is given up.
+    """
 
     def __init__(self, cancel: Callable[[], None]) -> None:
-        self.queue: asyncio.Queue[Any] = asyncio.Queue()
         self.timer: asyncio.TimerHandle | None = None
         self.cancel = cancel
+        self._queue: asyncio.Queue[Any] = asyncio.Queue()
+        self._unread_bytes = 0
+        self._failed = False
         self._unfinished = 0
         self._over: Callable[[], None] = lambda: None
 
@@ -43,9 +51,19 @@ class Replies:
         self._unfinished, self._over = choices, over
 
     def put(self, reply: object) -> None:
-        self.queue.put_nowait(reply)
+        if self._failed:
+            return
+        if self._unread_bytes > _UNREAD_BYTES:
+            self.cancel()
+            reply = Unavailable(
+                f"the answer was given up with {_UNREAD_BYTES >> 20} MiB of it unread; "
+                "read it as it comes, or ask for less"
+            )
+        self._failed = isinstance(reply, BoosterError)
+        self._unread_bytes += _size(reply)
+        self._queue.put_nowait(reply)
         self._unfinished -= isinstance(reply, Finished)
-        if not self._unfinished or isinstance(reply, BoosterError):
+        if not self._unfinished or self._failed:
             self._over()
 
     def abort_after(self, delay_s: float, error: BoosterError) -> None:
@@ -58,10 +76,23 @@ class Replies:
         self.timer = asyncio.get_running_loop().call_later(delay_s, abort)
 
     async def next(self) -> Any:
-        reply = await self.queue.get()
+        reply = await self._queue.get()
+        self._unread_bytes -= _size(reply)
         if isinstance(reply, BoosterError):
             raise reply
         return reply
+
+
+def _size(reply: object) -> int:
+    """About how much memory an event holds."""
+    match reply:
+        case Text(text=text, logprobs=logprobs):
+            return len(text) + _OBJECT_BYTES * (1 + sum(1 + len(each.top) for each in logprobs))
+        case Reasoning(text=text) | ToolCallPart(arguments=text):
+            return len(text) + _OBJECT_BYTES
+        case Finished(tokens=tokens):
+            return 40 * len(tokens) + _OBJECT_BYTES
+    return _OBJECT_BYTES
 
 
 class WorkerProcess:

@@ -6,8 +6,11 @@ import socket
 from .._errors import InvalidSettings
 
 
-def listen(host: str, port: int) -> list[socket.socket]:
-    """One listening socket for each address of `host`. Port 0 picks a free one."""
+def listen(host: str, port: int, flag: str = "--port") -> list[socket.socket]:
+    """One listening socket for each address of `host`, or InvalidSettings that names `flag`.
+
+    Port 0 picks a free one.
+    """
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
@@ -37,10 +40,10 @@ def listen(host: str, port: int) -> list[socket.socket]:
         return sockets
     if failure.errno == errno.EADDRINUSE:
         raise InvalidSettings(
-            f"port {port} on {host} is taken; stop what uses it, or pick another with --port"
+            f"port {port} on {host} is taken; stop what uses it, or pick another with {flag}"
         )
     if failure.errno == errno.EACCES:
-        raise InvalidSettings(f"you may not listen on port {port}; pick one above 1023 with --port")
+        raise InvalidSettings(f"you may not listen on port {port}; pick one above 1023 with {flag}")
     raise InvalidSettings(
         f"{host} is not an address of this machine ({failure.strerror}); try --host 127.0.0.1"
     )

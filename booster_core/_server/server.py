@@ -18,16 +18,23 @@ from .app import build_app
 logger = logging.getLogger(__name__)
 
 _DRAIN_S = 5
+_DROP_S = _DRAIN_S + 2  # for connections whose clients do not read their last error
 
 Hook = Callable[[], Awaitable[None]]
 
 
 class _Server(uvicorn.Server):
     def __init__(
-        self, config: uvicorn.Config, engine: LocalEngine, ready: Hook, drained: Hook
+        self,
+        config: uvicorn.Config,
+        engine: LocalEngine,
+        frontends: Collection[Frontend],
+        ready: Hook,
+        drained: Hook,
     ) -> None:
         super().__init__(config)
         self._engine = engine
+        self._frontends = frontends
         self._ready = ready
         self._drained = drained
 
@@ -37,7 +44,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket] | None = None) -> None:
         """Answers get a while to finish. Then the Engine ends the rest with a clear error."""
-        draining = asyncio.create_task(super().shutdown(sockets))
+        draining = asyncio.gather(super().shutdown(sockets), *map(_drain, self._frontends))
         await asyncio.wait([draining], timeout=_DRAIN_S)
         await self._drained()
         await self._engine.close()
@@ -52,6 +59,12 @@ class _Server(uvicorn.Server):
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+
+async def _drain(frontend: Frontend) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_DROP_S):
+            await frontend.drain()
 
 
 def make_frontends(setups: Mapping[str, FrontendSetup], plugins: Plugins) -> dict[str, Frontend]:
@@ -89,13 +102,13 @@ async def serve(
         server_header=False,
         # Longer than clients keep idle connections, so they never reuse one that is closing.
         timeout_keep_alive=120,
-        timeout_graceful_shutdown=_DRAIN_S + 2,
+        timeout_graceful_shutdown=_DROP_S,
     )
     logging.getLogger("uvicorn.error").addFilter(_is_a_fault)
     async with contextlib.AsyncExitStack() as stack:
         for frontend in frontends.values():
             await stack.enter_async_context(frontend.running())
-        await _Server(config, engine, ready, drained).serve(sockets)
+        await _Server(config, engine, frontends.values(), ready, drained).serve(sockets)
 
 
 def _is_a_fault(record: logging.LogRecord) -> bool:

@@ -68,6 +68,10 @@ class Server:
     def log(self):
         return self._log.read_text()
 
+    @property
+    def grpc_address(self):
+        return re.search(r"(\S+) \(grpc\)", self.log)[1]
+
     def send(self, method, path, body=None, headers=None):
         """A connection on which the request is sent and the response not yet read."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=200)

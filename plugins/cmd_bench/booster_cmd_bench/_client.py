@@ -66,3 +66,6 @@ class Client(Protocol):
 
     def embed(self, texts: Sequence[str]) -> Reply:
         """Get a vector for each in one request, or raise ServerError."""
+
+    def close(self) -> None:
+        """Let go of any connection."""

@@ -50,7 +50,8 @@ def bench(**flags: Any) -> None:
     """Compare the speed of OpenAI-compatible servers.
 
     A SERVER is a URL, or a quoted command with {port} in it, which is started and stopped for
-    you. The first is compared with the others.
+    you. The first is compared with the others. For Booster's gRPC API, give grpc://HOST:PORT, or a
+    command with {grpc_port} in it.
 
     \b
     booster bench 'booster serve -m model.gguf --port {port}' other=http://127.0.0.1:8081

@@ -82,6 +82,9 @@ class OpenAIClient:
             raise ServerError(f"it sent {sound} usable vectors for {len(texts)} texts")
         return reply
 
+    def close(self) -> None:
+        """Each request has a connection of its own."""
+
     def _record(self, reply: Reply, at: float, data: bytes) -> bool:
         """Add an event to the reply, and say whether it held output."""
         text = ""

@@ -1,6 +1,7 @@
 """A server's process and its children: started, watched and stopped together."""
 
 import contextlib
+import os
 import signal
 import socket
 import subprocess
@@ -21,9 +22,11 @@ _START_S = 600
 _STOP_S = 60
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+def free_port(besides: int = 0) -> int:
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            if (port := int(probe.getsockname()[1])) != besides:
+                return port
 
 
 @contextlib.contextmanager
@@ -46,6 +49,8 @@ class Process:
             self._popen = subprocess.Popen(
                 command,
                 bufsize=0,
+                # Several Boosters run at once, and would all want gRPC's usual port.
+                env={**os.environ, "BOOSTER_GRPC_PORT": "off"},
                 stdin=subprocess.PIPE,
                 stdout=self._log,
                 stderr=self._log,

@@ -1,6 +1,7 @@
 """A server under test: one that is running already, or one that is started from its command."""
 
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from .._client import Client, Reply, Request, ServerError
@@ -31,15 +32,12 @@ class Server:
         self.process: Process | None = None
         self._corpus = corpus
         self._embeds = embeds
+        self._connection = ExitStack()
 
     def start(self) -> None:
         """Return once it has answered a tiny request, so its model is loaded."""
-        url = self.spec.url
-        if url is None:
-            port = str(free_port())
-            url = f"http://127.0.0.1:{port}"
-            self.process = Process([word.replace("{port}", port) for word in self.spec.command])
-        self.client = OpenAIClient(url, self.spec.model, self.spec.api_key)
+        self.client = self._connect(self.spec.url or self._launch())
+        self._connection.callback(self.client.close)
         hello = f"{self._corpus.tag()} Hello!"
         if self.process:
             self.process.when_ready(lambda: self._ask(hello, max_tokens=2))
@@ -47,6 +45,7 @@ class Server:
             self._ask(hello, max_tokens=2)
 
     def stop(self) -> None:
+        self._connection.close()
         process, self.process = self.process, None
         if process:
             process.stop()
@@ -80,6 +79,25 @@ class Server:
         except ServerError as death:
             return str(death)
         return str(error)
+
+    def _launch(self) -> str:
+        """Run its command, and return its URL."""
+        port = free_port()
+        grpc_port = free_port(besides=port)
+        self.process = Process(
+            [
+                word.replace("{port}", str(port)).replace("{grpc_port}", str(grpc_port))
+                for word in self.spec.command
+            ]
+        )
+        return f"grpc://127.0.0.1:{grpc_port}" if self.spec.grpc else f"http://127.0.0.1:{port}"
+
+    def _connect(self, url: str) -> Client:
+        if not self.spec.grpc:
+            return OpenAIClient(url, self.spec.model, self.spec.api_key)
+        from .._grpc_client import GrpcClient  # its plugin may not be installed
+
+        return GrpcClient(url, self.spec.model, self.spec.api_key)
 
     def _ask(self, text: str, max_tokens: int) -> Reply:
         if self._embeds:

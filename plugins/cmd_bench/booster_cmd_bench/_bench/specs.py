@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -17,6 +18,7 @@ class Spec:
     name: str
     url: str | None = None
     command: tuple[str, ...] = ()
+    grpc: bool = False
     model: str | None = None
     api_key: str | None = field(default=None, repr=False)
 
@@ -28,6 +30,11 @@ def parse_specs(
     for spec in map(_parse, servers):
         if spec.name in specs:
             raise InvalidSettings(f"two servers are called {spec.name}; name them, as NAME=SERVER")
+        if spec.grpc and not find_spec("booster_api_grpc"):
+            raise InvalidSettings(
+                f"{spec.name} needs the gRPC plugin; "
+                'in Booster\'s folder, run: pip install ".[grpc]"'
+            )
         specs[spec.name] = spec
 
     def split(flag: str, text: str) -> tuple[str, str]:
@@ -55,12 +62,16 @@ def _parse(text: str) -> Spec:
     named = re.fullmatch(r"([\w.+-]+)=(.*)", text.strip(), re.DOTALL)
     name, text = named.groups() if named else ("", text)
     text = text.strip()
-    if re.match(r"https?://", text, re.IGNORECASE):
+    if re.match(r"(https?|grpc)://", text, re.IGNORECASE):
         host = _host(text)
-        return Spec(name or host, url=text)
-    if "{port}" not in text:
+        grpc = text.lower().startswith("grpc")
+        if grpc and (not urlsplit(text).port or urlsplit(text).path.strip("/")):
+            raise InvalidSettings(f"{text!r} should have a port and no path, as grpc://HOST:50051")
+        return Spec(name or host, url=text, grpc=grpc)
+    grpc = "{grpc_port}" in text
+    if not grpc and "{port}" not in text:
         raise InvalidSettings(
-            f"{text!r} is neither a URL, which begins with http:// or https://, "
+            f"{text!r} is neither a URL, which begins with http://, https:// or grpc://, "
             "nor a quoted command with {port} where its port goes"
         )
     try:
@@ -73,7 +84,7 @@ def _parse(text: str) -> Spec:
             "outside single quotes for ~, and set variables with `env KEY=VALUE PROGRAM`"
         )
     program = next((word for word in words if word != "env" and "=" not in word), words[0])
-    return Spec(name or Path(program).name, command=tuple(words))
+    return Spec(name or Path(program).name, command=tuple(words), grpc=grpc)
 
 
 def _host(url: str) -> str:

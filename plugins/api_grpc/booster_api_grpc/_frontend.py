@@ -1,0 +1,64 @@
+"""Ties the gRPC server's life to Booster's."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, Field
+
+from booster_core import Frontend, FrontendSetup, Int, Route
+
+if TYPE_CHECKING:
+    from ._server import Server
+
+
+class Options(BaseModel):
+    port: Int | None = Field(default=50051, ge=0, le=65535)
+    """What `--grpc-port` comes to. None is off."""
+
+
+class GrpcFrontend(Frontend):
+    def __init__(self, setup: FrontendSetup) -> None:
+        self._setup = setup
+        self._server: Server | None = None
+
+    def routes(self) -> Sequence[Route]:
+        return ()
+
+    def example(self, url: str) -> str | None:
+        if not self._server:
+            return None
+        body = json.dumps({"messages": [{"role": "ROLE_USER", "content": "Hello!"}]})
+        method = "booster.v1.InferenceService/Chat"
+        return f"grpcurl -plaintext -d '{body}' {self._server.address} {method}"
+
+    @asynccontextmanager
+    async def listening(self) -> AsyncIterator[str | None]:
+        options: Options = self._setup.options
+        if options.port is None:
+            yield None
+            return
+        # grpc reads this as it is imported. Its fork handlers would hold up the start of workers.
+        os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+        from ._server import Server
+
+        self._server = Server(self._setup.engine, self._setup.host, options.port)
+        await self._server.start()
+        try:
+            yield self._server.address
+        finally:
+            await self._server.stop()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        if self._server:
+            await self._server.open()
+        yield
+
+    async def drain(self) -> None:
+        if self._server:
+            await self._server.drain()

@@ -1,0 +1,87 @@
+"""From the schema's requests to the Engine's. Most fields have the same name in both."""
+
+import re
+
+from pydantic_core import from_json
+
+from booster_core import (
+    EmbedRequest,
+    GenerateRequest,
+    InvalidRequest,
+    RerankRequest,
+    parse_request,
+)
+
+from ._calls import Call
+from ._fields import Fields
+
+# The Engine's names, and the schema's.
+_NAMES = {"stop": "stops", "n": "choice_count", "logprobs": "top_logprobs"}
+_JSON = re.compile(
+    r"(template_options|sampling\.options|tools\.\d+\.parameters|messages.*\.arguments)\b"
+)
+
+
+def generate_request(call: Call) -> GenerateRequest:
+    if ("prompt" in call.fields) == ("prompt_tokens" in call.fields):
+        raise InvalidRequest("give exactly one of prompt and prompt_tokens")
+    return _generation(call.fields | call.terms)
+
+
+def chat_request(call: Call) -> GenerateRequest:
+    fields: Fields = {"messages": ()} | call.fields | call.terms
+    for message in fields["messages"]:
+        message.setdefault("content", "")
+        for tool_call in message.get("tool_calls", ()):
+            _rename(tool_call, "arguments_json", "arguments")
+    for at, tool in enumerate(fields.get("tools", ())):
+        _parse_json(tool, "parameters_json", f"tools.{at}.")
+    _parse_json(fields, "template_options_json", "")
+    return _generation(fields)
+
+
+def embed_request(call: Call) -> EmbedRequest:
+    fields = call.fields | call.terms
+    fields["tokens"] = [each.get("tokens", ()) for each in fields.pop("token_lists", ())]
+    return parse_request(EmbedRequest, fields)
+
+
+def rerank_request(call: Call) -> RerankRequest:
+    return parse_request(RerankRequest, {"query": ""} | call.fields | call.terms)
+
+
+def in_our_words(error: InvalidRequest, *, embeds: bool) -> InvalidRequest:
+    if embeds:
+        return error.renamed({"tokens": "token_lists"})
+    if found := _JSON.match(error.field or ""):
+        return error.renamed({found[0]: f"{found[0]}_json"})
+    return error.renamed(_NAMES)
+
+
+def _generation(fields: Fields) -> GenerateRequest:
+    for theirs, ours in _NAMES.items():
+        _rename(fields, ours, theirs)
+    _parse_json(fields.get("sampling", {}), "options_json", "sampling.")
+    constraint = fields.get("constraint", {})
+    _parse_json(constraint, "json_schema", "constraint.")
+    if "choice" in constraint:
+        constraint["choice"] = constraint["choice"].get("texts", ())
+    return parse_request(GenerateRequest, fields)
+
+
+def _rename(fields: Fields, old: str, new: str) -> None:
+    if old in fields:
+        fields[new] = fields.pop(old)
+
+
+def _parse_json(fields: Fields, name: str, path: str) -> None:
+    if name not in fields:
+        return
+    where = path + name
+    try:
+        value = from_json(fields.pop(name), allow_inf_nan=False)
+    except ValueError as error:
+        raise InvalidRequest(f"{where}: is not valid JSON: {error}", where) from None
+    if not isinstance(value, dict):
+        raise InvalidRequest(f"{where}: should be a JSON object, in braces", where)
+    fields[name.removesuffix("_json")] = value

@@ -1,0 +1,101 @@
+"""The methods of booster.v1.InferenceService."""
+
+from functools import partial
+from typing import Any
+
+import grpc
+from google.protobuf.message import Message
+
+from booster_core import Engine, InvalidRequest
+
+from . import _replies as replies
+from . import _requests as requests
+from . import inference_pb2 as pb
+from ._calls import Call, Calls, Method
+from ._streams import stream
+
+SERVICE = pb.DESCRIPTOR.services_by_name["InferenceService"]
+
+
+class Service:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def handler(self, calls: Calls) -> grpc.GenericRpcHandler:
+        methods: dict[str, Method] = {
+            "Generate": self._generate,
+            "StreamGenerate": self._stream_generate,
+            "Chat": self._chat,
+            "StreamChat": self._stream_chat,
+            "Embed": self._embed,
+            "Rerank": self._rerank,
+            "Tokenize": self._tokenize,
+            "Detokenize": self._detokenize,
+            "ListModels": self._list_models,
+            "DescribeModel": self._describe_model,
+        }
+        handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
+        for rpc in SERVICE.methods:
+            method = partial(_in_our_words, methods[rpc.name], embeds=rpc.name == "Embed")
+            serve = partial(calls.serve, method, getattr(pb, rpc.input_type.name))
+            kind = grpc.unary_unary_rpc_method_handler
+            if rpc.server_streaming:
+                kind = grpc.unary_stream_rpc_method_handler
+            handlers[rpc.name] = kind(serve, response_serializer=_encode)
+        return grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
+
+    async def _generate(self, call: Call) -> pb.Answer:
+        return replies.answer(await self._engine.answer(requests.generate_request(call)))
+
+    async def _stream_generate(self, call: Call) -> None:
+        await stream(self._engine.generate(requests.generate_request(call)), call)
+
+    async def _chat(self, call: Call) -> pb.Answer:
+        return replies.answer(await self._engine.answer(requests.chat_request(call)))
+
+    async def _stream_chat(self, call: Call) -> None:
+        await stream(self._engine.generate(requests.chat_request(call)), call)
+
+    async def _embed(self, call: Call) -> pb.EmbedResponse:
+        result = await self._engine.embed(requests.embed_request(call))
+        return pb.EmbedResponse(
+            model=result.model,
+            embeddings=(pb.Embedding(values=vector.tolist()) for vector in result.vectors),
+            prompt_tokens=result.prompt_tokens,
+        )
+
+    async def _rerank(self, call: Call) -> pb.RerankResponse:
+        result = await self._engine.rerank(requests.rerank_request(call))
+        return pb.RerankResponse(
+            model=result.model, scores=result.scores, prompt_tokens=result.prompt_tokens
+        )
+
+    async def _tokenize(self, call: Call) -> pb.TokenizeResponse:
+        get = call.fields.get
+        tokens = await self._engine.tokenize(
+            get("text", ""), get("model"), framed=get("framed", False)
+        )
+        return pb.TokenizeResponse(tokens=tokens)
+
+    async def _detokenize(self, call: Call) -> pb.DetokenizeResponse:
+        text = await self._engine.detokenize(
+            call.fields.get("tokens", ()), call.fields.get("model")
+        )
+        return pb.DetokenizeResponse(text=text)
+
+    async def _list_models(self, call: Call) -> pb.ListModelsResponse:
+        return pb.ListModelsResponse(models=map(replies.model, await self._engine.models()))
+
+    async def _describe_model(self, call: Call) -> pb.DescribeModelResponse:
+        return replies.description(await self._engine.describe(call.fields.get("model")))
+
+
+async def _in_our_words(method: Method, call: Call, *, embeds: bool) -> Message | None:
+    try:
+        return await method(call)
+    except InvalidRequest as error:
+        raise requests.in_our_words(error, embeds=embeds) from None
+
+
+def _encode(message: Message | None) -> bytes:
+    return b"" if message is None else message.SerializeToString()

@@ -1,0 +1,105 @@
+"""A client of Booster's gRPC API, which asks for the same work as the OpenAI one."""
+
+import contextlib
+import json
+import math
+import time
+from collections.abc import Iterator, Sequence
+from urllib.parse import urlsplit
+
+import grpc
+
+from booster_api_grpc import inference_pb2 as pb
+from booster_api_grpc.client import Client
+
+from ._client import NotReady, Reply, Request, ServerError, Watcher
+
+_TIMEOUT_S = 3600
+_OPTIONS = [
+    ("grpc.enable_http_proxy", 0),  # as over HTTP, no proxy is timed
+    ("grpc.max_receive_message_length", -1),
+    # A restart is timed, and grpc would wait a second and more between attempts.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 100),
+]
+
+
+class GrpcClient:
+    def __init__(self, url: str, model: str | None = None, api_key: str | None = None) -> None:
+        self._client = Client(grpc.insecure_channel(urlsplit(url).netloc, _OPTIONS))
+        self._model = model
+        self._api_key = api_key
+        self._metadata = (("authorization", f"Bearer {api_key}"),) if api_key else ()
+
+    def model(self) -> str:
+        if self._model is None:
+            with self._errors():
+                listed = self._client.list_models(
+                    pb.ListModelsRequest(), timeout_s=_TIMEOUT_S, metadata=self._metadata
+                )
+            if not listed.models:
+                raise ServerError("it lists no model; load one, or name one with --model")
+            self._model = listed.models[0].name
+        return self._model
+
+    def chat(self, request: Request, watcher: Watcher | None = None) -> Reply:
+        turns = ((pb.ROLE_SYSTEM, request.system), (pb.ROLE_USER, request.user))
+        asked = pb.ChatRequest(
+            model=self.model(),
+            messages=[pb.Message(role=role, content=text) for role, text in turns if text],
+            max_tokens=request.max_tokens,
+            sampling=pb.Sampling(
+                temperature=request.temperature,
+                top_p=request.top_p,
+                frequency_penalty=0,
+                presence_penalty=0,
+            ),
+        )
+        if request.schema:
+            asked.constraint.json_schema = json.dumps(request.schema)
+        events = self._client.stream_chat(asked, timeout_s=_TIMEOUT_S, metadata=self._metadata)
+        reply = Reply(request, time.perf_counter())
+        with self._errors(), contextlib.closing(events):
+            for event in events:
+                at = time.perf_counter()
+                if text := event.reasoning.text or event.text.text:
+                    reply.pieces.append((at, text))
+                    reply.answer += event.text.text
+                    if watcher and not watcher(at):
+                        reply.ended = at
+                        return reply
+                elif event.HasField("finished"):
+                    usage = event.finished.usage
+                    reply.ended, reply.output_tokens = at, usage.output_tokens
+                    reply.prompt_tokens, reply.cached_tokens = (
+                        usage.prompt_tokens,
+                        usage.cached_tokens,
+                    )
+        if not reply.ended:
+            raise ServerError("its stream broke off before it had finished")
+        return reply
+
+    def embed(self, texts: Sequence[str]) -> Reply:
+        asked = pb.EmbedRequest(model=self.model(), texts=texts)
+        reply = Reply(Request(" ".join(texts), max_tokens=0), time.perf_counter())
+        with self._errors():
+            answer = self._client.embed(asked, timeout_s=_TIMEOUT_S, metadata=self._metadata)
+        reply.ended, reply.prompt_tokens = time.perf_counter(), answer.prompt_tokens
+        sound = sum(0 < math.hypot(*each.values) < math.inf for each in answer.embeddings)
+        if sound != len(texts):
+            raise ServerError(f"it sent {sound} usable vectors for {len(texts)} texts")
+        return reply
+
+    def close(self) -> None:
+        self._client.close()
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            text = error.details() or ""
+            text = text.replace(self._api_key, "[the key]") if self._api_key else text
+            kind = NotReady if error.code() == grpc.StatusCode.UNAVAILABLE else ServerError
+            shown = "".join(filter(str.isprintable, text))[:300]
+            raise kind(f"{error.code().name}: {shown}") from None
