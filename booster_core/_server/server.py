@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import signal
+import time
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from socket import socket
 
@@ -44,11 +45,21 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket] | None = None) -> None:
         """Answers get a while to finish. Then the Engine ends the rest with a clear error."""
-        draining = asyncio.gather(super().shutdown(sockets), *map(_drain, self._frontends))
+        draining = asyncio.gather(super().shutdown(sockets), self._drain_frontends())
         await asyncio.wait([draining], timeout=_DRAIN_S)
         await self._drained()
         await self._engine.close()
         await draining
+
+    async def _drain_frontends(self) -> None:
+        """As uvicorn does its connections: until they end, time is up, or a second Ctrl-C."""
+        draining = asyncio.gather(*(frontend.drain() for frontend in self._frontends))
+        until = time.monotonic() + _DROP_S
+        while not (draining.done() or self.force_exit or time.monotonic() > until):
+            await asyncio.wait([draining], timeout=0.1)
+        draining.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await draining
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -59,12 +70,6 @@ class _Server(uvicorn.Server):
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
-
-
-async def _drain(frontend: Frontend) -> None:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(_DROP_S):
-            await frontend.drain()
 
 
 def make_frontends(setups: Mapping[str, FrontendSetup], plugins: Plugins) -> dict[str, Frontend]:

@@ -1,5 +1,9 @@
 """The port, and the three services on it: ours, health and reflection."""
 
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
@@ -21,12 +25,32 @@ _OPTIONS = [
 ]
 
 
+class _Tasks(grpc.aio.ServerInterceptor):
+    """Knows the task of each call, those of health and reflection too."""
+
+    def __init__(self) -> None:
+        self.running: set[asyncio.Task[Any]] = set()
+
+    async def intercept_service(
+        self,
+        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
+        handler_call_details: grpc.HandlerCallDetails,
+    ) -> Any:
+        if task := asyncio.current_task():
+            self.running.add(task)
+            task.add_done_callback(self.running.discard)
+        return await continuation(handler_call_details)
+
+
 class Server:
     def __init__(self, engine: Engine, host: str, port: int) -> None:
         self._calls = Calls()
+        self._tasks = _Tasks()
         self._health = health.aio.HealthServicer()
         self._server = grpc.aio.server(
-            handlers=[Service(engine).handler(self._calls)], options=_OPTIONS
+            handlers=[Service(engine).handler(self._calls)],
+            interceptors=[self._tasks],
+            options=_OPTIONS,
         )
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         names = [SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
@@ -52,6 +76,9 @@ class Server:
 
     async def stop(self) -> None:
         await self._server.stop(_LAST_WRITES_S)
+        # That can return before its calls end, and one that outlives the loop prints a traceback.
+        if self._tasks.running:
+            await asyncio.wait(self._tasks.running, timeout=2)
 
     async def _report(self, status: int) -> None:
         for name in ("", SERVICE.full_name):
