@@ -18,7 +18,7 @@ _TIMEOUT_S = 3600
 _OPTIONS = [
     ("grpc.enable_http_proxy", 0),  # as over HTTP, no proxy is timed
     ("grpc.max_receive_message_length", -1),
-    # A restart is timed, and grpc would wait a second and more between attempts.
+    # While a server starts, grpc would wait ever longer between attempts.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 100),
 ]
