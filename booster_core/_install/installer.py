@@ -41,13 +41,15 @@ def install_plugin(plugin: OwnPlugin, source: Source) -> Trial:
         has_all = all(map(is_met, needs))
         if has_all and not staging.try_with([]).problem:
             return staging.replace([])
-        if (trial := staging.try_with(packages)).problem:
+        replaces = any(is_installed(need.name) and not is_met(need) for need in needs)
+        is_repair = has_all or replaces or is_installed(plugin.package)
+        trial = staging.try_with(packages) if is_repair else staging.try_adding(needs)
+        if trial.problem:
             raise BoosterError(
                 f"{plugin.extra} does not work here: {trial.problem}. {_UNCHANGED}; once that is "
                 f"mended, run: booster install {plugin.extra}"
             )
-        is_repair = has_all or is_installed(plugin.package)
-        return staging.replace(packages, again=packages if is_repair else [])
+        return staging.replace(packages, again=packages) if is_repair else staging.replace([])
 
 
 def install_llamacpp(

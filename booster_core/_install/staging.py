@@ -34,6 +34,18 @@ class Staging:
             self._pip(*_INSTALL, "--target", stage, *packages)
         return try_plugin(self.plugin.name, self._own, stage)
 
+    def try_adding(self, needs: Sequence[Requirement]) -> Trial:
+        """With no old install to lose, packages go straight to their place, and out on failure.
+
+        Staging them would unpack them twice, and OpenCL's linker has 20,000 files.
+        """
+        before = _installed()
+        self._pip(*_INSTALL, *map(str, needs))
+        trial = try_plugin(self.plugin.name, self._own)
+        if trial.problem and (added := _installed() - before):
+            self._pip("uninstall", "--yes", *added)
+        return trial
+
     def private_needs(self) -> list[Requirement]:
         """All but those that the core has, and is running on."""
         shared = {need.name for need in requirements(distribution(CORE))}
@@ -73,6 +85,10 @@ def is_installed(package: str, wheel: Path | None = None) -> bool:
     except PackageNotFoundError:
         return False
     return wheel is None or origin.get("url") == wheel.as_uri()
+
+
+def _installed() -> set[str]:
+    return {package.name for package in distributions()}
 
 
 def _own_flags() -> list[str]:
