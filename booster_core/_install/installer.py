@@ -68,8 +68,9 @@ def install_llamacpp(
             trial = _judged(staging.try_with([*others, str(wheel)]), plan)
             if trial.problem:
                 failures.append(f"the {kind} wheel does not work: {trial.problem}")
-                # A build is too dear to lose to a missing library.
-                if kind != "built":
+                if kind == "built":  # too dear to lose to a missing library
+                    failures[-1] += f" (to build it anew, delete {wheel.parent})"
+                else:
                     wheel.unlink()
                 return None
             return staging.replace([*others, str(wheel)], again=[str(wheel)])

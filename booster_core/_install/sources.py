@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import tomllib
 from dataclasses import dataclass
 from importlib.metadata import Distribution, distribution
 from pathlib import Path
@@ -35,8 +36,15 @@ class Source:
 
 def own_plugins() -> dict[str, OwnPlugin]:
     """By the names of the core's extras."""
+    needs = distribution(CORE).requires or []
+    # In a checkout, the installed metadata is only as new as the last install.
+    if (project := Path(__file__).parents[2] / "pyproject.toml").is_file():
+        table = tomllib.loads(project.read_text(encoding="utf-8")).get("project", {})
+        if table.get("name") == CORE:
+            extras = table["optional-dependencies"]
+            needs = [f"{need} ; extra == '{name}'" for name in extras for need in extras[name]]
     pattern = re.compile(rf"""({CORE}-[\w-]+).*extra == ["']([\w-]+)""")
-    found = filter(None, map(pattern.match, distribution(CORE).requires or ()))
+    found = filter(None, map(pattern.match, needs))
     return {m[2]: OwnPlugin(m[2], m[1]) for m in found if m[2] != "all"}
 
 

@@ -3,7 +3,7 @@
 from booster_core._hardware.machine import Gpu, Machine
 
 GIB = 1 << 30
-AVX2 = frozenset({"avx", "avx2", "fma", "f16c"})
+AVX2 = frozenset({"avx", "avx2", "fma", "f16c", "bmi2"})
 
 
 def machine(os, gib, *gpus, architecture="x86_64", cores=8, **more):
@@ -24,9 +24,10 @@ def gpu(vendor, name, gib, **more):
     return Gpu(vendor=vendor, name=name, memory_bytes=gib * GIB, **more)
 
 
-LAPTOP_GPU = gpu("nvidia", "NVIDIA GeForce RTX 3050 Laptop GPU", 4)
-RTX_3090 = gpu("nvidia", "NVIDIA GeForce RTX 3090", 24)
-APPLE_GPU = gpu("apple", "Apple M2", 11, shares_memory=True)
+AMPERE = {"driver": "566.36", "compute_capability": (8, 6)}
+LAPTOP_GPU = gpu("nvidia", "NVIDIA GeForce RTX 3050 Laptop GPU", 4, **AMPERE)
+RTX_3090 = gpu("nvidia", "NVIDIA GeForce RTX 3090", 24, **AMPERE)
+APPLE_GPU = gpu("apple", "Apple M2", 11, shares_memory=True, driver="Metal")
 
 MACHINES = {
     "wsl2 laptop": machine("linux", 8, LAPTOP_GPU, wsl=True),
@@ -34,7 +35,7 @@ MACHINES = {
     "apple silicon": machine("macos", 16, APPLE_GPU, architecture="arm64"),
     "intel mac": machine("macos", 16, cores=4),
     "arm linux": machine("linux", 8, architecture="arm64", cores=4),
-    "amd gpu": machine("linux", 32, gpu("amd", "Radeon RX 7900 XTX", 24)),
+    "amd gpu": machine("linux", 32, gpu("amd", "Radeon RX 7900 XTX", 24, driver="amdgpu")),
     "two 3090s": machine("linux", 64, RTX_3090, RTX_3090, cores=16),
     "2 GB container": machine("linux", 2, cores=2),
 }
