@@ -73,11 +73,11 @@ class Deployment:
             if (value := getattr(self.config, key)) is not None:
                 given.setdefault("jobs", {})[option] = value
                 if "jobs" not in offers:
-                    self.file.warn(key, 'this needs the jobs plugin: pip install ".[jobs]"')
+                    self.file.warn(key, "this needs the jobs plugin: booster install jobs")
         if "grpc" in offers:
             self._choose_grpc_port(given.setdefault("grpc", {}))
         elif self.config.grpc_port not in (None, "off"):
-            advice = 'this needs the gRPC plugin; in Booster\'s folder, run: pip install ".[grpc]"'
+            advice = "this needs the gRPC plugin; run: booster install grpc"
             if "grpc_port" in self._flags.values:
                 raise InvalidSettings(f"--grpc-port: {advice}")
             raise self.file.error("grpc_port", advice)

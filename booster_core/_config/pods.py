@@ -235,7 +235,7 @@ class Pods:
     def _templates(self, name: str) -> dict[str, str]:
         key = f"prompts.{name}"
         if "templates" not in self._plugins.offers("prompt_format"):
-            raise self._file.error(key, 'this needs a plugin: pip install ".[templates]"')
+            raise self._file.error(key, "this needs a plugin: booster install templates")
         options = to_options(
             self._config.prompts[name], lambda part, text: self._file.warn(f"{key}.{part}", text)
         )

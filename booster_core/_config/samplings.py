@@ -40,7 +40,7 @@ def to_sampling(entry: SamplingEntry, plugins: Plugins) -> Sampling:
     try:
         offer = plugins.get("sampler", name)
     except InvalidSettings as error:
-        raise InvalidRequest(f'{error}; to add it: pip install ".[{name}]"', name) from None
+        raise InvalidRequest(f"{error}; to add it: booster install {name}", name) from None
     places = {place: key for key, place in _KEYS[name].items() if getattr(entry, key) is not None}
     values: Mapping[str, Any] = {place: getattr(entry, key) for place, key in places.items()}
     options = {p.partition(".")[2]: value for p, value in values.items() if "." in p}

@@ -79,7 +79,7 @@ def start_backend(
         for offer in possible_backends(plugins, settings.backend, settings.backend_options)
     ]
     if not setups:
-        advice = 'no backend is installed; in Booster\'s folder, run: pip install ".[opencl]"'
+        advice = "no backend is installed; run: booster install backend"
         raise InvalidSettings("; ".join([advice, *plugins.problems()]))
     if len(setups) > 1:
         setups.sort(key=lambda pair: -_rank(*pair))

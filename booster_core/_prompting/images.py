@@ -51,7 +51,7 @@ class Album:
         if where and eyes is None:
             problem = "this model reads only text; use a vision model, or give it its --projector"
             if has_projector:
-                problem = 'this backend reads only text; use llamacpp: pip install ".[llamacpp]"'
+                problem = "this backend reads only text; use llamacpp: booster install llamacpp"
             raise InvalidRequest(f"{where}: images cannot be used, as {problem}", where)
         if where and (request.history_tokens or request.return_tokens):
             raise InvalidRequest(f"{where}: an image cannot be kept as tokens", where)

@@ -82,7 +82,7 @@ def make_frontends(setups: Mapping[str, FrontendSetup], plugins: Plugins) -> dic
         except Exception as error:
             logger.warning("the frontend %s failed to start and is left out: %r", name, error)
     if not frontends:
-        advice = 'no API frontend is installed; in Booster\'s folder, run: pip install ".[openai]"'
+        advice = "no API frontend is installed; run: booster install openai"
         raise InvalidSettings("; ".join([advice, *plugins.problems()]))
     return frontends
 

@@ -63,7 +63,7 @@ def test_without_the_plugin_the_flag_says_what_to_install():
     plugins = Plugins()
     del plugins.offers("frontend")["grpc"]
     assert "grpc" not in options_for({"grpc_port": "off"}, plugins)
-    with pytest.raises(InvalidSettings, match=r'--grpc-port: .* pip install "\.\[grpc\]"'):
+    with pytest.raises(InvalidSettings, match=r"--grpc-port: .* booster install grpc"):
         options_for({"grpc_port": "50051"}, plugins)
 
 

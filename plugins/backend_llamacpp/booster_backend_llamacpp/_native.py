@@ -16,8 +16,7 @@ try:
     from llama_cpp._ctypes_extensions import load_shared_library
 except (ImportError, OSError, RuntimeError) as error:
     raise InvalidSettings(
-        f"llama.cpp cannot be loaded ({error}); rebuild it with: pip install --force-reinstall "
-        "--no-cache-dir --no-deps llama-cpp-python==0.3.38"
+        f"llama.cpp cannot be loaded ({error}); to mend it, run: booster install llamacpp"
     ) from None
 
 # The binding's annotations do not describe what ctypes takes and returns.

@@ -34,7 +34,7 @@ from ._trial import try_out
 
 logger = logging.getLogger(__name__)
 
-_INSTALL = 'to install it, run pip install ".[llamacpp]" in Booster\'s folder'
+_INSTALL = "to install it, run: booster install llamacpp"
 
 
 def rank(setup: BackendSetup) -> float:

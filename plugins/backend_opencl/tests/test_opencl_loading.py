@@ -81,7 +81,7 @@ def setup_of(path, **settings):
     ("keys", "task"), [({"attention.causal": False}, "embed"), ({"pooling_type": 4}, "rerank")]
 )
 def test_a_model_that_does_not_generate_is_sent_to_llama_cpp(tmp_path, keys, task):
-    with pytest.raises(InvalidModel, match=rf"made to {task}; .*\[llamacpp\]"):
+    with pytest.raises(InvalidModel, match=rf"made to {task}; .*install llamacpp"):
         booster_backend_opencl._load(setup_of(write_transformer(tmp_path / "m.gguf", keys=keys)))
 
 

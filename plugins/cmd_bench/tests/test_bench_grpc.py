@@ -35,4 +35,4 @@ def test_a_grpc_url_is_a_host_and_a_port(bench, url):
 
 def test_without_the_plugin_it_says_what_to_install(bench, monkeypatch):
     monkeypatch.setattr(specs, "find_spec", lambda name: None)
-    assert 'pip install ".[grpc]"' in bench("grpc://127.0.0.1:1").error
+    assert "booster install grpc" in bench("grpc://127.0.0.1:1").error

@@ -12,8 +12,8 @@ from booster_core import InvalidSettings
 from . import pocl
 
 _NO_DRIVER = (
-    "no OpenCL 1.2 driver was found; install your GPU maker's, or for the CPU run: "
-    'pip install "pyopencl[pocl]" (or your system\'s PoCL package, such as pocl-opencl-icd)'
+    "no OpenCL 1.2 driver was found; install your GPU maker's, or for the CPU your "
+    "system's PoCL package, such as pocl-opencl-icd (on x86-64 Linux: booster install opencl)"
 )
 
 

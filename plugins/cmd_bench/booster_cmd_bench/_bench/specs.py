@@ -31,10 +31,7 @@ def parse_specs(
         if spec.name in specs:
             raise InvalidSettings(f"two servers are called {spec.name}; name them, as NAME=SERVER")
         if spec.grpc and not find_spec("booster_api_grpc"):
-            raise InvalidSettings(
-                f"{spec.name} needs the gRPC plugin; "
-                'in Booster\'s folder, run: pip install ".[grpc]"'
-            )
+            raise InvalidSettings(f"{spec.name} needs the gRPC plugin; run: booster install grpc")
         specs[spec.name] = spec
 
     def split(flag: str, text: str) -> tuple[str, str]:
