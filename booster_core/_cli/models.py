@@ -144,6 +144,7 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
     facts = {
         "name": name,
         "task": file.task,
+        "format": file.format,
         "architecture": file.architecture,
         "parameters": file.parameters,
         "quant": file.quant,
@@ -164,7 +165,7 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
         ("for", uses(file, projector)),
         ("architecture", file.architecture),
         ("parameters", amount(file.parameters, ("", "K", "M", "B", "T"))),
-        ("type", file.quant),
+        ("type", file.quant + " (legacy GGML)" * (file.format == "ggml")),
         ("trained context", facts["trained_context"] or "unknown"),
         (
             "size",

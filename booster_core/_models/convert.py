@@ -95,6 +95,8 @@ def find_recipe(
 
 
 def find_quantizer(file: ModelFile, name: str, quant: str, plugins: Plugins) -> Quantizer:
+    if file.format != "gguf":
+        raise InvalidRequest(f"{name} is a legacy GGML file; only GGUF can become {quant}")
     if file.quant not in ("F16", "BF16", "F32"):
         raise InvalidRequest(
             f"{name} cannot become {quant}: its weights are {file.quant} already; "

@@ -3,6 +3,8 @@
 import mmap
 import struct
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -15,7 +17,8 @@ _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=
 _STRING, _ARRAY = 8, 9
 _SHORT_ARRAY = 1024  # room for one value a layer
 _VOCABULARY = {f"tokenizer.ggml.{key}" for key in ("tokens", "scores", "token_type", "merges")}
-_AGAIN = "download or copy it again"
+AGAIN = "download or copy it again"
+LEGACY_MAGICS = (b"lmgg", b"fmgg", b"tjgg")  # ggml, ggmf and ggjt, as little-endian numbers
 
 
 class TensorInfo(NamedTuple):
@@ -39,16 +42,24 @@ class Header:
 
 
 def read_header(path: Path, *, vocabulary: bool = False) -> Header:
+    with mapped(path) as data:
+        if problem := _not_gguf(data[:512]):
+            raise InvalidModel(f"{path} {problem}")
+        return _Reader(path, data).header(vocabulary=vocabulary)
+
+
+@contextmanager
+def mapped(path: Path) -> Iterator[mmap.mmap]:
     try:
         if path.is_dir():
             raise InvalidModel(f"{path} is a folder, not a GGUF file")
         if path.exists() and not path.is_file():  # opening a pipe would wait for ever
             raise InvalidModel(f"{path} is not a regular file")
         with path.open("rb") as file:
-            if problem := _not_gguf(file.read(512)):
-                raise InvalidModel(f"{path} {problem}")
+            if not file.read(1):
+                raise InvalidModel(f"{path} is empty; {AGAIN}")
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                return _Reader(path, data).header(vocabulary=vocabulary)
+                yield data
     except (FileNotFoundError, NotADirectoryError):
         raise ModelNotFound(f"{path} does not exist") from None
     except OSError as error:
@@ -56,8 +67,6 @@ def read_header(path: Path, *, vocabulary: bool = False) -> Header:
 
 
 def _not_gguf(start: bytes) -> str | None:
-    if not start:
-        return f"is empty; {_AGAIN}"
     if b"GGUF".startswith(start[:4]):
         return None
     if start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!", b"<html", b"<head", b"<?")):
@@ -66,8 +75,8 @@ def _not_gguf(start: bytes) -> str | None:
         return "is a git-lfs pointer, not the model itself; run `git lfs pull` in its repository"
     if start[5:9] == b"\0\0\0{":
         return "is a safetensors file, not GGUF; give its folder to `booster pull` to convert it"
-    if start[:4] in (b"lmgg", b"fmgg", b"tjgg", b"algg"):
-        return "is in the legacy GGML format; get a GGUF version of the model"
+    if start[:4] in (*LEGACY_MAGICS, b"algg", b"ccgg"):  # also old adapters, and Falcon's own
+        return "is in a legacy GGML format that cannot be used here; get a GGUF version of it"
     return f"is not a GGUF file: it starts with {start[:16]!r}"
 
 
@@ -111,7 +120,7 @@ class _Reader:
             parameters[kind] += values
         size, start = len(self.data), self.at + -self.at % alignment
         if tensors and size < (needed := start + end):
-            raise InvalidModel(f"{self.path} is truncated: {size:,} of {needed:,} bytes; {_AGAIN}")
+            raise InvalidModel(f"{self.path} is truncated: {size:,} of {needed:,} bytes; {AGAIN}")
         found = {name: info._replace(offset=start + info.offset) for name, info in found.items()}
         return Header(metadata, parameters, size, found)
 
@@ -157,7 +166,7 @@ class _Reader:
     def skip(self, size: int) -> int:
         start, self.at = self.at, self.at + size
         if self.at > len(self.data):
-            raise InvalidModel(f"{self.path} is truncated: it ends inside its header; {_AGAIN}")
+            raise InvalidModel(f"{self.path} is truncated: it ends inside its header; {AGAIN}")
         return start
 
     def numbers(self, code: str, count: int) -> tuple[Any, ...]:
@@ -183,4 +192,4 @@ class _Reader:
         return _SCALARS[kind]
 
     def damaged(self, what: str) -> InvalidModel:
-        return InvalidModel(f"{self.path} is damaged: its header has {what}; {_AGAIN}")
+        return InvalidModel(f"{self.path} is damaged: its header has {what}; {AGAIN}")

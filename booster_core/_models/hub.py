@@ -21,6 +21,9 @@ from .names import stays_inside
 from .reference import Reference
 from .source import Report, Source, SourceFile
 
+# Other `.bin` files are PyTorch's.
+_MODEL_FILE = re.compile(r"(?i).*(\.gguf|ggml.*\.bin)")
+
 
 class HubSource(Source):
     def __init__(self, reference: Reference) -> None:
@@ -38,7 +41,7 @@ class HubSource(Source):
         inside = reference.inside
         if any(file.path == inside for file in files):
             inside, filename = posixpath.split(inside)
-            self.chosen = filename if filename.lower().endswith(".gguf") else None
+            self.chosen = filename if _MODEL_FILE.fullmatch(filename) else None
         self._prefix = inside and inside + "/"
         self.files = {
             relative: SourceFile(relative, file.size, file.version)

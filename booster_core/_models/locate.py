@@ -23,7 +23,7 @@ def names_file(path_or_name: str) -> bool:
 
 
 def locate(path_or_name: str, store: Store | None = None) -> tuple[str, ModelFile]:
-    """A GGUF file, used in place and named by its stem, or else a stored model."""
+    """A model file, used in place and named by its stem, or else a stored model."""
     path = _expand(path_or_name)
     if names_file(path_or_name):
         file = read_model_file(path)
@@ -38,10 +38,13 @@ def locate(path_or_name: str, store: Store | None = None) -> tuple[str, ModelFil
             raise
         if os.path.isdir(path):  # noqa: PTH112
             raise InvalidModel(_folder_advice(path)) from None
-        hub_name, is_gguf = _HUB_NAME.fullmatch(path_or_name), path.suffix.lower() == ".gguf"
-        if hub_name and (hub_name[1] or not is_gguf):
+        hub_name, is_file = (
+            _HUB_NAME.fullmatch(path_or_name),
+            path.suffix.lower() in (".gguf", ".bin"),
+        )
+        if hub_name and (hub_name[1] or not is_file):
             raise ModelNotFound(f"{error}. To get it, run: {_pull(path_or_name)}") from None
-        if is_gguf or len(path.parts) > 1:
+        if is_file or len(path.parts) > 1:
             raise ModelNotFound(f"{path} does not exist, and {error}") from None
         raise
     return model.name, read_model_file(model.path)

@@ -1,4 +1,4 @@
-"""A GGUF model on disk, checked before any native code sees it."""
+"""A model on disk, checked before any native code sees it."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ from typing import Any, Literal
 from .._errors import InvalidModel, ModelNotFound
 from .ggml_types import FILE_TYPES, TENSOR_TYPES
 from .header import Header, TensorInfo, read_header
+from .legacy import is_legacy, read_legacy_header
 from .names import part_names, split_part
 
 Task = Literal["generate", "embed", "rerank"]
@@ -17,7 +18,7 @@ _RANK_POOLING = 4
 
 @dataclass(frozen=True, kw_only=True)
 class ModelFile:
-    """What a GGUF model's header says."""
+    """What a model's header says."""
 
     path: Path
     """The file to open: the first part, if the model is split."""
@@ -42,20 +43,21 @@ class ModelFile:
 
     def read_tensors(self) -> dict[str, TensorInfo]:
         """The tensors of all parts, by name."""
-        return {
-            name: info for part in self.parts for name, info in read_header(part).tensors.items()
-        }
+        return {name: info for part in self.parts for name, info in _read(part).tensors.items()}
 
     def read_tokenizer(self) -> dict[str, Any]:
-        """The `tokenizer.*` keys, long arrays too. Strings in an array are bytes."""
-        metadata = read_header(self.path, vocabulary=True).metadata
+        """The `tokenizer.*` keys, long arrays too. Strings in an array are bytes.
+
+        A legacy file has only `tokens`, as the text that they stand for, and `scores`.
+        """
+        metadata = _read(self.path, vocabulary=True).metadata
         return {key: value for key, value in metadata.items() if key.startswith("tokenizer.")}
 
 
 def read_model_file(path: str | Path) -> ModelFile:
     """Read and check a model, given any of its parts. Raises ModelNotFound or InvalidModel."""
     path = Path(path).absolute()  # not resolved: the other parts lie beside a link, not its target
-    parts, headers = [path], [read_header(path)]
+    parts, headers = [path], [_read(path)]
     count = headers[0].metadata.get("split.count")
     if isinstance(count, int) and count > 1:
         stem, named_count = split_part(path.name)
@@ -78,7 +80,12 @@ def read_model_file(path: str | Path) -> ModelFile:
         parameters=parameters.total(),
         quant=_quant(metadata.get("general.file_type"), parameters),
         task=_task(headers),
+        format="ggml" if is_legacy(path) else "gguf",
     )
+
+
+def _read(path: Path, *, vocabulary: bool = False) -> Header:
+    return (read_legacy_header if is_legacy(path) else read_header)(path, vocabulary=vocabulary)
 
 
 def _task(headers: list[Header]) -> Task:

@@ -75,10 +75,10 @@ def stays_inside(path: str) -> bool:
 
 
 def split_part(filename: str) -> tuple[str, int]:
-    """A GGUF file's stem, without any `-00001-of-00003`, and how many parts the name claims."""
+    """A model file's stem, without any `-00001-of-00003`, and how many parts the name claims."""
     if found := re.fullmatch(r"(.+)-[0-9]{5}-of-([0-9]{5})\.gguf", filename):
         return found[1], max(int(found[2]), 1)
-    return re.sub(r"(?i)(?<=.)\.gguf$", "", filename), 1
+    return re.sub(r"(?i)(?<=.)\.(gguf|bin)$", "", filename), 1
 
 
 def part_names(stem: str, count: int) -> list[str]:
@@ -89,7 +89,7 @@ def part_names(stem: str, count: int) -> list[str]:
 
 
 def _bare(name: str) -> str:
-    return fold_name(name).removesuffix(".gguf")
+    return fold_name(name).removesuffix(".gguf").removesuffix(".bin")
 
 
 def _short_forms(name: str) -> set[str]:

@@ -50,7 +50,7 @@ def parse_reference(text: str, endpoint: str, *, local: bool = True) -> Referenc
         raise UnknownReference(
             f"{text} is not the URL of a model on {endpoint}; for another hub, set HF_ENDPOINT"
         )
-    if re.match(r"[./\\~]|\w:[/\\]|.*\.gguf$", text):
+    if re.match(r"[./\\~]|\w:[/\\]|.*\.(gguf|bin)$", text):
         if local:
             raise ModelNotFound(f"{text} does not exist")
         raise InvalidRequest(

@@ -1,0 +1,96 @@
+"""One sequence on the CPU. Everything else that a server needs comes from the core."""
+
+import re
+from collections.abc import Sequence
+from ctypes import c_int
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from booster_core import Backend, BackendSetup, InvalidModel, InvalidSettings, Logits, Span
+
+from ._vocabulary import read_vocabulary
+
+_STEP_TOKENS = 16  # the library's working memory is small, and it crashes when that runs out
+
+
+class Options(BaseModel):
+    variant: Literal["avx2", "avx", "basic"] | None = None
+    """Which of the library's builds to load. By default the best that this CPU runs."""
+
+
+class CTransformers(Backend):
+    def __init__(self, setup: BackendSetup) -> None:
+        file, settings, kind = setup.file, setup.settings, setup.file.architecture
+        if file.format != "ggml":
+            raise InvalidModel("ctransformers runs only legacy GGML files; use llamacpp or opencl")
+        if settings.adapters or settings.projector or any(settings.gpus or ()):
+            raise InvalidSettings("ctransformers takes no adapters, projector or gpus; omit them")
+        keys = (
+            "block_count",
+            "embedding_length",
+            "attention.head_count",
+            "attention.head_count_kv",
+        )
+        layers, width, heads, kv_heads = (file.metadata[f"{kind}.{key}"] for key in keys)
+        groups = 8 if re.search(r"(?ai)(\b|_)70b(\b|_)", str(file.path)) else 1
+        if kind == "llama" and heads != kv_heads * groups:
+            raise InvalidModel(
+                "ctransformers shares a key among 8 heads if the path has the word 70b, and else "
+                f"not at all, but this model has {heads} heads and {kv_heads} keys; rename the file"
+            )
+        # A LLaMA file does not say what it was trained on.
+        trained = file.trained_context or settings.context or 2048
+        limits = setup.plan_cache(
+            trained_context=trained, token_bytes=8 * layers * width // heads * kv_heads
+        )
+        self.limits = replace(limits, cache_tokens=limits.context, sequences=1)
+        self.vocabulary, self._threads = read_vocabulary(file), setup.threads
+
+        from ctransformers import LLM, Config  # type: ignore[import-untyped]
+
+        config = Config(context_length=limits.context)
+        try:
+            self._llm = LLM(str(file.path), kind, config=config, lib=setup.options.variant)
+        except OSError as error:
+            advice = (
+                "pip install --force-reinstall --no-deps --no-binary :all: ctransformers==0.2.27"
+            )
+            raise InvalidSettings(
+                f"ctransformers has no build for this machine ({error}); run: {advice}"
+            ) from None
+        except RuntimeError:
+            raise InvalidModel(f"ctransformers cannot load {file.path}; see its log") from None
+        # The library sizes its working memory by the first token, so let that be the dearest.
+        self._run([0], limits.context - 1)
+
+    def forward(self, spans: Sequence[Span]) -> Logits:
+        (span,) = spans
+        rows = np.empty((span.logits, len(self.vocabulary.pieces)), np.float32)
+        done = 0
+        # It keeps only the last token's logits, so each row ends a run.
+        for row, end in enumerate(range(len(span.tokens) - span.logits, len(span.tokens))):
+            self._run(span.tokens[done : end + 1], span.start + done)
+            rows[row] = np.ctypeslib.as_array(
+                self._llm.ctransformers_llm_logits_data(), rows.shape[1:]
+            )
+            done = end + 1
+        self._run(span.tokens[done:], span.start + done)
+        return rows
+
+    def truncate(self, seq: int, n: int) -> None:
+        """Nothing to do: each run is told where it starts, and writes over what follows."""
+
+    def reusable(self, seq: int, n: int) -> int:
+        return n
+
+    def _run(self, tokens: Sequence[int], start: int) -> None:
+        # Past its context the library would silently write over the last tokens.
+        assert start + len(tokens) <= self.limits.context
+        ids = (c_int * len(tokens))(*tokens)
+        if not self._llm.ctransformers_llm_batch_eval(
+            ids, len(ids), start, _STEP_TOKENS, self._threads
+        ):
+            raise MemoryError("ctransformers could not allocate its working memory")
