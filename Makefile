@@ -10,7 +10,7 @@ PROJECTS := pyproject.toml $(PLUGINS:%=%/pyproject.toml)
 SERVING := api_anthropic api_jobs api_ollama api_openai import_safetensors
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint install cuda mac
+.PHONY: run test lint install cuda mac dist bundle check-installs lint-platforms
 
 run: $(VENV)/backend-installed
 	@$(BIN)/booster show "$(MODEL)" >/dev/null 2>&1 || $(BIN)/booster pull "$(MODEL)"
@@ -25,6 +25,22 @@ lint: $(VENV)/tools-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p booster_core $(PLUGINS:plugins/%=-p booster_%)
+
+# Apart from lint, as each platform takes mypy as long again.
+lint-platforms: $(VENV)/tools-installed
+	for platform in win32 darwin; do \
+	  $(BIN)/mypy --platform $$platform --cache-dir .mypy_cache/$$platform \
+	    -p booster_core $(PLUGINS:plugins/%=-p booster_%) || exit; \
+	done
+
+dist: $(VENV)/core-installed
+	@$(BIN)/python scripts/dist.py
+
+bundle: $(VENV)/core-installed
+	@$(BIN)/python scripts/bundle.py $(ARGS)
+
+check-installs: $(VENV)/core-installed
+	@$(BIN)/python scripts/check_installs.py $(ARGS)
 
 install: $(VENV)/core-installed
 	@$(BIN)/booster install all $(ARGS)
