@@ -138,9 +138,11 @@ def test_a_plugin_that_fails_its_trial_leaves_nothing_behind(booster, tmp_path):
     write_wheel(tmp_path, "old-driver", "1.0", {"old_driver.py": "raise OSError('unknown CPU')"})
     files = {"booster_backend_opencl.py": "import old_driver"}
     write_plugin(tmp_path, "backend_opencl", files, ["booster-llm", "old-driver"])
-    failed = booster("install", "opencl", "--from", tmp_path)
+    write_plugin(tmp_path, "backend_llamacpp")
+    failed = booster("install", "backend", "--from", tmp_path)
     assert failed.returncode == 1
     assert "unknown CPU" in failed.stdout
+    assert "Or install a C++ compiler" in failed.stdout
     assert not list(booster.site_packages.glob("*.dist-info"))
 
 
