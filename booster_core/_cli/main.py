@@ -1,5 +1,6 @@
 """The entry point: finds commands through the plugins and turns errors into one line."""
 
+import io
 import sys
 
 import click
@@ -33,8 +34,14 @@ def booster() -> None:
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        # Redirected output would get a code page that cannot write most answers.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors=stream.errors)
     try:
-        booster(prog_name="booster")
+        # Or on Windows click would expand `*` and `%NAME%`, in prompts too.
+        booster(prog_name="booster", windows_expand_args=False)
     except BoosterError as error:
         from .._models.display import printable
 

@@ -67,10 +67,14 @@ def check_name(name: str) -> None:
         raise InvalidRequest(f"{name!r} cannot be a model's name: put a name before one {_LATEST}")
 
 
+# On Windows: a separator, a drive or a stream, and a device.
+_NOT_A_FILE = re.compile(r"(?i)[\\:]|^(con|prn|aux|nul|com\d|lpt\d|conin\$|conout\$) *(\.|$)")
+
+
 def stays_inside(path: str) -> bool:
     """Whether a stranger's name for a file is safe to join to a folder, on any system."""
     return path.isprintable() and all(
-        part.strip(". ") and not re.search(r"[\\:]", part) for part in path.split("/")
+        part.strip(". ") and not _NOT_A_FILE.search(part) for part in path.split("/")
     )
 
 

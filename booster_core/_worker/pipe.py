@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 from .protocol import LENGTH, frame
@@ -17,6 +18,9 @@ class Pipe:
         self._input = os.fdopen(os.dup(0), "rb")
         self._output = os.fdopen(os.dup(1), "wb")
         self._lock = threading.Lock()
+        # On Windows, loading a library that looks at standard input waits for any read of it.
+        with Path(os.devnull).open("rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
         sys.stdout = sys.stderr
 

@@ -4,7 +4,7 @@ import pytest
 
 from booster_core import InvalidModel, InvalidRequest, ModelNotFound
 from booster_core._models.locate import locate
-from booster_core._models.names import match_name
+from booster_core._models.names import match_name, stays_inside
 from booster_core._models.reference import Reference, parse_reference
 from support.hub import write_gguf
 
@@ -140,3 +140,9 @@ def test_safetensors_folder_gets_the_command():
     Path("my model/model.safetensors").touch()
     with pytest.raises(InvalidModel, match=r"booster pull .my model.$"):
         locate("my model")
+
+
+@pytest.mark.parametrize("path", ["nul", "sub/CON.json", "com1 .txt", "c:x", "a\\b", "../x"])
+def test_a_name_that_is_no_file_on_windows_is_not_joined_to_a_folder(path):
+    assert not stays_inside(path)
+    assert stays_inside("config.json")

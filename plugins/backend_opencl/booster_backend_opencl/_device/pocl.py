@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from functools import cache
 from importlib.util import find_spec
@@ -54,4 +55,4 @@ def _has_toolchain() -> bool:
         return False
     # It echoes the bare name of a library that it lacks.
     found = subprocess.run([compiler, "-print-file-name=libc.so"], capture_output=True).stdout
-    return found.startswith(b"/") or os.uname().sysname != "Linux"
+    return found.startswith(b"/") or sys.platform != "linux"
