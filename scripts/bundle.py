@@ -122,9 +122,10 @@ def main() -> None:
     parser.add_argument("--try-plugin", default="bench", help="the one to install into a copy")
     arguments = parser.parse_args()
     system = {"win32": "windows", "darwin": "macos"}.get(sys.platform, sys.platform)
-    # On Windows the machine may be another than the interpreter's.
+    # Windows names its own CPU, even to an interpreter that it emulates.
     machine = sysconfig.get_platform() if WINDOWS else platform.machine()
-    name = f"booster-{version()}-{system}-{'arm64' if machine.endswith(('arm64', 'aarch64')) else 'x64'}"
+    cpu = "arm64" if machine.endswith(("arm64", "aarch64")) else "x64"
+    name = f"booster-{version()}-{system}-{cpu}"
     with TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         scratch = Path(temporary).resolve()
         build(scratch / name, arguments.llamacpp_wheel)
