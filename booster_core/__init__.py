@@ -62,6 +62,8 @@ if TYPE_CHECKING:
         RequestTooLarge,
         Unavailable,
     )
+    from ._fit.costs import Costs
+    from ._hardware.machine import Gpu
     from ._models.header import TensorInfo
     from ._models.model_file import ModelFile
     from ._plugins.backends import load_backend
@@ -87,6 +89,7 @@ __all__ = [
     "Constraint",
     "ContextExceeded",
     "Conversion",
+    "Costs",
     "DeadlineExceeded",
     "Drafter",
     "DrafterSetup",
@@ -102,6 +105,7 @@ __all__ = [
     "Frontend",
     "FrontendSetup",
     "GenerateRequest",
+    "Gpu",
     "Guesser",
     "GuesserSetup",
     "Image",
@@ -194,6 +198,8 @@ _MODULES = {
         "BoosterError ContextExceeded DeadlineExceeded Forbidden InvalidModel InvalidRequest "
         "InvalidSettings ModelNotFound NotFound RequestTooLarge Unavailable"
     ),
+    "_fit.costs": "Costs",
+    "_hardware.machine": "Gpu",
     "_models.header": ("TensorInfo"),
     "_models.model_file": ("ModelFile"),
     "_plugins.backends": ("load_backend"),

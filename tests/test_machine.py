@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from booster_core import InvalidSettings, ModelSettings
+from booster_core import ModelSettings
 from booster_core._machine import free_memory_bytes, usable_cores
-from booster_core._sizing import plan_cache
+from booster_core._sizing import least_tokens, size_cache
 
 
 def machine(root, files):
@@ -77,12 +77,6 @@ def test_a_containers_memory_limit_counts(tmp_path, files):
     ],
 )
 def test_context_and_cache_follow_settings_and_memory(settings, trained, fitting, expected):
-    assert plan_cache(ModelSettings(model="m", **settings), trained, 100, fitting * 100) == expected
-
-
-@pytest.mark.parametrize(
-    ("context", "message"), [(9000, "trained on"), (8000, "enough for 5000 tokens")]
-)
-def test_a_context_that_cannot_work_is_refused(context, message):
-    with pytest.raises(InvalidSettings, match=message):
-        plan_cache(ModelSettings(model="m", context=context), 8192, 100, 500_000)
+    settings = ModelSettings(model="m", **settings)
+    tokens = size_cache(settings, trained, fitting, least_tokens(settings, trained))
+    assert (min(tokens, trained), tokens) == expected

@@ -33,11 +33,12 @@ def register_prompt_formats(register: Register[Any]) -> None:
 
 @hookimpl
 def register_commands(register: Register[Any]) -> None:
-    from .._cli import config, doctor, install, loaded, models, plugins, run
+    from .._cli import config, doctor, fit, install, loaded, models, plugins, run
 
     register("serve", lambda: run.serve)
     register("chat", lambda: run.chat)
     register("config", lambda: config.config)
+    register("fit", lambda: fit.fit)
     register("plugins", lambda: plugins.plugins)
     register("install", lambda: install.install)
     register("doctor", lambda: doctor.doctor)

@@ -149,6 +149,7 @@ async def _banner(
             f"{model.name}{title}: {loaded.backend} on {loaded.device}; context {model.context}, "
             + (room if model.task == "generate" else f"made to {model.task}")
             + (f"; the first of {count} pods" if count > 1 else "")
+            + f". Why: {loaded.reason}"
         )
     if waiting := [model.name for model in models if not model.loaded]:
         lines.append(

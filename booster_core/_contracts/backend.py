@@ -6,16 +6,22 @@ from one thread; only `Vocabulary.encode` is called from others.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._errors import InvalidSettings
+from .._fit.costs import Costs
+from .._fit.fit import Fit, find_fit
+from .._fit.footprint import read_footprint
+from .._fit.tally import PYTHON_BYTES, Tally
+from .._hardware.machine import Gpu
 from .._home import home
 from .._models.model_file import ModelFile
-from .._sizing import plan_cache
 from .settings import ModelSettings
 
 Logits = NDArray[np.float32]
@@ -99,31 +105,50 @@ class BackendSetup:
     """`settings.backend_options`, as the model that the backend registered."""
     least_context: int = 0
     """What a waiting request needs of `limits.context`. `plan_cache` sees to it."""
+    costs: Costs = field(default_factory=Costs)
+    """What the backend's own `costs` returned."""
+    gpus: Sequence[Gpu] = ()
+    """What its own `gpus` returned."""
 
     @property
     def cache_folder(self) -> Path:
         """For what can be made again, such as compiled kernels. It may not exist yet."""
         return home() / "cache"
 
+    @cached_property
+    def fit(self) -> Fit:
+        """Where its layers go and how large its cache is, as `booster fit` shows them."""
+        tally = Tally(read_footprint(self.file, self.settings), self.costs, self.settings)
+        return find_fit(tally, self.free_bytes + PYTHON_BYTES, self.gpus, self.least_context)
+
     def plan_cache(
-        self, *, trained_context: int, token_bytes: int, device_bytes: int | None = None
+        self,
+        *,
+        trained_context: int | None = None,
+        token_bytes: int | None = None,
+        most_tokens: int = 1 << 30,
     ) -> Limits:
         """The limits that the settings ask for, with free memory deciding what they leave open.
 
-        One cached token takes `token_bytes`. `device_bytes` is the free memory where the cache
-        will live, if that is not main memory.
+        The header tells the longest context and a cached token's size, unless they are given.
+        `most_tokens` is what a driver allows. Raises InvalidSettings if the model does not fit.
         """
-        if device_bytes is None:
-            # A model larger than memory can be paged in from its file, and still needs a cache.
-            device_bytes = max(self.free_bytes - self.file.size_bytes, self.free_bytes // 4)
-        context, cache_tokens = plan_cache(
-            self.settings, trained_context, token_bytes, device_bytes, self.least_context
+        fit, costs = self.fit, self.costs
+        costs = replace(
+            costs,
+            longest_context=trained_context or costs.longest_context,
+            token_bytes=costs.token_bytes if token_bytes is None else token_bytes,
         )
+        if costs != self.costs or most_tokens < fit.cache_tokens:
+            tally = replace(fit.tally, costs=costs)
+            fit = find_fit(tally, fit.free_bytes, self.gpus, self.least_context, most_tokens)
+        if fit.problem:
+            raise InvalidSettings(fit.problem)
         return Limits(
-            context=context,
-            cache_tokens=cache_tokens,
+            context=fit.context,
+            cache_tokens=fit.cache_tokens,
             sequences=self.settings.sequences,
-            batch_tokens=min(self.settings.batch_tokens, cache_tokens),
+            batch_tokens=min(self.settings.batch_tokens, fit.cache_tokens),
         )
 
 

@@ -29,6 +29,10 @@ class Loaded:
     sequences: int
     memory_bytes: int = 0
     """An estimate, with the cache full."""
+    gpu_bytes: int = 0
+    """The part of that which is in GPUs' own memory."""
+    reason: str = ""
+    """Why this backend and this device, in a line for people."""
     expires: float | None = None
     """The Unix time at which it unloads if no request comes. None is never."""
 

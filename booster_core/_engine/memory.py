@@ -1,44 +1,41 @@
-"""Estimates what models take in memory, and how much is left for another."""
+"""What a model will take before a worker has said, and how much is left for it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 
 from .._contracts.settings import ModelSettings
+from .._fit.fit import Fit
+from .._hardware.machine import Gpu
 from .._machine import free_memory_bytes
 from .._models.model_file import ModelFile
-
-PROCESS_BYTES = 150_000_000
-_USEFUL_CONTEXT = 4096
-
-
-def held_bytes(file: ModelFile, settings: ModelSettings, cache_tokens: int) -> int:
-    """With its cache full, at two bytes a value."""
-
-    def count(key: str, default: int = 0) -> int:
-        value = file.metadata.get(f"{file.architecture}.{key}", default)
-        value = max(value, default=default) if isinstance(value, list) else value
-        return max(value, 0) if isinstance(value, int) else default
-
-    heads = count("attention.head_count")
-    head = count("embedding_length") // max(heads, 1)
-    values = count("attention.key_length", head) + count("attention.value_length", head)
-    token_bytes = 2 * count("block_count") * count("attention.head_count_kv", heads) * values
-    working = 50_000_000 + file.size_bytes // 20
-    extras = (*settings.adapters, *filter(None, [settings.projector]))
-    working += sum(path.stat().st_size for path in extras if path.exists())
-    return PROCESS_BYTES + working + file.size_bytes + cache_tokens * token_bytes
+from .._plugins.backends import survey
+from .._plugins.registry import Plugins
+from .._sizing import useful_tokens
 
 
-def useful_tokens(file: ModelFile, settings: ModelSettings) -> int:
-    """The smallest cache that is worth unloading another model for."""
-    usual = min(_USEFUL_CONTEXT, file.trained_context or 0)
-    return settings.cache_tokens or settings.context or usual
+def expect(
+    plugins: Plugins, file: ModelFile, settings: ModelSettings, context: int, gpus: Sequence[Gpu]
+) -> Fit | None:
+    """The least useful load, with the backend that needs the most. None if none takes it."""
+    if file.task == "generate":
+        tokens = max(useful_tokens(settings, file.trained_context or 1), context)
+        settings = settings.model_copy(update={"cache_tokens": tokens})
+    found = survey(plugins, file, settings, 1 << 60, assumed_gpus=gpus)
+    fits = (candidate.fit for candidate in found.candidates)
+    return max(fits, key=lambda fit: fit.least_main_bytes, default=None)
 
 
-def needed_bytes(file: ModelFile, settings: ModelSettings, context: int) -> int:
-    return held_bytes(file, settings, max(useful_tokens(file, settings), context))
+def gpus_left(gpus: Sequence[Gpu], held_bytes: int) -> list[Gpu]:
+    """Workers say only what they hold on all GPUs together, so it is spread over them."""
+    return [
+        replace(gpu, free_bytes=max(whole - held_bytes // len(gpus), 0))
+        if held_bytes and (whole := gpu.free_bytes or (gpu.memory_bytes or 0) * 9 // 10)
+        else gpu
+        for gpu in gpus
+    ]
 
 
 def left_bytes(budget_bytes: int | None, workers: Iterable[tuple[int, int]]) -> int:

@@ -9,13 +9,20 @@ import asyncio
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from .._errors import BoosterError, InvalidSettings, Unavailable
+from .._fit.choice import worthwhile_gpus
+from .._fit.fit import Fit
+from .._hardware.machine import Gpu
+from .._hardware.probe import probe
 from .._machine import usable_cores
 from .._models.header import read_header
 from .._models.model_file import ModelFile, read_model_file
-from .memory import PROCESS_BYTES, left_bytes, needed_bytes, useful_tokens
+from .._plugins.registry import Plugins
+from .._sizing import useful_tokens
+from .memory import expect, gpus_left, left_bytes
 from .process import WorkerProcess
 from .runner import Runner
 
@@ -38,6 +45,8 @@ class Residency:
         self._changed = asyncio.Event()
         self._loader: asyncio.Task[None] | None = None
         self._closed = False
+        self._plugins = Plugins()
+        self._gpus: list[Gpu] | None = None
 
     async def enter(self, runner: Runner, context: int) -> WorkerProcess:
         """Its worker, able to hold that context. It stays loaded until `leave`."""
@@ -97,15 +106,18 @@ class Residency:
         if runner.holds(context):
             return
         file = await asyncio.to_thread(_read_checked, runner)
-        needed = needed_bytes(file, runner.settings, context)
+        fit = await self._expect(runner, file, context)
+        # If no backend takes it, nothing is unloaded, and its worker says why.
+        needed, on_gpu = (fit.least_main_bytes, fit.gpu_layers > 0) if fit else (0, False)
+        useful = useful_tokens(runner.settings, file.trained_context or 0)
         if self._budget_bytes is not None and needed > self._budget_bytes:
             raise InvalidSettings(
                 f"{runner.name} needs about {needed >> 20} MB, and models may take "
                 f"{self._budget_bytes >> 20} MB; raise --memory-mb, or lower the context"
             )
         # Weights can be paged in, but a cache cannot. So no request's context empties the server.
-        room = self._left() + sum(r.loaded.memory_bytes for r in self.runners.values() if r.loaded)
-        if context > useful_tokens(file, runner.settings) and needed - file.size_bytes > room:
+        room = self._left() + sum(pod.main_bytes for pod in self.runners.values())
+        if context > useful and needed - file.size_bytes > room:
             raise InvalidSettings(
                 f"a context of {context} tokens needs about {needed >> 20} MB for {runner.name}, "
                 f"and only {max(room, 0) >> 20} MB can be freed; ask for a smaller one"
@@ -116,24 +128,49 @@ class Residency:
             spare, share = self._left() - needed, None
             if others or self._budget_bytes is not None:
                 # Half of what it does not need is kept for the next model.
-                share = needed + max(spare // 2, 0) - PROCESS_BYTES
+                share = needed + max(spare // 2, 0)
             try:
                 await runner.start(
                     file,
-                    context=max(context, useful_tokens(file, runner.settings) if spare >= 0 else 0),
+                    context=max(context, useful if spare >= 0 and not on_gpu else 0),
                     memory_bytes=share,
                     shares_cores=max(threads, self.planned_threads) > usable_cores(),
                 )
             except (InvalidSettings, Unavailable):
                 # Only a backend knows what a GPU has left, so there the attempt is the test.
-                idle = [o for o in others if o.loaded and o.loaded.on_gpu and not o.users]
-                if not idle:
+                if idle := self._idle_on_gpus(runner):
+                    idle.stop()
+                    continue
+                if not on_gpu or share is None:
                     raise
-                min(idle, key=lambda other: other.last_used).stop()
-            else:
-                if not runner.holds(context):
-                    raise InvalidSettings(f"{runner.name} cannot have a context of {context}")
-                return
+            if on_gpu and share is not None and not (runner.loaded and runner.loaded.on_gpu):
+                # Room was made for a model on a GPU, which this backend cannot use.
+                runner.may_use_gpus = False
+                runner.stop(reloading=True)
+                await self._load(runner, context)
+            elif not runner.holds(context):
+                raise InvalidSettings(f"{runner.name} cannot have a context of {context}")
+            return
+
+    async def _expect(self, runner: Runner, file: ModelFile, context: int) -> Fit | None:
+        """Idle models leave the GPUs first, if that lets more of its layers go there."""
+        if self._gpus is None:  # before any model has taken their memory
+            self._gpus = worthwhile_gpus(await asyncio.to_thread(probe))
+        gpus = self._gpus if runner.may_use_gpus else []
+        ask = partial(expect, self._plugins, file, runner.settings, context)
+        alone = await asyncio.to_thread(ask, gpus)
+        while alone and alone.gpu_layers:
+            held = sum(pod.loaded.gpu_bytes for pod in self._others(runner) if pod.loaded)
+            fit = await asyncio.to_thread(ask, gpus_left(gpus, held)) if held else alone
+            is_cramped = fit and (fit.gpu_layers < alone.gpu_layers or alone.fits > fit.fits)
+            if not (is_cramped and (idle := self._idle_on_gpus(runner))):
+                return fit
+            idle.stop()
+        return alone
+
+    def _idle_on_gpus(self, runner: Runner) -> Runner | None:
+        idle = (o for o in self._others(runner) if o.loaded and o.loaded.on_gpu and not o.users)
+        return min(idle, key=lambda other: other.last_used, default=None)
 
     async def _make_room(self, runner: Runner, needed: int) -> bool:
         """False if nobody waits for it any more."""
@@ -153,7 +190,7 @@ class Residency:
 
     def _victims(self, runner: Runner, needed: int) -> list[Runner]:
         def size(pod: Runner) -> int:
-            return pod.loaded.memory_bytes if pod.loaded and not pod.loaded.on_gpu else 0
+            return pod.main_bytes
 
         short = needed - self._left() - size(runner)
         candidates = (other for other in self._others(runner) if size(other))
@@ -194,9 +231,9 @@ class Residency:
 
     def _left(self) -> int:
         workers = [
-            (runner.process.pid, runner.loaded.memory_bytes)
+            (runner.process.pid, runner.main_bytes)
             for runner in self.runners.values()
-            if runner.process and runner.loaded and not runner.loaded.on_gpu
+            if runner.process and runner.loaded
         ]
         return left_bytes(self._budget_bytes, workers)
 

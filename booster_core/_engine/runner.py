@@ -10,7 +10,6 @@ from .._contracts.engine import Loaded, ModelStats
 from .._contracts.settings import ModelSettings
 from .._models.model_file import ModelFile
 from .._worker.protocol import Ask, Load
-from .memory import held_bytes
 from .process import WorkerProcess
 
 logger = logging.getLogger(__name__)
@@ -32,6 +31,8 @@ class Runner:
         self.last_used = 0.0
         self.leaving = False
         """Its memory is wanted, so it takes no more calls."""
+        self.may_use_gpus = True
+        """Until a load has shown that its backend does not."""
         self.process: WorkerProcess | None = None
         self.stopping: asyncio.Task[None] | None = None
         self._loaded: Loaded | None = None
@@ -46,6 +47,10 @@ class Runner:
     @property
     def loaded(self) -> Loaded | None:
         return self._loaded if self.process and self.process.alive else None
+
+    @property
+    def main_bytes(self) -> int:
+        return self.loaded.memory_bytes - self.loaded.gpu_bytes if self.loaded else 0
 
     def describe(self) -> Loaded | None:
         if not self.loaded or self._stay_s == math.inf:
@@ -71,10 +76,9 @@ class Runner:
             await process.close()
             raise
         self.process, self._avoid_until = process, 0.0
-        self._loaded = replace(
-            loaded, memory_bytes=held_bytes(file, self.settings, loaded.cache_tokens)
-        )
-        logger.info("%s is loaded: %s on %s", self.name, loaded.backend, loaded.device)
+        self._loaded = loaded
+        where = f"{loaded.backend} on {loaded.device}"
+        logger.info("%s is loaded: %s. Why: %s", self.name, where, loaded.reason)
 
     def release(self, name: str) -> None:
         """That model needs it no longer, once it is idle."""

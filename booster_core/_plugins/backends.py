@@ -2,12 +2,17 @@
 
 import gc
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from .._contracts.backend import Backend, BackendSetup, Encoder
 from .._contracts.settings import ModelSettings
 from .._engine.presets import with_stored
 from .._errors import BoosterError, InvalidModel, InvalidSettings
+from .._fit.choice import INSTALLABLE, Candidate, in_order, install_advice, relevant, why
+from .._fit.fit import Fit
+from .._fit.tally import PYTHON_BYTES
+from .._hardware.machine import Gpu
 from .._machine import free_memory_bytes, usable_cores
 from .._models.header import read_header
 from .._models.locate import locate, names_file
@@ -18,40 +23,110 @@ from .registry import Offer, Plugins
 logger = logging.getLogger(__name__)
 
 
+@dataclass
+class Survey:
+    """What the installed backends say of a model, before any has loaded it."""
+
+    candidates: list[Candidate] = field(default_factory=list)
+    setups: dict[str, BackendSetup] = field(default_factory=dict)
+    refusals: dict[str, BoosterError] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Running:
+    name: str
+    backend: Backend | Encoder
+    fit: Fit
+    reason: str
+
+
 def load_backend(settings: ModelSettings) -> Backend:
     """Load a model into this process, for work on tokens and logits that no Engine offers.
 
     It stays until the process ends, and a fault in native code ends the process.
     """
     plugins = Plugins()
+    name, file, settings = find_model(settings, plugins)
+    if file.task != "generate":
+        raise InvalidModel(f"{name} is made to {file.task}, and has no logits; name another model")
+    backend = start_backend(plugins, file, settings).backend
+    assert isinstance(backend, Backend)
+    return backend
+
+
+def find_model(settings: ModelSettings, plugins: Plugins) -> tuple[str, ModelFile, ModelSettings]:
+    """Its name and file, and the settings with a stored model's adapters and projector."""
     store = Store(plugins=plugins)
     name, file = locate(settings.model, store)
     if not names_file(settings.model):
         settings = with_stored(settings, store.find(name))
-    if file.task != "generate":
-        raise InvalidModel(f"{name} is made to {file.task}, and has no logits; name another model")
     for path in (*settings.adapters, *filter(None, [settings.projector])):
         read_header(path)
-    backend = start_backend(plugins, file, settings)[1]
-    assert isinstance(backend, Backend)
-    return backend
+    return name, file, settings
 
 
 def possible_backends(
     plugins: Plugins, name: str | None, options: Mapping[str, object]
 ) -> list[Offer]:
     """The one named, or else all that take these options. Raises InvalidSettings if they refuse."""
-    offers = [plugins.get("backend", name)] if name else plugins.offers("backend").values()
+    installed = plugins.offers("backend")
+    if name in INSTALLABLE and name not in installed:
+        advice = f"the backend {name} is not installed; run: booster install {name}"
+        raise InvalidSettings("; ".join([advice, *plugins.problems()]))
     possible, refusals = [], []
-    for offer in offers:
+    for offer in [plugins.get("backend", name)] if name else installed.values():
         try:
             offer.parse_options(options)
             possible.append(offer)
         except InvalidSettings as error:
             refusals.append(str(error))
     if refusals and not possible:
+        if not name and "llamacpp" not in installed:
+            refusals.append("For llama.cpp's options, run: booster install llamacpp")
         raise InvalidSettings(". ".join(refusals))
     return possible
+
+
+def survey(
+    plugins: Plugins,
+    file: ModelFile,
+    settings: ModelSettings,
+    free_bytes: int,
+    least_context: int = 0,
+    assumed_gpus: Sequence[Gpu] | None = None,
+) -> Survey:
+    """`free_bytes` is for the whole worker. With `assumed_gpus`, no driver is loaded."""
+    found = Survey()
+    offers = possible_backends(plugins, settings.backend, settings.backend_options)
+    if not settings.backend:
+        for name in plugins.offers("backend").keys() - {offer.name for offer in offers}:
+            lacks = f"it does not take {', '.join(settings.backend_options)} as given"
+            found.refusals[name] = InvalidSettings(lacks)
+    for offer in offers:
+        setup = BackendSetup(
+            file=file,
+            settings=settings,
+            threads=settings.threads or usable_cores(),
+            free_bytes=max(free_bytes - PYTHON_BYTES, 0),
+            least_context=least_context,
+            options=offer.parse_options(settings.backend_options),
+        )
+        try:
+            if not settings.backend and INSTALLABLE.get(offer.name, file.format) != file.format:
+                raise InvalidModel(f"it does not read {file.format.upper()} files")
+            if offer.costs:
+                setup = replace(setup, costs=offer.costs(setup))
+            if offer.gpus:
+                gpus = offer.gpus(setup) if assumed_gpus is None else assumed_gpus
+                setup = replace(setup, gpus=gpus)
+            asks = offer.rank and assumed_gpus is None and len(offers) > 1
+            rank = _rank(offer, setup) if asks else 0
+            found.candidates.append(Candidate(offer.name, setup.fit, rank))
+            found.setups[offer.name] = setup
+        except Exception as error:
+            found.refusals[offer.name] = _as_ours(offer.name, error)
+    found.candidates = in_order(found.candidates)
+    return found
 
 
 def start_backend(
@@ -60,50 +135,54 @@ def start_backend(
     settings: ModelSettings,
     least_context: int = 0,
     memory_bytes: int | None = None,
-) -> tuple[str, Backend | Encoder]:
-    """Load with the best backend that can, and give its name too."""
-    threads = settings.threads or usable_cores()
-    free_bytes = min(free_memory_bytes(), memory_bytes or 1 << 62)
-    setups = [
-        (
-            offer,
-            BackendSetup(
-                file=file,
-                settings=settings,
-                threads=threads,
-                free_bytes=free_bytes,
-                least_context=least_context,
-                options=offer.parse_options(settings.backend_options),
-            ),
-        )
-        for offer in possible_backends(plugins, settings.backend, settings.backend_options)
-    ]
-    if not setups:
-        advice = "no backend is installed; run: booster install backend"
-        raise InvalidSettings("; ".join([advice, *plugins.problems()]))
-    if len(setups) > 1:
-        setups.sort(key=lambda pair: -_rank(*pair))
-    failures: dict[str, str] = {}
-    for offer, setup in setups:
+) -> Running:
+    """Load with the best backend that can. `memory_bytes` is the most for the whole process."""
+    free_bytes = min(free_memory_bytes() + PYTHON_BYTES, memory_bytes or 1 << 62)
+    found = survey(plugins, file, settings, free_bytes, least_context)
+    faults = []
+    for at, candidate in enumerate(found.candidates):
+        name = candidate.name
         try:
-            backend: Backend | Encoder = offer.factory(setup)
+            backend = plugins.get("backend", name).factory(found.setups[name])
             if isinstance(backend, Encoder) == (file.task == "generate"):
-                raise InvalidModel(f"{offer.name} cannot {file.task} with this model; try llamacpp")
+                raise InvalidModel(f"{name} cannot {file.task} with this model; try llamacpp")
         except Exception as error:
-            failures[offer.name] = str(error) if isinstance(error, BoosterError) else repr(error)
-            if len(failures) < len(setups):
-                logger.debug("%s failed", offer.name, exc_info=True)
-            elif isinstance(error, BoosterError) and len(set(failures.values())) > 1:
-                causes = (f"With {name}: {cause}." for name, cause in failures.items())
-                raise type(error)(" ".join(["no backend can run it.", *causes])) from None
-            else:
-                raise
+            found.refusals[name] = _as_ours(name, error)
+            if not isinstance(error, InvalidModel):  # the reason alone tells of a missing feature
+                faults.append(name)
         else:
-            break
+            for other in faults:
+                logger.warning("falling back from %s to %s: %s", other, name, found.refusals[other])
+            causes = {other: str(error) for other, error in found.refusals.items()}
+            reason = why(candidate, found.candidates[at + 1 :], causes, file)
+            return Running(name, backend, candidate.fit, reason)
         gc.collect()  # it may hold a whole model
-    for name, cause in failures.items():
-        logger.warning("falling back from %s to %s: %s", name, offer.name, cause)
-    return offer.name, backend
+    raise _refusal(plugins, file, found.refusals)
+
+
+def _refusal(
+    plugins: Plugins, file: ModelFile, refusals: Mapping[str, BoosterError]
+) -> BoosterError:
+    causes = {name: str(error) for name, error in refusals.items()}
+    causes = relevant(causes, file) if len(causes) > 1 else causes
+    texts = list(dict.fromkeys(causes.values()))
+    if len(texts) > 1:
+        texts = ["no backend can run it", *(f"With {n}: {cause}" for n, cause in causes.items())]
+    if advice := install_advice(file, plugins.offers("backend")):
+        texts += [advice[0].upper() + advice[1:] if texts else advice, *plugins.problems()]
+    last = refusals[list(causes)[-1]] if causes else None
+    kind = InvalidModel if file.format != "gguf" else InvalidSettings
+    return (type(last) if last else kind)(". ".join(texts))
+
+
+def _as_ours(name: str, error: Exception) -> BoosterError:
+    """Without its traceback, which would keep a whole model alive."""
+    logger.debug(
+        "%s does not run it: %s", name, error, exc_info=not isinstance(error, BoosterError)
+    )
+    if isinstance(error, InvalidModel | InvalidSettings):
+        return type(error)(str(error))
+    return InvalidModel(f"it could not be loaded by {name}: {error!r}")
 
 
 def _rank(offer: Offer, setup: BackendSetup) -> float:

@@ -7,7 +7,7 @@ inside it and native libraries inside the factory. A hook returns nothing. If it
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import pluggy
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from .._contracts.library import Catalog
     from .._contracts.prompt_format import PromptFormat, PromptFormatSetup
     from .._contracts.sampler import Sampler
+    from .._fit.costs import Costs
+    from .._hardware.machine import Gpu
 
 hookspec = pluggy.HookspecMarker("booster")
 hookimpl = pluggy.HookimplMarker("booster")
@@ -49,11 +51,15 @@ class RegisterBackend(Protocol):
         *,
         options: type[BaseModel] | None = None,
         rank: Callable[[BackendSetup], float] | None = None,
+        costs: Callable[[BackendSetup], Costs] | None = None,
+        gpus: Callable[[BackendSetup], Sequence[Gpu]] | None = None,
     ) -> None:
-        """With no backend named, they are tried from the highest `rank` down, until one loads.
+        """With no backend named, they are tried in turn until one loads. The rest is optional.
 
-        The default is 0. A backend with kernels tuned for this CPU gives 10 or 20, and one tuned
-        for this GPU 30. A factory that cannot run the model raises a BoosterError.
+        `costs` reads only the header and the settings, since the server's own process calls it.
+        `gpus` may ask a driver which GPUs it could use. Either declines the model by raising a
+        BoosterError, as the factory does. Those that fit go first, then those on a GPU, and then
+        the highest `rank`: 0 by default, 10 or 20 if tuned for this CPU, and 30 for this GPU.
         """
 
 

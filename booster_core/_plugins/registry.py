@@ -32,6 +32,8 @@ class Offer:
     factory: Callable[..., Any]
     options: type[BaseModel] | None
     rank: Callable[..., float] | None = None
+    costs: Callable[..., Any] | None = None
+    gpus: Callable[..., Any] | None = None
 
     def parse_options(self, values: Mapping[str, object]) -> Any:
         """Check `values` against the plugin's own model, or raise InvalidSettings."""
@@ -107,11 +109,15 @@ class Plugins:
             *,
             options: type[BaseModel] | None = None,
             rank: Callable[..., float] | None = None,
+            costs: Callable[..., Any] | None = None,
+            gpus: Callable[..., Any] | None = None,
         ) -> None:
             if name in found:
                 problems.append(f"the {kind} name {name!r} is taken by {found[name].plugin}")
             else:
-                found[name] = Offer(kind, name, hook.plugin_name, factory, options, rank)
+                found[name] = Offer(
+                    kind, name, hook.plugin_name, factory, options, rank, costs, gpus
+                )
 
         try:
             hook.function(register)

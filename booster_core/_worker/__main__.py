@@ -7,12 +7,15 @@ import sys
 import threading
 import time
 from concurrent.futures import Future
+from dataclasses import replace
 
 from .._contracts.backend import Backend, Encoder
 from .._contracts.drafter import Drafter, DrafterSetup
 from .._contracts.engine import Loaded, ModelStats
 from .._contracts.settings import ModelSettings
 from .._errors import BoosterError, InvalidModel
+from .._fit.choice import gpu_advice
+from .._hardware.probe import probe
 from .._plugins.backends import start_backend
 from .._plugins.registry import Plugins
 from .._prefixes.disk import identify
@@ -83,19 +86,25 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker | EncoderWorker, Loaded]:
     plugins, settings = Plugins(), load.settings
     extras = [*settings.adapters, *filter(None, [settings.projector])]
     identity = identify(load.file, extras)
-    name, backend = start_backend(
-        plugins, load.file, settings, load.least_context, load.memory_bytes
-    )
+    running = start_backend(plugins, load.file, settings, load.least_context, load.memory_bytes)
+    backend, reason = running.backend, running.reason
+    fit = replace(running.fit, cache_tokens=backend.limits.cache_tokens)
+    may_use_gpu = load.file.format == "gguf" and (settings.gpus is None or any(settings.gpus))
+    if may_use_gpu and not (fit.gpus or backend.on_gpu) and (advice := gpu_advice(probe())):
+        reason += f"; {advice}"
     if identify(load.file, extras) != identity:  # which weights were read is not known
         settings = settings.model_copy(update={"prefix_disk_mb": 0})
     info = Loaded(
-        backend=name,
+        backend=running.name,
         device=backend.device,
         on_gpu=backend.on_gpu,
         context=min(settings.context or backend.limits.context, backend.limits.context),
         longest_context=backend.limits.context,
         cache_tokens=backend.limits.cache_tokens,
         sequences=backend.limits.sequences,
+        memory_bytes=fit.total_bytes,
+        gpu_bytes=fit.total_bytes - fit.main_bytes,
+        reason=reason,
     )
     blank = ModelStats(
         model=load.name, pod=load.pod, on_gpu=backend.on_gpu, sequences=info.sequences

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 from booster_core import Register, RegisterBackend, hookimpl
 
 if TYPE_CHECKING:
-    from booster_core import Backend, BackendSetup, Encoder, Quantizer
+    from booster_core import Backend, BackendSetup, Encoder, Gpu, Quantizer
 
 
 @hookimpl
 def register_backends(register: RegisterBackend) -> None:
+    from ._costs import costs
     from ._options import Options
 
-    register("llamacpp", _load, options=Options, rank=_rank)
+    register("llamacpp", _load, options=Options, rank=_rank, costs=costs, gpus=_gpus)
 
 
 @hookimpl
@@ -25,11 +26,28 @@ def register_quantizers(register: Register[Callable[[], Quantizer]]) -> None:
     register("llamacpp", LlamaCppQuantizer)
 
 
-def _rank(setup: BackendSetup) -> float:
-    from ._native import gpus
+def _gpus(setup: BackendSetup) -> list[Gpu]:
+    from booster_core import Gpu
 
-    percents = setup.settings.gpus
-    return 30 if (percents is None or any(percents)) and gpus() else 10
+    from ._native import gpus
+    from ._placement import check_shares
+
+    found = gpus()
+    check_shares(setup.settings.gpus, setup.options, len(found))
+    return [
+        Gpu(
+            vendor="other",
+            name=gpu.name,
+            memory_bytes=gpu.memory_bytes or None,
+            free_bytes=gpu.free_bytes,
+            shares_memory=gpu.shares_memory or not gpu.memory_bytes,
+        )
+        for gpu in found
+    ]
+
+
+def _rank(setup: BackendSetup) -> float:
+    return 30 if setup.fit.gpu_layers else 10
 
 
 def _load(setup: BackendSetup) -> Backend | Encoder:

@@ -5,7 +5,7 @@ import struct
 
 logger = logging.getLogger(__name__)
 
-_EACH_SEQUENCE = 4
+EACH_SEQUENCE = 4
 _TRAILER = struct.Struct("<QQ")  # a length in tokens, and a size in bytes
 
 
@@ -28,7 +28,7 @@ class Checkpoints:
             return
         self._states[seq, n] = state
         # The first is kept: it ends the system text, which other conversations begin with.
-        if len(lengths := sorted(self.of(seq))) > _EACH_SEQUENCE:
+        if len(lengths := sorted(self.of(seq))) > EACH_SEQUENCE:
             del self._states[seq, lengths[1]]
         while sum({id(s): len(s) for s in self._states.values()}.values()) > self._max_bytes:
             del self._states[next(iter(self._states))]

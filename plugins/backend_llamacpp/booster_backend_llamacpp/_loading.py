@@ -1,17 +1,16 @@
 """Turns settings into a model that generates, with its cache and its projector."""
 
 import logging
-import platform
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from booster_core import BackendSetup, InvalidModel, InvalidSettings, Span
 
 from ._context import Context
+from ._costs import allows_lane, shape
 from ._native import build, llama
 from ._options import Options
 from ._vocabulary import read_vocabulary
-from ._weights import Weights, shape
+from ._weights import Weights
 
 if TYPE_CHECKING:
     from ._vision.reader import ImageReader
@@ -23,7 +22,7 @@ class LoadedModel:
     def __init__(self, setup: BackendSetup) -> None:
         self._options: Options = setup.options
         self._weights = weights = Weights(setup)
-        self.model, self.token_bytes = weights.model, weights.token_bytes
+        self.model, self.token_bytes = weights.model, setup.fit.tally.token_bytes
         self.device, self.on_gpu = weights.device, bool(weights.gpus)
         if (
             llama.llama_model_has_encoder(self.model)
@@ -40,14 +39,9 @@ class LoadedModel:
             from ._vision.reader import open_reader
 
             self.images = open_reader(setup, weights, self.vocabulary)
-            if not self.on_gpu:
-                taken = setup.settings.projector.stat().st_size
-                setup = replace(setup, free_bytes=max(setup.free_bytes - taken, 0))
-        self.limits = weights.plan_cache(setup)
-        on_cpu = 1 - weights.gpu_share
-        left = max(setup.free_bytes - int(setup.file.size_bytes * on_cpu), setup.free_bytes // 4)
-        self.spare_bytes = left // 8
+        self.limits, self.spare_bytes = weights.limits, setup.fit.spare_bytes
         """For checkpoints, or for the lane."""
+        on_cpu = weights.gpu_share < 1
         # With experts, each further token reads further weights.
         dense, experts = (0.35, 0.6) if on_cpu or weights.placement.cpu_tensors else (0.05, 0.3)
         self.draft_cost = experts if shape(setup.file, "expert_count") else dense
@@ -96,9 +90,7 @@ class LoadedModel:
             and self.token_bytes
             and not (self.on_gpu or stretched)
             and not (self.images and self.images.projector.has_grid_positions)
-            and self._options.flash_attention is None
-            and self._options.cache_type == self._options.value_type == "f16"
-            and platform.machine().lower() in ("x86_64", "amd64")
+            and allows_lane(self._options)
         )
 
     def make_lane(self, tokens: int) -> Context:

@@ -95,6 +95,8 @@ class Gpu:
     handle: int
     name: str
     free_bytes: int
+    memory_bytes: int = 0
+    shares_memory: bool = False
 
 
 def gpus() -> list[Gpu]:
@@ -108,5 +110,7 @@ def gpus() -> list[Gpu]:
             memory = ggml("ggml_backend_dev_memory", None, pointer, pointer, pointer)
             memory(device, ctypes.byref(free), ctypes.byref(total))
             name = ggml("ggml_backend_dev_description", ctypes.c_char_p, pointer)(device)
-            found[kind].append(Gpu(device, name.decode(errors="replace"), free.value))
+            text = name.decode(errors="replace")
+            shares = kind == _GPU_DEVICE_TYPES[1] or text.startswith("Apple")
+            found[kind].append(Gpu(device, text, free.value, total.value, shares))
     return next((group for group in found.values() if group), [])

@@ -6,26 +6,15 @@ import os
 from pathlib import Path
 from typing import Any
 
-from booster_core import BackendSetup, InvalidModel, InvalidSettings, Limits, ModelFile
+from booster_core import BackendSetup, InvalidModel, InvalidSettings
 
+from ._costs import CACHE_TYPES, repacked_bytes
 from ._native import Gpu, attach_threads, ggml, gpus, llama, take_error
 from ._options import Options
 from ._placement import Placement, place
 
 logger = logging.getLogger(__name__)
 
-# ggml's number for each cache type, and the bytes that 32 values take.
-_CACHE_TYPES = {
-    "f32": (0, 128),
-    "f16": (1, 64),
-    "bf16": (30, 64),
-    "q8_0": (8, 34),
-    "q5_1": (7, 24),
-    "q5_0": (6, 22),
-    "q4_1": (3, 20),
-    "q4_0": (2, 18),
-    "iq4_nl": (20, 18),
-}
 _ROPE_SCALINGS = {None: -1, "none": 0, "linear": 1, "yarn": 2}
 _SPLIT_MODES = {"layer": 1, "row": 2}
 _LOAD_MODES = {None: -1, False: 0, True: 1}
@@ -40,46 +29,19 @@ class Weights:
     def __init__(self, setup: BackendSetup) -> None:
         self._setup = setup
         self._options: Options = setup.options
-        layers = int(shape(setup.file, "block_count"))
-        self.token_bytes = _token_bytes(setup.file, self._options, layers)
-        found = gpus()
-        self.placement = placement = place(
-            setup.settings.gpus, self._options, layers + 1, len(found)
-        )
+        self.limits = setup.plan_cache()  # first, so that a model too large is not read
+        owners, found = setup.fit.owners, gpus()
+        self.placement = placement = place(owners, setup.settings.gpus, self._options, len(found))
         if placement.note:
             logger.warning("%s", placement.note)
         self.model = self._load_model(placement, found)
         self._adapters = [self._load_adapter(path) for path in setup.settings.adapters]
         self.gpus = _used(placement, found)
-        self.gpu_share = min(placement.gpu_layers / (layers + 1), 1) if self.gpus else 0
+        self.gpu_share = placement.gpu_layers / len(owners)
         self.device = f"CPU, {setup.threads} thread{'s' * (setup.threads > 1)}"
         if self.gpus:
             names = " + ".join(gpu.name for gpu in self.gpus)
-            self.device = f"{names} ({placement.gpu_layers} of {layers + 1} layers)"
-
-    @property
-    def longest_context(self) -> int:
-        options = self._options
-        trained: int = llama.llama_model_n_ctx_train(self.model)
-        if options.rope_scaling:  # it replaces whatever scaling the file has
-            unscaled = shape(self._setup.file, "rope.scaling.original_context_length") or trained
-            return int((options.yarn_original_context or unscaled) * (options.rope_scale or 1))
-        return trained
-
-    def plan_cache(self, setup: BackendSetup) -> Limits:
-        """What fits on each of the devices that hold a share of the layers."""
-        trained, plans = self.longest_context, []
-        if self.gpus:
-            share = int(self.token_bytes * self.gpu_share)
-            # Asked again, for the memory that the weights left. Some drivers do not say.
-            free = sum(gpu.free_bytes for gpu in _used(self.placement, gpus())) or None
-            plans.append(
-                setup.plan_cache(trained_context=trained, token_bytes=share, device_bytes=free)
-            )
-        if self.gpu_share < 1:
-            share = int(self.token_bytes * (1 - self.gpu_share))
-            plans.append(setup.plan_cache(trained_context=trained, token_bytes=share))
-        return min(plans, key=lambda limits: limits.cache_tokens)
+            self.device = f"{names} ({placement.gpu_layers} of {len(owners)} layers)"
 
     def make_context(
         self,
@@ -107,8 +69,8 @@ class Weights:
         params.op_offload = params.offload_kqv = bool(self.gpus)
         params.no_perf = True
         params.flash_attn_type = FLASH_ATTENTION[flash_attention]
-        params.type_k = _CACHE_TYPES[options.cache_type][0]
-        params.type_v = _CACHE_TYPES[options.value_type][0]
+        params.type_k = CACHE_TYPES[options.cache_type][0]
+        params.type_v = CACHE_TYPES[options.value_type][0]
         params.rope_scaling_type = _ROPE_SCALINGS[options.rope_scaling]
         params.rope_freq_scale = 1 / options.rope_scale if options.rope_scale else 0
         params.rope_freq_base = options.rope_freq_base or 0
@@ -135,8 +97,12 @@ class Weights:
         params.split_mode = _SPLIT_MODES[self._options.split_mode]
         # Weights that are read into memory can lie on huge pages, which makes a CPU faster.
         roomy = not placement.gpu_layers and file.size_bytes < self._setup.free_bytes / 4
+        # Repacking copies them out of a mapping, and a copy cannot be paged in from the file.
+        fit = self._setup.fit
+        params.use_extra_bufts = not fit.pages
+        reads = not fit.pages and (roomy or (not placement.gpu_layers and repacked_bytes(file)))
         params.load_mode = _LOAD_MODES[
-            False if roomy and self._options.mmap is None else self._options.mmap
+            False if reads and self._options.mmap is None else self._options.mmap
         ]
         # The model keeps pointers to these arrays, so they live as long as this object.
         handles = [gpu.handle for gpu in _used(placement, found)]
@@ -168,31 +134,4 @@ class Weights:
 
 
 def _used(placement: Placement, found: list[Gpu]) -> list[Gpu]:
-    if not placement.gpu_layers:
-        return []
-    shares = placement.shares or [1] * len(found)
-    return [gpu for gpu, share in zip(found, shares, strict=False) if share]
-
-
-def shape(file: ModelFile, key: str) -> float:
-    """A number from the header: the mean if it differs by layer, 0 if it is absent."""
-    value = file.metadata.get(f"{file.architecture}.{key}")
-    if isinstance(value, list | tuple):
-        return sum(value) / len(value) if value else 0
-    return value if isinstance(value, int | float) else 0
-
-
-def _token_bytes(file: ModelFile, options: Options, layers: int) -> int:
-    """What one cached token takes. Recurrent layers take nothing, and have no heads."""
-    heads = shape(file, "attention.head_count")
-    if not heads:
-        return 0
-    head_width = shape(file, "embedding_length") / heads
-    keys = (shape(file, "attention.key_length") or head_width) * _CACHE_TYPES[options.cache_type][1]
-    values = (shape(file, "attention.value_length") or head_width) * _CACHE_TYPES[
-        options.value_type
-    ][1]
-    if shape(file, "attention.key_length_mla"):  # values are derived from the keys
-        values = 0
-    layers //= int(shape(file, "full_attention_interval")) or 1
-    return int(layers * (shape(file, "attention.head_count_kv") or heads) * (keys + values) / 32)
+    return [gpu for gpu, share in zip(found, placement.shares, strict=False) if share]

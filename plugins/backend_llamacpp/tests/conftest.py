@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import gguf
 import numpy as np
 import pytest
 
 from booster_backend_llamacpp import _load
+from booster_backend_llamacpp._costs import costs
 from booster_backend_llamacpp._options import Options
 from booster_core import BackendSetup, ModelSettings
 from booster_core._models.model_file import read_model_file
@@ -41,7 +44,7 @@ def load():
             free_bytes=free_bytes,
             options=Options(**options or {}),
         )
-        return _load(setup)
+        return _load(replace(setup, costs=costs(setup)))
 
     return load
 

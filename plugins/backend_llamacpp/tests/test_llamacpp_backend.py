@@ -1,14 +1,15 @@
 import ctypes
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from booster_backend_llamacpp import _load, _solo, _weights
+from booster_backend_llamacpp import _gpus, _load, _native, _solo, _weights
 from booster_backend_llamacpp._checkpoints import Checkpoints
+from booster_backend_llamacpp._costs import costs
 from booster_backend_llamacpp._native import Gpu, ggml
 from booster_backend_llamacpp._options import Options
-from booster_backend_llamacpp._placement import Placement, place
+from booster_backend_llamacpp._placement import Placement, check_shares, place
 from booster_backend_llamacpp._quantizer import LlamaCppQuantizer
 from booster_core import (
     BackendSetup,
@@ -25,16 +26,16 @@ from support.tiny_models import write_tiny_model
 A, B = (np.random.default_rng(seed).integers(3, 259, 40).tolist() for seed in (1, 2))
 
 
-def load(path, options=None, **settings):
+def load(path, options=None, free_bytes=2**33, **settings):
     settings = ModelSettings(model=path, **{"sequences": 4, "cache_tokens": 512} | settings)
     setup = BackendSetup(
         file=read_model_file(path),
         settings=settings,
         threads=1,
-        free_bytes=2**33,
+        free_bytes=free_bytes,
         options=Options(**options or {}),
     )
-    return _load(setup)
+    return _load(replace(setup, costs=costs(setup), gpus=_gpus(setup)))
 
 
 def feed(backend, seq, tokens, start=0):
@@ -347,9 +348,10 @@ def test_the_gpu_settings_are_passed_in_a_form_that_llama_cpp_takes(tmp_path, mo
     path = write_tiny_model(tmp_path / "m.gguf", experts=4)
     expected = feed(load(path), 0, A)
     cpu = ggml("ggml_backend_dev_by_type", ctypes.c_void_p, ctypes.c_int)(0)
-    monkeypatch.setattr(
-        _weights, "gpus", lambda: [Gpu(cpu, "first", 10**9), Gpu(cpu, "second", 10**9)]
-    )
+    found = [Gpu(cpu, "first", 10**8, 10**9), Gpu(cpu, "second", 10**9, 10**9)]
+    for module in (_weights, _native):
+        monkeypatch.setattr(module, "gpus", lambda: found)
+    assert load(path).device == "second (3 of 3 layers)"
     with caplog.at_level("DEBUG"):
         backend = load(path, {"cpu_moe_layers": 1}, gpus=[0, 100])
     assert backend.device == "second (3 of 3 layers)"
@@ -360,39 +362,27 @@ def test_the_gpu_settings_are_passed_in_a_form_that_llama_cpp_takes(tmp_path, mo
 
 
 @pytest.mark.parametrize(
-    ("percents", "options", "gpus", "expected"),
+    ("owners", "gpus", "expected"),
     [
-        (None, {}, 0, Placement()),
-        (None, {}, 2, Placement(40)),
-        ([0], {}, 1, Placement()),
-        ([50], {}, 1, Placement(20, (50,))),
-        ([30, 70], {}, 2, Placement(40, (30, 70))),
-        ([100, 0], {}, 1, Placement(40, (100,))),
-        (None, {"gpu_layers": 12}, 1, Placement(12)),
+        ([None] * 3, 0, Placement()),
+        ([None, 0, 0], 1, Placement(2, (2,))),
+        ([None, 0, 2, 2], 3, Placement(3, (1, 0, 2))),
     ],
 )
-def test_layers_are_placed_by_their_shares(percents, options, gpus, expected):
-    assert place(percents, Options(**options), 40, gpus) == expected
+def test_layers_are_counted_for_each_gpu(owners, gpus, expected):
+    assert place(owners, None, Options(), gpus) == expected
 
 
 def test_a_share_below_one_layer_is_said_so():
-    assert "100 is all" in place([1], Options(), 31, 1).note
-
-
-@pytest.mark.parametrize(
-    ("more", "expected"),
-    [({}, 8192), ({"full_attention_interval": 4}, 2048), ({"attention.key_length_mla": 64}, 4096)],
-)
-def test_only_what_is_cached_is_counted(more, expected):
-    shape = {
-        "embedding_length": 512,
-        "attention.head_count": 8,
-        "attention.head_count_kv": 4,
-    } | more
-    file = SimpleNamespace(architecture="a", metadata={f"a.{key}": n for key, n in shape.items()})
-    assert _weights._token_bytes(file, Options(), 8) == expected
+    assert "100 is all" in place([None] * 31, [1], Options(), 1).note
 
 
 def test_a_share_for_a_gpu_that_is_missing_is_refused():
     with pytest.raises(InvalidSettings, match="sees 1 GPU"):
-        place([50, 50], Options(), 40, 1)
+        check_shares([50, 50], Options(), 1)
+
+
+def test_a_model_larger_than_memory_is_mapped(smollm2, caplog):
+    with caplog.at_level("DEBUG"):
+        load(smollm2, free_bytes=150_000_000, prefix_memory_mb=0)
+    assert "CPU_Mapped" in caplog.text

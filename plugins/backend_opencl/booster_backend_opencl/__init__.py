@@ -7,14 +7,21 @@ from typing import TYPE_CHECKING
 from booster_core import RegisterBackend, hookimpl
 
 if TYPE_CHECKING:
-    from booster_core import Backend, BackendSetup
+    from booster_core import Backend, BackendSetup, Gpu
 
 
 @hookimpl
 def register_backends(register: RegisterBackend) -> None:
+    from ._costs import costs
     from ._options import Options
 
-    register("opencl", _load, options=Options, rank=_rank)
+    register("opencl", _load, options=Options, rank=_rank, costs=costs, gpus=_gpus)
+
+
+def _gpus(setup: BackendSetup) -> list[Gpu]:
+    from ._loading import gpus
+
+    return gpus(setup)
 
 
 def _rank(setup: BackendSetup) -> float:

@@ -2,31 +2,29 @@
 
 import logging
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from booster_core import (
     Backend,
     BackendSetup,
-    BoosterError,
-    InvalidModel,
+    Gpu,
     InvalidSettings,
     Limits,
     Vocabulary,
 )
 
+from ._costs import batch_rows, padding_tokens
 from ._device.cache_folder import usable_folder
-from ._device.choice import choose_devices
+from ._device.choice import choose_devices, layer_devices, usable_gpus
 from ._device.discovery import Device, find_devices
 from ._device.pocl import provide_linker
 from ._device.source import BAND, Variant, choose_variant
-from ._fit import fitting_tokens
+from ._driver_limits import fitting_tokens
 from ._graph.plan import Plan
-from ._graph.split import split_model
-from ._graph.steps import PAGE, token_bytes
+from ._graph.split import Split, split_as_given, split_model
 from ._graph.transformer import plan_transformer
-from ._model.keys import damaged, unsupported
+from ._model.keys import damaged
 from ._model.model import Model
 from ._pages import pages_for
 from ._tokenizer import read_vocabulary
@@ -37,35 +35,34 @@ logger = logging.getLogger(__name__)
 _INSTALL = "to install it, run: booster install llamacpp"
 
 
+def gpus(setup: BackendSetup) -> list[Gpu]:
+    found = find_devices(setup.threads, _cache_folder(setup))
+    usable = usable_gpus(found, setup.options.devices)
+    if setup.settings.gpus and not setup.options.devices:
+        usable = [device for device in found if device.is_gpu]
+    return [
+        Gpu(
+            vendor="other", name=d.name, memory_bytes=d.memory_bytes, shares_memory=d.in_main_memory
+        )
+        for d in usable
+    ]
+
+
 def rank(setup: BackendSetup) -> float:
     """Ahead of llama.cpp on a CPU, unless all that we have for it is the portable kernels."""
-    if setup.file.task != "generate" or setup.settings.projector:
-        return 1
-    try:
-        devices = find_devices(setup.threads, _cache_folder(setup))
-    except BoosterError:
-        return 20  # so that loading says why
-    no_gpu = setup.settings.gpus is not None and not any(setup.settings.gpus)
-    return 20 if any(d.has_avx2 or (d.is_gpu and not no_gpu) for d in devices) else 5
+    devices = find_devices(setup.threads, _cache_folder(setup))
+    return 20 if setup.fit.gpu_layers or any(device.has_avx2 for device in devices) else 5
 
 
 def load(setup: BackendSetup) -> Backend:
     settings, options = setup.settings, setup.options
-    if setup.file.task != "generate":
-        raise InvalidModel(
-            f"the OpenCL backend only generates text, and this model is made to {setup.file.task}; "
-            f"use --backend llamacpp: {_INSTALL}"
-        )
-    if settings.adapters:
-        raise unsupported("LoRA adapters")
     model = Model(setup.file)
-    found = find_devices(setup.threads, _cache_folder(setup))
-    shares = choose_devices(found, settings.gpus, options.devices)
-    variants = {device: choose_variant(device, model, options.kernels) for device in shares}
-    split = split_model(model, list(shares.values()), options.split_mode)
-    rows = min(settings.batch_tokens, settings.cache_tokens or settings.batch_tokens)
-    plan = plan_transformer(model, split, len(shares), rows)
-    limits = _plan_limits(setup, model, plan, list(shares))
+    devices, split = _divide(setup, model)
+    variants = {device: choose_variant(device, model, options.kernels) for device in devices}
+    plan = plan_transformer(model, split, len(devices), batch_rows(setup))
+    most_tokens = max(fitting_tokens(devices, plan, model.head) - padding_tokens(setup), 0)
+    limits = setup.plan_cache(most_tokens=most_tokens)
+    limits = replace(limits, draft_tokens=BAND - 1, draft_cost=0.2)
     name = str(setup.file.metadata.get("general.name", ""))
     vocabulary = read_vocabulary(setup.file.read_tokenizer(), name=name)
     if len(vocabulary.pieces) != model.vocabulary:
@@ -79,16 +76,19 @@ def _cache_folder(setup: BackendSetup) -> Path:
     return usable_folder(setup.cache_folder / "opencl")
 
 
-def _plan_limits(
-    setup: BackendSetup, model: Model, plan: Plan, devices: Sequence[Device]
-) -> Limits:
-    spare = (setup.settings.sequences + 1) * PAGE  # each may leave most of its last page empty
-    tokens = max(fitting_tokens(devices, plan, model.head, setup.free_bytes) - spare, 0)
-    each = model.layers * model.kv_heads * token_bytes(model.head)
-    limits = setup.plan_cache(
-        trained_context=model.context, token_bytes=each, device_bytes=tokens * each
-    )
-    return replace(limits, draft_tokens=BAND - 1, draft_cost=0.2)
+def _divide(setup: BackendSetup, model: Model) -> tuple[list[Device], Split]:
+    """As the user says, or else as the sum does."""
+    percents, options = setup.settings.gpus, setup.options
+    found = find_devices(setup.threads, _cache_folder(setup))
+    if percents is None and not options.devices:
+        owners = layer_devices(found, setup.fit.owners)
+        devices = list(dict.fromkeys(owners))
+        if options.split_mode == "layer":
+            return devices, split_as_given(model, [devices.index(owner) for owner in owners])
+        shares: dict[Device, float] = {device: owners.count(device) for device in devices}
+    else:
+        shares = choose_devices(found, percents, options.devices)
+    return list(shares), split_model(model, list(shares.values()), options.split_mode)
 
 
 def _start(

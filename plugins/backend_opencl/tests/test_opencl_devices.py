@@ -190,6 +190,21 @@ def test_a_model_too_large_for_one_device_runs_on_two(smollm2, alter_devices):
     assert feed(opencl(smollm2, gpus=[50, 50]), 0, 0, [5]).shape == (1, 49152)
 
 
+def test_layers_that_a_small_gpu_cannot_hold_go_to_the_cpu(smollm2, monkeypatch):
+    """A CPU device stands in for the GPU."""
+    expected = feed(opencl(smollm2), 0, 0, [5, 6])
+
+    def devices(*arguments):
+        cpu = find_devices(*arguments)[0]
+        small = {"memory_bytes": 560_000_000, "in_main_memory": False, "has_avx2": False}
+        return [replace(cpu, name="small", is_gpu=True, **small), cpu]
+
+    monkeypatch.setattr(_loading, "find_devices", devices)
+    backend = opencl(smollm2)
+    assert all(kernels in backend.device for kernels in ("gpu kernels", "thread"))
+    assert abs(feed(backend, 0, 0, [5, 6]) - expected).mean() < 0.1 * expected.std()
+
+
 def test_one_thread_or_more_than_the_cores_give_the_same_answer(smollm2, monkeypatch):
     monkeypatch.delenv("POCL_MAX_PTHREAD_COUNT")
     body = {"prompt": "1, 2, 3, " * 9, "max_tokens": 9, "temperature": 0, "logprobs": 1}

@@ -1,5 +1,6 @@
 """What cannot be run, and how a server chooses, starts and falls back."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,12 +11,9 @@ import numpy as np
 import openai
 import pytest
 
-import booster_backend_llamacpp
-import booster_backend_opencl
 from booster_backend_opencl._device import shard
 from booster_backend_opencl._options import Options
-from booster_core import BackendSetup, InvalidModel, InvalidSettings, ModelSettings, Seeing
-from booster_core._models.model_file import read_model_file
+from booster_core import InvalidModel, InvalidSettings, Seeing
 from support.logits import opencl
 from support.random_transformers import write_transformer
 from support.server import Server, booster
@@ -67,28 +65,20 @@ def test_bitnet_cpps_own_type_is_named(tmp_path):
         opencl(path)
 
 
-def setup_of(path, **settings):
-    return BackendSetup(
-        file=read_model_file(path),
-        settings=ModelSettings(model=path, **settings),
-        threads=1,
-        free_bytes=2**33,
-        options=Options(),
-    )
-
-
 @pytest.mark.parametrize(
-    ("keys", "task"), [({"attention.causal": False}, "embed"), ({"pooling_type": 4}, "rerank")]
+    ("keys", "projector", "cause"),
+    [
+        ({"attention.causal": False}, None, "made to embed"),
+        ({"pooling_type": 4}, None, "made to rerank"),
+        ({}, "m.gguf", "takes no images"),
+    ],
 )
-def test_a_model_that_does_not_generate_is_sent_to_llama_cpp(tmp_path, keys, task):
-    with pytest.raises(InvalidModel, match=rf"made to {task}; .*install llamacpp"):
-        booster_backend_opencl._load(setup_of(write_transformer(tmp_path / "m.gguf", keys=keys)))
-
-
-@pytest.mark.parametrize(("keys", "projector"), [({"pooling_type": 3}, None), ({}, "p.gguf")])
-def test_llama_cpp_goes_first_for_vectors_and_images(tmp_path, keys, projector):
-    setup = setup_of(write_transformer(tmp_path / "m.gguf", keys=keys), projector=projector)
-    assert booster_backend_opencl._rank(setup) < booster_backend_llamacpp._rank(setup)
+def test_llama_cpp_goes_first_for_vectors_and_images(tmp_path, keys, projector, cause):
+    path = write_transformer(tmp_path / "m.gguf", keys=keys)
+    flags = ["--projector", path] if projector else []
+    plan = json.loads(booster("fit", path, "--json", *flags).stdout)["serve"]
+    assert plan["backend"] == "llamacpp"
+    assert cause in plan["reason"]
 
 
 def test_a_model_with_a_projector_still_answers_text(tmp_path, caplog):
@@ -176,8 +166,9 @@ def test_it_falls_back_unless_it_was_named(tmp_path, monkeypatch, arch, environm
         monkeypatch.setenv(name, value)
     path = write_tiny_model(tmp_path / "m.gguf", arch)
     with Server("--model", path) as server:
-        assert "falling back from opencl to llamacpp: " in server.log
-        assert cause in server.log
+        assert "llamacpp on CPU" in backend_of(server)
+        assert cause in backend_of(server)
+        assert "WARNING" not in server.log
         assert server.call("POST", "/completions", {"prompt": "a", "max_tokens": 2})[0] == 200
     named = booster("serve", "--port", 0, "--model", path, "--backend", "opencl")
     assert named.returncode == 1
@@ -190,7 +181,7 @@ def test_a_draft_model_falls_back_on_its_own(tmp_path):
     draft = write_transformer(tmp_path / "draft.gguf", kind="Q3_K")
     with Server("--model", main, "--draft-model", draft) as server:
         assert "opencl" in backend_of(server)
-        assert "falling back from opencl to llamacpp" in server.log
+        assert server.call("POST", "/completions", {"prompt": "a", "max_tokens": 2})[0] == 200
 
 
 def test_a_broken_pyopencl_breaks_nothing_else(tmp_path, monkeypatch):

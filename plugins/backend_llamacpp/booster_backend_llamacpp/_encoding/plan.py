@@ -1,14 +1,13 @@
 """Chooses an encoder's limits, and the shape of its context."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil
 
 from booster_core import BackendSetup, InvalidModel, InvalidSettings, Limits
 
-from .._native import llama
-from .._weights import Weights, shape
+from .._costs import shape
+from .._weights import Weights
 
-_DEFAULT_CONTEXT = 8192
 # Attention runs over a whole batch, masked, so on a CPU a large one is slower for each token.
 _CPU_BATCH_TOKENS = 256
 _MEAN, _LAST, _RANK = 1, 3, 4
@@ -26,13 +25,10 @@ def plan_encoder(setup: BackendSetup, weights: Weights) -> Plan:
     pooling = _RANK if file.task == "rerank" else int(shape(file, "pooling_type")) or _MEAN
     if pooling not in range(_MEAN, _RANK + 1):
         raise InvalidModel(f"{file.path} has the unknown pooling type {pooling}; convert it again")
-    longest = weights.longest_context
-    if file.architecture == "bert":  # it has a table of positions, which cannot be stretched
-        if setup.options.rope_scaling or setup.options.rope_freq_base:
-            raise InvalidSettings(f"{file.path} does not use RoPE; leave out the rope options")
-        longest = llama.llama_model_n_ctx_train(weights.model)
-    # One server's context is for all its models, so more than this one takes is no mistake.
-    context = min(settings.context or _DEFAULT_CONTEXT, settings.cache_tokens or longest, longest)
+    # BERT has a table of positions, which cannot be stretched.
+    if file.architecture == "bert" and (setup.options.rope_scaling or setup.options.rope_freq_base):
+        raise InvalidSettings(f"{file.path} does not use RoPE; leave out the rope options")
+    context = weights.limits.context
     batch_tokens = min(settings.batch_tokens, settings.cache_tokens or settings.batch_tokens)
     packed = batch_tokens if weights.gpus else min(batch_tokens, _CPU_BATCH_TOKENS)
     causal = file.metadata.get(f"{file.architecture}.attention.causal") is not False
@@ -41,12 +37,8 @@ def plan_encoder(setup: BackendSetup, weights: Weights) -> Plan:
     tokens, batch_tokens = (
         ceil(count / sequences) * sequences for count in (max(context, packed), batch_tokens)
     )
-    if causal:
-        sized = settings.model_copy(update={"context": context, "cache_tokens": tokens})
-        weights.plan_cache(replace(setup, settings=sized, least_context=0))  # raises if too large
     # A model that looks only backwards, and keeps its last token, can read in several passes.
     pass_tokens = min(batch_tokens, tokens) if causal and pooling in (_LAST, _RANK) else tokens
-    _check_memory(setup, pass_tokens, tokens)
     limits = Limits(
         context=context,
         cache_tokens=tokens,
@@ -54,14 +46,3 @@ def plan_encoder(setup: BackendSetup, weights: Weights) -> Plan:
         batch_tokens=packed,
     )
     return Plan(limits, pass_tokens, pooling)
-
-
-def _check_memory(setup: BackendSetup, rows: int, columns: int) -> None:
-    """The system grants such a buffer at once, and kills the worker when a long text fills it."""
-    heads = shape(setup.file, "attention.head_count")
-    needed = rows * columns * (4 + 4 * heads if setup.options.flash_attention is False else 4)
-    if needed > setup.free_bytes:
-        raise InvalidSettings(
-            f"attention over {columns} tokens at once takes {needed / 1e9:.1f} GB, but only "
-            f"{setup.free_bytes / 1e9:.1f} GB is free; lower the context"
-        )

@@ -10,6 +10,27 @@ from .discovery import Device
 logger = logging.getLogger(__name__)
 
 
+def usable_gpus(devices: Sequence[Device], numbers: Sequence[int] | None) -> list[Device]:
+    """Those named, or else the best and its like: a card with two drivers is listed twice."""
+    if numbers:
+        return [devices[n] for n in numbers if n < len(devices) and devices[n].is_gpu]
+    gpus = [device for device in devices if device.is_gpu]
+    return [
+        g for g in gpus if (g.driver, g.in_main_memory) == (gpus[0].driver, gpus[0].in_main_memory)
+    ]
+
+
+def layer_devices(devices: Sequence[Device], owners: Sequence[int | None]) -> list[Device]:
+    """The device of each layer, from its place among `usable_gpus`."""
+    gpus, cpus = usable_gpus(devices, None), [device for device in devices if not device.is_gpu]
+    if None in owners and not cpus:
+        raise InvalidSettings(
+            "the model is too large for the GPU, and the CPU has no OpenCL driver; use a smaller "
+            "model or context, or run: booster install llamacpp"
+        )
+    return [cpus[0] if owner is None else gpus[owner] for owner in owners]
+
+
 def choose_devices(
     devices: Sequence[Device], percents: Sequence[float] | None, numbers: Sequence[int] | None
 ) -> dict[Device, float]:

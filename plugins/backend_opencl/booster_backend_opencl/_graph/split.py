@@ -34,6 +34,12 @@ def split_model(model: Model, shares: Sequence[float], mode: str) -> Split:
     return _by_heads(model, ends) if mode == "head" else _by_layers(model, ends)
 
 
+def split_as_given(model: Model, owners: Sequence[int]) -> Split:
+    """`owners` has each layer's device, and then the output's."""
+    stages = [[Part(owner)] for owner in owners]
+    return Split(stages[0 if "output.weight" in model.tensors else -1], stages[:-1], stages[-1])
+
+
 def _by_heads(model: Model, ends: Sequence[float]) -> Split:
     parts = [Part(device, *edges) for device, edges in enumerate(pairwise([0.0, *ends]))]
     if not all(part.of(model.kv_heads) for part in parts):

@@ -1,4 +1,4 @@
-"""Checks that a model fits its devices, and finds how large a cache fits beside it."""
+"""Checks a plan against what each driver allows, in all and in one buffer."""
 
 from collections.abc import Sequence
 
@@ -12,9 +12,9 @@ from ._graph.steps import token_bytes
 _USABLE = 0.9
 
 
-def fitting_tokens(devices: Sequence[Device], plan: Plan, head: int, free_bytes: int) -> int:
-    """The tokens that the cache could hold. `free_bytes` is that of main memory."""
-    bounds, shared_fixed, shared_token = [], 0, 0
+def fitting_tokens(devices: Sequence[Device], plan: Plan, head: int) -> int:
+    """The tokens that the cache could hold."""
+    bounds = []
     for device, work in zip(devices, plan.works, strict=True):
         scratch = plan.scratch.size_bytes(len(work.tokens))
         fixed, room = work.weight_bytes + scratch, int(device.memory_bytes * _USABLE)
@@ -26,12 +26,6 @@ def fitting_tokens(devices: Sequence[Device], plan: Plan, head: int, free_bytes:
         layers = [len(heads) * token_bytes(head) for heads in work.cached.values()]
         if layers:
             bounds += [(room - fixed) // sum(layers), device.buffer_bytes // max(layers)]
-        if device.in_main_memory:
-            shared_fixed, shared_token = shared_fixed + fixed, shared_token + sum(layers)
-    if shared_fixed > free_bytes:
-        raise _too_large("main memory", shared_fixed, f"has {_size(free_bytes)} free")
-    if shared_token:
-        bounds.append((free_bytes - shared_fixed) // shared_token)
     return min(bounds)
 
 

@@ -1,0 +1,1 @@
+"""The one sum of what a model takes in memory, and what is decided from it."""

@@ -1,0 +1,65 @@
+"""What llama.cpp adds to the sum of a model's memory. It loads nothing native."""
+
+import platform
+
+from booster_core import BackendSetup, Costs, InvalidModel, ModelFile
+
+from ._checkpoints import EACH_SEQUENCE
+from ._options import Options
+
+# ggml's number for each cache type, and the bytes that 32 values take.
+CACHE_TYPES = {
+    "f32": (0, 128),
+    "f16": (1, 64),
+    "bf16": (30, 64),
+    "q8_0": (8, 34),
+    "q5_1": (7, 24),
+    "q5_0": (6, 22),
+    "q4_1": (3, 20),
+    "q4_0": (2, 18),
+    "iq4_nl": (20, 18),
+}
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+_REPACKED = {"Q4_0", "Q4_K", "IQ4_NL", "MXFP4", *(() if IS_X86 else ("Q5_K", "Q6_K", "Q8_0"))}
+
+
+def costs(setup: BackendSetup) -> Costs:
+    file, options = setup.file, setup.options
+    if file.format != "gguf":
+        raise InvalidModel("llama.cpp reads only GGUF, and this is a legacy GGML file")
+    longest = None
+    if options.rope_scaling:  # it replaces whatever scaling the file has
+        unscaled = shape(file, "rope.scaling.original_context_length") or file.trained_context or 0
+        longest = int((options.yarn_original_context or unscaled) * (options.rope_scale or 1))
+    return Costs(
+        key_bytes=CACHE_TYPES[options.cache_type][1] / 32,
+        value_bytes=CACHE_TYPES[options.value_type][1] / 32,
+        keeps_scores=options.flash_attention is False,
+        copied_bytes=repacked_bytes(file) if options.mmap else 0,
+        pages_weights=options.mmap is not False,
+        copies_a_sequence=allows_lane(options) and file.task == "generate",
+        checkpoints=EACH_SEQUENCE,
+        cpu_expert_layers=1 << 20 if options.cpu_moe else options.cpu_moe_layers or 0,
+        gpu_layers=options.gpu_layers,
+        longest_context=longest,
+    )
+
+
+def allows_lane(options: Options) -> bool:
+    is_f16 = options.cache_type == options.value_type == "f16"
+    return IS_X86 and is_f16 and options.flash_attention is None
+
+
+def repacked_bytes(file: ModelFile) -> int:
+    """The matrices that a CPU copies into a layout of its own."""
+    tensors = file.read_tensors()
+    looked_up = "token_embd.weight" if "output.weight" in tensors else None
+    return sum(t.size_bytes for n, t in tensors.items() if t.type in _REPACKED and n != looked_up)
+
+
+def shape(file: ModelFile, key: str) -> float:
+    """A number from the header: the mean if it differs by layer, 0 if it is absent."""
+    value = file.metadata.get(f"{file.architecture}.{key}")
+    if isinstance(value, list | tuple):
+        return sum(value) / len(value) if value else 0
+    return value if isinstance(value, int | float) else 0

@@ -1,0 +1,267 @@
+"""The sum of a model's memory, on described machines and then on this one."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from booster_core import (
+    Costs,
+    InvalidModel,
+    InvalidSettings,
+    ModelFile,
+    ModelSettings,
+    SyncEngine,
+    TensorInfo,
+)
+from booster_core._cli.fit import fit as fit_command
+from booster_core._engine import residency
+from booster_core._fit.choice import Candidate
+from booster_core._fit.fit import find_fit
+from booster_core._fit.footprint import footprint_of, read_footprint
+from booster_core._fit.report import report
+from booster_core._fit.tally import Tally
+from booster_core._models.model_file import read_model_file
+from booster_core._plugins.backends import possible_backends, start_backend
+from booster_core._plugins.registry import Plugins
+from support.machines import GIB, MACHINES
+from support.server import Server, booster
+from support.tiny_models import write_tiny_model
+
+BITS = {"Q4_K": 4.5, "Q6_K": 6.5625}
+
+
+def header(layers, width, hidden, heads, *, keys=(), more=lambda n: {}):
+    """Llama 3.1's shapes, in about the mix of Q4_K_M."""
+    shapes = {"token_embd": (128256, width), "output": (128256, width)}
+    for n in range(layers):
+        block = {"attn_q": (width, width), "attn_output": (width, width)}
+        block |= {"attn_k": (1024, width), "attn_v": (1024, width), "ffn_down": (width, hidden)}
+        block |= {"ffn_gate": (hidden, width), "ffn_up": (hidden, width)} | more(n)
+        shapes |= {f"blk.{n}.{name}": shape for name, shape in block.items() if shape}
+    tensors = {}
+    for name, shape in shapes.items():
+        is_fine = name.endswith(("attn_v", "ffn_down")) and int(name.split(".")[1]) % 2
+        kind = "Q6_K" if is_fine or name == "output" else "Q4_K"
+        size = int(prod(shape) * BITS[kind] / 8)
+        tensors[f"{name}.weight"] = TensorInfo(kind, shape, Path(), 0, size)
+    values = {"block_count": layers, "embedding_length": width, "feed_forward_length": hidden}
+    values |= {"attention.head_count": heads, "attention.head_count_kv": 8}
+    values |= {"context_length": 131072, **dict(keys)}
+    file = ModelFile(
+        path=Path(),
+        parts=(),
+        metadata={"general.architecture": "llama"} | {f"llama.{k}": v for k, v in values.items()},
+        size_bytes=sum(tensor.size_bytes for tensor in tensors.values()),
+        parameters=0,
+        quant="Q4_K_M",
+    )
+    return file, footprint_of(file, tensors)
+
+
+SMALL, LARGE = header(32, 4096, 14336, 32), header(80, 8192, 28672, 64)
+
+
+def tally_of(model, costs=(), **settings):
+    return Tally(model[1], Costs(**dict(costs)), ModelSettings(model="m", **settings))
+
+
+def served(model, name, *, sees_gpus=True, costs=(), **settings):
+    machine, tally = MACHINES[name], tally_of(model, costs, **settings)
+    fit = find_fit(tally, machine.free_bytes, machine.gpus if sees_gpus else ())
+    return report(model[0], tally, machine, [Candidate("llamacpp", fit)])
+
+
+def test_the_described_models_have_the_real_ones_sizes():
+    assert [m[0].size_bytes for m in (SMALL, LARGE)] == pytest.approx([4.92e9, 42.5e9], rel=0.02)
+    assert [tally_of(model).token_bytes for model in (SMALL, LARGE)] == [128 << 10, 320 << 10]
+
+
+@pytest.mark.parametrize(
+    ("machine", "model", "fits", "least", "most"),
+    [
+        ("wsl2 laptop", SMALL, True, 16, 22),
+        ("windows laptop", SMALL, True, 16, 22),
+        ("apple silicon", SMALL, True, 33, 33),
+        ("apple silicon", LARGE, False, 1, 25),
+        ("intel mac", SMALL, True, 0, 0),
+        ("arm linux", SMALL, True, 0, 0),
+        ("amd gpu", SMALL, True, 33, 33),
+        ("amd gpu", LARGE, True, 38, 44),
+        ("two 3090s", LARGE, True, 81, 81),
+        ("2 GB container", SMALL, False, 0, 0),
+    ],
+)
+def test_the_layers_that_fit(machine, model, fits, least, most):
+    plan = served(model, machine)["serve"]
+    assert plan["fits"] == fits
+    assert least <= plan["gpu_layers"] <= most
+    assert all(d["total_bytes"] <= d["free_bytes"] for d in plan["devices"]) == fits
+    assert sum(d["weight_bytes"] for d in plan["devices"]) == model[0].size_bytes
+    assert plan["context"] >= 4096 if fits else plan["pages"]
+
+
+def test_the_laptops_gpu_gets_one_verdict_on_wsl2_and_windows():
+    wsl, windows = (served(SMALL, f"{os} laptop")["serve"] for os in ("wsl2", "windows"))
+    assert (wsl["devices"][0], wsl["reason"]) == (windows["devices"][0], windows["reason"])
+
+
+def test_a_longer_context_leaves_fewer_layers_and_a_quantized_cache_more():
+    usual, long, quantized = (
+        served(SMALL, "windows laptop", **settings)["serve"]["gpu_layers"]
+        for settings in ({}, {"context": 32768}, {"context": 32768, "costs": {"key_bytes": 1}})
+    )
+    assert usual > quantized > long
+
+
+def test_a_second_gpu_is_used_only_if_it_is_needed():
+    layers = [
+        [d["layers"] for d in served(m, "two 3090s")["serve"]["devices"]] for m in (SMALL, LARGE)
+    ]
+    assert layers[0] == [33, 0]
+    assert abs(layers[1][0] - layers[1][1]) <= 3
+
+
+def test_shared_memory_counts_against_main_memory_too():
+    fit = find_fit(tally_of(SMALL), 4 * GIB, MACHINES["apple silicon"].gpus)
+    assert (fit.gpu_layers, fit.fits, fit.main_bytes) == (33, False, fit.total_bytes)
+
+
+@pytest.mark.parametrize(
+    ("asked", "layers"),
+    [({"gpus": [100]}, 33), ({"gpus": [0]}, 0), ({"costs": {"gpu_layers": 30}}, 30)],
+)
+def test_what_the_user_asks_wins(asked, layers):
+    plan = served(SMALL, "windows laptop", **asked)["serve"]
+    assert (plan["gpu_layers"], plan["problem"]) == (layers, None)
+    assert ("seem too large" in plan["reason"]) == bool(layers)
+
+
+@pytest.mark.parametrize(
+    ("context", "message"), [(200_000, "trained on"), (100_000, "is enough for")]
+)
+def test_a_context_that_cannot_work_is_refused(context, message):
+    assert message in served(SMALL, "arm linux", context=context)["serve"]["problem"]
+
+
+def test_a_gpu_that_the_build_cannot_use_comes_with_the_command():
+    result = served(SMALL, "wsl2 laptop", sees_gpus=False)
+    assert result["serve"]["gpu_layers"] == 0 < result["possible"]["gpu_layers"]
+    assert result["possible"]["needs"].endswith("run: booster install llamacpp")
+
+
+def test_the_backend_that_fits_goes_before_the_quicker():
+    machine = MACHINES["2 GB container"]
+    candidates = [
+        Candidate(
+            name, find_fit(tally_of(SMALL, {"pages_weights": pages}), machine.free_bytes), rank
+        )
+        for name, pages, rank in (("opencl", False, 20), ("llamacpp", True, 10))
+    ]
+    plan = report(SMALL[0], tally_of(SMALL), machine, candidates)["serve"]
+    assert plan["backend"] == "llamacpp"
+    assert "not opencl (the model needs 5." in plan["reason"]
+
+
+def test_experts_on_the_cpu_let_all_layers_on_a_small_gpu():
+    model = header(32, 2048, 1024, 16, more=lambda n: {"ffn_up_exps": (128, 2048, 2048)})
+    assert served(model, "windows laptop")["serve"]["gpu_layers"] < 12
+    plan = served(model, "windows laptop", costs={"cpu_expert_layers": 32})["serve"]
+    assert (plan["gpu_layers"], plan["fits"]) == (33, True)
+
+
+def test_only_what_is_cached_is_counted():
+    latent = {"attention.head_count_kv": 1, "attention.key_length": 576}
+    latent |= {"attention.key_length_mla": 192}
+    assert tally_of(header(8, 4096, 64, 32, keys=latent)).token_bytes == 8 * 576 * 2
+    hybrid = header(
+        *(8, 4096, 64, 32),
+        keys={"ssm.inner_size": 4096, "ssm.state_size": 128},
+        more=lambda n: {"attn_output": None, "ssm_out": (64, 64)} if n % 4 else {},
+    )
+    assert tally_of(hybrid).token_bytes == 2 * 4096
+    assert sum(layer.state_bytes for layer in hybrid[1].layers) == 6 * 4096 * 128 * 4
+
+
+@pytest.mark.parametrize("extra", ["adapters", "projector", "drafters"])
+def test_further_files_count(smollm2, extra):
+    value = {"adapters": [smollm2], "projector": smollm2, "drafters": {"model": {"model": smollm2}}}
+    totals = []
+    for more in ({}, {extra: value[extra]}):
+        settings = ModelSettings(model=smollm2, cache_tokens=256, **more)
+        tally = Tally(read_footprint(read_model_file(smollm2), settings), Costs(), settings)
+        totals.append(find_fit(tally, 8 * GIB).total_bytes)
+    assert 1 <= round((totals[1] - totals[0]) / smollm2.stat().st_size, 1) < 1.6
+
+
+def only(monkeypatch, *names):
+    plugins = Plugins()
+    offers = {name: plugins.offers("backend")[name] for name in names}
+    monkeypatch.setitem(plugins._offers, "backend", offers)
+    return plugins
+
+
+@pytest.mark.parametrize(
+    ("installed", "arch", "change", "command"),
+    [
+        ([], "llama", {}, "llamacpp, or booster install opencl"),
+        (["opencl"], "mamba", {}, "llamacpp"),
+        (["opencl"], "llama", {"task": "embed"}, "llamacpp"),
+        (["opencl", "llamacpp"], "llama", {"format": "ggml"}, "ctransformers"),
+    ],
+)
+def test_a_missing_backend_is_named(tmp_path, monkeypatch, installed, arch, change, command):
+    file = replace(read_model_file(write_tiny_model(tmp_path / "m.gguf", arch)), **change)
+    with pytest.raises((InvalidModel, InvalidSettings), match=f"run: booster install {command}$"):
+        start_backend(only(monkeypatch, *installed), file, ModelSettings(model="m"))
+
+
+@pytest.mark.parametrize(("name", "options"), [("llamacpp", {}), (None, {"mmap": True})])
+def test_a_name_or_option_of_a_missing_backend_gets_the_command(monkeypatch, name, options):
+    with pytest.raises(InvalidSettings, match="booster install llamacpp"):
+        possible_backends(only(monkeypatch, "opencl"), name, options)
+
+
+@pytest.mark.parametrize("name", ["opencl", "llamacpp"])
+def test_a_named_backend_declines_a_legacy_file(tiny, name):
+    file = replace(read_model_file(tiny), format="ggml")
+    with pytest.raises(InvalidModel, match="reads only GGUF"):
+        start_backend(Plugins(), file, ModelSettings(model="m", backend=name))
+
+
+def test_fit_works_with_no_backend(tiny, monkeypatch):
+    output = CliRunner().invoke(fit_command, [str(tiny)], obj=only(monkeypatch)).output
+    assert "serve cannot run it" in output
+    assert "booster install llamacpp" in output
+    assert "main memory" in output
+
+
+def test_serve_does_what_fit_says(tiny):
+    flags = ["--context", 100, "-o", "cache_type=q8_0"]
+    plan = json.loads(booster("fit", tiny, "--json", *flags).stdout)["serve"]
+    with Server("--model", tiny, *flags) as server:
+        (loaded,) = server.call("GET", "/loaded")[1]["models"]
+        assert f"Why: {plan['reason']}" in server.log
+    assert (loaded["backend"], loaded["cache_tokens"]) == (plan["backend"], plan["cache_tokens"])
+    assert loaded["memory_bytes"] == sum(device["total_bytes"] for device in plan["devices"])
+
+
+def test_a_gpu_that_goes_unused_does_not_let_a_model_past_the_budget(smollm2, monkeypatch):
+    machine = MACHINES["windows laptop"]
+    monkeypatch.setattr(residency, "probe", lambda: machine)
+    settings = ModelSettings(model=smollm2, backend="llamacpp", context=1024)
+    with pytest.raises(InvalidSettings, match="--memory-mb"), SyncEngine(settings, memory_mb=300):
+        pass
+
+
+@pytest.mark.parametrize("backend", ["opencl", "llamacpp"])
+def test_the_sum_is_near_the_measured_peak(smollm2, backend):
+    script = Path(__file__).parents[1] / "benchmarks" / "peak_memory.py"
+    flags = ["--backend", backend, "--prefix-memory-mb", "8"]
+    result = subprocess.run([sys.executable, script, smollm2, "512", *flags], capture_output=True)
+    assert result.returncode == 0, result
