@@ -1,19 +1,27 @@
-"""A client of Booster's gRPC API, which asks for the same work as the OpenAI one."""
+"""A client of Booster's gRPC API, which asks for the same work as the OpenAI one.
+
+It learns the schema from the server's reflection, so it needs no generated code.
+"""
 
 import contextlib
 import json
 import math
 import time
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
 from urllib.parse import urlsplit
 
 import grpc
-
-from booster_api_grpc import inference_pb2 as pb
-from booster_api_grpc.client import Client
+from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.message_factory import GetMessageClass
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
 
 from ._client import NotReady, Reply, Request, ServerError, Watcher
 
+_SERVICE = "booster.v1.InferenceService"
 _TIMEOUT_S = 3600
 _OPTIONS = [
     ("grpc.enable_http_proxy", 0),  # as over HTTP, no proxy is timed
@@ -26,40 +34,39 @@ _OPTIONS = [
 
 class GrpcClient:
     def __init__(self, url: str, model: str | None = None, api_key: str | None = None) -> None:
-        self._client = Client(grpc.insecure_channel(urlsplit(url).netloc, _OPTIONS))
+        self._channel = grpc.insecure_channel(urlsplit(url).netloc, _OPTIONS)
         self._model = model
         self._api_key = api_key
         self._metadata = (("authorization", f"Bearer {api_key}"),) if api_key else ()
 
     def model(self) -> str:
+        with self._errors():
+            _ = self._methods  # read here, so that no request is timed with it
         if self._model is None:
             with self._errors():
-                listed = self._client.list_models(
-                    pb.ListModelsRequest(), timeout_s=_TIMEOUT_S, metadata=self._metadata
-                )
+                listed = self._call("ListModels")
             if not listed.models:
                 raise ServerError("it lists no model; load one, or name one with --model")
             self._model = listed.models[0].name
         return self._model
 
     def chat(self, request: Request, watcher: Watcher | None = None) -> Reply:
-        turns = ((pb.ROLE_SYSTEM, request.system), (pb.ROLE_USER, request.user))
-        asked = pb.ChatRequest(
-            model=self.model(),
-            messages=[pb.Message(role=role, content=text) for role, text in turns if text],
-            max_tokens=request.max_tokens,
-            sampling=pb.Sampling(
-                temperature=request.temperature,
-                top_p=request.top_p,
-                frequency_penalty=0,
-                presence_penalty=0,
-            ),
-        )
-        if request.schema:
-            asked.constraint.json_schema = json.dumps(request.schema)
-        events = self._client.stream_chat(asked, timeout_s=_TIMEOUT_S, metadata=self._metadata)
+        turns = (("ROLE_SYSTEM", request.system), ("ROLE_USER", request.user))
+        asked = {
+            "model": self.model(),
+            "messages": [{"role": role, "content": text} for role, text in turns if text],
+            "max_tokens": request.max_tokens,
+            "sampling": {
+                "temperature": request.temperature,
+                "top_p": request.top_p,
+                "frequency_penalty": 0,
+                "presence_penalty": 0,
+            },
+            "constraint": {"json_schema": json.dumps(request.schema)} if request.schema else None,
+        }
         reply = Reply(request, time.perf_counter())
-        with self._errors(), contextlib.closing(events):
+        with self._errors(), contextlib.ExitStack() as stack:
+            stack.callback((events := self._call("StreamChat", **asked)).cancel)
             for event in events:
                 at = time.perf_counter()
                 if text := event.reasoning.text or event.text.text:
@@ -80,10 +87,10 @@ class GrpcClient:
         return reply
 
     def embed(self, texts: Sequence[str]) -> Reply:
-        asked = pb.EmbedRequest(model=self.model(), texts=texts)
+        model = self.model()
         reply = Reply(Request(" ".join(texts), max_tokens=0), time.perf_counter())
         with self._errors():
-            answer = self._client.embed(asked, timeout_s=_TIMEOUT_S, metadata=self._metadata)
+            answer = self._call("Embed", model=model, texts=texts)
         reply.ended, reply.prompt_tokens = time.perf_counter(), answer.prompt_tokens
         sound = sum(0 < math.hypot(*each.values) < math.inf for each in answer.embeddings)
         if sound != len(texts):
@@ -91,7 +98,22 @@ class GrpcClient:
         return reply
 
     def close(self) -> None:
-        self._client.close()
+        self._channel.close()
+
+    @cached_property
+    def _methods(self) -> Any:
+        pool = DescriptorPool(ProtoReflectionDescriptorDatabase(self._channel))
+        try:
+            return pool.FindServiceByName(_SERVICE).methods_by_name
+        except KeyError:
+            raise ServerError(f"it does not serve {_SERVICE}") from None
+
+    def _call(self, name: str, **fields: Any) -> Any:
+        method, channel = self._methods[name], self._channel
+        asked, answer = (GetMessageClass(kind) for kind in (method.input_type, method.output_type))
+        stub: Any = channel.unary_stream if method.server_streaming else channel.unary_unary
+        call = stub(f"/{_SERVICE}/{name}", asked.SerializeToString, answer.FromString)
+        return call(asked(**fields), timeout=_TIMEOUT_S, metadata=self._metadata)
 
     @contextlib.contextmanager
     def _errors(self) -> Iterator[None]:

@@ -95,7 +95,7 @@ class Server:
     def _connect(self, url: str) -> Client:
         if not self.spec.grpc:
             return OpenAIClient(url, self.spec.model, self.spec.api_key)
-        from .._grpc_client import GrpcClient  # its plugin may not be installed
+        from .._grpc_client import GrpcClient  # its libraries may not be installed
 
         return GrpcClient(url, self.spec.model, self.spec.api_key)
 

@@ -30,8 +30,8 @@ def parse_specs(
     for spec in map(_parse, servers):
         if spec.name in specs:
             raise InvalidSettings(f"two servers are called {spec.name}; name them, as NAME=SERVER")
-        if spec.grpc and not find_spec("booster_api_grpc"):
-            raise InvalidSettings(f"{spec.name} needs the gRPC plugin; run: booster install grpc")
+        if spec.grpc and not find_spec("grpc_reflection"):
+            raise InvalidSettings(f"{spec.name} needs gRPC's libraries; run: booster install grpc")
         specs[spec.name] = spec
 
     def split(flag: str, text: str) -> tuple[str, str]:
