@@ -34,7 +34,7 @@ lint-platforms: $(VENV)/tools-installed
 	done
 
 dist: $(VENV)/core-installed
-	@$(BIN)/python scripts/dist.py
+	@$(BIN)/python scripts/wheels.py
 
 bundle: $(VENV)/core-installed
 	@$(BIN)/python scripts/bundle.py $(ARGS)

@@ -10,8 +10,8 @@ import sysconfig
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dist import ROOT, build_wheels, version
 from main_job import MODEL, chat, environment, run
+from wheels import ROOT, build_wheels, version
 
 WINDOWS = sys.platform == "win32"
 PYTHON = "python.exe" if WINDOWS else "bin/python3"

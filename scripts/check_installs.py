@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dist import ROOT
 from main_job import MODEL, chat, environment, run
+from wheels import ROOT
 
 
 @contextmanager
@@ -21,7 +21,7 @@ def installed(scratch: Path, *packages: str | Path) -> Iterator[Path]:
     venv.create(folder, with_pip=True, symlinks=sys.platform != "win32")
     scripts = folder / ("Scripts" if sys.platform == "win32" else "bin")
     pip = (scripts / "python", "-I", "-m", "pip", "install", "--quiet", "--no-compile")
-    run(*pip, "--log", log, *packages, cwd=scratch)
+    run(*pip, "--progress-bar=off", "--log", log, *packages, cwd=scratch)
     if b"versions of booster" in log.read_bytes():
         sys.exit("pip looked for one of Booster's names in an index")
     yield scripts / "booster"
@@ -32,7 +32,7 @@ def check(scratch: Path, binding: list[Path]) -> None:
     clone, moved, dist = scratch / "clone", scratch / "moved", scratch / "dist"
     env = environment(scratch / "home")
     run("git", "clone", "--quiet", ROOT, clone)
-    run(sys.executable, clone / "scripts" / "dist.py", dist)
+    run(sys.executable, clone / "scripts" / "wheels.py", dist)
     clone.rename(moved)
 
     with installed(scratch, *dist.glob("*.whl"), *binding) as booster:

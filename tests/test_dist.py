@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+import venv
 import zipfile
 from importlib.metadata import PathDistribution
 from pathlib import Path
@@ -18,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 def unpacked(tmp_path_factory):
     """A folder for each wheel, by the name of its distribution."""
     dist = tmp_path_factory.mktemp("dist")
-    subprocess.run([sys.executable, ROOT / "scripts" / "dist.py", dist], check=True)
+    subprocess.run([sys.executable, ROOT / "scripts" / "wheels.py", dist], check=True)
     folders = {}
     for wheel in dist.glob("*.whl"):
         name = wheel.name.partition("-")[0].replace("_", "-")
@@ -51,16 +52,19 @@ def test_each_wheel_holds_its_whole_package(unpacked):
 
 
 def test_with_no_backend_serve_says_what_to_install(unpacked, tmp_path, smollm2):
+    # An empty environment, which borrows all but Booster's packages from this one.
+    venv.create(tmp_path / "venv", symlinks=True)
+    python = tmp_path / "venv" / "bin" / "python"
     for entry in Path(sysconfig.get_path("purelib")).iterdir():
         if "booster" not in entry.name:
             (tmp_path / entry.name).symlink_to(entry)
     path = [unpacked["booster-llm"], unpacked["booster-llm-api-openai"], tmp_path]
     refusal = subprocess.run(
-        [sys.executable, "-S", "-P", "-m", "booster_core", "serve", "-m", smollm2, "--port", "0"],
+        [python, "-P", "-m", "booster_core", "serve", "-m", smollm2, "--port", "0"],
         env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, path))},
         capture_output=True,
         text=True,
-        timeout=200,
+        timeout=60,
     )
     assert refusal.returncode
     assert "booster install" in refusal.stderr

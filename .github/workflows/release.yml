@@ -34,7 +34,7 @@ jobs:
       - run: python scripts/bundle.py
         env:
           CMAKE_ARGS: ${{ matrix.cmake_args }}
-      - run: python scripts/dist.py
+      - run: python scripts/wheels.py
         if: matrix.os == 'ubuntu-22.04'
       - uses: actions/upload-artifact@v4
         with:

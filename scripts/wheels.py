@@ -1,4 +1,4 @@
-"""Builds the wheels of the core and of every plugin: python scripts/dist.py [FOLDER]"""
+"""Builds the wheels of the core and of every plugin: python scripts/wheels.py [FOLDER]"""
 
 import re
 import sys
