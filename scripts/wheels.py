@@ -21,7 +21,7 @@ def build_wheels(folder: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     for old in folder.glob("booster_llm*.whl"):
         old.unlink()
-    wheels = []
+    wheels: list[Path] = []
     for path in (ROOT / "pyproject.toml", *sorted(ROOT.glob("plugins/*/pyproject.toml"))):
         config = tomllib.loads(_OURS.sub(rf'"\1=={version()}"', path.read_text("utf-8")))
         if config["project"]["version"] != version():

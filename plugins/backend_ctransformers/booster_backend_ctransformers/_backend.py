@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from booster_core import Backend, BackendSetup, InvalidModel, InvalidSettings, Logits, Span
+from booster_core import Backend, BackendSetup, Costs, InvalidModel, InvalidSettings, Logits, Span
 
 from ._vocabulary import read_vocabulary
 
@@ -21,39 +21,36 @@ class Options(BaseModel):
     """Which of the library's builds to load. By default the best that this CPU runs."""
 
 
+def costs(setup: BackendSetup) -> Costs:
+    """Declines what it cannot run."""
+    file, settings, kind = setup.file, setup.settings, setup.file.architecture
+    if file.format != "ggml":
+        raise InvalidModel("ctransformers runs only legacy GGML files, and this is GGUF")
+    if settings.adapters or settings.projector or any(settings.gpus or ()):
+        raise InvalidSettings("ctransformers takes no adapters, projector or gpus; omit them")
+    heads, keys = (file.metadata[f"{kind}.attention.head_count{end}"] for end in ("", "_kv"))
+    groups = 8 if re.search(r"(?ai)(\b|_)70b(\b|_)", str(file.path)) else 1
+    if kind == "llama" and heads != keys * groups:
+        raise InvalidModel(
+            "ctransformers shares a key among 8 heads if the path has the word 70b, and else "
+            f"not at all, but this model has {heads} heads and {keys} keys; rename the file"
+        )
+    size = 4 if kind in ("gpt2", "starcoder") else 2
+    return Costs(key_bytes=size, value_bytes=size, pages_weights=kind == "llama")
+
+
 class CTransformers(Backend):
     def __init__(self, setup: BackendSetup) -> None:
-        file, settings, kind = setup.file, setup.settings, setup.file.architecture
-        if file.format != "ggml":
-            raise InvalidModel("ctransformers runs only legacy GGML files; use llamacpp or opencl")
-        if settings.adapters or settings.projector or any(settings.gpus or ()):
-            raise InvalidSettings("ctransformers takes no adapters, projector or gpus; omit them")
-        keys = (
-            "block_count",
-            "embedding_length",
-            "attention.head_count",
-            "attention.head_count_kv",
-        )
-        layers, width, heads, kv_heads = (file.metadata[f"{kind}.{key}"] for key in keys)
-        groups = 8 if re.search(r"(?ai)(\b|_)70b(\b|_)", str(file.path)) else 1
-        if kind == "llama" and heads != kv_heads * groups:
-            raise InvalidModel(
-                "ctransformers shares a key among 8 heads if the path has the word 70b, and else "
-                f"not at all, but this model has {heads} heads and {kv_heads} keys; rename the file"
-            )
-        # A LLaMA file does not say what it was trained on.
-        trained = file.trained_context or settings.context or 2048
-        limits = setup.plan_cache(
-            trained_context=trained, token_bytes=8 * layers * width // heads * kv_heads
-        )
-        self.limits = replace(limits, cache_tokens=limits.context, sequences=1)
-        self.vocabulary, self._threads = read_vocabulary(file), setup.threads
-
         from ctransformers import LLM, Config  # type: ignore[import-untyped]
 
+        file, limits = setup.file, setup.plan_cache()
+        self.limits = replace(limits, cache_tokens=limits.context, sequences=1)
+        self.vocabulary, self._threads = read_vocabulary(file), setup.threads
         config = Config(context_length=limits.context)
         try:
-            self._llm = LLM(str(file.path), kind, config=config, lib=setup.options.variant)
+            self._llm = LLM(
+                str(file.path), file.architecture, config=config, lib=setup.options.variant
+            )
         except OSError as error:
             advice = (
                 "pip install --force-reinstall --no-deps --no-binary :all: ctransformers==0.2.27"
