@@ -30,7 +30,7 @@ from booster_core._plugins.registry import Plugins
 from support.server import Server, booster, wait_until
 from support.tiny_models import write_tiny_model
 
-ONE_MB, TWO_MB = 300, 500  # a tiny model's worker is reckoned at about 200
+ONE_MB, TWO_MB = 300, 450  # a tiny model's worker is reckoned at about 170
 QUICK = {"backend": "llamacpp", "threads": 1, "prefix_disk_mb": 0}
 ENDLESS = Sampling(logit_bias={100: 100})
 

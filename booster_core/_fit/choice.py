@@ -46,6 +46,8 @@ def relevant(refusals: Mapping[str, str], file: ModelFile) -> dict[str, str]:
 def _why_backend(chosen: Candidate, others: Sequence[Candidate], refusals: dict[str, str]) -> str:
     if chosen.fit.tally.settings.backend:
         return "it was named"
+    if chosen.fit.problem:
+        return "no backend has room for it"
     for other in others:
         if cause := other.fit.problem or other.fit.tally.costs.lacks:
             refusals[other.name] = cause

@@ -145,7 +145,7 @@ def _most(holds: Callable[[int], bool], limit: int) -> int:
 def _too_large(fit: Fit, fitting: int) -> str:
     tokens, free = fit.cache_tokens, f"only {fit.free_bytes / 1e9:.1f} GB is free"
     needs = f"the model needs {fit.least_main_bytes / 1e9:.1f} GB, but {free}"
-    if not fitting and not fit.main_holds(1):
+    if not fit.main_holds(1):
         return f"{needs}; use a smaller model or type, or free some memory"
     if not fit.tally.model.generates:
         return f"for {tokens} tokens at once {needs}, enough for {fitting}; lower the context"
