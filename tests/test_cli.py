@@ -40,7 +40,7 @@ def test_a_bad_model_file_gets_one_clear_line(tiny, tmp_path, damage, message):
         (["--context", "1K"], "more than the 512"),
         (["--context", "512", "--cache-tokens", "100"], "cannot hold one context"),
         (["--gpus", "80,80"], "add up to 160"),
-        (["--backend", "lama"], "unknown backend 'lama'; installed: llamacpp"),
+        (["--backend", "lama"], "unknown backend 'lama'; installed: ctransformers, llamacpp"),
         (["-o", "cache_typ=q8_0"], "did you mean 'cache_type'"),
         (["-o", "cache_type=q9"], "not 'q9'"),
         (["-o", "cpu_moe"], "KEY=VALUE"),

@@ -155,4 +155,6 @@ def _loaded(loaded: Loaded) -> pb.Loaded:
         sequences=loaded.sequences,
         memory_bytes=loaded.memory_bytes,
         expires_s=loaded.expires,
+        gpu_bytes=loaded.gpu_bytes,
+        reason=loaded.reason,
     )

@@ -536,7 +536,7 @@ class Model(_message.Message):
     def __init__(self, name: _Optional[str] = ..., title: _Optional[str] = ..., task: _Optional[_Union[Task, str]] = ..., takes_images: _Optional[bool] = ..., context: _Optional[int] = ..., architecture: _Optional[str] = ..., parameter_count: _Optional[int] = ..., quant: _Optional[str] = ..., size_bytes: _Optional[int] = ..., digest: _Optional[str] = ..., created_s: _Optional[int] = ..., loaded: _Optional[_Union[Loaded, _Mapping]] = ...) -> None: ...
 
 class Loaded(_message.Message):
-    __slots__ = ("backend", "device", "on_gpu", "cache_tokens", "sequences", "memory_bytes", "expires_s")
+    __slots__ = ("backend", "device", "on_gpu", "cache_tokens", "sequences", "memory_bytes", "expires_s", "gpu_bytes", "reason")
     BACKEND_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     ON_GPU_FIELD_NUMBER: _ClassVar[int]
@@ -544,6 +544,8 @@ class Loaded(_message.Message):
     SEQUENCES_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     EXPIRES_S_FIELD_NUMBER: _ClassVar[int]
+    GPU_BYTES_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
     backend: str
     device: str
     on_gpu: bool
@@ -551,4 +553,6 @@ class Loaded(_message.Message):
     sequences: int
     memory_bytes: int
     expires_s: float
-    def __init__(self, backend: _Optional[str] = ..., device: _Optional[str] = ..., on_gpu: _Optional[bool] = ..., cache_tokens: _Optional[int] = ..., sequences: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., expires_s: _Optional[float] = ...) -> None: ...
+    gpu_bytes: int
+    reason: str
+    def __init__(self, backend: _Optional[str] = ..., device: _Optional[str] = ..., on_gpu: _Optional[bool] = ..., cache_tokens: _Optional[int] = ..., sequences: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., expires_s: _Optional[float] = ..., gpu_bytes: _Optional[int] = ..., reason: _Optional[str] = ...) -> None: ...

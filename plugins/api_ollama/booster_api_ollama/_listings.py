@@ -102,7 +102,8 @@ def _running(info: ModelInfo, loaded: Loaded) -> Json:
     expires = time.time() + _NEVER_S if loaded.expires is None else loaded.expires
     return {
         "size": loaded.memory_bytes,
-        "size_vram": loaded.memory_bytes if loaded.on_gpu else 0,
+        # A GPU that shares main memory has none of its own.
+        "size_vram": (loaded.gpu_bytes or loaded.memory_bytes) if loaded.on_gpu else 0,
         "expires_at": timestamp(expires),
         "context_length": info.context,
     }

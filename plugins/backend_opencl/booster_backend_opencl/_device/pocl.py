@@ -40,7 +40,7 @@ def provide_linker() -> None:
     elif system := shutil.which("ld"):
         command = [system]
     else:
-        raise InvalidSettings("PoCL needs a linker, and there is none; run: pip install ziglang")
+        raise InvalidSettings("PoCL needs a linker, and there is none; run: booster install opencl")
     folder = Path(os.environ["POCL_CACHE_DIR"], "linker")
     folder.mkdir(exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as script:
