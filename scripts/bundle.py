@@ -88,7 +88,7 @@ def build(folder: Path, llamacpp_wheel: Path | None) -> None:
         *wheels,
     )
     if not llamacpp_wheel:
-        # If it comes to a build, that is for other machines than this one.
+        # It is built for other machines than this one.
         flags = f"-DGGML_NATIVE=OFF -DGGML_OPENMP=OFF {os.environ.get('CMAKE_ARGS', '')}"
         metal = (sys.platform, platform.machine()) == ("darwin", "arm64")
         env = environment(folder.with_name("build-home"), CMAKE_ARGS=flags)

@@ -251,6 +251,15 @@ def test_serve_does_what_fit_says(tiny):
     assert loaded["memory_bytes"] == sum(device["total_bytes"] for device in plan["devices"])
 
 
+def test_what_fits_a_tight_budget_is_served_within_it(smollm2):
+    plan = json.loads(booster("fit", smollm2, "--json", "--memory-mb", 400).stdout)["serve"]
+    assert not plan["problem"]
+    with SyncEngine(smollm2, memory_mb=400) as engine:
+        loaded = engine.model().loaded
+    assert loaded.cache_tokens < 4096
+    assert loaded.memory_bytes <= 400 << 20
+
+
 def test_a_gpu_that_goes_unused_does_not_let_a_model_past_the_budget(smollm2, monkeypatch):
     machine = MACHINES["windows laptop"]
     monkeypatch.setattr(residency, "probe", lambda: machine)

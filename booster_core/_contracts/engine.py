@@ -57,6 +57,7 @@ class ModelInfo:
     preset: Preset
     task: Task = "generate"
     takes_images: bool = False
+    format: str = "gguf"
     loaded: Loaded | None = None
 
 

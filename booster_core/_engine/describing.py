@@ -41,6 +41,7 @@ class Describer:
             quant=file.quant,
             preset=stored.preset,
             task=file.task,
+            format=file.format,
             takes_images=settings.projector is not None,
             loaded=loaded and replace(loaded, context=context),
         )

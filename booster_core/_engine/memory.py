@@ -17,15 +17,28 @@ from .._sizing import useful_tokens
 
 
 def expect(
-    plugins: Plugins, file: ModelFile, settings: ModelSettings, context: int, gpus: Sequence[Gpu]
+    plugins: Plugins,
+    file: ModelFile,
+    settings: ModelSettings,
+    context: int,
+    budget_bytes: int | None,
+    gpus: Sequence[Gpu],
 ) -> Fit | None:
-    """The least useful load, with the backend that needs the most. None if none takes it."""
+    """The least useful load, with the backend that needs the most. None if none takes it.
+
+    If that is past the budget, it is any smaller load that keeps within it.
+    """
+    useful = settings
     if file.task == "generate":
         tokens = max(useful_tokens(settings, file.trained_context or 1), context)
-        settings = settings.model_copy(update={"cache_tokens": tokens})
-    found = survey(plugins, file, settings, 1 << 60, assumed_gpus=gpus)
+        useful = settings.model_copy(update={"cache_tokens": tokens})
+    found = survey(plugins, file, useful, 1 << 60, assumed_gpus=gpus)
     fits = (candidate.fit for candidate in found.candidates)
-    return max(fits, key=lambda fit: fit.least_main_bytes, default=None)
+    fit = max(fits, key=lambda fit: fit.least_main_bytes, default=None)
+    if fit and budget_bytes is not None and fit.least_main_bytes > budget_bytes:
+        found = survey(plugins, file, settings, budget_bytes, context, assumed_gpus=gpus)
+        return next((candidate.fit for candidate in found.candidates if candidate.fit.fits), fit)
+    return fit
 
 
 def gpus_left(gpus: Sequence[Gpu], held_bytes: int) -> list[Gpu]:

@@ -110,6 +110,8 @@ class Residency:
         # If no backend takes it, nothing is unloaded, and its worker says why.
         needed, on_gpu = (fit.least_main_bytes, fit.gpu_layers > 0) if fit else (0, False)
         useful = useful_tokens(runner.settings, file.trained_context or 0)
+        if fit and file.task == "generate":  # a tight budget allows less
+            useful = min(useful, fit.cache_tokens)
         if self._budget_bytes is not None and needed > self._budget_bytes:
             raise InvalidSettings(
                 f"{runner.name} needs about {needed >> 20} MB, and models may take "
@@ -157,7 +159,7 @@ class Residency:
         if self._gpus is None:  # before any model has taken their memory
             self._gpus = worthwhile_gpus(await asyncio.to_thread(probe))
         gpus = self._gpus if runner.may_use_gpus else []
-        ask = partial(expect, self._plugins, file, runner.settings, context)
+        ask = partial(expect, self._plugins, file, runner.settings, context, self._budget_bytes)
         alone = await asyncio.to_thread(ask, gpus)
         while alone and alone.gpu_layers:
             held = sum(pod.loaded.gpu_bytes for pod in self._others(runner) if pod.loaded)

@@ -57,7 +57,7 @@ def _visible(host: Host, rows: list[list[str]]) -> Iterator[list[str]]:
     if chosen is None or chosen.startswith("MIG-"):
         yield from rows
         return
-    for name in map(str.strip, chosen.split(",")):
+    for name in dict.fromkeys(map(str.strip, chosen.split(","))):
         named = [r for r in rows if r[0] == name or (name[:4] == "GPU-" and r[1].startswith(name))]
         if not named:
             return

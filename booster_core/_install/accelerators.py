@@ -103,6 +103,8 @@ def _toolkit(
     if version and oldest <= version < (newest + 1, 0):
         return None
     wanted = f"NVIDIA's CUDA toolkit {newest}"
+    if oldest[0] == newest and oldest[1] > 1:
+        wanted += f".{oldest[1]} or a later {newest}.x"
     if version:
         return f"{wanted} ({version[0]}.{version[1]} does not suit this driver and GPU)"
     return wanted

@@ -35,6 +35,17 @@ class CmakeArgs:
         return self.flags[name].upper() not in ("", "0", "OFF", "NO", "N", "FALSE", "IGNORE")
 
 
+def instruction_flags(given: CmakeArgs, machine: Machine) -> dict[str, str]:
+    """Whether to build for this very CPU, and if not, what the build must do without."""
+    # -march=native would undo a choice of instructions, and describe the wrong CPU if emulated.
+    chosen = any(name in _INSTRUCTIONS or name.startswith("GGML_AVX") for name in given.flags)
+    if not (chosen or machine.emulated_python or given.says("GGML_NATIVE") is False):
+        return {"GGML_NATIVE": "ON"}
+    is_x86 = machine.architecture == "x86_64"  # there ggml now assumes all up to AVX2
+    lacking = (name for name, need in _INSTRUCTIONS.items() if need not in machine.cpu_features)
+    return {"GGML_NATIVE": "OFF", **dict.fromkeys(lacking if is_x86 else (), "OFF")}
+
+
 def read_cmake_args(text: str, machine: Machine) -> CmakeArgs:
     try:
         words = iter(shlex.split(text.replace("\\", "/") if machine.os == "windows" else text))

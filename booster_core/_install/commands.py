@@ -1,6 +1,7 @@
 """What `booster install` does with each name that it is given."""
 
 import os
+import re
 from dataclasses import dataclass
 
 import click
@@ -41,30 +42,45 @@ def install(names: tuple[str, ...], choices: Choices) -> None:
     # A bad flag or source stops the command before anything is installed.
     plan = _plan(machine, choices) if "llamacpp" in wanted else None
     sources = {n: find_source(plugins[n], choices.source) for n in wanted if n != "backend"}
-    for name in wanted:
+
+    def install_one(name: str) -> None:
         if name == "backend":
             _any_backend(plugins, machine, choices)
         elif name == "llamacpp" and plan:
-            click.echo("\n".join(describe(plan)))
-            if not choices.dry_run:
-                _report(name, install_llamacpp(plugins[name], sources[name], plan, machine))
+            _llamacpp(plugins[name], plan, machine, choices)
         elif not choices.source and (trial := works(plugins[name])):
             _report(name, trial)
         else:
             click.echo(f"Installing {name} from {sources[name].location}")
             if not choices.dry_run:
                 _report(name, install_plugin(plugins[name], sources[name]))
+
+    failures = []
+    for name in wanted:  # one that cannot work on this machine does not hold up the others
+        try:
+            install_one(name)
+        except BoosterError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0] if len(failures) == 1 else BoosterError(". ".join(map(str, failures)))
     if choices.dry_run:
         click.echo("That was a dry run: nothing was changed.")
 
 
-def _plan(machine: Machine, choices: Choices) -> Plan:
+def _llamacpp(plugin: OwnPlugin, plan: Plan, machine: Machine, choices: Choices) -> None:
+    click.echo("\n".join(describe(plan)))
+    if not choices.dry_run:
+        source = find_source(plugin, choices.source)
+        _report("llamacpp", install_llamacpp(plugin, source, plan, machine))
+
+
+def _plan(machine: Machine, choices: Choices, *, cmake_args: str | None = None) -> Plan:
     index_url("cpu")  # refuses a bad setting
     return plan_llamacpp(
         machine,
         find_toolchain(),
         accelerator=choices.accelerator,
-        cmake_args=os.environ.get("CMAKE_ARGS", ""),
+        cmake_args=os.environ.get("CMAKE_ARGS", "") if cmake_args is None else cmake_args,
         build=choices.build,
     )
 
@@ -72,13 +88,13 @@ def _plan(machine: Machine, choices: Choices) -> Plan:
 def _any_backend(plugins: dict[str, OwnPlugin], machine: Machine, choices: Choices) -> None:
     """The one that is ready soonest."""
     llamacpp, opencl = plugins["llamacpp"], plugins["opencl"]
-    # Whoever gives build flags wants the build.
-    if os.environ.get("CMAKE_ARGS", "").strip():
-        return install(("llamacpp",), choices)
+    # Whoever gives llama.cpp's own flags wants the build. conda sets other flags unasked.
+    if re.search("GGML_|LLAMA_", os.environ.get("CMAKE_ARGS", "")):
+        return _llamacpp(llamacpp, _plan(machine, choices), machine, choices)
     for plugin in (llamacpp, opencl):
         if trial := works(plugin):
             return _report(plugin.extra, trial)
-    plan, source = _plan(machine, choices), find_source(llamacpp, choices.source)
+    plan, source = _plan(machine, choices, cmake_args=""), find_source(llamacpp, choices.source)
     if choices.dry_run:
         first = f"llama.cpp's {plan.accelerator} wheel, else " if plan.indexes else ""
         return click.echo(f"Installing {first}opencl, else a build of llama.cpp")
@@ -97,7 +113,7 @@ def _any_backend(plugins: dict[str, OwnPlugin], machine: Machine, choices: Choic
                 f"{error}. Or install {plan.lacks}, then run: booster install llamacpp"
             ) from None
         click.echo(printable(str(error)))
-        return install(("llamacpp",), choices)
+        return _llamacpp(llamacpp, _plan(machine, choices), machine, choices)
     return click.echo(
         "To add llama.cpp (embeddings, images, more models): booster install llamacpp"
     )

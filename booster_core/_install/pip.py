@@ -41,6 +41,8 @@ def run_pip(
             env={**os.environ, "PYTHONUNBUFFERED": "1", **(variables or {})},
             text=True,
             errors="replace",
+            # Windows would send it Ctrl-C even while this process ignores that.
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         ) as child,
     ):
         try:

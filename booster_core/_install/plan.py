@@ -8,7 +8,7 @@ from .._errors import InvalidSettings
 from .._hardware.machine import Machine
 from .._hardware.toolchain import Toolchain
 from .accelerators import SWITCHES, Route, route
-from .cmake_args import CmakeArgs, read_cmake_args
+from .cmake_args import CmakeArgs, instruction_flags, read_cmake_args
 
 _BY_VENDOR = {"nvidia": ["cuda"], "amd": ["rocm", "vulkan"], "intel": ["vulkan"]}
 _OTHER_SWITCHES = ("GGML_SYCL", "GGML_OPENCL", "GGML_MUSA", "GGML_CANN", "GGML_OPENVINO")
@@ -142,12 +142,9 @@ def _arguments(
     accelerator: str, chosen: Route, machine: Machine, given: CmakeArgs
 ) -> tuple[str, ...]:
     # Only llama.cpp's own downloader would use OpenSSL.
-    flags = {"GGML_NATIVE": "ON", "LLAMA_OPENSSL": "OFF"}
+    flags = instruction_flags(given, machine) | {"LLAMA_OPENSSL": "OFF"}
     if accelerator in SWITCHES:
         flags[SWITCHES[accelerator]] = "ON"
-    # -march=native would undo a choice of instructions, and describe the wrong CPU if emulated.
-    if machine.emulated_python or any(name.startswith("GGML_AVX") for name in given.flags):
-        flags["GGML_NATIVE"] = "OFF"
     if machine.os == "macos":
         flags["CMAKE_OSX_ARCHITECTURES"] = machine.emulated_python or machine.architecture
     others = given.others

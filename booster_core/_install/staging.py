@@ -1,12 +1,15 @@
 """A plugin is put in a folder of its own and tried there, before the environment is touched."""
 
 import json
-from collections.abc import Sequence
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, distribution, distributions
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import mkdtemp
 
+import click
 from packaging.requirements import Requirement
 
 from .._errors import BoosterError
@@ -40,11 +43,14 @@ class Staging:
         Staging them would unpack them twice, and OpenCL's linker has 20,000 files.
         """
         before = _installed()
-        self._pip(*_INSTALL, *map(str, needs))
-        trial = try_plugin(self.plugin.name, self._own)
-        if trial.problem and (added := _installed() - before):
-            self._pip("uninstall", "--yes", *added)
-        return trial
+        trial = Trial("it was stopped")
+        try:
+            self._pip(*_INSTALL, *map(str, needs))
+            trial = try_plugin(self.plugin.name, self._own)
+            return trial
+        finally:
+            if trial.problem and (added := _installed() - before):
+                self._pip("uninstall", "--yes", *added)
 
     def private_needs(self) -> list[Requirement]:
         """All but those that the core has, and is running on."""
@@ -56,12 +62,14 @@ class Staging:
 
         pip puts a package's old files back if it cannot replace them.
         """
-        if again:
-            self._pip(*_INSTALL, "--no-deps", "--force-reinstall", *again)
-        if packages:
-            self._pip(*_INSTALL, *packages)
         location = ["--editable"] * self._source.editable + [self._source.location]
-        self._pip(*_INSTALL, *_own_flags(), "--force-reinstall", *location)
+        with uninterrupted():
+            if again:
+                click.echo("It works. Replacing the old one; Ctrl-C does not stop this step.")
+                self._pip(*_INSTALL, "--no-deps", "--force-reinstall", *again)
+            if packages:
+                self._pip(*_INSTALL, *packages)
+            self._pip(*_INSTALL, *_own_flags(), "--force-reinstall", *location)
         if (trial := try_plugin(self.plugin.name)).problem:
             raise BoosterError(
                 f"{self.plugin.extra} worked on its own, but not in this environment: "
@@ -77,6 +85,16 @@ class Staging:
                 f"pip failed: {error} (its output is in {self.log}); once that is mended, run: "
                 f"booster install {self.plugin.extra}"
             ) from None
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Stopped between removing a package and unpacking its successor, pip leaves neither."""
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)  # children inherit this
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def is_installed(package: str, wheel: Path | None = None) -> bool:

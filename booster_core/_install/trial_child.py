@@ -37,7 +37,10 @@ def _try(name: str, folder: Path) -> Trial:
 def _run_model(name: str, path: Path) -> Trial:
     """Loading is not enough: drivers compile, and CPUs meet their instructions, only in a pass."""
     write_trial_model(path)
-    backend = load_backend(ModelSettings(model=str(path), backend=name, context=256))
+    # By itself it would keep off a GPU that a running server has nearly filled.
+    options = {"gpu_layers": 99} if name == "llamacpp" else {}
+    settings = ModelSettings(model=str(path), backend=name, backend_options=options, context=256)
+    backend = load_backend(settings)
     logits = backend.forward([Span(seq=0, start=0, tokens=[*range(3, 40)], logits=1)])
     if not (np.isfinite(logits).all() and logits.std() > 0):
         return Trial(f"it computes nonsense on {backend.device}")

@@ -7,6 +7,7 @@ import re
 import shlex
 import sysconfig
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
@@ -94,6 +95,8 @@ def _download(client: httpx2.Client, link: str, folder: Path) -> Path:
         expected = urlsplit(link).fragment
         if expected.startswith("sha256=") and expected[7:].lower() != digest.hexdigest():
             raise NoWheel(f"{wheel.name} arrived with the wrong checksum")
+        if not zipfile.is_zipfile(wheel):  # such as a proxy's page, where a link has no checksum
+            raise NoWheel(f"what arrived as {wheel.name} is not a wheel")
         return _keep(wheel, folder)
 
 

@@ -13,9 +13,12 @@ from pathlib import Path
 
 import pytest
 
-from booster_core import InvalidSettings
+from booster_core import BoosterError, InvalidSettings
+from booster_core._install import commands
 from booster_core._install.pip import cause_in
 from booster_core._install.sources import OwnPlugin, Source, find_source
+from booster_core._install.staging import uninterrupted
+from booster_core._install.trial import Trial
 from booster_core._install.wheels import NoWheel, prebuilt
 from support.loopback import Handler, Site
 
@@ -168,8 +171,39 @@ def test_a_damaged_download_is_not_kept(monkeypatch):
             prebuilt("cpu", BINDING.version)
         with pytest.raises(NoWheel, match=r"has no 0\.0\.1"):
             prebuilt("cpu", "0.0.1")
-        offer(site, b"whole")
-        assert prebuilt("cpu", BINDING.version).read_bytes() == b"whole"
+        offer(site, b"<html>Sign in</html>")
+        with pytest.raises(NoWheel, match="not a wheel"):
+            prebuilt("cpu", BINDING.version)
+        offer(site, whole := b"PK\5\6" + bytes(18))  # an empty archive
+        assert prebuilt("cpu", BINDING.version).read_bytes() == whole
+
+
+def test_ctrl_c_does_not_reach_a_child_that_is_replacing_a_package():
+    code = "import os, signal; os.kill(os.getpid(), signal.SIGINT); print('whole')"
+    with uninterrupted():
+        assert subprocess.check_output([sys.executable, "-c", code], text=True) == "whole\n"
+
+
+def test_a_plugin_that_fails_does_not_stop_the_others(monkeypatch):
+    def install_plugin(plugin, source):
+        if plugin.extra == "janus":
+            raise BoosterError("janus does not work here")
+        done.append(plugin.extra)
+        return Trial()
+
+    done = []
+    monkeypatch.setattr(commands, "works", lambda plugin: None)
+    monkeypatch.setattr(commands, "install_plugin", install_plugin)
+    with pytest.raises(BoosterError, match="janus does not work"):
+        commands.install(("janus", "jobs"), commands.Choices())
+    assert done == ["jobs"]
+
+
+def test_flags_that_conda_sets_do_not_force_a_build(monkeypatch, capsys):
+    monkeypatch.setenv("CMAKE_ARGS", "-DCMAKE_BUILD_TYPE=Release")
+    monkeypatch.setattr(commands, "works", lambda plugin: None)
+    commands.install(("backend",), commands.Choices(dry_run=True))
+    assert "opencl, else a build" in capsys.readouterr().out
 
 
 def test_a_failed_build_is_reported_by_its_first_error():

@@ -106,6 +106,9 @@ def test_windows_paths_keep_their_separators():
 def test_a_cpu_without_avx2_builds():
     old = replace(MACHINES["2 GB container"], cpu_features=frozenset({"avx"}))
     assert not plan_llamacpp(old, FULL).indexes
+    for flag in ("-DGGML_AVX2=OFF", "-DGGML_NATIVE=OFF", "-DGGML_FMA=OFF"):
+        off = {f"-DGGML_{name}=OFF" for name in ("NATIVE", "AVX2", "FMA", "F16C", "BMI2")}
+        assert off <= set(plan_llamacpp(old, FULL, cmake_args=flag).arguments)
 
 
 def test_memory_limits_the_compilers():
@@ -120,6 +123,7 @@ def test_memory_limits_the_compilers():
         ("580.1", (8, 6), (13, 0), "cu130", None),
         ("566.3", (8, 6), (13, 0), None, "toolkit 12 (13.0 does not suit"),
         ("580.1", (6, 1), (13, 0), None, "toolkit 12 (13.0 does not suit"),
+        ("570.1", (12, 0), (12, 4), "cu125", "toolkit 12.8 or a later 12.x (12.4 does not"),
         ("580.1", (12, 0), (11, 8), None, "toolkit 13 (11.8 does not suit"),
     ],
 )

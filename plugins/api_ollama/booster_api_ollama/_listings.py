@@ -112,7 +112,7 @@ def _running(info: ModelInfo, loaded: Loaded) -> Json:
 def _details(info: ModelInfo) -> Json:
     return {
         "parent_model": "",
-        "format": "gguf",
+        "format": info.format,
         "family": info.architecture,
         "families": [info.architecture],
         "parameter_size": _count(info.parameters),

@@ -203,6 +203,10 @@ def test_a_chat_obeys_a_schema(served):
     assert json.loads(answer["choices"][0]["message"]["content"])["city"] in ("Paris", "東京")
 
 
+def test_a_listing_gives_the_files_format(served):
+    assert served.call("GET", "/api/tags")[1]["models"][0]["details"]["format"] == "ggml"
+
+
 def test_a_prompt_past_the_context_is_refused(served):
     status, answer = complete(served, " a" * 1100)
     assert (status, "1024" in answer["error"]["message"]) == (400, True)
