@@ -158,7 +158,7 @@ def write_adapter(path, down, up):
     return path
 
 
-def test_an_adapter_gives_what_merged_weights_do(tmp_path, caplog):
+def test_an_adapter_gives_what_merged_weights_do(tmp_path):
     rng = np.random.default_rng(0)
     values, down, up = (rng.standard_normal(s, "f4") / 16 for s in ((128, 256), (8, 256), (128, 8)))
     base = write_transformer(tmp_path / "base.gguf", tensors={"blk.0.attn_v.weight": values})
@@ -173,7 +173,8 @@ def test_an_adapter_gives_what_merged_weights_do(tmp_path, caplog):
         return np.concatenate([feed(backend, 0, at, [TOKENS[at]]) for at in range(500, 508)])
 
     tuned = load_backend(ModelSettings(model="tuned", cache_tokens=1024))
-    assert "cannot run LoRA adapters" in caplog.text
+    with SyncEngine(ModelSettings(model="tuned", cache_tokens=1024)) as engine:
+        assert "cannot run LoRA adapters" in engine.model().loaded.reason
     ours = logits(tuned)
     assert error(ours, logits(llamacpp(merged))) < 0.02 < error(ours, logits(llamacpp(base))) / 5
 
