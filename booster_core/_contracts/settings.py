@@ -89,3 +89,8 @@ class ModelSettings(Data):
         if self.gpus and sum(self.gpus) > 100.01:
             raise ValueError(f"gpus are percents of the model, but add up to {sum(self.gpus):g}")
         return self
+
+
+def extra_files(settings: ModelSettings) -> tuple[Path, ...]:
+    """Those that a backend loads beside the model's own."""
+    return (*settings.adapters, *filter(None, [settings.projector]))

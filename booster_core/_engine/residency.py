@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from .._contracts.settings import extra_files
 from .._errors import BoosterError, InvalidSettings, Unavailable
 from .._fit.choice import worthwhile_gpus
 from .._fit.fit import Fit
@@ -248,6 +249,6 @@ class Residency:
 
 def _read_checked(runner: Runner) -> ModelFile:
     """The files may have changed, and native code must not see a bad header."""
-    for path in (*runner.settings.adapters, *filter(None, [runner.settings.projector])):
+    for path in extra_files(runner.settings):
         read_header(path)
     return read_model_file(Path(runner.settings.model))

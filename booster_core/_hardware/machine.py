@@ -37,3 +37,8 @@ class Machine:
     """By a container or other control group."""
     emulated_python: str | None = None
     """Python's architecture, if it is not the hardware's."""
+
+    @property
+    def is_native_arm(self) -> bool:
+        """Both the hardware and this Python are ARM's."""
+        return self.architecture == "arm64" and not self.emulated_python

@@ -59,9 +59,8 @@ def _cpu(machine: Machine, _: Toolchain) -> Route:
 def _metal(machine: Machine, _: Toolchain) -> Route:
     if machine.os != "macos":
         return Route(impossible="Metal exists only on macOS")
-    is_native = machine.architecture == "arm64" and not machine.emulated_python
     # Their "cpu" wheel for a Mac has Metal too.
-    return Route(indexes=("metal", "cpu") if is_native else ())
+    return Route(indexes=("metal", "cpu") if machine.is_native_arm else ())
 
 
 def _cuda(machine: Machine, tools: Toolchain) -> Route:

@@ -100,17 +100,13 @@ def _check_choice(
     accelerator: str, machine: Machine, tools: Toolchain, given: CmakeArgs, switched: list[str]
 ) -> None:
     problem = route(accelerator, machine, tools).impossible
-    if accelerator == "cpu" and machine.os == "macos" and _is_apple_silicon(machine):
+    if accelerator == "cpu" and machine.os == "macos" and machine.is_native_arm:
         problem = "llama-cpp-python always has Metal on a Mac (serve with --gpus 0 to avoid it)"
     if problem:
         raise InvalidSettings(f"{problem}; for what suits this machine: booster install llamacpp")
     is_off = given.says(SWITCHES.get(accelerator, "")) is False
     if is_off or (switched and accelerator not in switched):
         raise InvalidSettings(f"CMAKE_ARGS contradicts --accelerator {accelerator}; remove one")
-
-
-def _is_apple_silicon(machine: Machine) -> bool:
-    return machine.architecture == "arm64" and not machine.emulated_python
 
 
 def _choose(
@@ -122,7 +118,7 @@ def _choose(
             "install Booster with an arm64 Python, or run: "
             "booster install llamacpp --accelerator cpu"
         )
-    if machine.os == "macos" and _is_apple_silicon(machine):
+    if machine.os == "macos" and machine.is_native_arm:
         return "metal", "this is Apple Silicon"
     # An integrated GPU is seldom quicker than its CPU, and WSL would not show it.
     for gpu in dict.fromkeys(gpu for gpu in machine.gpus if not gpu.shares_memory):
@@ -151,7 +147,7 @@ def _arguments(
     if machine.os == "windows" and not others and "CMAKE_CXX_COMPILER" not in given.flags:
         if accelerator == "rocm":
             others = ("-GNinja",)  # Visual Studio's generator takes no other compiler
-        elif machine.architecture == "arm64" and not machine.emulated_python:
+        elif machine.is_native_arm:
             others = ("-TClangCL",)  # llama.cpp refuses MSVC on Arm
     flags |= chosen.flags | given.flags
     return (*(f"-D{name}={value}" for name, value in flags.items()), *others)

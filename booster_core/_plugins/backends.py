@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from .._contracts.backend import Backend, BackendSetup, Encoder
-from .._contracts.settings import ModelSettings
+from .._contracts.settings import ModelSettings, extra_files
 from .._engine.presets import with_stored
 from .._errors import BoosterError, InvalidModel, InvalidSettings
 from .._fit.choice import INSTALLABLE, Candidate, in_order, install_advice, relevant, why
@@ -60,7 +60,7 @@ def find_model(settings: ModelSettings, plugins: Plugins) -> tuple[str, ModelFil
     name, file = locate(settings.model, store)
     if not names_file(settings.model):
         settings = with_stored(settings, store.find(name))
-    for path in (*settings.adapters, *filter(None, [settings.projector])):
+    for path in extra_files(settings):
         read_header(path)
     return name, file, settings
 

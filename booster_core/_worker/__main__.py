@@ -12,7 +12,7 @@ from dataclasses import replace
 from .._contracts.backend import Backend, Encoder
 from .._contracts.drafter import Drafter, DrafterSetup
 from .._contracts.engine import Loaded, ModelStats
-from .._contracts.settings import ModelSettings
+from .._contracts.settings import ModelSettings, extra_files
 from .._errors import BoosterError, InvalidModel
 from .._fit.choice import gpu_advice
 from .._hardware.probe import probe
@@ -84,7 +84,7 @@ def _read(pipe: Pipe, loaded: Future[Worker | EncoderWorker]) -> None:
 
 def _load(load: Load, pipe: Pipe) -> tuple[Worker | EncoderWorker, Loaded]:
     plugins, settings = Plugins(), load.settings
-    extras = [*settings.adapters, *filter(None, [settings.projector])]
+    extras = extra_files(settings)
     identity = identify(load.file, extras)
     running = start_backend(plugins, load.file, settings, load.least_context, load.memory_bytes)
     backend, reason = running.backend, running.reason
