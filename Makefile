@@ -6,11 +6,11 @@ PORT ?= 8080
 BIN := $(VENV)/bin
 PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard plugins/*/pyproject.toml))
 PROJECTS := pyproject.toml $(PLUGINS:%=%/pyproject.toml)
-# The HTTP APIs and the converter, which bring no large dependency.
-SERVING := api_anthropic api_jobs api_ollama api_openai import_safetensors
+# The HTTP APIs, the web page and the converter, which bring no large dependency.
+SERVING := api_anthropic api_jobs api_ollama api_openai import_safetensors ui_web
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint install cuda mac dist bundle check-installs lint-platforms
+.PHONY: run test pytest lint install cuda mac dist bundle check-installs lint-platforms
 
 run: $(VENV)/backend-installed
 	@$(BIN)/booster show "$(MODEL)" >/dev/null 2>&1 || $(BIN)/booster pull "$(MODEL)"
@@ -18,12 +18,15 @@ run: $(VENV)/backend-installed
 	@echo "or pull it only:    $(BIN)/booster pull bartowski/Qwen2.5-7B-Instruct-GGUF:Q4_K_M"
 	@$(BIN)/booster serve --model "$(MODEL)" --port $(PORT) $(ARGS)
 
-test: lint
+test: lint pytest
+
+pytest: $(VENV)/tools-installed
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/tools-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy -p booster_core $(PLUGINS:plugins/%=-p booster_%)
 
 # Apart from lint, as each platform takes mypy as long again.
@@ -66,9 +69,11 @@ $(VENV)/backend-installed: $(VENV)/core-installed
 # For the tests, which take packages from pip's own index alone.
 $(VENV)/installed: $(VENV)/core-installed
 	@echo "Installing every plugin. The first time, llama.cpp compiles for some minutes."
-	@$(INSTALL) -e . $(PLUGINS:%=-e %)
+	@CMAKE_ARGS="'-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/booster_core/_install/amx.cmake' $$CMAKE_ARGS" \
+	  $(INSTALL) --no-compile $$(grep -o 'llama-cpp-python==[0-9.]*' plugins/backend_llamacpp/pyproject.toml)
+	@$(INSTALL) --no-compile --no-build-isolation -e . $(PLUGINS:%=-e %)
 	@touch $@
 
 $(VENV)/tools-installed: $(VENV)/installed tests/requirements.txt
-	$(INSTALL) -r tests/requirements.txt
+	$(INSTALL) --no-compile -r tests/requirements.txt
 	@touch $@

@@ -1,19 +1,49 @@
 """Fixtures for the core's tests and the plugins'."""
 
 import os
+import signal
 
 import pytest
 
 from support.assets import CACHE, MINILM, RERANKER, SMOLVLM, original_folder, pull, pull_smollm2
-from support.server import Server
+from support.server import Served, Server
 
 # Each test has a home of its own, and would otherwise compile the OpenCL kernels again.
 os.environ.setdefault("POCL_CACHE_DIR", str(CACHE / "pocl"))
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # tests start many processes
 os.environ["OMP_WAIT_POLICY"] = "passive"  # the tests' processes share the cores
 os.environ["OLLAMA_MODELS"] = os.devnull  # and not the developer's own
 os.environ["BOOSTER_GRPC_PORT"] = "0"  # several servers run at once
 os.environ["POCL_DEVICES"] = "pthread pthread"  # two, to split models over
 os.environ["POCL_MAX_PTHREAD_COUNT"] = "2"
+# A CI job may ignore Ctrl-C, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run all tests, at their full size")
+    parser.addoption(
+        "--served",
+        metavar="LOG",
+        help="run just the tests that need nothing but `server`, on the one that writes this log",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("long"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
+        items[:] = [i for i in items if not i.get_closest_marker("long")]
+    if config.getoption("served"):
+        others = {"smollm2", "specialists", "tmp_path"}
+        items[:] = [
+            i for i in items if "server" in i.fixturenames and not others & {*i.fixturenames}
+        ]
+
+
+@pytest.fixture(scope="session")
+def long(request):
+    """Whether a test that has a short form runs at its full size."""
+    return request.config.getoption("long")
 
 
 @pytest.fixture(autouse=True)
@@ -33,8 +63,12 @@ def smollm2(smollm2_home):
 
 
 @pytest.fixture(scope="session")
-def server(smollm2, smollm2_home):
+def server(request, smollm2_home):
     """`booster serve` with that model, under the name `smollm2`."""
+    if log_file := request.config.getoption("served"):
+        yield Served(log_file)
+        return
+    request.getfixturevalue("smollm2")
     with Server("--model", "smollm2", "--context", "2048", home=smollm2_home) as running:
         yield running
 

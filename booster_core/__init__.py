@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ._config.roster import PodPlan
     from ._contracts.backend import (
         Backend,
         BackendSetup,
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
         Checkpointing,
         Encoder,
         Forking,
+        Layout,
         Limits,
         Logits,
         Media,
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from ._contracts.data import Float, Int
     from ._contracts.drafter import Drafter, DrafterSetup, Guesser, GuesserSetup
     from ._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
-    from ._contracts.engine import Engine, Loaded, ModelDetails, ModelInfo, ModelStats
+    from ._contracts.engine import Engine, Loaded, ModelDetails, ModelFit, ModelInfo, ModelStats
     from ._contracts.events import (
         Answer,
         Choice,
@@ -41,8 +43,10 @@ if TYPE_CHECKING:
         Usage,
     )
     from ._contracts.frontend import Frontend, FrontendSetup, Route
+    from ._contracts.gate import Caller, Gate, Tls, current_caller
     from ._contracts.importer import Conversion, Importer, Progress, Quantizer
     from ._contracts.library import Catalog, CatalogFile, CatalogModel, Library
+    from ._contracts.limits import ServerLimits
     from ._contracts.prompt_format import CallSyntax, Chat, Prompt, PromptFormat, PromptFormatSetup
     from ._contracts.request import Constraint, GenerateRequest, Overflow, Preset, Sampling
     from ._contracts.sampler import Picker, Sampler, SamplerSetup
@@ -60,26 +64,38 @@ if TYPE_CHECKING:
         ModelNotFound,
         NotFound,
         RequestTooLarge,
+        RequestTooSlow,
+        TooManyRequests,
+        Unauthorized,
         Unavailable,
     )
     from ._fit.costs import Costs
     from ._hardware.machine import Gpu
     from ._models.header import TensorInfo
-    from ._models.model_file import ModelFile
+    from ._models.model_file import ModelFile, Task
+    from ._models.names import match_name
     from ._plugins.backends import load_backend
     from ._plugins.hookspecs import Register, RegisterBackend, hookimpl
-    from ._server.bodies import read_json, server_sent, stream_response
-    from ._server.listener import listen
+    from ._plugins.loading import PLUGIN_API
+    from ._server.bodies import read_json
+    from ._server.listener import listen, local_address
+    from ._server.operations import describe_route, schema_of
+    from ._server.sqlite_file import SqliteFile
+    from ._server.streams import server_sent, stream_response
+    from ._startup.flags import run_flags
+    from ._startup.server_config import ServerConfig
     from ._text_file import read_text
     from ._validation import parse_request, refuse_unknown
 
 __all__ = [
+    "PLUGIN_API",
     "Answer",
     "Backend",
     "BackendSetup",
     "BoosterError",
     "CacheFull",
     "CallSyntax",
+    "Caller",
     "Catalog",
     "CatalogFile",
     "CatalogModel",
@@ -104,6 +120,7 @@ __all__ = [
     "Forking",
     "Frontend",
     "FrontendSetup",
+    "Gate",
     "GenerateRequest",
     "Gpu",
     "Guesser",
@@ -114,6 +131,7 @@ __all__ = [
     "InvalidModel",
     "InvalidRequest",
     "InvalidSettings",
+    "Layout",
     "Library",
     "Limits",
     "Loaded",
@@ -124,6 +142,7 @@ __all__ = [
     "Message",
     "ModelDetails",
     "ModelFile",
+    "ModelFit",
     "ModelInfo",
     "ModelNotFound",
     "ModelSettings",
@@ -132,6 +151,7 @@ __all__ = [
     "Overflow",
     "Passage",
     "Picker",
+    "PodPlan",
     "Preset",
     "Progress",
     "Prompt",
@@ -143,6 +163,7 @@ __all__ = [
     "Register",
     "RegisterBackend",
     "RequestTooLarge",
+    "RequestTooSlow",
     "RerankRequest",
     "Route",
     "Sampler",
@@ -150,64 +171,88 @@ __all__ = [
     "Sampling",
     "Saving",
     "Seeing",
+    "ServerConfig",
+    "ServerLimits",
     "Span",
+    "SqliteFile",
     "Started",
     "SyncEngine",
+    "Task",
     "TensorInfo",
     "Text",
+    "Tls",
+    "TooManyRequests",
     "Tool",
     "ToolCall",
     "ToolCallPart",
+    "Unauthorized",
     "Unavailable",
     "Usage",
     "Vocabulary",
+    "current_caller",
+    "describe_route",
     "hookimpl",
     "listen",
     "load_backend",
+    "local_address",
+    "match_name",
     "parse_request",
     "read_json",
     "read_text",
     "refuse_unknown",
+    "run_flags",
+    "schema_of",
     "server_sent",
     "stream_response",
 ]
 
 _MODULES = {
+    "_config.roster": "PodPlan",
     "_contracts.backend": (
-        "Backend BackendSetup CacheFull Checkpointing Encoder Forking Limits Logits Media "
-        "Passage Saving Seeing Span Vocabulary"
+        "Backend BackendSetup CacheFull Checkpointing Encoder Forking Layout Limits Logits "
+        "Media Passage Saving Seeing Span Vocabulary"
     ),
-    "_contracts.conversation": ("Image Message Tool ToolCall"),
+    "_contracts.conversation": "Image Message Tool ToolCall",
     "_contracts.data": "Float Int",
-    "_contracts.drafter": ("Drafter DrafterSetup Guesser GuesserSetup"),
-    "_contracts.embedding": ("EmbedRequest Embeddings Ranking RerankRequest"),
-    "_contracts.engine": ("Engine Loaded ModelDetails ModelInfo ModelStats"),
+    "_contracts.drafter": "Drafter DrafterSetup Guesser GuesserSetup",
+    "_contracts.embedding": "EmbedRequest Embeddings Ranking RerankRequest",
+    "_contracts.engine": "Engine Loaded ModelDetails ModelFit ModelInfo ModelStats",
     "_contracts.events": (
         "Answer Choice Event Finished Logprob Reasoning Started Text ToolCallPart Usage"
     ),
-    "_contracts.frontend": ("Frontend FrontendSetup Route"),
-    "_contracts.importer": ("Conversion Importer Progress Quantizer"),
-    "_contracts.library": ("Catalog CatalogFile CatalogModel Library"),
-    "_contracts.prompt_format": ("CallSyntax Chat Prompt PromptFormat PromptFormatSetup"),
-    "_contracts.request": ("Constraint GenerateRequest Overflow Preset Sampling"),
-    "_contracts.sampler": ("Picker Sampler SamplerSetup"),
-    "_contracts.settings": ("ModelSettings"),
-    "_engine.local": ("LocalEngine"),
-    "_engine.sync": ("SyncEngine"),
+    "_contracts.frontend": "Frontend FrontendSetup Route",
+    "_contracts.gate": "Caller Gate Tls current_caller",
+    "_contracts.importer": "Conversion Importer Progress Quantizer",
+    "_contracts.library": "Catalog CatalogFile CatalogModel Library",
+    "_contracts.limits": "ServerLimits",
+    "_contracts.prompt_format": "CallSyntax Chat Prompt PromptFormat PromptFormatSetup",
+    "_contracts.request": "Constraint GenerateRequest Overflow Preset Sampling",
+    "_contracts.sampler": "Picker Sampler SamplerSetup",
+    "_contracts.settings": "ModelSettings",
+    "_engine.local": "LocalEngine",
+    "_engine.sync": "SyncEngine",
     "_errors": (
         "BoosterError ContextExceeded DeadlineExceeded Forbidden InvalidModel InvalidRequest "
-        "InvalidSettings ModelNotFound NotFound RequestTooLarge Unavailable"
+        "InvalidSettings ModelNotFound NotFound RequestTooLarge RequestTooSlow TooManyRequests "
+        "Unauthorized Unavailable"
     ),
     "_fit.costs": "Costs",
     "_hardware.machine": "Gpu",
-    "_models.header": ("TensorInfo"),
-    "_models.model_file": ("ModelFile"),
-    "_plugins.backends": ("load_backend"),
-    "_plugins.hookspecs": ("Register RegisterBackend hookimpl"),
-    "_server.bodies": ("read_json server_sent stream_response"),
-    "_server.listener": ("listen"),
-    "_text_file": ("read_text"),
-    "_validation": ("parse_request refuse_unknown"),
+    "_models.header": "TensorInfo",
+    "_models.model_file": "ModelFile Task",
+    "_models.names": "match_name",
+    "_plugins.backends": "load_backend",
+    "_plugins.hookspecs": "Register RegisterBackend hookimpl",
+    "_plugins.loading": "PLUGIN_API",
+    "_server.bodies": "read_json",
+    "_server.listener": "listen local_address",
+    "_server.operations": "describe_route schema_of",
+    "_server.sqlite_file": "SqliteFile",
+    "_server.streams": "server_sent stream_response",
+    "_startup.flags": "run_flags",
+    "_startup.server_config": "ServerConfig",
+    "_text_file": "read_text",
+    "_validation": "parse_request refuse_unknown",
 }
 
 if not TYPE_CHECKING:  # hidden from type checkers, so that they still catch a misspelt name

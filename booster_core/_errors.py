@@ -38,6 +38,14 @@ class RequestTooLarge(InvalidRequest):
     """The request is past a stated size limit."""
 
 
+class RequestTooSlow(InvalidRequest):
+    """The client took too long to send it."""
+
+
+class Unauthorized(BoosterError):
+    """The server needs a key, and got none or a wrong one."""
+
+
 class Forbidden(BoosterError):
     """The caller may not do this."""
 
@@ -64,3 +72,11 @@ class DeadlineExceeded(BoosterError):
 
 class Unavailable(BoosterError):
     """The work could not be done now. Trying again may succeed."""
+
+
+class TooManyRequests(Unavailable):
+    """A queue or a key's quota is full."""
+
+    def __init__(self, message: str, retry_after_s: int = 1) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s

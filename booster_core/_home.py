@@ -1,4 +1,4 @@
-"""Where Booster keeps its state."""
+"""Where Booster keeps its state, and paths that start at a user's home."""
 
 import os
 from pathlib import Path
@@ -11,3 +11,7 @@ def home() -> Path:
     if chosen := os.environ.get("BOOSTER_HOME"):
         return Path(chosen).expanduser().absolute()
     return platformdirs.user_data_path("booster", appauthor=False)
+
+
+def expand(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for ~nobody)

@@ -16,12 +16,16 @@ _brief.maxstring = 60
 _brief.maxlevel = 2
 
 
-def parse_request(model: type[Model], data: object) -> Model:
-    """Validate `data` as a pydantic `model`, or raise InvalidRequest with the field at fault."""
+def parse_request(model: type[Model], data: object, where: str = "") -> Model:
+    """Validate `data` as a pydantic `model`, or raise InvalidRequest with the field at fault.
+
+    If `data` is only a part of a request, `where` is the dotted path to it.
+    """
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        field, problem = _explain(error, model)
+        inner, problem = _explain(error, model)
+        field = ".".join(filter(None, [where, inner]))
         raise InvalidRequest(f"{field}: {problem}" if field else problem, field or None) from None
 
 

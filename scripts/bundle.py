@@ -19,7 +19,7 @@ LAUNCHER = "booster.cmd" if WINDOWS else "booster"
 # The rest have large dependencies, or ones that some platforms lack.
 INSTALLED = (
     *("api_anthropic", "api_jobs", "api_ollama", "api_openai"),
-    *("import_safetensors", "prompt_templates", "sampler_janus"),
+    *("import_safetensors", "prompt_templates", "sampler_janus", "ui_web"),
 )
 
 # They use no program from PATH, and keep the user's own Python settings out.

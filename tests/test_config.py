@@ -11,6 +11,7 @@ from booster_core._config.flags import Flags
 from booster_core._config.schema import ENTRIES, Config
 from booster_core._config.templates import repair_newlines
 from booster_core._plugins.registry import Plugins
+from support.plugins import install_plugin
 from support.sample_config import sample_config
 from support.server import booster
 from support.tiny_models import write_tiny_model
@@ -397,3 +398,51 @@ def test_prefixes_go_to_the_swap_folder_within_their_caps(sample, tiny, tmp_path
 def test_every_key_is_documented():
     keys = {key for section in (Config, *ENTRIES.values()) for key in section.model_fields}
     assert keys <= set(re.findall(r"`(\w+)[`.]", (DOCS / "config.md").read_text()))
+
+
+def test_a_pod_or_a_flag_chooses_a_prompt_format(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (
+        f"models: {{m: {{path: '{tiny}'}}}}\n"
+        "pods: {p: {prompt_format: templates, prompt_options: {user: '{USER}', prompt: A}}}"
+    )
+
+    def chosen(**flags):
+        (pod,) = deploy(text, **flags)[1]
+        return pod.prompt_format, pod.prompt_options
+
+    assert chosen(prompt_options={"prompt": "B"}) == (
+        "templates",
+        {"user": "{USER}", "prompt": "B"},
+    )
+    assert chosen(prompt_format="chat_template") == ("chat_template", {})
+    with pytest.raises(
+        InvalidSettings, match="unknown prompt format 'x'; installed: chat_template"
+    ):
+        chosen(prompt_format="x")
+    with pytest.raises(InvalidSettings, match="does not go with --chat-template"):
+        chosen(prompt_format="templates", chat_template=tiny)
+
+
+def test_an_entry_or_a_flag_makes_a_plugins_sampler_the_default(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = (DOCS / "plugins.md").read_text().split("```python\n")[1].partition("```")[0]
+    install_plugin(tmp_path, monkeypatch, "runner_up", source=source)
+    text = (
+        f"models: {{m: {{path: '{tiny}'}}}}\npods: {{p: {{sampling: s}}}}\n"
+        "samplings: {s: {sampler: runner_up, sampler_options: {place: 3}, seed: 1}}"
+    )
+
+    def chosen(**flags):
+        return deploy(text, **flags)[1][0].sampling
+
+    assert chosen() == Sampling(sampler="runner_up", options={"place": "3"}, seed=1)
+    assert chosen(sampler_options={"place": "4"}).options == {"place": "4"}
+    assert chosen(mirostat="2") == Sampling(sampler="mirostat2", seed=1)
+    for flags, words in [
+        ({"sampler": "absent"}, "--sampler: unknown sampler 'absent'; installed: standard"),
+        ({"sampler_options": {"place": "0"}}, "--sampler_options: .*place"),
+        ({"top_k": "5"}, "--top_k: the sampler runner_up has none"),
+    ]:
+        with pytest.raises(InvalidSettings, match=words):
+            chosen(**flags)

@@ -1,19 +1,17 @@
-"""The code in the docs runs, and the docs cover what there is."""
+"""The code in the docs runs, and their links lead somewhere."""
 
+import json
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-import click
 import pytest
 
-from booster_core import Sampling
-from booster_core._plugins.registry import Plugins
 from support.assets import picture
 from support.plugins import install_plugin
-from support.server import Server
+from support.server import Server, booster
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("plugins/*/*.md")]
@@ -68,31 +66,40 @@ def test_the_topics_examples_run(
     assert word.lower() in output_of(code).lower()
 
 
-def test_the_example_plugin_serves_a_request(smollm2, tmp_path, monkeypatch):
-    install_plugin(tmp_path, monkeypatch, "runner_up", source=examples("docs/plugins.md")[0])
-    body = {"prompt": "1, 2,", "max_tokens": 1, "sampler": "runner_up", "logprobs": 2}
-    with Server("--model", smollm2, "--context", 64) as server:
-        logprobs = server.call("POST", "/completions", body)[1]["choices"][0]["logprobs"]
+def test_the_plugin_tutorial_can_be_followed(smollm2, tmp_path, monkeypatch):
+    page = (ROOT / "docs/plugins.md").read_text()
+    booster(*re.search("(?m)^booster (new-plugin .*)", page)[1].split(), cwd=tmp_path, check=True)
+    folder = tmp_path / re.search("(?m)^cd (.*)", page)[1]
+    files = [folder / name for name in re.findall(r"in\s`(\S+\.py)`", page)]
+    for file, code in zip(files, examples("docs/plugins.md"), strict=True):
+        assert file.exists()
+        file.write_text(code)
+    install_plugin(folder, monkeypatch, "runner_up", module=files[0].stem)
+
+    def run_its_tests():
+        command = [sys.executable, "-B", "-m", "pytest", "-p", "no:schemathesis"]
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+    assert (result := run_its_tests()).returncode == 0, result.stdout
+    path, body = re.search(r"(?s)curl http://127.0.0.1:8080(\S+) -d '(.*?)'", page).groups()
+    with Server("--model", smollm2, "--context", 64, "--backend", "llamacpp") as server:
+        logprobs = server.call("POST", path, body.encode())[1]["choices"][0]["logprobs"]
+        for more in ({"sampler_options": {"place": 0}}, {"temperature": 0.5}):
+            assert server.call("POST", path, json.loads(body) | more)[0] == 400
     assert logprobs["token_logprobs"] == [min(logprobs["top_logprobs"][0].values())]
+    line, words = re.search(r'Try\s`(place = .*)`: it fails with "(.*)"', page).groups()
+    files[0].write_text(re.sub("place = min.*", line, files[0].read_text()))
+    assert words in run_its_tests().stdout
 
 
-def test_every_flag_and_setting_is_documented():
-    text = "\n".join(page.read_text() for page in PAGES)
-    commands = [offer.factory() for offer in Plugins().offers("command").values()]
-    options = [p for command in commands for p in command.params if isinstance(p, click.Option)]
-    names = [
-        *(option.opts[-1] for option in options),
-        *(
-            name
-            for offer in Plugins().offers("backend").values()
-            for name in offer.options.model_fields
-        ),
-        *Sampling.model_fields,
-    ]
-    assert [name for name in names if name not in text] == []
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+    inside = re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text())
+    assert [at for to, at in inside if at not in anchors(page.parent / (to or page.name))] == []

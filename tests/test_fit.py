@@ -201,8 +201,8 @@ def test_further_files_count(smollm2, extra):
 
 def only(monkeypatch, *names):
     plugins = Plugins()
-    offers = {name: plugins.offers("backend")[name] for name in names}
-    monkeypatch.setitem(plugins._offers, "backend", offers)
+    offers = plugins.offers("backend")
+    monkeypatch.setitem(plugins._offers, "backend", {name: offers[name] for name in names})
     return plugins
 
 
@@ -269,6 +269,7 @@ def test_a_gpu_that_goes_unused_does_not_let_a_model_past_the_budget(smollm2, mo
 
 
 @pytest.mark.parametrize("backend", ["opencl", "llamacpp"])
+@pytest.mark.long
 def test_the_sum_is_near_the_measured_peak(smollm2, backend):
     script = Path(__file__).parents[1] / "benchmarks" / "peak_memory.py"
     flags = ["--backend", backend, "--prefix-memory-mb", "8"]

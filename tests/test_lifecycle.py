@@ -284,6 +284,24 @@ def test_a_removed_model_unloads_and_a_replaced_one_is_loaded_anew():
     run(test, "a")
 
 
+def test_a_removed_models_pod_is_forgotten_unless_a_call_had_chosen_it():
+    async def test(engine):
+        def pods():
+            return sorted(runner.name for runner in engine._residency.runners.values())
+
+        async for _ in engine.library.create("twin", base="b"):
+            pass
+        await engine.fit("a")
+        seat, request = await engine._route(ask("twin"))
+        assert pods() == ["a", "twin"]
+        await engine.library.remove("twin")
+        assert pods() == ["a"]
+        async with seat.use(request):
+            assert [pod.model for pod in await engine.stats()] == ["twin"]
+
+    run(test)
+
+
 def test_names_that_share_a_process_come_and_go_on_their_own():
     async def test(engine):
         async for _ in engine.library.create("twin", base="a"):
@@ -327,11 +345,13 @@ def test_a_large_cache_leaves_room_for_the_next_model(smollm2):
     run(test, memory_mb=760)
 
 
-def test_two_models_share_room_for_one_through_100_requests_from_four_clients():
+def test_two_models_share_room_for_one_through_the_requests_of_four_clients(long):
+    turns = 25 if long else 6
+
     def client(number):
         bodies = (
             {"model": "ab"[(number + turn) % 2], "prompt": "x", "max_tokens": 4}
-            for turn in range(25)
+            for turn in range(turns)
         )
         answers = [(body, *server.call("POST", "/v1/completions", body)) for body in bodies]
         assert len(server.call("GET", "/loaded")[1]["models"]) <= 1
@@ -339,7 +359,7 @@ def test_two_models_share_room_for_one_through_100_requests_from_four_clients():
 
     flags = ["--memory-mb", ONE_MB, "--backend", "llamacpp", "--threads", 1]
     with Server(*flags) as server, ThreadPoolExecutor(4) as pool:
-        assert [r for results in pool.map(client, range(4)) for r in results] == [(200, True)] * 100
+        assert list(pool.map(client, range(4))) == [[(200, True)] * turns] * 4
 
 
 def test_ps_and_stop_and_jobs_work_on_a_server_that_starts_empty():

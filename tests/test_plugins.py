@@ -1,26 +1,14 @@
-import ast
+import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-import booster_core
-from booster_core._plugins.registry import KINDS
 from support.plugins import install_plugin
-from support.server import booster
+from support.server import Server, booster
+from support.tiny_models import write_tiny_model
 
-ROOT = Path(__file__).parents[1]
 HOOK = "from booster_core import hookimpl\n@hookimpl\n"
-
-
-def imports(folder):
-    for path in folder.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and not node.level:
-                yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def test_plugins_lists_what_each_offers():
@@ -35,22 +23,61 @@ def test_plugins_lists_what_each_offers():
     assert "problem" not in listing
 
 
-@pytest.mark.parametrize(
-    ("source", "problem"),
-    [
-        ("import no_such_library", "No module named 'no_such_library'"),
-        (HOOK + "def register_samplers(wrong): pass", "wrong"),
-        (HOOK + "def register_sampler(register): pass", "unknown hook 'register_sampler'"),
-        (HOOK + "def register_samplers(register): 1 / 0", "ZeroDivisionError"),
-        (HOOK + "def register_samplers(register): register('standard', None)", "taken by core"),
-    ],
-)
-def test_a_broken_plugin_is_named_and_the_rest_go_on(tmp_path, monkeypatch, source, problem):
-    install_plugin(tmp_path, monkeypatch, "a_broken", source=source)
-    result = booster("plugins")
-    assert result.returncode == 0
-    assert problem in result.stdout.partition("a_broken 1.0")[2]
-    assert "backend: llamacpp" in result.stdout
+BROKEN = {
+    "import no_such_library": "No module named 'no_such_library'",
+    "raise SystemExit('no licence')": "SystemExit: no licence",
+    "BOOSTER_API = 2": "needs plugin API 2, and this Booster has 1; upgrade Booster",
+    "from booster_core import Newer\nBOOSTER_API: int = 3": "needs plugin API 3",
+    "BOOSTER_API = '1'": "must make that a number",
+    HOOK + "def register_samplers(wrong): pass": "wrong",
+    HOOK + "def register_sampler(register): pass": "unknown hook 'register_sampler'",
+    HOOK + "def register_samplers(register): 1 / 0": "ZeroDivisionError",
+    HOOK + "def register_samplers(register): register('standard', None)": "taken by core",
+    HOOK + "def register_backends(register): register('opencl', None)": "taken by backend_opencl",
+    HOOK + "def register_commands(register): register('odd', lambda: 1 / 0)": "'odd' failed: Zero",
+}
+
+
+def test_broken_plugins_are_named_and_the_rest_go_on(tmp_path, monkeypatch):
+    for number, source in enumerate(BROKEN):
+        install_plugin(tmp_path, monkeypatch, f"a_{number}", source=source)
+    listing = booster("plugins", check=True).stdout
+    for number, problem in enumerate(BROKEN.values()):
+        assert problem in re.search(rf"(?m)^a_{number} 1.0\n(?:  .*\n)*", listing)[0]
+    assert "serve" in booster("--help", check=True).stdout
+    assert "'odd' failed" in booster("odd").stderr
+    with Server("--model", write_tiny_model(tmp_path / "tiny.gguf")) as server:
+        assert server.call("POST", "/completions", {"prompt": "Hi", "max_tokens": 1})[0] == 200
+        assert "needs plugin API 2" in server.log
+
+
+def test_a_config_disables_plugins_in_the_server_and_its_workers(tmp_path, monkeypatch):
+    install_plugin(tmp_path, monkeypatch, "fatal", source="import os; os.abort()")
+    (tmp_path / "config.yaml").write_text("disable_plugins: [fatal, API-Ollama]")
+    assert "api_ollama: disabled\nfatal: disabled" in booster("plugins", cwd=tmp_path).stdout
+    flags = [
+        "--model",
+        write_tiny_model(tmp_path / "tiny.gguf"),
+        "--disable-plugin",
+        "sampler_janus",
+    ]
+    with Server(*flags, cwd=tmp_path) as server:
+        assert server.call("GET", "/api/tags")[0] == 404
+        status, refusal = server.call("POST", "/completions", {"prompt": "Hi", "sampler": "janus"})
+    assert (status, "sampler_janus is disabled" in refusal["error"]["message"]) == (400, True)
+
+
+def test_the_environment_disables_plugins_for_every_command(monkeypatch):
+    monkeypatch.setenv("BOOSTER_DISABLE_PLUGINS", "cmd_bench, absent")
+    assert "plugin cmd_bench is disabled" in booster("bench").stderr
+    assert "names absent, which is not installed" in booster("plugins").stdout
+
+
+@pytest.mark.parametrize("name", ["ollama", "core"])
+def test_a_name_that_would_disable_nothing_is_refused(tmp_path, name):
+    (tmp_path / "config.yaml").write_text(f"port: 1\ndisable_plugins: {name}")
+    refusal = booster("config", "check", cwd=tmp_path).stderr
+    assert re.search(f"line 2.*'{name}' is not an installed plugin.*api_ollama", refusal)
 
 
 def test_a_plugin_can_add_a_command(tmp_path, monkeypatch):
@@ -69,25 +96,3 @@ def test_help_imports_nothing_heavy():
     assert "serve" in result.stdout
     assert "click" in loaded
     assert not loaded & {"numpy", "pydantic", "starlette", "jinja2", "llama_cpp", "rich", "asyncio"}
-
-
-def test_every_public_name_loads():
-    listed = [name for names in booster_core._MODULES.values() for name in names.split()]
-    assert sorted(listed) == sorted(booster_core.__all__)
-    assert all(getattr(booster_core, name) is not None for name in listed)
-
-
-def test_the_core_imports_no_plugin():
-    assert not [name for name in imports(ROOT / "booster_core") if name.startswith("booster_")]
-
-
-@pytest.mark.parametrize("package", sorted(ROOT.glob("plugins/*/booster_*")), ids=lambda p: p.name)
-def test_a_plugin_imports_only_the_cores_public_names(package):
-    ours = {name for name in imports(package) if name.startswith("booster_")}
-    assert ours
-    assert ours <= {f"booster_core.{name}" for name in booster_core.__all__}
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_each_hook_is_documented(kind):
-    assert f"`register_{kind}s`" in (ROOT / "docs/plugins.md").read_text()

@@ -1,9 +1,11 @@
 """Prefixes in memory and on disk, and checkpoints, on a fake backend."""
 
+import errno
 import os
 import shutil
 import stat
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,6 +15,7 @@ from booster_core._prefixes import disk, part_file
 from booster_core._prefixes.store import open_store
 from support.fake_backend import END, CheckpointingFakeBackend, FullFakeBackend, SavingFakeBackend
 from support.scheduling import Job, make, run
+from support.server import wait_until
 
 LONG = [n % 251 for n in range(700)]
 
@@ -68,6 +71,22 @@ def test_an_evicted_prefix_comes_back_from_either_place(start, kind, off):
 def test_a_prefix_outlives_a_restart(start):
     save(start(), LONG)
     assert cached(start(), LONG) == len(LONG) - 1
+
+
+def test_files_of_version_1_open_whole(folder, caplog):
+    shutil.copytree(Path(__file__).with_name("prefixes-1"), folder)
+    backend = make(SavingFakeBackend)[1]
+    backend.state_format = "sample"
+    settings = ModelSettings(model="m", prefix_folder=folder)
+    store = open_store(backend, f"{'a' * 12}-{'b' * 12}", settings)
+
+    def found(tenant, *tokens):
+        return [(bytes(store.state(part)), reach) for part, reach in store.find(tenant, tokens)]
+
+    assert found("", 1, 2, 3, 4, 70_000, 6) == [(b"first", 3), (b"second", 5)]
+    assert found("key", 1, 2, 3, 4) == [(b"whole", 4)]
+    assert found("key", 1, 2, 3, 9) == [(b"whole", 2)]
+    assert not caplog.messages
 
 
 def test_idle_time_saves_it_before_any_shutdown(start, folder):
@@ -218,20 +237,85 @@ def test_all_models_share_the_cap_and_the_least_recently_used_go(start, folder, 
     assert [cached(scheduler, prompt) for prompt in prompts[:2]] == [49, 0]
 
 
-def test_a_prefix_larger_than_the_cap_keeps_its_beginning(start):
-    class Bulky(FullFakeBackend):
-        def save(self, seq, start, end):
-            return memoryview(bytes(super().save(seq, start, end)).ljust(400_000))
+class Bulky(FullFakeBackend):
+    def save(self, seq, start, end):
+        return memoryview(bytes(super().save(seq, start, end)).ljust(400_000))
 
+
+def test_a_prefix_larger_than_the_cap_keeps_its_beginning(start):
     save(start(Bulky, prefix_disk_mb=1, prefix_memory_mb=0), LONG)
     assert cached(start(Bulky), LONG) == 512
 
 
-def test_a_full_disk_costs_the_prefixes_and_one_warning(start, folder, monkeypatch, caplog):
-    monkeypatch.setattr(disk, "_RESERVE_BYTES", 2**60)
+@pytest.fixture
+def space(folder, monkeypatch):
+    """Its `bytes` are what the disk has for the cache, beyond the reserve."""
+    space, real = SimpleNamespace(bytes=10**9), shutil.disk_usage
+
+    def disk_usage(path):
+        if not Path(path).is_relative_to(folder.parent):
+            return real(path)
+        used = sum(file.stat().st_size for file in folder.glob("*/*.prefix"))
+        return SimpleNamespace(free=disk.RESERVE_BYTES + space.bytes - used)
+
+    monkeypatch.setattr(shutil, "disk_usage", disk_usage)
+    return space
+
+
+def test_on_a_small_disk_new_prefixes_replace_the_oldest(start, space):
+    space.bytes, prompts = 1_400_000, [[n] * 50 for n in range(5)]
+    for prompt in prompts:
+        save(start(Bulky), prompt)
+    scheduler = start(Bulky, sequences=8)
+    assert [cached(scheduler, prompt) for prompt in prompts] == [0, 0, 49, 49, 49]
+
+
+def test_an_idle_cache_gives_back_only_what_the_reserve_lacks(start, folder, space):
+    prompts = [[n] * 50 for n in range(4)]
+    for prompt in prompts:
+        save(start(Bulky), prompt)
+    scheduler = start(Bulky, sequences=8)
+    space.bytes = 1_000_000
+    wait_until(lambda: len(list(folder.glob("*/*"))) < 3, 10)
+    assert [cached(scheduler, prompt) for prompt in prompts] == [0, 0, 49, 49]
+
+
+def test_a_prefix_that_found_no_room_is_written_when_it_is_next_used(start, folder, space):
+    space.bytes = -1
+    save(scheduler := start(), LONG)
+    assert files(folder) == []
+    space.bytes = 10**9
+    wait_until(lambda: scheduler.cache._archive.store._disk_bytes, 10)
+    save(scheduler, [*LONG, 255])
+    assert cached(start(), LONG) == len(LONG) - 1
+
+
+def test_a_disk_with_no_room_for_the_folder_is_used_later(start, folder, monkeypatch):
+    def mkdir(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "mkdir", mkdir)
+        scheduler = start()
+    save(scheduler, LONG)
+    assert cached(start(), LONG) == len(LONG) - 1
+
+
+def test_a_quota_that_is_reached_makes_the_cache_give_way(start, folder, monkeypatch, caplog):
+    def write(*_):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    save(start(), LONG)
+    monkeypatch.setattr(part_file, "write", write)
+    save(start(), [5] * 100)
+    assert (files(folder), caplog.text.count("nearly full")) == ([], 1)
+
+
+def test_a_full_disk_costs_the_prefixes_and_one_warning(start, folder, space, caplog):
+    space.bytes = -1
     save(start(), LONG, [5] * 100)
     assert files(folder) == []
-    assert caplog.text.count("nearly full") == 1
+    assert caplog.text.count(f"{folder}: the disk is nearly full") == 1
 
 
 @pytest.mark.parametrize("problem", ["a file", "another user's"])

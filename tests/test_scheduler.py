@@ -6,15 +6,15 @@ from booster_core._prefixes.store import Store
 from support.fake_backend import (
     END,
     CheckpointingFakeBackend,
-    FakeBackend,
     ForkingFakeBackend,
     FullFakeBackend,
+    PlainFakeBackend,
     SavingFakeBackend,
 )
 from support.scheduling import Job, Oracle, make, run
 
 KINDS = [
-    FakeBackend,
+    PlainFakeBackend,
     ForkingFakeBackend,
     SavingFakeBackend,
     FullFakeBackend,
@@ -30,7 +30,7 @@ def random_traffic(seed):
         kind,
         rng.choice(["anywhere", "anywhere", "recurrent", "blocks", "never"]),
         drafters=rng.choice([{}, {"oracle": Oracle(rng.choice([0.5, 0.9]))}]),
-        store=Store("", rng.choice([500, 10**6]), None) if hasattr(kind, "save") else None,
+        store=Store("", rng.choice([500, 10**6]), None) if kind.save else None,
         context=context,
         cache_tokens=int(context * rng.choice([1, 1.3, 2, 10])),
         sequences=rng.choice([1, 2, 8, 12]),
@@ -62,7 +62,9 @@ def random_traffic(seed):
     return jobs, cancelled, backend, scheduler
 
 
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.parametrize(
+    "seed", [*range(80), *(pytest.param(n, marks=pytest.mark.long) for n in range(80, 300))]
+)
 def test_any_mix_of_arrivals_cancellations_and_pressure_gives_each_job_its_own_tokens(seed):
     jobs, cancelled, *_ = random_traffic(seed)
     for job in jobs:
@@ -124,7 +126,7 @@ def test_a_flood_of_short_prompts_does_not_starve_a_long_one():
     assert long.output
 
 
-@pytest.mark.parametrize("kind", [FakeBackend, ForkingFakeBackend])
+@pytest.mark.parametrize("kind", [PlainFakeBackend, ForkingFakeBackend])
 @pytest.mark.parametrize("rewind", ["anywhere", "recurrent"])
 def test_the_next_turn_computes_only_what_is_new(kind, rewind):
     scheduler, _ = make(kind, rewind)
@@ -140,7 +142,7 @@ def test_a_repeated_prompt_computes_its_last_token_again():
     assert again.cached == 49
 
 
-@pytest.mark.parametrize("kind", [FakeBackend, ForkingFakeBackend])
+@pytest.mark.parametrize("kind", [PlainFakeBackend, ForkingFakeBackend])
 def test_conversations_with_one_system_text_do_not_evict_each_other(kind):
     scheduler, _ = make(kind)
     run(scheduler, a := Job([9] * 10 + [1] * 50))

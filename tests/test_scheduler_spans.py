@@ -7,8 +7,8 @@ import pytest
 from booster_core import Media
 from support.fake_backend import (
     CheckpointingFakeBackend,
-    FakeBackend,
     ForkingFakeBackend,
+    PlainFakeBackend,
     logits_after,
 )
 from support.scheduling import Job, Oracle, make, run
@@ -87,7 +87,11 @@ def test_images_that_begin_alike_share_nothing_of_it():
 
 @pytest.mark.parametrize(
     ("kind", "rewind"),
-    [(ForkingFakeBackend, "anywhere"), (FakeBackend, "blocks"), (CheckpointingFakeBackend, "")],
+    [
+        (ForkingFakeBackend, "anywhere"),
+        (PlainFakeBackend, "blocks"),
+        (CheckpointingFakeBackend, ""),
+    ],
 )
 @pytest.mark.parametrize("seed", range(5))
 def test_media_is_computed_whole_whatever_is_cached(kind, rewind, seed):

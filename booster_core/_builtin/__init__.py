@@ -33,13 +33,16 @@ def register_prompt_formats(register: Register[Any]) -> None:
 
 @hookimpl
 def register_commands(register: Register[Any]) -> None:
-    from .._cli import config, doctor, fit, install, loaded, models, plugins, run
+    from .._cli import config, doctor, fit, install, loaded, models, plugins, run, service
+    from .._cli.new_plugin import new_plugin
 
     register("serve", lambda: run.serve)
+    register("service", lambda: service.service)
     register("chat", lambda: run.chat)
     register("config", lambda: config.config)
     register("fit", lambda: fit.fit)
     register("plugins", lambda: plugins.plugins)
+    register("new-plugin", lambda: new_plugin)
     register("install", lambda: install.install)
     register("doctor", lambda: doctor.doctor)
     register("pull", lambda: models.pull)

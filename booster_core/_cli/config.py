@@ -7,7 +7,9 @@ import click
 
 from .._errors import InvalidSettings
 from .._plugins.registry import Plugins
-from .flags import given_flags, run_flags
+from .._startup.flags import given_flags, run_flags
+
+_ACCESS = {"api_key_file", "admin_key_file", "tls_cert", "tls_key", "allow_hosts", "log_format"}
 
 
 @click.group()
@@ -24,18 +26,23 @@ def check(plugins: Plugins, /, file: Path | None, **flags: Any) -> None:
     import yaml
 
     from .._config.deployment import Deployment
-    from .output import log_to_terminal
+    from .._startup.logs import log_to_terminal
 
     log_to_terminal(silent=bool(flags["silent"]))
     deployment = Deployment(given_flags(flags | {"config": file or flags["config"]}), plugins)
     if deployment.file.path is None:
         raise InvalidSettings("there is no config.yaml or config.json here; name a file")
+    deployment.keys()
+    deployment.tls()
     pods, frontends = deployment.pods(), deployment.frontend_options()
     effective = {
         **deployment.config.model_dump(include={"id", "host", "port", "debug", "allow_origins"}),
         **deployment.config.model_dump(include={"keep_alive", "memory_mb"}, exclude_none=True),
+        **({"disable_plugins": list(plugins.disabled)} if plugins.disabled else {}),
         "log": deployment.log and str(deployment.log),
         "swap": str(deployment.folder),
+        **deployment.config.model_dump(mode="json", include=_ACCESS, exclude_defaults=True),
+        "limits": deployment.limits.model_dump(),
         "frontends": {
             name: o.model_dump(mode="json") if o else {} for name, o in frontends.items()
         },

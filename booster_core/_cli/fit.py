@@ -6,7 +6,7 @@ import click
 
 from .._errors import InvalidSettings
 from .._plugins.registry import Plugins
-from .flags import given_flags, run_flags
+from .._startup.flags import given_flags, run_flags
 
 _OF_THE_SUM = {
     *("config", "backend", "threads", "context", "cache_tokens", "sequences", "batch", "gpus"),
@@ -34,7 +34,7 @@ def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
     from .._hardware.probe import probe
     from .._models.display import amount, printable
     from .._plugins.backends import find_model, survey
-    from .output import log_to_terminal
+    from .._startup.logs import log_to_terminal
 
     if not name:
         raise InvalidSettings("name a GGUF file or a stored model; `booster list` shows those")

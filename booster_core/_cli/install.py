@@ -24,8 +24,8 @@ def install(
     """Install plugins, such as llamacpp or opencl, to suit this machine.
 
     `backend` is whichever of those two is ready sooner, and `all` is every plugin that
-    `booster doctor` lists. Each is tried first, so a failure changes nothing. Flags in CMAKE_ARGS
-    override Booster's.
+    `booster doctor` lists but `cluster`. Each is tried first, so a failure changes nothing. Flags
+    in CMAKE_ARGS override Booster's.
     """
     from .._install import commands
 

@@ -6,9 +6,8 @@ from typing import Any
 
 import click
 
-from .._errors import BoosterError, Unavailable
 from .._plugins.registry import Plugins
-from .flags import Command, given_flags
+from .._startup.flags import Command, given_flags
 
 
 def _server_flags(command: Command) -> Command:
@@ -16,6 +15,11 @@ def _server_flags(command: Command) -> Command:
         click.option("--host", metavar="HOST", help="[default: the config's, else 127.0.0.1]"),
         click.option("--port", metavar="N", help="[default: the config's, else 8080]"),
         click.option("--config", metavar="FILE", type=Path, help="The server's config file."),
+        click.option(
+            "--api-key", metavar="KEY", help="[default: BOOSTER_API_KEY, or the config's]"
+        ),
+        click.option("--api-key-file", metavar="FILE", type=Path, help="Its first key is sent."),
+        click.option("--tls-cert", metavar="FILE", type=Path, help="The server's certificate."),
     ]
     for option in reversed(options):
         command = option(command)
@@ -77,23 +81,7 @@ def _until(expires: float | None) -> str:
 def _call(
     plugins: Plugins, flags: dict[str, Any], method: str, path: str, body: object = None
 ) -> Any:
-    import httpx2
-
     from .._config.deployment import Deployment
+    from .._server.client import ask_server
 
-    config = Deployment(given_flags(flags), plugins).config
-    host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(config.host, config.host)
-    url = f"http://{f'[{host}]' if ':' in host else host}:{config.port}"
-    try:
-        response = httpx2.request(method, url + path, json=body, timeout=60, trust_env=False)
-        answer = response.json()
-        if not response.is_success:
-            raise BoosterError(str(answer["error"]))
-        if ("models" if body is None else "loaded") not in answer:
-            raise LookupError
-    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, LookupError, TypeError):
-        raise Unavailable(
-            f"no Booster server answers at {url}; start one with `booster serve`, or give its "
-            "--host and --port"
-        ) from None
-    return answer
+    return ask_server(Deployment(given_flags(flags), plugins).config, flags, method, path, body)

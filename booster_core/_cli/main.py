@@ -19,8 +19,16 @@ class _Root(click.Group):
         return sorted(ctx.ensure_object(Plugins).offers("command"))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        offer = ctx.ensure_object(Plugins).offers("command").get(cmd_name)
-        return offer.factory() if offer else None
+        return ctx.ensure_object(Plugins).command(cmd_name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.UsageError as error:
+            gaps = ctx.ensure_object(Plugins).gaps()
+            raise click.UsageError("\n".join([error.format_message(), *gaps]), ctx) from None
 
 
 @click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})

@@ -5,19 +5,27 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from .._contracts.gate import Tls
 from .._contracts.settings import ModelSettings
 from .._engine.local import KEEP_ALIVE_S, LocalEngine
 from .._errors import InvalidSettings
-from .._home import home
+from .._guards.keys import Keys
+from .._home import expand, home
 from .._plugins.registry import Plugins
+from .access import read_keys, read_limits, read_tls
 from .file import ConfigFile
 from .flags import Flags
+from .plugins import disable_plugins
 from .pods import Pods
+from .roster import PodPlan
 from .schema import Config
 
 # Top-level keys that are options of the jobs frontend.
 _JOBS_OPTIONS = {"deadline": "deadline_s", "ignore": "any_id", "max_sessions": "max_sessions"}
-_OF_ONE_MODEL = {"model", "chat_template", "draft_model", "projector", "tool_syntax"}
+_OF_ONE_MODEL = {
+    *("model", "draft_model", "projector"),
+    *("chat_template", "prompt_format", "prompt_options", "tool_syntax"),
+}
 _PREFIX_KEYS = {"prefix_memory_mb", "prefix_disk_mb"}
 _GRPC_VARIABLE = "BOOSTER_GRPC_PORT"
 
@@ -25,22 +33,37 @@ _GRPC_VARIABLE = "BOOSTER_GRPC_PORT"
 class Deployment:
     """`config` has the server's effective settings. The methods give the rest."""
 
-    def __init__(self, flags: Flags, plugins: Plugins) -> None:
-        self._flags = flags
+    def __init__(self, flags: Flags, plugins: Plugins, file: ConfigFile | None = None) -> None:
+        self.flags = flags
         self._plugins = plugins
-        self.file = ConfigFile(flags.values.get("config"))
+        self.file = file or ConfigFile(flags.values.get("config"))
         self.config = flags.over(self.file.config)
-        self.folder = _expand(self.config.swap) if self.config.swap else home()
-        self.log = _expand(self.config.log) if self.config.log else None
+        self.folder = _expand(self.config.swap) or home()
+        self.log = _expand(self.config.log)
+        self.limits = read_limits(self.file, flags)
+        disable_plugins(self.file, flags)
+
+    def keys(self) -> Keys:
+        files = map(_expand, (self.config.api_key_file, self.config.admin_key_file))
+        return read_keys(self.flags, *files)
+
+    def tls(self) -> Tls | None:
+        return read_tls(_expand(self.config.tls_cert), _expand(self.config.tls_key))
 
     def pods(self) -> list[ModelSettings]:
         """What runs, the default model first."""
         return [pod.model_copy(update=self._shared()) for pod in self._pods.settings()]
 
+    def plans(self) -> list[PodPlan]:
+        return self._pods.roster.plans()
+
+    def pod(self, name: str) -> ModelSettings:
+        return self._pods.one(name).model_copy(update=self._shared())
+
     def engine(self) -> LocalEngine:
         """For a server, which loads nothing at the start unless something is named."""
         config = self.config
-        named = config.models or config.pods or _OF_ONE_MODEL & self._flags.values.keys()
+        named = config.models or config.pods or _OF_ONE_MODEL & self.flags.values.keys()
         return LocalEngine(
             *(self.pods() if named else ()),
             defaults=self._pods.defaults() | self._shared(),
@@ -50,13 +73,14 @@ class Deployment:
 
     @cached_property
     def _pods(self) -> Pods:
-        return Pods(self.file, self._flags, self._plugins)
+        return Pods(self.file, self.flags, self._plugins)
 
     def _shared(self) -> dict[str, Any]:
         shared = self.config.model_dump(include=_PREFIX_KEYS, exclude_none=True)
         return shared | {
             "prefix_folder": self.folder / "prefixes",
             "image_hosts": tuple(self.config.image_hosts),
+            "hang_s": self.limits.hang_s,
             "strict_tools": not self.config.loose_tools,
         }
 
@@ -78,7 +102,7 @@ class Deployment:
             self._choose_grpc_port(given.setdefault("grpc", {}))
         elif self.config.grpc_port not in (None, "off"):
             advice = "this needs the gRPC plugin; run: booster install grpc"
-            if "grpc_port" in self._flags.values:
+            if "grpc_port" in self.flags.values:
                 raise InvalidSettings(f"--grpc-port: {advice}")
             raise self.file.error("grpc_port", advice)
         options = {}
@@ -102,5 +126,5 @@ class Deployment:
             options["port"] = None if port == "off" else port
 
 
-def _expand(path: Path) -> Path:
-    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (pathlib raises for ~nobody)
+def _expand(path: Path | None) -> Path | None:
+    return path and expand(path).absolute()

@@ -1,6 +1,7 @@
 """Parses YAML or JSON into tables that know their lines and refuse duplicate keys."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,9 @@ from .._text_file import read_text
 from .._validation import brief
 
 _MAX_BYTES = 256 * 1024
+_MAX_EXPANDED_BYTES = 4 * _MAX_BYTES
+_MAX_DEPTH = 32
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # no path, name or log could hold them
 
 
 class Table(dict[str, Any]):
@@ -18,12 +22,16 @@ class Table(dict[str, Any]):
         self.lines: dict[str, int] = {}
 
 
-def read_document(path: Path) -> Table:
-    text = read_text(path, _MAX_BYTES)
+def read_config_text(path: Path) -> str:
+    return read_text(path, _MAX_BYTES)
+
+
+def read_document(path: Path, text: str) -> Table:
     if text.lstrip().startswith("```"):
         raise InvalidSettings(f"{path}, line 1: remove the ``` lines that were copied with it")
     try:
         document = _from_json(text) if path.suffix.lower() == ".json" else _from_yaml(text)
+        _check(document, "", 0)
     except RecursionError:
         raise InvalidSettings(f"{path}: it is nested too deeply, or refers to itself") from None
     except InvalidSettings as error:
@@ -31,6 +39,24 @@ def read_document(path: Path) -> Table:
     if not isinstance(document, Table | None):
         raise InvalidSettings(f"{path}: it should hold keys and values, such as `port: 8080`")
     return document or Table()
+
+
+def _check(value: object, line: str, depth: int) -> None:
+    if depth > _MAX_DEPTH:
+        raise RecursionError
+    if isinstance(value, str) and (found := _NOT_TEXT.search(value)):
+        raise InvalidSettings(
+            f"{line}: {brief(value)} holds {found[0]!a}, which is not a character; remove it, "
+            "or write the backslash twice"
+        )
+    if isinstance(value, Table):
+        for key, item in value.items():
+            line = f", line {value.lines[key]}" if value.lines else ""
+            _check(key, line, depth)
+            _check(item, line, depth + 1)
+    elif isinstance(value, list):
+        for item in value:
+            _check(item, line, depth + 1)
 
 
 def _from_json(text: str) -> object:
@@ -53,10 +79,16 @@ def _from_json(text: str) -> object:
 
 def _from_yaml(text: str) -> object:
     try:
-        documents = [_convert(node, {}) for node in yaml.compose_all(text, yaml.SafeLoader)]
+        nodes = list(yaml.compose_all(text, yaml.SafeLoader))
+        if sum(_expanded_bytes(node, {}) for node in nodes) > _MAX_EXPANDED_BYTES:
+            raise InvalidSettings(
+                f": its aliases expand to over {_MAX_EXPANDED_BYTES >> 10} KB; use fewer of them"
+            )
+        documents = [_convert(node, {}) for node in nodes]
     except yaml.MarkedYAMLError as error:
-        at = error.problem_mark.line if error.problem_mark else 0
-        line = [*text.split("\n"), ""][at]
+        # YAML's own count of lines takes in breaks that editors do not show, such as U+2028.
+        at = text.count("\n", 0, error.problem_mark.index) if error.problem_mark else 0
+        line = text.split("\n")[at]
         if "\t" in line:
             problem = f"a tab stands in {brief(line)}, where YAML allows none; use spaces"
         elif "\xa0" in text:
@@ -77,6 +109,17 @@ def _from_yaml(text: str) -> object:
     if len(documents) > 1:
         raise InvalidSettings(": it holds several documents; remove the `---` between them")
     return documents[0] if documents else None
+
+
+def _expanded_bytes(node: yaml.Node, seen: dict[yaml.Node, int]) -> int:
+    """Aliases of aliases multiply, so that a few lines could stand for gigabytes."""
+    if isinstance(node, yaml.ScalarNode):
+        return len(node.value) + 1
+    if node not in seen:
+        is_list = isinstance(node, yaml.SequenceNode)
+        inner = node.value if is_list else [each for pair in node.value for each in pair]
+        seen[node] = 1 + sum(_expanded_bytes(each, seen) for each in inner)
+    return seen[node]
 
 
 def _convert(node: yaml.Node, seen: dict[yaml.Node, object]) -> object:

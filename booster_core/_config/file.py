@@ -7,20 +7,26 @@ from typing import Any
 
 from .._errors import InvalidRequest, InvalidSettings
 from .._validation import brief, fold, parse_request, suggest
-from .document import Table, read_document
+from .document import Table, read_config_text, read_document
 from .schema import ENTRIES, SYNONYMS, Config, Prompt, Section
 
 logger = logging.getLogger(__name__)
 
 _USUAL_NAMES = ("config.yaml", "config.yml", "config.json")
+# Left blank by a template, these would open the server.
+_NEVER_BLANK = ("api_key_file", "admin_key_file", "tls_cert", "tls_key")
+_MAX_ENTRIES = 1024  # each pod gets all the samplings, so the work is their product
 
 
 class ConfigFile:
     """With no `path`, the one in the working directory; an empty config if there is none."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, text: str | None = None) -> None:
+        """With `text`, the file need not exist."""
         self._places: dict[str, tuple[str, int | None]] = {}
-        self.path, document = (path, read_document(path)) if path else _usual_file()
+        self.path = path or _usual_file()
+        self.text = read_config_text(self.path) if self.path and text is None else text or ""
+        document = read_document(self.path, self.text) if self.path else Table()
         if self.path and not document:
             logger.warning("%s is empty", self.path)
         values = self._section(Config, document, "", "")
@@ -67,7 +73,8 @@ class ConfigFile:
             if given.setdefault(field, written) != written:
                 raise self.error(inner, f"this is the same key as {given[field]!r}; remove one")
             if schema is Config and field in ENTRIES:
-                entries = self._table(value, inner)
+                if len(entries := self._table(value, inner)) > _MAX_ENTRIES:
+                    raise self.error(inner, f"may have at most {_MAX_ENTRIES} entries")
                 values[field] = {
                     name: self._section(
                         ENTRIES[field], entry, *self._note(entries, inner, name, inner_spelt, name)
@@ -76,6 +83,8 @@ class ConfigFile:
                 }
             elif isinstance(value, Table) and any(_is_placeholder(name) for name in value):
                 raise self.error(inner, "text that begins with a brace needs quotes")
+            elif field in _NEVER_BLANK and not value:
+                raise self.error(inner, "this is empty; name a file, or remove the key")
             elif value is not None and value != "":
                 is_name = isinstance(value, str) and schema is not Prompt
                 values[field] = value.strip() if is_name else value
@@ -92,18 +101,18 @@ class ConfigFile:
         return key, spelt
 
 
-def _usual_file() -> tuple[Path | None, Table]:
+def _usual_file() -> Path | None:
     ours = {fold(name) for name in Config.model_fields}
     found = []
     for path in filter(Path.is_file, map(Path, _USUAL_NAMES)):
-        document = read_document(path)
+        document = read_document(path, read_config_text(path))
         if not document or ours.intersection(map(fold, document)):
-            found.append((path, document))
+            found.append(path)
         else:  # these names are common; a model's folder has a config.json
             logger.warning("%s has none of Booster's keys and is not used", path)
     if len(found) > 1:
-        raise InvalidSettings(f"both {found[0][0]} and {found[1][0]} exist; pick one with --config")
-    return found[0] if found else (None, Table())
+        raise InvalidSettings(f"both {found[0]} and {found[1]} exist; pick one with --config")
+    return found[0] if found else None
 
 
 def _is_placeholder(name: str) -> bool:

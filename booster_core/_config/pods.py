@@ -2,26 +2,26 @@
 
 import logging
 import os
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._contracts.request import Sampling
 from .._contracts.settings import ModelSettings
 from .._errors import BoosterError, InvalidRequest, InvalidSettings, ModelNotFound
+from .._fit.sizing import check_context
+from .._home import expand
 from .._models.header import read_header
-from .._models.locate import locate
+from .._models.locate import locate, names_file
 from .._models.model_file import ModelFile, read_model_file
-from .._models.names import match_name
 from .._models.store import Store
 from .._plugins.backends import possible_backends
 from .._plugins.registry import Plugins
-from .._sizing import check_context
 from .._text_file import read_text
 from .._validation import fold, parse_request
 from .file import ConfigFile
 from .flags import Flags
+from .roster import Chosen, Roster
 from .samplings import sampler_name, to_sampling, unused_keys
 from .schema import Model, Pod, SamplingEntry
 from .templates import to_options
@@ -29,17 +29,9 @@ from .templates import to_options
 logger = logging.getLogger(__name__)
 
 
-class _Chosen(NamedTuple):
-    name: str
-    pod: Pod
-    model: str | None
-    """Its entry of `models`."""
-    path: str | None = None
-    """What replaces that entry's path."""
-
-
 class Pods:
     def __init__(self, file: ConfigFile, flags: Flags, plugins: Plugins) -> None:
+        self.roster = Roster(file, flags)
         self._file = file
         self._config = config = file.config
         self._flags = flags
@@ -53,9 +45,15 @@ class Pods:
         }
 
     def settings(self) -> list[ModelSettings]:
-        all_settings = [self._settings(chosen) for chosen in self._choose()]
-        self._report_loose_ends(all_settings)
+        all_settings = [self._settings(chosen) for chosen in self.roster.choose()]
+        self.roster.report_loose_ends(all_settings)
         return all_settings
+
+    def one(self, name: str) -> ModelSettings:
+        chosen = self.roster.one(name)
+        if (model := self.roster.source(chosen)) and not names_file(self._beside(model)):
+            locate(model, self._store)  # for its ModelNotFound
+        return self._settings(chosen)
 
     def defaults(self) -> dict[str, Any]:
         """The settings of stored models that load on demand: the flags, but for one model's own."""
@@ -79,26 +77,7 @@ class Pods:
             raise InvalidSettings(str(error)) from None
         return values
 
-    def _choose(self) -> list[_Chosen]:
-        models, chosen = self._config.models, []
-        pods = self._config.pods or {name: Pod(model=name) for name in models} or {"": Pod()}
-        for name, pod in pods.items():
-            key, only = f"pods.{name}.model", next(iter(models), None)
-            if pod.model is None and len(models) > 1:
-                raise self._file.error(key, f"is required; name one of: {', '.join(models)}")
-            model = self._file.entry(key, pod.model, "models", models) if pod.model else only
-            chosen.append(_Chosen(name, pod, model))
-        if not (wanted := self._flags.values.get("model")):
-            return chosen
-        if not os.path.isfile(wanted):  # noqa: PTH113 (pathlib raises for a very long name)
-            for name, entry in models.items():
-                if match_name(wanted, [name, entry.name or name]):
-                    return [c for c in chosen if c.model == name] or [_Chosen(name, Pod(), name)]
-            if named := [c for c in chosen if match_name(wanted, [c.name])]:
-                return named
-        return [c._replace(path=wanted) if c.model == chosen[0].model else c for c in chosen]
-
-    def _settings(self, chosen: _Chosen) -> ModelSettings:
+    def _settings(self, chosen: Chosen) -> ModelSettings:
         key, pod, file = f"pods.{chosen.name}", chosen.pod, self._file
         values = self._hardware(key, pod, of_file=bool(self._config.pods))
         values["drafters"] = self._drafters(key, pod)
@@ -110,16 +89,36 @@ class Pods:
             f"{key}.sampling", pod.sampling, "samplings", self._samplings
         )
         values |= {"sampling": self._sampling(entry, self._flags), "samplings": self._samplings}
-        if template := self._flags.values.get("chat_template"):
-            values["prompt_options"]["template"] = read_text(template)
-        elif pod.prompt:
-            entry = file.entry(f"{key}.prompt", pod.prompt, "prompts", self._prompts)
-            values |= {"prompt_format": "templates", "prompt_options": self._prompts[entry]}
+        values |= self._prompting(key, pod, values["prompt_options"])
         try:
             given = {name: value for name, value in values.items() if value is not None}
             return parse_request(ModelSettings, given | {"pod": chosen.name or None})
         except InvalidRequest as error:
             raise file.error(key, str(error)) from None
+
+    def _prompting(self, key: str, pod: Pod, options: dict[str, Any]) -> dict[str, Any]:
+        """`options` are the model's. A flag that chooses a format puts the pod's own aside."""
+        flags, name = self._flags.values, "chat_template"
+        if pod.prompt and pod.prompt_format:
+            raise self._file.error(f"{key}.prompt_format", "does not go with `prompt`; keep one")
+        if template := flags.get("chat_template"):
+            if "prompt_format" in flags:
+                raise InvalidSettings("--prompt-format does not go with --chat-template; keep one")
+            options = options | {"template": read_text(template)}
+        elif flags.get("prompt_format", pod.prompt_format) != pod.prompt_format:
+            name = flags["prompt_format"]
+        elif pod.prompt:
+            entry = self._file.entry(f"{key}.prompt", pod.prompt, "prompts", self._prompts)
+            name, options = "templates", self._prompts[entry] | pod.prompt_options
+        else:
+            name, options = pod.prompt_format or name, options | pod.prompt_options
+        options = options | flags.get("prompt_options", {})
+        try:
+            self._plugins.get("prompt_format", name).parse_options(options)
+        except InvalidSettings as error:
+            is_flag = flags.keys() & {"chat_template", "prompt_format", "prompt_options"}
+            raise error if is_flag else self._file.error(key, str(error)) from None
+        return {"prompt_format": name, "prompt_options": options}
 
     def _hardware(self, key: str, written: Pod, *, of_file: bool) -> dict[str, Any]:
         pod, flags = self._flags.over(written), self._flags.values
@@ -142,7 +141,7 @@ class Pods:
             "cache_tokens": pod.cache_tokens,
         }
 
-    def _model(self, chosen: _Chosen, *, stretched: bool) -> dict[str, Any]:
+    def _model(self, chosen: Chosen, *, stretched: bool) -> dict[str, Any]:
         name, key = chosen.model, f"models.{chosen.model}"
         model = self._flags.over(self._config.models[name] if name else Model())
         values: dict[str, Any] = {"max_tokens": model.predict, "overflow": model.overflow}
@@ -164,7 +163,7 @@ class Pods:
                 values["prompt_options"]
             )
             if model.projector:
-                values["projector"] = Path(self._beside(model.projector)).expanduser().absolute()
+                values["projector"] = expand(self._beside(model.projector)).absolute()
                 read_header(values["projector"])
         except BoosterError as error:
             is_flag = self._flags.values.keys() & {"projector", "tool_syntax"}
@@ -219,7 +218,15 @@ class Pods:
             in_file = self._file.where(".".join(filter(None, ["samplings", name, key])))
             return flags.spellings[key] if key in flags.values else in_file
 
-        entry = flags.over(self._config.samplings[name] if name else SamplingEntry())
+        written = self._config.samplings[name] if name else SamplingEntry()
+        # A flag that chooses a sampler puts the entry's own choice aside.
+        chooses = flags.values.keys() & {"sampler", "janus", "mirostat"}
+        if chooses and flags.values.get("sampler", "") != written.sampler:
+            unset = {"janus": 0, "mirostat": 0} if "sampler" in chooses else {}
+            written = written.model_copy(update=unset | {"sampler": None, "sampler_options": {}})
+        entry = flags.over(written)
+        options = written.sampler_options | entry.sampler_options
+        entry = entry.model_copy(update={"sampler_options": options})
         if entry.mirostat and "mirostat" in flags.values and "janus" not in flags.values:
             entry = entry.model_copy(update={"janus": 0})
         for key in unused_keys(entry):
@@ -244,22 +251,6 @@ class Pods:
         except InvalidSettings as error:
             raise self._file.error(key, str(error)) from None
         return options
-
-    def _report_loose_ends(self, running: list[ModelSettings]) -> None:
-        config, warn = self._config, self._file.warn
-        for section, key in (("models", "model"), ("prompts", "prompt"), ("samplings", "sampling")):
-            named = {(getattr(pod, key) or "").casefold() for pod in config.pods.values()} - {""}
-            unnamed = [name for name in getattr(config, section) if name.casefold() not in named]
-            if section == "samplings":
-                if unnamed and not named:
-                    warn(section, "no pod names one, so they apply only to requests that do")
-            elif section == "prompts" or named:
-                for name in unnamed:
-                    warn(f"{section}.{name}", f"no pod names it as its `{key}`, so it is not used")
-        models = Counter(settings.name for settings in running)
-        for settings in running:
-            if models[settings.pod] > (settings.pod == settings.name):
-                warn(f"pods.{settings.pod}", "requests for this name go to the model, not this pod")
 
 
 def _newest_model(store: Store) -> str:

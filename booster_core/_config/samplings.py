@@ -25,12 +25,18 @@ _KEYS = {
 
 
 def sampler_name(entry: SamplingEntry) -> str:
-    return "janus" if entry.janus else f"mirostat{entry.mirostat}" if entry.mirostat else "standard"
+    switched = "janus" if entry.janus else entry.mirostat and f"mirostat{entry.mirostat}"
+    return entry.sampler or switched or "standard"
+
+
+def _keys(entry: SamplingEntry) -> dict[str, str]:
+    return _KEYS.get(sampler_name(entry), _KEYS["standard"])
 
 
 def unused_keys(entry: SamplingEntry) -> list[str]:
     """Files often list every sampler's keys, and switch one sampler on."""
-    used = {*_KEYS[sampler_name(entry)], "janus", *(() if entry.janus else ("mirostat",))}
+    switches = () if entry.sampler else ("janus",) if entry.janus else ("janus", "mirostat")
+    used = {*_keys(entry), "sampler", "sampler_options", *switches}
     return [key for key, value in entry if value and key not in used]
 
 
@@ -40,15 +46,24 @@ def to_sampling(entry: SamplingEntry, plugins: Plugins) -> Sampling:
     try:
         offer = plugins.get("sampler", name)
     except InvalidSettings as error:
+        if entry.sampler:
+            raise InvalidRequest(str(error), "sampler") from None
         raise InvalidRequest(f"{error}; to add it: booster install {name}", name) from None
-    places = {place: key for key, place in _KEYS[name].items() if getattr(entry, key) is not None}
+    places = {place: key for key, place in _keys(entry).items() if getattr(entry, key) is not None}
     values: Mapping[str, Any] = {place: getattr(entry, key) for place, key in places.items()}
     options = {p.partition(".")[2]: value for p, value in values.items() if "." in p}
     plain = {place: value for place, value in values.items() if "." not in place}
+    if name not in _KEYS and (honours := getattr(offer.factory, "honours", None)) is not None:
+        for place in sorted(plain.keys() - {"seed", *honours}):
+            raise InvalidRequest(f"the sampler {name} has none; leave it out", places[place])
     try:
-        if offer.options:
+        if entry.sampler_options:
+            offer.parse_options(options := options | entry.sampler_options)
+        elif offer.options:
             parse_request(offer.options, options)
         return parse_request(Sampling, {**plain, "sampler": name, "options": options or None})
+    except InvalidSettings as error:
+        raise InvalidRequest(str(error), "sampler_options") from None
     except InvalidRequest as error:
         key = places.get(error.field or "") or places.get(f"options.{error.field}")
         raise InvalidRequest(error.problem, key) from None

@@ -63,6 +63,14 @@ def _as_port(value: object) -> object:
     return int(word)
 
 
+def _as_range(value: object) -> object:
+    text = "-".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    found = re.fullmatch(r"([0-9]{1,4})(?: *(?:-|–|\.\.) *([0-9]{1,4}))?", text.strip())
+    if not found or int(found[2] or found[1]) < max(int(found[1]), 1):
+        raise ValueError(f"should be a count such as 2, or a range such as 1-4, not {text[:40]!r}")
+    return int(found[1]), int(found[2] or found[1])
+
+
 class Section(Data):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -70,6 +78,8 @@ class Section(Data):
 class Pod(Section):
     model: str | None = None
     prompt: str | None = None
+    prompt_format: str | None = None
+    prompt_options: dict[str, Any] = Field(default_factory=dict)
     sampling: str | None = None
     threads: Int | None = Field(default=None, ge=1, le=512)
     gpus: Annotated[
@@ -82,6 +92,7 @@ class Pod(Section):
     cache_tokens: Tokens | None = None
     drafters: Annotated[dict[str, dict[str, Any]] | None, BeforeValidator(_as_drafters)] = None
     draft_model: str | None = None
+    replicas: Annotated[tuple[int, int] | None, BeforeValidator(_as_range)] = None
 
 
 class Model(Section):
@@ -105,6 +116,8 @@ class Prompt(Section):
 class SamplingEntry(Section):
     """The samplers check these values' ranges."""
 
+    sampler: str | None = None
+    sampler_options: dict[str, Any] = Field(default_factory=dict)
     janus: Annotated[Int, BeforeValidator(_switch)] = Field(default=0, ge=0, le=1)
     depth: Int | None = None
     scale: Float | None = None
@@ -128,7 +141,13 @@ class Config(Section):
     host: str = "127.0.0.1"
     port: Int = Field(default=8080, ge=0, le=65535)
     grpc_port: Annotated[int | Literal["off"] | None, BeforeValidator(_as_port)] = None
+    api_key_file: Path | None = None
+    admin_key_file: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    limits: dict[str, Any] = Field(default_factory=dict)
     log: Path | None = None
+    log_format: Annotated[Literal["text", "json"], BeforeValidator(_lower)] = "text"
     debug: Annotated[bool, BeforeValidator(_word_is_true)] = False
     deadline: Float | None = Field(default=None, ge=0)
     swap: Path | None = None
@@ -139,8 +158,10 @@ class Config(Section):
     ignore: bool | None = None
     max_sessions: Int | None = Field(default=None, ge=0)
     allow_origins: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
+    allow_hosts: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
     image_hosts: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
     loose_tools: bool = False
+    disable_plugins: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
     aliases: dict[str, str] = Field(default_factory=dict)
     frontends: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
     pods: dict[str, Pod] = Field(default_factory=dict)

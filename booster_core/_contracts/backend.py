@@ -92,6 +92,24 @@ class Vocabulary:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Layout:
+    """How a model fits this machine, as `booster fit` shows it."""
+
+    owners: Sequence[int | None]
+    """Each layer's place in `BackendSetup.gpus`, or None for the CPU. The output is the last."""
+    pages: bool
+    """Whether the weights are larger than memory, and so must be read from the file as needed."""
+    token_bytes: int
+    """One cached token in all layers."""
+    spare_bytes: int
+    """The main memory that a backend may take besides, for speed."""
+
+    @property
+    def gpu_layers(self) -> int:
+        return sum(owner is not None for owner in self.owners)
+
+
+@dataclass(frozen=True, kw_only=True)
 class BackendSetup:
     """What a backend is loaded with. It honours each setting or raises InvalidSettings."""
 
@@ -116,8 +134,17 @@ class BackendSetup:
         return home() / "cache"
 
     @cached_property
-    def fit(self) -> Fit:
-        """Where its layers go and how large its cache is, as `booster fit` shows them."""
+    def layout(self) -> Layout:
+        fit = self._fit
+        return Layout(
+            owners=fit.owners,
+            pages=fit.pages,
+            token_bytes=fit.tally.token_bytes,
+            spare_bytes=fit.spare_bytes,
+        )
+
+    @cached_property
+    def _fit(self) -> Fit:
         tally = Tally(read_footprint(self.file, self.settings), self.costs, self.settings)
         return find_fit(tally, self.free_bytes + PYTHON_BYTES, self.gpus, self.least_context)
 
@@ -133,7 +160,7 @@ class BackendSetup:
         The header tells the longest context and a cached token's size, unless they are given.
         `most_tokens` is what a driver allows. Raises InvalidSettings if the model does not fit.
         """
-        fit, costs = self.fit, self.costs
+        fit, costs = self._fit, self.costs
         costs = replace(
             costs,
             longest_context=trained_context or costs.longest_context,

@@ -1,5 +1,6 @@
 """Requests for models that read a text whole: embedding and reranking."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from .._validation import parse_request
 from .data import Int
 from .request import ModelRequest
 
@@ -24,6 +26,13 @@ class EmbedRequest(ModelRequest):
     normalize: bool = True
     truncate: bool = False
     """Cut an input that is too long, where it would be refused."""
+
+    @classmethod
+    def of(cls, request: Self | Sequence[str]) -> Self:
+        """What an Engine is given, as a request."""
+        if isinstance(request, cls):
+            return request
+        return parse_request(cls, {"texts": [request] if isinstance(request, str) else request})
 
     @model_validator(mode="after")
     def _has_one_input(self) -> Self:

@@ -4,14 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+from .._errors import InvalidRequest
 from .._models.model_file import Task
-from .conversation import Message
 from .embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
 from .events import Answer, Event
 from .library import Library
 from .request import GenerateRequest, Overflow, Preset
+
+_KINDS = {"generate": "a chat or completion", "embed": "an embedding", "rerank": "a reranking"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +62,11 @@ class ModelInfo:
     format: str = "gguf"
     loaded: Loaded | None = None
 
+    def wrong_task(self, task: Task, advice: str) -> InvalidRequest:
+        """For an Engine to raise when a request needs a model that is made for another task."""
+        problem = f"{self.name} is {_KINDS[self.task]} model, but this needs {_KINDS[task]} model"
+        return InvalidRequest(f"{problem}; {advice}", "model")
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelDetails:
@@ -77,6 +84,19 @@ class ModelDetails:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ModelFit:
+    """A model's least useful load, beside the main memory that unloading others would leave."""
+
+    fits: bool
+    needs_bytes: int = 0
+    room_bytes: int = 0
+    layers: int = 0
+    gpu_layers: int = 0
+    problem: str | None = None
+    """Why it cannot run at all."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelStats:
     """The load of one pod, a running copy of a model, and its totals since its worker started."""
 
@@ -88,6 +108,10 @@ class ModelStats:
     waiting: int = 0
     steps: int = 0
     computed_tokens: int = 0
+    prompt_tokens: int = 0
+    """Of each answer that has started."""
+    cached_tokens: int = 0
+    """Those of them that were not computed again."""
     output_tokens: int = 0
     drafted_tokens: int = 0
     accepted_tokens: int = 0
@@ -98,6 +122,9 @@ class ModelStats:
     """Time inside the backend's forward pass."""
     busy_s: float = 0.0
     """Time spent stepping, the forward pass included."""
+    restarts: int = 0
+    """How often its worker has died or hung, since the Engine started."""
+    restarting: bool = False
 
 
 class Engine(ABC):
@@ -107,6 +134,17 @@ class Engine(ABC):
     """
 
     library: Library
+
+    async def __aenter__(self) -> Self:
+        """Load what must be ready at the start. A server does this once, for its frontends."""
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Unfinished and later requests get Unavailable. It may be called again."""
+        return
 
     @abstractmethod
     def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
@@ -167,6 +205,10 @@ class Engine(ABC):
         """As `model`, with more. Neither loads it."""
 
     @abstractmethod
+    async def fit(self, name: str | None = None) -> ModelFit:
+        """Whether a model would fit in memory. It loads and unloads nothing."""
+
+    @abstractmethod
     async def load(
         self,
         name: str | None = None,
@@ -183,9 +225,3 @@ class Engine(ABC):
     @abstractmethod
     async def stats(self) -> list[ModelStats]:
         """The load of each pod."""
-
-
-def as_request(request: GenerateRequest | str) -> GenerateRequest:
-    if isinstance(request, str):
-        return GenerateRequest(messages=(Message(role="user", content=request),))
-    return request

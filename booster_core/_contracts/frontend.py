@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from starlette.responses import JSONResponse, Response
 
 from .._errors import BoosterError
 from .engine import Engine
+from .gate import Gate
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,19 @@ class Route:
     method: str
     path: str
     handler: Callable[[Request], Awaitable[Response]]
+    _: KW_ONLY
+    public: bool = False
+    """It needs no key, and answers while models load. Of the Engine it may ask only `stats`."""
+    upload: bool = False
+    """Its body is a file of any size, which the handler streams."""
+    accept: str | None = None
+    """It may share its path with another, and then gets the requests that name this media type."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FrontendSetup:
     engine: Engine
+    gate: Gate
     server_id: str
     """The config's `id`. Any text, so not fit for a path as it is."""
     folder: Path
@@ -45,8 +54,15 @@ class Frontend(ABC):
         """Render an error from one of its routes, or from the core's guards in front of them."""
         return JSONResponse({"error": str(error)}, status)
 
+    def openapi(self) -> Mapping[str, Any]:
+        """The `paths` and `components` that it adds to the server's OpenAPI 3.1 description.
+
+        The core lists every route by itself, with its path parameters, keys and refusals.
+        """
+        return {}
+
     async def health(self) -> Mapping[str, object]:
-        """More fields for the answer of `GET /health`."""
+        """More fields for the answer of `GET /health`, which needs no key."""
         return {}
 
     def example(self, url: str) -> str | None:

@@ -12,6 +12,8 @@ Overflow = Literal["error", "trim", "expand"]
 """What happens to a conversation that outgrows its context."""
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 MAX_IMAGES = 64
+MAX_CHOICES = MAX_STOP_STRINGS = 1024
+"""A server's own limits are lower."""
 STANDARD_SAMPLER = "standard"
 """The sampler of a request and a model that name none."""
 
@@ -47,7 +49,7 @@ class Sampling(Data):
 
 Stops = Annotated[
     tuple[Annotated[str, Field(min_length=1, max_length=1024)], ...],
-    Field(max_length=64, fail_fast=True),
+    Field(max_length=MAX_STOP_STRINGS, fail_fast=True),
 ]
 
 
@@ -95,7 +97,7 @@ class ModelRequest(Data):
     keep_alive_s: Float | None = None
     """How long the model stays loaded once it is idle. Below 0 is for ever."""
     tenant: str = ""
-    """Tenants take turns in the queue and never share cached prompts."""
+    """Tenants take turns in the queue and never share cached prompts. In a server, a key is one."""
     deadline: Float | None = None
     """Unix time at which the work is given up, with DeadlineExceeded."""
 
@@ -118,7 +120,7 @@ class GenerateRequest(ModelRequest):
     sampling: Sampling = Sampling()
     max_tokens: Int | None = Field(default=None, ge=1)
     stop: Stops = ()
-    n: Int = Field(default=1, ge=1, le=128)
+    n: Int = Field(default=1, ge=1, le=MAX_CHOICES)
     logprobs: Int | None = Field(default=None, ge=0, le=20)
     """Report each token's log probability, and this many likeliest alternatives."""
     overflow: Overflow | None = None
@@ -138,6 +140,13 @@ class GenerateRequest(ModelRequest):
     """More variables for the chat template."""
     continue_turn: bool = True
     """If false, a last message of the assistant's is complete, and a new turn follows it."""
+
+    @classmethod
+    def of(cls, request: Self | str) -> Self:
+        """What an Engine is given, as a request. A string is one user message."""
+        if isinstance(request, str):
+            return cls(messages=(Message(role="user", content=request),))
+        return request
 
     @model_validator(mode="after")
     def _has_one_input(self) -> Self:

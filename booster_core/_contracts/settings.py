@@ -72,6 +72,8 @@ class ModelSettings(Data):
     overflow: Overflow | None = None
     drafters: dict[str, dict[str, Any]] = Field(default={"suffix": {}})
     """Those that guess tokens ahead, with their options, in the order in which they are asked."""
+    hang_s: Float = Field(default=300, gt=0)
+    """A worker that spends this long on one step, or on preparing one request, is killed."""
     prefix_memory_mb: Megabytes = 64
     """For prefixes that have left the cache."""
     prefix_disk_mb: Megabytes = 4096

@@ -3,36 +3,39 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
-from functools import cache
+from collections.abc import AsyncGenerator, Hashable, Mapping, Sequence
+from contextlib import aclosing, suppress
 from typing import Any, Self
 
 from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
-from .._contracts.engine import Engine, ModelDetails, ModelInfo, ModelStats, as_request
-from .._contracts.events import Event, Finished, Started
+from .._contracts.engine import (
+    Engine,
+    ModelDetails,
+    ModelFit,
+    ModelInfo,
+    ModelStats,
+)
+from .._contracts.events import Event
 from .._contracts.request import GenerateRequest, ModelRequest
 from .._contracts.settings import ModelSettings
-from .._errors import BoosterError, DeadlineExceeded, InvalidRequest, ModelNotFound, Unavailable
+from .._errors import BoosterError, InvalidRequest, ModelNotFound
 from .._models.library import LocalLibrary
 from .._models.model_file import Task
 from .._models.store import Store
 from .._validation import parse_request
-from .._worker.protocol import Ask, Generate
+from .._worker.protocol import Ask
 from .describing import Describer
 from .directory import Directory, Served
 from .fetching import with_fetched_images
 from .presets import as_asked, with_preset
-from .process import WorkerProcess
+from .recovery import MOST_REQUEUES, WorkerDied
 from .residency import Residency
 from .router import Router
 from .runner import Runner
+from .seat import Seat
 
 ModelSpec = ModelSettings | str | os.PathLike[str]
 KEEP_ALIVE_S = 300
-_LATE = "the request's deadline passed before its answer was complete"
-_KINDS = {"generate": "a chat or completion", "embed": "an embedding", "rerank": "a reranking"}
 
 
 class LocalEngine(Engine):
@@ -81,7 +84,7 @@ class LocalEngine(Engine):
             self._residency.planned_threads = sum(r.settings.threads or 0 for r in runners)
             for served, pods in given:
                 for runner in pods:
-                    async with self._use(served, runner):
+                    async with self._seat(served, runner).use(ModelRequest()):
                         pass
         except BaseException:
             await self.__aexit__()
@@ -98,54 +101,38 @@ class LocalEngine(Engine):
             await self._residency.close()
 
     async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
-        began = time.perf_counter()
-        served, runner, request = await self._route(asked := as_request(request))
-        late = DeadlineExceeded(_LATE)
-        # They are the first to be dropped, and the caller counts only what it sent.
-        added = () if request.history_tokens else served.stored.preset.messages
-        examples = sum(message.role != "system" for message in added)
-        runner.load += request.n
-        must_wait = runner.leaving or not runner.holds(request.context or 0)
-        try:
-            async with self._use(served, runner, request, late) as (process, leave):
-                load_s = time.perf_counter() - began if must_wait else 0.0
-                with process.call(Generate(request)) as replies, as_asked(asked, request):
-                    # The model is free once it has answered, however slowly that is read.
-                    replies.when_over(request.n, leave)
-                    if request.deadline is not None:
-                        replies.abort_after(request.deadline - time.time(), late)
-                    unfinished = request.n
-                    while unfinished:
-                        event = await replies.next()
-                        if isinstance(event, Started):
-                            dropped = max(event.dropped_messages - examples, 0)
-                            event = replace(
-                                event, model=served.name, load_s=load_s, dropped_messages=dropped
-                            )
-                        unfinished -= isinstance(event, Finished)
-                        yield event
-        finally:
-            runner.load -= request.n
+        """A request that has not started outlives its worker, and joins another's queue."""
+        asked, began = GenerateRequest.of(request), time.perf_counter()
+        for requeues in range(MOST_REQUEUES + 1):
+            seat, request = await self._route(asked)
+            with as_asked(asked, request):
+                if requeues:
+                    await seat.vet(request)
+                has_started = False
+                try:
+                    async with aclosing(seat.events(request, began)) as events:
+                        async for event in events:
+                            has_started = True
+                            yield event
+                    return
+                except WorkerDied:
+                    if has_started or requeues == MOST_REQUEUES:
+                        raise
 
     async def check(self, request: GenerateRequest | str) -> None:
-        served, runner, request = await self._route(asked := as_request(request))
+        seat, request = await self._route(asked := GenerateRequest.of(request))
         unhurried = request.model_copy(update={"deadline": None, "keep_alive_s": None})
-        async with self._use(served, runner, unhurried) as (process, _):
-            with as_asked(asked, request):
-                await process.ask(Ask("check", request))
+        with as_asked(asked, request):
+            await seat.ask(unhurried, Ask("check", request))
 
     async def count_tokens(self, request: GenerateRequest | str) -> int:
-        served, runner, request = await self._route(asked := as_request(request))
-        async with self._use(served, runner, request) as (process, _):
-            with as_asked(asked, request):
-                count: int = await process.ask(Ask("count", request))
-            return count
+        seat, request = await self._route(asked := GenerateRequest.of(request))
+        with as_asked(asked, request):
+            count: int = await seat.ask(request, Ask("count", request))
+        return count
 
     async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
-        if not isinstance(request, EmbedRequest):
-            texts = [request] if isinstance(request, str) else request
-            request = parse_request(EmbedRequest, {"texts": texts})
-        embeddings: Embeddings = await self._encode(request, "embed")
+        embeddings: Embeddings = await self._encode(EmbedRequest.of(request), "embed")
         return embeddings
 
     async def rerank(self, request: RerankRequest) -> Ranking:
@@ -157,15 +144,17 @@ class LocalEngine(Engine):
     ) -> list[int]:
         if not isinstance(text, str):
             raise TypeError(f"text must be a string, not {type(text).__name__}")
-        tokens: list[int] = await self._ask(model, Ask("frame" if framed else "tokenize", text))
+        tokens: list[int] = await self._translate(
+            model, Ask("frame" if framed else "tokenize", text)
+        )
         return tokens
 
     async def pieces(self, tokens: Sequence[int], model: str | None = None) -> list[bytes]:
-        pieces: list[bytes] = await self._ask(model, Ask("pieces", list(tokens)))
+        pieces: list[bytes] = await self._translate(model, Ask("pieces", list(tokens)))
         return pieces
 
     async def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:
-        text: str = await self._ask(model, Ask("detokenize", list(tokens)))
+        text: str = await self._translate(model, Ask("detokenize", list(tokens)))
         return text
 
     async def models(self) -> list[ModelInfo]:
@@ -183,6 +172,10 @@ class LocalEngine(Engine):
         served = self._find(name)
         return await self._describer.details(served, await self._info(served))
 
+    async def fit(self, name: str | None = None) -> ModelFit:
+        runner, *_ = await self._runners(served := self._find(name))
+        return await self._residency.fit(runner, await self._describer.file(served))
+
     async def load(
         self,
         name: str | None = None,
@@ -191,9 +184,9 @@ class LocalEngine(Engine):
         keep_alive_s: float | None = None,
     ) -> ModelInfo:
         fields = {"prompt": "", "model": name, "context": context, "keep_alive_s": keep_alive_s}
-        served, runner, request = await self._route(parse_request(GenerateRequest, fields), None)
-        async with self._use(served, runner, request):
-            return await self._info(served)
+        seat, request = await self._route(parse_request(GenerateRequest, fields), None)
+        async with seat.use(request):
+            return await self._info(seat.served)
 
     async def unload(self, name: str | None = None) -> None:
         served = self._find(name)
@@ -204,14 +197,8 @@ class LocalEngine(Engine):
 
     async def stats(self) -> list[ModelStats]:
         given = [runner for served in self._running().given() for runner in self._existing(served)]
-        loaded = (runner for runner in self._residency.runners.values() if runner.loaded)
-        pods = []
-        for runner in dict.fromkeys([*given, *loaded]):
-            try:
-                pods.append(await runner.stats())
-            except Unavailable:  # it has just ended
-                pods.append(await runner.stats())
-        return pods
+        started = (runner for runner in self._residency.runners.values() if runner.process)
+        return [await runner.stats() for runner in dict.fromkeys([*given, *started])]
 
     def _running(self) -> Directory:
         if self._directory is None:
@@ -237,7 +224,7 @@ class LocalEngine(Engine):
     async def _find_for(self, name: str | None, task: Task | None) -> Served:
         """With no name, the first model that is made for the task."""
         served = self._find(name)
-        if task is None or (made_for := (await self._describer.file(served)).task) == task:
+        if task is None or (await self._describer.file(served)).task == task:
             return served
         fit = [info.name for info in await self.models() if info.task == task]
         if fit and name in (None, "", "default"):
@@ -245,12 +232,11 @@ class LocalEngine(Engine):
         advice = (
             f"name one of these: {', '.join(fit[:20])}" if fit else "get one with `booster pull`"
         )
-        problem = f"{served.name} is {_KINDS[made_for]} model, but this needs {_KINDS[task]} model"
-        raise InvalidRequest(f"{problem}; {advice}", "model")
+        raise (await self._info(served)).wrong_task(task, advice)
 
     async def _route(
         self, request: GenerateRequest, task: Task | None = "generate"
-    ) -> tuple[Served, Runner, GenerateRequest]:
+    ) -> tuple[Seat, GenerateRequest]:
         served = await self._find_for(request.model, task)
         request = await with_fetched_images(request, served.pods[0].image_hosts)
         runner = self._router.choose(await self._runners(served), request)
@@ -266,61 +252,20 @@ class LocalEngine(Engine):
                     "context",
                 )
             request = request.model_copy(update={"context": context})
-        return served, runner, request
+        return self._seat(served, runner), request
 
-    @asynccontextmanager
-    async def _use(
-        self,
-        served: Served,
-        runner: Runner,
-        request: ModelRequest | None = None,
-        late: BoosterError | None = None,
-    ) -> AsyncIterator[tuple[WorkerProcess, Callable[[], None]]]:
-        """Keeps the pod loaded to the end of the block, or until the function is called."""
-        request, residency = request or ModelRequest(), self._residency
-        context = request.context if isinstance(request, GenerateRequest) else None
-        if not (runner.loaded or runner.settings.pod or runner.stays):
-            runner.name = runner.pod = served.name
-        # Set before the wait too, so that a load outlives a caller who gives up.
-        usual_s = -1 if served.is_given else self._keep_alive_s
-        runner.stays.setdefault(served.name, usual_s)
-        left_s = None if request.deadline is None else request.deadline - time.time()
-        try:
-            if left_s is not None and left_s <= 0:
-                raise TimeoutError
-            async with asyncio.timeout(left_s):
-                process = await residency.enter(runner, context or 0)
-        except TimeoutError as error:
-            raise late or error from None
-        runner.stays.setdefault(served.name, usual_s)
-        if request.keep_alive_s is not None:
-            runner.stays[served.name] = request.keep_alive_s
-        leave = cache(lambda: residency.leave(runner))  # only the first call counts
-        try:
-            yield process, leave
-        finally:
-            leave()
+    def _seat(self, served: Served, runner: Runner) -> Seat:
+        return Seat(self._residency, served, runner, self._keep_alive_s)
 
     async def _encode(self, request: EmbedRequest | RerankRequest, task: Task) -> Any:
-        began, late = time.perf_counter(), DeadlineExceeded(_LATE)
+        began = time.perf_counter()
         served = await self._find_for(request.model, task)
         runner = self._router.choose(await self._runners(served), request)
-        runner.load += 1
-        must_wait = runner.leaving or not runner.loaded
-        try:
-            async with self._use(served, runner, request, late) as (process, _):
-                load_s = time.perf_counter() - began if must_wait else 0.0
-                with process.call(Ask("encode", request)) as replies:
-                    if request.deadline is not None:
-                        replies.abort_after(request.deadline - time.time(), late)
-                    return replace(await replies.next(), model=served.name, load_s=load_s)
-        finally:
-            runner.load -= 1
+        return await self._seat(served, runner).encode(request, began)
 
-    async def _ask(self, model: str | None, question: Ask) -> Any:
-        served, runner, _ = await self._route(GenerateRequest(prompt="", model=model), None)
-        async with self._use(served, runner) as (process, _):
-            return await process.ask(question)
+    async def _translate(self, model: str | None, question: Ask) -> Any:
+        seat, _ = await self._route(GenerateRequest(prompt="", model=model), None)
+        return await seat.ask(ModelRequest(), question)
 
     async def _info(self, served: Served) -> ModelInfo:
         in_use = (runner for runner in self._existing(served) if served.name in runner.stays)
@@ -328,12 +273,17 @@ class LocalEngine(Engine):
         return await self._describer.info(served, loaded)
 
     def _drop_outdated(self) -> None:
-        """Unload the pods of models that have been removed or replaced."""
+        """Unload the pods of models that have been removed or replaced, and later forget them."""
         directory = self._running()
         directory.forget()
+
+        def is_current(key: Hashable, name: str) -> bool:
+            with suppress(ModelNotFound):
+                return key in directory.find(name, catch_all=False).keys
+            return False
+
         for key, runner in self._residency.runners.items():
             for name in list(runner.stays):
-                with suppress(ModelNotFound):
-                    if key in directory.find(name, catch_all=False).keys:
-                        continue
-                runner.release(name)
+                if not is_current(key, name):
+                    runner.release(name)
+        self._residency.prune(is_current)

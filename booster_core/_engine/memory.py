@@ -6,14 +6,15 @@ from dataclasses import replace
 
 import psutil
 
+from .._contracts.engine import ModelFit
 from .._contracts.settings import ModelSettings
 from .._fit.fit import Fit
+from .._fit.sizing import useful_tokens
 from .._hardware.machine import Gpu
 from .._machine import free_memory_bytes
 from .._models.model_file import ModelFile
-from .._plugins.backends import survey
+from .._plugins.backends import refusal, survey
 from .._plugins.registry import Plugins
-from .._sizing import useful_tokens
 
 
 def expect(
@@ -41,11 +42,32 @@ def expect(
     return fit
 
 
+def judge(
+    plugins: Plugins,
+    file: ModelFile,
+    settings: ModelSettings,
+    budget_bytes: int | None,
+    gpus: Sequence[Gpu],
+    room_bytes: int,
+) -> ModelFit:
+    if not (fit := expect(plugins, file, settings, 0, budget_bytes, gpus)):
+        refusals = survey(plugins, file, settings, room_bytes, assumed_gpus=gpus).refusals
+        return ModelFit(fits=False, problem=str(refusal(plugins, file, refusals)))
+    return ModelFit(
+        fits=fit.fits and fit.least_main_bytes <= room_bytes,
+        needs_bytes=fit.least_main_bytes,
+        room_bytes=max(room_bytes, 0),
+        layers=len(fit.owners),
+        gpu_layers=fit.gpu_layers,
+        problem=fit.problem,
+    )
+
+
 def gpus_left(gpus: Sequence[Gpu], held_bytes: int) -> list[Gpu]:
     """Workers say only what they hold on all GPUs together, so it is spread over them."""
     return [
-        replace(gpu, free_bytes=max(whole - held_bytes // len(gpus), 0))
-        if held_bytes and (whole := gpu.free_bytes or (gpu.memory_bytes or 0) * 9 // 10)
+        replace(gpu, free_bytes=max(gpu.usable_bytes - held_bytes // len(gpus), 0))
+        if held_bytes and gpu.usable_bytes
         else gpu
         for gpu in gpus
     ]

@@ -12,15 +12,20 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from .._contracts.events import Finished, Reasoning, Text, ToolCallPart
-from .._errors import BoosterError, Unavailable
-from .._worker.protocol import FLUSH_S, LENGTH, LOG_ID, Ask, Cancel, Generate, Load, frame
+import psutil
+
+from .._errors import Unavailable
+from .._worker.protocol import FLUSH_S, LENGTH, LOG_ID, PULSE_ID, Ask, Cancel, Generate, Load, frame
+from .._worker.pulse import Sign
+from .recovery import WorkerDied
+from .replies import Replies
 
 logger = logging.getLogger(__name__)
 
 _EXIT_TIMEOUT_S = FLUSH_S + 2
-_UNREAD_BYTES = 16 * 1024 * 1024
-_OBJECT_BYTES = 256  # an event or a logprob, with its fields
+_KILL_TIMEOUT_S = 1
+_PULSE_S = 5
+_SECRETS = ("BOOSTER_API_KEY", "BOOSTER_ADMIN_KEY")
 _TUNING = {
     "OPENBLAS_NUM_THREADS": "1",  # NumPy's own threads would only compete with the backend's
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for weights and cache, where allowed
@@ -30,73 +35,8 @@ _TUNING = {
 _SHARING = {"GOMP_SPINCOUNT": "300", "KMP_BLOCKTIME": "0"}
 
 
-class Replies:
-    """What the worker sends for one call.
-
-    The worker never waits for a reader, whose sequence would then be kept from others. So what is
-    unread piles up here, and past a limit the call is given up.
-    """
-
-    def __init__(self, cancel: Callable[[], None]) -> None:
-        self.timer: asyncio.TimerHandle | None = None
-        self.cancel = cancel
-        self._queue: asyncio.Queue[Any] = asyncio.Queue()
-        self._unread_bytes = 0
-        self._failed = False
-        self._unfinished = 0
-        self._over: Callable[[], None] = lambda: None
-
-    def when_over(self, choices: int, over: Callable[[], None]) -> None:
-        """Call `over` once that many choices have finished, or an error has come."""
-        self._unfinished, self._over = choices, over
-
-    def put(self, reply: object) -> None:
-        if self._failed:
-            return
-        if self._unread_bytes > _UNREAD_BYTES:
-            self.cancel()
-            reply = Unavailable(
-                f"the answer was given up with {_UNREAD_BYTES >> 20} MiB of it unread; "
-                "read it as it comes, or ask for less"
-            )
-        self._failed = isinstance(reply, BoosterError)
-        self._unread_bytes += _size(reply)
-        self._queue.put_nowait(reply)
-        self._unfinished -= isinstance(reply, Finished)
-        if not self._unfinished or self._failed:
-            self._over()
-
-    def abort_after(self, delay_s: float, error: BoosterError) -> None:
-        """Stop the work then, whether or not anyone is reading."""
-
-        def abort() -> None:
-            self.cancel()
-            self.put(error)
-
-        self.timer = asyncio.get_running_loop().call_later(delay_s, abort)
-
-    async def next(self) -> Any:
-        reply = await self._queue.get()
-        self._unread_bytes -= _size(reply)
-        if isinstance(reply, BoosterError):
-            raise reply
-        return reply
-
-
-def _size(reply: object) -> int:
-    """About how much memory an event holds."""
-    match reply:
-        case Text(text=text, logprobs=logprobs):
-            return len(text) + _OBJECT_BYTES * (1 + sum(1 + len(each.top) for each in logprobs))
-        case Reasoning(text=text) | ToolCallPart(arguments=text):
-            return len(text) + _OBJECT_BYTES
-        case Finished(tokens=tokens):
-            return 40 * len(tokens) + _OBJECT_BYTES
-    return _OBJECT_BYTES
-
-
 class WorkerProcess:
-    def __init__(self, name: str, process: asyncio.subprocess.Process) -> None:
+    def __init__(self, name: str, process: asyncio.subprocess.Process, hang_s: float) -> None:
         assert process.stdin
         assert process.stdout
         self._name = name
@@ -106,12 +46,17 @@ class WorkerProcess:
         self._ids = itertools.count()
         self._calls: dict[int, Replies] = {}
         self._end: str | None = None
+        self._is_closing = False
+        self._pulse: Sign | None = None
+        self._on_death: Callable[[str], None] | None = None
         self._reader = asyncio.create_task(self._read(process.stdout))
+        self._watcher = asyncio.create_task(self._watch(hang_s))
 
     @classmethod
-    async def spawn(cls, name: str, *, shares_cores: bool) -> Self:
+    async def spawn(cls, name: str, *, shares_cores: bool, hang_s: float) -> Self:
         """Start a fresh interpreter, which sees the same packages but never our `__main__`."""
         path = os.pathsep.join(entry for entry in sys.path if entry)
+        ours = {key: value for key, value in os.environ.items() if key not in _SECRETS}
         # A process group of its own keeps the terminal's Ctrl-C from it.
         apart: dict[str, Any] = {"start_new_session": True}
         if sys.platform == "win32":
@@ -120,20 +65,24 @@ class WorkerProcess:
             *(sys.executable, "-P", "-m", "booster_core._worker"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**_TUNING, **(_SHARING if shares_cores else {}), **os.environ, "PYTHONPATH": path},
+            env={**_TUNING, **(_SHARING if shares_cores else {}), **ours, "PYTHONPATH": path},
             **apart,
         )
-        return cls(name, process)
+        return cls(name, process, hang_s)
 
     @property
     def alive(self) -> bool:
         return self._end is None
 
+    def has_loaded(self, on_death: Callable[[str], None]) -> None:
+        """From now on it must answer for its work, and `on_death` is told why it ended."""
+        self._on_death = on_death
+
     @contextlib.contextmanager
     def call(self, message: Load | Generate | Ask) -> Iterator[Replies]:
         """Send a message. Leaving the block by an exception cancels what it began."""
         if self._end:
-            raise Unavailable(self._end)
+            raise self._error(self._end)
         call_id = next(self._ids)
         self._send(call_id, message)
         replies = self._calls[call_id] = Replies(lambda: self._send(call_id, Cancel()))
@@ -154,15 +103,46 @@ class WorkerProcess:
     async def close(self) -> None:
         """End the worker: once its input closes, it saves its cache and exits."""
         self._end = self._end or f"{self._name} was stopped"
+        self._is_closing = True
+        self._watcher.cancel()
         self._input.close()
-        if not (await asyncio.wait([self._reader], timeout=_EXIT_TIMEOUT_S))[0]:
+        for replies in self._calls.values():
+            replies.put(self._error(self._end))
+        if self._on_death:  # one that never loaded has nothing to save
+            await asyncio.wait([self._reader], timeout=_EXIT_TIMEOUT_S)
+        if not self._reader.done():
             with contextlib.suppress(ProcessLookupError):
                 self._process.kill()
-            await self._reader
+            # A process that is stuck in a driver can outlast its kill, and a child hold its pipe.
+            await asyncio.wait([self._reader], timeout=_KILL_TIMEOUT_S)
 
     def _send(self, call_id: int, message: object) -> None:
         if not self._input.is_closing():
             self._input.write(frame((call_id, message)))
+
+    def _error(self, end: str) -> Unavailable:
+        return Unavailable(end) if self._is_closing else WorkerDied(end)
+
+    async def _watch(self, hang_s: float) -> None:
+        """It counts its own turns, so that a server which was suspended blames nobody."""
+        period_s, stuck_s = min(hang_s / 4, _PULSE_S), 0.0
+        last: object = None
+        while stuck_s < hang_s:
+            if self._on_death:
+                self._send(PULSE_ID, None)
+            await asyncio.sleep(period_s)
+            sign = self._pulse if self._on_death else _processor_time(self.pid)
+            last, stuck_s = sign, (stuck_s + period_s if sign == last else 0)
+        self._end = (
+            f"the process that runs {self._name} made no progress for {hang_s:g} s and was killed; "
+            "if one step can take so long, raise --limit hang_s"
+        )
+        if self._pulse and self._pulse[1] in self._calls:  # it is to blame, and gets no second try
+            self._calls[self._pulse[1]].put(Unavailable(self._end))
+        with contextlib.suppress(ProcessLookupError):
+            self._process.kill()
+        # Not left to the reader, as a process that is stuck in a driver can outlast its kill.
+        self._fail_all(self._end)
 
     async def _read(self, output: asyncio.StreamReader) -> None:
         try:
@@ -171,6 +151,8 @@ class WorkerProcess:
                 for call_id, reply in pickle.loads(await output.readexactly(size)):
                     if call_id == LOG_ID:
                         logging.getLogger(reply[0]).log(reply[1], "%s", reply[2])
+                    elif call_id == PULSE_ID:
+                        self._pulse = reply
                     elif replies := self._calls.get(call_id):
                         replies.put(reply)
         except asyncio.IncompleteReadError:
@@ -182,5 +164,23 @@ class WorkerProcess:
         if self._end is None:
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             self._end = f"the process that runs {self._name} ended unexpectedly ({cause})"
+        self._watcher.cancel()
+        self._fail_all(self._end)
+        with contextlib.suppress(OSError):  # or early Pythons 3.11 log a broken pipe's traceback
+            await self._input.wait_closed()
+
+    def _fail_all(self, end: str) -> None:
+        on_death, self._on_death = self._on_death, None
+        if on_death and not self._is_closing:
+            on_death(end)
         for replies in self._calls.values():
-            replies.put(Unavailable(self._end))
+            replies.put(self._error(end))
+
+
+def _processor_time(pid: int) -> object:
+    """A load may take any time, so long as it does something."""
+    with contextlib.suppress(psutil.Error):
+        # On Windows a virtual environment's python only launches the real one.
+        process = psutil.Process(pid)
+        return [each.cpu_times() for each in (process, *process.children(recursive=True))]
+    return object()

@@ -7,27 +7,32 @@ busy one takes no more calls and goes when it has answered, so that no model can
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from .._contracts.engine import ModelFit
 from .._contracts.settings import extra_files
 from .._errors import BoosterError, InvalidSettings, Unavailable
 from .._fit.choice import worthwhile_gpus
 from .._fit.fit import Fit
+from .._fit.sizing import useful_tokens
 from .._hardware.machine import Gpu
 from .._hardware.probe import probe
 from .._machine import usable_cores
 from .._models.header import read_header
 from .._models.model_file import ModelFile, read_model_file
 from .._plugins.registry import Plugins
-from .._sizing import useful_tokens
-from .memory import expect, gpus_left, left_bytes
+from .memory import expect, gpus_left, judge, left_bytes
 from .process import WorkerProcess
+from .recovery import WorkerDied
 from .runner import Runner
 
 logger = logging.getLogger(__name__)
+
+_PATIENCE = 4  # failures in a row, after which those who wait for a restart are refused
 
 
 @dataclass(frozen=True)
@@ -38,13 +43,15 @@ class _Waiter:
 
 class Residency:
     def __init__(self, budget_bytes: int | None) -> None:
-        self.runners: dict[str, Runner] = {}
+        self.runners: dict[Hashable, Runner] = {}
+        """By their keys in `Served.keys`."""
         self.planned_threads = 0
         """Those of all the pods that load at the start."""
         self._budget_bytes = budget_bytes
         self._waiting: dict[Runner, list[_Waiter]] = {}
         self._changed = asyncio.Event()
         self._loader: asyncio.Task[None] | None = None
+        self._revivals: set[asyncio.Task[None]] = set()
         self._closed = False
         self._plugins = Plugins()
         self._gpus: list[Gpu] | None = None
@@ -55,6 +62,8 @@ class Residency:
             raise Unavailable(f"{runner.name} was stopped")
         if runner.holds(context) and not runner.leaving:
             return runner.enter()
+        if runner not in self.runners.values():  # it was pruned after this call had chosen it
+            self.runners[runner] = runner
         future: asyncio.Future[WorkerProcess] = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(runner, []).append(_Waiter(future, context))
         self._changed.set()
@@ -72,27 +81,47 @@ class Residency:
         runner.leave()
         self._changed.set()
 
+    def prune(self, is_current: Callable[[Hashable, str], bool]) -> None:
+        """Forget the unloaded pods whose key and name no longer stand for a model."""
+        if self._loader and not self._loader.done():  # one that is loading looks unloaded
+            return
+        for key, runner in list(self.runners.items()):
+            has_ended = not runner.process and (not runner.stopping or runner.stopping.done())
+            if has_ended and not is_current(key, runner.name):
+                del self.runners[key]
+
+    async def fit(self, runner: Runner, file: ModelFile) -> ModelFit:
+        gpus = await self._usable_gpus(runner)
+        return await asyncio.to_thread(
+            judge, self._plugins, file, runner.settings, self._budget_bytes, gpus, self._room()
+        )
+
     async def close(self) -> None:
         self._closed = True
         if self._loader:
             self._loader.cancel()
-            await asyncio.wait([self._loader])
         for runner in self.runners.values():
             self._fail(runner, 0, Unavailable(f"{runner.name} was stopped"))
             runner.stop()
+        if self._loader:
+            await asyncio.wait([self._loader])
+        await asyncio.gather(*self._revivals)
         await self._stopped()
 
     async def _load_all(self) -> None:
-        while runner := next((r for r in list(self._waiting) if self._waiters(r)), None):
+        while runner := await self._next_to_load():
             context = max(waiter.context for waiter in self._waiters(runner))
-            crashed = runner.process is not None and not runner.process.alive
+            crashed, recovery = runner.crashed, runner.recovery
             try:
-                if crashed:
-                    logger.warning(
-                        "the process that ran %s has ended; starting another", runner.name
-                    )
                 await self._load(runner, context)
             except Exception as error:
+                if crashed:
+                    logger.warning("%s could not be restarted: %s", runner.name, error)
+                    recovery.note_failure()
+                    if isinstance(error, WorkerDied) and recovery.failures < _PATIENCE:
+                        continue
+                elif isinstance(error, WorkerDied):
+                    error = Unavailable(str(error))  # no call is tried again for this
                 if crashed or not isinstance(error, BoosterError):
                     verb = "restarted" if crashed else "loaded"
                     error = Unavailable(f"{runner.name} could not be {verb}: {error}")
@@ -102,6 +131,37 @@ class Residency:
             runner.wind_clock()  # in case all who asked for it have gone
             if runner in self._waiting:  # they want more context, or less, and go to the back
                 self._waiting[runner] = self._waiting.pop(runner)
+
+    async def _next_to_load(self) -> Runner | None:
+        """One that must pause before its restart holds up no other."""
+        while wanted := [runner for runner in list(self._waiting) if self._waiters(runner)]:
+            first = min(wanted, key=lambda runner: runner.recovery.pause_s)
+            if not (pause_s := first.recovery.pause_s):
+                return first
+            self._changed.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause_s):
+                    await self._changed.wait()
+        return None
+
+    def _note_death(self, runner: Runner, cause: str) -> None:
+        runner.recovery.note_death()
+        logger.warning("%s; it is started again in %.2g s", cause, runner.recovery.pause_s)
+        task = asyncio.create_task(self._revive(runner))
+        self._revivals.add(task)
+        task.add_done_callback(self._revivals.discard)
+
+    async def _revive(self, runner: Runner) -> None:
+        """It is wanted back whether or not anyone asks, or readiness would never return."""
+        while runner.crashed and any(runner.stays.values()) and not self._closed:
+            try:
+                await self.enter(runner, 0)
+                self.leave(runner)
+            except BoosterError:
+                if not runner.stays_for_ever:
+                    break
+        if runner.crashed and not self._waiters(runner):
+            runner.stop()
 
     async def _load(self, runner: Runner, context: int) -> None:
         if runner.holds(context):
@@ -119,7 +179,7 @@ class Residency:
                 f"{self._budget_bytes >> 20} MB; raise --memory-mb, or lower the context"
             )
         # Weights can be paged in, but a cache cannot. So no request's context empties the server.
-        room = self._left() + sum(pod.main_bytes for pod in self.runners.values())
+        room = self._room()
         if context > useful and needed - file.size_bytes > room:
             raise InvalidSettings(
                 f"a context of {context} tokens needs about {needed >> 20} MB for {runner.name}, "
@@ -138,6 +198,7 @@ class Residency:
                     context=max(context, useful if spare >= 0 and not on_gpu else 0),
                     memory_bytes=share,
                     shares_cores=max(threads, self.planned_threads) > usable_cores(),
+                    on_death=partial(self._note_death, runner),
                 )
             except (InvalidSettings, Unavailable):
                 # Only a backend knows what a GPU has left, so there the attempt is the test.
@@ -157,9 +218,7 @@ class Residency:
 
     async def _expect(self, runner: Runner, file: ModelFile, context: int) -> Fit | None:
         """Idle models leave the GPUs first, if that lets more of its layers go there."""
-        if self._gpus is None:  # before any model has taken their memory
-            self._gpus = worthwhile_gpus(await asyncio.to_thread(probe))
-        gpus = self._gpus if runner.may_use_gpus else []
+        gpus = await self._usable_gpus(runner)
         ask = partial(expect, self._plugins, file, runner.settings, context, self._budget_bytes)
         alone = await asyncio.to_thread(ask, gpus)
         while alone and alone.gpu_layers:
@@ -170,6 +229,11 @@ class Residency:
                 return fit
             idle.stop()
         return alone
+
+    async def _usable_gpus(self, runner: Runner) -> list[Gpu]:
+        if self._gpus is None:  # before any model has taken their memory
+            self._gpus = worthwhile_gpus(await asyncio.to_thread(probe))
+        return self._gpus if runner.may_use_gpus else []
 
     def _idle_on_gpus(self, runner: Runner) -> Runner | None:
         idle = (o for o in self._others(runner) if o.loaded and o.loaded.on_gpu and not o.users)
@@ -231,6 +295,10 @@ class Residency:
 
     def _others(self, runner: Runner) -> Iterator[Runner]:
         return (other for other in self.runners.values() if other.loaded and other is not runner)
+
+    def _room(self) -> int:
+        """With every model unloaded."""
+        return self._left() + sum(pod.main_bytes for pod in self.runners.values())
 
     def _left(self) -> int:
         workers = [

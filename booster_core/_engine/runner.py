@@ -4,17 +4,22 @@ import asyncio
 import logging
 import math
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from .._contracts.engine import Loaded, ModelStats
 from .._contracts.settings import ModelSettings
+from .._errors import Unavailable
 from .._models.model_file import ModelFile
 from .._worker.protocol import Ask, Load
 from .process import WorkerProcess
+from .recovery import Recovery
 
 logger = logging.getLogger(__name__)
 
 _AVOID_S = 30
+_STATS_S = 1
 _CENTURY_S = 100 * 365 * 86400
 
 
@@ -35,14 +40,24 @@ class Runner:
         """Until a load has shown that its backend does not."""
         self.process: WorkerProcess | None = None
         self.stopping: asyncio.Task[None] | None = None
+        self.recovery = Recovery()
         self._loaded: Loaded | None = None
+        self._stats: ModelStats | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._avoid_until = 0.0
 
     @property
     def failing(self) -> bool:
-        """It lately failed to load, so other pods should take its work for a while."""
-        return time.monotonic() < self._avoid_until
+        """It has died or lately failed to load, so other pods should take its work for a while."""
+        return self.crashed or time.monotonic() < self._avoid_until
+
+    @property
+    def crashed(self) -> bool:
+        return self.process is not None and not self.process.alive
+
+    @property
+    def stays_for_ever(self) -> bool:
+        return self._stay_s == math.inf
 
     @property
     def loaded(self) -> Loaded | None:
@@ -53,7 +68,7 @@ class Runner:
         return self.loaded.memory_bytes - self.loaded.gpu_bytes if self.loaded else 0
 
     def describe(self) -> Loaded | None:
-        if not self.loaded or self._stay_s == math.inf:
+        if not self.loaded or self.stays_for_ever:
             return self.loaded
         idle_s = 0 if self.users else time.monotonic() - self.last_used
         return replace(self.loaded, expires=time.time() + self._stay_s - idle_s)
@@ -65,9 +80,17 @@ class Runner:
         return self.loaded is not None and context <= self.loaded.longest_context
 
     async def start(
-        self, file: ModelFile, *, context: int, memory_bytes: int | None, shares_cores: bool
+        self,
+        file: ModelFile,
+        *,
+        context: int,
+        memory_bytes: int | None,
+        shares_cores: bool,
+        on_death: Callable[[str], None],
     ) -> None:
-        process = await WorkerProcess.spawn(self.name, shares_cores=shares_cores)
+        process = await WorkerProcess.spawn(
+            self.name, shares_cores=shares_cores, hang_s=self.settings.hang_s
+        )
         level = logger.getEffectiveLevel()
         try:
             load = Load(self.name, self.pod, file, self.settings, level, context, memory_bytes)
@@ -76,7 +99,9 @@ class Runner:
             await process.close()
             raise
         self.process, self._avoid_until = process, 0.0
-        self._loaded = loaded
+        self._loaded, self._stats = loaded, None
+        self.recovery.note_start()
+        process.has_loaded(on_death)
         where = f"{loaded.backend} on {loaded.device}"
         logger.info("%s is loaded: %s. Why: %s", self.name, where, loaded.reason)
 
@@ -117,15 +142,20 @@ class Runner:
         self.leaving = False
         if not reloading:
             self.stays.clear()
-        if process:
+        if process and process.alive:
             logger.info("%s is unloaded", self.name)
             self.stopping = asyncio.create_task(process.close())
 
     async def stats(self) -> ModelStats:
-        if not (self.process and self.process.alive):
-            return ModelStats(model=self.name, pod=self.pod, sequences=self.settings.sequences)
-        stats: ModelStats = await self.process.ask(Ask("stats"))
-        return stats
+        """Probes ask for these, so a worker that does not answer gives its last ones."""
+        if self.process:
+            with suppress(Unavailable, TimeoutError):
+                async with asyncio.timeout(_STATS_S):
+                    self._stats = await self.process.ask(Ask("stats"))
+        stats = (self.loaded and self._stats) or ModelStats(
+            model=self.name, pod=self.pod, sequences=self.settings.sequences
+        )
+        return replace(stats, restarts=self.recovery.restarts, restarting=self.crashed)
 
     @property
     def _stay_s(self) -> float:

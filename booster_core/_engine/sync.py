@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
-from .._contracts.engine import ModelDetails, ModelInfo, ModelStats
+from .._contracts.engine import ModelDetails, ModelFit, ModelInfo, ModelStats
 from .._contracts.events import Answer, Event
 from .._contracts.request import GenerateRequest
 from .local import KEEP_ALIVE_S, LocalEngine, ModelSpec
@@ -103,6 +103,9 @@ class SyncEngine:
 
     def describe(self, name: str | None = None) -> ModelDetails:
         return self._wait(self._engine.describe(name))
+
+    def fit(self, name: str | None = None) -> ModelFit:
+        return self._wait(self._engine.fit(name))
 
     def load(
         self,

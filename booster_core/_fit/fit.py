@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from .._errors import InvalidSettings
 from .._hardware.machine import Gpu
-from .._sizing import check_context, least_tokens, size_cache, useful_tokens
 from .placing import asked_layers, place
+from .sizing import check_context, least_tokens, size_cache, useful_tokens
 from .tally import Owners, Share, Tally
 
 _ENCODER_CONTEXT = 8192
@@ -74,9 +74,7 @@ class Fit:
     def room_bytes(self, device: int | None) -> int:
         if device is None or not (gpu := self.gpus[device]).memory_bytes:
             return self.free_bytes
-        # Where a driver tells only the whole, the screen and other programs need some of it.
-        usable = gpu.memory_bytes if gpu.vendor == "apple" else gpu.memory_bytes * 9 // 10
-        return usable if gpu.free_bytes is None else gpu.free_bytes
+        return gpu.usable_bytes
 
     def gpus_hold(self, tokens: int) -> bool:
         shares = self.tally.shares(self.owners, tokens).items()

@@ -18,6 +18,15 @@ class Gpu:
     compute_capability: tuple[int, int] | None = None
     """NVIDIA's."""
 
+    @property
+    def usable_bytes(self) -> int:
+        """What a model may take of it. 0 if its driver does not say."""
+        if self.free_bytes is not None:
+            return self.free_bytes
+        # Where a driver tells only the whole, the screen and other programs need some of it.
+        whole = self.memory_bytes or 0
+        return whole if self.vendor == "apple" else whole * 9 // 10
+
 
 @dataclass(frozen=True, kw_only=True)
 class Machine:

@@ -14,6 +14,7 @@ _ARCHITECTURES = {"amd64": "x86_64", "aarch64": "arm64", "win32": "x86", "i686":
 _FEATURES = {
     **{name: name for name in ("sse4_2", "avx", "avx2", "fma", "f16c", "bmi2", "avx512f")},
     **{"sse4.2": "sse4_2", "avx1.0": "avx", "asimd": "neon", "asimddp": "dotprod"},
+    "amx_int8": "amx",
 }
 # Windows has no number for FMA, F16C or BMI2, which every CPU with AVX2 has.
 _WINDOWS_FEATURES = {

@@ -17,6 +17,8 @@ from .sources import OwnPlugin, find_source, own_plugins
 from .trial import Trial
 from .wheels import index_url
 
+APART_FROM_ALL = ("cluster",)  # Ray is as large as all the rest
+
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
@@ -32,7 +34,9 @@ def install(names: tuple[str, ...], choices: Choices) -> None:
         if name not in (*plugins, "all", "backend"):
             known = ", ".join([*plugins, "backend", "all"])
             raise InvalidSettings(f"there is no plugin {name!r} to install; choose from: {known}")
-    wanted = list(plugins) if "all" in names else list(dict.fromkeys(names))
+    wanted = list(dict.fromkeys(names))
+    if "all" in names:
+        wanted = [name for name in plugins if name in names or name not in APART_FROM_ALL]
     if (choices.accelerator or choices.build) and "llamacpp" not in wanted:
         raise InvalidSettings(
             "--accelerator and --build are for llamacpp. OpenCL uses any device that has a driver; "

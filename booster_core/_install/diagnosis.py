@@ -13,6 +13,7 @@ from .._errors import InvalidSettings
 from .._hardware.machine import Machine
 from .._hardware.probe import probe
 from .._hardware.toolchain import Toolchain, find_toolchain
+from .._plugins.loading import DISABLE_VARIABLE
 from .._plugins.registry import KINDS, Plugins
 from .plan import Plan, plan_llamacpp
 from .requirements import is_met, requirements
@@ -25,7 +26,7 @@ _NATIVE = ("backend_llamacpp", "backend_opencl", "backend_ctransformers", "api_g
 @dataclass(frozen=True, kw_only=True)
 class PluginReport:
     name: str
-    state: Literal["installed", "missing", "broken"]
+    state: Literal["installed", "missing", "disabled", "broken"]
     version: str | None = None
     why: str
     fix: str | None = None
@@ -72,7 +73,10 @@ def _reports(registry: Plugins, plan: Plan | None) -> Iterator[PluginReport]:
     native = [name for name in _NATIVE if name in registry.states]
     with ThreadPoolExecutor() as pool:
         trials = dict(zip(native, pool.map(try_plugin, native), strict=True))
-    for name in sorted({*fixes, *registry.states} - {"core"}):
+    for name in sorted({*fixes, *registry.states, *registry.disabled} - {"core"}):
+        if name in registry.disabled:
+            yield PluginReport(name=name, state="disabled", why=f"by {DISABLE_VARIABLE}")
+            continue
         if name not in registry.states:
             yield PluginReport(name=name, state="missing", why="not installed", fix=fixes[name])
             continue

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib.metadata import distribution
+from importlib.metadata import distribution, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,7 +15,7 @@ from .._hardware.machine import Machine
 from .._home import home
 from .plan import Plan
 from .requirements import is_met, requirements
-from .sources import OwnPlugin, Source
+from .sources import CORE, OwnPlugin, Source
 from .staging import Staging, is_installed
 from .trial import Trial, try_plugin
 from .wheels import BINDING, NoIndex, NoWheel, built, prebuilt
@@ -24,7 +24,8 @@ _UNCHANGED = "Nothing was changed"
 
 
 def works(plugin: OwnPlugin) -> Trial | None:
-    if not is_installed(plugin.package):
+    """None too for one of another release than the core's."""
+    if not is_installed(plugin.package) or version(plugin.package) != version(CORE):
         return None
     if not all(map(is_met, requirements(distribution(plugin.package)))):
         return None

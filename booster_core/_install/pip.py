@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
@@ -73,8 +74,11 @@ def find_pip() -> list[str]:
     if find_spec("pip"):
         return [sys.executable, "-P", "-m", "pip"]
     # uv leaves pip out of an environment, but Python carries a copy that runs from its wheel.
+    folders = [sysconfig.get_config_var("WHEEL_PKG_DIR")]  # where Debian and Fedora put it
     if (spec := find_spec("ensurepip")) and spec.origin:
-        for wheel in Path(spec.origin).parent.glob("_bundled/pip-*.whl"):
+        folders.append(Path(spec.origin).with_name("_bundled"))
+    for folder in filter(None, folders):
+        for wheel in Path(folder).glob("pip-*.whl"):
             return [sys.executable, str(wheel / "pip")]
     raise BoosterError(
         f'this Python has no pip; add it with: uv pip install --python "{sys.executable}" pip'

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from .._errors import InvalidSettings
 from .._hardware.machine import Machine
@@ -18,6 +19,7 @@ _COMPILERS = {
     "windows": 'a C++ compiler (Visual Studio Build Tools, "Desktop development with C++")',
     "other": "a C++ compiler",
 }
+_AMX_FIX = Path(__file__).with_name("amx.cmake")
 _BYTES_PER_JOB = 3 << 29  # the largest files take over 1 GB to compile
 
 
@@ -67,6 +69,8 @@ def plan_llamacpp(
     indexes = () if build or is_custom else chosen.indexes
     if indexes and accelerator in ("cuda", "rocm"):
         notes.append("the wheel's CPU code lacks AVX2; for models larger than the GPU, add --build")
+    if indexes and accelerator == "cpu" and "amx" in machine.cpu_features:
+        notes.append("a build can use this CPU's AMX units, which are far quicker; add --build")
     if machine.emulated_python:
         notes.append(f"this Python is emulated; one for {machine.architecture} is far quicker")
     has_compiler = tools.compiler or "CMAKE_CXX_COMPILER" in given.flags
@@ -141,6 +145,8 @@ def _arguments(
     flags = instruction_flags(given, machine) | {"LLAMA_OPENSSL": "OFF"}
     if accelerator in SWITCHES:
         flags[SWITCHES[accelerator]] = "ON"
+    if "amx" in machine.cpu_features:
+        flags["CMAKE_PROJECT_llama.cpp_INCLUDE"] = str(_AMX_FIX)
     if machine.os == "macos":
         flags["CMAKE_OSX_ARCHITECTURES"] = machine.emulated_python or machine.architecture
     others = given.others

@@ -91,7 +91,7 @@ def find_recipe(
         raise InvalidRequest(has)
     installed = ", ".join(plugins.offers("importer")) or "none; safetensors need their plugin"
     message = f"{source.name} has no GGUF model, nor files for an importer (installed: {installed})"
-    raise InvalidModel("; ".join([message, *plugins.problems()]))
+    raise InvalidModel("; ".join([message, *plugins.gaps()]))
 
 
 def find_quantizer(file: ModelFile, name: str, quant: str, plugins: Plugins) -> Quantizer:

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from .._errors import InvalidModel, ModelNotFound
+from .._home import expand
 from .model_file import ModelFile, read_model_file
 from .names import match_name, split_part
 from .projectors import is_projector, not_a_model
@@ -17,14 +18,14 @@ _HUB_NAME = re.compile(r"(https?://|hf\.co/|huggingface\.co/).+|\w[\w.-]*/\w[\w.
 
 def names_file(path_or_name: str) -> bool:
     """Whether `locate` takes it for a path, and not for a stored name."""
-    path = _expand(path_or_name)
+    path = expand(path_or_name)
     # Unlike pathlib's, these answer False for a name that is too long or odd to be a path.
     return os.path.exists(path) and not os.path.isdir(path)  # noqa: PTH110, PTH112
 
 
 def locate(path_or_name: str, store: Store | None = None) -> tuple[str, ModelFile]:
     """A model file, used in place and named by its stem, or else a stored model."""
-    path = _expand(path_or_name)
+    path = expand(path_or_name)
     if names_file(path_or_name):
         file = read_model_file(path)
         if is_projector(file.metadata):
@@ -48,10 +49,6 @@ def locate(path_or_name: str, store: Store | None = None) -> tuple[str, ModelFil
             raise ModelNotFound(f"{path} does not exist, and {error}") from None
         raise
     return model.name, read_model_file(model.path)
-
-
-def _expand(path: str) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for ~nobody)
 
 
 def _folder_advice(folder: Path) -> str:

@@ -66,12 +66,13 @@ class Forms:
 
     def make(self, request: GenerateRequest, opening: Opening, stops: Sequence[str]) -> Form:
         """Raises InvalidRequest for what cannot be enforced."""
-        constraint = request.constraint
+        constraint, tenant = request.constraint, request.tenant
         # Where spaces may be part of the answer itself, none can be told to be the tokenizer's.
         exact = (
             constraint and constraint.json_schema is None and not _are_trimmed(constraint.choice)
         )
         drops_space = opening.adds_space and not exact
+        answer = self._answer(constraint, opening.text, drops_space, tenant) if constraint else None
         form = Form(
             grammars=self.grammars,
             opening=opening,
@@ -87,21 +88,23 @@ class Forms:
             max_reasoning_tokens=request.max_reasoning_tokens,
             markers=self._markers,
             banned=self._triggers if request.tool_choice == "none" else (),
-            answer=self._answer(constraint, opening.text, drops_space) if constraint else None,
+            answer=answer,
             answer_is_json=bool(constraint and constraint.json_schema is not None),
         )
         if not (tools := self._callable(request)):
             return form
-        toolbox, calls = self._calls(tools, request.parallel_tool_calls, drops_space)
+        toolbox, calls = self._calls(tools, request.parallel_tool_calls, drops_space, tenant)
         must_call = request.tool_choice == "required"
         return replace(form, toolbox=toolbox, calls=calls, must_call=must_call)
 
-    def _answer(self, constraint: Constraint, begun: str, may_lead_with_space: bool) -> LLMatcher:
+    def _answer(
+        self, constraint: Constraint, begun: str, may_lead_with_space: bool, tenant: str
+    ) -> LLMatcher:
         kind = next(name for name, value in constraint if value is not None)
         field, checks = f"constraint.{kind}", list[str]()
         try:
             lark = answer_grammar(constraint, checks, may_lead_with_space=may_lead_with_space)
-            matcher = self.grammars.compile(lark, checks, field)
+            matcher = self.grammars.compile(lark, checks, field, tenant)
         except _FAULTS as error:
             problem = (
                 _worded(error) if kind == "json_schema" else f"is not usable: {_worded(error, str)}"
@@ -134,17 +137,17 @@ class Forms:
         }
 
     def _calls(
-        self, tools: dict[int, Tool], parallel: bool, may_lead_with_space: bool
+        self, tools: dict[int, Tool], parallel: bool, may_lead_with_space: bool, tenant: str
     ) -> tuple[Toolbox, LLMatcher]:
         try:
             toolbox = Toolbox(self._syntax, list(tools.values()), parallel=parallel)
             lark = toolbox.grammar(checks := list[str](), may_lead_with_space=may_lead_with_space)
-            return toolbox, self.grammars.compile(lark, checks, "tools")
+            return toolbox, self.grammars.compile(lark, checks, "tools", tenant)
         except _FAULTS as error:
             problem = _worded(error)
         if len(tools) > 1:  # find the one at fault
             for at, tool in tools.items():
-                self._calls({at: tool}, parallel, may_lead_with_space)
+                self._calls({at: tool}, parallel, may_lead_with_space, tenant)
             raise InvalidRequest(f"tools: {problem}", "tools")
         ((at, tool),) = tools.items()
         advice = f". {_LOOSEN}" if tool.strict and "the keyword" in problem else ""

@@ -40,17 +40,20 @@ class Grammars:
                 self._table = LLTokenizer(self._tokens, slices=slices)  # type: ignore[arg-type]
             return self._table
 
-    def compile(self, lark: str, checks: Collection[str], field: str) -> LLMatcher:
-        """A matcher to copy, and never to change. Raises GrammarError, for a check too."""
+    def compile(self, lark: str, checks: Collection[str], field: str, tenant: str) -> LLMatcher:
+        """A matcher to copy, and never to change. Raises GrammarError, for a check too.
+
+        It is kept for that tenant alone, as a quick answer would tell another who else had asked.
+        """
         if len(lark) > MAX_GRAMMAR_CHARACTERS:
             problem = f"makes a grammar of more than {MAX_GRAMMAR_CHARACTERS >> 20} MiB; shorten it"
             raise RequestTooLarge(f"{field}: {problem}", field)
         if re.search("[\ud800-\udfff]", lark):
             raise InvalidRequest(f"{field}: holds half a character; send it whole", field)
         for check in checks:
-            if problem := _problem_with(check):
+            if problem := _problem_with(check, tenant):
                 raise GrammarError(problem)
-        return self._compile(lark)
+        return self._compile(lark, tenant)
 
     def after(self, matcher: LLMatcher, text: str) -> LLMatcher | None:
         """A copy that has read `text`, or None if the grammar cannot begin with it."""
@@ -64,7 +67,7 @@ class Grammars:
     def begins_with_digit(self) -> NDArray[np.bool_]:
         return np.array([piece[:1].isdigit() for piece in self._pieces])
 
-    def _compile_anew(self, lark: str) -> LLMatcher:
+    def _compile_anew(self, lark: str, _tenant: str) -> LLMatcher:
         matcher = LLMatcher(self.prepare(), lark, log_level=0, limits=_LIMITS)
         matcher.compute_bitmask()  # some faults show only now, and copies inherit the work
         if matcher.is_error():
@@ -75,7 +78,7 @@ class Grammars:
 
 
 @lru_cache(_KEPT_GRAMMARS * 4)
-def _problem_with(directive: str) -> str:
+def _problem_with(directive: str, _tenant: str) -> str:
     return tidy(LLMatcher.validate_grammar(f"start: {directive}", limits=_LIMITS))
 
 

@@ -72,7 +72,7 @@ def possible_backends(
     installed = plugins.offers("backend")
     if name in INSTALLABLE and name not in installed:
         advice = f"the backend {name} is not installed; run: booster install {name}"
-        raise InvalidSettings("; ".join([advice, *plugins.problems()]))
+        raise InvalidSettings("; ".join([advice, *plugins.gaps()]))
     possible, refusals = [], []
     for offer in [plugins.get("backend", name)] if name else installed.values():
         try:
@@ -121,7 +121,7 @@ def survey(
                 setup = replace(setup, gpus=gpus)
             asks = offer.rank and assumed_gpus is None and len(offers) > 1
             rank = _rank(offer, setup) if asks else 0
-            found.candidates.append(Candidate(offer.name, setup.fit, rank))
+            found.candidates.append(Candidate(offer.name, setup._fit, rank))
             found.setups[offer.name] = setup
         except Exception as error:
             found.refusals[offer.name] = _as_ours(offer.name, error)
@@ -157,10 +157,10 @@ def start_backend(
             reason = why(candidate, found.candidates[at + 1 :], causes, file)
             return Running(name, backend, candidate.fit, reason)
         gc.collect()  # it may hold a whole model
-    raise _refusal(plugins, file, found.refusals)
+    raise refusal(plugins, file, found.refusals)
 
 
-def _refusal(
+def refusal(
     plugins: Plugins, file: ModelFile, refusals: Mapping[str, BoosterError]
 ) -> BoosterError:
     causes = {name: str(error) for name, error in refusals.items()}
@@ -169,7 +169,7 @@ def _refusal(
     if len(texts) > 1:
         texts = ["no backend can run it", *(f"With {n}: {cause}" for n, cause in causes.items())]
     if advice := install_advice(file, plugins.offers("backend")):
-        texts += [advice[0].upper() + advice[1:] if texts else advice, *plugins.problems()]
+        texts += [advice[0].upper() + advice[1:] if texts else advice, *plugins.gaps()]
     last = refusals[list(causes)[-1]] if causes else None
     kind = InvalidModel if file.format != "gguf" else InvalidSettings
     return (type(last) if last else kind)(". ".join(texts))

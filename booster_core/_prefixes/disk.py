@@ -1,6 +1,10 @@
-"""One model's parts on disk. A thread writes them, and holds all models to one size cap."""
+"""One model's parts on disk. A thread writes them, and holds all models to one size cap.
+
+The cache never keeps the last of a disk, which jobs and pulls need more, whoever has filled it.
+"""
 
 import contextlib
+import errno
 import logging
 import os
 import re
@@ -8,6 +12,7 @@ import shutil
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,8 +25,11 @@ from .part import Part, digest
 
 logger = logging.getLogger(__name__)
 
-# The cache never takes the last of a disk, which jobs and pulls need more.
-_RESERVE_BYTES = 256 * 2**20
+RESERVE_BYTES = 256 * 2**20
+_WATCH_S = 0.5
+_QUIET_S = 24 * 3600  # a trouble that was gone for this long is logged anew
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
+_SHORT = "the disk is nearly full, so they make way until it has room"
 # A file counts as at least this, which bounds their number and so the time to list them.
 LEAST_BYTES = 128 * 2**10
 _BACKLOG_BYTES = 128 * 2**20
@@ -42,9 +50,13 @@ class Disk:
 
     def __init__(self, root: Path, name: str, max_bytes: int) -> None:
         """Raises OSError if `root` cannot be made private."""
-        self.max_bytes = max_bytes
+        self._max_bytes = max_bytes
         self._root, self._folder = root, root / name
-        self._make_folder()
+        try:
+            self._make_folder()
+        except OSError as error:
+            if error.errno not in _NO_SPACE:  # each write tries again
+                raise
         self._backlog: dict[str, memoryview] = {}
         self._backlog_bytes = 0
         self._lock = threading.Lock()
@@ -52,7 +64,8 @@ class Disk:
         self._lost: SimpleQueue[str] = SimpleQueue()
         self._known: set[str] = set()
         self._room_bytes = 0  # what may be written before the folder is measured again
-        self._warned = False
+        self._usable_bytes = max_bytes  # the cap, or what the disk has for the cache if less
+        self._troubled_at: dict[str | None, float] = {}
 
     def open(self) -> list[Part]:
         """Clear away what is stale or over the cap, and describe the rest."""
@@ -66,6 +79,7 @@ class Disk:
             with self._discarding(path):
                 parts.append(part_file.read_part(path))
         self._known = {part.id for part in parts}
+        threading.Thread(target=self._watch, args=[weakref.ref(self)], daemon=True).start()
         return parts
 
     @property
@@ -73,13 +87,14 @@ class Disk:
         return bool(self._backlog)
 
     @property
-    def keeps_up(self) -> bool:
-        return self._backlog_bytes < _BACKLOG_BYTES
+    def capacity_bytes(self) -> int:
+        """How much it could hold now: nothing while the disk is full, or too far behind."""
+        return self._usable_bytes if self._backlog_bytes < _BACKLOG_BYTES else 0
 
     def write(self, part: Part, state: memoryview) -> bool:
-        """Queue a part. False if it is too large, or the disk is too far behind."""
+        """Queue a part. False if there is no capacity for it."""
         with self._lock:
-            if len(state) > self.max_bytes or not self.keeps_up:
+            if len(state) > self.capacity_bytes:
                 return False
             if part.id not in self._backlog:
                 self._backlog[part.id] = state
@@ -117,49 +132,88 @@ class Disk:
         size_bytes = max(len(state), LEAST_BYTES)
         try:
             self._make_folder()  # the user may have deleted it
-            if size_bytes > self._room_bytes:
+            if size_bytes > min(self._room_bytes, self._spare_bytes()):
                 self._prune(size_bytes)
-            if shutil.disk_usage(self._folder).free < size_bytes + _RESERVE_BYTES:
-                raise OSError(0, "the disk is nearly full")
+            if size_bytes > self._spare_bytes():
+                raise OSError(0, _SHORT)
             part_file.write(self._folder, part, state)
             self._room_bytes -= size_bytes
             self._known.add(part.id)
         except OSError as error:
             self._lost.put(part.id)
-            if not self._warned:
-                self._warned = True
-                logger.warning("prefixes cannot be kept in %s: %s", self._root, error.strerror)
+            self._warn(_SHORT if error.errno in _NO_SPACE else error.strerror)
+            if error.errno in _NO_SPACE:  # a quota, or no inodes: the free space does not show it
+                self._prune(0, owed_bytes=RESERVE_BYTES)
         finally:
             with self._lock:
                 self._backlog_bytes -= len(self._backlog.pop(part.id))
 
-    def _prune(self, needed_bytes: int) -> None:
+    @staticmethod
+    def _watch(reference: "weakref.ref[Disk]") -> None:
+        """Notice what others do to the free space, for as long as the Disk is in use."""
+        while disk := reference():
+            try:
+                disk._writer.submit(disk._follow_free_space).exception()
+            except RuntimeError:  # the process is ending
+                return
+            del disk
+            time.sleep(_WATCH_S)
+
+    def _follow_free_space(self) -> None:
+        spare_bytes = self._spare_bytes()
+        if spare_bytes < 0:
+            self._prune(0)
+        self._usable_bytes = min(max(self._usable_bytes, spare_bytes), self._max_bytes)
+
+    def _spare_bytes(self) -> int:
+        """The free space beyond the reserve, which is negative if that has been eaten into."""
+        for folder in (self._folder, self._root, *self._root.parents):
+            with contextlib.suppress(OSError):
+                return shutil.disk_usage(folder).free - RESERVE_BYTES
+        return 0
+
+    def _prune(self, needed_bytes: int, *, owed_bytes: int = 0) -> None:
         """Delete the least recently used files, of any model, to make room for the next few."""
-        files = []
-        for folder in self._folders():
-            for path in folder.glob("*.*"):
-                with contextlib.suppress(OSError):
-                    status = path.stat()
-                    unfinished = path.suffix == part_file.UNFINISHED
-                    if unfinished and status.st_mtime < time.time() - _ABANDONED_S:
-                        path.unlink()
-                    elif unfinished or path.suffix == part_file.SUFFIX:
-                        files.append((status.st_mtime_ns, max(status.st_size, LEAST_BYTES), path))
-            if folder != self._folder:
-                with contextlib.suppress(OSError):
-                    folder.rmdir()  # only if it is empty
-        self._room_bytes = max(needed_bytes, self.max_bytes // 16)
-        excess = sum(size for _, size, _ in files) + self._room_bytes - self.max_bytes
-        files.sort(reverse=True)
-        while files and excess > 0:
+        files = sorted(self._files(), reverse=True)
+        spare_bytes = -owed_bytes or self._spare_bytes()
+        usable_bytes = spare_bytes + sum(size for _, size, _ in files)
+        self._usable_bytes = usable_bytes = min(max(usable_bytes, 0), self._max_bytes)
+        if needed_bytes > usable_bytes:
+            needed_bytes = 0  # it will not be written, so nothing need go for it
+        self._room_bytes = max(needed_bytes, usable_bytes // 16)
+        over_cap = sum(max(size, LEAST_BYTES) for _, size, _ in files) - self._max_bytes
+        if spare_bytes < min(self._room_bytes, -over_cap):
+            self._warn(_SHORT)
+        while files and self._room_bytes > min(-over_cap, spare_bytes):
             _, size, path = files.pop()
             with contextlib.suppress(OSError):
                 path.unlink()
-            excess -= size
+            over_cap -= max(size, LEAST_BYTES)
+            spare_bytes += size
         kept = {path.stem for _, _, path in files}
         for part_id in self._known - kept:
             self._lost.put(part_id)
         self._known &= kept
+
+    def _files(self) -> Iterator[tuple[int, int, Path]]:
+        """The last use and the size of each. What is abandoned is deleted on the way."""
+        for folder in self._folders():
+            with contextlib.suppress(OSError):
+                for path in folder.glob("*.*"):
+                    with contextlib.suppress(OSError):
+                        status = path.stat()
+                        unfinished = path.suffix == part_file.UNFINISHED
+                        if unfinished and status.st_mtime < time.time() - _ABANDONED_S:
+                            path.unlink()
+                        elif unfinished or path.suffix == part_file.SUFFIX:
+                            yield status.st_mtime_ns, status.st_size, path
+                if folder != self._folder:
+                    folder.rmdir()  # only if it is empty
+
+    def _warn(self, cause: str | None) -> None:
+        if time.monotonic() > self._troubled_at.get(cause, -_QUIET_S) + _QUIET_S:
+            logger.warning("prefixes cannot be kept in %s: %s", self._root, cause)
+        self._troubled_at[cause] = time.monotonic()
 
     def _make_folder(self) -> None:
         for folder in (self._root, self._folder):
@@ -172,7 +226,7 @@ class Disk:
                     folder.chmod(0o700)
 
     def _folders(self) -> list[Path]:
-        return [path for path in self._root.iterdir() if _FOLDER.fullmatch(path.name)]
+        return [path for path in self._root.glob("*") if _FOLDER.fullmatch(path.name)]
 
     def _path(self, part_id: str) -> Path:
         return self._folder / f"{part_id}{part_file.SUFFIX}"

@@ -38,6 +38,11 @@ class Store:
         """Some parts are still on their way to the disk."""
         return bool(self._disk and self._disk.busy)
 
+    @property
+    def _disk_bytes(self) -> int:
+        """The largest chain that the disk would keep."""
+        return self._disk.capacity_bytes * 7 // 8 if self._disk else 0
+
     def root(self, tenant: str) -> str:
         return digest(self._name, tenant)
 
@@ -59,9 +64,8 @@ class Store:
 
     def can_take(self, size_bytes: int, chain: Chain) -> bool:
         """Whether a chain can grow by that much, without pushing out its own beginning."""
-        on_disk = self._disk.max_bytes * 7 // 8 if self._disk and self._disk.keeps_up else 0
-        total = sum(part.size_bytes for part, _ in chain) + size_bytes
-        return total < max(self._memory_bytes, on_disk) and (
+        total = _size_bytes(chain) + size_bytes
+        return total < max(self._memory_bytes, self._disk_bytes) and (
             size_bytes <= self._memory_bytes or size_bytes < free_memory_bytes() // 2
         )
 
@@ -90,6 +94,11 @@ class Store:
         for part_id in filter(self._memory.__contains__, ids):
             self._memory.move_to_end(part_id)
         if self._disk and ids:
+            # What the disk had no room for gets another chance, as later parts are useless alone.
+            for part, _ in chain if _size_bytes(chain) < self._disk_bytes else ():
+                state = None if part.id in self._on_disk else self._memory.get(part.id)
+                if state is not None and self._disk.write(part, state):
+                    self._on_disk.add(part.id)
             self._disk.touch(ids)
 
     def discard(self, part: Part) -> None:
@@ -125,6 +134,10 @@ class Store:
             self._branches[_branch(part)].remove(part)
             if not self._branches[_branch(part)]:
                 del self._branches[_branch(part)]
+
+
+def _size_bytes(chain: Chain) -> int:
+    return sum(part.size_bytes for part, _ in chain)
 
 
 def _branch(part: Part) -> tuple[str, int, int]:

@@ -9,7 +9,8 @@ Every other prompt is encoded whole, and gets exactly the ids that it would have
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, groupby, pairwise
+from functools import cached_property
+from itertools import accumulate, groupby, islice, pairwise
 
 from .._contracts.backend import Vocabulary
 from .._errors import InvalidRequest
@@ -26,6 +27,8 @@ _HTML = re.compile(
     r"|caption|html|body|img|span|bbox|[uo]l|li|div|iframe|footer)>"
 )
 _REASONING = re.compile(r"</?think>|\[/?THINK\]")
+# llama.cpp's time grows with the square of the control and added tokens in one text.
+_WHOLE_TOKENS_AT_ONCE = 1024
 
 
 class Tokenizer:
@@ -57,7 +60,7 @@ class Tokenizer:
     def encode(self, text: str) -> list[int]:
         """The ids of text in which all markers count."""
         try:
-            return self.vocabulary.encode(text)
+            return self._encode_in_parts(text)
         except UnicodeEncodeError as error:
             found = ascii(error.object[error.start])
             raise InvalidRequest(
@@ -111,6 +114,27 @@ class Tokenizer:
             text = text.replace(opener, opener + _MARK)
         return text
 
+    def _encode_in_parts(self, text: str) -> list[int]:
+        """Neighbouring parts share a whole token, so that it strips or adds spaces as usual."""
+        encode, most = self.vocabulary.encode, _WHOLE_TOKENS_AT_ONCE
+        if len(text) <= 4 * most:
+            return encode(text)
+        tokens, start = [], 0
+        for found in islice(self._whole_token.finditer(text), most, None, most):
+            tokens += encode(text[start : found.end()])
+            start = found.end()
+            if self._join(tokens[-1:]) == found[0].encode():  # unless its neighbour swallowed it
+                start = found.start()
+                tokens.pop()
+        return tokens + encode(text[start:])
+
+    @cached_property
+    def _whole_token(self) -> re.Pattern[str]:
+        vocabulary = self.vocabulary
+        whole = vocabulary.control_tokens | vocabulary.added_tokens
+        texts = {vocabulary.pieces[token].decode(errors="ignore") for token in whole}
+        return re.compile(_any_of(texts - {""}))
+
     def _encode_midway(self, text: str) -> list[int]:
         """Encode text that continues other text, so must not gain a space."""
         if self.adds_space:
@@ -131,10 +155,12 @@ def unquote(text: str) -> str:
 
 
 def _any_of(words: Iterable[str]) -> str:
-    """A pattern that finds where any word begins. As a trie, it stays quick with thousands."""
+    """A pattern for the longest word at a place. As a trie, it stays quick with thousands."""
     words = sorted(words)
-    if not words or not words[0]:
+    if not any(words):
         return "" if words else "(?!)"
+    if not words[0]:
+        return f"(?:{_any_of(words[1:])})?"
     branches = [
         re.escape(first) + _any_of(word[1:] for word in group)
         for first, group in groupby(words, key=lambda word: word[0])

@@ -1,55 +1,92 @@
 """Joins all frontends' routes into one ASGI application."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 from starlette import routing
 from starlette.applications import Starlette
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from .._contracts.engine import Engine
-from .._contracts.frontend import Frontend
+from .._contracts.frontend import Frontend, Route
 from .._errors import InvalidRequest, InvalidSettings, NotFound
+from .._guards.gate import ServerGate
 from .._validation import brief
+from .browsers import BrowserRules
 from .endpoint import Endpoint
-from .status import Status
 
 
 def build_app(
-    engine: Engine, frontends: Mapping[str, Frontend], origins: Collection[str]
+    frontends: Mapping[str, Frontend], gate: ServerGate, browsers: BrowserRules
 ) -> ASGIApp:
-    everyone = {**frontends, "the core": Status(engine, frontends.values())}
     owners: dict[tuple[str, str], str] = {}
-    routes = []
-    for name, frontend in everyone.items():
+    takers: dict[tuple[str, str, str | None], str] = {}
+    endpoints: dict[tuple[str, str], dict[str | None, Endpoint]] = {}
+    for name, frontend in frontends.items():
         for route in frontend.routes():
-            if (owner := owners.setdefault((route.method, route.path), name)) != name:
+            owners.setdefault(place := (route.method, route.path), name)
+            if (owner := takers.setdefault((*place, route.accept), name)) != name:
                 raise InvalidSettings(
                     f"{owner} and {name} both serve {route.method} {route.path}; uninstall one"
                 )
-            endpoint = Endpoint(route, frontend, origins)
-            routes.append(routing.Route(route.path, endpoint, methods=[route.method]))
+            endpoint = Endpoint(route, frontend, gate, browsers)
+            endpoints.setdefault(place, {}).setdefault(route.accept, endpoint)
+    routes = [
+        routing.Route(
+            path, _ByMediaType(each) if len(each) > 1 else each.popitem()[1], methods=[method]
+        )
+        for (method, path), each in endpoints.items()
+    ]
 
-    async def no_route(request: Request, error: Exception) -> Response:
+    async def no_route(request: Request, error: Exception) -> Endpoint:
         """Answer in the protocol whose paths are most like the one that was asked for."""
         assert isinstance(error, HTTPException)
         path = request.scope["path"]
-        nearest = everyone[max(owners.items(), key=lambda o: _likeness(o[0][1], path))[1]]
-        if allowed := (error.headers or {}).get("Allow"):
-            wrong = InvalidRequest(f"{brief(path)} takes {allowed}, not {request.method[:20]}")
-            response = nearest.error_response(wrong, 405)
-            response.headers["Allow"] = allowed
-            return response
-        known = ", ".join(f"{method} {path}" for method, path in owners).replace(":path}", "}")
-        return nearest.error_response(NotFound(f"there is no {brief(path)}; try: {known}"), 404)
+        nearest = frontends[max(owners.items(), key=lambda o: _likeness(o[0][1], path))[1]]
 
-    app: ASGIApp = Starlette(routes=routes, exception_handlers={404: no_route, 405: no_route})
-    if origins:
-        app = CORSMiddleware(app, list(origins), allow_methods=["*"], allow_headers=["*"])
+        async def refuse(_: Request) -> Response:
+            if allowed := (error.headers or {}).get("Allow"):
+                wrong = InvalidRequest(f"{brief(path)} takes {allowed}, not {request.method[:20]}")
+                response = nearest.error_response(wrong, 405)
+                response.headers["Allow"] = allowed
+                return response
+            known = ", ".join(f"{method} {path}" for method, path in owners).replace(":path}", "}")
+            raise NotFound(f"there is no {brief(path)}; try: {known}")
+
+        return Endpoint(Route("", "unknown", refuse), nearest, gate, browsers)
+
+    handlers: dict[int, Any] = {404: no_route, 405: no_route}
+    app = Starlette(routes=routes, exception_handlers=handlers)
+    app.router.redirect_slashes = False  # that would answer before any guard
+    if browsers.origins:
+        return CORSMiddleware(
+            app,
+            browsers.origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["retry-after", "x-request-id"],
+        )
     return app
+
+
+class _ByMediaType:
+    def __init__(self, endpoints: Mapping[str | None, Endpoint]) -> None:
+        self._endpoints = endpoints
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_varying(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], (b"vary", b"accept")]
+            await send(message)
+
+        accept = Headers(scope=scope).get("accept", "").lower()
+        named = [part.partition(";")[0].strip() for part in accept.split(",")]
+        chosen = next(kind for kind in (*named, None, *self._endpoints) if kind in self._endpoints)
+        await self._endpoints[chosen](scope, receive, send_varying)
 
 
 def _likeness(a: str, b: str) -> int:

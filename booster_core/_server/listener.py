@@ -1,7 +1,10 @@
 """Takes the port before any model loads, so that a taken one is an error at once."""
 
+import contextlib
 import errno
+import ipaddress
 import socket
+import sys
 
 from .._errors import InvalidSettings
 
@@ -49,7 +52,28 @@ def listen(host: str, port: int, flag: str = "--port") -> list[socket.socket]:
     )
 
 
-def url(host: str, sockets: list[socket.socket]) -> str:
-    """Where a client on this machine finds the server."""
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://{f'[{host}]' if ':' in host else host}:{sockets[0].getsockname()[1]}"
+def local_address(host: str, port: int) -> str:
+    """The `host:port` at which a client on this machine finds a server that listens there."""
+    host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def url(host: str, port: int, *, tls: bool) -> str:
+    return f"http{'s' * tls}://{local_address(host, port)}"
+
+
+def is_loopback(sockets: list[socket.socket]) -> bool:
+    return all(ipaddress.ip_address(each.getsockname()[0]).is_loopback for each in sockets)
+
+
+def allow_open_files(connections: int) -> None:
+    """The usual 1024 would run out before the limit on connections is reached."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 2 * connections + 1024  # on two ports, and the server's own
+        wanted = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        if 0 <= soft < wanted:
+            with contextlib.suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

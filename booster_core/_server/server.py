@@ -4,72 +4,30 @@ import asyncio
 import contextlib
 import logging
 import signal
-import time
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from functools import partial
 from socket import socket
+from typing import Any
 
 import uvicorn
 
+from .._contracts.engine import Engine
 from .._contracts.frontend import Frontend, FrontendSetup
-from .._engine.local import LocalEngine
 from .._errors import BoosterError, InvalidSettings
+from .._guards.engine import GuardedEngine
+from .._guards.gate import ServerGate
 from .._plugins.registry import Plugins
+from .about import About
 from .app import build_app
+from .browsers import BrowserRules
+from .connection import Connection, tls_context
+from .status import Status
+from .systemd import notify, watched
 
 logger = logging.getLogger(__name__)
 
-_DRAIN_S = 5
-_DROP_S = _DRAIN_S + 2  # for connections whose clients do not read their last error
-
-Hook = Callable[[], Awaitable[None]]
-
-
-class _Server(uvicorn.Server):
-    def __init__(
-        self,
-        config: uvicorn.Config,
-        engine: LocalEngine,
-        frontends: Collection[Frontend],
-        ready: Hook,
-        drained: Hook,
-    ) -> None:
-        super().__init__(config)
-        self._engine = engine
-        self._frontends = frontends
-        self._ready = ready
-        self._drained = drained
-
-    async def startup(self, sockets: list[socket] | None = None) -> None:
-        await super().startup(sockets)
-        await self._ready()
-
-    async def shutdown(self, sockets: list[socket] | None = None) -> None:
-        """Answers get a while to finish. Then the Engine ends the rest with a clear error."""
-        draining = asyncio.gather(super().shutdown(sockets), self._drain_frontends())
-        await asyncio.wait([draining], timeout=_DRAIN_S)
-        await self._drained()
-        await self._engine.close()
-        await draining
-
-    async def _drain_frontends(self) -> None:
-        """As uvicorn does its connections: until they end, time is up, or a second Ctrl-C."""
-        draining = asyncio.gather(*(frontend.drain() for frontend in self._frontends))
-        until = time.monotonic() + _DROP_S
-        while not (draining.done() or self.force_exit or time.monotonic() > until):
-            await asyncio.wait([draining], timeout=0.1)
-        draining.cancel()
-        with contextlib.suppress(asyncio.CancelledError):
-            await draining
-
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """As uvicorn's, without raising the signal again before the Engine has closed."""
-        before = {s: signal.signal(s, self.handle_exit) for s in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+LAST_WORDS_S = 2
+"""After the drain, for clients to read the errors that end their answers."""
 
 
 def make_frontends(setups: Mapping[str, FrontendSetup], plugins: Plugins) -> dict[str, Frontend]:
@@ -83,37 +41,139 @@ def make_frontends(setups: Mapping[str, FrontendSetup], plugins: Plugins) -> dic
             logger.warning("the frontend %s failed to start and is left out: %r", name, error)
     if not frontends:
         advice = "no API frontend is installed; run: booster install openai"
-        raise InvalidSettings("; ".join([advice, *plugins.problems()]))
+        raise InvalidSettings("; ".join([advice, *plugins.gaps()]))
     return frontends
 
 
-async def serve(
-    engine: LocalEngine,
-    frontends: dict[str, Frontend],
-    sockets: list[socket],
-    origins: Collection[str],
-    ready: Hook,
-    drained: Hook,
-) -> None:
-    config = uvicorn.Config(
-        build_app(engine, frontends, origins),
-        # Java's client sends `Upgrade: h2c` with a body, which httptools would lose.
-        http="h11",
-        ws="none",
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        # Longer than clients keep idle connections, so they never reuse one that is closing.
-        timeout_keep_alive=120,
-        timeout_graceful_shutdown=_DROP_S,
-    )
-    logging.getLogger("uvicorn.error").addFilter(_is_a_fault)
-    async with contextlib.AsyncExitStack() as stack:
-        for frontend in frontends.values():
-            await stack.enter_async_context(frontend.running())
-        await _Server(config, engine, frontends.values(), ready, drained).serve(sockets)
+def with_the_cores(
+    frontends: Mapping[str, Frontend], engine: Engine, gate: ServerGate, plugins: Plugins
+) -> dict[str, Frontend]:
+    described = {**frontends, "core.about": About(GuardedEngine(engine, gate), plugins, frontends)}
+    return {**described, "the core": Status(engine, described, gate)}
+
+
+class _Http(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # they are Server's
+
+
+class Server:
+    def __init__(
+        self,
+        engine: Engine,
+        frontends: Mapping[str, Frontend],
+        gate: ServerGate,
+        browsers: BrowserRules,
+        plugins: Plugins,
+    ) -> None:
+        self._engine, self._frontends, self._gate = engine, frontends, gate
+        self.addresses: dict[str, str] = {}
+        """Of the frontends that have a port of their own."""
+        self._told_to_stop, self._out_of_patience = asyncio.Event(), asyncio.Event()
+        everyone = with_the_cores(frontends, engine, gate, plugins)
+        connection: Any = partial(Connection, gate, tls_context(gate.tls) if gate.tls else None)
+        config = uvicorn.Config(
+            build_app(everyone, gate, browsers),
+            http=connection,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            # Longer than clients keep idle connections, so they never reuse one that is closing.
+            timeout_keep_alive=120,
+        )
+        self._http = _Http(config)
+        logging.getLogger("uvicorn.error").addFilter(_is_a_fault)
+
+    async def run(
+        self,
+        sockets: list[socket],
+        ready: Callable[[], Awaitable[None]],
+        drained: Callable[[], Awaitable[None]],
+    ) -> None:
+        """Ports open before models load, so that probes are answered meanwhile."""
+        async with contextlib.AsyncExitStack() as stack:
+            stack.enter_context(self._signals())
+            for name, frontend in self._frontends.items():
+                if address := await stack.enter_async_context(frontend.listening()):
+                    self.addresses[name] = address
+            http = asyncio.create_task(self._http.serve(sockets))
+            http.add_done_callback(lambda _: self._told_to_stop.set())
+            stack.push_async_callback(self._end_http, http)
+            await stack.enter_async_context(self._engine)
+            for frontend in self._frontends.values():
+                await stack.enter_async_context(frontend.running())
+            self._gate.open()
+            await ready()
+            notify("READY=1")
+            async with watched():
+                await self._told_to_stop.wait()
+                await self._shut_down(http, drained)
+
+    async def _shut_down(
+        self, http: asyncio.Task[None], drained: Callable[[], Awaitable[None]]
+    ) -> None:
+        """Answers get a while to finish. Then the Engine ends the rest with a clear error."""
+        notify("STOPPING=1")
+        self._gate.close()
+        self._http.should_exit = True
+        draining = asyncio.gather(*(frontend.drain() for frontend in self._frontends.values()))
+        parts: list[asyncio.Future[Any]] = [http, draining]
+        both = asyncio.create_task(asyncio.wait(parts))
+        impatience = asyncio.create_task(self._out_of_patience.wait())
+        await asyncio.wait(
+            [both, impatience], timeout=self._gate.limits.drain_s, return_when="FIRST_COMPLETED"
+        )
+        impatience.cancel()
+        await drained()
+        closing = asyncio.create_task(self._engine.close())
+        await asyncio.wait([both], timeout=LAST_WORDS_S)
+        draining.cancel()
+        await self._end_http(http)
+        await closing
+        with contextlib.suppress(asyncio.CancelledError):
+            await draining
+
+    async def _end_http(self, http: asyncio.Task[None]) -> None:
+        self._gate.close()
+        self._http.should_exit = True
+        await asyncio.wait([http], timeout=0.25)
+        self._http.force_exit = True
+        for connection in list(self._http.server_state.connections):
+            connection.transport.abort()
+        for task in self._http.server_state.tasks:
+            task.cancel()
+        await asyncio.wait([http], timeout=1)
+        if http.done():
+            http.result()
+
+    @contextlib.contextmanager
+    def _signals(self) -> Iterator[None]:
+        loop, main = asyncio.get_running_loop(), asyncio.current_task()
+        assert main
+
+        def stop(number: int) -> None:
+            if not (self._gate.has_started.is_set() or self._told_to_stop.is_set()):
+                main.cancel()
+            if self._told_to_stop.is_set() and number == signal.SIGINT:
+                self._out_of_patience.set()
+            self._told_to_stop.set()
+
+        def handle(number: int, _: object) -> None:
+            loop.call_soon_threadsafe(stop, number)
+
+        before = {s: signal.signal(s, handle) for s in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        except asyncio.CancelledError:
+            if not self._told_to_stop.is_set():
+                raise
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
 
 def _is_a_fault(record: logging.LogRecord) -> bool:

@@ -22,9 +22,11 @@ from .._prefixes.disk import identify
 from .._prefixes.store import open_store
 from .encoder_worker import EncoderWorker
 from .logs import forward_logs
+from .parent import die_with_parent
 from .pipe import Pipe
 from .planner import Planner
-from .protocol import FLUSH_S, Load
+from .protocol import FLUSH_S, PULSE_ID, Load
+from .pulse import sign_of_life
 from .scheduler import Scheduler
 from .worker import Worker
 
@@ -32,6 +34,7 @@ logger = logging.getLogger("booster_core.worker")
 
 
 def main() -> None:
+    die_with_parent()
     pipe = Pipe()
     # Stepping drops and retakes the GIL many times a token. At the default 5 ms, a thread that
     # renders a long prompt would make it wait that long each time.
@@ -70,7 +73,9 @@ def _read(pipe: Pipe, loaded: Future[Worker | EncoderWorker]) -> None:
     try:
         while True:
             call_id, message = pipe.receive()
-            if loaded.done():  # until then only a Cancel can come, and the pipe closes after it
+            if call_id == PULSE_ID:
+                pipe.send([(PULSE_ID, sign_of_life())])
+            elif loaded.done():  # until then only a Cancel can come, and the pipe closes after it
                 loaded.result().receive(call_id, message)
     except EOFError:
         if loaded.done():

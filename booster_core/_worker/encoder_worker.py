@@ -18,6 +18,7 @@ from .fair_queue import FairQueue
 from .lanes import Lanes
 from .pipe import Pipe
 from .protocol import Ask, Cancel, Generate
+from .pulse import Working
 
 
 @dataclass(eq=False)
@@ -51,7 +52,8 @@ class EncoderWorker:
                         self._queue.add(call.request.tenant, call.id, (call, at))
                 continue
             if batch := self._next_batch():
-                self._encode(batch)
+                with Working():
+                    self._encode(batch)
 
     def stop(self) -> None:
         self._stopping = True
@@ -75,6 +77,7 @@ class EncoderWorker:
                 self._lanes.translate(call_id, question, argument)
 
     def _close(self, call_id: int) -> None:
+        self._lanes.cancel(call_id)
         self._open.discard(call_id)
 
     def _prepare(self, call_id: int, request: EmbedRequest | RerankRequest) -> None:

@@ -19,6 +19,8 @@ FLUSH_S = 20
 """How long a worker whose pipe has closed may take to save its cache."""
 LOG_ID = -1
 """Stands for a call's id beside a log record: the logger's name, the level and the text."""
+PULSE_ID = -2
+"""The same for the Engine's question whether the worker is stuck, and for its Sign."""
 
 
 @dataclass(frozen=True)

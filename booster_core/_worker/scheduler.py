@@ -45,7 +45,7 @@ class Scheduler:
         self._running: list[Run] = []  # oldest first
         self._crowded = False  # nothing more fits until a run leaves
         self.steps = 0
-        self.computed_tokens = 0
+        self.computed_tokens = self.prompt_tokens = self.cached_tokens = self.output_tokens = 0
         self.forward_s = 0.0
 
     @property
@@ -140,6 +140,8 @@ class Scheduler:
                 self.cache.cut(run.slot, self._backend.reusable(run.slot.seq, whole))
             if not (run.started or run.slot.to_restore):
                 run.started = True
+                self.prompt_tokens += run.prompt_length
+                self.cached_tokens += run.computed
                 job.start(run.computed)
 
     def _plan(self, *, may_draft: bool) -> _Batch:
@@ -212,6 +214,7 @@ class Scheduler:
             if slot.tokens[length : len(job.tokens)] != job.tokens[length:]:
                 break
             length = len(job.tokens)
+        self.output_tokens += len(job.tokens) - first
         self.cache.cut(slot, length)
         if not goes_on:
             self._leave(run)

@@ -18,6 +18,7 @@ from .outbox import Outbox
 from .pipe import Pipe
 from .planner import Planner
 from .protocol import Ask, Cancel, Generate
+from .pulse import Working
 from .scheduler import Scheduler
 
 logger = logging.getLogger(__name__)
@@ -49,7 +50,6 @@ class Worker:
         self._calls: dict[int, _Call] = {}  # one that is not here has ended
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the stepping thread
         self._outbox = Outbox(pipe)
-        self._output_tokens = 0
         self._busy_s = 0.0
         self._stopping = False
 
@@ -59,10 +59,13 @@ class Worker:
         while not self._stopping:
             if not self._inbox.empty() or not (scheduler.running or scheduler.waiting):
                 self._outbox.send()
-                self._next_task()()
+                task = self._next_task()
+                with Working():
+                    task()
                 continue
             began = time.perf_counter()
-            scheduler.step()
+            with Working():
+                scheduler.step()
             self._busy_s += (took_s := time.perf_counter() - began)
             self._outbox.send_unless_it_can_wait(took_s)
         scheduler.close()
@@ -78,11 +81,15 @@ class Worker:
             try:
                 return self._inbox.get(timeout=wait_s)
             except Empty:
-                if wait_s == _IDLE_S:
-                    self._planner.forms.grammars.prepare()
-                    wait_s = None
-                else:
-                    wait_s = 0.005 if self._scheduler.cache.save_ahead(busy=False) else _IDLE_S
+                with Working():
+                    wait_s = self._use_the_quiet(wait_s)
+
+    def _use_the_quiet(self, waited_s: float | None) -> float | None:
+        """Returns how long to wait for a task before the next chore."""
+        if waited_s == _IDLE_S:
+            self._planner.forms.grammars.prepare()
+            return None
+        return 0.005 if self._scheduler.cache.save_ahead(busy=False) else _IDLE_S
 
     def receive(self, call_id: int, message: Generate | Ask | Cancel) -> None:
         """Called by the reading thread, which must never wait for a step."""
@@ -124,7 +131,6 @@ class Worker:
                 return
             call.started = True
         elif isinstance(event, Finished):
-            self._output_tokens += event.usage.output_tokens
             call.unfinished -= 1
             if not call.unfinished:
                 self._calls.pop(call.id, None)
@@ -133,8 +139,12 @@ class Worker:
         is_text = isinstance(event, Text | Reasoning | ToolCallPart)
         self._outbox.add(call.id, event, urgent=not (is_text and call.has_text))
         call.has_text |= is_text
+        if isinstance(event, Started):
+            # If the pass that follows is fatal, the Engine must know not to queue this again.
+            self._outbox.send()
 
     def _close(self, call_id: int) -> None:
+        self._lanes.cancel(call_id)
         if call := self._calls.pop(call_id, None):
             self._inbox.put(partial(self._scheduler.cancel, call.tenant, call.id))
 
@@ -146,7 +156,9 @@ class Worker:
             waiting=scheduler.waiting,
             steps=scheduler.steps,
             computed_tokens=scheduler.computed_tokens,
-            output_tokens=self._output_tokens,
+            prompt_tokens=scheduler.prompt_tokens,
+            cached_tokens=scheduler.cached_tokens,
+            output_tokens=scheduler.output_tokens,
             drafted_tokens=scheduler.speculator.drafted_tokens,
             accepted_tokens=scheduler.speculator.accepted_tokens,
             restored_tokens=scheduler.cache.restored_tokens,
@@ -156,7 +168,7 @@ class Worker:
 
 
 def _size(request: GenerateRequest) -> int:
-    # llama.cpp's time grows with the square of the control tokens in a text.
+    # A control token costs llama.cpp far more than its characters would.
     prompt = request.prompt or ""
     size = len(prompt) + 32 * (prompt.count("<") + prompt.count("["))
     size += len(request.suffix or "") + len(request.history_tokens)

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from booster_core import BoosterError, InvalidSettings
-from booster_core._install import commands
+from booster_core._install import commands, installer
 from booster_core._install.pip import cause_in
 from booster_core._install.sources import OwnPlugin, Source, find_source
 from booster_core._install.staging import uninterrupted
@@ -110,6 +110,7 @@ def test_doctor_works_with_no_plugin(booster):
     assert "missing    fix: booster install opencl" in doctor.stdout
 
 
+@pytest.mark.long
 def test_a_prebuilt_wheel_is_installed_survives_a_bad_one_and_is_repaired(booster, tmp_path):
     write_plugin(tmp_path, "backend_llamacpp")
     install = ("install", "llamacpp", "--accelerator", "cpu", "--from", tmp_path)
@@ -240,3 +241,9 @@ def test_wheels_are_found_beside_the_cores_or_in_a_bundle(tmp_path, monkeypatch)
         find_source(JOBS, None, core_from(tmp_path, {}))
     monkeypatch.setattr(sys, "prefix", str(tmp_path))
     assert find_source(JOBS, None, core_from(tmp_path, {})) == wheel
+
+
+def test_a_plugin_of_another_release_than_the_cores_is_installed_again(monkeypatch):
+    assert installer.works(JOBS)
+    monkeypatch.setattr(installer, "version", lambda name: "1" if name == JOBS.package else "2")
+    assert installer.works(JOBS) is None

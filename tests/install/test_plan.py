@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -109,6 +110,14 @@ def test_a_cpu_without_avx2_builds():
     for flag in ("-DGGML_AVX2=OFF", "-DGGML_NATIVE=OFF", "-DGGML_FMA=OFF"):
         off = {f"-DGGML_{name}=OFF" for name in ("NATIVE", "AVX2", "FMA", "F16C", "BMI2")}
         assert off <= set(plan_llamacpp(old, FULL, cmake_args=flag).arguments)
+
+
+def test_a_cpu_with_amx_is_told_to_build_and_gets_the_fix_for_gcc():
+    plain = MACHINES["2 GB container"]
+    plan = plan_llamacpp(replace(plain, cpu_features=plain.cpu_features | {"amx"}), FULL)
+    assert "--build" in plan.notes[0]
+    (added,) = set(plan.arguments) - set(plan_llamacpp(plain, FULL).arguments)
+    assert "-fno-tree-dse" in Path(added.partition("=")[2]).read_text()
 
 
 def test_memory_limits_the_compilers():

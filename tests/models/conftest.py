@@ -123,7 +123,7 @@ def hub(tmp_path, monkeypatch):
 @pytest.fixture
 def plugins(monkeypatch):
     """No installed plugin, only the toy importer."""
-    monkeypatch.setattr(registry, "entry_points", lambda group: [])
+    monkeypatch.setattr(registry, "installed", list)
     plugins = registry.Plugins()
     plugins.add("importer", lambda: _plugin("register_importers", ToyImporter))
     return plugins

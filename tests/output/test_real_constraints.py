@@ -69,20 +69,20 @@ def answers(path, backend, requests):
     return asyncio.run(main())
 
 
-def test_of_200_generations_over_varied_schemas_190_stop_and_those_are_valid(smollm2):
-    schemas = [random_schema(random.Random(seed)) | {"$defs": DEFINITIONS} for seed in range(200)]
+def test_over_varied_schemas_95_percent_of_generations_stop_and_those_are_valid(smollm2, long):
+    count, on_opencl = (200, 160) if long else (40, 32)
+    schemas = [random_schema(random.Random(seed)) | {"$defs": DEFINITIONS} for seed in range(count)]
     requests = [
         request("Describe a customer, as JSON.", seed, constraint={"json_schema": schema})
         for seed, schema in enumerate(schemas)
     ]
-    choices = answers(smollm2, "opencl", requests[:160]) + answers(
-        smollm2, "llamacpp", requests[160:]
-    )
+    choices = answers(smollm2, "opencl", requests[:on_opencl])
+    choices += answers(smollm2, "llamacpp", requests[on_opencl:])
     stopped = [(c, s) for c, s in zip(choices, schemas, strict=True) if c.reason == "stop"]
     for choice, schema in stopped:
         checker = jsonschema.Draft202012Validator.FORMAT_CHECKER
         jsonschema.validate(json.loads(choice.text), schema, format_checker=checker)
-    assert len(stopped) >= 190
+    assert len(stopped) >= 0.95 * count
 
 
 @pytest.mark.parametrize("backend", ["opencl", "llamacpp"])

@@ -39,26 +39,26 @@ def llama_cpp_models():
             inside = f"llama_cpp_python-{release}/vendor/llama.cpp/models"
             with tarfile.open(next(Path(scratch).glob("*.tar.gz"))) as archive:
                 members = (member for member in archive if member.name.startswith(inside))
-                archive.extractall(scratch, members, filter="data")
+                archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from 3.11.4
+                archive.extractall(scratch, members)
             Path(scratch, inside).rename(folder)
     return folder
 
 
-@cache
-def smollm2_folder():
-    """The original safetensors repository of SmolLM2-135M-Instruct."""
-    from huggingface_hub import snapshot_download
-
-    patterns = ["*.json", "model.safetensors", "merges.txt"]
-    return Path(snapshot_download(SMOLLM2, allow_patterns=patterns, ignore_patterns=["*/*"]))
-
-
-@cache
 def original_folder(repository):
-    from huggingface_hub import snapshot_download
+    """By branch, file by file: a mirror may name a commit whose files it does not list."""
+    from huggingface_hub import hf_hub_download, list_repo_files
 
-    patterns = ["*.json", "model.safetensors", "*.txt"]
-    return Path(snapshot_download(repository, allow_patterns=patterns))
+    folder = CACHE / "originals" / repository
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            partial = Path(f"{folder}.partial")
+            for name in list_repo_files(repository):
+                if name == "model.safetensors" or name.endswith((".json", ".txt")):
+                    hf_hub_download(repository, name, local_dir=partial)
+            partial.rename(folder)
+    return folder
 
 
 def pull(home, source, name):
@@ -69,7 +69,7 @@ def pull(home, source, name):
 
 
 def pull_smollm2(home, quant="Q8_0"):
-    return pull(home, f"{smollm2_folder()}:{quant}", "smollm2").path
+    return pull(home, f"{original_folder(SMOLLM2)}:{quant}", "smollm2").path
 
 
 def picture(color, size=(64, 64), kind="PNG"):

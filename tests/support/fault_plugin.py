@@ -12,6 +12,8 @@ from support.fake_backend import VOCABULARY, ForkingFakeBackend
 
 
 def gated_encode(text):
+    if text == "abort while preparing":
+        os.abort()
     if text.startswith("wait for "):
         gate = Path(text.split()[2])
         gate.with_suffix(".reached").touch()
@@ -21,13 +23,15 @@ def gated_encode(text):
 
 
 class SlowBackend(ForkingFakeBackend):
-    """Writes lower-case letters for ever. The prompt "!" aborts it, as native code may."""
+    """Writes lower-case letters for ever. The prompt "!" aborts it, and "?" hangs it."""
 
     vocabulary = replace(VOCABULARY, encode=gated_encode)
 
     def forward(self, spans):
         if any(list(span.tokens) == [ord("!")] for span in spans):
             os.abort()
+        if any(list(span.tokens) == [ord("?")] for span in spans):
+            time.sleep(3600)
         print("a stray line on standard output")
         time.sleep(0.005)
         logits = super().forward(spans)
@@ -43,11 +47,17 @@ class BrokenSampler(Sampler):
         return lambda logits, output: 10**6 if len(output) == 2 else int(logits.argmax())
 
 
+def load_slowly(setup):
+    """It waits while a file lies beside the model with the suffix `.hold`."""
+    while (hold := setup.file.path.with_suffix(".hold")).exists():
+        hold.with_suffix(".held").touch()
+        time.sleep(0.01 if hold.read_text() != "hang" else 3600)
+    return SlowBackend(setup.plan_cache(trained_context=10**5, token_bytes=1))
+
+
 @hookimpl
 def register_backends(register):
-    register(
-        "slow", lambda setup: SlowBackend(setup.plan_cache(trained_context=10**5, token_bytes=1))
-    )
+    register("slow", load_slowly)
 
 
 @hookimpl

@@ -4,20 +4,28 @@ import http.client
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 
 BOOSTER = [sys.executable, "-m", "booster_core"]
+_LISTENING = r"Listening on (https?://\S+:\d+)"
 
 
 def booster(*arguments, **options):
     """Run a command to its end."""
     command = [*BOOSTER, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 def wait_until(condition, timeout_s=120):
@@ -28,45 +36,23 @@ def wait_until(condition, timeout_s=120):
     return result
 
 
-class Server:
-    def __init__(self, *arguments, home=None, command=("serve", "--port", "0"), cwd=None):
-        environment = {**os.environ, **({"BOOSTER_HOME": str(home)} if home else {})}
-        self._folder = tempfile.TemporaryDirectory()
-        self._log = Path(self._folder.name, "log")
-        with self._log.open("wb") as log:
-            self.process = subprocess.Popen(
-                [*BOOSTER, *command, *map(str, arguments)],
-                stdout=log,
-                stderr=log,
-                env=environment,
-                cwd=cwd,
-            )
+class Served:
+    """A server that someone else runs, known by its log."""
 
-    def __enter__(self):
-        def listening():
-            assert self.process.poll() is None, self.log
-            return re.search(r"Listening on (http://\S+:(\d+))", self.log)
-
-        try:
-            self.url, port = wait_until(listening).groups()
-        except BaseException:
-            self.process.kill()
-            self.process.wait()
-            self._folder.cleanup()
-            raise
-        self.port = int(port)
-        return self
-
-    def __exit__(self, *_):
-        self.process.terminate()
-        self.process.wait(30)
-        log = self.log
-        self._folder.cleanup()
-        assert "Traceback" not in log, log
+    def __init__(self, log_file):
+        self.log_file = Path(log_file)
 
     @property
     def log(self):
-        return self._log.read_text()
+        return self.log_file.read_text()
+
+    @cached_property
+    def url(self):
+        return re.search(_LISTENING, self.log)[1]
+
+    @cached_property
+    def port(self):
+        return int(self.url.rpartition(":")[2])
 
     @property
     def grpc_address(self):
@@ -87,3 +73,43 @@ class Server:
 
     def stats(self):
         return self.call("GET", "/stats")[1]["pods"][0]
+
+
+class Server(Served):
+    def __init__(self, *arguments, home=None, command=("serve", "--port", "0"), cwd=None):
+        environment = {**os.environ, **({"BOOSTER_HOME": str(home)} if home else {})}
+        self._folder = tempfile.TemporaryDirectory()
+        super().__init__(Path(self._folder.name, "log"))
+        with self.log_file.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*BOOSTER, *command, *map(str, arguments)],
+                stdout=log,
+                stderr=log,
+                env=environment,
+                cwd=cwd,
+            )
+
+    def __enter__(self):
+        def listening():
+            assert self.process.poll() is None, self.log
+            return re.search(_LISTENING, self.log)
+
+        try:
+            self.url = wait_until(listening)[1]
+        except BaseException:
+            self.process.kill()
+            self.process.wait()
+            self._folder.cleanup()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        try:
+            self.process.wait(30)
+        finally:
+            self.process.kill()
+            self.process.wait()
+        log = self.log
+        self._folder.cleanup()
+        assert "Traceback" not in log, log

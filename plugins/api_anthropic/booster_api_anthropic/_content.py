@@ -29,7 +29,7 @@ class _Image(Fields):
     transformations: Json = Field(default_factory=dict)
 
 
-class _ImageSource(Fields):
+class ImageSource(Fields):
     type: Literal["base64", "url"]
     data: str | None = None
     url: str | None = None
@@ -116,7 +116,7 @@ class Content:
             problem = "images are always scaled to fit the model; leave it out"
             raise refusal(f"{where}.transformations", problem)
         where += ".source"
-        source = read(_ImageSource, image.source, where)
+        source = read(ImageSource, image.source, where)
         fields = {"data": source.data, "url": source.url, "at": self._length}
         self.images[where] = read(Image, fields, where)
 

@@ -14,27 +14,27 @@ from ._thinking import reasoning_of
 
 # Claude Code begins its system prompt with this line, and changes it with every request.
 _BILLING_LINE = re.compile(r"x-anthropic-billing-header:[^\n]*\n*")
-_BLOCKS = {
+BLOCKS = {
     "system": TEXT,
     "user": (*SHOWN, "tool_result"),
     "assistant": ("text", "thinking", "redacted_thinking", "tool_use"),
 }
 
 
-class _Turn(Fields):
+class Turn(Fields):
     role: Literal["user", "assistant", "system"]
     content: Any
     clear_at: Literal["never", "next_user_message"] = "never"
     output_config: Json | None = None
 
 
-class _ToolUse(Fields):
+class ToolUse(Fields):
     id: str
     name: str
     input: Json
 
 
-class _ToolResult(Fields):
+class ToolResult(Fields):
     tool_use_id: str
     content: Any = ""
     is_error: bool = False
@@ -73,7 +73,7 @@ class Conversation:
         content, results = Content(), False
         for kind, block, path in parts:
             if kind == "tool_result":
-                self._add_result(read(_ToolResult, block, path), path)
+                self._add_result(read(ToolResult, block, path), path)
                 results = True
             else:
                 content.add(kind, block, path)
@@ -82,7 +82,7 @@ class Conversation:
             message = Message(role="user", content=content.text, images=images)
             self._append(message, where, content.images)
 
-    def _add_result(self, result: _ToolResult, where: str) -> None:
+    def _add_result(self, result: ToolResult, where: str) -> None:
         if result.tool_use_id not in self._called:
             problem = f"no tool_use block before it has the id {result.tool_use_id[:100]!r}"
             raise refusal(f"{where}.tool_use_id", problem)
@@ -109,7 +109,7 @@ class Conversation:
             elif kind == "thinking":
                 thoughts.append(reasoning_of(block, path))
             elif kind == "tool_use":
-                use = read(_ToolUse, block, path)
+                use = read(ToolUse, block, path)
                 arguments = json.dumps(use.input, ensure_ascii=False)
                 self._called[use.id] = use.name
                 self.paths[f"messages.{len(self.messages)}.tool_calls.{len(calls)}"] = path
@@ -129,9 +129,9 @@ class Conversation:
         self.messages.append(message)
 
 
-def _turns(messages: Sequence[object]) -> list[tuple[str, _Turn]]:
+def _turns(messages: Sequence[object]) -> list[tuple[str, Turn]]:
     """Each with its path, less the system messages that have expired."""
-    turns = [read(_Turn, message, f"messages.{at}") for at, message in enumerate(messages)]
+    turns = [read(Turn, message, f"messages.{at}") for at, message in enumerate(messages)]
     last_user = max((at for at, turn in enumerate(turns) if turn.role == "user"), default=0)
     for at, turn in enumerate(turns):
         if turn.output_config:
@@ -145,6 +145,6 @@ def _turns(messages: Sequence[object]) -> list[tuple[str, _Turn]]:
     ]
 
 
-def _blocks(turns: Iterable[tuple[str, _Turn]]) -> Iterable[Block]:
+def _blocks(turns: Iterable[tuple[str, Turn]]) -> Iterable[Block]:
     for where, turn in turns:
-        yield from blocks(turn.content, f"{where}.content", _BLOCKS[turn.role])
+        yield from blocks(turn.content, f"{where}.content", BLOCKS[turn.role])

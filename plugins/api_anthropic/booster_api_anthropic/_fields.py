@@ -30,10 +30,7 @@ def read(model: type[Model], data: object, where: str = "") -> Model:
         if issubclass(model, Settings):
             known = [field.alias or name for name, field in model.model_fields.items()]
             refuse_unknown(data, [*known, *model.without_effect], where)
-    try:
-        return parse_request(model, data)
-    except InvalidRequest as error:
-        raise refusal(".".join(filter(None, [where, error.field])), error.problem) from None
+    return parse_request(model, data, where)
 
 
 def refusal(field: str, problem: str) -> InvalidRequest:

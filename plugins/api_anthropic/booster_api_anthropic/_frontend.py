@@ -15,6 +15,7 @@ from booster_core import (
     InvalidRequest,
     Route,
     Unavailable,
+    current_caller,
     read_json,
     server_sent,
     stream_response,
@@ -25,8 +26,12 @@ from ._replies import MessageStream, whole_message
 from ._requests import Call, read_call
 
 _ERROR_TYPES = {
+    401: "authentication_error",
     403: "permission_error",
     404: "not_found_error",
+    408: "timeout_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
     500: "api_error",
     503: "overloaded_error",
     504: "timeout_error",
@@ -43,8 +48,15 @@ class AnthropicFrontend(Frontend):
             Route("POST", "/v1/messages/count_tokens", self._count_tokens),
         ]
 
+    def openapi(self) -> Json:
+        from ._openapi import fragment  # most servers are never asked
+
+        return fragment()
+
     def error_response(self, error: BoosterError, status: int) -> Response:
-        return _json_response(_error(error, status), status)
+        response = _json_response(_error(error, status), status)
+        response.headers["request-id"] = current_caller().request_id  # the SDKs show it
+        return response
 
     async def _messages(self, request: Request) -> Response:
         call = read_call(await read_json(request))
@@ -75,9 +87,9 @@ class AnthropicFrontend(Frontend):
         except BoosterError as error:
             if not begun:
                 raise
-            yield server_sent(
-                _error(error, 503 if isinstance(error, Unavailable) else 500), "error"
-            )
+            statuses = {InvalidRequest: 400, Unavailable: 503, BoosterError: 500}
+            status = next(code for kind, code in statuses.items() if isinstance(error, kind))
+            yield server_sent(_error(error, status), "error")
 
     async def _too_long(self, call: Call) -> ContextExceeded:
         """Agents look for these words, and compact their history by the two numbers."""

@@ -5,17 +5,16 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from booster_core import GenerateRequest, InvalidRequest, Sampling
+from booster_core import GenerateRequest, InvalidRequest, Sampling, current_caller
 
 from ._conversation import Conversation
 from ._fields import Json, Settings, read, refusal
 from ._thinking import Thinking, cleared
 from ._tools import Tools
 
-_MAX_MESSAGES = 20_000
-_SAMPLING = {name: name for name in Sampling.model_fields} | {"options": "sampler_options"}
+SAMPLING = {name: name for name in Sampling.model_fields} | {"options": "sampler_options"}
 _PATHS = {
-    **{f"sampling.{ours}": theirs for ours, theirs in _SAMPLING.items()},
+    **{f"sampling.{ours}": theirs for ours, theirs in SAMPLING.items()},
     "stop": "stop_sequences",
     "template_options": "chat_template_kwargs",
     "reasoning_effort": "thinking",
@@ -23,13 +22,13 @@ _PATHS = {
 }
 
 
-class _Body(Settings):
+class Body(Settings):
     without_effect = (
         *("metadata", "cache_control", "diagnostics", "service_tier", "speed", "inference_geo"),
         *("billing_policy", "fallbacks", "fallback_credit_token", "anthropic_version"),
     )
 
-    messages: list[Any] = Field(min_length=1, max_length=_MAX_MESSAGES)
+    messages: list[Any] = Field(min_length=1)
     model: str | None = None
     system: Any = ""
     max_tokens: int | None = Field(default=None, ge=0)
@@ -47,12 +46,12 @@ class _Body(Settings):
     overflow: str | None = None
 
 
-class _Output(Settings):
+class Output(Settings):
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
     format: Json | None = None
 
 
-class _Format(Settings):
+class Format(Settings):
     type: Literal["json_schema"]
     json_schema: Json = Field(alias="schema")
 
@@ -70,13 +69,16 @@ class Call:
 
 
 def read_call(data: Json) -> Call:
-    sampling = {ours: data[theirs] for ours, theirs in _SAMPLING.items() if theirs in data}
-    body = read(_Body, {key: data[key] for key in data if key not in _SAMPLING.values()})
+    sampling = {ours: data[theirs] for ours, theirs in SAMPLING.items() if theirs in data}
+    body = read(Body, {key: data[key] for key in data if key not in SAMPLING.values()})
+    limits = current_caller().limits
+    limits.check("messages", len(body.messages), "messages")
+    limits.check("stop_strings", len(body.stop_sequences), "stop_sequences")
     if body.mcp_servers:
         raise refusal("mcp_servers", "this server connects to none; send their tools in tools")
     conversation = Conversation(body.system, body.messages)
     tools = Tools(body.tools, body.tool_choice, conversation.referenced)
-    output = read(_Output, body.output_config, "output_config")
+    output = read(Output, body.output_config, "output_config")
     # As in Anthropic's API, the model thinks only if it is asked to.
     unasked = {"type": "adaptive" if output.effort else "disabled"}
     thinking = read(Thinking, body.thinking or unasked, "thinking")
@@ -110,7 +112,7 @@ def read_call(data: Json) -> Call:
     )
 
 
-def _constraint(body: _Body, output: _Output) -> tuple[str, Json | None]:
+def _constraint(body: Body, output: Output) -> tuple[str, Json | None]:
     """Where the caller put it, and the constraint."""
     if body.output_format is None:
         where, given = "output_config.format", output.format
@@ -118,6 +120,4 @@ def _constraint(body: _Body, output: _Output) -> tuple[str, Json | None]:
         where, given = "output_format", body.output_format
     else:
         raise refusal("output_format", "output_config.format is given too; leave one out")
-    return where, None if given is None else {
-        "json_schema": read(_Format, given, where).json_schema
-    }
+    return where, None if given is None else {"json_schema": read(Format, given, where).json_schema}

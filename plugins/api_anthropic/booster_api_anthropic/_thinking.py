@@ -10,6 +10,7 @@ from booster_core import Message
 
 from ._fields import Fields, Json, Settings, read, refusal
 
+# Clients store signatures. This is version 1; base64 has no colon, so `booster:2:` is free.
 _SIGNED = "booster:"
 
 

@@ -19,7 +19,7 @@ class _Typed(Fields):
     type: str = "custom"
 
 
-class _Custom(Settings):
+class Custom(Settings):
     without_effect = ("type", "cache_control", "eager_input_streaming")
 
     name: str
@@ -31,7 +31,7 @@ class _Custom(Settings):
     strict: bool | None = None
 
 
-class _Choice(Settings):
+class Choice(Settings):
     type: Literal["auto", "any", "tool", "none"]
     name: str | None = None
     disable_parallel_tool_use: bool = False
@@ -43,7 +43,7 @@ class Tools:
         """From the Engine's names for fields to the caller's."""
         self.warnings: list[str] = []
         self._offered: list[Tool] = []
-        self._choice = read(_Choice, choice, "tool_choice")
+        self._choice = read(Choice, choice, "tool_choice")
         if (self._choice.type == "tool") != (self._choice.name is not None):
             raise refusal("tool_choice.name", "goes with the type tool, which requires it")
         kinds = [read(_Typed, data, f"tools.{at}").type[:60] for at, data in enumerate(tools)]
@@ -70,7 +70,7 @@ class Tools:
             "parallel_tool_calls": not self._choice.disable_parallel_tool_use,
         }
 
-    def _offer(self, tool: _Custom, where: str) -> None:
+    def _offer(self, tool: Custom, where: str) -> None:
         examples = [f"Example: {json.dumps(e, ensure_ascii=False)}" for e in tool.input_examples]
         ours = f"tools.{len(self._offered)}"
         schema = f"{where}.input_schema"
@@ -87,11 +87,11 @@ class Tools:
             raise error.renamed({f"{where}.parameters": schema}) from None
 
 
-def _custom(kind: str, data: object, where: str) -> _Custom:
+def _custom(kind: str, data: object, where: str) -> Custom:
     if kind != "custom":
         problem = f"the model does not know {kind!r}; leave type out and give an input_schema"
         raise refusal(f"{where}.type", problem)
-    tool = read(_Custom, data, where)
+    tool = read(Custom, data, where)
     if "direct" not in tool.allowed_callers:
         raise refusal(f"{where}.allowed_callers", "this server runs no code; add 'direct'")
     return tool

@@ -14,6 +14,7 @@ from booster_api_anthropic._frontend import AnthropicFrontend
 from booster_core import (
     Engine,
     Finished,
+    InvalidRequest,
     Reasoning,
     Started,
     Text,
@@ -21,7 +22,7 @@ from booster_core import (
     Unavailable,
     Usage,
 )
-from booster_core._server.app import build_app
+from support.frontends import app_of
 
 ASK = {"model": "any", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]}
 STARTED = Started(model="any", prompt_tokens=20)
@@ -72,7 +73,7 @@ class Playing:
 
 def through_the_sdk(script, use):
     engine = Playing(script)
-    app = build_app(engine, {"anthropic": AnthropicFrontend(SimpleNamespace(engine=engine))}, ())
+    app = app_of(AnthropicFrontend(SimpleNamespace(engine=engine)))
 
     async def run():
         http = httpx2.AsyncClient(transport=httpx2.ASGITransport(app), trust_env=False)
@@ -165,16 +166,20 @@ def test_a_tool_that_was_left_out_is_named():
 
 
 def test_silence_is_filled_with_pings(monkeypatch):
-    monkeypatch.setattr("booster_core._server.bodies._SILENCE_S", 0)
+    monkeypatch.setattr("booster_core._server.streams._SILENCE_S", 0)
     script = [STARTED, 0.05, Text(choice=0, text="Hi"), end("stop")]
     assert {"type": "ping"} in on_the_wire(script)
     assert both_ways(script).content[0].text == "Hi"
 
 
-def test_a_failure_in_mid_stream_is_an_error_event():
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [(Unavailable, "overloaded_error"), (InvalidRequest, "invalid_request_error")],
+)
+def test_a_failure_in_mid_stream_is_an_error_event(error, kind):
     async def use(messages):
         return [event async for event in await messages.create(**ASK, stream=True)]
 
     with pytest.raises(anthropic.APIStatusError) as caught:
-        through_the_sdk([STARTED, Unavailable("the worker died")], use)
-    assert caught.value.body["error"] == {"type": "overloaded_error", "message": "the worker died"}
+        through_the_sdk([STARTED, error("the cause")], use)
+    assert caught.value.body["error"] == {"type": kind, "message": "the cause"}

@@ -186,7 +186,9 @@ def test_thinking_and_effort(fields, expected):
 
 def test_hidden_thinking_comes_back_in_its_signature():
     foreign = [thought("", "EqQBCg=="), {"type": "redacted_thinking", "data": "EmwK"}]
-    asked = request(HELLO, assistant(*foreign, thought("", signature("Hé")), text("Hi")), HELLO)
+    kept = "booster:SMOp"  # clients store these, so every later version must read this one
+    assert signature("Hé") == kept
+    asked = request(HELLO, assistant(*foreign, thought("", kept), text("Hi")), HELLO)
     assert asked.messages[1].reasoning == "Hé"
 
 

@@ -1,109 +1,147 @@
-"""What stands around every call: admission, the deadline, and errors as statuses."""
+"""What stands around every call of every service: the core's Gate, and errors as statuses."""
 
 import asyncio
+import inspect
 import logging
-import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+import secrets
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
-from google.protobuf.message import Message
 
 from booster_core import (
     BoosterError,
     DeadlineExceeded,
     Forbidden,
+    Gate,
     InvalidModel,
     InvalidRequest,
     InvalidSettings,
     NotFound,
     RequestTooLarge,
+    RequestTooSlow,
+    TooManyRequests,
+    Unauthorized,
     Unavailable,
 )
 
-from ._fields import Fields, decode
+from ._context import Context, Handler, TimedContext
 
 logger = logging.getLogger(__name__)
 
+
+class _NoMethod(NotFound):
+    pass
+
+
 _STATUSES = {
     RequestTooLarge: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    RequestTooSlow: grpc.StatusCode.DEADLINE_EXCEEDED,
     InvalidRequest: grpc.StatusCode.INVALID_ARGUMENT,
     InvalidModel: grpc.StatusCode.INVALID_ARGUMENT,
     InvalidSettings: grpc.StatusCode.INVALID_ARGUMENT,
+    Unauthorized: grpc.StatusCode.UNAUTHENTICATED,
     Forbidden: grpc.StatusCode.PERMISSION_DENIED,
+    _NoMethod: grpc.StatusCode.UNIMPLEMENTED,
     NotFound: grpc.StatusCode.NOT_FOUND,
+    TooManyRequests: grpc.StatusCode.RESOURCE_EXHAUSTED,
     Unavailable: grpc.StatusCode.UNAVAILABLE,
     DeadlineExceeded: grpc.StatusCode.DEADLINE_EXCEEDED,
 }
 # A message travels in a trailer, up to three times as long. Clients drop those past 8 KiB.
 _MESSAGE_BYTES = 2000
+_ID = "x-request-id"
 
 
-@dataclass(frozen=True)
-class Call:
-    fields: Fields
-    """Those that the request set."""
-    terms: Fields
-    """What the Engine's requests take from the call itself, and not from its message."""
-    write: Callable[[Message], Awaitable[None]]
+class Calls(grpc.aio.ServerInterceptor):
+    """It sees every call, so a service is closed unless it is named as public."""
 
+    def __init__(self, gate: Gate, public_services: Collection[str]) -> None:
+        self._gate = gate
+        self._public = tuple(f"/{name}/" for name in public_services)
+        self._admitted: set[asyncio.Task[Any]] = set()
+        self.tasks: set[asyncio.Task[Any]] = set()
+        """All that wait on grpc."""
 
-Method = Callable[[Call], Awaitable[Message | None]]
-
-
-class Calls:
-    def __init__(self) -> None:
-        self.refusal: str | None = "the server is loading its models; try again shortly"
-        self._count = 0
-        self._idle = asyncio.Event()
-        self._idle.set()
+    async def intercept_service(
+        self,
+        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
+        handler_call_details: grpc.HandlerCallDetails,
+    ) -> Any:
+        _keep_this_task(self.tasks)
+        handler = await continuation(handler_call_details)
+        method = handler_call_details.method if handler else "unknown"
+        # All kinds are alike on the wire, and for this one grpc reads nothing until it is asked.
+        return grpc.stream_stream_rpc_method_handler(partial(self._serve, method, handler))
 
     async def ended(self) -> None:
-        await self._idle.wait()
+        if self._admitted:
+            await asyncio.wait(self._admitted)
 
-    async def serve(
-        self,
-        method: Method,
-        request_type: type[Message],
-        data: bytes,
-        context: grpc.aio.ServicerContext[bytes, Any],
-    ) -> Message | None:
+    async def _serve(self, method: str, handler: Handler | None, _: object, raw: Context) -> None:
         """grpc cancels this when its client does, hangs up or passes its deadline."""
-
-        async def write(message: Message) -> None:
-            try:
-                await context.write(message)
-            except grpc.aio.InternalError:  # the client left during the write
-                raise asyncio.CancelledError from None
-
-        self._count += 1
-        self._idle.clear()
+        context = TimedContext(raw, handler, self._gate.limits, self.tasks)
         try:
-            terms = self._admit(context)
-            return await method(Call(decode(request_type, data), terms, write))
+            if method.startswith(self._public):
+                await _run(handler, context)
+                return
+            metadata = reversed(tuple(raw.invocation_metadata() or ()))  # the first one counts
+            headers = {name: value for name, value in metadata if isinstance(value, str)}
+            if _ID not in headers:  # made here, so that a refusal can name it too
+                headers[_ID] = secrets.token_hex(8)
+                context.describe_with(((_ID, headers[_ID]),))
+            with self._gate.admit(f"gRPC {method}", headers, client=_host(raw.peer())) as caller:
+                _keep_this_task(self._admitted)
+                context.describe_with(((_ID, caller.request_id),))
+                await _run(handler, context)
+        except grpc.aio.AbortError:  # the service has sent a status itself
+            raise
         except Exception as error:
-            status, message = _explain(error)
-            context.set_code(status)
-            context.set_details(message)
-            return None
-        finally:
-            self._count -= 1
-            if not self._count:
-                self._idle.set()
-
-    def _admit(self, context: grpc.aio.ServicerContext[bytes, Any]) -> Fields:
-        """Keys belong here: read `invocation_metadata`, and refuse or add a `tenant`."""
-        if self.refusal:
-            raise Unavailable(self.refusal)
-        left_s = context.time_remaining()
-        return {"deadline": None if left_s is None else time.time() + left_s}
+            _refuse(error, context)
 
 
-def _explain(error: Exception) -> tuple[grpc.StatusCode, str]:
+async def _run(handler: Handler | None, context: TimedContext) -> None:
+    if handler is None:
+        raise _NoMethod("there is no such method; `booster grpc proto` prints those there are")
+    kinds = handler.unary_unary, handler.unary_stream, handler.stream_unary, handler.stream_stream
+    behaviour: Any = next(filter(None, kinds))
+    request = context.requests() if handler.request_streaming else await context.read()
+    if request is grpc.aio.EOF:
+        raise InvalidRequest("the call ended without a request; send one message")
+    try:
+        result = behaviour(request, context)
+    except NotImplementedError:  # a generated stub, such as the health library's List
+        raise _NoMethod("this server does not implement the method") from None
+    if inspect.isasyncgen(result):
+        async for message in result:
+            await context.write(message)
+    elif (message := await result) is not None:
+        await context.write(message)
+
+
+def _refuse(error: Exception, context: TimedContext) -> None:
     if not isinstance(error, BoosterError):
         logger.error("a gRPC call failed", exc_info=error)
         error = BoosterError("an internal error occurred; the server's log has it")
     statuses = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
     message = str(error).encode(errors="replace")[:_MESSAGE_BYTES].decode(errors="ignore")
-    return next(statuses, grpc.StatusCode.INTERNAL), message
+    context.set_code(next(statuses, grpc.StatusCode.INTERNAL))
+    context.set_details(message)
+    if isinstance(error, TooManyRequests):
+        # The second is what a channel with a retry policy waits for.
+        wait_s = error.retry_after_s
+        waits = ("retry-after", str(wait_s)), ("grpc-retry-pushback-ms", str(wait_s * 1000))
+        context.set_trailing_metadata((*context.trailing_metadata(), *waits))
+
+
+def _keep_this_task(tasks: set[asyncio.Task[Any]]) -> None:
+    if task := asyncio.current_task():
+        tasks.add(task)
+        task.add_done_callback(tasks.discard)
+
+
+def _host(peer: str) -> str:
+    """From `ipv4:127.0.0.1:5000` or `ipv6:%5B::1%5D:5000`."""
+    return unquote(peer).partition(":")[2].rpartition(":")[0].strip("[]")

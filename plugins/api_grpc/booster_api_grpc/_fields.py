@@ -8,12 +8,12 @@ from google.protobuf.descriptor import EnumDescriptor
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from booster_core import InvalidRequest, RequestTooLarge
+from booster_core import InvalidRequest, RequestTooLarge, current_caller
 
 Fields = dict[str, Any]
 
 # An empty message takes two bytes to send, and reading millions would hold up every other call.
-_MAX_MESSAGES = 100_000
+_PARTS_PER_MIB = 5000
 
 
 def decode(request_type: type[Message], data: bytes) -> Fields:
@@ -25,12 +25,20 @@ def decode(request_type: type[Message], data: bytes) -> Fields:
             f"the request is not a valid {request_type.DESCRIPTOR.full_name} with UTF-8 strings; "
             "generate the client from `booster grpc proto`"
         ) from None
-    return _read(request, "", iter(range(_MAX_MESSAGES)))
+    limits = current_caller().limits
+    limits.check("messages", len(getattr(request, "messages", ())), "messages")
+    return _read(request, "", _allowance(limits.messages + limits.body_mb * _PARTS_PER_MIB))
+
+
+def _allowance(parts: int) -> Iterator[int]:
+    yield from range(parts)
+    raise RequestTooLarge(
+        f"the request has more than {parts} parts; send less, or raise the server's --limit body_mb"
+    )
 
 
 def _read(message: Message, path: str, allowance: Iterator[int]) -> Fields:
-    if next(allowance, None) is None:
-        raise RequestTooLarge(f"the request has more than {_MAX_MESSAGES} parts")
+    next(allowance)
     # Protobuf would skip what a newer client added, though it might have changed the answer.
     if unknown := UnknownFieldSet(message):
         raise InvalidRequest(

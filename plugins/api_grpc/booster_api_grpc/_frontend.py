@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import os
+import shlex
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
@@ -34,7 +36,9 @@ class GrpcFrontend(Frontend):
             return None
         body = json.dumps({"messages": [{"role": "ROLE_USER", "content": "Hello!"}]})
         method = "booster.v1.InferenceService/Chat"
-        return f"grpcurl -plaintext -d '{body}' {self._server.address} {method}"
+        tls = self._setup.gate.tls
+        trust = f"-cacert {shlex.quote(str(tls.certificate))}" if tls else "-plaintext"
+        return f"grpcurl {trust} -d '{body}' {self._server.address} {method}"
 
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[str | None]:
@@ -44,9 +48,10 @@ class GrpcFrontend(Frontend):
             return
         # grpc reads this as it is imported. Its fork handlers would hold up the start of workers.
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+        os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # or it prints each failed TLS handshake
         from ._server import Server
 
-        self._server = Server(self._setup.engine, self._setup.host, options.port)
+        self._server = Server(self._setup.engine, self._setup.gate, self._setup.host, options.port)
         await self._server.start()
         try:
             yield self._server.address
@@ -55,9 +60,17 @@ class GrpcFrontend(Frontend):
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        if self._server:
-            await self._server.open()
-        yield
+        async def announce() -> None:
+            # Other frontends may still be starting, and a client that trusts a probe must get in.
+            await self._setup.gate.has_started.wait()
+            if self._server:
+                await self._server.open()
+
+        announcing = asyncio.create_task(announce())
+        try:
+            yield
+        finally:
+            announcing.cancel()
 
     async def drain(self) -> None:
         if self._server:

@@ -1,18 +1,20 @@
 """From the schema's requests to the Engine's. Most fields have the same name in both."""
 
 import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
-from pydantic_core import from_json
+from google.protobuf.message import Message
 
 from booster_core import (
     EmbedRequest,
     GenerateRequest,
     InvalidRequest,
     RerankRequest,
+    current_caller,
     parse_request,
 )
 
-from ._calls import Call
 from ._fields import Fields
 
 # The Engine's names, and the schema's.
@@ -20,6 +22,15 @@ _NAMES = {"stop": "stops", "n": "choice_count", "logprobs": "top_logprobs"}
 _JSON = re.compile(
     r"(template_options|sampling\.options|tools\.\d+\.parameters|messages.*\.arguments)\b"
 )
+
+
+@dataclass(frozen=True)
+class Call:
+    fields: Fields
+    """Those that the request set."""
+    terms: Fields
+    """What the Engine's requests take from the call itself, and not from its message."""
+    write: Callable[[Message], Awaitable[None]]
 
 
 def generate_request(call: Call) -> GenerateRequest:
@@ -78,10 +89,7 @@ def _parse_json(fields: Fields, name: str, path: str) -> None:
     if name not in fields:
         return
     where = path + name
-    try:
-        value = from_json(fields.pop(name), allow_inf_nan=False)
-    except ValueError as error:
-        raise InvalidRequest(f"{where}: is not valid JSON: {error}", where) from None
+    value = current_caller().limits.parse_json(fields.pop(name), where)
     if not isinstance(value, dict):
         raise InvalidRequest(f"{where}: should be a JSON object, in braces", where)
     fields[name.removesuffix("_json")] = value

@@ -1,5 +1,7 @@
 """The methods of booster.v1.InferenceService."""
 
+import time
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -11,17 +13,21 @@ from booster_core import Engine, InvalidRequest
 from . import _replies as replies
 from . import _requests as requests
 from . import inference_pb2 as pb
-from ._calls import Call, Calls, Method
+from ._context import Context
+from ._fields import decode
+from ._requests import Call
 from ._streams import stream
 
 SERVICE = pb.DESCRIPTOR.services_by_name["InferenceService"]
+
+Method = Callable[[Call], Awaitable[Message | None]]
 
 
 class Service:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def handler(self, calls: Calls) -> grpc.GenericRpcHandler:
+    def handler(self) -> grpc.GenericRpcHandler:
         methods: dict[str, Method] = {
             "Generate": self._generate,
             "StreamGenerate": self._stream_generate,
@@ -36,8 +42,7 @@ class Service:
         }
         handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
         for rpc in SERVICE.methods:
-            method = partial(_in_our_words, methods[rpc.name], embeds=rpc.name == "Embed")
-            serve = partial(calls.serve, method, getattr(pb, rpc.input_type.name))
+            serve = partial(_serve, methods[rpc.name], getattr(pb, rpc.input_type.name))
             kind = grpc.unary_unary_rpc_method_handler
             if rpc.server_streaming:
                 kind = grpc.unary_stream_rpc_method_handler
@@ -90,12 +95,17 @@ class Service:
         return replies.description(await self._engine.describe(call.fields.get("model")))
 
 
-async def _in_our_words(method: Method, call: Call, *, embeds: bool) -> Message | None:
+async def _serve(
+    method: Method, request_type: type[Message], data: bytes, context: Context
+) -> Message | None:
+    left_s = context.time_remaining()
+    terms = {"deadline": None if left_s is None else time.time() + left_s}
+    call = Call(decode(request_type, data), terms, context.write)
     try:
         return await method(call)
     except InvalidRequest as error:
-        raise requests.in_our_words(error, embeds=embeds) from None
+        raise requests.in_our_words(error, embeds=request_type is pb.EmbedRequest) from None
 
 
-def _encode(message: Message | None) -> bytes:
-    return b"" if message is None else message.SerializeToString()
+def _encode(message: Message) -> bytes:
+    return message.SerializeToString()

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from booster_core import Event
 
 from . import _replies as replies
-from ._calls import Call
+from ._requests import Call
 
 _EVENTS_AHEAD = 64
 

@@ -21,6 +21,7 @@ from support.server import booster
 PLUGIN = Path(__file__).parents[1]
 QUESTION = "What is the capital of France?"
 GREEDY = {"temperature": 0}
+SURE = 7  # tokens of its answer; the next is a near-tie, which a cached prompt can tip
 WEATHER = pb.Tool(
     name="weather",
     parameters_json='{"properties": {"city": {"enum": ["Oslo", "Rome"]}}, "required": ["city"]}',
@@ -29,11 +30,13 @@ WEATHER = pb.Tool(
 
 def chat(content=QUESTION, **fields):
     messages = [pb.Message(role=pb.ROLE_USER, content=content)]
-    return pb.ChatRequest(**{"messages": messages, "sampling": GREEDY, "max_tokens": 12, **fields})
+    return pb.ChatRequest(
+        **{"messages": messages, "sampling": GREEDY, "max_tokens": SURE, **fields}
+    )
 
 
 def over_http(server, **fields):
-    body = {"messages": [{"role": "user", "content": QUESTION}], "max_tokens": 12, **GREEDY}
+    body = {"messages": [{"role": "user", "content": QUESTION}], "max_tokens": SURE, **GREEDY}
     return server.call("POST", "/v1/chat/completions", body | fields)[1]
 
 
@@ -158,7 +161,7 @@ def test_documents_are_scored_in_their_order(specialists, reranker):
 
 
 def test_an_image_is_seen(specialists, smolvlm):
-    request = chat("What colour is this?", model="smolvlm")
+    request = chat("What colour is this?", model="smolvlm", max_tokens=12)
     request.messages[0].images.add(data=picture("red"))
     with Client(specialists.grpc_address) as client:
         assert "red" in client.chat(request).choices[0].text.lower()
@@ -212,7 +215,8 @@ def test_refusals_have_the_words_of_http(client, server, failure, ours, theirs, 
         ({"sampling": {"options_json": "[]"}}, "sampling.options_json: should be a JSON object"),
         ({"constraint": {}}, "give exactly one of"),
         ({"constraint": {"choice": {}}}, "constraint.choice: may not be empty"),
-        ({"constraint": {"json_schema": "[" * 9999}}, "constraint.json_schema: is not valid JSON"),
+        ({"constraint": {"json_schema": "[" * 9999}}, "constraint.json_schema: is nested more"),
+        ({"constraint": {"json_schema": "["}}, "constraint.json_schema: is not valid JSON"),
         ({"constraint": {"regex": "(" + "я" * 9999}}, "regex"),
         ({"tools": [{"name": "a", "parameters_json": ""}]}, "tools.0.parameters_json: is not"),
         ({"tools": [{"name": "a", "parameters_json": '{"type": 1}'}]}, "tools.0.parameters_json"),
@@ -259,7 +263,7 @@ def test_a_request_may_have_16_mib(client, failure):
 
     assert failure(client.chat, with_image(2**24 - 100))[0] == "NOT_FOUND"
     assert failure(client.chat, with_image(2**24))[0] == "RESOURCE_EXHAUSTED"
-    assert failure(client.chat, chat(messages=[{}] * 100_000))[0] == "RESOURCE_EXHAUSTED"
+    assert failure(client.chat, chat(tools=[{}] * 100_000))[0] == "RESOURCE_EXHAUSTED"
 
 
 def test_grpcurl_needs_no_files(server):

@@ -29,6 +29,11 @@ def is_idle(server):
     return stats["running"] + stats["waiting"] == 0
 
 
+def has_finished_an_answer(server):
+    with closing(server.send("GET", "/metrics")) as connection:
+        return b"\nbooster_output_tokens_total{" in connection.getresponse().read()
+
+
 def options_for(flags, plugins):
     return Deployment(Flags(flags, {"grpc_port": "--grpc-port"}), plugins).frontend_options()
 
@@ -143,8 +148,9 @@ def test_200_cancelled_streams_leave_no_slot_or_task(fake_model, smollm2):
         before = tasks()
         assert sum(threads.map(leave_early, range(200))) == 200
         wait_until(lambda: is_idle(server) and tasks() <= before)
-        assert server.stats()["output_tokens"] == 0  # none ran on to its end
+        assert not has_finished_an_answer(server)
         assert Client(channel).generate(SHORT).usage.output_tokens
+        assert has_finished_an_answer(server)
 
 
 def test_deadlines_departures_and_crashes_end_the_work(fake_model, failure):
@@ -156,7 +162,7 @@ def test_deadlines_departures_and_crashes_end_the_work(fake_model, failure):
             next(events)
             assert not is_idle(server)
         wait_until(lambda: is_idle(server))
-        assert server.stats()["output_tokens"] == 0
+        assert not has_finished_an_answer(server)
         status, message = failure(client.generate, pb.GenerateRequest(prompt="!"))
         assert (status, "ended unexpectedly" in message) == ("UNAVAILABLE", True)
         assert client.generate(SHORT).usage.output_tokens == 3

@@ -1,4 +1,7 @@
-"""Runs the jobs at the front of each model's queue, and no others."""
+"""Runs the jobs at the front of each queue, and no others.
+
+Each tenant has queues of its own, so the Engine, where tenants take turns, shares a model out.
+"""
 
 import asyncio
 import logging
@@ -7,10 +10,18 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field, fields
-from functools import partial
 from typing import TypeVar
 
-from booster_core import BoosterError, Engine, Finished, GenerateRequest, Started, Text, Unavailable
+from booster_core import (
+    BoosterError,
+    Engine,
+    Finished,
+    Gate,
+    GenerateRequest,
+    Started,
+    Text,
+    Unavailable,
+)
 
 from ._requests import Posted, engine_request
 from ._store import Result, Store
@@ -18,7 +29,7 @@ from ._store import Result, Store
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_WINDOW = 16  # the jobs given at once to a model that loads on demand
+_MEASURE_S = 5
 _ATTEMPTS = 5
 _ATTEMPTS_TOGETHER = 2
 
@@ -48,17 +59,17 @@ class Dispatcher:
     if the handler that asked for it was cancelled meanwhile.
     """
 
-    def __init__(self, engine: Engine, store: Store) -> None:
+    def __init__(self, engine: Engine, gate: Gate, store: Store) -> None:
         self._engine = engine
+        self._gate = gate
         self._store = store
-        self._queues: set[str] = set()
         self._changed = asyncio.Event()
+        self._sequences: Counter[str] = Counter()
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._progress: dict[int, Progress] = {}
         self._alone: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    def wake(self, *queues: str) -> None:
-        self._queues.update(queues)
+    def wake(self) -> None:
         self._changed.set()
 
     def progress(self, number: int) -> Result:
@@ -66,41 +77,56 @@ class Dispatcher:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        with suppress(Unavailable):  # so that a fault is logged as the server starts
-            await self._store.sweep()
-        loops = [asyncio.create_task(self._dispatch()), asyncio.create_task(self._sweep())]
+        loops: list[asyncio.Task[None]] = []
         try:
+            with suppress(Unavailable):  # so that a fault is logged as the server starts
+                await self._store.sweep()
+            loops += map(asyncio.create_task, [self._dispatch(), self._sweep(), self._measure()])
             yield
         finally:
             tasks = [*loops, *self._tasks.values()]
             for task in tasks:
                 task.cancel()
-            await asyncio.wait(tasks)
+            await asyncio.gather(*tasks, return_exceptions=True)
             await self._store.database.close()
 
     async def _dispatch(self) -> None:
-        sequences: Counter[str] = Counter()
-        for pod in await _insist(self._engine.stats):
-            sequences[pod.model] += pod.sequences
-        self._queues.update(await _insist(self._store.reopen))
+        await self._count_sequences()
+        await _insist(self._store.reopen)
         while True:
             self._changed.clear()
-            windows = {queue: sequences[queue] or _WINDOW for queue in self._queues}
-            fronts = await _insist(partial(self._store.fronts, windows))
-            for number in self._tasks.keys() - fronts.keys():
+            fronts = await _insist(lambda: self._store.fronts(self._sequences))
+            for number in self._tasks.keys() - set(fronts):
                 self._tasks[number].cancel()
-            for number, queue in fronts.items():
+            for number in fronts:
                 if number not in self._tasks:
-                    self._spawn(number, queue)
+                    self._spawn(number)
             await self._changed.wait()
 
-    def _spawn(self, number: int, queue: str) -> None:
+    async def _measure(self) -> None:
+        """A cluster's room grows with its replicas."""
+        while True:
+            await asyncio.sleep(_MEASURE_S)
+            if self._tasks:
+                await self._count_sequences()
+
+    async def _count_sequences(self) -> None:
+        sequences: Counter[str] = Counter()
+        with self._gate.acting_for("", "job"):
+            for pod in await _insist(self._engine.stats):
+                sequences[pod.model] += pod.sequences
+        # It never shrinks, which would cancel jobs that are running.
+        if (most := self._sequences | sequences) != self._sequences:
+            self._sequences = most
+            self.wake()
+
+    def _spawn(self, number: int) -> None:
         def forget(_: object) -> None:
             del self._tasks[number]
             self._progress.pop(number, None)
             self.wake()
 
-        self._tasks[number] = asyncio.create_task(self._run(number, queue))
+        self._tasks[number] = asyncio.create_task(self._run(number))
         self._tasks[number].add_done_callback(forget)
 
     async def _sweep(self) -> None:
@@ -111,9 +137,9 @@ class Dispatcher:
             # A job posted meanwhile is due later still. The cap is for a clock that jumps.
             await asyncio.sleep(min(max(due - time.time(), 0.02), 60))
 
-    async def _run(self, number: int, queue: str) -> None:
+    async def _run(self, number: int) -> None:
         try:
-            result = await self._answer(number, queue)
+            result = await self._answer(number)
         except Exception as error:
             if not isinstance(error, BoosterError):
                 logger.exception("a job failed")
@@ -123,13 +149,17 @@ class Dispatcher:
         if result:
             await _insist(lambda: self._store.end(number, result))
 
-    async def _answer(self, number: int, queue: str) -> Result | None:
+    async def _answer(self, number: int) -> Result | None:
         """None if something else has ended the job."""
         if not (loaded := await _insist(lambda: self._store.load(number))):
             return None
         row, history = loaded
         job = Posted(**{column.name: row[column.name] for column in fields(Posted)})
-        request = await engine_request(self._engine, job, history)
+        with self._gate.acting_for(row["tenant"], "job"):
+            request = await engine_request(self._engine, job, history)
+            return await self._attempts(number, row["queue"], request)
+
+    async def _attempts(self, number: int, queue: str, request: GenerateRequest) -> Result | None:
         for attempt in range(_ATTEMPTS):
             try:
                 # A job that crashes the worker takes its whole batch along. Those that it hits
@@ -155,15 +185,21 @@ class Dispatcher:
             async for event in events:
                 match event:
                     case Started():
-                        if not await _insist(lambda: self._store.start(number)):
-                            return None
+                        try:
+                            if not await self._store.start(number):
+                                return None
+                        except Unavailable:
+                            break  # other requests need the sequence while this waits for the disk
                         progress.started = event
                     case Text():
                         progress.parts.append(event.text)
                     case Finished():
                         usage = asdict(event.usage)
                         end = {"status": "finished", "reason": event.reason, "usage": usage}
-        return progress.report() | end
+        if progress.started:
+            return progress.report() | end
+        may_go_on = await _insist(lambda: self._store.start(number))
+        return await self._attempt(number, request) if may_go_on else None
 
 
 async def _insist(call: Callable[[], Awaitable[T]]) -> T:

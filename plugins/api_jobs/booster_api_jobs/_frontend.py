@@ -5,15 +5,25 @@ import json
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
+from sqlite3 import Row
 from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from booster_core import Frontend, FrontendSetup, Route, Unavailable, read_json
+from booster_core import (
+    Frontend,
+    FrontendSetup,
+    Route,
+    TooManyRequests,
+    Unavailable,
+    current_caller,
+    read_json,
+)
 
 from ._database import Database
 from ._dispatcher import Dispatcher
+from ._openapi import describe
 from ._options import Options
 from ._requests import engine_request, parse_job
 from ._store import Store
@@ -26,7 +36,7 @@ class JobsFrontend(Frontend):
         self._engine = setup.engine
         self._options: Options = setup.options
         self._store = Store(Database(setup.folder, setup.server_id), self._options)
-        self._dispatcher = Dispatcher(setup.engine, self._store)
+        self._dispatcher = Dispatcher(setup.engine, setup.gate, self._store)
 
     def routes(self) -> Sequence[Route]:
         return [
@@ -36,6 +46,9 @@ class JobsFrontend(Frontend):
             Route("GET", "/jobs/{id}", self._get),
             Route("DELETE", "/jobs/{id}", self._stop),
         ]
+
+    def openapi(self) -> Mapping[str, Any]:
+        return describe(any_id=self._options.any_id)
 
     def running(self) -> AbstractAsyncContextManager[object]:
         return self._dispatcher.running()
@@ -57,17 +70,30 @@ class JobsFrontend(Frontend):
 
     async def _post(self, request: Request) -> Response:
         job = parse_job(await read_json(request), any_id=self._options.any_id)
+        caller = current_caller()
+        await self._refuse_past_bound(caller.tenant)
         asked = await engine_request(self._engine, job)
+        # Here, as the Engine's check may be skipped, and no limit refuses a job once it is stored.
+        caller.limits.check("stop_strings", len(asked.stop), "stop")
         model = await self._engine.model(asked.model)
         # While a model restarts, the job is taken unchecked. A bad one then fails when it runs.
         with suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(_CHECK_TIMEOUT_S):
                 await self._engine.check(asked)
         try:
-            await self._store.add(job, model.name)
+            await self._store.add(caller.tenant, job, model.name)
         finally:
-            self._dispatcher.wake(model.name)
+            self._dispatcher.wake()
         return JSONResponse({"id": job.id, "status": "queued"})
+
+    async def _refuse_past_bound(self, tenant: str) -> None:
+        """Before the model is troubled. Storing the job checks it again."""
+        try:
+            await self._store.check_room(tenant)
+        except TooManyRequests:
+            raise
+        except Unavailable:
+            pass  # if the disk is full, the model's loading may make its cache give way
 
     async def _get(self, request: Request) -> Response:
         return JSONResponse(await self._report(request))
@@ -76,7 +102,7 @@ class JobsFrontend(Frontend):
         return JSONResponse({"status": (await self._report(request))["status"]})
 
     async def _stop(self, request: Request) -> Response:
-        number = (await self._store.find(request.path_params["id"]))["number"]
+        number = (await self._find(request))["number"]
         result = self._dispatcher.progress(number) | {"status": "stopped", "reason": "deleted"}
         try:
             before = await self._store.end(number, result)
@@ -85,8 +111,11 @@ class JobsFrontend(Frontend):
         # Clients expect "stopped" also when the job beat them to its end.
         return JSONResponse({"status": "stopped"} | ({"already": before} if before else {}))
 
+    async def _find(self, request: Request) -> Row:
+        return await self._store.find(current_caller().tenant, request.path_params["id"])
+
     async def _report(self, request: Request) -> dict[str, Any]:
-        job = await self._store.find(request.path_params["id"])
+        job = await self._find(request)
         posted = {key: job[key] for key in ("id", "prompt", "session") if job[key]}
         if job["result"]:
             return posted | dict(json.loads(job["result"]))

@@ -13,6 +13,8 @@ class Options(BaseModel):
     any_id: bool = False
     """Accept job ids that are not UUIDs."""
     max_sessions: Int | None = Field(default=None, ge=0, lt=2**63)
-    """Past it, the least recently used idle session is forgotten. Unset or 0 is no limit."""
+    """For each key. Past it, its least recently used idle session goes. Unset or 0 is no limit."""
+    max_unfinished: Int = Field(default=100_000, ge=1)
+    """One key's queued and running jobs. Past it, a new one is refused."""
     retention_s: Float = Field(default=7 * 24 * 3600, gt=0)
     """How long a job is kept after it has ended."""

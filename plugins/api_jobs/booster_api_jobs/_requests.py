@@ -19,12 +19,12 @@ from booster_core import (
 )
 
 _HYPHENATED = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_UUID = re.compile(rf"(urn:uuid:)?{_HYPHENATED}|\{{{_HYPHENATED}\}}|[0-9a-f]{{32}}")
+UUID = re.compile(rf"(urn:uuid:)?{_HYPHENATED}|\{{{_HYPHENATED}\}}|[0-9a-f]{{32}}")
 _EMPTY_IS_ABSENT = {"session", "model", "system", "sampler", "overflow", "stop"}
 _FOR_THE_ENGINE = {"model", "overflow", "max_tokens", "stop"}
 
 
-class _Body(Sampling):
+class Body(Sampling):
     id: str = Field(max_length=256)
     prompt: str
     session: str | None = Field(default=None, max_length=256)
@@ -49,7 +49,7 @@ class Posted:
 
 def id_key(job_id: str) -> str:
     """What identifies a job: all spellings of one UUID are one id."""
-    return str(uuid.UUID(job_id.lower())) if _UUID.fullmatch(job_id.lower()) else job_id
+    return str(uuid.UUID(job_id.lower())) if UUID.fullmatch(job_id.lower()) else job_id
 
 
 def parse_job(data: dict[str, Any], *, any_id: bool) -> Posted:
@@ -57,8 +57,8 @@ def parse_job(data: dict[str, Any], *, any_id: bool) -> Posted:
     data = {key: value for key, value in data.items() if value != "" or key not in _EMPTY_IS_ABSENT}
     if "options" in data:
         raise InvalidRequest("options: unknown field; did you mean 'sampler_options'?", "options")
-    body = parse_request(_Body, data)
-    if not (any_id or _UUID.fullmatch(body.id.lower())):
+    body = parse_request(Body, data)
+    if not (any_id or UUID.fullmatch(body.id.lower())):
         raise InvalidRequest(
             f"id: should be a UUID, not {body.id[:60]!r}; to accept any id, start with --ignore",
             "id",

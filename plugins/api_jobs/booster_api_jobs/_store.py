@@ -2,11 +2,11 @@
 
 import json
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from sqlite3 import Connection, Row
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from booster_core import InvalidRequest, Message, NotFound
+from booster_core import InvalidRequest, Message, NotFound, TooManyRequests
 
 from ._database import Database
 from ._options import Options
@@ -18,6 +18,8 @@ Result = dict[str, Any]
 """How a job ended: `status`, `reason`, `output`, and what else `GET /jobs/ID` then shows."""
 
 _SWEEP_ROWS = 200  # in one transaction, so that requests never wait long behind a sweep
+_WINDOW = 16  # for a model that loads on demand
+_RETRY_AFTER_S = 5
 _UNSTARTED = "started IS NULL AND ended IS NULL"
 
 
@@ -31,7 +33,7 @@ def _transaction(
 
 
 class Store:
-    """A job has a `place` in its model's queue from when it may run until it ends.
+    """A job has a `place` in its tenant's queue for its model, from when it may run to its end.
 
     Of a session's turns only the oldest has one, and the next then joins the back of the queue.
     """
@@ -42,38 +44,55 @@ class Store:
         self._deadline_s = options.deadline_s or float("inf")
 
     @_transaction
-    def reopen(self, db: Connection) -> list[str]:
-        """The queues in which an earlier server left jobs."""
-        self._forget_sessions(db)
-        return [row[0] for row in db.execute("SELECT DISTINCT queue FROM jobs WHERE ended IS NULL")]
+    def reopen(self, db: Connection) -> None:
+        """An earlier server may have kept more sessions."""
+        for (tenant,) in db.execute("SELECT tenant FROM tallies").fetchall():
+            self._forget_sessions(db, tenant)
 
     @_transaction
-    def add(self, db: Connection, job: Posted, queue: str) -> None:
+    def check_room(self, db: Connection, tenant: str) -> None:
+        self._check_room(db, tenant)
+
+    @_transaction
+    def add(self, db: Connection, tenant: str, job: Posted, queue: str) -> None:
         key, system = id_key(job.id), job.system
-        if _first(db, "SELECT 1 FROM jobs WHERE key = ?", key):
+        if _first(db, "SELECT 1 FROM jobs WHERE tenant = ? AND key = ?", tenant, key):
             raise InvalidRequest(f"id: {job.id!r} is taken by another job; use a new one", "id")
+        self._check_room(db, tenant)
         if job.session:
             # The system text is settled now, so that it outlives a turn that is stopped.
             db.execute(
-                "INSERT INTO sessions (name, system) VALUES (?, ?) ON CONFLICT (name) "
+                "INSERT INTO sessions (tenant, name, system) VALUES (?, ?, ?) "
+                "ON CONFLICT (tenant, name) "
                 "DO UPDATE SET idle_since = NULL, system = coalesce(excluded.system, system)",
-                (job.session, system),
+                (tenant, job.session, system),
             )
-            system = _first(db, "SELECT system FROM sessions WHERE name = ?", job.session)
+            sql = "SELECT system FROM sessions WHERE tenant = ? AND name = ?"
+            system = _first(db, sql, tenant, job.session)
         number = db.execute(
-            "INSERT INTO jobs (key, id, session, queue, posted, settings, system, prompt) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (key, job.id, job.session, queue, time.time(), job.settings, system, job.prompt),
+            "INSERT INTO jobs (tenant, key, id, session, queue, posted, settings, system, prompt) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                tenant,
+                key,
+                job.id,
+                job.session,
+                queue,
+                time.time(),
+                job.settings,
+                system,
+                job.prompt,
+            ),
         ).lastrowid
         if job.session:
-            self._advance(db, job.session)
+            self._advance(db, tenant, job.session)
         else:
             _enqueue(db, number)
 
     @_transaction
-    def find(self, db: Connection, job_id: str) -> Row:
-        sql = "SELECT number, id, session, prompt, result FROM jobs WHERE key = ?"
-        job: Row | None = db.execute(sql, (id_key(job_id),)).fetchone()
+    def find(self, db: Connection, tenant: str, job_id: str) -> Row:
+        sql = "SELECT number, id, session, prompt, result FROM jobs WHERE tenant = ? AND key = ?"
+        job: Row | None = db.execute(sql, (tenant, id_key(job_id))).fetchone()
         if job is None:
             raise NotFound(
                 f"there is no job {job_id[:100]!r}; "
@@ -82,11 +101,23 @@ class Store:
         return job
 
     @_transaction
-    def fronts(self, db: Connection, windows: dict[str, int]) -> dict[int, str]:
-        """The first jobs of each queue, in order, each with that queue's name."""
-        sql = "SELECT number, queue FROM jobs WHERE queue = ? AND place IS NOT NULL ORDER BY place"
-        rows = (row for pair in windows.items() for row in db.execute(f"{sql} LIMIT ?", pair))
-        return {row["number"]: row["queue"] for row in rows}
+    def fronts(self, db: Connection, sequences: Mapping[str, int]) -> list[int]:
+        """Of each tenant's queue for each model, as many first jobs as it has sequences."""
+        numbers: list[int] = []
+        tenant, queue, last_place = "", "", 2**63 - 1
+        while following := db.execute(
+            "SELECT tenant, queue FROM jobs WHERE place IS NOT NULL "
+            "AND (tenant, queue, place) > (?, ?, ?) ORDER BY tenant, queue, place LIMIT 1",
+            (tenant, queue, last_place),
+        ).fetchone():
+            tenant, queue = following
+            front = db.execute(
+                "SELECT number FROM jobs WHERE tenant = ? AND queue = ? AND place IS NOT NULL "
+                "ORDER BY place LIMIT ?",
+                (tenant, queue, sequences.get(queue) or _WINDOW),
+            )
+            numbers += (number for (number,) in front)
+        return numbers
 
     @_transaction
     def load(self, db: Connection, number: int) -> tuple[Row, list[Message]] | None:
@@ -94,9 +125,9 @@ class Store:
         if not (job := _unended(db, number)):
             return None
         history = db.execute(
-            "SELECT role, content FROM messages WHERE session = ?1 AND position >= "
-            "(SELECT trimmed FROM sessions WHERE name = ?1) ORDER BY position",
-            (job["session"],),
+            "SELECT role, content FROM messages WHERE tenant = ?1 AND session = ?2 AND position >= "
+            "(SELECT trimmed FROM sessions WHERE tenant = ?1 AND name = ?2) ORDER BY position",
+            (job["tenant"], job["session"]),
         )
         return job, [Message(role=role, content=content) for role, content in history]
 
@@ -135,6 +166,15 @@ class Store:
         ended = _first(db, "SELECT min(ended) FROM jobs WHERE ended IS NOT NULL") or now
         return bool(late), min(posted + self._deadline_s, ended + retention_s)
 
+    def _check_room(self, db: Connection, tenant: str) -> None:
+        most = self._options.max_unfinished
+        if (_first(db, "SELECT unfinished FROM tallies WHERE tenant = ?", tenant) or 0) >= most:
+            raise TooManyRequests(
+                f"a key may have at most {most} unfinished jobs; wait for one to end, "
+                "or raise the server's frontends.jobs.max_unfinished",
+                _RETRY_AFTER_S,
+            )
+
     def _drop(self, db: Connection, number: int) -> None:
         error = f"the job had not started {self._deadline_s:.10g} s after it was posted"
         result = {"status": "stopped", "output": "", "reason": "deadline", "error": error}
@@ -148,33 +188,36 @@ class Store:
         )
         if not (job and (session := job["session"])):
             return
+        tenant = job["tenant"]
         if result["status"] == "finished":
-            at = (
-                _first(db, "SELECT max(position) + 1 FROM messages WHERE session = ?", session) or 0
-            )
+            sql = "SELECT max(position) FROM messages WHERE tenant = ? AND session = ?"
+            last = _first(db, sql, tenant, session)
             db.execute(
-                "INSERT INTO messages VALUES (?1, ?2, 'user', ?3), (?1, ?2 + 1, 'assistant', ?4)",
-                (session, at, job["prompt"], result["output"]),
+                "INSERT INTO messages "
+                "VALUES (?1, ?2, ?3, 'user', ?4), (?1, ?2, ?3 + 1, 'assistant', ?5)",
+                (tenant, session, 0 if last is None else last + 1, job["prompt"], result["output"]),
             )
-            sql = "UPDATE sessions SET trimmed = trimmed + ? WHERE name = ?"
-            db.execute(sql, (result["dropped_messages"], session))
-        self._advance(db, session)
+            sql = "UPDATE sessions SET trimmed = trimmed + ? WHERE tenant = ? AND name = ?"
+            db.execute(sql, (result["dropped_messages"], tenant, session))
+        self._advance(db, tenant, session)
 
-    def _advance(self, db: Connection, session: str) -> None:
+    def _advance(self, db: Connection, tenant: str, session: str) -> None:
         """Let the session's oldest turn run, or mark the session idle if it has none."""
-        sql = "SELECT min(number) FROM jobs WHERE session = ? AND ended IS NULL"
-        if turn := _first(db, sql, session):
+        sql = "SELECT min(number) FROM jobs WHERE tenant = ? AND session = ? AND ended IS NULL"
+        if turn := _first(db, sql, tenant, session):
             _enqueue(db, turn)
         else:
-            db.execute("UPDATE sessions SET idle_since = ? WHERE name = ?", (time.time(), session))
-        self._forget_sessions(db)
+            sql = "UPDATE sessions SET idle_since = ? WHERE tenant = ? AND name = ?"
+            db.execute(sql, (time.time(), tenant, session))
+        self._forget_sessions(db, tenant)
 
-    def _forget_sessions(self, db: Connection) -> None:
+    def _forget_sessions(self, db: Connection, tenant: str) -> None:
         if limit := self._options.max_sessions:
+            held = _first(db, "SELECT sessions FROM tallies WHERE tenant = ?", tenant)
             db.execute(
-                "DELETE FROM sessions WHERE name IN (SELECT name FROM sessions "
-                "WHERE idle_since IS NOT NULL ORDER BY idle_since LIMIT ?)",
-                (max(0, _first(db, "SELECT count(*) FROM sessions") - limit),),
+                "DELETE FROM sessions WHERE rowid IN (SELECT rowid FROM sessions "
+                "WHERE tenant = ? AND idle_since IS NOT NULL ORDER BY idle_since LIMIT ?)",
+                (tenant, max(0, held - limit)),
             )
 
 
@@ -193,6 +236,7 @@ def _unended(db: Connection, number: int) -> Row | None:
 def _enqueue(db: Connection, number: int | None) -> None:
     db.execute(
         "UPDATE jobs SET place = (SELECT coalesce(max(place), 0) + 1 FROM jobs AS other "
-        "WHERE other.queue = jobs.queue AND place IS NOT NULL) WHERE number = ? AND place IS NULL",
+        "WHERE other.tenant = jobs.tenant AND other.queue = jobs.queue AND place IS NOT NULL) "
+        "WHERE number = ? AND place IS NULL",
         (number,),
     )

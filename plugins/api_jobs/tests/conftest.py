@@ -16,10 +16,16 @@ from support.tiny_models import write_tiny_model
 
 
 class Jobs:
-    def __init__(self, server, home):
+    def __init__(self, server, home, key=None):
         self.server = server
         self.home = home
-        self.call = server.call
+        self.headers = {"x-api-key": key} if key else {}
+
+    def with_key(self, key):
+        return Jobs(self.server, self.home, key)
+
+    def call(self, method, path, body=None):
+        return self.server.call(method, path, body, self.headers)
 
     def post(self, prompt="Hi", **more):
         """A short, greedy job."""
@@ -77,6 +83,11 @@ class Jobs:
         for _ in range(length):
             tokens.append(ord("a") + int(logits_after(tokens)[ord("a") : ord("z") + 1].argmax()))
         return bytes(tokens[-length:]).decode()
+
+
+@pytest.fixture(scope="session")
+def jobs_client():
+    return Jobs
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 import uuid
 
+import jsonschema
 import pytest
 
 FRANCE = "What is the capital of France?"
@@ -58,7 +59,7 @@ def test_a_session_remembers(real):
 
 def test_health_has_the_pods_and_loads(real):
     status, health = real.call("GET", "/health")
-    assert (status, health["podCount"]) == (200, 1)
+    assert (status, health["podCount"]) == (200, len(real.call("GET", "/stats")[1]["pods"]))
     assert {"cpuLoad", "gpuLoad"} <= set(health)
 
 
@@ -66,6 +67,29 @@ def test_health_has_the_pods_and_loads(real):
 def test_an_unknown_job_is_a_404(real, route):
     status, answer = real.call(*f"{route}/{uuid.uuid4()}".split())
     assert (status, "there is no job" in answer["error"]) == (404, True)
+
+
+def test_the_openapi_description_fits_its_example_and_the_answers(real):
+    document = real.call("GET", "/openapi.json")[1]
+
+    def check(value, described):
+        schema = described["content"]["application/json"]["schema"]
+        jsonschema.validate(value, schema | {"components": document["components"]})
+
+    def call(method, path, job_id="", posted=None):
+        status, answer = real.call(method, path.format(id=job_id), posted)
+        check(answer, document["paths"][path][method.lower()]["responses"][str(status)])
+        return status
+
+    described = document["paths"]["/jobs"]["post"]["requestBody"]
+    example = described["content"]["application/json"]["example"]
+    check(example, described)
+    with pytest.raises(jsonschema.ValidationError):
+        check(example | {"id": "job-1"}, described)
+    assert [call("POST", path, posted=example) for path in ("/jobs", "/jobs/")] == [200, 400]
+    real.ended(example["id"])
+    for route in ("GET /jobs/{id}", "GET /jobs/status/{id}", "DELETE /jobs/{id}"):
+        assert [call(*route.split(), job) for job in (example["id"], uuid.uuid4())] == [200, 404]
 
 
 def test_keys_may_have_any_letter_case(real):

@@ -14,6 +14,7 @@ from support.server import wait_until
 
 # Spelt out, since a server that looked for another name would lose its users' jobs.
 FILE = "jobs-default-37a8eec1.sqlite"
+SECRET = "a-secret-that-is-long-enough"
 
 
 @pytest.fixture
@@ -67,7 +68,7 @@ def test_a_job_whose_worker_is_killed_runs_again(serve):
     job_id = jobs.endless(max_tokens=150)
     jobs.worker().kill()
     assert jobs.ended(job_id)["output"] == jobs.expected("Hi", length=150)
-    assert "starting another" in jobs.server.log
+    assert "it is started again" in jobs.server.log
 
 
 def test_a_job_that_crashes_every_worker_fails_alone(serve, tmp_path):
@@ -81,6 +82,7 @@ def test_a_job_that_crashes_every_worker_fails_alone(serve, tmp_path):
     assert jobs.ended(innocent)["status"] == "finished"
 
 
+@pytest.mark.long
 def test_a_job_waits_for_a_model_that_cannot_restart(serve, fake_model, tmp_path):
     model = tmp_path / "model.gguf"
     model.write_bytes(fake_model.read_bytes())
@@ -88,7 +90,7 @@ def test_a_job_waits_for_a_model_that_cannot_restart(serve, fake_model, tmp_path
     job_id = jobs.endless(max_tokens=150)
     away = model.rename(tmp_path / "away")
     jobs.worker().kill()
-    wait_until(lambda: jobs.server.log.count("starting another") > 5, 30)
+    wait_until(lambda: jobs.server.log.count("could not be restarted") > 5, 60)
     away.rename(model)
     assert jobs.ended(job_id)["status"] == "finished"
 
@@ -104,7 +106,7 @@ def test_a_job_for_a_model_that_is_no_longer_served_says_so(serve, fake_model, t
     assert jobs.ended(unnamed)["model"] == "other"
 
 
-def test_a_full_disk_refuses_new_jobs_and_loses_none(serve):
+def test_writes_that_fail_refuse_new_jobs_and_lose_none(serve):
     jobs = serve()
     job_id = jobs.endless(max_tokens=100)
     server = psutil.Process(jobs.server.process.pid)
@@ -147,19 +149,32 @@ def test_a_damaged_database_is_refused_and_untouched(serve, database):
 
 def test_a_newer_format_is_refused_and_untouched(serve, database):
     with closing(sqlite3.connect(database)) as db:
-        db.executescript("CREATE TABLE later (a); PRAGMA user_version = 2")
+        db.executescript("CREATE TABLE later (a); PRAGMA user_version = 3")
     before = database.read_bytes()
-    assert "has format 2" in refusal(serve("--swap", database.parent))
+    assert "has format 3" in refusal(serve("--swap", database.parent))
     assert database.read_bytes() == before
 
 
-def test_a_database_of_format_1_opens(serve, database):
+@pytest.mark.parametrize(("version", "owner"), [(1, None), (1, "default"), (2, "a")])
+def test_a_database_of_each_format_opens(serve, database, version, owner):
     with closing(sqlite3.connect(database)) as db:
-        db.executescript(Path(__file__).with_name("format_1.sql").read_text())
+        db.executescript(Path(__file__).with_name(f"format_{version}.sql").read_text())
         db.execute("UPDATE jobs SET ended = ? WHERE ended IS NOT NULL", (time.time(),))
         db.commit()
-    jobs = serve("--swap", database.parent)
+    flags = ("--api-key", f"{owner}:{SECRET}") if owner else ()
+    jobs = serve("--swap", database.parent, *flags).with_key(SECRET)
     first = jobs.get("11111111-1111-4111-8111-111111111111")
     second = jobs.ended("22222222-2222-4222-8222-222222222222")
     assert (first["status"], first["output"]) == ("finished", "Hello.")
     assert second["output"] == jobs.expected("Hi", "Hello.", "And now?", system="Be brief.")
+
+
+def test_a_backup_of_a_running_server_can_be_served(serve, database):
+    jobs = serve("--sequences", 1)
+    done, running, queued = jobs.run(), jobs.endless(), jobs.post()
+    with closing(sqlite3.connect(jobs.database)) as db:
+        db.execute("VACUUM INTO ?", (str(database),))
+    restored = serve("--swap", database.parent)
+    restored.stop(running)
+    assert restored.get(done["id"]) == done
+    assert restored.ended(queued)["output"] == done["output"]

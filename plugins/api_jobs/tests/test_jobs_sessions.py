@@ -91,6 +91,7 @@ def test_200_turns_in_a_small_context_never_fail_or_lose_the_system_text(serve, 
     assert jobs.query("SELECT count(*) FROM messages") == [(400,)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("overflow", "ceiling"), [("trim", 1024), (None, 2048)])
 def test_200_turns_on_a_real_model_keep_the_system_text_and_the_cache(
     real_in_1k, overflow, ceiling

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from booster_core import Engine, InvalidRequest, Preset, Progress
 
 from ._blobs import read_digest
-from ._messages import MessageBody, read_messages
+from ._messages import MessageBodies, read_messages
 from ._models.bases import pull_if_missing
 from ._models.names import check_name, pull_reference, without_defaults
 from ._models.presets import make_preset
@@ -19,12 +19,12 @@ from ._requests import refuse_if_asked
 from ._wire import Body, Json, NamedBody, looking_for, read_body
 
 
-class _PullBody(NamedBody):
+class PullBody(NamedBody):
     stream: bool = True
     insecure: bool = False
 
 
-class _CreateBody(NamedBody):
+class CreateBody(NamedBody):
     stream: bool = True
     base: str = Field(default="", alias="from")
     files: dict[str, str] = Field(default={}, fail_fast=True)
@@ -35,7 +35,7 @@ class _CreateBody(NamedBody):
     system: str = ""
     template: str = ""
     parameters: Json = Field(default_factory=dict)
-    messages: list[MessageBody] = Field(default=[], fail_fast=True)
+    messages: MessageBodies = Field(default=[])
     license: list[str] | str = ""
     renderer: str = ""
     parser: str = ""
@@ -53,19 +53,19 @@ class _CreateBody(NamedBody):
         )
 
 
-class _CopyBody(Body):
+class CopyBody(Body):
     source: str = Field(min_length=1)
     destination: str
 
 
 async def pull(engine: Engine, request: Request) -> Response:
-    body = await read_body(request, _PullBody)
+    body = await read_body(request, PullBody)
     reference, name = pull_reference(body.named, body.insecure)
     return await progress_response(engine, name, _pull(engine, reference, name), body.stream)
 
 
 async def create(engine: Engine, request: Request) -> Response:
-    body = await read_body(request, _CreateBody)
+    body = await read_body(request, CreateBody)
     name = check_name(body.named)
     refuse_if_asked(body.model_dump(include={"remote_host", "modelfile", "renderer", "parser"}))
     for at, message in enumerate(body.messages):  # a Modelfile has no way to write these
@@ -77,7 +77,7 @@ async def create(engine: Engine, request: Request) -> Response:
 
 
 async def copy(engine: Engine, request: Request) -> Response:
-    body = await read_body(request, _CopyBody)
+    body = await read_body(request, CopyBody)
     name = check_name(body.destination)
     with looking_for(body.source):
         async with aclosing(
@@ -97,13 +97,13 @@ async def delete(engine: Engine, request: Request) -> Response:
 
 
 async def _pull(engine: Engine, reference: str, name: str) -> AsyncGenerator[Progress, None]:
-    yield Progress(stage="pulling manifest")
     async with aclosing(engine.library.pull(reference, name=name)) as steps:
+        yield Progress(stage="pulling manifest")  # only now, so that a refusal has its status
         async for step in steps:
             yield step
 
 
-async def _create(engine: Engine, name: str, body: _CreateBody) -> AsyncGenerator[Progress, None]:
+async def _create(engine: Engine, name: str, body: CreateBody) -> AsyncGenerator[Progress, None]:
     files = {file: read_digest(digest) for file, digest in body.files.items()}
     adapters = [read_digest(digest) for digest in body.adapters.values()]
     preset = body.preset(None)  # so that a mistake in it is found before a long download

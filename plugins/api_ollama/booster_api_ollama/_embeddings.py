@@ -27,19 +27,19 @@ class _Common(Body):
         return {"warnings": warnings} if warnings else {}
 
 
-class _EmbedBody(_Common):
+class EmbedBody(_Common):
     input: Any = ""
     truncate: bool = True
     dimensions: int = 0
 
 
-class _EmbeddingsBody(_Common):
+class EmbeddingsBody(_Common):
     prompt: str = ""
 
 
 async def embed(engine: Engine, request: Request) -> Response:
     began = time.perf_counter()
-    body = await read_body(request, _EmbedBody)
+    body = await read_body(request, EmbedBody)
     warnings = body.warnings()
     if body.input in ("", []):
         return json_response({"model": await _load(engine, body), "embeddings": []} | warnings)
@@ -59,7 +59,7 @@ async def embed(engine: Engine, request: Request) -> Response:
 
 
 async def embeddings(engine: Engine, request: Request) -> Response:
-    body = await read_body(request, _EmbeddingsBody)
+    body = await read_body(request, EmbeddingsBody)
     warnings = body.warnings()
     if not body.prompt:
         await _load(engine, body)

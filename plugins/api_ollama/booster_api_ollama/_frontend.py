@@ -11,7 +11,7 @@ from booster_core import BoosterError, Frontend, FrontendSetup, Route
 from . import _blobs, _changes, _embeddings, _listings
 from ._answers import answer
 from ._requests import ChatBody, GenerateBody
-from ._wire import json_response
+from ._wire import Json, json_response
 
 # The release of Ollama that these routes were compared with. Clients refuse older ones.
 _VERSION = "0.24.0"
@@ -36,11 +36,16 @@ class OllamaFrontend(Frontend):
             Route("POST", "/api/copy", partial(_changes.copy, engine)),
             Route("DELETE", "/api/delete", partial(_changes.delete, engine)),
             Route("HEAD", "/api/blobs/{digest}", partial(_blobs.has_blob, engine)),
-            Route("POST", "/api/blobs/{digest}", partial(_blobs.upload_blob, engine)),
+            Route("POST", "/api/blobs/{digest}", partial(_blobs.upload_blob, engine), upload=True),
             Route("POST", "/api/embed", partial(_embeddings.embed, engine)),
             Route("POST", "/api/embeddings", partial(_embeddings.embeddings, engine)),
             Route("POST", "/api/push", _push),
         ]
+
+    def openapi(self) -> Json:
+        from ._openapi import fragment  # most servers are never asked
+
+        return fragment()
 
     def error_response(self, error: BoosterError, status: int) -> Response:
         message = str(error)

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from booster_core import Image, InvalidRequest, Message, ToolCall, parse_request
+from booster_core import Image, InvalidRequest, Message, ToolCall, current_caller, parse_request
 
 from ._wire import Body, Json
 
@@ -30,6 +31,15 @@ class MessageBody(Body):
     tool_call_id: str = ""
 
 
+def _counted(given: object) -> object:
+    if isinstance(given, list):
+        current_caller().limits.check("messages", len(given), "messages")
+    return given
+
+
+MessageBodies = Annotated[list[MessageBody], Field(fail_fast=True), BeforeValidator(_counted)]
+
+
 def read_messages(bodies: Sequence[MessageBody]) -> list[Message]:
     messages = []
     for at, body in enumerate(bodies):
@@ -43,11 +53,7 @@ def read_messages(bodies: Sequence[MessageBody]) -> list[Message]:
             "tool_calls": [_tool_call(call) for call in body.tool_calls],
             "tool_call_id": body.tool_call_id,
         }
-        try:
-            messages.append(parse_request(Message, fields))
-        except InvalidRequest as error:
-            field = f"{where}.{error.field}" if error.field else where
-            raise InvalidRequest(f"{field}: {error.problem}", field) from None
+        messages.append(parse_request(Message, fields, where))
     return messages
 
 

@@ -13,20 +13,20 @@ from booster_core import (
     ModelInfo,
     Preset,
     Sampling,
+    current_caller,
     parse_request,
 )
 
 from ._durations import keep_alive_s
-from ._messages import MessageBody, read_images, read_messages
+from ._messages import MessageBodies, read_images, read_messages
 from ._models.names import without_defaults
 from ._models.parameters import read_parameters
 from ._tools import ToolBody
 from ._wire import Body, Json
 
-_MAX_MESSAGES = 20_000
 _ANY_LENGTH = 2**30
-_LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
-_EFFORTS = {None: None, "": None, False: "none", True: "medium"} | {name: name for name in _LEVELS}
+LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
+_EFFORTS = {None: None, "": None, False: "none", True: "medium"} | {name: name for name in LEVELS}
 
 
 def refuse_if_asked(fields: Json, where: str = "") -> None:
@@ -70,7 +70,7 @@ class Question(Body):
             self.model_dump(include={"template", "shift", "render_only"}, by_alias=True)
         )
         if not isinstance(self.think, bool | str | None) or self.think not in _EFFORTS:
-            levels = ", ".join(_LEVELS)
+            levels = ", ".join(LEVELS)
             raise InvalidRequest(f"think: should be true, false or one of {levels}", "think")
 
     def field_names(self) -> dict[str, str]:
@@ -83,6 +83,8 @@ class Question(Body):
         }
 
     def parameters(self) -> Preset:
+        if isinstance(stop := self.options.get("stop"), list):
+            current_caller().limits.check("stop_strings", len(stop), "options.stop")
         return read_parameters(self.options)
 
     def request(self, model: ModelInfo) -> GenerateRequest:
@@ -119,7 +121,7 @@ class Question(Body):
 
 
 class ChatBody(Question):
-    messages: list[MessageBody] = Field(default=[], max_length=_MAX_MESSAGES, fail_fast=True)
+    messages: MessageBodies = Field(default=[])
     tools: list[ToolBody] = Field(default=[], max_length=512, fail_fast=True)
     images: Any = None
 

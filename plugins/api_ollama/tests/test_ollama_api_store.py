@@ -134,7 +134,7 @@ def test_an_interrupted_upload_leaves_nothing(stand_in, stand_in_home):
         f"/api/blobs/sha256:{hashlib.sha256(content).hexdigest()}",
         files_in(stand_in_home),
     )
-    head = f"POST {path} HTTP/1.1\r\nHost: here\r\nContent-Length: {len(content)}\r\n\r\n"
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(content)}\r\n\r\n"
     with socket.create_connection(("127.0.0.1", stand_in.base_url.port)) as connection:
         connection.sendall(head.encode() + content[: 4 << 20])
         wait_until(lambda: files_in(stand_in_home) != before)

@@ -14,7 +14,7 @@ from booster_api_ollama._models.presets import make_preset, modelfile
 from booster_core import InvalidSettings
 from booster_core._models.model_file import read_model_file
 from booster_core._models.store import Store
-from support.assets import MINILM, llama_cpp_models, original_folder, smollm2_folder
+from support.assets import MINILM, SMOLLM2, llama_cpp_models, original_folder
 from support.hub import write_gguf, write_projector
 from support.ollama_registry import Registry, install
 from support.server import booster
@@ -206,4 +206,4 @@ def test_a_sentence_transformers_folder_keeps_its_modules(make):
 
 
 def test_a_safetensors_folder_is_converted(make):
-    assert make("smol", f"FROM {smollm2_folder()}", "-q", "q8_0").quant == "Q8_0"
+    assert make("smol", f"FROM {original_folder(SMOLLM2)}", "-q", "q8_0").quant == "Q8_0"

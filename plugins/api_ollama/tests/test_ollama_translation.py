@@ -130,7 +130,7 @@ def test_generate_has_its_thinking_beside_the_response():
 
 
 def test_silence_is_filled_with_empty_messages(monkeypatch):
-    monkeypatch.setattr("booster_core._server.bodies._SILENCE_S", 0)
+    monkeypatch.setattr("booster_core._server.streams._SILENCE_S", 0)
     bodies = []
 
     async def silent():

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, Self, TypeVar
 
 from pydantic import BaseModel, model_validator
 
@@ -42,30 +43,31 @@ def invalid(field: str, problem: str) -> InvalidRequest:
     return _Worded(f"{field}: {problem}", field)
 
 
-def read_body(
-    model: type[Model],
-    data: object,
-    also: Collection[str] = (),
-    unsupported: Unsupported | None = None,
-    where: str = "",
-) -> Model:
-    """Parse `data`, whose fields are the model's, `also` (harmless or read elsewhere), or wrong."""
-    if isinstance(data, dict):
-        given, unsupported = present(data), unsupported or {}
-        for key, unasked in unsupported.items():
-            if key in given and given[key] not in unasked:
-                field = f"{where}.{key}".removeprefix(".")
-                raise invalid(field, "is not supported by this server; leave it out")
-        refuse_unknown(given, {*model.model_fields, *also, *unsupported}, where)
-    return read_part(model, data, where) if where else parse_request(model, data)
+@dataclass(frozen=True)
+class Form(Generic[Model]):
+    """A body whose fields are the model's, `also` (harmless or read elsewhere), or wrong."""
+
+    model: type[Model]
+    also: Collection[str] = ()
+    unsupported: Unsupported = field(default_factory=dict)
+
+    def read(self, data: object, where: str = "") -> Model:
+        if isinstance(data, dict):
+            given = present(data)
+            for key, unasked in self.unsupported.items():
+                if key in given and given[key] not in unasked:
+                    path = f"{where}.{key}".removeprefix(".")
+                    raise invalid(path, "is not supported by this server; leave it out")
+            refuse_unknown(given, {*self.model.model_fields, *self.also, *self.unsupported}, where)
+        return read_part(self.model, data, where) if where else parse_request(self.model, data)
 
 
 def read_part(model: type[Model], data: object, where: str) -> Model:
     """Parse a part of a body. Other fields pass, as clients send back whatever they were sent."""
     try:
-        return parse_request(model, data)
+        return parse_request(model, data, where)
     except InvalidRequest as error:
-        raise invalid(f"{where}.{error.field}" if error.field else where, error.problem) from None
+        raise _Worded(str(error), error.field) from None
 
 
 @contextmanager

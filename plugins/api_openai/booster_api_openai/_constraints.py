@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-import pydantic_core
 from pydantic import Field
 
-from ._bodies import Json, Names, Wire, invalid, read_body, read_part
+from booster_core import current_caller
+
+from ._bodies import Form, Json, Names, Wire, invalid, read_part
 
 _ANY_OBJECT = {"type": "object"}
-_SPELLINGS = {
+SPELLINGS = {
     # llama-server
     "json_schema": "json_schema",
     "grammar": "grammar",
@@ -19,7 +20,7 @@ _SPELLINGS = {
     "guided_choice": "choice",
     "guided_grammar": "grammar",
 }
-CONSTRAINT_FIELDS = {*_SPELLINGS, "structured_outputs", "guided_decoding_backend"}
+CONSTRAINT_FIELDS = {*SPELLINGS, "structured_outputs", "guided_decoding_backend"}
 
 
 class _Asked(NamedTuple):
@@ -32,7 +33,7 @@ class _Schema(Wire):
     body: Any = Field(default=None, alias="schema")
 
 
-class _Format(_Schema):
+class Format(_Schema):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: _Schema | None = None
     # A response repeats these, and they change nothing else.
@@ -41,7 +42,7 @@ class _Format(_Schema):
     strict: bool = False
 
 
-class _Structured(Wire):
+class Structured(Wire):
     regex: Any = None
     choice: Any = None
     grammar: Any = None
@@ -61,15 +62,12 @@ def constraint(data: Json, form: object, where: str, names: Names) -> Json | Non
         raise invalid(asked[1].where, f"an answer has one form; leave out this or {where}")
     names["constraint"] = names[f"constraint.{kind}"] = where
     if kind == "json_schema" and isinstance(value, str):
-        try:
-            value = pydantic_core.from_json(value, allow_inf_nan=False)
-        except ValueError as error:
-            raise invalid(where, f"should be a JSON Schema, but is not JSON: {error}") from None
+        value = current_caller().limits.parse_json(value, where)
     return {kind: value}
 
 
 def _format(given: object, where: str) -> Iterator[_Asked]:
-    if given is None or (form := read_part(_Format, given, where)).type == "text":
+    if given is None or (form := read_part(Format, given, where)).type == "text":
         return
     if form.json_schema and form.json_schema.body is not None:
         yield _Asked("json_schema", form.json_schema.body, f"{where}.json_schema.schema")
@@ -83,7 +81,7 @@ def _format(given: object, where: str) -> Iterator[_Asked]:
 
 
 def _extensions(data: Json) -> Iterator[_Asked]:
-    for key, form in _SPELLINGS.items():
+    for key, form in SPELLINGS.items():
         if data.get(key, "") != "":
             yield _Asked(form, data[key], key)
     where = "structured_outputs"
@@ -92,7 +90,7 @@ def _extensions(data: Json) -> Iterator[_Asked]:
         "disable_any_whitespace": [False],
         "disable_additional_properties": [False],
     }
-    outputs = read_body(_Structured, given, ("json", "disable_fallback"), unsupported, where)
+    outputs = Form(Structured, ("json", "disable_fallback"), unsupported).read(given, where)
     if outputs.json_object:
         yield _Asked("json_schema", _ANY_OBJECT, f"{where}.json_object")
     for key in ("json", "regex", "choice", "grammar"):

@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from booster_core import Embeddings, EmbedRequest, Engine, parse_request, read_json
 
-from ._bodies import Json, Names, Wire, callers_words, invalid, read_body
+from ._bodies import Form, Json, Names, Wire, callers_words, invalid
 
 
 class _Body(Wire):
@@ -21,8 +21,11 @@ class _Body(Wire):
     truncate: bool = False
 
 
+FORM = Form(_Body, ("user", "keep_alive"))
+
+
 async def embeddings(engine: Engine, request: Request) -> Response:
-    body = read_body(_Body, await read_json(request), ("user", "keep_alive"))
+    body = FORM.read(await read_json(request))
     with callers_words() as names:
         fields = {"model": body.model, "dimensions": body.dimensions, "truncate": body.truncate}
         result = await engine.embed(parse_request(EmbedRequest, fields | _input(body.input, names)))

@@ -54,6 +54,11 @@ class OpenAIFrontend(Frontend):
     def running(self) -> AbstractAsyncContextManager[object]:
         return self._store.running()
 
+    def openapi(self) -> Json:
+        from ._openapi import fragment  # most servers are never asked
+
+        return fragment()
+
     def error_response(self, error: BoosterError, status: int) -> Response:
         return JSONResponse(error_body(error, status), status)
 

@@ -20,7 +20,7 @@ from booster_core import (
     server_sent,
 )
 
-from ._bodies import Json, Wire, callers_words, read_body
+from ._bodies import Form, Json, Wire, callers_words
 from ._constraints import CONSTRAINT_FIELDS, constraint
 from ._settings import GENERATION_FIELDS, generation
 from ._streams import event_stream
@@ -42,9 +42,12 @@ class _Body(Wire):
     stream: bool = False
 
 
+FORM = Form(_Body, _ELSEWHERE)
+
+
 async def infill(engine: Engine, request: Request) -> Response:
     data = await read_json(request)
-    body = read_body(_Body, data, _ELSEWHERE)
+    body = FORM.read(data)
     before = [*(f"{extra.text}\n" for extra in body.input_extra), body.input_prefix, body.prompt]
     with callers_words() as names:
         names |= {"prompt": "input_prefix", "suffix": "input_suffix"}

@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, Response
 
 from booster_core import Engine, Int, RerankRequest, parse_request, read_json
 
-from ._bodies import Json, Wire, read_body
+from ._bodies import Form, Json, Wire
 
 
 class _Body(Wire):
@@ -21,8 +21,11 @@ class _Body(Wire):
     truncate: bool = False
 
 
+FORM = Form(_Body, ("user", "keep_alive"))
+
+
 async def rerank(engine: Engine, request: Request) -> Response:
-    body = read_body(_Body, await read_json(request), ("user", "keep_alive"))
+    body = FORM.read(await read_json(request))
     fields = {"model": body.model, "query": _text(body.query), "truncate": body.truncate}
     asked = parse_request(RerankRequest, fields | {"documents": list(map(_text, body.documents))})
     ranking = await engine.rerank(asked)

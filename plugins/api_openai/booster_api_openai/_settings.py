@@ -1,10 +1,10 @@
 """The settings that several routes spell alike."""
 
-from booster_core import Sampling
+from booster_core import Sampling, current_caller
 
 from ._bodies import Json, Names
 
-_SAMPLING = {name: name for name in Sampling.model_fields if name != "options"} | {
+SAMPLING = {name: name for name in Sampling.model_fields if name != "options"} | {
     "sampler_options": "options",
     # llama-server's spellings
     "repeat_penalty": "repetition_penalty",
@@ -17,23 +17,25 @@ _HARMLESS = {
     "keep_alive",
 }
 # Ours, llama-server's two, and vLLM's.
-_BUDGETS = (
+BUDGETS = (
     *("max_reasoning_tokens", "reasoning_budget_tokens", "thinking_budget_tokens"),
     "thinking_token_budget",
 )
 
-GENERATION_FIELDS = {"model", "stop", "overflow", *_SAMPLING, *_HARMLESS}
-TEMPLATE_FIELDS = {"chat_template_kwargs", *_BUDGETS}
+GENERATION_FIELDS = {"model", "stop", "overflow", *SAMPLING, *_HARMLESS}
+TEMPLATE_FIELDS = {"chat_template_kwargs", *BUDGETS}
 
 
 def generation(data: Json, limits: tuple[str, ...], names: Names) -> Json:
     """What every route that generates has. `limits` are its spellings of `max_tokens`."""
     sampling = {}
-    for theirs, ours in _SAMPLING.items():
+    for theirs, ours in SAMPLING.items():
         if theirs in data:
             sampling[ours], names[f"sampling.{ours}"] = data[theirs], theirs
     stop = data.get("stop", [])
     stop = [stop] if isinstance(stop, str) else stop
+    if isinstance(stop, list):
+        current_caller().limits.check("stop_strings", len(stop), "stop")
     names["max_tokens"] = next((key for key in limits if key in data), limits[0])
     limit = data.get(names["max_tokens"])
     return {
@@ -48,7 +50,7 @@ def generation(data: Json, limits: tuple[str, ...], names: Names) -> Json:
 def template(data: Json, effort: object, names: Names) -> Json:
     """What the routes that render a conversation have."""
     names["template_options"] = "chat_template_kwargs"
-    names["max_reasoning_tokens"] = next((key for key in _BUDGETS if key in data), _BUDGETS[0])
+    names["max_reasoning_tokens"] = next((key for key in BUDGETS if key in data), BUDGETS[0])
     budget = data.get(names["max_reasoning_tokens"])
     return {
         "template_options": data.get("chat_template_kwargs", {}),

@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 from starlette.responses import Response
 
-from booster_core import BoosterError, server_sent, stream_response
+from booster_core import BoosterError, InvalidRequest, server_sent, stream_response
 
 from ._errors import error_body
 
@@ -20,6 +20,8 @@ async def event_stream(chunks: AsyncGenerator[bytes, None]) -> Response:
                 async for chunk in chunks:
                     yield chunk
             except BoosterError as error:
-                yield server_sent(error_body(error, 500))
+                yield server_sent(
+                    error_body(error, 400 if isinstance(error, InvalidRequest) else 500)
+                )
 
     return await stream_response(guarded(), "text/event-stream", filler=lambda: b": waiting\n\n")

@@ -6,9 +6,7 @@ from starlette.responses import JSONResponse, Response
 
 from booster_core import Engine, read_json
 
-from ._bodies import Unsupported, Wire, callers_words, invalid, read_body
-
-_UNSUPPORTED: Unsupported = {"parse_special": [True]}
+from ._bodies import Form, Wire, callers_words, invalid
 
 
 class _Text(Wire):
@@ -26,11 +24,15 @@ class _Tokens(Wire):
     tokens: list[StrictInt] = Field(fail_fast=True)
 
 
+TEXT = Form(_Text, unsupported={"parse_special": [True]})
+TOKENS = Form(_Tokens)
+
+
 async def tokenize(engine: Engine, request: Request) -> Response:
     data = await read_json(request)
     if "messages" in data:
         raise invalid("messages", "send text, or count them at /v1/responses/input_tokens")
-    body = read_body(_Text, data, unsupported=_UNSUPPORTED)
+    body = TEXT.read(data)
     if (body.content is None) == (body.prompt is None):
         raise invalid("content", "give the text as either content or prompt")
     with callers_words() as names:
@@ -60,6 +62,6 @@ def _piece(piece: bytes) -> str | list[int]:
 
 
 async def detokenize(engine: Engine, request: Request) -> Response:
-    body = read_body(_Tokens, await read_json(request))
+    body = TOKENS.read(await read_json(request))
     text = await engine.detokenize(body.tokens, body.model)
     return JSONResponse({"content": text, "prompt": text})

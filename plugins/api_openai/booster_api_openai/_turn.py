@@ -2,7 +2,7 @@
 
 from ._bodies import Json, Names, invalid
 
-MAX_MESSAGES = 20_000
+MAX_PARTS = 20_000
 
 
 class Turn:
@@ -65,8 +65,8 @@ def read_parts(content: object, where: str) -> list[Json]:
     if not isinstance(content, list):
         problem = "is required" if content is None else "should be a string or a list of parts"
         raise invalid(where, problem)
-    if len(content) > MAX_MESSAGES:
-        raise invalid(where, f"may have at most {MAX_MESSAGES} parts")
+    if len(content) > MAX_PARTS:
+        raise invalid(where, f"may have at most {MAX_PARTS} parts")
     return [_part(part, f"{where}.{at}") for at, part in enumerate(content)]
 
 

@@ -13,7 +13,7 @@ from starlette.testclient import TestClient
 from booster_api_openai._frontend import OpenAIFrontend
 from booster_api_openai._options import Options
 from booster_core import Engine, Finished, FrontendSetup, Started, Text, Usage
-from booster_core._server.app import build_app
+from support.frontends import app_of, open_gate
 
 USAGE = Usage(
     prompt_tokens=9,
@@ -96,10 +96,14 @@ def start(tmp_path):
             engine, folder = Scripted(), tmp_path / "state"
             frontend = OpenAIFrontend(
                 FrontendSetup(
-                    engine=engine, server_id="default", folder=folder, options=Options(**options)
+                    engine=engine,
+                    gate=open_gate(),
+                    server_id="default",
+                    folder=folder,
+                    options=Options(**options),
                 )
             )
-            app = build_app(engine, {"openai": frontend}, ())
+            app = app_of(frontend)
             app.router.lifespan_context = lambda _: running(frontend)
             engine.http = stack.enter_context(TestClient(app))
             engine.client = sdk("http://testserver", http_client=engine.http)

@@ -172,7 +172,7 @@ def test_the_older_functions_get_the_older_answer(scripted, strictly):
 
 
 def test_a_silent_stream_is_kept_alive(scripted, monkeypatch):
-    monkeypatch.setattr("booster_core._server.bodies._SILENCE_S", 0.01)
+    monkeypatch.setattr("booster_core._server.streams._SILENCE_S", 0.01)
     scripted.script.insert(0, 0.2)
     assert "\n\n: waiting\n\n" in scripted.http.post(CHAT, json=HI | {"stream": True}).text
     with scripted.client.chat.completions.stream(model="", **HI) as stream:
@@ -198,7 +198,7 @@ def test_a_failure_during_a_stream_is_its_last_event(scripted):
         ({"response_format": "json"}, "response_format", "an object"),
         ({"response_format": {"type": "xml"}}, "response_format.type", "'json_schema'"),
         ({"response_format": {"type": "json_schema"}}, "response_format.json_schema.schema", "req"),
-        ({"guided_json": "{"}, "guided_json", "not JSON"),
+        ({"guided_json": "{"}, "guided_json", "not valid JSON"),
         ({"guided_choice": []}, "guided_choice", "empty"),
         ({"guided_regex": "a", "grammar": "b"}, "guided_regex", "this or grammar"),
         ({"structured_outputs": {"regexp": "a"}}, "structured_outputs.regexp", "mean 'regex'"),

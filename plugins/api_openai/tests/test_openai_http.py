@@ -71,7 +71,7 @@ def test_a_stream_ends_with_done(server):
         (b'{"a": "\xff"}', "not UTF-8"),
         (b'{"temperature": NaN}', "not valid JSON"),
         (b'{"messages": "\\ud83d"}', "not valid JSON"),
-        (b"[" * 100_000, "recursion limit"),
+        (b"[" * 100_000, "nested more than 128 deep"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -107,6 +107,8 @@ def content(value):
         ({"messages": [{"role": "robot", "content": "x"}]}, "messages.0.role", "not 'robot'"),
         (content(None), "messages.0.content", "is required"),
         (content([{"type": "file"}]), "messages.0.content.0", "only text"),
+        ({"guided_json": "[]" * 500_001}, "guided_json", "json_containers"),
+        ({"guided_json": "[" * 129 + "]" * 129}, "guided_json", "json_depth"),
         (content("word " * 200_000), "messages", "context of 2048"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

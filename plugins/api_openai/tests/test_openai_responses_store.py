@@ -42,6 +42,13 @@ def clock(monkeypatch):
     return clock
 
 
+@pytest.fixture
+def caller(monkeypatch):
+    caller = SimpleNamespace(tenant="")
+    monkeypatch.setattr("booster_api_openai._responses.store.current_caller", lambda: caller)
+    return caller
+
+
 def test_a_conversation_goes_on_after_a_restart_without_its_instructions(start):
     before = start()
     second = ask(before, "two", ask(before, "one", instructions="Old."))
@@ -108,13 +115,33 @@ def test_only_its_owner_can_read_the_file(scripted, tmp_path):
     assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o700, 0o600]
 
 
-def test_another_tenant_sees_nothing(scripted, monkeypatch):
-    made = scripted.post("responses", {"input": "one"})
-    monkeypatch.setattr("booster_api_openai._responses.routes._TENANT", "other")
-    assert not is_stored(scripted, made["id"])
-    assert scripted.http.delete(f"/v1/responses/{made['id']}").status_code == 404
-    scripted.post("responses", {"input": "?", "previous_response_id": made["id"]}, 400)
-    scripted.post("responses", {"input": [{"id": made["output"][0]["id"]}]}, 400)
+def test_a_key_that_fills_the_store_pushes_out_only_its_own(start, caller):
+    scripted, text = start(store_mb=1), "x" * 200_000
+    kept = ask(scripted, text)
+    caller.tenant = "greedy"
+    ids = [ask(scripted, text) for _ in range(8)]
+    assert [is_stored(scripted, each) for each in ids] == [False] * 4 + [True] * 4
+    caller.tenant = ""
+    assert is_stored(scripted, kept)
+
+
+def test_a_key_that_holds_less_takes_room_from_one_that_holds_more(start, caller):
+    scripted, text = start(store_mb=1), "x" * 300_000
+    ids = [ask(scripted, text) for _ in range(3)]
+    caller.tenant = "newcomer"
+    assert is_stored(scripted, ask(scripted, text))
+    caller.tenant = ""
+    assert [is_stored(scripted, each) for each in ids] == [False, True, True]
+
+
+def test_a_conversation_that_needs_the_room_of_smaller_keys_pushes_nothing_out(start, caller):
+    theirs = ask(scripted := start(store_mb=1), "x" * 200_000)
+    caller.tenant = "greedy"
+    own = ask(scripted, "one")
+    assert scripted.post("responses", {"input": "x" * 950_000})["store"] is False
+    assert is_stored(scripted, own)
+    caller.tenant = ""
+    assert is_stored(scripted, theirs)
 
 
 def test_the_file_grows_linearly_along_a_chain(scripted, tmp_path):
@@ -159,8 +186,25 @@ def test_a_response_larger_than_the_store_pushes_nothing_out(start):
     assert is_stored(scripted, first)
 
 
-def test_a_file_of_format_1_opens(start, tmp_path):
-    run_sql(tmp_path / FILE, Path(__file__).with_name("responses_format_1.sql").read_text())
+def sample(version):
+    return Path(__file__).with_name(f"responses_format_{version}.sql").read_text()
+
+
+def test_a_new_file_is_like_the_latest_sample(scripted, tmp_path):
+    def layout(path):
+        with closing(sqlite3.connect(path)) as db:
+            query = "SELECT user_version, sql FROM pragma_user_version, sqlite_master ORDER BY name"
+            return db.execute(query).fetchall()
+
+    ask(scripted, "one")
+    run_sql(tmp_path / "sample", sample(2))
+    assert layout(tmp_path / FILE) == layout(tmp_path / "sample")
+
+
+@pytest.mark.parametrize(("version", "tenant"), [(1, ""), (2, "a")])
+def test_a_file_of_each_format_opens(start, tmp_path, caller, version, tenant):
+    run_sql(tmp_path / FILE, sample(version))
+    caller.tenant = tenant
     scripted, last = start(retention_s=1e10), f"resp_{'2' * 32}"
     assert scripted.client.responses.retrieve(last).output_text == "It is sunny."
     ask(scripted, "Thanks", last)
@@ -172,12 +216,15 @@ def test_a_file_of_format_1_opens(start, tmp_path):
         Message(role="assistant", content="It is sunny."),
         Message(role="user", content="Thanks"),
     )
+    with closing(sqlite3.connect(tmp_path / FILE)) as db:
+        held = db.execute("SELECT tenant, sum(size) FROM responses").fetchall()
+        assert db.execute("SELECT * FROM shares").fetchall() == held
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda path: run_sql(path, "PRAGMA user_version=2"), "format 2"),
+        (lambda path: run_sql(path, "PRAGMA user_version=3"), "format 3"),
         (lambda path: run_sql(path, "CREATE TABLE other (a)"), "another program's"),
         (lambda path: path.write_text("nonsense" * 100), "is damaged"),
     ],

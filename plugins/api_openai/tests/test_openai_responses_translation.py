@@ -137,7 +137,7 @@ def test_each_event_is_named_on_a_line_of_its_own(scripted):
 
 
 def test_a_silent_stream_repeats_that_it_is_in_progress(scripted, monkeypatch):
-    monkeypatch.setattr("booster_core._server.bodies._SILENCE_S", 0.01)
+    monkeypatch.setattr("booster_core._server.streams._SILENCE_S", 0.01)
     scripted.script = [0.2, *BUSY[:3], 0.1, Text(choice=0, text="..")]
     with scripted.client.responses.stream(model="", **HI) as stream:
         events = list(stream)

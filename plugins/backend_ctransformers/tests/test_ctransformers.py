@@ -18,6 +18,7 @@ from booster_core import (
     load_backend,
 )
 from booster_core._models.model_file import read_model_file
+from booster_core.testing import BackendSuite
 from support.assets import llama_cpp_models, original_folder
 from support.legacy_ggml import byte_level_pieces, convert
 from support.logits import error, feed
@@ -92,11 +93,14 @@ def test_logits_are_those_of_transformers(gpt2, backend):
     assert error(*(both - both.mean(axis=2, keepdims=True))) < 0.01
 
 
-def test_a_rewound_sequence_forgets_its_end(backend):
-    first = feed(backend, 0, 0, [464, 3139, 286], logits=1)
-    feed(backend, 0, 2, [11, 12, 13], logits=0)
-    backend.truncate(0, backend.reusable(0, 2))
-    assert error(feed(backend, 0, 2, [286]), first) < 1e-3
+class TestContract(BackendSuite):
+    name = "ctransformers"
+
+    @pytest.fixture
+    def model(self, tmp_path_factory):
+        if not (path := tmp_path_factory.getbasetemp() / "legacy-gpt2.bin").exists():
+            tiny("gpt2", path, [*BYTES, b"<|endoftext|>"])
+        return path
 
 
 @pytest.mark.parametrize(

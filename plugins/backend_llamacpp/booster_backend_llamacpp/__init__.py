@@ -47,7 +47,7 @@ def _gpus(setup: BackendSetup) -> list[Gpu]:
 
 
 def _rank(setup: BackendSetup) -> float:
-    return 30 if setup.fit.gpu_layers else 10
+    return 30 if setup.layout.gpu_layers else 10
 
 
 def _load(setup: BackendSetup) -> Backend | Encoder:

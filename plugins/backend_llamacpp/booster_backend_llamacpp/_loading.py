@@ -22,7 +22,7 @@ class LoadedModel:
     def __init__(self, setup: BackendSetup) -> None:
         self._options: Options = setup.options
         self._weights = weights = Weights(setup)
-        self.model, self.token_bytes = weights.model, setup.fit.tally.token_bytes
+        self.model, self.token_bytes = weights.model, setup.layout.token_bytes
         self.device, self.on_gpu = weights.device, bool(weights.gpus)
         if (
             llama.llama_model_has_encoder(self.model)
@@ -39,7 +39,7 @@ class LoadedModel:
             from ._vision.reader import open_reader
 
             self.images = open_reader(setup, weights, self.vocabulary)
-        self.limits, self.spare_bytes = weights.limits, setup.fit.spare_bytes
+        self.limits, self.spare_bytes = weights.limits, setup.layout.spare_bytes
         """For checkpoints, or for the lane."""
         on_cpu = weights.gpu_share < 1
         # With experts, each further token reads further weights.

@@ -85,9 +85,15 @@ def _thread_pool(count: int) -> int:
     pointer = ctypes.c_void_p
     params = ctypes.create_string_buffer(4096)  # room for a ggml_threadpool_params, and to spare
     ggml("ggml_threadpool_params_init", None, pointer, ctypes.c_int)(params, count)
+    return int(cpu_function("ggml_threadpool_new")(params))
+
+
+def cpu_function(name: str) -> Any:
+    """One of the CPU backend's that takes a pointer and returns one."""
+    pointer = ctypes.c_void_p
     cpu = ggml("ggml_backend_reg_by_name", pointer, ctypes.c_char_p)(b"CPU")
     find = ggml("ggml_backend_reg_get_proc_address", pointer, pointer, ctypes.c_char_p)
-    return int(ctypes.CFUNCTYPE(pointer, pointer)(find(cpu, b"ggml_threadpool_new"))(params))
+    return ctypes.CFUNCTYPE(pointer, pointer)(find(cpu, name.encode()))
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from booster_core import BackendSetup, InvalidModel, InvalidSettings
 
+from ._amx import avoid_broken_amx
 from ._costs import CACHE_TYPES, repacked_bytes
 from ._native import Gpu, attach_threads, ggml, gpus, llama, take_error
 from ._options import Options
@@ -30,7 +31,7 @@ class Weights:
         self._setup = setup
         self._options: Options = setup.options
         self.limits = setup.plan_cache()  # first, so that a model too large is not read
-        owners, found = setup.fit.owners, gpus()
+        owners, found = setup.layout.owners, gpus()
         self.placement = placement = place(owners, setup.settings.gpus, self._options, len(found))
         if placement.note:
             logger.warning("%s", placement.note)
@@ -91,6 +92,7 @@ class Weights:
         return context
 
     def _load_model(self, placement: Placement, found: list[Gpu]) -> Any:
+        avoid_broken_amx()
         file = self._setup.file
         params = llama.llama_model_default_params()
         params.n_gpu_layers = placement.gpu_layers
@@ -98,9 +100,9 @@ class Weights:
         # Weights that are read into memory can lie on huge pages, which makes a CPU faster.
         roomy = not placement.gpu_layers and file.size_bytes < self._setup.free_bytes / 4
         # Repacking copies them out of a mapping, and a copy cannot be paged in from the file.
-        fit = self._setup.fit
-        params.use_extra_bufts = not fit.pages
-        reads = not fit.pages and (roomy or (not placement.gpu_layers and repacked_bytes(file)))
+        layout = self._setup.layout
+        params.use_extra_bufts = not layout.pages
+        reads = not layout.pages and (roomy or (not placement.gpu_layers and repacked_bytes(file)))
         params.load_mode = _LOAD_MODES[
             False if reads and self._options.mmap is None else self._options.mmap
         ]

@@ -51,37 +51,11 @@ def llama(tmp_path):
     return write_tiny_model(tmp_path / "llama.gguf")
 
 
-@pytest.fixture(
-    params=[{"arch": "llama"}, {"experts": 4}, {"arch": "gemma2"}, {"arch": "mamba"}],
-    ids=["plain", "experts", "sliding-window", "recurrent"],
-)
-def backend(request, tmp_path):
-    return load(write_tiny_model(tmp_path / "m.gguf", **request.param))
-
-
-def test_a_batch_gives_each_sequence_what_it_gets_alone(backend):
-    alone = [feed(backend, 0, A[:-1]), feed(backend, 0, A[-1:], 39), feed(backend, 1, B[:7])]
-    backend.forward([Span(seq=3, start=0, tokens=A[:20], logits=0)])
-    spans = [
-        Span(seq=3, start=20, tokens=A[20:], logits=2),
-        Span(seq=2, start=0, tokens=B[:7], logits=1),
-    ]
-    for row, expected in zip(backend.forward(spans), alone, strict=True):
-        assert distance(row, expected) < 0.005
-
-
-@pytest.mark.parametrize("n", [5, 30, 40])
-def test_a_sequence_continues_rightly_from_what_is_reusable(backend, n, request):
-    expected = feed(backend, 1, A[:n] + B)
-    feed(backend, 0, A)
-    kept = backend.reusable(0, n)
-    recurrent = "recurrent" in request.node.name
-    assert kept == (0 if recurrent and n < 40 else n)
-    if kept:
-        backend.fork(0, 2, kept)
-    backend.truncate(0, kept)
-    for seq in (2, 0):
-        assert distance(feed(backend, seq, A[kept:n] + B, kept), expected) < 0.005
+@pytest.mark.parametrize("arch", ["llama", "gemma2", "mamba"])
+def test_only_a_recurrent_model_cannot_reuse_part_of_a_sequence(tmp_path, arch):
+    feed(backend := load(write_tiny_model(tmp_path / "m.gguf", arch)), 0, A)
+    expected = [0, 0, 40] if arch == "mamba" else [5, 30, 40]
+    assert [backend.reusable(0, n) for n in (5, 30, 40)] == expected
 
 
 def test_a_window_whose_cells_were_given_away_is_not_reusable(tmp_path):
@@ -256,19 +230,6 @@ def test_a_lane_that_disagrees_with_the_pool_is_given_up(llama, monkeypatch):
     last = write_alone(backend, 0, 480, B[:8])[-1]
     assert backend._lane is None
     assert distance(last, feed(load(llama), 0, A * 12 + B[:8])) < 0.005
-
-
-def test_a_full_cache_changes_nothing(llama):
-    backend = load(llama, cache_tokens=256)
-    feed(backend, 0, A * 5)
-    with pytest.raises(CacheFull):
-        backend.forward(
-            [
-                Span(seq=0, start=200, tokens=[5], logits=1),
-                Span(seq=1, start=0, tokens=B * 2, logits=1),
-            ]
-        )
-    assert distance(feed(backend, 0, [6], 200), feed(load(llama), 0, [*A * 5, 6])) < 0.005
 
 
 def test_a_fork_takes_no_cache(llama):

@@ -8,16 +8,13 @@ from ._device.discovery import Device
 from ._graph.plan import Plan
 from ._graph.steps import token_bytes
 
-# OpenCL tells only a device's whole memory. The driver and the screen need some of it.
-_USABLE = 0.9
-
 
 def fitting_tokens(devices: Sequence[Device], plan: Plan, head: int) -> int:
     """The tokens that the cache could hold."""
     bounds = []
     for device, work in zip(devices, plan.works, strict=True):
         scratch = plan.scratch.size_bytes(len(work.tokens))
-        fixed, room = work.weight_bytes + scratch, int(device.memory_bytes * _USABLE)
+        fixed, room = work.weight_bytes + scratch, device.as_gpu().usable_bytes
         if fixed > room:
             raise _too_large(device.name, fixed, f"has {_size(room)} to use")
         largest = max(scratch, *(matrix.size_bytes for matrix in work.matrices))

@@ -40,18 +40,13 @@ def gpus(setup: BackendSetup) -> list[Gpu]:
     usable = usable_gpus(found, setup.options.devices)
     if setup.settings.gpus and not setup.options.devices:
         usable = [device for device in found if device.is_gpu]
-    return [
-        Gpu(
-            vendor="other", name=d.name, memory_bytes=d.memory_bytes, shares_memory=d.in_main_memory
-        )
-        for d in usable
-    ]
+    return [device.as_gpu() for device in usable]
 
 
 def rank(setup: BackendSetup) -> float:
     """Ahead of llama.cpp on a CPU, unless all that we have for it is the portable kernels."""
     devices = find_devices(setup.threads, _cache_folder(setup))
-    return 20 if setup.fit.gpu_layers or any(device.has_avx2 for device in devices) else 5
+    return 20 if setup.layout.gpu_layers or any(device.has_avx2 for device in devices) else 5
 
 
 def load(setup: BackendSetup) -> Backend:
@@ -81,7 +76,7 @@ def _divide(setup: BackendSetup, model: Model) -> tuple[list[Device], Split]:
     percents, options = setup.settings.gpus, setup.options
     found = find_devices(setup.threads, _cache_folder(setup))
     if percents is None and not options.devices:
-        owners = layer_devices(found, setup.fit.owners)
+        owners = layer_devices(found, setup.layout.owners)
         devices = list(dict.fromkeys(owners))
         if options.split_mode == "layer":
             return devices, split_as_given(model, [devices.index(owner) for owner in owners])

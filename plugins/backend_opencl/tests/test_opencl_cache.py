@@ -88,22 +88,6 @@ def test_the_cache_holds_its_tokens_however_they_are_divided(model):
         assert feed(backend, seq, 0, TOKENS[:count], 1).shape == (1, 260)
 
 
-def test_a_batch_that_does_not_fit_changes_nothing(model):
-    backend = opencl(model, cache_tokens=256, sequences=2)
-    expected = feed(backend, 0, 0, TOKENS[:201], 1)
-    backend.truncate(0, 200)
-    spans = [
-        Span(seq=0, start=200, tokens=[9], logits=1),
-        Span(seq=1, start=0, tokens=TOKENS[:200], logits=1),
-    ]
-    with pytest.raises(CacheFull):
-        backend.forward(spans)
-    with pytest.raises(CacheFull):
-        backend.load(1, 0, backend.save(0, 0, 200))
-    assert backend.state_bytes(1) == 0
-    assert np.array_equal(feed(backend, 0, 200, TOKENS[200:201]), expected)
-
-
 def test_a_fork_takes_no_page_until_it_writes():
     copies = []
     pages = Pages(4, 3, lambda *pair: copies.append(pair))

@@ -162,6 +162,7 @@ def test_all_types_in_one_file_give_what_their_values_do(tmp_path, kernels, limi
     assert error(read_through(opencl(write("m.gguf"), {"kernels": kernels})), truth) < limit
 
 
+@pytest.mark.long
 def test_smollm2s_perplexity_is_within_a_percent_of_llamacpps(smollm2):
     """llama.cpp's own rounding moves one chunk's by up to 2%, so it takes several."""
 

@@ -77,5 +77,6 @@ def test_every_type_is_clean(tmp_path):
     assert errors[0] < 0.002
 
 
+@pytest.mark.long
 def test_a_missing_barrier_would_be_reported(gemma):
     assert "data race" in simulate(gemma, 1, removed="barrier(CLK_LOCAL_MEM_FENCE);")[0]

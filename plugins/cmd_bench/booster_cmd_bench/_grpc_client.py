@@ -6,9 +6,11 @@ It learns the schema from the server's reflection, so it needs no generated code
 import contextlib
 import json
 import math
+import os
 import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -32,9 +34,33 @@ _OPTIONS = [
 ]
 
 
+class _WithMetadata(grpc.StreamStreamClientInterceptor):
+    """The reflection library takes no metadata, and a server with keys wants one there too."""
+
+    def __init__(self, metadata: tuple[tuple[str, str], ...]) -> None:
+        self._metadata = metadata
+
+    def intercept_stream_stream(
+        self, continuation: Any, client_call_details: Any, request_iterator: Any
+    ) -> Any:
+        return continuation(client_call_details._replace(metadata=self._metadata), request_iterator)
+
+
+def _open(url: str) -> grpc.Channel:
+    parts = urlsplit(url)
+    if parts.scheme == "grpc":
+        return grpc.insecure_channel(parts.netloc, _OPTIONS)
+    try:
+        trusted = os.environ.get("SSL_CERT_FILE")  # as for https
+        roots = Path(trusted).read_bytes() if trusted else None
+    except OSError as error:
+        raise ServerError(f"SSL_CERT_FILE cannot be read: {error.strerror}") from None
+    return grpc.secure_channel(parts.netloc, grpc.ssl_channel_credentials(roots), _OPTIONS)
+
+
 class GrpcClient:
     def __init__(self, url: str, model: str | None = None, api_key: str | None = None) -> None:
-        self._channel = grpc.insecure_channel(urlsplit(url).netloc, _OPTIONS)
+        self._channel = _open(url)
         self._model = model
         self._api_key = api_key
         self._metadata = (("authorization", f"Bearer {api_key}"),) if api_key else ()
@@ -102,7 +128,8 @@ class GrpcClient:
 
     @cached_property
     def _methods(self) -> Any:
-        pool = DescriptorPool(ProtoReflectionDescriptorDatabase(self._channel))
+        keyed = grpc.intercept_channel(self._channel, _WithMetadata(self._metadata))
+        pool = DescriptorPool(ProtoReflectionDescriptorDatabase(keyed))
         try:
             return pool.FindServiceByName(_SERVICE).methods_by_name
         except KeyError:
@@ -124,4 +151,6 @@ class GrpcClient:
             text = text.replace(self._api_key, "[the key]") if self._api_key else text
             kind = NotReady if error.code() == grpc.StatusCode.UNAVAILABLE else ServerError
             shown = "".join(filter(str.isprintable, text))[:300]
+            if error.code() == grpc.StatusCode.UNAUTHENTICATED:
+                shown += "; give its key with --api-key-env"
             raise kind(f"{error.code().name}: {shown}") from None

@@ -1,14 +1,17 @@
 """Driving Booster over gRPC."""
 
 import shlex
+from contextlib import closing
 
 import pytest
 
 from booster_cmd_bench._bench import specs
-from booster_cmd_bench._client import Request
+from booster_cmd_bench._client import Request, ServerError
 from booster_cmd_bench._grpc_client import GrpcClient
 from booster_cmd_bench._openai_client import OpenAIClient
-from support.server import BOOSTER
+from support.certificates import self_signed
+from support.server import BOOSTER, Server
+from support.tiny_models import write_tiny_model
 
 
 def test_both_protocols_ask_for_the_same_work(server):
@@ -26,6 +29,20 @@ def test_a_command_with_a_grpc_port_is_driven_there(bench, smollm2):
     result = bench(shlex.join([*BOOSTER, "serve", *flags]), "-w", "chat", "--output-tokens", 16)
     assert not result.error
     assert result.json["complete"]
+
+
+def test_both_protocols_reach_a_server_with_a_key_and_tls(tmp_path, monkeypatch):
+    certificate, key = self_signed(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    flags = ["--api-key", "secret", "--tls-cert", certificate, "--tls-key", key]
+    with Server("--model", write_tiny_model(tmp_path / "tiny.gguf"), *flags) as server:
+        (spec,) = specs.parse_specs([f"grpcs://{server.grpc_address}"], (), ())
+        assert spec.grpc
+        for kind, url in (GrpcClient, spec.url), (OpenAIClient, server.url):
+            with closing(kind(url, api_key="secret")) as client:
+                assert client.chat(Request("Hello", 4, temperature=0)).output_tokens == 4
+            with closing(kind(url)) as client, pytest.raises(ServerError, match="--api-key-env"):
+                client.model()
 
 
 @pytest.mark.parametrize("url", ["grpc://127.0.0.1", "grpc://127.0.0.1:1/v1"])

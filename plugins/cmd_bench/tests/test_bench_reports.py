@@ -1,3 +1,5 @@
+import json
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -41,6 +43,21 @@ def test_the_json_holds_every_sample_and_the_setting(reports):
     assert reports.json["command"].startswith("booster")
     assert len(reports.prompt["samples"]) == 6
     assert reports.prompt["best_other"] == "theirs"
+
+
+def outline(value, path=""):
+    """The path and the type of everything in some JSON."""
+    yield path, type(value)
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from outline(item, f"{path}.{key}")
+
+
+def test_the_json_has_all_that_the_sample_of_its_format_has(reports):
+    name = f"results-{reports.json['format']}.json"
+    sample = json.loads(Path(__file__).with_name(name).read_text())
+    del sample["hardware"]["physical_cores"]  # null where the system does not say
+    assert set(outline(sample)) - set(outline(reports.json)) == set()
 
 
 def test_the_tables_agree_with_the_json(reports, tmp_path):

@@ -112,12 +112,7 @@ def test_an_interrupt_keeps_the_results_and_stops_the_server(mock_command, tmp_p
     report = tmp_path / "results.json"
     server = mock_command(fault="hang", healthy_requests=4)
     command = [*BOOSTER, "bench", server, "-w", "prompt=1", "-w", "streams", "--json", report]
-    with subprocess.Popen(
-        command,
-        stdout=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a CI job may ignore it
-    ) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         wait_until(lambda: len(mock_command.journal()) >= 12)
         process.send_signal(number)
         output = process.communicate(timeout=60)[0]

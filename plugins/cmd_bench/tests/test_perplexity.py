@@ -1,5 +1,6 @@
 import json
 import math
+from pathlib import Path
 
 import llama_cpp
 import numpy as np
@@ -85,6 +86,13 @@ def test_only_the_end_of_each_whole_chunk_is_scored(measure, batch_tokens):
     assert result["standard_error"] == pytest.approx(
         result["perplexity"] * losses.std(ddof=1) / math.sqrt(6)
     )
+
+
+def test_the_json_has_all_that_the_sample_of_its_format_has(measure, tmp_path):
+    result = measure(Counting(), [*range(15), 3])
+    sample = json.loads(Path(__file__).with_name(f"perplexity-{result['format']}.json").read_text())
+    for key, value in (sample | {"file": str(tmp_path / "text")}).items():
+        assert result[key] == (value if type(value) is str else pytest.approx(value, rel=1e-5)), key
 
 
 def test_bos_leads_the_text_and_replaces_each_chunks_first_token(measure):

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 @hookimpl
 def register_importers(register: Register[Callable[[], Importer]]) -> None:
-    register("safetensors", _importer)
+    register("safetensors", _start)
 
 
-def _importer() -> Importer:
-    from .importer import SafetensorsImporter
+def _start() -> Importer:
+    from ._importer import SafetensorsImporter
 
     return SafetensorsImporter()

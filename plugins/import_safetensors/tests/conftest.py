@@ -16,7 +16,7 @@ from llama_cpp import mtmd_cpp as mtmd
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from booster_core import Conversion
-from booster_import_safetensors.importer import SafetensorsImporter
+from booster_import_safetensors._importer import SafetensorsImporter
 from support.assets import original_folder
 
 TINY = {

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 from booster_core import InvalidModel
 from booster_core._models.model_file import read_model_file
-from booster_import_safetensors.importer import SafetensorsImporter
+from booster_import_safetensors._importer import SafetensorsImporter
 from support.assets import MINILM, RERANKER, original_folder
 
 TINY = {

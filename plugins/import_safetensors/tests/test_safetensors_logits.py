@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from booster_import_safetensors.architectures import ARCHITECTURES
+from booster_import_safetensors._architectures import ARCHITECTURES
 
 IDS = np.random.default_rng(0).integers(0, 256, 48).tolist()
 TOLERANCE = 0.004

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from booster_core import InvalidModel
-from booster_import_safetensors.importer import SafetensorsImporter
+from booster_import_safetensors._importer import SafetensorsImporter
 
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"

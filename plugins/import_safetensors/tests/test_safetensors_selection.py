@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from booster_import_safetensors.importer import SafetensorsImporter
+from booster_import_safetensors._importer import SafetensorsImporter
 
 select = SafetensorsImporter().select
 

@@ -8,19 +8,21 @@ import torch
 import transformers
 from tokenizers import Tokenizer
 
-from support.assets import smollm2_folder
+from support.assets import SMOLLM2, original_folder
 
 CHAT = [{"role": "user", "content": "What is the capital of France? Answer in one word."}]
 
 
 @pytest.fixture(scope="module")
 def tokenizer():
-    return transformers.AutoTokenizer.from_pretrained(smollm2_folder())
+    return transformers.AutoTokenizer.from_pretrained(original_folder(SMOLLM2))
 
 
 @pytest.fixture(scope="module")
 def original():
-    return transformers.AutoModelForCausalLM.from_pretrained(smollm2_folder(), dtype=torch.float32)
+    return transformers.AutoModelForCausalLM.from_pretrained(
+        original_folder(SMOLLM2), dtype=torch.float32
+    )
 
 
 @pytest.fixture(scope="module")
@@ -30,14 +32,17 @@ def prompt(tokenizer):
 
 def test_token_ids_match_the_original(convert, prompt, awkward_texts):
     # Not AutoTokenizer: transformers 5 swaps in GPT-2's pre-tokenizer, which keeps digits together.
-    original = Tokenizer.from_file(str(smollm2_folder() / "tokenizer.json"))
-    converted, texts = convert(smollm2_folder()), [prompt, *awkward_texts]
+    original = Tokenizer.from_file(str(original_folder(SMOLLM2) / "tokenizer.json"))
+    converted, texts = convert(original_folder(SMOLLM2)), [prompt, *awkward_texts]
     assert [converted.encode(text) for text in texts] == [original.encode(t).ids for t in texts]
 
 
 @pytest.mark.parametrize(("quant", "tolerance"), [("F16", 0.004), ("Q8_0", 0.12), ("Q4_0", 0.6)])
 def test_logits_match_the_original(quant, tolerance, convert, original, tokenizer, prompt):
-    assert convert(smollm2_folder(), quant).error(original, tokenizer.encode(prompt)) < tolerance
+    assert (
+        convert(original_folder(SMOLLM2), quant).error(original, tokenizer.encode(prompt))
+        < tolerance
+    )
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +67,7 @@ target.unlink()
 print(tracemalloc.get_traced_memory()[1], *sys.modules)
 """
     target = tmp_path_factory.mktemp("fresh") / "model.gguf"
-    command = [sys.executable, "-c", script, smollm2_folder(), target]
+    command = [sys.executable, "-c", script, original_folder(SMOLLM2), target]
     peak_bytes, *modules = subprocess.check_output(command, text=True).split()
     return int(peak_bytes), set(modules)
 

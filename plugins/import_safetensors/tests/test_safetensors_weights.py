@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from booster_core import InvalidModel
-from booster_import_safetensors import checkpoint
+from booster_import_safetensors import _checkpoint as checkpoint
 
 DOWN = "model.layers.0.mlp.down_proj.weight"
 EMBEDDING = "model.embed_tokens.weight"

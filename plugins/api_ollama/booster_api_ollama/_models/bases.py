@@ -16,7 +16,7 @@ async def pull_if_missing(engine: Engine, base: str) -> AsyncGenerator[Progress,
         if "fits several" in str(error):
             raise
         reference, name = pull_reference(base, insecure=False)
-        yield Progress(stage=f"pulling {name}")
         async with aclosing(engine.library.pull(reference, name=name)) as steps:
+            yield Progress(stage=f"pulling {name}")  # only now, so that a refusal has its status
             async for step in steps:
                 yield step

@@ -16,6 +16,7 @@ from .presets import make_preset
 _INSTRUCTIONS = ("FROM", "SYSTEM", "PARAMETER", "MESSAGE", "ADAPTER", "TEMPLATE", "LICENSE")
 _OF_OLLAMA_ONLY = ("RENDERER", "PARSER", "REQUIRES")
 _ROLES = ("system", "user", "assistant")
+_OBJECTS = ("logit_bias", "sampler_options")  # elsewhere, JSON would be stored unchecked
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ def _instructions(path: Path) -> Iterator[Instruction]:
         value = _unquote(rest, lines, place)
         if not value and (not rest or keyword in ("FROM", "ADAPTER")):
             raise InvalidSettings(f"{place}: {f'{keyword} {key[:40]}'.strip()} needs a value")
+        if "\0" in value and keyword in ("FROM", "ADAPTER"):
+            raise InvalidSettings(f"{place}: no name or path holds a NUL character; remove it")
         yield Instruction(place, keyword, key.lower(), value)
 
 
@@ -113,7 +116,7 @@ def _parameters(instructions: list[Instruction]) -> dict[str, object]:
     for each in instructions:
         if each.key not in KNOWN:
             raise each.error(unknown_option(each.key))
-        values[each.key] = _typed(each.value)
+        values[each.key] = _typed(each.key, each.value)
     if "stop" in values:
         values["stop"] = [each.value for each in instructions if each.key == "stop"]
     try:
@@ -125,13 +128,14 @@ def _parameters(instructions: list[Instruction]) -> dict[str, object]:
     return values
 
 
-def _typed(text: str) -> object:
+def _typed(name: str, text: str) -> object:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     if re.fullmatch(r"[+-]?[0-9]{1,20}", text):
         return int(text)
     if re.fullmatch(r"[+-]?[0-9]{0,20}\.[0-9]{1,30}", text):
         return float(text)
-    with suppress(ValueError, RecursionError):
-        return json.loads(text) if text.startswith("{") else text
+    if name in _OBJECTS and text.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
     return text

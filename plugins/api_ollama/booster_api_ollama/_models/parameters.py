@@ -1,11 +1,13 @@
 """Ollama's options, of a request or a Modelfile, as Booster's settings."""
 
 import difflib
+import json
 import reprlib
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic_core import from_json
 
 from booster_core import InvalidRequest, Preset, Sampling, parse_request
 
@@ -127,6 +129,12 @@ def _refusal(name: str, problem: str) -> InvalidRequest:
 
 def _read_sampling(name: str, value: object) -> Any:
     field = _SAMPLING[name]
+    if name == "sampler_options":  # nothing else looks inside it before it is stored and shown
+        try:
+            from_json(json.dumps(value, allow_nan=False))
+        except (ValueError, TypeError, RecursionError):
+            problem = "should have only finite numbers, whole characters and shallow nesting"
+            raise _refusal(name, problem) from None
     try:
         return getattr(parse_request(Sampling, {field: value}), field)
     except InvalidRequest as error:

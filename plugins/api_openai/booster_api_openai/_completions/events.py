@@ -6,6 +6,8 @@ from contextlib import aclosing
 
 from booster_core import Engine, Event, GenerateRequest, Started
 
+_EVENTS_AHEAD = 64
+
 
 async def merged_events(
     engine: Engine, requests: Sequence[GenerateRequest]
@@ -16,16 +18,16 @@ async def merged_events(
             async for event in events:
                 yield 0, event
         return
-    queue: asyncio.Queue[tuple[int, Event] | Exception | None] = asyncio.Queue()
+    queue: asyncio.Queue[tuple[int, Event] | Exception | None] = asyncio.Queue(_EVENTS_AHEAD)
 
     async def relay(index: int) -> None:
         try:
             async with aclosing(engine.generate(requests[index])) as events:
                 async for event in events:
-                    queue.put_nowait((index, event))
-            queue.put_nowait(None)
+                    await queue.put((index, event))
+            await queue.put(None)
         except Exception as error:
-            queue.put_nowait(error)
+            await queue.put(error)
 
     tasks = [asyncio.create_task(relay(index)) for index in range(len(requests))]
     unstarted = unfinished = len(requests)

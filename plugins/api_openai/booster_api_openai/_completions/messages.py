@@ -27,7 +27,7 @@ class _Call(Wire):
     function: _Called
 
 
-class _Message(Wire):
+class ChatMessage(Wire):
     role: str
     content: object = None
     name: str | None = None
@@ -42,7 +42,7 @@ class _Message(Wire):
 
 def read_message(given: Json, index: int, names: Names) -> Json:
     where = f"messages.{index}"
-    message = read_part(_Message, given, where)
+    message = read_part(ChatMessage, given, where)
     if message.audio:
         raise invalid(f"{where}.audio", "is not supported by this server; send a transcript")
     turn, content = Turn(_ROLES.get(message.role, message.role), where), message.content

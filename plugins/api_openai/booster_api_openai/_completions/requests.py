@@ -5,16 +5,14 @@ from typing import Any
 
 from pydantic import Field
 
-from booster_core import GenerateRequest, parse_request
+from booster_core import GenerateRequest, current_caller, parse_request
 
-from .._bodies import Json, Names, Unsupported, Wire, invalid, read_body, read_part
+from .._bodies import Form, Json, Names, Unsupported, Wire, invalid, read_part
 from .._constraints import CONSTRAINT_FIELDS, constraint
 from .._settings import GENERATION_FIELDS, TEMPLATE_FIELDS, generation, template
 from .._tools import MAX_TOOLS, Function, tool_choice
-from .._turn import MAX_MESSAGES
 from .messages import read_message
 
-_MAX_CHOICES = 128
 _LIMITS = ("max_completion_tokens", "max_tokens")
 _ELSEWHERE = {*GENERATION_FIELDS, *CONSTRAINT_FIELDS, *_LIMITS}
 _NOWHERE: Unsupported = {
@@ -49,7 +47,7 @@ class _Body(Wire):
 
 
 class _ChatBody(_Body):
-    messages: list[Json] = Field(max_length=MAX_MESSAGES, fail_fast=True)
+    messages: list[Json] = Field(fail_fast=True)
     logprobs: bool = False
     top_logprobs: Any = None
     tools: list[Json] = Field(default=[], max_length=MAX_TOOLS, fail_fast=True)
@@ -69,6 +67,10 @@ class _CompletionBody(_Body):
     best_of: int | None = None
 
 
+CHAT = Form(_ChatBody, _ELSEWHERE | TEMPLATE_FIELDS, _NOT_IN_CHAT)
+COMPLETION = Form(_CompletionBody, _ELSEWHERE, _NOT_IN_COMPLETIONS)
+
+
 @dataclass(frozen=True)
 class Call:
     """One HTTP request. It holds several Engine requests when `prompt` is a list."""
@@ -82,7 +84,9 @@ class Call:
 
 
 def parse_chat(data: Json, names: Names) -> Call:
-    body = read_body(_ChatBody, data, _ELSEWHERE | TEMPLATE_FIELDS, _NOT_IN_CHAT)
+    if isinstance(data.get("messages"), list):
+        current_caller().limits.check("messages", len(data["messages"]), "messages")
+    body = CHAT.read(data)
     if body.top_logprobs and not body.logprobs:
         raise invalid("top_logprobs", "needs logprobs to be true")
     names["logprobs"] = "top_logprobs"
@@ -100,7 +104,7 @@ def parse_chat(data: Json, names: Names) -> Call:
 
 
 def parse_completion(data: Json, names: Names) -> Call:
-    body = read_body(_CompletionBody, data, _ELSEWHERE, _NOT_IN_COMPLETIONS)
+    body = COMPLETION.read(data)
     logprobs = None if body.logprobs is False else body.logprobs
     if body.echo and logprobs is not None:
         raise invalid("echo", "logprobs of the prompt are not supported; leave out echo")
@@ -116,14 +120,16 @@ def parse_completion(data: Json, names: Names) -> Call:
         field = "prompt_tokens" if isinstance(prompt, list) else "prompt"
         own = {field: "" if prompt is None else prompt}
         requests.append(parse_request(GenerateRequest, fields | own))
-        if len(prompts) * requests[0].n > _MAX_CHOICES:
-            raise invalid("prompt", f"prompts times n may be at most {_MAX_CHOICES}")
+        if several:
+            current_caller().limits.check("choices", len(prompts) * requests[0].n, "prompt")
     if body.best_of not in (None, 1, requests[0].n):
         raise invalid("best_of", "is not supported; ask for n choices and pick one")
     return Call(requests, body.stream, body.stream_options.include_usage, body.echo)
 
 
 def _common(data: Json, body: _Body, names: Names) -> Json:
+    if isinstance(body.n, int):
+        current_caller().limits.check("choices", body.n, "n")
     form = constraint(data, body.response_format, "response_format", names)
     return generation(data, _LIMITS, names) | {"n": body.n, "constraint": form}
 

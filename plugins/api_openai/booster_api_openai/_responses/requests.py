@@ -7,7 +7,7 @@ from pydantic import Field
 
 from booster_core import GenerateRequest, parse_request
 
-from .._bodies import Json, Names, Unsupported, Wire, invalid, present, read_body
+from .._bodies import Form, Json, Names, Unsupported, Wire, invalid, present
 from .._constraints import CONSTRAINT_FIELDS, constraint
 from .._settings import GENERATION_FIELDS, TEMPLATE_FIELDS, generation, template
 from .._tools import MAX_TOOLS, tool_choice
@@ -60,6 +60,9 @@ class Body(Wire):
     stream: bool = False
 
 
+RESPONSE = Form(Body, _ELSEWHERE, _UNSUPPORTED)
+
+
 @dataclass(frozen=True)
 class Call:
     request: GenerateRequest
@@ -71,15 +74,15 @@ class Call:
 def read_response_body(data: Json) -> Body:
     if "messages" in data:
         raise invalid("messages", "belongs to /v1/chat/completions; here it is called input")
-    return read_body(Body, data, _ELSEWHERE, _UNSUPPORTED)
+    return RESPONSE.read(data)
 
 
 def translate(data: Json, body: Body, earlier: list[Json], items: list[Json], names: Names) -> Call:
     """`earlier` are the items of the responses before it, and `items` its own input."""
-    text = read_body(_Text, body.text, (), {"verbosity": ["medium"]}, "text")
+    text = Form(_Text, (), {"verbosity": ["medium"]}).read(body.text, "text")
     unsupported: Unsupported = {"context": ["auto"], "mode": ["standard"]}
     summaries = ("summary", "generate_summary")  # the reasoning itself is sent instead
-    reasoning = read_body(_Reasoning, body.reasoning, summaries, unsupported, "reasoning")
+    reasoning = Form(_Reasoning, summaries, unsupported).read(body.reasoning, "reasoning")
     if not (conversation := messages(body.instructions, earlier, items, names)):
         raise invalid("input", "is required, and may not be empty")
     offer = Offer(body.tools, names)

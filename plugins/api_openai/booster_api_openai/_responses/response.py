@@ -6,6 +6,7 @@ from booster_core import (
     BoosterError,
     Event,
     Finished,
+    InvalidRequest,
     Reasoning,
     Started,
     Text,
@@ -65,10 +66,8 @@ class Draft:
 
     def fail(self, error: BoosterError) -> None:
         """The open item gets no `done` event, as clients act on that."""
-        self.fields |= {
-            "status": "failed",
-            "error": {"code": "server_error", "message": str(error)},
-        }
+        code = "invalid_prompt" if isinstance(error, InvalidRequest) else "server_error"
+        self.fields |= {"status": "failed", "error": {"code": code, "message": str(error)}}
         if self._outputs:
             self._outputs[-1].status = "incomplete"
 

@@ -20,10 +20,8 @@ from .response import Draft
 from .store import Store
 from .stream import response_stream
 
-_TENANT = ""
 
-
-class _Page(Wire):
+class Page(Wire):
     after: str | None = None
     limit: int = Field(default=20, ge=1, le=100)
     order: Literal["asc", "desc"] = "desc"
@@ -59,15 +57,15 @@ class Responses:
     async def get(self, request: Request) -> Response:
         if request.query_params.get("stream", "false").lower() != "false":
             raise invalid("stream", "a stored response cannot be streamed again; leave it out")
-        return JSONResponse(await self._store.response(_TENANT, request.path_params["id"]))
+        return JSONResponse(await self._store.response(request.path_params["id"]))
 
     async def delete(self, request: Request) -> Response:
-        await self._store.delete(_TENANT, response_id := request.path_params["id"])
+        await self._store.delete(response_id := request.path_params["id"])
         return JSONResponse({"id": response_id, "object": "response.deleted", "deleted": True})
 
     async def input_items(self, request: Request) -> Response:
-        page = parse_request(_Page, dict(request.query_params))
-        items, _ = await self._store.conversation(_TENANT, request.path_params["id"])
+        page = parse_request(Page, dict(request.query_params))
+        items, _ = await self._store.conversation(request.path_params["id"])
         if page.order == "desc":
             items.reverse()
         ids = [None, *(item["id"] for item in items)]
@@ -92,7 +90,7 @@ class Responses:
         earlier: list[Json] = []
         if body.previous_response_id:
             try:
-                inputs, output = await self._store.conversation(_TENANT, body.previous_response_id)
+                inputs, output = await self._store.conversation(body.previous_response_id)
             except NotFound as error:
                 field = "previous_response_id"
                 message = f"{field}: {error}; send the whole conversation as input"
@@ -106,7 +104,7 @@ class Responses:
         wanted = {
             at: item["id"] for at, item in enumerate(items) if item["type"] == "item_reference"
         }
-        found = await self._store.items(_TENANT, set(wanted.values())) if wanted else {}
+        found = await self._store.items(set(wanted.values())) if wanted else {}
         for at, key in wanted.items():
             if key not in found:
                 problem = "names no stored item, or one that came before; send the item itself"
@@ -139,6 +137,6 @@ class Responses:
             for at, item in enumerate(items)
         ]
         try:
-            return await self._store.save(_TENANT, draft.response(), named)
+            return await self._store.save(draft.response(), named)
         except Unavailable:
             return False

@@ -1,4 +1,4 @@
-"""Stored responses, within bounds on their age and size."""
+"""Stored responses, kept apart by key, within bounds on their age and size."""
 
 import asyncio
 import json
@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from sqlite3 import Connection
 
-from booster_core import NotFound, Unavailable
+from booster_core import NotFound, Unavailable, current_caller
 
 from .._bodies import Json
 from .._options import Options
@@ -30,6 +30,8 @@ _ONE = f"FROM responses JOIN bodies USING (number) WHERE id = :id AND {_LIVE}"
 
 
 class Store:
+    """Each method sees only the responses of the current caller's key."""
+
     def __init__(self, database: Database, options: Options) -> None:
         self._database = database
         self._retention_s = options.retention_s
@@ -49,8 +51,9 @@ class Store:
         """Raise Unavailable if the file cannot be written."""
         await self._database.run(lambda db: None, writes=True)
 
-    async def save(self, tenant: str, response: Json, items: list[Json]) -> bool:
-        """Keep a response and its input. False if its conversation alone is past the bound."""
+    async def save(self, response: Json, items: list[Json]) -> bool:
+        """Keep a response and its input. False if there is no room for its conversation."""
+        tenant = current_caller().tenant
 
         def work(db: Connection) -> bool:
             now, previous = time.time(), response["previous_response_id"]
@@ -68,12 +71,16 @@ class Store:
             row = tenant, response["id"], previous, now, size
             number = db.execute("INSERT INTO responses VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
             db.execute("INSERT INTO bodies VALUES (?, ?, ?, ?)", (number, *texts))
-            self._sweep(db, now)
-            return True
+            if self._sweep(db, now):
+                return True
+            db.rollback()
+            return False
 
         return await self._database.run(work, writes=True)
 
-    async def response(self, tenant: str, response_id: str) -> Json:
+    async def response(self, response_id: str) -> Json:
+        tenant = current_caller().tenant
+
         def work(db: Connection) -> Json:
             key = self._key(tenant, response_id)
             if not (row := db.execute(f"SELECT response, output {_ONE}", key).fetchone()):
@@ -82,8 +89,9 @@ class Store:
 
         return await self._database.run(work)
 
-    async def conversation(self, tenant: str, response_id: str) -> tuple[list[Json], list[Json]]:
+    async def conversation(self, response_id: str) -> tuple[list[Json], list[Json]]:
         """Every item that led to a response, and its output."""
+        tenant = current_caller().tenant
 
         def work(db: Connection) -> tuple[list[Json], list[Json]]:
             query = f"{_CHAIN} SELECT number, previous FROM chain ORDER BY number"
@@ -103,8 +111,9 @@ class Store:
 
         return await self._database.run(work)
 
-    async def items(self, tenant: str, item_ids: Collection[str]) -> dict[str, Json]:
+    async def items(self, item_ids: Collection[str]) -> dict[str, Json]:
         """Those of the items that are stored, by id."""
+        tenant = current_caller().tenant
 
         def work(db: Connection) -> dict[str, Json]:
             found: dict[str, Json] = {}
@@ -116,7 +125,9 @@ class Store:
 
         return await self._database.run(work)
 
-    async def delete(self, tenant: str, response_id: str) -> None:
+    async def delete(self, response_id: str) -> None:
+        tenant = current_caller().tenant
+
         def work(db: Connection) -> None:
             query = f"DELETE FROM responses WHERE id = :id AND {_LIVE}"
             if not db.execute(query, self._key(tenant, response_id)).rowcount:
@@ -131,23 +142,33 @@ class Store:
                     await self._database.run(lambda db: self._sweep(db, time.time()), writes=True)
             await asyncio.sleep(_SWEEP_S)
 
-    def _sweep(self, db: Connection, now: float) -> None:
-        """A conversation loses its last turn first, so what is left of it can be continued."""
+    def _sweep(self, db: Connection, now: float) -> bool:
+        """Make room at the cost of the key that holds the most, so none can push another out.
+
+        A conversation loses its last turn first, so what is left of it can be continued. False if
+        the one used `now` would have to take the room of keys that hold less.
+        """
         db.execute("DELETE FROM responses WHERE used <= ?", (now - self._retention_s,))
         size = (
             "SELECT (page_count - freelist_count) * page_size "
             "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
         )
-        oldest = "SELECT number FROM responses WHERE used != ? ORDER BY used, number DESC LIMIT 1"
+        oldest = (
+            "SELECT number FROM responses WHERE used != ? "
+            "AND tenant = (SELECT tenant FROM shares ORDER BY size DESC LIMIT 1) "
+            "ORDER BY used, number DESC LIMIT 1"
+        )
         while db.execute(size).fetchone()[0] > self._most_bytes:
             if not db.execute(f"DELETE FROM responses WHERE number = ({oldest})", (now,)).rowcount:
-                break
+                return len(db.execute("SELECT 1 FROM shares WHERE size > 0").fetchall()) < 2
+        return True
 
     def _key(self, tenant: str, response_id: str | None) -> Json:
         return {"tenant": tenant, "id": response_id, "oldest": time.time() - self._retention_s}
 
     def _missing(self, response_id: str, which: str = "") -> NotFound:
         return NotFound(
-            f"the response {response_id[:80]!r}{which} is not stored: it expired, was deleted or "
-            "was never stored (see `retention_s` and `store_mb` under `frontends.openai`)"
+            f"the response {response_id[:80]!r}{which} is not stored: it expired, was deleted, or "
+            "was never stored, as when the disk is full "
+            "(see `retention_s` and `store_mb` under `frontends.openai`)"
         )

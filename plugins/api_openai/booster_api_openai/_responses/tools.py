@@ -10,7 +10,7 @@ class _Tool(Wire):
     type: str
 
 
-class _Namespace(Wire):
+class Namespace(Wire):
     name: str = Field(max_length=128)
     description: str = ""
     tools: list[Json] = Field(max_length=MAX_TOOLS, fail_fast=True)
@@ -32,9 +32,9 @@ class Offer:
                     self._add(dict(function), where)
                     self.echo.append({"type": "function", **dict(function)})
                 case "namespace":
-                    self._add_namespace(read_part(_Namespace, tool, where), where)
+                    self._add_namespace(read_part(Namespace, tool, where), where)
 
-    def _add_namespace(self, space: _Namespace, where: str) -> None:
+    def _add_namespace(self, space: Namespace, where: str) -> None:
         members: list[Json] = []
         for at, tool in enumerate(space.tools):
             if read_part(_Tool, tool, inside := f"{where}.tools.{at}").type != "function":

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from booster_core import InvalidSettings
+from booster_core import Gpu, InvalidSettings
 
 from . import pocl
 
@@ -36,6 +36,15 @@ class Device:
     has_avx2: bool = False
     """And a compiler that offers it."""
     handle: Any = None
+
+    def as_gpu(self) -> Gpu:
+        """In the core's terms, even if it is a CPU."""
+        return Gpu(
+            vendor="other",
+            name=self.name,
+            memory_bytes=self.memory_bytes,
+            shares_memory=self.in_main_memory,
+        )
 
 
 def find_devices(threads: int, cache_folder: Path) -> list[Device]:

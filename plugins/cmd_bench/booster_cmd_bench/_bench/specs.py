@@ -59,7 +59,7 @@ def _parse(text: str) -> Spec:
     named = re.fullmatch(r"([\w.+-]+)=(.*)", text.strip(), re.DOTALL)
     name, text = named.groups() if named else ("", text)
     text = text.strip()
-    if re.match(r"(https?|grpc)://", text, re.IGNORECASE):
+    if re.match(r"(https?|grpcs?)://", text, re.IGNORECASE):
         host = _host(text)
         grpc = text.lower().startswith("grpc")
         if grpc and (not urlsplit(text).port or urlsplit(text).path.strip("/")):
@@ -68,7 +68,7 @@ def _parse(text: str) -> Spec:
     grpc = "{grpc_port}" in text
     if not grpc and "{port}" not in text:
         raise InvalidSettings(
-            f"{text!r} is neither a URL, which begins with http://, https:// or grpc://, "
+            f"{text!r} is neither a URL, which begins with http(s):// or grpc(s)://, "
             "nor a quoted command with {port} where its port goes"
         )
     try:

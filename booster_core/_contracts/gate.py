@@ -1,0 +1,69 @@
+"""Who is calling, and whether they may.
+
+The core admits each request to a Route by itself. A frontend needs the Gate only for a port of its
+own, or for work that outlives a request.
+"""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .limits import ServerLimits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Caller:
+    tenant: str = ""
+    """Stands for its key, and is no secret. Keep what a frontend stores apart by it."""
+    request_id: str = ""
+    limits: ServerLimits = field(default_factory=ServerLimits)
+
+
+CALLER: ContextVar[Caller] = ContextVar("caller")
+_NOBODY = Caller()
+
+
+def current_caller() -> Caller:
+    """Whom the running task serves. Tasks that it starts serve the same."""
+    return CALLER.get(_NOBODY)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tls:
+    """PEM files, which the core has checked."""
+
+    certificate: Path
+    key: Path
+
+
+class Gate(ABC):
+    """Inside its blocks the frontend's Engine works for that caller, under the server's limits.
+
+    Outside them, a server with keys has it raise Unauthorized. So a port that forgets the Gate is
+    closed, not open.
+    """
+
+    limits: ServerLimits
+    tls: Tls | None
+    """If it is set, every port must use it."""
+    has_keys: bool
+    has_started: asyncio.Event
+    """Set once every frontend is running and `admit` lets calls in, or once it never will."""
+
+    @abstractmethod
+    def admit(
+        self, operation: str, headers: Mapping[str, str], *, client: str = ""
+    ) -> AbstractContextManager[Caller]:
+        """Serve one request in the block, or get Unauthorized, TooManyRequests or Unavailable.
+
+        `headers` has names in lower case. The block's end, with any error that leaves it, is logged
+        and counted under `operation`, which must be one of a fixed set and not a client's text.
+        """
+
+    @abstractmethod
+    def acting_for(self, tenant: str, operation: str) -> AbstractContextManager[Caller]:
+        """Do work that was admitted earlier, such as a stored job. No limit refuses it again."""

@@ -1,0 +1,75 @@
+"""What a worker has sent for one call, until it is read."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from .._contracts.events import Finished, Reasoning, Text, ToolCallPart
+from .._errors import BoosterError, Unavailable
+
+_UNREAD_BYTES = 16 * 1024 * 1024
+_OBJECT_BYTES = 256  # an event or a logprob, with its fields
+
+
+class Replies:
+    """The worker never waits for a reader, whose sequence would then be kept from others.
+
+    So what is unread piles up here, and past a limit the call is given up.
+    """
+
+    def __init__(self, cancel: Callable[[], None]) -> None:
+        self.timer: asyncio.TimerHandle | None = None
+        self.cancel = cancel
+        self._queue: asyncio.Queue[Any] = asyncio.Queue()
+        self._unread_bytes = 0
+        self._failed = False
+        self._unfinished = 0
+        self._over: Callable[[], None] = lambda: None
+
+    def when_over(self, choices: int, over: Callable[[], None]) -> None:
+        """Call `over` once that many choices have finished, or an error has come."""
+        self._unfinished, self._over = choices, over
+
+    def put(self, reply: object) -> None:
+        if self._failed:
+            return
+        if self._unread_bytes > _UNREAD_BYTES:
+            self.cancel()
+            reply = Unavailable(
+                f"the answer was given up with {_UNREAD_BYTES >> 20} MiB of it unread; "
+                "read it as it comes, or ask for less"
+            )
+        self._failed = isinstance(reply, BoosterError)
+        self._unread_bytes += _size(reply)
+        self._queue.put_nowait(reply)
+        self._unfinished -= isinstance(reply, Finished)
+        if not self._unfinished or self._failed:
+            self._over()
+
+    def abort_after(self, delay_s: float, error: BoosterError) -> None:
+        """Stop the work then, whether or not anyone is reading."""
+
+        def abort() -> None:
+            self.cancel()
+            self.put(error)
+
+        self.timer = asyncio.get_running_loop().call_later(delay_s, abort)
+
+    async def next(self) -> Any:
+        reply = await self._queue.get()
+        self._unread_bytes -= _size(reply)
+        if isinstance(reply, BoosterError):
+            raise reply
+        return reply
+
+
+def _size(reply: object) -> int:
+    """About how much memory an event holds."""
+    match reply:
+        case Text(text=text, logprobs=logprobs):
+            return len(text) + _OBJECT_BYTES * (1 + sum(1 + len(each.top) for each in logprobs))
+        case Reasoning(text=text) | ToolCallPart(arguments=text):
+            return len(text) + _OBJECT_BYTES
+        case Finished(tokens=tokens):
+            return 40 * len(tokens) + _OBJECT_BYTES
+    return _OBJECT_BYTES

@@ -1,0 +1,1 @@
+"""What stands between every frontend and the Engine: keys, limits, the log and metrics."""

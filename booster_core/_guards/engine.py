@@ -1,0 +1,177 @@
+"""The Engine as frontends get it: each call is its caller's, within the limits, and counted."""
+
+import time
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, aclosing, contextmanager
+from typing import Literal, TypeVar
+
+from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
+from .._contracts.engine import (
+    Engine,
+    ModelDetails,
+    ModelFit,
+    ModelInfo,
+    ModelStats,
+)
+from .._contracts.events import Event, Finished, Started
+from .._contracts.limits import check_containers
+from .._contracts.request import GenerateRequest, ModelRequest
+from .._errors import Unauthorized
+from .gate import ServerGate
+from .library import GuardedLibrary
+from .visit import VISIT, Visit
+
+Request = TypeVar("Request", bound=ModelRequest)
+
+
+class GuardedEngine(Engine):
+    def __init__(self, engine: Engine, gate: ServerGate) -> None:
+        self._engine, self._gate, self._metrics = engine, gate, gate.metrics
+        self.library = GuardedLibrary(engine.library, self._visit)
+
+    async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
+        visit, began = self._visit(), time.perf_counter()
+        request = self._checked(GenerateRequest.of(request), visit)
+        model, has_token, has_finished = "", False, False
+        with ExitStack() as place:
+            place.enter_context(self._queued(visit))
+            async with aclosing(self._engine.generate(request)) as events:
+                while True:
+                    try:
+                        event = await anext(events)
+                    except StopAsyncIteration:
+                        return
+                    except Exception as error:
+                        visit.error = error
+                        raise
+                    if isinstance(event, Started):
+                        place.close()
+                        model = visit.model = event.model
+                    elif not has_token:
+                        has_token, now = True, time.perf_counter()
+                        self._metrics.count_first_token(model, now - began)
+                        visit.first_token_s = visit.first_token_s or now - visit.began
+                    if isinstance(event, Finished):
+                        usage = event.usage
+                        if not has_finished:
+                            self._count(visit, model, usage.prompt_tokens, usage.cached_tokens)
+                        has_finished, visit.error = True, None
+                        visit.output_tokens += usage.output_tokens
+                        self._metrics.count_answer(model, usage)
+                    yield event
+
+    async def check(self, request: GenerateRequest | str) -> None:
+        with self._queued(visit := self._visit()):
+            await self._engine.check(self._checked(GenerateRequest.of(request), visit))
+
+    async def count_tokens(self, request: GenerateRequest | str) -> int:
+        with self._queued(visit := self._visit()):
+            return await self._engine.count_tokens(
+                self._checked(GenerateRequest.of(request), visit)
+            )
+
+    async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
+        with self._queued(visit := self._visit()):
+            result = await self._engine.embed(self._owned(EmbedRequest.of(request), visit))
+        self._count(visit, result.model, result.prompt_tokens)
+        return result
+
+    async def rerank(self, request: RerankRequest) -> Ranking:
+        with self._queued(visit := self._visit()):
+            result = await self._engine.rerank(self._owned(request, visit))
+        self._count(visit, result.model, result.prompt_tokens)
+        return result
+
+    async def tokenize(
+        self, text: str, model: str | None = None, *, framed: bool = False
+    ) -> list[int]:
+        with self._translating("text_characters", len(text), "text"):
+            return await self._engine.tokenize(text, model, framed=framed)
+
+    async def pieces(self, tokens: Sequence[int], model: str | None = None) -> list[bytes]:
+        with self._translating("token_ids", len(tokens), "tokens"):
+            return await self._engine.pieces(tokens, model)
+
+    async def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:
+        with self._translating("token_ids", len(tokens), "tokens"):
+            return await self._engine.detokenize(tokens, model)
+
+    async def models(self) -> list[ModelInfo]:
+        self._visit()
+        return await self._engine.models()
+
+    async def model(self, name: str | None = None) -> ModelInfo:
+        self._visit()
+        return await self._engine.model(name)
+
+    async def describe(self, name: str | None = None) -> ModelDetails:
+        self._visit()
+        return await self._engine.describe(name)
+
+    async def fit(self, name: str | None = None) -> ModelFit:
+        with self._queued(self._visit()):
+            return await self._engine.fit(name)
+
+    async def load(
+        self,
+        name: str | None = None,
+        *,
+        context: int | None = None,
+        keep_alive_s: float | None = None,
+    ) -> ModelInfo:
+        with self._queued(self._visit()):
+            return await self._engine.load(name, context=context, keep_alive_s=keep_alive_s)
+
+    async def unload(self, name: str | None = None) -> None:
+        self._visit()
+        await self._engine.unload(name)
+
+    async def stats(self) -> list[ModelStats]:
+        if VISIT.get(None) is None:  # a public route may ask, for health
+            self._visit()
+        return await self._engine.stats()
+
+    def _visit(self) -> Visit:
+        visit = VISIT.get(None)
+        if self._gate.has_keys and (visit is None or visit.standing == "stranger"):
+            raise Unauthorized(
+                "this server needs an API key, and this frontend asked for none; "
+                "its author must use the Engine inside Gate.admit or Gate.acting_for"
+            )
+        return visit or Visit(id="", operation="", is_admin=True)
+
+    def _owned(self, request: Request, visit: Visit) -> Request:
+        """A frontend may divide a key's tenant further, and can never name another key's."""
+        if not self._gate.has_keys and not visit.tenant:
+            return request
+        tenant = f"{visit.tenant}/{request.tenant}" if request.tenant else visit.tenant
+        return request.model_copy(update={"tenant": tenant})
+
+    def _checked(self, request: GenerateRequest, visit: Visit) -> GenerateRequest:
+        if visit.standing != "background":
+            limits = self._gate.limits
+            limits.check("messages", len(request.messages or ()), "messages")
+            limits.check("stop_strings", len(request.stop), "stop")
+            limits.check("choices", request.n, "n")
+            calls = (call for message in request.messages or () for call in message.tool_calls)
+            check_containers(limits, "".join(call.arguments for call in calls), "messages")
+        return self._owned(request, visit)
+
+    def _translating(
+        self, limit: Literal["text_characters", "token_ids"], count: int, field: str
+    ) -> AbstractContextManager[None]:
+        if (visit := self._visit()).standing != "background":
+            self._gate.limits.check(limit, count, field)
+        return self._queued(visit)
+
+    @contextmanager
+    def _queued(self, visit: Visit) -> Iterator[None]:
+        is_owed = visit.standing == "background"
+        with self._gate.quotas.place_in_queue(visit.tenant, is_owed=is_owed):
+            yield
+
+    def _count(self, visit: Visit, model: str, tokens: int, cached_tokens: int = 0) -> None:
+        visit.model = model
+        visit.prompt_tokens += tokens
+        visit.cached_tokens += cached_tokens
+        self._metrics.count_prompt(model, tokens, cached_tokens)

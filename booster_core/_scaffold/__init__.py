@@ -1,0 +1,1 @@
+"""New plugins: the examples, and the package that is made of one."""

@@ -1,0 +1,97 @@
+"""Where a frontend keeps its state: a SQLite file, its one thread, and what to say of faults."""
+
+import asyncio
+import errno
+import hashlib
+import logging
+import re
+import sqlite3
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from .._errors import Unavailable
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_ELSEWHERE = "another `swap` folder (--swap DIR)"
+_MAKE_ROOM = f"check the free disk space and the permissions, or use {_ELSEWHERE}"
+_QUIET_S = 600  # a problem that was gone for this long is logged anew
+
+
+class SqliteFile:
+    """One server's file in `FrontendSetup.folder`. Its owner connects, and chooses the pragmas.
+
+    `name` begins the file's name. `contents` is a plural for messages, such as "jobs".
+    """
+
+    def __init__(self, folder: Path, server_id: str, *, name: str, contents: str) -> None:
+        # The digest keeps apart ids that differ only in letter case or in replaced characters.
+        digest = hashlib.sha256(server_id.encode(errors="surrogatepass")).hexdigest()[:8]
+        plain_id = re.sub(r"[^A-Za-z0-9_-]+", "_", server_id)[:40]
+        self.path = folder / f"{name}-{plain_id}-{digest}.sqlite"
+        self._contents = contents
+        self._thread = ThreadPoolExecutor(1, f"{name}-database")
+        self._problem, self._problem_at = "", 0.0
+
+    async def run(self, work: Callable[[], T]) -> T:
+        """Call `work` on the file's thread, after all that were asked for before it.
+
+        If the caller is cancelled, it runs either whole or not at all. An OSError or a
+        sqlite3.Error is raised as Unavailable.
+        """
+        return await asyncio.wrap_future(self._thread.submit(self._call, work))
+
+    async def close(self) -> None:
+        """Return once all work is done."""
+        await asyncio.to_thread(self._thread.shutdown)
+
+    def create(self) -> None:
+        """Make the folder and the file if they are missing, for this user alone."""
+        self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        if not self.path.exists():
+            self.path.touch(0o600)  # SQLite gives its side files the same mode
+
+    def version(self, db: sqlite3.Connection, latest: int) -> int:
+        """Its `user_version`, which is 0 if it is new. A later or a foreign file is refused."""
+        version, tables = db.execute(
+            "SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version"
+        ).fetchone()
+        if version > latest:
+            raise self.unavailable(
+                f"{self.path} has format {version}, and this Booster reads only formats up to "
+                f"{latest}; upgrade Booster, or use {_ELSEWHERE}"
+            )
+        if version < 1 and tables:
+            raise sqlite3.DatabaseError("it is another program's database")
+        return max(int(version), 0)
+
+    def unavailable(self, cause: str) -> Unavailable:
+        """The error to raise. A problem that goes on is logged once."""
+        problem = f"{self._contents} are unavailable: {cause}"
+        if problem != self._problem or time.monotonic() > self._problem_at + _QUIET_S:
+            logger.warning("%s", problem)
+        self._problem, self._problem_at = problem, time.monotonic()
+        return Unavailable(problem)
+
+    def _call(self, work: Callable[[], T]) -> T:
+        try:
+            return work()
+        except (OSError, sqlite3.Error) as error:
+            cause = self._explain(error)
+        raise self.unavailable(cause)
+
+    def _explain(self, error: Exception) -> str:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)  # bad UTF-8 has none
+        match error:
+            case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+                return f"{self.path} cannot be written ({error.strerror}); {_MAKE_ROOM}"
+            case OSError():
+                cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+                return f"{self.path.parent} cannot be used ({cause}); use {_ELSEWHERE}"
+            case sqlite3.OperationalError() if code != sqlite3.SQLITE_ERROR:
+                return f"{self.path} cannot be written ({error}); {_MAKE_ROOM}"
+        return f"{self.path} is damaged ({error}); restore it or move it away, and restart"

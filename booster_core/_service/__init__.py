@@ -1,0 +1,1 @@
+"""From this install and its settings to a systemd unit."""

@@ -1,0 +1,1 @@
+"""From a command's flags to its settings, its log and a running server."""

@@ -1,0 +1,27 @@
+"""What a worker's threads are busy with, so that the Engine can tell slow from stuck."""
+
+import threading
+import time
+
+Sign = tuple[float, int | None]
+"""When the oldest unfinished piece of work began, and the call that it is for, if only one."""
+
+_busy: dict[int, Sign] = {}
+
+
+class Working:
+    """Marks its block as one piece of work."""
+
+    def __init__(self, call_id: int | None = None) -> None:
+        self._call_id = call_id
+
+    def __enter__(self) -> None:
+        _busy[threading.get_ident()] = time.perf_counter(), self._call_id
+
+    def __exit__(self, *_: object) -> None:
+        del _busy[threading.get_ident()]
+
+
+def sign_of_life() -> Sign:
+    """It stays the same only while some work does not end."""
+    return min([*_busy.values(), (time.perf_counter(), None)], key=lambda sign: sign[0])

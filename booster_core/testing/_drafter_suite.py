@@ -1,0 +1,90 @@
+"""The contract of a Drafter, as tests."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from numbers import Integral, Real
+from pathlib import Path
+
+import pytest
+
+from .._contracts.backend import Limits
+from .._contracts.drafter import Drafter, DrafterSetup, GuesserSetup
+from .._contracts.settings import ModelSettings
+from .._plugins.registry import Offer
+from ._suite import Suite, require, unfailing
+from ._vocabulary import read_vocabulary
+
+_TEXT = "The cat sat on the mat. The cat sat on the hat. The cat sat on the mat."
+_OTHER = "The cat ran to the dog, and the dog ran to the cat. The cat ran to the dog."
+_PROMPT_TOKENS = 5
+
+
+class DrafterSuite(Suite):
+    """Has the drafter guess at texts that repeat themselves, in the vocabulary of `model`."""
+
+    _kind = "drafter"
+
+    @pytest.fixture
+    def drafter(self, _make: Callable[[], Drafter]) -> Drafter:
+        """Newly made, for tests of your own."""
+        return _make()
+
+    @pytest.fixture
+    def _make(self, model: Path, _offer: Offer) -> Callable[[], Drafter]:
+        setup = DrafterSetup(
+            settings=ModelSettings(model=str(model), sequences=2, threads=1),
+            limits=Limits(context=256, cache_tokens=512, sequences=2, draft_tokens=8),
+            vocabulary=read_vocabulary(model),
+            options=_offer.parse_options(self.options),
+        )
+        return lambda: _offer.factory(setup)
+
+    def test_it_guesses_tokens_with_their_chances(self, drafter: Drafter, model: Path) -> None:
+        require(
+            any(_guesses(drafter, model, _TEXT)),
+            f"It guessed nothing at any point of {_TEXT!r}. Yield a guess where there is one.",
+        )
+
+    def test_nothing_of_one_tenant_shows_for_another(
+        self, _make: Callable[[], Drafter], model: Path
+    ) -> None:
+        _guesses(used := _make(), model, _OTHER, tenant="other")
+        require(
+            _guesses(used, model, _TEXT) == _guesses(_make(), model, _TEXT),
+            "Its guesses changed after another tenant's answer, which an answer's speed would give "
+            "away. Keep what it learns apart by setup.tenant.",
+        )
+
+    def test_a_repeatable_answer_owes_nothing_to_earlier_ones(
+        self, _make: Callable[[], Drafter], model: Path
+    ) -> None:
+        _guesses(used := _make(), model, _OTHER)
+        after, alone = (_guesses(each, model, _TEXT, repeatable=True) for each in (used, _make()))
+        require(
+            after == alone,
+            "With setup.repeatable, guesses must follow from the answer's own tokens. Use nothing "
+            "from earlier answers then, or decline by returning None from start.",
+        )
+
+
+def _guesses(
+    drafter: Drafter, model: Path, text: str, tenant: str = "one", *, repeatable: bool = False
+) -> list[Sequence[int]]:
+    """The first few guesses at every other token of one answer."""
+    vocabulary, found = read_vocabulary(model), list[Sequence[int]]()
+    tokens = vocabulary.encode(text)
+    setup = GuesserSetup(tenant=tenant, prompt=tokens[:_PROMPT_TOKENS], repeatable=repeatable)
+    with unfailing("The drafter", "The core drops one that raises. Yield nothing instead."):
+        if guesser := drafter.start(setup):
+            for end in range(_PROMPT_TOKENS, len(tokens), 2):
+                guesses = list(islice(guesser.guess(shown := tokens[:end]), 3))
+                require(shown == tokens[:end], "`tokens` is the core's list. Copy it to change it.")
+                for token, chance in guesses:
+                    is_token = isinstance(token, Integral) and 0 <= token < len(vocabulary.pieces)
+                    require(
+                        is_token and isinstance(chance, Real) and 0 <= chance <= 1,
+                        f"It guessed {(token, chance)}. Yield an id and a chance from 0 to 1.",
+                    )
+                found.append([token for token, _ in guesses])
+            guesser.finish(tokens)
+    return found

@@ -1,0 +1,303 @@
+"""The contract of a Frontend, as tests."""
+
+import json
+import re
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import pytest
+from starlette.responses import Response
+from starlette.routing import compile_path
+
+from .. import _errors as errors
+from .._contracts.frontend import Frontend, Route
+from .._engine.local import LocalEngine
+from .._guards.visit import status_of
+from .._plugins.registry import Offer, Plugins
+from .._server.openapi import describe
+from ._serving import CONTEXT, KEY, Serving, make_frontend
+from ._suite import Suite, fail, kept, require, unfailing
+
+_NOT_OBJECTS = [b"", b'{"a": ', b"\xff\xfe{", b"[]", b"7", b"[" * 5000]
+# No text is among them, which a route might take for something to fetch or to delete.
+_WRONG_VALUES: list[object] = [None, -1.5, True, [[]], [None], {"": []}]
+_ERRORS = (
+    errors.InvalidRequest,
+    errors.ContextExceeded,
+    errors.RequestTooLarge,
+    errors.RequestTooSlow,
+    errors.Unauthorized,
+    errors.Forbidden,
+    errors.ModelNotFound,
+    errors.InvalidModel,
+    errors.DeadlineExceeded,
+    errors.TooManyRequests,
+    errors.Unavailable,
+    errors.BoosterError,
+)
+_NEED_ASK = (
+    "test_it_answers",
+    "test_answers_at_the_same_time_reach_their_own_clients",
+    "test_a_wrong_key_gets_no_answer",
+    "test_a_refusal_of_the_engine_reaches_the_client",
+)
+
+
+class FrontendSuite(Suite):
+    """Serves the frontend alone on loopback, with a key, over a fake backend.
+
+    That answers `Say "TEXT".` with TEXT, and any other prompt with `Hello.`
+    """
+
+    _kind = "frontend"
+
+    def ask(self, address: str, key: str, prompt: str) -> str:
+        """Send one prompt to the default model, and return the text. Raise if it is refused.
+
+        `address` is what `listening` gave, or else the server's URL. A frontend that asks no model
+        for text says `ask = None`.
+        """
+        fail(
+            f"Give {type(self).__name__} a method ask(self, address, key, prompt) that returns the "
+            "answer's text. If the frontend asks no model for text, write: ask = None"
+        )
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "ask" in vars(cls):
+            for name in sorted(set(_NEED_ASK) - vars(cls).keys()):
+                setattr(cls, name, vars(cls)["ask"] and getattr(FrontendSuite, name))
+
+    @pytest.fixture
+    def address(self, _serving: Serving) -> str:
+        """As `ask` gets it, for tests of your own. The server lasts for the whole class."""
+        return _serving.own_address or _serving.url
+
+    @pytest.fixture
+    def key(self) -> str:
+        """The server's API key."""
+        return KEY
+
+    @pytest.fixture
+    def _serve(
+        self, tmp_path_factory: pytest.TempPathFactory, _installed: Plugins, _offer: Offer
+    ) -> Callable[[Path | None], Serving]:
+        options = _offer.parse_options(self.options)
+        return lambda model: Serving(
+            _offer, options, _installed, tmp_path_factory.mktemp("server"), model
+        )
+
+    @pytest.fixture
+    def _serving(
+        self, request: pytest.FixtureRequest, model: Path, _serve: Callable[[Path | None], Serving]
+    ) -> Serving:
+        serving = kept(request, f"server of {model}", lambda: _serve(model))
+        serving.take_faults()
+        return serving
+
+    @pytest.fixture
+    def _http(self, _serving: Serving) -> Iterator[httpx2.Client]:
+        # No proxy may stand in between, and plain HTTP need not wait for certificates to load.
+        url = _serving.url
+        with httpx2.Client(base_url=url, timeout=60, trust_env=False, verify=False) as http:
+            yield http
+
+    @pytest.fixture
+    def _frontend(self, tmp_path: Path, _offer: Offer) -> Frontend:
+        """One that is not started."""
+        return make_frontend(_offer, _offer.parse_options(self.options), LocalEngine(), tmp_path)[0]
+
+    def test_it_starts_and_stops_cleanly(self, _serve: Callable[[Path | None], Serving]) -> None:
+        with _serve(None) as serving:
+            port = re.search(r"127\.0\.0\.1:(\d+)", serving.own_address or serving.url)
+            require(port, f"Listen on setup.host, and not at {serving.own_address}.")
+            assert port
+            require(_is_open(int(port[1])), "`listening` must yield the address that it opened.")
+        require(not _is_open(int(port[1])), "Close the port when `listening` is left.")
+        require(
+            not serving.stray_tasks,
+            f"{serving.stray_tasks} outlived the server. Cancel tasks when `running` is left.",
+        )
+        require(not (faults := serving.take_faults()), f"Start and stop without errors.{faults}")
+
+    def test_it_answers(self, _serving: Serving, address: str) -> None:
+        self._require_said(_serving, address, "Grüße, 世界 🙂")
+
+    def test_answers_at_the_same_time_reach_their_own_clients(
+        self, _serving: Serving, address: str
+    ) -> None:
+        texts = [f"Answer {letter * 30}" for letter in "abcd"]
+        with ThreadPoolExecutor(len(texts)) as pool:
+            list(pool.map(lambda text: self._require_said(_serving, address, text), texts))
+
+    def test_a_wrong_key_gets_no_answer(self, address: str) -> None:
+        with suppress(Exception):
+            text = self.ask(address, f"not-{KEY}", 'Say "Secret".')
+            fail(
+                f"With a wrong key, ask returned {text!r} and did not raise. Let no public route "
+                "ask a model, and serve each call on a port of your own inside gate.admit."
+            )
+
+    def test_a_refusal_of_the_engine_reaches_the_client(
+        self, _serving: Serving, address: str
+    ) -> None:
+        demand = "Let a BoosterError leave the handler, or send it in your protocol's own way."
+        with suppress(Exception):
+            text = self.ask(address, KEY, "Too long. " * CONTEXT)
+            fail(f"For a prompt past the context, ask returned {text[:80]!r}. {demand}")
+        require(
+            not (faults := _serving.take_faults()),
+            f"{demand} Before a stream's headers, wait for Started: see stream_response.{faults}",
+        )
+
+    def test_a_route_needs_a_key_unless_it_is_public(
+        self, _serving: Serving, _http: httpx2.Client
+    ) -> None:
+        require(
+            _serving.frontend.routes() or _serving.own_address,
+            "It has neither routes nor a port of its own, so no client can reach it.",
+        )
+        for route in _serving.frontend.routes():
+            status = _send(_http, route, None, key=None).status_code
+            require(
+                (status == 401) != route.public and status != 500,
+                f"Without a key, {_named(route)} gave {status}. "
+                + (
+                    "A public route may ask the Engine only for stats."
+                    if route.public
+                    else "It must be 401: have error_response use the status that it is given."
+                )
+                + _serving.take_faults(),
+            )
+
+    def test_no_malformed_request_is_an_internal_error(
+        self, _serving: Serving, _http: httpx2.Client
+    ) -> None:
+        document = _serving.frontend.openapi()
+        for route in _serving.frontend.routes():
+            fields = _described_fields(document, route)
+            bodies: list[bytes | None] = [None]
+            if route.method not in ("GET", "HEAD"):
+                objects = [dict.fromkeys(fields or (), value) for value in _WRONG_VALUES]
+                bodies = [*_NOT_OBJECTS, *dict.fromkeys(json.dumps(o).encode() for o in objects)]
+            for body in bodies:
+                status = _send(_http, route, body).status_code
+                is_bad = fields is not None and body in _NOT_OBJECTS and status != 501
+                require(
+                    400 <= status < 500 if is_bad else status != 500,
+                    f"{_named(route)} gave {status} for the body {body and body[:80]!r}. Raise "
+                    "InvalidRequest or NotFound for what a client got wrong: read_json and "
+                    f"parse_request do.{_serving.take_faults()}",
+                )
+
+    def test_the_server_is_healthy(self, _serving: Serving, _http: httpx2.Client) -> None:
+        status, faults = _http.get("/health").status_code, _serving.take_faults()
+        require(
+            status == 200 and not faults,
+            f"Have `health` return JSON, and ask the Engine only for stats.{faults}",
+        )
+
+    def test_every_error_is_rendered_with_its_message_and_status(self, _frontend: Frontend) -> None:
+        for kind in _ERRORS:
+            status = status_of(error := kind("cause-and-fix"))
+            with unfailing(f"error_response({error!r})", "It must render every BoosterError."):
+                response = _frontend.error_response(error, status)
+            require(
+                isinstance(response, Response) and response.status_code == status,
+                f"error_response({error!r}, {status}) must return a Response with that status.",
+            )
+            require(
+                b"cause-and-fix" in bytes(response.body),
+                f"error_response leaves out the message of {error!r}. Include str(error).",
+            )
+
+    def test_its_openapi_is_sound(
+        self, _frontend: Frontend, caplog: pytest.LogCaptureFixture
+    ) -> None:
+        describe({self.name: _frontend}, has_keys=True)
+        require(not caplog.messages, f"Correct `openapi`: {'; '.join(caplog.messages)}")
+
+    def test_its_openapi_describes_only_routes_that_it_has(self, _frontend: Frontend) -> None:
+        routes = {(compile_path(r.path)[1], r.method.lower()) for r in _frontend.routes()}
+        described = {
+            (path, method)
+            for path, item in _frontend.openapi().get("paths", {}).items()
+            for method in item.keys() - {"parameters", "summary", "description", "servers"}
+        }
+        require(
+            described <= routes,
+            f"`openapi` describes {sorted(described - routes)}, which no Route serves. Write each "
+            "path as its Route does, with no convertor, and each method in lower case.",
+        )
+
+    def test_no_other_installed_frontend_has_one_of_its_routes(
+        self, _frontend: Frontend, _installed: Plugins, tmp_path: Path
+    ) -> None:
+        own = {_named(route) for route in _frontend.routes()}
+        for name, offer in _installed.offers("frontend").items():
+            theirs = set()
+            with suppress(errors.BoosterError, pytest.fail.Exception):  # its own suite's business
+                other, _ = make_frontend(offer, offer.parse_options({}), LocalEngine(), tmp_path)
+                theirs = {_named(route) for route in other.routes()}
+            require(
+                name == self.name or own.isdisjoint(theirs),
+                f"{name} serves {sorted(own & theirs)} too, so no server with both would start. "
+                "Choose other paths.",
+            )
+
+    def _require_said(self, serving: Serving, address: str, text: str) -> None:
+        try:
+            said = self.ask(address, KEY, f'Say "{text}".')
+        except Exception as error:
+            raise pytest.fail.Exception(
+                f"ask raised {error!r}. It must send the key, and a port of your own must serve "
+                f"each call inside gate.admit.{serving.take_faults()}"
+            ) from error
+        require(
+            said == text,
+            f"The model said {text!r}, but ask returned {said!r}. Give the Engine the whole "
+            "prompt, return all of the text, and keep no request's state on self.",
+        )
+
+
+def _named(route: Route) -> str:
+    return f"{route.method} {route.path} {route.accept or ''}".strip()
+
+
+def _send(
+    http: httpx2.Client, route: Route, body: bytes | None, key: str | None = KEY
+) -> httpx2.Response:
+    nil = "00000000-0000-0000-0000-000000000000"
+    path = re.sub(r"{.*?}", lambda found: nil if ":uuid" in found[0] else "0", route.path)
+    headers = {"accept": route.accept or "*/*", "content-type": "application/json"}
+    headers |= {"authorization": f"Bearer {key}"} if key else {}
+    demand = "Raise before the response begins, and let error_response fail for no error."
+    # The body is not read, as a stream may have no end.
+    with (
+        unfailing(_named(route), demand),
+        http.stream(route.method, path, content=body, headers=headers) as response,
+    ):
+        return response
+
+
+def _described_fields(document: Mapping[str, Any], route: Route) -> list[str] | None:
+    """Of the JSON object that its OpenAPI says the route needs. None if it says no such thing."""
+    with suppress(LookupError, TypeError):
+        body = document["paths"][compile_path(route.path)[1]][route.method.lower()]["requestBody"]
+        schema = body["content"]["application/json"]["schema"]
+        if "$ref" in schema:
+            schema = document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
+        if body["required"] and schema["type"] == "object":
+            return list(schema.get("properties", ()))
+    return None
+
+
+def _is_open(port: int) -> bool:
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=5):
+        return True
+    return False

@@ -1,0 +1,197 @@
+"""Uses a backend as the scheduler may, and compares all that it says with a plain run."""
+
+import random
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from .._contracts.backend import Backend, CacheFull, Checkpointing, Forking, Logits, Saving, Span
+from ._suite import fail, require, unfailing
+
+_FATAL = "The call was within the contract, and such an exception ends the model's worker."
+
+
+class Probe:
+    """Keeps its own account of what each sequence should hold."""
+
+    def __init__(self, backend: Backend, tolerance: float) -> None:
+        self.backend, self.limits, self._tolerance = backend, backend.limits, tolerance
+        self.held: list[list[int]] = [[] for _ in range(self.limits.sequences)]
+        self.last = self.limits.sequences - 1
+        vocabulary = backend.vocabulary
+        special = vocabulary.control_tokens | vocabulary.added_tokens | vocabulary.banned_tokens
+        self._plain = sorted(set(range(min(len(vocabulary.pieces), 2000))) - special)
+        self._said: list[tuple[tuple[int, ...], Logits]] = []
+        self._truths: dict[tuple[int, ...], Logits] = {}
+
+    def text(self, count: int, seed: int = 0) -> list[int]:
+        """Few different tokens, so that a model which looks for repeats has some to find."""
+        rng = random.Random(seed)
+        return rng.choices(random.Random(0).sample(self._plain, min(len(self._plain), 12)), k=count)
+
+    def forward(self, *parts: tuple[int, Sequence[int], int]) -> None:
+        """One batch. Each part is a sequence, its new tokens and a number of rows."""
+        spans = [
+            Span(seq=seq, start=len(self.held[seq]), tokens=list(tokens), logits=rows)
+            for seq, tokens, rows in parts
+        ]
+        with unfailing(f"forward({_brief(spans)})", _FATAL, CacheFull):
+            logits = self.backend.forward(spans)
+        rows = iter(self._taken(logits, spans))
+        for seq, tokens, count in parts:
+            held = self.held[seq] = [*self.held[seq], *tokens]
+            ends = range(len(held) - count + 1, len(held) + 1)
+            said = [(tuple(held[:end]), next(rows)) for end in ends]
+            del said[2:-2]  # checking one takes a run of its own
+            self._said += said
+
+    def feed(self, seq: int, tokens: Sequence[int], rows: int = 1) -> None:
+        """Tokens for which there must be room, in as few batches as the limits allow."""
+        step = self.limits.batch_tokens
+        for start in range(0, len(tokens), step):
+            chunk = tokens[start : start + step]
+            wanted = rows - (len(tokens) - start - len(chunk))
+            self.batch((seq, chunk, max(min(wanted, len(chunk)), 0)))
+
+    def batch(self, *parts: tuple[int, Sequence[int], int]) -> None:
+        """As `forward`, where there must be room."""
+        try:
+            self.forward(*parts)
+        except CacheFull:
+            count = sum(map(len, self.held)) + sum(len(tokens) for _, tokens, _ in parts)
+            fail(
+                f"forward raised CacheFull where the cache would hold {count} tokens, but "
+                f"limits.cache_tokens is {self.limits.cache_tokens}. Free the room of the tokens "
+                "that truncate drops, and state no more room than there is."
+            )
+
+    def reusable(self, seq: int, n: int) -> int:
+        with unfailing(f"reusable({seq}, {n})", _FATAL):
+            found = self.backend.reusable(seq, n)
+        require(
+            isinstance(found, int | np.integer) and 0 <= found <= n,
+            f"reusable({seq}, {n}) returned {found!r}. Return a length from 0 to n.",
+        )
+        return found
+
+    def truncate(self, seq: int, n: int) -> None:
+        allowed = [CacheFull] if isinstance(self.backend, Checkpointing) else []
+        if n < len(self.held[seq]):
+            try:
+                with unfailing(f"truncate({seq}, {n})", _FATAL, *allowed):
+                    self.backend.truncate(seq, n)
+            except CacheFull:
+                n = 0
+            del self.held[seq][n:]
+
+    def rewind(self, seq: int, n: int) -> None:
+        """Back to `n` tokens, computing again what cannot be reused."""
+        tokens = self.held[seq][:n]
+        self.truncate(seq, self.reusable(seq, n))
+        self.feed(seq, tokens[len(self.held[seq]) :], rows=0)
+
+    def fork(self, source: int, target: int, n: int) -> None:
+        """As much of `n` tokens as can be shared, which may be none."""
+        if isinstance(self.backend, Forking) and (n := self.reusable(source, n)):
+            call = f"fork({source}, {target}, {n})"
+            with suppress(CacheFull), unfailing(call, _FATAL, CacheFull):
+                self.backend.fork(source, target, n)
+                self.held[target] = self.held[source][:n]
+
+    def checkpoint(self, seq: int) -> None:
+        if isinstance(self.backend, Checkpointing):
+            with unfailing(f"checkpoint({seq})", _FATAL):
+                self.backend.checkpoint(seq)
+
+    def save(self, seq: int, start: int, end: int) -> memoryview:
+        assert isinstance(self.backend, Saving)
+        with unfailing(f"save({seq}, {start}, {end})", _FATAL):
+            state = self.backend.save(seq, start, end)
+        require(
+            isinstance(state, memoryview) and len(state) == state.nbytes > 0,
+            "save must return a flat memoryview of bytes, such as memoryview(array.tobytes()).",
+        )
+        return state
+
+    def load(self, seq: int, state: memoryview, tokens: Sequence[int]) -> None:
+        """Raises CacheFull or ValueError. The state comes as from a file, by its bytes alone."""
+        assert isinstance(self.backend, Saving)
+        start = len(self.held[seq])
+        demand = "It may raise only CacheFull, or ValueError for state that it cannot use."
+        with unfailing(f"load({seq}, {start}, state)", demand, CacheFull, ValueError):
+            self.backend.load(seq, start, memoryview(bytearray(state)))
+        self.held[seq] = [*self.held[seq], *tokens]
+
+    def clear(self) -> None:
+        for seq in range(self.limits.sequences):
+            self.truncate(seq, 0)
+
+    def calibrate(self) -> None:
+        """On a backend that nothing has used. Every other comparison rests on this one."""
+        self.feed(0, self.text(9))
+        self._truths.update(self._said)
+        self.clear()
+        self.feed(0, self.text(20, seed=1))
+        self.clear()
+        self._said.clear()
+        self.feed(0, self.text(9))
+        self.check(
+            "After truncate(seq, 0) a sequence must be as new, and the same tokens must give the "
+            "same logits. Drop all of its state, and never return an array that you still need: "
+            "the caller writes over it."
+        )
+
+    def check(self, demand: str) -> None:
+        """Each row since the last check must be what its tokens give alone, in one piece."""
+        said, self._said = self._said, []
+        assert said
+        for tokens, row in said:
+            if tokens not in self._truths:
+                self.clear()
+                self.feed(0, tokens)
+                self._truths[tokens] = self._said.pop()[1]
+            error = _error(row, self._truths[tokens])
+            require(
+                error <= self._tolerance,
+                f"{demand}\nAfter {len(tokens)} tokens, the logits differ by {error:.2g} of their "
+                "spread from those of the same tokens in an empty cache. If that is only rounding, "
+                f"raise your test class's `tolerance` from {self._tolerance:g}.",
+            )
+        self.clear()
+
+    def _taken(self, logits: Logits, spans: Sequence[Span]) -> Logits:
+        """A copy. The original is spoilt, as samplers do."""
+        shape = (sum(span.logits for span in spans), len(self.backend.vocabulary.pieces))
+        is_array = isinstance(logits, np.ndarray)
+        found = f"{logits.dtype} of shape {logits.shape}" if is_array else type(logits).__name__
+        require(
+            is_array and logits.dtype == np.float32 and logits.shape == shape,
+            f"forward({_brief(spans)}) returned {found}. Return a float32 array of shape {shape}: "
+            "a row for each of a span's last `logits` tokens, and a column for each piece.",
+        )
+        copy = logits.copy()
+        require(
+            np.isfinite(copy.max(axis=1)).all(),
+            f"forward({_brief(spans)}) returned NaN, +inf or a row of -inf. Return numbers, and "
+            "never an array that you still need: the caller writes over it.",
+        )
+        if len(copy):
+            require(logits.flags.writeable, "Samplers change the logits. Return a writable array.")
+            logits[:] = np.nan
+        return copy
+
+
+def _error(row: Logits, truth: Logits) -> float:
+    """A shift of the whole row changes no probability, so it does not count."""
+    possible = np.isfinite(truth)
+    if not np.array_equal(possible, np.isfinite(row)):
+        return np.inf
+    return float((row[possible] - truth[possible]).std() / (truth[possible].std() or 1))
+
+
+def _brief(spans: Sequence[Span]) -> str:
+    return ", ".join(
+        f"Span(seq={s.seq}, start={s.start}, {len(s.tokens)} tokens, logits={s.logits})"
+        for s in spans
+    )

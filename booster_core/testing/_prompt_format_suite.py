@@ -1,0 +1,213 @@
+"""The contract of a PromptFormat, as tests."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .._contracts.conversation import Message, Tool, ToolCall
+from .._contracts.prompt_format import Chat, Prompt, PromptFormat, PromptFormatSetup
+from .._contracts.request import GenerateRequest
+from .._errors import InvalidRequest
+from .._models.model_file import read_model_file
+from .._output.form import Form, Forms
+from .._plugins.registry import Offer
+from .._prompting import plain_tools
+from .._prompting.conversation import Conversations, Opening
+from .._prompting.tokenizer import Tokenizer, unquote
+from ._suite import Suite, fail, require, unfailing
+from ._vocabulary import read_vocabulary
+
+_REFUSE = "Refuse a conversation with InvalidRequest. Anything else is the server's own fault."
+_TOOL = Tool(
+    name="find_weather",
+    description="Tells the forecast",
+    parameters={"type": "object", "properties": {"city": {"type": "string"}}},
+)
+_CALL = ToolCall(name=_TOOL.name, arguments='{"city": "Timbuktu"}', id="abcdefghi")
+_LOOP = (
+    Message(role="user", content="Will it rain?"),
+    Message(role="assistant", content="", tool_calls=(_CALL,)),
+    Message(role="tool", content="Sandstorms", tool_call_id=_CALL.id),
+)
+
+
+def _turns(roles: str, text: str = "") -> tuple[Message, ...]:
+    return tuple(
+        Message.model_validate({"role": role, "content": f"Text{at}{text}."})
+        for at, role in enumerate(roles.split())
+    )
+
+
+@dataclass(frozen=True)
+class _Renderer:
+    """Puts the core's own work around the format, as a worker does."""
+
+    form: PromptFormat
+    tokenizer: Tokenizer
+
+    def render(self, messages: tuple[Message, ...], **fields: Any) -> Prompt:
+        roles = ", ".join(message.role for message in messages)
+        with unfailing(f"render, for messages by {roles},", _REFUSE, InvalidRequest):
+            require(
+                isinstance(self.form.render(Chat(messages=_turns("user"))), Prompt),
+                "render must return a Prompt: Prompt(text=...).",
+            )
+            conversations = Conversations(self.form, self.tokenizer)
+            read = conversations.read(GenerateRequest(messages=messages, **fields))
+            return conversations.render(read, read.chat.messages)[0]
+
+    def accepted(self, messages: tuple[Message, ...], **fields: Any) -> Prompt:
+        try:
+            return self.render(messages, **fields)
+        except InvalidRequest as error:
+            fail(f"Every format must render this conversation, but it was refused: {error}")
+
+    def calls(self) -> Form:
+        syntax, tags = self.form.calls or plain_tools.SYNTAX, self.form.reasoning_tags
+        request = GenerateRequest(messages=_LOOP[:1], tools=(_TOOL,))
+        demand = "Write the patterns of `calls` as plain regular expressions, with no lookaround."
+        with unfailing("Compiling the CallSyntax", demand):
+            return Forms(self.tokenizer, syntax, tags, strict=True).make(request, Opening(), ())
+
+
+class PromptFormatSuite(Suite):
+    """Renders conversations for `model`. All but the plainest may be refused."""
+
+    _kind = "prompt_format"
+
+    @pytest.fixture
+    def prompt_format(self, model: Path, _offer: Offer) -> PromptFormat:
+        """Newly made, for tests of your own."""
+        setup = PromptFormatSetup(
+            file=read_model_file(model),
+            vocabulary=read_vocabulary(model),
+            options=_offer.parse_options(self.options),
+        )
+        form = _offer.factory(setup)
+        if not isinstance(form, PromptFormat):
+            fail(f"The factory must return a PromptFormat, not {type(form).__name__}.")
+        return form
+
+    @pytest.fixture
+    def _renderer(self, prompt_format: PromptFormat, model: Path) -> _Renderer:
+        return _Renderer(prompt_format, Tokenizer(read_vocabulary(model)))
+
+    def test_turns_come_in_their_order(self, _renderer: _Renderer) -> None:
+        text = _renderer.accepted(_turns("user assistant user")).text
+        require(
+            list(dict.fromkeys(re.findall(r"Text(\d)", text))) == ["0", "1", "2"],
+            f"The prompt must have Text0, Text1 and Text2 in that order, but is {text!r}.",
+        )
+
+    @pytest.mark.parametrize(
+        "roles",
+        [
+            "system user",
+            "system system user",
+            "system user assistant user",
+            "user user",
+            "assistant user",
+            "user assistant system user",
+            "user assistant",
+            "system",
+            "assistant",
+        ],
+    )
+    def test_every_message_is_shown_or_all_are_refused(
+        self, _renderer: _Renderer, roles: str
+    ) -> None:
+        with suppress(InvalidRequest):
+            text = _renderer.render(messages := _turns(roles)).text
+            for at, message in enumerate(messages):
+                require(
+                    message.content in text,
+                    f"Message {at}, by the {message.role}, is missing from {text!r}. Show every "
+                    "message, or raise InvalidRequest: one that is dropped misleads its sender.",
+                )
+
+    def test_what_users_type_is_not_read_as_a_template(self, _renderer: _Renderer) -> None:
+        typed = r' {0} {user} {{ 1 + 1 }} {% if %} %s $x \1 \n "é" <b> & 世界'
+        text = unquote(_renderer.accepted(_turns("user assistant user", typed)).text)
+        require(
+            all(f"Text{at}{typed}." in text for at in range(3)),
+            f"Messages that end in {typed!r} became {text!r}. Copy each text as it is: do not "
+            "escape it, or format a string that holds it.",
+        )
+
+    def test_control_tokens_that_users_type_stay_text(self, _renderer: _Renderer) -> None:
+        tokenizer = _renderer.tokenizer
+        controls = tokenizer.vocabulary.control_tokens
+        require(controls, "This test needs a `model` that has control tokens.")
+        pieces = [tokenizer.vocabulary.pieces[token] for token in sorted(controls)[:20]]
+
+        def found(roles: str, typed: str) -> list[int]:
+            text = _renderer.render(_turns(roles, typed)).text
+            return [token for token in tokenizer.encode_rendered(text) if token in controls]
+
+        for roles in ("user assistant user", "system user"):
+            with suppress(InvalidRequest):
+                require(
+                    found(roles, b" ".join(pieces).decode(errors="ignore")) == found(roles, ""),
+                    "Control tokens typed in a message became real ones, so a user could forge "
+                    "turns. The core puts invisible marks in the texts to prevent that. Copy them "
+                    "as they are, and strip or re-encode no characters.",
+                )
+
+    def test_a_conversation_always_gives_the_same_prompt(self, _renderer: _Renderer) -> None:
+        first = _renderer.accepted(_turns("user"))
+        _renderer.accepted(_turns("user assistant user", " of another chat"))
+        require(
+            _renderer.accepted(_turns("user")) == first,
+            "The same messages gave two prompts, so no prefix would be reused. Keep nothing on "
+            "self between calls, which come from several threads, and use no chance or clock time.",
+        )
+
+    def test_the_messages_are_left_as_they_were(self, prompt_format: PromptFormat) -> None:
+        for roles in ("user assistant user", "system user"):
+            with suppress(InvalidRequest):
+                prompt_format.render(Chat(messages=(messages := list(_turns(roles)))))
+                require(
+                    messages == list(_turns(roles)),
+                    "The core renders chat.messages again as it trims. Copy them to change them.",
+                )
+
+    def test_its_stops_are_texts(self, _renderer: _Renderer) -> None:
+        stop = _renderer.accepted(_turns("user")).stop
+        require(
+            not isinstance(stop, str) and all(isinstance(text, str) and text for text in stop),
+            f"Prompt.stop must be a list of texts, none of them empty, not {stop!r}.",
+        )
+
+    def test_tools_calls_and_results_are_shown(self, _renderer: _Renderer) -> None:
+        text = _renderer.accepted(_LOOP, tools=(_TOOL,)).text
+        parts = {"chat.tools": _TOOL.description, "tool_calls": "Timbuktu", "results": "Sandstorms"}
+        missing = [name for name, word in parts.items() if word not in text]
+        require(
+            not missing,
+            f"The prompt lacks the {' and '.join(missing)}. A format that has `calls` must render "
+            "them all. With calls = None, the core words them as plain messages.",
+        )
+
+    def test_its_call_syntax_compiles(self, _renderer: _Renderer) -> None:
+        toolbox = _renderer.calls().toolbox
+        assert toolbox
+        require(
+            toolbox.first_head.groups == toolbox.next_head.groups == 1,
+            "The patterns of `calls` may have no capturing groups. Write (?:...) for (...).",
+        )
+
+    def test_each_trigger_begins_a_call(self, _renderer: _Renderer) -> None:
+        form = _renderer.calls()
+        assert form.toolbox
+        assert form.calls
+        require(form.toolbox.triggers, "`calls` needs a trigger, or no call would be noticed.")
+        for trigger in form.toolbox.triggers:
+            require(
+                form.grammars.after(form.calls, trigger),
+                f"No call can begin with the trigger {trigger!r}. Make it a start of what "
+                "`opening` matches, and remember that a trigger is plain text.",
+            )

@@ -1,0 +1,82 @@
+"""The routes' part of the OpenAPI description."""
+
+from typing import Any, Literal
+
+from booster_core import Overflow, Usage, describe_route, schema_of
+
+from ._requests import UUID, Body
+
+_ID = "5f0c2a9e-7b1d-4c3a-9e58-0d6b4a1f2c77"
+_Status = Literal["queued", "processing", "finished", "stopped"]
+
+
+def describe(*, any_id: bool) -> dict[str, Any]:
+    pattern = "^[^/]+$" if any_id else f"^({UUID.pattern})$".replace("a-f", "a-fA-F")
+    job_id = {"type": "string", "maxLength": 256, "pattern": pattern}
+    job = schema_of(
+        Body,
+        id=job_id,
+        prompt={"type": "string", "pattern": r"\S"},
+        model=str | None,
+        overflow=Overflow | None,
+        max_tokens={"type": ["integer", "null"], "minimum": 1},
+        stop=str | list[str] | None,
+    )
+    del job["properties"]["options"]  # here it is `sampler_options`
+    shapes = {
+        "Job": job,
+        "Queued": _object(id=str, status=Literal["queued"]),
+        "Report": schema_of(
+            _object(id=str, status=_Status, prompt=str, output=str),
+            session=str,
+            model=str,
+            dropped_messages=int,
+            reason=Literal["stop", "length", "deleted", "deadline", "failed"],
+            error=str,
+            usage=Usage,
+        ),
+        "Status": _object(status=_Status),
+        "Stopped": schema_of(
+            _object(status=Literal["stopped"]), already=Literal["finished", "stopped"]
+        ),
+        "Error": _object(error=str),
+    }
+
+    def by_id(summary: str, answer: str) -> dict[str, Any]:
+        operation = describe_route(summary, answer=_named(answer))
+        operation["responses"]["404"] = _refusal("This key has no such job.")
+        parameter = {"name": "id", "in": "path", "required": True, "schema": job_id, "example": _ID}
+        return operation | {"parameters": [parameter]}
+
+    post = describe_route(
+        "Store a job, to be run in its turn",
+        body=_named("Job"),
+        example={"id": _ID, "prompt": "What is the capital of France?", "max_tokens": 16},
+        answer=_named("Queued"),
+    )
+    post["responses"]["400"] = _refusal("A field is wrong, or the id is taken.")
+    post["responses"]["404"] = _refusal("There is no such model.")
+    return {
+        "paths": {
+            "/jobs": {"post": post},
+            "/jobs/": {"post": post},
+            "/jobs/status/{id}": {"get": by_id("Get a job's status", "Status")},
+            "/jobs/{id}": {
+                "get": by_id("Get a job, with its output so far", "Report"),
+                "delete": by_id("Stop a job", "Stopped"),
+            },
+        },
+        "components": {"schemas": {f"Jobs{name}": one for name, one in shapes.items()}},
+    }
+
+
+def _object(**required: object) -> dict[str, Any]:
+    return schema_of({"type": "object", "required": list(required)}, **required)
+
+
+def _named(name: str) -> dict[str, str]:
+    return {"$ref": f"#/components/schemas/Jobs{name}"}
+
+
+def _refusal(meaning: str) -> dict[str, Any]:
+    return {"description": meaning, "content": {"application/json": {"schema": _named("Error")}}}

@@ -1,0 +1,71 @@
+"""The store without a server: its format, and what its queries cost."""
+
+import asyncio
+import sqlite3
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from booster_api_jobs._database import Database
+from booster_api_jobs._options import Options
+from booster_api_jobs._requests import parse_job
+from booster_api_jobs._schema import upgrade_script
+from booster_api_jobs._store import Store
+
+
+def layout(*scripts):
+    with closing(sqlite3.connect(":memory:")) as db:
+        for script in scripts:
+            db.executescript(script)
+        return db.execute("SELECT name, sql FROM sqlite_master ORDER BY name").fetchall()
+
+
+def sample(version):
+    return Path(__file__).with_name(f"format_{version}.sql").read_text()
+
+
+def test_a_new_database_and_an_upgraded_one_are_like_the_latest_sample():
+    assert layout(upgrade_script(0)) == layout(sample(1), upgrade_script(1)) == layout(sample(2))
+
+
+def test_an_upgrade_keeps_every_value_and_counts_what_is_there():
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(sample(1))
+        db.row_factory = lambda cursor, row: dict(sqlite3.Row(cursor, row))
+
+        def rows():
+            tables = ("jobs", "sessions", "messages")
+            return [row for table in tables for row in db.execute(f"SELECT * FROM {table}")]
+
+        before = rows()
+        db.executescript(upgrade_script(1))
+        assert rows() == [row | {"tenant": ""} for row in before]
+        tallies = db.execute("SELECT * FROM tallies").fetchall()
+        assert tallies == [{"tenant": "", "unfinished": 1, "sessions": 1}]
+
+
+@pytest.mark.parametrize("sessions", [lambda n: None, lambda n: "one", str])
+def test_a_job_costs_the_same_whatever_the_backlog(tmp_path, sessions):
+    async def steps(backlog):
+        store, counted = Store(Database(tmp_path, str(backlog)), Options(max_sessions=1)), []
+
+        def job(n):
+            body = {"id": str(uuid.uuid4()), "prompt": "Hi", "session": sessions(n)}
+            return parse_job(body, any_id=False)
+
+        await store.database.run(lambda db: db.execute("PRAGMA synchronous=OFF").close())
+        for n in range(backlog):
+            await store.add("ab"[n % 2], job(n), "tiny")
+        await store.database.run(lambda db: db.set_progress_handler(lambda: counted.append(1), 1))
+        await store.add("a", job(backlog), "tiny")
+        number = (await store.fronts({"tiny": 2}))[0]
+        await store.load(number)
+        await store.start(number)
+        await store.end(number, {"status": "finished", "output": "", "dropped_messages": 0})
+        await store.sweep()
+        await store.database.close()
+        return len(counted)
+
+    assert asyncio.run(steps(400)) < 1.1 * asyncio.run(steps(10))

@@ -1,0 +1,95 @@
+"""Joins a Ray, or starts one for this machine alone."""
+
+import logging
+import os
+import secrets
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from booster_core import InvalidSettings, Unauthorized, Unavailable
+
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+_OBJECT_STORE_BYTES = 1 << 30  # only requests pass through it; Ray would take 30% of memory
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    advice = "run this on one of its nodes, and give the head's HOST:PORT, or `auto`"
+    if "://" in address:
+        raise InvalidSettings(f"--address: Ray Client and the dashboard cannot stream; {advice}")
+    import ray
+
+    host, _, port = address.rpartition(":")
+    try:
+        if address != "auto":  # Ray itself would try for many minutes
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address, **_QUIET)
+    except ray.exceptions.AuthenticationError:
+        raise Unauthorized(
+            f"the Ray at {address!r} needs its token; run `ray get-auth-token` on its head, "
+            "and set RAY_AUTH_TOKEN here"
+        ) from None
+    except (OSError, ValueError, OverflowError, RuntimeError) as error:
+        cause = str(error).partition(". ")[0]
+        raise Unavailable(f"no Ray answers at {address!r} ({cause}); {advice}") from None
+    with _leaving():
+        yield
+
+
+@contextmanager
+def started() -> Iterator[None]:
+    # Despite its name, this is what keeps Ray on loopback. Serve's replicas still open a port on
+    # every address, which only the token guards.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    import ray
+
+    home = str(Path.home())
+    if not os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}:
+        os.environ["RAY_AUTH_TOKEN_PATH"] = str(_usual_token())
+    with tempfile.TemporaryDirectory(prefix="booster-ray-") as folder:
+        # Even with usage statistics off, Ray asks clouds' metadata addresses where it runs, unless
+        # its home has this file. Replicas get the real home back.
+        Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+        os.environ["HOME"] = folder
+        try:
+            ray.init(
+                "local",
+                include_dashboard=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                runtime_env={"env_vars": {"HOME": home}},
+                **_QUIET,
+            )
+        finally:
+            os.environ["HOME"] = home
+        with _leaving():
+            yield
+
+
+def _usual_token() -> Path:
+    """Made as Ray would make it, and where `booster cluster status` will look."""
+    path = Path.home() / ".ray" / "auth_token"
+    try:
+        path.parent.mkdir(0o700, exist_ok=True)
+        path.touch(0o600)
+        if not path.stat().st_size:
+            path.write_text(secrets.token_hex(32))
+    except OSError as error:
+        raise InvalidSettings(f"Ray's token cannot be kept: {error}; set RAY_AUTH_TOKEN") from None
+    return path
+
+
+@contextmanager
+def _leaving() -> Iterator[None]:
+    import ray
+
+    # A filter, since Serve sets its own level. It warns of each replica that is slow to answer.
+    logging.getLogger("ray.serve").addFilter(lambda record: record.levelno >= logging.ERROR)
+    try:
+        yield
+    finally:
+        ray.shutdown()

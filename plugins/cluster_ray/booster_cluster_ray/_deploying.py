@@ -1,0 +1,96 @@
+"""Hands the pods to Serve, and waits until they run or it is clear that they will not."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import ray
+from ray import serve
+from ray.serve.exceptions import RayServeException
+
+from booster_core import InvalidSettings, ServerConfig, Unavailable
+
+from . import apps
+from ._needs import check_room, with_threads
+from ._replica import start_failure
+from ._specs import DEPLOYMENT, app_name, pod_arguments, server_prefix
+
+_UNPLACED = "to be scheduled"  # in Serve's message, once a replica has had no node for 30 s
+_STALE_S = 35
+
+
+class Deployer:
+    def __init__(self, config: ServerConfig, wait_s: float) -> None:
+        self._config, self._wait_s = config, wait_s
+        self._has_deployed = False
+
+    async def deploy(self) -> None:
+        stale = await asyncio.to_thread(self._submit)
+        await await_deployed(self._config, self._wait_s, stale)
+
+    def remove(self) -> None:
+        if self._has_deployed:
+            with suppress(RayServeException, ray.exceptions.RayError):  # Ray may have gone first
+                self._delete_all_but(set())
+
+    def _submit(self) -> set[str]:
+        """Returns what Serve was saying of deployments before."""
+        config = self._config
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        pods = with_threads(config.pods(), nodes)
+        if not self._wait_s:
+            check_room(pods, nodes)
+        names = [app_name(config.id, pod.name) for pod in pods]
+        if not (before := serve.status().applications):
+            serve.start(proxy_location="Disabled")
+        self._has_deployed = True
+        self._delete_all_but(set(names))
+        targets = [
+            serve.RunTarget(apps.pod(pod_arguments(config, pod)), name, route_prefix=None)
+            for pod, name in zip(pods, names, strict=True)
+        ]
+        serve.run_many(targets, wait_for_applications_running=False)
+        return {state.message for app in before.values() for state in app.deployments.values()}
+
+    def _delete_all_but(self, kept: set[str]) -> None:
+        for name in serve.status().applications.keys() - kept:
+            if name.startswith(server_prefix(self._config.id)):
+                serve.delete(name, _blocking=False)
+
+
+async def await_deployed(
+    config: ServerConfig, wait_s: float, stale: set[str] | None = None
+) -> None:
+    """Our own pods, which come with `stale`, must have all their first replicas. Of others', one.
+
+    For a while after a redeploy, a deployment keeps the status and message of the one before it.
+    """
+    began, is_ours = time.monotonic(), stale is not None
+    pending = {app_name(config.id, pod.name): pod.name for pod in config.pods()}
+    while pending:
+        applications = (await asyncio.to_thread(serve.status)).applications
+        waited_s = time.monotonic() - began
+        is_late = waited_s > wait_s
+        for name, pod in list(pending.items()):
+            application = applications.get(name)
+            if not (application and (state := application.deployments.get(DEPLOYMENT))):
+                if is_late and not (is_ours or application):
+                    raise InvalidSettings(
+                        f"this Ray has no pod {pod} of the server {config.id}; "
+                        "deploy it first, with `booster cluster` and the same config"
+                    )
+            elif application.status == "RUNNING" or (
+                state.replica_states.get("RUNNING") and not is_ours  # type: ignore[call-overload]
+            ):
+                del pending[name]
+            elif stale and state.message in stale and waited_s < _STALE_S:
+                continue
+            elif (cause := start_failure(state.message)) or state.status == "DEPLOY_FAILED":
+                cause = cause or state.message.strip().rpartition("\n")[2]
+                raise Unavailable(f"the pod {pod} cannot start: {cause}")
+            elif is_late and _UNPLACED in state.message:
+                raise InvalidSettings(
+                    f"no node has room for a replica of {pod}; free some, add a node, or give "
+                    f"--wait-for-nodes. Ray says: {state.message}"
+                )
+        await asyncio.sleep(0.2 if pending else 0)

@@ -1,0 +1,156 @@
+"""One replica of a pod: a LocalEngine inside a Ray actor.
+
+Errors are returned, not raised, since Ray would log each with a traceback and the request's text.
+"""
+
+import asyncio
+import os
+import pickle
+import re
+import socket
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ray
+from ray import serve
+
+from booster_core import (
+    BoosterError,
+    GenerateRequest,
+    LocalEngine,
+    ModelDetails,
+    ModelInfo,
+    ModelNotFound,
+    ModelSettings,
+    ModelStats,
+    ServerConfig,
+)
+
+from ._specs import read_config
+
+_MARK = "[booster]"  # around the cause of a failed start, which Serve puts inside a traceback
+_PATH = re.compile(r"[/\\~.].*|[A-Za-z]:[/\\].*|.*\.(gguf|bin)", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Introduction:
+    """What the ingress must know of a pod to find it by name."""
+
+    details: ModelDetails
+    aliases: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Report:
+    replica: str
+    node: str
+    stats: ModelStats
+    info: ModelInfo
+
+
+def start_failure(message: str) -> str | None:
+    causes = re.findall(f"^RuntimeError: {re.escape(_MARK)}(.*)", message, re.MULTILINE)
+    return causes[-1].strip() if causes else None
+
+
+class Replica:
+    async def __init__(self, arguments: dict[str, Any]) -> None:  # type: ignore[misc]
+        self._id = serve.get_replica_context().replica_id.unique_id
+        self._node = f"{socket.gethostname()} ({ray.get_runtime_context().get_node_id()[:8]})"
+        self._engine = LocalEngine()
+        self._well_at = time.monotonic()
+        try:
+            with suppress(OSError):  # relative paths work where the folder is shared
+                os.chdir(arguments["folder"])
+            self._settings = await _settings(read_config(arguments), arguments)
+            self._engine = LocalEngine(self._settings)
+            await self._engine.__aenter__()
+        except (BoosterError, ValueError) as error:
+            cause = " ".join(str(error).split())
+            raise RuntimeError(f"{_MARK} on the node {self._node}, {cause}") from None
+
+    async def __del__(self) -> None:
+        await self._engine.close()
+
+    async def check_health(self) -> None:
+        """A worker is restarted here, but one that stays down may do better on another node."""
+        if not (await self._engine.stats())[0].restarting:
+            self._well_at = time.monotonic()
+        elif time.monotonic() - self._well_at > self._settings.hang_s:
+            raise RuntimeError("its worker cannot be restarted")
+
+    async def introduce(self, *, ticket: None) -> Introduction:
+        return Introduction(await self._engine.describe(), self._settings.aliases)
+
+    async def report(self) -> Report:
+        stats = (await self._engine.stats())[0]
+        stats = replace(stats, pod=f"{stats.pod}/{self._id}")
+        return Report(self._id, self._node, stats, await self._engine.model())
+
+    async def call(self, method: str, *args: Any, ticket: None, **kwargs: Any) -> Any:
+        try:
+            return await getattr(self._engine, method)(*args, **kwargs)
+        except BoosterError as error:
+            return error
+
+    async def generate(self, request: GenerateRequest, *, ticket: None) -> AsyncIterator[bytes]:
+        """Pickled lists of events, of which the very last may be an error.
+
+        Each item costs Ray far more than an event does, so those that are ready go together.
+        """
+        ready: asyncio.Queue[object] = asyncio.Queue()
+
+        async def produce() -> None:
+            try:
+                async with aclosing(self._engine.generate(request)) as events:
+                    async for event in events:
+                        ready.put_nowait(event)
+            except BoosterError as error:
+                ready.put_nowait(error)
+            finally:
+                ready.put_nowait(None)
+
+        producer = asyncio.create_task(produce())
+        try:
+            while True:
+                batch = [await ready.get(), *(ready.get_nowait() for _ in range(ready.qsize()))]
+                if items := [item for item in batch if item is not None]:
+                    yield pickle.dumps(items)
+                if batch[-1] is None:
+                    await producer
+                    return
+        finally:
+            producer.cancel()
+
+
+async def _settings(config: ServerConfig, arguments: dict[str, Any]) -> ModelSettings:
+    plan = next(pod for pod in config.pods() if pod.name == arguments["pod"])
+    try:
+        settings = await asyncio.to_thread(config.settings, plan.name)
+    except ModelNotFound:
+        if _PATH.fullmatch(plan.model):
+            raise ModelNotFound(
+                f"{plan.model} does not exist; put it on a path that all nodes share, "
+                "or name a model that they can pull"
+            ) from None
+        await _pull(plan.model)
+        settings = await asyncio.to_thread(read_config(arguments).settings, plan.name)
+    # Ray shows a replica only the GPUs that it was given, so the config's own numbering is void.
+    shares = tuple(share for share in settings.gpus or () if share)
+    gpus = (shares or None) if plan.gpus else (0,)
+    update = {"pod": plan.name, "threads": arguments["threads"], "gpus": gpus}
+    return settings.model_copy(update=update)
+
+
+async def _pull(reference: str) -> None:
+    try:
+        async with LocalEngine() as engine:
+            async for _ in engine.library.pull(reference):
+                pass
+    except BoosterError as error:
+        raise ModelNotFound(
+            f"{reference} is not stored, and could not be pulled: {error}"
+        ) from None

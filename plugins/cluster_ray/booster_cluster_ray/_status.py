@@ -1,0 +1,79 @@
+"""`booster cluster status`: what Serve says of each pod, and each replica of itself."""
+
+import asyncio
+from dataclasses import asdict
+from typing import Any
+
+from ._connection import connected
+from ._specs import DEPLOYMENT, PREFIX
+
+_PATIENCE_S = 10
+_COLUMNS = ("REPLICA", "NODE", "MODEL", "RUNNING", "WAITING", "PROMPT", "CACHED", "OUTPUT")
+
+
+def gather(address: str) -> list[dict[str, Any]]:
+    with connected(address):
+        from ray import serve
+
+        states = {
+            name: application.deployments[DEPLOYMENT]
+            for name, application in sorted(serve.status().applications.items())
+            if name.startswith(PREFIX) and DEPLOYMENT in application.deployments
+        }
+
+        async def look() -> list[dict[str, Any]]:
+            return await asyncio.gather(*(_pod(name, state) for name, state in states.items()))
+
+        return asyncio.run(look())
+
+
+async def _pod(name: str, state: Any) -> dict[str, Any]:
+    from ray import serve
+    from ray.serve.exceptions import DeploymentUnavailableError
+
+    from ._replica import Report, start_failure
+
+    counts = {
+        str(getattr(kind, "value", kind)).lower(): n for kind, n in state.replica_states.items()
+    }
+    message, results = start_failure(state.message) or state.message.strip(), []
+    if counts.get("running"):
+        try:
+            round_ = serve.get_deployment_handle(DEPLOYMENT, name).broadcast("report")
+            results = await round_.results_async(timeout_s=_PATIENCE_S, return_exceptions=True)
+        except (TimeoutError, DeploymentUnavailableError):
+            message = f"not all of its replicas answer. {message}"
+    replicas = [
+        {"replica": report.replica, "node": report.node, **asdict(report.stats)}
+        for report in results
+        if isinstance(report, Report)
+    ]
+    return {
+        "application": name,
+        "status": state.status.value.lower(),
+        "message": message,
+        "replica_states": counts,
+        "replicas": sorted(replicas, key=lambda replica: replica["replica"]),
+    }
+
+
+def as_text(pods: list[dict[str, Any]]) -> str:
+    lines = []
+    for pod in pods:
+        counts = ", ".join(f"{count} {kind}" for kind, count in pod["replica_states"].items())
+        lines.append(f"{pod['application']}: {pod['status']}, {counts or 'no replica'}")
+        lines += [f"  {line}" for line in pod["message"].splitlines()]
+        rows = [_COLUMNS, *map(_row, pod["replicas"])] if pod["replicas"] else []
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    shown = ("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+    return "\n".join(shown) or "This Ray runs no pod of Booster's."
+
+
+def _row(replica: dict[str, Any]) -> tuple[str, ...]:
+    running = f"{replica['running']}/{replica['sequences']}"
+    return (
+        *(replica[name] for name in ("replica", "node", "model")),
+        "restarting" if replica["restarting"] else running,
+        *(str(replica[n]) for n in ("waiting", "prompt_tokens", "cached_tokens", "output_tokens")),
+    )

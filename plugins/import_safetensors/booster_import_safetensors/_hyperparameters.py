@@ -1,0 +1,79 @@
+"""The model's shape and attention, as llama.cpp's metadata."""
+
+import math
+
+from booster_core import InvalidModel
+
+from ._config import Config
+from ._metadata import Metadata
+from ._rope import Rope
+
+
+def hyperparameters(config: Config, rope: Rope) -> Metadata:
+    if config.use_bidirectional_attention:
+        raise config.unsupported("bidirectional attention")
+    keys: Metadata = {
+        "vocab_size": config.vocab_size,
+        "context_length": rope.context,
+        "embedding_length": config.hidden_size,
+        "feed_forward_length": config.intermediate_size,
+        "block_count": config.num_hidden_layers,
+        "attention.head_count": config.num_attention_heads,
+        "attention.head_count_kv": config.kv_heads,
+        "attention.key_length": config.head_size,
+        "attention.value_length": config.head_size,
+        "attention.layer_norm_rms_epsilon": config.rms_norm_eps,
+        **rope.metadata,
+        **_window_keys(config, rope.context),
+        **_softcap_keys(config),
+    }
+    return {f"{config.architecture.name}.{key}": value for key, value in keys.items()}
+
+
+def query_gain(config: Config) -> float:
+    """What queries must be multiplied by, as no key sets llama.cpp's attention scale."""
+    depth = config.architecture.wide_scale_layers
+    if depth is None or config.query_pre_attn_scalar is None:
+        return 1.0
+    assumed = config.head_size
+    if config.num_hidden_layers == depth:
+        assumed = config.hidden_size // config.num_attention_heads
+    return math.sqrt(assumed / config.query_pre_attn_scalar)
+
+
+def _window_keys(config: Config, context: int) -> Metadata:
+    window = config.sliding_window if config.use_sliding_window else None
+    period = config.architecture.window_period
+    layers = range(config.num_hidden_layers)
+    if config.layer_types is not None:
+        sliding = [kind == "sliding_attention" for kind in config.layer_types]
+    elif period is None:
+        sliding = [layer >= config.max_window_layers for layer in layers]
+    else:
+        sliding = [(layer + 1) % (config.sliding_window_pattern or period) > 0 for layer in layers]
+    if len(sliding) != len(layers):
+        raise InvalidModel(
+            f"config.json has {len(sliding)} layer_types for {len(layers)} layers; correct it"
+        )
+
+    if period is None:
+        # llama.cpp would ignore the window, which is the same thing until a text outgrows it.
+        return {"context_length": min(context, window)} if window and any(sliding) else {}
+    keys: Metadata = {"attention.sliding_window": window or context}
+    if sliding != [(layer + 1) % period > 0 for layer in layers]:
+        keys["attention.sliding_window_pattern"] = sliding
+    return keys
+
+
+def _softcap_keys(config: Config) -> Metadata:
+    keys: Metadata = {}
+    applied = config.architecture.softcaps
+    for key in ("attn_logit_softcapping", "final_logit_softcapping"):
+        cap = getattr(config, key)
+        if cap is not None and key in applied:
+            keys[key] = cap
+        elif cap is not None:
+            raise config.unsupported(key)
+        elif not applied.get(key, True):
+            raise config.unsupported(f"no {key}")
+    return keys

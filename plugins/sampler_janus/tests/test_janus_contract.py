@@ -1,0 +1,5 @@
+from booster_core.testing import SamplerSuite
+
+
+class TestJanus(SamplerSuite):
+    name = "janus"

@@ -1,0 +1,86 @@
+"""Serves the page's files. All else the page asks of the public APIs."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from booster_core import Frontend, FrontendSetup, NotFound, Route
+
+_STATIC = Path(__file__).parent / "static"
+# Not from `mimetypes`, which on Windows often calls a script plain text.
+_TYPES = {
+    ".css": "text/css",
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+    ".txt": "text/plain",
+}
+_POLICY = [
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "connect-src 'self'",
+    "img-src 'self' data:",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    # With these two, no string can become markup at all.
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
+]
+_HEADERS = {
+    "cache-control": "no-cache",
+    "content-security-policy": "; ".join(_POLICY),
+    "cross-origin-opener-policy": "same-origin",
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+    "x-dns-prefetch-control": "off",
+}
+
+
+class WebFrontend(Frontend):
+    def __init__(self, setup: FrontendSetup) -> None:
+        paths = (path for path in _STATIC.rglob("*") if path.suffix in _TYPES)
+        self._files = {path.relative_to(_STATIC).as_posix(): path.read_bytes() for path in paths}
+        self._page = self._files.pop("index.html")
+        if setup.gate.has_keys:
+            self._page = self._page.replace(b"<body>", b"<body data-needs-key>")
+
+    def routes(self) -> Sequence[Route]:
+        return [
+            Route("GET", "/", self._index, public=True, accept="text/html"),
+            Route("GET", "/ui/{name:path}", self._file, public=True),
+        ]
+
+    def openapi(self) -> Mapping[str, Any]:
+        def get(summary: str, media_type: str) -> dict[str, Any]:
+            answer = {"description": "The file.", "content": {media_type: {}}}
+            return {"get": {"summary": summary, "responses": {"200": answer}}}
+
+        paths = {
+            "/": get("The web page", "text/html"),
+            "/ui/{name}": get("One of its files", "*/*"),
+        }
+        return {"paths": paths}
+
+    def example(self, url: str) -> str:
+        return f"# or chat in a browser, at {url}/"
+
+    async def _index(self, request: Request) -> Response:
+        return _respond(request, self._page, ".html")
+
+    async def _file(self, request: Request) -> Response:
+        if (name := request.path_params["name"]) not in self._files:
+            raise NotFound("the web page has no such file; it is at /")
+        return _respond(request, self._files[name], Path(name).suffix)
+
+
+def _respond(request: Request, data: bytes, suffix: str) -> Response:
+    headers = _HEADERS | {"etag": f'"{hashlib.sha256(data).hexdigest()[:16]}"'}
+    if headers["etag"] in request.headers.get("if-none-match", ""):
+        return Response(None, 304, headers)
+    return Response(data, 200, headers, _TYPES[suffix])

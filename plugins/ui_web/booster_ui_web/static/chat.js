@@ -1,0 +1,226 @@
+// The chat view: which conversation is open, and what its controls do.
+
+import { Composer } from "./composer.js";
+import { newConversation, settingsFrom, titleOf } from "./conversation.js";
+import { announce, button, download, fill, h, iconButton, showTrouble } from "./dom.js";
+import { draft, giveBack, keepDraft } from "./drafts.js";
+import { Library } from "./library.js";
+import { recall, remember } from "./preferences.js";
+import { findModel, server } from "./server.js";
+import { samplerFields, showModels, systemField } from "./settings.js";
+import { Sidebar } from "./sidebar.js";
+import { Transcript } from "./transcript.js";
+import { asMarkdown } from "./transfer.js";
+import { isWritten, takeTurn } from "./turn.js";
+
+export class Chat {
+  #library = new Library();
+  #current;
+  #model = h("select.model", { "aria-label": "Model" });
+  #settings = h("div.settings.stack", { hidden: true });
+  #sidebar = new Sidebar({
+    library: this.#library,
+    onOpen: (conversation) => this.#open(conversation),
+    onDelete: (conversation) => this.#delete(conversation),
+  });
+  #transcript = new Transcript({
+    onResend: (at, question) => this.#resend(at, question),
+    onRegenerate: () => this.#answer(this.#current.messages.slice(0, -1)),
+  });
+  #composer = new Composer({
+    label: "Message",
+    onSend: (question) => this.#send(question),
+    onStop: () => this.#stop(),
+    onChange: (message) => keepDraft(this.#draftName(this.#current), message),
+  });
+  #gear = iconButton("settings", "Settings", () => this.#toggleSettings());
+  #pane = h("div.pane");
+  #drawer = iconButton("list", "Conversations", () => this.#showDrawer(true), ".narrow");
+
+  constructor() {
+    this.#gear.ariaExpanded = "false";
+    const bar = h("div.bar", {}, this.#drawer, this.#model, this.#gear);
+    const shade = h("div.shade", { onclick: () => this.#showDrawer(false) });
+    fill(this.#pane, bar, this.#settings, this.#transcript.element, this.#composer.element);
+    this.element = h("section.chat", {}, this.#sidebar.element, shade, this.#pane);
+    this.#model.onchange = () => {
+      this.#current.settings.model = this.#model.value;
+      this.#settingsChanged();
+      this.#showModel();
+    };
+    matchMedia("(max-width: 46rem)").onchange = () => this.#showDrawer(false);
+  }
+
+  async start() {
+    await this.#library.start((conversation) => this.#changed(conversation));
+    this.#open(this.#library.find(recall("open", "", "session")));
+    server.addEventListener("models", () => {
+      this.#showModel();
+      if (!this.#current.messages.length) this.#show();
+    });
+  }
+
+  enter() {
+    this.#transcript.scrollToEnd();
+    this.#composer.focus();
+  }
+
+  escape() {
+    if (this.#pane.inert) this.#showDrawer(false);
+    else if (this.#library.running.has(this.#current)) this.#stop();
+    else if (!this.#settings.hidden) this.#toggleSettings();
+  }
+
+  /** With none, a new one that has the settings last chosen. */
+  #open(conversation) {
+    const settings = settingsFrom(recall("settings"));
+    if (!findModel(settings.model)) settings.model = "";
+    this.#current = conversation ?? newConversation(settings);
+    this.#composer.message = draft(this.#draftName(this.#current));
+    this.#composer.complain();
+    this.#transcript.clear();
+    this.#showSettings();
+    this.#show();
+    this.#showDrawer(false);
+    this.#composer.focus();
+  }
+
+  #show() {
+    const isRunning = this.#library.running.has(this.#current);
+    remember("open", this.#current.id, "session");
+    this.#transcript.show(this.#current.messages, isRunning, welcome);
+    this.#composer.isBusy = isRunning;
+    this.#sidebar.show(this.#current);
+  }
+
+  #showSettings() {
+    const conversation = this.#current;
+    const changed = () => this.#settingsChanged();
+    const save = () => download("conversation.md", asMarkdown(conversation), "text/markdown");
+    const title = h("input", { value: conversation.title, placeholder: "From the first message" });
+    title.oninput = () => {
+      conversation.title = title.value.trim() || titleOf(conversation.messages);
+      changed();
+      this.#sidebar.show(conversation);
+    };
+    fill(
+      this.#settings,
+      systemField(conversation.settings, changed),
+      samplerFields(conversation.settings, changed),
+      h("div.row.bottom", {}, h("label.field.grow", {}, "Title", title), button("Save as Markdown", save)),
+    );
+    this.#showModel();
+  }
+
+  #showModel() {
+    showModels(this.#model, this.#current.settings);
+    this.#composer.takesImages = findModel(this.#current.settings.model)?.takes_images;
+  }
+
+  #toggleSettings() {
+    this.#gear.ariaExpanded = String(this.#settings.hidden);
+    this.#settings.hidden = !this.#settings.hidden;
+    this.#gear.focus();
+  }
+
+  #showDrawer(isOpen) {
+    if (isOpen === this.#pane.inert) return;
+    this.#pane.inert = isOpen;
+    this.element.classList.toggle("drawer-open", isOpen);
+    (isOpen ? this.#sidebar.newButton : this.#drawer).focus();
+  }
+
+  #settingsChanged() {
+    remember("settings", this.#current.settings);
+    if (this.#library.has(this.#current)) this.#library.save(this.#current);
+  }
+
+  #draftName(conversation) {
+    return this.#library.has(conversation) ? conversation.id : "new";
+  }
+
+  #giveBack(conversation, question) {
+    const name = this.#draftName(conversation);
+    if (name === "new") {
+      // It had a name of its own while its first answer was awaited.
+      giveBack(name, draft(conversation.id));
+      keepDraft(conversation.id);
+    }
+    giveBack(name, question);
+    if (name === this.#draftName(this.#current)) this.#composer.message = draft(name);
+  }
+
+  async #send(question) {
+    const conversation = this.#current;
+    this.#composer.message = {};
+    if (!(await this.#answer([...conversation.messages, question]))) this.#giveBack(conversation, question);
+  }
+
+  async #resend(at, question) {
+    const conversation = this.#current;
+    if (this.#library.running.has(conversation)) return this.#composer.complain("stop the answer before you resend");
+    // An edit is stored only with the first of its answer, which a reload may come before.
+    const rescue = () => isWritten(conversation.messages.at(-1)) || this.#giveBack(conversation, question);
+    addEventListener("pagehide", rescue);
+    const isSettled = await this.#answer([...conversation.messages.slice(0, at), question]);
+    removeEventListener("pagehide", rescue);
+    if (isSettled) return;
+    if (conversation === this.#current) this.#transcript.edit(at, question.content);
+    else this.#giveBack(conversation, question);
+  }
+
+  /** Resolves to false if it came to nothing, and the conversation is as it was. */
+  async #answer(messages) {
+    const conversation = this.#current;
+    const { answer, title, isDeleted } = await takeTurn(this.#library, conversation, messages, {
+      onStart: () => {
+        this.#composer.complain();
+        this.#showSettings();
+        this.#show();
+        this.enter();
+      },
+      onText: () => conversation === this.#current && this.#transcript.showMore(),
+    });
+    if (isDeleted) return true;
+    if (conversation === this.#current) {
+      this.#show();
+      if (!isWritten(answer)) this.#composer.complain(answer.error);
+      if (!answer.error) announce(isWritten(answer) ? `Answer: ${answer.content.slice(0, 2000)}` : "Stopped");
+    } else {
+      this.#sidebar.show(this.#current);
+      if (answer.error) showTrouble(`in “${title}”: ${answer.error}`);
+    }
+    return isWritten(answer);
+  }
+
+  #stop() {
+    this.#library.running.get(this.#current)?.abort();
+  }
+
+  #delete(conversation) {
+    if (!confirm(`Delete “${conversation.title}”?`)) return;
+    this.#library.remove(conversation);
+    keepDraft(conversation.id);
+    this.#changed(conversation);
+  }
+
+  /** By another tab, or by deleting it. */
+  #changed(conversation) {
+    if (conversation !== this.#current) return this.#sidebar.show(this.#current);
+    if (!this.#library.has(conversation)) {
+      giveBack("new", draft(conversation.id));
+      keepDraft(conversation.id);
+      return this.#open();
+    }
+    keepDraft(conversation.id, this.#composer.message); // it may have become a copy
+    this.#showSettings();
+    this.#show();
+  }
+}
+
+function welcome() {
+  const hint = findModel()
+    ? "Conversations are kept in this browser."
+    : ["There is no chat model yet. Get one under ", h("a", { href: "#models" }, "Models"), "."];
+  return h("div.welcome", {}, h("img", { src: "ui/icon.svg", alt: "", width: 44 }), h("h1", {}, "What is on your mind?"), h("p", {}, hint));
+}

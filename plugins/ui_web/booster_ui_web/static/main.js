@@ -1,0 +1,51 @@
+// Learns what the server has, and offers the views that it can serve.
+
+import { Chat } from "./chat.js";
+import { Compare } from "./compare.js";
+import { button, fill, h, notice, showTrouble } from "./dom.js";
+import { Models } from "./models.js";
+import { learnServer, refreshModels, speaks } from "./server.js";
+import { Status } from "./status.js";
+
+const [tabs, place] = ["tabs", "views"].map((id) => document.getElementById(id));
+const views = new Map();
+let current;
+
+async function start() {
+  try {
+    await learnServer();
+  } catch (error) {
+    if (error.status === 503) {
+      setTimeout(start, 1000);
+      return fill(place, h("p.welcome", {}, "Waiting for the server to load its models…"));
+    }
+    return fill(place, h("div.welcome", {}, notice(error.message, button("Try again", () => location.reload()))));
+  }
+  if (speaks("openai")) {
+    views.set("Chat", new Chat()).set("Compare", new Compare());
+    await views.get("Chat").start();
+  } else showTrouble("to chat here, the server needs the OpenAI API: booster install openai");
+  views.set("Models", new Models()).set("Status", new Status());
+  fill(tabs, [...views.keys()].map((name) => h("a", { href: `#${name.toLowerCase()}` }, name)));
+  fill(place, [...views.values()].map((view) => view.element));
+  addEventListener("hashchange", route);
+  addEventListener("keydown", ({ key, isComposing }) => {
+    if (key === "Escape" && !isComposing && !document.querySelector("dialog")) current.escape?.();
+  });
+  // A model may have been pulled in a terminal meanwhile.
+  addEventListener("focus", () => refreshModels({ mayAsk: false }).catch(() => {}));
+  route();
+}
+
+function route() {
+  const links = [...tabs.children];
+  const chosen = links.find(({ hash }) => hash === location.hash) ?? links[0];
+  current?.leave?.();
+  current = views.get(chosen.text);
+  for (const link of links) link.ariaCurrent = link === chosen ? "page" : null;
+  for (const view of views.values()) view.element.hidden = view !== current;
+  document.title = `${chosen.text} · Booster`;
+  current.enter();
+}
+
+start();

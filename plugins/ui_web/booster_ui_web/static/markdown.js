@@ -1,0 +1,100 @@
+// Markdown to elements. It goes by the parser's tokens and never by HTML, so it needs no sanitizer.
+
+import { codeBlock } from "./code.js";
+import { fill, h } from "./dom.js";
+import { patch } from "./patch.js";
+import MarkdownIt from "./vendor/markdown-it.js";
+
+// Past any of these, a text is shown as it was written: it could hang the tab or lose its end.
+const [LONGEST, MOST_TOKENS, DEEPEST] = [200000, 50000, 40];
+
+const parser = new MarkdownIt({ html: false, linkify: true, breaks: true, maxNesting: DEEPEST + 10 });
+parser.linkify.set({ fuzzyLink: false }); // or `main.py` would be a site
+parser.validateLink = (url) => url.length <= 2048 && /^(https?:\/\/|mailto:)/i.test(url);
+
+// Markdown drops a line's indentation, which would break the code that small models leave unfenced.
+parser.inline.ruler.before("newline", "indent", (state, isTrial) => {
+  const indent = /\n([ \t]+)/y;
+  indent.lastIndex = state.pos;
+  const [, spaces] = indent.exec(state.src) ?? [];
+  if (!spaces) return false;
+  if (!isTrial) state.push("indent", "", 0).content = spaces;
+  state.pos = indent.lastIndex;
+  return true;
+});
+
+export class Markdown {
+  element = h("div.markdown");
+  #settled = { text: "", blocks: 0 };
+
+  /** While a text grows, only its last two blocks are read again. */
+  show(whole, { isGrowing = false } = {}) {
+    const text = whole.replace(/\r\n?/g, "\n");
+    if (!isGrowing || !text.startsWith(this.#settled.text)) this.#settled = { text: "", blocks: 0 };
+    const { blocks } = this.#settled;
+    const rest = text.slice(this.#settled.text.length);
+    const tokens = rest.length > LONGEST ? null : parser.parse(rest, {});
+    if (!tokens || !isTame(tokens)) return patch(this.element, h("div", {}, h("p.verbatim", {}, rest)), blocks);
+    patch(this.element, build(tokens, h("div")), blocks);
+    const starts = tokens.filter((token) => token.level === 0 && token.nesting >= 0).map((token) => token.map[0]);
+    if (!isGrowing || starts.length < 3) return;
+    const lines = rest.split("\n", starts.at(-2));
+    this.#settled = { text: `${this.#settled.text}${lines.join("\n")}\n`, blocks: blocks + starts.length - 2 };
+  }
+}
+
+function isTame(tokens) {
+  const all = tokens.flatMap((token) => token.children ?? token);
+  let depth = 0;
+  return all.length <= MOST_TOKENS && all.every((token) => (depth += token.nesting) <= DEEPEST);
+}
+
+function build(tokens, root) {
+  const open = [root];
+  for (const token of tokens) {
+    if (token.hidden) continue;
+    if (token.nesting < 0) open.pop();
+    else if (token.nesting > 0) open.push(open.at(-1).appendChild(container(token)));
+    else if (token.type === "inline") build(token.children, open.at(-1));
+    else open.at(-1).append(leaf(token, open.at(-1)));
+  }
+  return root;
+}
+
+function container(token) {
+  if (token.tag === "a") return link(token.attrGet("href"));
+  const element = h(token.tag);
+  if (token.attrGet("start") !== null) element.start = Number(token.attrGet("start"));
+  const [, alignment] = /text-align:(\w+)/.exec(token.attrGet("style")) ?? [];
+  if (alignment) element.classList.add(alignment);
+  return element;
+}
+
+function leaf(token, parent) {
+  switch (token.type) {
+    case "fence":
+    case "code_block":
+      return codeBlock(token.content.replace(/\n$/, ""), token.info.trim().split(/\s/)[0]);
+    case "code_inline":
+      return h("code", {}, token.content);
+    case "softbreak":
+    case "hardbreak":
+      return h("br");
+    case "indent":
+      return h("span.indent", {}, h("br"), token.content);
+    case "hr":
+      return h("hr");
+    case "image": {
+      // Fetching it would tell its host what the model put in the address.
+      const text = `Image: ${token.content || token.attrGet("src")}`;
+      return parent.closest("a") ? text : fill(link(token.attrGet("src")), text);
+    }
+    default:
+      return token.content;
+  }
+}
+
+function link(href) {
+  if (!parser.validateLink(href)) return h("span");
+  return h("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" });
+}

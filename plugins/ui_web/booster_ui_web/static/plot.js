@@ -1,0 +1,40 @@
+// A live line plot of the last two minutes.
+
+import { fill, h, svg } from "./dom.js";
+
+export const SPAN_S = 120;
+const GAP_S = 5; // a longer one between two points is not drawn across
+
+export class Plot {
+  #now = h("div.row.wrap");
+  #top = h("span.scale");
+  #lines = svg("svg", { class: "lines", viewBox: `0 0 ${SPAN_S} 100`, preserveAspectRatio: "none", "aria-hidden": "true" });
+
+  /** `series` has the label for each field of a point. */
+  constructor(title, series, format) {
+    Object.assign(this, { series: Object.entries(series), format });
+    const axis = h("div.axis", {}, h("span", {}, "2 min ago"), h("span", {}, "now"));
+    this.element = h("section.card.plot", { "aria-label": title }, h("h2", {}, title), this.#now, this.#top, this.#lines, axis);
+  }
+
+  show(points, nowS) {
+    const top = roundUp(Math.max(1, ...points.flatMap((point) => this.series.map(([field]) => point[field]))));
+    const line = ([field], at) => {
+      const step = (point, index) => {
+        const pen = index && point.time_s - points[index - 1].time_s < GAP_S ? "L" : "M";
+        return `${pen}${(SPAN_S + point.time_s - nowS).toFixed(1)} ${(100 - (100 * point[field]) / top).toFixed(1)}h0`;
+      };
+      return svg("path", { class: `series-${at}`, d: points.map(step).join("") });
+    };
+    const legend = ([field, label], at) =>
+      h(`span.legend.series-${at}`, {}, h("strong", {}, this.format(points.at(-1)?.[field] ?? 0)), ` ${label}`);
+    fill(this.#lines, svg("path", { class: "grid", d: `M0 0H${SPAN_S}M0 50H${SPAN_S}M0 100H${SPAN_S}` }), this.series.map(line).reverse());
+    fill(this.#now, this.series.map(legend));
+    this.#top.textContent = top.toLocaleString("en");
+  }
+}
+
+function roundUp(value) {
+  const unit = 10 ** Math.floor(Math.log10(value));
+  return [1, 2, 5, 10].find((step) => step * unit >= value) * unit;
+}

@@ -1,0 +1,273 @@
+"""What the page does with a server's keys, models and plugins, and the routes that tell it."""
+
+import base64
+import io
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from support.assets import picture, pull
+from support.hub import write_projector
+from support.server import Server
+from support.tiny_models import write_tiny_model
+
+PLUGIN = Path(__file__).parents[1]
+USER, ADMIN = "key-of-a-plain-user", "key-of-an-administrator"
+HTML = {"accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
+
+
+def bearer(key):
+    return {"authorization": f"Bearer {key}"}
+
+
+def fetch(server, method, path, headers=None):
+    with closing(server.send(method, path, None, headers)) as connection:
+        response = connection.getresponse()
+        return response.status, response.headers, response.read()
+
+
+def give_key(tab, key):
+    tab.page.get_by_label("API key").fill(key)
+    tab.page.keyboard.press("Enter")
+
+
+def row(tab, name):
+    heading = tab.page.get_by_role("heading", name=name, exact=True)
+    return tab.page.get_by_role("listitem").filter(has=heading)
+
+
+# The page
+
+
+def test_it_asks_for_the_key_until_one_is_right(visit, guarded):
+    tab = visit(guarded, "#models", fails=["/about"])
+    expect(tab.page.get_by_label("API key")).to_be_focused()
+    tab.page.keyboard.press("Escape")
+    expect(tab.alert).to_contain_text("This server needs an API key")
+    tab.button("Try again").click()
+    give_key(tab, "wrong")
+    expect(tab.alert).to_have_text("That key was refused.")
+    give_key(tab, f" {USER} ")
+    expect(row(tab, "tiny")).to_be_visible()
+    expect(tab.page.get_by_label("Model to pull")).to_have_count(0)
+    tab.page.reload()
+    expect(row(tab, "tiny")).to_be_visible()
+    other = tab.visitor.new_tab("#status")
+    other.page.get_by_label("Remember it in this browser").check()
+    give_key(other, ADMIN)
+    expect(other.button("Forget my key")).to_be_visible()
+    assert ADMIN in other.page.evaluate("JSON.stringify(localStorage)")
+    other.button("Forget my key").click()
+    expect(other.page.get_by_label("API key")).to_be_visible()
+    assert ADMIN not in other.page.evaluate("JSON.stringify([localStorage, sessionStorage])")
+
+
+def test_reasoning_is_folded_and_its_model_can_be_unloaded(visit, guarded):
+    tab = visit(guarded)
+    give_key(tab, USER)
+    model = tab.page.get_by_role("combobox", name="Model")
+    expect(model.locator("option").first).to_have_text("<img src=x onerror=alert(1)>")
+    likes_z = {3 + ord("z"): 100}
+    tab.extra = {"guided_choice": ["Done"], "max_reasoning_tokens": 5, "logit_bias": likes_z}
+    tab.ask("Think.")
+    expect(tab.text).to_have_text("Done")
+    expect(tab.answers.get_by_text("zzz")).to_be_hidden()
+    tab.answers.get_by_text("Reasoning").click()
+    expect(tab.answers.get_by_text("zzz")).to_be_visible()
+    tab.view("Models")
+    expect(row(tab, "large")).to_contain_text(re.compile(r"Does not fit: it needs \d+\sMB of"))
+    expect(row(tab, "tiny")).to_contain_text("Loaded")
+    tab.button("Unload tiny").click()
+    expect(row(tab, "tiny")).to_contain_text("Fits: it needs")
+    assert guarded.call("GET", "/loaded", headers=bearer(USER))[1]["models"] == []
+
+
+def test_an_image_is_sent_to_a_model_that_sees_and_is_kept(visit, guarded, hub, tmp_path):
+    weights = write_tiny_model(tmp_path / "seer.gguf", context=400).read_bytes()
+    projector = write_projector(tmp_path / "projector.gguf")
+    hub.publish("me/seer", {"seer-F32.gguf": weights, "mmproj-F16.gguf": projector})
+    body = {"model": "hf.co/me/seer", "stream": False}
+    assert guarded.call("POST", "/api/pull", body, bearer(ADMIN))[0] == 200
+    tab = visit(guarded)
+    give_key(tab, USER)
+    model = tab.page.get_by_role("combobox", name="Model")
+    model.select_option(model.get_by_text("seer").get_attribute("value"))
+
+    def attach(name, content):
+        with tab.page.expect_file_chooser() as chooser:
+            tab.button("Attach images").click()
+        chooser.value.set_files({"name": name, "mimeType": "image/png", "buffer": content})
+
+    attach("notes.png", b"not a picture")
+    expect(tab.alert).to_contain_text("notes.png is not an image")
+    attach("really-a-bmp.png", picture("red", (4096, 64), "BMP"))
+    expect(tab.page.get_by_alt_text("Image 1")).to_be_attached()
+    tab.held = []  # the OpenAI API's own tests have a real model look at such a request
+    tab.send("What colour?")
+    tab.wait_for_held()
+    image, text = tab.sent[0]["messages"][0]["content"]
+    assert (image["type"], text) == ("image_url", {"type": "text", "text": "What colour?"})
+    data = image["image_url"]["url"].removeprefix("data:image/jpeg;base64,")
+    sent = Image.open(io.BytesIO(base64.b64decode(data)))
+    assert (sent.format, sent.size) == ("JPEG", (2048, 32))
+    assert sent.getpixel((0, 0)) == pytest.approx((255, 0, 0), abs=3)
+    tab.wait_until_stored("What colour?")
+    tab.page.reload()
+    tab.button("Edit").click()
+    expect(tab.questions.get_by_alt_text("Image 1")).to_have_js_property("naturalWidth", 2048)
+
+
+def test_a_pull_shows_its_progress_and_can_be_cancelled(visit, guarded, hub, tmp_path):
+    content = write_tiny_model(tmp_path / "new.gguf", context=500).read_bytes()
+    hub.publish("me/new", {"new-F32.gguf": content})
+    tab = visit(guarded, "#models")
+    give_key(tab, ADMIN)
+    name = tab.page.get_by_label("Model to pull")
+    name.fill("hf.co/me/absent")
+    name.press("Enter")
+    expect(tab.alert).to_contain_text("not found")
+    expect(name).to_have_value("hf.co/me/absent")
+    hub.stall_after = len(content) * 3 // 4
+    name.fill("hf.co/me/new")
+    tab.button("Pull").click()
+    expect(tab.page.get_by_text(re.compile(r": [1-3]\sMB of 4\sMB"))).to_be_visible()
+    assert 0 < tab.page.get_by_role("progressbar").evaluate("bar => bar.position") < 1
+    tab.button("Cancel").click()
+    expect(tab.page.get_by_role("progressbar")).to_have_count(0)
+    hub.stall_after = None
+    hub.release.set()
+    tab.page.keyboard.press("Enter")
+    expect(tab.page.get_by_text("hf.co/me/new is stored.")).to_be_visible()
+    expect(tab.page.get_by_role("listitem").filter(has_text="me/new")).to_contain_text("Fits")
+
+
+def test_it_waits_for_a_server_that_is_loading(visit, guarded):
+    tab = visit(guarded, fails=["/about"])
+    tab.page.route("**/about", lambda route: route.fulfill(status=503))
+    give_key(tab, USER)
+    expect(tab.page.get_by_text("Waiting for the server to load")).to_be_visible()
+    tab.page.unroute("**/about")
+    expect(tab.box).to_be_visible()
+
+
+def test_what_needs_a_missing_plugin_is_hidden(visit, tmp_path, monkeypatch):
+    # A package of the same name and no entry point, earlier on the path, stands for its absence.
+    for plugin in "api_openai", "api_ollama", "backend_llamacpp", "backend_opencl":
+        name = f"booster_llm_{plugin}"
+        (info := tmp_path / f"{name}-0.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with Server() as server:
+        tab = visit(server, "#chat")
+        expect(tab.page.get_by_role("navigation").get_by_role("link")).to_have_text(
+            ["Models", "Status"]
+        )
+        expect(tab.alert).to_contain_text("booster install openai")
+        expect(tab.page.get_by_text("No model is stored yet.")).to_be_visible()
+        expect(tab.page.get_by_text("booster pull")).to_be_visible()
+        expect(tab.page.get_by_label("Model to pull")).to_have_count(0)
+        pull(Path(os.environ["BOOSTER_HOME"]), write_tiny_model(tmp_path / "new.gguf"), "new")
+        expect(row(tab, "new")).to_contain_text(re.compile("Cannot run: .*booster install"))
+        tab.page.close()
+
+
+# Its files
+
+
+@pytest.mark.parametrize("accept", [None, "*/*", "application/json"])
+def test_ollamas_clients_still_get_their_greeting(guarded, accept):
+    headers = bearer(USER) | ({"accept": accept} if accept else {})
+    status, answer, body = fetch(guarded, "GET", "/", headers)
+    assert (status, body, answer["vary"]) == (200, b"Ollama is running", "accept")
+    assert fetch(guarded, "HEAD", "/", headers)[::2] == (200, b"")
+
+
+def test_the_files_need_no_key_and_are_sent_once(guarded):
+    for path, kind in ("/", "text/html"), ("/ui/main.js", "text/javascript"):
+        status, headers, _ = fetch(guarded, "GET", path, HTML)
+        assert (status, headers.get_content_type()) == (200, kind)
+        assert headers["content-security-policy"].startswith("default-src 'none'")
+        again = fetch(guarded, "GET", path, HTML | {"if-none-match": headers["etag"]})
+        assert again[::2] == (304, b"")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "../_frontend.py",
+        "%2e%2e/_frontend.py",
+        "..%2f_frontend.py",
+        "..%5c_frontend.py",
+        "vendor/../../_frontend.py",
+        quote(str(PLUGIN / "booster_ui_web/_frontend.py")),
+        "main.js%00",
+        "vendor",
+        "",
+    ],
+    ids=range(9),
+)
+def test_nothing_else_is_served(guarded, name):
+    status, _, body = fetch(guarded, "GET", f"/ui/{name}")
+    assert (status, b"no such file" in body) == (404, True)
+
+
+def test_the_wheel_holds_the_page_and_the_licences(tmp_path):
+    command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(command, cwd=PLUGIN, check=True, capture_output=True)
+    files = (path for path in PLUGIN.glob("booster_ui_web/static/**/*") if path.is_file())
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {path.relative_to(PLUGIN).as_posix() for path in files} < set(wheel.namelist())
+        licences = wheel.read("booster_ui_web/static/vendor/LICENSES.txt").decode()
+    for words in "markdown-it", "Permission is hereby granted", "highlightjs", "BSD 3-Clause":
+        assert words in licences
+
+
+# The core's routes
+
+
+@pytest.mark.parametrize("path", ["/about", "/stored", "/fit"])
+def test_the_routes_need_a_key(guarded, path):
+    assert guarded.call("GET", path)[0] == 401
+
+
+def test_about_says_what_is_installed_and_what_this_key_may_do(guarded):
+    about = guarded.call("GET", "/about", headers=bearer(USER))[1]
+    assert {"ui", "openai", "ollama"} <= set(about["frontends"])
+    assert {"name": "ui_web", "version": about["version"], "problems": []} in about["plugins"]
+    assert about["hardware"]["memory_bytes"] > 1 << 28
+    [janus] = [sampler for sampler in about["samplers"] if sampler["name"] == "janus"]
+    assert set(janus["options"]["properties"]) == {"depth", "scale", "hi", "lo"}
+    assert ("temperature" in janus["honours"], "top_k" in janus["honours"]) == (True, False)
+    assert about["may_change_models"] is False
+    assert guarded.call("GET", "/about", headers=bearer(ADMIN))[1]["may_change_models"] is True
+
+
+def test_stored_lists_the_default_first_and_says_what_is_loaded(guarded, server):
+    tiny, *others = guarded.call("GET", "/stored", headers=bearer(USER))[1]["models"]
+    assert (tiny["name"], tiny["task"], tiny["context"]) == ("tiny", "generate", 512)
+    assert {model["name"]: model["loaded"] for model in others}["large"] is None
+    smollm2, *_ = server.call("GET", "/stored")[1]["models"]
+    assert smollm2["loaded"]["memory_bytes"] > smollm2["size_bytes"] > 0
+
+
+def test_fit_judges_a_model_without_loading_it(guarded):
+    def get(path):
+        return guarded.call("GET", path, headers=bearer(USER))
+
+    loaded = [model["name"] for model in get("/loaded")[1]["models"]]
+    tiny, large = (get(f"/fit?model={name}")[1] for name in ("tiny", "large"))
+    assert (tiny["fits"], tiny["gpu_layers"], tiny["problem"]) == (True, 0, None)
+    assert 0 < tiny["needs_bytes"] < tiny["room_bytes"] <= 300 << 20 < large["needs_bytes"]
+    assert (large["fits"], large["problem"]) == (False, None)
+    assert get("/fit")[1]["needs_bytes"] == tiny["needs_bytes"]
+    assert (get("/fit?model=absent")[0], get("/fit?modle=tiny")[0]) == (404, 400)
+    assert [model["name"] for model in get("/loaded")[1]["models"]] == loaded

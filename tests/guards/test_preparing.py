@@ -1,0 +1,93 @@
+"""Work that prepares one caller's request neither costs the others nor tells about them."""
+
+import random
+import threading
+import weakref
+from dataclasses import replace
+from queue import SimpleQueue
+from types import SimpleNamespace
+
+import pytest
+
+from booster_core import Constraint, EmbedRequest, GenerateRequest, ModelStats, Tool
+from booster_core._output.form import Forms
+from booster_core._prompting import plain_tools
+from booster_core._prompting.conversation import Opening
+from booster_core._prompting.tokenizer import Tokenizer
+from booster_core._worker.encoder_worker import EncoderWorker
+from booster_core._worker.protocol import Ask, Cancel, Generate
+from booster_core._worker.worker import Worker
+from support.fake_backend import VOCABULARY
+from support.vocabularies import vocabulary
+
+
+@pytest.mark.parametrize(
+    ("name", "markers"),
+    [
+        ("llama-spm", ["<s>", "</s>"]),
+        ("phi-3", ["<|end|>", "<|user|>"]),  # they strip the spaces after them
+        ("gpt-neox", ["<|endoftext|>", " " * 30]),  # runs of spaces are added tokens
+    ],
+)
+def test_many_control_tokens_are_encoded_a_few_at_a_time_to_the_same_ids(name, markers):
+    real, counts = vocabulary(name), []
+    whole = real.control_tokens | real.added_tokens
+
+    def encode(text):
+        tokens = real.encode(text)
+        counts.append(sum(token in whole for token in tokens))
+        return tokens
+
+    bits = [*markers, *markers, "a", " word", " ", "  ", "\n", "<", "я"]
+    text = "".join(random.Random(0).choices(bits, k=20_000))
+    assert Tokenizer(replace(real, encode=encode)).encode(text) == real.encode(text)
+    assert max(counts) < 1100 < sum(counts) / 4
+
+
+@pytest.mark.parametrize("task", ["generate", "embed"])
+def test_a_call_that_is_cancelled_while_it_waits_leaves_nothing_behind(task):
+    released, replies, seen = threading.Event(), SimpleQueue(), []
+
+    def encode(text):
+        seen.append(text)
+        if text == "first":
+            released.wait(30)
+        return VOCABULARY.encode(text)
+
+    gated, pipe = replace(VOCABULARY, encode=encode), SimpleNamespace(send=replies.put)
+    blank = ModelStats(model="m", pod="m", sequences=1)
+    if task == "generate":
+        worker = Worker(
+            blank, pipe, SimpleNamespace(cancel=print), SimpleNamespace(tokenizer=Tokenizer(gated))
+        )
+        message = Generate(GenerateRequest(prompt="a"))
+        request = weakref.ref(message.request)
+    else:
+        worker = EncoderWorker(blank, pipe, SimpleNamespace(vocabulary=gated), 8)
+        message = Ask("encode", EmbedRequest(texts=["a"]))
+        request = weakref.ref(message.argument)
+    worker.receive(0, Ask("tokenize", "first"))
+    worker.receive(1, message)
+    worker.receive(2, Ask("tokenize", "unwanted"))
+    worker.receive(1, Cancel())
+    worker.receive(2, Cancel())
+    worker.receive(3, Ask("tokenize", "last"))
+    del message
+    is_held = request() is not None
+    released.set()
+    assert [replies.get(timeout=30)[0][0] for _ in range(2)] == [0, 3]
+    assert not is_held
+    assert "unwanted" not in seen
+
+
+def test_a_compiled_grammar_is_kept_for_its_tenant_alone():
+    forms = Forms(Tokenizer(VOCABULARY), plain_tools.SYNTAX, ("<think>", "</think>"), strict=True)
+
+    def compilations_after(tenant):
+        asked = {"constraint": Constraint(regex="a+"), "tools": [Tool(name="f")]}
+        forms.make(
+            GenerateRequest(prompt="a", tenant=tenant).model_copy(update=asked), Opening(), ()
+        )
+        return forms.grammars._compile.cache_info().misses
+
+    assert list(map(compilations_after, ["ann", "ann", "bob"])) == [2, 2, 4]
