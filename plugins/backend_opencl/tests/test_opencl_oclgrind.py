@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -41,6 +42,8 @@ def simulate(path, *sizes, removed=""):
     library = next(Path("/usr").glob("lib*/**/liboclgrind-rt-icd.so"), None)
     assert library, "these tests need Oclgrind: apt-get install oclgrind"
     (path.parent / "oclgrind.icd").write_text(str(library))
+    for driver in Path("/etc/OpenCL/vendors").glob("pocl*.icd"):  # pip's may not know the CPU
+        shutil.copy(driver, path.parent)
     environment = {
         **os.environ,
         "OCL_ICD_VENDORS": str(path.parent),
