@@ -68,5 +68,4 @@ def _serve(plugins: Plugins, flags: dict[str, Any]) -> None:
     from .._startup.serving import run_server
 
     deployment = begin(plugins, flags, serving=True)
-    silent, profile = bool(flags["silent"]), bool(flags["profile"])
-    run_server(deployment, plugins, deployment.engine(), silent=silent, profile=profile)
+    run_server(deployment, plugins, deployment.engine())

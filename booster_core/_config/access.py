@@ -7,7 +7,7 @@ from pathlib import Path
 from .._contracts.gate import Tls
 from .._contracts.limits import ServerLimits
 from .._errors import InvalidSettings
-from .._guards.keys import KeyFile, Keys, parse_keys
+from .._guards.keys import KEY_VARIABLES, KeyFile, Keys, parse_keys
 from .._validation import fold, parse_options
 from .file import ConfigFile
 from .flags import Flags
@@ -18,7 +18,7 @@ def read_keys(flags: Flags, api_file: Path | None, admin_file: Path | None) -> K
     given, files = [], []
     for kind, path in ("api", api_file), ("admin", admin_file):
         entries = [(f"--{kind}-key", entry) for entry in flags.values.get(f"{kind}_keys", ())]
-        if (text := os.environ.get(variable := f"BOOSTER_{kind.upper()}_KEY")) is not None:
+        if (text := os.environ.get(variable := KEY_VARIABLES[kind])) is not None:
             entries += [(variable, entry) for entry in text.split(",")]
         given += parse_keys(entries, admin=kind == "admin")
         if path:

@@ -24,9 +24,7 @@ class ConfigFile:
     def __init__(self, path: Path | None, text: str | None = None) -> None:
         """With `text`, the file need not exist."""
         self._places: dict[str, tuple[str, int | None]] = {}
-        self.path = path or _usual_file()
-        self.text = read_config_text(self.path) if self.path and text is None else text or ""
-        document = read_document(self.path, self.text) if self.path else Table()
+        self.path, self.text, document = _read(path, text) if path else _usual_file()
         if self.path and not document:
             logger.warning("%s is empty", self.path)
         values = self._section(Config, document, "", "")
@@ -101,18 +99,22 @@ class ConfigFile:
         return key, spelt
 
 
-def _usual_file() -> Path | None:
+def _read(path: Path, text: str | None = None) -> tuple[Path, str, Table]:
+    text = read_config_text(path) if text is None else text
+    return path, text, read_document(path, text)
+
+
+def _usual_file() -> tuple[Path | None, str, Table]:
     ours = {fold(name) for name in Config.model_fields}
     found = []
-    for path in filter(Path.is_file, map(Path, _USUAL_NAMES)):
-        document = read_document(path, read_config_text(path))
+    for path, text, document in map(_read, filter(Path.is_file, map(Path, _USUAL_NAMES))):
         if not document or ours.intersection(map(fold, document)):
-            found.append(path)
+            found.append((path, text, document))
         else:  # these names are common; a model's folder has a config.json
             logger.warning("%s has none of Booster's keys and is not used", path)
     if len(found) > 1:
-        raise InvalidSettings(f"both {found[0]} and {found[1]} exist; pick one with --config")
-    return found[0] if found else None
+        raise InvalidSettings(f"both {found[0][0]} and {found[1][0]} exist; pick one with --config")
+    return found[0] if found else (None, "", Table())
 
 
 def _is_placeholder(name: str) -> bool:

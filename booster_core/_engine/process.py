@@ -15,6 +15,7 @@ from typing import Any, Self
 import psutil
 
 from .._errors import Unavailable
+from .._guards.keys import KEY_VARIABLES
 from .._worker.protocol import FLUSH_S, LENGTH, LOG_ID, PULSE_ID, Ask, Cancel, Generate, Load, frame
 from .._worker.pulse import Sign
 from .recovery import WorkerDied
@@ -25,7 +26,6 @@ logger = logging.getLogger(__name__)
 _EXIT_TIMEOUT_S = FLUSH_S + 2
 _KILL_TIMEOUT_S = 1
 _PULSE_S = 5
-_SECRETS = ("BOOSTER_API_KEY", "BOOSTER_ADMIN_KEY")
 _TUNING = {
     "OPENBLAS_NUM_THREADS": "1",  # NumPy's own threads would only compete with the backend's
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for weights and cache, where allowed
@@ -56,7 +56,9 @@ class WorkerProcess:
     async def spawn(cls, name: str, *, shares_cores: bool, hang_s: float) -> Self:
         """Start a fresh interpreter, which sees the same packages but never our `__main__`."""
         path = os.pathsep.join(entry for entry in sys.path if entry)
-        ours = {key: value for key, value in os.environ.items() if key not in _SECRETS}
+        ours = {
+            key: value for key, value in os.environ.items() if key not in KEY_VARIABLES.values()
+        }
         # A process group of its own keeps the terminal's Ctrl-C from it.
         apart: dict[str, Any] = {"start_new_session": True}
         if sys.platform == "win32":

@@ -1,8 +1,8 @@
 """The Engine as frontends get it: each call is its caller's, within the limits, and counted."""
 
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, aclosing, contextmanager
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import AbstractContextManager, ExitStack, aclosing
 from typing import Literal, TypeVar
 
 from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
@@ -164,11 +164,9 @@ class GuardedEngine(Engine):
             self._gate.limits.check(limit, count, field)
         return self._queued(visit)
 
-    @contextmanager
-    def _queued(self, visit: Visit) -> Iterator[None]:
+    def _queued(self, visit: Visit) -> AbstractContextManager[None]:
         is_owed = visit.standing == "background"
-        with self._gate.quotas.place_in_queue(visit.tenant, is_owed=is_owed):
-            yield
+        return self._gate.quotas.place_in_queue(visit.tenant, is_owed=is_owed)
 
     def _count(self, visit: Visit, model: str, tokens: int, cached_tokens: int = 0) -> None:
         visit.model = model

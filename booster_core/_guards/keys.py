@@ -20,6 +20,7 @@ from .._text_file import read_text
 
 logger = logging.getLogger(__name__)
 
+KEY_VARIABLES = {"api": "BOOSTER_API_KEY", "admin": "BOOSTER_ADMIN_KEY"}
 DEFAULT_NAME = "default"
 """The tenant of a server without keys. A key of this name takes over what that stored."""
 _ENTRY = re.compile(r"(?:([A-Za-z0-9][\w.@-]{0,63}): *)?([!#-&(-+\--9;-~]{1,512})", re.ASCII)

@@ -42,7 +42,8 @@ class About(Frontend):
 
     def openapi(self) -> Mapping[str, Any]:
         def some(shape: type, names: Sequence[str]) -> Json:
-            return {name: schema_of(shape)["properties"][name] for name in names}
+            properties = schema_of(shape)["properties"]
+            return {name: properties[name] for name in names}
 
         about = schema_of(
             version=str,

@@ -11,7 +11,7 @@ import httpx2
 
 from .._config.schema import Config
 from .._errors import BoosterError, InvalidSettings, Unauthorized, Unavailable
-from .._guards.keys import file_entries, split_entry
+from .._guards.keys import KEY_VARIABLES, file_entries, split_entry
 from .._home import expand
 from .._text_file import read_text
 from . import listener
@@ -67,7 +67,7 @@ def _key_entries(flags: dict[str, Any], config: Config) -> Iterator[tuple[str, s
         yield "--api-key", flags["api_key"]
     if path := flags["api_key_file"]:
         yield from file_entries(expand(path))
-    for variable in "BOOSTER_API_KEY", "BOOSTER_ADMIN_KEY":
+    for variable in KEY_VARIABLES.values():
         if text := os.environ.get(variable):
             yield variable, text.split(",")[0]
     for path in filter(None, [config.api_key_file, config.admin_key_file]):

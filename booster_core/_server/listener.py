@@ -66,13 +66,17 @@ def is_loopback(sockets: list[socket.socket]) -> bool:
     return all(ipaddress.ip_address(each.getsockname()[0]).is_loopback for each in sockets)
 
 
+def files_needed(connections: int) -> int:
+    return 2 * connections + 1024  # on two ports, and the server's own
+
+
 def allow_open_files(connections: int) -> None:
     """The usual 1024 would run out before the limit on connections is reached."""
     if sys.platform != "win32":
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = 2 * connections + 1024  # on two ports, and the server's own
+        wanted = files_needed(connections)
         wanted = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
         if 0 <= soft < wanted:
             with contextlib.suppress(OSError, ValueError):

@@ -15,7 +15,6 @@ from starlette.routing import compile_path
 from .. import _errors as errors
 from .._contracts.frontend import Frontend, Route
 from .operations import Json
-from .status_openapi import status_fragment
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +36,6 @@ _REFUSALS: dict[str, tuple[type[errors.BoosterError], str]] = {
 
 
 def describe(frontends: Mapping[str, Frontend], *, has_keys: bool) -> Json:
-    """The frontend named `core` is the one with the server's own routes."""
     document: Json = {
         "openapi": "3.1.0",
         "info": {"title": "Booster", "version": version("booster-llm")},
@@ -48,8 +46,7 @@ def describe(frontends: Mapping[str, Frontend], *, has_keys: bool) -> Json:
     }
     for name, frontend in frontends.items():
         try:
-            fragment = status_fragment() if name == "core" else frontend.openapi()
-            document = _joined(document, name, frontend, fragment, has_keys)
+            document = _joined(document, name, frontend, frontend.openapi(), has_keys)
         except Exception as error:
             logger.warning("the OpenAPI description of %s is left out: %r", name, error)
             document = _joined(document, name, frontend, {}, has_keys)

@@ -15,6 +15,8 @@ from .._guards.gate import ServerGate
 from .._validation import parse_request
 from .bodies import read_json
 from .openapi import describe
+from .operations import Json
+from .status_openapi import status_fragment
 
 
 class _Unload(Data):
@@ -37,6 +39,9 @@ class Status(Frontend):
             Route("GET", "/loaded", self._loaded),
             Route("POST", "/unload", self._unload),
         ]
+
+    def openapi(self) -> Json:
+        return status_fragment()
 
     async def _health(self, request: Request) -> Response:
         self._gate.check_open()

@@ -12,6 +12,7 @@ from .._config.deployment import Deployment
 from .._config.flags import Flags
 from .._contracts.settings import ModelSettings, extra_files
 from .._errors import InvalidSettings
+from .._guards.keys import KEY_VARIABLES
 from .._home import expand, home
 from .._models.locate import locate, names_file
 from .._models.store import Store
@@ -110,7 +111,7 @@ def _check_keys(flags: Flags, deployment: Deployment) -> None:
         fix = f"put the keys in a file, one on each line, and name it with --{kind}-key-file"
         if f"{kind}_keys" in flags.values:
             raise InvalidSettings(f"--{kind}-key: every user can read a unit; {fix}")
-        if (variable := f"BOOSTER_{kind.upper()}_KEY") in os.environ:
+        if (variable := KEY_VARIABLES[kind]) in os.environ:
             if not file:
                 raise InvalidSettings(f"{variable} is set, but would not reach the service; {fix}")
             logger.warning("%s does not reach the service, which uses only its file", variable)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .._errors import InvalidSettings
+from .._server.listener import files_needed
 from .._server.server import LAST_WORDS_S
 from .._worker.protocol import FLUSH_S
 
@@ -91,7 +92,7 @@ def write_unit(plan: Plan) -> str:
         mounts="\n".join(f"RequiresMountsFor={_path(path)}" for path in needed),
         start="\n".join(_start(plan)),
         stop_s=math.ceil(plan.drain_s + LAST_WORDS_S + FLUSH_S + _SPARE_S),
-        open_files=max(2 * plan.connections + 1024, 1 << 16),
+        open_files=max(files_needed(plan.connections), 1 << 16),
         paths="\n".join(_paths(plan)),
         devices="\n".join(_devices(plan)),
         capabilities="\n".join(capabilities),

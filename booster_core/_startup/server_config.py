@@ -26,7 +26,6 @@ class ServerConfig:
 
     _deployment: Deployment
     _plugins: Plugins
-    _flags: Mapping[str, Any]
 
     @classmethod
     def from_flags(cls, flags: Mapping[str, Any]) -> Self:
@@ -36,7 +35,7 @@ class ServerConfig:
         for key in ("keep_alive", "memory_mb"):  # they are LocalEngine's
             if getattr(deployment.file.config, key) is not None:
                 deployment.file.warn(key, "only `booster serve` uses it")
-        return cls(deployment, plugins, flags)
+        return cls(deployment, plugins)
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Self:
@@ -48,7 +47,7 @@ class ServerConfig:
         flags = Flags(values, {name: f"flags.{name}" for name in values})
         file = ConfigFile(Path(data.get("path", "config.yaml")), data.get("text", "id: default"))
         plugins = Plugins()
-        return cls(Deployment(flags, plugins, file), plugins, values)
+        return cls(Deployment(flags, plugins, file), plugins)
 
     def as_data(self) -> dict[str, Any]:
         """JSON with the config's text and the flags, but no key."""
@@ -78,5 +77,4 @@ class ServerConfig:
 
     def serve(self, engine: Engine) -> None:
         """As `booster serve` does, until the process is told to stop."""
-        silent, profile = (bool(self._flags.get(name)) for name in ("silent", "profile"))
-        run_server(self._deployment, self._plugins, engine, silent=silent, profile=profile)
+        run_server(self._deployment, self._plugins, engine)

@@ -20,10 +20,8 @@ from .output import banner, show_profile
 logger = logging.getLogger(__name__)
 
 
-def run_server(
-    deployment: Deployment, plugins: Plugins, engine: Engine, *, silent: bool, profile: bool
-) -> None:
-    config = deployment.config
+def run_server(deployment: Deployment, plugins: Plugins, engine: Engine) -> None:
+    config, flags = deployment.config, deployment.flags.values
     gate = ServerGate(deployment.keys(), deployment.limits, deployment.tls())
     guarded = GuardedEngine(engine, gate)
     setups = {
@@ -51,11 +49,11 @@ def run_server(
     async def announce() -> None:
         places = " and ".join([url, *server.addresses.values()])
         logger.info("the server %s is at %s", config.id, places)
-        if not silent:
+        if not flags.get("silent"):
             click.echo(await banner(engine, url, server.addresses, frontends, gate.keys))
 
     async def sum_up() -> None:
-        if profile:
+        if flags.get("profile"):
             show_profile(await engine.stats())
 
     asyncio.run(server.run(sockets, announce, sum_up))

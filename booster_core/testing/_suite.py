@@ -1,7 +1,7 @@
 """What all suites share: finding the plugin, its model, and how a failure reads."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn, TypeVar
 
@@ -52,11 +52,6 @@ def kept(
     return value
 
 
-@contextmanager
-def _plugins() -> Iterator[Plugins]:
-    yield Plugins()
-
-
 class Suite:
     name: str
     """As the plugin registers it."""
@@ -82,7 +77,7 @@ class Suite:
 
     @pytest.fixture
     def _installed(self, request: pytest.FixtureRequest) -> Plugins:
-        return kept(request, "plugins", _plugins)
+        return kept(request, "plugins", lambda: nullcontext(Plugins()))
 
     @pytest.fixture
     def _offer(self, _installed: Plugins) -> Offer:
