@@ -19,7 +19,7 @@ from booster_core import (
     Unavailable,
 )
 from booster_core._machine import usable_cores
-from support.server import Server, wait_until
+from support.server import Server, is_gone, wait_until
 
 SHORT = GenerateRequest(prompt="a", max_tokens=3)
 
@@ -135,14 +135,7 @@ def test_no_worker_outlives_its_server(slow_server, number, status):
         wait_until(lambda: slow_server.stats()["running"] == 1)
         slow_server.process.send_signal(number)
         assert slow_server.process.wait(30) == status
-
-    def gone():
-        try:
-            return worker.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    wait_until(gone, 10)
+    wait_until(lambda: is_gone(worker), 10)
 
 
 def test_streams_go_on_while_a_large_prompt_is_tokenized(slow_server, tmp_path):

@@ -2,7 +2,6 @@
 
 import re
 import socket
-from contextlib import closing
 
 import grpc
 import pytest
@@ -93,14 +92,13 @@ def routes(installed):
 
 
 def fetch(server, method, path, headers):
-    with closing(server.send(method, path, headers=headers)) as connection:
-        response = connection.getresponse()
-        return response.status, response.read().decode()
+    status, _, data = server.fetch(method, path, headers=headers)
+    return status, data.decode()
 
 
 def refused_operations(server):
     """An unknown path is refused too, so this shows that the walk met what it meant to."""
-    families = text_string_to_metric_families(fetch(server, "GET", "/metrics", RIGHT[0])[1])
+    families = text_string_to_metric_families(server.metrics(RIGHT[0]))
     samples = (sample for family in families for sample in family.samples)
     return {each.labels["operation"] for each in samples if each.labels.get("status") == "401"}
 

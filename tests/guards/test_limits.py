@@ -72,8 +72,7 @@ def connect(server):
 
 
 def gauge(server, name):
-    with closing(server.send("GET", "/metrics", headers=BOB)) as connection:
-        lines = connection.getresponse().read().decode().splitlines()
+    lines = server.metrics(BOB).splitlines()
     return next(float(line.split()[1]) for line in lines if line.startswith(f"booster_{name} "))
 
 

@@ -38,8 +38,7 @@ def ask(server, log, body, headers=None):
 
 
 def scrape(server):
-    with closing(server.send("GET", "/metrics")) as connection:
-        families = text_string_to_metric_families(connection.getresponse().read().decode())
+    families = text_string_to_metric_families(server.metrics())
     totals = {}
     for sample in (sample for family in families for sample in family.samples):
         name = sample.name.removeprefix("booster_")
@@ -89,13 +88,9 @@ def test_the_metrics_add_up_to_what_clients_were_told(observed, log):
 
 
 def test_unknown_paths_make_no_new_series(observed):
-    def series():
-        with closing(observed.send("GET", "/metrics")) as connection:
-            return connection.getresponse().read().count(b"\n")
-
     counts = []
     for at in range(3):
         observed.call("GET", f"/nothing/{at}")
         observed.call("GET", f"/v1/models/{at}")
-        counts.append(series())
+        counts.append(observed.metrics().count("\n"))
     assert counts[1] == counts[2]

@@ -13,7 +13,7 @@ import pytest
 from booster_core import GenerateRequest, LocalEngine, ModelSettings, Unavailable
 from booster_core._engine.process import _processor_time
 from booster_core._engine.recovery import Recovery
-from support.server import Server, wait_until
+from support.server import Server, is_gone, wait_until
 
 SHORT = GenerateRequest(prompt="a", max_tokens=3)
 ENDLESS = {"prompt": "a", "stream": True}
@@ -167,14 +167,7 @@ def test_a_frozen_worker_holds_up_no_probe_and_dies_with_its_server(model):
         worker.suspend()
         assert server.call("GET", "/health")[0] == 200
         server.process.kill()
-
-        def gone():
-            try:
-                return worker.status() == psutil.STATUS_ZOMBIE
-            except psutil.NoSuchProcess:
-                return True
-
-        wait_until(gone, 10)
+        wait_until(lambda: is_gone(worker), 10)
 
 
 @pytest.mark.parametrize("ending", ["loaded", "stopped"])

@@ -13,6 +13,8 @@ from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 
+import psutil
+
 BOOSTER = [sys.executable, "-m", "booster_core"]
 _LISTENING = r"Listening on (https?://\S+:\d+)"
 
@@ -34,6 +36,13 @@ def wait_until(condition, timeout_s=120):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.01)
     return result
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 class Served:
@@ -65,11 +74,19 @@ class Served:
         connection.request(method, path, data, headers or {})
         return connection
 
-    def call(self, method, path, body=None, headers=None):
-        """The status and the JSON that come back."""
+    def fetch(self, method, path, body=None, headers=None):
+        """The status, the headers and the bytes that come back."""
         with closing(self.send(method, path, body, headers)) as connection:
             response = connection.getresponse()
-            return response.status, json.loads(response.read())
+            return response.status, response.headers, response.read()
+
+    def call(self, method, path, body=None, headers=None):
+        """The status and the JSON that come back."""
+        status, _, data = self.fetch(method, path, body, headers)
+        return status, json.loads(data)
+
+    def metrics(self, headers=None):
+        return self.fetch("GET", "/metrics", headers=headers)[2].decode()
 
     def stats(self):
         return self.call("GET", "/stats")[1]["pods"][0]

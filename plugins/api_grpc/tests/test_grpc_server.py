@@ -30,8 +30,7 @@ def is_idle(server):
 
 
 def has_finished_an_answer(server):
-    with closing(server.send("GET", "/metrics")) as connection:
-        return b"\nbooster_output_tokens_total{" in connection.getresponse().read()
+    return "\nbooster_output_tokens_total{" in server.metrics()
 
 
 def options_for(flags, plugins):

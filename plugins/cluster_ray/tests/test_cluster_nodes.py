@@ -134,8 +134,7 @@ def test_chats_return_to_the_replica_that_has_their_cache(cluster, server):
 def test_status_and_metrics_cover_every_replica(cluster, nodes):
     (pod,) = json.loads(booster("cluster", "status", "--address", nodes.address, "--json").stdout)
     assert (pod["status"], len({replica["node"] for replica in pod["replicas"]})) == ("healthy", 2)
-    with closing(cluster.send("GET", "/metrics")) as connection:
-        metrics = connection.getresponse().read().decode()
+    metrics = cluster.metrics()
     for replica in pod["replicas"]:
         assert (
             f'steps_total{{model="smollm2",pod="{replica["pod"]}"}} {replica["steps"]}' in metrics

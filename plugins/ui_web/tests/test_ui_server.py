@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 import zipfile
-from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
 
@@ -27,12 +26,6 @@ HTML = {"accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
 
 def bearer(key):
     return {"authorization": f"Bearer {key}"}
-
-
-def fetch(server, method, path, headers=None):
-    with closing(server.send(method, path, None, headers)) as connection:
-        response = connection.getresponse()
-        return response.status, response.headers, response.read()
 
 
 def give_key(tab, key):
@@ -186,17 +179,17 @@ def test_what_needs_a_missing_plugin_is_hidden(visit, tmp_path, monkeypatch):
 @pytest.mark.parametrize("accept", [None, "*/*", "application/json"])
 def test_ollamas_clients_still_get_their_greeting(guarded, accept):
     headers = bearer(USER) | ({"accept": accept} if accept else {})
-    status, answer, body = fetch(guarded, "GET", "/", headers)
+    status, answer, body = guarded.fetch("GET", "/", headers=headers)
     assert (status, body, answer["vary"]) == (200, b"Ollama is running", "accept")
-    assert fetch(guarded, "HEAD", "/", headers)[::2] == (200, b"")
+    assert guarded.fetch("HEAD", "/", headers=headers)[::2] == (200, b"")
 
 
 def test_the_files_need_no_key_and_are_sent_once(guarded):
     for path, kind in ("/", "text/html"), ("/ui/main.js", "text/javascript"):
-        status, headers, _ = fetch(guarded, "GET", path, HTML)
+        status, headers, _ = guarded.fetch("GET", path, headers=HTML)
         assert (status, headers.get_content_type()) == (200, kind)
         assert headers["content-security-policy"].startswith("default-src 'none'")
-        again = fetch(guarded, "GET", path, HTML | {"if-none-match": headers["etag"]})
+        again = guarded.fetch("GET", path, headers=HTML | {"if-none-match": headers["etag"]})
         assert again[::2] == (304, b"")
 
 
@@ -216,7 +209,7 @@ def test_the_files_need_no_key_and_are_sent_once(guarded):
     ids=range(9),
 )
 def test_nothing_else_is_served(guarded, name):
-    status, _, body = fetch(guarded, "GET", f"/ui/{name}")
+    status, _, body = guarded.fetch("GET", f"/ui/{name}")
     assert (status, b"no such file" in body) == (404, True)
 
 
