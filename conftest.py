@@ -5,7 +5,17 @@ import signal
 
 import pytest
 
-from support.assets import CACHE, MINILM, RERANKER, SMOLVLM, original_folder, pull, pull_smollm2
+from support.assets import (
+    CACHE,
+    GRANITE,
+    GRANITE_MOE,
+    MINILM,
+    RERANKER,
+    SMOLVLM,
+    original_folder,
+    pull,
+    pull_smollm2,
+)
 from support.server import Served, Server
 
 # Each test has a home of its own, and would otherwise compile the OpenCL kernels again.
@@ -92,6 +102,18 @@ def reranker(specialists_home):
 @pytest.fixture(scope="session")
 def smolvlm(specialists_home):
     return pull(specialists_home, original_folder(SMOLVLM), "smolvlm")
+
+
+@pytest.fixture(scope="session")
+def granite(specialists_home):
+    """Granite 4.0 350M at Q8_0: a dense model that was trained to call tools."""
+    return pull(specialists_home, original_folder(GRANITE), "granite")
+
+
+@pytest.fixture(scope="session")
+def granite_moe(specialists_home):
+    """Granite 3.1 1B-A400M at Q8_0: a mixture of experts."""
+    return pull(specialists_home, original_folder(GRANITE_MOE), "granite-moe")
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -21,6 +22,8 @@ SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+GRANITE = "ibm-granite/granite-4.0-350m"
+GRANITE_MOE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 
 
 @cache
@@ -55,7 +58,8 @@ def original_folder(repository):
         if not folder.exists():
             partial = Path(f"{folder}.partial")
             for name in list_repo_files(repository):
-                if name == "model.safetensors" or name.endswith((".json", ".txt")):
+                is_weights = re.fullmatch(r"model(-\d+-of-\d+)?\.safetensors", name)
+                if is_weights or name.endswith((".json", ".txt", ".jinja")):
                     hf_hub_download(repository, name, local_dir=partial)
             partial.rename(folder)
     return folder

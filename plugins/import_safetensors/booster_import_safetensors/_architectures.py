@@ -42,6 +42,12 @@ class Architecture:
     """The logit caps that llama.cpp applies, and whether each can be turned off."""
     wide_scale_layers: int | None = None
     """At this depth, llama.cpp scales queries by the model's width a head, not by `head_dim`."""
+    multipliers: bool = False
+    """Embeddings, attention scores, residuals and logits each have a scale in config.json."""
+    name_with_experts: str | None = None
+    """Set where config.json may ask for experts: llama.cpp's name for the model if it does."""
+    shared_expert: bool = False
+    """Every token also passes through `shared_mlp`, whichever experts the router picks."""
 
 
 _LLAMA = Architecture(
@@ -74,6 +80,9 @@ _GEMMA3_DEFAULTS = _GEMMA2_DEFAULTS | {
     "rope_theta": 1e6,
     "vocab_size": 262208,
 }
+_GRANITE = replace(_LLAMA, name="granite", multipliers=True)
+_GRANITE_MOE_DEFAULTS = {**_GRANITE.defaults, "num_local_experts": 8, "num_experts_per_tok": 2}
+_GRANITE_MOE = replace(_GRANITE, name_with_experts="granitemoe", defaults=_GRANITE_MOE_DEFAULTS)
 
 ARCHITECTURES = {
     "llama": _LLAMA,
@@ -115,6 +124,15 @@ ARCHITECTURES = {
         window_period=6,
         softcaps={"final_logit_softcapping": True},
         wide_scale_layers=62,
+    ),
+    "granite": _GRANITE,
+    "granitemoe": _GRANITE_MOE,
+    "granitemoeshared": replace(_GRANITE_MOE, shared_expert=True),
+    # Granite 4.0 has this type even where it has neither experts nor Mamba layers.
+    "granitemoehybrid": replace(
+        _GRANITE_MOE,
+        shared_expert=True,
+        defaults=_GRANITE_MOE_DEFAULTS | {"shared_intermediate_size": 1024},
     ),
 }
 """By the `model_type` of config.json."""

@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -40,6 +40,12 @@ class StoredTensor:
     offset: int
     dtype: str
     shape: tuple[int, ...]
+
+    def rows(self, start: int, count: int) -> "StoredTensor":
+        """Some rows, as a matrix. In a stack of matrices, rows are counted across the stack."""
+        width = self.shape[-1]
+        skipped_bytes = start * width * np.dtype(_DTYPES[self.dtype]).itemsize
+        return replace(self, offset=self.offset + skipped_bytes, shape=(count, width))
 
     def chunks(self, group: int = 1) -> Iterator[Rows]:
         """The values in order, cut along the first axis at multiples of `group`."""

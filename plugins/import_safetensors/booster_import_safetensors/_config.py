@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from booster_core import InvalidModel
 
@@ -63,12 +63,45 @@ class Config(Document):
     attn_logit_softcapping: Positive | None = None
     final_logit_softcapping: Positive | None = None
 
+    embedding_multiplier: Positive = 1.0
+    attention_multiplier: Positive = 1.0
+    residual_multiplier: Positive = 1.0
+    logits_scaling: Positive = 1.0
+
+    num_local_experts: Annotated[int, Field(ge=0, le=1024)] | None = None  # llama.cpp's limit
+    num_experts_per_tok: NonNegativeInt | None = None
+    shared_intermediate_size: Annotated[int, Field(ge=0, lt=2**31)] = 0
+
     bos_token_id: int | None = None
     eos_token_id: int | list[int] | None = None
 
     @property
     def architecture(self) -> Architecture:
         return ARCHITECTURES[self.model_type]
+
+    @property
+    def gguf_architecture(self) -> str:
+        if self.expert_count and self.architecture.name_with_experts:
+            return self.architecture.name_with_experts
+        return self.architecture.name
+
+    @property
+    def expert_count(self) -> int:
+        """The experts that a layer's router chooses among, or 0 in a dense model."""
+        if self.architecture.name_with_experts is None:
+            return 0
+        return self.num_local_experts or 0
+
+    @property
+    def shared_expert_size(self) -> int:
+        return self.shared_intermediate_size if self.architecture.shared_expert else 0
+
+    @property
+    def ffn_size(self) -> int:
+        """The inner width of one routed expert, or of a dense model's feed-forward network."""
+        if self.shared_expert_size and not self.expert_count:
+            return self.shared_expert_size
+        return self.intermediate_size
 
     @property
     def kv_heads(self) -> int:
@@ -106,10 +139,13 @@ def read_config(folder: Path) -> Config:
             f"{', '.join([*ARCHITECTURES, 'gemma3', *IDEFICS3, 'bert'])}. "
             "For others, pull a GGUF release of the model"
         )
+    if kind == "granitemoehybrid":
+        content = _attention_only(content)
     config = parse(Config, {**ARCHITECTURES[kind].defaults, **content}, path.name)
     _check_purpose(config)
     _check_heads(config)
     _check_layers(config)
+    _check_experts(config)
     return config
 
 
@@ -127,6 +163,29 @@ def _text_model(content: dict[str, Any]) -> dict[str, Any]:
     outer = {key: content.get(key) for key in ("architectures", "auto_map")}
     tied = {"tie_word_embeddings": content.get("tie_word_embeddings", False)}
     return _IDEFICS3_TEXT | text | outer | tied
+
+
+def _attention_only(content: dict[str, Any]) -> dict[str, Any]:
+    """The settings of a Granite 4.0 whose layers all attend with RoPE. Others are refused."""
+    layers = content.get("layer_types") or content.get("layers_block_type")
+    # Without a list, transformers makes every layer a Mamba layer.
+    if not layers:
+        layers = ["mamba"]
+    if not isinstance(layers, list):
+        raise InvalidModel("config.json: layer_types should be a list; correct it")
+    # The second name of each pair is transformers 5's.
+    if "mamba" in layers or "linear_attention" in layers:
+        raise InvalidModel(
+            "config.json describes a hybrid model with Mamba layers, and only Granite models "
+            "whose layer_types are all attention convert; pull a GGUF release of the model"
+        )
+    if content.get("position_embedding_type") != "rope":
+        raise InvalidModel(
+            "config.json's position_embedding_type is not 'rope', and only Granite models with "
+            "RoPE convert; pull a GGUF release of the model"
+        )
+    renamed = ["full_attention" if layer == "attention" else layer for layer in layers]
+    return content | {"layer_types": renamed}
 
 
 def refuse_quantized(content: dict[str, Any]) -> None:
@@ -181,3 +240,19 @@ def _check_layers(config: Config) -> None:
             raise config.unsupported("mlp_bias")
     if not config.tie_word_embeddings and not architecture.untied_output:
         raise config.unsupported("an output layer of its own (tie_word_embeddings is false)")
+
+
+def _check_experts(config: Config) -> None:
+    if config.architecture.name_with_experts is None:
+        return
+    experts, used = config.expert_count, config.num_experts_per_tok or 0
+    if not experts and not config.shared_expert_size:
+        raise InvalidModel(
+            "config.json gives the layers neither experts nor a shared feed-forward network; "
+            "correct num_local_experts"
+        )
+    if experts and not 1 <= used <= experts:  # llama.cpp aborts on this
+        raise InvalidModel(
+            f"config.json: num_experts_per_tok ({used}) is not between 1 and "
+            f"num_local_experts ({experts}); correct one of them"
+        )

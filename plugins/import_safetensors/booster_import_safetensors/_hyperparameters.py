@@ -16,7 +16,7 @@ def hyperparameters(config: Config, rope: Rope) -> Metadata:
         "vocab_size": config.vocab_size,
         "context_length": rope.context,
         "embedding_length": config.hidden_size,
-        "feed_forward_length": config.intermediate_size,
+        "feed_forward_length": config.ffn_size,
         "block_count": config.num_hidden_layers,
         "attention.head_count": config.num_attention_heads,
         "attention.head_count_kv": config.kv_heads,
@@ -26,8 +26,10 @@ def hyperparameters(config: Config, rope: Rope) -> Metadata:
         **rope.metadata,
         **_window_keys(config, rope.context),
         **_softcap_keys(config),
+        **_multiplier_keys(config),
+        **_expert_keys(config),
     }
-    return {f"{config.architecture.name}.{key}": value for key, value in keys.items()}
+    return {f"{config.gguf_architecture}.{key}": value for key, value in keys.items()}
 
 
 def query_gain(config: Config) -> float:
@@ -76,4 +78,28 @@ def _softcap_keys(config: Config) -> Metadata:
             raise config.unsupported(key)
         elif not applied.get(key, True):
             raise config.unsupported(f"no {key}")
+    return keys
+
+
+def _multiplier_keys(config: Config) -> Metadata:
+    if not config.architecture.multipliers:
+        return {}
+    return {
+        "embedding_scale": config.embedding_multiplier,
+        # This takes the place of 1 / sqrt(head_dim), even where it is 1.
+        "attention.scale": config.attention_multiplier,
+        "residual_scale": config.residual_multiplier,
+        "logit_scale": config.logits_scaling,
+    }
+
+
+def _expert_keys(config: Config) -> Metadata:
+    if not config.expert_count:
+        return {}
+    keys: Metadata = {
+        "expert_count": config.expert_count,
+        "expert_used_count": config.num_experts_per_tok or 0,
+    }
+    if config.shared_expert_size:
+        keys["expert_shared_feed_forward_length"] = config.shared_expert_size
     return keys

@@ -97,7 +97,7 @@ def _plan_text(conversion: Conversion) -> list[Plan]:
     tensors = plan_tensors(config, rope, checkpoint)
     projector = read_projector(folder, config.hidden_size)
     metadata |= tokenizer_metadata(folder, config, generation, projector is not None)
-    plans = [Plan(conversion.target, config.architecture.name, metadata, tensors, conversion.quant)]
+    plans = [Plan(conversion.target, config.gguf_architecture, metadata, tensors, conversion.quant)]
     if conversion.projector and projector:
         metadata, tensors = _general(folder) | projector.metadata(), projector.tensors(checkpoint)
         plans.append(Plan(conversion.projector, "clip", metadata, tensors, "F16", "the projector "))

@@ -1,8 +1,10 @@
 """How a checkpoint's tensors become a GGUF file's, and the check that they fit."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from booster_core import InvalidModel
 
@@ -33,6 +35,15 @@ class Recipe:
     head_size: int | None = None
     """Set to interleave the two halves of each head."""
     fixed_type: str | None = None
+    half: Literal[0, 1] | None = None
+    """Set to take only the first or the second half of the rows of each stored matrix."""
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        if self.half is None:
+            return self.shape
+        *stack, rows, width = self.shape
+        return (*stack, 2 * rows, width)
 
 
 def with_bias(source: str, name: str, *shape: int, fixed_type: str | None = None) -> list[Recipe]:
@@ -54,17 +65,18 @@ def follow(recipes: list[Recipe], stored: dict[str, StoredTensor]) -> list[Tenso
 
 def _check(recipes: list[Recipe], stored: dict[str, StoredTensor]) -> None:
     fix = "check that config.json and the weights come from the same model"
-    if missing := [recipe.source for recipe in recipes if recipe.source not in stored]:
+    sources = dict.fromkeys(recipe.source for recipe in recipes)  # two recipes may share one
+    if missing := [source for source in sources if source not in stored]:
         raise InvalidModel(f"the weights lack {_some(missing)}; {fix}, and that no shard is absent")
-    if unknown := sorted(stored.keys() - {recipe.source for recipe in recipes}):
+    if unknown := sorted(stored.keys() - sources.keys()):
         raise InvalidModel(
             f"the weights hold {_some(unknown)}, for which config.json has no place; {fix}"
         )
     for recipe in recipes:
-        if (shape := stored[recipe.source].shape) != recipe.shape:
+        if (shape := stored[recipe.source].shape) != recipe.stored_shape:
             raise InvalidModel(
                 f"{recipe.source} has shape {list(shape)}, but config.json implies "
-                f"{list(recipe.shape)}; {fix}"
+                f"{list(recipe.stored_shape)}; {fix}"
             )
 
 
@@ -72,8 +84,17 @@ def _some(names: list[str]) -> str:
     return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
 
 
+def _read(recipe: Recipe, stored: StoredTensor) -> Iterator[Rows]:
+    if recipe.half is None:
+        yield from stored.chunks(recipe.head_size or 1)
+        return
+    *stack, rows, _ = recipe.shape
+    for matrix in range(math.prod(stack)):
+        yield from stored.rows((2 * matrix + recipe.half) * rows, rows).chunks()
+
+
 def _apply(recipe: Recipe, stored: StoredTensor) -> Iterator[Rows]:
-    for rows in stored.chunks(recipe.head_size or 1):
+    for rows in _read(recipe, stored):
         if recipe.offset:
             rows += recipe.offset
         if recipe.gain != 1:

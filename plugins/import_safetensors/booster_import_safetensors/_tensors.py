@@ -10,6 +10,7 @@ from booster_core import InvalidModel
 
 from ._checkpoint import StoredTensor
 from ._config import Config
+from ._feed_forward import feed_forward_recipes
 from ._hyperparameters import query_gain
 from ._recipes import EMBEDDING, OUTPUT, Recipe, Tensor, follow
 from ._rope import Rope
@@ -21,11 +22,17 @@ _UNUSED = re.compile(
     r".*\.rotary_emb\.inv_freq"
     r"|(model\.)?(vision_tower|multi_modal_projector|vision_model|connector)\..*"
 )
+# transformers 5 holds Granite's experts under new names, and can save them so.
+_RELEASED_NAMES = {
+    "block_sparse_moe.experts.gate_up_proj": "block_sparse_moe.input_linear.weight",
+    "block_sparse_moe.experts.down_proj": "block_sparse_moe.output_linear.weight",
+    "block_sparse_moe.router.weight": "block_sparse_moe.router.layer.weight",
+}
 
 
 def plan_tensors(config: Config, rope: Rope, checkpoint: dict[str, StoredTensor]) -> list[Tensor]:
     stored = {
-        _text_name(name): tensor
+        _released_name(_text_name(name)): tensor
         for name, tensor in checkpoint.items()
         if not _UNUSED.fullmatch(name)
     }
@@ -43,6 +50,13 @@ def _text_name(name: str) -> str:
     return re.sub(
         r"^model\.(language|text)_model\.", "model.", name.removeprefix("language_model.")
     )
+
+
+def _released_name(name: str) -> str:
+    for newer, released in _RELEASED_NAMES.items():
+        if name.endswith(newer):
+            return name.removesuffix(newer) + released
+    return name
 
 
 def _drop_tied_output(config: Config, stored: dict[str, StoredTensor]) -> None:
@@ -74,7 +88,7 @@ def _recipes(config: Config, own_output: bool) -> Iterator[Recipe]:
 
 def _layer_recipes(config: Config, old: str, new: str) -> Iterator[Recipe]:
     architecture = config.architecture
-    width, inner, head = config.hidden_size, config.intermediate_size, config.head_size
+    width, head = config.hidden_size, config.head_size
     queries, keys = config.num_attention_heads * head, config.kv_heads * head
 
     def norm(source: str, name: str, size: int, gain: float = 1.0) -> Recipe:
@@ -97,11 +111,9 @@ def _layer_recipes(config: Config, old: str, new: str) -> Iterator[Recipe]:
         ("self_attn.k_proj", "attn_k", (keys, width), qkv_bias, 1.0, rotated),
         ("self_attn.v_proj", "attn_v", (keys, width), qkv_bias, 1.0, None),
         ("self_attn.o_proj", "attn_output", (width, queries), output_bias, 1.0, None),
-        ("mlp.gate_proj", "ffn_gate", (inner, width), config.mlp_bias, 1.0, None),
-        ("mlp.up_proj", "ffn_up", (inner, width), config.mlp_bias, 1.0, None),
-        ("mlp.down_proj", "ffn_down", (width, inner), config.mlp_bias, 1.0, None),
     ):
         recipe = partial(Recipe, gain=scale, head_size=head_size)
         yield recipe(f"{old}.{source}.weight", f"{new}.{name}.weight", shape)
         if has_bias:
             yield recipe(f"{old}.{source}.bias", f"{new}.{name}.bias", shape[:1])
+    yield from feed_forward_recipes(config, old, new)
