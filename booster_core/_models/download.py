@@ -28,7 +28,7 @@ class _Interrupted(Unavailable):
 
 def download(file: SourceFile, target: Path, get: Get, progress: Report) -> str:
     """Returns the SHA-256. The file's `version` is that or its git blob id, and must match."""
-    partial = target.with_name(target.name + ".part")
+    partial = partial_path(target)
     target.parent.mkdir(parents=True, exist_ok=True)
     if target.exists():  # finished by an earlier run: check it again, but do not download it
         target.replace(partial)
@@ -46,6 +46,11 @@ def download(file: SourceFile, target: Path, get: Get, progress: Report) -> str:
         )
     partial.replace(target)
     return sha256.hexdigest()
+
+
+def partial_path(target: Path) -> Path:
+    """Where the bytes of an unfinished download are."""
+    return target.with_name(target.name + ".part")
 
 
 @contextmanager
