@@ -21,7 +21,7 @@ from .._fit.footprint import read_footprint
 from .._fit.tally import PYTHON_BYTES, Tally
 from .._hardware.machine import Gpu
 from .._home import home
-from .._models.model_file import ModelFile
+from .._models.model_file import ModelFile, read_model_file
 from .settings import ModelSettings
 
 Logits = NDArray[np.float32]
@@ -52,6 +52,8 @@ class Span:
     """For how many of the last tokens to return logits."""
     media: Media | None = None
     """If given, `tokens` only stand in for its cells, and are not ids. No logits are asked for."""
+    long_rope: bool = False
+    """Whether the sequence, with all its known tokens, is past `Limits.short_rope_tokens`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +69,12 @@ class Limits:
     """The longest draft: `truncate` can take back this many tokens of the span just run."""
     draft_cost: float = 0.35
     """A cautious guess at what each drafted token adds to one stream's step, as a share of it."""
+    short_rope_tokens: int = 0
+    """For a LongRoPE model, such as Phi-3: the longest sequence that takes the short RoPE factors.
+
+    A longer one takes the long factors from its first token on. So the scheduler shares no prefix
+    between the two kinds, and computes a sequence again when it grows past this length.
+    """
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -132,6 +140,11 @@ class BackendSetup:
     def cache_folder(self) -> Path:
         """For what can be made again, such as compiled kernels. It may not exist yet."""
         return home() / "cache"
+
+    @cached_property
+    def projector_file(self) -> ModelFile | None:
+        """What the header of `settings.projector` says."""
+        return read_model_file(self.settings.projector) if self.settings.projector else None
 
     @cached_property
     def layout(self) -> Layout:

@@ -75,6 +75,11 @@ class CatalogModel:
     projector: CatalogFile | None = None
     preset: Preset = field(default_factory=Preset)
     created: int = 0
+    template_elsewhere: str = ""
+    """Set if the other program writes this model's prompts in code, to a clause that says so.
+
+    Booster then needs a chat template in the file. If there is none, the clause is the cause given.
+    """
 
     @property
     def files(self) -> Sequence[CatalogFile]:

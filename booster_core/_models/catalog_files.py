@@ -12,6 +12,7 @@ from .._contracts.library import CatalogFile, CatalogModel
 from .._errors import Forbidden, InvalidModel, ModelNotFound
 from .disk import check_space, folder_bytes
 from .download import download, origin, request
+from .header_watch import HeaderWatch
 from .source import Report, SourceFile
 from .store import Store
 
@@ -42,7 +43,11 @@ def fetch_files(
                 progress(Progress(stage=f"reusing {label}", done=size, total=size, digest=digest))
             else:
                 get = partial(_get, client, model, file)
-                download(SourceFile(label, size, digest), paths[digest], get, progress)
+                report = progress
+                if digest == model.weights.digest:
+                    cause = model.template_elsewhere
+                    report = HeaderWatch(paths[digest], model.name, progress, cause)
+                download(SourceFile(label, size, digest), paths[digest], get, report)
     return paths
 
 

@@ -1,16 +1,19 @@
 """What the installed catalogs offer, checked, since it comes from other programs' files."""
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from .._contracts.library import CatalogModel
+from .._contracts.request import Preset
 from .._errors import BoosterError, InvalidModel, Unavailable
 from .._plugins.registry import Plugins
 from .manifest import DIGEST, LAST_TIME, StoredModel
 from .model_file import ModelFile, read_model_file
 from .names import check_name
+from .problems import find_template_problem
 from .projectors import sees_images
 from .templates import settle_template
 
@@ -73,6 +76,7 @@ def _in_place(model: CatalogModel) -> StoredModel:
     if projector and not _sees_images(Path(projector.location), projector.digest):
         warnings = (*preset.warnings, _UNUSED_PROJECTOR)
         projector, preset = None, preset.model_copy(update={"warnings": warnings})
+    preset = _with_problems(preset, model, weights)
     return StoredModel(
         name=model.name,
         digest=model.weights.digest,
@@ -90,6 +94,20 @@ def _in_place(model: CatalogModel) -> StoredModel:
         projector_path=Path(projector.location).absolute() if projector else None,
         read_only=True,
     )
+
+
+def _with_problems(preset: Preset, model: CatalogModel, weights: ModelFile) -> Preset:
+    """A model that will be refused stays listed, so that asking for it tells why."""
+    if weights.problem:
+        warning = f"it cannot run: {weights.problem}"
+        return preset.model_copy(update={"warnings": (*preset.warnings, warning)})
+    problem = find_template_problem(model.template_elsewhere, weights.metadata, weights.parameters)
+    if not problem:
+        return preset
+    # Plain prompts still work, and so does a template that the user gives.
+    refusing_template = "{{ raise_exception(" + json.dumps(problem) + ") }}"
+    warnings = (*preset.warnings, f"it cannot chat: {problem}")
+    return preset.model_copy(update={"template": refusing_template, "warnings": warnings})
 
 
 @lru_cache(maxsize=1024)  # a header takes tens of milliseconds, and servers list often

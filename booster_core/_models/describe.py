@@ -36,6 +36,8 @@ def check_runs_alone(file: ModelFile, name: str) -> None:
         raise not_a_model(name)
     if file.metadata.get("general.type") in ("adapter", "imatrix") or not file.parameters:
         raise InvalidModel(f"{name} is a companion file, not a model that can run alone")
+    if file.problem:
+        raise InvalidModel(f"{name} cannot run: {file.problem}")
 
 
 def check_adapter(path: Path, digest: str, architecture: str) -> None:

@@ -48,6 +48,17 @@ def read_header(path: Path, *, vocabulary: bool = False) -> Header:
         return _Reader(path, data).header(vocabulary=vocabulary)
 
 
+def read_header_so_far(path: Path) -> Header | None:
+    """The header of a file that is still growing, or None if it has no whole and sound one yet."""
+    try:
+        with mapped(path) as data:
+            if _not_gguf(data[:512]):
+                return None
+            return _Reader(path, data).header(vocabulary=False, has_weights=False)
+    except (InvalidModel, ModelNotFound):
+        return None
+
+
 @contextmanager
 def mapped(path: Path) -> Iterator[mmap.mmap]:
     try:
@@ -84,7 +95,7 @@ class _Reader:
     def __init__(self, path: Path, data: mmap.mmap) -> None:
         self.path, self.data, self.at = path, data, 0
 
-    def header(self, *, vocabulary: bool) -> Header:
+    def header(self, *, vocabulary: bool, has_weights: bool = True) -> Header:
         self.skip(4)
         version = self.number("I")
         if version and not version & 0xFFFF:
@@ -119,7 +130,7 @@ class _Reader:
             end = max(end, offset + found[named].size_bytes)
             parameters[kind] += values
         size, start = len(self.data), self.at + -self.at % alignment
-        if tensors and size < (needed := start + end):
+        if has_weights and tensors and size < (needed := start + end):
             raise InvalidModel(f"{self.path} is truncated: {size:,} of {needed:,} bytes; {AGAIN}")
         found = {name: info._replace(offset=start + info.offset) for name, info in found.items()}
         return Header(metadata, parameters, size, found)

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .._errors import InvalidModel, ModelNotFound
+from .dialects import ARCHITECTURES_WITH_VOCABULARY_CORRECTIONS, correct_keys, correct_vocabulary
 from .ggml_types import FILE_TYPES, TENSOR_TYPES
 from .header import Header, TensorInfo, read_header
 from .legacy import is_legacy, read_legacy_header
 from .names import part_names, split_part
+from .problems import find_problem
 
 Task = Literal["generate", "embed", "rerank"]
 _RANK_POOLING = 4
@@ -18,7 +20,7 @@ _RANK_POOLING = 4
 
 @dataclass(frozen=True, kw_only=True)
 class ModelFile:
-    """What a model's header says."""
+    """What a model's header says, with the known faults of its converter corrected."""
 
     path: Path
     """The file to open: the first part, if the model is split."""
@@ -31,6 +33,10 @@ class ModelFile:
     task: Task = "generate"
     format: Literal["gguf", "ggml"] = "gguf"
     """`ggml` is any of the layouts before GGUF. A backend refuses the one that it cannot read."""
+    problem: str | None = None
+    """Why no backend may run it, and what to pull instead."""
+    is_corrected: bool = False
+    """Whether `metadata` differs from what is in the file."""
 
     @property
     def architecture(self) -> str:
@@ -50,8 +56,28 @@ class ModelFile:
 
         A legacy file has only `tokens`, as the text that they stand for, and `scores`.
         """
-        metadata = _read(self.path, vocabulary=True).metadata
+        header = _read(self.path, vocabulary=True)
+        metadata = header.metadata | self._corrections(header)
         return {key: value for key, value in metadata.items() if key.startswith("tokenizer.")}
+
+    def read_corrections(self) -> dict[str, Any]:
+        """The keys whose values in the file are missing or wrong, with their right values.
+
+        `metadata` and `read_tokenizer` include them already. A backend whose native code reads the
+        file itself must pass them on. A value of type `bytes` stands for an array of bytes.
+        """
+        vocabulary = self.architecture in ARCHITECTURES_WITH_VOCABULARY_CORRECTIONS
+        if not (vocabulary or self.is_corrected):
+            return {}
+        return self._corrections(_read(self.path, vocabulary=vocabulary))
+
+    def _corrections(self, header: Header) -> dict[str, Any]:
+        if self.format != "gguf":
+            return {}
+        keys = correct_keys(header.metadata)
+        if self.architecture not in ARCHITECTURES_WITH_VOCABULARY_CORRECTIONS:
+            return keys
+        return keys | correct_vocabulary(header.metadata, self.read_tensors())
 
 
 def read_model_file(path: str | Path) -> ModelFile:
@@ -71,6 +97,10 @@ def read_model_file(path: str | Path) -> ModelFile:
     metadata = headers[0].metadata
     if not isinstance(metadata.get("general.architecture"), str):
         raise InvalidModel(f"{parts[0]} is a GGUF file but not a model: it names no architecture")
+    is_gguf = not is_legacy(path)
+    corrections = correct_keys(metadata) if is_gguf else {}
+    metadata = metadata | corrections
+    tensors = {name: info for header in headers for name, info in header.tensors.items()}
     parameters = sum((header.parameters for header in headers), Counter[int]())
     return ModelFile(
         path=parts[0],
@@ -79,8 +109,10 @@ def read_model_file(path: str | Path) -> ModelFile:
         size_bytes=sum(header.size_bytes for header in headers),
         parameters=parameters.total(),
         quant=_quant(metadata.get("general.file_type"), parameters),
-        task=_task(headers),
-        format="ggml" if is_legacy(path) else "gguf",
+        task=_task(metadata, tensors),
+        format="gguf" if is_gguf else "ggml",
+        problem=find_problem(metadata, tensors),
+        is_corrected=bool(corrections),
     )
 
 
@@ -88,8 +120,7 @@ def _read(path: Path, *, vocabulary: bool = False) -> Header:
     return (read_legacy_header if is_legacy(path) else read_header)(path, vocabulary=vocabulary)
 
 
-def _task(headers: list[Header]) -> Task:
-    metadata = headers[0].metadata
+def _task(metadata: Mapping[str, Any], tensors: Mapping[str, TensorInfo]) -> Task:
     architecture = metadata["general.architecture"]
     pooling = metadata.get(f"{architecture}.pooling_type")
     if pooling == _RANK_POOLING:
@@ -99,7 +130,7 @@ def _task(headers: list[Header]) -> Task:
     if metadata.get(f"{architecture}.attention.causal") is not False:
         return "generate"
     heads = ("cls.weight", "cls.output.weight")
-    return "rerank" if any(name in h.tensors for h in headers for name in heads) else "embed"
+    return "rerank" if any(name in tensors for name in heads) else "embed"
 
 
 def _read_part(path: Path, index: int, count: int) -> Header:

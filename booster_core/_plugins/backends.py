@@ -112,6 +112,8 @@ def survey(
             options=offer.parse_options(settings.backend_options),
         )
         try:
+            if file.problem:
+                raise InvalidModel(file.problem)
             if not settings.backend and INSTALLABLE.get(offer.name, file.format) != file.format:
                 raise InvalidModel(f"it does not read {file.format.upper()} files")
             if offer.costs:
@@ -163,6 +165,8 @@ def start_backend(
 def refusal(
     plugins: Plugins, file: ModelFile, refusals: Mapping[str, BoosterError]
 ) -> BoosterError:
+    if file.problem:  # installing another backend would not help
+        return InvalidModel(file.problem)
     causes = {name: str(error) for name, error in refusals.items()}
     causes = relevant(causes, file) if len(causes) > 1 else causes
     texts = list(dict.fromkeys(causes.values()))

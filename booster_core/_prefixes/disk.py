@@ -41,8 +41,10 @@ def identify(file: ModelFile, extras: Sequence[Path] = ()) -> str:
     """Stands for the file's place, and for its content as far as the file system knows it."""
     stats = map(os.stat, (*file.parts, *extras))
     marks = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in stats]
+    # What was computed from the same bytes under other corrections, or none, is of no use.
+    content = repr(marks) + (repr(file.metadata) if file.is_corrected else "")
     place = "\n".join(str(path.resolve()) for path in (file.path, *extras))
-    return f"{digest(place)[:12]}-{digest(repr(marks))[:12]}"
+    return f"{digest(place)[:12]}-{digest(content)[:12]}"
 
 
 class Disk:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 from .._contracts.backend import Logits, Media
 from .._drafting.speculator import Stream
@@ -48,6 +48,13 @@ class Run:
     shared: int = 0
     checkpoints: set[int] = field(default_factory=set)
     """The lengths at which to take one."""
+    rope: Literal["short", "long"] | None = None
+    """Which of a LongRoPE model's two sets of factors it is computed with."""
+
+    @property
+    def cache_scope(self) -> str:
+        """Cached prefixes are shared only within one tenant and one set of RoPE factors."""
+        return f"{self.rope} {self.job.tenant}" if self.rope else self.job.tenant
 
     @property
     def computed(self) -> int:

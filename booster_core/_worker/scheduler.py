@@ -57,7 +57,10 @@ class Scheduler:
         return len(self._queue) + len(self._paused)
 
     def submit(self, job: Job) -> None:
-        self._queue.add(job.tenant, job.request, Run(job, len(job.tokens)))
+        run = Run(job, len(job.tokens))
+        if short_tokens := self._limits.short_rope_tokens:
+            run.rope = "long" if len(job.tokens) > short_tokens else "short"
+        self._queue.add(job.tenant, job.request, run)
 
     def cancel(self, tenant: str, request: Hashable) -> None:
         """Drop all jobs of a request. What they computed stays cached."""
@@ -112,7 +115,7 @@ class Scheduler:
         for other in self._running if self.cache.can_fork else ():
             if other is run:
                 break
-            if other.job.tenant == run.job.tenant:
+            if other.cache_scope == run.cache_scope:
                 shared = common_prefix(other.job.tokens, run.job.tokens)
                 shared = min(shared, len(run.job.tokens) - 1)
                 if other.slot and other.computed > shared:
@@ -133,7 +136,7 @@ class Scheduler:
                 least = 1 if job.repeatable else _WORTH_WAITING_TOKENS
                 if run.leader and run.shared >= max(run.leader.computed + 1, least):
                     continue
-                run.slot = self.cache.claim(job.tokens, job.tenant, repeatable=job.repeatable)
+                run.slot = self.cache.claim(job.tokens, run.cache_scope, repeatable=job.repeatable)
             while run.slot.to_restore and (self._clock() < until or self._all_repeatable()):
                 self.cache.restore_part(run.slot)
             while not run.slot.to_restore and (whole := run.whole_length) < run.computed:
@@ -178,6 +181,7 @@ class Scheduler:
                     tokens=tokens,
                     logits=wanted,
                     media=run.next_media,
+                    long_rope=run.rope == "long",
                 )
                 batch.append((run, span))
         # Recurrent models run sequences together only in the order of their numbers.
@@ -218,12 +222,20 @@ class Scheduler:
         self.cache.cut(slot, length)
         if not goes_on:
             self._leave(run)
+        elif run.rope == "short" and len(job.tokens) > self._limits.short_rope_tokens:
+            # What it has cached was computed with the short factors, so it starts again.
+            self._leave(run)
+            run.rope = "long"
+            self._paused.appendleft(run)
         elif not run.stream:
+            max_length = job.max_length
+            if run.rope == "short":  # no drafted token may lie past the short factors' reach
+                max_length = min(max_length, self._limits.short_rope_tokens + 1)
             setup = GuesserSetup(
                 tenant=job.tenant, prompt=job.tokens[:length], repeatable=job.repeatable
             )
             run.stream = self.speculator.follow(
-                job.tokens, job.max_length, setup, has_media=bool(job.media)
+                job.tokens, max_length, setup, has_media=bool(job.media)
             )
 
     def _all_repeatable(self) -> bool:

@@ -2,8 +2,10 @@
 
 from functools import cache
 
+from booster_backend_llamacpp._corrected import corrected_parts
 from booster_backend_llamacpp._native import llama
 from booster_backend_llamacpp._vocabulary import read_vocabulary
+from booster_core._models.model_file import read_model_file
 from support.assets import llama_cpp_models
 
 
@@ -11,7 +13,8 @@ from support.assets import llama_cpp_models
 def vocabulary_of(path):
     params = llama.llama_model_default_params()
     params.vocab_only = True
-    return read_vocabulary(llama.llama_model_load_from_file(bytes(path), params))
+    with corrected_parts(read_model_file(path)) as parts:
+        return read_vocabulary(llama.llama_model_load_from_file(bytes(parts[0]), params))
 
 
 def vocabulary(name):

@@ -10,6 +10,7 @@ import numpy as np
 from booster_core import BoosterError, CacheFull, Logits, Span
 
 from ._batch import Batch
+from ._long_rope import RopeFactors
 from ._media_batch import run_with_media
 from ._native import llama, take_error
 
@@ -20,8 +21,9 @@ PARTIAL = 1
 
 
 class Context:
-    def __init__(self, handle: Any) -> None:
+    def __init__(self, handle: Any, rope_factors: RopeFactors | None = None) -> None:
         self._handle = handle
+        self._rope_factors = rope_factors
         self._memory = llama.llama_get_memory(handle)
         self._spare = llama.llama_n_seq_max(handle) - 1
         vocab = llama.llama_model_get_vocab(llama.llama_get_model(handle))
@@ -33,6 +35,35 @@ class Context:
 
     def forward(self, spans: Sequence[Span]) -> Logits:
         """A span's media, if any, have Cells as their content."""
+        if not (factors := self._rope_factors):
+            return self._forward(spans)
+        long = [span for span in spans if _is_long(span, factors)]
+        short = [span for span in spans if not _is_long(span, factors)]
+        if long and short:
+            return self._forward_both_lengths(spans, short, long)
+        factors.use(long=bool(long))
+        return self._forward(spans)
+
+    def _forward_both_lengths(
+        self, spans: Sequence[Span], short: Sequence[Span], long: Sequence[Span]
+    ) -> Logits:
+        """A forward pass has one set of RoPE factors, so short and long sequences take one each."""
+        short_logits = self.forward(short).copy()  # the next pass reuses llama.cpp's buffer
+        try:
+            long_logits = self.forward(long)
+        except CacheFull:
+            for span in short:
+                self.truncate(span.seq, span.start)
+            raise
+        rows = {}
+        for group, logits in ((short, short_logits), (long, long_logits)):
+            first = 0
+            for span in group:
+                rows[span.seq] = logits[first : first + span.logits]
+                first += span.logits
+        return np.concatenate([rows[span.seq] for span in spans])
+
+    def _forward(self, spans: Sequence[Span]) -> Logits:
         rows = sum(span.logits for span in spans)
         # Room for the whole batch is found before any of it runs, so this status changes nothing.
         if (status := self._run(spans)) == _NO_CACHE_SLOT:
@@ -122,6 +153,10 @@ class Context:
 
     def close(self) -> None:
         llama.llama_free(self._handle)
+
+
+def _is_long(span: Span, factors: RopeFactors) -> bool:
+    return span.long_rope or span.start + len(span.tokens) > factors.short_tokens
 
 
 def _pointer(state: memoryview) -> Any:

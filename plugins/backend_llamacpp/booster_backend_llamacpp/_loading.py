@@ -1,6 +1,7 @@
 """Turns settings into a model that generates, with its cache and its projector."""
 
 import logging
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from booster_core import BackendSetup, InvalidModel, InvalidSettings, Span
@@ -73,8 +74,11 @@ class LoadedModel:
                 batch_tokens=batch_tokens,
                 pass_tokens=pass_tokens,
                 flash_attention=self._options.flash_attention,
-            )
+            ),
+            weights.rope_factors,
         )
+        if weights.rope_factors:
+            self.limits = replace(limits, short_rope_tokens=weights.rope_factors.short_tokens)
         self.rewinds = not recurrent and _can_rewind(self.context)
         self.saves_parts = spare and self.rewinds
 
@@ -101,7 +105,7 @@ class LoadedModel:
             )
         except InvalidSettings as error:
             raise ValueError(str(error)) from None
-        return Context(handle)
+        return Context(handle, self._weights.rope_factors)
 
 
 def _can_rewind(context: Context) -> bool:

@@ -9,7 +9,10 @@ from typing import Any
 from booster_core import BackendSetup, InvalidModel, InvalidSettings
 
 from ._amx import avoid_broken_amx
+from ._batch import Batch
+from ._corrected import corrected_parts
 from ._costs import CACHE_TYPES, repacked_bytes
+from ._long_rope import RopeFactors, short_rope_tokens
 from ._native import Gpu, attach_threads, ggml, gpus, llama, take_error
 from ._options import Options
 from ._placement import Placement, place
@@ -35,6 +38,8 @@ class Weights:
         self.placement = placement = place(owners, setup.settings.gpus, self._options, len(found))
         if placement.note:
             logger.warning("%s", placement.note)
+        cache_tokens = max(self.limits.cache_tokens, self.limits.sequences)
+        self._short_rope_tokens = short_rope_tokens(setup.file, cache_tokens)
         self.model = self._load_model(placement, found)
         self._adapters = [self._load_adapter(path) for path in setup.settings.adapters]
         self.gpus = _used(placement, found)
@@ -43,6 +48,9 @@ class Weights:
         if self.gpus:
             names = " + ".join(gpu.name for gpu in self.gpus)
             self.device = f"{names} ({placement.gpu_layers} of {len(owners)} layers)"
+        self.rope_factors: RopeFactors | None = None
+        if self._short_rope_tokens:
+            self.rope_factors = RopeFactors(setup.file, self._short_rope_tokens, self._run_once)
 
     def make_context(
         self,
@@ -53,6 +61,7 @@ class Weights:
         pass_tokens: int,
         flash_attention: bool | None,
         pooling: int | None = None,
+        node_callback: Any = None,
     ) -> Any:
         """llama.cpp takes up to `batch_tokens` in a call, and computes `pass_tokens` at once."""
         options = self._options
@@ -64,6 +73,8 @@ class Weights:
         params.n_ubatch = max(pass_tokens, sequences)
         if pooling:
             params.embeddings, params.pooling_type = True, pooling
+        if node_callback:
+            params.cb_eval = node_callback
         params.n_threads = params.n_threads_batch = self._setup.threads
         params.kv_unified = True  # one pool, in which sequences can share a prefix
         params.swa_full = True  # so that sliding-window models can go back to a shared prefix
@@ -91,6 +102,23 @@ class Weights:
                 raise InvalidModel(f"llama.cpp cannot apply the adapters: {take_error()}")
         return context
 
+    def _run_once(self, node_callback: Any) -> None:
+        """Compute one token with the long RoPE factors, in a context that is then dropped."""
+        context = self.make_context(
+            tokens=self._short_rope_tokens + 1,
+            sequences=1,
+            batch_tokens=1,
+            pass_tokens=1,
+            flash_attention=self._options.flash_attention,
+            node_callback=node_callback,
+        )
+        batch = Batch(1)
+        batch.wanted[0] = 1
+        status = batch.run(context, 1)
+        llama.llama_free(context)
+        if status:
+            raise InvalidModel(f"llama.cpp cannot run {self._setup.file.path}: {take_error()}")
+
     def _load_model(self, placement: Placement, found: list[Gpu]) -> Any:
         avoid_broken_amx()
         file = self._setup.file
@@ -103,9 +131,10 @@ class Weights:
         layout = self._setup.layout
         params.use_extra_bufts = not layout.pages
         reads = not layout.pages and (roomy or (not placement.gpu_layers and repacked_bytes(file)))
-        params.load_mode = _LOAD_MODES[
-            False if reads and self._options.mmap is None else self._options.mmap
-        ]
+        mmap = False if reads and self._options.mmap is None else self._options.mmap
+        if self._short_rope_tokens and placement.gpu_layers:
+            mmap = False  # Apple's GPUs would use the mapping, in which the factors cannot change
+        params.load_mode = _LOAD_MODES[mmap]
         # The model keeps pointers to these arrays, so they live as long as this object.
         handles = [gpu.handle for gpu in _used(placement, found)]
         self._devices = (ctypes.c_void_p * (len(handles) + 1))(*handles)
@@ -120,8 +149,9 @@ class Weights:
             self._override = _TensorOverride(placement.cpu_tensors.encode(), main_memory)
             self._overrides = (_TensorOverride * 2)(self._override)
             params.tensor_buft_overrides = ctypes.addressof(self._overrides)
-        paths = (ctypes.c_char_p * len(file.parts))(*map(os.fsencode, file.parts))
-        model = llama.llama_model_load_from_splits(paths, len(paths), params)
+        with corrected_parts(file) as parts:
+            paths = (ctypes.c_char_p * len(parts))(*map(os.fsencode, parts))
+            model = llama.llama_model_load_from_splits(paths, len(paths), params)
         if not model:
             advice = "; if the GPU is too small, lower --gpus" if handles else ""
             raise InvalidModel(f"llama.cpp cannot load {file.path}: {take_error()}{advice}")

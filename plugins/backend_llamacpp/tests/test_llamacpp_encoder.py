@@ -158,16 +158,18 @@ def test_a_file_that_names_no_pooling_embeds_whatever_the_sequences(load, write_
     assert np.allclose(rows, rows[0], atol=0.01)
 
 
-def test_a_reranker_without_its_pooler_runs_with_a_warning(load, write_bert, caplog):
-    encoder = load(write_bert({"cls.output.weight": (1, 64)}))
+RERANKER_HEAD = {"cls.weight": (64, 64), "cls.output.weight": (1, 64)}
+
+
+def test_a_reranker_frames_a_pair_as_two_segments(load, write_bert):
+    encoder = load(write_bert(RERANKER_HEAD))
     passage = encoder.frame([5], [6, 7])
     assert (passage.tokens, passage.first_segment) == ([101, 5, 102, 6, 7, 102], 3)
     assert 0 < encoder.encode([passage])[0, 0] < 1
-    assert "lacks BERT's pooler" in caplog.text
 
 
 def test_a_rerankers_adapter_is_applied_or_refused(load, write_bert, write_gguf, tmp_path):
-    path = write_bert({"cls.output.weight": (1, 64)})
+    path = write_bert(RERANKER_HEAD)
 
     def score(shapes):
         keys = {"general.type": "adapter", "adapter.type": "lora"}

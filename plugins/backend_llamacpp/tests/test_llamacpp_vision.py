@@ -22,6 +22,7 @@ from booster_core import (
     Span,
 )
 from support.assets import SMOLVLM, original_folder
+from support.gguf_edits import copy_gguf
 from support.tiny_models import write_tiny_model
 
 A, B = (np.random.default_rng(seed).integers(3, 259, 40).tolist() for seed in (1, 2))
@@ -81,6 +82,10 @@ def write_projector(write_gguf):
         if kind == "gemma3":
             shapes |= {"v.position_embd.weight": (256, 64), "mm.soft_emb_norm.weight": (64,)}
             shapes["mm.input_projection.weight"] = (64, width)
+        elif kind == "mlp":
+            shapes |= {"v.position_embd.weight": (257, 64), "v.class_embd": (64,)}
+            shapes |= {"mm.0.weight": (256, 64), "mm.0.bias": (256,)}
+            shapes |= {"mm.2.weight": (width, 256), "mm.2.bias": (width,)}
         else:
             shapes["v.patch_embd.weight.1"] = (64, 3, 4, 4)
             shapes |= {"mm.0.weight": (256, 256), "mm.0.bias": (256,)}
@@ -356,3 +361,18 @@ def test_tiles_and_markers_are_the_originals(load, smolvlm, seer, processor, siz
     tiles = np.stack([item.content.pixels for item in items if isinstance(item, Media)])
     theirs = expected.pixel_values[0].permute(0, 2, 3, 1).numpy()
     assert np.abs(tiles / 127.5 - 1 - theirs).max() < 0.01
+
+
+def test_a_llava_projector_that_names_no_type_sees_as_one_that_does(
+    load, write_projector, tmp_path
+):
+    model = write_tiny_model(tmp_path / "model.gguf")
+    twin = write_projector(tmp_path / "twin.gguf", "mlp")
+    untyped = copy_gguf(twin, tmp_path / "untyped.gguf", {"clip.projector_type": None})
+
+    def logits(projector, seed):
+        backend = load(model, projector=projector)
+        return feed(backend, 0, [*backend.read_image(noise(64, 64, seed)), *A[:3]])
+
+    truth = logits(twin, seed=0)
+    assert distance(logits(untyped, seed=0), truth) < 1e-5 < distance(logits(twin, seed=1), truth)

@@ -282,11 +282,6 @@ def test_half_a_character_raises_the_error_that_the_core_reports():
         read_vocabulary(prefixed(small_bpe())).encode("a\ud83d")
 
 
-def test_a_missing_pre_tokenizer_is_logged(caplog):
-    read_vocabulary(prefixed(small_bpe(pre=None)))
-    assert "names no pre-tokenizer" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -132,10 +132,12 @@ def score(backend: Backend, chunk: Sequence[int]) -> Iterator[NDArray[np.float64
     middle, batch = len(chunk) // 2, backend.limits.batch_tokens
     rows = min(max(_LOGITS_BYTES // (4 * len(backend.vocabulary.pieces)), 1), batch)
     edges = [*range(0, middle, batch), *range(middle, len(chunk) - 1, rows), len(chunk) - 1]
+    long_rope = 0 < backend.limits.short_rope_tokens < len(chunk)
     backend.truncate(0, 0)
     for start, end in pairwise(edges):
         wanted = end - start if start >= middle else 0
-        logits = backend.forward([Span(seq=0, start=start, tokens=chunk[start:end], logits=wanted)])
+        span = Span(seq=0, start=start, tokens=chunk[start:end], logits=wanted, long_rope=long_rope)
+        logits = backend.forward([span])
         if wanted:
             with np.errstate(invalid="ignore"):
                 logits -= logits.max(axis=1, keepdims=True)

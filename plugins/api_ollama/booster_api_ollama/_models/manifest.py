@@ -92,14 +92,16 @@ def read_model(
         adapters=tuple(map(locate, layers("adapter"))),
         projector=locate(projectors[0]) if projectors else None,
         preset=preset.model_copy(update={"warnings": tuple(warnings)}),
+        template_elsewhere=_renderer_is_code(renderer) if renderer else "",
     )
 
 
 def renderer_warning(renderer: object) -> str:
-    return (
-        f"RENDERER {str(renderer)[:40]!r} is code inside Ollama; "
-        "the GGUF file's own chat template is used in its place"
-    )
+    return f"{_renderer_is_code(renderer)}; the GGUF file's own chat template is used in its place"
+
+
+def _renderer_is_code(renderer: object) -> str:
+    return f"RENDERER {str(renderer)[:40]!r} is code inside Ollama"
 
 
 def _read_json(text: str | bytes, nothing: _Shape, what: str) -> _Shape:

@@ -70,6 +70,10 @@ class LlamaEncoder(Encoder):
 
     def encode(self, passages: Sequence[Passage]) -> NDArray[np.float32]:
         count = self._fill(passages)
+        if factors := self._weights.rope_factors:
+            factors.use(
+                long=max(len(passage.tokens) for passage in passages) > factors.short_tokens
+            )
         if self._memory:
             llama.llama_memory_clear(self._memory, False)
         if status := self._batch.run(self._context, count):

@@ -31,6 +31,8 @@ def plan_encoder(setup: BackendSetup, weights: Weights) -> Plan:
     context = weights.limits.context
     batch_tokens = min(settings.batch_tokens, settings.cache_tokens or settings.batch_tokens)
     packed = batch_tokens if weights.gpus else min(batch_tokens, _CPU_BATCH_TOKENS)
+    if weights.rope_factors:  # so that a passage that takes the long factors runs alone
+        packed = min(packed, weights.rope_factors.short_tokens)
     causal = file.metadata.get(f"{file.architecture}.attention.causal") is not False
     sequences = min(settings.sequences, packed)
     # llama.cpp tries out a pass of equal sequences, and aborts if they do not fill it exactly.

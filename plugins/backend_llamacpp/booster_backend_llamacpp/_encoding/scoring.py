@@ -1,6 +1,5 @@
 """Turns what a reranker's head puts out into a score from 0 to 1."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,8 +9,6 @@ from numpy.typing import NDArray
 from booster_core import InvalidModel, ModelFile, TensorInfo
 
 from .._native import llama
-
-logger = logging.getLogger(__name__)
 
 _GIVE_PROBABILITIES = ("qwen3", "qwen3vl")  # llama.cpp ends these with a softmax
 
@@ -29,12 +26,6 @@ class Scoring:
             raise InvalidModel(
                 f"{file.path} sorts texts into {self.classes} classes, and gives no one score; "
                 "choose a reranker"
-            )
-        if file.architecture == "bert" and "cls.weight" not in tensors:
-            logger.warning(
-                "%s lacks BERT's pooler, which llama.cpp's converter drops, so it ranks badly; "
-                "give the original to `booster pull`",
-                file.path,
             )
         labels = [llama.llama_model_cls_label(model, index) for index in range(self.classes)]
         self._relevant = labels.index(b"yes") if b"yes" in labels else self.classes - 1

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from booster_core import BackendSetup, BoosterError, InvalidModel, InvalidRequest, Media
 
+from .._corrected import corrected_projector
 from .._media_batch import Cells
 from .._native import llama, log_callback, take_error
 from .._weights import FLASH_ATTENTION, Weights
@@ -48,7 +49,9 @@ class Projector:
         params.flash_attn_type = FLASH_ATTENTION[setup.options.flash_attention]
         params.image_max_tokens = most_tokens
         take_error()
-        self._handle = mtmd.mtmd_init_from_file(os.fsencode(path), weights.model, params)
+        assert setup.projector_file
+        with corrected_projector(setup.projector_file) as corrected:
+            self._handle = mtmd.mtmd_init_from_file(os.fsencode(corrected), weights.model, params)
         if not self._handle:
             raise misfit(path, setup, take_error().splitlines()[0].removeprefix("error: "))
         if not mtmd.mtmd_support_vision(self._handle):

@@ -24,7 +24,7 @@ class ByteLevel:
     default_bos = default_eos = 11
 
     def __init__(self, keys: Keys, tokens: Tokens) -> None:
-        self._pre_tokenizer = find_pre_tokenizer(keys.scalar("pre", ""))
+        self._pre_tokenizer = find_pre_tokenizer(keys.scalar("pre", "default"))
         if (scheme := keys.scalar("metaspace.prepend_scheme", "never")) != "never":
             raise unsupported(f"the prepend scheme {show(scheme)} in byte-level BPE", "never")
         self.wants_bos = self._pre_tokenizer.wants_bos

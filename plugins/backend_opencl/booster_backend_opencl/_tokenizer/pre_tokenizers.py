@@ -1,14 +1,11 @@
 """Pre-tokenizers: how byte-level BPE cuts text into words, which no merge crosses."""
 
-import logging
 from dataclasses import dataclass
 from functools import cached_property
 
 import regex
 
 from .keys import show, unsupported
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -104,12 +101,6 @@ PRE_TOKENIZERS = {name: row for names, row in _ROWS.items() for name in names.sp
 
 
 def find_pre_tokenizer(name: str) -> PreTokenizer:
-    if not name:
-        logger.warning(
-            "this model's file names no pre-tokenizer (tokenizer.ggml.pre), so the default one is "
-            "used and answers may be worse; convert the model again to fix that"
-        )
-        name = "default"
     if name not in PRE_TOKENIZERS:
         raise unsupported(f"the pre-tokenizer {show(name)}", ", ".join(sorted(PRE_TOKENIZERS)))
     return PRE_TOKENIZERS[name]
