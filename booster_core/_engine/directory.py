@@ -15,7 +15,7 @@ from .._errors import BoosterError, InvalidRequest, InvalidSettings, ModelNotFou
 from .._machine import usable_cores
 from .._models.locate import locate, names_file
 from .._models.model_file import ModelFile
-from .._models.names import fold_name, match_name
+from .._models.names import fold_name, match_name, prefer_default_type
 from .._models.store import Store, StoredModel
 from .._validation import brief
 from .presets import with_stored
@@ -126,7 +126,8 @@ class Directory:
         hidden = set(map(fold_name, given))
         stored = (other for other in self._stored() if fold_name(other) not in hidden)
         known = match_name(name, [*given, *stored])
-        return [m for m in known if m in self._given] or [m for m in known if m in given] or known
+        served = [m for m in known if m in self._given] or [m for m in known if m in given]
+        return prefer_default_type(name, served or known)
 
     def _stored(self) -> dict[str, StoredModel]:
         if time.monotonic() - self._listed_at >= _FRESH_S:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from .._contracts.importer import Conversion, Importer, Quantizer
 from .._errors import InvalidModel, InvalidRequest
 from .._plugins.registry import Plugins
 from .disk import check_space, folder_bytes
+from .drafts import DRAFT_PROBLEM
 from .model_file import ModelFile
 from .source import Made, Parts, Report, Source, SourceFile, hash_file
 
@@ -64,9 +66,17 @@ class Recipe:
 
 
 def find_recipe(
-    source: Source, wanted: str | None, plugins: Plugins, ready: list[str], usual: str | None = None
+    source: Source,
+    wanted: str | None,
+    plugins: Plugins,
+    ready: list[str],
+    usual: str | None = None,
+    drafts: Sequence[str] = (),
 ) -> Recipe:
-    """How to make type `wanted`. `ready` are the source's own GGUF types, for the refusal."""
+    """How to make type `wanted`.
+
+    `ready` are the source's own GGUF types and `drafts` its draft files, both for the refusal.
+    """
     has = f"{source.name} has no {wanted}; its GGUF files are {', '.join(ready)}"
     for offer in () if source.chosen else plugins.offers("importer").values():
         importer: Importer = offer.factory()
@@ -89,6 +99,8 @@ def find_recipe(
         )
     if ready:
         raise InvalidRequest(has)
+    if drafts:
+        raise InvalidModel(f"{drafts[0]} cannot run: {DRAFT_PROBLEM}")
     installed = ", ".join(plugins.offers("importer")) or "none; safetensors need their plugin"
     message = f"{source.name} has no GGUF model, nor files for an importer (installed: {installed})"
     raise InvalidModel("; ".join([message, *plugins.gaps()]))

@@ -85,6 +85,8 @@ def progress_display() -> Iterator[Report]:
 
         def report(event: Progress) -> None:
             stage = printable(event.stage)
+            if stage.startswith("choosing"):  # the next stage would replace it before it is read
+                display.console.print(stage, markup=False, highlight=False)
             if not display.tasks or display.tasks[0].description != stage:
                 for task in display.task_ids:
                     display.remove_task(task)

@@ -1,7 +1,6 @@
 """One file over HTTP: resumed, tried again, and checked."""
 
 import hashlib
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -13,17 +12,13 @@ import httpx2
 from .._contracts.importer import Progress
 from .._errors import Unavailable
 from .manifest import DIGEST
+from .retries import Backoff, Busy, Interrupted
 from .source import Report, SourceFile, hash_file
 
-RETRY_DELAYS_S = (0.5, 2.0, 5.0)
-_NAP_S = 0.1
+_RESUME_ADVICE = "pull again to resume"
 
 Get = Callable[[int], AbstractContextManager[httpx2.Response]]
 """Asks for a file from this byte on."""
-
-
-class _Interrupted(Unavailable):
-    """Trouble that may pass by itself."""
 
 
 def download(file: SourceFile, target: Path, get: Get, progress: Report) -> str:
@@ -74,12 +69,14 @@ def request(
             if not response.is_success:
                 explain(response)
                 status = response.status_code
-                kind = _Interrupted if status in (408, 429) or status >= 500 else Unavailable
-                raise kind(f"{origin(url)} answered HTTP {status} {response.reason_phrase}")
+                message = f"{origin(url)} answered HTTP {status} {response.reason_phrase}"
+                if status in (408, 429) or status >= 500:
+                    raise Busy(message, response)
+                raise Unavailable(message)
             yield response
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         reason = str(error) or type(error).__name__
-        raise _Interrupted(f"the connection to {origin(url)} failed: {reason}") from None
+        raise Interrupted(f"the connection to {origin(url)} failed: {reason}") from None
 
 
 def origin(url: str) -> str:
@@ -97,20 +94,16 @@ def _complete(file: SourceFile, writer: BinaryIO, get: Get, progress: Report) ->
         done = min(writer.tell(), file.size)
         progress(Progress(stage=stage, done=done, total=file.size, digest=digest))
 
-    furthest, delays = writer.tell(), list(RETRY_DELAYS_S)
+    furthest, backoff = writer.tell(), Backoff(progress, _RESUME_ADVICE)
     while writer.tell() < file.size:
         report()
         try:
             _append(file, writer, get, report)
-        except _Interrupted as error:
+        except Interrupted as error:
             if writer.tell() > furthest:
-                furthest, delays = writer.tell(), list(RETRY_DELAYS_S)
-            elif delays:
-                for _ in range(round(delays.pop(0) / _NAP_S)):
-                    time.sleep(_NAP_S)
-                    report()  # the caller's chance to cancel
+                furthest, backoff = writer.tell(), Backoff(progress, _RESUME_ADVICE)
             else:
-                raise Unavailable(f"{error}; pull again to resume") from None
+                backoff.wait(error, report)
 
 
 def _append(file: SourceFile, writer: BinaryIO, get: Get, report: Callable[[], None]) -> None:
@@ -124,4 +117,4 @@ def _append(file: SourceFile, writer: BinaryIO, get: Get, report: Callable[[], N
             if writer.tell() > file.size:  # it cannot pass verification; spare the disk
                 return
     if writer.tell() < file.size:
-        raise _Interrupted(f"the server sent only part of {file.path}")
+        raise Interrupted(f"the server sent only part of {file.path}")

@@ -19,6 +19,7 @@ from .._errors import Forbidden, ModelNotFound, Unavailable
 from .download import download, request
 from .names import stays_inside
 from .reference import Reference
+from .retries import Backoff, Busy
 from .source import Report, Source, SourceFile
 
 # Other `.bin` files are PyTorch's.
@@ -26,7 +27,9 @@ _MODEL_FILE = re.compile(r"(?i).*(\.gguf|ggml.*\.bin)")
 
 
 class HubSource(Source):
-    def __init__(self, reference: Reference) -> None:
+    def __init__(self, reference: Reference, progress: Report = lambda _: None) -> None:
+        """Lists the repository's files. `progress` hears of any wait for the hub."""
+        self._progress = progress
         self.name, self._revision = reference.repository, reference.revision
         try:
             info = self._api(f"revision/{quote(self._revision, safe='')}").json()
@@ -72,9 +75,14 @@ class HubSource(Source):
             query = urlsplit(response.links.get("next", {}).get("url", "")).query
 
     def _api(self, path: str) -> httpx2.Response:
-        with self._get(f"api/models/{self.name}/{path}") as response:
-            response.read()
-        return response
+        backoff = Backoff(self._progress, "pull again")
+        while True:
+            try:
+                with self._get(f"api/models/{self.name}/{path}") as response:
+                    response.read()
+                return response
+            except Busy as error:  # a hub that cannot be reached at all is reported at once
+                backoff.wait(error)
 
     def _get(self, path: str, start: int = 0) -> AbstractContextManager[httpx2.Response]:
         if constants.is_offline_mode():
@@ -98,6 +106,12 @@ class HubSource(Source):
             raise ModelNotFound(f"not found: {self.name} has no revision {self._revision!r}")
         if code == "EntryNotFound":
             raise Unavailable(f"the hub lists a file of {self.name} that it does not serve")
+        if status == 429 and not get_token():
+            raise Busy(
+                f"{constants.ENDPOINT} answered HTTP 429 Too Many Requests (its limit is higher "
+                "with a token in HF_TOKEN)",
+                response,
+            )
         if status in (401, 403, 404):  # to strangers the hub shows private and missing alike
             advice = (
                 "check that HF_TOKEN is valid and may read it" if get_token() else "set HF_TOKEN"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .._errors import InvalidModel, ModelNotFound
 from .._home import expand
+from .drafts import is_draft_file
 from .model_file import ModelFile, read_model_file
 from .names import match_name, split_part
 from .projectors import is_projector, not_a_model
@@ -44,19 +45,26 @@ def locate(path_or_name: str, store: Store | None = None) -> tuple[str, ModelFil
             path.suffix.lower() in (".gguf", ".bin"),
         )
         if hub_name and (hub_name[1] or not is_file):
-            raise ModelNotFound(f"{error}. To get it, run: {_pull(path_or_name)}") from None
+            raise ModelNotFound(f"{error}. {_pull_advice(path_or_name)}") from None
         if is_file or len(path.parts) > 1:
             raise ModelNotFound(f"{path} does not exist, and {error}") from None
         raise
     return model.name, read_model_file(model.path)
 
 
+def _pull_advice(reference: str) -> str:
+    if re.search("/(blob|resolve|tree)/", reference) and not reference.endswith("/tree/main"):
+        # Nothing in a stored name tells which file or revision it came from.
+        return f"To get it and learn its name, run: {_pull(reference)}"
+    return f"To get it, run: {_pull(reference)}"
+
+
 def _folder_advice(folder: Path) -> str:
-    if files := sorted(str(file) for file in folder.glob("*.gguf")):
+    if files := sorted(str(file) for file in folder.glob("*.gguf") if not is_draft_file(file)):
         return f"{folder} is a folder; name one of its files: {', '.join(files)}"
     if any(folder.glob("*.safetensors")):
         return f"{folder} holds safetensors weights. To convert them, run: {_pull(str(folder))}"
-    return f"{folder} is a folder with no GGUF or safetensors files in it"
+    return f"{folder} is a folder with no GGUF model or safetensors files in it"
 
 
 def _pull(reference: str) -> str:

@@ -4,27 +4,51 @@ import re
 from collections.abc import Collection, Iterable
 
 from .._errors import InvalidRequest, ModelNotFound
+from .quants import as_quant, quant_in, quant_rank
 
 _LATEST = ":latest"
+_HUB_ADDRESS = re.compile(
+    r"(?i)(?:https?://)?(?:www\.)?(?:hf|huggingface)\.co/"
+    r"(?P<repository>[^/:]+/[^/:?#]+?)(?:\.git|/tree/main|(?P<tag>:[^?#]+?))?/?(?:[?#].*)?"
+)
 
 
 def match_name(wanted: str, known: Iterable[str]) -> list[str]:
     """The known names that fit `wanted` best. More than one means that it is ambiguous.
 
     The order is: exact, any letter case, with or without `:latest`, with or without `.gguf`, then
-    the short forms of `OWNER/REPO:QUANT`, which leave out the owner, the type or both.
+    the short forms of `OWNER/REPO:TAG`, which leave out the owner, the tag or both, and then those
+    that keep only the type of a longer tag. A repository's address on the hub stands for its name.
     """
     names, bare = list(dict.fromkeys(known)), _bare(wanted)
-    tagged = wanted.casefold().endswith(_LATEST)  # so it is not short for another tag
-    hub_name = re.fullmatch(r"(?i)(?:hf|huggingface)\.co/([^/]+/[^/]+)", wanted)
+    # `NAME:latest` is not short for another tag, but `OWNER/REPO:latest` pulls the default type.
+    may_be_short = bool(bare) and ("/" in bare or not wanted.casefold().endswith(_LATEST))
+    shortened = names if may_be_short else []
+    address = _HUB_ADDRESS.fullmatch(wanted)
     return (
         [name for name in names if name == wanted]
         or [name for name in names if name.casefold() == wanted.casefold()]
         or [name for name in names if fold_name(name) == fold_name(wanted)]
         or [name for name in names if _bare(name) == bare]
-        or [name for name in names if bare and not tagged and bare in _short_forms(_bare(name))]
-        or (match_name(hub_name[1], names) if hub_name else [])
+        or [name for name in shortened if bare in _short_forms(_bare(name))]
+        or [name for name in shortened if bare in _forms_by_type(_bare(name))]
+        or (match_name(address["repository"] + (address["tag"] or ""), names) if address else [])
     )
+
+
+def prefer_default_type(wanted: str, matches: list[str]) -> list[str]:
+    """As in a pull, `OWNER/REPO` with no tag means the default among that repository's types."""
+
+    def rank(name: str) -> tuple[float, bool]:
+        tag = name.partition(":")[2]
+        # A pull with no tag stores the plain type, so that wins over a longer tag of that type.
+        return quant_rank(quant_in(tag)), as_quant(tag) is None
+
+    repositories = {_bare(name).partition(":")[0] for name in matches}
+    if "/" not in wanted or len(repositories) != 1:
+        return matches
+    best = min(map(rank, matches))
+    return [name for name in matches if rank(name) == best]
 
 
 def fold_name(name: str) -> str:
@@ -37,9 +61,14 @@ def spellings(name: str) -> list[str]:
     return list(dict.fromkeys([name.casefold(), fold_name(name), fold_name(name) + _LATEST]))
 
 
-def one_name(wanted: str, known: Collection[str]) -> str:
-    """The single best match, or ModelNotFound with the candidates."""
+def one_name(wanted: str, known: Collection[str], *, default_type: bool = True) -> str:
+    """The single best match, or ModelNotFound with the candidates.
+
+    Without `default_type`, a repository that is stored in several types is ambiguous.
+    """
     matches = match_name(wanted, known)
+    if default_type:
+        matches = prefer_default_type(wanted, matches)
     if len(matches) > 1:
         raise ModelNotFound(
             f"model {wanted!r} not found; it is short for several models: "
@@ -102,3 +131,13 @@ def _short_forms(name: str) -> set[str]:
         return set()
     short = repository.rpartition("/")[2]
     return {repository, short, short + colon + quant}
+
+
+def _forms_by_type(name: str) -> set[str]:
+    """For `OWNER/REPO:UD-Q4_K_XL`, these are `OWNER/REPO:Q4_K_XL` and `REPO:Q4_K_XL`."""
+    repository, _, tag = name.partition(":")
+    quant = quant_in(tag)
+    if not quant or tag[0].isdigit():
+        return set()
+    short = repository.rpartition("/")[2]
+    return {f"{repository}:{quant}".casefold(), f"{short}:{quant}".casefold()}

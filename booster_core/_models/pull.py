@@ -18,10 +18,12 @@ from .catalog_files import fetch_files
 from .convert import find_recipe
 from .describe import check_adapter, describe, fingerprint_of, intact, naming, now
 from .disk import check_space, disk_errors, folder_bytes
+from .header_watch import HeaderWatch
 from .hub import HubSource
 from .manifest import DIGEST, preset_record
 from .model_file import read_model_file
 from .names import check_name, part_names
+from .problems import find_template_problem
 from .projectors import check_projector, sees_images
 from .reference import Reference, UnknownReference, parse_reference
 from .source import LocalSource, Made, Report, Source, SourceFile, link_file
@@ -65,16 +67,19 @@ def pull(
 def _pull_source(
     reference: Reference, name: str | None, plugins: Plugins, store: Store, progress: Report
 ) -> Pulled:
-    source = LocalSource(reference.local) if reference.local else HubSource(reference)
+    source = LocalSource(reference.local) if reference.local else HubSource(reference, progress)
     variants = Variants(source)
     make: Callable[[Path, Report], Made]
     if variant := variants.choose(reference.quant):
-        files, label = variants.files(variant), variants.label(variant)
+        files, label = variants.files(variant), variants.tag(variant, reference.quant)
+        if notice := variants.notice(variant, reference.quant):
+            progress(Progress(stage=notice))
         projector = variants.projector(variant)
         make = partial(_fetch, source, store, files, projector)
         files = [*files, projector] if projector else files
     else:
-        recipe = find_recipe(source, reference.quant, plugins, variants.labels())
+        ready, drafts = variants.labels(), variants.drafts()
+        recipe = find_recipe(source, reference.quant, plugins, ready, drafts=drafts)
         files, label, make = recipe.files, recipe.quant, recipe.run
     name = name or f"{source.name}:{label}"
     check_name(name)
@@ -113,6 +118,9 @@ def _pull_offered(offered: CatalogModel, name: str, store: Store, progress: Repo
             with naming({paths[digest]: offered.name}):
                 manifest = describe({paths[digest]: digest}, name, offered.source, digest)
             file = read_model_file(paths[digest])
+            cause = offered.template_elsewhere
+            if problem := find_template_problem(cause, file.metadata, file.parameters):
+                raise InvalidModel(f"{offered.name} cannot run: {problem}")
             preset = settle_template(offered.preset, file.metadata)
             for adapter in adapters:
                 check_adapter(paths[adapter], adapter, file.architecture)
@@ -141,7 +149,8 @@ def _fetch(
     wanted = [*files, projector] if projector else files
     if source.folder:  # a bad file is refused under its own name, and before a long copy
         for file in filter(None, (files[0], projector)):
-            read_model_file(source.folder / file.path)
+            if problem := read_model_file(source.folder / file.path).problem:
+                raise InvalidModel(f"{source.folder / file.path} cannot run: {problem}")
     # A repository's types share one projector, and a new projector leaves the weights as they are.
     held = {file: store.file(file.version) for file in wanted if DIGEST.fullmatch(file.version)}
     missing_bytes = sum(file.size for file in wanted if not held.get(file))
@@ -149,7 +158,7 @@ def _fetch(
 
     def fetch(file: SourceFile, target: Path) -> str:
         if not (path := held.get(file)):
-            return source.fetch(file, target, progress)
+            return source.fetch(file, target, HeaderWatch(target, file.path, progress))
         target.unlink(missing_ok=True)
         return link_file(path, target, file.path, progress) or file.version
 

@@ -135,7 +135,7 @@ class Store:
             if is_full or not self._manifest_of(name):  # else its manifest is damaged
                 if not (short or is_full):
                     raise not_found(name, known)
-                name = one_name(name, known)
+                name = one_name(name, known, default_type=False)  # too costly to guess
             ours = self._manifest_of(name) or fold_name(name) in map(fold_name, unfinished)
             if not ours and name in models and models[name].read_only:
                 raise not_ours(models[name])

@@ -8,6 +8,7 @@ from .._errors import InvalidModel, InvalidRequest
 from .contents import checked_digest
 from .convert import find_recipe
 from .describe import naming
+from .drafts import is_draft_file
 from .header import read_header
 from .names import part_names, stays_inside
 from .projectors import check_projector, is_projector
@@ -49,6 +50,8 @@ def uploaded_weights(
     """GGUF files as they are, or else the folder that the files make, converted to `quant`."""
     paths = {label: find_upload(store, digest, label) for label, digest in files.items()}
     if ggufs := {label: path for label, path in paths.items() if _is_gguf(label, path)}:
+        # A folder may hold draft files beside its model. One sent alone is refused further on.
+        ggufs = {label: path for label, path in ggufs.items() if not is_draft_file(path)} or ggufs
         parts = {}
         for label, part in zip(_in_order(ggufs), part_names("model", len(ggufs)), strict=True):
             link_file(paths[label], workspace / part, label, progress)

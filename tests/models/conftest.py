@@ -16,7 +16,7 @@ from booster_core import (
     Quantizer,
     hookimpl,
 )
-from booster_core._models import download
+from booster_core._models import retries
 from booster_core._models.model_file import read_model_file
 from booster_core._models.pull import pull as pull_model
 from booster_core._models.store import Store
@@ -116,7 +116,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(download, "RETRY_DELAYS_S", (0, 0))
+        monkeypatch.setattr(retries, "RETRY_DELAYS_S", (0, 0))
         yield hub
 
 

@@ -88,6 +88,16 @@ def test_bar_on_a_terminal_shows_names_as_text(capsys, monkeypatch):
     assert "50%" in shown
 
 
+def test_a_choice_among_files_stays_on_the_terminal_above_the_bar(capsys, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "120")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with progress_display() as report:
+        report(Progress(stage="choosing a-Q8_0; other tags that fit: b-Q8_0"))
+        report(Progress(stage="downloading a-Q8_0.gguf", done=1, total=2))
+    assert "other tags that fit: b-Q8_0\n" in capsys.readouterr().err
+
+
 def test_list_shows_name_type_and_size(booster, weights):
     booster("pull", "acme/tiny")
     row = booster("list").stdout.splitlines()[1]

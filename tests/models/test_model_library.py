@@ -292,6 +292,11 @@ def test_stored_files_need_no_upload(client, gguf, gguf_files, lora):
     assert client.store.get("again").path == client.store.get("split").path
 
 
+def test_a_draft_uploaded_beside_its_model_is_left_out(client, gguf):
+    files = {"eagle3-m.gguf": gguf(architecture="eagle3"), "m.gguf": gguf()}
+    assert client.create("me/x", files=files).path.read_bytes() == gguf()
+
+
 def test_truncated_weights_are_uploaded_again(client, base, gguf):
     os.truncate(base.path, 100)
     assert not client.has(gguf())

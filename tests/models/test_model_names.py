@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from booster_core import InvalidModel, InvalidRequest, ModelNotFound
+from booster_core import InvalidModel, InvalidRequest, ModelNotFound, ModelSettings
+from booster_core._engine.directory import Directory
 from booster_core._models.locate import locate
 from booster_core._models.names import match_name, stays_inside
 from booster_core._models.reference import Reference, parse_reference
@@ -32,10 +33,25 @@ KNOWN = ["acme/Tiny:Q8_0", "acme/Tiny:F16", "other/big:Q4_0", "big", "Big", "fol
         ("tiny:latest", []),
         (":latest", []),
         ("hf.co/acme/tiny:F16", ["acme/Tiny:F16"]),
+        ("other/big:latest", ["other/big:Q4_0"]),
+        ("https://www.huggingface.co/other/big.git", ["other/big:Q4_0"]),
+        ("https://huggingface.co/acme/tiny:F16?library=x", ["acme/Tiny:F16"]),
+        ("https://huggingface.co/other/big/tree/v1", []),
+        ("https://example.com/other/big", []),
+        ("other/big:UD-Q4_0", []),
     ],
 )
 def test_match_name(wanted, expected):
     assert match_name(wanted, iter(KNOWN)) == expected
+
+
+@pytest.mark.parametrize("wanted", ["me/a:Q4_K_XL", "a:q4_k_xl", "hf.co/me/a:Q4_K_XL"])
+def test_a_type_is_short_for_a_longer_tag(wanted):
+    assert match_name(wanted, ["me/a:UD-Q4_K_XL", "me/a:Q4_K"]) == ["me/a:UD-Q4_K_XL"]
+
+
+def test_a_type_is_not_short_for_a_size_and_a_type():
+    assert match_name("a:q4_0", ["a:8b-q4_0"]) == []
 
 
 @pytest.mark.parametrize("wanted", ["me/a", "ME/a:latest"])
@@ -122,7 +138,19 @@ def test_ambiguous_name_lists_the_candidates(pull, weights):
     pull("acme/tiny")
     pull("acme/tiny", name="acme/tiny:copy")
     with pytest.raises(ModelNotFound, match=r"several models: acme/tiny:Q4_K_M, acme/tiny:copy$"):
-        locate("acme/tiny")
+        locate("tiny")
+
+
+@pytest.mark.parametrize(
+    ("started_with", "found"), [([], "acme/tiny:Q4_K_M"), (["acme/tiny:Q8_0"], "acme/tiny:Q8_0")]
+)
+def test_a_server_reads_no_tag_as_its_own_type_or_else_the_default(
+    started_with, found, pull, store, weights
+):
+    pull("acme/tiny")
+    pull("acme/tiny", name="acme/tiny:Q8_0")
+    directory = Directory([ModelSettings(model=name) for name in started_with], {}, store)
+    assert directory.find("acme/tiny").name == found
 
 
 def test_repository_not_yet_pulled_gets_the_command():

@@ -60,7 +60,7 @@ def test_a_new_projector_replaces_the_old_and_the_weights_stay(pull, hub, publis
     new = pull("acme/tiny").model
     assert (old.projector_path.exists(), new.path.exists()) == (False, True)
     assert new.projector_path.read_bytes() == projector(seed=1)
-    assert hub.paths().count("m-Q4_0.gguf") == 1
+    assert hub.paths().count("m-Q8_0.gguf") == 1
 
 
 def test_pulling_again_restores_a_lost_projector(pull, publish):

@@ -57,11 +57,18 @@ def test_progress_rises_to_the_total(pull, weights):
         ("m-BF16 m-fp16 mmproj-m-f16", ":F16", "F16", "m-fp16"),
         ("m-BF16 mmproj-Q8_0 imatrix", "", "BF16", "m-BF16"),
         ("m-Q4_0-imatrix m.imatrix", "", "Q4_0", "m-Q4_0-imatrix"),
-        ("m-Q8_0 m-UD-Q4_K_XL", ":UD-Q4_K_XL", "Q4_K_XL", "m-UD-Q4_K_XL"),
+        ("m-Q8_0 m-UD-Q4_K_XL", ":UD-Q4_K_XL", "UD-Q4_K_XL", "m-UD-Q4_K_XL"),
         ("Q8_0/m Q4_0/m", ":q8_0", "Q8_0", "Q8_0/m"),
         ("m-f16.Q5_0 m-f16", ":q5_0", "Q5_0", "m-f16.Q5_0"),
         ("a-Q8_0 b-Q8_0", ":b-q8_0.gguf", "b-Q8_0", "b-Q8_0"),
         ("plain", "", "plain", "plain"),
+        ("m-Q4_0 m-Q4_K_S m-Q8_0", "", "Q8_0", "m-Q8_0"),
+        ("m-Q6_K m-Q4_K_P m-IQ3_M", "", "Q4_K_P", "m-Q4_K_P"),
+        ("m-Q4_0_4_4 m-Q6_K", "", "Q6_K", "m-Q6_K"),  # llama.cpp no longer reads the first
+        ("m-IQ1_S m-IQ2_M", "", "IQ2_M", "m-IQ2_M"),
+        ("m-2B-Q8_0 m-7B-Q8_0 m-7B-Q4_0", ":7B", "7B", "m-7B-Q8_0"),
+        ("b-Q8_0 a-Q8_0", ":Q8_0", "Q8_0", "a-Q8_0"),
+        ("m-MTP-Q8_0 m-Q8_0", "", "Q8_0", "m-Q8_0"),
     ],
 )
 def test_choice_of_file(pull, hub, publish, stems, wanted, label, chosen):
@@ -76,10 +83,74 @@ def test_absent_type_lists_those_that_exist(pull, publish):
         pull("acme/tiny:Q2_K")
 
 
-def test_two_models_of_one_type_need_a_choice(pull, publish):
-    publish("a-Q8_0 b-Q8_0")
+def test_type_is_not_found_in_the_name_of_a_file_of_another_type(pull, publish):
+    publish("m-f16.Q5_0")
+    with pytest.raises(InvalidRequest, match="has no F16"):
+        pull("acme/tiny:F16")
+
+
+def test_other_models_that_fit_are_named_before_the_download(pull, publish):
+    publish("a-Q8_0 b-Q8_0 b-F16")
+    events = []
+    pull("acme/tiny", events.append)
+    assert events[0].stage == "choosing a-Q8_0; other tags that fit: b-Q8_0"
+
+
+def test_two_models_of_one_type_in_a_folder_need_a_choice(pull, tmp_path):
+    write_gguf(tmp_path / "a-Q8_0.gguf")
+    write_gguf(tmp_path / "b-Q8_0.gguf")
     with pytest.raises(InvalidRequest, match="a-Q8_0, b-Q8_0"):
-        pull("acme/tiny")
+        pull(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("stems", "reference"),
+    [
+        ("m-Q8_0 m-UD-Q4_K_XL", "acme/tiny:UD-Q4_K_XL"),
+        ("m-Q4_K_M m-UD-Q4_K_M", "hf.co/acme/tiny:ud-q4_k_m"),
+        ("m-Q4_K_M m-UD-Q4_K_M", "acme/tiny:Q4_K_M"),
+        ("m-F16", "acme/tiny:fp16"),
+        ("m-Q8_0", "acme/tiny:m-Q8_0.gguf"),
+        ("m-2B-Q8_0 m-7B-Q8_0", "acme/tiny:7B-Q8_0"),
+        ("a/m-Q8_0 b/m-Q8_0", "hf.co/acme/tiny:b/m-Q8_0"),
+        ("m-Q8_0", "acme/tiny:latest"),
+        ("m-Q8_0", "https://huggingface.co/acme/tiny"),
+        ("m-Q8_0", "https://huggingface.co/acme/tiny/tree/main"),
+        ("7b", "acme/tiny"),
+    ],
+)
+def test_the_reference_that_pulled_a_model_finds_it(pull, store, publish, stems, reference):
+    publish(stems)
+    assert pull(reference).model == store.find(reference)
+
+
+def test_a_pull_with_no_tag_is_found_beside_other_types(pull, store, publish):
+    publish("m-Q8_0 m-Q4_K_M m-UD-Q4_K_M")
+    default = pull("acme/tiny").model
+    pull("acme/tiny:Q8_0")
+    pull("acme/tiny:UD-Q4_K_M")
+    assert store.find("acme/tiny") == store.find("hf.co/acme/tiny:latest") == default
+
+
+def test_removal_does_not_guess_a_type(pull, store, publish):
+    publish("m-Q8_0 m-Q4_K_M")
+    pull("acme/tiny")
+    pull("acme/tiny:Q8_0")
+    with pytest.raises(ModelNotFound, match="short for several models"):
+        store.remove("acme/tiny")
+
+
+def test_a_file_stored_under_its_type_is_shared_with_its_longer_tag(pull, hub, publish):
+    publish("m-UD-Q4_K_XL")
+    assert pull("acme/tiny:Q4_K_XL").model.path == pull("acme/tiny:UD-Q4_K_XL").model.path
+    assert hub.paths() == ["m-UD-Q4_K_XL.gguf"]
+
+
+def test_two_tags_of_one_type_keep_their_own_files(pull, store, publish):
+    publish("m-Q4_K_M m-UD-Q4_K_M")
+    plain, dynamic = pull("acme/tiny:Q4_K_M").model, pull("acme/tiny:UD-Q4_K_M").model
+    assert plain.digest != dynamic.digest
+    assert (store.find("tiny:Q4_K_M"), store.find("tiny:UD-Q4_K_M")) == (plain, dynamic)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import time
 from dataclasses import dataclass
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -12,19 +13,34 @@ import numpy as np
 from support.loopback import Handler, Site
 
 
-def write_gguf(path, *, seed=0, parts=1, rows=4, architecture="llama", file_type=1, strings=None):
+def write_gguf(
+    path,
+    *,
+    seed=0,
+    parts=1,
+    rows=4,
+    architecture="llama",
+    file_type=1,
+    strings=None,
+    mtp_layers=0,
+    tensor_prefix="",
+):
     """Write six F16 tensors of `rows` x 32 with llama.cpp's own writer. Returns the files."""
     writer = gguf.GGUFWriter(path, architecture, split_max_tensors=6 // parts if parts > 1 else 0)
     writer.add_context_length(2048)
     if file_type is not None:
         writer.add_file_type(file_type)
+    if mtp_layers:
+        writer.add_nextn_predict_layers(mtp_layers)
     writer.add_token_list(["a", "b", "c"])
     writer.add_array("llama.per_layer", [1, 2, 3])
     for key, value in (strings or {}).items():
         (writer.add_bool if isinstance(value, bool) else writer.add_string)(key, value)
     random = np.random.default_rng(seed)
     for index in range(6):
-        writer.add_tensor(f"t{index}", random.normal(size=(rows, 32)).astype(np.float16))
+        writer.add_tensor(
+            f"{tensor_prefix}t{index}", random.normal(size=(rows, 32)).astype(np.float16)
+        )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -56,6 +72,9 @@ class Hub(Site):
         self.hosts = set()  # the Host header of every request
         self.cuts = []  # for the next downloads, the bytes to send before hanging up
         self.statuses = []  # for the next downloads, an error to answer with
+        self.api_statuses = []  # the same for the next API calls; None lets one through
+        self.error_headers = {}  # sent with those errors, such as Retry-After
+        self.request_times = []  # of every request, by time.monotonic()
         self.corrupt = set()  # paths served with their last byte changed
         self.padding = b""  # sent after a file's real end
         self.ignore_range = False
@@ -79,6 +98,9 @@ class _Handler(Handler):
     def do_GET(self):
         hub, path = self.server.site, urlsplit(self.path).path
         hub.hosts.add(self.headers["Host"])
+        hub.request_times.append(time.monotonic())
+        if path.startswith("/api/") and hub.api_statuses and (status := hub.api_statuses.pop(0)):
+            return self.answer(status, headers=hub.error_headers)
         if hub.page:
             return self.answer(200, hub.page)
         found = re.fullmatch(r"/api/models/([^/]+/[^/]+)/(?:revision|tree)/([^/]+)()", path)
@@ -115,7 +137,7 @@ class _Handler(Handler):
         if hub.token and authorization != f"Bearer {hub.token}":
             return self.answer(401, headers={"X-Error-Code": "GatedRepo"})
         if hub.statuses:
-            return self.answer(hub.statuses.pop(0))
+            return self.answer(hub.statuses.pop(0), headers=hub.error_headers)
         if hub.redirect_to:
             return self.answer(302, headers={"Location": hub.redirect_to.url + self.path})
         if file in hub.corrupt:
