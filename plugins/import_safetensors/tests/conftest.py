@@ -186,6 +186,13 @@ def convert(tmp_path):
         yield convert
 
 
+@pytest.fixture
+def open_gguf():
+    """Opens a file that was converted elsewhere."""
+    with ExitStack() as cleanup:
+        yield lambda path: Converted(path, cleanup)
+
+
 def _byte_tokenizer():
     """256 bytes, one merge, then <s>, </s> and five more special tokens."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())

@@ -26,6 +26,18 @@ GEMMA3_ROPE = {
     "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
 }
 VISION = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1, "image_size": 32}
+GRANITE = {
+    "embedding_multiplier": 3.0,
+    "attention_multiplier": 0.1,
+    "residual_multiplier": 0.4,
+    "logits_scaling": 2.0,
+}
+GRANITE_MOE = GRANITE | {"num_local_experts": 4, "num_experts_per_tok": 2}
+GRANITE_SHARED = GRANITE_MOE | {"shared_intermediate_size": 32}
+GRANITE4 = GRANITE_SHARED | {
+    "layer_types": ["full_attention"] * 2,
+    "position_embedding_type": "rope",
+}
 
 MODELS = {
     "llama": ("llama", {}),
@@ -58,6 +70,18 @@ MODELS = {
         "gemma3",
         {"text_config": GEMMA3, "vision_config": VISION, "mm_tokens_per_image": 4},
     ),
+    "granite": ("granite", GRANITE),
+    "granite default scales": ("granite", {}),
+    "granite biases": ("granite", GRANITE | {"attention_bias": True, "mlp_bias": True}),
+    "granite head_dim": ("granite", GRANITE | {"head_dim": 32}),
+    "granite yarn": ("granite", GRANITE | {"rope_parameters": YARN}),
+    "granite llama3": ("granite", GRANITE | {"rope_parameters": LLAMA3 | {"rope_theta": 500.0}}),
+    "granite experts": ("granitemoe", GRANITE_MOE),
+    "granite experts biases": ("granitemoe", GRANITE_MOE | {"attention_bias": True}),
+    "granite shared expert": ("granitemoeshared", GRANITE_SHARED),
+    "granite no shared expert": ("granitemoeshared", GRANITE_MOE),
+    "granite 4 experts": ("granitemoehybrid", GRANITE4),
+    "granite 4 dense": ("granitemoehybrid", GRANITE4 | {"num_local_experts": 0}),
 }
 
 
@@ -89,6 +113,7 @@ def test_quantized_logits_stay_close(quant, tolerance, tiny, convert):
         ),
         ("gemma3 pattern", {"layer_types": ..., "sliding_window_pattern": 3}),
         ("gemma2", {"layer_types": ...}),
+        ("granite 4 dense", {"layer_types": ["attention"] * 2}),
         ("gemma", {"hidden_act": "gelu", "hidden_activation": None, "tie_word_embeddings": ...}),
     ],
 )
@@ -110,6 +135,8 @@ def test_transformers_4_spellings_mean_the_same(name, older, model, convert):
         ("gemma2 query scale", {"query_pre_attn_scalar": 16}),
         ("gemma3", {"sliding_window": 9}),
         ("gemma3 pattern", {"layer_types": ..., "sliding_window_pattern": 6}),
+        *[("granite", {multiplier: ...}) for multiplier in GRANITE],
+        ("granite experts", {"num_experts_per_tok": 3}),
     ],
 )
 def test_the_tolerance_notices_a_dropped_setting(name, without, model, convert):
@@ -125,6 +152,21 @@ def test_the_tolerance_notices_a_dropped_transform(name, without, model, convert
     monkeypatch.setitem(ARCHITECTURES, name, replace(ARCHITECTURES[name], **without))
     folder = model(name)
     assert convert(folder).error(folder.original, IDS) > 10 * TOLERANCE
+
+
+def test_experts_saved_under_transformers_5_names_mean_the_same(model, convert):
+    folder = model("granite experts")
+    released = convert(folder).path.read_bytes()
+    folder.original.save_pretrained(folder.path, save_original_format=False)
+    with folder.weights() as weights:
+        assert "model.layers.0.block_sparse_moe.experts.gate_up_proj" in weights
+    assert convert(folder).path.read_bytes() == released
+
+
+def test_the_router_is_not_quantized(model, convert):
+    tensors = convert(model("granite experts"), "Q4_0").tensors
+    types = [tensors[f"blk.0.ffn_gate_{part}.weight"].tensor_type.name for part in ("inp", "exps")]
+    assert types == ["F32", "Q4_0"]
 
 
 def test_rows_that_fit_no_block_still_run(make_model, convert):

@@ -9,6 +9,7 @@ from booster_import_safetensors._importer import SafetensorsImporter
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
 YARN = {"rope_type": "yarn", "factor": 4}
+GRANITE4 = {"model_type": "granitemoehybrid", "position_embedding_type": "rope"}
 
 
 def refused(message):
@@ -45,6 +46,20 @@ def refused(message):
         ("gemma2", {"layer_types": ["full_attention"]}, "1 layer_types for 2 layers"),
         ("gemma3_text", {"use_bidirectional_attention": True}, "bidirectional"),
         ("gemma3_text", {"rope_parameters": {"sliding_attention": YARN}}, "with a sliding window"),
+        ("granite", {"logits_scaling": 0}, "logits_scaling is 0"),
+        ("granitemoe", {"num_experts_per_tok": 9}, "(9) is not between 1 and num_local_experts"),
+        ("granitemoe", {"num_experts_per_tok": 0}, "(0) is not between 1 and num_local_experts"),
+        ("granitemoe", {"num_local_experts": 0}, "neither experts nor"),
+        ("granitemoe", {"num_local_experts": 2000}, "num_local_experts is 2000"),
+        ("granite", GRANITE4 | {"layer_types": ["mamba", "attention"]}, "with Mamba layers"),
+        ("granite", GRANITE4 | {"layer_types": ["linear_attention"] * 2}, "with Mamba layers"),
+        ("granite", GRANITE4, "with Mamba layers"),
+        ("granite", GRANITE4 | {"layer_types": 2}, "layer_types should be a list"),
+        (
+            "granite",
+            GRANITE4 | {"layer_types": ["attention"] * 2, "position_embedding_type": "nope"},
+            "position_embedding_type is not 'rope'",
+        ),
     ],
 )
 def test_a_config_is_refused_before_any_weights(model_type, changes, message, make_model):
