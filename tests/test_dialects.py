@@ -106,8 +106,7 @@ def test_prefixes_that_were_saved_without_the_corrections_are_not_used(gemma3_1b
 
 @BOTH
 def test_gemma2_has_no_leading_space(load, tmp_path):
-    raw = write_transformer(tmp_path / "raw.gguf", "gemma2", **SMALL)
-    path = copy_gguf(raw, tmp_path / "ollama.gguf", {"tokenizer.ggml.add_unknown_token": False})
+    path = write_transformer(tmp_path / "ollama.gguf", "gemma2", **SMALL)
     assert load(path).vocabulary.encode("Hi") == [3 + byte for byte in b"Hi"]
 
 

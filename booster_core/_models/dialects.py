@@ -141,8 +141,6 @@ def _llava_projector(metadata: Metadata) -> dict[str, Any]:
 
 def _gemma(metadata: Metadata) -> dict[str, Any]:
     """SentencePiece puts a space before each text unless the file forbids it, as Gemma's must."""
-    if not _has_ollamas_tokenizer_keys(metadata):
-        return {}
     return _where_missing(metadata, {"tokenizer.ggml.add_space_prefix": False})
 
 
@@ -154,17 +152,16 @@ def _gemma3(metadata: Metadata) -> dict[str, Any]:
         or "gemma3.attention.layer_norm_rms_epsilon" not in metadata
     )
     if not is_ollamas:
-        return {}
+        return _gemma(metadata)
     defaults = {
         "gemma3.attention.layer_norm_rms_epsilon": 1e-6,
         "gemma3.rope.freq_base": metadata.get("gemma3.rope.global.freq_base", 1_000_000.0),
         "gemma3.rope.freq_base_swa": metadata.get("gemma3.rope.local.freq_base", 10_000.0),
-        "tokenizer.ggml.add_space_prefix": False,
     }
     # The sizes from 4B up reach their context by linear RoPE scaling, which the files leave out.
     if _number(metadata, "gemma3.context_length") >= _GEMMA3_STRETCHED_CONTEXT:
         defaults |= {"gemma3.rope.scaling.type": "linear", "gemma3.rope.scaling.factor": 8.0}
-    corrections = _where_missing(metadata, defaults)
+    corrections = _gemma(metadata) | _where_missing(metadata, defaults)
     # The 1B's files carry Gemma 2's soft cap on the logits. Gemma 3 has none.
     is_1b = metadata.get("gemma3.block_count") == _GEMMA3_1B_LAYERS
     if is_1b and metadata.get("gemma3.final_logit_softcapping") == 30:

@@ -1,20 +1,14 @@
 """Against the real `ollama`: the prompts that it renders, and the folder that it writes."""
 
-import os
-import shutil
-import socket
-import subprocess
-from contextlib import suppress
-
-import httpx2
 import pytest
 
 from booster_api_ollama._models.catalog import OllamaCatalog
 from booster_api_ollama._models.modelfile import read_modelfile
 from booster_api_ollama._models.presets import describe, modelfile
 from booster_api_ollama._models.template import translate
-from booster_core._builtin.jinja import compile_template
-from support.server import Server, booster, wait_until
+from booster_core._templates.jinja import compile_template
+from support.real_ollama import running_ollama
+from support.server import Server, booster
 from support.tiny_models import write_tiny_model
 
 TEMPLATES = {
@@ -89,57 +83,15 @@ LICENSE "Ours"
 '''
 
 
-class Ollama:
-    def __init__(self, home):
-        program = shutil.which("ollama")
-        assert program, "these tests need the `ollama` program on PATH"
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            url = f"http://127.0.0.1:{free.getsockname()[1]}"
-        self.program, self.home, self.models = program, home, home / "models"
-        self.client = httpx2.Client(base_url=url, timeout=200, trust_env=False)
-        self.environment = {"PATH": os.environ["PATH"], "HOME": str(home), "OLLAMA_HOST": url}
-        self.environment |= {"OLLAMA_MODELS": str(self.models), "OLLAMA_NO_CLOUD": "1"}
-
-    def run(self, *arguments):
-        command = [self.program, *map(str, arguments)]
-        done = subprocess.run(command, env=self.environment, capture_output=True, timeout=200)
-        assert done.returncode == 0, done.stderr
-
-    def ask(self, route, **body):
-        response = self.client.post(f"/api/{route}", json=body | {"stream": False})
-        assert response.status_code == 200, response.text
-        return response.json()
-
-    def prompt(self, model, messages):
-        answer = self.ask("chat", model=model, messages=messages, _debug_render_only=True)
-        return answer["_debug_info"]["rendered_template"]
-
-
 @pytest.fixture(scope="module")
 def ollama(tmp_path_factory):
     """With the models `plain` and `me/made:v1`, which MODELFILE describes."""
-    real = Ollama(home := tmp_path_factory.mktemp("ollama"))
-    with (home / "log").open("wb") as log:
-        process = subprocess.Popen(
-            [real.program, "serve"], env=real.environment, stdout=log, stderr=log
-        )
-
-    def listening():
-        assert process.poll() is None, (home / "log").read_text()
-        with suppress(httpx2.ConnectError):
-            return real.client.head("/")
-
-    try:
-        with real.client:
-            wait_until(listening)
-            write_tiny_model(home / "tiny.gguf", context=2048)
-            for name, text in (("plain", "FROM ./tiny.gguf\n"), ("me/made:v1", MODELFILE)):
-                (home / "Modelfile").write_text(text)
-                real.run("create", name, "-f", home / "Modelfile")
-            yield real
-    finally:
-        process.terminate()
-        process.wait(30)
+    with running_ollama(home := tmp_path_factory.mktemp("ollama")) as real:
+        write_tiny_model(home / "tiny.gguf", context=2048)
+        for name, text in (("plain", "FROM ./tiny.gguf\n"), ("me/made:v1", MODELFILE)):
+            (home / "Modelfile").write_text(text)
+            real.run("create", name, "-f", home / "Modelfile")
+        yield real
 
 
 @pytest.fixture

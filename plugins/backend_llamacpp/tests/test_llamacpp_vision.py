@@ -291,7 +291,7 @@ def test_a_projector_that_is_cut_short_is_refused(tiny, write_projector, tmp_pat
     path = write_projector(tmp_path / "p.gguf", "qwen2vl_merger")
     for size in (100_000, 100):
         path.write_bytes(path.read_bytes()[:size])
-        with pytest.raises(InvalidModel, match="is not a projector for"):
+        with pytest.raises(InvalidModel, match="download or copy it again"):
             tiny["plain"](projector=path)
 
 
