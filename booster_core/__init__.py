@@ -47,7 +47,15 @@ if TYPE_CHECKING:
     from ._contracts.importer import Conversion, Importer, Progress, Quantizer
     from ._contracts.library import Catalog, CatalogFile, CatalogModel, Library
     from ._contracts.limits import ServerLimits
-    from ._contracts.prompt_format import CallSyntax, Chat, Prompt, PromptFormat, PromptFormatSetup
+    from ._contracts.prompt_format import (
+        ArgumentSyntax,
+        CallSyntax,
+        Chat,
+        Prompt,
+        PromptFormat,
+        PromptFormatSetup,
+        TurnSyntax,
+    )
     from ._contracts.request import Constraint, GenerateRequest, Overflow, Preset, Sampling
     from ._contracts.sampler import Picker, Sampler, SamplerSetup
     from ._contracts.settings import ModelSettings
@@ -90,6 +98,7 @@ if TYPE_CHECKING:
 __all__ = [
     "PLUGIN_API",
     "Answer",
+    "ArgumentSyntax",
     "Backend",
     "BackendSetup",
     "BoosterError",
@@ -185,6 +194,7 @@ __all__ = [
     "Tool",
     "ToolCall",
     "ToolCallPart",
+    "TurnSyntax",
     "Unauthorized",
     "Unavailable",
     "Usage",
@@ -225,7 +235,9 @@ _MODULES = {
     "_contracts.importer": "Conversion Importer Progress Quantizer",
     "_contracts.library": "Catalog CatalogFile CatalogModel Library",
     "_contracts.limits": "ServerLimits",
-    "_contracts.prompt_format": "CallSyntax Chat Prompt PromptFormat PromptFormatSetup",
+    "_contracts.prompt_format": (
+        "ArgumentSyntax CallSyntax Chat Prompt PromptFormat PromptFormatSetup TurnSyntax"
+    ),
     "_contracts.request": "Constraint GenerateRequest Overflow Preset Sampling",
     "_contracts.sampler": "Picker Sampler SamplerSetup",
     "_contracts.settings": "ModelSettings",

@@ -13,6 +13,7 @@ from booster_core import (
 )
 from booster_core._builtin.chat_template import ChatTemplate, ChatTemplateOptions
 from booster_core._prompting.tokenizer import Tokenizer, unquote
+from booster_core._templates import learned
 from support.assets import llama_cpp_models
 
 VOCABULARY = Vocabulary(
@@ -40,7 +41,7 @@ def test_real_templates_render_as_in_transformers():
         ("user", "{{ 7 * 7 }}"),
     ]
     messages = [{"role": role, "content": text} for role, text in turns]
-    compared, refused = 0, []
+    compared = 0
     for path in sorted((llama_cpp_models() / "templates").glob("*.jinja")):
         source = path.read_text()
         try:
@@ -51,42 +52,63 @@ def test_real_templates_render_as_in_transformers():
                 bos_token="<s>",
                 eos_token="</s>",
             )
-        except Exception:  # those for speech, and those that need tools
-            with pytest.raises(InvalidRequest):
-                render(source, *turns)
+        except Exception:  # those for speech, and those whose conversations Booster rewords
             continue
         if "Be brief." in expected:
             assert render(source, *turns) == expected, path.name
             compared += 1
-        else:
-            with pytest.raises(InvalidRequest, match="would leave out system"):
-                render(source, *turns)
-            refused.append(path.name)
-    assert compared >= 60, refused
+    assert compared >= 60
 
 
 def test_the_tags_and_helpers_of_hugging_face_work():
     source = (
         "{% for m in messages %}{% generation %}{{ m.content | tojson }}{% endgeneration %}"
-        "{{ m.content | tojson(ensure_ascii=true) }}{% break %}{% endfor %}{{ strftime_now('%%') }}"
+        "{{ m.content | tojson(ensure_ascii=true) }}{% continue %}!{% endfor %}"
+        "{{ strftime_now('%%') }}"
     )
-    assert render(source, ("user", "<é>"), ("user", "b")) == '"<é>""<\\u00e9>"%'
+    assert render(source, ("user", "<é>")) == '"<é>""<\\u00e9>"%'
 
 
 def test_a_refused_conversation_carries_the_templates_reason():
-    source = (llama_cpp_models() / "templates/google-gemma-2-2b-it.jinja").read_text()
-    with pytest.raises(InvalidRequest, match="System role not supported"):
-        render(source, ("system", "a"), ("user", "b"))
+    source = (llama_cpp_models() / "templates/google-translategemma-4b-it.jinja").read_text()
+    with pytest.raises(InvalidRequest, match="User role must provide `content` as an iterable"):
+        render(source, ("user", "Hello"))
 
 
-def test_a_message_that_the_template_would_drop_is_joined_to_another_or_refused():
+def test_a_message_that_the_template_would_drop_is_joined_to_another():
     source = (
         "{% for m in messages if m.role in ('user', 'assistant') or m == messages[0] %}"
-        "{{ m.content }}{% endfor %}"
+        "[{{ m.content }}]{% endfor %}"
     )
-    assert render(source, ("system", "a"), ("system", "b"), ("user", "c")) == "a\n\nbc"
-    with pytest.raises(InvalidRequest, match="would leave out"):
-        render(source, ("user", "a"), ("system", "b"))
+    assert render(source, ("system", "a"), ("system", "b"), ("user", "c")) == "[a\n\nb][c]"
+    assert render(source, ("user", "a"), ("system", "b")) == "[a\n\nb]"
+
+
+def test_describing_a_template_that_never_ends_gives_up(monkeypatch):
+    monkeypatch.setattr(learned, "_MOST_PROBING_S", 0.05)
+    loop = "{% for _ in range(99999) %}"
+    source = f"{loop * 3}{'{% endfor %}' * 3}<think>"
+    assert learned.abilities({"tokenizer.chat_template": source}) == learned.Abilities()
+
+
+@pytest.mark.parametrize(
+    ("name", "tool_format", "tags"),
+    [
+        ("google-gemma-2-2b-it", "generic", None),
+        ("Qwen-Qwen2.5-7B-Instruct", "hermes", None),
+        ("Qwen-QwQ-32B", "hermes", ("<think>", "</think>")),
+        ("Qwen3.5-4B", "qwen3_coder", ("<think>", "</think>")),
+        ("meta-llama-Llama-3.2-3B-Instruct", "llama3", None),
+        ("mistralai-Ministral-3-14B-Reasoning-2512", "mistral", ("[THINK]", "[/THINK]")),
+        ("google-gemma-4-31B-it", "learned", ("<|channel>thought", "<channel|>")),
+        ("openai-gpt-oss-120b", "harmony", ("<|channel|>analysis<|message|>", "<|end|>")),
+        ("ByteDance-Seed-OSS", "learned", ("<seed:think>", "</seed:think>")),
+    ],
+)
+def test_a_model_that_is_not_loaded_is_described_by_the_same_probes(name, tool_format, tags):
+    source = (llama_cpp_models() / f"templates/{name}.jinja").read_text()
+    found = learned.abilities({"tokenizer.chat_template": source})
+    assert (found.tool_format, found.reasoning_tags) == (tool_format, tags)
 
 
 def test_a_template_cannot_reach_python():

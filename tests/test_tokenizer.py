@@ -24,7 +24,7 @@ def tokenizer_for(name):
 
 
 def quoted(tokenizer, text, role="user"):
-    return tokenizer.quote(text, is_models=role == "assistant")
+    return tokenizer.quote(text, keep=("<think>", "</think>") if role == "assistant" else ())
 
 
 def structure(tokenizer, tokens):

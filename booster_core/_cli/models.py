@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from .._models.model_file import ModelFile
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -141,6 +145,7 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
             click.echo(str(text).encode(), nl=False)
         return
     context = file.metadata.get(f"{file.architecture}.context_length")
+    tool_format, tags = _output_format(file, preset.template) if has_template else (None, None)
     facts = {
         "name": name,
         "task": file.task,
@@ -152,6 +157,9 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
         "size_bytes": file.size_bytes,
         "parts": len(file.parts),
         "chat_template": has_template,
+        "tool_format": tool_format,
+        "reasoning_tags": tags,
+        "problem": file.problem or None,
         "path": str(file.path),
         "source": stored.source if stored else None,
         "read_only": not stored or stored.read_only,
@@ -163,6 +171,7 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
     rows = [
         ("name", name),
         ("for", uses(file, projector)),
+        *([("cannot run", file.problem)] if file.problem else []),
         ("architecture", file.architecture),
         ("parameters", amount(file.parameters, ("", "K", "M", "B", "T"))),
         ("type", file.quant + " (legacy GGML)" * (file.format == "ggml")),
@@ -172,6 +181,8 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
             amount(file.size_bytes) + (f" in {len(file.parts)} parts" * (len(file.parts) > 1)),
         ),
         ("chat template", "yes" if has_template else "no"),
+        *([("tool format", tool_format)] if tool_format else []),
+        *([("reasoning", " ... ".join(tags))] if tags else []),
         ("path", file.path),
         ("source", stored.source + mark if stored else "used in place"),
         *([("projector", projector)] if projector else []),
@@ -179,6 +190,17 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
         *preset_rows(preset),
     ]
     click.echo(json.dumps(facts, indent=2) if as_json else table(rows))
+
+
+def _output_format(
+    file: "ModelFile", template: str | None
+) -> tuple[str | None, tuple[str, str] | None]:
+    """The name of the syntax in which a model calls tools, and its reasoning tags."""
+    from .._templates.learned import abilities
+
+    tokens = file.read_tokenizer().get("tokenizer.ggml.tokens")
+    found = abilities(file.metadata, template, tokens if isinstance(tokens, list) else ())
+    return found.tool_format, found.reasoning_tags
 
 
 @click.command("rm")

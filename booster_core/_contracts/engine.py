@@ -37,6 +37,8 @@ class Loaded:
     """Why this backend and this device, in a line for people."""
     expires: float | None = None
     """The Unix time at which it unloads if no request comes. None is never."""
+    tool_format: str = ""
+    """The name of the syntax in which it calls tools. A model that does not generate has none."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,33 @@ class Prompt:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ArgumentSyntax:
+    """How a model writes a call's arguments, if it writes keys and values and not a JSON object.
+
+    Each argument reads `before_key KEY before_value VALUE after_value`, and `separator` stands
+    between two. All of these are plain text. Callers get the arguments as JSON all the same.
+    """
+
+    before_key: str = ""
+    before_value: str
+    after_value: str = ""
+    """With `{key}` where the key is repeated."""
+    separator: str = ""
+    quote: str = ""
+    """What encloses a string. `'` or `"` means that values are Python's literals. Any other text
+    encloses strings that have no escapes, in objects whose keys are bare. Without a quote a string
+    stands bare up to `after_value`, and other values are JSON."""
+    before_other_value: Sequence[str] = ()
+    """What may replace `before_value` when a value is not a string, if the model names types."""
+    python_literals: bool = False
+    """Beside bare strings, other values may be Python's literals too."""
+    wrapper: tuple[str, str] | None = None
+    """What may enclose a bare string without being part of it, as CDATA does."""
+    item_key: str | None = None
+    """If set, objects nest as more keys and values, and so do lists, with this key for an item."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class CallSyntax:
     """How a model writes tool calls. From it the core makes both the grammar and the parser.
 
@@ -46,12 +73,39 @@ class CallSyntax:
     """Texts that begin a call, with `{name}` for any tool's. Each must fit the start of one."""
     opening: str
     before_arguments: str
-    """No match of it may begin a longer one."""
+    """With `{name}` where the name is repeated. No match of it may begin a longer one."""
     separator: str | None
     """None if the model makes one call at a time."""
     closing: str
-    arguments: Literal["json", "tags"] = "json"
-    """An object, or for each member the lines `<parameter=KEY>`, its value and `</parameter>`."""
+    arguments: Literal["json", "tags"] | ArgumentSyntax = "json"
+    """A JSON object, or keys and values. `tags` is short for the lines `<parameter=KEY>`, the
+    value and `</parameter>`."""
+    free_spacing: bool = False
+    """Whether JSON may be compact or indented. If not, a space follows each colon and comma."""
+    name: str = ""
+    """What the server's banner calls it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnSyntax:
+    """What frames the parts of a model's turn: its reasoning, its answer and its calls.
+
+    A part begins with the opening reasoning tag, an answer's header or a call's trigger. All these
+    are plain text, of any number of tokens, and none of them reaches the caller.
+    """
+
+    answer_headers: Sequence[str] = ()
+    """The texts that begin an answer. The core writes the first when it continues one."""
+    separators: Sequence[str] = ()
+    """The texts that end an answer or stand between two parts."""
+    after_reasoning: str | None = None
+    """What the model writes between the closing reasoning tag and the next part.
+
+    By default that is a blank line, and tags in angle brackets stand on lines of their own.
+    If it is set, `reasoning_tags` include the white space that the model writes with them.
+    """
+    more_reasoning_tags: Sequence[tuple[str, str]] = ()
+    """Other pairs than `reasoning_tags`, for a model that has one for each effort."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,9 +117,12 @@ class PromptFormatSetup:
 
 
 class PromptFormat(ABC):
+    """It renders prompts, and with `calls`, `reasoning_tags` and `turn` describes the output."""
+
     calls: CallSyntax | None = None
     """Without one it never sees tools, calls or results: the core words them as plain messages."""
     reasoning_tags: tuple[str, str] = ("<think>", "</think>")
+    turn: TurnSyntax = TurnSyntax()
     takes_options: bool = False
 
     @abstractmethod

@@ -51,17 +51,18 @@ class Describer:
 
 
 def _details(file: ModelFile, served: Served, info: ModelInfo) -> ModelDetails:
+    from .._templates.learned import abilities  # Jinja and llguidance are slow to import
+
     takes_suffix = False
     with suppress(TypeError, AttributeError):  # a damaged vocabulary is reported at load
         tokens = file.read_tokenizer().get("tokenizer.ggml.tokens", ())
         takes_suffix = bool(find_markers(tokens))
-    given = served.pods[0].prompt_options.get("template")
-    template = str(given or file.metadata.get("tokenizer.chat_template", ""))
+    template = abilities(file.metadata, served.pods[0].prompt_options.get("template"))
     return ModelDetails(
         info=info,
         metadata=file.metadata,
         tensors={name: (tensor.type, tensor.shape) for name, tensor in file.read_tensors().items()},
         adapters=len(served.pods[0].adapters),
         takes_suffix=takes_suffix,
-        reasons="</think>" in template or "<think>" in template or "[THINK]" in template,
+        reasons=template.reasoning_tags is not None,
     )

@@ -1,11 +1,10 @@
-"""Takes one answer through its phases: reasoning, then text or tool calls.
+"""Takes one answer through the parts of the model's turn: reasoning, text and tool calls.
 
-A grammar holds the answer from the end of any reasoning, if it has a constraint or must be a call.
-Otherwise the text is free, and a grammar takes over where a call begins.
+Reasoning is always free. A grammar holds what follows it, if the request has a constraint or
+requires a call. Otherwise the text is free too, and a grammar takes over where a call begins.
 """
 
 import codecs
-from collections import deque
 from collections.abc import Callable
 from enum import Enum, auto
 
@@ -15,17 +14,21 @@ from llguidance import LLMatcher
 from .._contracts.backend import Logits, Vocabulary
 from .._contracts.events import Event, Logprob, Reasoning, Text
 from .._errors import BoosterError
-from .._prompting.conversation import reasoning_gap
+from .._prompting.output_format import ReasoningTags
 from .calls import CallReader
 from .form import Form
-from .guide import Guide
+from .guide import ANSWER, Guide
+from .spans import Spans
 from .text_stream import TextStream
+
+# The names of the other grammars that a Guide may follow.
+_REASONING_TAG, _HEADER, _CALLS = "reasoning tag", "header", "calls"
 
 
 class _Phase(Enum):
-    OPENING = auto()  # the model may yet begin to reason
+    BETWEEN = auto()  # which part comes next is not known yet
+    CHOICE = auto()  # the same, but the model is held to the grammars of the possible parts
     REASONING = auto()
-    EITHER = auto()  # what has come fits both the constraint and a call
     TEXT = auto()
     CALLS = auto()
 
@@ -37,24 +40,31 @@ class Composer:
         self._form, self._vocabulary, self._choice, self._emit = form, vocabulary, choice, emit
         # A character that the token limit cuts short stays in the decoder, and is dropped.
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._spans = Spans()
         self._guide: Guide | None = None
         self._calls = form.toolbox and CallReader(form.toolbox, choice)
+        self._triggers = form.framing.inline_triggers()
         self._is_bound = bool(form.answer or form.must_call)
         self._is_first = True
+        self._may_reason = form.opening.may_reason
         self._undecided = ""
+        self._answer_at = 0  # where the answer begins in the undecided text, after its header
         self._skips_space = False
-        self._decoded = 0
-        # Each waits, with the offset of its first character, until that character is released.
-        self._logprobs: deque[tuple[int, Logprob]] = deque()
+        # A blank line goes between two parts of the same kind, once the second has text.
+        self._earlier_parts: set[_Phase] = set()
+        self._is_new_part = True
         self.reasoning_tokens = 0
         self.stop: str | None = None
         """The stop string, or the end token's text, once one has come."""
-        if form.opening.reasoning == "open":
-            self._begin_reasoning()
+        if form.opening.open_tags:
+            self._begin_reasoning(form.opening.open_tags)
+            self._skips_space = not form.opening.has_reasoned
+        elif form.opening.place == "between":
+            self._begin_between(is_guided=self._is_bound)
+        elif self._is_bound:
+            self._begin_choice(self._answer_or_calls())
         else:
-            self._begin_answer()
-            if form.opening.reasoning == "possible" and not self._is_bound:
-                self._phase = _Phase.OPENING
+            self._begin_text()
 
     @property
     def has_called(self) -> bool:
@@ -68,12 +78,7 @@ class Composer:
         """Rule out the tokens that may not come next."""
         form = self._form
         if self._guide:
-            may_reason = self._is_first and form.opening.reasoning == "possible"
-            self._guide.restrict(
-                logits,
-                never=() if form.toolbox else form.markers,
-                also=form.reasoning_token if may_reason else None,
-            )
+            self._guide.restrict(logits)
         elif self._is_bound:  # the answer is still to come
             logits[list(form.end_tokens)] = -np.inf
         elif form.banned:
@@ -84,159 +89,280 @@ class Composer:
         return self._guide.forced() if self._guide else []
 
     def take(self, token: int, logprob: Logprob | None = None) -> list[int]:
-        """Read a token. Returns those to append for it, which differ where a phase ends."""
+        """Read a token. Returns those to append for it, which differ where a part ends."""
         form, piece = self._form, self._vocabulary.pieces[token]
         is_first, self._is_first = self._is_first, False
         if token in form.end_tokens:
             self.stop = piece.decode(errors="replace")
             return [token]
-        if is_first and token == form.reasoning_token and form.opening.reasoning == "possible":
-            self._begin_reasoning()
-            self.reasoning_tokens += 1
-            return [token]
+        is_control = token in self._vocabulary.control_tokens
         if self._guide:
             self._guide.take(token, piece)
-        elif token in self._vocabulary.control_tokens and not self._shows(token):
+            is_control = is_control and ANSWER not in self._guide.matchers  # it was dictated
+        elif is_control and token not in form.markers:
             piece = b""
         if is_first and form.drops_first_space:
             piece = piece.removeprefix(b" ")
-        if logprob and piece:
-            self._logprobs.append((self._decoded, logprob))
-        self._decoded += len(text := self._decoder.decode(piece))
-        return self._read(text, token)
-
-    def close(self) -> None:
-        """Release what was held back."""
-        if self._phase is _Phase.REASONING:
-            self._reason(self._stream.feed("", last=True))
-        elif self._phase is not _Phase.CALLS and self._stream.stop is None:
-            text, self._undecided = self._undecided, ""
-            self._write(self._stream.feed(text, last=True))
-
-    def _shows(self, token: int) -> bool:
-        form = self._form
-        if self._phase is _Phase.REASONING:
-            return self._vocabulary.pieces[token] == form.reasoning_tags[1].encode()
-        return bool(form.toolbox) and token in form.markers
-
-    def _read(self, text: str, token: int) -> list[int]:
+        text = self._decoder.decode(piece)
+        self._spans.add(text, logprob if piece else None, is_control=is_control)
         match self._phase:
-            case _Phase.OPENING:
-                return self._read_opening(text, token)
+            case _Phase.BETWEEN:
+                return self._read_between(text, token)
+            case _Phase.CHOICE:
+                self._read_choice(text, token)
             case _Phase.REASONING:
                 return self._read_reasoning(text, token)
-            case _Phase.EITHER:
-                self._read_either(text, token)
             case _Phase.TEXT:
                 return self._read_text(text, token)
             case _Phase.CALLS:
                 self._read_calls(text)
         return [token]
 
-    def _read_opening(self, text: str, token: int) -> list[int]:
-        self._undecided += text
-        begun, tag = self._undecided.lstrip(), self._form.reasoning_tags[0]
-        if begun.startswith(tag):
-            self._undecided = ""
-            self._begin_reasoning()
-            return self._read_reasoning(begun.removeprefix(tag), token)
-        if tag.startswith(begun) and len(self._undecided) - len(begun) < 4:
-            return [token]
-        text, self._undecided, self._phase = self._undecided, "", _Phase.TEXT
-        return self._read_text(text, token)
+    def close(self) -> None:
+        """Release what was held back, unless it is markup that was cut short."""
+        text, self._undecided = self._undecided, ""
+        if self._phase is _Phase.CALLS:
+            self._read_calls("", last=self.complete)
+        elif self._phase is _Phase.REASONING:
+            self._write(text or self._stream.feed("", last=True), 0)
+        elif self._phase is _Phase.TEXT:
+            if self._stream.stop is None:
+                self._write(self._stream.feed("", last=True), 0)
+        elif self._guide is None or ANSWER in self._guide.matchers:
+            if self._phase is _Phase.BETWEEN:
+                text = self._form.framing.read(text, may_reason=False, last=True).rest
+            text = text[self._answer_at :]
+            if not self._form.special_token.search(text):
+                self._enter(_Phase.TEXT)
+                self._write(TextStream(self._form.stops).feed(text, last=True), 0)
 
-    def _begin_reasoning(self) -> None:
-        tag = self._form.reasoning_tags[1]
-        self._phase, self._stream, self._guide = (
-            _Phase.REASONING,
-            TextStream([tag, f"\n{tag}"]),
-            None,
-        )
-        self._skips_space = not self._form.opening.has_reasoned
+    def _enter(self, phase: _Phase, matchers: dict[str, LLMatcher] | None = None) -> None:
+        form = self._form
+        self._phase, self._guide, self._undecided, self._is_new_part = phase, None, "", True
+        if matchers:
+            is_json = form.answer_is_json or ANSWER not in matchers
+            self._guide = Guide(
+                form.grammars, matchers, form.end_tokens, form.markers, is_json=is_json
+            )
 
-    def _read_reasoning(self, text: str, token: int) -> list[int]:
-        form, stream = self._form, self._stream
-        tag, gap = form.reasoning_tags[1], reasoning_gap(form.reasoning_tags)
-        self.reasoning_tokens += 1
-        spent = self.reasoning_tokens >= (form.max_reasoning_tokens or np.inf)
-        self._reason(stream.feed(text, last=spent))
-        if stream.stop is None and not spent:
-            return [token]
-        self._begin_answer()
-        self._skips_space = not self._is_bound
-        if stream.stop is None:
-            self._decoder.reset()
-            return [token, *form.grammars.encode(f"{gap[:1]}{tag}{gap}")]
-        if self._is_bound:
-            return self._cut(token, tag) + form.grammars.encode(gap)
-        return self._read_text(stream.rest, token)
+    def _begin_between(self, *, is_guided: bool) -> None:
+        if is_guided:
+            self._begin_choice(self._possible_parts())
+        else:
+            self._enter(_Phase.BETWEEN)
 
-    def _reason(self, text: str) -> None:
-        self._logprobs.clear()
-        if text := self._unspaced(text):
-            self._emit(Reasoning(choice=self._choice, text=text))
+    def _read_between(self, text: str, token: int) -> list[int]:
+        form = self._form
+        may_reason = self._may_reason or bool(form.framing.headers)
+        start = form.framing.read(self._undecided + self._unspaced(text), may_reason=may_reason)
+        self._skips_space = self._skips_space or (start.has_skipped and not start.rest)
+        match start.part:
+            case "unknown":
+                self._undecided = start.rest
+                self._steer(start.rest.lstrip())
+                return [token]
+            case "reasoning":
+                self._begin_reasoning(form.framing.tags_of(start.markup))
+                return self._read_reasoning(start.rest, token)
+            case "calls":
+                return self._begin_calls(start.markup, start.rest, token)
+        self._begin_text()
+        self._skips_space = self._skips_space and start.part == "unmarked"
+        return self._read_text(start.rest, token)
 
-    def _begin_answer(self) -> None:
+    def _steer(self, begun: str) -> None:
+        """Once a special token has begun a header, hold the model to the headers that exist."""
+        form = self._form
+        if not form.header or not form.special_token.search(begun):
+            return
+        if form.framing.may_be_skipped(begun):
+            return
+        parts = self._possible_parts().items()
+        continued = {name: form.grammars.after(matcher, begun) for name, matcher in parts}
+        if matchers := {name: matcher for name, matcher in continued.items() if matcher}:
+            self._enter(_Phase.CHOICE, matchers)
+            self._undecided = begun
+
+    def _possible_parts(self) -> dict[str, LLMatcher]:
+        form = self._form
+        matchers = self._answer_or_calls()
+        if form.header and not form.must_call:
+            matchers.pop(ANSWER, None)
+            matchers[_HEADER] = form.header.deep_copy()
+        if form.reasoning_tag and self._may_reason:
+            matchers[_REASONING_TAG] = form.reasoning_tag.deep_copy()
+        return matchers
+
+    def _answer_or_calls(self) -> dict[str, LLMatcher]:
         form, matchers = self._form, {}
         if form.answer and not form.must_call:
-            matchers["answer"] = form.answer.deep_copy()
-        if form.calls and (form.must_call or (form.answer and not form.opening.text)):
-            matchers["calls"] = form.calls.deep_copy()
-        self._guide = self._follow(matchers) if matchers else None
-        self._phase = _Phase.CALLS if form.must_call else _Phase.TEXT
-        if len(matchers) > 1:
-            self._phase = _Phase.EITHER
-        triggers = form.toolbox.triggers if form.toolbox and not matchers else []
-        # The line breaks before a call belong to it: templates write them again.
-        self._triggers = {lead + t: t for t in triggers for lead in ("", "\n", "\n\n")}
-        self._stream = TextStream([*form.stops, *self._triggers])
+            matchers[ANSWER] = form.answer.deep_copy()
+        if form.calls and (form.must_call or not form.opening.text):
+            matchers[_CALLS] = form.calls.deep_copy()
+        return matchers
 
-    def _follow(self, matchers: dict[str, LLMatcher]) -> Guide:
-        form = self._form
-        is_json = form.answer_is_json or "answer" not in matchers
-        return Guide(form.grammars, matchers, form.end_tokens, is_json=is_json)
+    def _begin_choice(self, matchers: dict[str, LLMatcher]) -> None:
+        self._enter(_Phase.CHOICE, matchers)
+        self._answer_at = 0
+        self._skips_space = False
 
-    def _read_either(self, text: str, token: int) -> None:
+    def _read_choice(self, text: str, token: int) -> None:
         assert self._guide
-        assert self._form.toolbox
+        form, matchers = self._form, self._guide.matchers
         self._undecided += text
-        matchers = self._guide.matchers
-        if "calls" in matchers and self._form.toolbox.first_head.match(self._undecided):
-            matchers.pop("answer", None)
-        if len(matchers) == 1:
-            self._phase = _Phase.TEXT if "answer" in matchers else _Phase.CALLS
-            text, self._undecided = self._undecided, ""
-            self._read(text, token)
+        finished = {name for name, matcher in matchers.items() if matcher.is_accepting()}
+        if _REASONING_TAG in finished:
+            self._finish_reasoning_tag()
+        elif _HEADER in finished:
+            self._finish_header(matchers)
+        elif _CALLS in matchers and (len(matchers) == 1 or self._has_named_a_tool()):
+            text = self._undecided
+            self._enter(_Phase.CALLS, {_CALLS: matchers[_CALLS]})
+            self._read_calls(text)
+        elif matchers.keys() == {ANSWER}:
+            text = self._undecided[self._answer_at :]
+            self._phase, self._undecided = _Phase.TEXT, ""
+            self._stream = TextStream(form.stops)
+            self._read_text(text, token)
+
+    def _has_named_a_tool(self) -> bool:
+        return bool(self._form.toolbox and self._form.toolbox.first_head.match(self._undecided))
+
+    def _finish_reasoning_tag(self) -> None:
+        framing = self._form.framing
+        start = framing.read(self._undecided, may_reason=True, last=True)
+        if start.part == "reasoning":
+            self._begin_reasoning(framing.tags_of(start.markup))
+            self.reasoning_tokens += 1
+        else:  # some models write the closing tag alone, to say that they will not reason
+            self._may_reason = False
+            self._begin_between(is_guided=True)
+
+    def _finish_header(self, matchers: dict[str, LLMatcher]) -> None:
+        if not self._form.answer:
+            self._begin_text()
+            self._skips_space = False
+            return
+        # Some formats write an empty answer before calls, so those may still come.
+        header = self._undecided
+        calls = {name: matcher for name, matcher in matchers.items() if name == _CALLS}
+        self._begin_choice({ANSWER: self._form.answer.deep_copy(), **calls})
+        self._undecided, self._answer_at = header, len(header)
+
+    def _begin_reasoning(self, tags: ReasoningTags) -> None:
+        self._enter(_Phase.REASONING)
+        self._tags, self._skips_space = tags, True
+        self._ends = {tags.end, f"\n{tags.end}", tags.written_end.rstrip()}
+        self._stream = TextStream([*self._ends, *self._triggers])
+
+    def _read_reasoning(self, text: str, token: int) -> list[int]:
+        self.reasoning_tokens += 1
+        while True:
+            stream = self._stream
+            if stream.stop is None:
+                self._write(stream.feed(text), stream.unreleased)
+                text = f"{stream.stop}{stream.rest}"
+            if stream.stop is None or stream.stop in self._ends:
+                return self._end_reasoning(token)
+            self._undecided += text
+            after = self._undecided.removeprefix(stream.stop)
+            if self._try_call(self._triggers[stream.stop] + after):
+                return [token]
+            # The model only spoke of a call.
+            self._write(stream.stop, len(after))
+            self._stream = TextStream([*self._ends, *self._triggers])
+            self._undecided, text = "", after
+
+    def _try_call(self, text: str) -> bool:
+        """Whether reasoning that goes on with `text` may be a call. Begins it once that is sure."""
+        form = self._form
+        assert form.calls
+        assert form.toolbox
+        if (matcher := form.grammars.after(form.calls, text)) is None:
+            return False
+        opening = form.toolbox.opening.match(text)
+        if opening and opening.end() < len(text) and not self._pending_bytes():
+            self._enter(_Phase.CALLS, {_CALLS: matcher})
+            self._read_calls(text)
+        return True
+
+    def _end_reasoning(self, token: int) -> list[int]:
+        """Go on to the next part, if the closing tag has come or the budget is spent."""
+        form, stream, tags = self._form, self._stream, self._tags
+        is_spent = self.reasoning_tokens >= (form.max_reasoning_tokens or np.inf)
+        if stream.stop is None and not is_spent:
+            return [token]
+        has_headers = bool(form.framing.headers)
+        self._may_reason = has_headers and not is_spent and not self._is_bound
+        is_guided = self._is_bound or (has_headers and is_spent)
+        if stream.stop is None:
+            closing = tags.written_end
+            if form.special_token.search(stream.held) and tags.end.startswith(stream.held.lstrip()):
+                closing = closing.lstrip().removeprefix(stream.held.lstrip())
+            else:
+                self._write(stream.feed("", last=True), 0)
+            self._decoder.reset()
+            tokens = [token, *form.grammars.encode(closing + tags.gap)]
+        elif is_guided:
+            gap = tags.written_end.partition(tags.end)[2] + tags.gap
+            tokens = self._cut(token, stream.rest) + form.grammars.encode(gap)
+        else:
+            tokens = [token]
+        self._skips_space = True
+        self._begin_between(is_guided=is_guided)
+        return tokens if is_guided or not stream.rest else self._read_between(stream.rest, token)
+
+    def _begin_text(self) -> None:
+        self._enter(_Phase.TEXT)
+        form = self._form
+        self._stream = TextStream([*form.stops, *self._triggers, *form.framing.separators])
 
     def _read_text(self, text: str, token: int) -> list[int]:
-        form, stream = self._form, self._stream
-        self._write(stream.feed(self._unspaced(text)))
-        if self._skips_space:
-            self._logprobs.clear()
-        if stream.stop is None or stream.stop in form.stops:
+        stream = self._stream
+        self._write(stream.feed(self._unspaced(text)), stream.unreleased)
+        if stream.stop is None or stream.stop in self._form.stops:
             self.stop = stream.stop
             return [token]
+        if stream.stop in self._triggers:
+            return self._begin_calls(self._triggers[stream.stop], stream.rest, token)
+        self._begin_between(is_guided=False)
+        self._skips_space = True
+        return self._read_between(stream.stop + stream.rest, token)
+
+    def _begin_calls(self, trigger: str, rest: str, token: int) -> list[int]:
+        """`rest` is what the token has after the trigger. It is cut off if no call goes on so."""
+        form, tokens = self._form, [token]
         assert form.calls
-        trigger = self._triggers[stream.stop]
-        if (matcher := form.grammars.after(form.calls, trigger)) is None:
+        matcher = None if self._pending_bytes() else form.grammars.after(form.calls, trigger + rest)
+        if matcher is None:
+            matcher = form.grammars.after(form.calls, trigger)
+            tokens, rest = self._cut(token, rest), ""
+        if matcher is None:
             raise BoosterError(f"the prompt format's trigger {trigger!r} cannot begin a call")
-        self._phase, self._guide = _Phase.CALLS, self._follow({"calls": matcher})
-        self._read_calls(trigger)
-        return self._cut(token, trigger)
+        self._enter(_Phase.CALLS, {_CALLS: matcher})
+        self._read_calls(trigger + rest)
+        return tokens
 
-    def _write(self, text: str) -> None:
-        if text:
-            stream, logprobs = self._stream, []
-            released = self._decoded - len(stream.held + (stream.stop or "") + stream.rest)
-            while self._logprobs and self._logprobs[0][0] < released:
-                logprobs.append(self._logprobs.popleft()[1])
-            self._emit(Text(choice=self._choice, text=text, logprobs=tuple(logprobs)))
-
-    def _read_calls(self, text: str) -> None:
+    def _read_calls(self, text: str, *, last: bool = False) -> None:
         assert self._calls
-        self._logprobs.clear()
-        for part in self._calls.feed(text):
+        self._spans.release("", 0)
+        for part in self._calls.feed(text, last=last):
             self._emit(part)
+
+    def _write(self, text: str, later: int) -> None:
+        """Pass on reasoning or text, after which `later` more characters have been read."""
+        text, logprobs = self._spans.release(text, later) if text else ("", ())
+        is_reasoning = self._phase is _Phase.REASONING
+        if not (text := self._unspaced(text) if is_reasoning else text):
+            return
+        if self._is_new_part and self._phase in self._earlier_parts:
+            text = f"\n\n{text}"
+        self._is_new_part = False
+        self._earlier_parts.add(self._phase)
+        if is_reasoning:
+            self._emit(Reasoning(choice=self._choice, text=text))
+        else:
+            self._emit(Text(choice=self._choice, text=text, logprobs=logprobs))
 
     def _unspaced(self, text: str) -> str:
         if self._skips_space:
@@ -244,14 +370,13 @@ class Composer:
             self._skips_space = not text
         return text
 
-    def _cut(self, token: int, marker: str) -> list[int]:
-        """The token that ended a marker, less what it adds after that and no grammar has seen."""
-        piece, wanted = self._vocabulary.pieces[token], marker.encode()
+    def _pending_bytes(self) -> int:
+        return len(self._decoder.getstate()[0])
+
+    def _cut(self, token: int, rest: str) -> list[int]:
+        """The token without `rest`, which follows some markup and which no grammar has seen."""
+        piece, excess = self._vocabulary.pieces[token], len(rest.encode()) + self._pending_bytes()
         self._decoder.reset()
-        if wanted in piece:
-            end = piece.index(wanted) + len(wanted)
-        else:
-            end = max(n for n in range(len(piece) + 1) if wanted.endswith(piece[:n]))
-        if end == len(piece):
+        if not excess:
             return [token]
-        return self._form.grammars.encode(piece[:end].decode(errors="ignore")) or [token]
+        return self._form.grammars.encode(piece[:-excess].decode(errors="ignore")) or [token]

@@ -1,20 +1,24 @@
 """What a request's answers must look like, worked out once for all its choices."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from llguidance import LLMatcher
 
 from .._contracts.conversation import Tool
-from .._contracts.prompt_format import CallSyntax
 from .._contracts.request import Constraint, GenerateRequest
 from .._errors import InvalidRequest
 from .._prompting.conversation import Opening
+from .._prompting.output_format import OutputFormat
 from .._prompting.tokenizer import Tokenizer
 from .._validation import brief, suggest
 from .calls import Toolbox
-from .grammars import GrammarError, Grammars
-from .lark import answer_grammar
+from .framing import Framing
+from .grammars import GrammarError, Grammars, check_size
+from .lark import answer_grammar, literal
 from .schemas import explain
 
 _FAULTS = (GrammarError, InvalidRequest, ValueError, TypeError)
@@ -25,44 +29,45 @@ _LOOSEN = 'To only show it to the model, give the tool "strict": false, or start
 class Form:
     grammars: Grammars
     opening: Opening
+    framing: Framing
     stops: Sequence[str]
     end_tokens: frozenset[int]
     drops_first_space: bool
-    reasoning_tags: tuple[str, str]
-    reasoning_token: int | None
-    """The one that opens reasoning, which may go before text that a grammar holds."""
     max_reasoning_tokens: int | None
     markers: frozenset[int]
-    """Control tokens that frame tool calls."""
-    banned: Sequence[int] = ()
+    """The control tokens in the model's markup."""
+    special_token: re.Pattern[str]
+    """It finds the text of any control or added token in that markup."""
+    banned: Sequence[int]
     """Tokens that would begin a call, where the request says that there may be none."""
-    answer: LLMatcher | None = None
-    answer_is_json: bool = False
-    calls: LLMatcher | None = None
-    toolbox: Toolbox | None = None
-    must_call: bool = False
+    reasoning_tag: LLMatcher | None
+    header: LLMatcher | None
+    answer: LLMatcher | None
+    answer_is_json: bool
+    calls: LLMatcher | None
+    toolbox: Toolbox | None
+    must_call: bool
 
 
 class Forms:
-    def __init__(
-        self, tokenizer: Tokenizer, syntax: CallSyntax, tags: tuple[str, str], *, strict: bool
-    ) -> None:
-        self._tokenizer, self._syntax, self._tags, self._strict = tokenizer, syntax, tags, strict
+    def __init__(self, tokenizer: Tokenizer, output: OutputFormat, *, strict: bool) -> None:
+        self._output, self._strict = output, strict
         self._vocabulary = vocabulary = tokenizer.vocabulary
         texts = {
             token: vocabulary.pieces[token].decode(errors="replace")
             for token in vocabulary.control_tokens | vocabulary.added_tokens
         }
         self._controls = {texts[token]: token for token in vocabulary.control_tokens}
-        patterns = (syntax.opening, syntax.before_arguments, syntax.separator, syntax.closing)
-        written = " ".join([*filter(None, patterns), *syntax.triggers, *tags]).replace("\\", "")
-        named = {
-            text: token for token, text in texts.items() if text[1:].strip() and text in written
+        self._specials = specials = {
+            text: token
+            for token, text in texts.items()
+            if text[1:].strip() and text in output.markup
         }
-        self._reasoning_token = named.get(tags[0])
-        self._triggers = [token for text, token in named.items() if text in syntax.triggers]
-        self._markers = frozenset(named.values()) & vocabulary.control_tokens
-        self.grammars = Grammars(tokenizer, list(named.values()))
+        longest_first = sorted(specials, key=len, reverse=True)
+        self._special_token = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self._triggers = [specials[text] for text in output.calls.triggers if text in specials]
+        self._markers = frozenset(specials.values()) & vocabulary.control_tokens
+        self.grammars = Grammars(tokenizer, list(specials.values()))
 
     def make(self, request: GenerateRequest, opening: Opening, stops: Sequence[str]) -> Form:
         """Raises InvalidRequest for what cannot be enforced."""
@@ -73,9 +78,15 @@ class Forms:
         )
         drops_space = opening.adds_space and not exact
         answer = self._answer(constraint, opening.text, drops_space, tenant) if constraint else None
-        form = Form(
+        toolbox = calls = None
+        if tools := self._callable(request):
+            toolbox, calls = self._calls(tools, request.parallel_tool_calls, drops_space, tenant)
+        must_call = request.tool_choice == "required"
+        has_headers = bool(self._output.headers) and opening.place != "plain"
+        return Form(
             grammars=self.grammars,
             opening=opening,
+            framing=self._framing(opening, toolbox.triggers if toolbox else ()),
             # The prompt format's own would cut a constrained answer, which ends by itself.
             stops=request.stop if constraint else stops,
             # Control tokens never reach the text, so a stop that names one is found by its id.
@@ -83,19 +94,60 @@ class Forms:
                 self._controls[stop] for stop in stops if stop in self._controls
             ),
             drops_first_space=drops_space,
-            reasoning_tags=self._tags,
-            reasoning_token=self._reasoning_token,
             max_reasoning_tokens=request.max_reasoning_tokens,
             markers=self._markers,
+            special_token=self._special_token,
             banned=self._triggers if request.tool_choice == "none" else (),
+            reasoning_tag=self._reasoning_tag if answer or must_call or has_headers else None,
+            header=self._header if has_headers else None,
             answer=answer,
             answer_is_json=bool(constraint and constraint.json_schema is not None),
+            calls=calls,
+            toolbox=toolbox,
+            must_call=must_call,
         )
-        if not (tools := self._callable(request)):
-            return form
-        toolbox, calls = self._calls(tools, request.parallel_tool_calls, drops_space, tenant)
-        must_call = request.tool_choice == "required"
-        return replace(form, toolbox=toolbox, calls=calls, must_call=must_call)
+
+    def _framing(self, opening: Opening, triggers: Sequence[str]) -> Framing:
+        output = self._output
+        if opening.place == "plain":
+            return Framing(triggers=triggers)
+        ends = [tags.end for tags in output.reasoning]
+        separators = [separator.strip() for separator in output.separators]
+        skipped = [tags.gap.strip() for tags in output.reasoning]
+        if output.headers:  # what closes reasoning may close any other part too
+            separators += ends
+        else:
+            skipped += filter(self._special_token.match, ends)
+        return Framing(
+            reasoning=output.reasoning,
+            headers=output.headers,
+            triggers=triggers,
+            separators=list(filter(None, separators)),
+            skipped=list(filter(None, skipped)),
+        )
+
+    @cached_property
+    def _header(self) -> LLMatcher:
+        return self._one_of(map(_spaced_literal, self._output.headers))
+
+    @cached_property
+    def _reasoning_tag(self) -> LLMatcher | None:
+        """What a model may write to begin reasoning, where a grammar would hold it otherwise."""
+        pairs = self._output.reasoning
+        if self._output.headers:
+            return self._one_of(_spaced_literal(tags.written_start.rstrip()) for tags in pairs)
+        # An answer may begin with the same characters, so only a whole special token counts.
+        choices = [
+            f"{_optional_space(tag)} <[{self._specials[found[0]]}]> "
+            + literal(tag.strip().removeprefix(found[0]))
+            for tags in pairs
+            for tag in (tags.written_start, tags.end)
+            if (found := self._special_token.match(tag.strip()))
+        ]
+        return self._one_of(choices) if choices else None
+
+    def _one_of(self, choices: Iterable[str]) -> LLMatcher:
+        return self.grammars.compile_markup(f"start: {' | '.join(choices)}")
 
     def _answer(
         self, constraint: Constraint, begun: str, may_lead_with_space: bool, tenant: str
@@ -104,6 +156,7 @@ class Forms:
         field, checks = f"constraint.{kind}", list[str]()
         try:
             lark = answer_grammar(constraint, checks, may_lead_with_space=may_lead_with_space)
+            check_size(len(lark), field)
             matcher = self.grammars.compile(lark, checks, field, tenant)
         except _FAULTS as error:
             problem = (
@@ -140,9 +193,9 @@ class Forms:
         self, tools: dict[int, Tool], parallel: bool, may_lead_with_space: bool, tenant: str
     ) -> tuple[Toolbox, LLMatcher]:
         try:
-            toolbox = Toolbox(self._syntax, list(tools.values()), parallel=parallel)
-            lark = toolbox.grammar(checks := list[str](), may_lead_with_space=may_lead_with_space)
-            return toolbox, self.grammars.compile(lark, checks, "tools", tenant)
+            check_size(len(json.dumps([tool.parameters for tool in tools.values()])), "tools")
+            toolbox = Toolbox(self._output.calls, list(tools.values()), parallel=parallel)
+            return toolbox, self._compile_calls(toolbox, may_lead_with_space, tenant)
         except _FAULTS as error:
             problem = _worded(error)
         if len(tools) > 1:  # find the one at fault
@@ -153,6 +206,29 @@ class Forms:
         advice = f". {_LOOSEN}" if tool.strict and "the keyword" in problem else ""
         field = f"tools.{at}.parameters"
         raise InvalidRequest(f"{field}: in {tool.name!r}, {problem}{advice}", field)
+
+    def _compile_calls(self, toolbox: Toolbox, may_lead_with_space: bool, tenant: str) -> LLMatcher:
+        def compiled(any_order: bool) -> LLMatcher:
+            lark = toolbox.grammar(may_lead_with_space=may_lead_with_space, any_order=any_order)
+            return self.grammars.compile(lark, toolbox.checks, "tools", tenant)
+
+        try:
+            return compiled(any_order=True)
+        except GrammarError:
+            if toolbox.pairs:
+                raise
+        # llguidance accepts some schemas only whole, as when one branch of a union is impossible.
+        return compiled(any_order=False)
+
+
+def _spaced_literal(text: str) -> str:
+    return f"{_optional_space(text)} {literal(text.lstrip())}"
+
+
+def _optional_space(text: str) -> str:
+    """Lark for the white space that the text begins with, which a model may leave out."""
+    space = text.removesuffix(text.lstrip())
+    return f"{literal(space)}?" if space else ""
 
 
 def _worded(error: Exception, word: Callable[[str], str] = explain) -> str:

@@ -25,7 +25,7 @@ class GrammarError(Exception):
 
 class Grammars:
     def __init__(self, tokenizer: Tokenizer, markers: Collection[int]) -> None:
-        """`markers` are the tokens that frame tool calls. Grammars see them as their text."""
+        """`markers` are the tokens in the model's markup. Grammars see them as their text."""
         self._pieces = tokenizer.vocabulary.pieces
         self._tokens = _Tokens(tokenizer, markers)
         self._table: LLTokenizer | None = None
@@ -45,15 +45,13 @@ class Grammars:
 
         It is kept for that tenant alone, as a quick answer would tell another who else had asked.
         """
-        if len(lark) > MAX_GRAMMAR_CHARACTERS:
-            problem = f"makes a grammar of more than {MAX_GRAMMAR_CHARACTERS >> 20} MiB; shorten it"
-            raise RequestTooLarge(f"{field}: {problem}", field)
         if re.search("[\ud800-\udfff]", lark):
             raise InvalidRequest(f"{field}: holds half a character; send it whole", field)
-        for check in checks:
-            if problem := _problem_with(check, tenant):
-                raise GrammarError(problem)
-        return self._compile(lark, tenant)
+        return self._compile(lark, tuple(dict.fromkeys(checks)), tenant)
+
+    def compile_markup(self, lark: str) -> LLMatcher:
+        """The same for a grammar of the prompt format's own, which the caller keeps."""
+        return self._compile_anew(lark, (), "")
 
     def after(self, matcher: LLMatcher, text: str) -> LLMatcher | None:
         """A copy that has read `text`, or None if the grammar cannot begin with it."""
@@ -67,7 +65,10 @@ class Grammars:
     def begins_with_digit(self) -> NDArray[np.bool_]:
         return np.array([piece[:1].isdigit() for piece in self._pieces])
 
-    def _compile_anew(self, lark: str, _tenant: str) -> LLMatcher:
+    def _compile_anew(self, lark: str, checks: tuple[str, ...], _tenant: str) -> LLMatcher:
+        for check in checks:
+            if problem := LLMatcher.validate_grammar(f"start: {check}", limits=_LIMITS):
+                raise GrammarError(tidy(problem))
         matcher = LLMatcher(self.prepare(), lark, log_level=0, limits=_LIMITS)
         matcher.compute_bitmask()  # some faults show only now, and copies inherit the work
         if matcher.is_error():
@@ -77,9 +78,10 @@ class Grammars:
         return matcher
 
 
-@lru_cache(_KEPT_GRAMMARS * 4)
-def _problem_with(directive: str, _tenant: str) -> str:
-    return tidy(LLMatcher.validate_grammar(f"start: {directive}", limits=_LIMITS))
+def check_size(characters: int, field: str) -> None:
+    if characters > MAX_GRAMMAR_CHARACTERS:
+        problem = f"makes a grammar of more than {MAX_GRAMMAR_CHARACTERS >> 20} MiB; shorten it"
+        raise RequestTooLarge(f"{field}: {problem}", field)
 
 
 def tidy(error: str) -> str:

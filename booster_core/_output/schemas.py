@@ -34,12 +34,17 @@ _KEYWORDS = {
 
 
 def directive(schema: Schema, checks: list[str], *, strict: bool) -> str:
-    """Lark's `%json` for the schema. It adds to `checks` any other that must compile too.
+    """Lark's `%json` for the schema. It adds to `checks` any other that must compile too."""
+    return f"%json {json.dumps(prepared(schema, checks, strict=strict))}"
+
+
+def prepared(schema: Schema, checks: list[str], *, strict: bool) -> Schema:
+    """A copy of the schema, as it is to be enforced.
 
     An object that lists its properties gets no others, unless it says that it may. Whether the
     branches of `oneOf` overlap is judged before that, as a validator would.
     """
-    schema = json.loads(json.dumps(schema))
+    schema = dict(json.loads(json.dumps(schema)))
     nodes = list(_walk(schema))
     for node in nodes:
         if not strict:
@@ -52,9 +57,9 @@ def directive(schema: Schema, checks: list[str], *, strict: bool) -> str:
         checks.append(f"%json {json.dumps(schema)}")
     if not any(map(_merges, nodes)):
         for node in nodes:
-            if _lists_all_properties(node):
+            if lists_all_properties(node):
                 node["additionalProperties"] = False
-    return f"%json {json.dumps(schema)}"
+    return schema
 
 
 def member_schema(member: object, schema: Schema) -> Schema:
@@ -123,7 +128,7 @@ def _merges(node: Schema) -> bool:
     return layers + bool(node.keys() & {"properties", "required", *_OPEN}) > 1
 
 
-def _lists_all_properties(node: Schema) -> bool:
+def lists_all_properties(node: Schema) -> bool:
     listed, required = node.get("properties"), node.get("required", [])
     if not isinstance(listed, dict) or not isinstance(required, list) or node.keys() & _OPEN:
         return False

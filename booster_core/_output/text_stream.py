@@ -13,6 +13,11 @@ class TextStream:
         self.rest = ""
         """What came after it."""
 
+    @property
+    def unreleased(self) -> int:
+        """How many characters have come after all that was released."""
+        return len(self.held) + len(self.stop or "") + len(self.rest)
+
     def feed(self, fresh: str, *, last: bool = False) -> str:
         """The text that `fresh` releases."""
         text = self.held + fresh

@@ -8,7 +8,7 @@ from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
-PLUGIN_API = 1
+PLUGIN_API = 2
 """It rises with each release that gives plugins more. Those for an older one keep working."""
 
 CORE = "core"

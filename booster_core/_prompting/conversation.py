@@ -14,6 +14,7 @@ from .._contracts.request import GenerateRequest
 from .._errors import InvalidRequest
 from .._validation import brief
 from . import plain_tools
+from .output_format import OutputFormat, ReasoningTags
 from .tokenizer import IMAGE, Tokenizer, unquote
 
 _QUESTION = Message(role="user", content="probe0")
@@ -23,7 +24,11 @@ _QUESTION = Message(role="user", content="probe0")
 class Opening:
     """How the prompt leaves the model's turn."""
 
-    reasoning: Literal["open", "possible", "over"] = "over"
+    place: Literal["plain", "between", "reasoning", "answer"] = "plain"
+    """Between two parts of the turn, or inside one. A plain prompt's answer has no parts."""
+    may_reason: bool = False
+    open_tags: ReasoningTags | None = None
+    """Those of the reasoning that is open."""
     has_reasoned: bool = False
     """The open reasoning has text already."""
     text: str = ""
@@ -40,14 +45,13 @@ class Conversation:
     begun: Message | None = None
 
 
-def reasoning_gap(tags: tuple[str, str]) -> str:
-    """What models write between the closing tag and the answer."""
-    return "\n\n" if tags[1].startswith("<") else ""
-
-
 class Conversations:
     def __init__(self, form: PromptFormat, tokenizer: Tokenizer) -> None:
         self._format, self._tokenizer = form, tokenizer
+        self._output = output = OutputFormat.of(form)
+        # Clients may leave reasoning in the text of a model's turn, where templates look for it.
+        pairs = () if output.headers else output.reasoning
+        self._models_tags = [tag for tags in pairs for tag in (tags.start, tags.end)]
         self._takes_system = "probe1" in self._probe(
             Message(role="system", content="probe1"), _QUESTION
         )
@@ -87,26 +91,32 @@ class Conversations:
 
     def _begin_turn(self, prompt: str, begun: Message | None, is_off: bool) -> tuple[str, Opening]:
         """What to add to the prompt, for a turn that has begun or reasoning that is turned off."""
-        tags = start, end = self._format.reasoning_tags
-        gap = reasoning_gap(tags)
+        output, ending = self._output, prompt[-256:]
         reasoning, text = (begun.reasoning, begun.content) if begun else ("", "")
-        is_open = prompt[-64:].rstrip().endswith(start)
-        opener = "" if is_open else start + gap[:1]
-        if text.lstrip().startswith(start):  # written out, so it stays as it is
-            thought, closed, answer = text.lstrip().removeprefix(start).partition(end)
-            more = ("" if is_open else start) + thought + closed + answer
-            if closed:
-                return more, Opening(text=unquote(answer.lstrip()))
-            return more, Opening("open", has_reasoned=bool(thought.strip()))
-        if (reasoning or is_open) and not (text or is_off):
-            return opener + reasoning, Opening("open", has_reasoned=bool(reasoning))
-        if reasoning or is_open:
-            return opener + reasoning + gap[:1] + end + gap + text, Opening(text=unquote(text))
+        open_tags = next((t for t in output.reasoning if ending.rstrip().endswith(t.start)), None)
+        tags = open_tags or output.reasoning[0]
+        if text.lstrip().startswith(tags.start) and not output.headers:
+            return _as_written(text.lstrip(), tags, is_open=bool(open_tags))
+        more = ""
+        if reasoning or open_tags:
+            more = ("" if open_tags else tags.written_start) + reasoning
+            if not (text or is_off):
+                return more, Opening("reasoning", open_tags=tags, has_reasoned=bool(reasoning))
+            more += tags.written_end + tags.gap
+        is_in_answer = not more and ending.endswith(output.headers)
         if text:
-            return ("" if text[0] == " " else self._space) + text, Opening(text=unquote(text))
-        is_over = prompt[-64:].rstrip().endswith(end)
+            if output.headers and not is_in_answer:
+                more += output.headers[0]
+            elif not more and text[0] != " ":
+                more = self._space
+            return more + text, Opening("answer", text=unquote(text))
+        if more:
+            return more, Opening("between")
+        # Where parts have headers, the tag that closes reasoning may also end any other message.
+        may_reason = not is_off if output.headers else not ending.rstrip().endswith(tags.end)
         adds_space = self._tokenizer.adds_space or bool(self._space)
-        return "", Opening("over" if is_over else "possible", adds_space=adds_space)
+        place: Literal["answer", "between"] = "answer" if is_in_answer else "between"
+        return "", Opening(place, may_reason=may_reason, adds_space=adds_space)
 
     def _probe(self, *messages: Message) -> str:
         try:
@@ -117,8 +127,9 @@ class Conversations:
     def _quote(self, message: Message, at: int) -> Message:
         quote, pieces, start = self._tokenizer.quote, [], 0
         images = sorted(message.images, key=lambda image: image.at)
+        keep = self._models_tags if message.role == "assistant" else ()
         for end in [*(image.at for image in images), len(message.content)]:
-            pieces.append(quote(message.content[start:end], is_models=message.role == "assistant"))
+            pieces.append(quote(message.content[start:end], keep=keep))
             start = end
         calls = [
             call.model_copy(
@@ -168,14 +179,25 @@ class Conversations:
         return list(map(self._quote_json, value)) if isinstance(value, list | tuple) else value
 
 
+def _as_written(text: str, tags: ReasoningTags, *, is_open: bool) -> tuple[str, Opening]:
+    """Continue a turn whose text has its reasoning written out, tags and all."""
+    thought, closed, answer = text.removeprefix(tags.start).partition(tags.end)
+    more = text.removeprefix(tags.start) if is_open else text
+    if closed:
+        return more, Opening("answer", text=unquote(answer.lstrip()))
+    return more, Opening("reasoning", open_tags=tags, has_reasoned=bool(thought.strip()))
+
+
 def _linked(messages: Sequence[Message]) -> list[Message]:
     """Each call gets an id, and each result the id and the name of its call.
 
-    Results come in the order of the calls, since most templates show no ids.
+    Results come in the order of the calls, since most templates show no ids. A system message
+    that stands among them goes after them.
     """
     linked: list[Message] = []
     calls: list[ToolCall] = []
     results: list[Message] = []
+    systems: list[Message] = []
     ids: set[str] = set()
     for at, message in enumerate(messages):
         if message.role == "tool":
@@ -187,14 +209,17 @@ def _linked(messages: Sequence[Message]) -> list[Message]:
                 )
             results.append(message)
             continue
-        linked += _answering(calls, results)
+        if message.role == "system" and calls:
+            systems.append(message)
+            continue
+        linked += _answering(calls, results) + systems
         calls = [
             call if call.id else call.model_copy(update={"id": f"call_{at}_{number}"})
             for number, call in enumerate(message.tool_calls)
         ]
-        results, ids = [], {call.id for call in message.tool_calls}
+        results, systems, ids = [], [], {call.id for call in message.tool_calls}
         linked.append(message.model_copy(update={"tool_calls": tuple(calls)}) if calls else message)
-    return linked + _answering(calls, results)
+    return linked + _answering(calls, results) + systems
 
 
 def _answering(calls: Sequence[ToolCall], results: Sequence[Message]) -> list[Message]:

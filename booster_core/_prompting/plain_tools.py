@@ -8,6 +8,7 @@ from .._contracts.conversation import Message, Tool, ToolCall
 from .._contracts.prompt_format import CallSyntax, Chat
 
 SYNTAX = CallSyntax(
+    name="generic",
     triggers=["<tool_call>"],
     opening=r'<tool_call>\n\{"name": "',
     before_arguments='", "arguments": ',

@@ -19,6 +19,8 @@ from .._errors import InvalidRequest
 _MARK, _ESCAPE = "\ufdd0", "\ufdd1"
 IMAGE = "\ufdd2"
 """Stands where an image goes."""
+PLACE = _ESCAPE + "p"
+"""No quoted text holds this, so a prompt format can use it to find a place in what it renders."""
 
 _BRACKETED = re.compile(r"[<\[].+[>\]]")
 # Some vocabularies add HTML tags as whole tokens. They are ordinary text to the model.
@@ -26,18 +28,21 @@ _HTML = re.compile(
     r"</?(a|b|i|u|s|em|strong|su[bp]|code|h[1-6]|blockquote|t[rhd]|t(head|body|foot)|table"
     r"|caption|html|body|img|span|bbox|[uo]l|li|div|iframe|footer)>"
 )
-_REASONING = re.compile(r"</?think>|\[/?THINK\]")
 # llama.cpp's time grows with the square of the control and added tokens in one text.
 _WHOLE_TOKENS_AT_ONCE = 1024
 
 
 class Tokenizer:
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, markup: str = "") -> None:
+        """`markup` is the text of the model's output format, whose added tokens are markers too."""
         self.vocabulary = vocabulary
         pieces = vocabulary.pieces
         added = (pieces[token].decode(errors="ignore") for token in vocabulary.added_tokens)
         markers = {
-            text for text in added if _BRACKETED.fullmatch(text) and not _HTML.fullmatch(text)
+            text
+            for text in added
+            if (_BRACKETED.fullmatch(text) and not _HTML.fullmatch(text))
+            or (text in markup and not text[:1].isalnum())
         }
         markers |= {pieces[token].decode(errors="ignore") for token in vocabulary.control_tokens}
         markers = {text for text in markers if len(text) > 1 and not text.isspace()}
@@ -50,10 +55,10 @@ class Tokenizer:
         self.adds_space = self._join(vocabulary.encode("a")) == b" a"
         """Whether `encode` puts a space before its text, as SentencePiece does."""
 
-    def quote(self, text: str, *, is_models: bool = False) -> str:
-        # A model's own reasoning tags come back in its turns, and templates look for them there.
+    def quote(self, text: str, *, keep: Iterable[str] = ()) -> str:
+        """The markers in the texts to `keep` still count."""
         quoted = self._quote(text)
-        for tag in set(_REASONING.findall(text)) if is_models else ():
+        for tag in keep:
             quoted = quoted.replace(self._quote(tag), tag)
         return quoted
 

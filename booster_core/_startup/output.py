@@ -28,6 +28,7 @@ async def banner(
         lines.append(
             f"{model.name}{title}: {loaded.backend} on {loaded.device}; context {model.context}, "
             + (room if model.task == "generate" else f"made to {model.task}")
+            + (f"; tool format {loaded.tool_format}" if loaded.tool_format else "")
             + (f"; the first of {count} pods" if count > 1 else "")
             + f". Why: {loaded.reason}"
         )

@@ -119,6 +119,7 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker | EncoderWorker, Loaded]:
     planner = Planner(load.name, load.file, settings, backend, plugins)
     drafters = _start_drafters(plugins, settings, backend)
     scheduler = Scheduler(backend, drafters, open_store(backend, identity, settings))
+    info = replace(info, tool_format=planner.output.calls.name or settings.prompt_format)
     return Worker(blank, pipe, scheduler, planner), info
 
 

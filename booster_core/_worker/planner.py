@@ -10,7 +10,7 @@ from .._errors import InvalidRequest, InvalidSettings
 from .._models.model_file import ModelFile
 from .._output.form import Forms
 from .._plugins.registry import Plugins
-from .._prompting import plain_tools
+from .._prompting.output_format import OutputFormat
 from .._prompting.prompts import Prompts
 from .._prompting.tokenizer import Tokenizer
 from .generation import Plan
@@ -28,16 +28,14 @@ class Planner:
     ) -> None:
         self._name = name
         self._vocabulary = vocabulary = backend.vocabulary
-        self.tokenizer = Tokenizer(vocabulary)
         offer = plugins.get("prompt_format", settings.prompt_format)
         options = offer.parse_options(settings.prompt_options)
         form = offer.factory(PromptFormatSetup(file=file, vocabulary=vocabulary, options=options))
+        self.output = output = OutputFormat.of(form)
+        self.tokenizer = Tokenizer(vocabulary, output.markup)
         eyes = backend if isinstance(backend, Seeing) else None
         self.prompts = Prompts(settings, backend.limits.context, self.tokenizer, form, eyes)
-        syntax = form.calls or plain_tools.SYNTAX
-        self.forms = Forms(
-            self.tokenizer, syntax, form.reasoning_tags, strict=settings.strict_tools
-        )
+        self.forms = Forms(self.tokenizer, output, strict=settings.strict_tools)
         self._samplers = Samplers(plugins, vocabulary, file.metadata, settings)
         try:  # defaults that no request could use fail now
             self.plan(GenerateRequest(prompt_tokens=(0,)), arrived=0.0)

@@ -1,6 +1,8 @@
 """The contract of a PromptFormat, as tests."""
 
+import json
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +17,11 @@ from .._errors import InvalidRequest
 from .._models.model_file import read_model_file
 from .._output.form import Form, Forms
 from .._plugins.registry import Offer
-from .._prompting import plain_tools
 from .._prompting.conversation import Conversations, Opening
+from .._prompting.output_format import OutputFormat
 from .._prompting.tokenizer import Tokenizer, unquote
+from .._templates.diffs import common_prefix
+from ._script import read_back
 from ._suite import Suite, fail, require, unfailing
 from ._vocabulary import read_vocabulary
 
@@ -46,17 +50,17 @@ def _turns(roles: str, text: str = "") -> tuple[Message, ...]:
 class _Renderer:
     """Puts the core's own work around the format, as a worker does."""
 
-    form: PromptFormat
+    prompt_format: PromptFormat
     tokenizer: Tokenizer
 
     def render(self, messages: tuple[Message, ...], **fields: Any) -> Prompt:
         roles = ", ".join(message.role for message in messages)
         with unfailing(f"render, for messages by {roles},", _REFUSE, InvalidRequest):
             require(
-                isinstance(self.form.render(Chat(messages=_turns("user"))), Prompt),
+                isinstance(self.prompt_format.render(Chat(messages=_turns("user"))), Prompt),
                 "render must return a Prompt: Prompt(text=...).",
             )
-            conversations = Conversations(self.form, self.tokenizer)
+            conversations = Conversations(self.prompt_format, self.tokenizer)
             read = conversations.read(GenerateRequest(messages=messages, **fields))
             return conversations.render(read, read.chat.messages)[0]
 
@@ -66,17 +70,44 @@ class _Renderer:
         except InvalidRequest as error:
             fail(f"Every format must render this conversation, but it was refused: {error}")
 
-    def calls(self) -> Form:
-        syntax, tags = self.form.calls or plain_tools.SYNTAX, self.form.reasoning_tags
-        request = GenerateRequest(messages=_LOOP[:1], tools=(_TOOL,))
+    def form(self, tools: Sequence[Tool], opening: Opening, stops: Sequence[str] = ()) -> Form:
+        request = GenerateRequest(messages=_LOOP[:1], tools=tuple(tools))
         demand = "Write the patterns of `calls` as plain regular expressions, with no lookaround."
         with unfailing("Compiling the CallSyntax", demand):
-            return Forms(self.tokenizer, syntax, tags, strict=True).make(request, Opening(), ())
+            forms = Forms(self.tokenizer, OutputFormat.of(self.prompt_format), strict=True)
+            return forms.make(request, opening, stops)
+
+    def turn_as_rendered(self, turn: Message, *later: Message) -> str:
+        """What a history with this turn has, after the prompt that the model wrote it for."""
+        asked = unquote(self.accepted(_LOOP[:1], tools=(_TOOL,)).text)
+        whole = unquote(self.accepted((_LOOP[0], turn, *later), tools=(_TOOL,)).text)
+        asked, whole = (text.partition(_LOOP[0].content)[2] for text in (asked, whole))
+        return whole.removeprefix(common_prefix(asked, whole)).partition(later[0].content)[0]
+
+    def read(self, script: str, tools: Sequence[Tool]) -> Message:
+        conversations = Conversations(self.prompt_format, self.tokenizer)
+        read = conversations.read(GenerateRequest(messages=_LOOP[:1], tools=tuple(tools)))
+        prompt, opening = conversations.render(read, read.chat.messages)
+        return read_back(script, self.form(tools, opening, prompt.stop), self.tokenizer.vocabulary)
+
+
+def _summary(turn: Message) -> tuple[str, str, list[tuple[str, object]]]:
+    calls: list[tuple[str, object]] = []
+    for call in turn.tool_calls:
+        try:
+            calls.append((call.name, json.loads(call.arguments)))
+        except ValueError:
+            calls.append((call.name, call.arguments))
+    return turn.reasoning, turn.content.strip(), calls
 
 
 class PromptFormatSuite(Suite):
     """Renders conversations for `model`. All but the plainest may be refused."""
 
+    outputs: Mapping[str, Message] = {}
+    """Texts that the model may write after its prompt, and the turn that each must be read as."""
+    tools: Sequence[Tool] = (_TOOL,)
+    """Those that `outputs` may call."""
     _kind = "prompt_format"
 
     @pytest.fixture
@@ -94,7 +125,8 @@ class PromptFormatSuite(Suite):
 
     @pytest.fixture
     def _renderer(self, prompt_format: PromptFormat, model: Path) -> _Renderer:
-        return _Renderer(prompt_format, Tokenizer(read_vocabulary(model)))
+        markup = OutputFormat.of(prompt_format).markup
+        return _Renderer(prompt_format, Tokenizer(read_vocabulary(model), markup))
 
     def test_turns_come_in_their_order(self, _renderer: _Renderer) -> None:
         text = _renderer.accepted(_turns("user assistant user")).text
@@ -193,7 +225,7 @@ class PromptFormatSuite(Suite):
         )
 
     def test_its_call_syntax_compiles(self, _renderer: _Renderer) -> None:
-        toolbox = _renderer.calls().toolbox
+        toolbox = _renderer.form([_TOOL], Opening()).toolbox
         assert toolbox
         require(
             toolbox.first_head.groups == toolbox.next_head.groups == 1,
@@ -201,7 +233,7 @@ class PromptFormatSuite(Suite):
         )
 
     def test_each_trigger_begins_a_call(self, _renderer: _Renderer) -> None:
-        form = _renderer.calls()
+        form = _renderer.form([_TOOL], Opening())
         assert form.toolbox
         assert form.calls
         require(form.toolbox.triggers, "`calls` needs a trigger, or no call would be noticed.")
@@ -210,4 +242,27 @@ class PromptFormatSuite(Suite):
                 form.grammars.after(form.calls, trigger),
                 f"No call can begin with the trigger {trigger!r}. Make it a start of what "
                 "`opening` matches, and remember that a trigger is plain text.",
+            )
+
+    def test_its_own_turns_and_your_outputs_are_read_back(self, _renderer: _Renderer) -> None:
+        """A model writes as the history shows it, so that is scripted output too."""
+        turn = _LOOP[1].model_copy(update={"reasoning": "Let me look."})
+        script = _renderer.turn_as_rendered(turn, _LOOP[2])
+        reasoning, _, calls = _summary(_renderer.read(script, [_TOOL]))
+        require(
+            calls == _summary(turn)[2],
+            f"The format renders a call as {script!r}, which is read as {calls}. Make `calls` "
+            "describe what `render` writes.",
+        )
+        require(
+            turn.reasoning not in script or reasoning.strip() == turn.reasoning,
+            f"The format renders reasoning as {script!r}, which is read as {reasoning!r}. Make "
+            "`reasoning_tags` describe what `render` writes.",
+        )
+        for script, expected in self.outputs.items():
+            found = _summary(_renderer.read(script, self.tools))
+            require(
+                found == _summary(expected),
+                f"The output {script!r} is read as the reasoning, text and calls {found}, and not "
+                f"as {_summary(expected)}. Check `reasoning_tags`, `turn` and `calls`.",
             )

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from booster_core import Answer, BoosterError, InvalidRequest, Tool, Vocabulary
-from booster_core._builtin.call_syntaxes import SYNTAXES
+from booster_core._templates.known import SYNTAXES
 from booster_core._worker.generation import Generation
 from fuzz.harness import fuzz, mutate
 from support.scripted import Scripted, template

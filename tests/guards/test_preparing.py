@@ -13,6 +13,7 @@ from booster_core import Constraint, EmbedRequest, GenerateRequest, ModelStats, 
 from booster_core._output.form import Forms
 from booster_core._prompting import plain_tools
 from booster_core._prompting.conversation import Opening
+from booster_core._prompting.output_format import OutputFormat
 from booster_core._prompting.tokenizer import Tokenizer
 from booster_core._worker.encoder_worker import EncoderWorker
 from booster_core._worker.protocol import Ask, Cancel, Generate
@@ -81,7 +82,8 @@ def test_a_call_that_is_cancelled_while_it_waits_leaves_nothing_behind(task):
 
 
 def test_a_compiled_grammar_is_kept_for_its_tenant_alone():
-    forms = Forms(Tokenizer(VOCABULARY), plain_tools.SYNTAX, ("<think>", "</think>"), strict=True)
+    output = OutputFormat(plain_tools.SYNTAX, reasoning=())
+    forms = Forms(Tokenizer(VOCABULARY), output, strict=True)
 
     def compilations_after(tenant):
         asked = {"constraint": Constraint(regex="a+"), "tools": [Tool(name="f")]}

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from itertools import permutations
 
 import jsonschema
 import pytest
@@ -181,7 +182,7 @@ def test_a_tool_without_parameters_gets_an_empty_object():
         ({"type": "string"}, "", ""),
         ({"type": "string", "maxLength": 3}, "abcdef", "abc"),
         ({"type": "string", "pattern": r"^\d{2}/x$"}, "12/x", "12/x"),
-        ({"type": "string", "format": "date"}, '"2024-02-29"', "2024-02-29"),
+        ({"type": "string", "format": "date"}, "2024-02-29", "2024-02-29"),
         ({"$ref": "#/$defs/unit"}, "km", "km"),
         ({"type": "array", "items": {"$ref": "#/$defs/unit"}}, '["m", "km"]', ["m", "km"]),
         ({}, "anything", "anything"),
@@ -224,9 +225,61 @@ def test_a_user_may_speak_after_a_result_and_a_type_may_be_a_list(name):
     assert "Now stop." in family(name).prompt(messages, tools=tools)
 
 
-@pytest.mark.parametrize("name", ["NVIDIA-Nemotron-Nano-v2", "ByteDance-Seed-OSS", "MiniMax-M1"])
-def test_a_known_syntax_inside_an_unknown_wrapper_gets_the_generic_format(name):
-    assert "Mona Lisa" in Scripted(vocabulary("gpt-2"), template(name)).prompt("Go.", tools=TOOLS)
+def test_a_format_that_no_model_has_yet_is_learned():
+    source = (
+        "{{ tools | tojson }}{% for m in messages %}@{{ m.role }} "
+        "{% if m.thought %}{~{{ m.thought }}~}{% endif %}{{ m.content }}"
+        "{% for c in m.tool_calls %}<do>{{ c.function.name }}!"
+        "{% for k, v in c.function.arguments.items() %}(({{ k }} is {{ v }})){% endfor %}"
+        "</do>{% endfor %}<|endoftext|>{% endfor %}"
+        "{% if add_generation_prompt %}@assistant {% endif %}"
+    )
+    script = "{~Hm.~}So.<do>weather!((days is 3))((city is 123))</do>"
+    run = Scripted(vocabulary("gpt-2"), source).run(script, tools=TOOLS)
+    assert (run.choice.reasoning, run.choice.text, parsed(run)) == ("Hm.", "So.", CALLS[1:])
+
+
+READ_FILE = Tool(
+    name="read_file",
+    parameters={
+        "type": "object",
+        "properties": {
+            "path": {"type": "string"},
+            **dict.fromkeys(["limit", "offset"], {"type": "integer"}),
+        },
+        "required": ["path"],
+    },
+)
+
+
+@pytest.mark.parametrize("keys", list(permutations(["path", "limit", "offset"])))
+def test_json_arguments_may_come_in_any_order(keys):
+    arguments = {key: "a" if key == "path" else len(key) for key in keys}
+    script = (
+        f'<tool_call>\n{{"name": "read_file", "arguments": {json.dumps(arguments)}}}\n</tool_call>'
+    )
+    assert parsed(family("qwen2.5").run(script, tools=[READ_FILE])) == [("read_file", arguments)]
+
+
+@pytest.mark.parametrize("written", ['{"limit": 1}', '{"limit": 1, "limit": 2}'])
+def test_an_argument_can_be_neither_repeated_nor_missing(written):
+    script = [f'<tool_call>\n{{"name": "read_file", "arguments": {written}', 'path": "a"}}']
+    run = family("qwen2.5").run(script, tools=[READ_FILE], max_tokens=30)
+    assert run.written.count("limit") == 1
+    assert '{"limit": 1, "' in run.written
+
+
+def test_a_line_break_after_the_last_call_forces_no_other():
+    script = as_its_template_writes(family("qwen2.5"), CALLS[1:]) + "\n"
+    assert parsed(family("qwen2.5").run(script, tools=TOOLS)) == CALLS[1:]
+
+
+def test_an_argument_may_be_written_with_escapes_but_not_with_half_a_character():
+    start = '<tool_call>\n{"name": "read_file", "arguments": {"path": '
+    run = family("qwen2.5").run(start + r'"\u00e9\ud83d\ude42"}}', tools=[READ_FILE])
+    assert parsed(run) == [("read_file", {"path": "é🙂"})]
+    run = family("qwen2.5").run(start + r'"\ud83d"}}', tools=[READ_FILE], max_tokens=30)
+    assert r'\ud83d"' not in run.written
 
 
 @pytest.mark.parametrize("name", ["qwen2.5", "qwen3-coder"])

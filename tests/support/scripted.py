@@ -1,5 +1,6 @@
 """Runs a request with a real vocabulary and template, and a model that follows a script."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cache
 from types import SimpleNamespace
@@ -21,23 +22,22 @@ def template(name):
 
 
 @cache
-def with_controls(name, *controls):
+def with_controls(name, *controls, ends=()):
     """A real vocabulary with more control tokens, for models whose own is not at hand."""
     base = vocabulary(name)
     ids = {text: len(base.pieces) + at for at, text in enumerate(controls)}
+    control = re.compile(f"({'|'.join(map(re.escape, controls)) or '(?!)'})")
 
     def encode(text):
-        for control, token in ids.items():
-            if control in text:
-                before, _, after = text.partition(control)
-                return [*encode(before), token, *encode(after)]
-        return base.encode(text) if text else []
+        parts = filter(None, control.split(text))
+        return [t for part in parts for t in ([ids[part]] if part in ids else base.encode(part))]
 
     return replace(
         base,
         pieces=[*base.pieces, *map(str.encode, controls)],
         encode=encode,
         control_tokens=base.control_tokens | set(ids.values()),
+        end_tokens=base.end_tokens | {ids[text] for text in ends},
         scores=(),
     )
 
@@ -64,6 +64,8 @@ class Scripted:
         settings = ModelSettings(model="scripted", **settings)
         self.planner = Planner("scripted", file, settings, backend, Plugins())
         self._ids = {piece: token for token, piece in enumerate(vocabulary.pieces)}
+        controls = [vocabulary.pieces[token] for token in vocabulary.control_tokens]
+        self._control = re.compile(b"|".join(map(re.escape, filter(None, controls))) or b"(?!)")
 
     def plan(self, messages="Go.", **fields):
         if isinstance(messages, str):
@@ -77,6 +79,7 @@ class Scripted:
     def run(self, script, messages="Go.", rng=None, **fields):
         """The model likes the longest token that goes on with the script, or with `rng` any.
 
+        Only with `rng` does it spell out a control token that follows other text.
         After the script it likes to end. Where a grammar overrules it, it takes up the script
         again from the start of its next list item.
         """
@@ -88,7 +91,8 @@ class Scripted:
         while goes_on:
             logits = np.zeros(len(self.vocabulary.pieces), np.float32)
             logits[list(self.vocabulary.end_tokens)] = 1
-            for n in range(1, min(len(left), 40) + 1):
+            control = None if rng else self._control.search(left, 1, 80)
+            for n in range(1, min(len(left), 40, control.start() if control else 40) + 1):
                 if (token := self._ids.get(left[:n])) is not None:
                     logits[token] = 2 + (rng.random() if rng else n)
             goes_on, steps = job.advance(logits), steps + 1

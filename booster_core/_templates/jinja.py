@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NoReturn
 
@@ -22,10 +23,18 @@ class _GenerationTag(Extension):
         return jinja2.nodes.Scope(body, lineno=line)
 
 
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """Kimi's templates keep a queue in a list. That is safe, as each render has its own lists."""
+
+    def is_safe_attribute(self, obj: object, attr: str, value: object) -> bool:
+        is_queue_method = isinstance(obj, list) and attr in ("append", "pop")
+        return is_queue_method or super().is_safe_attribute(obj, attr, value)
+
+
 def compile_template(source: str) -> jinja2.Template:
     if "{{" not in source and "{%" not in source:
         raise jinja2.TemplateSyntaxError("it has no Jinja tags, so it cannot show messages", 1)
-    environment = ImmutableSandboxedEnvironment(
+    environment = _Sandbox(
         trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
     )
     environment.filters["tojson"] = _to_json
@@ -42,7 +51,14 @@ def _to_json(
     value: object, ensure_ascii: bool = False, indent: int | None = None, **more: Any
 ) -> str:
     """Unlike Jinja's own filter, it does not escape HTML."""
-    text = json.dumps(value, ensure_ascii=False, indent=indent, **more)
+    text = json.dumps(value, ensure_ascii=False, indent=indent, default=_as_list, **more)
     if ensure_ascii:  # all but the noncharacters that mark users' text
         text = re.sub("[^\0-\x7e\ufdd0-\ufdd2]+", lambda found: json.dumps(found[0])[1:-1], text)
     return text
+
+
+def _as_list(value: object) -> list[object]:
+    """Filters such as `map` make generators, which templates pass on as if they were lists."""
+    if not isinstance(value, Iterator):
+        raise TypeError(f"{type(value).__name__} cannot be written as JSON")
+    return list(value)

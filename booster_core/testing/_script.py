@@ -1,0 +1,42 @@
+"""A model that writes a given text, with which to check how its output is read."""
+
+import numpy as np
+
+from .._contracts.backend import Vocabulary
+from .._contracts.conversation import Message, ToolCall
+from .._contracts.events import Event, Reasoning, Text, ToolCallPart
+from .._output.composer import Composer
+from .._output.form import Form
+
+_LONGEST_PIECE = 128
+
+
+def read_back(script: str, form: Form, vocabulary: Vocabulary) -> Message:
+    """The turn that a caller would get. It ends where no allowed token goes on with the script."""
+    events: list[Event] = []
+    composer = Composer(form, vocabulary, 0, events.append)
+    ids = {piece: token for token, piece in enumerate(vocabulary.pieces)}
+    left = script.encode()
+    while not composer.complete:
+        logits = np.zeros(len(vocabulary.pieces), np.float32)
+        composer.restrict(logits)
+        heads = (left[:size] for size in range(min(len(left), _LONGEST_PIECE), 0, -1))
+        choices = [*(ids[head] for head in heads if head in ids), *form.end_tokens]
+        token = next((token for token in choices if logits[token] == 0), None)
+        if token is None:
+            break
+        written = b"".join(vocabulary.pieces[one] for one in composer.take(token))
+        left = left.removeprefix(written)
+    composer.close()
+
+    parts = [event for event in events if isinstance(event, ToolCallPart)]
+    calls = [
+        ToolCall(name=name, arguments="".join(p.arguments for p in parts if p.index == index))
+        for index, name in {part.index: part.name for part in parts}.items()
+    ]
+    return Message(
+        role="assistant",
+        content="".join(event.text for event in events if isinstance(event, Text)),
+        reasoning="".join(event.text for event in events if isinstance(event, Reasoning)),
+        tool_calls=tuple(calls),
+    )
