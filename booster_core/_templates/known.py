@@ -131,8 +131,9 @@ UNWRITTEN = [
         "<|tool_call|>",
         CallSyntax(
             name="json_list",
-            triggers=["<|tool_call|>"],
-            opening=r'<\|tool_call\|>\[\{"name": "',
+            # Granite 3.1 writes the second, though its template asks for the first.
+            triggers=["<|tool_call|>", "<tool_call>", '[{"name": "{name}", '],
+            opening=r'(?:<\|tool_call\|>|<tool_call>)?\[\{"name": "',
             before_arguments='", "arguments": ',
             separator=r'\}, \{"name": "',
             closing=r"\}\]",

@@ -10,8 +10,8 @@ from booster_api_ollama._models.parameters import KNOWN
 from booster_api_ollama._models.presets import describe, modelfile
 from booster_api_ollama._models.template import translate
 from booster_core import InvalidSettings, Preset
-from booster_core._templates.jinja import compile_template
 from booster_core._models.manifest import preset_record
+from booster_core._templates.jinja import compile_template
 from fuzz.harness import AWKWARD, NUMBERS, fuzz, mutate, saved
 
 TEMPLATES = [

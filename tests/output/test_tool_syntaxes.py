@@ -245,7 +245,8 @@ READ_FILE = Tool(
         "type": "object",
         "properties": {
             "path": {"type": "string"},
-            **dict.fromkeys(["limit", "offset"], {"type": "integer"}),
+            "limit": {"type": "integer"},
+            "offset": {"type": "integer"},
         },
         "required": ["path"],
     },
