@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from llguidance import LLMatcher
 
@@ -21,6 +21,7 @@ from .grammars import GrammarError, Grammars, check_size
 from .lark import answer_grammar, literal
 from .schemas import explain
 
+_KEPT_TOOLBOXES = 8
 _FAULTS = (GrammarError, InvalidRequest, ValueError, TypeError)
 _LOOSEN = 'To only show it to the model, give the tool "strict": false, or start with --loose-tools'
 
@@ -68,6 +69,8 @@ class Forms:
         self._triggers = [specials[text] for text in output.calls.triggers if text in specials]
         self._markers = frozenset(specials.values()) & vocabulary.control_tokens
         self.grammars = Grammars(tokenizer, list(specials.values()))
+        # An agent sends the same tools with every request. Like grammars, they are kept by tenant.
+        self._toolbox = lru_cache(_KEPT_TOOLBOXES)(self._toolbox_anew)
 
     def make(self, request: GenerateRequest, opening: Opening, stops: Sequence[str]) -> Form:
         """Raises InvalidRequest for what cannot be enforced."""
@@ -193,9 +196,9 @@ class Forms:
         self, tools: dict[int, Tool], parallel: bool, may_lead_with_space: bool, tenant: str
     ) -> tuple[Toolbox, LLMatcher]:
         try:
-            check_size(len(json.dumps([tool.parameters for tool in tools.values()])), "tools")
-            toolbox = Toolbox(self._output.calls, list(tools.values()), parallel=parallel)
-            return toolbox, self._compile_calls(toolbox, may_lead_with_space, tenant)
+            key = json.dumps([[tool.name, tool.parameters, tool.strict] for tool in tools.values()])
+            check_size(len(key), "tools")
+            return self._toolbox(key, parallel, may_lead_with_space, tenant)
         except _FAULTS as error:
             problem = _worded(error)
         if len(tools) > 1:  # find the one at fault
@@ -207,18 +210,26 @@ class Forms:
         field = f"tools.{at}.parameters"
         raise InvalidRequest(f"{field}: in {tool.name!r}, {problem}{advice}", field)
 
-    def _compile_calls(self, toolbox: Toolbox, may_lead_with_space: bool, tenant: str) -> LLMatcher:
+    def _toolbox_anew(
+        self, tools_json: str, parallel: bool, may_lead_with_space: bool, tenant: str
+    ) -> tuple[Toolbox, LLMatcher]:
+        tools = [
+            Tool(name=name, parameters=parameters, strict=strict)
+            for name, parameters, strict in json.loads(tools_json)
+        ]
+        toolbox = Toolbox(self._output.calls, tools, parallel=parallel)
+
         def compiled(any_order: bool) -> LLMatcher:
             lark = toolbox.grammar(may_lead_with_space=may_lead_with_space, any_order=any_order)
             return self.grammars.compile(lark, toolbox.checks, "tools", tenant)
 
         try:
-            return compiled(any_order=True)
+            return toolbox, compiled(any_order=True)
         except GrammarError:
             if toolbox.pairs:
                 raise
         # llguidance accepts some schemas only whole, as when one branch of a union is impossible.
-        return compiled(any_order=False)
+        return toolbox, compiled(any_order=False)
 
 
 def _spaced_literal(text: str) -> str:

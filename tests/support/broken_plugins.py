@@ -317,6 +317,29 @@ class WrongTrigger(Lines):
     calls = replace(SYNTAX, triggers=["<call>"])
 
 
+class Calls(Lines):
+    calls = SYNTAX
+
+    def render(self, chat):
+        tools = "".join(tool.description for tool in chat.tools)
+        return Prompt(text=f"{tools}{super().render(chat).text}assistant: ")
+
+    def show(self, message):
+        return message.content + "".join(f"CALL {c.name} {c.arguments}" for c in message.tool_calls)
+
+
+@caught("its_own_turns_and_your_outputs_are_read_back", "Make `calls` describe what `render`")
+class WritesOtherCalls(Calls):
+    def show(self, message):
+        return super().show(message).replace("CALL", "RUN")
+
+
+@caught("its_own_turns_and_your_outputs_are_read_back", "Make `reasoning_tags` describe")
+class WritesOtherTags(Calls):
+    def show(self, message):
+        return f"(({message.reasoning}))" * bool(message.reasoning) + super().show(message)
+
+
 class Repeats(Drafter, Guesser):
     def __init__(self, setup):
         self.seen = 1
