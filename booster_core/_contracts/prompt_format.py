@@ -51,6 +51,8 @@ class ArgumentSyntax:
     """What encloses a string. `'` or `"` means that values are Python's literals. Any other text
     encloses strings that have no escapes, in objects whose keys are bare. Without a quote a string
     stands bare up to `after_value`, and other values are JSON."""
+    unescaped_quotes: bool = False
+    """A Python string may hold its own quote, and ends at one that stands before `,` or `)`."""
     before_other_value: Sequence[str] = ()
     """What may replace `before_value` when a value is not a string, if the model names types."""
     python_literals: bool = False

@@ -207,7 +207,7 @@ class LiteralGrammar:
             text = text_terminal(watched, quote) if watched else _ANY_TEXT
             return self._rules.lazy(f"{literal(quote)} {text} {literal(quote)}")
         if self._is_python and not limits:
-            is_lenient = is_argument and bool(self._syntax and self._syntax.quote)
+            is_lenient = is_argument and bool(self._syntax and self._syntax.unescaped_quotes)
             string = _lenient_python_string if is_lenient else _python_string
             return self._rules.terminal(pattern("|".join(map(string, PYTHON_QUOTES))))
         if not limits:
@@ -246,10 +246,18 @@ class PairGrammar:
     """Arguments that are written as keys and values."""
 
     def __init__(
-        self, rules: Rules, literals: LiteralGrammar, syntax: ArgumentSyntax, *, strict: bool
+        self,
+        rules: Rules,
+        literals: LiteralGrammar,
+        syntax: ArgumentSyntax,
+        *,
+        strict: bool,
+        may_break_lines: bool,
     ) -> None:
+        """`may_break_lines` allows a line break before each key."""
         self._rules, self._literals, self._syntax, self._strict = rules, literals, syntax, strict
         self._end = ValueEnd(syntax)
+        self._before_key = '"\\n"? ' * may_break_lines + literal(syntax.before_key)
 
     def members(self, shape: ObjectShape) -> str:
         separator = literal(self._syntax.separator)
@@ -267,7 +275,7 @@ class PairGrammar:
 
     def _alternatives(self, key: str, shape: Shape) -> str:
         syntax, rules, end = self._syntax, self._rules, self._end
-        head = rules.terminal(f"{literal(syntax.before_key)} {key} {literal(syntax.before_value)}")
+        head = rules.terminal(f"{self._before_key} {key} {literal(syntax.before_value)}")
         closed = literal(end.space + end.tag)
         rest = literal(end.rest)
         if end.repeats_key:
@@ -281,7 +289,7 @@ class PairGrammar:
             alternatives.append(f"{head} {self._bare(value)}")
         if value.literal and syntax.before_other_value:
             others = _any_of(syntax.before_other_value)
-            other_head = rules.terminal(f"{literal(syntax.before_key)} {key} ({others})")
+            other_head = rules.terminal(f"{self._before_key} {key} ({others})")
             alternatives.append(
                 f"{other_head} {self._literals.value(value.literal, is_argument=True)} {closed}"
             )
@@ -306,6 +314,9 @@ class PairGrammar:
             choices.append(text_terminal(value.text, closed))
         elif value.text is not None:
             choices, closed = [_ANY_TEXT], end.tag  # models sometimes leave the line break out
+            if wrapper := self._syntax.wrapper:  # within it, the end tag is text
+                start, stop = map(literal, wrapper)
+                choices = [f"({_ANY_TEXT} & ~({start} {_ANY_TEXT}))", f"{start} {_ANY_TEXT} {stop}"]
         text = f"({' | '.join(choices)})"
         if value.members or value.items:  # it must not be mistaken for their first key
             key = f"{literal(self._syntax.before_key)} {pattern(unlisted_key(self._syntax))}"

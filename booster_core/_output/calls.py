@@ -68,7 +68,11 @@ class Toolbox:
                 rules, shapes, self.checks, self.pairs, free_spacing=syntax.free_spacing
             )
             if self.pairs:
-                pairs = PairGrammar(rules, literals, self.pairs, strict=shapes.strict)
+                # Where a line break begins the closing, one between arguments must not end them.
+                breaks = syntax.closing.startswith("\n") and not self.pairs.item_key
+                pairs = PairGrammar(
+                    rules, literals, self.pairs, strict=shapes.strict, may_break_lines=breaks
+                )
                 arguments = pairs.members(self.members[name])
             else:
                 whole = shapes.of(shapes.schema) if any_order else Shape(schemas=[shapes.schema])

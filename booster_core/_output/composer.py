@@ -153,7 +153,7 @@ class Composer:
 
     def _read_between(self, text: str, token: int) -> list[int]:
         form = self._form
-        may_reason = self._may_reason or bool(form.framing.headers)
+        may_reason = self._may_reason or form.framing.reasons_again
         start = form.framing.read(self._undecided + self._unspaced(text), may_reason=may_reason)
         self._skips_space = self._skips_space or (start.has_skipped and not start.rest)
         match start.part:
@@ -239,6 +239,7 @@ class Composer:
             self._begin_between(is_guided=True)
 
     def _finish_header(self, matchers: dict[str, LLMatcher]) -> None:
+        self._is_first = True  # a tokenizer that adds a space does so after a special token too
         if not self._form.answer:
             self._begin_text()
             self._skips_space = False
@@ -356,7 +357,8 @@ class Composer:
         if not (text := self._unspaced(text) if is_reasoning else text):
             return
         if self._is_new_part and self._phase in self._earlier_parts:
-            text = f"\n\n{text}"
+            would_stop = not is_reasoning and any(stop in "\n\n" for stop in self._form.stops)
+            text = text if would_stop else f"\n\n{text}"
         self._is_new_part = False
         self._earlier_parts.add(self._phase)
         if is_reasoning:

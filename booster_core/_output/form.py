@@ -117,8 +117,16 @@ class Forms:
         ends = [tags.end for tags in output.reasoning]
         separators = [separator.strip() for separator in output.separators]
         skipped = [tags.gap.strip() for tags in output.reasoning]
+        usual = output.reasoning[0]
+        # An answer may speak of `<think>`, but has no use for tags that are made like `<|this>`.
+        are_markup = usual.end in self._controls or (
+            "|" in usual.end and usual.end in self._specials
+        )
         if output.headers:  # what closes reasoning may close any other part too
             separators += ends
+        elif are_markup:
+            separators += [usual.start, usual.end]
+            skipped += ends
         else:
             skipped += filter(self._special_token.match, ends)
         return Framing(
@@ -127,6 +135,7 @@ class Forms:
             triggers=triggers,
             separators=list(filter(None, separators)),
             skipped=list(filter(None, skipped)),
+            reasons_again=bool(output.headers) or are_markup,
         )
 
     @cached_property

@@ -33,6 +33,8 @@ class Framing:
     """They end an answer, and are skipped between two parts."""
     skipped: Sequence[str] = ()
     """What else is skipped between two parts."""
+    reasons_again: bool = False
+    """Whether reasoning may also begin later in the turn than at its start."""
 
     def inline_triggers(self) -> dict[str, str]:
         """The texts that begin a call in the middle of a part, and the trigger in each.

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 
+from .._contracts.prompt_format import ArgumentSyntax
 from .argument_grammar import AFTER_LAST_QUOTE, BEFORE_INNER_QUOTE, PYTHON_QUOTES
 from .bare_values import SPELLINGS
 from .source import Reading, Source
@@ -35,12 +36,14 @@ def copy_until(source: Source, ends: list[str], write: Callable[[str], None]) ->
 
 
 class LiteralReader:
-    """It reads JSON too. `quote` is that of the model's `ArgumentSyntax`."""
+    """It reads JSON too. Without a `syntax` it reads Python's literals."""
 
-    def __init__(self, source: Source, quote: str, write: Callable[[str], None]) -> None:
+    def __init__(
+        self, source: Source, syntax: ArgumentSyntax | None, write: Callable[[str], None]
+    ) -> None:
         self._source, self._write = source, write
-        self._own_quote = "" if quote in PYTHON_QUOTES else quote
-        self._is_lenient = quote in PYTHON_QUOTES
+        self._own_quote = syntax.quote if syntax and syntax.quote not in PYTHON_QUOTES else ""
+        self._is_lenient = bool(syntax and syntax.unescaped_quotes)
 
     def value(self) -> Reading[None]:
         """Raises ValueError for text that the grammar would not have allowed."""
@@ -126,7 +129,7 @@ def read_literal(text: str) -> str | None:
     """The text as JSON, if all of it is one literal."""
     source, pieces = Source(text.strip(), has_ended=True), list[str]()
     try:
-        for _ in LiteralReader(source, "", pieces.append).value():
+        for _ in LiteralReader(source, None, pieces.append).value():
             return None  # it waits for more
     except ValueError:
         return None

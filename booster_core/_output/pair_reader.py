@@ -21,7 +21,7 @@ class PairReader:
         self, source: Source, syntax: ArgumentSyntax, write: Callable[[str], None], *, strict: bool
     ) -> None:
         self._source, self._syntax, self._write, self._strict = source, syntax, write, strict
-        self._literals = LiteralReader(source, syntax.quote, write)
+        self._literals = LiteralReader(source, syntax, write)
         self._end = ValueEnd(syntax)
         self._closed = re.compile(re.escape(self._end.space + self._end.tag))
 
@@ -53,7 +53,7 @@ class PairReader:
         keys = [*map(re.escape, listed), *([unlisted_key(syntax)] if takes_others else [])]
         others = "|".join(map(re.escape, syntax.before_other_value)) or "(?!)"
         return re.compile(
-            f"(?:{re.escape(syntax.separator)})?{re.escape(syntax.before_key)}"
+            f"(?:{re.escape(syntax.separator)})?\n?{re.escape(syntax.before_key)}"
             f"(?P<key>{'|'.join(keys) or '(?!)'})"
             f"(?:(?P<other>{others})|{re.escape(syntax.before_value)})"
         )
@@ -108,7 +108,7 @@ class PairReader:
         if value.text == {}:
             ends.append(end.tag)
             if wrapper and (yield from source.take(wrapper[0])):
-                ends += [wrapper[1] + one for one in ends]
+                ends = [wrapper[1] + one for one in ends]
                 value = BareValue(text={})
         other = None if self._syntax.before_other_value else value.literal
         longest_word = max(map(len, value.words), default=-1)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .._contracts.prompt_format import ArgumentSyntax
+from .._output.argument_grammar import PYTHON_QUOTES
 from .diffs import after, before, common_prefix, common_suffix
 from .probes import KEYS, VALUES
 
@@ -74,7 +75,11 @@ def _as_pairs(write: WriteCall, written: str, lead: str) -> Arguments | None:
         quote=quote,
     )
     last_text = VALUES[1] + quote + after_value.replace("{key}", KEYS[1])
-    pairs = pairs if quote else _with_bare_strings(write, pairs, names_types=head != number_head)
+    if not quote:
+        pairs = _with_bare_strings(write, pairs, names_types=head != number_head)
+    elif quote in PYTHON_QUOTES and middle.startswith(",") and tail.startswith(")"):
+        quoted = quote.join(VALUES)
+        pairs = replace(pairs, unescaped_quotes=quoted in write({KEYS[0]: quoted}))
     return Arguments(pairs, lead.removesuffix(before_key), last_text)
 
 

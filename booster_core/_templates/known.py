@@ -12,7 +12,11 @@ from .._contracts.conversation import ToolCall
 from .._contracts.prompt_format import ArgumentSyntax, CallSyntax, TurnSyntax
 
 _ID = "[A-Za-z0-9]{9}"
-_LLAMA_HEADS = ['{"name": "{name}", ', '{"type": "function", "name": "{name}", ']
+_LLAMA_HEADS = [
+    '{"name": "{name}", ',
+    '{"name":"{name}",',
+    '{"type": "function", "name": "{name}", ',
+]
 
 HERMES = CallSyntax(
     name="hermes",
@@ -36,8 +40,8 @@ _NAMED = [
     CallSyntax(
         name="llama3",
         triggers=["<|python_tag|>", *_LLAMA_HEADS],
-        opening=r'(?:<\|python_tag\|>)?\{(?:"type": "function", )?"name": "',
-        before_arguments='", "(?:parameters|arguments)": ',
+        opening=r'(?:<\|python_tag\|>)?\{(?:"type": "function", )?"name": ?"',
+        before_arguments='", "(?:parameters|arguments)": |","(?:parameters|arguments)":',
         separator=None,
         closing=r"\}",
     ),
@@ -62,30 +66,39 @@ SYNTAXES = {syntax.name: syntax for syntax in _NAMED}
 """Those that `--tool-syntax` can name."""
 
 # In Harmony a call's recipient may come before its channel or after it, and text that goes with
-# calls has a channel of its own. Templates write one order, and models mostly the other.
+# calls has a channel of its own. Templates write one order, and models mostly the other. A model
+# whose tokenizer is SentencePiece writes a space after each special token.
 HARMONY_FINAL, HARMONY_PREAMBLE = "<|channel|>final<|message|>", "<|channel|>commentary<|message|>"
-_CHANNEL = r"<\|channel\|>(?:commentary|analysis)"
+_CHANNEL = r"<\|channel\|> ?(?:commentary|analysis)"
 _RECIPIENT = rf"(?:{_CHANNEL} | ?)to=functions\."
+HARMONY_REASONING = ("<|channel|>analysis<|message|>", "<|end|>")
 HARMONY_TURN = TurnSyntax(
     answer_headers=[
-        HARMONY_FINAL,
-        HARMONY_PREAMBLE,
-        "<|channel|>final <|constrain|>json<|message|>",
+        f"<|channel|>{space}{channel}<|message|>"
+        for space in ("", " ")
+        for channel in ("final", "commentary", "final <|constrain|>json")
     ],
-    separators=["<|end|><|start|>assistant", "<|end|>"],
+    separators=["<|end|><|start|>assistant", "<|end|>", "<|start|> assistant"],
     after_reasoning="<|start|>assistant",
+    more_reasoning_tags=[("<|channel|> analysis<|message|>", "<|end|>")],
 )
-HARMONY_REASONING = ("<|channel|>analysis<|message|>", "<|end|>")
 HARMONY = CallSyntax(
     name="harmony",
-    triggers=["to=functions.", "<|channel|>commentary to=", "<|channel|>analysis to="],
+    triggers=[
+        "to=functions.",
+        *(
+            f"<|channel|>{space}{one} to="
+            for space in ("", " ")
+            for one in ("commentary", "analysis")
+        ),
+    ],
     opening=_RECIPIENT,
-    before_arguments=rf"(?:{_CHANNEL})?(?: ?<\|constrain\|> ?json| json)?<\|message\|>",
+    before_arguments=rf"(?:{_CHANNEL})?(?: ?<\|constrain\|> {{0,2}}json| json)?<\|message\|>",
     separator=None,
     closing="",
     free_spacing=True,
 )
-HARMONY_SEPARATOR = rf"<\|end\|><\|start\|>assistant{_RECIPIENT}"
+HARMONY_SEPARATOR = rf"<\|end\|><\|start\|> ?assistant{_RECIPIENT}"
 """For the models whose templates write several calls in a turn. gpt-oss makes one."""
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from .._contracts.conversation import Message, ToolCall
 from .._contracts.prompt_format import CallSyntax, Chat
 from .._errors import InvalidSettings
-from .._output.argument_grammar import PYTHON_QUOTES
 from .._prompting.tokenizer import PLACE
 from . import known, probes
 from .calls import (
@@ -139,10 +138,8 @@ def _for_syntax(renderer: Renderer, syntax: CallSyntax) -> Renderer:
     """The dialect in which a history's calls read as the model must write its own."""
     if syntax.name.startswith("mistral"):
         return renderer.speaking(ids="nine characters")
-    if not isinstance(syntax.arguments, str) and syntax.arguments.quote in PYTHON_QUOTES:
-        value = "\\".join(probes.VALUES)
-        is_raw = value in renderer.last_turn(probes.calling({probes.KEYS[0]: value}))
-        return renderer.speaking(doubles_backslashes=is_raw)
+    if not isinstance(syntax.arguments, str) and syntax.arguments.unescaped_quotes:
+        return renderer.speaking(doubles_backslashes=True)
     return renderer
 
 

@@ -37,6 +37,7 @@ _LOOP = (
     Message(role="assistant", content="", tool_calls=(_CALL,)),
     Message(role="tool", content="Sandstorms", tool_call_id=_CALL.id),
 )
+_ASKING = GenerateRequest(messages=_LOOP[:1], tools=(_TOOL,))
 
 
 def _turns(roles: str, text: str = "") -> tuple[Message, ...]:
@@ -70,8 +71,7 @@ class _Renderer:
         except InvalidRequest as error:
             fail(f"Every format must render this conversation, but it was refused: {error}")
 
-    def form(self, tools: Sequence[Tool], opening: Opening, stops: Sequence[str] = ()) -> Form:
-        request = GenerateRequest(messages=_LOOP[:1], tools=tuple(tools))
+    def form(self, request: GenerateRequest, opening: Opening, stops: Sequence[str] = ()) -> Form:
         demand = "Write the patterns of `calls` as plain regular expressions, with no lookaround."
         with unfailing("Compiling the CallSyntax", demand):
             forms = Forms(self.tokenizer, OutputFormat.of(self.prompt_format), strict=True)
@@ -84,11 +84,13 @@ class _Renderer:
         asked, whole = (text.partition(_LOOP[0].content)[2] for text in (asked, whole))
         return whole.removeprefix(common_prefix(asked, whole)).partition(later[0].content)[0]
 
-    def read(self, script: str, tools: Sequence[Tool]) -> Message:
+    def read(self, script: str, **fields: Any) -> Message:
+        request = _ASKING.model_copy(update=fields)
         conversations = Conversations(self.prompt_format, self.tokenizer)
-        read = conversations.read(GenerateRequest(messages=_LOOP[:1], tools=tuple(tools)))
+        read = conversations.read(request)
         prompt, opening = conversations.render(read, read.chat.messages)
-        return read_back(script, self.form(tools, opening, prompt.stop), self.tokenizer.vocabulary)
+        form = self.form(request, opening, prompt.stop)
+        return read_back(script, form, self.tokenizer.vocabulary)
 
 
 def _summary(turn: Message) -> tuple[str, str, list[tuple[str, object]]]:
@@ -225,7 +227,7 @@ class PromptFormatSuite(Suite):
         )
 
     def test_its_call_syntax_compiles(self, _renderer: _Renderer) -> None:
-        toolbox = _renderer.form([_TOOL], Opening()).toolbox
+        toolbox = _renderer.form(_ASKING, Opening()).toolbox
         assert toolbox
         require(
             toolbox.first_head.groups == toolbox.next_head.groups == 1,
@@ -233,7 +235,7 @@ class PromptFormatSuite(Suite):
         )
 
     def test_each_trigger_begins_a_call(self, _renderer: _Renderer) -> None:
-        form = _renderer.form([_TOOL], Opening())
+        form = _renderer.form(_ASKING, Opening())
         assert form.toolbox
         assert form.calls
         require(form.toolbox.triggers, "`calls` needs a trigger, or no call would be noticed.")
@@ -248,7 +250,7 @@ class PromptFormatSuite(Suite):
         """A model writes as the history shows it, so that is scripted output too."""
         turn = _LOOP[1].model_copy(update={"reasoning": "Let me look."})
         script = _renderer.turn_as_rendered(turn, _LOOP[2])
-        reasoning, _, calls = _summary(_renderer.read(script, [_TOOL]))
+        reasoning, _, calls = _summary(_renderer.read(script, parallel_tool_calls=False))
         require(
             calls == _summary(turn)[2],
             f"The format renders a call as {script!r}, which is read as {calls}. Make `calls` "
@@ -260,7 +262,7 @@ class PromptFormatSuite(Suite):
             "`reasoning_tags` describe what `render` writes.",
         )
         for script, expected in self.outputs.items():
-            found = _summary(_renderer.read(script, self.tools))
+            found = _summary(_renderer.read(script, tools=tuple(self.tools)))
             require(
                 found == _summary(expected),
                 f"The output {script!r} is read as the reasoning, text and calls {found}, and not "

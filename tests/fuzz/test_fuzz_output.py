@@ -12,6 +12,8 @@ from booster_core import Answer, BoosterError, InvalidRequest, Tool, Vocabulary
 from booster_core._templates.known import SYNTAXES
 from booster_core._worker.generation import Generation
 from fuzz.harness import fuzz, mutate
+from support.real_templates import controls as controls_of
+from support.real_templates import end_tokens, written_turn
 from support.scripted import Scripted, template
 
 # For each syntax: a real template, its control tokens, and how a call is written.
@@ -47,6 +49,9 @@ FAMILIES = {
         '<tool_call>\n{"name": "NAME", "arguments": BODY}\n</tool_call>\n',
     ),
 }
+# One template for each other way of writing arguments or framing a turn.
+LEARNED = ["google-gemma-4-31B-it", "openai-gpt-oss-120b", "GLM-4.7-Flash", "LFM2.5-8B-A1B"]
+LEARNED += ["deepseek-ai-DeepSeek-V4", "Kimi-K3", "MiniMax-M3", "openbmb-MiniCPM5-1B"]
 MARKS = ["<think>", "</think>", "[THINK]", "[/THINK]", "<tool_call>", "</tool_call>", "[ARGS]"]
 MARKS += ["[TOOL_CALLS]", "<|python_tag|>", "</parameter>", "\n</parameter>\n", "<parameter=x>\n"]
 MARKS += [
@@ -72,11 +77,15 @@ MEMBERS = [
     ({"type": ["string", "number", "array"]}, [1]),
     ({"type": "string", "minLength": 2, "maxLength": 20}, "a\nb"),
     ({"type": "string", "pattern": "^[a-z\\n]+$"}, "ab"),
+    ({"type": "string"}, "it's, 'a', (\"b\") \\"),
+    ({"type": "object", "properties": {"a": {"type": "integer"}, "b": {}}}, {"b": [], "a": 1}),
     ({"type": "array", "items": {"type": "string"}}, ["</parameter>", "}"]),
 ]
 
 
 def written(syntax, name, arguments):
+    if syntax in LEARNED:
+        return written_turn(syntax, reasoning="Hm.", calls=[(name, arguments)]) or ""
     text = json.dumps(arguments, ensure_ascii=False)
     if syntax == "qwen3_coder":
         bare = {k: v if isinstance(v, str) else json.dumps(v) for k, v in arguments.items()}
@@ -87,7 +96,7 @@ def written(syntax, name, arguments):
 @cache
 def model(syntax):
     """Its tokens are all bytes, and slices that cut anywhere through markers and characters."""
-    source, controls, _ = FAMILIES[syntax]
+    source, controls, _ = FAMILIES.get(syntax) or (syntax, controls_of(syntax), None)
     rng, slices = random.Random(0), set()
     calls = [written(syntax, "f", {"x": value}) for _, value in MEMBERS]
     for _ in range(600):
@@ -95,7 +104,8 @@ def model(syntax):
         at = rng.randrange(len(text) + 1)
         slices.add(text[at : at + rng.choice([2, 3, 5, 9, 20])])
     slices = {s for s in slices if len(s) > 1 and not any(c.encode() in s for c in controls)}
-    special = [b"<|end|>", *map(str.encode, controls)]
+    ends = ["<|endoftext|>", *(end for end in end_tokens(source) if end in template(source))]
+    special = list(map(str.encode, [*ends, *controls]))
     pieces = [*special, *(bytes([byte]) for byte in range(256)), *sorted(slices)]
     ids = {piece: token for token, piece in enumerate(pieces)}
 
@@ -103,7 +113,7 @@ def model(syntax):
         data, tokens, at = text.encode(), [], 0
         while at < len(data):
             size = next(
-                n for n in range(min(20, len(data) - at), 0, -1) if data[at : at + n] in ids
+                n for n in range(min(32, len(data) - at), 0, -1) if data[at : at + n] in ids
             )
             tokens.append(ids[data[at : at + size]])
             at += size
@@ -112,7 +122,7 @@ def model(syntax):
     vocabulary = Vocabulary(
         pieces=pieces,
         encode=encode,
-        end_tokens=frozenset({0}),
+        end_tokens=frozenset(range(len(ends))),
         control_tokens=frozenset(range(len(special))),
     )
     return Scripted(vocabulary, template(source)), ids
@@ -129,7 +139,11 @@ def make(syntax, rng):
     tags = ("[THINK]", "[/THINK]") if syntax == "mistral" else ("<think>", "</think>")
     thought = f"{tags[0]}\n{rng.choice(TEXTS)}\n{tags[1]}{rng.choice(['', chr(10) * 2])}"
     script = rng.choice(["", thought]) + rng.choice(["", "", *TEXTS]) + "".join(calls)
-    script = mutate(rng, script, MARKS) if rng.random() < 0.6 else script
+    marks = MARKS
+    if syntax in LEARNED:
+        answer = written_turn(syntax, text=rng.choice(TEXTS), reasoning="Hm.")
+        script, marks = rng.choice([*calls, *calls, answer]), MARKS + controls_of(syntax)
+    script = mutate(rng, script, marks) if rng.random() < 0.6 else script
     options = {
         "tool_choice": rng.choice(["required", "required", "none"]),
         "parallel_tool_calls": False,
@@ -140,7 +154,12 @@ def make(syntax, rng):
         "logprobs": 0,
     }
     fields = {name: value for name, value in options.items() if rng.random() < 0.2}
-    return syntax, script, {"tools": tools, "max_tokens": 250, **fields}, rng.random()
+    return (
+        syntax,
+        script,
+        {"tools": tools, "max_tokens": 250, "reasoning_effort": "high", **fields},
+        rng.random(),
+    )
 
 
 def generate(syntax, script, fields, seed):
@@ -155,7 +174,7 @@ def generate(syntax, script, fields, seed):
         logits[0] = 1.5
         logits[ids[rng.choice([b'"', b"}", b"\n", b"]"])]] += 0.3  # so that calls end
         if rng.random() > 0.005:
-            logits[[ids[left[:n]] for n in range(1, 21) if left[:n] in ids]] += 2
+            logits[[ids[left[:n]] for n in range(1, 33) if left[:n] in ids]] += 2
         goes_on = job._advance(logits)  # `advance` would word a crash as the sampler's
         fresh, seen = b"".join(pieces[token] for token in job.tokens[seen:]), len(job.tokens)
         at = left.find(fresh, 0, len(fresh) + 12)
@@ -184,7 +203,7 @@ def check(case):
     return choice.reason == "tool_calls"
 
 
-@pytest.mark.parametrize("syntax", [*SYNTAXES, "generic"])
+@pytest.mark.parametrize("syntax", [*SYNTAXES, "generic", *LEARNED])
 def test_answers(syntax):
     model(syntax)
     fuzz(lambda rng: make(syntax, rng), check, cases=25, accepted=0.2)

@@ -51,9 +51,11 @@ class TestChatTemplate(PromptFormatSuite):
 class TestChatTemplateWithTools(PromptFormatSuite):
     name = "chat_template"
 
-    @property
-    def options(self):
-        return {"template": template("Qwen-Qwen2.5-7B-Instruct")}
+    @pytest.fixture(
+        autouse=True, params=["Qwen-Qwen2.5-7B-Instruct", "GLM-4.7-Flash", "openai-gpt-oss-120b"]
+    )
+    def _with_a_real_template(self, request):
+        self.options = {"template": template(request.param)}
 
 
 class TestSuffixDrafter(DrafterSuite):

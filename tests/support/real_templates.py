@@ -21,7 +21,7 @@ _ENDS = """<|im_end|> <|eot_id|> <|eom_id|> <seed:eos> <|END_OF_TURN_TOKEN|> <|i
     <|tool_response> <|end_of_text|> <|role_end|> <|return|> <|call|> <|eot|> </assistant>
     <|content_model_end_sampling|> <|calls|> <end_of_turn> <|assistant_end|>
     <｜hy_eos:opensource｜>""".split()  # noqa: SIM905
-_ENDS_OF_ONE = {"<|end|>": "Apriel|Phi", "<|message_sep|>": "GigaChat3.1"}
+_ENDS_OF_ONE = {"<|end|>": "Apriel|Phi", "<|message_sep|>": r"GigaChat3\.1"}
 _CONTROL = re.compile(
     r"<[|｜][^<>\s]+>|<[^<>\s]+\|>|\[/?[A-Z_]+\]|\]<\]minimax\[>\[|</?[\w:]*think>"
 )
@@ -34,7 +34,7 @@ def names():
     return sorted(path.stem for path in (llama_cpp_models() / "templates").glob("*.jinja"))
 
 
-def _ends(name):
+def end_tokens(name):
     return [*_ENDS, *(end for end, whose in _ENDS_OF_ONE.items() if re.search(whose, name))]
 
 
@@ -43,12 +43,15 @@ def model(name):
     """Gemma 4 has its own vocabulary. The others get GPT-2's, with their control tokens."""
     if "gemma-4" in name:
         return Scripted(vocabulary("gemma-4"), template(name))
-    ends = _ends(name)
+    ends = tuple(end_tokens(name))
+    return Scripted(with_controls("gpt-2", *controls(name), *ends, ends=ends), template(name))
+
+
+def controls(name):
+    """The control tokens that its vocabulary is taken to have, without the end tokens."""
     shown = template(name) + (written_turn(name, calls=[("f", {"a": "b"})]) or "")
-    controls = sorted(
-        {*_CONTROL.findall(shown), *ends} - {EOS}, key=lambda text: (-len(text), text)
-    )
-    return Scripted(with_controls("gpt-2", *controls, ends=tuple(ends)), template(name))
+    found = set(_CONTROL.findall(shown)) - {EOS, *end_tokens(name)}
+    return sorted(found, key=lambda text: (-len(text), text))
 
 
 @cache
@@ -97,7 +100,7 @@ def written_turn(name, text="", reasoning="", calls=(), tools=()):
     The template may leave out the text, the reasoning, or calls after the first.
     """
     turns = [_after_question(name, turn, tools) for turn in _spellings(text, reasoning, calls)]
-    keys = [next(iter(arguments)) for _, arguments in calls[:1]]
+    keys = [key for _, arguments in calls[:1] for key in list(arguments)[:1]]
     printed = ["{'type'", "{'blocks'", '{"blocks"', '"type": "thinking"', ">None", "\nNone"]
     turns = [
         turn
@@ -120,4 +123,5 @@ def own_words(name, prompt, turn, reasoning):
         turn = f"{reasoning}\n</think>\n\n{turn}"  # these write reasoning into no history
     elif shared != prompt:  # Command R+ has instructions before the role's last tag
         turn = turn.removeprefix(prompt[prompt.rfind("<|") :])
-    return re.split("|".join(map(re.escape, [EOS, "<eos>", *_ends(name)])), turn)[0]
+    turn = re.sub(r"<\|message_sep\|>\s*\Z", "", turn)  # GigaChat 3 also has it before a call
+    return re.split("|".join(map(re.escape, [EOS, "<eos>", *end_tokens(name)])), turn)[0]
