@@ -56,6 +56,8 @@ class Toolbox:
     def _head(self, lead: str) -> re.Pattern[str]:
         names = "|".join(map(re.escape, self.shapes))
         after = self._syntax.before_arguments.replace("{name}", r"(?:\1)")
+        if not self.pairs:  # a name may have a space in it, and so may what follows it
+            after = rf"(?:{after})(?=\{{)"
         # With nothing after it, a name is known to be whole only when another character follows.
         return re.compile(f" ?(?:{lead})({names})(?:{after or '(?=[^-_.:/ a-zA-Z0-9])'})")
 

@@ -1,63 +1,32 @@
-"""The generic tool format: tools, calls and results as plain messages, for any model."""
+"""The generic tool format: tools, calls and results as plain messages, for any model.
+
+It adds no turns to a conversation, since models take example exchanges for things that were said.
+"""
 
 import json
 from dataclasses import replace
-from itertools import takewhile
 
 from .._contracts.conversation import Message, Tool, ToolCall
 from .._contracts.prompt_format import CallSyntax, Chat
 
 SYNTAX = CallSyntax(
     name="generic",
-    triggers=["<tool_call>"],
-    opening=r'<tool_call>\n\{"name": "',
-    before_arguments='", "arguments": ',
-    separator=r'\}\n</tool_call>\n<tool_call>\n\{"name": "',
-    closing=r"\}\n</tool_call>",
+    # Some models write the JSON that they were trained on, whatever they are shown.
+    triggers=["Tool call:", "<tool_call>", '{"name": "{name}", '],
+    opening=r'Tool call: |(?:<tool_call>\n?)?\[?\{"name": "',
+    before_arguments=' |", "(?:arguments|parameters)": ',
+    separator=r'\nTool call: |\}(?:, |\n</tool_call>\n<tool_call>\n)\{"name": "',
+    closing=r"(?:\}(?:\]|\n?</tool_call>)?)?",
 )
 
-_INSTRUCTIONS = """You can call these tools:
+_INSTRUCTIONS = """You are an assistant that calls tools. \
+Here is each tool, and how you reply to call it:
+
 {tools}
 
-To call one, reply with:
-<tool_call>
-{{"name": "the tool's name", "arguments": {{...}}}}
-</tool_call>
-Its result comes back in the next message. Then answer the user. \
-The chat begins with examples, which use other tools."""
-_NO_MORE_CALLS = "The chat begins with examples. No more tools can be called, so answer the user."
-
-
-def _example(question: str, call: ToolCall, result: str, answer: str) -> list[Message]:
-    return [
-        Message(role="user", content=question),
-        Message(role="assistant", content="", tool_calls=(call,)),
-        Message(role="tool", content=result, name=call.name),
-        Message(role="assistant", content=answer),
-    ]
-
-
-# Told only in words, a small model hardly ever begins a call, and never stops once it has.
-_EXAMPLES = [
-    Message(role="user", content="Who painted the Mona Lisa?"),
-    Message(role="assistant", content="Leonardo da Vinci."),
-    Message(role="user", content="Tell me why ice floats."),
-    Message(role="assistant", content="It is less dense than water."),
-    Message(role="user", content="Hi there!"),
-    Message(role="assistant", content="Hello! How can I help?"),
-    *_example(
-        "Turn on the kitchen light.",
-        ToolCall(name="switch_light", arguments='{"room": "kitchen"}'),
-        "done",
-        "The kitchen light is on.",
-    ),
-    *_example(
-        "What time is it in Lima?",
-        ToolCall(name="get_time", arguments='{"city": "Lima"}'),
-        "09:15",
-        "It is 09:15 in Lima.",
-    ),
-]
+Reply with the Tool call that does what the user asks."""
+# Without this a small model repeats its call. A model that cannot answer yet may call again.
+_AFTER_RESULTS = "Now answer in words, if you can."
 
 
 def reword(chat: Chat, *, takes_system: bool) -> Chat:
@@ -70,18 +39,15 @@ def reword(chat: Chat, *, takes_system: bool) -> Chat:
         else:
             turns.append([message])
     messages = list(map(_as_plain, turns))
-    if chat.tools or any(message.tool_calls for message in chat.messages):
-        tools = "\n".join(map(_describe, chat.tools))
-        text = _INSTRUCTIONS.format(tools=tools) if tools else _NO_MORE_CALLS
-        system = list(takewhile(lambda message: message.role == "system", messages))
-        opening = [*system, *map(_as_plain, ([example] for example in _EXAMPLES))]
-        if system:
-            opening[0] = _with_content(system[0], f"{system[0].content}\n\n{text}")
-        elif takes_system:
-            opening.insert(0, Message(role="system", content=text))
+    if chat.tools:
+        text = _INSTRUCTIONS.format(tools="\n\n".join(map(_describe, chat.tools)))
+        first_role = messages[0].role if messages else None
+        if first_role == "system":
+            messages[0] = _with_content(messages[0], f"{messages[0].content}\n\n{text}")
+        elif first_role == "user" and not takes_system:
+            messages[0] = _with_content(messages[0], f"{text}\n\n{messages[0].content}")
         else:
-            opening[0] = _with_content(opening[0], f"{text}\n\n{opening[0].content}")
-        messages = opening + messages[len(system) :]
+            messages.insert(0, Message(role="system" if takes_system else "user", content=text))
     return replace(chat, messages=messages, tools=())
 
 
@@ -101,15 +67,22 @@ def _as_plain(turn: list[Message]) -> Message:
         f"Result of {m.name or 'the tool'}:\n{m.content}" if m.role == "tool" else m.content
         for m in turn
     ]
+    if turn[-1].role == "tool":
+        texts.append(f"\n{_AFTER_RESULTS}")
     images = tuple(image for message in turn for image in message.images)
     return Message(role="user", content="\n".join(texts), images=images)
 
 
 def _call(call: ToolCall) -> str:
-    name = json.dumps(call.name, ensure_ascii=False)
-    return f'<tool_call>\n{{"name": {name}, "arguments": {call.arguments}}}\n</tool_call>'
+    return f"Tool call: {call.name} {call.arguments}"
 
 
 def _describe(tool: Tool) -> str:
-    fields = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return json.dumps({key: value for key, value in fields.items() if value}, ensure_ascii=False)
+    """The tool as JSON, and the pattern of a call with its values left blank."""
+    fields = {"name": tool.name, "parameters": tool.parameters, "description": tool.description}
+    line = json.dumps({key: value for key, value in fields.items() if value}, ensure_ascii=False)
+    properties = tool.parameters.get("properties")
+    keys = properties if isinstance(properties, dict) else ()
+    blanks = ", ".join(f"{json.dumps(key, ensure_ascii=False)}: ..." for key in keys)
+    # A small model hardly ever begins a call unless the pattern follows the line "assistant".
+    return f"{line}\nassistant\nTool call: {tool.name} {{{blanks}}}"

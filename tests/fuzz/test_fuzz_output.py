@@ -43,11 +43,7 @@ FAMILIES = {
         ["[TOOL_CALLS]"],
         '[TOOL_CALLS][{"name": "NAME", "arguments": BODY}]',
     ),
-    "generic": (
-        "google-gemma-2-2b-it",
-        [],
-        '<tool_call>\n{"name": "NAME", "arguments": BODY}\n</tool_call>\n',
-    ),
+    "generic": ("google-gemma-2-2b-it", [], "Tool call: NAME BODY\n"),
 }
 # One template for each other way of writing arguments or framing a turn.
 LEARNED = ["google-gemma-4-31B-it", "openai-gpt-oss-120b", "GLM-4.7-Flash", "LFM2.5-8B-A1B"]

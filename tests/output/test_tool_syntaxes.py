@@ -75,7 +75,7 @@ def test_a_prompt_shows_the_tools_and_each_result_after_its_call(name):
     assert all(text in prompt for text in ("Does weather.", *(m.content for m in system)))
     assert prompt.index("°F", prompt.index("Go.")) < prompt.index("from weather_log.")
     assert prompt.index("from weather_log.") < prompt.index("from weather.")
-    assert ("Mona Lisa" in prompt) == (name in ("phi", "gemma2"))
+    assert ("Tool call: weather" in prompt) == (name in ("phi", "gemma2"))
 
 
 @pytest.mark.parametrize("name", ["qwen2.5", "qwen3-coder", "nemo", "llama3.1", "phi"])
@@ -111,6 +111,7 @@ def test_text_that_only_looks_like_a_call_stays_text(name, text):
             '{"type": "function", "name": "weather", "parameters": {"city": "123", "days": 3}}',
         ),
         ("nemo", '[TOOL_CALLS][{"name": "weather", "arguments": {"city": "123", "days": 3}}]'),
+        ("phi", '<tool_call>[{"name": "weather", "arguments": {"city": "123", "days": 3}}]'),
         ("mistral-small", '[TOOL_CALLS]weather[ARGS]{"city": "123", "days": 3}'),
         (
             "qwen3-coder",
@@ -223,6 +224,19 @@ def test_a_user_may_speak_after_a_result_and_a_type_may_be_a_list(name):
     messages = [*history(CALLS), Message(role="user", content="Now stop.")]
     tools = [tool("f", x={"type": ["string", "null"]})]
     assert "Now stop." in family(name).prompt(messages, tools=tools)
+
+
+def test_the_generic_format_invents_no_turn():
+    prompt = family("phi").prompt("Go.", tools=TOOLS)
+    assert re.findall(r"<\|(system|user|assistant)\|>", prompt) == ["system", "user", "assistant"]
+
+
+def test_a_name_may_be_the_first_word_of_another():
+    tools = [Tool(name="get"), Tool(name="get it")]
+    for rng in map(random.Random, range(3)):
+        assert parsed(family("phi").run("Tool call: get it {}", rng=rng, tools=tools)) == [
+            ("get it", {})
+        ]
 
 
 def test_a_format_that_no_model_has_yet_is_learned():
