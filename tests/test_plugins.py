@@ -26,8 +26,8 @@ def test_plugins_lists_what_each_offers():
 BROKEN = {
     "import no_such_library": "No module named 'no_such_library'",
     "raise SystemExit('no licence')": "SystemExit: no licence",
-    "BOOSTER_API = 2": "needs plugin API 2, and this Booster has 1; upgrade Booster",
-    "from booster_core import Newer\nBOOSTER_API: int = 3": "needs plugin API 3",
+    "BOOSTER_API = 3": "needs plugin API 3, and this Booster has 2; upgrade Booster",
+    "from booster_core import Newer\nBOOSTER_API: int = 4": "needs plugin API 4",
     "BOOSTER_API = '1'": "must make that a number",
     HOOK + "def register_samplers(wrong): pass": "wrong",
     HOOK + "def register_sampler(register): pass": "unknown hook 'register_sampler'",
@@ -48,7 +48,7 @@ def test_broken_plugins_are_named_and_the_rest_go_on(tmp_path, monkeypatch):
     assert "'odd' failed" in booster("odd").stderr
     with Server("--model", write_tiny_model(tmp_path / "tiny.gguf")) as server:
         assert server.call("POST", "/completions", {"prompt": "Hi", "max_tokens": 1})[0] == 200
-        assert "needs plugin API 2" in server.log
+        assert "needs plugin API 3" in server.log
 
 
 def test_a_config_disables_plugins_in_the_server_and_its_workers(tmp_path, monkeypatch):

@@ -43,11 +43,19 @@ class Conversation:
 
     chat: Chat
     begun: Message | None = None
+    lead: str = ""
+    """What the prompt writes at the start of the answer, unseen by the caller."""
 
 
 class Conversations:
-    def __init__(self, form: PromptFormat, tokenizer: Tokenizer) -> None:
+    def __init__(
+        self,
+        form: PromptFormat,
+        tokenizer: Tokenizer,
+        wording: plain_tools.Wording = plain_tools.USUAL,
+    ) -> None:
         self._format, self._tokenizer = form, tokenizer
+        self._wording = wording
         self._output = output = OutputFormat.of(form)
         # Clients may leave reasoning in the text of a model's turn, where templates look for it.
         pairs = () if output.headers else output.reasoning
@@ -75,7 +83,10 @@ class Conversations:
             reasoning_effort=request.reasoning_effort,
             options=self._quote_json(request.template_options),
         )
-        return Conversation(chat, last if continues else None)
+        is_free = request.tool_choice != "required" and request.constraint is None
+        leads = self._format.calls is None and last.role == "tool" and is_free
+        lead = self._wording.answer_lead if leads else ""
+        return Conversation(chat, last if continues else None, lead)
 
     def render(
         self, conversation: Conversation, messages: Sequence[Message]
@@ -83,10 +94,15 @@ class Conversations:
         """With `messages` in place of its own."""
         chat = replace(conversation.chat, messages=messages)
         if self._format.calls is None:
-            chat = plain_tools.reword(chat, takes_system=self._takes_system)
+            chat = plain_tools.reword(chat, self._wording, takes_system=self._takes_system)
         prompt = self._format.render(chat)
         is_off = chat.reasoning_effort == "none" or chat.options.get("enable_thinking") is False
         more, opening = self._begin_turn(prompt.text, conversation.begun, is_off)
+        if conversation.lead and opening.place == "between" and not self._output.headers:
+            more, opening = (
+                more + self._space + conversation.lead,
+                Opening("answer", adds_space=True),
+            )
         return replace(prompt, text=prompt.text + more), opening
 
     def _begin_turn(self, prompt: str, begun: Message | None, is_off: bool) -> tuple[str, Opening]:

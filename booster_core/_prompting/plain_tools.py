@@ -4,7 +4,7 @@ It adds no turns to a conversation, since models take example exchanges for thin
 """
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from .._contracts.conversation import Message, Tool, ToolCall
 from .._contracts.prompt_format import CallSyntax, Chat
@@ -19,17 +19,40 @@ SYNTAX = CallSyntax(
     closing=r"(?:\}(?:\]|\n?</tool_call>)?)?",
 )
 
-_INSTRUCTIONS = """You are an assistant that calls tools. \
-Here is each tool, and how you reply to call it:
 
-{tools}
+@dataclass(frozen=True)
+class Wording:
+    instructions: str
+    """For the system text, with `{tools}`."""
+    after_results: str
+    answer_lead: str = ""
+    """What the prompt begins the model's turn with after a result. The caller never sees it."""
 
-Reply with the Tool call that does what the user asks."""
-# Without this a small model repeats its call. A model that cannot answer yet may call again.
-_AFTER_RESULTS = "Now answer in words, if you can."
+
+USUAL = Wording(
+    instructions=(
+        "You are a helpful assistant with these tools:\n\n{tools}\n\n"
+        "First decide whether a tool's description fits the request. If one fits, reply with its "
+        "Tool call. If none fits, answer from your own knowledge."
+    ),
+    after_results="Now answer in words if you can, or else make the next call.",
+)
+# Given a choice, a tiny model hardly ever makes a call, and repeats the one that it has made.
+_FOR_TINY_MODELS = Wording(
+    instructions=(
+        "You are an assistant that calls tools. Here is each tool, and how you reply to call it:"
+        "\n\n{tools}\n\nReply with the Tool call that does what the user asks."
+    ),
+    after_results="Rewrite this result as a sentence.",
+    answer_lead="Answer:",
+)
 
 
-def reword(chat: Chat, *, takes_system: bool) -> Chat:
+def wording_for(parameters: int) -> Wording:
+    return _FOR_TINY_MODELS if parameters < 500_000_000 else USUAL
+
+
+def reword(chat: Chat, wording: Wording, *, takes_system: bool) -> Chat:
     turns: list[list[Message]] = []
     for message in chat.messages:
         # Many templates want the roles to alternate, so results join what stands beside them.
@@ -38,9 +61,10 @@ def reword(chat: Chat, *, takes_system: bool) -> Chat:
             turns[-1].append(message)
         else:
             turns.append([message])
-    messages = list(map(_as_plain, turns))
+    messages = [_as_plain(turn, wording) for turn in turns]
     if chat.tools:
-        text = _INSTRUCTIONS.format(tools="\n\n".join(map(_describe, chat.tools)))
+        tools = "\n\n".join(map(_describe, chat.tools))
+        text = wording.instructions.format(tools=tools)
         first_role = messages[0].role if messages else None
         if first_role == "system":
             messages[0] = _with_content(messages[0], f"{messages[0].content}\n\n{text}")
@@ -55,7 +79,7 @@ def _with_content(message: Message, content: str) -> Message:
     return message.model_copy(update={"content": content})
 
 
-def _as_plain(turn: list[Message]) -> Message:
+def _as_plain(turn: list[Message], wording: Wording) -> Message:
     first = turn[0]
     if first.tool_calls:
         text = "\n".join(filter(None, [first.content, *map(_call, first.tool_calls)]))
@@ -68,7 +92,7 @@ def _as_plain(turn: list[Message]) -> Message:
         for m in turn
     ]
     if turn[-1].role == "tool":
-        texts.append(f"\n{_AFTER_RESULTS}")
+        texts.append(f"\n{wording.after_results}")
     images = tuple(image for message in turn for image in message.images)
     return Message(role="user", content="\n".join(texts), images=images)
 

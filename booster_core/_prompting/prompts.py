@@ -13,6 +13,7 @@ from .._errors import ContextExceeded, InvalidRequest
 from .conversation import Conversation, Conversations, Opening
 from .images import Album, Cells
 from .infill import Markers, find_markers
+from .plain_tools import USUAL, Wording
 from .tokenizer import IMAGE, Tokenizer
 from .trimming import first_kept_turn, split_turns
 
@@ -40,12 +41,13 @@ class Prompts:
         tokenizer: Tokenizer,
         form: PromptFormat,
         eyes: Seeing | None,
+        wording: Wording = USUAL,
     ) -> None:
         self._settings = settings
         self._ceiling = ceiling
         self.context = min(settings.context or ceiling, ceiling)
         self._tokenizer = tokenizer
-        self._conversations = Conversations(form, tokenizer)
+        self._conversations = Conversations(form, tokenizer, wording)
         self._eyes = eyes
 
     def count(self, request: GenerateRequest) -> int:

@@ -11,6 +11,7 @@ from .._models.model_file import ModelFile
 from .._output.form import Forms
 from .._plugins.registry import Plugins
 from .._prompting.output_format import OutputFormat
+from .._prompting.plain_tools import wording_for
 from .._prompting.prompts import Prompts
 from .._prompting.tokenizer import Tokenizer
 from .generation import Plan
@@ -34,7 +35,10 @@ class Planner:
         self.output = output = OutputFormat.of(form)
         self.tokenizer = Tokenizer(vocabulary, output.markup)
         eyes = backend if isinstance(backend, Seeing) else None
-        self.prompts = Prompts(settings, backend.limits.context, self.tokenizer, form, eyes)
+        wording = wording_for(file.parameters)
+        self.prompts = Prompts(
+            settings, backend.limits.context, self.tokenizer, form, eyes, wording
+        )
         self.forms = Forms(self.tokenizer, output, strict=settings.strict_tools)
         self._samplers = Samplers(plugins, vocabulary, file.metadata, settings)
         try:  # defaults that no request could use fail now

@@ -231,6 +231,14 @@ def test_the_generic_format_invents_no_turn():
     assert re.findall(r"<\|(system|user|assistant)\|>", prompt) == ["system", "user", "assistant"]
 
 
+def test_only_a_tiny_model_has_its_answer_begun_after_a_result():
+    tiny = Scripted(vocabulary("gpt-2"), template("google-gemma-2-2b-it"), parameters=10**8)
+    assert tiny.prompt(history(CALLS), tools=TOOLS).endswith("model\nAnswer:")
+    assert tiny.run(" Yes.", history(CALLS), tools=TOOLS).choice.text == "Yes."
+    assert tiny.prompt(history(CALLS), tools=TOOLS, tool_choice="required").endswith("model\n")
+    assert family("gemma2").prompt(history(CALLS), tools=TOOLS).endswith("model\n")
+
+
 def test_a_name_may_be_the_first_word_of_another():
     tools = [Tool(name="get"), Tool(name="get it")]
     for rng in map(random.Random, range(3)):

@@ -56,9 +56,9 @@ class Run:
 
 
 class Scripted:
-    def __init__(self, vocabulary, source, **settings):
+    def __init__(self, vocabulary, source, parameters=10**10, **settings):
         self.vocabulary = vocabulary
-        file = SimpleNamespace(metadata={"tokenizer.chat_template": source})
+        file = SimpleNamespace(metadata={"tokenizer.chat_template": source}, parameters=parameters)
         limits = Limits(context=100_000, cache_tokens=100_000)
         backend = SimpleNamespace(vocabulary=vocabulary, limits=limits)
         settings = ModelSettings(model="scripted", **settings)

@@ -71,7 +71,7 @@ def refusal(function, *arguments, **fields):
 
 @both_ways
 def test_a_tool_loop(client, stream):
-    messages = [{"role": "user", "content": "What is the weather in Paris?"}]
+    messages = [{"role": "user", "content": "Get me the weather in Paris."}]
     messages.append(chat(client, messages, stream, tools=[get_weather]))
     call = messages[-1].tool_calls[0].function
     assert (call.name, call.arguments) == ("get_weather", {"city": "Paris"})

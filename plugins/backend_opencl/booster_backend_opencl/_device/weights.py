@@ -1,5 +1,6 @@
 """Repacks a device's matrices into as few buffers as its limits allow."""
 
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
@@ -30,8 +31,12 @@ def upload(session: Session, matrices: Sequence[Matrix], tile: int, threads: int
         buffer = session.allocate(size)
         places |= {matrix: (buffer, at) for matrix, at in group.items()}
 
+    one_at_a_time = threading.Lock()  # PoCL can crash when two threads write through one queue
+
     def write(buffer: cl.Buffer, at: int, band: Piece) -> None:
-        session.write(buffer, at, band.repack(tile))
+        repacked = band.repack(tile)
+        with one_at_a_time:
+            session.write(buffer, at, repacked)
 
     with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
         jobs = []
