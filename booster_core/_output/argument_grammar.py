@@ -12,6 +12,7 @@ from functools import partial
 from .._contracts.prompt_format import ArgumentSyntax
 from .._errors import InvalidRequest
 from .bare_values import SPELLINGS, BareValue, bare_value, text_terminal, watchable
+from .grammars import GrammarError
 from .lark import literal, pattern
 from .schemas import directive, member_schema
 from .shapes import ListShape, ObjectShape, Shape, Shapes
@@ -72,10 +73,14 @@ class Rules:
         while self._unwritten:
             head, write = self._unwritten.pop()
             self._lines.append(line := f"{head}: {write()}")
-            self._characters += len(line)
-            if self._characters > _MAX_CHARACTERS:
-                raise InvalidRequest("the schema makes too large a grammar; simplify it")
+            self.count(line)
         return self._lines
+
+    def count(self, text: str) -> None:
+        """Raises GrammarError once too much has been written, whether or not all is kept."""
+        self._characters += len(text)
+        if self._characters > _MAX_CHARACTERS:
+            raise GrammarError("it makes too large a grammar; simplify it")
 
     def _named(self, key: Hashable, form: str, suffix: str, write: Callable[[], str]) -> str:
         if key not in self._names:
@@ -216,7 +221,10 @@ class LiteralGrammar:
 
     def _json(self, schema: object) -> str:
         part = member_schema(schema, self._shapes.schema)
-        return self._rules.rule(directive(part, self._checks, strict=self._shapes.strict))
+        written = directive(part, self._checks, strict=self._shapes.strict)
+        if "$ref" in written:  # each such part has a copy of all the definitions
+            self._rules.count(written)
+        return self._rules.rule(written)
 
 
 def _python_string(quote: str) -> str:

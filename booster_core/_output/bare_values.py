@@ -70,7 +70,8 @@ def bare_value(shape: Shape, syntax: ArgumentSyntax, *, strict: bool) -> BareVal
         return quoted
     text = {} if {} in texts else next(iter(texts), None)
     words: dict[str, object] = {one: one for one in strings}
-    rest = replace(shape, texts=[], constants=[c for c in shape.constants if c not in strings])
+    others = [one for one in shape.constants if not isinstance(one, str)]
+    rest = replace(shape, texts=[], constants=others)
 
     if not syntax.before_other_value:  # nothing but the value's own text tells its type
         numbers = [one for one in rest.constants if type(one) in (int, float)]

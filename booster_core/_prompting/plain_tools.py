@@ -82,7 +82,8 @@ def _with_content(message: Message, content: str) -> Message:
 def _as_plain(turn: list[Message], wording: Wording) -> Message:
     first = turn[0]
     if first.tool_calls:
-        text = "\n".join(filter(None, [first.content, *map(_call, first.tool_calls)]))
+        calls = "\n".join(map(_call, first.tool_calls))
+        text = f"{first.content}\n\n{calls}" if first.content else calls
         return first.model_copy(update={"content": text, "tool_calls": ()})
     if len(turn) == 1 and first.role != "tool":
         return first

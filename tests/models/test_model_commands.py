@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ from booster_core._cli import models
 from booster_core._contracts.importer import Progress
 from booster_core._models.display import amount, progress_display
 from support.hub import write_gguf
+from support.scripted import template
 
 COMMANDS = {c.name: c for c in (models.pull, models.list_models, models.show, models.remove)}
 HOSTILE = "[bold]\x1b]0;title\x07"
@@ -171,6 +173,12 @@ def test_show_of_an_unknown_model_exits_with_1(booster):
 def test_show_prints_the_exact_template(booster):
     write_gguf(Path("m.gguf"), strings={"tokenizer.chat_template": "{{ é }}\n\t[b]"})
     assert booster("show", "m.gguf", "--template").stdout == "{{ é }}\n\t[b]"
+
+
+def test_show_names_the_tool_format_and_the_reasoning_tags(booster):
+    write_gguf(Path("m.gguf"), strings={"tokenizer.chat_template": template("Qwen3.5-4B")})
+    shown = booster("show", "m.gguf").stdout
+    assert re.search(r"tool format +qwen3_coder\nreasoning +<think> \.\.\. </think>\n", shown)
 
 
 def test_show_says_when_there_is_no_template(booster):

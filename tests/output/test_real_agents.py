@@ -8,6 +8,8 @@ import ollama
 import openai
 import pytest
 
+from support.server import Server
+
 QUESTION = {"role": "user", "content": "What is the weather in Oslo?"}
 RESULT = "17 degrees and windy"
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -46,6 +48,11 @@ def test_a_tool_loop_through_the_openai_sdk(ask_openai):
         [QUESTION, turn, {"role": "tool", "tool_call_id": call.id, "content": RESULT}]
     )
     assert ("17" in answer.content, answer.tool_calls) == (True, None)
+
+
+def test_the_banner_names_the_tool_format(granite):
+    with Server("--model", granite.path, "--context", 256) as server:
+        assert "; tool format hermes." in server.log
 
 
 def test_a_tool_loop_through_the_anthropic_sdk(url):

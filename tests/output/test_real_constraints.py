@@ -102,7 +102,7 @@ def test_every_kind_of_constraint_holds_with_every_sampler(smollm2, backend):
 def test_a_model_that_knows_no_tools_calls_one_and_uses_its_result(smollm2):
     schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
     tool = Tool(name="get_weather", description="Get the weather in a city", parameters=schema)
-    messages = [Message(role="user", content="Get me the weather in Oslo.")]
+    messages = [Message(role="user", content="What is the weather in Oslo?")]
     fields = {"tools": [tool], "sampling": Sampling(temperature=0), "max_tokens": 60}
 
     async def main():

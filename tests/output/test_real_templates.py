@@ -86,7 +86,7 @@ def test_the_templates_that_write_calls_are_found():
     assert all(any(family in name for name in CALLING) for family in FAMILIES)
 
 
-@pytest.mark.parametrize("name", CALLING)
+@pytest.mark.parametrize("name", CALLING, scope="class")  # so that each model is made once
 class TestEachTemplate:
     def test_reasoning_and_calls_come_back_however_they_are_split(self, name):
         script, calls = turn_with_calls(name, reasoning=REASONING)

@@ -292,6 +292,16 @@ def test_an_argument_can_be_neither_repeated_nor_missing(written):
     assert '{"limit": 1, "' in run.written
 
 
+def test_a_schema_that_is_too_large_to_take_apart_is_kept_whole_or_refused():
+    member = {"$ref": "#/$defs/a", "minProperties": 0}
+    parameters = {"properties": dict.fromkeys(map(str, range(50)), member)}
+    parameters["$defs"] = {"a": {"type": "object", "description": "x" * 200_000}}
+    fields = {"tools": [Tool(name="f", parameters=parameters)], "tool_choice": "required"}
+    assert family("qwen2.5").plan(**fields).form.calls
+    with pytest.raises(InvalidRequest, match="too large a grammar"):
+        family("qwen3-coder").plan(**fields)
+
+
 def test_a_line_break_after_the_last_call_forces_no_other():
     script = as_its_template_writes(family("qwen2.5"), CALLS[1:]) + "\n"
     assert parsed(family("qwen2.5").run(script, tools=TOOLS)) == CALLS[1:]
