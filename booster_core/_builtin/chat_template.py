@@ -72,5 +72,5 @@ def _tokens(vocabulary: Vocabulary) -> Tokens:
         bos=text(vocabulary.bos),
         eos=text(vocabulary.eos),
         ends={text(token) for token in (*vocabulary.end_tokens, vocabulary.eos)} - {""},
-        all={text(token) for token in vocabulary.control_tokens | vocabulary.added_tokens},
+        special={text(token) for token in vocabulary.control_tokens | vocabulary.added_tokens},
     )

@@ -159,7 +159,7 @@ def show(ctx: click.Context, model: str, template: bool, as_json: bool) -> None:
         "chat_template": has_template,
         "tool_format": tool_format,
         "reasoning_tags": tags,
-        "problem": file.problem or None,
+        "problem": file.problem,
         "path": str(file.path),
         "source": stored.source if stored else None,
         "read_only": not stored or stored.read_only,

@@ -56,5 +56,4 @@ def is_draft_file(path: Path) -> bool:
     except (InvalidModel, ModelNotFound):  # the damage is reported if this file is chosen
         return False
     # One part of a split model may well lack the first layer.
-    is_whole = header.metadata.get("split.count") in (None, 0, 1)
-    return is_whole and has_draft_header(header.metadata, header.tensors)
+    return not header.is_split and has_draft_header(header.metadata, header.tensors)

@@ -40,6 +40,11 @@ class Header:
     size_bytes: int
     tensors: dict[str, TensorInfo]
 
+    @property
+    def is_split(self) -> bool:
+        """Whether the file is one of several parts of a model."""
+        return self.metadata.get("split.count") not in (None, 0, 1)
+
 
 def read_header(path: Path, *, vocabulary: bool = False) -> Header:
     with mapped(path) as data:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from .._contracts.importer import Progress
 from .._errors import InvalidModel
-from .dialects import correct_keys
 from .download import partial_path
+from .gguf_dialects import correct_keys
 from .header import Header, read_header_so_far
 from .problems import find_problem, find_template_problem
 from .source import Report
@@ -45,8 +45,7 @@ class HeaderWatch:
 
     def _find_problem(self, header: Header) -> str | None:
         metadata = header.metadata | correct_keys(header.metadata)
-        is_split = metadata.get("split.count") not in (None, 0, 1)
-        if is_split or not isinstance(metadata.get("general.architecture"), str):
+        if header.is_split or not isinstance(metadata.get("general.architecture"), str):
             return None
         return find_problem(metadata, header.tensors) or find_template_problem(
             self._template_elsewhere, metadata, header.parameters.total()

@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .._errors import InvalidModel, ModelNotFound
-from .dialects import ARCHITECTURES_WITH_VOCABULARY_CORRECTIONS, correct_keys, correct_vocabulary
 from .ggml_types import FILE_TYPES, TENSOR_TYPES
+from .gguf_dialects import (
+    ARCHITECTURES_WITH_VOCABULARY_CORRECTIONS,
+    correct_keys,
+    correct_vocabulary,
+)
 from .header import Header, TensorInfo, read_header
 from .legacy import is_legacy, read_legacy_header
 from .names import part_names, split_part
-from .problems import find_problem
+from .problems import RANK_POOLING, find_problem
 
 Task = Literal["generate", "embed", "rerank"]
-_RANK_POOLING = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +126,7 @@ def _read(path: Path, *, vocabulary: bool = False) -> Header:
 def _task(metadata: Mapping[str, Any], tensors: Mapping[str, TensorInfo]) -> Task:
     architecture = metadata["general.architecture"]
     pooling = metadata.get(f"{architecture}.pooling_type")
-    if pooling == _RANK_POOLING:
+    if pooling == RANK_POOLING:
         return "rerank"
     if pooling:
         return "embed"

@@ -3,12 +3,12 @@
 import math
 import re
 
-from .dialects import Metadata, Tensors, lacks_pre_tokenizer, layout_difference
 from .drafts import DRAFT_PROBLEM, has_draft_header
+from .gguf_dialects import Metadata, Tensors, lacks_pre_tokenizer, layout_difference
 from .releases import pull_advice
 
 _HUB_REPOSITORY = re.compile(r"https://huggingface\.co/([\w.-]+/[\w.-]+)/?", re.ASCII)
-_NO_POOLING, _RANK_POOLING = 0, 4
+_NO_POOLING, RANK_POOLING = 0, 4
 
 
 def find_problem(metadata: Metadata, tensors: Tensors) -> str | None:
@@ -56,7 +56,7 @@ def _has_lost_its_pooler(metadata: Metadata, tensors: Tensors) -> bool:
     if metadata["general.architecture"] != "bert":
         return False
     # With any other pooling the model embeds, and its classifier is not used.
-    if metadata.get("bert.pooling_type") not in (None, _NO_POOLING, _RANK_POOLING):
+    if metadata.get("bert.pooling_type") not in (None, _NO_POOLING, RANK_POOLING):
         return False
     pooler = tensors.get("cls.weight")
     if pooler is None:

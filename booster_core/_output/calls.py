@@ -62,7 +62,10 @@ class Toolbox:
         return re.compile(f" ?(?:{lead})({names})(?:{after or '(?=[^-_.:/ a-zA-Z0-9])'})")
 
     def grammar(self, *, may_lead_with_space: bool, any_order: bool = True) -> str:
-        """Without `any_order`, llguidance has the whole of each schema. That needs JSON."""
+        """The Lark grammar of one or more calls.
+
+        Without `any_order`, JSON arguments are left to llguidance, which keeps the schema's order.
+        """
         syntax, rules = self._syntax, Rules()
         calls = []
         for name, shapes in self.shapes.items():
@@ -70,7 +73,8 @@ class Toolbox:
                 rules, shapes, self.checks, self.pairs, free_spacing=syntax.free_spacing
             )
             if self.pairs:
-                # Where a line break begins the closing, one between arguments must not end them.
+                # If the closing begins with a line break, a model that writes one between two
+                # arguments would otherwise be made to close the call and leave the rest out.
                 breaks = syntax.closing.startswith("\n") and not self.pairs.item_key
                 pairs = PairGrammar(
                     rules, literals, self.pairs, strict=shapes.strict, may_break_lines=breaks
@@ -79,7 +83,7 @@ class Toolbox:
             else:
                 whole = shapes.of(shapes.schema) if any_order else Shape(schemas=[shapes.schema])
                 arguments = literals.value(whole)
-            repeated = "".join(f"\\{c}" if c == "." else c for c in name)
+            repeated = name.replace(".", r"\.")  # no other character of a name needs an escape
             after = pattern(syntax.before_arguments.replace("{name}", repeated))
             calls.append(f"{rules.terminal(f'{literal(name)} {after}')} {arguments}")
         lead = '" "? ' if may_lead_with_space else ""

@@ -44,8 +44,9 @@ class Composer:
         self._guide: Guide | None = None
         self._calls = form.toolbox and CallReader(form.toolbox, choice)
         self._triggers = form.framing.inline_triggers()
+        # Whether a grammar must hold the answer, which the model then cannot leave out.
         self._is_bound = bool(form.answer or form.must_call)
-        self._is_first = True
+        self._next_token_is_first = True
         self._may_reason = form.opening.may_reason
         self._undecided = ""
         self._answer_at = 0  # where the answer begins in the undecided text, after its header
@@ -91,14 +92,15 @@ class Composer:
     def take(self, token: int, logprob: Logprob | None = None) -> list[int]:
         """Read a token. Returns those to append for it, which differ where a part ends."""
         form, piece = self._form, self._vocabulary.pieces[token]
-        is_first, self._is_first = self._is_first, False
+        is_first, self._next_token_is_first = self._next_token_is_first, False
         if token in form.end_tokens:
             self.stop = piece.decode(errors="replace")
             return [token]
         is_control = token in self._vocabulary.control_tokens
         if self._guide:
             self._guide.take(token, piece)
-            is_control = is_control and ANSWER not in self._guide.matchers  # it was dictated
+            # A constraint may dictate a control token's text, which is then part of the answer.
+            is_control = is_control and ANSWER not in self._guide.matchers
         elif is_control and token not in form.markers:
             piece = b""
         if is_first and form.drops_first_space:
@@ -239,7 +241,8 @@ class Composer:
             self._begin_between(is_guided=True)
 
     def _finish_header(self, matchers: dict[str, LLMatcher]) -> None:
-        self._is_first = True  # a tokenizer that adds a space does so after a special token too
+        # A tokenizer that puts a space before the first token does so after a header too.
+        self._next_token_is_first = True
         if not self._form.answer:
             self._begin_text()
             self._skips_space = False
@@ -262,9 +265,10 @@ class Composer:
             stream = self._stream
             if stream.stop is None:
                 self._write(stream.feed(text), stream.unreleased)
-                text = f"{stream.stop}{stream.rest}"
-            if stream.stop is None or stream.stop in self._ends:
-                return self._end_reasoning(token)
+                if stream.stop is None or stream.stop in self._ends:
+                    return self._end_reasoning(token)
+                text = stream.stop + stream.rest
+            # A call's trigger has come. The text is held until it shows whether a call follows.
             self._undecided += text
             after = self._undecided.removeprefix(stream.stop)
             if self._try_call(self._triggers[stream.stop] + after):

@@ -118,7 +118,8 @@ class Forms:
         separators = [separator.strip() for separator in output.separators]
         skipped = [tags.gap.strip() for tags in output.reasoning]
         usual = output.reasoning[0]
-        # An answer may speak of `<think>`, but has no use for tags that are made like `<|this>`.
+        # An answer may mention a tag such as `<think>`, which then stays text. A control token, or
+        # a special token with a bar in it such as Gemma 4's `<channel|>`, is markup anywhere.
         are_markup = usual.end in self._controls or (
             "|" in usual.end and usual.end in self._specials
         )

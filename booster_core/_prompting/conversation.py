@@ -99,10 +99,8 @@ class Conversations:
         is_off = chat.reasoning_effort == "none" or chat.options.get("enable_thinking") is False
         more, opening = self._begin_turn(prompt.text, conversation.begun, is_off)
         if conversation.lead and opening.place == "between" and not self._output.headers:
-            more, opening = (
-                more + self._space + conversation.lead,
-                Opening("answer", adds_space=True),
-            )
+            more += self._space + conversation.lead
+            opening = Opening("answer", adds_space=True)
         return replace(prompt, text=prompt.text + more), opening
 
     def _begin_turn(self, prompt: str, begun: Message | None, is_off: bool) -> tuple[str, Opening]:

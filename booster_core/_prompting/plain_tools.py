@@ -65,14 +65,23 @@ def reword(chat: Chat, wording: Wording, *, takes_system: bool) -> Chat:
     if chat.tools:
         tools = "\n\n".join(map(_describe, chat.tools))
         text = wording.instructions.format(tools=tools)
-        first_role = messages[0].role if messages else None
-        if first_role == "system":
-            messages[0] = _with_content(messages[0], f"{messages[0].content}\n\n{text}")
-        elif first_role == "user" and not takes_system:
-            messages[0] = _with_content(messages[0], f"{text}\n\n{messages[0].content}")
-        else:
-            messages.insert(0, Message(role="system" if takes_system else "user", content=text))
+        messages = with_instructions(messages, text, takes_system=takes_system)
     return replace(chat, messages=messages, tools=())
+
+
+def with_instructions(messages: list[Message], text: str, *, takes_system: bool) -> list[Message]:
+    """Add text to the system message, or to the first question if there can be no such message."""
+    first_role = messages[0].role if messages else None
+    if first_role == "system":
+        return [_with_content(messages[0], f"{messages[0].content}\n\n{text}"), *messages[1:]]
+    if first_role == "user" and not takes_system:
+        return [_with_content(messages[0], f"{text}\n\n{messages[0].content}"), *messages[1:]]
+    return [Message(role="system" if takes_system else "user", content=text), *messages]
+
+
+def result_as_text(result: Message) -> str:
+    # A result has no tags, since a small model would write those in place of a call's.
+    return f"Result of {result.name or 'the tool'}:\n{result.content}"
 
 
 def _with_content(message: Message, content: str) -> Message:
@@ -87,11 +96,7 @@ def _as_plain(turn: list[Message], wording: Wording) -> Message:
         return first.model_copy(update={"content": text, "tool_calls": ()})
     if len(turn) == 1 and first.role != "tool":
         return first
-    # A result has no tags, since a small model would write those in place of a call's.
-    texts = [
-        f"Result of {m.name or 'the tool'}:\n{m.content}" if m.role == "tool" else m.content
-        for m in turn
-    ]
+    texts = [result_as_text(m) if m.role == "tool" else m.content for m in turn]
     if turn[-1].role == "tool":
         texts.append(f"\n{wording.after_results}")
     images = tuple(image for message in turn for image in message.images)

@@ -66,7 +66,7 @@ def as_syntax(renderer: Renderer, turn: Turn, written: WrittenCalls) -> CallSynt
     space = r"\s{0,2}" if is_irregular else ""
 
     def after_arguments(text: str) -> str:
-        return space + as_pattern(text.lstrip() if space else text)
+        return space + _as_pattern(text.lstrip() if space else text)
 
     # The model may stop at once after the calls, or write what ends any turn first.
     closed = written.closing.removesuffix(common_suffix(written.closing, turn.ending))
@@ -74,8 +74,8 @@ def as_syntax(renderer: Renderer, turn: Turn, written: WrittenCalls) -> CallSynt
     syntax = CallSyntax(
         name="learned",
         triggers=[trigger, *([joiner + trigger] if joiner else [])],
-        opening=optional(leads) + as_pattern(core),
-        before_arguments=as_pattern(arguments.lead),
+        opening=_optional(leads) + _as_pattern(core),
+        before_arguments=_as_pattern(arguments.lead),
         separator=None if written.separator is None else after_arguments(written.separator),
         closing="|".join(map(after_arguments, closings)),
         arguments=arguments.pairs or "json",
@@ -102,7 +102,7 @@ def is_written_in(syntax: CallSyntax, turn: Turn, written: WrittenCalls) -> bool
 def with_leading_space(syntax: CallSyntax, written: WrittenCalls) -> CallSyntax:
     """A known syntax, with the white space that this template writes before calls."""
     space = leading_space(written.opening)
-    return replace(syntax, opening=optional([space]) + syntax.opening) if space else syntax
+    return replace(syntax, opening=_optional([space]) + syntax.opening) if space else syntax
 
 
 def _opening_core(turn: Turn, opening: str) -> str:
@@ -119,11 +119,11 @@ def fixed_start(text: str) -> str:
     return "".join(takewhile(lambda atom: not atom.isdigit(), atoms(text.partition(IDS[0])[0])))
 
 
-def optional(texts: Collection[str]) -> str:
-    return f"(?:{'|'.join(map(as_pattern, sorted(texts, reverse=True)))})?" if texts else ""
+def _optional(texts: Collection[str]) -> str:
+    return f"(?:{'|'.join(map(_as_pattern, sorted(texts, reverse=True)))})?" if texts else ""
 
 
-def as_pattern(text: str) -> str:
+def _as_pattern(text: str) -> str:
     """A regular expression for the text, in which ids and counters may have any value."""
     pieces = []
     for at, part in enumerate(_JSON_ID.split(text)):
@@ -151,8 +151,7 @@ def _trigger(turn: Turn, core: str, before_arguments: str) -> str:
 
     Where no tag is enough, it takes the tool's name too, so that ordinary text stays text.
     """
-    others = [turn.header, *turn.reasoning_tags, *turn.syntax.separators]
-    others.append(turn.ending)
+    others = [turn.header, *turn.reasoning_tags, *turn.syntax.separators, turn.ending]
     fixed = fixed_start(core + NAMES[0] + before_arguments).replace(NAMES[0], "{name}")
     for tag in TAG.finditer(fixed):
         if not any(other.lstrip().startswith(fixed[: tag.end()]) for other in others):

@@ -26,18 +26,18 @@ class Dialect:
     image: str | None = None
     """What the template writes for an image part, if it takes those."""
     wants_tool_list: bool = False
-    """Where there are no tools, it fails on None."""
+    """The template fails on None where there are no tools."""
     schema_repairs: tuple[SchemaRepair, ...] = ()
     reasoning_place: ReasoningPlace = "reasoning_content"
     reasoning_place_with_calls: ReasoningPlace = "reasoning_content"
     wants_empty_reasoning: bool = False
-    """It fails on a turn that has no field for reasoning."""
+    """The template fails on a turn that has no field for reasoning."""
     arguments_as_text: bool = False
     no_text_as_none: bool = False
     """A turn that has only calls must have None for its content."""
     ids: Literal["as given", "nine characters", "name and number"] = "as given"
     doubles_backslashes: bool = False
-    """It puts Python's quotes around an argument and escapes nothing."""
+    """The template puts Python's quotes around an argument and escapes nothing."""
 
     def tools(self, tools: Sequence[Tool]) -> list[Json] | None:
         described = [_keeping_marks(self._tool(tool)) for tool in tools]

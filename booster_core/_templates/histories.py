@@ -9,6 +9,7 @@ from itertools import takewhile
 from typing import Any
 
 from .._contracts.conversation import Message
+from .._prompting.plain_tools import result_as_text
 from . import probes
 from .renderer import Renderer
 
@@ -36,7 +37,11 @@ def _shows(renderer: Renderer, messages: list[Message], uses_tools: bool) -> boo
 
 
 def _history(words: str) -> list[Message]:
-    """Each word is a role, `empty` for an answer with no text, or a turn with calls."""
+    """The probe that a line of `_REPAIRS` describes.
+
+    Each word is a role or one of these: `empty` is an answer with no text, `call` is a call with no
+    result, `loop` is a call with its result, and `parallel` is two calls with their results.
+    """
     messages = []
     for at, word in enumerate(words.split()):
         if word == "call":
@@ -98,8 +103,7 @@ def _stray_results_as_text(messages: list[Message]) -> list[Message]:
         elif message.tool_call_id in waiting:
             waiting.remove(message.tool_call_id)
         else:
-            text = f"Result of {message.name or 'the tool'}:\n{message.content}"
-            message = Message(role="user", content=text, images=message.images)
+            message = Message(role="user", content=result_as_text(message), images=message.images)
         repaired.append(message)
     return repaired
 

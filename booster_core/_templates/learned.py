@@ -16,7 +16,7 @@ from .._prompting import plain_tools
 from . import known, probes
 from .histories import Repair, needed_repairs
 from .jinja import compile_template
-from .renderer import Renderer, with_its_dialect
+from .renderer import Renderer, learn_dialect
 from .tool_format import ToolFormat, learn_tool_format
 from .turns import Turn, learn_turn
 
@@ -30,7 +30,8 @@ class Tokens:
     bos: str = ""
     eos: str = ""
     ends: Collection[str] = ()
-    all: Collection[str] = ()
+    special: Collection[str] = ()
+    """Every control token and added token."""
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,11 @@ def learn(
     tokens: Tokens,
     tool_syntax: str | None = None,
 ) -> Learned:
-    renderer = with_its_dialect(Renderer(template, for_tools, tokens.bos, tokens.eos))
+    renderer = learn_dialect(Renderer(template, for_tools, tokens.bos, tokens.eos))
     turn = learn_turn(renderer, tokens.ends)
     if turn.header == known.HARMONY_FINAL:
         turn = replace(turn, reasoning_tags=known.HARMONY_REASONING, syntax=known.HARMONY_TURN)
-    tools = learn_tool_format(renderer, turn, tokens.all, tokens.ends, tool_syntax)
+    tools = learn_tool_format(renderer, turn, tokens.special, tokens.ends, tool_syntax)
     writes_calls = bool(tools and not tools.write_calls)
     return Learned(renderer, turn, tools, needed_repairs(renderer, writes_calls=writes_calls))
 
@@ -98,7 +99,7 @@ def _abilities(source: str, for_tools: str, special_tokens: frozenset[str]) -> A
         templates = [compile_template(one) for one in dict.fromkeys([source, for_tools])]
         # This runs outside a worker, where nothing else could stop a template that never ends.
         with _deadline(_MOST_PROBING_S):
-            learned = learn(templates[0], templates[-1], Tokens(all=special_tokens))
+            learned = learn(templates[0], templates[-1], Tokens(special=special_tokens))
             shows_tools = probes.DESCRIPTION in learned.renderer.probe([probes.ASKING])
     except (jinja2.TemplateSyntaxError, RecursionError, _TooSlow):
         return Abilities()
@@ -111,7 +112,7 @@ def _abilities(source: str, for_tools: str, special_tokens: frozenset[str]) -> A
 
 
 class _TooSlow(BaseException):
-    """It is no Exception, because a probe takes any of those for the template's refusal."""
+    """It derives from BaseException, as a probe takes any Exception for the template's refusal."""
 
 
 @contextmanager

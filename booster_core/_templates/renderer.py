@@ -62,8 +62,8 @@ class Renderer:
         text = self.probe([probes.ASKING, turn], effort=effort, add_generation_prompt=False)
         return after(probes.QUESTION, text)
 
-    def speaking(self, **changes: Any) -> "Renderer":
-        """The same with another dialect."""
+    def with_dialect(self, **changes: Any) -> "Renderer":
+        """A copy with these fields of the dialect changed."""
         return replace(self, dialect=replace(self.dialect, **changes))
 
     def _run(self, template: jinja2.Template, tools: Sequence[Tool], variables: Json) -> str:
@@ -80,7 +80,7 @@ class Renderer:
             raise InvalidRequest(message, "messages") from None
 
 
-def with_its_dialect(renderer: Renderer) -> Renderer:
+def learn_dialect(renderer: Renderer) -> Renderer:
     """Try each way of handing things over, and keep those with which the template shows them."""
     renderer = _for_questions(renderer)
     efforts = learn_efforts(lambda variables: _asked(renderer, **variables))
@@ -95,7 +95,7 @@ def _asked(renderer: Renderer, **variables: Any) -> str:
 
 
 def _for_questions(renderer: Renderer) -> Renderer:
-    if not _asked(renderer) and _asked(listing := renderer.speaking(wants_tool_list=True)):
+    if not _asked(renderer) and _asked(listing := renderer.with_dialect(wants_tool_list=True)):
         renderer = listing
     parts = [{"type": "text", "text": probes.QUESTION}, {"type": "image"}]
     parts.append({"type": "text", "text": probes.ANSWER})
@@ -107,11 +107,11 @@ def _for_questions(renderer: Renderer) -> Renderer:
     image, found, _ = written.partition(probes.ANSWER)
     if not found or not image.strip() or "'" in image or '"' in image:  # the list was printed
         return renderer
-    return renderer.speaking(image=image, wants_parts=probes.QUESTION not in _asked(renderer))
+    return renderer.with_dialect(image=image, wants_parts=probes.QUESTION not in _asked(renderer))
 
 
 def _for_answers(renderer: Renderer) -> Renderer:
-    filling = renderer.speaking(wants_empty_reasoning=True)
+    filling = renderer.with_dialect(wants_empty_reasoning=True)
     turn = probes.answering()
     return filling if not renderer.last_turn(turn) and filling.last_turn(turn) else renderer
 
@@ -124,14 +124,14 @@ def _for_schemas(renderer: Renderer) -> Renderer:
     if not renderer.probe([probes.ASKING]):
         return renderer
     repairs = tuple(repair for repair, schema in SCHEMA_REPAIRS if not takes(schema))
-    return renderer.speaking(schema_repairs=repairs)
+    return renderer.with_dialect(schema_repairs=repairs)
 
 
 def _for_calls(renderer: Renderer) -> Renderer:
     turn = probes.calling()
     for as_text in (False, True):
         choices = [
-            renderer.speaking(arguments_as_text=as_text, no_text_as_none=as_none)
+            renderer.with_dialect(arguments_as_text=as_text, no_text_as_none=as_none)
             for as_none in (False, True)
         ]
         if showing := [one for one in choices if _shows_arguments(one.last_turn(turn))]:
@@ -148,17 +148,17 @@ def _for_ids(renderer: Renderer) -> Renderer:
     turn = probes.calling()
     name, written = probes.NAMES[0], renderer.last_turn(turn)
     if name not in written or f"functions.{name}:0" in written:
-        return renderer.speaking(ids="name and number")
+        return renderer.with_dialect(ids="name and number")
     longer = turn.tool_calls[0].model_copy(update={"id": "call_with_a_long_id"})
     if not renderer.probe(probes.loop(turn.model_copy(update={"tool_calls": (longer,)}))):
-        return renderer.speaking(ids="nine characters")
+        return renderer.with_dialect(ids="nine characters")
     return renderer
 
 
 def _for_reasoning(renderer: Renderer) -> Renderer:
     def place_in(turn: Message) -> ReasoningPlace | None:
         for place in REASONING_PLACES:
-            trying = renderer.speaking(reasoning_place=place, reasoning_place_with_calls=place)
+            trying = renderer.with_dialect(reasoning_place=place, reasoning_place_with_calls=place)
             written = trying.last_turn(turn)
             is_printed = any(f"{quote}{probes.REASONING}{quote}" in written for quote in "'\"")
             if probes.REASONING in written and not is_printed:
@@ -169,4 +169,6 @@ def _for_reasoning(renderer: Renderer) -> Renderer:
     calling = place_in(probes.calling(reasoning=probes.REASONING))
     if not (either := answering or calling):
         return renderer
-    return renderer.speaking(reasoning_place=either, reasoning_place_with_calls=calling or either)
+    return renderer.with_dialect(
+        reasoning_place=either, reasoning_place_with_calls=calling or either
+    )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from .._contracts.conversation import Message, ToolCall
 from .._contracts.prompt_format import CallSyntax, Chat
 from .._errors import InvalidSettings
+from .._prompting.plain_tools import with_instructions
 from .._prompting.tokenizer import PLACE
 from . import known, probes
 from .calls import (
@@ -54,27 +55,25 @@ class ToolFormat:
             functions = [tool["function"] for tool in self.renderer.dialect.tools(chat.tools) or ()]
             tools = "\n".join(json.dumps(one, ensure_ascii=False) for one in functions)
             text = _TOOL_LIST.format(tools=tools, example=self.example)
-            if messages and messages[0].role == "system":
-                text = f"{messages.pop(0).content}\n\n{text}"
-            messages.insert(0, Message(role="system", content=text))
+            messages = with_instructions(messages, text, takes_system=True)
         return replace(chat, messages=messages)
 
     def render(self, chat: Chat) -> str:
-        if not (form := self.text_before_calls):
+        if not (placement := self.text_before_calls):
             return self.renderer.render(chat)
         # The turn's text is taken out, and its first call is marked so that it can be found.
         messages, texts = [], dict[str, str]()
         for at, message in enumerate(chat.messages):
             if message.tool_calls and message.content.strip():
                 first, *others = message.tool_calls
-                texts[str(at)] = form.header + message.content + form.closer
+                texts[str(at)] = placement.header + message.content + placement.closer
                 first = first.model_copy(update={"name": f"{PLACE}{at}{PLACE}{first.name}"})
                 message = message.model_copy(update={"content": "", "tool_calls": (first, *others)})
             messages.append(message)
         pieces = self.renderer.render(replace(chat, messages=messages)).split(PLACE)
         for at in range(1, len(pieces), 2):
             text, lead = texts.pop(pieces[at], ""), pieces[at - 1]
-            start = lead.rfind(form.opening) if form.opening in lead else len(lead)
+            start = lead.rfind(placement.opening) if placement.opening in lead else len(lead)
             pieces[at - 1 : at + 1] = [lead[:start] + text + lead[start:], ""]
         return "".join(pieces)
 
@@ -137,9 +136,9 @@ def _unwritten(
 def _for_syntax(renderer: Renderer, syntax: CallSyntax) -> Renderer:
     """The dialect in which a history's calls read as the model must write its own."""
     if syntax.name.startswith("mistral"):
-        return renderer.speaking(ids="nine characters")
+        return renderer.with_dialect(ids="nine characters")
     if not isinstance(syntax.arguments, str) and syntax.arguments.unescaped_quotes:
-        return renderer.speaking(doubles_backslashes=True)
+        return renderer.with_dialect(doubles_backslashes=True)
     return renderer
 
 

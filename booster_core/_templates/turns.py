@@ -31,6 +31,7 @@ class Turn:
     ending: str = ""
     """What follows an answer, up to the end token."""
     after_end_token: str = ""
+    """What the template writes after that token, which no model does."""
 
     @property
     def header(self) -> str:
@@ -66,6 +67,7 @@ def learn_turn(renderer: Renderer, end_tokens: Collection[str]) -> Turn:
     whole_ending = after(probes.ANSWER, renderer.last_turn(probes.answering()))
     ending = up_to_end_token(whole_ending, end_tokens)
     rest = whole_ending.removeprefix(ending)
+    end_token = next((end for end in end_tokens if rest.startswith(end)), "")
     syntax = replace(
         turn.syntax,
         answer_headers=_headers(renderer, turn, header) if header else [],
@@ -75,9 +77,9 @@ def learn_turn(renderer: Renderer, end_tokens: Collection[str]) -> Turn:
     return replace(
         turn,
         syntax=syntax,
-        reasons=bool(marked) or _knows(renderer, turn.reasoning_tags),
+        reasons=bool(marked) or _knows_reasoning(renderer, turn.reasoning_tags),
         ending=ending,
-        after_end_token=rest.removeprefix(next((e for e in end_tokens if rest.startswith(e)), "")),
+        after_end_token=rest.removeprefix(end_token),
     )
 
 
@@ -175,7 +177,7 @@ def _separators(renderer: Renderer, turn: Turn, header: str, ending: str) -> lis
     return [text.strip() for text in (closer, ending.removeprefix(closer)) if text.strip()]
 
 
-def _knows(renderer: Renderer, tags: tuple[str, str]) -> bool:
+def _knows_reasoning(renderer: Renderer, tags: tuple[str, str]) -> bool:
     """Whether the template ever writes one of the tags, or takes reasoning out of an answer."""
     prompts = [renderer.probe([probes.ASKING], (), effort) for effort in ("none", "high")]
     if any(tag in prompt for tag in tags for prompt in prompts):
