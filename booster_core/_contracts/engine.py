@@ -1,7 +1,7 @@
 """The Engine: all that frontends and Python callers see of Booster."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any, Self
@@ -223,6 +223,15 @@ class Engine(ABC):
     @abstractmethod
     async def unload(self, name: str | None = None) -> None:
         """Unload a model: now if it is idle, and else as soon as it is."""
+
+    async def forget(self, records: Collection[str]) -> None:
+        """Erase what is cached of the requests that had one of these as their `record`.
+
+        That covers memory and disk, and requests that are still running. No model is loaded for
+        it. All callers share one space of names, so a frontend puts its own name and the caller's
+        tenant into each. An Engine that caches nothing need not override it.
+        """
+        return
 
     @abstractmethod
     async def stats(self) -> list[ModelStats]:

@@ -140,6 +140,10 @@ class GenerateRequest(ModelRequest):
     """More variables for the chat template."""
     continue_turn: bool = True
     """If false, a last message of the assistant's is complete, and a new turn follows it."""
+    store: bool = True
+    """If false, nothing of the prompt or the answer is written to disk. Memory still caches it."""
+    record: str = ""
+    """Names what the caller keeps of this request, such as a conversation, for `Engine.forget`."""
 
     @classmethod
     def of(cls, request: Self | str) -> Self:

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine, Generator, Mapping, Sequence
+from collections.abc import Collection, Coroutine, Generator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import aclosing
 from queue import SimpleQueue
@@ -118,6 +118,9 @@ class SyncEngine:
 
     def unload(self, name: str | None = None) -> None:
         self._wait(self._engine.unload(name))
+
+    def forget(self, records: Collection[str]) -> None:
+        self._wait(self._engine.forget(records))
 
     def stats(self) -> list[ModelStats]:
         return self._wait(self._engine.stats())

@@ -1,7 +1,7 @@
 """The Engine as frontends get it: each call is its caller's, within the limits, and counted."""
 
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import AbstractContextManager, ExitStack, aclosing
 from typing import Literal, TypeVar
 
@@ -125,6 +125,10 @@ class GuardedEngine(Engine):
     async def unload(self, name: str | None = None) -> None:
         self._visit()
         await self._engine.unload(name)
+
+    async def forget(self, records: Collection[str]) -> None:
+        """No caller is needed, since what expires is erased on nobody's behalf."""
+        await self._engine.forget(records)
 
     async def stats(self) -> list[ModelStats]:
         if VISIT.get(None) is None:  # a public route may ask, for health
