@@ -51,6 +51,9 @@ class ServerGate(Gate):
             with self._as_caller(visit):
                 yield CALLER.get()
 
+    def has_key(self, tenant: str) -> bool:
+        return not self.has_keys or self.keys.has_name(tenant)
+
     @contextmanager
     def record(
         self, operation: str, headers: Mapping[str, str], client: str = ""

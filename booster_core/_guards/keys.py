@@ -134,6 +134,10 @@ class Keys:
             raise Unauthorized("the API key is not one of this server's; ask its operator for one")
         return found[0]
 
+    def has_name(self, tenant: str) -> bool:
+        self._refresh()
+        return any(key.tenant == tenant for key in self.all)
+
     def _refresh(self) -> None:
         if not self._files or time.monotonic() - self._looked_at < _FRESH_S:
             return
