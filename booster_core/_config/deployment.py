@@ -26,7 +26,7 @@ _OF_ONE_MODEL = {
     *("model", "draft_model", "projector"),
     *("chat_template", "prompt_format", "prompt_options", "tool_syntax"),
 }
-_PREFIX_KEYS = {"prefix_memory_mb", "prefix_disk_mb"}
+_PREFIX_KEYS = {"prefix_memory_mb", "prefix_disk_mb", "prefix_days"}
 _GRPC_VARIABLE = "BOOSTER_GRPC_PORT"
 
 

@@ -153,6 +153,7 @@ class Config(Section):
     swap: Path | None = None
     prefix_memory_mb: Megabytes | None = None
     prefix_disk_mb: Megabytes | None = None
+    prefix_days: Float | None = Field(default=None, gt=0)
     keep_alive: Annotated[Float | None, BeforeValidator(_as_seconds)] = None
     memory_mb: Int | None = Field(default=None, ge=1, le=2**30)
     ignore: bool | None = None

@@ -77,7 +77,9 @@ class ModelSettings(Data):
     prefix_memory_mb: Megabytes = 64
     """For prefixes that have left the cache."""
     prefix_disk_mb: Megabytes = 4096
-    """For the same on disk, all models in the folder together. With 0 nothing is written."""
+    """For the same on disk, all models in the folder together. 0 empties the folder."""
+    prefix_days: Float = Field(default=7, gt=0)
+    """A prefix on disk is erased when no request has used it for this long."""
     prefix_folder: Path | None = None
     """By default `prefixes` under BOOSTER_HOME."""
 
