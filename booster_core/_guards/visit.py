@@ -49,6 +49,8 @@ class Visit:
     standing: Literal["stranger", "admitted", "background"] = "stranger"
     tenant: str = ""
     is_admin: bool = False
+    changes_only_own: bool = False
+    """Whether it may change only the models that its own key name stored."""
     is_probe: bool = False
     began: float = field(default_factory=time.perf_counter)
     status: int | None = None
