@@ -5,6 +5,7 @@ Only digests are kept, and no message repeats what was given, as any part may be
 
 import hashlib
 import hmac
+import json
 import logging
 import re
 import time
@@ -26,6 +27,7 @@ DEFAULT_NAME = "default"
 _ENTRY = re.compile(r"(?:([A-Za-z0-9][\w.@-]{0,63}): *)?([!#-&(-+\--9;-~]{1,512})", re.ASCII)
 _STRONG_CHARACTERS = 16
 _MOST_KEYS = 4096  # in one file
+_MOST_BYTES = 1 << 20
 _FRESH_S = 1.0
 _HOW = "send it as `Authorization: Bearer KEY` or `x-api-key: KEY`"
 
@@ -53,8 +55,7 @@ def split_entry(where: str, entry: str) -> tuple[str | None, str]:
 
 def file_entries(path: Path) -> list[tuple[str, str]]:
     """Each key's place and text. There is one on a line, and `#` comes before a comment."""
-    lines = (re.split(r"(?:^|\s)#", line)[0] for line in read_text(path).split("\n"))
-    entries = [(f"{path}, line {at}", line) for at, line in enumerate(lines, 1) if line.strip()]
+    entries = _entries(path, read_text(path, _MOST_BYTES))
     if len(entries) > _MOST_KEYS:
         raise InvalidSettings(f"{path} has more than {_MOST_KEYS} keys; is it the right file?")
     return entries
@@ -71,32 +72,41 @@ def parse_keys(entries: Iterable[tuple[str, str]], *, admin: bool) -> list[Key]:
 
 
 class KeyFile:
-    """It is read again when it changes, and until its keys are taken."""
+    """A file of keys, which is read again when it changes.
+
+    A fault in the file is an error at the start. Later, a faulty file can only lose keys: one
+    stays valid while its own line is there and intact. New lines wait until the fault is mended,
+    since the wrong file, or a merge conflict's `=======`, has lines that look like keys.
+    """
 
     def __init__(self, path: Path, *, admin: bool) -> None:
         self.path, self.admin = path, admin
-        self._stamp = self._seen = self._reported = self._look()
-        self.keys = self._read()
+        self._stamp = self._look()
+        self.keys = parse_keys(file_entries(path), admin=admin)
         if not self.keys:
             raise InvalidSettings(f"{path} has no key; write one on each line")
+        self._last_sound_keys = self.keys
+        self._is_pipe = not path.is_file()  # as from the shell's `<(command)`, which reads once
+        self._was_unreadable = False
 
-    def changed_keys(self) -> list[Key] | None:
-        self._seen = self._look()
+    def refresh(self) -> bool:
+        """Read the file if it may have changed. Returns whether its keys did."""
+        stamp, before = self._look(), self.keys
+        has_changed = stamp != self._stamp
+        # A read can fail for a passing cause, such as a lack of file descriptors.
+        if self._is_pipe or not (has_changed or self._was_unreadable):
+            return False
+        self._stamp, self._was_unreadable = stamp, False
         try:
-            return None if self._seen == self._stamp else self._read()
+            self.keys = self._last_sound_keys = self._read()
         except InvalidSettings as error:
-            self.report(error)
-            return None
-
-    def take(self, keys: list[Key]) -> None:
-        self.keys, self._stamp, self._reported = keys, self._seen, self._seen
-        logger.warning("%s has changed, and has %d keys now", self.path, len(keys))
-
-    def report(self, error: InvalidSettings) -> None:
-        """Once for each change."""
-        if self._reported != self._seen:
-            self._reported = self._seen
-            logger.error("the keys stay as they were: %s", error)
+            self.keys = self._remaining_keys()
+            if has_changed:
+                message = "%s. Until that is mended, %d of its keys work and no new one does"
+                logger.error(message, error, len(self.keys))
+        else:
+            logger.warning("%s has changed, and has %d keys now", self.path, len(self.keys))
+        return self.keys != before
 
     def _look(self) -> tuple[int, ...] | None:
         with suppress(OSError):
@@ -105,16 +115,54 @@ class KeyFile:
         return None
 
     def _read(self) -> list[Key]:
+        if not self._is_file():
+            raise InvalidSettings(f"{self.path} is gone, out of reach or no longer a file")
         return parse_keys(file_entries(self.path), admin=self.admin)
+
+    def _is_file(self) -> bool:
+        """Opening a named pipe would block the event loop."""
+        with suppress(OSError):
+            return self.path.is_file()
+        return False
+
+    def _remaining_keys(self) -> list[Key]:
+        """Of the keys that the file had when it was last sound, those that it still has."""
+        known = {key.digest: key for key in self._last_sound_keys}
+        remaining = {}
+        for entry in _entries(self.path, self._readable_text()):
+            with suppress(InvalidSettings):
+                digest = _digest(split_entry(*entry)[1].encode())
+                if digest in known and parse_keys([entry], admin=self.admin) == [known[digest]]:
+                    remaining[digest] = known[digest]
+        return list(remaining.values())
+
+    def _readable_text(self) -> str:
+        """The start of the file, in which a byte that is not text spoils only its own line."""
+        if not self._is_file():
+            return ""
+        try:
+            with self.path.open("rb") as file:
+                data = file.read(_MOST_BYTES)
+        except OSError:
+            self._was_unreadable = True
+            return ""
+        return data.decode(json.detect_encoding(data), errors="replace").replace("\r", "\n")
 
 
 class Keys:
-    """Whether keys are needed is settled at the start, so an emptied file opens nothing."""
+    """The keys that are valid now.
+
+    Revoking a key never gives another one more rights. So `are_needed` and `has_admin` are settled
+    at the start, and `has_several_names` never turns false again.
+    """
 
     def __init__(self, given: Sequence[Key] = (), files: Sequence[KeyFile] = ()) -> None:
         self._given, self._files = given, files
         self._looked_at = time.monotonic()
-        self.all = self._merged({})
+        self.all: list[Key] = []
+        self.has_several_names = False
+        if clashes := self._merge():
+            raise InvalidSettings(clashes[0])
         self.are_needed = bool(self.all)
         self.has_admin = any(key.is_admin for key in self.all)
 
@@ -141,31 +189,32 @@ class Keys:
     def _refresh(self) -> None:
         if not self._files or time.monotonic() - self._looked_at < _FRESH_S:
             return
-        self._looked_at = time.monotonic()
-        changes = {file: keys for file in self._files if (keys := file.changed_keys()) is not None}
-        try:
-            self._take(changes)  # together, as keys may have moved between files
-        except InvalidSettings:
-            for file, keys in changes.items():
-                try:
-                    self._take({file: keys})
-                except InvalidSettings as error:
-                    file.report(error)
+        has_changed = [file.refresh() for file in self._files]
+        if any(has_changed):
+            for clash in self._merge():
+                logger.error("%s. Until then, that key is refused", clash)
+        # A file without keys may be in the middle of being saved, so the next call looks again.
+        if all(file.keys for file in self._files):
+            self._looked_at = time.monotonic()
 
-    def _take(self, changes: Mapping[KeyFile, list[Key]]) -> None:
-        if changes:
-            self.all = self._merged(changes)
-        for file, keys in changes.items():
-            file.take(keys)
-
-    def _merged(self, changes: Mapping[KeyFile, list[Key]]) -> list[Key]:
-        keys = [*self._given, *(k for file in self._files for k in changes.get(file, file.keys))]
+    def _merge(self) -> list[str]:
+        """Gather all sources' keys. One that has two names is left out, and gets a message."""
+        keys = [*self._given, *(key for file in self._files for key in file.keys)]
         merged: dict[bytes, Key] = {}
+        clashes: dict[bytes, str] = {}
         for key in sorted(keys, key=lambda key: not key.is_admin):
             if (other := merged.setdefault(key.digest, key)).tenant != key.tenant:
                 names = " and ".join(repr(each.tenant or DEFAULT_NAME) for each in (other, key))
-                raise InvalidSettings(f"{names} have the same key; give each its own")
-        return list(merged.values())
+                clashes[key.digest] = f"{names} have the same key; give each its own"
+        self.all = [key for key in merged.values() if key.digest not in clashes]
+        if len({key.tenant for key in keys}) > 1:
+            self.has_several_names = True
+        return list(clashes.values())
+
+
+def _entries(path: Path, text: str) -> list[tuple[str, str]]:
+    lines = (re.split(r"(?:^|\s)#", line)[0] for line in text.split("\n"))
+    return [(f"{path}, line {at}", line) for at, line in enumerate(lines, 1) if line.strip()]
 
 
 def _digest(secret: bytes) -> bytes:

@@ -1,18 +1,23 @@
 """Where keys come from, what they open, and what they keep apart."""
 
+import errno
 import json
+import os
 import ssl
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
 import httpx
 import psutil
 import pytest
 
-from booster_core import InvalidSettings, Unauthorized
+from booster_core import InvalidSettings, ServerLimits, Unauthorized
 from booster_core._config.access import read_keys, read_tls
 from booster_core._config.flags import Flags
 from booster_core._errors import Forbidden
+from booster_core._guards.gate import ServerGate
+from booster_core._guards.visit import VISIT
 from booster_core._server.browsers import BrowserRules
 from support.certificates import self_signed
 from support.server import Server, booster, wait_until
@@ -90,18 +95,22 @@ def test_only_an_admin_key_changes_models(keyed):
     assert (delete("ann"), delete("root")) == (403, 404)
 
 
-def test_a_changed_file_counts_without_a_restart_and_a_broken_one_does_not(keyed, folder):
+def test_a_changed_file_counts_without_a_restart_even_if_a_line_is_broken(keyed, folder):
     def status(secret):
         return keyed.call("GET", "/loaded", headers=bearer(secret))[0]
 
     before = (file := folder / "keys").read_text()
     file.write_text(before + "cy:s3cret-of-cy\n")
     wait_until(lambda: status("s3cret-of-cy") == 200)
-    file.write_text("not a s3cret\n")
-    wait_until(lambda: status("s3cret-of-cy") and "stay as they were" in keyed.log)
-    assert status("s3cret-of-cy") == 200
+    file.write_text(before + "not a s3cret\n")
+    wait_until(lambda: status("s3cret-of-cy") == 401, 10)
+    assert status(SECRETS["ann"]) == 200
+    assert "keys, line 2 should be KEY" in keyed.log
+    file.unlink()
+    wait_until(lambda: status(SECRETS["ann"]) == 401, 10)
+    assert status(SECRETS["bob"]) == 200
     file.write_text(before)
-    wait_until(lambda: status("s3cret-of-cy") == 401)
+    assert status(SECRETS["ann"]) == 200
 
 
 def test_no_key_is_logged_or_given_to_a_worker(keyed, folder):
@@ -155,21 +164,110 @@ def test_emptying_the_file_revokes_its_keys(tmp_path, monkeypatch):
     assert keys.are_needed
 
 
-@pytest.mark.parametrize("others", ["root:new", "root:old"], ids=["replaced", "swapped"])
-def test_a_change_that_clashed_counts_once_the_other_file_is_mended(
-    tmp_path, monkeypatch, caplog, others
-):
+class KeyFiles:
+    """Two files of keys, which are looked at on every call."""
+
+    def __init__(self, folder):
+        self.users, self.admins = folder / "users", folder / "admins"
+        self.users.write_text("ann:a\nbob:b\n")
+        self.admins.write_text("root:r\nops:o\n")
+        self.gate = ServerGate(read_keys(Flags({}, {}), self.users, self.admins), ServerLimits())
+        self.gate.open()
+
+    def valid(self, secrets="abro"):
+        """Those of these one-letter keys that are admitted, in upper case if as an admin."""
+        admitted = ""
+        for secret in secrets:
+            with suppress(Unauthorized), self.gate.admit("test", bearer(secret)):
+                admitted += secret.upper() if VISIT.get().is_admin else secret
+        return admitted
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
     monkeypatch.setattr("booster_core._guards.keys._FRESH_S", 0)
-    (users := tmp_path / "users").write_text("ann:old\nbob:revoked")
-    (admins := tmp_path / "admins").write_text("root:moved")
-    keys = read_keys(Flags({}, {}), users, admins)
-    users.write_text("ann:moved")
-    assert [keys.find(bearer("moved")).tenant for _ in range(3)] == ["root"] * 3
-    assert caplog.text.count("stay as they were") == 1
-    admins.write_text(others)
-    with pytest.raises(Unauthorized):
-        keys.find(bearer("revoked"))
-    assert keys.find(bearer("moved")).tenant == "ann"
+    return KeyFiles(tmp_path)
+
+
+FAULTS = {
+    "a malformed line": b"ann:a\nnot a key\n",
+    "its own line malformed": b"ann:a\r\nbob:b revoked\r\n",
+    "a byte that is not UTF-8": b"# Ren\xe9\rann:a\r",
+    "UTF-16 cut short": "ann:a\nbob".encode("utf-16")[:-1],
+    "too many keys": b"ann:a\n" + b"".join(b"n:%d\n" % number for number in range(4096)),
+    "too many bytes": b"ann:a\n#" + b"." * 2**20,
+    "another name": b"ann:a\ncy:b\nnot a key\n",
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_faulty_file_revokes_what_it_lacks_and_keeps_the_rest(files, fault, caplog):
+    files.users.write_bytes(FAULTS[fault])
+    assert files.valid() == "aRO"
+    assert (files.gate.has_key("ann"), files.gate.has_key("bob")) == (True, False)
+    assert caplog.text.count("Until that is mended, 1 of its keys work") == 1
+
+
+def test_a_faulty_file_adds_no_key_until_it_is_mended(files):
+    files.users.write_text("<<<<<<< ours\nann:a\n=\ncy:c\n>>>>>>> theirs\n")
+    assert files.valid("abc=") == "a"
+    files.users.write_text("ann:a\ncy:c\n")
+    assert files.valid("abc=") == "ac"
+
+
+@pytest.mark.parametrize("in_its_place", [lambda _: None, os.mkdir, os.mkfifo])
+def test_a_file_that_is_gone_revokes_all_its_keys(files, in_its_place):
+    files.users.unlink()
+    in_its_place(files.users)
+    assert files.valid() == "RO"
+
+
+def test_an_unreadable_file_has_no_keys_until_a_read_succeeds(files, monkeypatch, caplog):
+    def refuse(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    files.users.write_text("ann:a\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", refuse)
+        assert files.valid() == "RO"
+    assert caplog.text.count("Too many open files") == 1
+    assert files.valid() == "aRO"
+
+
+def test_keys_from_a_pipe_stay(monkeypatch):
+    monkeypatch.setattr("booster_core._guards.keys._FRESH_S", 0)
+    reader, writer = os.pipe()
+    os.write(writer, b"ann:a")
+    os.close(writer)
+    keys = keys_of(file=Path(f"/dev/fd/{reader}"))
+    os.close(reader)
+    assert keys.find(bearer("a")).tenant == "ann"
+
+
+def test_losing_every_admin_key_promotes_nobody(files):
+    files.admins.unlink()
+    assert files.valid() == "ab"
+
+
+@pytest.mark.parametrize("rest", ["ops:o\n", "ops:o\nnot a key\n"])
+@pytest.mark.parametrize("name", ["root", "cy"])
+def test_an_admin_key_that_moves_to_the_other_file_is_demoted(files, name, rest):
+    files.users.write_text(f"ann:a\nbob:b\n{name}:r\n")
+    files.valid()
+    files.admins.write_text(rest)
+    assert files.valid() == "abrO"
+
+
+def test_a_key_with_two_names_is_refused_and_holds_up_no_revocation(files, caplog):
+    files.users.write_text("ann:a\ncy:r\n")
+    assert files.valid() == "aO"
+    assert caplog.text.count("'root' and 'cy' have the same key") == 1
+    files.users.write_text("ann:a\n")
+    assert files.valid() == "aRO"
+
+
+def test_a_server_without_keys_has_every_name():
+    assert ServerGate(keys_of(), ServerLimits()).has_key("anyone")
 
 
 def test_a_name_is_the_tenant_and_a_bare_key_keeps_its_own_for_ever():
