@@ -53,6 +53,15 @@ class Library(ABC):
     async def upload(self, digest: str, chunks: AsyncIterable[bytes]) -> None:
         """Keep a file for `create`, or raise InvalidRequest if it has another digest."""
 
+    def for_owner(self, owner: str, *, only_own: bool) -> "Library":
+        """This library, with the key name `owner` as the owner of each model that it stores.
+
+        With `only_own`, deleting, replacing or hiding another owner's model is Forbidden. A server
+        calls this for each change, so frontends need not. A library that records no owners, or
+        that is a caller's already, returns itself.
+        """
+        return self
+
 
 @dataclass(frozen=True, kw_only=True)
 class CatalogFile:

@@ -48,6 +48,7 @@ class ServerGate(Gate):
         with self.record(operation, {}) as visit:
             visit.standing, visit.tenant = "background", tenant
             visit.is_admin = not self.keys.has_admin
+            visit.changes_only_own = self._keeps_owners_apart()
             with self._as_caller(visit):
                 yield CALLER.get()
 
@@ -86,8 +87,12 @@ class ServerGate(Gate):
         key = self.keys.find(headers) if self.has_keys else None
         visit.standing, visit.tenant = "admitted", key.tenant if key else ""
         visit.is_admin = key.is_admin if key and self.keys.has_admin else True
+        visit.changes_only_own = self._keeps_owners_apart()
         with self.quotas.request(visit.tenant), self._as_caller(visit):
             yield
+
+    def _keeps_owners_apart(self) -> bool:
+        return self.keys.has_several_names and not self.keys.has_admin
 
     @contextmanager
     def _as_caller(self, visit: Visit) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Keeps changes of the stored models to the admin keys, where there are any."""
+"""Keeps changes of the stored models to the admin keys or, without any, to each model's owner."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Mapping, Sequence
 
@@ -14,7 +14,7 @@ class GuardedLibrary(Library):
         self._library, self._visit = library, visit
 
     def pull(self, reference: str, *, name: str | None = None) -> AsyncGenerator[Progress, None]:
-        return self._for_admin().pull(reference, name=name)
+        return self._for_caller().pull(reference, name=name)
 
     def create(
         self,
@@ -26,20 +26,21 @@ class GuardedLibrary(Library):
         adapters: Sequence[str] | None = None,
         preset: Preset | None = None,
     ) -> AsyncGenerator[Progress, None]:
-        return self._for_admin().create(
+        return self._for_caller().create(
             name, base=base, files=files, quant=quant, adapters=adapters, preset=preset
         )
 
     async def remove(self, name: str) -> None:
-        await self._for_admin().remove(name)
+        await self._for_caller().remove(name)
 
     async def has_upload(self, digest: str) -> bool:
-        return await self._for_admin().has_upload(digest)
+        return await self._for_caller().has_upload(digest)
 
     async def upload(self, digest: str, chunks: AsyncIterable[bytes]) -> None:
-        await self._for_admin().upload(digest, chunks)
+        await self._for_caller().upload(digest, chunks)
 
-    def _for_admin(self) -> Library:
-        if not self._visit().is_admin:
+    def _for_caller(self) -> Library:
+        visit = self._visit()
+        if not visit.is_admin:
             raise Forbidden("this key may use models but not change them; send an admin key")
-        return self._library
+        return self._library.for_owner(visit.tenant, only_own=visit.changes_only_own)

@@ -12,7 +12,7 @@ from .contents import checked_digest
 from .convert import find_quantizer, quantize
 from .describe import check_adapter, check_runs_alone, describe, fingerprint_of, naming, now
 from .disk import check_space, disk_errors
-from .manifest import Manifest, preset_record
+from .manifest import CREATED_FROM, Manifest, preset_record
 from .model_file import ModelFile, read_model_file
 from .names import check_name, part_names
 from .projectors import not_a_model
@@ -99,7 +99,7 @@ class _Creation:
             projector=projector,
             name=name,
             created=now(),
-            source=f"created from {base.name if base else 'uploaded files'}",
+            source=f"{CREATED_FROM} {base.name if base else 'uploaded files'}",
             preset=settle_template(preset, file.metadata),
             adapters=tuple(adapters.values()),
         )

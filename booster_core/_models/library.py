@@ -1,6 +1,7 @@
 """The store as a server's clients may change it."""
 
 import asyncio
+import copy
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
@@ -10,7 +11,8 @@ from .._contracts.library import Library
 from .._contracts.request import Preset
 from .._errors import ModelNotFound
 from .create import Order, create
-from .names import fold_name
+from .names import bare_name, fold_name
+from .owners import Writer
 from .relay import relay
 from .source import CHUNK_BYTES, Report
 from .store import Store, StoredModel, not_ours
@@ -31,13 +33,18 @@ class LocalLibrary(Library):
         self._store, self._find, self._changed = store, find, changed
         self._check_name = check_name
 
+    def for_owner(self, owner: str, *, only_own: bool) -> Library:
+        library = copy.copy(self)
+        library._store = self._store.for_writer(Writer(owner, only_own))
+        return library
+
     def pull(self, reference: str, *, name: str | None = None) -> AsyncGenerator[Progress, None]:
         def work(progress: Report) -> None:
             from .pull import pull  # the HTTP libraries take long to import
 
             pull(reference, self._store.plugins, self._store, progress, name=name, local=False)
 
-        self._check_name(name or "")
+        self._check_free(name or "")
         return relay(work, self._changed)
 
     async def create(
@@ -50,7 +57,7 @@ class LocalLibrary(Library):
         adapters: Sequence[str] | None = None,
         preset: Preset | None = None,
     ) -> AsyncGenerator[Progress, None]:
-        self._check_name(name)
+        self._check_free(name)
         order = Order(
             name=name,
             base=self._find(base) if base else None,
@@ -89,3 +96,9 @@ class LocalLibrary(Library):
             await asyncio.to_thread(upload.write, bytes(block), last=True)
         finally:
             await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, upload.close))
+
+    def _check_free(self, name: str) -> None:
+        self._check_name(name)
+        if not self._store.writer.may_change(""):
+            # A model `m.gguf` would get the requests that name the operator's file `m` that way.
+            self._check_name(bare_name(name))

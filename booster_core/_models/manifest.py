@@ -12,6 +12,7 @@ from .._errors import InvalidModel, InvalidRequest
 VERSION = 3
 DIGEST = re.compile(r"[0-9a-f]{64}")
 LAST_TIME = (1 << 34) - 1  # later ones overflow some systems' calendars
+CREATED_FROM = "created from"  # how the `source` of a model that was not pulled begins
 
 _SCALARS = {
     "name": str,
@@ -27,6 +28,10 @@ _SCALARS = {
 
 class NewerManifest(InvalidModel):
     """A later Booster wrote it, so this one must not change it."""
+
+
+class UnreadableManifest(InvalidModel):
+    """The system would not read it, so nothing is known of the files that it needs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +51,8 @@ class Manifest:
     projector: str | None = None
     """The digest of its image projector."""
     preset: Preset = field(default_factory=Preset)
+    owner: str = ""
+    """The name of the key that stored it. It is empty for the operator's models."""
 
     @property
     def digests(self) -> tuple[str, ...]:
@@ -53,7 +60,7 @@ class Manifest:
         return (self.digest, *self.adapters, *([] if self.projector is None else [self.projector]))
 
     def encode(self) -> bytes:
-        keys = (*_SCALARS, "part_digests", "adapters", "projector")
+        keys = (*_SCALARS, "part_digests", "adapters", "projector", "owner")
         fields = {key: getattr(self, key) for key in keys}
         record = {"version": VERSION, **fields, "preset": preset_record(self.preset)}
         return json.dumps(record, indent=2).encode() + b"\n"
@@ -101,22 +108,31 @@ def read_manifest(path: Path) -> Manifest:
                 adapters=tuple(added.get("adapters", ())),
                 projector=data.get("projector") if data["version"] > 2 else None,
                 preset=Preset.model_validate(added.get("preset", {})),
+                owner=data.get("owner", ""),
             )
             if _is_sound(manifest):
                 return manifest
     except FileNotFoundError:
         raise
     except OSError as error:
-        raise InvalidModel(f"{path} cannot be read: {error.strerror}") from None
+        raise unreadable(path, error) from None
     except (ValueError, TypeError, KeyError, RecursionError):
         pass
     raise InvalidModel(f"{path} is damaged; pull that model again, or delete this file")
+
+
+def unreadable(path: Path, error: OSError) -> UnreadableManifest:
+    message = f"{path} cannot be read: {error.strerror}"
+    if isinstance(error, PermissionError):
+        message += "; a store is private to one account, so run Booster as its owner"
+    return UnreadableManifest(message)
 
 
 def _is_sound(manifest: Manifest) -> bool:
     return (
         0 < manifest.parts < 100_000
         and len(manifest.part_digests) in (0, manifest.parts)
+        and isinstance(manifest.owner, str)
         and 0 <= manifest.created <= LAST_TIME
         and all(map(DIGEST.fullmatch, manifest.digests))  # they become paths
     )

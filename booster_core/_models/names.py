@@ -20,7 +20,7 @@ def match_name(wanted: str, known: Iterable[str]) -> list[str]:
     the short forms of `OWNER/REPO:TAG`, which leave out the owner, the tag or both, and then those
     that keep only the type of a longer tag. A repository's address on the hub stands for its name.
     """
-    names, bare = list(dict.fromkeys(known)), _bare(wanted)
+    names, bare = list(dict.fromkeys(known)), bare_name(wanted)
     # `NAME:latest` is not short for another tag, but `OWNER/REPO:latest` pulls the default type.
     may_be_short = bool(bare) and ("/" in bare or not wanted.casefold().endswith(_LATEST))
     shortened = names if may_be_short else []
@@ -29,9 +29,9 @@ def match_name(wanted: str, known: Iterable[str]) -> list[str]:
         [name for name in names if name == wanted]
         or [name for name in names if name.casefold() == wanted.casefold()]
         or [name for name in names if fold_name(name) == fold_name(wanted)]
-        or [name for name in names if _bare(name) == bare]
-        or [name for name in shortened if bare in _short_forms(_bare(name))]
-        or [name for name in shortened if bare in _forms_by_type(_bare(name))]
+        or [name for name in names if bare_name(name) == bare]
+        or [name for name in shortened if bare in _short_forms(bare_name(name))]
+        or [name for name in shortened if bare in _forms_by_type(bare_name(name))]
         or (match_name(address["repository"] + (address["tag"] or ""), names) if address else [])
     )
 
@@ -44,11 +44,20 @@ def prefer_default_type(wanted: str, matches: list[str]) -> list[str]:
         # A pull with no tag stores the plain type, so that wins over a longer tag of that type.
         return quant_rank(quant_in(tag)), as_quant(tag) is None
 
-    repositories = {_bare(name).partition(":")[0] for name in matches}
+    repositories = {bare_name(name).partition(":")[0] for name in matches}
     if "/" not in wanted or len(repositories) != 1:
         return matches
     best = min(map(rank, matches))
     return [name for name in matches if rank(name) == best]
+
+
+def names_for(name: str) -> list[str]:
+    """The ways to ask for a model that `match_name` knows, apart from case and `:latest`."""
+    bare = bare_name(name)
+    forms = [bare, *sorted(_short_forms(bare) | _forms_by_type(bare))]
+    hosts = ("hf.co", "huggingface.co")
+    forms += [f"{host}/{form}" for form in forms if form.count("/") == 1 for host in hosts]
+    return [form + suffix for suffix in ("", ".gguf", ".bin") for form in forms]
 
 
 def fold_name(name: str) -> str:
@@ -121,7 +130,8 @@ def part_names(stem: str, count: int) -> list[str]:
     return [f"{stem}-{number:05}-of-{count:05}.gguf" for number in range(1, count + 1)]
 
 
-def _bare(name: str) -> str:
+def bare_name(name: str) -> str:
+    """A folded name without a file's suffix."""
     return fold_name(name).removesuffix(".gguf").removesuffix(".bin")
 
 

@@ -1,7 +1,7 @@
 """Brings a model into the store: choose, fetch or convert, verify, and only then list."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from .header_watch import HeaderWatch
 from .hub import HubSource
 from .manifest import DIGEST, preset_record
 from .model_file import read_model_file
-from .names import check_name, part_names
+from .names import check_name, fold_name, part_names
 from .problems import find_template_problem
 from .projectors import check_projector, sees_images
 from .reference import Reference, UnknownReference, parse_reference
@@ -88,8 +88,8 @@ def _pull_source(
     with _reserved(store, name, progress):
         current = _current(store, name, Preset(), ())
         if current and current.fingerprint == fingerprint:
-            store.clear_workspace(name)
-            return Pulled(current, changed=False)
+            return _unchanged(store, current)
+        store.check_writable(name, source.name)
         if same := store.sharing(lambda m: m.fingerprint == fingerprint and _projector_is_whole(m)):
             store.clear_workspace(name)
             plain = replace(same, preset=Preset(), adapters=())
@@ -111,8 +111,10 @@ def _pull_offered(offered: CatalogModel, name: str, store: Store, progress: Repo
     with _reserved(store, name, progress):
         current = _current(store, name, offered.preset, adapters)
         if current and (current.digest, current.projector) == (digest, projector):
-            store.clear_workspace(name)
-            return Pulled(current, changed=False)
+            return _unchanged(store, current)
+        if in_place := _installed_for_another(store, name, digest):
+            return Pulled(in_place, changed=False)
+        store.check_writable(name, offered.name)
         with _workspace(store, name, digest, resumable=True) as workspace:
             paths = fetch_files(offered, store, workspace, progress)
             with naming({paths[digest]: offered.name}):
@@ -190,11 +192,25 @@ def _current(
     return model if (preset_record(model.preset), model.adapters) == (wanted, adapters) else None
 
 
-@contextmanager
-def _reserved(store: Store, name: str, progress: Report) -> Iterator[None]:
-    with store.reserve(name, lambda: progress(Progress(stage="waiting for another pull"))):
-        store.check_writable(name)
-        yield
+def _unchanged(store: Store, model: StoredModel) -> Pulled:
+    """Any key may pull a model that is up to date, as many clients do at each start."""
+    if store.writer.may_change(model.owner):
+        store.clear_workspace(model.name)
+    return Pulled(model, changed=False)
+
+
+def _installed_for_another(store: Store, name: str, digest: str) -> StoredModel | None:
+    """A catalog's model with this name and these weights, if the writer may not hide it."""
+    if store.writer.only_own:
+        for model in store.list():
+            is_same = (fold_name(model.name), model.digest) == (fold_name(name), digest)
+            if is_same and model.read_only and not store.writer.may_change(model.owner):
+                return model
+    return None
+
+
+def _reserved(store: Store, name: str, progress: Report) -> AbstractContextManager[None]:
+    return store.reserve(name, lambda: progress(Progress(stage="waiting for another pull")))
 
 
 @contextmanager

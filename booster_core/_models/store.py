@@ -2,15 +2,19 @@
 
 Readers take no lock: a manifest appears by one rename, after its files are in place. Writers
 hold the name's lock for a whole pull, and the store's lock while they change what is stored.
+A name's owner is checked under the name's lock, so two keys cannot both take one name.
 """
 
+import copy
 import hashlib
 import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from filelock import FileLock, Timeout
 
@@ -21,9 +25,11 @@ from . import catalogs
 from .contents import Contents, checked_digest
 from .describe import intact
 from .disk import disk_errors, folder_bytes, move_durably
-from .manifest import DIGEST, Manifest, NewerManifest, read_manifest
+from .manifest import DIGEST, Manifest, NewerManifest, UnreadableManifest, read_manifest, unreadable
 from .manifest import StoredModel as StoredModel
 from .names import fold_name, not_found, one_name, spellings
+from .owners import Writer, belongs_to_another, check_no_takeover
+from .privacy import close_to_others, make_folder, write_private
 from .source import Parts
 from .uploads import Uploads
 
@@ -33,6 +39,22 @@ class Store:
         self.root = (root or home() / "models").absolute()
         self.uploads = Uploads(self.root)
         self._contents, self._plugins = Contents(self.root), plugins
+        self.writer = Writer()
+        for path in self.private_paths():  # earlier releases left them readable
+            close_to_others(path, self.root)
+
+    def for_writer(self, writer: Writer) -> Self:
+        """The same store, with each change made in this writer's name and within its rights."""
+        store = copy.copy(self)
+        store.writer = writer
+        return store
+
+    def private_paths(self) -> Sequence[Path]:
+        """The folders that may hold a user's text, and the manifests."""
+        paths = [self.root / "manifests", self.root / "pulls", self.uploads.folder]
+        with suppress(OSError):
+            paths += (self.root / "manifests").iterdir()
+        return paths
 
     @cached_property
     def plugins(self) -> Plugins:
@@ -113,13 +135,14 @@ class Store:
         projector: Path | None = None,
     ) -> StoredModel:
         """Move verified files in, and list them. Any not given are shared."""
+        manifest = replace(manifest, owner=self.writer.owner)
         model, record = self._contents.model(manifest), manifest.encode()
         path, *other_spellings = self._manifests(manifest.name)
         with disk_errors(self.root), self._lock("store"):
             replaced = self._digests_of(model.name)
             self._contents.put(model, files, adapters or {}, projector)
-            path.parent.mkdir(exist_ok=True)
-            path.with_suffix(".tmp").write_bytes(record)
+            make_folder(path.parent, private=True)
+            write_private(path.with_suffix(".tmp"), record)
             move_durably(path.with_suffix(".tmp"), path)
             for other in other_spellings:
                 other.unlink(missing_ok=True)
@@ -145,6 +168,7 @@ class Store:
 
             with self.reserve(name, refuse), self._lock("store"):
                 removed = self._digests_of(name)
+                self._check_owner(name)
                 if path := self._manifest_of(name):
                     path.unlink()
                 self.clear_workspace(name)
@@ -165,30 +189,72 @@ class Store:
         finally:
             lock.release()
 
-    def check_writable(self, name: str) -> None:
-        """Raise InvalidModel if a newer Booster stored this name."""
+    def check_writable(self, name: str, pulled_from: str = "") -> None:
+        """Call it with the name reserved. `pulled_from` is the source's own name for the model.
+
+        It raises InvalidModel if a newer Booster stored this name, and Forbidden if storing it
+        would replace or hide a model that the writer may not change.
+        """
         self._digests_of(name)
+        self._check_owner(name)
+        if self.writer.only_own:
+            models = self.list()
+            for model in models:  # a stored model would hide a catalog's
+                is_same_name = fold_name(model.name) == fold_name(name)
+                if is_same_name and not self.writer.may_change(model.owner):
+                    raise belongs_to_another(name)
+            check_no_takeover(name, models, self.writer, pulled_from)
 
     def workspace(self, name: str, fingerprint: str) -> Path:
         """A folder for a reserved name's pull. It keeps what a pull of the same files left."""
         folder = self.root / "pulls" / _key(fold_name(name)) / checked_digest(fingerprint)[:16]
         if not folder.exists():
             self.clear_workspace(name)
+            make_folder(self.root / "pulls", private=True)
             folder.mkdir(parents=True)
+        folder.with_name("owner").write_bytes(self.writer.owner.encode())
         folder.with_name("name").write_bytes(name.encode())
         return folder
 
     def clear_workspace(self, name: str) -> None:
-        for spelling in spellings(name):
-            shutil.rmtree(self.root / "pulls" / _key(spelling), ignore_errors=True)
+        for folder in self._pulls(name):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def scratch(self, name: str) -> AbstractContextManager[Path]:
         """A folder for a reserved name, for work that cannot be resumed."""
         return self.uploads.workspace(_key(fold_name(name)))
 
+    def _check_owner(self, name: str) -> None:
+        if self.writer.only_own and not all(map(self.writer.may_change, self._owners_of(name))):
+            raise belongs_to_another(name)
+
+    def _owners_of(self, name: str) -> set[str]:
+        """Those of its manifests, or else of its unfinished pull. In doubt, the operator."""
+        owners = set()
+        for path in self._manifests(name):
+            try:
+                if model := self._read(path):
+                    owners.add(model.owner)
+            except InvalidModel:
+                owners.add("")
+        if owners:
+            return owners
+        for folder in self._pulls(name):
+            if (folder / "name").exists():
+                label = folder / "owner"
+                owners.add(label.read_text("latin-1") if label.exists() else "")
+        return owners
+
     def _scan(self) -> Iterator[tuple[Path, StoredModel | InvalidModel | None]]:
-        with disk_errors(self.root):
-            paths = sorted(self.root.glob("manifests/*.json"))
+        folder = self.root / "manifests"
+        try:
+            # A glob would take a folder that cannot be read for an empty one.
+            paths = sorted(path for path in folder.iterdir() if path.suffix == ".json")
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        except OSError as error:
+            yield folder, unreadable(folder, error)
+            return
         for path in paths:
             try:
                 yield path, self._read(path)
@@ -218,26 +284,40 @@ class Store:
 
     def _sweep(self, released: set[str]) -> None:
         """Delete files that no name uses, such as those of a pull killed at its last step."""
+        self.uploads.sweep()
+        for leftover in self.root.glob("manifests/*.tmp"):  # of a writer that failed or was killed
+            with suppress(OSError):
+                leftover.unlink()
+        if not (self.root / "manifests").is_dir():  # it may be a link to a disk that is absent
+            return
         used, cautious = set[str](), False
         for path, entry in self._scan():
             if isinstance(entry, StoredModel):
                 used.update(entry.digests)
-            elif entry:
-                cautious = True  # unclaimed files may belong to a manifest that we cannot read
-                with suppress(OSError):
+            elif entry is None or isinstance(entry, UnreadableManifest):
+                return  # it may need any file, so a later sweep must decide
+            else:
+                cautious = True  # unclaimed files may belong to a manifest that we cannot parse
+                try:
                     used.update(DIGEST.findall(path.read_text("latin-1")))
+                except OSError:
+                    return
         self._contents.sweep(lambda d: d not in used and (d in released or not cautious))
-        self.uploads.sweep()
 
     def _manifests(self, name: str) -> Sequence[Path]:
         """Where a name's manifest may be, the place for this spelling first."""
         return [self.root / "manifests" / f"{_key(spelling)}.json" for spelling in spellings(name)]
 
+    def _pulls(self, name: str) -> Sequence[Path]:
+        """Where a name's unfinished pull may be."""
+        return [self.root / "pulls" / _key(spelling) for spelling in spellings(name)]
+
     def _manifest_of(self, name: str) -> Path | None:
         return next(filter(Path.exists, self._manifests(name)), None)
 
     def _lock(self, key: str) -> FileLock:
-        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        make_folder(self.root, private=False)
+        (self.root / "locks").mkdir(exist_ok=True)
         return FileLock(self.root / "locks" / f"{key}.lock")
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from .._errors import InvalidRequest
 from .contents import checked_digest
 from .disk import check_space, disk_errors, move_durably
+from .privacy import make_folder
 
 KEEP_S = 24 * 3600
 SPARE_BYTES = 100_000_000  # an upload's size is unknown, so it must stop short of a full disk
@@ -45,7 +46,8 @@ class Uploads:
         """An empty folder for a reserved name, which lasts for the block."""
         folder = self.folder / f"{key}.work"
         shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
+        make_folder(self.folder, private=True)
+        folder.mkdir(0o700)
         try:
             yield folder
         finally:
@@ -74,7 +76,8 @@ class Upload:
         with self._lock, disk_errors(self._folder):
             if self._closed:
                 return
-            self._folder.mkdir(parents=True, exist_ok=True)
+            make_folder(self._folder.parent, private=False)
+            make_folder(self._folder, private=True)
             check_space(self._folder, len(data) + SPARE_BYTES)
             with self._partial.open("ab") as writer:
                 writer.write(data)

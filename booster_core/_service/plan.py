@@ -176,6 +176,9 @@ def _sandbox(
     # Each may be a link to another disk, or have been made by another user.
     inner = [store.root, home() / "cache", deployment.folder / "prefixes"]
     sandbox.folders += filter(os.path.exists, inner)
+    # Only their owner can read these, so they must be the account's own.
+    sandbox.folders += filter(os.path.isdir, store.private_paths())
+    sandbox.files += filter(os.path.isfile, store.private_paths())
     if deployment.file.path:
         sandbox.programs.append(deployment.file.path.absolute())
     if template := flags.values.get("chat_template"):

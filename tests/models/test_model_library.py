@@ -506,3 +506,15 @@ def test_projectors_that_cannot_be_used_are_refused(client, gguf, projector):
     ]:
         with pytest.raises(InvalidModel, match=problem):
             client.create("a", files=files)
+
+
+def test_what_holds_a_users_text_is_private_whatever_the_umask(client, gguf, weights):
+    before = os.umask(0)
+    try:
+        client.create("a", files={"a.gguf": gguf()}, preset=Preset(system="a secret"))
+        asyncio.run(collect(client.library.pull("acme/tiny")))
+    finally:
+        os.umask(before)
+    folders = [client.store.root / name for name in ("manifests", "pulls", "uploads")]
+    modes = [path.stat().st_mode & 0o777 for path in (*folders, *client.files("manifests"))]
+    assert modes == [0o700, 0o700, 0o700, 0o600, 0o600]

@@ -1,3 +1,4 @@
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -150,7 +151,7 @@ def test_a_server_reads_no_tag_as_its_own_type_or_else_the_default(
     pull("acme/tiny")
     pull("acme/tiny", name="acme/tiny:Q8_0")
     directory = Directory([ModelSettings(model=name) for name in started_with], {}, store)
-    assert directory.find("acme/tiny").name == found
+    assert asyncio.run(directory.find("acme/tiny")).name == found
 
 
 def test_repository_not_yet_pulled_gets_the_command():

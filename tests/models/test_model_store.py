@@ -1,5 +1,7 @@
+import errno
 import hashlib
 import json
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +17,7 @@ from booster_core import (
     Sampling,
     Unavailable,
 )
+from booster_core._models.store import Store
 from support.hub import write_gguf
 
 
@@ -181,10 +184,11 @@ def test_version_1_names_that_differ_in_latest_are_removed_one_by_one(add, store
     assert [model.name for model in store.list()] == ["a", "b"]
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
-def test_each_versions_sample_opens_whole(store, add, version):
-    text = (Path(__file__).parent / f"manifests/version-{version}.json").read_text()
+@pytest.mark.parametrize("sample", ["1", "2", "3", "3-owned"])
+def test_each_versions_sample_opens_whole(store, add, sample):
+    text = (Path(__file__).parent / f"manifests/version-{sample}.json").read_text()
     record = json.loads(text)
+    version = record["version"]
     files = [f"weights/{'a' * 64}/model.gguf", f"adapters/{'b' * 64}.gguf"]
     files = [store.root / name for name in (*files, f"projectors/{'c' * 64}.gguf")][:version]
     add("other")
@@ -197,6 +201,7 @@ def test_each_versions_sample_opens_whole(store, add, version):
     model = store.find("sample")
     assert [model.path, *model.companions] == files
     assert all(file.exists() for file in files)
+    assert model.owner == record.get("owner", "")
     assert json.loads(model.encode()).items() >= (record | {"version": 3}).items()
 
 
@@ -230,6 +235,7 @@ def test_digest_in_a_note_keeps_no_weights(add, store):
         {"projector": "../x"},
         {"projector": ""},
         {"projector": 1},
+        {"owner": None},
     ],
 )
 def test_bad_later_field_is_damage(add, store, change):
@@ -258,3 +264,77 @@ def test_latest_is_not_another_tag(add, store):
     add("a:8b")
     with pytest.raises(ModelNotFound, match="not found"):
         store.remove("a:latest")
+
+
+def refuse_to_read(monkeypatch, path):
+    """Modes would not stop root, who may be running the tests."""
+
+    def guard(call):
+        def guarded(target, *args, **options):
+            if str(target) == str(path):
+                raise PermissionError(errno.EACCES, "Permission denied")
+            return call(target, *args, **options)
+
+        return guarded
+
+    for owner, name in (Path, "open"), (os, "listdir"), (os, "scandir"):
+        monkeypatch.setattr(owner, name, guard(getattr(owner, name)))
+
+
+@pytest.mark.parametrize("part", ["manifest", "folder"])
+def test_what_cannot_be_read_is_reported_and_keeps_its_weights(add, store, monkeypatch, part):
+    shared, alone, _ = add("a"), add("c", seed=1), add("b")
+    manifest = manifest_of(store, "a")
+    with monkeypatch.context() as patch:
+        refuse_to_read(patch, manifest if part == "manifest" else manifest.parent)
+        add("b", seed=2)  # which lets go of the weights that it shared with `a`
+        assert (shared.path.exists(), alone.path.exists()) == (True, True)
+        [problem] = store.problems()
+        assert re.search("Permission denied; .* run Booster as its owner", problem)
+
+
+def test_a_manifest_on_an_absent_disk_keeps_its_weights(add, store, tmp_path):
+    model, _ = add("a"), add("b")
+    (link := manifest_of(store, "a")).unlink()
+    link.symlink_to(tmp_path / "absent")
+    store.remove("b")
+    assert model.path.exists()
+
+
+def test_a_killed_writers_manifest_goes_with_the_next_change(add, store):
+    add("a")
+    manifest_of(store, "a").with_suffix(".tmp").write_text("a system text")
+    store.remove("a")
+    assert list(store.root.glob("manifests/*")) == []
+
+
+def test_opening_an_earlier_releases_store_makes_it_private(add, store):
+    weights = add("a").path
+    weights.chmod(0o644)
+    (store.root / "uploads").mkdir()
+    folders = [store.root / name for name in ("manifests", "pulls", "uploads")]
+    for folder in folders:
+        folder.chmod(0o755)
+    (manifest := manifest_of(store, "a")).chmod(0o664)
+    Store()
+    modes = [path.stat().st_mode & 0o777 for path in (*folders, manifest, weights)]
+    assert modes == [0o700, 0o700, 0o700, 0o600, 0o644]
+
+
+def test_a_store_on_a_read_only_disk_still_opens(add, store, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    model = add("a")
+    manifest_of(store, "a").chmod(0o644)
+    monkeypatch.setattr(Path, "chmod", refuse)
+    assert Store().get("a") == model
+
+
+def test_root_gives_what_is_private_to_the_stores_owner(add, store, monkeypatch):
+    given = {}
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    monkeypatch.setattr(os, "chown", lambda path, uid, *_, **__: given.update({path: uid}))
+    add("a")
+    private = [store.root / "manifests", manifest_of(store, "a").with_suffix(".tmp")]
+    assert [given[path] for path in private] == [store.root.stat().st_uid] * 2

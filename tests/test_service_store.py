@@ -1,0 +1,23 @@
+"""`booster service` with a store whose manifests are private."""
+
+import pytest
+
+from booster_core import InvalidSettings
+from booster_core._config.flags import Flags
+from booster_core._models.pull import pull
+from booster_core._models.store import Store
+from booster_core._plugins.registry import Plugins
+from booster_core._service import plan
+
+
+def test_an_account_that_cannot_read_the_manifests_is_refused(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BOOSTER_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(plan, "_install", list)  # whoever may read this checkout
+    store, plugins = Store(), Plugins()
+    pull(str(tiny), plugins, store)
+    for folder in store.root, store.root.parent:
+        folder.chmod(0o777)
+    planned = plan.plan_service(Flags({}, {"limits": "--limit"}), plugins, "daemon")
+    with pytest.raises(InvalidSettings, match=r"chown -R daemon: /.*/models/manifests$"):
+        planned.sandbox.prepare(planned.account)
