@@ -19,16 +19,26 @@ class _Body(Wire):
     encoding_format: Literal["float", "base64"] = "float"
     dimensions: Any = None
     truncate: bool = False
+    own_token_ids: bool = False
 
 
 FORM = Form(_Body, ("user", "keep_alive"))
+# Another tokenizer's ids are mostly valid numbers here too, so only the caller can tell them apart.
+_WHOSE_IDS = (
+    "holds token ids, and those of another tokenizer would give a wrong vector. Send text: with "
+    "LangChain's OpenAIEmbeddings, set check_embedding_ctx_length=False. If the ids are this "
+    'model\'s own, as /tokenize gives them, add "own_token_ids": true'
+)
 
 
 async def embeddings(engine: Engine, request: Request) -> Response:
     body = FORM.read(await read_json(request))
     with callers_words() as names:
         fields = {"model": body.model, "dimensions": body.dimensions, "truncate": body.truncate}
-        result = await engine.embed(parse_request(EmbedRequest, fields | _input(body.input, names)))
+        fields |= _input(body.input, names)
+        if "tokens" in fields and not body.own_token_ids:
+            raise invalid("input", _WHOSE_IDS)
+        result = await engine.embed(parse_request(EmbedRequest, fields))
     content = await asyncio.to_thread(_render, result, body.encoding_format)
     return Response(content, media_type="application/json")
 

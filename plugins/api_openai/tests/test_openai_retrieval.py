@@ -6,6 +6,7 @@ import pytest
 from openai.types import CreateEmbeddingResponse
 
 TEXTS = ["A cat sits on the mat.", "A kitten lies on the rug.", "Interest rates rose again."]
+OPENAIS_IDS = [3923, 374, 279, 1670, 2700, 30]  # LangChain's for "What is the default port?"
 RERANK = {"model": "reranker", "query": "Did interest rates change?", "documents": TEXTS}
 
 
@@ -43,8 +44,16 @@ def test_fewer_dimensions_still_have_unit_length(embedder):
 def test_the_models_own_token_ids_embed_as_their_text(embedder, specialists):
     body = {"model": "minilm", "content": TEXTS[0]}
     tokens = specialists.call("POST", "/tokenize", body)[1]["tokens"]
-    found = np.vstack([vectors(embedder, tokens), vectors(embedder, [tokens, tokens])])
+    own = {"extra_body": {"own_token_ids": True}}
+    found = np.vstack([vectors(embedder, given, **own) for given in (tokens, [tokens, tokens])])
     assert (found @ vectors(embedder, TEXTS[0])[0]).tolist() == pytest.approx([1] * 3, abs=1e-3)
+
+
+@pytest.mark.parametrize("given", [OPENAIS_IDS, [OPENAIS_IDS], [[100_000]]])
+def test_token_ids_of_unknown_origin_are_refused_with_langchains_setting(embedder, given):
+    with pytest.raises(openai.BadRequestError, match="check_embedding_ctx_length=False") as caught:
+        vectors(embedder, given)
+    assert caught.value.param == "input"
 
 
 def test_a_long_input_is_cut_only_if_asked(embedder):
@@ -88,7 +97,7 @@ def test_text_goes_to_tokens_and_back_in_both_spellings(server, name):
         ("embeddings", {}, "input"),
         ("embeddings", {"input": []}, "input"),
         ("embeddings", {"input": ["a", 1]}, "input.1"),
-        ("embeddings", {"input": [1, "a"]}, "input.1"),
+        ("embeddings", {"input": [1, "a"], "own_token_ids": True}, "input.1"),
         ("embeddings", {"input": ["a"] * 3000}, "input"),
         ("embeddings", {"input": "a", "dimensions": 0}, "dimensions"),
         ("embeddings", {"input": "a", "encoding_format": "int8"}, "encoding_format"),
