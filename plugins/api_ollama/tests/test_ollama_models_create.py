@@ -91,6 +91,30 @@ def test_an_error_gives_its_line(file, line, problem):
 
 
 @pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ('SYSTEM """Be brief.""" # note', "a comment follows .* on line 2"),
+        ('SYSTEM """Be\nbrief."""# note', "a comment follows .* on line 3"),
+        ('SYSTEM """Be brief.""" # or """kind"""', "a comment follows"),
+        ('SYSTEM "Say "hi" now." # note', "a comment follows"),
+        ('PARAMETER stop "a" # not "b"', "a comment follows"),
+        ('SYSTEM """Be brief.""".', "would take in the PARAMETER on line 3"),
+        ('SYSTEM """Be brief.', "would take in the PARAMETER on line 3"),
+        ('SYSTEM """Be brief."', "would take in the PARAMETER on line 3"),
+        ('SYSTEM "Be brief.', "would take in the PARAMETER on line 3"),
+        ('MESSAGE user "Hi", he said', "would take in the PARAMETER on line 3"),
+        ("PARAMETER stop <end> # note", "a comment would become part of the value"),
+        ('PARAMETER stop "a" "b"', "takes one value"),
+        ('PARAMETER stop ["a", "b"]', "takes one value"),
+    ],
+)
+def test_a_slip_that_ollama_would_read_as_text_is_refused(file, line, problem):
+    file.write_text(f'FROM base\n{line}\nPARAMETER top_k 1\nTEMPLATE """{{{{ .Prompt }}}}"""\n')
+    with pytest.raises(InvalidSettings, match=f"Modelfile, line 2: .*{problem}"):
+        read_modelfile(file)
+
+
+@pytest.mark.parametrize(
     ("text", "problem"),
     [
         ("SYSTEM hi", "has no FROM"),

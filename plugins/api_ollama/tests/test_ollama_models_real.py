@@ -81,6 +81,17 @@ MESSAGE user Is it # so?
 MESSAGE assistant """ Yes. """
 LICENSE "Ours"
 '''
+QUOTED = [
+    '"""Be brief."""  \t',
+    '"""\n# Rules\nFrom now on say "hi" # always\nPARAMETER stop "x"\n"""',
+    '"""A docstring is """so""" # in Python\nfrom then on."""',
+    '""""a" and "b""""',
+    '"Use "#" for headings.\nFrom now on, too."',
+    '"A 5" nail\nis long."',
+    '"a\\"b\\n"',
+    "'a' # \u201cb\u201d",
+    'say """a"""',
+]
 
 
 @pytest.fixture(scope="module")
@@ -119,6 +130,18 @@ def test_models_have_the_names_that_ollama_lists(ollama):
 
 def test_a_modelfile_means_what_it_means_to_ollama(ollama, made):
     assert read_modelfile(ollama.home / "Modelfile").preset(None) == made.preset
+
+
+def test_quotes_mean_what_they_mean_to_ollama(ollama):
+    messages = [f"MESSAGE user {text}" for text in QUOTED]
+    stops = ["### User:", '"a # b"', '"""a", "b"""', "[INST]"]
+    lines = ["FROM plain", *messages, *(f"PARAMETER stop {stop}" for stop in stops)]
+    (file := ollama.home / "Quoted").write_text("\n".join(lines), encoding="utf-8")
+    ollama.run("create", "quoted", "-f", file)
+    theirs, ours = ollama.ask("show", model="quoted"), read_modelfile(file).preset(None)
+    assert len(ours.messages) == len(QUOTED)
+    assert [m.content for m in ours.messages] == [m["content"] for m in theirs["messages"]]
+    assert describe(ours)["parameters"] == theirs["parameters"]
 
 
 def test_a_model_is_described_as_ollama_describes_it(ollama, made):

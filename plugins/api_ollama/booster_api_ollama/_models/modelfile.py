@@ -1,4 +1,4 @@
-"""Reads a Modelfile."""
+"""Reads a Modelfile as Ollama does, but refuses the slips that Ollama would read as text."""
 
 import json
 import re
@@ -15,6 +15,7 @@ from .presets import make_preset
 
 _INSTRUCTIONS = ("FROM", "SYSTEM", "PARAMETER", "MESSAGE", "ADAPTER", "TEMPLATE", "LICENSE")
 _OF_OLLAMA_ONLY = ("RENDERER", "PARSER", "REQUIRES")
+_KEYWORDS = (*_INSTRUCTIONS, *_OF_OLLAMA_ONLY)
 _ROLES = ("system", "user", "assistant")
 _OBJECTS = ("logit_bias", "sampler_options")  # elsewhere, JSON would be stored unchecked
 
@@ -77,7 +78,7 @@ def _instructions(path: Path) -> Iterator[Instruction]:
         if not word or word.startswith("#"):
             continue
         place, keyword, key = f"{path}, line {number}", word.upper(), ""
-        if keyword not in (*_INSTRUCTIONS, *_OF_OLLAMA_ONLY):
+        if keyword not in _KEYWORDS:
             raise InvalidSettings(
                 f"{place}: {word[:40]!r} is not one of {', '.join(_INSTRUCTIONS)}; "
                 'put text of several lines inside """'
@@ -86,7 +87,9 @@ def _instructions(path: Path) -> Iterator[Instruction]:
             key, rest = _first_word(rest)
         if keyword == "MESSAGE" and key.lower() not in _ROLES:
             raise InvalidSettings(f"{place}: begin a MESSAGE with one of {', '.join(_ROLES)}")
-        value = _unquote(rest, lines, place)
+        if keyword == "PARAMETER":
+            _check_one_value(rest.rstrip(), place)
+        value = _unquote(rest, number, lines, place)
         if not value and (not rest or keyword in ("FROM", "ADAPTER")):
             raise InvalidSettings(f"{place}: {f'{keyword} {key[:40]}'.strip()} needs a value")
         if "\0" in value and keyword in ("FROM", "ADAPTER"):
@@ -99,16 +102,69 @@ def _first_word(line: str) -> tuple[str, str]:
     return word, rest
 
 
-def _unquote(start: str, lines: Iterator[tuple[int, str]], place: str) -> str:
+def _check_one_value(written: str, place: str) -> None:
+    """Ollama takes the rest of the line as one value, which as a `stop` would never match."""
+    if not written.startswith('"') and re.search(r"\s#\s", written):
+        raise InvalidSettings(
+            f"{place}: a comment would become part of the value; move it to a line of its own, "
+            'or put a value that holds a # inside """'
+        )
+    if re.fullmatch(r'\[?"[^"]+"([, ]+"[^"]+")+\]?|\["[^"]+"\]', written):
+        raise InvalidSettings(f"{place}: a PARAMETER takes one value; give each a line of its own")
+
+
+def _unquote(start: str, number: int, lines: Iterator[tuple[int, str]], place: str) -> str:
     """As in Ollama, there are no escapes, and only a quote that ends a line closes the text."""
     if not (quote := next((q for q in ('"""', '"') if start.startswith(q)), None)):
         return start.rstrip()
     parts = [start.removeprefix(quote)]
     while not parts[-1].rstrip().endswith(quote):
         if (following := next(lines, None)) is None:
+            _refuse_comment(parts, quote, number, place)
             raise InvalidSettings(f"{place}: no line ends with the {quote} that closes this text")
         parts.append(following[1])
-    return "\n".join(parts).rstrip().removesuffix(quote)
+    parts[-1] = parts[-1].rstrip().removesuffix(quote)
+    _refuse_comment(parts, quote, number, place)
+    _refuse_swallowed_instruction(parts, quote, number, place)
+    return "\n".join(parts)
+
+
+def _refuse_comment(parts: list[str], quote: str, first_number: int, place: str) -> None:
+    """Ollama takes a comment after a closing quote for more text, and reads on.
+
+    Quotes that belong to the text come in pairs, so the first, third and so on may be meant to
+    close it.
+    """
+    # The # of `"Use "#" for headings"` begins no comment.
+    comment = re.compile(r"\s*#" if quote == '"""' else r"\s+#")
+    quotes = 0
+    for number, part in enumerate(parts, first_number):
+        for after in part.split(quote)[1:]:
+            quotes += 1
+            if quotes % 2 and comment.match(after):
+                raise InvalidSettings(
+                    f"{place}: a comment follows the closing {quote} on line {number}, and would "
+                    "become part of the text; move the comment to a line of its own"
+                )
+
+
+def _refuse_swallowed_instruction(
+    parts: list[str], quote: str, first_number: int, place: str
+) -> None:
+    """A text that is not closed properly runs on to the closing quote of a later instruction.
+
+    That leaves an unpaired quote in it. Without one, a line that begins with a keyword is text.
+    """
+    all_quotes = sum(part.count(quote) for part in parts)
+    quotes_before = parts[0].count(quote)
+    for number, part in enumerate(parts[1:], first_number + 1):
+        keyword = _first_word(part)[0].upper()
+        if keyword in _KEYWORDS and (quotes_before % 2 or all_quotes % 2):
+            raise InvalidSettings(
+                f"{place}: this text would take in the {keyword} on line {number}; close it "
+                f"with a {quote} that has nothing after it on its line"
+            )
+        quotes_before += part.count(quote)
 
 
 def _parameters(instructions: list[Instruction]) -> dict[str, object]:
