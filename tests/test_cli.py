@@ -1,9 +1,16 @@
+import os
+import re
 import socket
+import subprocess
+import sys
+from pathlib import Path
 
 import pexpect
 import pytest
 
 from support.server import BOOSTER, Server, booster
+
+SECRET = "my PIN is 1234, " * 20 + "so"  # long enough for a saved prefix
 
 
 def refusal(*arguments):
@@ -108,8 +115,110 @@ def test_ctrl_c_stops_the_answer_and_not_the_program(terminal):
 
 
 def test_lines_can_be_edited_and_recalled(terminal):
-    terminal.send("clear\x01/\r")  # Ctrl-A goes to the start
-    terminal.expect("is cleared")
+    terminal.send("elp\x01/h\r")  # Ctrl-A goes to the start
+    terminal.expect("starts anew")
     terminal.expect(">>>")
     terminal.send("\x1b[A")
-    terminal.expect("/clear")
+    terminal.expect("/help")
+
+
+def spawn(command):
+    """A shell command on a terminal. `booster` in it is the one under test."""
+    script = f'booster() {{ exec "{sys.executable}" -m booster_core "$@"; }}; {command}'
+    environment = os.environ | {"PROMPT_TOOLKIT_NO_CPR": "1", "TERM": "xterm"}
+    return pexpect.spawn("sh", ["-c", script], encoding="utf-8", timeout=60, env=environment)
+
+
+def files_at_home():
+    return [path for path in Path(os.environ["BOOSTER_HOME"]).rglob("*") if path.is_file()]
+
+
+def test_a_chat_leaves_nothing_on_disk_and_clear_leaves_nothing_in_memory(tiny):
+    Path(os.environ["BOOSTER_HOME"], "chat-history").write_text("+from an earlier version\n")
+    with spawn(f"booster -m {tiny} --backend llamacpp --predict 1 --debug") as child:
+
+        def ask(keys):
+            """The prompt, and how many of its tokens were cached."""
+            child.expect(">>>")
+            child.send(f"{keys}\r")
+            child.expect(r"(?s)prompt '(.*?)'\r.* prompt tokens \((\d+) cached")
+            return child.match[1], int(child.match[2])
+
+        ask(SECRET)
+        assert ask("more")[1] > 100
+        child.expect(">>>")
+        child.send("/clear\r")
+        child.expect("is cleared")
+        prompt, cached = ask(f"\x1b[A\x1b[A{SECRET}")  # the arrow keys bring nothing back
+        assert (prompt.count(SECRET), "more" in prompt, cached) == (1, False, 0)
+        child.expect(">>>")
+        child.sendeof()
+        child.expect(pexpect.EOF)
+    assert files_at_home() == []
+
+
+def test_piped_text_goes_with_the_prompt_whose_prefix_is_saved(tiny):
+    flags = ("--backend", "llamacpp", "--predict", 1, "--debug")
+    result = booster("-m", tiny, "--prompt", "Sum it up", *flags, input=f"{SECRET}\n/exit\n")
+    (prompt,) = re.findall("prompt '.*", result.stderr)
+    assert rf"{SECRET}\n/exit\n\nSum it up" in prompt
+    assert [path for path in files_at_home() if path.suffix == ".prefix"]
+
+
+def test_a_chat_about_piped_text_goes_on_at_the_keyboard(tiny):
+    flags = "--backend llamacpp --predict 1 --debug --chat"
+    with spawn(f"echo Notes | booster -m {tiny} --prompt Read {flags}") as child:
+        child.expect_exact(r"Notes\n\nRead")
+        child.expect(">>>")
+        child.send("Typed\r")
+        child.expect("prompt '.*Notes.*Typed")
+        child.expect(">>>")
+        child.sendeof()
+        child.expect(pexpect.EOF)
+
+
+# Loading a model for each kind of input would take too long.
+ASK = [
+    sys.executable,
+    "-c",
+    "from booster_core._stdin import with_piped_text; print(ascii(with_piped_text('Q')))",
+]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_piped_text_reads_the_same_however_it_was_saved(encoding):
+    result = subprocess.run(ASK, input=" a\r\né\rc\n".encode(encoding), capture_output=True)
+    assert result.stdout.decode().strip() == ascii(" a\né\nc\n\nQ")
+
+
+@pytest.mark.parametrize(
+    ("data", "problem"),
+    [
+        ("café au lait".encode("cp1252"), "not UTF-8 or UTF-16 text"),
+        (b"SQLite format 3\0", "not UTF-8 or UTF-16 text"),
+        (b"y" * 16_000_001, "more than 16,000,000 characters"),
+        ((b"y" * 999 + b"\n") * 16_001, "more than 16,000,000 characters"),
+    ],
+    ids=["cp1252", "binary", "long-line", "many-lines"],
+)
+def test_piped_input_that_is_no_message_is_refused(data, problem):
+    assert problem in subprocess.run(ASK, input=data, capture_output=True).stderr.decode()
+
+
+@pytest.mark.parametrize("redirect", ["</dev/null", "<&-", "0>/dev/null"])
+def test_without_input_the_prompt_is_the_whole_message(redirect):
+    result = subprocess.run(["sh", "-c", f'"$@" {redirect}', "sh", *ASK], capture_output=True)
+    assert (result.stdout, result.stderr) == (b"'Q'\n", b"")
+
+
+def test_a_slow_pipe_is_waited_for_with_a_note():
+    source, sink = os.pipe()
+    os.set_blocking(source, False)  # as some programs leave it
+    with subprocess.Popen(
+        ASK, stdin=source, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        os.close(source)
+        with os.fdopen(sink, "w") as pipe:
+            assert "< /dev/null" in process.stderr.readline()
+            pipe.write("late")
+        assert process.stdout.read().strip() == ascii("late\n\nQ")

@@ -1,5 +1,6 @@
 """`booster serve` and `booster chat`, which is also what bare `booster` does."""
 
+import sys
 from typing import Any
 
 import click
@@ -7,6 +8,7 @@ import click
 from .._errors import InvalidSettings
 from .._plugins.registry import Plugins
 from .._startup.flags import run_flags
+from .._stdin import stdin_is_terminal, with_piped_text
 
 
 @click.command()
@@ -19,7 +21,7 @@ def serve(plugins: Plugins, /, **flags: Any) -> None:
 
 @click.command()
 @click.option("--system", metavar="TEXT", help="The system message.")
-@click.option("--prompt", metavar="TEXT", help="Answer this once and leave.")
+@click.option("--prompt", metavar="TEXT", help="Answer this, after any piped text, and leave.")
 @click.option(
     "--image", "images", metavar="FILE", multiple=True, help="Goes with the first message."
 )
@@ -52,13 +54,21 @@ def chat(
     defaults = {"sequences": 1, "overflow": "expand"}  # for one person's one conversation
     unset = {key: value for key, value in defaults.items() if key not in settings.model_fields_set}
     with SyncEngine(settings.model_copy(update=unset)) as engine:
-        terminal = Terminal(engine, system, silent=bool(flags["silent"]))
+        silent, is_chat = bool(flags["silent"]), prompt is None or stay
+        # A script's next run is faster for a saved prefix. A chat is private, and never resumed.
+        terminal = Terminal(engine, system, silent=silent, store=not is_chat)
         for path in images:
             terminal.attach(path)
-        if prompt is not None:
+        if prompt is None:
+            terminal.run(typed=stdin_is_terminal())
+        elif stay and not (stdin_is_terminal() or sys.stdout.isatty()):
+            # Nobody is there to type, so the piped lines are the turns that --chat asks for.
             terminal.answer(prompt)
-        if prompt is None or stay:
-            terminal.run()
+            terminal.run(typed=False)
+        else:
+            terminal.answer(with_piped_text(prompt, silent=silent))
+            if stay:
+                terminal.run(typed=True)
         if flags["profile"]:
             show_profile(engine.stats())
 

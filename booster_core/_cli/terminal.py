@@ -3,12 +3,13 @@
 import os
 import re
 import sys
+import uuid
 from contextlib import closing
 from pathlib import Path
 
 import click
 from prompt_toolkit import PromptSession
-from prompt_toolkit.history import FileHistory, History, InMemoryHistory
+from prompt_toolkit.input import create_input
 
 from .._contracts.conversation import MAX_IMAGE_BYTES, Image, Message
 from .._contracts.events import Finished, Reasoning, Started, Text
@@ -16,6 +17,7 @@ from .._contracts.request import GenerateRequest
 from .._engine.sync import SyncEngine
 from .._errors import BoosterError, ContextExceeded, InvalidRequest
 from .._home import home
+from .._stdin import piped_lines, stdin_is_terminal
 from .._validation import parse_request
 
 _HELP = (
@@ -27,29 +29,37 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Terminal:
-    def __init__(self, engine: SyncEngine, system: str | None, *, silent: bool) -> None:
+    """Typed lines stay in memory. Only with `store` may the Engine save the prompts' prefixes."""
+
+    def __init__(
+        self, engine: SyncEngine, system: str | None, *, silent: bool, store: bool
+    ) -> None:
         self._silent = silent
+        self._store = store
         self._engine = engine
         self._opening = [Message(role="system", content=system)] if system else []
         self._turns: list[Message] = []
         self._images: list[Image] = []
+        self._record = _new_record()
+        self._editor: PromptSession[str] | None = None
 
-    def run(self) -> None:
-        if not sys.stdin.isatty():  # each line is a turn, and an error ends the run
-            for line in sys.stdin.buffer:
-                try:
-                    text = line.decode("utf-8-sig")
-                except UnicodeDecodeError:
-                    raise InvalidRequest("the input is not UTF-8; convert it first") from None
-                if not self._handle(text):
+    def run(self, *, typed: bool) -> None:
+        """Take turns from the keyboard, or else one from each piped line until an error."""
+        if not typed:
+            for line in piped_lines():
+                if not self._handle(line):
                     break
             return
+        _remove_history_file()
         if not self._silent:
             _note(f"{_CONTROLS.sub('', self._engine.model().title)}. {_HELP}")
-        session: PromptSession[str] = PromptSession(history=_history())
         while True:
+            if self._editor is None:
+                # If text was piped in, the keys come from the terminal that shows the answers.
+                keys = create_input(sys.stdin if stdin_is_terminal() else sys.stdout)
+                self._editor = PromptSession(input=keys)
             try:
-                if not self._handle(session.prompt(">>> ")):
+                if not self._handle(self._editor.prompt(">>> ")):
                     return
             except KeyboardInterrupt:
                 continue
@@ -66,8 +76,7 @@ class Terminal:
             case "/exit":
                 return False
             case "/clear":
-                self._turns.clear()
-                self._images.clear()
+                self._clear()
                 _note("The conversation is cleared.")
             case text if text.startswith("/image "):
                 self.attach(text.removeprefix("/image "))
@@ -78,6 +87,13 @@ class Terminal:
             case text if text:
                 self.answer(text)
         return True
+
+    def _clear(self) -> None:
+        self._turns.clear()
+        self._images.clear()
+        self._editor = None  # it holds the earlier lines, and any text that was cut from them
+        cleared, self._record = self._record, _new_record()
+        self._engine.forget([cleared])
 
     def attach(self, typed: str) -> None:
         """Add an image to the next message. A path dragged into a terminal is quoted or escaped."""
@@ -99,7 +115,8 @@ class Terminal:
         question = Message(role="user", content=text, images=tuple(self._images))
         self._images.clear()
         messages = (*self._opening, *self._turns, question)
-        request = parse_request(GenerateRequest, {"messages": messages})
+        fields = {"messages": messages, "store": self._store, "record": self._record}
+        request = parse_request(GenerateRequest, fields)
         parts: list[str] = []
         thoughts: list[str] = []
         ending = None
@@ -121,7 +138,7 @@ class Terminal:
                     elif isinstance(event, Finished) and event.reason == "length":
                         ending = "[the answer reached the token limit]"
         except KeyboardInterrupt:
-            if not sys.stdin.isatty():
+            if self._editor is None and not stdin_is_terminal():
                 raise
             ending = "[stopped]"
         finally:
@@ -138,13 +155,16 @@ def _note(text: str) -> None:
     click.secho(text, dim=True, err=True)
 
 
-def _history() -> History:
-    """What was typed before, in a file that only its owner can read."""
+def _new_record() -> str:
+    return f"terminal/{uuid.uuid4()}"
+
+
+def _remove_history_file() -> None:
+    """Earlier versions wrote every typed line to this file, also those of cleared chats."""
     path = home() / "chat-history"
+    if not os.path.lexists(path):
+        return
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        path.unlink()
     except OSError as error:
-        _note(f"Typed lines will not be remembered: {path}: {error.strerror}")
-        return InMemoryHistory()
-    return FileHistory(path)
+        _note(f"{path} holds lines of earlier chats, and cannot be removed: {error.strerror}")
