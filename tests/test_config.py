@@ -296,10 +296,30 @@ def test_a_pod_without_gpus_stays_on_the_cpu(sample):
 
 
 @pytest.mark.parametrize(
-    ("word", "debug"), [("", False), ("false", False), ("true", True), ("cuda", True)]
+    ("word", "is_on"),
+    [(word, True) for word in ("true", "Yes", "y", "ON", "1", "enabled")]
+    + [(word, False) for word in ("false", "No", "n", "OFF", "0", "disabled", "none")],
 )
-def test_debug_may_be_empty_a_word_or_a_boolean(sample, word, debug):
-    assert deploy(f"{sample}debug: {word}")[0].debug == debug
+def test_every_switch_takes_the_same_words(sample, word, is_on):
+    keys = ("debug", "ignore", "loose_tools")
+    text = sample.replace("janus: 1", f"janus: {word}") + "".join(f"{k}: {word}\n" for k in keys)
+    config, (pod,), _ = deploy(text)
+    assert [getattr(config, key) for key in keys] == [is_on] * 3
+    assert (pod.sampling.sampler == "janus") == is_on
+
+
+@pytest.mark.parametrize("word", ["cuda", "flase", "nein", "0.0", "[]"])
+def test_a_word_that_is_neither_on_nor_off_leaves_debug_off(sample, caplog, word):
+    assert deploy(f"{sample}debug: {word}")[0].debug is False
+    assert re.search(r"line \d+: debug: .* leaves it off", caplog.text)
+
+
+def test_a_word_for_off_is_not_taken_for_a_name(sample):
+    text = sample.replace("booster.log", "off").replace("threads: 2", "drafters: disabled")
+    config, (pod,), _ = deploy(f"{text}grpc_port: disabled")
+    assert (config.log, config.grpc_port, pod.drafters) == (None, "off", {})
+    with pytest.raises(InvalidSettings, match=r"swap: .* does not turn storing off"):
+        deploy(f"{sample}swap: off")
 
 
 def test_a_model_flag_replaces_the_path_and_keeps_the_rest(sample, tmp_path):

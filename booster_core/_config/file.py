@@ -8,7 +8,7 @@ from typing import Any
 from .._errors import InvalidRequest, InvalidSettings
 from .._validation import brief, fold, parse_request, suggest
 from .document import Table, read_config_text, read_document
-from .schema import ENTRIES, SYNONYMS, Config, Prompt, Section
+from .schema import ENTRIES, SYNONYMS, Config, Prompt, Section, on_or_off
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +32,8 @@ class ConfigFile:
             self.config = parse_request(Config, values)
         except InvalidRequest as error:
             raise self.error(error.field or "", error.problem) from None
+        if "debug" in values and on_or_off(values["debug"]) is None:
+            self.warn("debug", f"{brief(values['debug'])} leaves it off; write true or false")
 
     def where(self, key: str) -> str:
         """The file, line and key as the user spelt it, for a dotted key of the schema."""

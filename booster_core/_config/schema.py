@@ -9,16 +9,51 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from .._contracts.data import Data, Float, Int
 from .._contracts.request import Overflow
 from .._contracts.settings import Megabytes, Tokens
+from .._validation import brief
 
 SYNONYMS = {"temp": "temperature", "batchsize": "batch"}
+_ON_WORDS = ("true", "t", "yes", "y", "on", "1", "enable", "enabled")
+_OFF_WORDS = ("false", "f", "no", "n", "off", "0", "disable", "disabled", "none")
 
 
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _word_is_true(value: object) -> object:
-    return _lower(value) not in ("false", "no", "off", "none", "0", False)
+def on_or_off(value: object) -> bool | None:
+    """What a word or a boolean plainly says, or None if it says neither."""
+    if not isinstance(value, str | bool):
+        return None
+    word = str(value).strip().lower()
+    if word in _ON_WORDS:
+        return True
+    if word in _OFF_WORDS:
+        return False
+    return None
+
+
+def _as_switch(value: object) -> bool:
+    if (is_on := on_or_off(value)) is None:
+        raise ValueError(f"should be true or false, not {brief(value)}")
+    return is_on
+
+
+def _is_plainly_on(value: object) -> bool:
+    """The Go program's files have words such as `cuda` for `debug`, so none is refused."""
+    return on_or_off(value) is True
+
+
+def _as_log(value: object) -> object:
+    return None if on_or_off(value) is False else value
+
+
+def _as_folder(value: object) -> object:
+    if on_or_off(value) is False:
+        raise ValueError(
+            f"names a folder, and {brief(value)} does not turn storing off; leave it out, "
+            "or write a path such as ./state"
+        )
+    return value
 
 
 def _as_list(value: object) -> object:
@@ -29,7 +64,7 @@ def _as_list(value: object) -> object:
 
 def _as_drafters(value: object) -> object:
     """Names alone, `none`, or names with their options."""
-    if isinstance(value, str | bool) and not _word_is_true(value):
+    if on_or_off(value) is False:
         return {}
     if isinstance(names := _as_list(value), list):
         return {_lower(str(name)): {} for name in names}
@@ -38,9 +73,10 @@ def _as_drafters(value: object) -> object:
     return value
 
 
-def _switch(value: object) -> object:
-    words = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
-    return words.get(str(value).lower(), value) if isinstance(value, str | bool) else value
+def _as_version(value: object) -> object:
+    """A sampler's key is 0 for off, and else the version to use. A word for on is version 1."""
+    is_on = on_or_off(value)
+    return value if is_on is None else int(is_on)
 
 
 def _unlimited(value: object) -> object:
@@ -56,7 +92,8 @@ def _as_seconds(value: object) -> object:
 
 
 def _as_port(value: object) -> object:
-    if (word := str(value).strip().lower()) in ("off", "false", "no", "none"):
+    word = str(value).strip()
+    if on_or_off(word) is False and word != "0":  # port 0 is any free one
         return "off"
     if not re.fullmatch(r"[0-9]{1,5}", word) or int(word) > 65535:
         raise ValueError(f"should be a port from 0 to 65535, or `off`, not {word[:40]!r}")
@@ -118,12 +155,12 @@ class SamplingEntry(Section):
 
     sampler: str | None = None
     sampler_options: dict[str, Any] = Field(default_factory=dict)
-    janus: Annotated[Int, BeforeValidator(_switch)] = Field(default=0, ge=0, le=1)
+    janus: Annotated[Int, BeforeValidator(_as_version)] = Field(default=0, ge=0, le=1)
     depth: Int | None = None
     scale: Float | None = None
     hi: Float | None = None
     lo: Float | None = None
-    mirostat: Annotated[Int, BeforeValidator(_switch)] = Field(default=0, ge=0, le=2)
+    mirostat: Annotated[Int, BeforeValidator(_as_version)] = Field(default=0, ge=0, le=2)
     mirostat_ent: Float | None = None
     mirostat_lr: Float | None = None
     temperature: Float | None = None
@@ -146,22 +183,22 @@ class Config(Section):
     tls_cert: Path | None = None
     tls_key: Path | None = None
     limits: dict[str, Any] = Field(default_factory=dict)
-    log: Path | None = None
+    log: Annotated[Path | None, BeforeValidator(_as_log)] = None
     log_format: Annotated[Literal["text", "json"], BeforeValidator(_lower)] = "text"
-    debug: Annotated[bool, BeforeValidator(_word_is_true)] = False
+    debug: Annotated[bool, BeforeValidator(_is_plainly_on)] = False
     deadline: Float | None = Field(default=None, ge=0)
-    swap: Path | None = None
+    swap: Annotated[Path | None, BeforeValidator(_as_folder)] = None
     prefix_memory_mb: Megabytes | None = None
     prefix_disk_mb: Megabytes | None = None
     prefix_days: Float | None = Field(default=None, gt=0)
     keep_alive: Annotated[Float | None, BeforeValidator(_as_seconds)] = None
     memory_mb: Int | None = Field(default=None, ge=1, le=2**30)
-    ignore: bool | None = None
+    ignore: Annotated[bool | None, BeforeValidator(_as_switch)] = None
     max_sessions: Int | None = Field(default=None, ge=0)
     allow_origins: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
     allow_hosts: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
     image_hosts: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
-    loose_tools: bool = False
+    loose_tools: Annotated[bool, BeforeValidator(_as_switch)] = False
     disable_plugins: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
     aliases: dict[str, str] = Field(default_factory=dict)
     frontends: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
