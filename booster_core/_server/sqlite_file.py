@@ -4,10 +4,12 @@ import asyncio
 import errno
 import hashlib
 import logging
+import math
 import re
+import shutil
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -20,13 +22,21 @@ T = TypeVar("T")
 _ELSEWHERE = "another `swap` folder (--swap DIR)"
 _MAKE_ROOM = f"check the free disk space and the permissions, or use {_ELSEWHERE}"
 _QUIET_S = 600  # a problem that was gone for this long is logged anew
+_PAGE_BYTES = 1024  # small, as each padded row costs one page more
 
 
 class SqliteFile:
     """One server's file in `FrontendSetup.folder`. Its owner connects, and chooses the pragmas.
 
     `name` begins the file's name. `contents` is a plural for messages, such as "jobs".
+
+    `PRAGMA secure_delete` alone does not erase a row. When SQLite rebalances a B-tree, it leaves
+    copies of the rows that it moved in the pages that they came from. It never moves the part of a
+    row that overflows its page. So a table with users' text puts the column `PADDING` before that
+    text, in a file that `prepare` has given pages no larger than the padding.
     """
+
+    PADDING = f"padding BLOB NOT NULL DEFAULT (zeroblob({_PAGE_BYTES}))"
 
     def __init__(self, folder: Path, server_id: str, *, name: str, contents: str) -> None:
         # The digest keeps apart ids that differ only in letter case or in replaced characters.
@@ -68,6 +78,30 @@ class SqliteFile:
         if version < 1 and tables:
             raise sqlite3.DatabaseError("it is another program's database")
         return max(int(version), 0)
+
+    def prepare(self, db: sqlite3.Connection, latest: int, padded: Sequence[str]) -> None:
+        """Call it before making or upgrading the tables. It takes the file out of WAL mode.
+
+        The file is rewritten with small pages, which also drops any deleted text that lingers in
+        it. If the disk lacks room for that and for a copy of the tables, nothing is changed.
+        `padded` names the tables that will gain `PADDING`.
+        """
+        if self.version(db, latest):
+            # Each request tries again, so an upgrade that is sure to fail must not fill the disk.
+            rows = sum(db.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in padded)
+            pages, page_bytes = db.execute(
+                "SELECT page_count, page_size FROM pragma_page_count, pragma_page_size"
+            ).fetchone()
+            # The journal and the copy each take the file's size, with slack for half-full pages.
+            needed_bytes = 2.5 * pages * page_bytes + 1.5 * rows * _PAGE_BYTES
+            if shutil.disk_usage(self.path.parent).free < needed_bytes:
+                raise self.unavailable(
+                    f"{self.path} is unchanged, as its upgrade to format {latest} needs "
+                    f"{math.ceil(needed_bytes / 2**20)} MiB of free disk space; make room"
+                )
+        db.execute("PRAGMA journal_mode=DELETE")  # in WAL mode the page size cannot change
+        db.execute(f"PRAGMA page_size={_PAGE_BYTES}")
+        db.execute("VACUUM")
 
     def unavailable(self, cause: str) -> Unavailable:
         """The error to raise. A problem that goes on is logged once."""

@@ -1,27 +1,20 @@
 """The jobs' SQLite file, which one server holds open and locked, and its upgrade."""
 
-import math
-import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import (
-    AbstractContextManager,
-    ExitStack,
-    closing,
-    contextmanager,
-    nullcontext,
-    suppress,
-)
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import TypeVar
 
 import filelock
 
-from booster_core import SqliteFile
+from booster_core import SqliteFile, Unavailable
 
-from ._schema import VERSION, upgrade_script
+from ._schema import PADDED, VERSION, upgrade_script
 
 T = TypeVar("T")
+
+_READER_WAIT_MS = 100
 
 
 class Database:
@@ -36,6 +29,10 @@ class Database:
     async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Run `work` as one durable transaction."""
         return await self._file.run(lambda: self._transact(work))
+
+    async def empty_wal(self) -> None:
+        """Until this is done, the WAL and the file hold pages as they were before a deletion."""
+        await self.run(self._empty_wal)
 
     async def close(self) -> None:
         await self._file.run(self._held.close)
@@ -72,25 +69,23 @@ class Database:
         ):
             db.execute(f"PRAGMA locking_mode={locking_mode}")
             version = self._file.version(db, VERSION)
-            for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=1"):
+            for pragma in ("secure_delete=1", "synchronous=FULL", "fullfsync=1"):
                 db.execute(f"PRAGMA {pragma}")
             if version < VERSION:
-                self._upgrade(db, version)
-            db.execute("PRAGMA foreign_keys=1")
+                self._file.prepare(db, VERSION, PADDED)
+                db.executescript(upgrade_script(version))
+            for pragma in ("journal_mode=WAL", "foreign_keys=1"):
+                db.execute(f"PRAGMA {pragma}")
             db.row_factory = sqlite3.Row
             yield db
 
-    def _upgrade(self, db: sqlite3.Connection, version: int) -> None:
-        # Each request tries again, so an upgrade that is sure to fail must not fill the disk.
-        size_bytes = self._path.stat().st_size
-        if version and shutil.disk_usage(self._path.parent).free < 2 * size_bytes:
-            raise self._file.unavailable(
-                f"{self._path} is unchanged, as its upgrade to format {VERSION} needs "
-                f"{math.ceil(2 * size_bytes / 2**20)} MiB of free disk space; make room"
-            )
-        (erases,) = db.execute("PRAGMA secure_delete").fetchone()
-        db.execute("PRAGMA secure_delete=0")  # to erase the old tables would take that much again
-        db.executescript(upgrade_script(version))
-        db.execute(f"PRAGMA secure_delete={erases}")
-        with suppress(sqlite3.OperationalError):  # it is durable as it is
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    def _empty_wal(self, db: sqlite3.Connection) -> None:
+        # No job can be stored during the wait for a reader, and a backup may read for long.
+        (usual_ms,) = db.execute("PRAGMA busy_timeout").fetchone()
+        db.execute(f"PRAGMA busy_timeout={_READER_WAIT_MS}")
+        try:
+            is_blocked = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        finally:
+            db.execute(f"PRAGMA busy_timeout={usual_ms}")
+        if is_blocked:
+            raise Unavailable(f"another program is reading {self._path}")

@@ -18,18 +18,22 @@ from booster_core import (
     Finished,
     Gate,
     GenerateRequest,
+    NotFound,
     Started,
     Text,
     Unavailable,
+    current_caller,
 )
 
-from ._requests import Posted, engine_request
+from ._eraser import Eraser
+from ._requests import Posted, engine_request, record_of
 from ._store import Result, Store
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _MEASURE_S = 5
+_WATCH_KEYS_S = 1
 _ATTEMPTS = 5
 _ATTEMPTS_TOGETHER = 2
 
@@ -57,13 +61,18 @@ class Dispatcher:
 
     A change needs only `wake`. Transactions run in order, so the look that follows sees it, even
     if the handler that asked for it was cancelled meanwhile.
+
+    The jobs of a revoked key are held, not failed, since a key file may be missing for a moment.
     """
 
     def __init__(self, engine: Engine, gate: Gate, store: Store) -> None:
         self._engine = engine
         self._gate = gate
         self._store = store
+        self._eraser = Eraser(engine, store)
         self._changed = asyncio.Event()
+        self._fronts: dict[int, str] | None = None
+        self._held: set[str] = set()
         self._sequences: Counter[str] = Counter()
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._progress: dict[int, Progress] = {}
@@ -71,9 +80,27 @@ class Dispatcher:
 
     def wake(self) -> None:
         self._changed.set()
+        self._eraser.wake()
 
     def progress(self, number: int) -> Result:
         return self._progress.get(number, Progress()).report()
+
+    async def erase(self, deletion: Awaitable[list[int]]) -> None:
+        """Await one of the store's erasures, and return when its text has no copies left."""
+
+        async def delete_and_interrupt() -> None:
+            # A later turn that had the erased one in its history starts again without it.
+            for number in await deletion:
+                if task := self._tasks.get(number):
+                    task.cancel()
+            self.wake()
+
+        try:
+            await asyncio.shield(delete_and_interrupt())
+        except NotFound:
+            await self._eraser.flush()  # the caller may be repeating an erasure that left copies
+            raise
+        await self._eraser.flush()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -81,27 +108,63 @@ class Dispatcher:
         try:
             with suppress(Unavailable):  # so that a fault is logged as the server starts
                 await self._store.sweep()
-            loops += map(asyncio.create_task, [self._dispatch(), self._sweep(), self._measure()])
+            for loop in (self._dispatch, self._sweep, self._measure, self._watch_keys):
+                loops.append(asyncio.create_task(loop()))
+            loops.append(asyncio.create_task(self._eraser.run()))
             yield
         finally:
             tasks = [*loops, *self._tasks.values()]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            with suppress(Unavailable):
+                await self._eraser.flush()
             await self._store.database.close()
 
     async def _dispatch(self) -> None:
         await self._count_sequences()
         await _insist(self._store.reopen)
+        self._eraser.wake()
         while True:
             self._changed.clear()
-            fronts = await _insist(lambda: self._store.fronts(self._sequences))
-            for number in self._tasks.keys() - set(fronts):
+            self._fronts = await _insist(lambda: self._store.fronts(self._sequences))
+            revoked = self._revoked(self._fronts)
+            wanted = [
+                number
+                for number, tenant in self._fronts.items()
+                if tenant not in revoked or self._has_started(number)
+            ]
+            for number in self._tasks.keys() - set(wanted):
                 self._tasks[number].cancel()
-            for number in fronts:
+            for number in wanted:
                 if number not in self._tasks:
                     self._spawn(number)
+            for tenant in revoked - self._held:
+                logger.warning("no key is named %r, so its jobs are held", tenant or "default")
+            self._held = revoked
             await self._changed.wait()
+
+    def _has_started(self, number: int) -> bool:
+        return number in self._progress and self._progress[number].started is not None
+
+    def _revoked(self, fronts: dict[int, str]) -> set[str]:
+        return {tenant for tenant in set(fronts.values()) if not self._gate.has_key(tenant)}
+
+    async def _watch_keys(self) -> None:
+        """Nothing announces that a key has gone or has come back."""
+        noted: set[str] | None = None
+        while True:
+            await asyncio.sleep(_WATCH_KEYS_S)
+            if self._fronts is None:
+                continue
+            revoked = self._revoked(self._fronts)
+            if revoked != self._held:
+                self.wake()
+            if revoked or revoked != noted:
+                with suppress(Unavailable):
+                    if await self._store.hold(revoked):
+                        self.wake()
+                    noted = revoked
 
     async def _measure(self) -> None:
         """A cluster's room grows with its replicas."""
@@ -132,6 +195,7 @@ class Dispatcher:
     async def _sweep(self) -> None:
         while True:
             dropped, due = await _insist(self._store.sweep)
+            self._eraser.wake()
             if dropped:
                 self.wake()
             # A job posted meanwhile is due later still. The cap is for a clock that jumps.
@@ -150,13 +214,15 @@ class Dispatcher:
             await _insist(lambda: self._store.end(number, result))
 
     async def _answer(self, number: int) -> Result | None:
-        """None if something else has ended the job."""
+        """None if something else has ended the job, or if it is to be held."""
         if not (loaded := await _insist(lambda: self._store.load(number))):
             return None
         row, history = loaded
         job = Posted(**{column.name: row[column.name] for column in fields(Posted)})
         with self._gate.acting_for(row["tenant"], "job"):
             request = await engine_request(self._engine, job, history)
+            record = record_of(row["tenant"], session=row["session"], key=row["key"])
+            request = request.model_copy(update={"record": record})
             return await self._attempts(number, row["queue"], request)
 
     async def _attempts(self, number: int, queue: str, request: GenerateRequest) -> Result | None:
@@ -185,6 +251,9 @@ class Dispatcher:
             async for event in events:
                 match event:
                     case Started():
+                        # The key may have been revoked while the job waited in the Engine.
+                        if not self._gate.has_key(current_caller().tenant):
+                            return None
                         try:
                             if not await self._store.start(number):
                                 return None

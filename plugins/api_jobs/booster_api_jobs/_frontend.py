@@ -25,7 +25,7 @@ from ._database import Database
 from ._dispatcher import Dispatcher
 from ._openapi import describe
 from ._options import Options
-from ._requests import engine_request, parse_job
+from ._requests import engine_request, parse_erasure, parse_job
 from ._store import Store
 
 _CHECK_TIMEOUT_S = 2
@@ -42,6 +42,7 @@ class JobsFrontend(Frontend):
         return [
             Route("POST", "/jobs", self._post),
             Route("POST", "/jobs/", self._post),
+            Route("POST", "/jobs/erase", self._erase),
             Route("GET", "/jobs/status/{id}", self._status),
             Route("GET", "/jobs/{id}", self._get),
             Route("DELETE", "/jobs/{id}", self._stop),
@@ -110,6 +111,14 @@ class JobsFrontend(Frontend):
             self._dispatcher.wake()
         # Clients expect "stopped" also when the job beat them to its end.
         return JSONResponse({"status": "stopped"} | ({"already": before} if before else {}))
+
+    async def _erase(self, request: Request) -> Response:
+        body, tenant = parse_erasure(await read_json(request)), current_caller().tenant
+        if body.id:
+            await self._dispatcher.erase(self._store.erase_job(tenant, body.id))
+        elif body.session:
+            await self._dispatcher.erase(self._store.erase_session(tenant, body.session))
+        return JSONResponse({"status": "erased"})
 
     async def _find(self, request: Request) -> Row:
         return await self._store.find(current_caller().tenant, request.path_params["id"])

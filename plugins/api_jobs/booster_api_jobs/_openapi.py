@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from booster_core import Overflow, Usage, describe_route, schema_of
 
-from ._requests import UUID, Body
+from ._requests import UUID, Body, Erasure
 
 _ID = "5f0c2a9e-7b1d-4c3a-9e58-0d6b4a1f2c77"
 _Status = Literal["queued", "processing", "finished", "stopped"]
@@ -31,7 +31,7 @@ def describe(*, any_id: bool) -> dict[str, Any]:
             session=str,
             model=str,
             dropped_messages=int,
-            reason=Literal["stop", "length", "deleted", "deadline", "failed"],
+            reason=Literal["stop", "length", "deleted", "deadline", "revoked", "failed"],
             error=str,
             usage=Usage,
         ),
@@ -39,6 +39,8 @@ def describe(*, any_id: bool) -> dict[str, Any]:
         "Stopped": schema_of(
             _object(status=Literal["stopped"]), already=Literal["finished", "stopped"]
         ),
+        "Erasure": schema_of(Erasure),
+        "Erased": _object(status=Literal["erased"]),
         "Error": _object(error=str),
     }
 
@@ -56,10 +58,18 @@ def describe(*, any_id: bool) -> dict[str, Any]:
     )
     post["responses"]["400"] = _refusal("A field is wrong, or the id is taken.")
     post["responses"]["404"] = _refusal("There is no such model.")
+    erase = describe_route(
+        "Erase a job by its id, or a session and all its jobs",
+        body=_named("Erasure"),
+        example={"id": _ID},
+        answer=_named("Erased"),
+    )
+    erase["responses"]["404"] = _refusal("This key has no such job or session.")
     return {
         "paths": {
             "/jobs": {"post": post},
             "/jobs/": {"post": post},
+            "/jobs/erase": {"post": erase},
             "/jobs/status/{id}": {"get": by_id("Get a job's status", "Status")},
             "/jobs/{id}": {
                 "get": by_id("Get a job, with its output so far", "Report"),

@@ -1,5 +1,6 @@
-"""The body of `POST /jobs`, and the Engine request that a job becomes."""
+"""The bodies that are posted, and the Engine request that a job becomes."""
 
+import hashlib
 import json
 import re
 import uuid
@@ -7,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from booster_core import (
     Engine,
@@ -37,6 +38,13 @@ class Body(Sampling):
     stop: Any = ()
 
 
+class Erasure(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    id: str | None = Field(default=None, max_length=256)
+    session: str | None = Field(default=None, max_length=256)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Posted:
     id: str
@@ -50,6 +58,22 @@ class Posted:
 def id_key(job_id: str) -> str:
     """What identifies a job: all spellings of one UUID are one id."""
     return str(uuid.UUID(job_id.lower())) if UUID.fullmatch(job_id.lower()) else job_id
+
+
+def record_of(tenant: str, *, session: str | None, key: str = "") -> str:
+    """The name under which the Engine caches a job: its session's, since turns repeat each other.
+
+    It is a digest, as a session's name may itself be private.
+    """
+    names = [tenant, "session", session] if session else [tenant, "job", key]
+    return f"jobs/{hashlib.sha256(json.dumps(names).encode()).hexdigest()[:32]}"
+
+
+def parse_erasure(data: dict[str, Any]) -> Erasure:
+    body = parse_request(Erasure, {key.lower(): value for key, value in data.items()})
+    if bool(body.id) == bool(body.session):
+        raise InvalidRequest("give either `id`, to erase a job, or `session`, to erase a session")
+    return body
 
 
 def parse_job(data: dict[str, Any], *, any_id: bool) -> Posted:

@@ -1,10 +1,13 @@
 """The tables, and the way to them from each older format."""
 
-VERSION = 2
+from booster_core import SqliteFile
+
+VERSION = 3
+PADDED = ("jobs", "sessions", "messages")
 
 # The partial indexes and the tallies keep each query's cost apart from the backlog and from the
-# ended jobs.
-_TABLES = """
+# ended jobs. Users' text must come after the padding, or deleting it could leave a copy.
+_TABLES = f"""
 CREATE TABLE jobs (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     tenant TEXT NOT NULL,
@@ -16,6 +19,7 @@ CREATE TABLE jobs (
     posted REAL NOT NULL,
     started REAL,
     ended REAL,
+    {SqliteFile.PADDING},
     settings TEXT NOT NULL,
     system TEXT,
     prompt TEXT NOT NULL,
@@ -26,11 +30,14 @@ CREATE INDEX jobs_by_place ON jobs (tenant, queue, place) WHERE place IS NOT NUL
 CREATE INDEX jobs_by_session ON jobs (tenant, session, number) WHERE ended IS NULL;
 CREATE INDEX jobs_by_posted ON jobs (posted) WHERE started IS NULL AND ended IS NULL;
 CREATE INDEX jobs_by_ended ON jobs (ended) WHERE ended IS NOT NULL;
+CREATE INDEX ended_jobs_by_session ON jobs (tenant, session)
+    WHERE ended IS NOT NULL AND session IS NOT NULL;
 CREATE TABLE sessions (
     tenant TEXT NOT NULL,
     name TEXT NOT NULL,
     idle_since REAL,
     trimmed INTEGER NOT NULL DEFAULT 0,
+    {SqliteFile.PADDING},
     system TEXT,
     PRIMARY KEY (tenant, name)
 );
@@ -40,10 +47,15 @@ CREATE TABLE messages (
     session TEXT NOT NULL,
     position INTEGER NOT NULL,
     role TEXT NOT NULL,
+    job INTEGER,
+    {SqliteFile.PADDING},
     content TEXT NOT NULL,
     PRIMARY KEY (tenant, session, position),
     FOREIGN KEY (tenant, session) REFERENCES sessions ON DELETE CASCADE
 );
+CREATE INDEX messages_by_job ON messages (job);
+CREATE TABLE erased (number INTEGER PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE revoked (tenant TEXT PRIMARY KEY NOT NULL, since REAL NOT NULL) WITHOUT ROWID;
 CREATE TABLE tallies (
     tenant TEXT PRIMARY KEY NOT NULL,
     unfinished INTEGER NOT NULL DEFAULT 0,
@@ -68,8 +80,46 @@ CREATE TRIGGER session_deleted AFTER DELETE ON sessions BEGIN
 END;
 """
 
-# SQLite cannot change a table's keys, so the rows are copied. They had no tenant.
-_FROM_1 = f"""
+_ONLY_IN_2 = """
+DROP TRIGGER job_added;
+DROP TRIGGER job_ended;
+DROP TRIGGER job_deleted;
+DROP TRIGGER session_added;
+DROP TRIGGER session_deleted;
+DROP TABLE tallies;
+"""
+
+# Messages did not name their job. Turns finish in order and jobs expire in order, so a session's
+# last two messages are those of its last finished job, and so on backwards.
+_LINK_MESSAGES = """
+CREATE TABLE links (message INTEGER PRIMARY KEY, job INTEGER);
+INSERT INTO links SELECT message, number FROM (
+    SELECT rowid AS message, {tenant} AS tenant, session,
+        (row_number() OVER (PARTITION BY {tenant}, session ORDER BY position DESC) + 1) / 2 AS turn
+    FROM old_messages
+) JOIN (
+    SELECT number, tenant, session,
+        row_number() OVER (PARTITION BY tenant, session ORDER BY number DESC) AS turn
+    FROM jobs WHERE session IS NOT NULL AND json_extract(result, '$.status') = 'finished'
+) USING (tenant, session, turn);
+"""
+
+
+def upgrade_script(version: int) -> str:
+    """One transaction, from that format to today's. An empty file has format 0."""
+    steps = (_TABLES, _copy(tenant="''"), _ONLY_IN_2 + _copy(tenant="tenant"))[version]
+    return f"BEGIN; {steps} PRAGMA user_version={VERSION}; COMMIT;"
+
+
+def _copy(*, tenant: str) -> str:
+    """SQLite cannot change a table's keys or the order of its columns, so the rows are copied.
+
+    `tenant` is the SQL for an old row's tenant. Format 1 had none.
+    """
+    job_columns = (
+        "key, id, session, queue, place, posted, started, ended, settings, system, prompt, result"
+    )
+    return f"""
 DROP INDEX jobs_by_place;
 DROP INDEX jobs_by_session;
 DROP INDEX jobs_by_posted;
@@ -79,16 +129,16 @@ ALTER TABLE jobs RENAME TO old_jobs;
 ALTER TABLE sessions RENAME TO old_sessions;
 ALTER TABLE messages RENAME TO old_messages;
 {_TABLES}
-INSERT INTO jobs SELECT number, '', key, id, session, queue, place, posted, started, ended,
-    settings, system, prompt, result FROM old_jobs;
-INSERT INTO sessions SELECT '', name, idle_since, trimmed, system FROM old_sessions;
-INSERT INTO messages SELECT '', session, position, role, content FROM old_messages;
+INSERT INTO jobs (number, tenant, {job_columns})
+    SELECT number, {tenant}, {job_columns} FROM old_jobs;
+INSERT INTO sessions (tenant, name, idle_since, trimmed, system)
+    SELECT {tenant}, name, idle_since, trimmed, system FROM old_sessions;
+{_LINK_MESSAGES.format(tenant=tenant)}
+INSERT INTO messages (tenant, session, position, role, job, content)
+    SELECT {tenant}, session, position, role, job, content
+    FROM old_messages LEFT JOIN links ON message = old_messages.rowid;
+DROP TABLE links;
 DROP TABLE old_messages;
 DROP TABLE old_sessions;
 DROP TABLE old_jobs;
 """
-
-
-def upgrade_script(version: int) -> str:
-    """One transaction, from that format to today's. An empty file has format 0."""
-    return f"BEGIN; {(_TABLES, _FROM_1)[version]} PRAGMA user_version={VERSION}; COMMIT;"

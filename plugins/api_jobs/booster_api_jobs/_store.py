@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from sqlite3 import Connection, Row
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -10,7 +10,7 @@ from booster_core import InvalidRequest, Message, NotFound, TooManyRequests
 
 from ._database import Database
 from ._options import Options
-from ._requests import Posted, id_key
+from ._requests import Posted, id_key, record_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -36,6 +36,9 @@ class Store:
     """A job has a `place` in its tenant's queue for its model, from when it may run to its end.
 
     Of a session's turns only the oldest has one, and the next then joins the back of the queue.
+
+    A transaction that deletes text also lists its record in `erased`, where it stays until the
+    copies outside the tables are gone too. So a crash cannot leave those behind.
     """
 
     def __init__(self, database: Database, options: Options) -> None:
@@ -91,19 +94,15 @@ class Store:
 
     @_transaction
     def find(self, db: Connection, tenant: str, job_id: str) -> Row:
-        sql = "SELECT number, id, session, prompt, result FROM jobs WHERE tenant = ? AND key = ?"
-        job: Row | None = db.execute(sql, (tenant, id_key(job_id))).fetchone()
-        if job is None:
-            raise NotFound(
-                f"there is no job {job_id[:100]!r}; "
-                f"a job is kept for {self._options.retention_s:.10g} s after its end"
-            )
-        return job
+        return self._find(db, tenant, job_id)
 
     @_transaction
-    def fronts(self, db: Connection, sequences: Mapping[str, int]) -> list[int]:
-        """Of each tenant's queue for each model, as many first jobs as it has sequences."""
-        numbers: list[int] = []
+    def fronts(self, db: Connection, sequences: Mapping[str, int]) -> dict[int, str]:
+        """Of each tenant's queue for each model, as many first jobs as it has sequences.
+
+        Returns each job's number, with its tenant.
+        """
+        tenants: dict[int, str] = {}
         tenant, queue, last_place = "", "", 2**63 - 1
         while following := db.execute(
             "SELECT tenant, queue FROM jobs WHERE place IS NOT NULL "
@@ -116,8 +115,8 @@ class Store:
                 "ORDER BY place LIMIT ?",
                 (tenant, queue, sequences.get(queue) or _WINDOW),
             )
-            numbers += (number for (number,) in front)
-        return numbers
+            tenants |= {number: tenant for (number,) in front}
+        return tenants
 
     @_transaction
     def load(self, db: Connection, number: int) -> tuple[Row, list[Message]] | None:
@@ -158,13 +157,88 @@ class Store:
         late = db.execute(sql, (now - self._deadline_s, _SWEEP_ROWS)).fetchall()
         for (number,) in late:
             self._drop(db, number)
-        db.execute(
-            "DELETE FROM jobs WHERE number IN (SELECT number FROM jobs WHERE ended <= ? LIMIT ?)",
-            (now - retention_s, _SWEEP_ROWS),
-        )
+        sql = "SELECT number, tenant, key, session FROM jobs WHERE ended <= ? LIMIT ?"
+        for job in db.execute(sql, (now - retention_s, _SWEEP_ROWS)).fetchall():
+            if not _is_kept_by_session(db, job["number"]):
+                _note_erased(db, job["tenant"], session=job["session"], key=job["key"])
+            db.execute("DELETE FROM jobs WHERE number = ?", (job["number"],))
         posted = _first(db, f"SELECT min(posted) FROM jobs WHERE {_UNSTARTED}") or now
         ended = _first(db, "SELECT min(ended) FROM jobs WHERE ended IS NOT NULL") or now
         return bool(late), min(posted + self._deadline_s, ended + retention_s)
+
+    @_transaction
+    def erase_job(self, db: Connection, tenant: str, job_id: str) -> list[int]:
+        """Delete a job and its turn. Returns the jobs that may be running with its text."""
+        job = self._find(db, tenant, job_id)
+        number, session = job["number"], job["session"]
+        was_in_history = db.execute("DELETE FROM messages WHERE job = ?", (number,)).rowcount > 0
+        db.execute("DELETE FROM jobs WHERE number = ?", (number,))
+        _note_erased(db, tenant, session=session, key=id_key(job_id))
+        if session and job["result"] is None:
+            self._advance(db, tenant, session)
+        if was_in_history and (turn := _oldest_turn(db, tenant, session)):
+            return [number, turn]
+        return [number]
+
+    @_transaction
+    def erase_session(self, db: Connection, tenant: str, name: str) -> list[int]:
+        """Delete a session and all its jobs. Returns the job that may be running, if any."""
+        turn = _oldest_turn(db, tenant, name)
+        deleted = 0
+        for sql in (
+            "DELETE FROM sessions WHERE tenant = ? AND name = ?",
+            # Ended and unended jobs each have an index of their own.
+            "DELETE FROM jobs WHERE tenant = ? AND session = ? AND ended IS NULL",
+            "DELETE FROM jobs WHERE tenant = ? AND session = ? AND ended IS NOT NULL",
+        ):
+            deleted += db.execute(sql, (tenant, name)).rowcount
+        if not deleted:
+            raise NotFound(f"there is no session {name[:100]!r}")
+        _note_erased(db, tenant, session=name)
+        return [turn] if turn else []
+
+    @_transaction
+    def erased(self, db: Connection) -> dict[int, str]:
+        """The records of deleted text that may still have copies, by their numbers."""
+        return dict(db.execute("SELECT number, record FROM erased"))
+
+    @_transaction
+    def clear_erased(self, db: Connection, last_number: int) -> None:
+        db.execute("DELETE FROM erased WHERE number <= ?", (last_number,))
+
+    @_transaction
+    def hold(self, db: Connection, revoked: Collection[str]) -> bool:
+        """Note since when these tenants have had no key, and that all others have one.
+
+        After `retention_s` their jobs are stopped, as they would otherwise never expire. Returns
+        whether any was.
+        """
+        now, retention_s = time.time(), self._options.retention_s
+        since = dict(db.execute("SELECT tenant, since FROM revoked"))
+        for tenant in since.keys() - revoked:
+            db.execute("DELETE FROM revoked WHERE tenant = ?", (tenant,))
+        error = f"the job's key had been revoked for {retention_s:.10g} s"
+        result = {"status": "stopped", "output": "", "reason": "revoked", "error": error}
+        stopped = False
+        for tenant in revoked:
+            if tenant not in since:
+                db.execute("INSERT INTO revoked VALUES (?, ?)", (tenant, now))
+            elif since[tenant] + retention_s <= now:
+                sql = "SELECT number FROM jobs WHERE tenant = ? AND ended IS NULL LIMIT ?"
+                for (number,) in db.execute(sql, (tenant, _SWEEP_ROWS)).fetchall():
+                    self._end(db, number, result)
+                    stopped = True
+        return stopped
+
+    def _find(self, db: Connection, tenant: str, job_id: str) -> Row:
+        sql = "SELECT number, id, session, prompt, result FROM jobs WHERE tenant = ? AND key = ?"
+        job: Row | None = db.execute(sql, (tenant, id_key(job_id))).fetchone()
+        if job is None:
+            raise NotFound(
+                f"there is no job {job_id[:100]!r}; "
+                f"a job is kept for {self._options.retention_s:.10g} s after its end"
+            )
+        return job
 
     def _check_room(self, db: Connection, tenant: str) -> None:
         most = self._options.max_unfinished
@@ -190,21 +264,12 @@ class Store:
             return
         tenant = job["tenant"]
         if result["status"] == "finished":
-            sql = "SELECT max(position) FROM messages WHERE tenant = ? AND session = ?"
-            last = _first(db, sql, tenant, session)
-            db.execute(
-                "INSERT INTO messages "
-                "VALUES (?1, ?2, ?3, 'user', ?4), (?1, ?2, ?3 + 1, 'assistant', ?5)",
-                (tenant, session, 0 if last is None else last + 1, job["prompt"], result["output"]),
-            )
-            sql = "UPDATE sessions SET trimmed = trimmed + ? WHERE tenant = ? AND name = ?"
-            db.execute(sql, (result["dropped_messages"], tenant, session))
+            _append_turn(db, job, result)
         self._advance(db, tenant, session)
 
     def _advance(self, db: Connection, tenant: str, session: str) -> None:
         """Let the session's oldest turn run, or mark the session idle if it has none."""
-        sql = "SELECT min(number) FROM jobs WHERE tenant = ? AND session = ? AND ended IS NULL"
-        if turn := _first(db, sql, tenant, session):
+        if turn := _oldest_turn(db, tenant, session):
             _enqueue(db, turn)
         else:
             sql = "UPDATE sessions SET idle_since = ? WHERE tenant = ? AND name = ?"
@@ -214,11 +279,14 @@ class Store:
     def _forget_sessions(self, db: Connection, tenant: str) -> None:
         if limit := self._options.max_sessions:
             held = _first(db, "SELECT sessions FROM tallies WHERE tenant = ?", tenant)
-            db.execute(
-                "DELETE FROM sessions WHERE rowid IN (SELECT rowid FROM sessions "
-                "WHERE tenant = ? AND idle_since IS NOT NULL ORDER BY idle_since LIMIT ?)",
+            oldest = db.execute(
+                "SELECT name FROM sessions WHERE tenant = ? AND idle_since IS NOT NULL "
+                "ORDER BY idle_since LIMIT ?",
                 (tenant, max(0, held - limit)),
             )
+            for (name,) in oldest.fetchall():
+                db.execute("DELETE FROM sessions WHERE tenant = ? AND name = ?", (tenant, name))
+                _note_erased(db, tenant, session=name)
 
 
 def _first(db: Connection, sql: str, *values: object) -> Any:
@@ -240,3 +308,49 @@ def _enqueue(db: Connection, number: int | None) -> None:
         "WHERE number = ? AND place IS NULL",
         (number,),
     )
+
+
+def _oldest_turn(db: Connection, tenant: str, session: str) -> int | None:
+    """The number of the session's job that is running, or that runs next."""
+    sql = "SELECT min(number) FROM jobs WHERE tenant = ? AND session = ? AND ended IS NULL"
+    number: int | None = _first(db, sql, tenant, session)
+    return number
+
+
+def _append_turn(db: Connection, job: Row, result: Result) -> None:
+    """Add a finished job to its session's history, and note what it trimmed from that."""
+    tenant, session = job["tenant"], job["session"]
+    trimmed = _first(
+        db, "SELECT trimmed FROM sessions WHERE tenant = ? AND name = ?", tenant, session
+    )
+    # Erased turns leave gaps among the positions, and the last one may be gone.
+    sent = "FROM messages WHERE tenant = ? AND session = ? AND position >= ?"
+    last = _first(db, f"SELECT max(position) {sent}", tenant, session, trimmed)
+    position = trimmed if last is None else last + 1
+    if dropped := result["dropped_messages"]:
+        sql = f"SELECT position {sent} ORDER BY position LIMIT 1 OFFSET ?"
+        first_kept = _first(db, sql, tenant, session, trimmed, dropped)
+        db.execute(
+            "UPDATE sessions SET trimmed = ? WHERE tenant = ? AND name = ?",
+            (position if first_kept is None else first_kept, tenant, session),
+        )
+    db.execute(
+        "INSERT INTO messages (tenant, session, position, role, job, content) "
+        "VALUES (?1, ?2, ?3, 'user', ?4, ?5), (?1, ?2, ?3 + 1, 'assistant', ?4, ?6)",
+        (tenant, session, position, job["number"], job["prompt"], result["output"]),
+    )
+
+
+def _is_kept_by_session(db: Connection, number: int) -> bool:
+    """Whether a session has all the job's text. Its cache then need not go when the job expires."""
+    sql = (
+        "SELECT 1 FROM jobs JOIN messages ON job = number "
+        "JOIN sessions ON (sessions.tenant, name) = (jobs.tenant, jobs.session) "
+        "WHERE number = ? AND (jobs.system IS NULL OR jobs.system = sessions.system)"
+    )
+    return _first(db, sql, number) is not None
+
+
+def _note_erased(db: Connection, tenant: str, *, session: str | None, key: str = "") -> None:
+    record = record_of(tenant, session=session, key=key)
+    db.execute("INSERT INTO erased (record) VALUES (?)", (record,))

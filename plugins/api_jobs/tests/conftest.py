@@ -57,6 +57,9 @@ class Jobs:
     def stop(self, job_id):
         assert self.call("DELETE", f"/jobs/{job_id}") == (200, {"status": "stopped"})
 
+    def erase(self, **what):
+        assert self.call("POST", "/jobs/erase", what) == (200, {"status": "erased"})
+
     def kill(self):
         self.server.process.kill()
         self.server.process.wait()

@@ -149,13 +149,13 @@ def test_a_damaged_database_is_refused_and_untouched(serve, database):
 
 def test_a_newer_format_is_refused_and_untouched(serve, database):
     with closing(sqlite3.connect(database)) as db:
-        db.executescript("CREATE TABLE later (a); PRAGMA user_version = 3")
+        db.executescript("CREATE TABLE later (a); PRAGMA user_version = 4")
     before = database.read_bytes()
-    assert "has format 3" in refusal(serve("--swap", database.parent))
+    assert "has format 4" in refusal(serve("--swap", database.parent))
     assert database.read_bytes() == before
 
 
-@pytest.mark.parametrize(("version", "owner"), [(1, None), (1, "default"), (2, "a")])
+@pytest.mark.parametrize(("version", "owner"), [(1, None), (1, "default"), (2, "a"), (3, "a")])
 def test_a_database_of_each_format_opens(serve, database, version, owner):
     with closing(sqlite3.connect(database)) as db:
         db.executescript(Path(__file__).with_name(f"format_{version}.sql").read_text())

@@ -36,6 +36,39 @@ def test_anothers_job_looks_like_no_job(clients, route):
     a.stop(job_id)
 
 
+def test_a_key_erases_only_its_own(clients):
+    a, b = clients
+    job = a.run(session="own")
+    for what in ({"id": job["id"]}, {"session": "own"}):
+        assert b.call("POST", "/jobs/erase", what)[0] == 404
+    assert a.get(job["id"]) == job
+
+
+def test_a_revoked_keys_queued_jobs_wait_until_it_is_back(serve, tmp_path):
+    keys = tmp_path / "keys"
+    keys.write_text(both := "\n".join(f"{name}:{key}" for name, key in KEYS.items()))
+    flags = ("--api-key-file", keys, "--sequences", 1)
+    a, b = map(serve(*flags).with_key, KEYS.values())
+    running, queued = a.endless(max_tokens=400), [a.post(), a.post()]
+    (worker := a.worker()).suspend()  # so that the first job outlasts the key
+    keys.write_text(f"b:{KEYS['b']}")
+    wait_until(lambda: a.call("GET", f"/jobs/{running}")[0] == 401, 30)
+    worker.resume()
+    wait_until(lambda: b.query("SELECT 1 FROM jobs WHERE ended IS NOT NULL"), 60)
+    b.run()
+    started = "SELECT 1 FROM jobs WHERE tenant = 'a' AND number > 1 AND started IS NOT NULL"
+    assert not b.query(started)
+    b.kill()
+    a, b = map(serve(*flags).with_key, KEYS.values())
+    b.run()
+    assert not b.query(started)
+    assert b.server.log.count("no key is named 'a'") == 1
+    keys.write_text(both)
+    wait_until(lambda: a.call("GET", f"/jobs/{queued[0]}")[0] == 200, 30)
+    assert [a.ended(job_id)["output"] for job_id in queued] == [a.expected("Hi")] * 2
+    assert a.get(running)["status"] == "finished"
+
+
 def test_one_id_under_two_keys_is_two_jobs(clients):
     a, b = clients
     job_id = a.endless(prompt="mine")
@@ -79,10 +112,8 @@ def test_a_job_goes_ahead_of_another_keys_backlog(clients):
     running = [a.endless(), a.endless()]
     backlog = [a.post(max_tokens=None) for _ in range(8)]
     job_id = b.post()
-    wait_until(lambda: a.call("GET", "/stats")[1]["pods"][0]["waiting"] == 1, 30)
-    a.stop(running[0])
     assert b.ended(job_id)["status"] == "finished"
-    for job_id in [*reversed(backlog), running[1]]:
+    for job_id in [*reversed(backlog), *running]:
         a.stop(job_id)
 
 

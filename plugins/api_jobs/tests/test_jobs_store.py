@@ -27,12 +27,15 @@ def sample(version):
 
 
 def test_a_new_database_and_an_upgraded_one_are_like_the_latest_sample():
-    assert layout(upgrade_script(0)) == layout(sample(1), upgrade_script(1)) == layout(sample(2))
+    assert layout(upgrade_script(0)) == layout(sample(3))
+    for version in (1, 2):
+        assert layout(sample(version), upgrade_script(version)) == layout(sample(3))
 
 
-def test_an_upgrade_keeps_every_value_and_counts_what_is_there():
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_upgrade_keeps_every_value_and_counts_what_is_there(version):
     with closing(sqlite3.connect(":memory:")) as db:
-        db.executescript(sample(1))
+        db.executescript(sample(version))
         db.row_factory = lambda cursor, row: dict(sqlite3.Row(cursor, row))
 
         def rows():
@@ -40,10 +43,13 @@ def test_an_upgrade_keeps_every_value_and_counts_what_is_there():
             return [row for table in tables for row in db.execute(f"SELECT * FROM {table}")]
 
         before = rows()
-        db.executescript(upgrade_script(1))
-        assert rows() == [row | {"tenant": ""} for row in before]
-        tallies = db.execute("SELECT * FROM tallies").fetchall()
-        assert tallies == [{"tenant": "", "unfinished": 1, "sessions": 1}]
+        db.executescript(upgrade_script(version))
+        for old, new in zip(before, rows(), strict=True):
+            assert new.items() >= ({"tenant": ""} | old).items()
+        linked = db.execute("SELECT content, job FROM messages WHERE job IS NOT NULL").fetchall()
+        assert linked == [{"content": "Hi", "job": 1}, {"content": "Hello.", "job": 1}]
+        tallies = db.execute("SELECT unfinished, sessions FROM tallies WHERE unfinished").fetchall()
+        assert tallies == [{"unfinished": 1, "sessions": 1}]
 
 
 @pytest.mark.parametrize("sessions", [lambda n: None, lambda n: "one", str])
@@ -59,12 +65,13 @@ def test_a_job_costs_the_same_whatever_the_backlog(tmp_path, sessions):
         for n in range(backlog):
             await store.add("ab"[n % 2], job(n), "tiny")
         await store.database.run(lambda db: db.set_progress_handler(lambda: counted.append(1), 1))
-        await store.add("a", job(backlog), "tiny")
-        number = (await store.fronts({"tiny": 2}))[0]
+        await store.add("a", last := job(backlog), "tiny")
+        number = min(await store.fronts({"tiny": 2}))
         await store.load(number)
         await store.start(number)
         await store.end(number, {"status": "finished", "output": "", "dropped_messages": 0})
         await store.sweep()
+        await store.erase_job("a", last.id)
         await store.database.close()
         return len(counted)
 

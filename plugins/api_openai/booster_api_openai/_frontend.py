@@ -24,7 +24,7 @@ from ._tokens import detokenize, tokenize
 class OpenAIFrontend(Frontend):
     def __init__(self, setup: FrontendSetup) -> None:
         self._engine = setup.engine
-        self._store = Store(Database(setup.folder, setup.server_id), setup.options)
+        self._store = Store(setup.engine, Database(setup.folder, setup.server_id), setup.options)
 
     def routes(self) -> Sequence[Route]:
         engine = self._engine

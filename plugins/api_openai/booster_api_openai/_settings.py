@@ -12,7 +12,7 @@ SAMPLING = {name: name for name in Sampling.model_fields if name != "options"} |
 }
 # They cannot change the answer.
 _HARMLESS = {
-    *("user", "metadata", "store", "service_tier", "safety_identifier", "prediction"),
+    *("user", "metadata", "service_tier", "safety_identifier", "prediction"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "cache_prompt"),
     "keep_alive",
 }
@@ -22,7 +22,7 @@ BUDGETS = (
     "thinking_token_budget",
 )
 
-GENERATION_FIELDS = {"model", "stop", "overflow", *SAMPLING, *_HARMLESS}
+GENERATION_FIELDS = {"model", "stop", "overflow", "store", *SAMPLING, *_HARMLESS}
 TEMPLATE_FIELDS = {"chat_template_kwargs", *BUDGETS}
 
 
@@ -44,6 +44,7 @@ def generation(data: Json, limits: tuple[str, ...], names: Names) -> Json:
         "stop": [s for s in stop if s not in ("", None)] if isinstance(stop, list) else stop,
         "max_tokens": None if limit == -1 else limit,  # llama-server's clients say -1 for no limit
         "sampling": sampling,
+        "store": True if data.get("store") is None else data["store"],
     }
 
 

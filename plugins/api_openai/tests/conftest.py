@@ -56,7 +56,11 @@ class Scripted:
     reason: str = "stop"
     refusal: Exception | None = None
     asked: list = field(default_factory=list)
+    forgotten: set = field(default_factory=set)
     answer = Engine.answer
+
+    async def forget(self, records):
+        self.forgotten |= set(records)
 
     async def generate(self, request):
         self.asked.append(request)

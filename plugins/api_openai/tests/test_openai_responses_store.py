@@ -197,11 +197,11 @@ def test_a_new_file_is_like_the_latest_sample(scripted, tmp_path):
             return db.execute(query).fetchall()
 
     ask(scripted, "one")
-    run_sql(tmp_path / "sample", sample(2))
+    run_sql(tmp_path / "sample", sample(3))
     assert layout(tmp_path / FILE) == layout(tmp_path / "sample")
 
 
-@pytest.mark.parametrize(("version", "tenant"), [(1, ""), (2, "a")])
+@pytest.mark.parametrize(("version", "tenant"), [(1, ""), (2, "a"), (3, "a")])
 def test_a_file_of_each_format_opens(start, tmp_path, caller, version, tenant):
     run_sql(tmp_path / FILE, sample(version))
     caller.tenant = tenant
@@ -217,6 +217,8 @@ def test_a_file_of_each_format_opens(start, tmp_path, caller, version, tenant):
         Message(role="user", content="Thanks"),
     )
     with closing(sqlite3.connect(tmp_path / FILE)) as db:
+        assert db.execute("SELECT DISTINCT conversation FROM responses").fetchall() == [("1" * 16,)]
+        assert db.execute("PRAGMA page_size").fetchone() == (1024,)
         held = db.execute("SELECT tenant, sum(size) FROM responses").fetchall()
         assert db.execute("SELECT * FROM shares").fetchall() == held
 
@@ -224,7 +226,7 @@ def test_a_file_of_each_format_opens(start, tmp_path, caller, version, tenant):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda path: run_sql(path, "PRAGMA user_version=3"), "format 3"),
+        (lambda path: run_sql(path, "PRAGMA user_version=4"), "format 4"),
         (lambda path: run_sql(path, "CREATE TABLE other (a)"), "another program's"),
         (lambda path: path.write_text("nonsense" * 100), "is damaged"),
     ],

@@ -1,5 +1,6 @@
 """The SQLite file of stored responses, which servers may share, and its formats."""
 
+import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -44,7 +45,46 @@ _FORMAT_2 = (
         UPDATE shares SET size = size - old.size WHERE tenant = old.tenant;
     END""",
 )
-_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+# The text moves behind padding, so that deleting it leaves no copy. `erased` lists the deleted
+# responses whose conversations the Engine has yet to forget, so a crash cannot leave them cached.
+_FORMAT_3 = (
+    "ALTER TABLE bodies RENAME TO old_bodies",
+    f"""CREATE TABLE bodies (
+        number INTEGER PRIMARY KEY REFERENCES responses ON DELETE CASCADE,
+        {SqliteFile.PADDING},
+        input TEXT NOT NULL,
+        output TEXT NOT NULL,
+        response TEXT NOT NULL
+    )""",
+    "INSERT INTO bodies (number, input, output, response) SELECT * FROM old_bodies",
+    "DROP TABLE old_bodies",
+    # Older ids do not begin with their conversation's, so all turns take that of the first one.
+    "ALTER TABLE responses ADD COLUMN conversation TEXT NOT NULL DEFAULT ''",
+    "CREATE INDEX responses_by_previous ON responses (tenant, previous)",
+    "CREATE TABLE turns (number INTEGER PRIMARY KEY, conversation TEXT)",
+    """WITH RECURSIVE turn(number, tenant, id, conversation) AS (
+        SELECT number, tenant, id, substr(id, 6, 16) FROM responses r WHERE NOT EXISTS (
+            SELECT 1 FROM responses
+            WHERE tenant = r.tenant AND id = r.previous AND number < r.number
+        )
+        UNION ALL
+        SELECT r.number, r.tenant, r.id, turn.conversation FROM turn JOIN responses r
+        ON r.tenant = turn.tenant AND r.previous = turn.id AND r.number > turn.number
+    ) INSERT INTO turns SELECT number, conversation FROM turn""",
+    """UPDATE responses
+    SET conversation = (SELECT conversation FROM turns WHERE number = responses.number)""",
+    "DROP TABLE turns",
+    "DROP INDEX responses_by_previous",
+    """CREATE TABLE erased (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        tenant TEXT NOT NULL,
+        conversation TEXT NOT NULL
+    )""",
+    """CREATE TRIGGER response_erased AFTER DELETE ON responses BEGIN
+        INSERT INTO erased (tenant, conversation) VALUES (old.tenant, old.conversation);
+    END""",
+)
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
 _VERSION = len(_MIGRATIONS)
 # The file shrinks when rows go, and what a caller deleted does not linger in it.
 _PRAGMAS = ("auto_vacuum=FULL", "secure_delete=1", "foreign_keys=1")
@@ -56,6 +96,10 @@ class Database:
     def __init__(self, folder: Path, server_id: str) -> None:
         self._file = SqliteFile(folder, server_id, name="responses", contents="stored responses")
         self.path = self._file.path
+
+    def exists(self) -> bool:
+        """`run` makes the file, which work in the background should not."""
+        return os.access(self.path, os.F_OK)
 
     async def run(self, work: Callable[[sqlite3.Connection], T], *, writes: bool = False) -> T:
         """Run `work` as one transaction."""
@@ -81,6 +125,7 @@ class Database:
             for pragma in _PRAGMAS[1 if version else 0 :]:
                 db.execute(f"PRAGMA {pragma}")
             if version < _VERSION:
+                self._file.prepare(db, _VERSION, ["bodies"])
                 with db:
                     db.execute("BEGIN IMMEDIATE")
                     version = self._file.version(db, _VERSION)  # another server may have been first

@@ -21,8 +21,8 @@ from .requests import Call
 
 
 class Draft:
-    def __init__(self, call: Call, *, store: bool) -> None:
-        self.id = new_response_id()
+    def __init__(self, call: Call, conversation: str, *, store: bool) -> None:
+        self.id = new_response_id(conversation)
         self.fields: Json = {
             "id": self.id,
             "object": "response",

@@ -9,15 +9,24 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from booster_core import BoosterError, Engine, NotFound, Unavailable, parse_request, read_json
+from booster_core import (
+    BoosterError,
+    Engine,
+    GenerateRequest,
+    NotFound,
+    Unavailable,
+    current_caller,
+    parse_request,
+    read_json,
+)
 
 from .._bodies import Json, Names, Wire, callers_words, invalid
 from .._errors import UnknownPrevious
-from .ids import item_id
+from .ids import item_id, record_of
 from .items import read_items
 from .requests import Body, Call, read_response_body, translate
 from .response import Draft
-from .store import Store
+from .store import Conversation, Store
 from .stream import response_stream
 
 
@@ -34,13 +43,18 @@ class Responses:
 
     async def create(self, request: Request) -> Response:
         with callers_words() as names:
-            body, items, call = await self._read(request, names)
+            body, earlier, items, call = await self._read(request, names)
             if body.store:  # asked for in so many words, so not to be given up quietly
                 if not self._store.enabled:
                     raise invalid("store", "this server's `store_mb` is 0; leave it out")
                 await self._store.check()
-            draft = Draft(call, store=self._store.enabled and body.store is not False)
-            batches = self._run(call, draft, items, streams=body.stream)
+            stores = self._store.enabled and body.store is not False
+            # A turn that is not stored has a record too, if it repeats the text of stored ones.
+            has_record = stores or bool(earlier.response_ids)
+            record = record_of(current_caller().tenant, earlier.id) if has_record else ""
+            asked = call.request.model_copy(update={"store": stores, "record": record})
+            draft = Draft(call, earlier.id, store=stores)
+            batches = self._run(asked, draft, earlier, items, streams=body.stream)
             if body.stream:
                 return await response_stream(draft, batches)
             async with aclosing(batches):
@@ -50,7 +64,7 @@ class Responses:
 
     async def count(self, request: Request) -> Response:
         with callers_words() as names:
-            _, _, call = await self._read(request, names)
+            *_, call = await self._read(request, names)
             count = await self._engine.count_tokens(call.request)
         return JSONResponse({"object": "response.input_tokens", "input_tokens": count})
 
@@ -65,7 +79,7 @@ class Responses:
 
     async def input_items(self, request: Request) -> Response:
         page = parse_request(Page, dict(request.query_params))
-        items, _ = await self._store.conversation(request.path_params["id"])
+        items = (await self._store.conversation(request.path_params["id"])).inputs
         if page.order == "desc":
             items.reverse()
         ids = [None, *(item["id"] for item in items)]
@@ -83,21 +97,24 @@ class Responses:
             }
         )
 
-    async def _read(self, request: Request, names: Names) -> tuple[Body, list[Json], Call]:
+    async def _read(
+        self, request: Request, names: Names
+    ) -> tuple[Body, Conversation, list[Json], Call]:
         data = await read_json(request)
         body = read_response_body(data)
         items = await self._resolve(read_items(body.input))
-        earlier: list[Json] = []
+        earlier = Conversation()
         if body.previous_response_id:
             try:
-                inputs, output = await self._store.conversation(body.previous_response_id)
+                earlier = await self._store.conversation(body.previous_response_id)
             except NotFound as error:
                 field = "previous_response_id"
                 message = f"{field}: {error}; send the whole conversation as input"
                 raise UnknownPrevious(message, field) from None
-            earlier = inputs + output
+        said = earlier.inputs + earlier.output
         # A stored conversation, images and all, can be far larger than any body.
-        return body, items, await asyncio.to_thread(translate, data, body, earlier, items, names)
+        call = await asyncio.to_thread(translate, data, body, said, items, names)
+        return body, earlier, items, call
 
     async def _resolve(self, items: list[Json]) -> list[Json]:
         """The items, with the stored one in place of each reference."""
@@ -113,11 +130,17 @@ class Responses:
         return items
 
     async def _run(
-        self, call: Call, draft: Draft, items: list[Json], *, streams: bool
+        self,
+        asked: GenerateRequest,
+        draft: Draft,
+        earlier: Conversation,
+        items: list[Json],
+        *,
+        streams: bool,
     ) -> AsyncGenerator[list[Json], None]:
-        begun = False
+        begun, tenant = False, current_caller().tenant
         try:
-            async with aclosing(self._engine.generate(call.request)) as events:
+            async with aclosing(self._engine.generate(asked)) as events:
                 async for event in events:
                     begun = True
                     yield draft.take(event)
@@ -125,6 +148,8 @@ class Responses:
             if not (streams and begun):
                 raise
             draft.fail(error)
+        finally:
+            self._store.turn_ended(tenant, earlier)
         # A client may continue from it as soon as it hears of the end.
         if draft.fields["store"]:
             draft.fields["store"] = await self._save(draft, items)

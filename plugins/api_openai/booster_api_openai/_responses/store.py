@@ -2,20 +2,22 @@
 
 import asyncio
 import json
-import os
 import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from sqlite3 import Connection
 
-from booster_core import NotFound, Unavailable, current_caller
+from booster_core import Engine, NotFound, Unavailable, current_caller
 
 from .._bodies import Json
 from .._options import Options
 from .database import Database
-from .ids import response_of
+from .eraser import Eraser
+from .ids import conversation_of, new_conversation_id, record_of, response_of
 
-_SWEEP_S = 600
+_SHORTEST_SWEEP_S = 1
+_LONGEST_SWEEP_S = 60  # for a clock that jumps
 _LIVE = "tenant = :tenant AND used > :oldest"
 # A response and those before it. Each is older than the next, so a damaged file cannot loop.
 _CHAIN = f"""
@@ -29,22 +31,38 @@ WITH RECURSIVE chain(number, previous, size) AS (
 _ONE = f"FROM responses JOIN bodies USING (number) WHERE id = :id AND {_LIVE}"
 
 
+@dataclass(frozen=True)
+class Conversation:
+    """The turns up to a stored response, or none if it is a new one."""
+
+    id: str = field(default_factory=new_conversation_id)
+    response_ids: tuple[str, ...] = ()
+    inputs: list[Json] = field(default_factory=list)
+    """Every item that led to the last response."""
+    output: list[Json] = field(default_factory=list)
+
+
 class Store:
     """Each method sees only the responses of the current caller's key."""
 
-    def __init__(self, database: Database, options: Options) -> None:
+    def __init__(self, engine: Engine, database: Database, options: Options) -> None:
         self._database = database
+        self._eraser = Eraser(engine, database)
         self._retention_s = options.retention_s
         self._most_bytes = options.store_mb * 2**20
         self.enabled = options.store_mb > 0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        sweeper = asyncio.create_task(self._keep_sweeping())
+        loops = [asyncio.create_task(loop()) for loop in (self._keep_sweeping, self._eraser.run)]
         try:
             yield
         finally:
-            sweeper.cancel()
+            for loop in loops:
+                loop.cancel()
+            await asyncio.gather(*loops, return_exceptions=True)
+            with suppress(Unavailable):
+                await self._eraser.flush()
             await self._database.close()
 
     async def check(self) -> None:
@@ -68,15 +86,26 @@ class Store:
                 "WHERE number IN (SELECT number FROM chain)",
                 key | {"now": now},
             )
-            row = tenant, response["id"], previous, now, size
-            number = db.execute("INSERT INTO responses VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
-            db.execute("INSERT INTO bodies VALUES (?, ?, ?, ?)", (number, *texts))
+            number = db.execute(
+                "INSERT INTO responses VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                (tenant, response["id"], previous, now, size, conversation_of(response["id"])),
+            ).lastrowid
+            query = "INSERT INTO bodies (number, input, output, response) VALUES (?, ?, ?, ?)"
+            db.execute(query, (number, *texts))
             if self._sweep(db, now):
                 return True
             db.rollback()
             return False
 
-        return await self._database.run(work, writes=True)
+        try:
+            return await self._database.run(work, writes=True)
+        finally:
+            self._eraser.wake()
+
+    def turn_ended(self, tenant: str, earlier: Conversation) -> None:
+        """Call it when the Engine is done with a turn, however that ended."""
+        if earlier.response_ids:
+            self._eraser.turn_ended(tenant, earlier.id, earlier.response_ids)
 
     async def response(self, response_id: str) -> Json:
         tenant = current_caller().tenant
@@ -89,12 +118,14 @@ class Store:
 
         return await self._database.run(work)
 
-    async def conversation(self, response_id: str) -> tuple[list[Json], list[Json]]:
-        """Every item that led to a response, and its output."""
+    async def conversation(self, response_id: str) -> Conversation:
         tenant = current_caller().tenant
 
-        def work(db: Connection) -> tuple[list[Json], list[Json]]:
-            query = f"{_CHAIN} SELECT number, previous FROM chain ORDER BY number"
+        def work(db: Connection) -> Conversation:
+            query = (
+                f"{_CHAIN} SELECT number, chain.previous, id, conversation "
+                "FROM chain JOIN responses USING (number) ORDER BY number"
+            )
             chain = db.execute(query, self._key(tenant, response_id)).fetchall()
             if not chain:
                 raise self._missing(response_id)
@@ -102,12 +133,13 @@ class Store:
                 raise self._missing(chain[0][1], ", an earlier turn of this conversation,")
             items: list[Json] = []
             output: list[Json] = []
-            for number, _ in chain:
+            for number, *_ in chain:
                 query = "SELECT input, output FROM bodies WHERE number = ?"
                 own, answer = map(json.loads, db.execute(query, (number,)).fetchone())
                 items += output + own
                 output = answer
-            return items, output
+            _, _, ids, conversations = zip(*chain, strict=True)
+            return Conversation(conversations[0], ids, items, output)
 
         return await self._database.run(work)
 
@@ -133,14 +165,32 @@ class Store:
             if not db.execute(query, self._key(tenant, response_id)).rowcount:
                 raise self._missing(response_id)
 
-        await self._database.run(work, writes=True)
+        try:
+            await self._database.run(work, writes=True)
+        except (NotFound, Unavailable):
+            # The Engine may have cached a response that was never stored.
+            if conversation := conversation_of(response_id):
+                await self._eraser.forget({record_of(tenant, conversation)})
+            raise
+        finally:
+            self._eraser.wake()  # it goes on if the caller hangs up, or if the flush fails
+        await self._eraser.flush()
 
     async def _keep_sweeping(self) -> None:
+        def work(db: Connection) -> float:
+            """Returns how long it is until the next response expires."""
+            now = time.time()
+            self._sweep(db, now)
+            oldest: float | None = db.execute("SELECT min(used) FROM responses").fetchone()[0]
+            return (oldest or now) + self._retention_s - now
+
         while True:
-            if os.access(self._database.path, os.F_OK):
+            pause_s = self._retention_s
+            if self._database.exists():
                 with suppress(Unavailable):
-                    await self._database.run(lambda db: self._sweep(db, time.time()), writes=True)
-            await asyncio.sleep(_SWEEP_S)
+                    pause_s = await self._database.run(work, writes=True)
+                self._eraser.wake()
+            await asyncio.sleep(min(max(pause_s, _SHORTEST_SWEEP_S), _LONGEST_SWEEP_S))
 
     def _sweep(self, db: Connection, now: float) -> bool:
         """Make room at the cost of the key that holds the most, so none can push another out.
