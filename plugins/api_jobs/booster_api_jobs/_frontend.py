@@ -5,6 +5,7 @@ import json
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
 from sqlite3 import Row
 from typing import Any
 
@@ -20,6 +21,7 @@ from booster_core import (
     current_caller,
     read_json,
 )
+from booster_core._offloading import offload
 
 from ._database import Database
 from ._dispatcher import Dispatcher
@@ -70,7 +72,9 @@ class JobsFrontend(Frontend):
         return f"curl {url}/jobs -d '{body}'; sleep 3; curl {url}/jobs/{job_id}"
 
     async def _post(self, request: Request) -> Response:
-        job = parse_job(await read_json(request), any_id=self._options.any_id)
+        job = await offload(
+            partial(parse_job, any_id=self._options.any_id), await read_json(request)
+        )
         caller = current_caller()
         await self._refuse_past_bound(caller.tenant)
         asked = await engine_request(self._engine, job)
@@ -113,7 +117,8 @@ class JobsFrontend(Frontend):
         return JSONResponse({"status": "stopped"} | ({"already": before} if before else {}))
 
     async def _erase(self, request: Request) -> Response:
-        body, tenant = parse_erasure(await read_json(request)), current_caller().tenant
+        body = await offload(parse_erasure, await read_json(request))
+        tenant = current_caller().tenant
         if body.id:
             await self._dispatcher.erase(self._store.erase_job(tenant, body.id))
         elif body.session:

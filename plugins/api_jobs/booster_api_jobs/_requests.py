@@ -18,6 +18,7 @@ from booster_core import (
     Sampling,
     parse_request,
 )
+from booster_core._offloading import offload
 
 _HYPHENATED = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 UUID = re.compile(rf"(urn:uuid:)?{_HYPHENATED}|\{{{_HYPHENATED}\}}|[0-9a-f]{{32}}")
@@ -110,7 +111,9 @@ async def engine_request(
 ) -> GenerateRequest:
     system = [Message(role="system", content=job.system)] if job.system else []
     messages = [*system, *history, Message(role="user", content=job.prompt)]
-    request = parse_request(GenerateRequest, json.loads(job.settings) | {"messages": messages})
+    settings = await offload(json.loads, job.settings, size_bytes=len(job.settings))
+    fields = settings | {"messages": messages}
+    request: GenerateRequest = await offload(parse_request, GenerateRequest, fields)
     if job.session and not request.overflow:
         overflow = (await engine.model(request.model)).overflow or "expand"
         return request.model_copy(update={"overflow": overflow})

@@ -52,7 +52,7 @@ class Body(Wire):
     truncation: Literal["auto", "disabled"] | None = None
     include: list[str] = Field(default=[], fail_fast=True)
     top_logprobs: Any = None
-    metadata: dict[str, str] = Field(default={}, max_length=16)
+    metadata: dict[str, str] = Field(default={}, max_length=16, fail_fast=True)
     prompt_cache_key: str | None = None
     safety_identifier: str | None = None
     user: str | None = None
@@ -104,6 +104,9 @@ def translate(data: Json, body: Body, earlier: list[Json], items: list[Json], na
             raise invalid("truncation", "says otherwise than overflow; send only one of the two")
         fields["overflow"] = _OVERFLOW[body.truncation]
     request = parse_request(GenerateRequest, fields)
+    # A request for a web search alone would get an invented result.
+    if body.tools and not offer.functions and request.tool_choice != "none":
+        raise invalid("tools", "only functions can be offered to the model; send one, or no tools")
     form = present(text.format or {"type": "text"})
     settings = {
         "instructions": body.instructions or None,

@@ -1,6 +1,5 @@
 """The routes under /responses."""
 
-import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Literal
@@ -19,6 +18,8 @@ from booster_core import (
     parse_request,
     read_json,
 )
+from booster_core._offloading import offload
+from booster_core._server.large_json import large_json_response
 
 from .._bodies import Json, Names, Wire, callers_words, invalid
 from .._errors import UnknownPrevious
@@ -60,7 +61,7 @@ class Responses:
             async with aclosing(batches):
                 async for _ in batches:
                     pass
-            return JSONResponse(draft.response())
+            return await large_json_response(draft.response())
 
     async def count(self, request: Request) -> Response:
         with callers_words() as names:
@@ -71,7 +72,7 @@ class Responses:
     async def get(self, request: Request) -> Response:
         if request.query_params.get("stream", "false").lower() != "false":
             raise invalid("stream", "a stored response cannot be streamed again; leave it out")
-        return JSONResponse(await self._store.response(request.path_params["id"]))
+        return await large_json_response(await self._store.response(request.path_params["id"]))
 
     async def delete(self, request: Request) -> Response:
         await self._store.delete(response_id := request.path_params["id"])
@@ -87,7 +88,7 @@ class Responses:
             raise invalid("after", "is not the id of one of this response's input items")
         rest = items[ids.index(page.after) :]
         data = rest[: page.limit]
-        return JSONResponse(
+        return await large_json_response(
             {
                 "object": "list",
                 "data": data,
@@ -101,8 +102,10 @@ class Responses:
         self, request: Request, names: Names
     ) -> tuple[Body, Conversation, list[Json], Call]:
         data = await read_json(request)
-        body = read_response_body(data)
-        items = await self._resolve(read_items(body.input))
+        body = await offload(read_response_body, data)
+        items = await offload(read_items, body.input)
+        has_references = any(item["type"] == "item_reference" for item in items)
+        items = await self._resolve(items)
         earlier = Conversation()
         if body.previous_response_id:
             try:
@@ -113,7 +116,8 @@ class Responses:
                 raise UnknownPrevious(message, field) from None
         said = earlier.inputs + earlier.output
         # A stored conversation, images and all, can be far larger than any body.
-        call = await asyncio.to_thread(translate, data, body, said, items, names)
+        size_bytes = 2**20 if said or has_references else 0
+        call = await offload(translate, data, body, said, items, names, size_bytes=size_bytes)
         return body, earlier, items, call
 
     async def _resolve(self, items: list[Json]) -> list[Json]:

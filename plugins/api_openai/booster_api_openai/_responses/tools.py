@@ -1,5 +1,7 @@
 """The `tools` of a response. The model is offered the functions, and the rest are left out."""
 
+import difflib
+
 from pydantic import Field
 
 from .._bodies import Json, Names, Wire, invalid, read_part
@@ -33,11 +35,15 @@ class Offer:
                     self.echo.append({"type": "function", **dict(function)})
                 case "namespace":
                     self._add_namespace(read_part(Namespace, tool, where), where)
+                case kind:
+                    _check_left_out(kind, where)
 
     def _add_namespace(self, space: Namespace, where: str) -> None:
         members: list[Json] = []
         for at, tool in enumerate(space.tools):
-            if read_part(_Tool, tool, inside := f"{where}.tools.{at}").type != "function":
+            kind = read_part(_Tool, tool, inside := f"{where}.tools.{at}").type
+            if kind != "function":
+                _check_left_out(kind, inside)
                 continue
             function = read_part(Function, tool, inside)
             name = flat_name(space.name, function.name)
@@ -54,3 +60,12 @@ class Offer:
             raise invalid("tools", f"may have at most {MAX_TOOLS} functions")
         self._names[f"tools.{len(self.functions)}"] = where
         self.functions.append(function)
+
+
+def _check_left_out(kind: str, where: str) -> None:
+    """Agents send hosted tools unasked, so most are passed over. These ones were surely meant."""
+    if kind in ("file_search", "mcp"):
+        problem = f"this server cannot run {kind}, so the model would not see your data"
+        raise invalid(f"{where}.type", f"{problem}; offer it through a function")
+    if difflib.get_close_matches(kind[:40].lower(), ["function"], cutoff=0.8):
+        raise invalid(f"{where}.type", f"{kind[:40]!r} is unknown; did you mean 'function'?")
