@@ -32,6 +32,7 @@ def test_an_answer_has_its_four_figures_and_outlives_a_reload(tab):
     tab.will_ramble()
     tab.extra["max_tokens"] = 24  # enough to come in several pieces, or there is no speed to show
     tab.ask("And of Italy?")
+    assert [request["store"] for request in tab.sent] == [False, False]
     assert [role for role, _ in said(tab.sent[1])] == ["user", "assistant", "user"]
     figures = tab.answers.last.locator(".figures").text_content()
     found = re.search(
@@ -121,6 +122,31 @@ def test_two_tabs_that_answer_in_one_conversation_lose_neither(tab, server):
     wait_until_idle(server)
     tab.page.reload()
     expect(tab.titles).to_have_count(1)
+
+
+def test_a_system_text_goes_with_the_last_conversation_that_has_it(tab):
+    def delete(title):
+        tab.page.once("dialog", lambda dialog: dialog.accept())
+        tab.button(f"Delete {title}").click()
+
+    system = tab.page.get_by_role("textbox", name="System text")
+    tab.button("Settings").click()
+    system.fill("CANARY")
+    for question in "One", "Two":
+        tab.ask(question, "Yes")
+        tab.button("New chat").click()
+    other = tab.visitor.new_tab()
+    other.button("Two").click()
+    other.box.fill("A CANARY in a draft")
+    other.button("New chat").click()
+    other.button("Settings").click()
+    delete("One")
+    expect(other.titles).to_have_count(1)
+    expect(system).to_have_value("CANARY")
+    delete("Two")
+    for page in tab.page, other.page:
+        expect(page.get_by_role("textbox", name="System text")).to_have_value("")
+        assert "CANARY" not in page.evaluate("JSON.stringify([localStorage, sessionStorage])")
 
 
 def test_a_reload_before_the_first_token_keeps_the_question_or_the_edit(tab):

@@ -201,11 +201,29 @@ export class Chat {
     if (!confirm(`Delete “${conversation.title}”?`)) return;
     this.#library.remove(conversation);
     keepDraft(conversation.id);
+    const last = settingsFrom(recall("settings"));
+    if (this.#wentWith(conversation, last.system)) remember("settings", { ...last, system: "" });
     this.#changed(conversation);
+  }
+
+  /** Whether a deleted conversation was the last to have this system text. */
+  #wentWith(deleted, system) {
+    return system === deleted.settings.system && !this.#library.newestFirst.some(({ settings }) => settings.system === system);
+  }
+
+  /** A deleted conversation that is not open may have left a draft, and its system text in a new chat. */
+  #dropTraces(deleted) {
+    keepDraft(deleted.id);
+    const { settings } = this.#current;
+    // If the text is still remembered, the conversation went only because its first message failed.
+    if (!this.#wentWith(deleted, settings.system) || settings.system === settingsFrom(recall("settings")).system) return;
+    settings.system = "";
+    this.#showSettings();
   }
 
   /** By another tab, or by deleting it. */
   #changed(conversation) {
+    if (conversation !== this.#current && !this.#library.has(conversation)) this.#dropTraces(conversation);
     if (conversation !== this.#current) return this.#sidebar.show(this.#current);
     if (!this.#library.has(conversation)) {
       giveBack("new", draft(conversation.id));
