@@ -5,13 +5,6 @@ from collections.abc import Callable
 
 from .schema import Prompt
 
-_PLACEHOLDERS = {
-    "prompt": ["{DATE}"],
-    "system": ["{PROMPT}", "{SYSTEM}"],
-    "user": ["{USER}"],
-    "assistant": ["{ASSISTANT}"],
-}
-
 _CONTROL = r"(?:<\|[\w-]+\|>|</?s>|<(?:start|end)_of_turn>|\[/?INST\]|<</?SYS>>)"
 _PLACEHOLDER = r"\{[A-Z]+\}"
 _ROLE = r"(?i:system|user|assistant|model)"
@@ -27,11 +20,12 @@ def to_options(entry: Prompt, warn: Callable[[str, str], None]) -> dict[str, str
     options = entry.model_dump(exclude_none=True)
     if not (entry.user or entry.assistant):
         warn("user", "with no `user` and `assistant` templates, the model gets bare text")
-    for key, placeholders in _PLACEHOLDERS.items():
+    # `prompt` is free text, in which braces may be meant. The format refuses them in a template.
+    prompt = entry.prompt or ""
+    if "{DATE}" not in prompt and (stray := re.search(r"\{[A-Za-z]+\}", prompt)):
+        warn("prompt", f"{stray[0]} is not filled in here; did you mean {{DATE}}?")
+    for key in ("prompt", "system", "user", "assistant"):
         written = options.get(key, "")
-        stray = re.search(r"\{[A-Za-z]+\}", written)
-        if stray and not any(placeholder in written for placeholder in placeholders):
-            warn(key, f"{stray[0]} is not filled in here; did you mean {placeholders[0]}?")
         if key != "prompt" and (repaired := repair_newlines(written)) != written:
             warn(key, f"its backslashes were lost, so it is read as {repaired!r}")
             options[key] = repaired

@@ -5,11 +5,23 @@ import re
 from datetime import date
 from itertools import takewhile
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from booster_core import Chat, Prompt, PromptFormat, PromptFormatSetup
 
 logger = logging.getLogger(__name__)
+
+_PLACEHOLDERS = {
+    "system": ["{PROMPT}", "{SYSTEM}"],
+    "user": ["{USER}"],
+    "assistant": ["{ASSISTANT}"],
+}
+_ANY_PLACEHOLDER = re.compile(r"\{(?:PROMPT|SYSTEM|USER|ASSISTANT|DATE)\}")
+# A name in braces, such as {user_input} or {{ .Prompt }}, or a placeholder that lacks one brace.
+_LOOKALIKE = re.compile(
+    r"\{[ .$]*[A-Za-z][\w .-]{0,40}\}"
+    r"|\{(?:PROMPT|SYSTEM|USER|ASSISTANT)|(?:PROMPT|SYSTEM|USER|ASSISTANT)\}"
+)
 
 
 class Options(BaseModel):
@@ -33,15 +45,31 @@ class Options(BaseModel):
                 f"{written[:40]!r} is not a known locale; write it like en_US"
             ) from None
 
+    @field_validator("system", "user", "assistant")
+    @classmethod
+    def _has_no_stray_placeholder(cls, template: str, info: ValidationInfo) -> str:
+        """The model would read a stray one as text, and the message would land outside its turn."""
+        own = _PLACEHOLDERS[str(info.field_name)]
+        rest = template.replace("{DATE}", "") if info.field_name == "system" else template
+        for found in _ANY_PLACEHOLDER.findall(rest):
+            if found not in own:
+                raise ValueError(f"{found} is not filled in here; this template takes {own[0]}")
+        is_prefix = not any(placeholder in template for placeholder in own)
+        if is_prefix and (stray := _LOOKALIKE.search(rest)):
+            raise ValueError(
+                f"{stray[0]} is not a placeholder; write {own[0]} in its place, "
+                f"or add {own[0]} if it is meant as text"
+            )
+        return template
+
 
 class Templates(PromptFormat):
     def __init__(self, setup: PromptFormatSetup) -> None:
         self._options = options = setup.options
         # Each template is cut at its placeholder once, so nothing that fills it is read again.
         self._parts = {
-            "system": _split(options.system, r"\{PROMPT\}|\{SYSTEM\}"),
-            "user": _split(options.user, r"\{USER\}"),
-            "assistant": _split(options.assistant, r"\{ASSISTANT\}"),
+            role: _split(getattr(options, role), placeholders)
+            for role, placeholders in _PLACEHOLDERS.items()
         }
         vocabulary = setup.vocabulary
 
@@ -63,18 +91,20 @@ class Templates(PromptFormat):
     def render(self, chat: Chat) -> Prompt:
         messages = chat.messages
         leading = [m.content for m in takewhile(lambda m: m.role == "system", messages)]
-        default = self._options.prompt
-        if "{DATE}" in default and not leading:
-            default = default.replace("{DATE}", _today(self._options.locale))
-        turns = [("system", "\n\n".join(leading) if leading else default)]
+        system = "\n\n".join(leading) if leading else self._dated(self._options.prompt)
+        parts = self._parts | {"system": [self._dated(part) for part in self._parts["system"]]}
+        turns = [("system", system)]
         turns += [(message.role, message.content) for message in messages[len(leading) :]]
-        text = "".join(content.join(self._parts[role]) for role, content in turns)
+        text = "".join(content.join(parts[role]) for role, content in turns)
         return Prompt(text=text + self._parts["assistant"][0], stop=self._stop)
 
+    def _dated(self, text: str) -> str:
+        return text.replace("{DATE}", _today(self._options.locale)) if "{DATE}" in text else text
 
-def _split(template: str, placeholder: str) -> list[str]:
+
+def _split(template: str, placeholders: list[str]) -> list[str]:
     """What stands around the placeholders. A template without one is a prefix."""
-    parts = re.split(placeholder, template)
+    parts = re.split("|".join(map(re.escape, placeholders)), template)
     return parts if len(parts) > 1 else [template, ""]
 
 

@@ -1,4 +1,5 @@
 import datetime
+import re
 
 import pytest
 
@@ -82,3 +83,31 @@ def test_an_unknown_locale_is_refused():
 def test_markers_of_another_model_get_a_warning(caplog):
     render(user="<|im_start|>{USER}<|eot_id|>")
     assert "use <|eot_id|>, which" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("role", "template", "problem"),
+    [
+        ("user", "U({USR})", "{USR} is not a placeholder; write {USER}"),
+        ("user", "U({user_input})", "{user_input} is not"),
+        ("user", "U({{ .Prompt }})", "{ .Prompt } is not"),
+        ("user", "U({USER)", "{USER is not"),
+        ("assistant", "A({ ASSISTANT })", "write {ASSISTANT}"),
+        ("system", "{DATE}: {prompt}", "write {PROMPT}"),
+        ("user", "U({USER})A({ASSISTANT})", "{ASSISTANT} is not filled in here"),
+        ("user", "{DATE} {USER}", "{DATE} is not filled in here"),
+    ],
+)
+def test_a_stray_placeholder_is_refused(role, template, problem):
+    with pytest.raises(ValueError, match=re.escape(problem)):
+        Options(**{role: template})
+
+
+def test_other_braces_in_a_template_stay_text():
+    prompt = render(system='Answer as {"a": 1} or {}. ', user="To {name}: {USER}")
+    assert prompt.text == 'Answer as {"a": 1} or {}. Be kind.To {name}: qA('
+
+
+def test_the_system_template_may_hold_the_date():
+    prompt = render(("system", "{DATE}"), system="{DATE}. {PROMPT}")
+    assert re.fullmatch(r"\w+day \d+ \w+ \d{4}\. \{DATE\}A\(", prompt.text)
