@@ -6,6 +6,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from booster_core import InvalidSettings
+from booster_core._config.deployment import Deployment
+from booster_core._config.flags import Flags
+from booster_core._plugins.registry import Plugins
 from support.sample_config import sample_config
 from support.server import Server, booster, wait_until
 from support.tiny_models import write_tiny_model
@@ -58,10 +62,74 @@ def test_the_sample_serves_the_terminal_through_janus(folder):
 
 def test_prompt_answers_once_and_the_log_keeps_no_text(smollm2, tmp_path):
     flags = ("--silent", "--log", tmp_path / "log", "--temp", 0, "--predict", 6)
-    result = booster("--model", smollm2, "--prompt", QUESTION, *flags, input="unread\n")
+    result = booster("--model", smollm2, "--prompt", QUESTION, *flags, input="")
     assert (result.stdout, result.stderr) == ("The capital of France is Paris\n", "")
     assert "6 tokens by standard" in (tmp_path / "log").read_text()
     assert "France" not in (tmp_path / "log").read_text()
+
+
+def test_a_misspelt_placeholder_stops_even_a_silent_run(tiny, tmp_path):
+    (tmp_path / "config.yaml").write_text(sample_config(tiny).replace("{USER}", "{USR}"))
+    result = booster("--silent", "--prompt", QUESTION, "--predict", 1, cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert re.search(r"line \d+: prompts.chat.*user.*\{USR\} is not a placeholder", result.stderr)
+
+
+@pytest.fixture
+def sampling(tiny, tmp_path, monkeypatch):
+    """The sample's sampling under some flags. `switch` replaces its `janus: 1`."""
+    monkeypatch.chdir(tmp_path)
+
+    def sampling(switch="janus: 1", **flags):
+        (tmp_path / "config.yaml").write_text(sample_config(tiny).replace("janus: 1", switch))
+        deployment = Deployment(Flags(flags, {key: f"--{key}" for key in flags}), Plugins())
+        return deployment.pods()[0].sampling
+
+    return sampling
+
+
+@pytest.mark.parametrize(
+    ("switch", "key", "value"),
+    [
+        ("janus: 1", "top_k", 1),
+        ("janus: 1", "typical_p", 0.5),
+        ("sampler: janus", "repetition_penalty", 1.2),
+        ("mirostat: 2", "top_p", 0),
+    ],
+)
+def test_a_flag_that_the_files_sampler_lacks_overrides_it(sampling, caplog, switch, key, value):
+    found = sampling(switch, **{key: str(value)})
+    assert (found.sampler, getattr(found, key), found.options) == ("standard", value, None)
+    assert "so standard is used" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("switch", "flags", "sampler"),
+    [
+        ("janus: 1", {"temperature": "0.5", "top_p": "0.9", "penalty_last_n": "64"}, "janus"),
+        ("janus: 1", {"janus": "1", "top_k": "0", "repetition_penalty": "1"}, "janus"),
+        ("janus: 1", {"mirostat": "0", "mirostat_ent": "5", "mirostat_lr": "0.1"}, "janus"),
+        ("janus: 1", {"mirostat": "2", "top_k": "-1", "top_p": "1"}, "mirostat2"),
+        ("mirostat: 2", {"mirostat_ent": "3"}, "mirostat2"),
+    ],
+)
+def test_flags_that_the_sampler_has_or_that_are_off_keep_it(sampling, switch, flags, sampler):
+    assert sampling(switch, **flags).sampler == sampler
+
+
+@pytest.mark.parametrize(
+    ("flags", "problem"),
+    [
+        ({"janus": "1", "top_k": "1"}, "--top_k: the sampler janus has none"),
+        ({"mirostat": "2", "top_p": "0.5"}, "--top_p: the sampler mirostat2 has none"),
+        ({"sampler_options": {"lo": "0.9"}, "top_k": "1"}, "--top_k: the sampler janus"),
+        ({"janus": "1", "mirostat": "2"}, "--mirostat: the sampler janus"),
+        ({"mirostat_ent": "3"}, "--mirostat_ent: .* add --mirostat 2"),
+    ],
+)
+def test_a_sampling_flag_that_could_have_no_effect_is_refused(sampling, flags, problem):
+    with pytest.raises(InvalidSettings, match=problem):
+        sampling(**flags)
 
 
 def test_the_terminal_goes_on_past_its_context(faults, tiny):

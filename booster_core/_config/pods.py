@@ -22,11 +22,13 @@ from .._validation import fold, parse_request
 from .file import ConfigFile
 from .flags import Flags
 from .roster import Chosen, Roster
-from .samplings import sampler_name, to_sampling, unused_keys
+from .samplings import check_mirostat_flags, sampler_name, to_sampling, unused_keys, with_flags
 from .schema import Model, Pod, SamplingEntry
 from .templates import to_options
 
 logger = logging.getLogger(__name__)
+
+_SAMPLER_FLAGS = {"sampler", "janus", "mirostat"}
 
 
 class Pods:
@@ -43,6 +45,9 @@ class Pods:
             alias: file.entry(f"aliases.{alias}", name, "models", config.models)
             for alias, name in config.aliases.items()
         }
+        named = [self._sampling_name(f"pods.{name}", pod) for name, pod in config.pods.items()]
+        entries = [SamplingEntry(), *(config.samplings[name] for name in named if name)]
+        check_mirostat_flags((with_flags(entry, flags) for entry in entries), flags)
 
     def settings(self) -> list[ModelSettings]:
         all_settings = [self._settings(chosen) for chosen in self.roster.choose()]
@@ -85,9 +90,7 @@ class Pods:
         values["aliases"] += [
             alias for alias, name in self._aliases.items() if name == chosen.model
         ]
-        entry = pod.sampling and file.entry(
-            f"{key}.sampling", pod.sampling, "samplings", self._samplings
-        )
+        entry = self._sampling_name(key, pod)
         values |= {"sampling": self._sampling(entry, self._flags), "samplings": self._samplings}
         values |= self._prompting(key, pod, values["prompt_options"])
         try:
@@ -213,27 +216,29 @@ class Pods:
             raise self._file.error(f"{key}.drafters", str(error)) from None
         return drafters
 
+    def _sampling_name(self, key: str, pod: Pod) -> str | None:
+        if not pod.sampling:
+            return None
+        return self._file.entry(f"{key}.sampling", pod.sampling, "samplings", self._samplings)
+
     def _sampling(self, name: str | None, flags: Flags) -> Sampling:
         def where(key: str) -> str:
             in_file = self._file.where(".".join(filter(None, ["samplings", name, key])))
             return flags.spellings[key] if key in flags.values else in_file
 
         written = self._config.samplings[name] if name else SamplingEntry()
-        # A flag that chooses a sampler puts the entry's own choice aside.
-        chooses = flags.values.keys() & {"sampler", "janus", "mirostat"}
-        if chooses and flags.values.get("sampler", "") != written.sampler:
-            unset = {"janus": 0, "mirostat": 0} if "sampler" in chooses else {}
-            written = written.model_copy(update=unset | {"sampler": None, "sampler_options": {}})
-        entry = flags.over(written)
-        options = written.sampler_options | entry.sampler_options
-        entry = entry.model_copy(update={"sampler_options": options})
-        if entry.mirostat and "mirostat" in flags.values and "janus" not in flags.values:
-            entry = entry.model_copy(update={"janus": 0})
+        entry = with_flags(written, flags)
+        sampler = sampler_name(entry)
+        if sampler != sampler_name(written) and not flags.values.keys() & _SAMPLER_FLAGS:
+            logger.warning(
+                "%s: the sampler %s lacks a setting that a flag gives, so %s is used",
+                where(""),
+                sampler_name(written),
+                sampler,
+            )
         for key in unused_keys(entry):
             if key in flags.values or flags is not self._flags:  # the file's are reported once
-                logger.warning(
-                    "%s: the sampler %s does not use it", where(key), sampler_name(entry)
-                )
+                logger.warning("%s: the sampler %s does not use it", where(key), sampler)
         try:
             return to_sampling(entry, self._plugins)
         except InvalidRequest as error:

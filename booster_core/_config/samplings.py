@@ -1,12 +1,13 @@
 """A `samplings` entry, with the flags over it, as the Engine's Sampling."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._contracts.request import Sampling
 from .._errors import InvalidRequest, InvalidSettings
 from .._plugins.registry import Plugins
 from .._validation import parse_request
+from .flags import Flags
 from .schema import SamplingEntry
 
 # For each sampler, the entry's keys that it takes, and their place in a Sampling.
@@ -22,6 +23,9 @@ _KEYS = {
     | {key: key for key in ("top_k", "top_p", "min_p", "typical_p", "repetition_penalty")}
     | {"penalty_last_n": "repetition_window"},
 }
+_MIROSTAT_ONLY = _MIROSTAT.keys() - _SHARED.keys()
+# These values turn a setting off, so no sampler need have it. So does 0, for any setting but top_p.
+_OFF = {"top_k": -1, "top_p": 1, "typical_p": 1, "repetition_penalty": 1}
 
 
 def sampler_name(entry: SamplingEntry) -> str:
@@ -37,7 +41,64 @@ def unused_keys(entry: SamplingEntry) -> list[str]:
     """Files often list every sampler's keys, and switch one sampler on."""
     switches = () if entry.sampler else ("janus",) if entry.janus else ("janus", "mirostat")
     used = {*_keys(entry), "sampler", "sampler_options", *switches}
-    return [key for key, value in entry if value and key not in used]
+    turned_on = [key for key, value in entry if value or (key == "top_p" and value == 0)]
+    return [key for key in turned_on if key not in used]
+
+
+def with_flags(written: SamplingEntry, flags: Flags) -> SamplingEntry:
+    """The entry with the flags over it. Raises InvalidSettings if the flags contradict each other.
+
+    Flags override the file, so one that the file's sampler lacks brings the standard sampler.
+    """
+    entry = _overridden(written, flags)
+    if not (lacking := _lacking_flags(entry, flags)):
+        return entry
+    given = flags.over(SamplingEntry())
+    if given.sampler or given.sampler_options or given.janus or given.mirostat:
+        raise InvalidSettings(
+            f"{flags.spellings[lacking[0]]}: the sampler {sampler_name(entry)} has none; "
+            "leave it out, or choose another sampler"
+        )
+    standard: dict[str, Any] = {"sampler": None, "sampler_options": {}, "janus": 0, "mirostat": 0}
+    return entry.model_copy(update=standard)
+
+
+def check_mirostat_flags(entries: Iterable[SamplingEntry], flags: Flags) -> None:
+    """Mirostat's settings do not turn it on. `entries` are the pods', with the flags over them."""
+    is_off_on_purpose = "mirostat" in flags.values and not flags.over(SamplingEntry()).mirostat
+    is_used = any(_keys(entry) is _MIROSTAT for entry in entries)
+    given = sorted(_MIROSTAT_ONLY & flags.values.keys())
+    if given and not (is_used or is_off_on_purpose):
+        raise InvalidSettings(
+            f"{flags.spellings[given[0]]}: no model samples with Mirostat; "
+            "add --mirostat 2, or leave it out"
+        )
+
+
+def _overridden(written: SamplingEntry, flags: Flags) -> SamplingEntry:
+    # A flag that chooses a sampler puts the entry's own choice aside.
+    chooses = flags.values.keys() & {"sampler", "janus", "mirostat"}
+    if chooses and flags.values.get("sampler", "") != written.sampler:
+        unset = {"janus": 0, "mirostat": 0} if "sampler" in chooses else {}
+        written = written.model_copy(update=unset | {"sampler": None, "sampler_options": {}})
+    entry = flags.over(written)
+    options = written.sampler_options | entry.sampler_options
+    entry = entry.model_copy(update={"sampler_options": options})
+    if entry.mirostat and "mirostat" in flags.values and "janus" not in flags.values:
+        entry = entry.model_copy(update={"janus": 0})
+    return entry
+
+
+def _lacking_flags(entry: SamplingEntry, flags: Flags) -> list[str]:
+    """The keys of the flags that turn on something which the entry's sampler would not do."""
+    # The penalty's window does nothing without a penalty, and Mirostat's settings may be meant
+    # for another pod.
+    harmless = {"penalty_last_n", *_MIROSTAT_ONLY}
+    return [
+        key
+        for key in unused_keys(entry)
+        if key in flags.values and key not in harmless and getattr(entry, key) != _OFF.get(key)
+    ]
 
 
 def to_sampling(entry: SamplingEntry, plugins: Plugins) -> Sampling:
