@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from .._contracts.prompt_format import ArgumentSyntax
+from .dates import DATE_FORMATS
 from .lark import literal, pattern
 from .rewrites import Schema
 from .shapes import ListShape, ObjectShape, Shape
@@ -17,16 +18,8 @@ SPELLINGS = {True: ("true", "True"), False: ("false", "False"), None: ("null", "
 
 _LONGEST_WATCHED = 100  # looking out for the end tag over a longer count overwhelms the lexer
 _SIMPLE_PATTERN = re.compile(r"(\^?)((?:(?!\(\?[^:]|\\[1-9bBk])(?:\[\^|\\.|[^^$\\]))*)(\$?)")
-_DATE = (
-    r"\d{4}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)"
-    r"|(?:0[13578]|1[02])-31)|\d\d(?:0[48]|[2468][048]|[13579][26])-02-29"
-)
-_TIME = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,9})?(?:Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)"
 _URI_TEXT = r"(?:[\w.~!$&'()*+,;=:@/?-]|%[0-9A-Fa-f]{2})*"
-_FORMATS = {
-    "date": _DATE,
-    "time": _TIME,
-    "date-time": f"(?:{_DATE})T{_TIME}",
+_FORMATS = DATE_FORMATS | {
     "uuid": r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
     "email": r"[\w+%-]+(?:\.[\w+%-]+)*@[A-Za-z0-9]+(?:[.-][A-Za-z0-9]+)*",
     "uri": f"[A-Za-z][A-Za-z0-9+.-]*:{_URI_TEXT}(?:#{_URI_TEXT})?",

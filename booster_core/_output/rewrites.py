@@ -6,6 +6,7 @@ Each rewrite allows the same values or fewer, so an answer still fits the schema
 from typing import Any
 
 from .._errors import InvalidRequest
+from .dates import DATE_FORMATS
 
 Schema = dict[str, Any]
 
@@ -30,6 +31,13 @@ def rewrite(node: Schema, root: Schema) -> None:
     _objects(node, root)
 
 
+def rewrite_dates(node: Schema) -> None:
+    """This is apart from `rewrite`, since the grammar of unquoted strings reads `format` itself."""
+    if regex := DATE_FORMATS.get(str(node.get("format"))):
+        del node["format"]
+        _add_pattern(node, f"^{regex}$")
+
+
 def definition(node: object, root: Schema) -> Schema:
     """The one of the root's definitions that the node refers to, or else the node itself."""
     if not isinstance(node, dict):
@@ -48,12 +56,21 @@ def _strings(node: Schema) -> None:
         del node["format"]
     elif kind in _NARROWER:
         node["format"] = _NARROWER[kind]
-    elif kind == "uuid4" and "pattern" not in node:
-        node |= {"format": "uuid", "pattern": _UUID4}
+    elif kind == "uuid4":
+        node["format"] = "uuid"
+        _add_pattern(node, _UUID4)
     keyed = node.get("patternProperties")
     patterns = [node.get("pattern"), *(keyed if isinstance(keyed, dict) else ())]
     if any(len(str(pattern)) > MAX_PATTERN_CHARACTERS for pattern in patterns):
         raise InvalidRequest(f"the keyword pattern may have {MAX_PATTERN_CHARACTERS} characters")
+
+
+def _add_pattern(node: Schema, regex: str) -> None:
+    """A node has room for one pattern, so a second goes into its `allOf`."""
+    if "pattern" not in node:
+        node["pattern"] = regex
+    elif isinstance(parts := node.setdefault("allOf", []), list):
+        parts.append({"pattern": regex})
 
 
 def _numbers(node: Schema) -> None:

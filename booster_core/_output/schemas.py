@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
+from urllib.parse import unquote
 
-from .rewrites import Schema, definition, rewrite
+from .rewrites import Schema, definition, rewrite, rewrite_dates
 
 # With the spacing fixed, all that lies between two values is forced, and costs no step.
 _LAYOUT = {
@@ -35,7 +36,10 @@ _KEYWORDS = {
 
 def directive(schema: Schema, checks: list[str], *, strict: bool) -> str:
     """Lark's `%json` for the schema. It adds to `checks` any other that must compile too."""
-    return f"%json {json.dumps(prepared(schema, checks, strict=strict))}"
+    schema = prepared(schema, checks, strict=strict)
+    for node in _reachable(schema):
+        rewrite_dates(node)
+    return f"%json {json.dumps(schema)}"
 
 
 def prepared(schema: Schema, checks: list[str], *, strict: bool) -> Schema:
@@ -45,7 +49,7 @@ def prepared(schema: Schema, checks: list[str], *, strict: bool) -> Schema:
     branches of `oneOf` overlap is judged before that, as a validator would.
     """
     schema = dict(json.loads(json.dumps(schema)))
-    nodes = list(_walk(schema))
+    nodes = _reachable(schema)
     for node in nodes:
         if not strict:
             node.pop("minProperties", None)
@@ -104,6 +108,36 @@ def explain(error: str) -> str:
         if phrase in cause:
             return f"the keyword {keyword} cannot be enforced here: {reason or cause}"
     return f"the schema cannot be enforced: {cause}"
+
+
+def _reachable(schema: Schema) -> list[Schema]:
+    """The schemas in it, and those that it refers to in other places, such as `#/components`."""
+    found: dict[int, Schema] = {}
+    waiting: list[object] = [schema]
+    while waiting:
+        start = waiting.pop()
+        if not isinstance(start, dict) or id(start) in found:
+            continue
+        for node in _walk(start):
+            if id(node) not in found:
+                found[id(node)] = node
+                waiting.append(_target(node.get("$ref"), schema))
+    return list(found.values())
+
+
+def _target(reference: object, schema: Schema) -> object:
+    """What a JSON pointer within the schema leads to, or None."""
+    if not (isinstance(reference, str) and reference.startswith("#/")):
+        return None
+    node: object = schema
+    for step in unquote(reference).split("/")[1:]:
+        if isinstance(node, dict):
+            node = node.get(step.replace("~1", "/").replace("~0", "~"))
+        elif isinstance(node, list) and re.fullmatch("[0-9]{1,9}", step) and int(step) < len(node):
+            node = node[int(step)]
+        else:
+            return None
+    return node
 
 
 def _walk(node: object) -> Iterator[Schema]:

@@ -2,12 +2,15 @@
 
 import json
 import re
+from calendar import monthrange
+from itertools import product
 from typing import Annotated, Literal
 
 import pytest
 from pydantic import UUID4, BaseModel, Field, TypeAdapter, ValidationError
 
 from booster_core import Constraint, InvalidRequest
+from booster_core._output.dates import DATE_FORMATS
 from support.scripted import family
 
 
@@ -180,3 +183,36 @@ def test_a_schema_past_the_depth_limit_is_refused():
 def test_a_grammar_lets_through_what_it_describes(grammar, good, bad):
     assert fits(good, grammar=grammar)
     assert not fits(bad, grammar=grammar)
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "bad"),
+    [
+        ("date", "2024-02-29", "2023-02-29"),
+        ("date", "2000-02-29", "1900-02-29"),
+        ("date", "0001-01-01", "0000-01-01"),
+        ("date-time", "2024-02-29T23:59:59.5+01:00", "2023-02-29T23:59:59.5+01:00"),
+        ("date-time", "2023-05-01T10:00:59Z", "2023-05-01T10:00:60Z"),
+        ("time", "10:00:59Z", "10:00:60Z"),
+    ],
+)
+def test_a_date_or_time_is_one_that_exists(kind, good, bad):
+    plain = {"type": "string", "format": kind}
+    elsewhere = {"$ref": "#/components/a~1b/0", "components": {"a/b": [plain]}}
+    for schema in (plain, plain | {"pattern": "0"}, elsewhere):
+        assert fits(json.dumps(good), json_schema=schema)
+        assert not fits(json.dumps(bad), json_schema=schema)
+
+
+def test_a_dates_own_pattern_holds_too():
+    schema = {"type": "string", "format": "date", "pattern": "^2024"}
+    assert not fits('"2025-01-01"', json_schema=schema)
+
+
+def test_the_dates_are_exactly_those_of_the_calendar():
+    days = [(year, 2, 29) for year in range(10_000)]
+    days += product((0, 1, 2023, 2024, 9999), range(14), range(33))
+    for year, month, day in days:
+        exists = year > 0 and 1 <= month <= 12 and 1 <= day <= monthrange(year, month)[1]
+        text = f"{year:04}-{month:02}-{day:02}"
+        assert bool(re.fullmatch(DATE_FORMATS["date"], text)) == exists, text

@@ -184,6 +184,7 @@ def test_a_tool_without_parameters_gets_an_empty_object():
         ({"type": "string", "maxLength": 3}, "abcdef", "abc"),
         ({"type": "string", "pattern": r"^\d{2}/x$"}, "12/x", "12/x"),
         ({"type": "string", "format": "date"}, "2024-02-29", "2024-02-29"),
+        ({"type": "string", "format": "date", "pattern": "^2"}, "2000-02-29", "2000-02-29"),
         ({"$ref": "#/$defs/unit"}, "km", "km"),
         ({"type": "array", "items": {"$ref": "#/$defs/unit"}}, '["m", "km"]', ["m", "km"]),
         ({}, "anything", "anything"),
@@ -201,6 +202,15 @@ def test_a_bare_argument_gets_the_type_of_its_schema(schema, written, value):
     run = family("qwen3-coder").run(script, tools=tools, parallel_tool_calls=False)
     assert parsed(run) == [("f", {"x": value})]
     jsonschema.validate(parsed(run)[0][1], parameters)
+
+
+@pytest.mark.parametrize("name", ["qwen2.5", "qwen3-coder"])
+def test_a_date_argument_is_one_that_exists(name):
+    model, tools = family(name), [tool("book", day={"type": "string", "format": "date"})]
+    script = as_its_template_writes(model, [("book", {"day": "2023-02-29"})])
+    rest = script.partition("2023-02-29")[2]
+    run = model.run([script, rest], tools=tools, parallel_tool_calls=False)
+    assert re.fullmatch("2023-02-2[0-8]", parsed(run)[0][1]["day"])
 
 
 def test_optional_tagged_arguments_may_come_in_any_order():
