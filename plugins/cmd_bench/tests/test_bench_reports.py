@@ -1,9 +1,12 @@
 import json
+import shlex
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from booster_cmd_bench._bench.redaction import Redactor
 from booster_cmd_bench._bench.results import Sample, Series, Spread
 
 
@@ -71,3 +74,43 @@ def test_the_tables_agree_with_the_json(reports, tmp_path):
 def test_the_chart_has_names_and_failures_as_text(reports, tmp_path):
     texts = {node.text for node in ElementTree.parse(tmp_path / "chart.svg").findall(".//{*}text")}
     assert texts >= {"ours", "theirs", "bad", "failed", "A fresh 1,000-token prompt"}
+
+
+def test_no_report_holds_a_key_from_a_command(bench, mock_command, tmp_path, monkeypatch):
+    frail = mock_command(fault="death")
+    # The mock's last words are "out of memory", so it seems to print its key as it dies.
+    server = f"with-key=env HF_TOKEN=hush {frail} --api-key memory"
+    arguments = [server, "-w", "prompt", "--markdown", str(tmp_path / "table.md")]
+    monkeypatch.setattr(sys, "argv", ["booster", "bench", *arguments])
+    result = bench(*arguments)
+    markdown = (tmp_path / "table.md").read_text()
+    assert "with-key=env HF_TOKEN=REDACTED" in markdown
+    assert result.json["servers"][0]["command"][-2:] == ["--api-key", "REDACTED"]
+    del result.json["hardware"]
+    for report in (markdown, result.text, json.dumps(result.json)):
+        assert "hush" not in report
+        assert "out of REDACTED" in report
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "serve --api-key=SECRET --admin_key SECRET -hft SECRET -t 2",
+        "serve --api-key SECRET SECRET --port {port}",
+        "serve --password SECRET {port}",
+        "docker run -e HF_TOKEN=SECRET --env=ACCESS_KEY=SECRET image",
+        "sh -c 'serve --api-key SECRET --port 1'",
+        "serve -H 'Authorization: Bearer SECRET' --url https://me:SECRET@example.org/a",
+        "serve --max-tokens 9 --tokenizer t --api-key-file keys.txt --monkey 1",
+        "serve 'a\xa0b' \"it's so\"",
+    ],
+)
+def test_only_the_secrets_in_a_command_are_hidden(command):
+    given = shlex.split(command.replace("SECRET", "x"))
+    expected = shlex.split(command.replace("SECRET", "REDACTED"))
+    assert Redactor([]).command(given) == expected
+
+
+def test_a_secret_variables_value_is_hidden_under_any_flag(monkeypatch):
+    monkeypatch.setenv("BOOSTER_API_KEY", "ann:first-one,bob:second-one")
+    assert Redactor([]).command(["serve", "-k", "second-one"]) == ["serve", "-k", "REDACTED"]

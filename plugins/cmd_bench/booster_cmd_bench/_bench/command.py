@@ -16,6 +16,7 @@ from .._files import check_writable, write
 from .._process import signals_as_interrupts
 from .chart import as_svg
 from .hardware import describe_hardware
+from .redaction import Redactor
 from .results import Results
 from .runner import Runner
 from .specs import Spec, parse_specs
@@ -48,8 +49,10 @@ def run(
             check_writable(flag, path)
     if chart and chart.suffix.lower() != ".svg":
         raise InvalidSettings(f"--chart writes SVG; name the file {chart.stem}.svg")
+    redactor = Redactor(specs)
+    arguments = [redactor.server(word) if word in servers else word for word in sys.argv[1:]]
     results = Results(
-        command=shlex.join(["booster", *sys.argv[1:]]),
+        command=shlex.join(["booster", *arguments]),
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         seed=secrets.randbelow(10**6) if seed is None else seed,
         hardware=describe_hardware(),
@@ -60,9 +63,8 @@ def run(
             if path:
                 write(path, render(results))
 
-    runner = Runner(
-        specs, results, partial(click.echo, err=True), embeds=any(kind.embeds for kind in plan)
-    )
+    say = partial(click.echo, err=True)
+    runner = Runner(specs, results, redactor, say, embeds=any(kind.embeds for kind in plan))
     try:
         with signals_as_interrupts(), runner.serving():
             for kind, count in plan.items():

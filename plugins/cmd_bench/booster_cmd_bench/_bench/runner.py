@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from .._client import Reply, ServerError
 from .._corpus import Corpus
+from .redaction import Redactor
 from .results import Results, Sample, Series, ServerRecord
 from .server import Server
 from .specs import Spec
@@ -16,9 +17,16 @@ class Runner:
     """Fills in `results` as it goes, so that they are good whenever it is interrupted."""
 
     def __init__(
-        self, specs: Sequence[Spec], results: Results, say: Callable[[str], None], *, embeds: bool
+        self,
+        specs: Sequence[Spec],
+        results: Results,
+        redactor: Redactor,
+        say: Callable[[str], None],
+        *,
+        embeds: bool,
     ) -> None:
         self._results = results
+        self._redactor = redactor
         self._say = say
         self._corpus = Corpus(results.seed)
         self._random = random.Random(results.seed)
@@ -35,9 +43,10 @@ class Runner:
                     server.start()
                     server.calibrate(tag, prose)
                 except ServerError as error:
-                    raise ServerError(f"{server.name}: {server.explain(error)}") from None
+                    problem = self._redactor.text(server.explain(error))
+                    raise ServerError(f"{server.name}: {problem}") from None
                 server.settle()
-                self._results.servers.append(_record(server))
+                self._results.servers.append(_record(server, self._redactor))
             yield
 
     def measure(self, kind: type[Workload], rounds: int, output_tokens: int) -> Iterator[None]:
@@ -80,15 +89,16 @@ class Runner:
             record.peak_rss_bytes = max(record.peak_rss_bytes or 0, server.process.peak_bytes())
 
     def _fail(self, series: Series, server: Server, problem: str) -> None:
+        problem = self._redactor.text(problem)
         series.failures[server.name] = problem
         self._say(f"{server.name} failed at {series.name}: {problem}")
 
 
-def _record(server: Server) -> ServerRecord:
+def _record(server: Server, redactor: Redactor) -> ServerRecord:
     return ServerRecord(
         name=server.name,
         url=server.spec.url,
-        command=server.spec.command or None,
+        command=redactor.command(server.spec.command) or None,
         model=server.client.model(),
         template_tokens=server.calibration.template_tokens,
         characters_per_token=server.calibration.characters_per_token,

@@ -55,10 +55,15 @@ def parse_specs(
     return list(specs.values())
 
 
-def _parse(text: str) -> Spec:
+def split_name(text: str) -> tuple[str, str]:
+    """The two parts of NAME=SERVER. The name is empty if there is none."""
     named = re.fullmatch(r"([\w.+-]+)=(.*)", text.strip(), re.DOTALL)
-    name, text = named.groups() if named else ("", text)
-    text = text.strip()
+    name, server = named.groups() if named else ("", text)
+    return name, server.strip()
+
+
+def _parse(text: str) -> Spec:
+    name, text = split_name(text)
     if re.match(r"(https?|grpcs?)://", text, re.IGNORECASE):
         host = _host(text)
         grpc = text.lower().startswith("grpc")
