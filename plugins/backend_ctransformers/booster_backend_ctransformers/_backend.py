@@ -1,9 +1,9 @@
 """One sequence on the CPU. Everything else that a server needs comes from the core."""
 
-import re
 from collections.abc import Sequence
 from ctypes import c_int
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from booster_core import Backend, BackendSetup, Costs, InvalidModel, InvalidSettings, Logits, Span
 
+from ._llama import check_llama
 from ._vocabulary import read_vocabulary
 
 _STEP_TOKENS = 16  # the library's working memory is small, and it crashes when that runs out
@@ -28,13 +29,8 @@ def costs(setup: BackendSetup) -> Costs:
         raise InvalidModel("ctransformers runs only legacy GGML files, and this is GGUF")
     if settings.adapters or settings.projector or any(settings.gpus or ()):
         raise InvalidSettings("ctransformers takes no adapters, projector or gpus; omit them")
-    heads, keys = (file.metadata[f"{kind}.attention.head_count{end}"] for end in ("", "_kv"))
-    groups = 8 if re.search(r"(?ai)(\b|_)70b(\b|_)", str(file.path)) else 1
-    if kind == "llama" and heads != keys * groups:
-        raise InvalidModel(
-            "ctransformers shares a key among 8 heads if the path has the word 70b, and else "
-            f"not at all, but this model has {heads} heads and {keys} keys; rename the file"
-        )
+    if kind == "llama":
+        check_llama(file, [Path(settings.model).name, settings.name or ""])
     size = 4 if kind in ("gpt2", "starcoder") else 2
     return Costs(key_bytes=size, value_bytes=size, pages_weights=kind == "llama")
 

@@ -73,11 +73,11 @@ def complete(served, prompt, **fields):
 def tiny(family, path, pieces=BYTES, kind=1, **config):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(
-        family, **SIZES, initializer_range=0.1, bos_token_id=1, eos_token_id=2, **config
+        family, **SIZES | config, initializer_range=0.1, bos_token_id=1, eos_token_id=2
     )
     model = transformers.AutoModelForCausalLM.from_config(config).eval()
-    pieces = [*pieces, *(b"filler%d" % n for n in range(320 - len(pieces)))]
-    convert(model, pieces, path, [0.0] * 320 if family == "llama" else None, kind)
+    pieces = [*pieces, *(b"filler%d" % n for n in range(config.vocab_size - len(pieces)))]
+    convert(model, pieces, path, [0.0] * len(pieces) if family == "llama" else None, kind)
     return model
 
 
@@ -167,6 +167,30 @@ def test_a_path_that_misleads_the_library_is_refused(tmp_path):
     tiny("llama", tmp_path / "not-70b.bin", intermediate_size=256)
     with pytest.raises(InvalidModel, match="rename the file"):
         load_backend(ModelSettings(model=tmp_path / "not-70b.bin", backend="ctransformers"))
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "problem"),
+    [
+        ("m.bin", {"vocab_size": 32016}, "is a Code Llama"),
+        ("m.bin", {"num_hidden_layers": 48, "num_key_value_heads": 1}, "is a Code Llama"),
+        ("m-70b.bin", {"num_hidden_layers": 48, "num_key_value_heads": 1}, "is a Code Llama"),
+        ("codellama-7b-python.ggmlv3.q4_0.bin", {}, "'codellama' in its name"),
+        ("vicuna-13b-v1.5-16k.ggmlv3.q4_K_M.bin", {}, "'16k' in its name"),
+        ("m.bin", {"num_key_value_heads": 2}, "cannot share 2 keys"),
+    ],
+)
+def test_a_llama_that_would_be_computed_wrongly_is_refused(tmp_path, name, sizes, problem):
+    tiny("llama", tmp_path / name, intermediate_size=256, num_attention_heads=8, **sizes)
+    with pytest.raises(InvalidModel, match=f"{problem}.*as GGUF"):
+        load_backend(ModelSettings(model=tmp_path / name))
+
+
+def test_a_folders_name_does_not_make_a_code_llama(tmp_path):
+    path = tmp_path / "code-llama" / "llama-2-7b.ggmlv3.q4_K_M.bin"
+    path.parent.mkdir()
+    tiny("llama", path, intermediate_size=256)
+    assert load_backend(ModelSettings(model=path, threads=1)).limits.context == 2048
 
 
 @pytest.mark.parametrize(
