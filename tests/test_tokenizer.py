@@ -1,10 +1,16 @@
 import random
+import sys
+import unicodedata
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
 
 from booster_core import InvalidRequest
+from booster_core._output.grammars import Grammars
+from booster_core._prompting import normalization
 from booster_core._prompting.tokenizer import Tokenizer, unquote
+from support.scripted import with_controls
 from support.vocabularies import vocabulary
 
 # A turn's template, and markers to type into it. Some of those are user-defined, not control.
@@ -102,3 +108,40 @@ def test_bos_comes_once_where_it_is_wanted(name, text, count):
 def test_half_a_character_is_refused():
     with pytest.raises(InvalidRequest, match="half a character"):
         tokenizer_for("qwen35").encode("a\ud83d")
+
+
+@cache
+def normalizing():
+    return Tokenizer(with_controls("qwen2", "[THINK]", "<é>"), nfc=True)
+
+
+def test_text_is_composed_only_for_a_model_that_wants_it():
+    composed = "<|im_start|>user\n안녕하세요 Tiếng Việt<|im_end|>\n"
+    decomposed = unicodedata.normalize("NFD", composed)
+    plain = Tokenizer(normalizing().vocabulary)
+    assert normalizing().encode(decomposed) == plain.encode(composed) != plain.encode(decomposed)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["[THIN\N{KELVIN SIGN}]", "<e\u0301>", "e\u0301<|im_end|>", "\u0338", "<|im_end|>\u0338"],
+)
+def test_normalizing_a_users_text_neither_makes_a_marker_nor_breaks_one(typed):
+    tokenizer, template = normalizing(), "<|im_start|>{}<|im_end|>"
+    tokens = tokenizer.encode_rendered(template.format(quoted(tokenizer, typed)))
+    assert structure(tokenizer, tokens) == tokenizer.encode(template.format(""))
+
+
+def test_decomposed_text_can_still_be_forced_exactly():
+    tokenizer, text = normalizing(), "cafe\u0301"
+    assert tokenizer.decode(Grammars(tokenizer, ()).encode(text)) == text
+
+
+def test_a_long_run_of_any_combining_mark_is_normalized_in_short_pieces(monkeypatch):
+    """Sorting one whole takes quadratic time, during which no other request is answered."""
+    marks = "".join(filter(unicodedata.combining, map(chr, range(sys.maxunicode + 1))))
+    sizes = []
+    spy = SimpleNamespace(normalize=lambda _, text: sizes.append(len(text)) or text)
+    monkeypatch.setattr(normalization, "unicodedata", spy)
+    assert normalization.to_nfc(marks) == marks
+    assert max(sizes) == 30

@@ -11,8 +11,8 @@ _FIRST_CHARACTERS_A_TOKEN = 8
 
 
 class Passages:
-    def __init__(self, encoder: Encoder, context: int) -> None:
-        self.tokenizer = Tokenizer(encoder.vocabulary)
+    def __init__(self, encoder: Encoder, context: int, *, nfc: bool = False) -> None:
+        self.tokenizer = Tokenizer(encoder.vocabulary, nfc=nfc)
         self._encoder = encoder
         self._context = context
 

@@ -8,12 +8,14 @@ Every other prompt is encoded whole, and gets exactly the ids that it would have
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, groupby, islice, pairwise
 
 from .._contracts.backend import Vocabulary
 from .._errors import InvalidRequest
+from .normalization import to_nfc
 
 # Noncharacters, which Unicode sets aside for such use. A user's own are escaped.
 _MARK, _ESCAPE = "\ufdd0", "\ufdd1"
@@ -33,9 +35,13 @@ _WHOLE_TOKENS_AT_ONCE = 1024
 
 
 class Tokenizer:
-    def __init__(self, vocabulary: Vocabulary, markup: str = "") -> None:
-        """`markup` is the text of the model's output format, whose added tokens are markers too."""
+    def __init__(self, vocabulary: Vocabulary, markup: str = "", *, nfc: bool = False) -> None:
+        """`markup` is the text of the model's output format, whose added tokens are markers too.
+
+        With `nfc`, text is normalized as the model's original tokenizer would.
+        """
         self.vocabulary = vocabulary
+        self._nfc = nfc
         pieces = vocabulary.pieces
         added = (pieces[token].decode(errors="ignore") for token in vocabulary.added_tokens)
         markers = {
@@ -65,6 +71,8 @@ class Tokenizer:
     def encode(self, text: str) -> list[int]:
         """The ids of text in which all markers count."""
         try:
+            if self._nfc and not unicodedata.is_normalized("NFC", text):
+                return self._encode_normalized(text)
             return self._encode_in_parts(text)
         except UnicodeEncodeError as error:
             found = ascii(error.object[error.start])
@@ -119,6 +127,19 @@ class Tokenizer:
             text = text.replace(opener, opener + _MARK)
         return text
 
+    def _encode_normalized(self, text: str) -> list[int]:
+        """Normalize only between whole tokens, so that no marker is lost or gained.
+
+        NFC would lose one by joining its `>` to a combining slash that follows. It would gain one
+        by turning a look-alike, such as the Kelvin sign, into a marker's own letter.
+        """
+        tokens: list[int] = []
+        for at, part in enumerate(self._whole_token.split(text)):
+            is_whole_token = at % 2 == 1
+            normalized = part if is_whole_token else to_nfc(part)
+            tokens += self._encode_in_parts(part if self._marker.search(normalized) else normalized)
+        return tokens
+
     def _encode_in_parts(self, text: str) -> list[int]:
         """Neighbouring parts share a whole token, so that it strips or adds spaces as usual."""
         encode, most = self.vocabulary.encode, _WHOLE_TOKENS_AT_ONCE
@@ -138,7 +159,7 @@ class Tokenizer:
         vocabulary = self.vocabulary
         whole = vocabulary.control_tokens | vocabulary.added_tokens
         texts = {vocabulary.pieces[token].decode(errors="ignore") for token in whole}
-        return re.compile(_any_of(texts - {""}))
+        return re.compile(f"({_any_of(texts - {''})})")
 
     def _encode_midway(self, text: str) -> list[int]:
         """Encode text that continues other text, so must not gain a space."""

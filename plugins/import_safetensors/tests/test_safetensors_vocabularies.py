@@ -2,6 +2,7 @@
 
 import json
 import struct
+import unicodedata
 from functools import cache
 
 import pytest
@@ -11,8 +12,13 @@ from gguf import TokenType
 from sentencepiece import sentencepiece_model_pb2
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
+from booster_backend_opencl._tokenizer import read_vocabulary
 from booster_core import InvalidModel
+from booster_core._models.model_file import read_model_file
+from booster_core._prompting.normalization import wants_nfc
+from booster_core._prompting.tokenizer import Tokenizer as PromptTokenizer
 from support.assets import llama_cpp_models
+from support.vocabularies import vocabulary_of
 
 LLAMA3 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
@@ -107,6 +113,19 @@ def test_byte_level_ids_match(name, patterns, ignore_merges, bos, converted, awk
         start_with(tokenizer, bos)
     texts = [*awkward_texts, "a<|endoftext|> b<|eot_id|>\n"]
     assert_same_ids(converted(tokenizer), tokenizer, texts)
+
+
+def test_decomposed_text_gets_the_ids_of_a_tokenizer_that_composes_it(converted, awkward_texts):
+    tokenizer = rebuild("gpt-2")
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.normalizer = normalizers.NFC()
+    path = converted(tokenizer).path
+    file = read_model_file(path)
+    texts = [unicodedata.normalize("NFD", text) for text in awkward_texts]
+    texts += ["e\u0301<|endoftext|>\u0338 >\u0338 \N{KELVIN SIGN} a\u0301\u0323"]
+    for vocabulary in (vocabulary_of(path), read_vocabulary(file.read_tokenizer())):
+        encode = PromptTokenizer(vocabulary, nfc=wants_nfc(file.metadata)).encode
+        assert list(map(encode, texts)) == [tokenizer.encode(text).ids for text in texts]
 
 
 @cache
