@@ -47,7 +47,7 @@ if __name__ == "__main__":
     flags += ["--context", context, "--cache-tokens", context]
     # This compiles any kernels, which only a first start does.
     warm_up = [*BOOSTER, "--model", model, "--prompt", "Hi", "--predict", "1", *flags]
-    subprocess.run(warm_up, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(warm_up, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
     peak = peak_bytes(model, int(context), flags)
     fit = json.loads(subprocess.check_output([*BOOSTER, "fit", model, "--json", *flags]))
     total = fit["serve"]["devices"][-1]["total_bytes"]

@@ -82,16 +82,19 @@ if TYPE_CHECKING:
     from ._models.header import TensorInfo
     from ._models.model_file import ModelFile, Task
     from ._models.names import match_name
+    from ._offloading import offload
     from ._plugins.backends import load_backend
     from ._plugins.hookspecs import Register, RegisterBackend, hookimpl
     from ._plugins.loading import PLUGIN_API
     from ._server.bodies import read_json
+    from ._server.large_json import large_json_response
     from ._server.listener import listen, local_address
     from ._server.operations import describe_route, schema_of
     from ._server.sqlite_file import SqliteFile
     from ._server.streams import server_sent, stream_response
     from ._startup.flags import run_flags
     from ._startup.server_config import ServerConfig
+    from ._stdin import with_piped_text
     from ._text_file import read_text
     from ._validation import parse_request, refuse_unknown
 
@@ -202,10 +205,12 @@ __all__ = [
     "current_caller",
     "describe_route",
     "hookimpl",
+    "large_json_response",
     "listen",
     "load_backend",
     "local_address",
     "match_name",
+    "offload",
     "parse_request",
     "read_json",
     "read_text",
@@ -214,6 +219,7 @@ __all__ = [
     "schema_of",
     "server_sent",
     "stream_response",
+    "with_piped_text",
 ]
 
 _MODULES = {
@@ -253,16 +259,19 @@ _MODULES = {
     "_models.header": "TensorInfo",
     "_models.model_file": "ModelFile Task",
     "_models.names": "match_name",
+    "_offloading": "offload",
     "_plugins.backends": "load_backend",
     "_plugins.hookspecs": "Register RegisterBackend hookimpl",
     "_plugins.loading": "PLUGIN_API",
     "_server.bodies": "read_json",
+    "_server.large_json": "large_json_response",
     "_server.listener": "listen local_address",
     "_server.operations": "describe_route schema_of",
     "_server.sqlite_file": "SqliteFile",
     "_server.streams": "server_sent stream_response",
     "_startup.flags": "run_flags",
     "_startup.server_config": "ServerConfig",
+    "_stdin": "with_piped_text",
     "_text_file": "read_text",
     "_validation": "parse_request refuse_unknown",
 }

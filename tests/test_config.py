@@ -250,9 +250,9 @@ def test_the_sample_gets_no_warning(sample, caplog):
     ("old", "new", "warning"),
     [
         (
-            "{USER}",
-            "{user}",
-            "prompts.chat.user: {user} is not filled in here; did you mean {USER}?",
+            "{DATE}",
+            "{date}",
+            "prompts.chat.prompt: {date} is not filled in here; did you mean {DATE}?",
         ),
         ("prompt: chat", "", "prompts.chat: no pod names it"),
         ("sampling: janus", "", "samplings: no pod names one"),

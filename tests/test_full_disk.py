@@ -241,17 +241,22 @@ def test_an_upgrade_of_the_database_waits_for_room(disk, slow):
         db.executescript(f"PRAGMA journal_mode=WAL; {FORMAT_1.read_text()}")
         db.execute("UPDATE jobs SET ended = ? WHERE ended IS NOT NULL", (time.time(),))
         db.commit()
-    before = path.read_bytes()
+
+    def contents():
+        with closing(sqlite3.connect(path)) as db:
+            return list(db.iterdump())
+
+    before = contents()
     disk.fill()
     with slow() as server:
-        assert "its upgrade to format 2 needs 1 MiB" in post(server, str(uuid.uuid4()))[1]["error"]
+        assert "its upgrade to format 3 needs 1 MiB" in post(server, str(uuid.uuid4()))[1]["error"]
         # The room is there, and then is not: the upgrade's writes fail half-way.
         process = psutil.Process(server.process.pid)
         limits = process.rlimit(psutil.RLIMIT_FSIZE)
         process.rlimit(psutil.RLIMIT_FSIZE, (40_000, limits[1]))
         disk.empty()
         assert "cannot be written" in post(server, str(uuid.uuid4()))[1]["error"]
-        assert path.read_bytes() == before
+        assert contents() == before
         process.rlimit(psutil.RLIMIT_FSIZE, limits)
         assert output(server, "11111111-1111-4111-8111-111111111111") == "Hello."
         assert len(output(server, "22222222-2222-4222-8222-222222222222")) == 4

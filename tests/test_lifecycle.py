@@ -3,9 +3,10 @@
 import asyncio
 import json
 import logging
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 import psutil
 import pytest
@@ -262,6 +263,91 @@ def test_a_context_is_honoured_and_reloads_only_if_it_must(caplog):
 
     caplog.set_level(logging.INFO, "booster_core")
     run(test, defaults={"context": 100})
+
+
+SLOW = {"backend": "slow", "sequences": 4}
+
+
+@pytest.fixture
+def roomy(faults, tmp_path):
+    """A model on the slow backend, whose cache is the least that its load asks for."""
+    path = write_tiny_model(tmp_path / "roomy.gguf", context=50_000)
+    return ModelSettings(model=path, context=4000, **SLOW)
+
+
+@asynccontextmanager
+async def endless_answer(engine):
+    async with aclosing(engine.generate(GenerateRequest(prompt="a"))) as events:
+        await anext(events)
+        yield events
+
+
+async def until_waiting(engine, count):
+    async with asyncio.timeout(20):
+        while (await engine.stats())[0].waiting != count:
+            await asyncio.sleep(0.01)
+
+
+def short(**more):
+    return GenerateRequest(prompt="b", max_tokens=2, **more)
+
+
+def test_a_larger_context_loads_beside_the_answers_that_are_running(roomy, tmp_path):
+    async def test(engine):
+        (runner,) = engine._residency.runners.values()
+        old = psutil.Process(runner.process.pid)
+        larger = (await engine.model()).loaded.longest_context + 1
+        async with endless_answer(engine) as running, asyncio.timeout(30):
+            (hold := tmp_path / "roomy.hold").touch()
+            large = asyncio.create_task(engine.answer(short(context=larger)))
+            await asyncio.to_thread(wait_until, hold.with_suffix(".held").exists, 20)
+            await until_waiting(engine, 1)
+            await engine.answer(short())
+            hold.unlink()
+            await large
+            assert (await engine.model()).loaded.longest_context >= larger
+            assert (await engine.stats())[0].running == 1
+            for _ in range(50):
+                await anext(running)
+        await asyncio.to_thread(wait_until, lambda: not old.is_running(), 20)
+
+    run(test, roomy)
+
+
+def test_without_memory_for_both_the_reload_waits_only_for_two_rounds_of_answers(roomy):
+    async def test(engine):
+        larger = (await engine.model()).loaded.longest_context + 1
+        async with AsyncExitStack() as second, asyncio.timeout(30):
+            async with endless_answer(engine):
+                large = asyncio.create_task(engine.answer(short(context=larger)))
+                await until_waiting(engine, 1)
+                await asyncio.sleep(0.3)
+                await second.enter_async_context(endless_answer(engine))
+            await until_one_is_leaving(engine)
+            late = asyncio.create_task(engine.answer(short()))
+            await until_waiting(engine, 2)
+        await asyncio.gather(large, late)
+
+    run(test, roomy, memory_mb=ONE_MB)
+
+
+def test_listing_the_store_does_not_hold_up_the_event_loop(monkeypatch):
+    async def test(engine):
+        listing, real = threading.Event(), Store.list
+        loop_has_run = threading.Event()
+
+        def slow_list(store):
+            listing.set()
+            assert loop_has_run.wait(5)
+            return real(store)
+
+        monkeypatch.setattr(Store, "list", slow_list)
+        callers = asyncio.gather(engine.models(), engine.model("b"), engine.stats())
+        await asyncio.to_thread(listing.wait)
+        loop_has_run.set()
+        assert len((await callers)[0]) == 3
+
+    run(test)
 
 
 def test_a_context_past_a_cache_that_was_set_is_refused():

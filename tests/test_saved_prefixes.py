@@ -3,7 +3,9 @@
 import errno
 import os
 import shutil
+import random
 import stat
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,7 +13,8 @@ import pytest
 
 from booster_core import ModelSettings
 from booster_core._models.model_file import read_model_file
-from booster_core._prefixes import disk, part_file
+from booster_core._prefixes import disk, part_file, upkeep
+from booster_core._prefixes.origin import EVERYTHING, Origin, model_label, record_label
 from booster_core._prefixes.store import open_store
 from support.fake_backend import END, CheckpointingFakeBackend, FullFakeBackend, SavingFakeBackend
 from support.scheduling import Job, make, run
@@ -42,8 +45,8 @@ def start(model, folder):
     return start
 
 
-def cached(scheduler, prompt, tenant="", count=3):
-    run(scheduler, job := Job(prompt, count, tenant))
+def cached(scheduler, prompt, tenant="", count=3, origin=None):
+    run(scheduler, job := Job(prompt, count, tenant, origin=origin))
     assert job.output == job.alone()
     return job.cached
 
@@ -73,12 +76,23 @@ def test_a_prefix_outlives_a_restart(start):
     assert cached(start(), LONG) == len(LONG) - 1
 
 
-def test_files_of_version_1_open_whole(folder, caplog):
-    shutil.copytree(Path(__file__).with_name("prefixes-1"), folder)
+def open_sample(folder, version):
+    shutil.copytree(Path(__file__).with_name(f"prefixes-{version}"), folder)
+    for path in folder.glob("*/*"):
+        path.touch()  # a checkout may be older than prefixes get
     backend = make(SavingFakeBackend)[1]
     backend.state_format = "sample"
     settings = ModelSettings(model="m", prefix_folder=folder)
-    store = open_store(backend, f"{'a' * 12}-{'b' * 12}", settings)
+    return open_store(backend, f"{'a' * 12}-{'b' * 12}", settings)
+
+
+def test_files_of_version_1_are_deleted_since_they_name_no_owner(folder):
+    assert open_sample(folder, 1).find("", [1, 2, 3, 4]) == []
+    assert files(folder) == []
+
+
+def test_files_of_version_2_open_whole(folder, caplog):
+    store = open_sample(folder, 2)
 
     def found(tenant, *tokens):
         return [(bytes(store.state(part)), reach) for part, reach in store.find(tenant, tokens)]
@@ -87,6 +101,10 @@ def test_files_of_version_1_open_whole(folder, caplog):
     assert found("key", 1, 2, 3, 4) == [(b"whole", 4)]
     assert found("key", 1, 2, 3, 9) == [(b"whole", 2)]
     assert not caplog.messages
+    upkeep.erase([folder], {record_label("job 1")})
+    assert found("", 1, 2, 3, 4, 70_000, 6) == [(b"first", 3)]
+    upkeep.erase([folder], {model_label("tiny")})
+    assert files(folder) == []
 
 
 def test_idle_time_saves_it_before_any_shutdown(start, folder):
@@ -112,7 +130,8 @@ def test_with_the_disk_off_nothing_is_written(start, folder):
 
 def test_a_shared_prefix_is_stored_once(start, folder):
     save(start(), *([*LONG, *[251 + n] * 8] for n in range(5)))
-    assert sum(len(part_file.read_part(path).tokens) for path in files(folder)) == 700 + 5 * 10
+    stored = sum(len(part_file.read_part(path).tokens) for path in files(folder))
+    assert stored == 700 + 5 * 10 + 700 % 256  # the first one's last part is not for sharing
 
 
 def test_only_what_the_cache_lacks_is_loaded(start):
@@ -394,3 +413,148 @@ def test_checkpoints_outlive_a_restart_and_a_conversation_is_stored_once(start, 
         scheduler.close()
     assert len(files(folder)) == 1
     assert cached(start(CheckpointingFakeBackend), [*history, 90, 8, 8]) == len(history)
+
+
+SECRET = [252, 253, 254] * 8
+SAVING_KINDS = [FullFakeBackend, SavingFakeBackend, CheckpointingFakeBackend]
+
+
+def of(record, store=True):
+    return Origin(frozenset([EVERYTHING, record_label(record)]), store)
+
+
+def is_on_disk(folder, tokens):
+    """Parts are joined along their chains, so that no boundary hides the tokens."""
+    parts = {part.id: part for part in map(part_file.read_part, files(folder))}
+
+    def text(part):
+        before = text(parts[part.parent]) if part.parent in parts else ""
+        return before + "".join(map(chr, part.tokens))
+
+    return any("".join(map(chr, tokens)) in text(part) for part in parts.values())
+
+
+def forget(scheduler, folder, record):
+    scheduler.forget(labels := {record_label(record)})
+    upkeep.erase_for_good([folder], labels)
+
+
+@pytest.mark.parametrize("kind", SAVING_KINDS)
+def test_what_may_not_be_stored_is_cached_in_memory_alone(start, folder, kind):
+    scheduler, prompt = start(kind, sequences=1), [*SYSTEM, *SECRET, *LONG[:100], END, 9]
+    cached(scheduler, prompt, origin=of("", store=False))
+    cached(scheduler, [7] * 20)
+    assert cached(scheduler, prompt, origin=of("", store=False)) == len(prompt) - 1
+    save(scheduler, stored := [*SYSTEM, *QUESTION, 9])
+    assert not is_on_disk(folder, SECRET[:3])
+    assert cached(start(kind), stored) == len(stored) - 1
+
+
+@pytest.mark.parametrize("kind", SAVING_KINDS)
+def test_a_turn_that_may_not_be_stored_costs_the_earlier_ones_nothing(start, folder, kind):
+    scheduler, history = start(kind, sequences=1), [*SYSTEM, *QUESTION]
+    cached(scheduler, [*history, 9], count=1)
+    cached(scheduler, [*history, 9, *SECRET], origin=of("", store=False))
+    scheduler.close()
+    assert not is_on_disk(folder, SECRET[:3])
+    assert cached(start(kind), [*history, 9]) == len(history)
+
+
+@pytest.mark.parametrize("kind", SAVING_KINDS)
+@pytest.mark.parametrize("when", ["unsaved", "in memory", "saved"])
+def test_a_forgotten_record_leaves_the_cache_memory_and_the_disk(start, folder, kind, when):
+    scheduler, prompt = start(kind), [*SECRET, *LONG[:300]]
+    cached(scheduler, prompt, origin=of("a"))
+    if when == "in memory":
+        cached(scheduler, [1] * 20)
+        cached(scheduler, [2] * 20)
+    if when != "unsaved":
+        scheduler.cache.flush()
+        assert is_on_disk(folder, SECRET)
+    forget(scheduler, folder, "a")
+    scheduler.close()
+    assert not is_on_disk(folder, SECRET[:3])
+    assert cached(scheduler, prompt) == 0
+
+
+def test_a_record_that_is_forgotten_while_it_runs_is_answered_and_not_kept(start, folder):
+    (scheduler := start()).submit(job := Job(LONG, 20, origin=of("a")))
+    while not job.output:
+        scheduler.step()
+    job.origin.erased = frozenset([record_label("a")])
+    run(scheduler)
+    scheduler.close()
+    assert (job.output, files(folder)) == (job.alone(), [])
+    assert cached(scheduler, LONG) == 0
+
+
+def test_a_prefix_stays_for_as_long_as_any_request_that_has_it(start, folder):
+    scheduler, first, second = start(), [*LONG, *SECRET], [*LONG, *[255] * 20]
+    for record, prompt in (("a", first), ("b", second)):
+        cached(scheduler, prompt, origin=of(record))
+        scheduler.cache.flush()
+    forget(scheduler, folder, "a")
+    assert not is_on_disk(folder, SECRET[:3])
+    assert cached(start(), second) == len(second) - 1
+    for _ in range(2):  # the first worker finds the files under their new names
+        cached(scheduler, [_] * 20, origin=of("b"))
+    assert cached(scheduler, second, origin=of("b")) == len(second) - 1
+    scheduler.cache.flush()
+    forget(scheduler, folder, "b")
+    assert files(folder) == []
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_disk_holds_only_prefixes_of_requests_that_are_stored_and_kept(start, folder, seed):
+    rng = random.Random(seed)
+    kind, jobs, erased = rng.choice(SAVING_KINDS), {}, set()
+    scheduler = start(kind)
+    for record in map(str, range(25)):
+        earlier = rng.choice([[], *(job.tokens for job in jobs.values())])[:500]
+        shared = earlier[: rng.choice([len(earlier), rng.randint(0, len(earlier))])]
+        prompt = shared + rng.choices([0, 1, 2, END], k=rng.choice([1, 20, 300]))
+        run(scheduler, jobs.setdefault(record, Job(prompt, origin=of(record, rng.random() < 0.7))))
+        if rng.random() < 0.3:
+            erased.add(victim := rng.choice(list(jobs)))
+            forget(scheduler, folder, victim)
+        if rng.random() < 0.3:
+            scheduler.close()
+            scheduler = rng.choice([scheduler, start(kind)])
+    scheduler.close()
+    kept = [job.tokens for record, job in jobs.items() if job.origin.store and record not in erased]
+    assert all(job.output == job.alone() for job in jobs.values())
+    assert (parts := list(map(part_file.read_part, files(folder))))
+    for part in parts:
+        assert part.tokens.tolist() in [tokens[part.start : part.end] for tokens in kept]
+
+
+def grow_old(folder, days):
+    for path in files(folder):
+        os.utime(path, (path.stat().st_mtime - days * 86400,) * 2)
+
+
+def test_text_expires_although_its_beginning_is_used_every_day(start, folder):
+    save(start(), [*SYSTEM, *SECRET])
+    for day in range(3):
+        assert is_on_disk(folder, SECRET)
+        grow_old(folder, 3)
+        save(start(), [*SYSTEM, *[100 + day] * 20])
+    assert not is_on_disk(folder, SECRET[:3])
+    assert cached(start(), [*SYSTEM, 7]) == len(SYSTEM)
+
+
+def test_a_sequence_that_was_idle_past_the_age_is_not_saved_at_the_end(start, folder):
+    scheduler = start(CheckpointingFakeBackend)
+    cached(scheduler, LONG, origin=Origin(arrived=time.time() - 8 * 86400))
+    scheduler.close()
+    assert files(folder) == []
+
+
+def test_clearing_reaches_what_another_process_has_not_saved_yet(start, folder):
+    save(scheduler := start(), LONG)
+    cached(scheduler, SECRET)
+    upkeep.erase_for_good([folder], {EVERYTHING})
+    scheduler.close()
+    assert files(folder) == []
+    save(scheduler, [*LONG, 255])
+    assert cached(start(), LONG) == len(LONG) - 1

@@ -219,3 +219,70 @@ def test_a_job_that_the_cache_can_never_hold_fails_alone():
     run(scheduler, large := Job([1] * 50), small := Job([2]))
     assert "cannot hold 50 tokens" in str(large.error)
     assert small.output == small.alone()
+
+
+def steps_until_it_answers(scheduler, job):
+    for _ in range(12):
+        scheduler.step()
+    scheduler.submit(job)
+    before = scheduler.steps
+    while not job.output:
+        scheduler.step()
+    return scheduler.steps - before
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("limits", "others"),
+    [
+        ({"sequences": 16}, [("a", "many")] * 16),
+        ({"sequences": 16}, [("a", n) for n in range(20)]),
+        ({"sequences": 16}, [("b", "many")] * 16),
+        ({"sequences": 3}, [(name, name) for name in "acd"]),
+        ({"sequences": 1}, [("a", n) for n in range(3)]),
+        ({"context": 250, "cache_tokens": 250}, [("a", n) for n in range(8)]),
+    ],
+    ids=["choices", "requests", "its own choices", "one each", "one sequence", "a full cache"],
+)
+def test_who_has_nothing_running_starts_at_once(kind, limits, others):
+    scheduler, _ = make(kind, **limits)
+    long = [Job([n] * 8, 100, name, request) for n, (name, request) in enumerate(others)]
+    for job in long:
+        scheduler.submit(job)
+    assert steps_until_it_answers(scheduler, short := Job([201] * 40, 1, "b")) <= 4
+    run(scheduler)
+    assert all(job.output == job.alone() for job in (short, *long))
+
+
+def test_a_tenants_own_requests_are_not_paused_for_its_later_ones():
+    scheduler, _ = make(sequences=2)
+    for n in range(2):
+        scheduler.submit(Job([n], 100))
+    assert steps_until_it_answers(scheduler, Job([9], 1)) > 80
+
+
+def test_two_long_answers_take_turns_on_one_sequence_and_mostly_write():
+    scheduler, backend = make(PlainFakeBackend, sequences=1, context=1200)
+    jobs = [Job([n] * 300, 900, name) for n, name in enumerate("ab")]
+    for job in jobs:
+        scheduler.submit(job)
+    while max(len(job.output) for job in jobs) < 900:
+        scheduler.step()
+    assert min(len(job.output) for job in jobs) > 300
+    run(scheduler)
+    alone, reference = make(PlainFakeBackend, sequences=1, context=1200)
+    run(alone, *(Job(job.prompt, 900) for job in jobs))
+    assert backend.clock() < 1.6 * reference.clock()
+
+
+def test_a_stream_of_newcomers_does_not_starve_a_long_answer():
+    scheduler, _ = make(PlainFakeBackend, sequences=1)
+    scheduler.submit(long := Job([1] * 300, 100, "a"))
+    newcomer = None
+    for step in range(20_000):
+        if newcomer is None or len(newcomer.output) == newcomer.count:
+            scheduler.submit(newcomer := Job([2], 3, str(step)))
+        scheduler.step()
+        if len(long.output) == 100:
+            break
+    assert long.output == long.alone()

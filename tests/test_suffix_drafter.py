@@ -81,3 +81,15 @@ def test_history_is_bounded_over_all_tenants_and_keeps_the_latest():
         start(known, [0], str(n % 50)).finish([0, *range(n, n + 30)])
     assert sum(len(known.history(str(n))) for n in range(50)) == 100
     assert guesses([499, 500], known=known, tenant="49") == [501, 502, 503]
+
+
+def test_forgetting_drops_those_outputs_and_no_others():
+    known = drafter(history_tokens=26)
+    for first, label in enumerate("abca"):
+        tokens = list(range(10 * first, 10 * first + 7))
+        setup = GuesserSetup(tenant="", prompt=tokens[:1], repeatable=False, labels={label})
+        known.start(setup).finish(tokens)
+    known.forget({"a", "c"})
+    found = [guesses([10 * n + 4, 10 * n + 5], known=known) for n in range(4)]
+    assert found == [[], [16], [], []]
+    assert len(known.history("")) == 8

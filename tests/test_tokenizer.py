@@ -6,10 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from booster_core import InvalidRequest
+from booster_core import InvalidRequest, ModelSettings, SyncEngine
 from booster_core._output.grammars import Grammars
 from booster_core._prompting import normalization
 from booster_core._prompting.tokenizer import Tokenizer, unquote
+from support.gguf_edits import copy_gguf
 from support.scripted import with_controls
 from support.vocabularies import vocabulary
 
@@ -135,6 +136,15 @@ def test_normalizing_a_users_text_neither_makes_a_marker_nor_breaks_one(typed):
 def test_decomposed_text_can_still_be_forced_exactly():
     tokenizer, text = normalizing(), "cafe\u0301"
     assert tokenizer.decode(Grammars(tokenizer, ()).encode(text)) == text
+
+
+@pytest.mark.parametrize(
+    ("backend", "keys"), [("opencl", {}), ("llamacpp", {}), ("llamacpp", {"llama.pooling_type": 3})]
+)
+def test_a_file_that_records_nfc_gets_it_to_chat_or_to_embed(tiny, tmp_path, backend, keys):
+    path = copy_gguf(tiny, tmp_path / "m.gguf", keys | {"tokenizer.ggml.normalizer.nfc": True})
+    with SyncEngine(ModelSettings(model=path, backend=backend, threads=1)) as engine:
+        assert engine.detokenize(engine.tokenize("cafe\u0301")) == "caf\u00e9"
 
 
 def test_a_long_run_of_any_combining_mark_is_normalized_in_short_pieces(monkeypatch):

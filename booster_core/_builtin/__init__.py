@@ -33,7 +33,7 @@ def register_prompt_formats(register: Register[Any]) -> None:
 
 @hookimpl
 def register_commands(register: Register[Any]) -> None:
-    from .._cli import config, doctor, fit, install, loaded, models, plugins, run, service
+    from .._cli import cache, config, doctor, fit, install, loaded, models, plugins, run, service
     from .._cli.new_plugin import new_plugin
 
     register("serve", lambda: run.serve)
@@ -51,3 +51,4 @@ def register_commands(register: Register[Any]) -> None:
     register("ps", lambda: loaded.ps)
     register("stop", lambda: loaded.stop)
     register("rm", lambda: models.remove)
+    register("cache", lambda: cache.cache)

@@ -1,6 +1,6 @@
 """Guesses with a smaller model of the same vocabulary, which runs in the same process."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 from pydantic import Field
@@ -13,6 +13,7 @@ from .._errors import InvalidSettings
 from .._models.locate import locate
 from .._plugins.backends import load_backend
 from .._prefixes.cache import PrefixCache
+from .._prefixes.origin import Origin
 from .._prefixes.slot import Slot, common_prefix
 
 # It reads a long prompt over several steps, so that no stream waits for all of it.
@@ -55,13 +56,16 @@ class ModelDrafter(Drafter):
 
     def start(self, setup: GuesserSetup) -> Guesser | None:
         # What it has cached, and so its guess at a near-tie, depends on earlier work.
-        return None if setup.repeatable else _ModelGuesser(self, setup.tenant)
+        return None if setup.repeatable else _ModelGuesser(self, setup)
+
+    def forget(self, labels: Set[str]) -> None:
+        self.cache.forget(labels)
 
 
 class _ModelGuesser(Guesser):
-    def __init__(self, drafter: ModelDrafter, tenant: str) -> None:
+    def __init__(self, drafter: ModelDrafter, setup: GuesserSetup) -> None:
         self._backend, self._cache, self._size = drafter.backend, drafter.cache, drafter.size
-        self._tenant = tenant
+        self._tenant, self._origin = setup.tenant, Origin(setup.labels)
         self._slot: Slot | None = None
         self._sure = 0  # how many of the slot's tokens are not guesses
 
@@ -69,7 +73,7 @@ class _ModelGuesser(Guesser):
         if self._slot is None:
             if not self._cache.has_idle:
                 return
-            self._slot = self._cache.claim(list(tokens), self._tenant)
+            self._slot = self._cache.claim(list(tokens), self._tenant, self._origin)
             self._sure = len(self._slot.tokens)
         slot, sure = self._slot, min(self._sure, len(tokens) - 1)
         sure += common_prefix(slot.tokens[sure:], tokens[sure:-1])

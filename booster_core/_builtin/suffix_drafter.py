@@ -4,8 +4,9 @@ It looks in the prompt, the output so far, and the tenant's earlier outputs. Tok
 characters of a string, so that one native search finds a match, and no index takes memory.
 """
 
-from collections import Counter, OrderedDict
-from collections.abc import Iterator, Sequence
+from collections import Counter, OrderedDict, deque
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, field
 
 from pydantic import Field
 
@@ -22,33 +23,69 @@ class SuffixOptions(Data):
     history_tokens: Int = Field(default=131072, ge=0, le=2**22)
 
 
+@dataclass
+class _History:
+    """One tenant's earlier outputs."""
+
+    text: str = ""
+    outputs: deque[tuple[int, frozenset[str]]] = field(default_factory=deque)
+    """The length and the labels of each, oldest first."""
+
+    def add(self, text: str, labels: frozenset[str]) -> None:
+        self.text += text
+        self.outputs.append((len(text), labels))
+
+    def drop_oldest(self, count: int) -> None:
+        self.text = self.text[count:]
+        while count > 0 and self.outputs:
+            length, labels = self.outputs.popleft()
+            if length > count:
+                self.outputs.appendleft((length - count, labels))
+            count -= length
+
+    def forget(self, erased: Set[str]) -> None:
+        kept, at = [], 0
+        for length, labels in self.outputs:
+            if not labels & erased:
+                kept.append((self.text[at : at + length], labels))
+            at += length
+        self.text = "".join(text for text, _ in kept)
+        self.outputs = deque((len(text), labels) for text, labels in kept)
+
+
 class SuffixDrafter(Drafter):
     def __init__(self, setup: DrafterSetup) -> None:
         self._most = setup.options.history_tokens
-        self._histories: OrderedDict[str, str] = OrderedDict()  # least recently used first
+        self._histories: OrderedDict[str, _History] = OrderedDict()  # least recently used first
         self._held = 0
 
     def start(self, setup: GuesserSetup) -> Guesser:
         return _SuffixGuesser(self, setup)
 
-    def history(self, tenant: str) -> str:
-        return self._histories.get(tenant, "")
+    def forget(self, labels: Set[str]) -> None:
+        for history in self._histories.values():
+            history.forget(labels)
+        self._held = sum(len(history.text) for history in self._histories.values())
 
-    def remember(self, tenant: str, text: str) -> None:
-        self._histories[tenant] = self._histories.pop(tenant, "") + text + _BREAK
+    def history(self, tenant: str) -> str:
+        return history.text if (history := self._histories.get(tenant)) else ""
+
+    def remember(self, tenant: str, text: str, labels: frozenset[str]) -> None:
+        self._histories.setdefault(tenant, _History()).add(text + _BREAK, labels)
+        self._histories.move_to_end(tenant)
         self._held += len(text) + 1
         while (excess := self._held - self._most) > 0:
             oldest, history = next(iter(self._histories.items()))
-            self._held -= min(excess, len(history))
-            self._histories[oldest] = history[excess:]
-            if excess >= len(history):
+            self._held -= min(excess, len(history.text))
+            history.drop_oldest(excess)
+            if not history.text:
                 del self._histories[oldest]
 
 
 class _SuffixGuesser(Guesser):
     def __init__(self, drafter: SuffixDrafter, setup: GuesserSetup) -> None:
         self._drafter = drafter
-        self._tenant = setup.tenant
+        self._tenant, self._labels = setup.tenant, setup.labels
         self._repeatable = setup.repeatable
         self._prompt_length = len(setup.prompt)
         self._text = ""
@@ -70,7 +107,7 @@ class _SuffixGuesser(Guesser):
         if len(tokens) > self._prompt_length + 1:
             # The prompt's end is kept too, so that the answer's beginning can be found.
             output = tokens[max(self._prompt_length - 16, 0) :]
-            self._drafter.remember(self._tenant, _as_text(output))
+            self._drafter.remember(self._tenant, _as_text(output), self._labels)
 
 
 def _as_text(tokens: Sequence[int]) -> str:

@@ -208,11 +208,13 @@ def _output_format(
 @click.pass_context
 @_printable_errors()
 def remove(ctx: click.Context, names: tuple[str, ...]) -> None:
-    """Remove stored models, or unfinished pulls."""
+    """Remove stored models with their saved prefixes, or unfinished pulls."""
     from .._models.display import printable
     from .._models.store import Store
     from .._plugins.registry import Plugins
+    from .._prefixes.upkeep import erase_model
 
     store = Store(plugins=ctx.ensure_object(Plugins))
     for name in names:
-        click.echo(f"Removed {printable(store.remove(name))}")
+        erase_model(removed := store.remove(name))
+        click.echo(f"Removed {printable(removed)}")

@@ -5,7 +5,7 @@ measures how often guesses are right and what they cost, and decides how many to
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +33,8 @@ class GuesserSetup:
     prompt: Sequence[int]
     repeatable: bool
     """The request has a seed. Guesses must follow from its tokens alone, not from earlier work."""
+    labels: frozenset[str] = frozenset()
+    """Keep these beside any text that outlives the answer, for `Drafter.forget`."""
 
 
 class Guesser(ABC):
@@ -54,3 +56,6 @@ class Drafter(ABC):
     @abstractmethod
     def start(self, setup: GuesserSetup) -> Guesser | None:
         """Begin one answer, or decline it with None."""
+
+    def forget(self, labels: Set[str]) -> None:  # noqa: B027 (optional)
+        """Drop what is kept of the answers that had any of these labels: their text was deleted."""

@@ -127,6 +127,8 @@ class ModelStats:
     restarts: int = 0
     """How often its worker has died or hung, since the Engine started."""
     restarting: bool = False
+    frozen: bool = False
+    """Its worker has shown no sign of life for ten seconds."""
 
 
 class Engine(ABC):

@@ -1,6 +1,6 @@
 """Chooses each step's drafts, so that the most tokens come out in a given time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from .._contracts.backend import Backend
@@ -45,6 +45,13 @@ class Speculator:
     ) -> Stream:
         accounts = [] if has_media else self._accounts  # drafters know only tokens
         return Stream(tokens, max_length, Guesses(accounts, setup, self._vocabulary, self._clock))
+
+    def forget(self, labels: Set[str]) -> None:
+        for account in self._accounts:
+            try:
+                account.drafter.forget(labels)
+            except Exception:
+                account.fail()
 
     def plan(self, streams: Sequence[Stream], room: int) -> None:
         """Give the streams, which are the whole batch, up to `room` drafted tokens in all."""

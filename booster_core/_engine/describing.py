@@ -1,28 +1,45 @@
-"""Says what a model is, reading each file's header once."""
+"""Says what a model is, reading each file's header once for as long as it stays the same."""
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from .._contracts.engine import Loaded, ModelDetails, ModelInfo
 from .._models.model_file import ModelFile, read_model_file
+from .._models.store import StoredModel
 from .._prompting.infill import find_markers
-from .directory import Served
+from .directory import Served, in_place
+from .file_watch import FileWatch
+
+
+@dataclass(frozen=True)
+class _Reading:
+    file: ModelFile
+    watch: FileWatch
+    as_stored: StoredModel
+    """How it is listed if the server was given the file itself."""
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        watch = FileWatch([path])
+        file = read_model_file(path)
+        watch.add(file.parts)
+        return cls(file, watch, in_place(path.name, file))
 
 
 class Describer:
     def __init__(self) -> None:
-        self._files: dict[Path, tuple[str, ModelFile]] = {}
+        self._files: dict[Path, _Reading] = {}
 
     async def file(self, served: Served) -> ModelFile:
-        path, digest = served.stored.path, served.stored.digest
-        if self._files.get(path, ("",))[0] != digest:
-            self._files[path] = digest, await asyncio.to_thread(read_model_file, path)
-        return self._files[path][1]
+        return (await self._read(served)).file
 
     async def info(self, served: Served, loaded: Loaded | None) -> ModelInfo:
-        file, stored, settings = await self.file(served), served.stored, served.pods[0]
+        reading = await self._read(served)
+        file, settings = reading.file, served.pods[0]
+        stored = reading.as_stored if served.is_file else served.stored
         context = loaded.context if loaded else settings.context or file.trained_context or 0
         if stored.preset.context and not settings.context:
             context = stored.preset.context
@@ -48,6 +65,13 @@ class Describer:
 
     async def details(self, served: Served, info: ModelInfo) -> ModelDetails:
         return await asyncio.to_thread(_details, await self.file(served), served, info)
+
+    async def _read(self, served: Served) -> _Reading:
+        path = served.stored.path
+        reading = self._files.get(path)
+        if reading is None or reading.watch.has_changed():
+            reading = self._files[path] = await asyncio.to_thread(_Reading.of, path)
+        return reading
 
 
 def _details(file: ModelFile, served: Served, info: ModelInfo) -> ModelDetails:

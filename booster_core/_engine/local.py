@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncGenerator, Hashable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Coroutine, Hashable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import Any, Self
 
@@ -16,16 +16,19 @@ from .._contracts.engine import (
     ModelStats,
 )
 from .._contracts.events import Event
+from .._contracts.gate import current_caller
 from .._contracts.request import GenerateRequest, ModelRequest
 from .._contracts.settings import ModelSettings
 from .._errors import BoosterError, InvalidRequest, ModelNotFound
 from .._models.library import LocalLibrary
 from .._models.model_file import Task
 from .._models.store import Store
+from .._prefixes.origin import Origin, record_label
 from .._validation import parse_request
-from .._worker.protocol import Ask
+from .._worker.protocol import Ask, Question
 from .describing import Describer
 from .directory import Directory, Served
+from .erasing import Eraser
 from .fetching import with_fetched_images
 from .presets import as_asked, with_preset
 from .recovery import MOST_REQUEUES, WorkerDied
@@ -36,6 +39,7 @@ from .seat import Seat
 
 ModelSpec = ModelSettings | str | os.PathLike[str]
 KEEP_ALIVE_S = 300
+_STORE_LOOK_S = 30
 
 
 class LocalEngine(Engine):
@@ -66,10 +70,12 @@ class LocalEngine(Engine):
         self._store = Store()
         self.library = LocalLibrary(
             self._store,
-            lambda name: self._running().find(name, catch_all=False).stored,
-            self._drop_outdated,
+            lambda name: self._running().find_listed(name, catch_all=False).stored,
+            self._note_change,
             lambda name: self._running().check_free(name),
+            self._catch_up,
         )
+        self._chores: set[asyncio.Task[None]] = set()
         self._router, self._describer = Router(), Describer()
         self._directory: Directory | None = None
 
@@ -78,8 +84,14 @@ class LocalEngine(Engine):
             raise RuntimeError("this engine is running already")
         self._directory = Directory(self._settings, self._defaults, self._store)
         self._residency = Residency(self._budget_bytes)
+        self._eraser = Eraser(self._settings, self._directory.defaults, self._residency.runners)
         try:
-            given = [(served, await self._runners(served)) for served in self._directory.given()]
+            await asyncio.to_thread(self._eraser.upkeep.begin)
+            self._start_chore(self._eraser.upkeep.keep_expiring())
+            self._start_chore(self._follow_the_store())
+            given = [
+                (served, await self._runners(served)) for served in await self._directory.given()
+            ]
             runners = self._residency.runners.values()
             self._residency.planned_threads = sum(r.settings.threads or 0 for r in runners)
             for served, pods in given:
@@ -98,19 +110,25 @@ class LocalEngine(Engine):
     async def close(self) -> None:
         """Stop all models now. Unfinished and later requests get Unavailable."""
         if self._directory:
+            for chore in self._chores:
+                chore.cancel()
             await self._residency.close()
+            await asyncio.gather(*self._chores, return_exceptions=True)
 
     async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
         """A request that has not started outlives its worker, and joins another's queue."""
         asked, began = GenerateRequest.of(request), time.perf_counter()
+        self._running()
+        self._eraser.origins.add(origin := Origin.of(asked))
         for requeues in range(MOST_REQUEUES + 1):
             seat, request = await self._route(asked)
+            self._eraser.label(origin, seat.served)
             with as_asked(asked, request):
                 if requeues:
                     await seat.vet(request)
                 has_started = False
                 try:
-                    async with aclosing(seat.events(request, began)) as events:
+                    async with aclosing(seat.events(request, origin, began)) as events:
                         async for event in events:
                             has_started = True
                             yield event
@@ -144,36 +162,35 @@ class LocalEngine(Engine):
     ) -> list[int]:
         if not isinstance(text, str):
             raise TypeError(f"text must be a string, not {type(text).__name__}")
-        tokens: list[int] = await self._translate(
-            model, Ask("frame" if framed else "tokenize", text)
-        )
+        tokens: list[int] = await self._translate(model, "frame" if framed else "tokenize", text)
         return tokens
 
     async def pieces(self, tokens: Sequence[int], model: str | None = None) -> list[bytes]:
-        pieces: list[bytes] = await self._translate(model, Ask("pieces", list(tokens)))
+        pieces: list[bytes] = await self._translate(model, "pieces", list(tokens))
         return pieces
 
     async def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:
-        text: str = await self._translate(model, Ask("detokenize", list(tokens)))
+        text: str = await self._translate(model, "detokenize", list(tokens))
         return text
 
     async def models(self) -> list[ModelInfo]:
-        self._drop_outdated()
+        await self._catch_up()
         infos = []
-        for served in self._running().all():
+        for served in self._running().listed():
             with suppress(BoosterError):  # a request that names a damaged one is told why
                 infos.append(await self._info(served))
+            await asyncio.sleep(0)  # there may be thousands, and streams must go on
         return infos
 
     async def model(self, name: str | None = None) -> ModelInfo:
-        return await self._info(self._find(name))
+        return await self._info(await self._find(name))
 
     async def describe(self, name: str | None = None) -> ModelDetails:
-        served = self._find(name)
+        served = await self._find(name)
         return await self._describer.details(served, await self._info(served))
 
     async def fit(self, name: str | None = None) -> ModelFit:
-        runner, *_ = await self._runners(served := self._find(name))
+        runner, *_ = await self._runners(served := await self._find(name))
         return await self._residency.fit(runner, await self._describer.file(served))
 
     async def load(
@@ -189,24 +206,30 @@ class LocalEngine(Engine):
             return await self._info(seat.served)
 
     async def unload(self, name: str | None = None) -> None:
-        served = self._find(name)
+        served = await self._find(name)
         for runner in (runners := self._existing(served)):
             runner.release(served.name)
         if stopping := [runner.stopping for runner in runners if runner.stopping]:
             await asyncio.wait(stopping)
 
+    async def forget(self, records: Collection[str]) -> None:
+        if isinstance(records, str):
+            raise TypeError("records must be a collection of names, not one string")
+        self._running()
+        await self._eraser.erase({record_label(record) for record in records})
+
     async def stats(self) -> list[ModelStats]:
-        given = [runner for served in self._running().given() for runner in self._existing(served)]
-        started = (runner for runner in self._residency.runners.values() if runner.process)
-        return [await runner.stats() for runner in dict.fromkeys([*given, *started])]
+        given = [pod for served in await self._running().given() for pod in self._existing(served)]
+        wanted = (pod for pod in self._residency.runners.values() if pod.process or pod.held_back)
+        return await asyncio.gather(*(pod.stats() for pod in dict.fromkeys([*given, *wanted])))
 
     def _running(self) -> Directory:
         if self._directory is None:
             raise RuntimeError("use the engine inside `async with LocalEngine(...) as engine`")
         return self._directory
 
-    def _find(self, name: str | None) -> Served:
-        return self._running().find(name)
+    async def _find(self, name: str | None) -> Served:
+        return await self._running().find(name)
 
     def _existing(self, served: Served) -> list[Runner]:
         return [runner for key in served.keys if (runner := self._residency.runners.get(key))]
@@ -223,12 +246,12 @@ class LocalEngine(Engine):
 
     async def _find_for(self, name: str | None, task: Task | None) -> Served:
         """With no name, the first model that is made for the task."""
-        served = self._find(name)
+        served = await self._find(name)
         if task is None or (await self._describer.file(served)).task == task:
             return served
         fit = [info.name for info in await self.models() if info.task == task]
         if fit and name in (None, "", "default"):
-            return self._find(fit[0])
+            return await self._find(fit[0])
         advice = (
             f"name one of these: {', '.join(fit[:20])}" if fit else "get one with `booster pull`"
         )
@@ -263,23 +286,39 @@ class LocalEngine(Engine):
         runner = self._router.choose(await self._runners(served), request)
         return await self._seat(served, runner).encode(request, began)
 
-    async def _translate(self, model: str | None, question: Ask) -> Any:
+    async def _translate(self, model: str | None, question: Question, argument: object) -> Any:
         seat, _ = await self._route(GenerateRequest(prompt="", model=model), None)
-        return await seat.ask(ModelRequest(), question)
+        return await seat.ask(ModelRequest(), Ask(question, argument, current_caller().tenant))
 
     async def _info(self, served: Served) -> ModelInfo:
         in_use = (runner for runner in self._existing(served) if served.name in runner.stays)
         loaded = next(filter(None, (runner.describe() for runner in in_use)), None)
         return await self._describer.info(served, loaded)
 
-    def _drop_outdated(self) -> None:
-        """Unload the pods of models that have been removed or replaced, and later forget them."""
+    def _start_chore(self, work: Coroutine[Any, Any, None]) -> None:
+        self._chores.add(chore := asyncio.create_task(work))
+        chore.add_done_callback(self._chores.discard)
+
+    def _note_change(self) -> None:
+        if self._directory:
+            self._directory.forget()
+            self._start_chore(self._catch_up())
+
+    async def _follow_the_store(self) -> None:
+        """`booster rm` runs in another process, and tells nobody."""
+        while True:
+            await asyncio.sleep(_STORE_LOOK_S)
+            if any(runner.process for runner in self._residency.runners.values()):
+                await self._catch_up()
+
+    async def _catch_up(self) -> None:
+        """List the store, and unload the pods of models that have been removed or replaced."""
         directory = self._running()
-        directory.forget()
+        await directory.refresh(0)
 
         def is_current(key: Hashable, name: str) -> bool:
             with suppress(ModelNotFound):
-                return key in directory.find(name, catch_all=False).keys
+                return key in directory.find_listed(name, catch_all=False).keys
             return False
 
         for key, runner in self._residency.runners.items():
@@ -287,3 +326,4 @@ class LocalEngine(Engine):
                 if not is_current(key, name):
                     runner.release(name)
         self._residency.prune(is_current)
+        await self._eraser.forget_removed_models(directory.stored_names())

@@ -19,6 +19,7 @@ def with_stored(settings: ModelSettings, stored: StoredModel) -> ModelSettings:
     adapters = (*stored.adapter_paths, *settings.adapters)
     update: dict[str, object] = {
         "model": str(stored.path),
+        "name": settings.name or stored.name,
         "adapters": adapters,
         "prompt_options": options,
     }

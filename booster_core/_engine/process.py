@@ -17,7 +17,8 @@ import psutil
 from .._errors import Unavailable
 from .._guards.keys import KEY_VARIABLES
 from .._worker.protocol import FLUSH_S, LENGTH, LOG_ID, PULSE_ID, Ask, Cancel, Generate, Load, frame
-from .._worker.pulse import Sign
+from .._worker.pulse import Heartbeat
+from .file_watch import FileWatch
 from .recovery import WorkerDied
 from .replies import Replies
 
@@ -25,7 +26,9 @@ logger = logging.getLogger(__name__)
 
 _EXIT_TIMEOUT_S = FLUSH_S + 2
 _KILL_TIMEOUT_S = 1
-_PULSE_S = 5
+_PULSE_S = 2.5
+_FROZEN_S = 10
+_BUSY_SHARE = 0.1  # of a core; answering heartbeats and probes takes far less
 _TUNING = {
     "OPENBLAS_NUM_THREADS": "1",  # NumPy's own threads would only compete with the backend's
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for weights and cache, where allowed
@@ -36,24 +39,29 @@ _SHARING = {"GOMP_SPINCOUNT": "300", "KMP_BLOCKTIME": "0"}
 
 
 class WorkerProcess:
-    def __init__(self, name: str, process: asyncio.subprocess.Process, hang_s: float) -> None:
+    def __init__(
+        self, name: str, process: asyncio.subprocess.Process, files: FileWatch, hang_s: float
+    ) -> None:
         assert process.stdin
         assert process.stdout
         self._name = name
         self._process = process
         self.pid = process.pid
+        self.files = files
+        self.is_frozen = False
+        """For some seconds it has neither finished a piece of work nor used the processor."""
         self._input = process.stdin
         self._ids = itertools.count()
         self._calls: dict[int, Replies] = {}
         self._end: str | None = None
         self._is_closing = False
-        self._pulse: Sign | None = None
+        self._pulse: Heartbeat | None = None
         self._on_death: Callable[[str], None] | None = None
         self._reader = asyncio.create_task(self._read(process.stdout))
         self._watcher = asyncio.create_task(self._watch(hang_s))
 
     @classmethod
-    async def spawn(cls, name: str, *, shares_cores: bool, hang_s: float) -> Self:
+    async def spawn(cls, name: str, files: FileWatch, *, shares_cores: bool, hang_s: float) -> Self:
         """Start a fresh interpreter, which sees the same packages but never our `__main__`."""
         path = os.pathsep.join(entry for entry in sys.path if entry)
         ours = {
@@ -70,7 +78,7 @@ class WorkerProcess:
             env={**_TUNING, **(_SHARING if shares_cores else {}), **ours, "PYTHONPATH": path},
             **apart,
         )
-        return cls(name, process, hang_s)
+        return cls(name, process, files, hang_s)
 
     @property
     def alive(self) -> bool:
@@ -127,42 +135,55 @@ class WorkerProcess:
 
     async def _watch(self, hang_s: float) -> None:
         """It counts its own turns, so that a server which was suspended blames nobody."""
-        period_s, stuck_s = min(hang_s / 4, _PULSE_S), 0.0
+        period_s, stuck_s, frozen_s = min(hang_s / 4, _PULSE_S), 0.0, 0.0
         last: object = None
         while stuck_s < hang_s:
+            before = self._pulse
             if self._on_death:
                 self._send(PULSE_ID, None)
             await asyncio.sleep(period_s)
-            sign = self._pulse if self._on_death else _processor_time(self.pid)
+            now = self._pulse
+            sign = (now and now.sign) if self._on_death else _processor_time(self.pid)
             last, stuck_s = sign, (stuck_s + period_s if sign == last else 0)
-        self._end = (
+            # A long step is slow and not frozen, since it keeps the processor busy.
+            used_s = now.processor_s - before.processor_s if now and before else 0
+            frozen_s = frozen_s + period_s if stuck_s and used_s < _BUSY_SHARE * period_s else 0
+            self.is_frozen = frozen_s >= _FROZEN_S
+        end = (
             f"the process that runs {self._name} made no progress for {hang_s:g} s and was killed; "
             "if one step can take so long, raise --limit hang_s"
         )
-        if self._pulse and self._pulse[1] in self._calls:  # it is to blame, and gets no second try
-            self._calls[self._pulse[1]].put(Unavailable(self._end))
+        if self._pulse and (culprit := self._pulse.sign[1]) in self._calls:  # it gets no second try
+            self._calls[culprit].put(Unavailable(end))
+        self._kill(end)
+
+    def _kill(self, end: str) -> None:
+        self._end = end
         with contextlib.suppress(ProcessLookupError):
             self._process.kill()
         # Not left to the reader, as a process that is stuck in a driver can outlast its kill.
-        self._fail_all(self._end)
+        self._fail_all(end)
+
+    def _kill_if_overwritten(self) -> None:
+        """Called before anything is passed on, so that nothing computed from mixed weights is."""
+        if self._end is None and (path := self.files.overwritten()):
+            self._kill(
+                f"{path.name} was overwritten while {self._name} ran from it; send the request "
+                "again, and replace a served file with mv rather than cp"
+            )
 
     async def _read(self, output: asyncio.StreamReader) -> None:
         try:
             while True:
                 (size,) = LENGTH.unpack(await output.readexactly(LENGTH.size))
-                for call_id, reply in pickle.loads(await output.readexactly(size)):
-                    if call_id == LOG_ID:
-                        logging.getLogger(reply[0]).log(reply[1], "%s", reply[2])
-                    elif call_id == PULSE_ID:
-                        self._pulse = reply
-                    elif replies := self._calls.get(call_id):
-                        replies.put(reply)
+                self._deliver(pickle.loads(await output.readexactly(size)))
         except asyncio.IncompleteReadError:
             pass
         except Exception:
             logger.exception("a message from the worker of %s could not be read", self._name)
         self._input.close()
         status = await self._process.wait()
+        self._kill_if_overwritten()  # a file that shrinks under its mapping is a bus error
         if self._end is None:
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             self._end = f"the process that runs {self._name} ended unexpectedly ({cause})"
@@ -170,6 +191,16 @@ class WorkerProcess:
         self._fail_all(self._end)
         with contextlib.suppress(OSError):  # or early Pythons 3.11 log a broken pipe's traceback
             await self._input.wait_closed()
+
+    def _deliver(self, messages: list[tuple[int, Any]]) -> None:
+        self._kill_if_overwritten()
+        for call_id, reply in messages:
+            if call_id == LOG_ID:
+                logging.getLogger(reply[0]).log(reply[1], "%s", reply[2])
+            elif call_id == PULSE_ID:
+                self._pulse = reply
+            elif replies := self._calls.get(call_id):
+                replies.put(reply)
 
     def _fail_all(self, end: str) -> None:
         on_death, self._on_death = self._on_death, None

@@ -59,7 +59,12 @@ class Replies:
         reply = await self._queue.get()
         self._unread_bytes -= _size(reply)
         if isinstance(reply, BoosterError):
-            raise reply
+            try:
+                raise reply
+            finally:
+                # The error's traceback holds this frame. Were the frame to hold the error too, the
+                # cycle would keep every caller's locals, and so the request, in memory.
+                del reply
         return reply
 
 

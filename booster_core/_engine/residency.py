@@ -3,6 +3,9 @@
 Loads happen one at a time, in the order in which they were asked for, and each serves all who wait
 for it. To make room, idle pods go first, the least recently used first. If that is not enough, a
 busy one takes no more calls and goes when it has answered, so that no model can starve another.
+
+A busy pod may have to load again, for a larger context or a changed file. If there is memory for
+both, its new worker starts beside the old one, so that no call waits for another's answer.
 """
 
 import asyncio
@@ -25,10 +28,10 @@ from .._machine import usable_cores
 from .._models.header import read_header
 from .._models.model_file import ModelFile, read_model_file
 from .._plugins.registry import Plugins
+from .file_watch import FileWatch
 from .memory import expect, gpus_left, judge, left_bytes
-from .process import WorkerProcess
 from .recovery import WorkerDied
-from .runner import Runner
+from .runner import Lease, Runner
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +40,7 @@ _PATIENCE = 4  # failures in a row, after which those who wait for a restart are
 
 @dataclass(frozen=True)
 class _Waiter:
-    future: asyncio.Future[WorkerProcess]
+    future: asyncio.Future[Lease]
     context: int
 
 
@@ -56,15 +59,15 @@ class Residency:
         self._plugins = Plugins()
         self._gpus: list[Gpu] | None = None
 
-    async def enter(self, runner: Runner, context: int) -> WorkerProcess:
+    async def enter(self, runner: Runner, context: int) -> Lease:
         """Its worker, able to hold that context. It stays loaded until `leave`."""
         if self._closed:
             raise Unavailable(f"{runner.name} was stopped")
-        if runner.holds(context) and not runner.leaving:
+        if runner.can_serve(context) and not runner.leaving:
             return runner.enter()
         if runner not in self.runners.values():  # it was pruned after this call had chosen it
             self.runners[runner] = runner
-        future: asyncio.Future[WorkerProcess] = asyncio.get_running_loop().create_future()
+        future: asyncio.Future[Lease] = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(runner, []).append(_Waiter(future, context))
         self._changed.set()
         if self._loader is None or self._loader.done():
@@ -73,12 +76,14 @@ class Residency:
             return await future
         except asyncio.CancelledError:
             if future.done() and not future.cancelled() and not future.exception():
-                runner.leave()
+                runner.leave(future.result())
             self._changed.set()
             raise
+        finally:
+            del future  # or its error's traceback makes a cycle, which keeps the caller's request
 
-    def leave(self, runner: Runner) -> None:
-        runner.leave()
+    def leave(self, runner: Runner, lease: Lease) -> None:
+        runner.leave(lease)
         self._changed.set()
 
     def prune(self, is_current: Callable[[Hashable, str], bool]) -> None:
@@ -86,7 +91,7 @@ class Residency:
         if self._loader and not self._loader.done():  # one that is loading looks unloaded
             return
         for key, runner in list(self.runners.items()):
-            has_ended = not runner.process and (not runner.stopping or runner.stopping.done())
+            has_ended = not (runner.process or runner.workers or runner.is_stopping)
             if has_ended and not is_current(key, runner.name):
                 del self.runners[key]
 
@@ -102,7 +107,7 @@ class Residency:
             self._loader.cancel()
         for runner in self.runners.values():
             self._fail(runner, 0, Unavailable(f"{runner.name} was stopped"))
-            runner.stop()
+            runner.close()
         if self._loader:
             await asyncio.wait([self._loader])
         await asyncio.gather(*self._revivals)
@@ -155,8 +160,7 @@ class Residency:
         """It is wanted back whether or not anyone asks, or readiness would never return."""
         while runner.crashed and any(runner.stays.values()) and not self._closed:
             try:
-                await self.enter(runner, 0)
-                self.leave(runner)
+                self.leave(runner, await self.enter(runner, 0))
             except BoosterError:
                 if not runner.stays_for_ever:
                     break
@@ -164,9 +168,9 @@ class Residency:
             runner.stop()
 
     async def _load(self, runner: Runner, context: int) -> None:
-        if runner.holds(context):
+        if runner.can_serve(context):
             return
-        file = await asyncio.to_thread(_read_checked, runner)
+        file, files = await asyncio.to_thread(_read_checked, runner)
         fit = await self._expect(runner, file, context)
         # If no backend takes it, nothing is unloaded, and its worker says why.
         needed, on_gpu = (fit.least_main_bytes, fit.gpu_layers > 0) if fit else (0, False)
@@ -185,8 +189,11 @@ class Residency:
                 f"a context of {context} tokens needs about {needed >> 20} MB for {runner.name}, "
                 f"and only {max(room, 0) >> 20} MB can be freed; ask for a smaller one"
             )
-        while await self._make_room(runner, needed):
-            others = list(self._others(runner))
+        goes_beside = bool(runner.leases) and not on_gpu and needed <= self._left()
+        if not goes_beside:
+            await self._outlast_current_calls(runner)
+        while goes_beside or await self._make_room(runner, needed):
+            others = [*self._others(runner), *([runner] if goes_beside else [])]
             threads = sum(pod.settings.threads or 0 for pod in (runner, *others))
             spare, share = self._left() - needed, None
             if others or self._budget_bytes is not None:
@@ -195,6 +202,7 @@ class Residency:
             try:
                 await runner.start(
                     file,
+                    files,
                     context=max(context, useful if spare >= 0 and not on_gpu else 0),
                     memory_bytes=share,
                     shares_cores=max(threads, self.planned_threads) > usable_cores(),
@@ -236,8 +244,15 @@ class Residency:
         return self._gpus if runner.may_use_gpus else []
 
     def _idle_on_gpus(self, runner: Runner) -> Runner | None:
-        idle = (o for o in self._others(runner) if o.loaded and o.loaded.on_gpu and not o.users)
+        idle = (o for o in self._others(runner) if o.loaded and o.loaded.on_gpu and not o.leases)
         return min(idle, key=lambda other: other.last_used, default=None)
+
+    async def _outlast_current_calls(self, runner: Runner) -> None:
+        """The reload has to wait for these anyway, so new calls that fit are let in meanwhile."""
+        current = set(runner.leases)
+        while current & runner.leases and self._waiters(runner):
+            self._changed.clear()
+            await self._changed.wait()
 
     async def _make_room(self, runner: Runner, needed: int) -> bool:
         """False if nobody waits for it any more."""
@@ -249,7 +264,7 @@ class Residency:
             if not (victims := self._victims(runner, needed)):
                 return True
             self._set_leaving(victims)
-            if idle := [victim for victim in victims if not victim.users]:
+            if idle := [victim for victim in victims if not victim.leases]:
                 for victim in idle:
                     victim.stop(reloading=victim is runner)
             else:
@@ -262,7 +277,7 @@ class Residency:
         short = needed - self._left() - size(runner)
         candidates = (other for other in self._others(runner) if size(other))
         victims = []
-        for other in sorted(candidates, key=lambda pod: (pod.users > 0, pod.last_used)):
+        for other in sorted(candidates, key=lambda pod: (bool(pod.leases), pod.last_used)):
             if short > 0:
                 victims.append(other)
                 short -= size(other)
@@ -277,7 +292,7 @@ class Residency:
         for runner in self.runners.values():
             runner.leaving = runner in victims
             for waiter in self._waiters(runner):
-                if runner.holds(waiter.context) and not runner.leaving:
+                if runner.can_serve(waiter.context) and not runner.leaving:
                     waiter.future.set_result(runner.enter())
 
     def _waiters(self, runner: Runner) -> list[_Waiter]:
@@ -302,21 +317,23 @@ class Residency:
 
     def _left(self) -> int:
         workers = [
-            (runner.process.pid, runner.main_bytes)
+            (process.pid, size_bytes)
             for runner in self.runners.values()
-            if runner.process and runner.loaded
+            for process, size_bytes in runner.workers.items()
         ]
         return left_bytes(self._budget_bytes, workers)
 
     async def _stopped(self) -> None:
-        while tasks := [
-            r.stopping for r in self.runners.values() if r.stopping and not r.stopping.done()
-        ]:
+        while tasks := [r.stopping for r in self.runners.values() if r.stopping and r.is_stopping]:
             await asyncio.wait(tasks)
 
 
-def _read_checked(runner: Runner) -> ModelFile:
+def _read_checked(runner: Runner) -> tuple[ModelFile, FileWatch]:
     """The files may have changed, and native code must not see a bad header."""
-    for path in extra_files(runner.settings):
-        read_header(path)
-    return read_model_file(Path(runner.settings.model))
+    path, extras = Path(runner.settings.model), extra_files(runner.settings)
+    files = FileWatch([path, *extras])
+    for extra in extras:
+        read_header(extra)
+    file = read_model_file(path)
+    files.add(file.parts)
+    return file, files

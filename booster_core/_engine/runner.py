@@ -6,13 +6,14 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from .._contracts.engine import Loaded, ModelStats
 from .._contracts.settings import ModelSettings
 from .._errors import Unavailable
 from .._models.model_file import ModelFile
 from .._worker.protocol import Ask, Load
+from .file_watch import FileWatch
 from .process import WorkerProcess
 from .recovery import Recovery
 
@@ -23,6 +24,13 @@ _STATS_S = 1
 _CENTURY_S = 100 * 365 * 86400
 
 
+@dataclass(frozen=True, eq=False)
+class Lease:
+    """One call's hold on a worker, which is never unloaded under it."""
+
+    process: WorkerProcess
+
+
 class Runner:
     def __init__(self, name: str, settings: ModelSettings) -> None:
         self.name, self.settings = name, settings
@@ -31,8 +39,9 @@ class Runner:
         """The models that it is loaded for, each with its keep-alive. The longest counts."""
         self.load = 0
         """The answers that have been asked of it and have not ended."""
-        self.users = 0
-        """The calls that its worker is serving. It is never unloaded under one."""
+        self.held_back = 0
+        """The answers and other calls that wait for a worker to load."""
+        self.leases: set[Lease] = set()
         self.last_used = 0.0
         self.leaving = False
         """Its memory is wanted, so it takes no more calls."""
@@ -42,18 +51,27 @@ class Runner:
         self.stopping: asyncio.Task[None] | None = None
         self.recovery = Recovery()
         self._loaded: Loaded | None = None
+        self._retiring: dict[WorkerProcess, Loaded] = {}  # replaced, and finishing their calls
         self._stats: ModelStats | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._avoid_until = 0.0
 
     @property
     def failing(self) -> bool:
-        """It has died or lately failed to load, so other pods should take its work for a while."""
-        return self.crashed or time.monotonic() < self._avoid_until
+        """It has died, frozen or lately failed to load, so other pods should take its work."""
+        return self.crashed or self.frozen or time.monotonic() < self._avoid_until
+
+    @property
+    def frozen(self) -> bool:
+        return self.process is not None and self.process.alive and self.process.is_frozen
 
     @property
     def crashed(self) -> bool:
         return self.process is not None and not self.process.alive
+
+    @property
+    def is_stopping(self) -> bool:
+        return self.stopping is not None and not self.stopping.done()
 
     @property
     def stays_for_ever(self) -> bool:
@@ -64,13 +82,26 @@ class Runner:
         return self._loaded if self.process and self.process.alive else None
 
     @property
+    def workers(self) -> dict[WorkerProcess, int]:
+        """Those that are alive, each with its estimated share of main memory."""
+        current = {self.process: self._loaded} if self.process and self._loaded else {}
+        return {
+            process: loaded.memory_bytes - loaded.gpu_bytes
+            for process, loaded in (self._retiring | current).items()
+            if process.alive
+        }
+
+    @property
     def main_bytes(self) -> int:
-        return self.loaded.memory_bytes - self.loaded.gpu_bytes if self.loaded else 0
+        return sum(self.workers.values())
 
     def describe(self) -> Loaded | None:
-        if not self.loaded or self.stays_for_ever:
+        """None also if its worker has an earlier version of the model's file."""
+        if not (self.loaded and self.can_serve(0)):
+            return None
+        if self.stays_for_ever:
             return self.loaded
-        idle_s = 0 if self.users else time.monotonic() - self.last_used
+        idle_s = 0 if self.leases else time.monotonic() - self.last_used
         return replace(self.loaded, expires=time.time() + self._stay_s - idle_s)
 
     def note_failure(self) -> None:
@@ -79,17 +110,23 @@ class Runner:
     def holds(self, context: int) -> bool:
         return self.loaded is not None and context <= self.loaded.longest_context
 
+    def can_serve(self, context: int) -> bool:
+        """Whether it holds that context, and has loaded its files as they are now."""
+        return self.holds(context) and not (self.process and self.process.files.has_changed())
+
     async def start(
         self,
         file: ModelFile,
+        files: FileWatch,
         *,
         context: int,
         memory_bytes: int | None,
         shares_cores: bool,
         on_death: Callable[[str], None],
     ) -> None:
+        """A worker that it has already serves until the new one is up, and ends its own calls."""
         process = await WorkerProcess.spawn(
-            self.name, shares_cores=shares_cores, hang_s=self.settings.hang_s
+            self.name, files, shares_cores=shares_cores, hang_s=self.settings.hang_s
         )
         level = logger.getEffectiveLevel()
         try:
@@ -98,6 +135,10 @@ class Runner:
         except BaseException:
             await process.close()
             raise
+        if self.process and self.loaded:
+            self._retiring[self.process] = self.loaded
+            self.process.has_loaded(logger.warning)
+            self._close_retired()
         self.process, self._avoid_until = process, 0.0
         self._loaded, self._stats = loaded, None
         self.recovery.note_start()
@@ -111,22 +152,25 @@ class Runner:
             self.stays[name] = 0
             self.wind_clock()
 
-    def enter(self) -> WorkerProcess:
+    def enter(self) -> Lease:
         assert self.process
-        self.users += 1
+        self.leases.add(lease := Lease(self.process))
         self.wind_clock()
-        return self.process
+        return lease
 
-    def leave(self) -> None:
-        self.users -= 1
-        self.wind_clock()
+    def leave(self, lease: Lease) -> None:
+        """Only the first call for a lease counts."""
+        if lease in self.leases:
+            self.leases.remove(lease)
+            self._close_retired()
+            self.wind_clock()
 
     def wind_clock(self) -> None:
         """Count its idle time from now."""
         self.last_used = time.monotonic()
         if self._timer:
             self._timer.cancel()
-        if self.users or not self.loaded:
+        if self.leases or not self.loaded:
             return
         self.stays = {name: stay_s for name, stay_s in self.stays.items() if stay_s}
         if not self.stays:
@@ -144,20 +188,56 @@ class Runner:
             self.stays.clear()
         if process and process.alive:
             logger.info("%s is unloaded", self.name)
-            self.stopping = asyncio.create_task(process.close())
+            self._close(process)
+
+    def close(self) -> None:
+        """Stop all of its workers, also those that are still answering."""
+        self.stop()
+        while self._retiring:
+            self._close(self._retiring.popitem()[0])
 
     async def stats(self) -> ModelStats:
         """Probes ask for these, so a worker that does not answer gives its last ones."""
-        if self.process:
-            with suppress(Unavailable, TimeoutError):
-                async with asyncio.timeout(_STATS_S):
-                    self._stats = await self.process.ask(Ask("stats"))
+        process = self.process
+        latest, *retiring = await asyncio.gather(*map(_stats_of, [process, *self._retiring]))
+        if latest and process is self.process:
+            self._stats = latest
         stats = (self.loaded and self._stats) or ModelStats(
             model=self.name, pod=self.pod, sequences=self.settings.sequences
         )
-        return replace(stats, restarts=self.recovery.restarts, restarting=self.crashed)
+        return replace(
+            stats,
+            running=stats.running + sum(old.running for old in retiring if old),
+            waiting=stats.waiting + sum(old.waiting for old in retiring if old) + self.held_back,
+            restarts=self.recovery.restarts,
+            restarting=self.crashed,
+            frozen=self.frozen,
+        )
+
+    def _close_retired(self) -> None:
+        for process in list(self._retiring):
+            if not any(lease.process is process for lease in self.leases):
+                del self._retiring[process]
+                self._close(process)
+
+    def _close(self, process: WorkerProcess) -> None:
+        async def close(earlier: asyncio.Task[None] | None) -> None:
+            await process.close()
+            if earlier:
+                await earlier
+
+        self.stopping = asyncio.create_task(close(self.stopping))
 
     @property
     def _stay_s(self) -> float:
         stays = (s if 0 <= s < _CENTURY_S else math.inf for s in self.stays.values())
         return max(stays, default=0)
+
+
+async def _stats_of(process: WorkerProcess | None) -> ModelStats | None:
+    if process and not process.is_frozen:
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(_STATS_S):
+                stats: ModelStats = await process.ask(Ask("stats"))
+                return stats
+    return None

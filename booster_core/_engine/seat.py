@@ -5,13 +5,15 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from .._contracts.events import Event, Finished, Started
 from .._contracts.request import GenerateRequest, ModelRequest
 from .._errors import DeadlineExceeded
-from .._worker.protocol import Ask, Generate
+from .._offloading import offload
+from .._prefixes.origin import Origin
+from .._worker.protocol import Ask, Generate, pickled
 from .directory import Served
 from .process import WorkerProcess
 from .residency import Residency
@@ -35,23 +37,30 @@ class Seat:
         """Keeps the pod loaded to the end of the block, or until the function is called."""
         runner, name = self._runner, self.served.name
         context = (request.context if isinstance(request, GenerateRequest) else None) or 0
-        self._must_wait |= not runner.holds(context)
+        self._must_wait |= not runner.can_serve(context)
         if not (runner.loaded or runner.settings.pod or runner.stays):
             runner.name = runner.pod = name
         # Set before the wait too, so that a load outlives a caller who gives up.
         runner.stays.setdefault(name, self._usual_s)
-        async with _in_time(request):
-            process = await self._residency.enter(runner, context)
+        answers = request.n if isinstance(request, GenerateRequest) else 1
+        runner.held_back += answers
+        try:
+            async with _in_time(request):
+                lease = await self._residency.enter(runner, context)
+        finally:
+            runner.held_back -= answers
         runner.stays.setdefault(name, self._usual_s)
         if request.keep_alive_s is not None:
             runner.stays[name] = request.keep_alive_s
-        leave = cache(lambda: self._residency.leave(runner))  # only the first call counts
+        leave = partial(self._residency.leave, runner, lease)
         try:
-            yield process, leave
+            yield lease.process, leave
         finally:
             leave()
 
-    async def events(self, request: GenerateRequest, began: float) -> AsyncGenerator[Event, None]:
+    async def events(
+        self, request: GenerateRequest, origin: Origin, began: float
+    ) -> AsyncGenerator[Event, None]:
         # They are the first to be dropped, and the caller counts only what it sent.
         added = () if request.history_tokens else self.served.stored.preset.messages
         examples = sum(message.role != "system" for message in added)
@@ -59,7 +68,7 @@ class Seat:
         try:
             async with self.use(request) as (process, leave):
                 known = self._known(began)
-                with process.call(Generate(request)) as replies:
+                with process.call(Generate(await offload(pickled, request), origin)) as replies:
                     # The model is free once it has answered, however slowly that is read.
                     replies.when_over(request.n, leave)
                     if request.deadline is not None:
@@ -79,7 +88,8 @@ class Seat:
         async def encode() -> Any:
             async with self.use(request) as (process, _):
                 known = self._known(began)
-                return replace(await process.ask(Ask("encode", request)), **known)
+                question = await offload(pickled, Ask("encode", request))
+                return replace(await process.ask(question), **known)
 
         self._runner.load += 1
         try:
@@ -100,7 +110,7 @@ class Seat:
 
     async def _ask(self, request: ModelRequest, question: Ask) -> Any:
         async with self.use(request) as (process, _):
-            return await process.ask(question)
+            return await process.ask(await offload(pickled, question))
 
     def _known(self, began: float) -> dict[str, Any]:
         """What a result says that the worker does not know."""

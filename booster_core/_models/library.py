@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 
@@ -10,6 +10,7 @@ from .._contracts.importer import Progress
 from .._contracts.library import Library
 from .._contracts.request import Preset
 from .._errors import ModelNotFound
+from .._prefixes.upkeep import erase_model
 from .create import Order, create
 from .names import bare_name, fold_name
 from .owners import Writer
@@ -19,9 +20,17 @@ from .store import Store, StoredModel, not_ours
 from .uploads import Upload
 
 
+async def _nothing() -> None:
+    pass
+
+
 class LocalLibrary(Library):
-    """`find` looks up a base by name, `check_name` may refuse a new one, and `changed` follows each
-    change, all on the event loop."""
+    """Its callbacks run on the event loop.
+
+    `find` looks up a base by name, and `check_name` may refuse a new one. `changed` follows each
+    change, even one whose caller has gone. `catch_up` is awaited before `find`, and before a
+    change is reported as done.
+    """
 
     def __init__(
         self,
@@ -29,9 +38,10 @@ class LocalLibrary(Library):
         find: Callable[[str], StoredModel],
         changed: Callable[[], None],
         check_name: Callable[[str], None] = lambda _: None,
+        catch_up: Callable[[], Awaitable[None]] = _nothing,
     ) -> None:
         self._store, self._find, self._changed = store, find, changed
-        self._check_name = check_name
+        self._check_name, self._catch_up = check_name, catch_up
 
     def for_owner(self, owner: str, *, only_own: bool) -> Library:
         library = copy.copy(self)
@@ -45,7 +55,7 @@ class LocalLibrary(Library):
             pull(reference, self._store.plugins, self._store, progress, name=name, local=False)
 
         self._check_free(name or "")
-        return relay(work, self._changed)
+        return self._change(work)
 
     async def create(
         self,
@@ -58,6 +68,7 @@ class LocalLibrary(Library):
         preset: Preset | None = None,
     ) -> AsyncGenerator[Progress, None]:
         self._check_free(name)
+        await self._catch_up()
         order = Order(
             name=name,
             base=self._find(base) if base else None,
@@ -66,15 +77,18 @@ class LocalLibrary(Library):
             adapters=adapters,
             preset=preset,
         )
-        async with aclosing(relay(partial(create, order, self._store), self._changed)) as events:
+        async with aclosing(self._change(partial(create, order, self._store))) as events:
             async for event in events:
                 yield event
 
     async def remove(self, name: str) -> None:
         try:
-            async for _ in relay(lambda _: self._store.remove(name, short=False), self._changed):
+            async for _ in self._change(
+                lambda _: erase_model(self._store.remove(name, short=False))
+            ):
                 pass
         except ModelNotFound:
+            await self._catch_up()
             with suppress(ModelNotFound):
                 model = self._find(name)  # a file that the server was started with
                 if model.read_only and fold_name(model.name) == fold_name(name):
@@ -96,6 +110,12 @@ class LocalLibrary(Library):
             await asyncio.to_thread(upload.write, bytes(block), last=True)
         finally:
             await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, upload.close))
+
+    async def _change(self, work: Callable[[Report], object]) -> AsyncGenerator[Progress, None]:
+        async with aclosing(relay(work, self._changed)) as events:
+            async for event in events:
+                yield event
+        await self._catch_up()
 
     def _check_free(self, name: str) -> None:
         self._check_name(name)

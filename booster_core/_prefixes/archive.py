@@ -5,6 +5,7 @@ import logging
 import numpy as np
 
 from .._contracts.backend import Backend, Saving
+from .origin import Origin
 from .part import TOKEN, Part
 from .slot import Slot
 from .store import Chain, Store
@@ -22,7 +23,9 @@ class Archive:
         self.store = store
         self.saves_parts = backend.saves_parts
 
-    def offer(self, tenant: str, tokens: list[int], cached: int, *, repeatable: bool) -> Chain:
+    def offer(
+        self, tenant: str, origin: Origin, tokens: list[int], cached: int, *, repeatable: bool
+    ) -> Chain:
         """What the store has of `tokens`, if loading it beats going on from `cached` of them."""
         chain = self.store.find(tenant, tokens)
         while chain and chain[-1][0].end > self._backend.limits.context:
@@ -33,13 +36,15 @@ class Archive:
         # A part is loaded whole, however little of it is wanted.
         if reach - cached < (1 if repeatable else max(_FEW_TOKENS, len(last.tokens) // 16)):
             return []
-        self.store.touch(chain)
+        self.store.touch(chain, origin)
         return chain
 
     def unsaved(self, slot: Slot) -> int:
         if slot.stored is None:
-            slot.stored = self.store.find(slot.tenant, slot.tokens)
-            self.store.touch(slot.stored)
+            nearest = self.store.find(slot.tenant, slot.tokens)
+            slot.branches_at = nearest[-1][1] if nearest else 0
+            slot.stored = self.store.find_whole(slot.tenant, slot.tokens)
+            self.store.touch(slot.stored, slot.origin)
         return len(slot.tokens) - (slot.stored[-1][1] if slot.stored else 0)
 
     def save_part(self, slot: Slot) -> None:
@@ -52,20 +57,24 @@ class Archive:
             return
         if self.saves_parts:
             end = min(start + PART_TOKENS, end)
+            if start < slot.branches_at < end:
+                # What it shares with another part becomes a part of its own, for others to share.
+                end = slot.branches_at
             size_bytes = chain[-1][0].size_bytes if chain else 0
         else:
             usable = (n for n in slot.checkpoints if self._backend.reusable(slot.seq, n) == n)
             chain, start, stops = [], 0, tuple(sorted({*usable, end}))
             size_bytes = self._saving.state_bytes(slot.seq)
-        if self.store.can_take(size_bytes, chain) and (self.saves_parts or end >= _FEW_TOKENS):
+        is_worthwhile = self.saves_parts or end >= _FEW_TOKENS
+        if is_worthwhile and self.store.can_take(size_bytes, chain, slot.origin):
             state = self._saving.save(slot.seq, start, end)
             parent = chain[-1][0].id if chain else self.store.root(slot.tenant)
             part = Part(parent, start, np.array(slot.tokens[start:end], TOKEN), stops, len(state))
-            self.store.add(part, state)
+            self.store.add(part, state, slot.origin)
             slot.stored = chain = [*chain, (part, end)]
             slot.settled = end == len(slot.tokens)
         if slot.settled:
-            self.store.touch(chain)
+            self.store.touch(chain, slot.origin)
 
     def load_part(self, slot: Slot) -> int:
         """Load the next part, and return how much of the slot is then of use. Raises CacheFull."""

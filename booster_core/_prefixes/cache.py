@@ -1,9 +1,11 @@
 """Tracks what each of the backend's sequences holds. The idle ones are the prefix cache."""
 
 import contextlib
+from collections.abc import Set
 
 from .._contracts.backend import Backend, CacheFull, Checkpointing, Forking
 from .archive import PART_TOKENS, Archive
+from .origin import Origin
 from .slot import Slot, common_prefix
 from .store import Store
 
@@ -34,7 +36,9 @@ class PrefixCache:
     def has_idle(self) -> bool:
         return bool(self._idle)
 
-    def claim(self, tokens: list[int], tenant: str, *, repeatable: bool = False) -> Slot:
+    def claim(
+        self, tokens: list[int], tenant: str, origin: Origin, *, repeatable: bool = False
+    ) -> Slot:
         """A slot that holds, or is to restore, as much of `tokens` as can be reused."""
         # Rounding depends on where in the cache each token lies. So for an answer to repeat, its
         # sequence is laid out alone, from the same saved state each time.
@@ -45,7 +49,7 @@ class PrefixCache:
         slot = next((slot for slot in self._slots if slot not in held), self._idle[0])
         source, n = self._best_source(tokens, tenant)
         chain = (
-            self._archive.offer(tenant, tokens[:-1], n, repeatable=repeatable)
+            self._archive.offer(tenant, origin, tokens[:-1], n, repeatable=repeatable)
             if self._archive
             else []
         )
@@ -58,14 +62,17 @@ class PrefixCache:
             tail = len(source.tokens) - n
             if tail <= (_TRIVIAL_TOKENS if self._fork else n):
                 slot = source
-        self._save(slot, n if slot is source else 0)
+        # What the new request keeps is saved with it, unless that one may not be stored.
+        is_passed_on = slot is source and (origin.store or not slot.origin.store)
+        self._save(slot, n if is_passed_on else 0)
         self.cut(slot, n if slot is source else 0)
         if source and slot is not source and self._fork and n:
             with contextlib.suppress(CacheFull):
                 self._fork(source.seq, slot.seq, n)
                 slot.tokens = tokens[:n]
                 slot.checkpoints = [at for at in source.checkpoints if at <= n]
-        slot.tenant, slot.to_restore = tenant, missing if len(slot.tokens) == n else chain
+        slot.tenant, slot.origin = tenant, origin
+        slot.to_restore = missing if len(slot.tokens) == n else chain
         self._only = slot if not held or held == [slot] == [self._only] else None
         self._idle.remove(slot)
         return slot
@@ -95,9 +102,20 @@ class PrefixCache:
             slot.checkpoints = [at for at in slot.checkpoints if at <= n]
 
     def release(self, slot: Slot) -> None:
+        if slot.origin.erased:
+            self.cut(slot, 0)
         slot.stored = None
         slot.settled = not (self._archive and slot.tokens)
         self._idle.append(slot)
+
+    def forget(self, labels: Set[str]) -> None:
+        """Drop the idle sequences and the parts in memory that have any of the labels."""
+        for slot in self._idle:
+            if slot.origin.labels & labels:
+                self.cut(slot, 0)
+                slot.stored, slot.settled = None, True
+        if self._archive:
+            self._archive.store.forget(labels)
 
     def evict(self, but: Slot | None = None) -> bool:
         """Empty the least recently used idle slot. False if none holds anything."""
@@ -149,7 +167,7 @@ class PrefixCache:
         return kept >= last or any(
             other.tenant == slot.tenant and common_prefix(other.tokens, slot.tokens) >= last
             for other in self._slots
-            if other not in earlier
+            if other not in earlier and (other.origin.store or not slot.origin.store)
         )
 
     def _best_source(self, tokens: list[int], tenant: str) -> tuple[Slot | None, int]:

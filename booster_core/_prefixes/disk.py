@@ -7,7 +7,6 @@ import contextlib
 import errno
 import logging
 import os
-import re
 import shutil
 import sys
 import threading
@@ -21,7 +20,10 @@ from queue import SimpleQueue
 from .._machine import yield_to_other_threads
 from .._models.model_file import ModelFile
 from . import part_file
+from .folder import expire, file_names, model_folders, was_erased
+from .origin import Origin
 from .part import Part, digest
+from .part_file import FileName
 
 logger = logging.getLogger(__name__)
 
@@ -33,8 +35,6 @@ _SHORT = "the disk is nearly full, so they make way until it has room"
 # A file counts as at least this, which bounds their number and so the time to list them.
 LEAST_BYTES = 128 * 2**10
 _BACKLOG_BYTES = 128 * 2**20
-_ABANDONED_S = 600
-_FOLDER = re.compile(r"[0-9a-f]{12}-[0-9a-f]{12}-[0-9a-f]{12}")
 
 
 def identify(file: ModelFile, extras: Sequence[Path] = ()) -> str:
@@ -50,9 +50,9 @@ def identify(file: ModelFile, extras: Sequence[Path] = ()) -> str:
 class Disk:
     """Several processes may share the folder, so any file may be gone at any time."""
 
-    def __init__(self, root: Path, name: str, max_bytes: int) -> None:
+    def __init__(self, root: Path, name: str, max_bytes: int, max_age_s: float) -> None:
         """Raises OSError if `root` cannot be made private."""
-        self._max_bytes = max_bytes
+        self._max_bytes, self._max_age_s = max_bytes, max_age_s
         self._root, self._folder = root, root / name
         try:
             self._make_folder()
@@ -64,7 +64,7 @@ class Disk:
         self._lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1, initializer=yield_to_other_threads)
         self._lost: SimpleQueue[str] = SimpleQueue()
-        self._known: set[str] = set()
+        self._paths: dict[str, Path] = {}  # by id; changed under the lock
         self._room_bytes = 0  # what may be written before the folder is measured again
         self._usable_bytes = max_bytes  # the cap, or what the disk has for the cache if less
         self._troubled_at: dict[str | None, float] = {}
@@ -72,15 +72,15 @@ class Disk:
     def open(self) -> list[Part]:
         """Clear away what is stale or over the cap, and describe the rest."""
         place, content, _ = self._folder.name.split("-")
-        for folder in self._folders():
+        for folder in model_folders(self._root):
             if folder.name.startswith(place) and not folder.name.startswith(f"{place}-{content}"):
                 shutil.rmtree(folder, ignore_errors=True)
         self._prune(0)
         parts = []
-        for path in self._folder.glob(f"*{part_file.SUFFIX}"):
+        self._paths = self._list()
+        for path in self._paths.values():
             with self._discarding(path):
                 parts.append(part_file.read_part(path))
-        self._known = {part.id for part in parts}
         threading.Thread(target=self._watch, args=[weakref.ref(self)], daemon=True).start()
         return parts
 
@@ -93,22 +93,40 @@ class Disk:
         """How much it could hold now: nothing while the disk is full, or too far behind."""
         return self._usable_bytes if self._backlog_bytes < _BACKLOG_BYTES else 0
 
-    def write(self, part: Part, state: memoryview) -> bool:
-        """Queue a part. False if there is no capacity for it."""
+    def accepts(self, origin: Origin) -> bool:
+        """Not if its caller said so, nor if it would have been erased from the disk by now."""
+        is_recent = origin.arrived > time.time() - self._max_age_s
+        return origin.store and is_recent and not was_erased(self._root, origin)
+
+    def write(self, part: Part, state: memoryview, origin: Origin) -> bool:
+        """Queue a part. False if it may not be written, or there is no capacity for it."""
+        if not self.accepts(origin):
+            return False
         with self._lock:
             if len(state) > self.capacity_bytes:
                 return False
             if part.id not in self._backlog:
                 self._backlog[part.id] = state
                 self._backlog_bytes += len(state)
-                self._writer.submit(self._write, part)
+                self._writer.submit(self._write, part, origin)
         return True
 
     def read(self, part: Part) -> memoryview | None:
-        if (state := self._backlog.get(part.id)) is None:
-            with self._discarding(path := self._path(part.id)):
+        if (state := self._backlog.get(part.id)) is None and (path := self._paths.get(part.id)):
+            with self._discarding(path):
                 state = part_file.read_state(path)
         return state
+
+    def verify(self, ids: Iterable[str]) -> None:
+        """If any of them was erased or renamed, catch up with the folder. See `lost`."""
+        if all(os.path.exists(path) for path in map(self._paths.get, ids) if path):  # noqa: PTH110
+            return
+        with self._lock:
+            known = list(self._paths)
+        listed = self._list()
+        self._note_lost(part_id for part_id in known if part_id not in listed)
+        with self._lock:
+            self._paths |= {part_id: listed[part_id] for part_id in known if part_id in listed}
 
     def touch(self, ids: Iterable[str]) -> None:
         """Mark them as used, the last one most recently."""
@@ -129,18 +147,27 @@ class Disk:
     def wait(self) -> None:
         self._writer.submit(lambda: None).result()
 
-    def _write(self, part: Part) -> None:
+    def _write(self, part: Part, origin: Origin) -> None:
         state = self._backlog[part.id]
         size_bytes = max(len(state), LEAST_BYTES)
         try:
+            if was_erased(self._root, origin):
+                self._lost.put(part.id)
+                return
             self._make_folder()  # the user may have deleted it
             if size_bytes > min(self._room_bytes, self._spare_bytes()):
                 self._prune(size_bytes)
             if size_bytes > self._spare_bytes():
                 raise OSError(0, _SHORT)
-            part_file.write(self._folder, part, state)
+            path = part_file.write(self._folder, part, state, origin)
             self._room_bytes -= size_bytes
-            self._known.add(part.id)
+            with self._lock:
+                self._paths[part.id] = path
+            if was_erased(self._root, origin):  # meanwhile, by someone who may have missed this
+                path.unlink()
+                self._lost.put(part.id)
+        except FileNotFoundError:  # it was erased while it was being written
+            self._lost.put(part.id)
         except OSError as error:
             self._lost.put(part.id)
             self._warn(_SHORT if error.errno in _NO_SPACE else error.strerror)
@@ -176,7 +203,11 @@ class Disk:
 
     def _prune(self, needed_bytes: int, *, owed_bytes: int = 0) -> None:
         """Delete the least recently used files, of any model, to make room for the next few."""
-        files = sorted(self._files(), reverse=True)
+        files = sorted(expire(self._root, self._max_age_s), reverse=True)
+        for folder in model_folders(self._root):
+            if folder != self._folder:
+                with contextlib.suppress(OSError):
+                    folder.rmdir()  # only if it is empty
         spare_bytes = -owed_bytes or self._spare_bytes()
         usable_bytes = spare_bytes + sum(size for _, size, _ in files)
         self._usable_bytes = usable_bytes = min(max(usable_bytes, 0), self._max_bytes)
@@ -192,25 +223,25 @@ class Disk:
                 path.unlink()
             over_cap -= max(size, LEAST_BYTES)
             spare_bytes += size
-        kept = {path.stem for _, _, path in files}
-        for part_id in self._known - kept:
-            self._lost.put(part_id)
-        self._known &= kept
+        kept = {name.id for _, _, path in files if (name := FileName.parse(path.name))}
+        with self._lock:
+            gone = self._paths.keys() - kept
+        self._note_lost(gone)
 
-    def _files(self) -> Iterator[tuple[int, int, Path]]:
-        """The last use and the size of each. What is abandoned is deleted on the way."""
-        for folder in self._folders():
-            with contextlib.suppress(OSError):
-                for path in folder.glob("*.*"):
-                    with contextlib.suppress(OSError):
-                        status = path.stat()
-                        unfinished = path.suffix == part_file.UNFINISHED
-                        if unfinished and status.st_mtime < time.time() - _ABANDONED_S:
-                            path.unlink()
-                        elif unfinished or path.suffix == part_file.SUFFIX:
-                            yield status.st_mtime_ns, status.st_size, path
-                if folder != self._folder:
-                    folder.rmdir()  # only if it is empty
+    def _list(self) -> dict[str, Path]:
+        with contextlib.suppress(OSError):
+            return {
+                name.id: self._folder / text
+                for text in file_names(self._folder)
+                if text.endswith(part_file.SUFFIX) and (name := FileName.parse(text))
+            }
+        return {}
+
+    def _note_lost(self, ids: Iterable[str]) -> None:
+        with self._lock:
+            for part_id in ids:
+                if self._paths.pop(part_id, None) and part_id not in self._backlog:
+                    self._lost.put(part_id)
 
     def _warn(self, cause: str | None) -> None:
         if time.monotonic() > self._troubled_at.get(cause, -_QUIET_S) + _QUIET_S:
@@ -227,16 +258,10 @@ class Disk:
                 if status.st_mode & 0o077:
                     folder.chmod(0o700)
 
-    def _folders(self) -> list[Path]:
-        return [path for path in self._root.glob("*") if _FOLDER.fullmatch(path.name)]
-
-    def _path(self, part_id: str) -> Path:
-        return self._folder / f"{part_id}{part_file.SUFFIX}"
-
     def _each(self, action: Callable[[Path], object], ids: list[str]) -> None:
-        for part_id in ids:
+        for path in filter(None, map(self._paths.get, ids)):
             with contextlib.suppress(OSError):
-                action(self._path(part_id))
+                action(path)
 
     @contextlib.contextmanager
     def _discarding(self, path: Path) -> Iterator[None]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from .origin import Origin
 from .store import Chain
 
 
@@ -10,12 +11,16 @@ from .store import Chain
 class Slot:
     seq: int
     tenant: str = ""
+    origin: Origin = field(default_factory=Origin)
+    """The last request that had it."""
     tokens: list[int] = field(default_factory=list)
     checkpoints: list[int] = field(default_factory=list)
     """The lengths at which one was taken."""
     to_restore: Chain = field(default_factory=list)
     stored: Chain | None = None
     """How much of an idle slot the store has. None until that is looked up."""
+    branches_at: int = 0
+    """Where it parts from all that the store has."""
     settled: bool = True
     """No more of it needs saving."""
 

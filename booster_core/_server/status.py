@@ -56,8 +56,9 @@ class Status(Frontend):
     async def _ready(self, request: Request) -> Response:
         self._gate.check_open()
         # One broken model must not take a server that has others out of its pool.
-        if (pods := await self._engine.stats()) and all(pod.restarting for pod in pods):
-            raise Unavailable("every model's process is restarting; try again shortly")
+        pods = await self._engine.stats()
+        if pods and all(pod.restarting or pod.frozen for pod in pods):
+            raise Unavailable("every model's process is restarting or frozen; try again shortly")
         return JSONResponse({"status": "ok"})
 
     async def _metrics(self, request: Request) -> Response:

@@ -20,13 +20,14 @@ from .._plugins.backends import start_backend
 from .._plugins.registry import Plugins
 from .._prefixes.disk import identify
 from .._prefixes.store import open_store
+from .._prompting.normalization import wants_nfc
 from .encoder_worker import EncoderWorker
 from .logs import forward_logs
 from .parent import die_with_parent
 from .pipe import Pipe
 from .planner import Planner
 from .protocol import FLUSH_S, PULSE_ID, Load
-from .pulse import sign_of_life
+from .pulse import heartbeat
 from .scheduler import Scheduler
 from .worker import Worker
 
@@ -74,7 +75,7 @@ def _read(pipe: Pipe, loaded: Future[Worker | EncoderWorker]) -> None:
         while True:
             call_id, message = pipe.receive()
             if call_id == PULSE_ID:
-                pipe.send([(PULSE_ID, sign_of_life())])
+                pipe.send([(PULSE_ID, heartbeat())])
             elif loaded.done():  # until then only a Cancel can come, and the pipe closes after it
                 loaded.result().receive(call_id, message)
     except EOFError:
@@ -115,7 +116,8 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker | EncoderWorker, Loaded]:
         model=load.name, pod=load.pod, on_gpu=backend.on_gpu, sequences=info.sequences
     )
     if isinstance(backend, Encoder):
-        return EncoderWorker(blank, pipe, backend, info.context), info
+        nfc = wants_nfc(load.file.metadata)
+        return EncoderWorker(blank, pipe, backend, info.context, nfc=nfc), info
     planner = Planner(load.name, load.file, settings, backend, plugins)
     drafters = _start_drafters(plugins, settings, backend)
     scheduler = Scheduler(backend, drafters, open_store(backend, identity, settings))

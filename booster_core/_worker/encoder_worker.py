@@ -31,9 +31,11 @@ class _Call:
 
 
 class EncoderWorker:
-    def __init__(self, blank: ModelStats, pipe: Pipe, encoder: Encoder, context: int) -> None:
+    def __init__(
+        self, blank: ModelStats, pipe: Pipe, encoder: Encoder, context: int, *, nfc: bool = False
+    ) -> None:
         self._stats, self._pipe, self._encoder = blank, pipe, encoder
-        self._passages = Passages(encoder, context)
+        self._passages = Passages(encoder, context, nfc=nfc)
         self._lanes = Lanes(pipe, self._passages.tokenizer, self._passages.frame, self._close)
         self._open: set[int] = set()
         self._inbox: SimpleQueue[_Call | None] = SimpleQueue()
@@ -64,17 +66,18 @@ class EncoderWorker:
             case Ask("encode", request):
                 self._open.add(call_id)
                 texts = request.texts if isinstance(request, EmbedRequest) else request.documents
-                self._lanes.defer(
-                    call_id, partial(self._prepare, call_id, request), sum(map(len, texts))
-                )
+                work = partial(self._prepare, call_id, request)
+                self._lanes.defer(call_id, request.tenant, work, sum(map(len, texts)))
+            case Ask("forget"):  # it keeps no text
+                self._pipe.send([(call_id, None)])
             case Cancel():
                 self._close(call_id)
             case Ask("stats"):
                 running = min(len(self._open), self._stats.sequences)
                 stats = replace(self._stats, running=running, waiting=len(self._open) - running)
                 self._pipe.send([(call_id, stats)])
-            case Ask(question, argument):
-                self._lanes.translate(call_id, question, argument)
+            case Ask():
+                self._lanes.translate(call_id, message)
 
     def _close(self, call_id: int) -> None:
         self._lanes.cancel(call_id)

@@ -1,7 +1,7 @@
 """The order in which waiting work starts."""
 
 from collections import OrderedDict, deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -24,9 +24,22 @@ class FairQueue(Generic[Item]):
     def peek(self) -> Item:
         return next(iter(next(iter(self._tenants.values())).values()))[0]
 
+    def tenants(self) -> Iterator[str]:
+        """Those with something waiting, in the order of their turns."""
+        return iter(self._tenants)
+
+    def heads(self, tenant: str) -> Iterator[Item]:
+        """The next item of each of a tenant's requests."""
+        return (items[0] for items in self._tenants.get(tenant, {}).values())
+
     def pop(self) -> Item:
-        tenant, requests = self._tenants.popitem(last=False)
-        request, items = requests.popitem(last=False)
+        tenant, requests = next(iter(self._tenants.items()))
+        return self.pop_from(tenant, next(iter(requests)))
+
+    def pop_from(self, tenant: str, request: Hashable) -> Item:
+        """Take a request's next item. That counts as its turn, and its tenant's."""
+        requests = self._tenants.pop(tenant)
+        items = requests.pop(request)
         item = items.popleft()
         if items:
             requests[request] = items

@@ -15,6 +15,7 @@ from .._contracts.sampler import Picker
 from .._errors import BoosterError
 from .._output.composer import Composer
 from .._output.form import Form
+from .._prefixes.origin import Origin
 
 logger = logging.getLogger(__name__)
 
@@ -46,11 +47,13 @@ class Generation:
     def __init__(
         self,
         request: Hashable,
+        origin: Origin,
         plan: Plan,
         choice: int,
         emit: Callable[[Event | BoosterError], None],
     ) -> None:
         self.request = request
+        self.origin = origin
         self.tenant = plan.request.tenant
         self.tokens = list(plan.prompt)
         self.max_length = len(plan.prompt) + plan.max_tokens

@@ -1,50 +1,72 @@
-"""The threads that prepare requests, so that a costly one delays only its like."""
+"""The threads that prepare requests, so that a costly one delays only its tenant's like ones."""
 
 import logging
 import threading
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from .._errors import BoosterError
 from .._machine import yield_to_other_threads
 from .._prompting.tokenizer import Tokenizer
 from .pipe import Pipe
+from .protocol import Ask
 from .pulse import Working
 
 logger = logging.getLogger(__name__)
 
 _LARGE_CHARACTERS = 65536
+_THREADS_FOR_OTHERS = 3
 
 
 class _Lane:
-    """An executor holds even cancelled work until its turn, so it is given only the turns."""
+    """Threads for one kind of work. Tenants take turns, and none gets more than its share.
 
-    def __init__(self, threads: ThreadPoolExecutor) -> None:
-        self._threads = threads
-        self._pending: OrderedDict[int, Callable[[], None]] = OrderedDict()
-        self._turns = 0
+    An executor holds even cancelled work until its turn, so it is given only what can run now.
+    """
+
+    def __init__(self, share: int, initializer: Callable[[], None] | None = None) -> None:
+        self._share, self._free = share, share + _THREADS_FOR_OTHERS
+        self._threads = ThreadPoolExecutor(self._free, initializer=initializer)
+        self._pending: OrderedDict[str, OrderedDict[int, Callable[[], None]]] = OrderedDict()
+        self._running: Counter[str] = Counter()
         self._lock = threading.Lock()
 
-    def add(self, call_id: int, work: Callable[[], None]) -> None:
+    def add(self, call_id: int, tenant: str, work: Callable[[], None]) -> None:
         with self._lock:
-            self._pending[call_id] = work
-            if self._turns < len(self._pending):
-                self._turns += 1
-                self._threads.submit(self._take_a_turn)
+            self._pending.setdefault(tenant, OrderedDict())[call_id] = work
+            if turn := self._next_turn():
+                self._threads.submit(self._work, *turn)
 
     def cancel(self, call_id: int) -> None:
         with self._lock:
-            self._pending.pop(call_id, None)
+            for tenant, calls in list(self._pending.items()):
+                if calls.pop(call_id, None) and not calls:
+                    del self._pending[tenant]
 
-    def _take_a_turn(self) -> None:
-        with self._lock:
-            self._turns -= 1
-            if not self._pending:
-                return
-            _, work = self._pending.popitem(last=False)
-        work()
+    def _next_turn(self) -> tuple[str, Callable[[], None]] | None:
+        ready = (tenant for tenant in self._pending if self._running[tenant] < self._share)
+        if not self._free or (tenant := next(ready, None)) is None:
+            return None
+        calls = self._pending.pop(tenant)
+        _, work = calls.popitem(last=False)
+        if calls:
+            self._pending[tenant] = calls
+        self._running[tenant] += 1
+        self._free -= 1
+        return tenant, work
+
+    def _work(self, tenant: str, work: Callable[[], None]) -> None:
+        try:
+            work()
+        finally:
+            with self._lock:
+                self._running -= Counter([tenant])
+                self._free += 1
+                if turn := self._next_turn():
+                    self._threads.submit(self._work, *turn)
 
 
 class Lanes:
@@ -63,12 +85,18 @@ class Lanes:
             "detokenize": tokenizer.decode,
             "pieces": tokenizer.pieces,
         }
-        self._small = _Lane(ThreadPoolExecutor(1))
-        self._large = _Lane(ThreadPoolExecutor(1, initializer=yield_to_other_threads))
-        self._native = _Lane(ThreadPoolExecutor(4))
+        self._small = _Lane(share=1)
+        self._large = _Lane(share=1, initializer=yield_to_other_threads)
+        self._native = _Lane(share=4)
 
     def defer(
-        self, call_id: int, work: Callable[[], object], size: int, *, native: bool = False
+        self,
+        call_id: int,
+        tenant: str,
+        work: Callable[[], object],
+        size: int,
+        *,
+        native: bool = False,
     ) -> None:
         """`size` is in characters. `native` work may take long in a grammar or an image."""
 
@@ -76,17 +104,15 @@ class Lanes:
             try:
                 with Working(call_id):
                     work()
-                return
             except BoosterError as error:
-                failure = error
+                # In a variable of this frame, its traceback would make a cycle around the request.
+                self._fail(call_id, error)
             except Exception as error:
                 logger.exception("preparing a request failed")
-                failure = BoosterError(f"preparing the request failed: {error!r}")
-            self._close(call_id)
-            self._pipe.send([(call_id, failure)])
+                self._fail(call_id, BoosterError(f"preparing the request failed: {error!r}"))
 
         lane = self._native if native else self._small
-        (self._large if size > _LARGE_CHARACTERS else lane).add(call_id, attempt)
+        (self._large if size > _LARGE_CHARACTERS else lane).add(call_id, tenant, attempt)
 
     def cancel(self, call_id: int) -> None:
         """Forget work that has not begun. The queue's limit no longer counts it."""
@@ -94,10 +120,24 @@ class Lanes:
             lane.cancel(call_id)
 
     def reply(
-        self, call_id: int, answer: Callable[[], object], size: int, *, native: bool = False
+        self,
+        call_id: int,
+        tenant: str,
+        answer: Callable[[], object],
+        size: int,
+        *,
+        native: bool = False,
     ) -> None:
-        self.defer(call_id, lambda: self._pipe.send([(call_id, answer())]), size, native=native)
+        def work() -> None:
+            self._pipe.send([(call_id, answer())])
 
-    def translate(self, call_id: int, question: str, argument: Any) -> None:
+        self.defer(call_id, tenant, work, size, native=native)
+
+    def translate(self, call_id: int, ask: Ask) -> None:
         """Between text and tokens."""
-        self.reply(call_id, lambda: self._translators[question](argument), len(argument))
+        answer = partial(self._translators[ask.question], ask.argument)
+        self.reply(call_id, ask.tenant, answer, len(ask.argument))
+
+    def _fail(self, call_id: int, error: BoosterError) -> None:
+        self._close(call_id)
+        self._pipe.send([(call_id, error)])

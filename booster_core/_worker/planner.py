@@ -10,6 +10,7 @@ from .._errors import InvalidRequest, InvalidSettings
 from .._models.model_file import ModelFile
 from .._output.form import Forms
 from .._plugins.registry import Plugins
+from .._prompting.normalization import wants_nfc
 from .._prompting.output_format import OutputFormat
 from .._prompting.plain_tools import wording_for
 from .._prompting.prompts import Prompts
@@ -33,7 +34,7 @@ class Planner:
         options = offer.parse_options(settings.prompt_options)
         form = offer.factory(PromptFormatSetup(file=file, vocabulary=vocabulary, options=options))
         self.output = output = OutputFormat.of(form)
-        self.tokenizer = Tokenizer(vocabulary, output.markup)
+        self.tokenizer = Tokenizer(vocabulary, output.markup, nfc=wants_nfc(file.metadata))
         eyes = backend if isinstance(backend, Seeing) else None
         wording = wording_for(file.parameters)
         self.prompts = Prompts(

@@ -8,11 +8,14 @@ events, for Ask a value, and for any of them a BoosterError instead.
 import pickle
 import struct
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 from .._contracts.request import GenerateRequest
 from .._contracts.settings import ModelSettings
 from .._models.model_file import ModelFile
+from .._prefixes.origin import Origin
+
+Value = TypeVar("Value")
 
 LENGTH = struct.Struct("<Q")
 FLUSH_S = 20
@@ -20,7 +23,11 @@ FLUSH_S = 20
 LOG_ID = -1
 """Stands for a call's id beside a log record: the logger's name, the level and the text."""
 PULSE_ID = -2
-"""The same for the Engine's question whether the worker is stuck, and for its Sign."""
+"""The same for the Engine's question whether the worker is stuck, and for its Heartbeat."""
+
+Question = Literal[
+    "check", "count", "encode", "tokenize", "frame", "detokenize", "pieces", "stats", "forget"
+]
 
 
 @dataclass(frozen=True)
@@ -37,14 +44,15 @@ class Load:
 @dataclass(frozen=True)
 class Generate:
     request: GenerateRequest
+    origin: Origin
 
 
 @dataclass(frozen=True)
 class Ask:
-    question: Literal[
-        "check", "count", "encode", "tokenize", "frame", "detokenize", "pieces", "stats"
-    ]
+    question: Question
     argument: Any = None
+    tenant: str = ""
+    """Whose turn it takes, where the argument does not say."""
 
 
 @dataclass(frozen=True)
@@ -55,3 +63,19 @@ class Cancel:
 def frame(message: object) -> bytes:
     data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
     return LENGTH.pack(len(data)) + data
+
+
+@dataclass(frozen=True)
+class _Pickled:
+    data: bytes
+
+    def __reduce__(self) -> tuple[object, tuple[bytes]]:
+        return pickle.loads, (self.data,)
+
+
+def pickled(value: Value) -> Value:
+    """A stand-in that `frame` only copies, and that the worker receives as the value itself.
+
+    So a large request can be pickled away from the event loop, before its turn on the pipe.
+    """
+    return cast(Value, _Pickled(pickle.dumps(value, pickle.HIGHEST_PROTOCOL)))

@@ -2,9 +2,17 @@
 
 import threading
 import time
+from typing import NamedTuple
 
 Sign = tuple[float, int | None]
 """When the oldest unfinished piece of work began, and the call that it is for, if only one."""
+
+
+class Heartbeat(NamedTuple):
+    sign: Sign
+    """It stays the same only while some work does not end."""
+    processor_s: float
+
 
 _busy: dict[int, Sign] = {}
 
@@ -22,6 +30,6 @@ class Working:
         del _busy[threading.get_ident()]
 
 
-def sign_of_life() -> Sign:
-    """It stays the same only while some work does not end."""
-    return min([*_busy.values(), (time.perf_counter(), None)], key=lambda sign: sign[0])
+def heartbeat() -> Heartbeat:
+    oldest = min([*_busy.values(), (time.perf_counter(), None)], key=lambda sign: sign[0])
+    return Heartbeat(oldest, time.process_time())

@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 from .._contracts.backend import Logits, Media
 from .._drafting.speculator import Stream
 from .._errors import BoosterError
+from .._prefixes.origin import Origin
 from .._prefixes.slot import Slot
 
 _NEAR_TOKENS = 16
@@ -18,6 +19,7 @@ class Job(Protocol):
 
     request: Hashable
     tenant: str
+    origin: Origin
     tokens: list[int]
     """The prompt, then the output so far."""
     media: Mapping[int, Media]
@@ -50,6 +52,12 @@ class Run:
     """The lengths at which to take one."""
     rope: Literal["short", "long"] | None = None
     """Which of a LongRoPE model's two sets of factors it is computed with."""
+    admitted_at: float = 0.0
+    admitted_step: int = 0
+    paused_at: float = 0.0
+    computed_before_pause: int = 0
+    catch_up_s: float | None = 0.0
+    """How long it took to get past that again, once it was admitted. None until it has."""
 
     @property
     def cache_scope(self) -> str:

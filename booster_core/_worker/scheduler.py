@@ -7,7 +7,7 @@ a paused job all follow from that. What is left of the budget may go to drafts.
 
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Set
 
 from .._contracts.backend import Backend, CacheFull, Logits, Span
 from .._contracts.drafter import Drafter, GuesserSetup
@@ -18,6 +18,7 @@ from .._prefixes.slot import common_prefix
 from .._prefixes.store import Store
 from .budget import PAUSE_S, PromptBudget, divide
 from .fair_queue import FairQueue
+from .fairness import newest_of_the_greediest, next_owed, victim_for
 from .run import Job, Run, turn_ends
 
 # A shared prefix of this length is worth waiting for, rather than computing twice.
@@ -70,6 +71,11 @@ class Scheduler:
             self._leave(run)
         self._crowded = False
 
+    def forget(self, labels: Set[str]) -> None:
+        """Drop what ended jobs with any of the labels have left. Others see `Origin.erased`."""
+        self.cache.forget(labels)
+        self.speculator.forget(labels)
+
     def close(self) -> None:
         """Drop what is running, and put all that is cached on disk."""
         while self._running:
@@ -78,6 +84,7 @@ class Scheduler:
 
     def step(self) -> None:
         """Run one forward pass, and give each job whose gap it closes one token or more."""
+        self._admit_the_owed()
         self._admit()
         self._seat()
         if any(run.stream for run in self._running):
@@ -91,24 +98,48 @@ class Scheduler:
                 if self.cache.evict():
                     continue
                 if not any(span.logits > 1 for _, span in batch):
-                    self._pause_newest()
+                    self._pause_for_room()
                 may_draft = False
             else:
                 self._record(batch, logits, self._clock() - began)
                 return
 
+    def _admit_the_owed(self) -> None:
+        """Take waiting jobs out of turn, as `fairness` says, and pause others until they fit."""
+        now = self._clock()
+        while self.waiting and (run := next_owed(self._running, self._paused, self._queue, now)):
+            while not self._fits(run):
+                if not (victim := victim_for(run, self._running, self.steps, now)):
+                    self._crowded = True  # so that nothing else takes the room that was freed
+                    return
+                self._pause(victim)
+            self._begin(run)
+
     def _admit(self) -> None:
         """Take waiting jobs, strictly in turn, while they fit beside the running ones."""
-        while self.waiting and self.running < self._limits.sequences and not self._crowded:
+        while self.waiting and not self._crowded:
             run = self._paused[0] if self._paused else self._queue.peek()
-            if self.cache.needs_checkpoints and not run.checkpoints:
-                run.checkpoints = turn_ends(run.job.tokens, self._backend.vocabulary.end_tokens)
-            self._find_leader(run)
-            held = sum(len(other.job.tokens) - other.shared for other in (*self._running, run))
-            if self._running and held > self._limits.cache_tokens:
-                self._crowded = True
+            if self._fits(run):
+                self._begin(run)
             else:
-                self._running.append(self._paused.popleft() if self._paused else self._queue.pop())
+                self._crowded = True
+
+    def _fits(self, run: Run) -> bool:
+        if self.running == self._limits.sequences:
+            return False
+        if self.cache.needs_checkpoints and not run.checkpoints:
+            run.checkpoints = turn_ends(run.job.tokens, self._backend.vocabulary.end_tokens)
+        self._find_leader(run)
+        held = sum(len(other.job.tokens) - other.shared for other in (*self._running, run))
+        return not self._running or held <= self._limits.cache_tokens
+
+    def _begin(self, run: Run) -> None:
+        if run in self._paused:
+            self._paused.remove(run)
+        else:
+            self._queue.pop_from(run.job.tenant, run.job.request)
+        run.admitted_at, run.admitted_step = self._clock(), self.steps
+        self._running.append(run)
 
     def _find_leader(self, run: Run) -> None:
         run.leader, run.shared = None, 0
@@ -136,7 +167,9 @@ class Scheduler:
                 least = 1 if job.repeatable else _WORTH_WAITING_TOKENS
                 if run.leader and run.shared >= max(run.leader.computed + 1, least):
                     continue
-                run.slot = self.cache.claim(job.tokens, run.cache_scope, repeatable=job.repeatable)
+                run.slot = self.cache.claim(
+                    job.tokens, run.cache_scope, job.origin, repeatable=job.repeatable
+                )
             while run.slot.to_restore and (self._clock() < until or self._all_repeatable()):
                 self.cache.restore_part(run.slot)
             while not run.slot.to_restore and (whole := run.whole_length) < run.computed:
@@ -209,6 +242,8 @@ class Scheduler:
         job, slot = run.job, run.slot
         assert slot
         slot.tokens += span.tokens
+        if run.catch_up_s is None and run.computed > run.computed_before_pause:
+            run.catch_up_s = self._clock() - run.admitted_at
         if run.computed in run.checkpoints:
             self.cache.checkpoint(slot)
         if not span.logits:
@@ -224,15 +259,17 @@ class Scheduler:
             self._leave(run)
         elif run.rope == "short" and len(job.tokens) > self._limits.short_rope_tokens:
             # What it has cached was computed with the short factors, so it starts again.
-            self._leave(run)
+            self._pause(run)
             run.rope = "long"
-            self._paused.appendleft(run)
         elif not run.stream:
             max_length = job.max_length
             if run.rope == "short":  # no drafted token may lie past the short factors' reach
                 max_length = min(max_length, self._limits.short_rope_tokens + 1)
             setup = GuesserSetup(
-                tenant=job.tenant, prompt=job.tokens[:length], repeatable=job.repeatable
+                tenant=job.tenant,
+                prompt=job.tokens[:length],
+                repeatable=job.repeatable,
+                labels=job.origin.labels,
             )
             run.stream = self.speculator.follow(
                 job.tokens, max_length, setup, has_media=bool(job.media)
@@ -241,16 +278,22 @@ class Scheduler:
     def _all_repeatable(self) -> bool:
         return all(run.job.repeatable for run in self._running)
 
-    def _pause_newest(self) -> None:
-        """So that the oldest always finishes."""
-        run = self._running[-1]
-        self._leave(run)
-        if self._running:
-            self._paused.appendleft(run)
+    def _pause_for_room(self) -> None:
+        """The oldest run is the last to be paused, so that something always finishes."""
+        run = newest_of_the_greediest(self._running)
+        if self.running > 1:
+            self._pause(run)
             self._crowded = True
         else:
+            self._leave(run)
             message = f"the cache cannot hold {len(run.job.tokens)} tokens; raise cache_tokens"
             run.job.fail(Unavailable(message))
+
+    def _pause(self, run: Run) -> None:
+        run.computed_before_pause = max(run.computed, run.computed_before_pause)
+        run.paused_at, run.catch_up_s = self._clock(), None
+        self._leave(run)
+        self._paused.appendleft(run)
 
     def _leave(self, run: Run) -> None:
         self._running.remove(run)
@@ -258,6 +301,8 @@ class Scheduler:
             self.cache.release(run.slot)
         if run.stream:
             run.stream.guesses.finish(run.job.tokens)
+            if run.job.origin.erased:
+                self.speculator.forget(run.job.origin.erased)
         # Its followers still share with its own leader, and with each other.
         heir = (run.leader, run.shared)
         for other in [other for other in self._running if other.leader is run]:

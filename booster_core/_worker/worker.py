@@ -11,6 +11,7 @@ from .._contracts.engine import ModelStats
 from .._contracts.events import Event, Finished, Reasoning, Started, Text, ToolCallPart
 from .._contracts.request import GenerateRequest
 from .._errors import BoosterError
+from .._prefixes.origin import Origin, Origins
 from .._prompting.tokenizer import unquote
 from .generation import Generation, Plan
 from .lanes import Lanes
@@ -33,6 +34,7 @@ _IDLE_S = 0.25
 class _Call:
     id: int
     tenant: str
+    origin: Origin
     unfinished: int
     started: bool = False
     has_text: bool = False
@@ -48,6 +50,7 @@ class Worker:
         self._scheduler = scheduler
         self._lanes = Lanes(pipe, planner.tokenizer, planner.tokenizer.with_bos, self._close)
         self._calls: dict[int, _Call] = {}  # one that is not here has ended
+        self._origins = Origins()
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the stepping thread
         self._outbox = Outbox(pipe)
         self._busy_s = 0.0
@@ -94,21 +97,29 @@ class Worker:
     def receive(self, call_id: int, message: Generate | Ask | Cancel) -> None:
         """Called by the reading thread, which must never wait for a step."""
         match message:
-            case Generate(request):
-                call = self._calls[call_id] = _Call(call_id, request.tenant, request.n)
+            case Generate(request, origin):
+                self._origins.add(origin)
+                call = self._calls[call_id] = _Call(call_id, request.tenant, origin, request.n)
                 work = partial(self._prepare, call, request, time.perf_counter())
-                self._lanes.defer(call_id, work, _size(request), native=_is_native(request))
+                size, native = _size(request), _is_native(request)
+                self._lanes.defer(call_id, request.tenant, work, size, native=native)
             case Ask("check" | "count" as question, request):
                 answer = partial(
                     self._check if question == "check" else self._planner.prompts.count, request
                 )
-                self._lanes.reply(call_id, answer, _size(request), native=_is_native(request))
+                size, native = _size(request), _is_native(request)
+                self._lanes.reply(call_id, request.tenant, answer, size, native=native)
+            case Ask("forget", labels):
+                # The marks keep it off the disk at once. Memory is cleared after this step.
+                self._origins.mark_erased(labels)
+                self._inbox.put(partial(self._scheduler.forget, labels))
+                self._pipe.send([(call_id, None)])
             case Cancel():
                 self._close(call_id)
             case Ask("stats"):
                 self._pipe.send([(call_id, self._stats())])
-            case Ask(question, argument):
-                self._lanes.translate(call_id, question, argument)
+            case Ask():
+                self._lanes.translate(call_id, message)
 
     def _prepare(self, call: _Call, request: GenerateRequest, arrived: float) -> None:
         if call.id in self._calls:
@@ -122,8 +133,9 @@ class Worker:
 
     def _submit(self, call: _Call, plan: Plan) -> None:
         if call.id in self._calls:
+            emit = partial(self._emit, call)
             for choice in range(plan.request.n):
-                self._scheduler.submit(Generation(call.id, plan, choice, partial(self._emit, call)))
+                self._scheduler.submit(Generation(call.id, call.origin, plan, choice, emit))
 
     def _emit(self, call: _Call, event: Event | BoosterError) -> None:
         if isinstance(event, Started):
@@ -172,6 +184,7 @@ def _size(request: GenerateRequest) -> int:
     prompt = request.prompt or ""
     size = len(prompt) + 32 * (prompt.count("<") + prompt.count("["))
     size += len(request.suffix or "") + len(request.history_tokens)
+    size += len(request.prompt_tokens or ())
     for message in request.messages or ():
         size += len(message.content) + len(message.reasoning) + 64
         size += sum(len(call.arguments) + 64 for call in message.tool_calls)

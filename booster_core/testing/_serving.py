@@ -156,4 +156,5 @@ def _settings(model: Path) -> ModelSettings:
         prompt_options={"template": "{% for m in messages %}{{ m.content }}\n{% endfor %}"},
         context=CONTEXT,
         prefix_disk_mb=0,
+        prefix_folder=model.parent / "prefixes",  # a cap of 0 would empty the user's own
     )

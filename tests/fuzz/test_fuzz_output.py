@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from booster_core import Answer, BoosterError, InvalidRequest, Tool, Vocabulary
+from booster_core._prefixes.origin import Origin
 from booster_core._templates.known import SYNTAXES
 from booster_core._worker.generation import Generation
 from fuzz.harness import fuzz, mutate
@@ -162,7 +163,7 @@ def generate(syntax, script, fields, seed):
     """The model follows the script in tokens of any length, and strays where it is overruled."""
     scripted, ids = model(syntax)
     plan, events, pieces = scripted.plan(**fields), [], scripted.vocabulary.pieces
-    job, rng = Generation(0, plan, 0, events.append), np.random.default_rng(int(seed * 2**32))
+    job, rng = Generation(0, Origin(), plan, 0, events.append), np.random.default_rng(int(seed * 2**32))
     job.start(0)
     left, seen, goes_on = script.encode(errors="surrogatepass"), len(job.tokens), True
     while goes_on:

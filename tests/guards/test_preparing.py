@@ -1,8 +1,10 @@
 """Work that prepares one caller's request neither costs the others nor tells about them."""
 
+import json
 import random
 import threading
 import weakref
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from queue import SimpleQueue
 from types import SimpleNamespace
@@ -11,6 +13,7 @@ import pytest
 
 from booster_core import Constraint, EmbedRequest, GenerateRequest, ModelStats, Tool
 from booster_core._output.form import Forms
+from booster_core._prefixes.origin import Origin
 from booster_core._prompting import plain_tools
 from booster_core._prompting.conversation import Opening
 from booster_core._prompting.output_format import OutputFormat
@@ -19,6 +22,7 @@ from booster_core._worker.encoder_worker import EncoderWorker
 from booster_core._worker.protocol import Ask, Cancel, Generate
 from booster_core._worker.worker import Worker
 from support.fake_backend import VOCABULARY
+from support.server import Server, wait_until
 from support.vocabularies import vocabulary
 
 
@@ -61,7 +65,7 @@ def test_a_call_that_is_cancelled_while_it_waits_leaves_nothing_behind(task):
         worker = Worker(
             blank, pipe, SimpleNamespace(cancel=print), SimpleNamespace(tokenizer=Tokenizer(gated))
         )
-        message = Generate(GenerateRequest(prompt="a"))
+        message = Generate(GenerateRequest(prompt="a"), Origin())
         request = weakref.ref(message.request)
     else:
         worker = EncoderWorker(blank, pipe, SimpleNamespace(vocabulary=gated), 8)
@@ -93,3 +97,19 @@ def test_a_compiled_grammar_is_kept_for_its_tenant_alone():
         return forms.grammars._compile.cache_info().misses
 
     assert list(map(compilations_after, ["ann", "ann", "bob"])) == [2, 2, 4]
+
+
+@pytest.mark.parametrize("padding", [0, 100_000], ids=["short texts", "long texts"])
+def test_one_keys_texts_do_not_hold_up_anothers_token_counts(faults, tiny, tmp_path, padding):
+    def tokenize(key, text):
+        return server.send("POST", "/tokenize", {"content": text}, {"x-api-key": key})
+
+    keys, gate = ["--api-key", "ann:a", "--api-key", "bob:b"], tmp_path / "gate"
+    with Server("--model", tiny, "--backend", "slow", *keys) as server, ExitStack() as stack:
+        for _ in range(8):
+            stack.enter_context(closing(tokenize("a", f"wait for {gate} " + "x" * padding)))
+        stack.callback(gate.touch)
+        wait_until(gate.with_suffix(".reached").exists)
+        with closing(tokenize("b", "y" * (padding + 1))) as connection:
+            connection.sock.settimeout(20)
+            assert len(json.load(connection.getresponse())["tokens"]) == padding + 1

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from booster_core import GenerateRequest, LocalEngine, ModelSettings, Unavailable
+from booster_core._engine import process
 from booster_core._engine.process import _processor_time
 from booster_core._engine.recovery import Recovery
 from support.server import Server, is_gone, wait_until
@@ -168,6 +169,43 @@ def test_a_frozen_worker_holds_up_no_probe_and_dies_with_its_server(model):
         assert server.call("GET", "/health")[0] == 200
         server.process.kill()
         wait_until(lambda: is_gone(worker), 10)
+
+
+@pytest.fixture
+def quick_heartbeat(monkeypatch):
+    monkeypatch.setattr(process, "_PULSE_S", process._PULSE_S / 10)
+    monkeypatch.setattr(process, "_FROZEN_S", process._FROZEN_S / 10)
+
+
+def test_readiness_follows_a_frozen_worker_long_before_it_is_killed(model):
+    with Server("--model", model, "--backend", "slow") as server:
+        (worker,) = psutil.Process(server.process.pid).children()
+        worker.suspend()
+        wait_until(lambda: server.call("GET", "/health/ready")[0] == 503, 60)
+        assert server.call("GET", "/health/live")[0] == 200
+        assert server.stats()["frozen"]
+        worker.resume()
+        wait_until(lambda: server.call("GET", "/health/ready")[0] == 200, 60)
+        assert server.stats()["restarts"] == 0
+
+
+@pytest.mark.parametrize(("prompt", "is_frozen"), [("?", True), ("#", False)])
+def test_a_step_that_never_ends_is_frozen_unless_it_computes(
+    model, quick_heartbeat, prompt, is_frozen
+):
+    async def test(engine, worker):
+        async with aclosing(engine.generate(GenerateRequest(prompt=prompt))) as events:
+            await anext(events)
+            if is_frozen:
+                async with asyncio.timeout(30):
+                    while not (await engine.stats())[0].frozen:
+                        await asyncio.sleep(0.1)
+            else:
+                await asyncio.sleep(2)
+                assert not (await engine.stats())[0].frozen
+            worker.kill()
+
+    on_engine(model, test)
 
 
 @pytest.mark.parametrize("ending", ["loaded", "stopped"])

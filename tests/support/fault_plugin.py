@@ -23,7 +23,7 @@ def gated_encode(text):
 
 
 class SlowBackend(ForkingFakeBackend):
-    """Writes lower-case letters for ever. The prompt "!" aborts it, and "?" hangs it."""
+    """Writes lower-case letters for ever. The prompt "!" aborts it, "?" hangs it, "#" spins."""
 
     vocabulary = replace(VOCABULARY, encode=gated_encode)
 
@@ -32,6 +32,8 @@ class SlowBackend(ForkingFakeBackend):
             os.abort()
         if any(list(span.tokens) == [ord("?")] for span in spans):
             time.sleep(3600)
+        while any(list(span.tokens) == [ord("#")] for span in spans):
+            pass
         print("a stray line on standard output")
         time.sleep(0.005)
         logits = super().forward(spans)

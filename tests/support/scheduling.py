@@ -5,18 +5,20 @@ import random
 import pytest
 
 from booster_core import Drafter, Guesser, Limits
+from booster_core._prefixes.origin import Origin
 from booster_core._worker.scheduler import Scheduler
 from support.fake_backend import ForkingFakeBackend, logits_after
 
 
 class Job:
-    def __init__(self, prompt, count=5, tenant="", request=None, repeatable=False):
+    def __init__(self, prompt, count=5, tenant="", request=None, repeatable=False, origin=None):
         self.prompt, self.count, self.tenant = list(prompt), count, tenant
         self.request = self if request is None else request
         self.tokens = list(prompt)
         self.max_length, self.repeatable = len(self.tokens) + count, repeatable
         self.cached = self.error = None
         self.media = {}
+        self.origin = origin or Origin()
 
     def start(self, cached_tokens):
         assert self.cached is None

@@ -9,6 +9,7 @@ import numpy as np
 
 from booster_core import Answer, BoosterError, GenerateRequest, Limits, ModelSettings, Sampling
 from booster_core._plugins.registry import Plugins
+from booster_core._prefixes.origin import Origin
 from booster_core._prompting.tokenizer import unquote
 from booster_core._worker.generation import Generation
 from booster_core._worker.planner import Planner
@@ -85,7 +86,7 @@ class Scripted:
         """
         plan, events, steps = self.plan(messages, **fields), [], 0
         parts = [part.encode() for part in ([script] if isinstance(script, str) else script)]
-        job = Generation(0, plan, 0, events.append)
+        job = Generation(0, Origin(), plan, 0, events.append)
         job.start(0)
         left, seen, goes_on = parts.pop(0), len(job.tokens), True
         while goes_on:

@@ -65,7 +65,9 @@ def test_a_modelfile_is_read_however_it_was_saved(file, encoding, ending):
     assert [(m.role, m.content) for m in preset.messages] == [("user", "Hi ")]
 
 
-@pytest.mark.parametrize("text", ['say "hi"', '"hi"', " a\n", 'a "b"\nc', "# no", '"'])
+@pytest.mark.parametrize(
+    "text", ['say "hi"', '"hi"', " a\n", 'a "b"\nc', "# no", '"', "a # b", '["a"]']
+)
 def test_a_written_modelfile_reads_back(file, text):
     preset = make_preset(None, system=text, parameters={"stop": [text]}, license=text)
     file.write_text(modelfile("base", preset))

@@ -1,14 +1,21 @@
 """The embeddings route."""
 
-import asyncio
 import base64
 from typing import Any, Literal
 
-from pydantic_core import to_json
+import numpy as np
+from numpy.typing import NDArray
 from starlette.requests import Request
 from starlette.responses import Response
 
-from booster_core import Embeddings, EmbedRequest, Engine, parse_request, read_json
+from booster_core import (
+    EmbedRequest,
+    Engine,
+    large_json_response,
+    offload,
+    parse_request,
+    read_json,
+)
 
 from ._bodies import Form, Json, Names, Wire, callers_words, invalid
 
@@ -32,15 +39,18 @@ _WHOSE_IDS = (
 
 
 async def embeddings(engine: Engine, request: Request) -> Response:
-    body = FORM.read(await read_json(request))
+    body = await offload(FORM.read, await read_json(request))
     with callers_words() as names:
         fields = {"model": body.model, "dimensions": body.dimensions, "truncate": body.truncate}
         fields |= _input(body.input, names)
         if "tokens" in fields and not body.own_token_ids:
             raise invalid("input", _WHOSE_IDS)
-        result = await engine.embed(parse_request(EmbedRequest, fields))
-    content = await asyncio.to_thread(_render, result, body.encoding_format)
-    return Response(content, media_type="application/json")
+        result = await engine.embed(await offload(parse_request, EmbedRequest, fields))
+    rows = (_row(index, row, body.encoding_format) for index, row in enumerate(result.vectors))
+    usage = {"prompt_tokens": result.prompt_tokens, "total_tokens": result.prompt_tokens}
+    return await large_json_response(
+        {"object": "list", "data": rows, "model": result.model, "usage": usage}
+    )
 
 
 def _input(given: object, names: Names) -> Json:
@@ -59,12 +69,7 @@ def _input(given: object, names: Names) -> Json:
     raise invalid("input", "should be a text, token ids, or a list of at least one of either")
 
 
-def _render(result: Embeddings, encoding: str) -> bytes:
-    """A row at a time, since one call for millions of numbers would stall every stream."""
-    rows = []
-    for index, row in enumerate(result.vectors.astype("<f4")):
-        vector = base64.b64encode(row.tobytes()).decode() if encoding == "base64" else row.tolist()
-        rows.append(to_json({"object": "embedding", "index": index, "embedding": vector}))
-    usage = {"prompt_tokens": result.prompt_tokens, "total_tokens": result.prompt_tokens}
-    parts = b",".join(rows), to_json(result.model), to_json(usage)
-    return b'{"object":"list","data":[%b],"model":%b,"usage":%b}' % parts
+def _row(index: int, row: NDArray[np.float32], encoding: str) -> Json:
+    row = row.astype("<f4")
+    vector = base64.b64encode(row.tobytes()).decode() if encoding == "base64" else row.tolist()
+    return {"object": "embedding", "index": index, "embedding": vector}

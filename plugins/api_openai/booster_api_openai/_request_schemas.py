@@ -82,7 +82,7 @@ def _common_shapes() -> Json:
     choice = (_ENGINE["tool_choice"], schema_of(type=str, name=str, function=schema_of(name=str)))
     structured = {"json" if name == "json_schema" else name: one for name, one in forms.items()}
     return {
-        **{name: _ENGINE[name] for name in ("model", "n", "reasoning_effort")},
+        **{name: _ENGINE[name] for name in ("model", "n", "reasoning_effort", "store")},
         **{theirs: sampling[ours] for theirs, ours in SAMPLING.items()},
         **{theirs: forms[ours] for theirs, ours in SPELLINGS.items()},
         **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens"), limit),

@@ -19,10 +19,11 @@ from booster_core import (
 )
 from booster_core._models.model_file import read_model_file
 from booster_core.testing import BackendSuite
-from support.assets import llama_cpp_models, original_folder
+from support.assets import llama_cpp_models, original_folder, pull
 from support.legacy_ggml import byte_level_pieces, convert
 from support.logits import error, feed
 from support.server import Server
+from support.tiny_models import write_tiny_model
 
 PROMPTS = ["The capital of France is", "Once upon a time, in a café", "1, 2, 3, 4,"]
 BYTES = [bytes([byte]) for byte in range(256)]
@@ -184,6 +185,15 @@ def test_a_llama_that_would_be_computed_wrongly_is_refused(tmp_path, name, sizes
     tiny("llama", tmp_path / name, intermediate_size=256, num_attention_heads=8, **sizes)
     with pytest.raises(InvalidModel, match=f"{problem}.*as GGUF"):
         load_backend(ModelSettings(model=tmp_path / name))
+
+
+def test_a_stored_code_llama_is_told_by_its_name_in_the_store(tmp_path):
+    tiny("llama", tmp_path / "m.bin", intermediate_size=256)
+    pull(tmp_path / "home", tmp_path / "m.bin", "codellama-7b-python")
+    pull(tmp_path / "home", write_tiny_model(tmp_path / "other.gguf"), "other")
+    with Server("-m", "other", "--threads", 1, home=tmp_path / "home") as server:
+        answer = complete(server, "a", model="codellama-7b-python")[1]
+    assert "'codellama' in its name" in answer["error"]["message"]
 
 
 def test_a_folders_name_does_not_make_a_code_llama(tmp_path):

@@ -1,7 +1,7 @@
 """The Engine whose models run in Serve's replicas."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Hashable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Hashable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar
@@ -67,6 +67,8 @@ class ClusterEngine(Engine):
     async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
         """A request that has not started outlives its replica, and goes to another."""
         request = GenerateRequest.of(request)
+        if request.record:  # its node may have left the cluster by the time that it is erased
+            request = request.model_copy(update={"store": False})
         pods = self._find(request.model, "generate")
         sent, marks = _for_replica(request, pods), marks_of(request)
         avoid: set[Hashable] = set()
@@ -144,6 +146,9 @@ class ClusterEngine(Engine):
             f"in a cluster {_info(self._find(name)).name} stays loaded; "
             "to have it unload when idle, give its pod `replicas: 0-N`"
         )
+
+    async def forget(self, records: Collection[str]) -> None:
+        await asyncio.gather(*(pod.forget(list(records)) for pod in self._pods))
 
     async def stats(self) -> list[ModelStats]:
         if self._directory is None:

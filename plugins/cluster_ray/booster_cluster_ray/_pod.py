@@ -34,6 +34,7 @@ Result = TypeVar("Result")
 
 _UNREAD_BYTES = 16 * 1024 * 1024
 _REPORT_S = 2
+_FORGET_S = 10
 _LOOK_S = 1
 
 
@@ -94,6 +95,16 @@ class Pod:
                 self._reporting = asyncio.create_task(self._report())
             await asyncio.wait([self._reporting])
 
+    async def forget(self, records: list[str]) -> None:
+        """On every replica. One that has died has nothing left, as records stay in its memory."""
+        try:
+            round_ = self._handle.broadcast("forget", records)
+            await round_.results_async(timeout_s=_FORGET_S, return_exceptions=True)
+        except DeploymentUnavailableError:
+            pass
+        except (TimeoutError, RayError):
+            raise Unavailable(f"a replica of {self.plan.name} did not answer; try again") from None
+
     async def call(self, avoid: set[Hashable], method: str, *args: Any, **kwargs: Any) -> Any:
         """`avoid` has the replicas that have failed this call, and gets any that does now."""
         with self._ticket(avoid) as ticket:
@@ -148,7 +159,11 @@ class Pod:
     def _ticket(self, avoid: set[Hashable], marks: Sequence[Mark] = (), answers: int = 1) -> Ticket:
         if self._closed.done():
             raise self._stopped()
-        avoid.update(report.replica for report in self.reports if report.stats.restarting)
+        avoid.update(
+            report.replica
+            for report in self.reports
+            if report.stats.restarting or report.stats.frozen
+        )
         return Ticket(self._placer, self.plan.sequences, marks, answers, avoid)
 
     async def _outcome(self, response: Any, work: Awaitable[Result]) -> Result:

@@ -90,6 +90,9 @@ class Replica:
         stats = replace(stats, pod=f"{stats.pod}/{self._id}")
         return Report(self._id, self._node, stats, await self._engine.model())
 
+    async def forget(self, records: list[str]) -> None:
+        await self._engine.forget(records)
+
     async def call(self, method: str, *args: Any, ticket: None, **kwargs: Any) -> Any:
         try:
             return await getattr(self._engine, method)(*args, **kwargs)

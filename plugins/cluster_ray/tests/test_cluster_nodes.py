@@ -131,6 +131,19 @@ def test_chats_return_to_the_replica_that_has_their_cache(cluster, server):
     assert all(now["prompt_tokens"] > n for now, n in zip(replicas(cluster), before, strict=True))
 
 
+def test_a_deleted_response_leaves_the_cache_of_its_replica(cluster):
+    def respond(**fields):
+        body = {"input": "My secret number is 4711. " * 20, "max_output_tokens": 16, **fields}
+        response = cluster.call("POST", "/v1/responses", body)[1]
+        return response["id"], response["usage"]["input_tokens_details"]["cached_tokens"]
+
+    first, _ = respond()
+    second, cached = respond(previous_response_id=first, input="And then?")
+    assert cached > 100
+    assert cluster.call("DELETE", f"/v1/responses/{second}")[0] == 200
+    assert respond()[1] < 50
+
+
 def test_status_and_metrics_cover_every_replica(cluster, nodes):
     (pod,) = json.loads(booster("cluster", "status", "--address", nodes.address, "--json").stdout)
     assert (pod["status"], len({replica["node"] for replica in pod["replicas"]})) == ("healthy", 2)

@@ -65,8 +65,10 @@ def test_a_frame_is_as_wide_as_its_samples():
 def test_a_real_request_is_recorded_with_native_frames(smollm2, tmp_path, backend, work, frame):
     graph = tmp_path / "graph.svg"
     flags = ["-m", smollm2, "--context", 256, "--output-tokens", 24, "--flame-graph", graph]
-    result = booster("profile", "--streams", 2, "--threads", 1, "--backend", backend, *flags)
+    flags += ["--streams", 2, "--threads", 1, "--backend", backend]
+    result = booster("profile", "--prompt", "Write a long story.", *flags, input="Cats. " * 30)
     assert result.returncode == 0, result.stderr
+    assert int(re.match(r"(\d+) prompt tokens", result.stdout)[1]) > 2 * 90  # with the piped text
     shares = {name: float(share) for share, name in re.findall(r"(\S+)%  (.+)", result.stdout)}
     assert work in shares
     assert sum(shares.values()) == pytest.approx(100, abs=0.5)

@@ -1,6 +1,7 @@
 """A Modelfile's fields as a Preset, and back."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -121,6 +122,8 @@ def _json(value: object) -> str:
 
 def _quote(text: str) -> str:
     """Modelfiles have no escapes, so the kind of quote depends on the text."""
+    if re.search(r"\s#\s", text) or text.startswith('["'):  # or it could pass for a slip
+        return f'"""{text}"""'
     if '"' in text:
         is_bare = text == text.strip() and "\n" not in text and not text.startswith('"')
         return text if is_bare else f'"""{text}"""'

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from booster_core import BoosterError, InvalidSettings
+from booster_core import BoosterError, InvalidSettings, with_piped_text
 
 from .._client import Request
 from .._corpus import Corpus
@@ -31,6 +31,8 @@ def run(
     check_writable("--flame-graph", flame_graph)
     if prompt is not None and not prompt.strip():
         raise InvalidSettings("--prompt is empty; give a text, or leave the flag out")
+    if prompt is not None:
+        prompt = with_piped_text(prompt)
     corpus = Corpus(secrets.randbits(32))
     # The tag keeps a prompt that was profiled before from being found in the cache.
     texts = [f"{corpus.tag()} {prompt or corpus.task()}" for _ in range(streams)]

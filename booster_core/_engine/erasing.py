@@ -1,0 +1,67 @@
+"""Erases deleted text from all that an Engine caches: in its workers, and on disk."""
+
+import asyncio
+from collections.abc import Hashable, Mapping, Sequence, Set
+
+from .._contracts.settings import ModelSettings
+from .._errors import Unavailable
+from .._prefixes.origin import Origin, Origins, model_label
+from .._prefixes.upkeep import Upkeep, erase, erase_for_good
+from .._worker.protocol import Ask
+from .directory import Served
+from .process import WorkerProcess
+from .runner import Runner
+
+_ANSWER_S = 2
+
+
+class Eraser:
+    def __init__(
+        self,
+        given: Sequence[ModelSettings],
+        defaults: ModelSettings,
+        runners: Mapping[Hashable, Runner],
+    ) -> None:
+        self.upkeep = Upkeep(given, defaults)
+        self.origins = Origins()
+        """Of the requests in progress, some of which have not reached a worker yet."""
+        self._runners = runners
+        self._used_models: set[str] = set()
+        self._one_at_a_time = asyncio.Lock()  # or many callers would fill the loop's threads
+
+    def label(self, origin: Origin, served: Served) -> None:
+        """Make a request's text go when its model is removed from the store."""
+        if not served.is_file:
+            origin.labels |= {model_label(served.stored.name)}
+            self._used_models.add(served.stored.name)
+
+    async def forget_removed_models(self, stored: Set[str]) -> None:
+        """Whoever removed one has erased its files, but a worker that other names share stays."""
+        if removed := self._used_models - stored:
+            self._used_models -= removed
+            await self._tell_workers({model_label(name) for name in removed})
+
+    async def erase(self, labels: Set[str]) -> None:
+        """The workers hear of it first, so that none writes again what is deleted here."""
+        if labels:
+            erase_files = erase if await self._tell_workers(labels) else erase_for_good
+            async with self._one_at_a_time:
+                await asyncio.to_thread(erase_files, self.upkeep.roots, labels)
+
+    async def _tell_workers(self, labels: Set[str]) -> bool:
+        """False if one may not have heard, because it is frozen or is saving its cache to exit."""
+        self.origins.mark_erased(labels)
+        runners = list(self._runners.values())
+        some_are_stopping = any(runner.is_stopping for runner in runners)
+        workers = [process for runner in runners for process in runner.workers]
+        have_heard = await asyncio.gather(*(_tell(process, labels) for process in workers))
+        return all(have_heard) and not some_are_stopping
+
+
+async def _tell(process: WorkerProcess, labels: Set[str]) -> bool:
+    try:
+        async with asyncio.timeout(_ANSWER_S):
+            await process.ask(Ask("forget", frozenset(labels)))
+    except (Unavailable, TimeoutError):
+        return False
+    return True
