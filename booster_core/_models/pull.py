@@ -1,7 +1,7 @@
 """Brings a model into the store: choose, fetch or convert, verify, and only then list."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from huggingface_hub import constants
 from .._contracts.importer import Progress
 from .._contracts.library import CatalogModel
 from .._contracts.request import Preset
-from .._errors import InvalidModel
+from .._errors import InvalidModel, InvalidRequest
 from .._plugins.registry import Plugins
 from . import catalogs
 from .catalog_files import fetch_files
@@ -81,6 +81,7 @@ def _pull_source(
         ready, drafts = variants.labels(), variants.drafts()
         recipe = find_recipe(source, reference.quant, plugins, ready, drafts=drafts)
         files, label, make = recipe.files, recipe.quant, recipe.run
+    is_named_by_its_file = bool(reference.local) and not name
     name = name or f"{source.name}:{label}"
     check_name(name)
     fingerprint = fingerprint_of(files, "" if variant else label)
@@ -90,6 +91,8 @@ def _pull_source(
         if current and current.fingerprint == fingerprint:
             return _unchanged(store, current)
         store.check_writable(name, source.name)
+        if is_named_by_its_file:
+            _refuse_to_replace_another(store, name, source.origin)
         if same := store.sharing(lambda m: m.fingerprint == fingerprint and _projector_is_whole(m)):
             store.clear_workspace(name)
             plain = replace(same, preset=Preset(), adapters=())
@@ -103,6 +106,16 @@ def _pull_source(
                 manifest = replace(manifest, projector=made.projector_digest)
                 stored = store.add(manifest, list(made.parts), projector=made.projector)
     return Pulled(stored, changed=True)
+
+
+def _refuse_to_replace_another(store: Store, name: str, origin: str) -> None:
+    """Unrelated files are often called `model.gguf`, and replacing a model deletes its weights."""
+    with suppress(InvalidModel):
+        if (stored := store.get(name)) and stored.source != origin:
+            raise InvalidRequest(
+                f"{name} is already stored, from {stored.source}; give this one another name "
+                f"with --name, or replace that one with --name {name}"
+            )
 
 
 def _pull_offered(offered: CatalogModel, name: str, store: Store, progress: Report) -> Pulled:

@@ -511,3 +511,14 @@ def test_local_file_is_copied_again_only_once_it_changes(pull):
     changes = [pull(path).changed, pull(path).changed]
     write_gguf(path, rows=8)
     assert [*changes, pull(path).changed] == [True, False, True]
+
+
+def test_local_file_does_not_replace_another_of_the_same_name_unasked(pull, store):
+    for folder, rows in (("a", 4), ("b", 8)):
+        Path(folder).mkdir()
+        write_gguf(Path(folder, "model.gguf"), rows=rows)
+    first = pull("a/model.gguf").model
+    with pytest.raises(InvalidRequest, match=r"already stored, from .*a.model\.gguf.*--name"):
+        pull("b/model.gguf")
+    assert store.list() == [first]
+    assert pull("b/model.gguf", name=first.name).changed

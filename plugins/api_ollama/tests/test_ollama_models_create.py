@@ -136,10 +136,11 @@ def test_a_base_or_adapter_that_cannot_be_used_stores_nothing(make, text, proble
 
 def test_the_command_reads_the_modelfile_here_and_prints_warnings(file):
     write_gguf(file.with_name("my weights.bin"))
-    file.write_text('FROM "my weights.bin"\nTEMPLATE {{ json .Prompt }}\nSYSTEM Hi')
+    file.write_text('FROM "my weights.bin"\nPARAMETER num_gpu 1\nSYSTEM Hi')
     done = booster("create", "mine", cwd=file.parent)
     assert done.stdout == "Created mine:latest\n", done.stderr
-    assert "Warning: TEMPLATE is not honoured" in done.stderr
+    assert "Warning:" in done.stderr
+    assert "num_gpu" in done.stderr
     assert Store().find("mine").preset.system == "Hi"
 
 

@@ -176,8 +176,22 @@ def test_a_warning_goes_with_its_cause():
 
 
 def test_a_system_text_waits_for_a_template_that_shows_it():
-    base = make_preset(None, system="Be brief.", template="Q: {{ .Prompt }}")
+    base = make_preset(None, system="Be brief.", template="Q: {{ .Prompt }}", strict=False)
     assert base.system is None
     assert "SYSTEM has no effect" in base.warnings[0]
     derived = make_preset(base, template="{{ .System }} Q: {{ .Prompt }}")
     assert (derived.system, derived.warnings) == ("Be brief.", ())
+
+
+@pytest.mark.parametrize(
+    ("fields", "problem"),
+    [
+        ({"template": "{{ .Prompt | shout }}"}, "TEMPLATE cannot be used.*leave it out"),
+        ({"template": "Q: {{ .Prompt }}", "system": "Hi"}, "SYSTEM would never reach"),
+    ],
+)
+def test_what_would_be_dropped_is_refused_unless_the_base_came_with_it(fields, problem):
+    with pytest.raises(InvalidRequest, match=problem):
+        make_preset(None, **fields)
+    pulled = make_preset(None, **fields, strict=False)
+    assert make_preset(pulled, **fields).warnings == pulled.warnings != ()

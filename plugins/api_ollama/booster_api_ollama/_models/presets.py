@@ -26,7 +26,7 @@ def make_preset(
     """The fields over the base's. An empty one is unset, as in Ollama.
 
     Parameters replace the base's one by one, licences add up, and the rest replace it whole.
-    Without `strict`, a parameter that would be refused becomes a warning.
+    Without `strict`, what would be refused becomes a warning. So does what the base has already.
     """
     base = base or Preset()
     changes: dict[str, Any] = {}
@@ -51,11 +51,23 @@ def make_preset(
     translation = translate(notes.get("template", ""))
     if template:
         old, translation = translation, translate(template)
+        if strict and translation.problem and template != notes.get("template"):
+            raise InvalidRequest(
+                f"TEMPLATE cannot be used, as it {translation.problem}; "
+                "leave it out to use the GGUF file's own chat template",
+                "template",
+            )
         notes["template"], changes["template"] = template, translation.jinja
         replace_warnings(old.warnings, translation.warnings)
     changes["system"] = system or base.system or unshown_system
     # Booster refuses to drop a system message, so it would refuse every chat with this model.
     if changes["system"] and not translation.shows_system:
+        if strict and system and system != unshown_system:
+            raise InvalidRequest(
+                "SYSTEM would never reach the model, as its TEMPLATE does not show it; "
+                "add {{ .System }} to the template, or leave SYSTEM out",
+                "system",
+            )
         notes["unshown_system"], changes["system"] = changes["system"], None
     replace_warnings([_UNSHOWN], [_UNSHOWN] if "unshown_system" in notes else [])
     if added := [

@@ -60,6 +60,8 @@ class Translation:
     """None leaves the GGUF file's own template in use."""
     warnings: tuple[str, ...] = ()
     shows_system: bool = True
+    problem: str | None = None
+    """Why there is no translation."""
 
 
 def translate(source: str) -> Translation:
@@ -96,7 +98,8 @@ def _translate(source: str) -> Translation:
 
 def _fall_back(problem: str) -> Translation:
     instead = "the GGUF file's own chat template is used in its place"
-    return Translation(warnings=(f"TEMPLATE is not honoured, as it {problem}; {instead}",))
+    warning = f"TEMPLATE is not honoured, as it {problem}; {instead}"
+    return Translation(warnings=(warning,), problem=problem)
 
 
 def _field_names(nodes: Sequence[Node]) -> Iterator[str]:
