@@ -22,9 +22,10 @@ class InvalidRequest(BoosterError):
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """The error in a protocol's words. `names` has those for fields, or their leading parts."""
-        for ours in sorted(names, key=len, reverse=True):
-            if self.field and f"{self.field}.".startswith(f"{ours}."):
-                field = names[ours] + self.field.removeprefix(ours)
+        parts = self.field.split(".") if self.field else []
+        for length in range(len(parts), 0, -1):
+            if (ours := ".".join(parts[:length])) in names:
+                field = ".".join([names[ours], *parts[length:]])
                 named = self.problem != str(self)
                 return type(self)(f"{field}: {self.problem}" if named else str(self), field)
         return self
@@ -80,3 +81,16 @@ class TooManyRequests(Unavailable):
     def __init__(self, message: str, retry_after_s: int = 1) -> None:
         super().__init__(message)
         self.retry_after_s = retry_after_s
+
+
+def drop_tracebacks(error: BaseException | None) -> None:
+    """Free a failed request at once, even if a frame that raised the error also holds it.
+
+    That makes a reference cycle through the traceback, which holds the locals of every frame. A
+    frontend may do so, and asyncio's TaskGroup does in Python 3.11.
+    """
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        error.__traceback__ = None
+        error = error.__cause__ or error.__context__

@@ -11,6 +11,8 @@ from ._errors import InvalidRequest, InvalidSettings
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_MANY_KEYS = 100
+
 _brief = reprlib.Repr()
 _brief.maxstring = 60
 _brief.maxlevel = 2
@@ -21,6 +23,8 @@ def parse_request(model: type[Model], data: object, where: str = "") -> Model:
 
     If `data` is only a part of a request, `where` is the dotted path to it.
     """
+    if isinstance(data, dict) and model.model_config.get("extra") == "forbid":
+        data = _with_one_unknown(data, model)
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -70,6 +74,15 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def brief(value: object) -> str:
     """A user's value as it may stand in a message: quoted, escaped and short."""
     return _brief.repr(value)
+
+
+def _with_one_unknown(data: dict[Any, Any], model: type[BaseModel]) -> dict[Any, Any]:
+    """Only the first unknown key is reported, and pydantic would make an error for every one."""
+    if len(data) < _MANY_KEYS:
+        return data
+    known = {*model.model_fields, *(field.alias for field in model.model_fields.values())}
+    first = next((key for key in data if key not in known), None)
+    return {key: value for key, value in data.items() if key in known or key == first}
 
 
 def _explain(error: ValidationError, model: type[BaseModel]) -> tuple[str, str]:

@@ -2,8 +2,8 @@
 
 import base64
 import binascii
+import re
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import unquote
 
 from pydantic import (
     AfterValidator,
@@ -18,6 +18,8 @@ from .data import Data, Int
 
 MAX_JSON_DEPTH = 64
 MAX_IMAGE_BYTES = 20 * 1024 * 1024
+_BLOCK_CHARACTERS = 256 * 1024
+_TO_STANDARD_BASE64 = bytes.maketrans(b"-_", b"+/")
 
 
 def _shallow(value: dict[str, Any]) -> dict[str, Any]:
@@ -39,10 +41,17 @@ def _from_base64(value: object) -> object:
         kind, _, value = value.partition(",")
         if not kind.lower().endswith(";base64"):
             raise ValueError("a data URL should look like data:image/png;base64,...")
-        value = unquote(value)
-    text = "".join(value.split()).replace("-", "+").replace("_", "/").rstrip("=")
+        if "%" in value:
+            value = re.sub("%([0-9a-fA-F]{2})", lambda found: chr(int(found[1], 16)), value)
     try:
-        return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+        text = value.encode("ascii").translate(_TO_STANDARD_BASE64, b" \t\n\r\f\v").rstrip(b"=")
+        if b"=" in text:
+            raise ValueError
+        text += b"=" * (-len(text) % 4)
+        # Decoding holds the GIL, so it goes a block at a time.
+        starts = range(0, len(text), _BLOCK_CHARACTERS)
+        blocks = (text[start : start + _BLOCK_CHARACTERS] for start in starts)
+        return b"".join(base64.b64decode(block, validate=True) for block in blocks)
     except (binascii.Error, ValueError):
         raise ValueError("is not base64; send the image file's bytes, encoded") from None
 

@@ -1,5 +1,6 @@
 """What a server takes from its clients, and how long it waits."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import Field
@@ -7,6 +8,7 @@ from pydantic_core import from_json
 
 from .._errors import InvalidRequest, RequestTooLarge
 from .data import Data, Float, Int
+from .json_size import block_sizes
 from .request import MAX_CHOICES, MAX_STOP_STRINGS
 
 _DAY_S = 86400
@@ -20,8 +22,13 @@ class ServerLimits(Data):
     body_mb: Int = Field(default=16, ge=1, le=2047)
     """Of one request, in MiB. A file's upload is not held to it."""
     json_depth: Int = Field(default=128, ge=4, le=200)
-    json_containers: Int = Field(default=500_000, ge=1)
+    json_containers: Int = Field(default=100_000, ge=1)
     """The arrays and objects in one piece of JSON."""
+    json_values: Int = Field(default=300_000, ge=1)
+    """Its keys and values. Four integers of up to ten digits, such as token ids, count as one.
+
+    Any other number counts once for each digit, since those are slow to write as text again.
+    """
     messages: Int = Field(default=20_000, ge=1)
     stop_strings: Int = Field(default=64, ge=1, le=MAX_STOP_STRINGS)
     choices: Int = Field(default=128, ge=1, le=MAX_CHOICES)
@@ -45,11 +52,12 @@ class ServerLimits(Data):
     drain_s: Float = Field(default=5, ge=0, le=_DAY_S)
     """How long answers may go on once the server is told to stop."""
 
-    def check(self, limit: _Counted, count: int, field: str) -> None:
+    def check(self, limit: _Counted, count: int, field: str, *, unit: str = "") -> None:
         """The Engine does this too. A frontend calls it to refuse before it parses each item."""
         if count > (most := getattr(self, limit)):
+            unit = unit or _UNITS.get(limit, limit)
             raise InvalidRequest(
-                f"{field}: a request may have at most {most} {_UNITS.get(limit, limit)}, "
+                f"{field}: a request may have at most {most} {unit}, "
                 f"not {count}; ask for fewer, or raise the server's --limit {limit}",
                 field,
             )
@@ -57,9 +65,9 @@ class ServerLimits(Data):
     def parse_json(self, text: str, field: str | None = None) -> Any:
         """The JSON that a request's `field` holds as a string, or InvalidRequest.
 
-        It is held to `json_containers` and `json_depth`. With no field, it is the whole body.
+        It is held to `json_depth` and by `check_json`. With no field, it is the whole body.
         """
-        check_containers(self, text, field)
+        self.check_json([text], field)
         too_deep = f"{_subject(field)} is nested more than {self.json_depth} deep; flatten it"
         try:
             # This parser refuses half characters, which `json` lets through, and nesting past 200.
@@ -68,10 +76,35 @@ class ServerLimits(Data):
             problem = f"{_subject(field)} is not valid JSON: {error}"
             is_deep = "recursion limit" in str(error)
             raise InvalidRequest(too_deep if is_deep else problem, field) from None
-        brackets = text.count("[") + text.count("{")
-        if brackets > self.json_depth and _is_deeper(data, self.json_depth):
+        if _is_deeper(data, self.json_depth):
             raise InvalidRequest(f"{too_deep}, or raise the server's --limit json_depth", field)
         return data
+
+    def check_json(self, texts: Sequence[str], field: str | None = None) -> None:
+        """Hold texts of JSON, all together, to `json_containers` and `json_values`.
+
+        Call it before they are parsed, which nothing can interrupt.
+        """
+        if sum(map(len, texts)) <= min(self.json_containers, self.json_values):
+            return
+        containers, values = 0, 0.0
+        for text in texts:
+            for size in block_sizes(text):
+                containers += size.containers
+                values += size.values
+                if containers > self.json_containers:
+                    raise InvalidRequest(
+                        f"{_subject(field)} has more than {self.json_containers} arrays and "
+                        "objects; send less, or raise the server's --limit json_containers",
+                        field,
+                    )
+                if values > self.json_values:
+                    raise InvalidRequest(
+                        f"{_subject(field)} has more than {self.json_values} keys and values, "
+                        "where four short integers count as one and other numbers by their "
+                        "digits; send less, or raise the server's --limit json_values",
+                        field,
+                    )
 
     def check_body(self, size_bytes: int) -> None:
         if size_bytes > self.body_mb << 20:
@@ -79,17 +112,6 @@ class ServerLimits(Data):
                 f"the request body is larger than {self.body_mb} MiB; "
                 "send less, or raise the server's --limit body_mb"
             )
-
-
-def check_containers(limits: ServerLimits, text: str, field: str | None) -> None:
-    """For JSON before it is parsed, which nothing can interrupt."""
-    most = limits.json_containers
-    if text.count("[") + text.count("{") > most and _brackets_outside_strings(text) > most:
-        raise InvalidRequest(
-            f"{_subject(field)} has more than {most} arrays and objects; "
-            "send less, or raise the server's --limit json_containers",
-            field,
-        )
 
 
 def _subject(field: str | None) -> str:
@@ -103,12 +125,3 @@ def _is_deeper(data: object, depth: int) -> bool:
         if not (level := [item for item in items if type(item) in (dict, list)]):
             return False
     return True
-
-
-def _brackets_outside_strings(text: str) -> int:
-    import numpy as np  # which the commands that only read settings need not load
-
-    unescaped = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
-    codes = np.frombuffer(unescaped, np.uint8)
-    in_string = np.logical_xor.accumulate(codes == ord('"'))
-    return int(np.count_nonzero(((codes == ord("[")) | (codes == ord("{"))) & ~in_string))

@@ -14,14 +14,16 @@ from .._contracts.engine import (
     ModelStats,
 )
 from .._contracts.events import Event, Finished, Started
-from .._contracts.limits import check_containers
 from .._contracts.request import GenerateRequest, ModelRequest
-from .._errors import Unauthorized
+from .._errors import InvalidRequest, Unauthorized
+from .._offloading import offload
 from .gate import ServerGate
 from .library import GuardedLibrary
 from .visit import VISIT, Visit
 
 Request = TypeVar("Request", bound=ModelRequest)
+
+_NAME_CHARACTERS = 4096  # as long as a path can be
 
 
 class GuardedEngine(Engine):
@@ -31,7 +33,7 @@ class GuardedEngine(Engine):
 
     async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
         visit, began = self._visit(), time.perf_counter()
-        request = self._checked(GenerateRequest.of(request), visit)
+        request = await self._checked(GenerateRequest.of(request), visit)
         model, has_token, has_finished = "", False, False
         with ExitStack() as place:
             place.enter_context(self._queued(visit))
@@ -62,12 +64,12 @@ class GuardedEngine(Engine):
 
     async def check(self, request: GenerateRequest | str) -> None:
         with self._queued(visit := self._visit()):
-            await self._engine.check(self._checked(GenerateRequest.of(request), visit))
+            await self._engine.check(await self._checked(GenerateRequest.of(request), visit))
 
     async def count_tokens(self, request: GenerateRequest | str) -> int:
         with self._queued(visit := self._visit()):
             return await self._engine.count_tokens(
-                self._checked(GenerateRequest.of(request), visit)
+                await self._checked(GenerateRequest.of(request), visit)
             )
 
     async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
@@ -86,15 +88,15 @@ class GuardedEngine(Engine):
         self, text: str, model: str | None = None, *, framed: bool = False
     ) -> list[int]:
         with self._translating("text_characters", len(text), "text"):
-            return await self._engine.tokenize(text, model, framed=framed)
+            return await self._engine.tokenize(text, _short(model), framed=framed)
 
     async def pieces(self, tokens: Sequence[int], model: str | None = None) -> list[bytes]:
         with self._translating("token_ids", len(tokens), "tokens"):
-            return await self._engine.pieces(tokens, model)
+            return await self._engine.pieces(tokens, _short(model))
 
     async def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:
         with self._translating("token_ids", len(tokens), "tokens"):
-            return await self._engine.detokenize(tokens, model)
+            return await self._engine.detokenize(tokens, _short(model))
 
     async def models(self) -> list[ModelInfo]:
         self._visit()
@@ -102,15 +104,15 @@ class GuardedEngine(Engine):
 
     async def model(self, name: str | None = None) -> ModelInfo:
         self._visit()
-        return await self._engine.model(name)
+        return await self._engine.model(_short(name))
 
     async def describe(self, name: str | None = None) -> ModelDetails:
         self._visit()
-        return await self._engine.describe(name)
+        return await self._engine.describe(_short(name))
 
     async def fit(self, name: str | None = None) -> ModelFit:
         with self._queued(self._visit()):
-            return await self._engine.fit(name)
+            return await self._engine.fit(_short(name))
 
     async def load(
         self,
@@ -120,11 +122,11 @@ class GuardedEngine(Engine):
         keep_alive_s: float | None = None,
     ) -> ModelInfo:
         with self._queued(self._visit()):
-            return await self._engine.load(name, context=context, keep_alive_s=keep_alive_s)
+            return await self._engine.load(_short(name), context=context, keep_alive_s=keep_alive_s)
 
     async def unload(self, name: str | None = None) -> None:
         self._visit()
-        await self._engine.unload(name)
+        await self._engine.unload(_short(name))
 
     async def forget(self, records: Collection[str]) -> None:
         """No caller is needed, since what expires is erased on nobody's behalf."""
@@ -146,19 +148,24 @@ class GuardedEngine(Engine):
 
     def _owned(self, request: Request, visit: Visit) -> Request:
         """A frontend may divide a key's tenant further, and can never name another key's."""
+        _short(request.model)
         if not self._gate.has_keys and not visit.tenant:
             return request
         tenant = f"{visit.tenant}/{request.tenant}" if request.tenant else visit.tenant
         return request.model_copy(update={"tenant": tenant})
 
-    def _checked(self, request: GenerateRequest, visit: Visit) -> GenerateRequest:
+    async def _checked(self, request: GenerateRequest, visit: Visit) -> GenerateRequest:
         if visit.standing != "background":
             limits = self._gate.limits
             limits.check("messages", len(request.messages or ()), "messages")
             limits.check("stop_strings", len(request.stop), "stop")
+            _short(request.sampling.sampler, "sampling.sampler")
             limits.check("choices", request.n, "n")
-            calls = (call for message in request.messages or () for call in message.tool_calls)
-            check_containers(limits, "".join(call.arguments for call in calls), "messages")
+            calls = [call for message in request.messages or () for call in message.tool_calls]
+            limits.check("messages", len(calls), "messages", unit="tool calls")
+            arguments = [call.arguments for call in calls]
+            size_bytes = sum(map(len, arguments))
+            await offload(limits.check_json, arguments, "messages", size_bytes=size_bytes)
         return self._owned(request, visit)
 
     def _translating(
@@ -177,3 +184,12 @@ class GuardedEngine(Engine):
         visit.prompt_tokens += tokens
         visit.cached_tokens += cached_tokens
         self._metrics.count_prompt(model, tokens, cached_tokens)
+
+
+def _short(name: str | None, field: str = "model") -> str | None:
+    """Names are parsed, compared and quoted on the event loop."""
+    if name and len(name) > _NAME_CHARACTERS:
+        raise InvalidRequest(
+            f"{field}: a name may have at most {_NAME_CHARACTERS} characters; check the name", field
+        )
+    return name

@@ -11,6 +11,7 @@ from starlette.types import Message, Receive, Scope
 from .._contracts.gate import current_caller
 from .._contracts.limits import ServerLimits
 from .._errors import InvalidRequest, RequestTooSlow
+from .._offloading import offload
 
 
 class LimitedRequest(Request):
@@ -27,7 +28,8 @@ class LimitedRequest(Request):
             self._limits.check_body(int(self.headers.get("content-length", 0)))
 
     async def json(self) -> Any:
-        return _parse(await self.body())
+        body = await self.body()
+        return await offload(_parse, body, size_bytes=len(body))
 
 
 def _limited(receive: Receive, limits: ServerLimits, *, is_upload: bool) -> Receive:
@@ -61,6 +63,10 @@ async def read_json(request: Request) -> dict[str, Any]:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
+    return await offload(_parse_object, body, size_bytes=len(body))
+
+
+def _parse_object(body: bytearray) -> dict[str, Any]:
     if not isinstance(data := _parse(body), dict):
         raise InvalidRequest("the body must be a JSON object, in braces")
     return {key: value for key, value in data.items() if value is not None}

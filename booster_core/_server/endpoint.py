@@ -58,8 +58,10 @@ class Endpoint:
         finally:
             listener.cancel()
             work.cancel()
-        if not work.cancelled():
+        try:
             work.result()
+        except asyncio.CancelledError as hang_up:
+            errors.drop_tracebacks(hang_up)
 
     async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = LimitedRequest(scope, receive, self._gate.limits, is_upload=self._route.upload)
@@ -101,6 +103,7 @@ class Endpoint:
         if not isinstance(error, errors.BoosterError):
             logger.error("%s failed, in request %s", self._operation, visit.id, exc_info=error)
             error = errors.BoosterError("an internal error occurred; the server's log has it")
+        errors.drop_tracebacks(visit.error)
         response = self._frontend.error_response(error, status_of(error))
         match error:
             case errors.TooManyRequests():

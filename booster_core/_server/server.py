@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import signal
+import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
 from socket import socket
@@ -106,6 +108,7 @@ class Server:
             await stack.enter_async_context(self._engine)
             for frontend in self._frontends.values():
                 await stack.enter_async_context(frontend.running())
+            stack.enter_context(_short_pauses())
             self._gate.open()
             await ready()
             notify("READY=1")
@@ -174,6 +177,22 @@ class Server:
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _short_pauses() -> Iterator[None]:
+    """Shortens the loop's waits for the garbage collector, and for threads that hold the GIL."""
+    usual_s = sys.getswitchinterval()
+    # The loop gives the GIL up at each system call, and waits this long to get it back.
+    sys.setswitchinterval(0.001)
+    # Modules and routes stay for good, so full collections need not walk through them.
+    gc.collect()
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(usual_s)
 
 
 def _is_a_fault(record: logging.LogRecord) -> bool:

@@ -16,6 +16,7 @@ from booster_core import (
     Route,
     Unavailable,
     current_caller,
+    offload,
     read_json,
     server_sent,
     stream_response,
@@ -59,7 +60,7 @@ class AnthropicFrontend(Frontend):
         return response
 
     async def _messages(self, request: Request) -> Response:
-        call = read_call(await read_json(request))
+        call = await offload(read_call, await read_json(request))
         try:
             if call.stream:
                 return await stream_response(self._chunks(call), "text/event-stream", filler=_ping)
@@ -70,7 +71,7 @@ class AnthropicFrontend(Frontend):
             raise error.renamed(call.paths) from None
 
     async def _count_tokens(self, request: Request) -> Response:
-        call = read_call(await read_json(request))
+        call = await offload(read_call, await read_json(request))
         try:
             return _json_response({"input_tokens": await self._engine.count_tokens(call.request)})
         except InvalidRequest as error:

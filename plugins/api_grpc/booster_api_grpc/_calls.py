@@ -53,6 +53,7 @@ _STATUSES = {
 # A message travels in a trailer, up to three times as long. Clients drop those past 8 KiB.
 _MESSAGE_BYTES = 2000
 _ID = "x-request-id"
+_CANCEL_S = 1
 
 
 class Calls(grpc.aio.ServerInterceptor):
@@ -100,6 +101,11 @@ class Calls(grpc.aio.ServerInterceptor):
             raise
         except Exception as error:
             _refuse(error, context)
+            # A frame that holds the error would make a cycle with these, and keep the request.
+            error.__traceback__ = error.__context__ = None
+            if isinstance(error, DeadlineExceeded):
+                # grpc is about to cancel the call, and logs a traceback if a status meets that.
+                await asyncio.sleep(_CANCEL_S)
 
 
 async def _run(handler: Handler | None, context: TimedContext) -> None:

@@ -1,44 +1,36 @@
 """Reads a request's bytes into plain data, in which a field that was not set is absent."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from google.protobuf.descriptor import EnumDescriptor
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from booster_core import InvalidRequest, RequestTooLarge, current_caller
+from booster_core import InvalidRequest, current_caller
+
+from ._sizes import check_size
 
 Fields = dict[str, Any]
-
-# An empty message takes two bytes to send, and reading millions would hold up every other call.
-_PARTS_PER_MIB = 5000
 
 
 def decode(request_type: type[Message], data: bytes) -> Fields:
     """Done here because grpc reports a request that it cannot parse as the server's fault."""
+    limits = current_caller().limits
     try:
+        check_size(request_type.DESCRIPTOR, data, limits)
         request = request_type.FromString(data)
     except DecodeError:
         raise InvalidRequest(
             f"the request is not a valid {request_type.DESCRIPTOR.full_name} with UTF-8 strings; "
             "generate the client from `booster grpc proto`"
         ) from None
-    limits = current_caller().limits
     limits.check("messages", len(getattr(request, "messages", ())), "messages")
-    return _read(request, "", _allowance(limits.messages + limits.body_mb * _PARTS_PER_MIB))
+    return _read(request, "")
 
 
-def _allowance(parts: int) -> Iterator[int]:
-    yield from range(parts)
-    raise RequestTooLarge(
-        f"the request has more than {parts} parts; send less, or raise the server's --limit body_mb"
-    )
-
-
-def _read(message: Message, path: str, allowance: Iterator[int]) -> Fields:
-    next(allowance)
+def _read(message: Message, path: str) -> Fields:
     # Protobuf would skip what a newer client added, though it might have changed the answer.
     if unknown := UnknownFieldSet(message):
         raise InvalidRequest(
@@ -49,11 +41,11 @@ def _read(message: Message, path: str, allowance: Iterator[int]) -> Fields:
     for field, value in message.ListFields():
         where = path + field.name
         if isinstance(value, Mapping):
-            value = dict(value)
+            value = {key: value[key] for key in value}  # in Python, which lets other threads run
         elif field.message_type and field.is_repeated:
-            value = [_read(item, f"{where}.{at}.", allowance) for at, item in enumerate(value)]
+            value = [_read(item, f"{where}.{at}.") for at, item in enumerate(value)]
         elif field.message_type:
-            value = _read(value, f"{where}.", allowance)
+            value = _read(value, f"{where}.")
         elif field.is_repeated:
             value = list(value)
         elif field.enum_type:

@@ -1,13 +1,15 @@
 """From the Engine's answers, events and models to the schema's messages."""
 
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from contextlib import aclosing
+from dataclasses import asdict, replace
 
 from pydantic_core import to_json
 
 from booster_core import (
     Answer,
     Choice,
+    Embeddings,
     Event,
     Finished,
     Loaded,
@@ -19,18 +21,47 @@ from booster_core import (
     Text,
     ToolCallPart,
     Usage,
+    offload,
 )
 
 from . import inference_pb2 as pb
 
+_TOKENS_AT_ONCE = 65536
 
-def answer(whole: Answer) -> pb.Answer:
-    return pb.Answer(
-        model=whole.model,
-        choices=map(_choice, whole.choices),
-        usage=_usage(whole.usage),
-        dropped_messages=whole.dropped_messages,
-    )
+
+async def answer(generated: AsyncGenerator[Event, None]) -> pb.Answer:
+    """Logprobs go into the message as they come, or each garbage collection would walk them."""
+    message, seen = pb.Answer(), []
+    async with aclosing(generated):
+        async for event in generated:
+            if isinstance(event, Text | Finished):
+                while len(message.choices) <= event.choice:
+                    message.choices.add()
+            if isinstance(event, Text) and event.logprobs:
+                message.choices[event.choice].logprobs.extend(map(_logprob, event.logprobs))
+                event = replace(event, logprobs=())
+            seen.append(event)
+    whole = await offload(Answer.gather, seen, size_bytes=len(seen))
+    for written, choice in zip(message.choices, whole.choices, strict=True):
+        written.MergeFrom(_choice(choice))
+    message.model, message.dropped_messages = whole.model, whole.dropped_messages
+    message.usage.CopyFrom(_usage(whole.usage))
+    return message
+
+
+def embeddings(result: Embeddings) -> pb.EmbedResponse:
+    message = pb.EmbedResponse(model=result.model, prompt_tokens=result.prompt_tokens)
+    for vector in result.vectors:
+        message.embeddings.add(values=vector.tolist())
+    return message
+
+
+def tokens(ids: Sequence[int]) -> pb.TokenizeResponse:
+    """A slice at a time, since protobuf holds the GIL while it copies."""
+    message = pb.TokenizeResponse()
+    for start in range(0, len(ids), _TOKENS_AT_ONCE):
+        message.tokens.extend(ids[start : start + _TOKENS_AT_ONCE])
+    return message
 
 
 def events(batch: Iterable[Event]) -> list[pb.Event]:
@@ -124,7 +155,6 @@ def _choice(choice: Choice) -> pb.Choice:
         ],
         finish_reason=_reason(choice.reason),
         stop=choice.stop,
-        logprobs=map(_logprob, choice.logprobs),
     )
 
 

@@ -45,9 +45,6 @@ def chat_request(call: Call) -> GenerateRequest:
         message.setdefault("content", "")
         for tool_call in message.get("tool_calls", ()):
             _rename(tool_call, "arguments_json", "arguments")
-    for at, tool in enumerate(fields.get("tools", ())):
-        _parse_json(tool, "parameters_json", f"tools.{at}.")
-    _parse_json(fields, "template_options_json", "")
     return _generation(fields)
 
 
@@ -72,9 +69,16 @@ def in_our_words(error: InvalidRequest, *, embeds: bool) -> InvalidRequest:
 def _generation(fields: Fields) -> GenerateRequest:
     for theirs, ours in _NAMES.items():
         _rename(fields, ours, theirs)
-    _parse_json(fields.get("sampling", {}), "options_json", "sampling.")
     constraint = fields.get("constraint", {})
-    _parse_json(constraint, "json_schema", "constraint.")
+    tools = enumerate(fields.get("tools", ()))
+    _parse_json(
+        {
+            **{f"tools.{at}.parameters_json": tool for at, tool in tools},
+            "template_options_json": fields,
+            "sampling.options_json": fields.get("sampling", {}),
+            "constraint.json_schema": constraint,
+        }
+    )
     if "choice" in constraint:
         constraint["choice"] = constraint["choice"].get("texts", ())
     return parse_request(GenerateRequest, fields)
@@ -85,11 +89,13 @@ def _rename(fields: Fields, old: str, new: str) -> None:
         fields[new] = fields.pop(old)
 
 
-def _parse_json(fields: Fields, name: str, path: str) -> None:
-    if name not in fields:
-        return
-    where = path + name
-    value = current_caller().limits.parse_json(fields.pop(name), where)
-    if not isinstance(value, dict):
-        raise InvalidRequest(f"{where}: should be a JSON object, in braces", where)
-    fields[name.removesuffix("_json")] = value
+def _parse_json(owners: dict[str, Fields]) -> None:
+    """`owners` has, for the path of each field that holds JSON, the message that it is in."""
+    names = {path: path.rpartition(".")[2] for path in owners}
+    texts = {path: owners[path].pop(name) for path, name in names.items() if name in owners[path]}
+    limits = current_caller().limits
+    limits.check_json(list(texts.values()), max(texts, key=lambda p: len(texts[p]), default=None))
+    for path, text in texts.items():
+        if not isinstance(value := limits.parse_json(text, path), dict):
+            raise InvalidRequest(f"{path}: should be a JSON object, in braces", path)
+        owners[path][names[path].removesuffix("_json")] = value

@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 from google.protobuf.message import Message
 
-from booster_core import Engine, InvalidRequest
+from booster_core import Engine, InvalidRequest, offload
 
 from . import _replies as replies
 from . import _requests as requests
@@ -50,27 +50,29 @@ class Service:
         return grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
 
     async def _generate(self, call: Call) -> pb.Answer:
-        return replies.answer(await self._engine.answer(requests.generate_request(call)))
+        request = await offload(requests.generate_request, call)
+        return await replies.answer(self._engine.generate(request))
 
     async def _stream_generate(self, call: Call) -> None:
-        await stream(self._engine.generate(requests.generate_request(call)), call)
+        request = await offload(requests.generate_request, call)
+        await stream(self._engine.generate(request), call)
 
     async def _chat(self, call: Call) -> pb.Answer:
-        return replies.answer(await self._engine.answer(requests.chat_request(call)))
+        request = await offload(requests.chat_request, call)
+        return await replies.answer(self._engine.generate(request))
 
     async def _stream_chat(self, call: Call) -> None:
-        await stream(self._engine.generate(requests.chat_request(call)), call)
+        request = await offload(requests.chat_request, call)
+        await stream(self._engine.generate(request), call)
 
     async def _embed(self, call: Call) -> pb.EmbedResponse:
-        result = await self._engine.embed(requests.embed_request(call))
-        return pb.EmbedResponse(
-            model=result.model,
-            embeddings=(pb.Embedding(values=vector.tolist()) for vector in result.vectors),
-            prompt_tokens=result.prompt_tokens,
-        )
+        request = await offload(requests.embed_request, call)
+        result = await self._engine.embed(request)
+        return await offload(replies.embeddings, result, size_bytes=result.vectors.nbytes)
 
     async def _rerank(self, call: Call) -> pb.RerankResponse:
-        result = await self._engine.rerank(requests.rerank_request(call))
+        request = await offload(requests.rerank_request, call)
+        result = await self._engine.rerank(request)
         return pb.RerankResponse(
             model=result.model, scores=result.scores, prompt_tokens=result.prompt_tokens
         )
@@ -80,7 +82,7 @@ class Service:
         tokens = await self._engine.tokenize(
             get("text", ""), get("model"), framed=get("framed", False)
         )
-        return pb.TokenizeResponse(tokens=tokens)
+        return await offload(replies.tokens, tokens, size_bytes=len(tokens))
 
     async def _detokenize(self, call: Call) -> pb.DetokenizeResponse:
         text = await self._engine.detokenize(
@@ -100,7 +102,8 @@ async def _serve(
 ) -> Message | None:
     left_s = context.time_remaining()
     terms = {"deadline": None if left_s is None else time.time() + left_s}
-    call = Call(decode(request_type, data), terms, context.write)
+    fields = await offload(decode, request_type, data, size_bytes=len(data))
+    call = Call(fields, terms, context.write)
     try:
         return await method(call)
     except InvalidRequest as error:

@@ -38,3 +38,7 @@ async def stream(events: AsyncGenerator[Event, None], call: Call) -> None:
                 raise last
     finally:
         producer.cancel()
+        # An error's traceback holds these variables, and a cycle would keep the request in memory.
+        batch, last = [], None
+        while not ready.empty():
+            ready.get_nowait()

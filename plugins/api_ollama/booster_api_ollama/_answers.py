@@ -5,13 +5,13 @@ import time
 from starlette.requests import Request
 from starlette.responses import Response
 
-from booster_core import Engine, InvalidRequest
+from booster_core import Engine, InvalidRequest, offload
 
 from ._durations import keep_alive_s
 from ._models.names import without_defaults
 from ._replies import Reply
 from ._requests import Question
-from ._wire import json_response, lines_response, looking_for, read_body
+from ._wire import json_response, large_response, lines_response, looking_for, read_body
 
 
 async def answer(engine: Engine, kind: type[Question], request: Request) -> Response:
@@ -28,10 +28,10 @@ async def answer(engine: Engine, kind: type[Question], request: Request) -> Resp
             # Clients look for these words.
             raise InvalidRequest(f'"{info.name}" does not support thinking; leave think out')
         try:
-            events = engine.generate(body.request(info))
+            events = engine.generate(await offload(body.request, info))
             if body.stream:
                 return await lines_response(reply.lines(events), filler=reply.part)
-            return json_response(await reply.whole(events))
+            return await large_response(await reply.whole(events))
         except InvalidRequest as error:
             raise error.renamed(body.field_names()) from None
 
@@ -41,5 +41,6 @@ async def _load_or_unload(engine: Engine, name: str, body: Question) -> str:
     if seconds == 0:
         await engine.unload(name)
         return "unload"
-    await engine.load(name, context=body.parameters().context, keep_alive_s=seconds)
+    context = (await offload(body.parameters)).context
+    await engine.load(name, context=context, keep_alive_s=seconds)
     return "load"

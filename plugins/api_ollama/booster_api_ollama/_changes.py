@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import Annotated
 
 from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from booster_core import Engine, InvalidRequest, Preset, Progress
+from booster_core import Engine, InvalidRequest, Preset, Progress, offload
 
 from ._blobs import read_digest
 from ._messages import MessageBodies, read_messages
@@ -16,7 +17,7 @@ from ._models.names import check_name, pull_reference, without_defaults
 from ._models.presets import make_preset
 from ._progress import progress_response
 from ._requests import refuse_if_asked
-from ._wire import Body, Json, NamedBody, looking_for, read_body
+from ._wire import Body, NamedBody, Options, looking_for, read_body
 
 
 class PullBody(NamedBody):
@@ -27,20 +28,26 @@ class PullBody(NamedBody):
 class CreateBody(NamedBody):
     stream: bool = True
     base: str = Field(default="", alias="from")
-    files: dict[str, str] = Field(default={}, fail_fast=True)
-    adapters: dict[str, str] = Field(default={}, fail_fast=True)
+    files: dict[str, str] = Field(default={}, max_length=4096, fail_fast=True)
+    adapters: dict[str, str] = Field(default={}, max_length=4096, fail_fast=True)
     quantize: str = ""
     quantization: str = ""
     """What older clients call `quantize`."""
     system: str = ""
     template: str = ""
-    parameters: Json = Field(default_factory=dict)
+    parameters: Options = Field(default_factory=dict)
     messages: MessageBodies = Field(default=[])
-    license: list[str] | str = ""
+    license: Annotated[list[str], Field(fail_fast=True)] | str = ""
     renderer: str = ""
     parser: str = ""
     remote_host: str = ""
     modelfile: str = ""
+
+    def refuse_unsupported(self) -> None:
+        refuse_if_asked(self.model_dump(include={"remote_host", "modelfile", "renderer", "parser"}))
+        for at, message in enumerate(self.messages):  # a Modelfile has no way to write these
+            beyond_text = message.model_dump(include={"images", "tool_calls", "thinking"})
+            refuse_if_asked(beyond_text, f"messages.{at}.")
 
     def preset(self, base: Preset | None) -> Preset:
         return make_preset(
@@ -67,10 +74,7 @@ async def pull(engine: Engine, request: Request) -> Response:
 async def create(engine: Engine, request: Request) -> Response:
     body = await read_body(request, CreateBody)
     name = check_name(body.named)
-    refuse_if_asked(body.model_dump(include={"remote_host", "modelfile", "renderer", "parser"}))
-    for at, message in enumerate(body.messages):  # a Modelfile has no way to write these
-        beyond_text = message.model_dump(include={"images", "tool_calls", "thinking"})
-        refuse_if_asked(beyond_text, f"messages.{at}.")
+    await offload(body.refuse_unsupported)
     if not (body.base or body.files):
         raise InvalidRequest("give 'from' or 'files'", "from")
     return await progress_response(engine, name, _create(engine, name, body), body.stream)
@@ -106,12 +110,14 @@ async def _pull(engine: Engine, reference: str, name: str) -> AsyncGenerator[Pro
 async def _create(engine: Engine, name: str, body: CreateBody) -> AsyncGenerator[Progress, None]:
     files = {file: read_digest(digest) for file, digest in body.files.items()}
     adapters = [read_digest(digest) for digest in body.adapters.values()]
-    preset = body.preset(None)  # so that a mistake in it is found before a long download
+    # Made first, so that a mistake in it is found before a long download.
+    preset = await offload(body.preset, None)
     if body.base:
         async with aclosing(pull_if_missing(engine, body.base)) as steps:
             async for step in steps:
                 yield step
-        preset = body.preset((await engine.model(without_defaults(body.base))).preset)
+        base = await engine.model(without_defaults(body.base))
+        preset = await offload(body.preset, base.preset)
     steps = engine.library.create(
         name,
         base=without_defaults(body.base) or None,

@@ -1,6 +1,7 @@
 """`keep_alive`: a number of seconds, or a duration as Go writes it, such as `1h30m`."""
 
 import re
+import reprlib
 
 from booster_core import InvalidRequest
 
@@ -20,7 +21,7 @@ def keep_alive_s(value: object) -> float | None:
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise InvalidRequest(
             'keep_alive: should be a number of seconds or a duration such as "5m", '
-            f"not {value!r:.60}",
+            f"not {reprlib.repr(value)}",
             "keep_alive",
         )
     return float(value) if 0 <= value < _LONGEST_S else _FOREVER

@@ -7,17 +7,26 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from booster_core import Embeddings, EmbedRequest, Engine, InvalidRequest, parse_request
+from booster_core import Embeddings, EmbedRequest, Engine, InvalidRequest, offload, parse_request
 
 from ._durations import keep_alive_s
 from ._models.names import without_defaults
 from ._models.parameters import read_parameters
-from ._wire import Body, Json, json_response, looking_for, nanoseconds, read_body
+from ._wire import (
+    Body,
+    Json,
+    Options,
+    json_response,
+    large_response,
+    looking_for,
+    nanoseconds,
+    read_body,
+)
 
 
 class _Common(Body):
     model: str = ""
-    options: Json = Field(default_factory=dict)
+    options: Options = Field(default_factory=dict)
     keep_alive: Any = None
 
     def warnings(self) -> Json:
@@ -40,7 +49,7 @@ class EmbeddingsBody(_Common):
 async def embed(engine: Engine, request: Request) -> Response:
     began = time.perf_counter()
     body = await read_body(request, EmbedBody)
-    warnings = body.warnings()
+    warnings = await offload(body.warnings)
     if body.input in ("", []):
         return json_response({"model": await _load(engine, body), "embeddings": []} | warnings)
     texts, names = body.input, {"texts": "input"}
@@ -50,17 +59,17 @@ async def embed(engine: Engine, request: Request) -> Response:
     result = await _embed(engine, body, fields, names)
     reply = {
         "model": body.model or result.model,
-        "embeddings": result.vectors.tolist(),
+        "embeddings": (vector.tolist() for vector in result.vectors),
         "total_duration": nanoseconds(time.perf_counter() - began),
         "load_duration": nanoseconds(result.load_s),
         "prompt_eval_count": result.prompt_tokens,
     }
-    return json_response(reply | warnings)
+    return await large_response(reply | warnings)
 
 
 async def embeddings(engine: Engine, request: Request) -> Response:
     body = await read_body(request, EmbeddingsBody)
-    warnings = body.warnings()
+    warnings = await offload(body.warnings)
     if not body.prompt:
         await _load(engine, body)
         return json_response({"embedding": []} | warnings)

@@ -3,9 +3,22 @@
 import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from itertools import groupby
 
-from booster_core import Answer, Event, Finished, Logprob, Reasoning, Started, Text, ToolCallPart
+from pydantic_core import to_json
+
+from booster_core import (
+    Answer,
+    Event,
+    Finished,
+    Logprob,
+    Reasoning,
+    Started,
+    Text,
+    ToolCallPart,
+    offload,
+)
 
 from ._requests import Question
 from ._tools import written_call
@@ -38,17 +51,24 @@ class Reply:
                     case Finished():
                         if calls := list(_calls(held)):
                             yield self.part(tool_calls=calls)
-                        yield self.part() | self._ending(started, event)
+                        yield self.part() | await self._ending(started, event)
 
     async def whole(self, events: AsyncGenerator[Event, None]) -> Json:
+        seen: list[Event] = []
+        logprobs: list[bytes] = []  # as objects, they would make each garbage collection slow
         async with aclosing(events):
-            seen = [event async for event in events]
+            async for event in events:
+                if isinstance(event, Text) and event.logprobs:
+                    logprobs += map(to_json, _logprobs(event.logprobs)["logprobs"])
+                    event = replace(event, logprobs=())
+                seen.append(event)
         started = next(event for event in seen if isinstance(event, Started))
         finished = next(event for event in seen if isinstance(event, Finished))
         choice = Answer.gather(seen).choices[0]
         calls = list(_calls([event for event in seen if isinstance(event, ToolCallPart)]))
         part = self.part(choice.text, thinking=choice.reasoning, tool_calls=calls)
-        return part | self._ending(started, finished) | _logprobs(choice.logprobs)
+        ending = await self._ending(started, finished)
+        return part | ending | ({"logprobs": logprobs} if logprobs else {})
 
     def part(self, text: str = "", **beside: object) -> Json:
         """With nothing in it, it is what keeps a stream alive."""
@@ -56,12 +76,12 @@ class Reply:
         beside = {key: value for key, value in beside.items() if value}
         return head | self._body.answer_fields(text, beside) | {"done": False}
 
-    def _ending(self, started: Started, finished: Finished) -> Json:
+    async def _ending(self, started: Started, finished: Finished) -> Json:
         usage = finished.usage
         extras = {
             "context": finished.tokens,
             "dropped_messages": started.dropped_messages,
-            "warnings": self._body.parameters().warnings,
+            "warnings": (await offload(self._body.parameters)).warnings,
         }
         return {
             "done": True,

@@ -22,7 +22,7 @@ from ._messages import MessageBodies, read_images, read_messages
 from ._models.names import without_defaults
 from ._models.parameters import read_parameters
 from ._tools import ToolBody
-from ._wire import Body, Json
+from ._wire import Body, Json, Options
 
 _ANY_LENGTH = 2**30
 LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
@@ -42,7 +42,7 @@ class Question(Body):
 
     model: str = ""
     stream: bool = True
-    options: Json = Field(default_factory=dict)
+    options: Options = Field(default_factory=dict)
     keep_alive: Any = None
     truncate: bool | None = None
     logprobs: bool = False
@@ -67,7 +67,7 @@ class Question(Body):
 
     def refuse_unsupported(self) -> None:
         refuse_if_asked(
-            self.model_dump(include={"template", "shift", "render_only"}, by_alias=True)
+            {"shift": self.shift, "template": self.template, "_debug_render_only": self.render_only}
         )
         if not isinstance(self.think, bool | str | None) or self.think not in _EFFORTS:
             levels = ", ".join(LEVELS)

@@ -3,18 +3,30 @@
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
 
-from booster_core import BoosterError, ModelNotFound, parse_request, read_json, stream_response
+from booster_core import (
+    BoosterError,
+    ModelNotFound,
+    large_json_response,
+    offload,
+    parse_request,
+    read_json,
+    stream_response,
+)
 
 from ._models.names import check_name
 
 Json = dict[str, Any]
+Options = Annotated[Json, Field(max_length=128)]
+"""Ollama has about 40. Each unknown one costs a search for the name that was meant."""
+
+_JSON = "application/json; charset=utf-8"
 
 
 class Body(BaseModel):
@@ -44,11 +56,15 @@ SomeBody = TypeVar("SomeBody", bound=Body)
 
 
 async def read_body(request: Request, body: type[SomeBody]) -> SomeBody:
-    return parse_request(body, await read_json(request))
+    return await offload(parse_request, body, await read_json(request))
 
 
 def json_response(content: Json, status: int = 200) -> Response:
-    return Response(_encode(content), status, media_type="application/json; charset=utf-8")
+    return Response(_encode(content), status, media_type=_JSON)
+
+
+async def large_response(content: Json) -> Response:
+    return await large_json_response(content, _JSON)
 
 
 async def lines_response(

@@ -15,12 +15,13 @@ from booster_core import (
     Started,
     Text,
     Usage,
+    offload,
     parse_request,
     read_json,
     server_sent,
 )
 
-from ._bodies import Form, Json, Wire, callers_words
+from ._bodies import Form, Json, Names, Wire, callers_words
 from ._constraints import CONSTRAINT_FIELDS, constraint
 from ._settings import GENERATION_FIELDS, generation
 from ._streams import event_stream
@@ -47,21 +48,25 @@ FORM = Form(_Body, _ELSEWHERE)
 
 async def infill(engine: Engine, request: Request) -> Response:
     data = await read_json(request)
-    body = FORM.read(data)
-    before = [*(f"{extra.text}\n" for extra in body.input_extra), body.input_prefix, body.prompt]
     with callers_words() as names:
-        names |= {"prompt": "input_prefix", "suffix": "input_suffix"}
-        fields = generation(data, _LIMITS, names) | {
-            "prompt": "".join(before),
-            "suffix": body.input_suffix,
-            "constraint": constraint(data, body.response_format, "response_format", names),
-        }
-        asked = parse_request(GenerateRequest, fields)
+        body, asked = await offload(_read, data, names)
         if body.stream:
             return await event_stream(_chunks(engine, asked))
         answer = await engine.answer(asked)
     end = answer.choices[0]
     return JSONResponse(_last(answer.model, end.text, end.reason, end.stop, answer.usage))
+
+
+def _read(data: Json, names: Names) -> tuple[_Body, GenerateRequest]:
+    body = FORM.read(data)
+    before = [*(f"{extra.text}\n" for extra in body.input_extra), body.input_prefix, body.prompt]
+    names |= {"prompt": "input_prefix", "suffix": "input_suffix"}
+    fields = generation(data, _LIMITS, names) | {
+        "prompt": "".join(before),
+        "suffix": body.input_suffix,
+        "constraint": constraint(data, body.response_format, "response_format", names),
+    }
+    return body, parse_request(GenerateRequest, fields)
 
 
 async def _chunks(engine: Engine, request: GenerateRequest) -> AsyncGenerator[bytes, None]:

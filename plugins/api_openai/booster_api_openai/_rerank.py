@@ -5,9 +5,17 @@ from typing import Any
 
 from pydantic import Field
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
-from booster_core import Engine, Int, RerankRequest, parse_request, read_json
+from booster_core import (
+    Engine,
+    Int,
+    RerankRequest,
+    large_json_response,
+    offload,
+    parse_request,
+    read_json,
+)
 
 from ._bodies import Form, Json, Wire
 
@@ -25,15 +33,13 @@ FORM = Form(_Body, ("user", "keep_alive"))
 
 
 async def rerank(engine: Engine, request: Request) -> Response:
-    body = FORM.read(await read_json(request))
-    fields = {"model": body.model, "query": _text(body.query), "truncate": body.truncate}
-    asked = parse_request(RerankRequest, fields | {"documents": list(map(_text, body.documents))})
+    body, asked = await offload(_read, await read_json(request))
     ranking = await engine.rerank(asked)
     results: list[Json] = []
     for index, score in sorted(enumerate(ranking.scores), key=lambda pair: -pair[1]):
         document = {"document": {"text": asked.documents[index]}} if body.return_documents else {}
         results.append({"index": index, "relevance_score": score, **document})
-    return JSONResponse(
+    return await large_json_response(
         {
             "id": f"rerank-{uuid.uuid4().hex}",
             "object": "list",
@@ -42,6 +48,13 @@ async def rerank(engine: Engine, request: Request) -> Response:
             "usage": dict.fromkeys(("prompt_tokens", "total_tokens"), ranking.prompt_tokens),
         }
     )
+
+
+def _read(data: Json) -> tuple[_Body, RerankRequest]:
+    body = FORM.read(data)
+    fields = {"model": body.model, "query": _text(body.query), "truncate": body.truncate}
+    documents = list(map(_text, body.documents))
+    return body, parse_request(RerankRequest, fields | {"documents": documents})
 
 
 def _text(document: object) -> object:

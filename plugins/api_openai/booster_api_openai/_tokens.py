@@ -2,9 +2,9 @@
 
 from pydantic import Field, StrictInt
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
-from booster_core import Engine, read_json
+from booster_core import Engine, large_json_response, offload, read_json
 
 from ._bodies import Form, Wire, callers_words, invalid
 
@@ -32,7 +32,7 @@ async def tokenize(engine: Engine, request: Request) -> Response:
     data = await read_json(request)
     if "messages" in data:
         raise invalid("messages", "send text, or count them at /v1/responses/input_tokens")
-    body = TEXT.read(data)
+    body = await offload(TEXT.read, data)
     if (body.content is None) == (body.prompt is None):
         raise invalid("content", "give the text as either content or prompt")
     with callers_words() as names:
@@ -46,12 +46,12 @@ async def tokenize(engine: Engine, request: Request) -> Response:
     if body.with_pieces or body.return_token_strs:
         pieces = await engine.pieces(tokens, body.model)
         if body.return_token_strs:
-            answer["token_strs"] = [piece.decode(errors="backslashreplace") for piece in pieces]
+            answer["token_strs"] = (piece.decode(errors="backslashreplace") for piece in pieces)
         if body.with_pieces:
-            answer["tokens"] = [
+            answer["tokens"] = (
                 {"id": t, "piece": _piece(p)} for t, p in zip(tokens, pieces, strict=True)
-            ]
-    return JSONResponse(answer)
+            )
+    return await large_json_response(answer)
 
 
 def _piece(piece: bytes) -> str | list[int]:
@@ -62,6 +62,6 @@ def _piece(piece: bytes) -> str | list[int]:
 
 
 async def detokenize(engine: Engine, request: Request) -> Response:
-    body = TOKENS.read(await read_json(request))
+    body = await offload(TOKENS.read, await read_json(request))
     text = await engine.detokenize(body.tokens, body.model)
-    return JSONResponse({"content": text, "prompt": text})
+    return await large_json_response({"content": text, "prompt": text})

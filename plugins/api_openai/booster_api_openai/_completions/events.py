@@ -49,3 +49,7 @@ async def merged_events(
     finally:
         for task in tasks:
             task.cancel()
+        # An error's traceback holds these variables, and a cycle would keep the request in memory.
+        item = None
+        while not queue.empty():
+            queue.get_nowait()

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import Field
+from pydantic_core import to_json
 
-from booster_core import GenerateRequest, current_caller, parse_request
+from booster_core import GenerateRequest, InvalidRequest, current_caller, parse_request
 
 from .._bodies import Form, Json, Names, Unsupported, Wire, invalid, read_part
 from .._constraints import CONSTRAINT_FIELDS, constraint
@@ -113,6 +114,8 @@ def parse_completion(data: Json, names: Names) -> Call:
     fields = _common(data, body, names) | {"logprobs": logprobs, "suffix": body.suffix or None}
     several = isinstance(body.prompt, list) and body.prompt and not isinstance(body.prompt[0], int)
     prompts = body.prompt if several else [body.prompt]
+    if len(prompts) > 1:
+        _check_copies(fields, len(prompts))
     requests: list[GenerateRequest] = []
     for prompt in prompts:
         if isinstance(prompt, list) and body.suffix:
@@ -125,6 +128,18 @@ def parse_completion(data: Json, names: Names) -> Call:
     if body.best_of not in (None, 1, requests[0].n):
         raise invalid("best_of", "is not supported; ask for n choices and pick one")
     return Call(requests, body.stream, body.stream_options.include_usage, body.echo)
+
+
+def _check_copies(fields: Json, count: int) -> None:
+    """Each prompt is a request with its own copy of the settings, so the limits count them all."""
+    limits = current_caller().limits
+    limits.check("choices", count, "prompt")
+    settings = to_json(fields)
+    try:
+        limits.check_body(len(settings) * count)
+        limits.check_json([settings.decode()] * count)
+    except InvalidRequest as error:
+        raise invalid("prompt", f"with the settings once for each prompt, {error}") from None
 
 
 def _common(data: Json, body: _Body, names: Names) -> Json:

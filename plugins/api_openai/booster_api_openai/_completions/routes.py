@@ -1,10 +1,12 @@
 """Runs a chat completion or a completion, whole or as a stream."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from dataclasses import replace
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
 from booster_core import (
     Answer,
@@ -15,6 +17,8 @@ from booster_core import (
     Started,
     Text,
     ToolCallPart,
+    large_json_response,
+    offload,
     read_json,
     server_sent,
 )
@@ -41,17 +45,20 @@ class Completions:
     ) -> Response:
         data = await read_json(request)
         with callers_words() as names:
-            call = parse(data, names)
+            call = await offload(parse, data, names)
             if call.stream:
                 return await event_stream(self._chunks(call, kind(call)))
-            return JSONResponse(await self._whole(call, kind(call)))
+            return await large_json_response(await self._whole(call, kind(call)))
 
     async def _whole(self, call: Call, shape: Shape) -> Json:
         gathered: list[list[Event]] = [[] for _ in call.requests]
         async with aclosing(merged_events(self._engine, call.requests)) as events:
             async for index, event in events:
+                if isinstance(event, Text) and event.logprobs:
+                    shape.keep_logprobs(index * call.requests[0].n + event.choice, event.logprobs)
+                    event = replace(event, logprobs=())
                 gathered[index].append(event)
-        answers = [Answer.gather(events) for events in gathered]
+        answers = [await offload(Answer.gather, each, size_bytes=len(each)) for each in gathered]
         shape.model, shape.dropped_messages = answers[0].model, answers[0].dropped_messages
         choices: list[Json] = []
         for index, answer in enumerate(answers):
@@ -74,8 +81,10 @@ class Completions:
                     case Started():
                         shape.model, echo = event.model, await self._echo(call, index)
                         shape.dropped_messages = event.dropped_messages
-                        openings = (shape.opening(index * n + at, echo) for at in range(n))
-                        yield b"".join(map(chunk, openings))
+                        for at in range(n):
+                            yield chunk(shape.opening(index * n + at, echo))
+                            if echo:  # each copy of a long prompt takes a while to encode
+                                await asyncio.sleep(0)
                     case Text() | Reasoning() | ToolCallPart() | Finished():
                         if isinstance(event, Finished):
                             ends[index].append(event)

@@ -3,8 +3,10 @@
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+
+from pydantic_core import to_json
 
 from booster_core import Choice, Event, Finished, Logprob, Reasoning, Text, ToolCallPart, Usage
 
@@ -34,6 +36,13 @@ class Shape(ABC):
         return {**head, "choices": choices, **more}
 
     @abstractmethod
+    def keep_logprobs(self, index: int, logprobs: Sequence[Logprob]) -> None:
+        """Encode them for `choice` as they come.
+
+        An answer can have millions, and as objects they would make each garbage collection slow.
+        """
+
+    @abstractmethod
     def choice(self, index: int, choice: Choice, echo: str) -> Json:
         """A finished choice. `echo` is the prompt, if it was asked for."""
 
@@ -53,6 +62,10 @@ class ChatShape(Shape):
         super().__init__(call)
         self._functions = call.functions
         self._begun_calls: set[tuple[int, int]] = set()
+        self._entries: defaultdict[int, list[bytes]] = defaultdict(list)
+
+    def keep_logprobs(self, index: int, logprobs: Sequence[Logprob]) -> None:
+        self._entries[index] += map(to_json, entries(logprobs))
 
     def choice(self, index: int, choice: Choice, echo: str) -> Json:
         content = choice.text if choice.text or not choice.tool_calls else None
@@ -64,7 +77,7 @@ class ChatShape(Shape):
         return {
             "index": index,
             "message": message,
-            "logprobs": _chat_logprobs(choice.logprobs) if self._logprobs else None,
+            "logprobs": _chat_logprobs(self._entries[index]) if self._logprobs else None,
             "finish_reason": self._reason(choice.reason),
         }
 
@@ -75,7 +88,9 @@ class ChatShape(Shape):
         match event:
             case Text(text=text, logprobs=logprobs):
                 delta = _delta(index, {"content": text} if text else {})
-                return delta | {"logprobs": _chat_logprobs(logprobs)} if logprobs else delta
+                return (
+                    delta | {"logprobs": _chat_logprobs(entries(logprobs))} if logprobs else delta
+                )
             case Reasoning():
                 return _delta(index, _reasoning(event.text))
             case ToolCallPart():
@@ -102,9 +117,15 @@ class CompletionShape(Shape):
     def __init__(self, call: Call) -> None:
         super().__init__(call)
         self._offsets: Counter[int] = Counter()
+        self._tables: defaultdict[int, Json] = defaultdict(lambda: defaultdict(list))
+
+    def keep_logprobs(self, index: int, logprobs: Sequence[Logprob]) -> None:
+        for name, column in self._table(index, logprobs).items():
+            self._tables[index][name] += map(to_json, column)
 
     def choice(self, index: int, choice: Choice, echo: str) -> Json:
-        return self._piece(index, echo + choice.text, choice.logprobs, choice.reason)
+        piece = self._piece(index, echo + choice.text, (), choice.reason)
+        return piece | {"logprobs": self._tables[index]} if index in self._tables else piece
 
     def opening(self, index: int, echo: str) -> Json | None:
         return self._piece(index, echo, (), None) if echo else None
@@ -162,5 +183,5 @@ def _call(call_id: str, name: str, arguments: str) -> Json:
     return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
-def _chat_logprobs(logprobs: Sequence[Logprob]) -> Json:
-    return {"content": entries(logprobs), "refusal": None}
+def _chat_logprobs(content: list[Json] | list[bytes]) -> Json:
+    return {"content": content, "refusal": None}
