@@ -2,8 +2,8 @@
 
 import errno
 import os
-import shutil
 import random
+import shutil
 import stat
 import time
 from pathlib import Path
@@ -523,7 +523,8 @@ def test_the_disk_holds_only_prefixes_of_requests_that_are_stored_and_kept(start
     scheduler.close()
     kept = [job.tokens for record, job in jobs.items() if job.origin.store and record not in erased]
     assert all(job.output == job.alone() for job in jobs.values())
-    assert (parts := list(map(part_file.read_part, files(folder))))
+    parts = list(map(part_file.read_part, files(folder)))
+    assert parts
     for part in parts:
         assert part.tokens.tolist() in [tokens[part.start : part.end] for tokens in kept]
 

@@ -8,6 +8,8 @@ from .conversation import JsonObject, Message, Tool
 from .data import Data, Float, Int
 
 Bias = Annotated[Float, Field(ge=-100, le=100)]
+TokenId = Annotated[Int, Field(ge=-(2**31), lt=2**31)]
+"""The worker checks it against the vocabulary. Larger ints can be made to share one hash."""
 Overflow = Literal["error", "trim", "expand"]
 """What happens to a conversation that outgrows its context."""
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -26,7 +28,7 @@ class Sampling(Data):
     options: dict[str, Any] | None = None
     """The sampler's own settings."""
     seed: Int | None = None
-    logit_bias: dict[Int, Bias] | None = Field(default=None, fail_fast=True)
+    logit_bias: dict[TokenId, Bias] | None = Field(default=None, fail_fast=True)
     temperature: Float | None = Field(default=None, ge=0, le=2)
     top_k: Int | None = Field(default=None, ge=-1)
     """0 and -1 keep every token."""

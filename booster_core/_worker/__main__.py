@@ -1,5 +1,6 @@
 """A worker process: loads one model, then serves it until its pipe closes."""
 
+import gc
 import logging
 import os
 import signal
@@ -59,6 +60,9 @@ def main() -> None:
         logger.debug("loading failed", exc_info=True)
         pipe.send([(call_id, InvalidModel(f"{load.name} could not be loaded: {error!r}"))])
         return
+    # What loading made stays for good, so full collections, which stop every stream, can skip it.
+    gc.collect()
+    gc.freeze()
     loaded.set_result(worker)
     # A service manager signals all of a server's processes at once.
     signal.signal(signal.SIGTERM, lambda *_: worker.stop())

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from .._errors import BoosterError
+from .._errors import BoosterError, drop_tracebacks
 from .._machine import yield_to_other_threads
 from .._prompting.tokenizer import Tokenizer
 from .pipe import Pipe
@@ -105,7 +105,6 @@ class Lanes:
                 with Working(call_id):
                     work()
             except BoosterError as error:
-                # In a variable of this frame, its traceback would make a cycle around the request.
                 self._fail(call_id, error)
             except Exception as error:
                 logger.exception("preparing a request failed")
@@ -139,5 +138,6 @@ class Lanes:
         self.reply(call_id, ask.tenant, answer, len(ask.argument))
 
     def _fail(self, call_id: int, error: BoosterError) -> None:
+        drop_tracebacks(error)  # or a cycle through their frames would keep the request
         self._close(call_id)
         self._pipe.send([(call_id, error)])

@@ -65,6 +65,7 @@ class Worker:
                 task = self._next_task()
                 with Working():
                     task()
+                del task  # it holds its request, for as long as the worker then idles
                 continue
             began = time.perf_counter()
             with Working():

@@ -59,7 +59,8 @@ _CANCEL_S = 1
 class Calls(grpc.aio.ServerInterceptor):
     """It sees every call, so a service is closed unless it is named as public."""
 
-    def __init__(self, gate: Gate, public_services: Collection[str]) -> None:
+    def __init__(self, gate: Gate, public_services: Collection[str], *, only_ipv4: bool) -> None:
+        self._only_ipv4 = only_ipv4
         self._gate = gate
         self._public = tuple(f"/{name}/" for name in public_services)
         self._admitted: set[asyncio.Task[Any]] = set()
@@ -85,6 +86,8 @@ class Calls(grpc.aio.ServerInterceptor):
         """grpc cancels this when its client does, hangs up or passes its deadline."""
         context = TimedContext(raw, handler, self._gate.limits, self.tasks)
         try:
+            if self._only_ipv4 and _is_remote_ipv6(raw.peer()):
+                raise Forbidden("this server listens on IPv4 only; connect to its IPv4 address")
             if method.startswith(self._public):
                 await _run(handler, context)
                 return
@@ -146,6 +149,11 @@ def _keep_this_task(tasks: set[asyncio.Task[Any]]) -> None:
     if task := asyncio.current_task():
         tasks.add(task)
         task.add_done_callback(tasks.discard)
+
+
+def _is_remote_ipv6(peer: str) -> bool:
+    """grpc opens 0.0.0.0 for IPv6 too, which a firewall may not expect. `localhost` may be ::1."""
+    return peer.startswith("ipv6:") and _host(peer) != "::1"
 
 
 def _host(peer: str) -> str:

@@ -17,7 +17,9 @@ _LAST_WRITES_S = 0.5
 
 class Server:
     def __init__(self, engine: Engine, gate: Gate, host: str, port: int) -> None:
-        self._calls = Calls(gate, public_services=[health.SERVICE_NAME])
+        self._calls = Calls(
+            gate, public_services=[health.SERVICE_NAME], only_ipv4=host == "0.0.0.0"
+        )
         self._health = health.aio.HealthServicer()
         self._server = grpc.aio.server(
             handlers=[Service(engine).handler()],

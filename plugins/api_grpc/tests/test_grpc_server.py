@@ -1,11 +1,13 @@
 """The port, health, shutdown, and clients that leave or do not read."""
 
+import asyncio
 import os
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import grpc
 import pytest
@@ -13,6 +15,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from booster_api_grpc import inference_pb2 as pb
+from booster_api_grpc._calls import Calls
 from booster_api_grpc.client import Client
 from booster_core import InvalidSettings
 from booster_core._config.deployment import Deployment
@@ -182,3 +185,19 @@ def test_a_client_that_does_not_read_holds_up_nobody_and_is_given_up(fake_model,
         status, message = failure(lambda _: events, None)
     assert status == "UNAVAILABLE"
     assert "16 MiB of it unread" in message
+
+
+@pytest.mark.parametrize(
+    ("peer", "code"),
+    [
+        ("ipv6:%5B2001:db8::1%5D:5000", grpc.StatusCode.PERMISSION_DENIED),
+        ("ipv6:%5B::1%5D:5000", grpc.StatusCode.UNIMPLEMENTED),
+        ("ipv4:192.0.2.1:5000", grpc.StatusCode.UNIMPLEMENTED),
+    ],
+)
+def test_a_server_on_all_ipv4_addresses_refuses_remote_ipv6_peers(peer, code):
+    """No test machine is sure of an IPv6 address besides ::1, so the peer is a stand-in."""
+    raw = Mock(**{"peer.return_value": peer})
+    calls = Calls(Mock(), ["open"], only_ipv4=True)
+    asyncio.run(calls._serve("/open/missing", None, None, raw))
+    raw.set_code.assert_called_once_with(code)

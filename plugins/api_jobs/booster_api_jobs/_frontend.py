@@ -19,9 +19,9 @@ from booster_core import (
     TooManyRequests,
     Unavailable,
     current_caller,
+    offload,
     read_json,
 )
-from booster_core._offloading import offload
 
 from ._database import Database
 from ._dispatcher import Dispatcher

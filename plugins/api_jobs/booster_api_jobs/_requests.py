@@ -16,9 +16,9 @@ from booster_core import (
     InvalidRequest,
     Message,
     Sampling,
+    offload,
     parse_request,
 )
-from booster_core._offloading import offload
 
 _HYPHENATED = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 UUID = re.compile(rf"(urn:uuid:)?{_HYPHENATED}|\{{{_HYPHENATED}\}}|[0-9a-f]{{32}}")

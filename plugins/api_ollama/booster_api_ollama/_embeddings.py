@@ -73,7 +73,7 @@ async def embeddings(engine: Engine, request: Request) -> Response:
     if not body.prompt:
         await _load(engine, body)
         return json_response({"embedding": []} | warnings)
-    fields = {"texts": [body.prompt], "truncate": True, "normalize": False}
+    fields = {"texts": [body.prompt], "normalize": False}
     result = await _embed(engine, body, fields, {"texts": "prompt", "texts.0": "prompt"})
     return json_response({"embedding": result.vectors[0].tolist()} | warnings)
 

@@ -24,6 +24,7 @@ from ._models.parameters import read_parameters
 from ._tools import ToolBody
 from ._wire import Body, Json, Options
 
+_NEVER_WRITTEN = "\0" * 1024
 _ANY_LENGTH = 2**30
 LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
 _EFFORTS = {None: None, "": None, False: "none", True: "medium"} | {name: name for name in LEVELS}
@@ -94,11 +95,14 @@ class Question(Body):
         sampling = parameters.sampling
         if model.preset.sampling.seed is not None and self.options.get("seed") is not None:
             sampling = sampling.over(Sampling(seed=secrets.randbits(63)))  # -1 asks for any
+        stop = parameters.stop
+        if not stop and model.preset.stop and self.options.get("stop") == []:
+            stop = (_NEVER_WRITTEN,)  # likewise, no stop strings would mean the preset's
         overflow = {None: model.overflow or "trim", True: "trim", False: "error"}[self.truncate]
         fields = {
             "model": without_defaults(self.model),
             "sampling": sampling,
-            "stop": parameters.stop,
+            "stop": stop,
             "max_tokens": parameters.max_tokens or (_ANY_LENGTH if lifted else None),
             "context": parameters.context,
             "keep_alive_s": keep_alive_s(self.keep_alive),
@@ -175,6 +179,4 @@ class GenerateBody(Question):
             return {"prompt": self.prompt, "suffix": suffix, "return_tokens": not self.raw}
         system = [Message(role="system", content=self.system)] if self.system else []
         user = Message(role="user", content=self.prompt, images=read_images(self.images, "images"))
-        # Token ids cannot carry an image into the next request.
-        keeps = not self.images
-        return {"messages": [*system, user], "history_tokens": self.context, "return_tokens": keeps}
+        return {"messages": [*system, user], "history_tokens": self.context, "return_tokens": True}

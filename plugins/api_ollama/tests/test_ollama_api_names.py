@@ -18,3 +18,8 @@ def test_long_names_a_random_seed_and_unused_options(tmp_path):
         assert generate()["context"] == generate()["context"] != generate(seed=-1)["context"]
         assert "num_gpu" in generate(num_gpu=0)["warnings"][0]
         assert "warnings" not in generate()
+
+        body = {"model": "kid", "from": "base", "parameters": {"stop": list("abcdefghijklmnop")}}
+        assert server.call("POST", "/api/create", body | {"stream": False})[0] == 200
+        stopped, lifted = (generate(seed=1, num_predict=200, **o) for o in ({}, {"stop": []}))
+        assert stopped["eval_count"] < lifted["eval_count"]

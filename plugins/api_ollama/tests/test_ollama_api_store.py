@@ -54,12 +54,12 @@ def test_create_quantizes(stand_in, tiny_file):
     assert stand_in.ask("show", model="small")["details"]["quantization_level"] == "Q4_K_M"
 
 
-def test_a_template_that_is_not_honoured_is_reported(stand_in):
-    body = {"model": "odd", "from": "tiny", "template": UNTRANSLATABLE}
+def test_a_parameter_that_is_not_honoured_is_reported(stand_in):
+    body = {"model": "odd", "from": "tiny", "parameters": {"num_gpu": 1}}
     *_, warned, last = lines(stand_in.post("/api/create", json=body))
     shown = stand_in.ask("show", model="odd")
     [warning] = shown["warnings"]
-    assert "template" in warning.lower()
+    assert "num_gpu" in warning
     assert warned == {"status": f"warning: {warning}"}
     assert last == stand_in.ask("create", **body) == {"status": "success", "warnings": [warning]}
     assert f"# Warning: {warning}" in shown["modelfile"]
@@ -72,6 +72,7 @@ def test_a_template_that_is_not_honoured_is_reported(stand_in):
         {"messages": [{"role": "narrator", "content": "Hi"}]},
         {"remote_host": "http://127.0.0.1"},
         {"renderer": "some"},
+        {"template": UNTRANSLATABLE},
         {"adapters": {"a.gguf": "../a.gguf"}},
         {"adapters": {"a.gguf": "sha256:" + "0" * 64}},
         {"from": "", "files": {"a.gguf": "sha256:../../a.gguf"}},

@@ -116,6 +116,10 @@ def test_a_model_that_sees(specialists, smolvlm):
     question = {"role": "user", "content": "What colour is this?", "images": [picture("blue")]}
     message = chat(client, [question], model="smolvlm", options=GREEDY | {"num_predict": 12})
     assert "blue" in message.content.lower()
+    short = {"num_predict": 2}
+    first = client.generate("smolvlm", "What is it?", images=[picture("blue")], options=short)
+    then = client.generate("smolvlm", "Why?", context=first.context, options=short)
+    assert then.context[: len(first.context)] == first.context
     broken = refusal(client.generate, "smolvlm", "Look", system="Hi", images=[b"not a picture"])
     assert broken.startswith("images.0")
 
@@ -144,6 +148,10 @@ def test_the_older_route_does_not_normalize(embedder):
 def test_a_long_input_is_cut_unless_that_is_turned_off(embedder):
     assert embedder.embed("minilm", LONG).prompt_eval_count <= 512
     assert refusal(embedder.embed, "minilm", ["Hi", LONG], truncate=False).startswith("input.1")
+
+
+def test_the_older_route_refuses_a_long_input(embedder):
+    assert refusal(embedder.embeddings, "minilm", LONG).startswith("prompt")
 
 
 def test_no_input_loads_and_unloads(embedder):

@@ -150,7 +150,10 @@ class Pod:
                 for item in pickle.loads(batch):
                     if isinstance(item, BoosterError):
                         await asyncio.wait([receiver])
-                        raise item
+                        try:
+                            raise item
+                        finally:
+                            del item  # or its traceback makes a cycle, which keeps the request
                     yield item
             await receiver
         finally:

@@ -14,10 +14,13 @@ from booster_core import (
     Usage,
 )
 
-from .._bodies import Json
+from .._bodies import Json, invalid
 from .ids import item_id, new_response_id
 from .output import CallOutput, MessageOutput, Output, ReasoningOutput
 from .requests import Call
+
+# Several events repeat a whole response, and it is stored. More would hold up other streams.
+_MOST_LOGPROBS = 40_000
 
 
 class Draft:
@@ -35,7 +38,7 @@ class Draft:
         }
         self._callers_names = call.callers_names
         self._outputs: list[Output] = []
-        self._calls = 0
+        self._calls = self._logprobs = 0
 
     def response(self) -> Json:
         done = [output.item() for output in self._outputs if output.status != "in_progress"]
@@ -56,6 +59,7 @@ class Draft:
             case Reasoning():
                 return self._turn_to(ReasoningOutput) + self._outputs[-1].grow(event.text, ())
             case Text():
+                self._count_logprobs(event)
                 events = self._turn_to(MessageOutput)
                 return events + self._outputs[-1].grow(event.text, event.logprobs)
             case ToolCallPart():
@@ -70,6 +74,15 @@ class Draft:
         self.fields |= {"status": "failed", "error": {"code": code, "message": str(error)}}
         if self._outputs:
             self._outputs[-1].status = "incomplete"
+
+    def _count_logprobs(self, text: Text) -> None:
+        self._logprobs += sum(1 + len(logprob.top) for logprob in text.logprobs)
+        if self._logprobs > _MOST_LOGPROBS:
+            raise invalid(
+                "top_logprobs",
+                f"a response holds at most {_MOST_LOGPROBS} log probabilities, alternatives "
+                "included; lower it or max_output_tokens, or use chat completions",
+            )
 
     def _finish(self, end: Finished) -> list[Json]:
         if end.reason == "length":

@@ -15,11 +15,11 @@ from booster_core import (
     NotFound,
     Unavailable,
     current_caller,
+    large_json_response,
+    offload,
     parse_request,
     read_json,
 )
-from booster_core._offloading import offload
-from booster_core._server.large_json import large_json_response
 
 from .._bodies import Json, Names, Wire, callers_words, invalid
 from .._errors import UnknownPrevious
