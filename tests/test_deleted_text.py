@@ -10,6 +10,7 @@ import uuid
 import pytest
 
 from support.server import Server, booster, wait_until
+from support.tiny_models import write_tiny_model
 
 SYSTEM = "You are a careful assistant who answers in one short sentence. " * 4
 WINDOW = 6  # tokens; a canary may be cut between two files
@@ -169,7 +170,20 @@ def test_removing_a_model_erases_its_prompts_and_clearing_erases_all(two_names, 
         later = say(server, tmp_path, "two", "later")
         assert server.fetch("DELETE", "/api/delete", {"model": "two"})[0] == 200
         assert not later.found()
-    assert not (one.found() or two.found() or later.found())
+    assert [canary.name for canary in (one, two, later) if canary.found()] == []
+
+
+def test_a_deletion_reaches_what_another_server_has_not_saved_yet(tmp_path, monkeypatch):
+    monkeypatch.setenv("BOOSTER_HOME", str(tmp_path))
+    hybrid = write_tiny_model(tmp_path / "hybrid.gguf", "jamba")  # it saves only at its end
+    with Server("--model", hybrid) as first, Server() as second:
+        deleted, kept = (Canary(first, tmp_path, name) for name in ("deleted", "kept"))
+        replies = [
+            ok(first, "POST", "/v1/responses", {"input": canary.text, "max_output_tokens": 16})
+            for canary in (deleted, kept)
+        ]
+        ok(second, "DELETE", f"/v1/responses/{replies[0]['id']}")
+    assert (deleted.found(), kept.found()) == (set(), {"bytes", "ids"})
 
 
 def test_prefixes_expire_with_no_model_loaded_and_a_cap_of_0_erases_them(two_names, tmp_path):
@@ -179,7 +193,7 @@ def test_prefixes_expire_with_no_model_loaded_and_a_cap_of_0_erases_them(two_nam
         recent = say(server, tmp_path, "one", "recent")
     for path in aged:
         os.utime(path, (path.stat().st_mtime - 8 * 86400,) * 2)
-    with two_names():
+    with Server():  # which no longer has that swap folder
         old.wait_for()
         assert recent.found()
     with two_names("--prefix-disk-mb", 0):

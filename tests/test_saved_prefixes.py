@@ -115,6 +115,13 @@ def test_idle_time_saves_it_before_any_shutdown(start, folder):
     assert cached(start(), LONG) == len(LONG) - 1
 
 
+def test_a_worker_can_take_in_what_its_predecessor_saved_after_it_started(start):
+    old, new = start(), start()
+    save(old, LONG)
+    new.cache.rescan()
+    assert cached(new, LONG) == len(LONG) - 1
+
+
 def test_a_running_answer_is_saved_at_shutdown(start):
     (scheduler := start()).submit(job := Job(LONG, 200))
     while not job.output:
@@ -436,7 +443,7 @@ def is_on_disk(folder, tokens):
 
 def forget(scheduler, folder, record):
     scheduler.forget(labels := {record_label(record)})
-    upkeep.erase_for_good([folder], labels)
+    upkeep.erase([folder], labels)
 
 
 @pytest.mark.parametrize("kind", SAVING_KINDS)
@@ -554,7 +561,7 @@ def test_a_sequence_that_was_idle_past_the_age_is_not_saved_at_the_end(start, fo
 def test_clearing_reaches_what_another_process_has_not_saved_yet(start, folder):
     save(scheduler := start(), LONG)
     cached(scheduler, SECRET)
-    upkeep.erase_for_good([folder], {EVERYTHING})
+    upkeep.erase([folder], {EVERYTHING})
     scheduler.close()
     assert files(folder) == []
     save(scheduler, [*LONG, 255])

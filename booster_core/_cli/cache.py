@@ -13,9 +13,9 @@ def clear() -> None:
     """Erase all saved prefixes, in every swap folder too. Servers may go on running."""
     from .._models.display import printable
     from .._prefixes.origin import EVERYTHING
-    from .._prefixes.upkeep import erase_for_good, known_roots
+    from .._prefixes.upkeep import erase, known_roots
 
     roots = known_roots()
-    size_bytes = erase_for_good(roots, {EVERYTHING})
+    size_bytes = erase(roots, {EVERYTHING})
     where = f" from {', '.join(map(str, roots))}" if roots else ""
     click.echo(printable(f"Erased {size_bytes / 2**20:.1f} MiB of saved prefixes{where}."))

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Hashable, Mapping, Sequence, Set
+from contextlib import suppress
 
 from .._contracts.settings import ModelSettings
 from .._errors import Unavailable
 from .._prefixes.origin import Origin, Origins, model_label
-from .._prefixes.upkeep import Upkeep, erase, erase_for_good
+from .._prefixes.upkeep import Upkeep, erase
 from .._worker.protocol import Ask
 from .directory import Served
 from .process import WorkerProcess
@@ -42,26 +43,19 @@ class Eraser:
             await self._tell_workers({model_label(name) for name in removed})
 
     async def erase(self, labels: Set[str]) -> None:
-        """The workers hear of it first, so that none writes again what is deleted here."""
         if labels:
-            erase_files = erase if await self._tell_workers(labels) else erase_for_good
+            await self._tell_workers(labels)
             async with self._one_at_a_time:
-                await asyncio.to_thread(erase_files, self.upkeep.roots, labels)
+                await asyncio.to_thread(lambda: erase(self.upkeep.roots(), labels))
 
-    async def _tell_workers(self, labels: Set[str]) -> bool:
-        """False if one may not have heard, because it is frozen or is saving its cache to exit."""
+    async def _tell_workers(self, labels: Set[str]) -> None:
         self.origins.mark_erased(labels)
-        runners = list(self._runners.values())
-        some_are_stopping = any(runner.is_stopping for runner in runners)
-        workers = [process for runner in runners for process in runner.workers]
-        have_heard = await asyncio.gather(*(_tell(process, labels) for process in workers))
-        return all(have_heard) and not some_are_stopping
+        workers = [process for runner in self._runners.values() for process in runner.workers]
+        await asyncio.gather(*(_tell(process, labels) for process in workers))
 
 
-async def _tell(process: WorkerProcess, labels: Set[str]) -> bool:
-    try:
+async def _tell(process: WorkerProcess, labels: Set[str]) -> None:
+    """One that is frozen reads it when it wakes, and one that has ended holds nothing."""
+    with suppress(Unavailable, TimeoutError):
         async with asyncio.timeout(_ANSWER_S):
             await process.ask(Ask("forget", frozenset(labels)))
-    except (Unavailable, TimeoutError):
-        return False
-    return True

@@ -168,8 +168,8 @@ class WorkerProcess:
         """Called before anything is passed on, so that nothing computed from mixed weights is."""
         if self._end is None and (path := self.files.overwritten()):
             self._kill(
-                f"{path.name} was overwritten while {self._name} ran from it; send the request "
-                "again, and replace a served file with mv rather than cp"
+                f"{path.name} was overwritten or touched while {self._name} ran from it; "
+                "send the request again, and replace a served file with mv rather than cp"
             )
 
     async def _read(self, output: asyncio.StreamReader) -> None:

@@ -223,6 +223,10 @@ class Runner:
     def _close(self, process: WorkerProcess) -> None:
         async def close(earlier: asyncio.Task[None] | None) -> None:
             await process.close()
+            if successor := self.process:  # it can use the prefixes that this one has just saved
+                with suppress(Unavailable, TimeoutError):
+                    async with asyncio.timeout(_STATS_S):
+                        await successor.ask(Ask("rescan"))
             if earlier:
                 await earlier
 

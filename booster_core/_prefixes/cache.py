@@ -117,6 +117,10 @@ class PrefixCache:
         if self._archive:
             self._archive.store.forget(labels)
 
+    def rescan(self) -> None:
+        if self._archive:
+            self._archive.store.rescan()
+
     def evict(self, but: Slot | None = None) -> bool:
         """Empty the least recently used idle slot. False if none holds anything."""
         for slot in self._idle:

@@ -76,12 +76,19 @@ class Disk:
             if folder.name.startswith(place) and not folder.name.startswith(f"{place}-{content}"):
                 shutil.rmtree(folder, ignore_errors=True)
         self._prune(0)
-        parts = []
-        self._paths = self._list()
-        for path in self._paths.values():
-            with self._discarding(path):
-                parts.append(part_file.read_part(path))
+        parts = self.new_parts()
         threading.Thread(target=self._watch, args=[weakref.ref(self)], daemon=True).start()
+        return parts
+
+    def new_parts(self) -> list[Part]:
+        """Those in the folder that it does not know of, which another process has written."""
+        parts = []
+        for part_id, path in self._list().items():
+            if part_id not in self._paths:
+                with self._discarding(path):
+                    parts.append(part_file.read_part(path))
+                    with self._lock:
+                        self._paths[part_id] = path
         return parts
 
     @property

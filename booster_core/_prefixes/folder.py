@@ -8,12 +8,12 @@ import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from dataclasses import replace
 from pathlib import Path
 
 from . import part_file
-from .origin import Origin
+from .origin import RECORD, Origin
 from .part_file import FileName
 
 _MODEL_FOLDER = re.compile(r"[0-9a-f]{12}-[0-9a-f]{12}-[0-9a-f]{12}")
@@ -80,16 +80,12 @@ def _heirs(names: list[FileName], labels: Set[str]) -> dict[str, FileName]:
     return heirs
 
 
-def expire(root: Path, max_age_s: float) -> Iterator[tuple[int, int, Path]]:
-    """Delete what is too old, abandoned or of another format. Yields each other file.
+def expire(root: Path, max_age_s: float) -> list[tuple[int, int, Path]]:
+    """Delete what is too old, abandoned or of another format.
 
-    That is its last use in nanoseconds, its size and its path.
+    Returns each other file's last use in nanoseconds, its size and its path.
     """
-    now = time.time()
-    for mark in root.glob(_mark(root, "*").name):
-        with contextlib.suppress(OSError):
-            if mark.stat().st_mtime < now - max_age_s:  # no older request is written anyway
-                mark.unlink()
+    now, kept = time.time(), []
     for folder in model_folders(root):
         with contextlib.suppress(OSError):
             for name in file_names(folder):
@@ -100,7 +96,8 @@ def expire(root: Path, max_age_s: float) -> Iterator[tuple[int, int, Path]]:
                     if status.st_mtime < now - limit_s or not FileName.parse(name):
                         path.unlink()
                     else:
-                        yield status.st_mtime_ns, status.st_size, path
+                        kept.append((status.st_mtime_ns, status.st_size, path))
+    return kept
 
 
 def mark_erased(root: Path, label: str) -> None:
@@ -122,4 +119,5 @@ def was_erased(root: Path, origin: Origin) -> bool:
 
 
 def _mark(root: Path, label: str) -> Path:
-    return root / f"erased-{label}"
+    """Records are countless, so they share 4,096 marks. A clash only leaves a prefix unsaved."""
+    return root / f"erased-{label[:4] if label.startswith(RECORD) else label}"

@@ -16,6 +16,8 @@ from .part import digest
 
 EVERYTHING = "all"
 """The label that every origin has."""
+RECORD = "r"
+"""It begins the label of a record."""
 
 
 def model_label(name: str) -> str:
@@ -23,7 +25,7 @@ def model_label(name: str) -> str:
 
 
 def record_label(record: str) -> str:
-    return digest("record", record)[:16]
+    return RECORD + digest("record", record)[:16]
 
 
 @dataclass(eq=False)

@@ -35,9 +35,7 @@ class Store:
         self._origins: dict[str, Origin] = {}  # of those in memory
         self._held_bytes = 0
         self._on_disk: set[str] = set()
-        for part in disk.open() if disk else ():
-            self._index(part)
-            self._on_disk.add(part.id)
+        self._add_files(disk.open() if disk else [])
 
     @property
     def busy(self) -> bool:
@@ -114,10 +112,20 @@ class Store:
             if origin.labels & labels:
                 self._drop_from_memory(part_id)
 
+    def rescan(self) -> None:
+        """Take in what another worker has saved since this one started."""
+        self._drop_lost()
+        self._add_files(self._disk.new_parts() if self._disk else [])
+
     def wait(self) -> None:
         """Return once all is written."""
         if self._disk:
             self._disk.wait()
+
+    def _add_files(self, parts: list[Part]) -> None:
+        for part in parts:
+            self._index(part)
+            self._on_disk.add(part.id)
 
     def _may_write(self, origin: Origin) -> bool:
         return bool(self._disk and self._disk.accepts(origin))

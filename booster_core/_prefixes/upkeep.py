@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import logging
 import os
 from collections.abc import Iterable, Sequence, Set
@@ -17,6 +18,7 @@ from .part import digest
 logger = logging.getLogger(__name__)
 
 DAY_S = 86400
+_DEFAULT_DAYS: float = ModelSettings.model_fields["prefix_days"].default
 _LONGEST_PAUSE_S = 600
 
 
@@ -24,19 +26,25 @@ def root_of(settings: ModelSettings) -> Path:
     return (settings.prefix_folder or home() / "prefixes").absolute()
 
 
-def known_roots() -> list[Path]:
-    """The home's prefix folder, and each other one that an Engine of this home has used."""
-    roots = [home() / "prefixes"]
+def known_roots() -> dict[Path, float]:
+    """Each prefix folder that was used with this home, and the age in seconds that it last had."""
+    roots = {home() / "prefixes": _DEFAULT_DAYS * DAY_S}
     for note in sorted(_notes().glob("*")):
-        with contextlib.suppress(OSError):
-            roots.append(Path(os.fsdecode(note.read_bytes())))
-    return [root for root in dict.fromkeys(roots) if os.path.isdir(root)]  # noqa: PTH112
+        with contextlib.suppress(OSError, ValueError):
+            path, max_age_s = json.loads(note.read_bytes())
+            roots[Path(path)] = max_age_s
+    return {root: age_s for root, age_s in roots.items() if os.path.isdir(root)}  # noqa: PTH112
 
 
 def erase(roots: Iterable[Path], labels: Set[str]) -> int:
-    """Returns the bytes that were freed. One folder's fault does not spare the others."""
+    """Returns the bytes that were freed. One folder's fault does not spare the others.
+
+    What any worker still holds in memory under these labels will not be written either.
+    """
     size_bytes, problems = 0, []
     for root in roots:
+        for label in labels:
+            folder.mark_erased(root, label)
         try:
             size_bytes += folder.erase(root, labels)
         except OSError as error:
@@ -49,16 +57,8 @@ def erase(roots: Iterable[Path], labels: Set[str]) -> int:
     return size_bytes
 
 
-def erase_for_good(roots: Sequence[Path], labels: Set[str]) -> int:
-    """As `erase`, for when some worker cannot be told: what it has yet to save is not written."""
-    for root in roots:
-        for label in labels:
-            folder.mark_erased(root, label)
-    return erase(roots, labels)
-
-
 def erase_model(name: str) -> None:
-    erase_for_good(known_roots(), {model_label(name)})
+    erase(known_roots(), {model_label(name)})
 
 
 class Upkeep:
@@ -68,30 +68,38 @@ class Upkeep:
         self._settings = {root_of(defaults): [defaults]}
         for root in map(root_of, given):
             self._settings[root] = [pod for pod in given if root_of(pod) == root]
-        self.roots = list(self._settings)
+        self._ages_s = {
+            root: DAY_S * max(pod.prefix_days for pod in pods)
+            for root, pods in self._settings.items()
+        }
+
+    def roots(self) -> dict[Path, float]:
+        """Its own, and those that were used before `--swap` was given or changed."""
+        return known_roots() | self._ages_s
 
     def begin(self) -> None:
         """Empty the folders whose cap is 0, and note the others for `known_roots`."""
         for root, pods in self._settings.items():
-            if not any(pod.prefix_disk_mb for pod in pods):
-                try:
-                    erase_for_good([root], {EVERYTHING})
-                except Unavailable as error:
-                    logger.warning("%s", error)
-            elif root != home() / "prefixes":
+            if any(pod.prefix_disk_mb for pod in pods):
                 with contextlib.suppress(OSError):  # a home may be read-only
                     _notes().mkdir(0o700, parents=True, exist_ok=True)
-                    (_notes() / digest(os.fsencode(root))).write_bytes(os.fsencode(root))
+                    note = json.dumps([str(root), self._ages_s[root]])
+                    (_notes() / digest(os.fsencode(root))).write_text(note)
+            else:
+                try:
+                    erase([root], {EVERYTHING})
+                except Unavailable as error:
+                    logger.warning("%s", error)
 
     async def keep_expiring(self) -> None:
-        ages_s = {
-            root: DAY_S * max(pod.prefix_days for pod in pods)
-            for root, pods in self._settings.items()
-        }
+        pause_s = min(max(min(self._ages_s.values()) / 10, 0.1), _LONGEST_PAUSE_S)
         while True:
-            for root, age_s in ages_s.items():
-                await asyncio.to_thread(list, folder.expire(root, age_s))
-            await asyncio.sleep(min(max(min(ages_s.values()) / 10, 0.1), _LONGEST_PAUSE_S))
+            await asyncio.to_thread(self._expire)
+            await asyncio.sleep(pause_s)
+
+    def _expire(self) -> None:
+        for root, max_age_s in self.roots().items():
+            folder.expire(root, max_age_s)
 
 
 def _notes() -> Path:

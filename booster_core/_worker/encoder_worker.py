@@ -68,7 +68,7 @@ class EncoderWorker:
                 texts = request.texts if isinstance(request, EmbedRequest) else request.documents
                 work = partial(self._prepare, call_id, request)
                 self._lanes.defer(call_id, request.tenant, work, sum(map(len, texts)))
-            case Ask("forget"):  # it keeps no text
+            case Ask("forget" | "rescan"):  # it keeps no text
                 self._pipe.send([(call_id, None)])
             case Cancel():
                 self._close(call_id)

@@ -6,7 +6,7 @@ request takes one from a request that has several.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from .fair_queue import FairQueue
 from .run import Run
@@ -20,7 +20,11 @@ _PAUSE_S = 2.0
 
 
 def next_owed(
-    running: Sequence[Run], paused: Iterable[Run], queue: FairQueue[Run], now: float
+    running: Sequence[Run],
+    paused: Iterable[Run],
+    queue: FairQueue[Run],
+    now: float,
+    fits_the_cache: Callable[[Run], bool],
 ) -> Run | None:
     """A waiting run that need not wait for room to come free."""
     tenants = {run.job.tenant for run in running}
@@ -33,9 +37,10 @@ def next_owed(
             return next(queue.heads(tenant))
     begun = {run.job.request for run in (*running, *paused)}
     for tenant in dict.fromkeys(run.job.tenant for run in _with_siblings(running)):
-        for run in queue.heads(tenant):
-            if run.job.request not in begun:
-                return run
+        first = next((run for run in queue.heads(tenant) if run.job.request not in begun), None)
+        # Choices share their prompt, so pausing some frees sequences but little of the cache.
+        if first and fits_the_cache(first):
+            return first
     return None
 
 

@@ -26,7 +26,16 @@ PULSE_ID = -2
 """The same for the Engine's question whether the worker is stuck, and for its Heartbeat."""
 
 Question = Literal[
-    "check", "count", "encode", "tokenize", "frame", "detokenize", "pieces", "stats", "forget"
+    "check",
+    "count",
+    "encode",
+    "tokenize",
+    "frame",
+    "detokenize",
+    "pieces",
+    "stats",
+    "forget",
+    "rescan",
 ]
 
 

@@ -107,7 +107,9 @@ class Scheduler:
     def _admit_the_owed(self) -> None:
         """Take waiting jobs out of turn, as `fairness` says, and pause others until they fit."""
         now = self._clock()
-        while self.waiting and (run := next_owed(self._running, self._paused, self._queue, now)):
+        while self.waiting and (
+            run := next_owed(self._running, self._paused, self._queue, now, self._fits_the_cache)
+        ):
             while not self._fits(run):
                 if not (victim := victim_for(run, self._running, self.steps, now)):
                     self._crowded = True  # so that nothing else takes the room that was freed
@@ -125,8 +127,9 @@ class Scheduler:
                 self._crowded = True
 
     def _fits(self, run: Run) -> bool:
-        if self.running == self._limits.sequences:
-            return False
+        return self.running < self._limits.sequences and self._fits_the_cache(run)
+
+    def _fits_the_cache(self, run: Run) -> bool:
         if self.cache.needs_checkpoints and not run.checkpoints:
             run.checkpoints = turn_ends(run.job.tokens, self._backend.vocabulary.end_tokens)
         self._find_leader(run)

@@ -115,6 +115,9 @@ class Worker:
                 self._origins.mark_erased(labels)
                 self._inbox.put(partial(self._scheduler.forget, labels))
                 self._pipe.send([(call_id, None)])
+            case Ask("rescan"):
+                self._inbox.put(self._scheduler.cache.rescan)
+                self._pipe.send([(call_id, None)])
             case Cancel():
                 self._close(call_id)
             case Ask("stats"):

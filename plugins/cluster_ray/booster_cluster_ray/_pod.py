@@ -99,11 +99,13 @@ class Pod:
         """On every replica. One that has died has nothing left, as records stay in its memory."""
         try:
             round_ = self._handle.broadcast("forget", records)
-            await round_.results_async(timeout_s=_FORGET_S, return_exceptions=True)
+            for result in await round_.results_async(timeout_s=_FORGET_S, return_exceptions=True):
+                if isinstance(result, RayTaskError):
+                    raise result
         except DeploymentUnavailableError:
             pass
         except (TimeoutError, RayError):
-            raise Unavailable(f"a replica of {self.plan.name} did not answer; try again") from None
+            raise Unavailable(f"a replica of {self.plan.name} could not erase; try again") from None
 
     async def call(self, avoid: set[Hashable], method: str, *args: Any, **kwargs: Any) -> Any:
         """`avoid` has the replicas that have failed this call, and gets any that does now."""
