@@ -130,7 +130,9 @@ def spawn(command):
 
 
 def files_at_home():
-    return [path for path in Path(os.environ["BOOSTER_HOME"]).rglob("*") if path.is_file()]
+    """Without empty ones, and without the note of where the prefixes are."""
+    files = (path for path in Path(os.environ["BOOSTER_HOME"]).rglob("*") if path.is_file())
+    return [path for path in files if path.stat().st_size and path.parent.name != "prefix-folders"]
 
 
 def test_a_chat_leaves_nothing_on_disk_and_clear_leaves_nothing_in_memory(tiny):

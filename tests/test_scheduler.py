@@ -291,8 +291,10 @@ def test_a_stream_of_newcomers_does_not_starve_a_long_answer():
 def test_choices_are_not_paused_for_a_request_that_would_not_fit_anyway():
     scheduler, _ = make(sequences=8, context=1000, cache_tokens=1000)
     choices = [Job([1] * 500, 40, request="many") for _ in range(8)]
-    for job in (*choices, Job([2] * 600)):
+    for job in choices:
         scheduler.submit(job)
+    scheduler.step()
+    scheduler.submit(Job([2] * 600))
     for _ in range(60):
         scheduler.step()
     assert all(len(job.output) == 40 for job in choices)

@@ -68,9 +68,10 @@ class Gate(ABC):
     def acting_for(self, tenant: str, operation: str) -> AbstractContextManager[Caller]:
         """Do work that was admitted earlier, such as a stored job. No limit refuses it again."""
 
-    @abstractmethod
     def has_key(self, tenant: str) -> bool:
         """Whether some key has this name now, or the server needs no keys.
 
         Ask before starting work that was admitted earlier, as its key may have been revoked since.
+        A Gate whose keys never change need not override it.
         """
+        return True

@@ -188,6 +188,7 @@ class Runner:
             self.stays.clear()
         if process and process.alive:
             logger.info("%s is unloaded", self.name)
+        if process:  # one that was killed a moment ago has to be waited for too
             self._close(process)
 
     def close(self) -> None:

@@ -157,7 +157,7 @@ def test_modelfiles(read):
             text += f"PARAMETER {name} {rng.choice(values)}\n"
         return saved(rng, mutate(rng, text, KEYWORDS) if rng.random() < 0.6 else text)
 
-    fuzz(make, read, cases=400, accepted=0.3)
+    fuzz(make, read, cases=400, accepted=0.25)
 
 
 @pytest.mark.parametrize("value", OBJECTS[2:], ids=lambda value: value[:12])

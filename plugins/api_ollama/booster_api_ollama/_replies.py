@@ -79,7 +79,7 @@ class Reply:
     async def _ending(self, started: Started, finished: Finished) -> Json:
         usage = finished.usage
         extras = {
-            "context": [token for token in finished.tokens if token >= 0],  # images are negative
+            "context": finished.tokens,
             "dropped_messages": started.dropped_messages,
             "warnings": (await offload(self._body.parameters)).warnings,
         }

@@ -179,4 +179,6 @@ class GenerateBody(Question):
             return {"prompt": self.prompt, "suffix": suffix, "return_tokens": not self.raw}
         system = [Message(role="system", content=self.system)] if self.system else []
         user = Message(role="user", content=self.prompt, images=read_images(self.images, "images"))
-        return {"messages": [*system, user], "history_tokens": self.context, "return_tokens": True}
+        # Token ids cannot carry an image into the next request.
+        keeps = not self.images
+        return {"messages": [*system, user], "history_tokens": self.context, "return_tokens": keeps}

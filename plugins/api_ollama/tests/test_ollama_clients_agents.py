@@ -116,10 +116,6 @@ def test_a_model_that_sees(specialists, smolvlm):
     question = {"role": "user", "content": "What colour is this?", "images": [picture("blue")]}
     message = chat(client, [question], model="smolvlm", options=GREEDY | {"num_predict": 12})
     assert "blue" in message.content.lower()
-    short = {"num_predict": 2}
-    first = client.generate("smolvlm", "What is it?", images=[picture("blue")], options=short)
-    then = client.generate("smolvlm", "Why?", context=first.context, options=short)
-    assert then.context[: len(first.context)] == first.context
     broken = refusal(client.generate, "smolvlm", "Look", system="Hi", images=[b"not a picture"])
     assert broken.startswith("images.0")
 

@@ -89,9 +89,10 @@ def test_think_is_an_effort(think, effort):
     assert chat(think=think).reasoning_effort == effort
 
 
-def test_generate_takes_images():
+def test_generate_takes_images_and_then_gives_no_context():
     asked = GenerateBody(prompt="Look", images=["AAAA"]).request(MODEL)
     assert asked.messages[0].images == (Image(data=bytes(3)),)
+    assert not asked.return_tokens
 
 
 def test_calls_come_whole():

@@ -7,7 +7,7 @@ import sys
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import grpc
@@ -218,29 +218,25 @@ def test_a_dead_node_costs_only_its_started_streams(cluster, nodes):
         job = cluster.call("GET", f"/jobs/{job_id}")[1]
         return job["status"] in ("finished", "stopped") and job
 
-    # Two requests fill each replica's sequences, so that all the rest wait unstarted.
-    body = ENDLESS | {"stream": True, "n": 16}
-    with (
-        closing(cluster.send("POST", "/completions", body | {"prompt": "A"})) as first,
-        closing(cluster.send("POST", "/completions", body | {"prompt": "B"})) as second,
-        ThreadPoolExecutor(6) as pool,
-    ):
-        streams = [connection.getresponse() for connection in (first, second)]
+    # These fill each replica's sequences, so that all the rest wait unstarted.
+    with ThreadPoolExecutor(6) as pool, ExitStack() as stack:
+        streams = []
+        for number in range(32):
+            body = ENDLESS | {"stream": True, "prompt": f"Story {number}"}
+            connection = stack.enter_context(closing(cluster.send("POST", "/completions", body)))
+            streams.append(stack.enter_context(connection.getresponse()))
         wait_until(lambda: running(cluster) == [16, 16])
         jobs, statuses = list(map(post_job, range(8))), pool.map(ask, range(6))
         wait_until(lambda: all(replica["waiting"] >= 5 for replica in replicas(cluster)))
         nodes.kill(1)
-        last_lines, until = [b"", b""], time.monotonic() + 60
-        while not any(b'"error"' in line for line in last_lines):
+        errors, until = [], time.monotonic() + 60
+        while len(errors) < 16:
             assert time.monotonic() < until
-            last_lines = [stream.readline() for stream in streams]
-        lost, kept = sorted(last_lines, key=lambda line: b'"error"' not in line)
-        assert b"or its node, has died" in lost
-        assert b'"error"' not in kept
-        first.close()
-        second.close()
-        for stream in streams:
-            stream.close()
+            lines = [stream.readline() for stream in streams]
+            errors += [line for line in lines if b'"error"' in line]
+        assert all(b"or its node, has died" in line for line in errors)
+        assert (len(errors), running(cluster)[-1]) == (16, 16)
+        stack.close()
         assert list(statuses) == [200] * 6
     assert [wait_until(lambda job=job: ended(job))["status"] for job in jobs] == ["finished"] * 8
     wait_until(lambda: len(replicas(cluster)) == 2)  # Serve has put another on the head
