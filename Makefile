@@ -20,17 +20,17 @@ run: $(VENV)/backend-installed
 
 test: lint pytest
 
-pytest: $(VENV)/tools-installed
+pytest: $(VENV)/installed
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
-lint: $(VENV)/tools-installed
+lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy -p booster_core $(PLUGINS:plugins/%=-p booster_%)
 
 # Apart from lint, as each platform takes mypy as long again.
-lint-platforms: $(VENV)/tools-installed
+lint-platforms: $(VENV)/installed
 	for platform in win32 darwin; do \
 	  $(BIN)/mypy --platform $$platform --cache-dir .mypy_cache/$$platform \
 	    -p booster_core $(PLUGINS:plugins/%=-p booster_%) || exit; \
@@ -67,13 +67,17 @@ $(VENV)/backend-installed: $(VENV)/core-installed
 	@touch $@
 
 # For the tests, which take packages from pip's own index alone.
-$(VENV)/installed: $(VENV)/core-installed
-	@echo "Installing every plugin. The first time, llama.cpp compiles for some minutes."
-	@CMAKE_ARGS="'-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/booster_core/_install/amx.cmake' $$CMAKE_ARGS" \
-	  $(INSTALL) --no-compile $$(grep -o 'llama-cpp-python==[0-9.]*' plugins/backend_llamacpp/pyproject.toml)
-	@$(INSTALL) --no-compile --no-build-isolation -e . $(PLUGINS:%=-e %)
+# llama.cpp comes in a step of its own, so that CI can do this one while it compiles.
+$(VENV)/tools-installed: $(VENV)/core-installed tests/requirements.txt
+	@echo "Installing the tests' tools and the other plugins"
+	@$(INSTALL) --no-compile -r tests/requirements.txt
+	@$(INSTALL) --no-compile --no-build-isolation -e . \
+	  $(patsubst %,-e %,$(filter-out plugins/backend_llamacpp,$(PLUGINS)))
 	@touch $@
 
-$(VENV)/tools-installed: $(VENV)/installed tests/requirements.txt
-	$(INSTALL) --no-compile -r tests/requirements.txt
+$(VENV)/installed: $(VENV)/tools-installed
+	@echo "Installing llama.cpp. The first time, it compiles for some minutes."
+	@CMAKE_ARGS="'-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/booster_core/_install/amx.cmake' $$CMAKE_ARGS" \
+	  $(INSTALL) --no-compile $$(grep -o 'llama-cpp-python==[0-9.]*' plugins/backend_llamacpp/pyproject.toml)
+	@$(INSTALL) --no-compile --no-build-isolation -e plugins/backend_llamacpp
 	@touch $@

@@ -49,7 +49,7 @@ def test_the_python_examples_run(smollm2, code):
         ("constraints", '"city": "'),
         ("tools", "17"),
         ("embeddings", "(2, 384)\nTrue"),
-        ("images", "red"),
+        pytest.param("images", "red", marks=pytest.mark.long),
     ],
 )
 def test_the_topics_examples_run(

@@ -127,7 +127,12 @@ def test_a_worker_killed_midway_ends_the_stream_with_an_error(slow_server):
 
 
 @pytest.mark.parametrize(
-    ("number", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 0), (signal.SIGKILL, -9)]
+    ("number", "status"),
+    [
+        (signal.SIGTERM, 0),
+        pytest.param(signal.SIGINT, 0, marks=pytest.mark.long),
+        (signal.SIGKILL, -9),
+    ],
 )
 def test_no_worker_outlives_its_server(slow_server, number, status):
     (worker,) = psutil.Process(slow_server.process.pid).children()

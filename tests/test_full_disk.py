@@ -204,7 +204,7 @@ def test_jobs_wait_for_room_and_hold_up_no_other_request(disk, slow):
         assert server.call("GET", f"/jobs/{lost}")[0] == 404
 
 
-@pytest.mark.parametrize("end", ["terminate", "kill"])
+@pytest.mark.parametrize("end", [pytest.param("terminate", marks=pytest.mark.long), "kill"])
 def test_jobs_outlive_a_restart_on_a_full_disk(disk, slow, end):
     with slow() as server:
         done = acknowledged(server)

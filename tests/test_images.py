@@ -107,6 +107,7 @@ def test_a_text_model_refuses_an_image(tiny):
         engine.check(asking(data=RED))
 
 
+@pytest.mark.long
 def test_the_terminal_chat_takes_a_dragged_file(smolvlm, tmp_path):
     (path := tmp_path / "a blue one.jpg").write_bytes(picture("blue", kind="JPEG"))
     flags = [

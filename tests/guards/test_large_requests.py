@@ -279,9 +279,7 @@ def test_many_logprobs_are_sent(watched, path, body, word):
     assert answer.count(word) >= 64 * 200 * 20
 
 
-@pytest.mark.parametrize(
-    ("tokens", "status"), [case("within", 1900, 200), case("past", 4000, 400, long=False)]
-)
+@pytest.mark.parametrize(("tokens", "status"), [case("within", 1900, 200), case("past", 4000, 400)])
 def test_a_responses_logprobs_are_bounded(watched, tokens, status):
     body = {"model": "tiny", "input": "a", "top_logprobs": 20, "max_output_tokens": tokens}
     got, _, answer = watched.fetch("POST", "/v1/responses", body)

@@ -137,6 +137,7 @@ def test_a_prebuilt_wheel_is_installed_survives_a_bad_one_and_is_repaired(booste
     assert "works: it ran a model" in booster(*install, BOOSTER_WHEEL_INDEX=good.url).stdout
 
 
+@pytest.mark.long
 def test_a_plugin_that_fails_its_trial_leaves_nothing_behind(booster, tmp_path):
     (tmp_path / "borrowed/pip").unlink()  # as uv makes an environment
     write_wheel(tmp_path, "old-driver", "1.0", {"old_driver.py": "raise OSError('unknown CPU')"})

@@ -75,6 +75,7 @@ def test_the_backend_is_under_a_hundred_lines(new_plugin, tmp_path):
     assert len(module.read_text().splitlines()) < 100
 
 
+@pytest.mark.long
 def test_all_four_install_pass_their_suites_and_serve_together(tmp_path, monkeypatch):
     def run(*command, cwd=tmp_path, fails=False):
         done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=200)

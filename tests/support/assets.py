@@ -97,3 +97,8 @@ def picture(color, size=(64, 64), kind="PNG"):
     file = io.BytesIO()
     Image.new("RGB", size, color).save(file, kind)
     return file.getvalue()
+
+
+if __name__ == "__main__":
+    for repository in (SMOLLM2, MINILM, RERANKER, SMOLVLM, GRANITE, GRANITE_MOE):
+        original_folder(repository)

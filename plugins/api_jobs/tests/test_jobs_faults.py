@@ -71,6 +71,7 @@ def test_a_job_whose_worker_is_killed_runs_again(serve):
     assert "it is started again" in jobs.server.log
 
 
+@pytest.mark.long
 def test_a_job_that_crashes_every_worker_fails_alone(serve, tmp_path):
     template = tmp_path / "template"
     template.write_text("{{ messages[-1].content }}")
@@ -95,6 +96,7 @@ def test_a_job_waits_for_a_model_that_cannot_restart(serve, fake_model, tmp_path
     assert jobs.ended(job_id)["status"] == "finished"
 
 
+@pytest.mark.long
 def test_a_job_for_a_model_that_is_no_longer_served_says_so(serve, fake_model, tmp_path):
     jobs = serve("--sequences", 1)
     named, unnamed = jobs.endless(model="tiny"), jobs.post()

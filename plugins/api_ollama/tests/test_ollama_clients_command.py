@@ -66,6 +66,7 @@ def test_run_takes_a_format(ollama):
     assert ollama("run", "--format", "json", "smol", "Hi").startswith("{")
 
 
+@pytest.mark.long
 def test_run_interactively(ollama_program, environment, stand_in):
     exchanges = [
         ("What is the capital of France?", "Paris"),

@@ -323,6 +323,7 @@ def original_inputs(processor, pixels, side):
     return processor(text=PROMPT, images=[image], size={"longest_edge": side}, return_tensors="pt")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("name", "color"), [(b" red", (255, 0, 0)), (b" blue", (0, 0, 255))])
 def test_smolvlm_tells_red_from_blue(seer, name, color):
     seer.truncate(0, 0)

@@ -108,6 +108,7 @@ def test_kernels_that_a_device_cannot_run_are_refused(
         opencl(write_transformer(tmp_path / "m.gguf"), {"kernels": kernels})
 
 
+@pytest.mark.long
 def test_the_smallest_teams_give_the_same(tmp_path, alter_devices):
     path = write_transformer(tmp_path / "m.gguf")
     expected = read_through(opencl(path))
@@ -205,6 +206,7 @@ def test_layers_that_a_small_gpu_cannot_hold_go_to_the_cpu(smollm2, monkeypatch)
     assert abs(feed(backend, 0, 0, [5, 6]) - expected).mean() < 0.1 * expected.std()
 
 
+@pytest.mark.long
 def test_one_thread_or_more_than_the_cores_give_the_same_answer(smollm2, monkeypatch):
     monkeypatch.delenv("POCL_MAX_PTHREAD_COUNT")
     body = {"prompt": "1, 2, 3, " * 9, "max_tokens": 9, "temperature": 0, "logprobs": 1}

@@ -199,6 +199,7 @@ def test_a_broken_pyopencl_breaks_nothing_else(tmp_path, monkeypatch):
         assert "llamacpp" in backend_of(server)
 
 
+@pytest.mark.long
 def test_a_cache_folder_that_cannot_be_written_costs_only_time(tmp_path, monkeypatch):
     Path(os.environ["BOOSTER_HOME"], "cache").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path(os.environ["BOOSTER_HOME"], "cache")))

@@ -131,10 +131,14 @@ def test_the_tolerance_fails_without_rope_scaling(tmp_path, name):
     ("shape", "kernels"),
     [
         ({"arch": "bitnet", "width": 800, "heads": 8, "kv_heads": 8, "head": 100}, None),
-        ({"heads": 4, "kv_heads": 1, "head": 80}, "gpu"),
+        pytest.param({"heads": 4, "kv_heads": 1, "head": 80}, "gpu", marks=pytest.mark.long),
         ({"arch": "qwen3", "heads": 7, "kv_heads": 1, "head": 32}, None),
         ({"arch": "gemma3", "heads": 3, "kv_heads": 1, "head": 256, "keys": WINDOW}, None),
-        ({"arch": "gemma3", "heads": 3, "kv_heads": 1, "head": 256, "keys": WINDOW}, "gpu"),
+        pytest.param(
+            {"arch": "gemma3", "heads": 3, "kv_heads": 1, "head": 256, "keys": WINDOW},
+            "gpu",
+            marks=pytest.mark.long,
+        ),
     ],
 )
 def test_heads_of_other_sizes_match_llamacpp(tmp_path, shape, kernels):
@@ -152,7 +156,10 @@ def test_a_type_matches_llamacpp(tmp_path, kind):
     assert error(ours, truth) < max(1.3 * error(theirs, truth), EXACT)
 
 
-@pytest.mark.parametrize(("kernels", "limit"), [("portable", EXACT), ("gpu", EXACT), (None, 0.05)])
+@pytest.mark.parametrize(
+    ("kernels", "limit"),
+    [("portable", EXACT), pytest.param("gpu", EXACT, marks=pytest.mark.long), (None, 0.05)],
+)
 def test_all_types_in_one_file_give_what_their_values_do(tmp_path, kernels, limit):
     def write(name, **options):
         kinds = itertools.cycle(TYPES)

@@ -65,6 +65,7 @@ def gemma(tmp_path):
     return write_transformer(tmp_path / "m.gguf", "gemma2", kind="Q8_0", keys=keys, **shape)
 
 
+@pytest.mark.long
 def test_one_row_a_few_and_many_are_clean(gemma):
     report, errors = simulate(gemma, 1, 3, 17, 1)
     assert report == ""

@@ -19,6 +19,7 @@ def _on_loopback(monkeypatch):
         monkeypatch.setenv(name, value)
 
 
+@pytest.mark.long
 def test_with_no_address_it_runs_a_ray_of_its_own(minilm, tmp_path):
     write_tiny_model(tmp_path / "tiny.gguf")
     models = {"vectors": {"path": str(minilm.path)}, "tiny": {"path": "tiny.gguf"}}

@@ -75,6 +75,7 @@ def running(server):
     return [replica["running"] for replica in replicas(server)]
 
 
+@pytest.mark.long
 def test_the_frontends_own_tests_pass(cluster):
     command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider"]
     files = [ROOT / "plugins" / name for name in FRONTENDS_TESTS]
@@ -154,6 +155,7 @@ def test_status_and_metrics_cover_every_replica(cluster, nodes):
         )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
@@ -205,6 +207,7 @@ def test_an_export_runs_behind_its_key_with_a_model_that_the_node_pulls(nodes, t
     assert any(list(nodes.home(number).glob("models/**/*.gguf")) for number in (0, 1))
 
 
+@pytest.mark.long
 def test_a_dead_node_costs_only_its_started_streams(cluster, nodes):
     def post_job(number):
         job = {"id": str(uuid.uuid4()), "prompt": f"Count from {number}.", "max_tokens": 4}

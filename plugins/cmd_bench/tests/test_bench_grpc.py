@@ -24,6 +24,7 @@ def test_both_protocols_ask_for_the_same_work(server):
     assert (ours.prompt_tokens, ours.output_tokens) == (theirs.prompt_tokens, theirs.output_tokens)
 
 
+@pytest.mark.long
 def test_a_command_with_a_grpc_port_is_driven_there(bench, smollm2):
     flags = ["-m", str(smollm2), "--context=1024", "--port=0", "--grpc-port={grpc_port}"]
     result = bench(shlex.join([*BOOSTER, "serve", *flags]), "-w", "chat", "--output-tokens", 16)

@@ -203,6 +203,7 @@ def test_running_out_of_text_is_an_error(tmp_path, monkeypatch):
         Corpus(1).prose(10)
 
 
+@pytest.mark.long
 def test_a_real_model_copies_the_code(bench, server):
     result = bench(server.url, "-w", "rewrite=2")
     assert result.error is None

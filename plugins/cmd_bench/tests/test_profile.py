@@ -58,7 +58,7 @@ def test_a_frame_is_as_wide_as_its_samples():
 @pytest.mark.parametrize(
     ("backend", "work", "frame"),
     [
-        ("llamacpp", "matrix products", "llama_decode"),
+        pytest.param("llamacpp", "matrix products", "llama_decode", marks=pytest.mark.long),
         ("opencl", "waiting for the OpenCL device", "enqueue_copy"),
     ],
 )

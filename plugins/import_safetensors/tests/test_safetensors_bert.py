@@ -120,6 +120,7 @@ def test_ids_follow_the_tokenizers_case_and_accents(embedder, convert, settings)
     assert [converted.encode(text) for text in TEXTS] == tokenizer(TEXTS).input_ids
 
 
+@pytest.mark.long
 def test_a_multilingual_models_unigram_gives_the_originals_ids(embedder, convert):
     path = hf_hub_download(MULTILINGUAL, "tokenizer.json")
     shutil.copyfile(path, embedder / "tokenizer.json")

@@ -152,6 +152,7 @@ def test_it_waits_for_a_server_that_is_loading(visit, guarded):
     expect(tab.box).to_be_visible()
 
 
+@pytest.mark.long
 def test_what_needs_a_missing_plugin_is_hidden(visit, tmp_path, monkeypatch):
     # A package of the same name and no entry point, earlier on the path, stands for its absence.
     for plugin in "api_openai", "api_ollama", "backend_llamacpp", "backend_opencl":
