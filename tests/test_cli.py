@@ -143,7 +143,7 @@ def test_a_chat_leaves_nothing_on_disk_and_clear_leaves_nothing_in_memory(tiny):
             """The prompt, and how many of its tokens were cached."""
             child.expect(">>>")
             child.send(f"{keys}\r")
-            child.expect(r"(?s)prompt '(.*?)'\r.* prompt tokens \((\d+) cached")
+            child.expect(r"(?s): prompt .(.*?).\r.* prompt tokens \((\d+) cached")
             return child.match[1], int(child.match[2])
 
         ask(SECRET)
@@ -173,10 +173,21 @@ def test_a_chat_about_piped_text_goes_on_at_the_keyboard(tiny):
         child.expect_exact(r"Notes\n\nRead")
         child.expect(">>>")
         child.send("Typed\r")
-        child.expect("prompt '.*Notes.*Typed")
+        child.expect("prompt .*Notes.*Typed")
         child.expect(">>>")
         child.sendeof()
         child.expect(pexpect.EOF)
+
+
+def test_a_message_stays_in_the_conversation_if_its_answer_ends_in_reasoning(tiny, tmp_path):
+    template = tmp_path / "reasons.jinja"
+    template.write_text(
+        "{% for m in messages %}{{ m.role }}: {{ m.content.split('</think>')[-1] }};{% endfor %}"
+        "{% if add_generation_prompt %}assistant: <think>{% endif %}"
+    )
+    flags = ("--backend", "llamacpp", "--predict", 1, "--chat-template", template, "--debug")
+    result = booster("-m", tiny, *flags, input="One\nTwo\n")
+    assert "prompt 'user: One;assistant: ;user: Two;assistant: <think>'" in result.stderr
 
 
 # Loading a model for each kind of input would take too long.

@@ -120,6 +120,7 @@ class Terminal:
         parts: list[str] = []
         thoughts: list[str] = []
         ending = None
+        failed = False
         try:
             with closing(self._engine.generate(request)) as events:
                 for event in events:
@@ -141,11 +142,16 @@ class Terminal:
             if self._editor is None and not stdin_is_terminal():
                 raise
             ending = "[stopped]"
+        except BoosterError:
+            failed = True
+            raise
         finally:
             if thoughts and not parts:
                 _note("")
             if parts:
                 click.echo()
+            # A question counts even if its answer has no text, as when that ends in reasoning.
+            if parts or not failed:
                 self._turns += [question, Message(role="assistant", content="".join(parts))]
         if ending and not self._silent:
             _note(ending)
