@@ -50,6 +50,7 @@ def test_an_encoder_has_no_logits_to_load(minilm):
         load_backend(ModelSettings(model=minilm.path))
 
 
+@pytest.mark.long
 def test_vectors_keep_their_order_when_callers_share_batches(engine):
     alone = np.vstack([engine.embed(text).vectors for text in TEXTS])
     orders = [np.random.default_rng(seed).integers(0, 4, 40) for seed in range(6)]

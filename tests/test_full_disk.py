@@ -166,6 +166,7 @@ def chat(server, text="Hi", **more):
     return answer["choices"][0]["message"]["content"]
 
 
+@pytest.mark.long
 def test_the_cache_makes_way_for_jobs_and_comes_back(disk, smollm2):
     with Server("--model", smollm2, "--context", 512, "--swap", disk.path) as server:
         answer = chat(server)
@@ -222,6 +223,7 @@ def test_jobs_outlive_a_restart_on_a_full_disk(disk, slow, end):
         assert [len(output(server, job_id)) for job_id in waiting] == [150, 4]
 
 
+@pytest.mark.long
 def test_a_database_that_was_closed_is_read_on_a_full_disk(disk, slow):
     """SQLite deleted its side files then, and wants them back even to read."""
     with slow() as server:

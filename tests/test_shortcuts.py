@@ -156,6 +156,7 @@ def test_every_sampler_gives_the_same_tokens_with_drafts_as_without(tiny):
     assert stats[0].drafted_tokens == 0 < stats[1].accepted_tokens < stats[1].drafted_tokens
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("arch", ["mamba", "gemma2", "jamba"])
 def test_a_model_that_forgets_reuses_a_conversation_after_a_restart_too(arch, tmp_path):
     model, end = write_tiny_model(tmp_path / "m.gguf", arch), 2

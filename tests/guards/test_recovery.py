@@ -77,7 +77,7 @@ def test_only_running_requests_fail_and_the_queue_keeps_its_order(model, number,
         ("!", "ended unexpectedly", 1),
         ("?", "no progress for 2 s", 1),
         ("abort while preparing", "ended unexpectedly", 3),
-        ("wait for {folder}/never", "no progress for 2 s", 1),
+        pytest.param("wait for {folder}/never", "no progress for 2 s", 1, marks=pytest.mark.long),
     ],
 )
 def test_a_fatal_request_fails_alone(model, prompt, cause, restarts):

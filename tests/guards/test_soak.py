@@ -1,9 +1,12 @@
 """The short form of benchmarks/soak.py."""
 
+import pytest
+
 from support.soak import soak
 from support.soak_calls import PROTOCOLS
 
 
+@pytest.mark.long
 def test_a_busy_server_outlives_hang_ups_and_kills_and_does_not_grow(tiny, tmp_path):
     flags = ["--backend=llamacpp", "--threads=1"]
     report = soak(tiny, tmp_path, requests=1000, max_tokens=24, flags=flags)

@@ -100,5 +100,5 @@ def picture(color, size=(64, 64), kind="PNG"):
 
 
 if __name__ == "__main__":
-    for repository in (SMOLLM2, MINILM, RERANKER, SMOLVLM, GRANITE, GRANITE_MOE):
+    for repository in (SMOLLM2, MINILM, RERANKER, SMOLVLM, GRANITE):
         original_folder(repository)

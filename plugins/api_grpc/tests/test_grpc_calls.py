@@ -160,6 +160,7 @@ def test_documents_are_scored_in_their_order(specialists, reranker):
     assert cats < paris
 
 
+@pytest.mark.long
 def test_an_image_is_seen(specialists, smolvlm):
     request = chat("What colour is this?", model="smolvlm", max_tokens=12)
     request.messages[0].images.add(data=picture("red"))

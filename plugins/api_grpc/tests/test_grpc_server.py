@@ -170,6 +170,7 @@ def test_deadlines_departures_and_crashes_end_the_work(fake_model, failure):
         assert client.generate(SHORT).usage.output_tokens == 3
 
 
+@pytest.mark.long
 def test_a_client_that_does_not_read_holds_up_nobody_and_is_given_up(fake_model, failure):
     flood = pb.GenerateRequest(prompt="a", choice_count=8, top_logprobs=20)
     small_window = [("grpc.http2.bdp_probe", 0)]  # or the client's own buffer takes megabytes

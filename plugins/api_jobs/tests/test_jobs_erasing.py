@@ -67,6 +67,7 @@ def test_an_erased_session_takes_all_its_jobs_along(fake, secret):
     wait_until(lambda: fake.call("GET", "/health")[1]["cpuLoad"] == 0, 30)
 
 
+@pytest.mark.long
 def test_an_erasure_that_a_backup_holds_up_says_so_and_goes_on(fake, secret):
     job_id = fake.run(secret)["id"]
     with closing(sqlite3.connect(fake.database)) as backup:

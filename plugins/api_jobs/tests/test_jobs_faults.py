@@ -30,6 +30,7 @@ def refusal(jobs):
     return answer["error"]
 
 
+@pytest.mark.long
 def test_200_acknowledged_jobs_outlive_three_kills(serve):
     prompts = {}
     for _ in range(3):
@@ -121,6 +122,7 @@ def test_writes_that_fail_refuse_new_jobs_and_lose_none(serve):
     assert jobs.ended(job_id)["output"] == jobs.expected("Hi", length=100)
 
 
+@pytest.mark.long
 def test_a_second_server_waits_for_the_database_and_takes_over(serve):
     first = serve()
     job_id = first.endless()
@@ -171,6 +173,7 @@ def test_a_database_of_each_format_opens(serve, database, version, owner):
     assert second["output"] == jobs.expected("Hi", "Hello.", "And now?", system="Be brief.")
 
 
+@pytest.mark.long
 def test_a_backup_of_a_running_server_can_be_served(serve, database):
     jobs = serve("--sequences", 1)
     done, running, queued = jobs.run(), jobs.endless(), jobs.post()

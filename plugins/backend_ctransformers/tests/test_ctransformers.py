@@ -187,6 +187,7 @@ def test_a_llama_that_would_be_computed_wrongly_is_refused(tmp_path, name, sizes
         load_backend(ModelSettings(model=tmp_path / name))
 
 
+@pytest.mark.long
 def test_a_stored_code_llama_is_told_by_its_name_in_the_store(tmp_path):
     tiny("llama", tmp_path / "m.bin", intermediate_size=256)
     pull(tmp_path / "home", tmp_path / "m.bin", "codellama-7b-python")

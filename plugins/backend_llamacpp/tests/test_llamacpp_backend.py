@@ -169,7 +169,9 @@ def write_alone(backend, seq, start, tokens):
     return [feed(backend, seq, [token], at) for at, token in enumerate(tokens, start)]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 6))]
+)
 def test_the_lane_gives_what_the_pool_would_whatever_happens_between(tmp_path, seed):
     path, rng = write_tiny_model(tmp_path / "m.gguf", context=2048), np.random.default_rng(seed)
     pair = [load(path, o, cache_tokens=8192) for o in ({}, {"flash_attention": True})]

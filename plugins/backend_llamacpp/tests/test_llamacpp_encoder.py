@@ -88,6 +88,7 @@ def test_a_batch_gives_each_passage_what_it_gets_alone(load, minilm):
     assert cosines(batched, alone(encoder, passages)).min() > 0.9995
 
 
+@pytest.mark.long
 def test_the_reranker_ranks_as_the_original_only_with_segments(load, reranker):
     encoder, folder = load(reranker.path, threads=2), original_folder(RERANKER)
     queries, documents = map(list, zip(*PAIRS, strict=True))

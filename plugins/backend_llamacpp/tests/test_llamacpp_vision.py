@@ -331,6 +331,7 @@ def test_smolvlm_tells_red_from_blue(seer, name, color):
     assert seer.vocabulary.pieces[logits.argmax()] == name
 
 
+@pytest.mark.long
 def test_smolvlm_gives_the_originals_logits(seer, processor):
     pixels = np.asarray(Image.fromarray(noise(4, 3)).resize((400, 300)))
     model = AutoModelForImageTextToText.from_pretrained(original_folder(SMOLVLM), dtype="float32")

@@ -191,6 +191,7 @@ def test_a_model_too_large_for_one_device_runs_on_two(smollm2, alter_devices):
     assert feed(opencl(smollm2, gpus=[50, 50]), 0, 0, [5]).shape == (1, 49152)
 
 
+@pytest.mark.long
 def test_layers_that_a_small_gpu_cannot_hold_go_to_the_cpu(smollm2, monkeypatch):
     """A CPU device stands in for the GPU."""
     expected = feed(opencl(smollm2), 0, 0, [5, 6])

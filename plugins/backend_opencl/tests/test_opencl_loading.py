@@ -99,6 +99,7 @@ def test_weights_that_are_not_numbers_are_noticed(tmp_path, kind):
         opencl(path)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
@@ -120,6 +121,7 @@ def test_devices_are_read_as_people_type_them(typed):
     assert Options(devices=typed).devices == (1, 0)
 
 
+@pytest.mark.long
 def test_it_serves_smollm2_with_no_llamacpp_and_no_compiler(smollm2, tmp_path, monkeypatch):
     (tmp_path / "llama_cpp.py").write_text("raise ImportError('not installed')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))

@@ -16,7 +16,7 @@ CHAT = [{"role": "user", "content": "What is the capital of France? Answer in on
 REPOSITORIES = {"granite": GRANITE, "granite_moe": GRANITE_MOE}
 
 
-@pytest.fixture(params=REPOSITORIES)
+@pytest.fixture(params=["granite", pytest.param("granite_moe", marks=pytest.mark.long)])
 def model(request):
     """The name of a fixture that stores the model at Q8_0."""
     return request.param

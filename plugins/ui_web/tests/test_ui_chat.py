@@ -102,6 +102,7 @@ def test_conversations_keep_apart_while_one_streams_and_is_deleted(tab, server):
     expect(tab.titles).to_have_text(["Short " * 9 + "Short…"])
 
 
+@pytest.mark.long
 def test_two_tabs_that_answer_in_one_conversation_lose_neither(tab, server):
     other = tab.visitor.new_tab()
     tab.start_rambling("Shared")
