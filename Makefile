@@ -67,7 +67,7 @@ $(VENV)/backend-installed: $(VENV)/core-installed
 	@touch $@
 
 # For the tests, which take packages from pip's own index alone.
-# llama.cpp comes in a step of its own, so that CI can do this one while it compiles.
+# llama.cpp has its own target, so that CI can install everything else while llama.cpp compiles.
 $(VENV)/tools-installed: $(VENV)/core-installed tests/requirements.txt
 	@echo "Installing the tests' tools and the other plugins"
 	@$(INSTALL) --no-compile -r tests/requirements.txt

@@ -143,7 +143,7 @@ def test_a_chat_leaves_nothing_on_disk_and_clear_leaves_nothing_in_memory(tiny):
             """The prompt, and how many of its tokens were cached."""
             child.expect(">>>")
             child.send(f"{keys}\r")
-            child.expect(r"(?s): prompt .(.*?).\r.* prompt tokens \((\d+) cached")
+            child.expect(r"""(?s): prompt ['"](.*?)['"]\r.* prompt tokens \((\d+) cached""")
             return child.match[1], int(child.match[2])
 
         ask(SECRET)
@@ -173,7 +173,7 @@ def test_a_chat_about_piped_text_goes_on_at_the_keyboard(tiny):
         child.expect_exact(r"Notes\n\nRead")
         child.expect(">>>")
         child.send("Typed\r")
-        child.expect("prompt .*Notes.*Typed")
+        child.expect("prompt ['\"].*Notes.*Typed")  # repr() chooses the quotes
         child.expect(">>>")
         child.sendeof()
         child.expect(pexpect.EOF)

@@ -150,7 +150,7 @@ class Terminal:
                 _note("")
             if parts:
                 click.echo()
-            # A question counts even if its answer has no text, as when that ends in reasoning.
+            # Keep the question even if the answer has no text, as when reasoning hits the limit.
             if parts or not failed:
                 self._turns += [question, Message(role="assistant", content="".join(parts))]
         if ending and not self._silent:

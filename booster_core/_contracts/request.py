@@ -9,7 +9,10 @@ from .data import Data, Float, Int
 
 Bias = Annotated[Float, Field(ge=-100, le=100)]
 TokenId = Annotated[Int, Field(ge=-(2**31), lt=2**31)]
-"""The worker checks it against the vocabulary. Larger ints can be made to share one hash."""
+"""Bounded because huge integers can be chosen to collide in a dict, which makes it slow.
+
+The worker checks each id against the vocabulary.
+"""
 Overflow = Literal["error", "trim", "expand"]
 """What happens to a conversation that outgrows its context."""
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]

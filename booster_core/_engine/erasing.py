@@ -2,15 +2,12 @@
 
 import asyncio
 from collections.abc import Hashable, Mapping, Sequence, Set
-from contextlib import suppress
 
 from .._contracts.settings import ModelSettings
-from .._errors import Unavailable
 from .._prefixes.origin import Origin, Origins, model_label
 from .._prefixes.upkeep import Upkeep, erase
 from .._worker.protocol import Ask
 from .directory import Served
-from .process import WorkerProcess
 from .runner import Runner
 
 _ANSWER_S = 2
@@ -49,13 +46,8 @@ class Eraser:
                 await asyncio.to_thread(lambda: erase(self.upkeep.roots(), labels))
 
     async def _tell_workers(self, labels: Set[str]) -> None:
+        """A frozen worker reads the message when it wakes, and a dead worker holds no text."""
         self.origins.mark_erased(labels)
         workers = [process for runner in self._runners.values() for process in runner.workers]
-        await asyncio.gather(*(_tell(process, labels) for process in workers))
-
-
-async def _tell(process: WorkerProcess, labels: Set[str]) -> None:
-    """One that is frozen reads it when it wakes, and one that has ended holds nothing."""
-    with suppress(Unavailable, TimeoutError):
-        async with asyncio.timeout(_ANSWER_S):
-            await process.ask(Ask("forget", frozenset(labels)))
+        forget = Ask("forget", frozenset(labels))
+        await asyncio.gather(*(process.try_ask(forget, _ANSWER_S) for process in workers))

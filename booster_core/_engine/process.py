@@ -110,6 +110,13 @@ class WorkerProcess:
         with self.call(message) as replies:
             return await replies.next()
 
+    async def try_ask(self, message: Ask, timeout_s: float) -> Any:
+        """The answer, or None if the worker has ended or does not answer in time."""
+        with contextlib.suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                return await self.ask(message)
+        return None
+
     async def close(self) -> None:
         """End the worker: once its input closes, it saves its cache and exits."""
         self._end = self._end or f"{self._name} was stopped"

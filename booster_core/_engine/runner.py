@@ -5,12 +5,10 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from .._contracts.engine import Loaded, ModelStats
 from .._contracts.settings import ModelSettings
-from .._errors import Unavailable
 from .._models.model_file import ModelFile
 from .._worker.protocol import Ask, Load
 from .file_watch import FileWatch
@@ -20,7 +18,7 @@ from .recovery import Recovery
 logger = logging.getLogger(__name__)
 
 _AVOID_S = 30
-_STATS_S = 1
+_ANSWER_S = 1
 _CENTURY_S = 100 * 365 * 86400
 
 
@@ -188,7 +186,7 @@ class Runner:
             self.stays.clear()
         if process and process.alive:
             logger.info("%s is unloaded", self.name)
-        if process:  # one that was killed a moment ago has to be waited for too
+        if process:  # a worker that was just killed must be waited for too
             self._close(process)
 
     def close(self) -> None:
@@ -224,10 +222,9 @@ class Runner:
     def _close(self, process: WorkerProcess) -> None:
         async def close(earlier: asyncio.Task[None] | None) -> None:
             await process.close()
-            if successor := self.process:  # it can use the prefixes that this one has just saved
-                with suppress(Unavailable, TimeoutError):
-                    async with asyncio.timeout(_STATS_S):
-                        await successor.ask(Ask("rescan"))
+            # The new worker can use the prefixes that the old worker saved as it exited.
+            if successor := self.process:
+                await successor.try_ask(Ask("rescan"), _ANSWER_S)
             if earlier:
                 await earlier
 
@@ -241,8 +238,6 @@ class Runner:
 
 async def _stats_of(process: WorkerProcess | None) -> ModelStats | None:
     if process and not process.is_frozen:
-        with suppress(Unavailable, TimeoutError):
-            async with asyncio.timeout(_STATS_S):
-                stats: ModelStats = await process.ask(Ask("stats"))
-                return stats
+        stats: ModelStats | None = await process.try_ask(Ask("stats"), _ANSWER_S)
+        return stats
     return None

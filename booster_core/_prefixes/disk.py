@@ -81,7 +81,7 @@ class Disk:
         return parts
 
     def new_parts(self) -> list[Part]:
-        """Those in the folder that it does not know of, which another process has written."""
+        """Read the part files that are not known yet, such as those of another process."""
         parts = []
         for part_id, path in self._list().items():
             if part_id not in self._paths:

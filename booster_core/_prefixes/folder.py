@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from . import part_file
-from .origin import RECORD, Origin
+from .origin import RECORD_LABEL_START, Origin
 from .part_file import FileName
 
 _MODEL_FOLDER = re.compile(r"[0-9a-f]{12}-[0-9a-f]{12}-[0-9a-f]{12}")
@@ -119,5 +119,11 @@ def was_erased(root: Path, origin: Origin) -> bool:
 
 
 def _mark(root: Path, label: str) -> Path:
-    """Records are countless, so they share 4,096 marks. A clash only leaves a prefix unsaved."""
-    return root / f"erased-{label[:4] if label.startswith(RECORD) else label}"
+    """The empty file whose time says when this label was last erased.
+
+    Records whose hashes begin with the same three hex digits share a file, so that there are at
+    most 4,096 such files. A collision only leaves a prefix unsaved.
+    """
+    if label.startswith(RECORD_LABEL_START):
+        label = label[: len(RECORD_LABEL_START) + 3]
+    return root / f"erased-{label}"

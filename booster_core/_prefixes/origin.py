@@ -16,8 +16,7 @@ from .part import digest
 
 EVERYTHING = "all"
 """The label that every origin has."""
-RECORD = "r"
-"""It begins the label of a record."""
+RECORD_LABEL_START = "r"
 
 
 def model_label(name: str) -> str:
@@ -25,7 +24,7 @@ def model_label(name: str) -> str:
 
 
 def record_label(record: str) -> str:
-    return RECORD + digest("record", record)[:16]
+    return RECORD_LABEL_START + digest("record", record)[:16]
 
 
 @dataclass(eq=False)

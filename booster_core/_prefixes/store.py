@@ -113,7 +113,7 @@ class Store:
                 self._drop_from_memory(part_id)
 
     def rescan(self) -> None:
-        """Take in what another worker has saved since this one started."""
+        """Index the parts that other workers have saved since this worker started."""
         self._drop_lost()
         self._add_files(self._disk.new_parts() if self._disk else [])
 

@@ -27,7 +27,7 @@ def root_of(settings: ModelSettings) -> Path:
 
 
 def known_roots() -> dict[Path, float]:
-    """Each prefix folder that was used with this home, and the age in seconds that it last had."""
+    """Each prefix folder used with this home, and the maximum age in seconds last set for it."""
     roots = {home() / "prefixes": _DEFAULT_DAYS * DAY_S}
     for note in sorted(_notes().glob("*")):
         with contextlib.suppress(OSError, ValueError):
@@ -74,7 +74,7 @@ class Upkeep:
         }
 
     def roots(self) -> dict[Path, float]:
-        """Its own, and those that were used before `--swap` was given or changed."""
+        """This Engine's prefix folders, and any that were used with another `--swap`."""
         return known_roots() | self._ages_s
 
     def begin(self) -> None:

@@ -60,7 +60,7 @@ def main() -> None:
         logger.debug("loading failed", exc_info=True)
         pipe.send([(call_id, InvalidModel(f"{load.name} could not be loaded: {error!r}"))])
         return
-    # What loading made stays for good, so full collections, which stop every stream, can skip it.
+    # A full garbage collection pauses every stream. Let it skip the model's long-lived objects.
     gc.collect()
     gc.freeze()
     loaded.set_result(worker)

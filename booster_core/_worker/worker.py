@@ -65,7 +65,7 @@ class Worker:
                 task = self._next_task()
                 with Working():
                     task()
-                del task  # it holds its request, for as long as the worker then idles
+                del task  # or an idle worker would keep the task's request in memory
                 continue
             began = time.perf_counter()
             with Working():

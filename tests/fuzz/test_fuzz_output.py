@@ -163,10 +163,8 @@ def generate(syntax, script, fields, seed):
     """The model follows the script in tokens of any length, and strays where it is overruled."""
     scripted, ids = model(syntax)
     plan, events, pieces = scripted.plan(**fields), [], scripted.vocabulary.pieces
-    job, rng = (
-        Generation(0, Origin(), plan, 0, events.append),
-        np.random.default_rng(int(seed * 2**32)),
-    )
+    job = Generation(0, Origin(), plan, 0, events.append)
+    rng = np.random.default_rng(int(seed * 2**32))
     job.start(0)
     left, seen, goes_on = script.encode(errors="surrogatepass"), len(job.tokens), True
     while goes_on:

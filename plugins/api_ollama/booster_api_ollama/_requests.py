@@ -24,7 +24,7 @@ from ._models.parameters import read_parameters
 from ._tools import ToolBody
 from ._wire import Body, Json, Options
 
-_NEVER_WRITTEN = "\0" * 1024
+_STOP_THAT_NEVER_MATCHES = "\0" * 1024
 _ANY_LENGTH = 2**30
 LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
 _EFFORTS = {None: None, "": None, False: "none", True: "medium"} | {name: name for name in LEVELS}
@@ -95,9 +95,10 @@ class Question(Body):
         sampling = parameters.sampling
         if model.preset.sampling.seed is not None and self.options.get("seed") is not None:
             sampling = sampling.over(Sampling(seed=secrets.randbits(63)))  # -1 asks for any
+        # To the Engine no stop strings mean the preset's, which `stop: []` asks to clear.
         stop = parameters.stop
         if not stop and model.preset.stop and self.options.get("stop") == []:
-            stop = (_NEVER_WRITTEN,)  # likewise, no stop strings would mean the preset's
+            stop = (_STOP_THAT_NEVER_MATCHES,)
         overflow = {None: model.overflow or "trim", True: "trim", False: "error"}[self.truncate]
         fields = {
             "model": without_defaults(self.model),

@@ -19,7 +19,8 @@ from .ids import item_id, new_response_id
 from .output import CallOutput, MessageOutput, Output, ReasoningOutput
 from .requests import Call
 
-# Several events repeat a whole response, and it is stored. More would hold up other streams.
+# A response is encoded whole, for several events and for storage. With more log probabilities,
+# that encoding would hold up other streams.
 _MOST_LOGPROBS = 40_000
 
 
@@ -38,7 +39,8 @@ class Draft:
         }
         self._callers_names = call.callers_names
         self._outputs: list[Output] = []
-        self._calls = self._logprobs = 0
+        self._calls = 0
+        self._logprob_count = 0
 
     def response(self) -> Json:
         done = [output.item() for output in self._outputs if output.status != "in_progress"]
@@ -76,8 +78,8 @@ class Draft:
             self._outputs[-1].status = "incomplete"
 
     def _count_logprobs(self, text: Text) -> None:
-        self._logprobs += sum(1 + len(logprob.top) for logprob in text.logprobs)
-        if self._logprobs > _MOST_LOGPROBS:
+        self._logprob_count += sum(1 + len(logprob.top) for logprob in text.logprobs)
+        if self._logprob_count > _MOST_LOGPROBS:
             raise invalid(
                 "top_logprobs",
                 f"a response holds at most {_MOST_LOGPROBS} log probabilities, alternatives "
