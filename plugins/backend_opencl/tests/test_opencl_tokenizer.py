@@ -287,7 +287,7 @@ def test_half_a_character_raises_the_error_that_the_core_reports():
     [
         ({"model": None}, "has no tokenizer; convert it again"),
         ({"model": "no_vocab"}, "has no tokenizer; convert it again"),
-        ({"model": "bert"}, r"tokenizer 'bert' \(supported: gpt2, llama\); .* llamacpp backend"),
+        ({"model": "rwkv"}, r"tokenizer 'rwkv' \(supported: bert, .*t5\); .* llamacpp backend"),
         ({"pre": "kimi-k2"}, r"pre-tokenizer 'kimi-k2' \(supported: .*tekken.* llamacpp backend"),
         ({"metaspace.prepend_scheme": "first"}, "prepend scheme 'first'.* llamacpp backend"),
     ],

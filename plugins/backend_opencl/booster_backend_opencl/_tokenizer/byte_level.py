@@ -1,12 +1,13 @@
 """Byte-level BPE, which GGUF calls `gpt2`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from .keys import Keys, damaged, show, unsupported
 from .merging import merge, with_cache
 from .pre_tokenizers import find_pre_tokenizer
+from .scheme import Scheme
 from .tokens import Tokens
 
 # Tokens are spelled with a visible character for each byte: its own in Latin-1 if it has one,
@@ -20,7 +21,7 @@ _TO_LATIN_1 = _BYTES | dict.fromkeys(_HIDDEN, 0xFFFD)
 _MERGE = re.compile(rb"[^ ]+ [^ ]+")
 
 
-class ByteLevel:
+class ByteLevel(Scheme):
     default_bos = default_eos = 11
 
     def __init__(self, keys: Keys, tokens: Tokens) -> None:
@@ -32,8 +33,7 @@ class ByteLevel:
         self._ranks = _read_ranks(keys)
         self._encode_word = with_cache(self._merge_word)
 
-    @staticmethod
-    def piece(text: bytes) -> bytes:
+    def piece(self, text: bytes) -> bytes:
         spelled = text.decode()
         try:
             return spelled.translate(_TO_LATIN_1).encode("latin-1")
@@ -46,7 +46,10 @@ class ByteLevel:
                 for letter in spelled
             )
 
-    def encode(self, text: bytes) -> Iterable[int]:
+    def encode(self, texts: Sequence[bytes]) -> Iterable[Iterable[int]]:
+        return map(self._encode_text, texts)
+
+    def _encode_text(self, text: bytes) -> Iterable[int]:
         words = self._pre_tokenizer.split(text.decode())
         return chain.from_iterable(map(self._encode_word, map(str.encode, words)))
 

@@ -53,6 +53,13 @@ class Keys:
             raise damaged(key, f"must be a list of {_NOUNS[kinds[0]]}s, not {show(values)}")
         return values
 
+    def blob(self, key: str) -> bytes:
+        """An array of bytes, which a file may store as signed."""
+        value = self._keys.get(_PREFIX + key)
+        if isinstance(value, bytes):
+            return value
+        return bytes(byte & 0xFF for byte in self.array(key, int))
+
     def per_token(self, key: str, count: int, default: T, *kinds: type[T]) -> list[T]:
         values = self.array(key, *kinds) if key in self else [default] * count
         if len(values) != count:

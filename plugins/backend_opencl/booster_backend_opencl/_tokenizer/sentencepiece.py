@@ -1,20 +1,20 @@
 """SentencePiece BPE, which GGUF calls `llama`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from operator import neg
 
 from .keys import Keys, damaged
 from .merging import merge, with_cache
+from .scheme import SPACE, Scheme
 from .tokens import Tokens
 
-_SPACE = "▁".encode()
+_SPACE = SPACE.encode()
 
 
-class SentencePiece:
+class SentencePiece(Scheme):
     default_bos, default_eos = 1, 2
-    wants_bos = True
 
     def __init__(self, keys: Keys, tokens: Tokens) -> None:
         self._prefix = _SPACE if keys.scalar("add_space_prefix", True) else b""
@@ -24,11 +24,10 @@ class SentencePiece:
         self._word_start = _word_start(tokens)
         self._encode_word = with_cache(self._merge_word)
 
-    @staticmethod
-    def piece(text: bytes) -> bytes:
-        return text.replace(_SPACE, b" ")
+    def encode(self, texts: Sequence[bytes]) -> Iterable[Iterable[int]]:
+        return map(self._encode_text, texts)
 
-    def encode(self, text: bytes) -> Iterable[int]:
+    def _encode_text(self, text: bytes) -> Iterable[int]:
         words = self._word_start.split(self._prefix + text.replace(b" ", _SPACE))
         return chain.from_iterable(map(self._encode_word, words))
 

@@ -10,10 +10,18 @@ from .byte_level import ByteLevel
 from .keys import Keys, damaged, show, unsupported
 from .markers import Markers
 from .roles import Roles, read_roles
+from .scheme import Scheme
 from .sentencepiece import SentencePiece
 from .tokens import BYTE, NORMAL, Tokens, read_tokens
+from .unigram import Unigram
+from .wordpiece import WordPiece
 
-_KINDS: dict[str, type[ByteLevel | SentencePiece]] = {"gpt2": ByteLevel, "llama": SentencePiece}
+_KINDS: dict[str, Callable[[Keys, Tokens], Scheme]] = {
+    "bert": WordPiece,
+    "gpt2": ByteLevel,
+    "llama": SentencePiece,
+    "t5": Unigram,
+}
 
 
 def read_vocabulary(keys: Mapping[str, Any], *, name: str = "") -> Vocabulary:
@@ -26,29 +34,31 @@ def read_vocabulary(keys: Mapping[str, Any], *, name: str = "") -> Vocabulary:
         raise unsupported(f"the tokenizer {show(kind)}", ", ".join(_KINDS))
     tokens = read_tokens(checked)
     count = len(tokens.texts)
-    encoder = _KINDS[kind](checked, tokens)
-    eos = checked.token("eos_token_id", count, encoder.default_eos)
+    scheme = _KINDS[kind](checked, tokens)
+    eos = checked.token("eos_token_id", count, scheme.default_eos)
     roles = read_roles(checked, tokens, eos)
     marker_ids = {tokens.texts[token]: token for token in roles.control | roles.added}
     markers = Markers(marker_ids, _stripping(marker_ids, name))
 
     def encode(text: str) -> list[int]:
+        parts = list(markers.split(text.encode()))
+        encoded = iter(scheme.encode([part for part in parts if isinstance(part, bytes)]))
         ids: list[int] = []
-        for part in markers.split(text.encode()):
-            ids += (part,) if isinstance(part, int) else encoder.encode(part)
+        for part in parts:
+            ids += (part,) if isinstance(part, int) else next(encoded)
         return ids
 
     return Vocabulary(
-        pieces=_pieces(tokens, roles, encoder.piece),
+        pieces=_pieces(tokens, roles, scheme.piece),
         encode=encode,
         end_tokens=roles.end,
         control_tokens=roles.control,
         added_tokens=roles.added,
         banned_tokens=checked.tokens("suppress_tokens", count),
         scores=tokens.scores if min(tokens.scores) < max(tokens.scores) else (),
-        bos=checked.token("bos_token_id", count, encoder.default_bos),
+        bos=checked.token("bos_token_id", count, scheme.default_bos),
         eos=eos,
-        wants_bos=checked.scalar("add_bos_token", encoder.wants_bos),
+        wants_bos=checked.scalar("add_bos_token", scheme.wants_bos),
     )
 
 
