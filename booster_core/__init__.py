@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         Span,
         Vocabulary,
     )
+    from ._contracts.checkpoints import Checkpoints
     from ._contracts.conversation import Image, Message, Tool, ToolCall
     from ._contracts.data import Float, Int
     from ._contracts.drafter import Drafter, DrafterSetup, Guesser, GuesserSetup
@@ -113,6 +114,7 @@ __all__ = [
     "CatalogModel",
     "Chat",
     "Checkpointing",
+    "Checkpoints",
     "Choice",
     "Constraint",
     "ContextExceeded",
@@ -228,6 +230,7 @@ _MODULES = {
         "Backend BackendSetup CacheFull Checkpointing Encoder Forking Layout Limits Logits "
         "Media Passage Saving Seeing Span Vocabulary"
     ),
+    "_contracts.checkpoints": "Checkpoints",
     "_contracts.conversation": "Image Message Tool ToolCall",
     "_contracts.data": "Float Int",
     "_contracts.drafter": "Drafter DrafterSetup Guesser GuesserSetup",

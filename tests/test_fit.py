@@ -188,6 +188,51 @@ def test_only_what_is_cached_is_counted():
     assert sum(layer.state_bytes for layer in hybrid[1].layers) == 6 * 4096 * 128 * 4
 
 
+def windows(tokens, layers=24):
+    return {"window_layers": frozenset(range(layers)), "window_tokens": tokens}
+
+
+@pytest.mark.parametrize(("tokens", "in_a_window"), [(512, 512), (20_000, 1024)])
+def test_a_window_layers_cache_stops_growing(tokens, in_a_window):
+    tally = tally_of(SMALL, windows(1024), prefix_memory_mb=0)
+    cache_bytes = tally.shares([None] * 33, tokens)[None].cache_bytes
+    assert cache_bytes == 4096 * (24 * in_a_window + 8 * tokens)
+
+
+def test_windows_let_a_longer_context_fit():
+    plain, windowed = (
+        find_fit(tally_of(SMALL, costs, context=40_000), 7 * GIB) for costs in ({}, windows(1024))
+    )
+    assert plain.problem
+    assert windowed.fits
+    assert windowed.main_holds(windowed.fitting_context)
+    assert not windowed.main_holds(windowed.fitting_context + 1)
+
+
+def test_a_refusal_gives_the_size_of_a_cache_with_windows():
+    fit = find_fit(tally_of(SMALL, windows(1024), context=131_072), 7 * GIB)
+    assert "a cache of 131072 tokens takes 4.4 GB" in fit.problem
+
+
+@pytest.mark.parametrize("costs", [{}, windows(1024), windows(12_000)])
+def test_a_cache_takes_half_of_the_memory_left(costs):
+    tally = tally_of(SMALL, costs | {"pass_bytes": 0})
+    fit = find_fit(tally, 7 * GIB)
+    left = 7 * GIB - replace(fit, cache_tokens=0).least_main_bytes
+    assert 0.45 < tally.cached_bytes(fit.cache_tokens) / left <= 0.5
+
+
+def test_a_model_with_only_windows_gets_the_largest_cache():
+    fit = find_fit(tally_of(SMALL, windows(1024, layers=32) | {"pass_bytes": 0}), 7 * GIB)
+    assert fit.cache_tokens == 32768
+
+
+def test_a_checkpoint_holds_only_the_window_layers():
+    model = header(32, 4096, 64, 32, keys={"attention.sliding_window": 128})
+    tally = tally_of(model, windows(1024) | {"checkpoints": 4}, sequences=2)
+    assert tally.wanted_spare_bytes(4096, on_gpu=False) == 4 * 2 * 128 * 24 * 4096
+
+
 @pytest.mark.parametrize("extra", ["adapters", "projector", "drafters"])
 def test_further_files_count(smollm2, extra):
     value = {"adapters": [smollm2], "projector": smollm2, "drafters": {"model": {"model": smollm2}}}

@@ -78,5 +78,5 @@ def test_a_containers_memory_limit_counts(tmp_path, files):
 )
 def test_context_and_cache_follow_settings_and_memory(settings, trained, fitting, expected):
     settings = ModelSettings(model="m", **settings)
-    tokens = size_cache(settings, trained, fitting, least_tokens(settings, trained))
+    tokens = size_cache(settings, trained, fitting // 2, least_tokens(settings, trained))
     assert (min(tokens, trained), tokens) == expected

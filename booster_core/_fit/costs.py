@@ -18,6 +18,10 @@ class Costs:
     """One cached token in all layers, if the header is no guide to it."""
     padding_tokens: int = 0
     """What it allocates beyond `cache_tokens`."""
+    window_layers: frozenset[int] = frozenset()
+    """The layers, counted from 0, whose cache stops growing at `window_tokens`."""
+    window_tokens: int = 0
+    """The most that each of those caches, in all sequences together and with any padding."""
     pass_bytes: int | None = None
     """The activations on each device, if it knows them better than the model's widths tell."""
     keeps_scores: bool = False

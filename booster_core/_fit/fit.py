@@ -127,13 +127,24 @@ def find_fit(
     fitting = min(on_gpus, in_memory)
     tokens = useful if useful <= fitting else needed
     if model.generates:
-        tokens = size_cache(settings, longest, fitting, tokens)
+        tokens = size_cache(settings, longest, _in_half(fit, fitting), tokens)
     fit = replace(fit, context=min(tokens, longest), cache_tokens=tokens)
     try:
         check_context((settings.context or 0) * model.generates, longest)
     except InvalidSettings as error:
         return replace(fit, problem=str(error))
     return fit if needed <= fitting else replace(fit, problem=_too_large(fit, fitting))
+
+
+def _in_half(fit: Fit, fitting: int) -> int:
+    """The tokens that half of the cache's memory holds, where all of it holds `fitting`."""
+    costs = fit.tally.costs
+    if not costs.window_layers:
+        return fitting // 2
+    # Two equal caches take as much as one with twice the tokens and twice the windows.
+    costs = replace(costs, window_tokens=2 * costs.window_tokens)
+    two = replace(fit, tally=replace(fit.tally, costs=costs))
+    return _most(lambda n: two.gpus_hold(n) and two.main_holds(n, paged=fit.pages), fitting) // 2
 
 
 def _most(holds: Callable[[int], bool], limit: int) -> int:
@@ -148,7 +159,7 @@ def _too_large(fit: Fit, fitting: int) -> str:
     if not fit.tally.model.generates:
         return f"for {tokens} tokens at once {needs}, enough for {fitting}; lower the context"
     return (
-        f"a cache of {tokens} tokens takes {tokens * fit.tally.token_bytes / 1e9:.1f} GB, but the "
+        f"a cache of {tokens} tokens takes {fit.tally.cached_bytes(tokens) / 1e9:.1f} GB, but the "
         f"memory beside the model is enough for {fitting} tokens; lower context and cache_tokens, "
         "quantize the cache (llamacpp), or use a smaller model"
     )

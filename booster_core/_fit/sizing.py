@@ -20,15 +20,15 @@ def useful_tokens(settings: ModelSettings, longest: int) -> int:
     return settings.cache_tokens or settings.context or min(_USEFUL_TOKENS, longest)
 
 
-def size_cache(settings: ModelSettings, longest: int, fitting: int, least: int) -> int:
-    """In tokens, where memory holds `fitting`. Beyond `least` it takes at most half."""
+def size_cache(settings: ModelSettings, longest: int, in_half: int, least: int) -> int:
+    """In tokens, where half of the memory holds `in_half`. Only `least` may take more."""
     if settings.cache_tokens:
         return settings.cache_tokens
     if settings.context:
         wanted = settings.context * _CONTEXTS_AT_ONCE
     else:
         wanted = min(longest * min(settings.sequences, _CONTEXTS_AT_ONCE), _ROOMY_TOKENS)
-    return max(least, min(wanted, fitting // 2 // _LEAST_TOKENS * _LEAST_TOKENS))
+    return max(least, min(wanted, in_half // _LEAST_TOKENS * _LEAST_TOKENS))
 
 
 def check_context(context: int, trained_context: int) -> None:

@@ -83,8 +83,12 @@ class Tally:
         """The weights and the cache that go wherever a layer goes."""
         layer, costs = self.model.layers[n], self.costs
         stays = layer.expert_bytes if n < costs.cpu_expert_layers else 0
-        cached = ceil((tokens + costs.padding_tokens) * self._token_bytes(layer))
+        cached = self._cached_bytes(n, tokens + costs.padding_tokens)
         return layer.weight_bytes - stays, cached + self.settings.sequences * layer.state_bytes
+
+    def cached_bytes(self, tokens: int) -> int:
+        """The keys and values of so many tokens. Sliding windows make it less than linear."""
+        return sum(self._cached_bytes(n, tokens) for n in range(len(self.model.layers)))
 
     @property
     def token_bytes(self) -> int:
@@ -94,9 +98,17 @@ class Tally:
         """What the backend would put to use beyond the sum."""
         model, costs = self.model, self.costs
         state = sum(layer.state_bytes for layer in model.layers)
-        if state := state + min(model.window, context) * self.token_bytes:
+        # A checkpoint holds what a sequence forgets. Unless told where, assume it of every layer.
+        windows = (each for n, each in enumerate(model.layers) if n in costs.window_layers)
+        token_bytes = round(sum(map(self._token_bytes, windows))) or self.token_bytes
+        if state := state + min(model.window, context) * token_bytes:
             return costs.checkpoints * self.settings.sequences * state
-        return context * self.token_bytes if costs.copies_a_sequence and not on_gpu else 0
+        return self.cached_bytes(context) if costs.copies_a_sequence and not on_gpu else 0
+
+    def _cached_bytes(self, n: int, tokens: int) -> int:
+        if n in self.costs.window_layers:
+            tokens = min(tokens, self.costs.window_tokens)
+        return ceil(tokens * self._token_bytes(self.model.layers[n]))
 
     def _token_bytes(self, layer: Layer) -> float:
         costs = self.costs

@@ -1,9 +1,8 @@
 """The backend for models that forget: recurrent ones, and those with a sliding window."""
 
-from booster_core import CacheFull
+from booster_core import CacheFull, Checkpoints
 
 from ._backend import LlamaBackend
-from ._checkpoints import Checkpoints, unpack
 from ._context import PARTIAL, WHOLE
 from ._loading import LoadedModel
 
@@ -45,7 +44,7 @@ class CheckpointingBackend(LlamaBackend):
         return self._pool.read(seq, tail=self._checkpoints.pack(seq) + tail)
 
     def load(self, seq: int, start: int, state: memoryview) -> None:
-        own, checkpoints = unpack(state)
+        own, checkpoints = Checkpoints.unpack(state)
         self._pool.write(seq, own)
         for length in sorted(checkpoints):
             self._checkpoints.add(seq, length, checkpoints[length])

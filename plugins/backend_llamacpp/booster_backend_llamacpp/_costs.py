@@ -2,9 +2,8 @@
 
 import platform
 
-from booster_core import BackendSetup, Costs, InvalidModel, ModelFile
+from booster_core import BackendSetup, Checkpoints, Costs, InvalidModel, ModelFile
 
-from ._checkpoints import EACH_SEQUENCE
 from ._options import Options
 
 # ggml's number for each cache type, and the bytes that 32 values take.
@@ -38,7 +37,7 @@ def costs(setup: BackendSetup) -> Costs:
         copied_bytes=repacked_bytes(file) if options.mmap else 0,
         pages_weights=options.mmap is not False,
         copies_a_sequence=allows_lane(options) and file.task == "generate",
-        checkpoints=EACH_SEQUENCE,
+        checkpoints=Checkpoints.EACH_SEQUENCE,
         cpu_expert_layers=1 << 20 if options.cpu_moe else options.cpu_moe_layers or 0,
         gpu_layers=options.gpu_layers,
         longest_context=longest,

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from booster_backend_llamacpp import _gpus, _load, _native, _solo, _weights
-from booster_backend_llamacpp._checkpoints import Checkpoints
 from booster_backend_llamacpp._costs import costs
 from booster_backend_llamacpp._native import Gpu, ggml
 from booster_backend_llamacpp._options import Options
@@ -111,15 +110,6 @@ def test_a_draft_can_be_taken_back_where_a_window_seems_too_short(tmp_path):
     backend.forward([Span(seq=2, start=40, tokens=B[:3], logits=3)])
     backend.truncate(2, 41)
     assert distance(feed(backend, 2, [9], 41), expected) < 0.005
-
-
-def test_checkpoints_keep_the_first_and_the_latest_within_their_memory():
-    checkpoints = Checkpoints(max_bytes=55)
-    for n in range(1, 8):
-        checkpoints.add(0, n, memoryview(bytes(10)))
-    assert list(checkpoints.of(0)) == [1, 5, 6, 7]
-    checkpoints.add(1, 1, memoryview(bytes(30)))
-    assert list(checkpoints.of(0)) == [6, 7]
 
 
 @pytest.mark.parametrize("options", [{}, {"flash_attention": False}, {"cache_type": "q8_0"}])
