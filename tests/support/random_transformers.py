@@ -1,22 +1,27 @@
 """Small transformers with seeded random weights, in any architecture and type of weights."""
 
-import ctypes
+import string
 
 import gguf
 import numpy as np
 
-from booster_backend_llamacpp._native import llama
+from booster_core._models.header import read_header
+from support.random_architectures import ARCHITECTURES, Draft
+from support.random_weights import draw, layout, write_gguf
 from support.tiny_models import TEMPLATE, TOKENS
 
 TOKEN_TYPES = [2, 3, 3, *[6] * 256, 1]
-_POST = ("post_attention_norm", "post_ffw_norm")
-_HEAD = ("attn_q_norm", "attn_k_norm")
-_NORMS = {
-    "gemma2": _POST,
-    "gemma3": _POST + _HEAD,
-    "qwen3": _HEAD,
-    "bitnet": ("attn_sub_norm", "ffn_sub_norm"),
-}
+_WORDS = ("the", "of", "and", "to", "in", "is", "what", "how", "hello", "world", "cat", "dog")
+# The values of the residual stream that steady routers read. They fall in every lane of a vector.
+_ROUTED = slice(None, None, 17)
+_ADD_TO_STREAM = (
+    "attn_output",
+    "ssm_out",
+    "out_proj",
+    "ffn_down",
+    "ffn_down_exps",
+    "ffn_down_shexp",
+)
 
 
 def write_transformer(
@@ -25,7 +30,7 @@ def write_transformer(
     *,
     kind="F32",
     dequantized=False,
-    layers=2,
+    layers=None,
     width=256,
     hidden=512,
     heads=4,
@@ -35,15 +40,22 @@ def write_transformer(
     keys=(),
     each_layer=(),
     tensors=(),
+    steady=True,
+    **features,
 ):
     """`kind` is a type, or a function from a matrix's name to one.
 
     With `dequantized` the file holds, as F32, exactly the values that the type would. `keys` are
     more of the architecture's keys. `each_layer` names more vectors, such as `attn_q.bias`, and
     `tensors` adds or replaces arrays by their full names. None leaves a key or a tensor out.
+
+    With `steady` the token alone ranks the experts, so that rounding cannot swap two of them.
+    `features` go to the architecture's function in `random_architectures`.
     """
-    writer = gguf.GGUFWriter(path, arch)
-    usual = {
+    build, usual_layers = ARCHITECTURES.get(arch, ARCHITECTURES["llama"])
+    layers = usual_layers if layers is None else layers
+    model = Draft(arch, len(TOKENS), layers, width, hidden, heads, kv_heads, head, tied, each_layer)
+    model.keys = {
         "context_length": 1024,
         "embedding_length": width,
         "feed_forward_length": hidden,
@@ -54,74 +66,102 @@ def write_transformer(
         "attention.value_length": head,
         "attention.layer_norm_rms_epsilon": 1e-5,
     }
-    for key, value in (usual | dict(keys)).items():
+    build(model, **features)
+    if steady and "expert_count" in model.keys:
+        _steady_the_routers(model)
+
+    writer = gguf.GGUFWriter(path, arch)
+    for key, value in (model.keys | dict(keys)).items():
         if value is not None:
             known = gguf.GGUFValueType.UINT32 if type(value) is int else None
             writer.add_key_value(
                 f"{arch}.{key}", value, known or gguf.GGUFValueType.get_type(value)
             )
+    if arch == "bert":
+        _add_word_pieces(writer)
+    else:
+        _add_bytes(writer)
+    write_gguf(writer, model.tensors | dict(tensors), kind, dequantized)
+    return path
+
+
+def write_adapter(path, model_path, names, rank=8, alpha=16, kind="F32", seed=0):
+    """A LoRA adapter for the named matrices, such as `blk.0.attn_q.weight`, of a model from here.
+
+    With the default `alpha`, it changes each by half its size. A matrix whose rows are too short
+    for the blocks of `kind` stays in F32.
+    """
+    model = read_header(model_path)
+    arch = model.metadata["general.architecture"]
+    writer = gguf.GGUFWriter(path, arch)
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    writer.add_float32("adapter.lora.alpha", float(alpha))
+    rng, arrays = np.random.default_rng(seed), {}
+    for name in names:
+        *experts, rows, columns = model.tensors[name].shape
+        if name == "token_embd.weight":  # Its first factor is a table with a row for each token.
+            a, b = draw(rng, name, (rows, rank)), draw(rng, name, (columns, rank))
+            a *= (rank / columns) ** 0.5
+        else:
+            a = draw(rng, name, (*experts, rank, columns))
+            b = draw(rng, name, (*experts, rows, rank))
+        if f"{arch}.expert_count" in model.metadata and _adds_to_stream(name):
+            b[..., _ROUTED, :] = 0
+        arrays |= {f"{name}.lora_a": a, f"{name}.lora_b": b * (rank / 32)}
+    _, block, _ = layout(kind)
+    write_gguf(writer, arrays, lambda name: "F32" if arrays[name].shape[-1] % block else kind)
+    return path
+
+
+def _adds_to_stream(name):
+    return name.rpartition(".")[0].endswith(_ADD_TO_STREAM)
+
+
+def _steady_the_routers(model):
+    """Let routers read only a few values of the stream, which no layer adds to.
+
+    Those stay the token's embedding times a factor that all of them share. The layers' rounding
+    errors reach only that factor, which changes the experts' weights but not their order.
+    """
+    scale = model.width**0.5 if model.arch == "gemma4" else model.keys.get("embedding_scale", 1)
+    for name, values in model.tensors.items():
+        if name.endswith("ffn_gate_inp.weight"):
+            read = values[:, _ROUTED].copy()
+            values[:] = 0
+            values[:, _ROUTED] = read * model.width / read.shape[1] ** 0.5 / scale
+        elif name.endswith("ffn_gate_inp.bias"):
+            # A moderate bias would let the factor change the order, so this only bars one expert.
+            values[:] = np.where(values == values.min(), -30, 0)
+        elif _adds_to_stream(name) and name.endswith(".weight"):
+            values[..., _ROUTED, :] = 0
+        elif _adds_to_stream(name) and name.endswith(".bias"):
+            values[..., _ROUTED] = 0
+
+
+def _add_bytes(writer):
     writer.add_tokenizer_model("llama")
     writer.add_token_list(TOKENS)
     writer.add_token_scores([0.0] * len(TOKENS))
     writer.add_token_types(TOKEN_TYPES)
     writer.add_chat_template(TEMPLATE)
 
-    matrices = {
-        "attn_q": (heads * head, width),
-        "attn_k": (kv_heads * head, width),
-        "attn_v": (kv_heads * head, width),
-        "attn_output": (width, heads * head),
-        "ffn_gate": (hidden, width),
-        "ffn_up": (hidden, width),
-        "ffn_down": (width, hidden),
-    }
-    layer = {f"{name}.weight": shape for name, shape in matrices.items()}
-    for name in ("attn_norm", "ffn_norm", *_NORMS.get(arch, ())):
-        layer[f"{name}.weight"] = (
-            head if name in _HEAD else hidden if "ffn_sub" in name else width,
-        )
-    for name in each_layer:
-        layer[name] = (1,) if name.endswith("scale") else matrices[name.removesuffix(".bias")][:1]
-    shapes = {"token_embd.weight": (len(TOKENS), width), "output_norm.weight": (width,)}
-    shapes |= {f"blk.{n}.{name}": shape for n in range(layers) for name, shape in layer.items()}
-    if not (tied or arch.startswith(("gemma", "bitnet"))):
-        shapes["output.weight"] = (len(TOKENS), width)
-    rng = np.random.default_rng(0)
-    arrays = {name: _draw(rng, name, shape) for name, shape in shapes.items()} | dict(tensors)
-    for name, values in arrays.items():
-        if values is not None:
-            own = "F32" if values.ndim == 1 else kind(name) if callable(kind) else kind
-            _add(writer, name, values, gguf.GGMLQuantizationType[own], dequantized)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
 
-
-def _draw(rng, name, shape):
-    values = rng.standard_normal(shape, np.float32)
-    if len(shape) == 1:
-        return values * 0.2 + (not name.endswith("bias"))
-    # Blocks of unlike sizes, so that a scale taken from the wrong one shows.
-    sizes = rng.uniform(0.3, 1.6, (shape[0], shape[1] // 16)).repeat(16, axis=1)
-    return (values * sizes * shape[1] ** -0.5).astype(np.float32)
-
-
-def _add(writer, name, values, kind, dequantized):
-    block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
-    if kind.name != "F32":
-        data = np.empty((len(values), values.shape[1] // block * block_bytes), np.uint8)
-        quantize = llama._lib.ggml_quantize_chunk
-        quantize.argtypes = [
-            ctypes.c_int,
-            *[ctypes.c_void_p] * 2,
-            *[ctypes.c_int64] * 3,
-            ctypes.c_void_p,
-        ]
-        quantize(kind, values.ctypes.data, data.ctypes.data, 0, *values.shape, None)
-        if not dequantized:
-            writer.add_tensor(name, data, raw_dtype=kind)
-            return
-        values = gguf.dequantize(data, kind)
-    writer.add_tensor(name, values)
+def _add_word_pieces(writer):
+    """A vocabulary that spells any ASCII text, with the special tokens where BERT has them."""
+    letters = string.ascii_lowercase + string.digits
+    starts = [f"▁{word}" for word in (*letters, *string.punctuation, *_WORDS)]
+    tokens = ["[PAD]", *starts, *letters, "ing", "ed", "er"]
+    tokens[100:100] = ["[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    types = [3 if token.startswith("[") else 1 for token in tokens]
+    spare = len(TOKENS) - len(tokens)
+    writer.add_tokenizer_model("bert")
+    writer.add_token_list(tokens + [f"▁[unused{n}]" for n in range(spare)])
+    writer.add_token_types(types + [1] * spare)
+    writer.add_token_type_count(2)
+    ids = {"padding": 0, "unknown": 100, "bos": 101, "eos": 102, "seperator": 102, "mask": 103}
+    for name, token in ids.items():
+        writer.add_uint32(f"tokenizer.ggml.{name}_token_id", token)
+    writer.add_add_bos_token(True)
+    writer.add_add_eos_token(True)
+    writer.add_add_sep_token(False)
