@@ -49,7 +49,9 @@ def png_claiming(width, height):
 
 @pytest.fixture(scope="module")
 def engine(smolvlm):
-    settings = ModelSettings(model=smolvlm.path, projector=smolvlm.projector_path, context=2048)
+    settings = ModelSettings(
+        model=smolvlm.path, projector=smolvlm.projector_path, backend="llamacpp", context=2048
+    )
     with SyncEngine(settings) as engine:
         yield engine
 

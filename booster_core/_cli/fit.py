@@ -59,6 +59,9 @@ def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
         lines += [f"serve would {verb} {serve['backend']}: {serve['reason']}", *_lines(serve)]
     else:
         lines += ["serve cannot run it.", *(f"{n}: {t}" for n, t in result["refusals"].items())]
+    if images := result["images"]:
+        verb = "try" if images["problem"] else "move to"
+        lines += ["", f"For an image it would {verb} {images['backend']}:", *_lines(images)]
     if possible := result["possible"]:
         lines += ["", f"Not with what is installed: {possible['needs']}", *_lines(possible)]
     click.echo("\n".join(map(printable, lines)))

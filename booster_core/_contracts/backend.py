@@ -147,6 +147,11 @@ class BackendSetup:
         return read_model_file(self.settings.projector) if self.settings.projector else None
 
     @cached_property
+    def adapter_files(self) -> Sequence[ModelFile]:
+        """What the headers of `settings.adapters` say."""
+        return [read_model_file(path) for path in self.settings.adapters]
+
+    @cached_property
     def layout(self) -> Layout:
         fit = self._fit
         return Layout(

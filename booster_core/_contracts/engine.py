@@ -39,6 +39,8 @@ class Loaded:
     """The Unix time at which it unloads if no request comes. None is never."""
     tool_format: str = ""
     """The name of the syntax in which it calls tools. A model that does not generate has none."""
+    image_backend: str = ""
+    """The backend that it will try to move to when an image arrives. Empty if it stays."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,6 +24,8 @@ def expect(
     context: int,
     budget_bytes: int | None,
     gpus: Sequence[Gpu],
+    *,
+    images: bool = False,
 ) -> Fit | None:
     """The least useful load, with the backend that needs the most. None if none takes it.
 
@@ -34,11 +36,11 @@ def expect(
         tokens = max(useful_tokens(settings, file.trained_context or 1), context)
         useful = settings.model_copy(update={"cache_tokens": tokens})
     found = survey(plugins, file, useful, 1 << 60, assumed_gpus=gpus)
-    fits = (candidate.fit for candidate in found.candidates)
+    fits = (candidate.fit for candidate in found.choices(images=images))
     fit = max(fits, key=lambda fit: fit.least_main_bytes, default=None)
     if fit and budget_bytes is not None and fit.least_main_bytes > budget_bytes:
         found = survey(plugins, file, settings, budget_bytes, context, assumed_gpus=gpus)
-        return next((candidate.fit for candidate in found.candidates if candidate.fit.fits), fit)
+        return next((each.fit for each in found.choices(images=images) if each.fit.fits), fit)
     return fit
 
 

@@ -4,15 +4,16 @@ Loads happen one at a time, in the order in which they were asked for, and each 
 for it. To make room, idle pods go first, the least recently used first. If that is not enough, a
 busy one takes no more calls and goes when it has answered, so that no model can starve another.
 
-A busy pod may have to load again, for a larger context or a changed file. If there is memory for
-both, its new worker starts beside the old one, so that no call waits for another's answer.
+A busy pod may have to load again: for a larger context, for a changed file, or to move to a backend
+that takes images. If there is memory for both, its new worker starts beside the old one, so that no
+call waits for another's answer.
 """
 
 import asyncio
 import logging
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Coroutine, Hashable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -31,7 +32,7 @@ from .._plugins.registry import Plugins
 from .file_watch import FileWatch
 from .memory import expect, gpus_left, judge, left_bytes
 from .recovery import WorkerDied
-from .runner import Lease, Runner
+from .runner import Lease, Need, Runner
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ _PATIENCE = 4  # failures in a row, after which those who wait for a restart are
 @dataclass(frozen=True)
 class _Waiter:
     future: asyncio.Future[Lease]
-    context: int
+    need: Need
 
 
 class Residency:
@@ -59,16 +60,21 @@ class Residency:
         self._plugins = Plugins()
         self._gpus: list[Gpu] | None = None
 
-    async def enter(self, runner: Runner, context: int) -> Lease:
-        """Its worker, able to hold that context. It stays loaded until `leave`."""
+    async def enter(self, runner: Runner, need: Need) -> Lease:
+        """Its worker, able to meet that need. It stays loaded until `leave`."""
         if self._closed:
             raise Unavailable(f"{runner.name} was stopped")
-        if runner.can_serve(context) and not runner.leaving:
+        if runner.can_serve(need) and not runner.leaving:
             return runner.enter()
+        if refusal := runner.refusal(need):
+            try:
+                raise refusal
+            finally:
+                del refusal  # or its traceback makes a cycle, which keeps the caller's request
         if runner not in self.runners.values():  # it was pruned after this call had chosen it
             self.runners[runner] = runner
         future: asyncio.Future[Lease] = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(runner, []).append(_Waiter(future, context))
+        self._waiting.setdefault(runner, []).append(_Waiter(future, need))
         self._changed.set()
         if self._loader is None or self._loader.done():
             self._loader = asyncio.create_task(self._load_all())
@@ -106,7 +112,7 @@ class Residency:
         if self._loader:
             self._loader.cancel()
         for runner in self.runners.values():
-            self._fail(runner, 0, Unavailable(f"{runner.name} was stopped"))
+            self._fail(runner, Need(), Unavailable(f"{runner.name} was stopped"))
             runner.close()
         if self._loader:
             await asyncio.wait([self._loader])
@@ -115,10 +121,10 @@ class Residency:
 
     async def _load_all(self) -> None:
         while runner := await self._next_to_load():
-            context = max(waiter.context for waiter in self._waiters(runner))
-            crashed, recovery = runner.crashed, runner.recovery
+            need = self._next_need(runner)
+            crashed, recovery, was_loaded = runner.crashed, runner.recovery, bool(runner.loaded)
             try:
-                await self._load(runner, context)
+                await self._load(runner, replace(need, images=need.images or runner.had_images))
             except Exception as error:
                 if crashed:
                     logger.warning("%s could not be restarted: %s", runner.name, error)
@@ -130,12 +136,32 @@ class Residency:
                 if crashed or not isinstance(error, BoosterError):
                     verb = "restarted" if crashed else "loaded"
                     error = Unavailable(f"{runner.name} could not be {verb}: {error}")
-                runner.note_failure()
-                self._fail(runner, context, error)
+                self._note_failed_load(runner, need, error)
+                if need.images and was_loaded and not runner.loaded:
+                    self._start_revival(self._restore(runner))
             self._set_leaving([])
             runner.wind_clock()  # in case all who asked for it have gone
             if runner in self._waiting:  # they want more context, or less, and go to the back
                 self._waiting[runner] = self._waiting.pop(runner)
+
+    def _next_need(self, runner: Runner) -> Need:
+        """Calls with images get a load of their own, so that its failure is theirs alone."""
+        needs = [waiter.need for waiter in self._waiters(runner)]
+        return max(needs, key=lambda need: (need.images, need.context))
+
+    def _note_failed_load(self, runner: Runner, need: Need, error: BoosterError) -> None:
+        if need.images:
+            error = type(error)(f"{runner.name} could not be loaded for images: {error}")
+            logger.warning("%s", error)
+            runner.note_failed_move(need, error)
+            self._fail(runner, need, error)
+        elif runner.had_images and not runner.loaded:
+            # Those who wait have only text, so they get another try with any backend.
+            logger.warning("%s is loaded for text alone, after this: %s", runner.name, error)
+            runner.had_images = False
+        else:
+            runner.note_failure()
+            self._fail(runner, need, error)
 
     async def _next_to_load(self) -> Runner | None:
         """One that must pause before its restart holds up no other."""
@@ -152,7 +178,10 @@ class Residency:
     def _note_death(self, runner: Runner, cause: str) -> None:
         runner.recovery.note_death()
         logger.warning("%s; it is started again in %.2g s", cause, runner.recovery.pause_s)
-        task = asyncio.create_task(self._revive(runner))
+        self._start_revival(self._revive(runner))
+
+    def _start_revival(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
         self._revivals.add(task)
         task.add_done_callback(self._revivals.discard)
 
@@ -160,18 +189,30 @@ class Residency:
         """It is wanted back whether or not anyone asks, or readiness would never return."""
         while runner.crashed and any(runner.stays.values()) and not self._closed:
             try:
-                self.leave(runner, await self.enter(runner, 0))
+                self.leave(runner, await self.enter(runner, Need()))
             except BoosterError:
                 if not runner.stays_for_ever:
                     break
         if runner.crashed and not self._waiters(runner):
             runner.stop()
 
-    async def _load(self, runner: Runner, context: int) -> None:
-        if runner.can_serve(context):
+    async def _restore(self, runner: Runner) -> None:
+        """Its worker made way for a move that failed, and is wanted back for text."""
+        if any(runner.stays.values()):
+            with suppress(BoosterError):  # the next call is told why
+                self.leave(runner, await self.enter(runner, Need()))
+
+    async def _load(self, runner: Runner, need: Need) -> None:
+        if runner.can_serve(need):
             return
+        context, loaded = need.context, runner.loaded
+        if need.images and loaded and loaded.image_backend:
+            logger.info(
+                "%s moves from %s to %s, as a request has an image; it stays until it is unloaded",
+                *(runner.name, loaded.backend, loaded.image_backend),
+            )
         file, files = await asyncio.to_thread(_read_checked, runner)
-        fit = await self._expect(runner, file, context)
+        fit = await self._expect(runner, file, need)
         # If no backend takes it, nothing is unloaded, and its worker says why.
         needed, on_gpu = (fit.least_main_bytes, fit.gpu_layers > 0) if fit else (0, False)
         useful = useful_tokens(runner.settings, file.trained_context or 0)
@@ -199,11 +240,12 @@ class Residency:
             if others or self._budget_bytes is not None:
                 # Half of what it does not need is kept for the next model.
                 share = needed + max(spare // 2, 0)
+            least = max(context, useful if spare >= 0 and not on_gpu else 0)
             try:
                 await runner.start(
                     file,
                     files,
-                    context=max(context, useful if spare >= 0 and not on_gpu else 0),
+                    need=replace(need, context=least),
                     memory_bytes=share,
                     shares_cores=max(threads, self.planned_threads) > usable_cores(),
                     on_death=partial(self._note_death, runner),
@@ -219,15 +261,16 @@ class Residency:
                 # Room was made for a model on a GPU, which this backend cannot use.
                 runner.may_use_gpus = False
                 runner.stop(reloading=True)
-                await self._load(runner, context)
+                await self._load(runner, need)
             elif not runner.holds(context):
                 raise InvalidSettings(f"{runner.name} cannot have a context of {context}")
             return
 
-    async def _expect(self, runner: Runner, file: ModelFile, context: int) -> Fit | None:
+    async def _expect(self, runner: Runner, file: ModelFile, need: Need) -> Fit | None:
         """Idle models leave the GPUs first, if that lets more of its layers go there."""
         gpus = await self._usable_gpus(runner)
-        ask = partial(expect, self._plugins, file, runner.settings, context, self._budget_bytes)
+        model = (self._plugins, file, runner.settings)
+        ask = partial(expect, *model, need.context, self._budget_bytes, images=need.images)
         alone = await asyncio.to_thread(ask, gpus)
         while alone and alone.gpu_layers:
             held = sum(pod.loaded.gpu_bytes for pod in self._others(runner) if pod.loaded)
@@ -292,7 +335,7 @@ class Residency:
         for runner in self.runners.values():
             runner.leaving = runner in victims
             for waiter in self._waiters(runner):
-                if runner.can_serve(waiter.context) and not runner.leaving:
+                if runner.can_serve(waiter.need) and not runner.leaving:
                     waiter.future.set_result(runner.enter())
 
     def _waiters(self, runner: Runner) -> list[_Waiter]:
@@ -303,9 +346,9 @@ class Residency:
             self._waiting.pop(runner, None)
         return waiters
 
-    def _fail(self, runner: Runner, least_context: int, error: BoosterError) -> None:
+    def _fail(self, runner: Runner, need: Need, error: BoosterError) -> None:
         for waiter in self._waiters(runner):
-            if waiter.context >= least_context:
+            if waiter.need.includes(need):
                 waiter.future.set_exception(error)
 
     def _others(self, runner: Runner) -> Iterator[Runner]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from .._contracts.engine import Loaded, ModelStats
 from .._contracts.settings import ModelSettings
+from .._errors import BoosterError
 from .._models.model_file import ModelFile
 from .._worker.protocol import Ask, Load
 from .file_watch import FileWatch
@@ -20,6 +21,25 @@ logger = logging.getLogger(__name__)
 _AVOID_S = 30
 _ANSWER_S = 1
 _CENTURY_S = 100 * 365 * 86400
+
+
+@dataclass(frozen=True)
+class Need:
+    """What a call needs of a worker. One that falls short is replaced."""
+
+    context: int = 0
+    images: bool = False
+
+    def includes(self, other: "Need") -> bool:
+        return self.context >= other.context and (self.images or not other.images)
+
+
+@dataclass(frozen=True)
+class _FailedMove:
+    need: Need
+    kind: type[BoosterError]
+    message: str
+    until: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +65,8 @@ class Runner:
         """Its memory is wanted, so it takes no more calls."""
         self.may_use_gpus = True
         """Until a load has shown that its backend does not."""
+        self.had_images = False
+        """Since it was last unloaded. Its next workers then take images too."""
         self.process: WorkerProcess | None = None
         self.stopping: asyncio.Task[None] | None = None
         self.recovery = Recovery()
@@ -53,6 +75,7 @@ class Runner:
         self._stats: ModelStats | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._avoid_until = 0.0
+        self._failed_move: _FailedMove | None = None
 
     @property
     def failing(self) -> bool:
@@ -80,6 +103,10 @@ class Runner:
         return self._loaded if self.process and self.process.alive else None
 
     @property
+    def moves_for_images(self) -> bool:
+        return self.loaded is not None and bool(self.loaded.image_backend)
+
+    @property
     def workers(self) -> dict[WorkerProcess, int]:
         """Those that are alive, each with its estimated share of main memory."""
         current = {self.process: self._loaded} if self.process and self._loaded else {}
@@ -95,7 +122,7 @@ class Runner:
 
     def describe(self) -> Loaded | None:
         """None also if its worker has an earlier version of the model's file."""
-        if not (self.loaded and self.can_serve(0)):
+        if not (self.loaded and self.can_serve(Need())):
             return None
         if self.stays_for_ever:
             return self.loaded
@@ -105,19 +132,31 @@ class Runner:
     def note_failure(self) -> None:
         self._avoid_until = time.monotonic() + _AVOID_S
 
+    def note_failed_move(self, need: Need, error: BoosterError) -> None:
+        self._failed_move = _FailedMove(need, type(error), str(error), time.monotonic() + _AVOID_S)
+
+    def refusal(self, need: Need) -> BoosterError | None:
+        """A recent failure to move, repeated, as each attempt may interrupt the model's text."""
+        failed = self._failed_move
+        if not failed or time.monotonic() >= failed.until or self.can_serve(need):
+            return None
+        return failed.kind(failed.message) if need.includes(failed.need) else None
+
     def holds(self, context: int) -> bool:
         return self.loaded is not None and context <= self.loaded.longest_context
 
-    def can_serve(self, context: int) -> bool:
-        """Whether it holds that context, and has loaded its files as they are now."""
-        return self.holds(context) and not (self.process and self.process.files.has_changed())
+    def can_serve(self, need: Need) -> bool:
+        """Whether its worker meets that need, and has loaded its files as they are now."""
+        if not self.holds(need.context) or (need.images and self.moves_for_images):
+            return False
+        return not (self.process and self.process.files.has_changed())
 
     async def start(
         self,
         file: ModelFile,
         files: FileWatch,
         *,
-        context: int,
+        need: Need,
         memory_bytes: int | None,
         shares_cores: bool,
         on_death: Callable[[str], None],
@@ -128,7 +167,16 @@ class Runner:
         )
         level = logger.getEffectiveLevel()
         try:
-            load = Load(self.name, self.pod, file, self.settings, level, context, memory_bytes)
+            load = Load(
+                self.name,
+                self.pod,
+                file,
+                self.settings,
+                level,
+                least_context=need.context,
+                memory_bytes=memory_bytes,
+                images=need.images,
+            )
             loaded: Loaded = await process.ask(load)
         except BaseException:
             await process.close()
@@ -139,6 +187,7 @@ class Runner:
             self._close_retired()
         self.process, self._avoid_until = process, 0.0
         self._loaded, self._stats = loaded, None
+        self.had_images |= need.images
         self.recovery.note_start()
         process.has_loaded(on_death)
         where = f"{loaded.backend} on {loaded.device}"
@@ -184,6 +233,7 @@ class Runner:
         self.leaving = False
         if not reloading:
             self.stays.clear()
+            self.had_images, self._failed_move = False, None
         if process and process.alive:
             logger.info("%s is unloaded", self.name)
         if process:  # a worker that was just killed must be waited for too

@@ -13,11 +13,12 @@ from .._contracts.request import GenerateRequest, ModelRequest
 from .._errors import DeadlineExceeded
 from .._offloading import offload
 from .._prefixes.origin import Origin
+from .._prompting.images import check_signatures, has_images
 from .._worker.protocol import Ask, Generate, pickled
 from .directory import Served
 from .process import WorkerProcess
 from .residency import Residency
-from .runner import Runner
+from .runner import Need, Runner
 
 _LATE = "the request's deadline passed before its answer was complete"
 
@@ -36,8 +37,8 @@ class Seat:
     ) -> AsyncIterator[tuple[WorkerProcess, Callable[[], None]]]:
         """Keeps the pod loaded to the end of the block, or until the function is called."""
         runner, name = self._runner, self.served.name
-        context = (request.context if isinstance(request, GenerateRequest) else None) or 0
-        self._must_wait |= not runner.can_serve(context)
+        need = await self._need(request)
+        self._must_wait |= not runner.can_serve(need)
         if not (runner.loaded or runner.settings.pod or runner.stays):
             runner.name = runner.pod = name
         # Set before the wait too, so that a load outlives a caller who gives up.
@@ -46,10 +47,11 @@ class Seat:
         runner.held_back += answers
         try:
             async with _in_time(request):
-                lease = await self._residency.enter(runner, context)
+                lease = await self._residency.enter(runner, need)
         finally:
             runner.held_back -= answers
         runner.stays.setdefault(name, self._usual_s)
+        runner.had_images |= need.images
         if request.keep_alive_s is not None:
             runner.stays[name] = request.keep_alive_s
         leave = partial(self._residency.leave, runner, lease)
@@ -111,6 +113,19 @@ class Seat:
     async def _ask(self, request: ModelRequest, question: Ask) -> Any:
         async with self.use(request) as (process, _):
             return await process.ask(await offload(pickled, question))
+
+    async def _need(self, request: ModelRequest) -> Need:
+        """Raises InvalidRequest for a broken image, so that no backend is loaded for its sake."""
+        if not isinstance(request, GenerateRequest):
+            return Need()
+        runner = self._runner
+        images = runner.settings.projector is not None and has_images(request)
+        if images and runner.moves_for_images:
+            async with _in_time(request):
+                await self._ask(ModelRequest(), Ask("check_images", request))
+        elif images:
+            check_signatures(request)
+        return Need(request.context or 0, images)
 
     def _known(self, began: float) -> dict[str, Any]:
         """What a result says that the worker does not know."""

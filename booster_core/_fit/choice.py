@@ -17,15 +17,24 @@ class Candidate:
     name: str
     fit: Fit
     rank: float = 0
+    text_only: str | None = None
+    """If it would leave out the model's projector, its words for that."""
 
 
 def in_order(candidates: Sequence[Candidate]) -> list[Candidate]:
     def drawbacks(each: Candidate) -> tuple[float, ...]:
         fit = each.fit
-        lacks = bool(fit.tally.costs.lacks)
-        return bool(fit.problem), lacks, fit.pages, not fit.gpu_layers, -each.rank
+        lacks, is_text_only = bool(fit.tally.costs.lacks), bool(each.text_only)
+        return bool(fit.problem), lacks, fit.pages, not fit.gpu_layers, -each.rank, is_text_only
 
     return sorted(candidates, key=drawbacks)
+
+
+def for_images(chosen: Candidate, candidates: Sequence[Candidate]) -> Candidate | None:
+    """The one that the model moves to for an image, if the chosen one takes none."""
+    if not chosen.text_only:
+        return None
+    return next((each for each in candidates if not each.text_only), None)
 
 
 def why(
@@ -35,7 +44,7 @@ def why(
     backend = _why_backend(chosen, others, relevant(refusals, file))
     if file.format != "gguf" and not chosen.fit.tally.settings.backend:
         backend = "the file is in the legacy GGML format"
-    return "; ".join([backend, *_why_layers(chosen.fit)])
+    return "; ".join([backend, *_why_layers(chosen.fit), *_about_images(chosen, others)])
 
 
 def relevant(refusals: Mapping[str, str], file: ModelFile) -> dict[str, str]:
@@ -63,6 +72,13 @@ def _why_backend(chosen: Candidate, others: Sequence[Candidate], refusals: dict[
     if chosen.rank == others[0].rank:
         return "it is the first by name"
     return f"it is usually quicker than {others[0].name} on such hardware"
+
+
+def _about_images(chosen: Candidate, others: Sequence[Candidate]) -> list[str]:
+    seeing = for_images(chosen, others)
+    if seeing and not seeing.fit.problem:
+        return [f"the model moves to {seeing.name} when the first image arrives"]
+    return [chosen.text_only] if chosen.text_only else []
 
 
 def _why_layers(fit: Fit) -> list[str]:

@@ -43,4 +43,8 @@ class Costs:
     longest_context: int | None = None
     """If not the one that the model was trained on."""
     lacks: str | None = None
-    """What it would leave out, as in `it takes no images`. Any other backend then goes first."""
+    """What it would leave out, as in `it takes no images`. Any other backend then goes first.
+
+    If it lacks nothing once `settings.projector` is taken away, it is loaded without that, in its
+    usual turn. The model then moves to another backend when the first image arrives.
+    """

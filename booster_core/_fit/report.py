@@ -6,7 +6,7 @@ from typing import Any
 
 from .._hardware.machine import Machine
 from .._models.model_file import ModelFile
-from .choice import Candidate, gpu_advice, in_order, relevant, why, worthwhile_gpus
+from .choice import Candidate, for_images, gpu_advice, in_order, relevant, why, worthwhile_gpus
 from .fit import Fit, find_fit
 from .tally import Tally
 
@@ -21,14 +21,17 @@ def report(
 ) -> dict[str, Any]:
     """`serve` is what the installed backends would do, and `possible` what needs an install first.
 
+    `images` is the backend that the model would move to for an image, if it would move.
     `tally` is the sum with the backend that would be installed, and `advice` says how to get it.
     """
-    refusals, serve, possible = refusals or {}, None, None
+    refusals, serve, images, possible = refusals or {}, None, None, None
     ordered = in_order(candidates)
     chosen = ordered[0] if ordered else None
     if chosen:
         reason = why(chosen, ordered[1:], refusals, file)
         serve = {"backend": chosen.name, "reason": reason, **_describe(chosen.fit)}
+        if seeing := for_images(chosen, ordered):
+            images = {"backend": seeing.name, **_describe(seeing.fit)}
     gpus = worthwhile_gpus(machine) if file.format == "gguf" else []
     best = find_fit(tally, machine.free_bytes, gpus)
     if best.gpu_layers and not (chosen and chosen.fit.gpus):
@@ -37,6 +40,7 @@ def report(
         possible = {"needs": advice, **_describe(best)} if advice else None
     return {
         "serve": serve,
+        "images": images,
         "possible": possible,
         "refusals": relevant(refusals, file) if candidates else dict(refusals),
     }

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from .._errors import InvalidModel
-from .model_file import read_model_file
+from .model_file import ModelFile, read_model_file
 
 # F16 loses nothing that matters; processors mostly lack BF16, and F32 is twice the size.
 _PREFERRED = ("f16", "fp16", "q8_0", "bf16", "f32", "fp32")
@@ -28,6 +28,17 @@ def check_projector(path: Path, label: str) -> None:
             f"{label} is not an image projector that llama.cpp reads; "
             "use the mmproj file that was published with the model"
         )
+
+
+def doubt_about(projector: Path, model: ModelFile) -> str | None:
+    """What the headers say against the pair. Only a backend that loads both can be sure."""
+    metadata = read_model_file(projector).metadata
+    if metadata.get("clip.has_vision_encoder") is not True:
+        return "the projector does not seem to be for images"
+    width = model.metadata.get(f"{model.architecture}.embedding_length")
+    if metadata.get("clip.vision.projection_dim", width) != width:
+        return "the projector seems to be for a model of another width"
+    return None
 
 
 def not_a_model(label: str) -> InvalidModel:

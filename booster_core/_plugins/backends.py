@@ -9,7 +9,15 @@ from .._contracts.backend import Backend, BackendSetup, Encoder
 from .._contracts.settings import ModelSettings, extra_files
 from .._engine.presets import with_stored
 from .._errors import BoosterError, InvalidModel, InvalidSettings
-from .._fit.choice import INSTALLABLE, Candidate, in_order, install_advice, relevant, why
+from .._fit.choice import (
+    INSTALLABLE,
+    Candidate,
+    for_images,
+    in_order,
+    install_advice,
+    relevant,
+    why,
+)
 from .._fit.fit import Fit
 from .._fit.tally import PYTHON_BYTES
 from .._hardware.machine import Gpu
@@ -17,6 +25,7 @@ from .._machine import free_memory_bytes, usable_cores
 from .._models.header import read_header
 from .._models.locate import locate, names_file
 from .._models.model_file import ModelFile
+from .._models.projectors import doubt_about
 from .._models.store import Store
 from .registry import Offer, Plugins
 
@@ -31,6 +40,11 @@ class Survey:
     setups: dict[str, BackendSetup] = field(default_factory=dict)
     refusals: dict[str, BoosterError] = field(default_factory=dict)
 
+    def choices(self, *, images: bool) -> list[Candidate]:
+        """With `images`, only the candidates that take them, if any does."""
+        seeing = [each for each in self.candidates if not each.text_only]
+        return seeing if images and seeing else self.candidates
+
 
 @dataclass(frozen=True)
 class Running:
@@ -38,18 +52,21 @@ class Running:
     backend: Backend | Encoder
     fit: Fit
     reason: str
+    image_backend: str
+    """The backend to try for an image, if this one takes none."""
 
 
 def load_backend(settings: ModelSettings) -> Backend:
     """Load a model into this process, for work on tokens and logits that no Engine offers.
 
-    It stays until the process ends, and a fault in native code ends the process.
+    It stays until the process ends, and a fault in native code ends the process. It cannot move
+    to another backend, so one that takes images is chosen if the settings name a projector.
     """
-    plugins = Plugins()
+    plugins, images = Plugins(), settings.projector is not None
     name, file, settings = find_model(settings, plugins)
     if file.task != "generate":
         raise InvalidModel(f"{name} is made to {file.task}, and has no logits; name another model")
-    backend = start_backend(plugins, file, settings).backend
+    backend = start_backend(plugins, file, settings, images=images).backend
     assert isinstance(backend, Backend)
     return backend
 
@@ -116,19 +133,34 @@ def survey(
                 raise InvalidModel(file.problem)
             if not settings.backend and INSTALLABLE.get(offer.name, file.format) != file.format:
                 raise InvalidModel(f"it does not read {file.format.upper()} files")
-            if offer.costs:
-                setup = replace(setup, costs=offer.costs(setup))
+            setup, text_only = _with_costs(offer, setup)
             if offer.gpus:
                 gpus = offer.gpus(setup) if assumed_gpus is None else assumed_gpus
                 setup = replace(setup, gpus=gpus)
             asks = offer.rank and assumed_gpus is None and len(offers) > 1
             rank = _rank(offer, setup) if asks else 0
-            found.candidates.append(Candidate(offer.name, setup._fit, rank))
+            found.candidates.append(Candidate(offer.name, setup._fit, rank, text_only))
             found.setups[offer.name] = setup
         except Exception as error:
             found.refusals[offer.name] = _as_ours(offer.name, error)
     found.candidates = in_order(found.candidates)
     return found
+
+
+def _with_costs(offer: Offer, setup: BackendSetup) -> tuple[BackendSetup, str | None]:
+    """The setup to load a backend with, and what it says of images if it takes only text."""
+    if not offer.costs:
+        return setup, None
+    setup = replace(setup, costs=offer.costs(setup))
+    lacks, projector = setup.costs.lacks, setup.settings.projector
+    if not (lacks and projector):
+        return setup, None
+    for_text = replace(setup, settings=setup.settings.model_copy(update={"projector": None}))
+    costs = offer.costs(for_text)
+    if doubt := doubt_about(projector, setup.file):
+        # A backend that takes images goes first then, so that a wrong file shows at the start.
+        costs = replace(costs, lacks=f"{lacks}, and {doubt}")
+    return replace(for_text, costs=costs), lacks
 
 
 def start_backend(
@@ -137,12 +169,17 @@ def start_backend(
     settings: ModelSettings,
     least_context: int = 0,
     memory_bytes: int | None = None,
+    *,
+    images: bool = False,
 ) -> Running:
-    """Load with the best backend that can. `memory_bytes` is the most for the whole process."""
+    """Load with the best backend that can. `memory_bytes` is the most for the whole process.
+
+    With `images`, it does not fall back from a backend that takes them to one that does not.
+    """
     free_bytes = min(free_memory_bytes() + PYTHON_BYTES, memory_bytes or 1 << 62)
     found = survey(plugins, file, settings, free_bytes, least_context)
-    faults = []
-    for at, candidate in enumerate(found.candidates):
+    choices, faults = found.choices(images=images), []
+    for at, candidate in enumerate(choices):
         name = candidate.name
         try:
             backend = plugins.get("backend", name).factory(found.setups[name])
@@ -156,10 +193,21 @@ def start_backend(
             for other in faults:
                 logger.warning("falling back from %s to %s: %s", other, name, found.refusals[other])
             causes = {other: str(error) for other, error in found.refusals.items()}
-            reason = why(candidate, found.candidates[at + 1 :], causes, file)
-            return Running(name, backend, candidate.fit, reason)
+            if images and not candidate.text_only:
+                causes |= {c.name: c.text_only for c in found.candidates if c.text_only}
+            reason = why(candidate, choices[at + 1 :], causes, file)
+            seeing = for_images(candidate, choices)
+            if candidate.text_only and (not seeing or seeing.name in causes):
+                advice = causes[seeing.name] if seeing else _advice_for_images(plugins, file)
+                logger.warning("%s runs only text, as %s; %s", name, candidate.text_only, advice)
+            return Running(name, backend, candidate.fit, reason, seeing.name if seeing else "")
         gc.collect()  # it may hold a whole model
     raise refusal(plugins, file, found.refusals)
+
+
+def _advice_for_images(plugins: Plugins, file: ModelFile) -> str:
+    advice = install_advice(file, plugins.offers("backend"))
+    return advice or "for images, leave the backend and its options to Booster"
 
 
 def refusal(

@@ -3,6 +3,8 @@
 import hashlib
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +18,8 @@ from .._errors import InvalidRequest
 MAX_PIXELS = 50_000_000
 _LONGEST_SIDE = 4096  # no projector sees more
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP")
+_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"RIFF", b"GIF8", b"BM")
+_UNKNOWN_FORMAT = "the image is not a PNG, JPEG, WebP, GIF or BMP file"
 
 
 @dataclass
@@ -41,11 +45,7 @@ class Album:
         self, request: GenerateRequest, eyes: Seeing | None, *, has_projector: bool
     ) -> None:
         self._eyes = eyes
-        self._places = {
-            id(image): f"messages.{at}.images.{number}"
-            for at, message in enumerate(request.messages or ())
-            for number, image in enumerate(message.images)
-        }
+        self._places = {id(image): where for where, image in _images(request)}
         self._cells: dict[bytes, Cells] = {}
         where = next(iter(self._places.values()), None)
         if where and eyes is None:
@@ -53,8 +53,7 @@ class Album:
             if has_projector:
                 problem = "this backend reads only text; use llamacpp: booster install llamacpp"
             raise InvalidRequest(f"{where}: images cannot be used, as {problem}", where)
-        if where and (request.history_tokens or request.return_tokens):
-            raise InvalidRequest(f"{where}: an image cannot be kept as tokens", where)
+        check_signatures(request)
 
     def cells(self, image: Image) -> Cells:
         assert self._eyes
@@ -64,11 +63,46 @@ class Album:
         return self._cells[image.data]
 
 
-def _read_image(backend: Seeing, data: bytes, where: str) -> Cells:
+def has_images(request: GenerateRequest) -> bool:
+    return any(message.images for message in request.messages or ())
+
+
+def check_signatures(request: GenerateRequest) -> None:
+    """Refuse what can be refused without a decoder, which may crash and so runs in a worker."""
+    for where, image in _images(request):
+        with _blaming(where):
+            if request.history_tokens or request.return_tokens:
+                raise InvalidRequest("an image cannot be kept as tokens")
+            if not (image.data or b"").startswith(_SIGNATURES):
+                raise InvalidRequest(_UNKNOWN_FORMAT)
+
+
+def check_images(request: GenerateRequest) -> None:
+    """Refuse what can be refused without a projector."""
+    check_signatures(request)
+    for where, image in _images(request):
+        with _blaming(where):
+            decode(image.data or b"")
+
+
+def _images(request: GenerateRequest) -> Iterator[tuple[str, Image]]:
+    """Each with the field that holds it."""
+    for at, message in enumerate(request.messages or ()):
+        for number, image in enumerate(message.images):
+            yield f"messages.{at}.images.{number}", image
+
+
+@contextmanager
+def _blaming(where: str) -> Iterator[None]:
     try:
-        pieces = backend.read_image(decode(data))
+        yield
     except InvalidRequest as error:
         raise InvalidRequest(f"{where}: {error}", where) from None
+
+
+def _read_image(backend: Seeing, data: bytes, where: str) -> Cells:
+    with _blaming(where):
+        pieces = backend.read_image(decode(data))
     cells, digest = Cells(), hashlib.sha256(data).digest()
     for piece in pieces:
         if isinstance(piece, Media):
@@ -103,6 +137,6 @@ def decode(data: bytes) -> NDArray[np.uint8]:
     except PIL.Image.DecompressionBombError:
         raise too_large from None
     except PIL.UnidentifiedImageError:
-        raise InvalidRequest("the image is not a PNG, JPEG, WebP, GIF or BMP file") from None
+        raise InvalidRequest(_UNKNOWN_FORMAT) from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise InvalidRequest(f"the image is damaged ({error}); send the whole file") from None

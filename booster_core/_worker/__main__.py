@@ -96,7 +96,9 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker | EncoderWorker, Loaded]:
     plugins, settings = Plugins(), load.settings
     extras = extra_files(settings)
     identity = identify(load.file, extras)
-    running = start_backend(plugins, load.file, settings, load.least_context, load.memory_bytes)
+    running = start_backend(
+        plugins, load.file, settings, load.least_context, load.memory_bytes, images=load.images
+    )
     backend, reason = running.backend, running.reason
     fit = replace(running.fit, cache_tokens=backend.limits.cache_tokens)
     may_use_gpu = load.file.format == "gguf" and (settings.gpus is None or any(settings.gpus))
@@ -115,6 +117,7 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker | EncoderWorker, Loaded]:
         memory_bytes=fit.total_bytes,
         gpu_bytes=fit.total_bytes - fit.main_bytes,
         reason=reason,
+        image_backend=running.image_backend,
     )
     blank = ModelStats(
         model=load.name, pod=load.pod, on_gpu=backend.on_gpu, sequences=info.sequences

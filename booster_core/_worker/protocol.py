@@ -27,6 +27,7 @@ PULSE_ID = -2
 
 Question = Literal[
     "check",
+    "check_images",
     "count",
     "encode",
     "tokenize",
@@ -48,6 +49,8 @@ class Load:
     log_level: int
     least_context: int = 0
     memory_bytes: int | None = None
+    images: bool = False
+    """Whether it needs a backend that takes images."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from .._contracts.events import Event, Finished, Reasoning, Started, Text, ToolC
 from .._contracts.request import GenerateRequest
 from .._errors import BoosterError
 from .._prefixes.origin import Origin, Origins
+from .._prompting.images import check_images, has_images
 from .._prompting.tokenizer import unquote
 from .generation import Generation, Plan
 from .lanes import Lanes
@@ -110,6 +111,9 @@ class Worker:
                 )
                 size, native = _size(request), _is_native(request)
                 self._lanes.reply(call_id, request.tenant, answer, size, native=native)
+            case Ask("check_images", request):
+                check = partial(check_images, request)
+                self._lanes.reply(call_id, request.tenant, check, _size(request), native=True)
             case Ask("forget", labels):
                 # The marks keep it off the disk at once. Memory is cleared after this step.
                 self._origins.mark_erased(labels)
@@ -196,5 +200,4 @@ def _size(request: GenerateRequest) -> int:
 
 
 def _is_native(request: GenerateRequest) -> bool:
-    has_images = any(message.images for message in request.messages or ())
-    return bool(request.constraint or request.tools or has_images)
+    return bool(request.constraint or request.tools or has_images(request))
