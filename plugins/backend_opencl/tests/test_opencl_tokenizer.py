@@ -1,8 +1,11 @@
 """The tokenizer, against llama.cpp's fixtures and against llama.cpp itself."""
 
 import dataclasses
+import os
 import random
+import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
@@ -11,7 +14,7 @@ import gguf
 import pytest
 from gguf.vocab import bytes_to_unicode
 
-from booster_backend_opencl._tokenizer import read_vocabulary
+from booster_backend_opencl._tokenizer import pipeline, read_vocabulary
 from booster_backend_opencl._tokenizer.pre_tokenizers import PRE_TOKENIZERS
 from booster_core import InvalidModel, Vocabulary
 from booster_core._models.model_file import read_model_file
@@ -20,9 +23,11 @@ from support.vocabularies import vocabulary_of
 
 WITH_ANSWERS = [
     *("llama-spm", "phi-3", "llama-bpe", "qwen2", "qwen35", "gpt-2", "mpt", "falcon"),
-    *("starcoder", "refact", "command-r", "deepseek-llm", "deepseek-coder"),
+    *("starcoder", "refact", "deepseek-llm", "deepseek-coder"),
+    *(pytest.param(name, marks=pytest.mark.long) for name in ("command-r", "gemma-4")),
 ]
 FIXTURES = [*WITH_ANSWERS, "aquila", "baichuan", "gpt-neox"]
+DISTINCT_PRE_TOKENIZERS = [*{id(row): name for name, row in PRE_TOKENIZERS.items()}.values()]
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
 LETTERS = bytes_to_unicode()
 
@@ -131,6 +136,20 @@ def small_sentencepiece(**changes):
 
 
 @cache
+def small_gemma4():
+    """Gemma 4's first tokens, its single characters of ASCII, and the one that spans a space."""
+    keys = fixture_keys("gemma-4")
+    pairs = enumerate(zip(keys["tokens"], keys["token_type"], strict=True))
+    extra = {"▁".encode(), ">▁</".encode()}
+    types = {
+        text: kind for at, (text, kind) in pairs if at < 3000 or len(text) == 1 or text in extra
+    }
+    merges = [merge for merge in keys["merges"] if merge.replace(b" ", b"") in types]
+    tokens = {"tokens": list(types), "token_type": list(types.values()), "merges": merges}
+    return {"model": "gemma4", "bos_token_id": 2, "eos_token_id": 1} | tokens
+
+
+@cache
 def revealing_bpe():
     """Any two bytes that meet in the test texts merge, so a cut in the wrong place shows.
 
@@ -148,9 +167,10 @@ def revealing_bpe():
 @pytest.mark.parametrize("name", WITH_ANSWERS)
 def test_gives_the_ids_recorded_with_a_fixture(name):
     path = fixture_path(name)
-    texts = path.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")
+    separator = "\n__ggml_vocab_test__\n"
+    texts = path.with_suffix(".gguf.inp").read_bytes().decode().removesuffix(separator)
     lines = path.with_suffix(".gguf.out").read_text().splitlines()
-    found = [ours(path).encode(text) for text in texts[:-1]]
+    found = [ours(path).encode(text) for text in texts.split(separator)]
     assert found == [list(map(int, line.split())) for line in lines]
 
 
@@ -164,6 +184,32 @@ def test_a_fixture_encodes_as_in_llama_cpp(name):
     assert_same_ids(fixture_path(name))
 
 
+@pytest.mark.long
+def test_gemma_4_takes_runs_of_white_space_as_llama_cpp_does():
+    runs = [f"a{space * length}b" for space in "\n\t " for length in range(1, 70)]
+    assert_same_ids(fixture_path("gemma-4"), "<b> </b> </s> > <", *runs)
+
+
+def test_a_part_of_gemma_4_matches_llama_cpp_and_always_wants_bos(write):
+    path = write(small_gemma4() | {"add_bos_token": False})
+    assert_same(path, "<b> </b> > <", "a" + "\n" * 40 + "b", "<|turn>user\nHi<turn|>\n")
+    assert ours(path).wants_bos
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("model", ["granite", "granite_moe"])
+def test_granite_matches_llama_cpp(request, model):
+    chat = "<|start_of_role|>user<|end_of_role|>Hi<|end_of_text|>\n<tool_call>"
+    assert_same(request.getfixturevalue(model).path, chat)
+
+
+def test_a_harmony_answer_goes_on_after_the_end_of_a_message(write):
+    names = ["<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|call|>", "<|return|>"]
+    path = write(small_bpe([(name, CONTROL) for name in names], pre="gpt-4o", eos_token_id=262))
+    assert (ours(path).end_tokens, ours(path).added_tokens) == ({261, 262}, {257, 258, 259, 260})
+    assert_same(path, "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|return|>")
+
+
 def test_smollm2_matches_llama_cpp(smollm2):
     assert_same(smollm2, "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n")
 
@@ -171,6 +217,23 @@ def test_smollm2_matches_llama_cpp(smollm2):
 @pytest.mark.parametrize("pre", [*PRE_TOKENIZERS, None])
 def test_a_pre_tokenizer_cuts_where_llama_cpp_does(write, pre):
     assert_same(write(revealing_bpe() | {"pre": pre}))
+
+
+@pytest.mark.parametrize("pre", DISTINCT_PRE_TOKENIZERS)
+def test_chunks_of_a_long_text_end_where_words_do(monkeypatch, pre):
+    assert_chunks_change_nothing(monkeypatch, revealing_bpe() | {"pre": pre})
+
+
+def test_chunks_of_a_long_text_end_where_gemma_4_merges_nothing(monkeypatch):
+    assert_chunks_change_nothing(monkeypatch, small_gemma4())
+
+
+def assert_chunks_change_nothing(monkeypatch, keys):
+    encode = read_vocabulary(prefixed(keys)).encode
+    texts = [*SAMPLES, *random_texts(), "a > </b> </c>"]
+    whole = list(map(encode, texts))
+    monkeypatch.setattr(pipeline, "_CHUNK_CHARACTERS", 0)  # so that every safe cut is made
+    assert list(map(encode, texts)) == whole
 
 
 def test_tekken_matches_llama_cpp_on_a_real_vocabulary(write):
@@ -259,6 +322,39 @@ def test_a_long_run_is_spelled_out_in_full(name, unit):
     assert spelled == (" " + text if name == "llama-spm" else text)
 
 
+def test_a_word_too_long_for_one_chunk_is_spelled_out_in_full():
+    vocabulary, text = read_vocabulary(prefixed(small_bpe())), "ab" * 300_000
+    assert b"".join(vocabulary.pieces[token] for token in vocabulary.encode(text)) == text.encode()
+
+
+def test_merges_of_symbols_that_are_no_tokens_match_llama_cpp(write):
+    merges = [b"x y", b"xy z", b"q r", b"qr s", b"qrs xyz"]
+    assert_same(write(small_bpe([("xyz", NORMAL)], merges=merges)), "xy xyz qrs qrsxyz")
+
+
+def test_other_threads_run_while_a_long_word_is_encoded():
+    encode = read_vocabulary(prefixed(small_bpe())).encode
+    with ThreadPoolExecutor(1) as pool:
+        encoding, turns = pool.submit(encode, "ab" * 250_000), 0
+        while not encoding.done():
+            time.sleep(0.001)
+            turns += 1
+    # Under the GIL there would be a turn only between the few calls of the library.
+    assert turns > 15
+
+
+def test_encoding_starts_no_threads():
+    script = f"""
+import psutil
+from booster_backend_opencl._tokenizer import read_vocabulary
+before = psutil.Process().num_threads()
+read_vocabulary({prefixed(small_bpe([("<s>", CONTROL)]))!r}).encode("ab ab<s>" * 10_000)
+assert psutil.Process().num_threads() <= before
+"""
+    environment = os.environ | {"TOKENIZERS_PARALLELISM": "true"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
 def test_many_markers_are_all_found():
     assert ours(fixture_path("llama-spm")).encode("<s></s>" * 50_000) == [1, 2] * 50_000
 
@@ -332,7 +428,8 @@ def test_a_damaged_key_is_refused_by_name(key, value, problem):
         read_vocabulary(prefixed(small_bpe(**{key: value})))
 
 
-def test_sentencepiece_without_byte_tokens_is_refused():
-    keys = small_sentencepiece(tokens=[b"<unk>", b"<s>", b"</s>", b"a"], token_type=None)
+@pytest.mark.parametrize("model", ["llama", "gemma4"])
+def test_a_vocabulary_without_the_byte_tokens_that_it_falls_back_to_is_refused(model):
+    keys = {"model": model, "tokens": [b"<unk>", b"<s>", b"</s>", b"a"]}
     with pytest.raises(InvalidModel, match="lacks <0x00>"):
         read_vocabulary(prefixed(keys))

@@ -1,4 +1,8 @@
-"""Pair merging, which both kinds of tokenizer come down to."""
+"""SentencePiece's pair merging.
+
+The `tokenizers` library cannot do this: it gives each pair a rank of its own, whereas pairs of
+equal score must merge from left to right.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -11,16 +15,13 @@ _CACHED_WORD_BYTES = 48
 EncodeWord = Callable[[bytes], Sequence[int]]
 
 
-def merge(symbols: list[bytes], ranks: Mapping[bytes, float], joint: bytes) -> list[bytes]:
-    """Join neighbours until no pair has a rank: the lowest first, and of equals the leftmost.
-
-    A pair's key in `ranks` is its halves with `joint` between them.
-    """
+def merge(symbols: list[bytes], ranks: Mapping[bytes, float]) -> list[bytes]:
+    """Join neighbours until no pair has a rank: the lowest first, and of equals the leftmost."""
     rank_of = ranks.get
     # The empty symbol closes the chain at both ends, as index -1 is also the last.
     parts = [*symbols, b""]
     before, after = list(range(-1, len(parts))), list(range(1, len(parts) + 1))
-    current = [rank_of(left + joint + right) for left, right in pairwise(symbols)]
+    current = [rank_of(left + right) for left, right in pairwise(symbols)]
     queue = [(rank, at) for at, rank in enumerate(current) if rank is not None]
     current.append(None)
     heapify(queue)
@@ -33,11 +34,11 @@ def merge(symbols: list[bytes], ranks: Mapping[bytes, float], joint: bytes) -> l
         parts[gone], current[gone] = b"", None
         left, right = before[at], after[gone]
         after[at], before[right] = right, at
-        rank = current[at] = rank_of(joined + joint + parts[right]) if parts[right] else None
+        rank = current[at] = rank_of(joined + parts[right]) if parts[right] else None
         if rank is not None:
             heappush(queue, (rank, at))
         if parts[left]:
-            rank = current[left] = rank_of(parts[left] + joint + joined)
+            rank = current[left] = rank_of(parts[left] + joined)
             if rank is not None:
                 heappush(queue, (rank, left))
     return list(filter(None, parts))

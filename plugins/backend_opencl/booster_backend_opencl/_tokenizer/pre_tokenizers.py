@@ -1,11 +1,16 @@
-"""Pre-tokenizers: how byte-level BPE cuts text into words, which no merge crosses."""
+"""Pre-tokenizers: how byte-level BPE cuts text into words, which no merge crosses.
+
+The patterns are in the syntax of Oniguruma, which the `tokenizers` library uses.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
 
-import regex
+from tokenizers import Regex, pre_tokenizers
 
 from .keys import show, unsupported
+
+SAFE_CUT = r"""[A-Za-z\u4e00-\u9fa5](?=[ \n0-9,."\uff0c\u3002])|\S\n(?=\w)"""
+"""Every pre-tokenizer ends a word where a match of this Python pattern ends, whatever is around."""
 
 
 @dataclass
@@ -17,16 +22,10 @@ class PreTokenizer:
     wants_bos: bool = False
     """For files that do not say."""
 
-    def split(self, text: str) -> list[str]:
-        words = [text]
-        for pattern in self._compiled:
-            # Left to itself `regex` gives up the GIL for each match, and then has to queue for it.
-            words = [cut for word in words for cut in pattern.split(word, concurrent=False) if cut]
-        return words
-
-    @cached_property
-    def _compiled(self) -> "list[regex.Pattern[str]]":
-        return [regex.compile(f"({pattern})", regex.VERSION1) for pattern in self.patterns]
+    def build(self) -> pre_tokenizers.PreTokenizer:
+        splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in self.patterns]
+        to_letters = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+        return pre_tokenizers.Sequence([*splits, to_letters])
 
 
 _SUFFIX = "'(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])"
@@ -45,7 +44,7 @@ def _gpt4(digits: str, letters: str = r"\p{L}", signs: str = rf"{_SIGNS}[\r\n]*"
 
 def _camel_case(digits: str, suffix: str = "") -> str:
     # llama.cpp knows case only in ASCII here, so every other letter counts as both.
-    upper, lower = r"[[\p{L}\p{M}]--[a-z]]", r"[[\p{L}\p{M}]--[A-Z]]"
+    upper, lower = r"[[\p{L}\p{M}]&&[^a-z]]", r"[[\p{L}\p{M}]&&[^A-Z]]"
     word = f"{_LEAD}{upper}*{lower}+{suffix}|{_LEAD}{upper}+{lower}*{suffix}"
     return rf"{word}|{digits}|{_SIGNS}[\r\n/]*|{_LINES}"
 
@@ -64,15 +63,15 @@ _DEEPSEEK_LETTERS = (
     r"\u212a-\u212d\u212f-\u2134\u2139\u213c-\u213f\u2145-\u2149\u214e\u2183\u2184\u2c00-\u2c7b"
     r"\u2c7e-\u2ce4\u2ceb-\u2cee\u2cf2\u2cf3\ua640-\ua66d\ua680-\ua69b\ua722-\ua76f\ua771-\ua787"
     r"\ua78b-\ua78e\uab70-\uabbf\ufb00-\ufb06\ufb13-\ufb17\uff21-\uff3a\uff41-\uff5a"
-    r"\U00010400-\U0001044f\U000104b0-\U000104d3\U000104d8-\U000104fb\U00010c80-\U00010cb2"
-    r"\U00010cc0-\U00010cf2\U000118a0-\U000118df\U0001e900-\U0001e943"
+    "\U00010400-\U0001044f\U000104b0-\U000104d3\U000104d8-\U000104fb\U00010c80-\U00010cb2"
+    "\U00010cc0-\U00010cf2\U000118a0-\U000118df\U0001e900-\U0001e943"
 )
-_DEEPSEEK_ASIAN = r"[[\u0800-\u9fa5\uac00-\ud7ff]--\s]+"
+_DEEPSEEK_ASIAN = r"[[\u0800-\u9fa5\uac00-\ud7ff]&&\S]+"
 _DEEPSEEK_LLM = [
     r"[\r\n]",
     rf"\s?[{_DEEPSEEK_LETTERS}]+",
     r"\s?[!-/:-~\uff01-\uff0f\uff1a-\uff5e\u2018-\u201f\u3001\u3002]+",
-    r"(?<!\s)\s++\Z",  # tried once a run, or a long one would take quadratic time
+    r"(?<!\s)\s++\z",  # tried once a run, or a long one would take quadratic time
     _DEEPSEEK_ASIAN,
     _NUMBER,
 ]
@@ -82,9 +81,9 @@ _DEEPSEEK_CODER = [r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", _DEEPSEEK_ASIAN, _DIGI
 _ROWS = {
     "default": PreTokenizer([r"[\p{P}$+<=>^~|]+", _GPT2, _NUMBER, "[0-9]{3}"]),
     "falcon": PreTokenizer([r"[\p{P}$+<=>^~|`]+", _GPT2, "[0-9]{3}"]),
-    "gpt-2 phi-2 mpt olmo trillion": PreTokenizer([_GPT2]),
+    "gpt-2 phi-2 mpt olmo trillion roberta-bpe": PreTokenizer([_GPT2]),
     "smollm starcoder refact command-r minerva-7b exaone": PreTokenizer([_DIGIT, _GPT2]),
-    "llama-bpe llama3 llama-v3 falcon3 midm-2.0": PreTokenizer(
+    "llama-bpe llama3 llama-v3 falcon3 midm-2.0 lfm2": PreTokenizer(
         [_gpt4(_DIGITS_3)], whole_words=True, wants_bos=True
     ),
     "dbrx smaug-bpe": PreTokenizer([_gpt4(_DIGITS_3)]),

@@ -13,6 +13,8 @@ class Scheme(ABC):
     default_bos: int | None = None
     default_eos: int | None = None
     wants_bos = True
+    always_wants_bos = False
+    """Whether that holds even for a file that says otherwise."""
 
     def piece(self, text: bytes) -> bytes:
         """The text that a normal token stands for."""

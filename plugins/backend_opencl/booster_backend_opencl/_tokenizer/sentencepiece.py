@@ -33,7 +33,7 @@ class SentencePiece(Scheme):
 
     def _merge_word(self, word: bytes) -> list[int]:
         tokens = []
-        for symbol in merge(list(map(str.encode, word.decode())), self._ranks, b""):
+        for symbol in merge(list(map(str.encode, word.decode())), self._ranks):
             if symbol in self._ids:
                 tokens.append(self._ids[symbol])
             else:

@@ -7,6 +7,7 @@ from typing import Any
 from booster_core import InvalidModel, Vocabulary
 
 from .byte_level import ByteLevel
+from .gemma4 import Gemma4
 from .keys import Keys, damaged, show, unsupported
 from .markers import Markers
 from .roles import Roles, read_roles
@@ -18,6 +19,7 @@ from .wordpiece import WordPiece
 
 _KINDS: dict[str, Callable[[Keys, Tokens], Scheme]] = {
     "bert": WordPiece,
+    "gemma4": Gemma4,
     "gpt2": ByteLevel,
     "llama": SentencePiece,
     "t5": Unigram,
@@ -58,7 +60,7 @@ def read_vocabulary(keys: Mapping[str, Any], *, name: str = "") -> Vocabulary:
         scores=tokens.scores if min(tokens.scores) < max(tokens.scores) else (),
         bos=checked.token("bos_token_id", count, scheme.default_bos),
         eos=eos,
-        wants_bos=checked.scalar("add_bos_token", scheme.wants_bos),
+        wants_bos=checked.scalar("add_bos_token", scheme.wants_bos) or scheme.always_wants_bos,
     )
 
 
