@@ -317,3 +317,4 @@ def test_a_real_model_reads_text_on_opencl_and_an_image_on_llama_cpp(smolvlm):
         assert "vision" in shown["capabilities"]
         text, backend = ask(content)
         assert ("red" in text, backend) == (True, "llamacpp")
+        assert "moves from opencl to llamacpp, as a request has an image" in server.log

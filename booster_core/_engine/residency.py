@@ -207,7 +207,8 @@ class Residency:
             return
         context, loaded = need.context, runner.loaded
         if need.images and loaded and loaded.image_backend:
-            logger.info(
+            # A warning, so that the terminal too explains the pause and the change of speed.
+            logger.warning(
                 "%s moves from %s to %s, as a request has an image; it stays until it is unloaded",
                 *(runner.name, loaded.backend, loaded.image_backend),
             )
