@@ -5,6 +5,7 @@ import numpy as np
 from booster_core import ModelSettings, Span, load_backend
 
 TOKENS = np.random.default_rng(0).integers(3, 260, 600).tolist()
+EXACT = 0.002  # the error allowed between backends: both round the cache to fp16, in their own way
 
 
 def opencl(path, options=None, **settings):
@@ -14,11 +15,12 @@ def opencl(path, options=None, **settings):
     )
 
 
-def llamacpp(path):
+def llamacpp(path, options=None, **settings):
     # With flash attention it sums values in halves, which is too coarse to compare with.
-    options = {"flash_attention": False}
+    options = options or {"flash_attention": False}
+    settings = {"cache_tokens": 1024} | settings
     return load_backend(
-        ModelSettings(model=path, backend="llamacpp", backend_options=options, cache_tokens=1024)
+        ModelSettings(model=path, backend="llamacpp", backend_options=options, **settings)
     )
 
 

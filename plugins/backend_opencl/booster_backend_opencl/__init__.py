@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from booster_core import RegisterBackend, hookimpl
 
 if TYPE_CHECKING:
-    from booster_core import Backend, BackendSetup, Gpu
+    from booster_core import Backend, BackendSetup, Encoder, Gpu
 
 
 @hookimpl
@@ -30,7 +30,7 @@ def _rank(setup: BackendSetup) -> float:
     return rank(setup)
 
 
-def _load(setup: BackendSetup) -> Backend:
+def _load(setup: BackendSetup) -> Backend | Encoder:
     from ._loading import load
 
     return load(setup)

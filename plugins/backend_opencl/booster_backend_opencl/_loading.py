@@ -1,38 +1,36 @@
 """Loads a model: reads it, divides it, checks that it fits, and only then touches a device."""
 
-import logging
+from __future__ import annotations
+
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from booster_core import (
-    Backend,
-    BackendSetup,
-    Gpu,
-    InvalidSettings,
-    Limits,
-    Vocabulary,
-)
+from booster_core import Backend, BackendSetup, Encoder, Gpu, InvalidSettings, Limits
 
+from ._architectures import describe
 from ._costs import batch_rows, padding_tokens
 from ._device.cache_folder import usable_folder
 from ._device.choice import choose_devices, layer_devices, usable_gpus
 from ._device.discovery import Device, find_devices
 from ._device.pocl import provide_linker
-from ._device.source import BAND, Variant, choose_variant
+from ._device.source import Variant, choose_variant
 from ._driver_limits import fitting_tokens
-from ._graph.plan import Plan
-from ._graph.split import Split, split_as_given, split_model
-from ._graph.transformer import plan_transformer
+from ._graph.graph import Graph
+from ._graph.sizes import BAND
 from ._model.keys import damaged
-from ._model.model import Model
-from ._pages import pages_for
-from ._tokenizer import read_vocabulary
-from ._trial import try_out
+from ._plan.batch import Batch
+from ._plan.plan import Plan
+from ._plan.planner import make_plan
+from ._plan.pools import PageLayout, Pool, pages_for, window_pages
+from ._plan.split import Split, split_as_given, split_model
+from ._pooling import Pooling
+from ._tokenizer import Framing, read_vocabulary
+from ._trial import try_backend, try_encoder
 
-logger = logging.getLogger(__name__)
-
-_INSTALL = "to install it, run: booster install llamacpp"
+if TYPE_CHECKING:
+    from ._device.model import Model
 
 
 def gpus(setup: BackendSetup) -> list[Gpu]:
@@ -49,80 +47,112 @@ def rank(setup: BackendSetup) -> float:
     return 20 if setup.layout.gpu_layers or any(device.has_avx2 for device in devices) else 5
 
 
-def load(setup: BackendSetup) -> Backend:
-    settings, options = setup.settings, setup.options
-    model = Model(setup.file)
-    devices, split = _divide(setup, model)
-    variants = {device: choose_variant(device, model, options.kernels) for device in devices}
-    plan = plan_transformer(model, split, len(devices), batch_rows(setup))
-    most_tokens = max(fitting_tokens(devices, plan, model.head) - padding_tokens(setup), 0)
-    limits = setup.plan_cache(most_tokens=most_tokens)
-    limits = replace(limits, draft_tokens=BAND - 1, draft_cost=0.2)
-    name = str(setup.file.metadata.get("general.name", ""))
-    vocabulary = read_vocabulary(setup.file.read_tokenizer(), name=name)
-    if len(vocabulary.pieces) != model.vocabulary:
-        raise damaged(f"it has {len(vocabulary.pieces)} tokens and {model.vocabulary} embeddings")
-    if settings.projector:
-        logger.warning("the OpenCL backend takes no images, but llama.cpp does: %s", _INSTALL)
-    return _start(setup, model, plan, variants, limits, vocabulary)
+def load(setup: BackendSetup) -> Backend | Encoder:
+    file = setup.file
+    graph = describe(file, setup.adapter_files)
+    devices, split = _divide(setup, graph)
+    variants = {device: choose_variant(device, graph, setup.options.kernels) for device in devices}
+    rounds = [variant.name == "x86" for variant in variants.values()]
+    plan = make_plan(graph, split, rounds, batch_rows(setup, graph))
+    limits = _plan_limits(setup, graph, devices, plan)
+    keys = file.read_tokenizer()
+    vocabulary = read_vocabulary(keys, name=str(file.metadata.get("general.name", "")))
+    framing = None if file.task == "generate" else Framing(keys, vocabulary)
+    del keys  # its lists are large
+    if len(vocabulary.pieces) != graph.vocabulary:
+        raise damaged(f"it has {len(vocabulary.pieces)} tokens and {graph.vocabulary} embeddings")
 
-
-def _cache_folder(setup: BackendSetup) -> Path:
-    return usable_folder(setup.cache_folder / "opencl")
-
-
-def _divide(setup: BackendSetup, model: Model) -> tuple[list[Device], Split]:
-    """As the user says, or else as the sum does."""
-    percents, options = setup.settings.gpus, setup.options
-    found = find_devices(setup.threads, _cache_folder(setup))
-    if percents is None and not options.devices:
-        owners = layer_devices(found, setup.layout.owners)
-        devices = list(dict.fromkeys(owners))
-        if options.split_mode == "layer":
-            return devices, split_as_given(model, [devices.index(owner) for owner in owners])
-        shares: dict[Device, float] = {device: owners.count(device) for device in devices}
-    else:
-        shares = choose_devices(found, percents, options.devices)
-    return list(shares), split_model(model, list(shares.values()), options.split_mode)
-
-
-def _start(
-    setup: BackendSetup,
-    model: Model,
-    plan: Plan,
-    variants: dict[Device, Variant],
-    limits: Limits,
-    vocabulary: Vocabulary,
-) -> Backend:
     # Only now: `find_devices` sets what PoCL reads on loading, and explains a failed import.
     import pyopencl as cl
 
     from ._backend import OpenCLBackend
-    from ._device.shard import Shard
+    from ._checkpointing import CheckpointingBackend
+    from ._encoder import OpenCLEncoder
 
-    pages = pages_for(limits.cache_tokens) + limits.sequences
+    compare = any(variant.name == "gpu" for variant in variants.values())
     try:
-        if any(device.is_pocl for device in variants):
-            provide_linker()
-        shards = [
-            Shard(
-                device,
-                variant,
-                model,
-                work,
-                plan.scratch,
-                pages=pages,
-                batch_pages=limits.sequences * pages_for(limits.context),
-                threads=setup.threads,
-                cache_folder=_cache_folder(setup),
-            )
-            for (device, variant), work in zip(variants.items(), plan.works, strict=True)
-        ]
-        backend = OpenCLBackend(model, plan, shards, pages, limits, vocabulary)
-        try_out(backend, compare=any(variant.name == "gpu" for variant in variants.values()))
+        model = _upload(setup, graph, plan, variants, limits)
+        if framing:
+            encoder = OpenCLEncoder(model, limits, vocabulary, framing, Pooling(file, graph))
+            try_encoder(encoder, compare=compare)
+            return encoder
+        if graph.states or model.layout.window:
+            spare_bytes = setup.layout.spare_bytes
+            backend: Backend = CheckpointingBackend(model, limits, vocabulary, spare_bytes)
+        else:
+            backend = OpenCLBackend(model, limits, vocabulary)
+        try_backend(backend, compare=compare)
     except (cl.Error, MemoryError, OSError) as error:
         fix = "use --backend llamacpp"
         if isinstance(error, MemoryError) or re.search("(?i)memory|ALLOC|RESOURCES", str(error)):
             fix = "close other programs that use the device's memory, or lower the context"
         raise InvalidSettings(f"OpenCL could not load the model ({error}); {fix}") from None
     return backend
+
+
+def _cache_folder(setup: BackendSetup) -> Path:
+    return usable_folder(setup.cache_folder / "opencl")
+
+
+def _divide(setup: BackendSetup, graph: Graph) -> tuple[list[Device], Split]:
+    """As the user says, or else as the memory estimate does."""
+    percents, options = setup.settings.gpus, setup.options
+    found = find_devices(setup.threads, _cache_folder(setup))
+    if percents is None and not options.devices:
+        owners = layer_devices(found, setup.layout.owners)
+        devices = list(dict.fromkeys(owners))
+        if options.split_mode == "layer":
+            return devices, split_as_given(graph, [devices.index(owner) for owner in owners])
+        shares: dict[Device, float] = {device: owners.count(device) for device in devices}
+    else:
+        shares = choose_devices(found, percents, options.devices)
+    return list(shares), split_model(graph, list(shares.values()), options.split_mode)
+
+
+def _plan_limits(setup: BackendSetup, graph: Graph, devices: list[Device], plan: Plan) -> Limits:
+    sequences = setup.settings.sequences
+    layout = PageLayout(graph, setup.options.cache_type, graph.context)
+    recent_pages = window_pages(graph, sequences, plan.rows)
+    fitting = fitting_tokens(devices, plan, layout, sequences, recent_pages)
+    limits = setup.plan_cache(most_tokens=max(fitting - padding_tokens(setup), 0))
+    if setup.file.task != "generate":
+        batch_tokens = min(setup.settings.batch_tokens, plan.rows)
+        return replace(limits, cache_tokens=plan.rows, batch_tokens=batch_tokens)
+    switches_rope = limits.context > graph.short_rope_tokens
+    return replace(
+        limits,
+        draft_tokens=0 if graph.states else BAND - 1,  # a state cannot take a draft back
+        draft_cost=0.2,
+        short_rope_tokens=graph.short_rope_tokens if switches_rope else 0,
+    )
+
+
+def _upload(
+    setup: BackendSetup, graph: Graph, plan: Plan, variants: dict[Device, Variant], limits: Limits
+) -> Model:
+    from ._device.model import Model
+    from ._device.shard import Shard
+
+    layout = PageLayout(graph, setup.options.cache_type, limits.context)
+    full_pages = pages_for(limits.cache_tokens) + limits.sequences
+    pages = {
+        Pool.FULL_POOL: full_pages,
+        Pool.WINDOW_POOL: min(window_pages(graph, limits.sequences, plan.rows), full_pages),
+        Pool.STATE_POOL: limits.sequences,
+    }
+    if any(device.is_pocl for device in variants):
+        provide_linker()
+    shards = [
+        Shard(
+            device,
+            variant,
+            work,
+            layout,
+            pages=pages,
+            batch_bytes=Batch.most_bytes(plan.rows, limits.sequences * pages_for(limits.context)),
+            threads=setup.threads,
+            cache_folder=_cache_folder(setup),
+        )
+        for (device, variant), work in zip(variants.items(), plan.works, strict=True)
+    ]
+    return Model(plan, layout, pages, shards)

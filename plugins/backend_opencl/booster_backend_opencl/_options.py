@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 _ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 Kernels = Literal["x86", "portable", "gpu"]
+CacheType = Literal["f16", "q8_0"]
 
 
 class Options(BaseModel):
@@ -15,6 +16,7 @@ class Options(BaseModel):
     devices: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(default=None, min_length=1)
     split_mode: Annotated[Literal["layer", "head"], _ANY_CASE] = "layer"
     kernels: Annotated[Kernels, _ANY_CASE] | None = None
+    cache_type: Annotated[CacheType, _ANY_CASE] = "f16"
 
     @field_validator("devices", mode="before")
     @classmethod

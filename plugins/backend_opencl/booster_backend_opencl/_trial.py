@@ -1,31 +1,58 @@
 """A model's first passes. Drivers finish compiling, and find memory, only when a kernel runs."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from numpy.typing import NDArray
 
-from booster_core import Backend, InvalidSettings, Logits, Span
+from booster_core import Backend, Encoder, InvalidSettings, Logits, Passage, Span
 
-from ._device.source import FEW_ROWS, MANY_ROWS
+from ._graph.sizes import FEW_ROWS, MANY_ROWS
 
 
-def try_out(backend: Backend, *, compare: bool) -> None:
+def try_backend(backend: Backend, *, compare: bool) -> None:
     """With `compare`, the kernels for one row, a few and many must agree on the same tokens."""
-    count = min(MANY_ROWS, backend.limits.batch_tokens, backend.limits.context) if compare else 1
-    tokens = [n * 7919 % len(backend.vocabulary.pieces) for n in range(1, count + 1)]
+    tokens = _tokens(backend, MANY_ROWS if compare else 1)
 
-    def again(last: int) -> Logits:
-        backend.truncate(0, start := max(count - last, 0))
-        return backend.forward([Span(seq=0, start=start, tokens=tokens[start:], logits=1)])
+    def ending_with(last: int) -> Logits:
+        start = max(len(tokens) - last, 0)
+        if start:
+            backend.forward([Span(seq=0, start=0, tokens=tokens[:start], logits=0)])
+        own = tokens[start:]
+        logits = backend.forward([Span(seq=0, start=start, tokens=own, logits=len(own))])
+        backend.truncate(0, 0)
+        return logits[-1:]
 
-    expected = again(count)
-    others = [again(FEW_ROWS), again(1)] if compare else []
-    backend.truncate(0, 0)
+    others = [ending_with(FEW_ROWS), ending_with(1)] if compare else []
+    expected = ending_with(len(tokens))
+    _check(backend.device, expected, others, float(expected.std()))
+
+
+def try_encoder(encoder: Encoder, *, compare: bool) -> None:
+    """With `compare`, a short passage must give the same alone and beside a longer one."""
+    tokens = _tokens(encoder, MANY_ROWS)
+    short, rest = (Passage(own, len(own)) for own in (tokens[:FEW_ROWS], tokens[FEW_ROWS:]))
+    expected = encoder.encode([short])[0]
+    has_room = rest.tokens and encoder.limits.sequences > 1
+    others = [encoder.encode([short, rest])[0]] if compare and has_room else []
+    _check(encoder.device, expected, others, float(np.abs(expected).mean()))
+
+
+def _tokens(model: Backend | Encoder, most: int) -> list[int]:
+    count = min(most, model.limits.batch_tokens, model.limits.context)
+    return [n * 7919 % len(model.vocabulary.pieces) for n in range(1, count + 1)]
+
+
+def _check(
+    device: str, expected: NDArray[np.float32], others: Sequence[NDArray[np.float32]], size: float
+) -> None:
     if not np.isfinite(expected).all():
         raise InvalidSettings(
-            f"the logits from {backend.device} are not numbers: the model's file is damaged, or "
-            "the driver is at fault; try --backend llamacpp"
+            f"the results from {device} are not numbers: the model's file is damaged, or the "
+            "driver is at fault; try --backend llamacpp"
         )
-    if not all(np.abs(other - expected).mean() < 0.05 * expected.std() for other in others):
+    if not all(np.abs(other - expected).mean() <= 0.05 * size for other in others):
         raise InvalidSettings(
-            f"the kernels disagree on {backend.device}, so its driver compiled them wrongly; "
+            f"the kernels disagree on {device}, so its driver compiled them wrongly; "
             "update it, or use --gpus 0 or --backend llamacpp"
         )

@@ -8,7 +8,7 @@ import pytest
 
 from booster_backend_opencl._pages import Pages
 from booster_core import CacheFull, Forking, Saving, Span
-from support.logits import TOKENS, error, feed, opencl, read_through
+from support.logits import EXACT, TOKENS, error, feed, llamacpp, opencl, read_through
 from support.random_transformers import write_transformer
 
 
@@ -108,6 +108,17 @@ def test_saved_state_continues_in_another_backend(model):
     assert second.state_format == first.state_format
     assert second.state_bytes(3) == len(second.save(3, 0, 99))
     assert np.array_equal(feed(second, 3, 99, TOKENS[99:100]), expected)
+
+
+@pytest.mark.parametrize("kernels", [None, pytest.param("gpu", marks=pytest.mark.long)])
+def test_a_cache_of_bytes_is_half_the_size_and_as_close_as_llamacpps(tmp_path, kernels):
+    path = write_transformer(tmp_path / "m.gguf")
+    full, small = opencl(path), opencl(path, {"cache_type": "Q8_0", "kernels": kernels})
+    truth, ours = read_through(full), read_through(small)
+    theirs = read_through(llamacpp(path, {"cache_type": "q8_0"}))
+    assert EXACT < error(ours, truth) < 1.1 * error(theirs, truth) < 0.05
+    assert small.state_bytes(0) / full.state_bytes(0) == 17 / 32
+    assert small.state_format != full.state_format
 
 
 def test_saved_state_holds_nothing_of_a_pages_earlier_owner(model):

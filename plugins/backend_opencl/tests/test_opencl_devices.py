@@ -7,10 +7,11 @@ import psutil
 import pytest
 
 from booster_backend_opencl import _loading
+from booster_backend_opencl._architectures import describe
 from booster_backend_opencl._device.choice import choose_devices
 from booster_backend_opencl._device.discovery import Device, find_devices
 from booster_backend_opencl._device.source import choose_variant
-from booster_backend_opencl._model.model import Model
+from booster_backend_opencl._plan.pools import Pool
 from booster_core import InvalidSettings
 from booster_core._models.model_file import read_model_file
 from support.logits import TOKENS, error, feed, opencl, read_through
@@ -21,6 +22,11 @@ GPU = Device(name="big", driver="a", is_gpu=True, memory_bytes=8 << 30, team=256
 SMALL = replace(GPU, name="small")
 CPU = Device(name="cpu", driver="b", is_gpu=False, memory_bytes=8 << 30, has_avx2=True)
 TWIN, OTHER = replace(CPU, name="twin"), replace(CPU, name="other", driver="c")
+
+
+def banks(shard):
+    """A place in each of the buffers of its KV cache."""
+    return [place for place in shard.banks[Pool.FULL_POOL].places.values() if not place.at_bytes]
 
 
 @pytest.fixture
@@ -87,8 +93,8 @@ def test_shares_that_cannot_work_are_refused(devices, percents, numbers, message
     ],
 )
 def test_the_devices_limits_choose_the_kernels(tmp_path, device, name, team):
-    model = Model(read_model_file(write_transformer(tmp_path / "m.gguf")))
-    variant = choose_variant(device, model, None)
+    graph = describe(read_model_file(write_transformer(tmp_path / "m.gguf")))
+    variant = choose_variant(device, graph, None)
     assert (variant.name, variant.team) == (name, team)
 
 
@@ -144,11 +150,33 @@ def test_a_model_over_two_devices_gives_the_same_bits_as_on_one(tmp_path, mode, 
 
 
 @pytest.mark.parametrize("mode", ["layer", "head"])
+@pytest.mark.parametrize("arch", ["gpt-oss", "qwen35moe", "gemma4", "lfm2moe"])
+def test_experts_and_states_over_two_devices_give_the_same_bits(tmp_path, mode, arch):
+    path = write_transformer(tmp_path / "m.gguf", arch, kind="Q8_0", layers=6, steady=False)
+    whole, split = opencl(path), opencl(path, {"split_mode": mode}, gpus=[60, 40])
+    sizes = (45, 3, 1)
+    assert np.array_equal(read_through(split, sizes), read_through(whole, sizes))
+    assert split.save(0, 0, 49) == whole.save(0, 0, 49)
+    split.load(1, 0, whole.save(0, 0, 49))
+    split.fork(1, 2, 49)
+    assert np.array_equal(feed(split, 2, 49, [7]), feed(whole, 0, 49, [7]))
+
+
+@pytest.mark.parametrize("mode", ["layer", "head"])
+def test_the_devices_meet_as_seldom_as_they_can(tmp_path, mode):
+    path = write_transformer(tmp_path / "m.gguf", "qwen3", layers=6)
+    exchanges = opencl(path, {"split_mode": mode}, gpus=[50, 50])._model.plan.exchanges
+    # By layer, the residual and the angles cross. By head, the embedding and four values a layer.
+    assert len(exchanges[:-1]) == (2 if mode == "layer" else 1 + 4 * 6)
+
+
+@pytest.mark.parametrize("mode", ["layer", "head"])
 def test_each_device_holds_only_its_share(smollm2, mode):
     backend = opencl(smollm2, {"split_mode": mode}, gpus=[33, 67])
-    weights = np.array([shard.work.weight_bytes for shard in backend._shards])
+    shards = backend._model.shards
+    weights = np.array([shard.work.weight_bytes for shard in shards])
     assert weights / smollm2.stat().st_size == pytest.approx([0.33, 0.67], abs=0.03)
-    caches = [sum(bank.page_bytes for bank in shard.cache.banks) for shard in backend._shards]
+    caches = [sum(place.page_bytes for place in banks(shard)) for shard in shards]
     assert sum(caches) == 32 * 30 * 3 * 256
     assert 0.3 < caches[0] / sum(caches) < 0.45
     assert np.array_equal(feed(backend, 0, 0, TOKENS[:9]), feed(opencl(smollm2), 0, 0, TOKENS[:9]))
@@ -166,7 +194,7 @@ def test_small_buffers_hold_a_model_between_them(tmp_path, alter_devices):
     expected = read_through(opencl(path, **settings), sizes)
     alter_devices(buffer_bytes=1_300_000)
     backend = opencl(path, **settings)
-    assert len(backend._shards[0].cache.banks) == 3
+    assert len(banks(backend._model.shards[0])) == 3
     assert np.array_equal(read_through(backend, sizes), expected)
 
 

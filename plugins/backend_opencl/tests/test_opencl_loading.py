@@ -31,14 +31,23 @@ def backend_of(server):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        ({"arch": "phi3"}, "the architecture 'phi3', only llama, .*; use --backend llamacpp"),
+        ({"arch": "qwen4exp"}, "the architecture 'qwen4exp'; use --backend llamacpp"),
         ({"arch": "bitnet-b1.58"}, "BitNet variant 'bitnet-b1.58' is not supported"),
         ({"arch": "bitnet-25"}, "BitNet variant 'bitnet-25' is not supported"),
-        ({"kind": "Q3_K"}, "Q3_K weights .*, only F32, .*; use --backend llamacpp"),
-        ({"keys": {"expert_count": 8}}, "a mixture of experts"),
-        ({"keys": {"rope.scaling.type": "longrope"}}, "'longrope' RoPE scaling"),
-        ({"keys": {"rope.dimension_count": 32}}, "differ in size"),
-        ({"keys": {"feed_forward_length": [512, 256]}}, "layers differ in feed_forward_length"),
+        ({"kind": "NVFP4"}, "NVFP4 weights .*; use --backend llamacpp"),
+        ({"experts": 8, "keys": {"expert_group_count": 2}}, "chooses its experts by groups"),
+        ({"experts": 8, "keys": {"expert_count": 9}}, r"has shape \(8, 512, 256\), not \(9,"),
+        ({"experts": 8, "keys": {"expert_count": 2**30}}, "damaged: its counts of experts"),
+        ({"experts": 8, "keys": {"expert_used_count": 9}}, "damaged: its counts of experts"),
+        ({"keys": {"rope.scaling.type": "dynamic"}}, "'dynamic' RoPE scaling"),
+        ({"keys": {"rope.dimension_count": 66}}, "damaged"),
+        ({"keys": {"attention.value_length": 32}}, "keys and values differ in size"),
+        ({"keys": {"attention.head_count": [4, 2]}}, "layers differ in attention.head_count"),
+        ({"arch": "qwen35", "keys": {"ssm.group_count": 4}}, "delta net do not match its heads"),
+        ({"arch": "qwen35", "keys": {"ssm.conv_kernel": 2**30}}, "damaged"),
+        ({"arch": "gemma4", "keys": {"attention.shared_kv_layers": 5}}, "no earlier layer has"),
+        ({"arch": "lfm2", "keys": {"attention.head_count_kv": [0, 2]}}, "one entry for each"),
+        ({"arch": "lfm2moe", "keys": {"expert_gating_func": 1}}, "router is not a sigmoid"),
         ({"hidden": 48}, "rows of 48 values"),
         ({"tensors": {"blk.1.attn_sinks.weight": NAN}}, "variant .* with blk.1.attn_sinks.weight"),
         ({"tensors": {"blk.1.ffn_up.weight": None}}, "damaged: it lacks .* blk.1.ffn_up.weight"),
@@ -67,17 +76,12 @@ def test_bitnet_cpps_own_type_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("keys", "projector", "cause"),
-    [
-        ({"attention.causal": False}, None, "made to embed"),
-        ({"pooling_type": 4}, None, "made to rerank"),
-        ({}, "m.gguf", "takes no images"),
-    ],
+    ("keys", "cause"),
+    [({"attention.causal": False}, "made to embed"), ({"pooling_type": 4}, "made to rerank")],
 )
-def test_llama_cpp_goes_first_for_vectors_and_images(tmp_path, keys, projector, cause):
+def test_llama_cpp_takes_the_encoders_that_are_not_bert(tmp_path, keys, cause):
     path = write_transformer(tmp_path / "m.gguf", keys=keys)
-    flags = ["--projector", path] if projector else []
-    plan = json.loads(booster("fit", path, "--json", *flags).stdout)["serve"]
+    plan = json.loads(booster("fit", path, "--json").stdout)["serve"]
     assert plan["backend"] == "llamacpp"
     assert cause in plan["reason"]
 
@@ -103,8 +107,8 @@ def test_weights_that_are_not_numbers_are_noticed(tmp_path, kind):
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        ("T(sliced)(c, s, 1);", "", "kernels disagree"),
-        ("T(sliced)(c, s, 1);", "oops;", "cannot compile the kernels: .*gpu/product.cl:.*oops"),
+        ("T(sliced)(c, op, 1);", "", "kernels disagree"),
+        ("T(sliced)(c, op, 1);", "oops;", "cannot compile the kernels: .*gpu/matmul.cl:.*oops"),
     ],
 )
 def test_a_driver_that_gets_the_kernels_wrong_is_named(
@@ -186,7 +190,7 @@ def test_it_falls_back_unless_it_was_named(tmp_path, monkeypatch, arch, environm
 
 def test_a_draft_model_falls_back_on_its_own(tmp_path):
     main = write_transformer(tmp_path / "main.gguf")
-    draft = write_transformer(tmp_path / "draft.gguf", kind="Q3_K")
+    draft = write_transformer(tmp_path / "draft.gguf", kind="NVFP4")
     with Server("--model", main, "--draft-model", draft) as server:
         assert "opencl" in backend_of(server)
         assert server.call("POST", "/completions", {"prompt": "a", "max_tokens": 2})[0] == 200

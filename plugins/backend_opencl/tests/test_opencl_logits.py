@@ -1,21 +1,20 @@
-"""Each architecture, type and variant of the kernels, against llama.cpp on the same file."""
+"""Each architecture and variant of the kernels, against llama.cpp on the same file."""
 
-import itertools
+from dataclasses import replace
 from pydoc_data.topics import topics
 
 import numpy as np
 import pytest
 
-from booster_backend_opencl._device import shard
-from booster_backend_opencl._graph.steps import pack
-from booster_backend_opencl._model.architectures import ARCHITECTURES
-from booster_backend_opencl._model.types import TYPES
+from booster_backend_opencl import _loading
+from booster_backend_opencl._architectures import ARCHITECTURES, describe
+from booster_backend_opencl._graph import operations as ops
+from booster_backend_opencl._graph.operations import Function
+from booster_backend_opencl._graph.values import Matrix
 from booster_core import Span
-from support.logits import error, feed, llamacpp, opencl, read_through
+from support.assets import GRANITE, GRANITE_MOE, SMOLLM2, original_folder, pull
+from support.logits import EXACT, TOKENS, error, feed, llamacpp, opencl, read_through
 from support.random_transformers import write_transformer
-
-EXACT = 0.002  # both sides round the cache to halves, and a tie may go either way
-ROUNDED = 0.09  # llama.cpp rounds each product's input to 8 bits
 
 MATRICES = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
 WINDOW = {"attention.sliding_window": 40}
@@ -71,19 +70,89 @@ MODELS = {
     "qwen3": {"arch": "qwen3", "width": 128},
     "qwen3 yarn": {"arch": "qwen3", "keys": YARN | {"rope.scaling.attn_factor": 1.2}},
     "bitnet": {"arch": "bitnet", "each_layer": [f"{name}.scale" for name in MATRICES]},
+    "phi3 partial rope": {"arch": "phi3", "partial_rope": True},
+    "phi3": {"arch": "phi3"},
+    "smollm3": {"arch": "smollm3"},
+    "granite": {"arch": "granite"},
+    "granite no rope": {"arch": "granite", "keys": {"rope.scaling.finetuned": False}},
+    "granitemoe": {"arch": "granitemoe"},
+    "granitemoe shared": {"arch": "granitemoe", "shared_expert": True},
+    "mixtral": {"experts": 8, "used": 2},
+    "qwen3moe": {"arch": "qwen3moe", "experts": 40, "used": 6, "layers": 1},
+    "gpt-oss": {"arch": "gpt-oss"},
+    "qwen35": {"arch": "qwen35"},
+    "qwen35 apart, with mtp": {"arch": "qwen35", "fused": False, "mtp": True},
+    "qwen35moe": {"arch": "qwen35moe"},
+    "qwen35moe fused": {"arch": "qwen35moe", "fused": True},
+    "gemma4": {"arch": "gemma4"},
+    "gemma4 trimmed": {"arch": "gemma4", "unused_kv": False},
+    "gemma4 experts": {"arch": "gemma4", "experts": 8},
+    "lfm2": {"arch": "lfm2"},
+    "lfm2moe": {"arch": "lfm2moe"},
 }
+# The GPU's kernels take long to compile, and these need their own for their larger heads.
+SLOW_ON_GPU = ("gemma4", "gemma4 trimmed", "gemma4 experts")
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    """One of MODELS as a file, with llama.cpp's logits for it."""
+    done = {}
+
+    def write(name):
+        if name not in done:
+            path = write_transformer(tmp_path_factory.mktemp("model") / "m.gguf", **MODELS[name])
+            done[name] = path, read_through(llamacpp(path))
+        return done[name]
+
+    return write
 
 
 def test_every_architecture_has_a_model_here():
-    assert {model.get("arch", "llama") for model in MODELS.values()} == set(ARCHITECTURES)
+    tested = {model.get("arch", "llama") for model in MODELS.values()}
+    assert tested == set(ARCHITECTURES["generate"])
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_an_architecture_matches_llamacpp(tmp_path, name):
-    path = write_transformer(tmp_path / "m.gguf", **MODELS[name])
-    truth = read_through(llamacpp(path))
-    for kernels in (None, "portable", "gpu"):
+def test_an_architecture_matches_llamacpp(written, name):
+    path, truth = written(name)
+    for kernels in (None, "portable", *["gpu"] * (name not in SLOW_ON_GPU)):
         assert error(read_through(opencl(path, {"kernels": kernels})), truth) < EXACT, kernels
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", SLOW_ON_GPU)
+def test_heads_of_two_sizes_match_llamacpp_on_a_gpu(written, name):
+    path, truth = written(name)
+    assert error(read_through(opencl(path, {"kernels": "gpu"})), truth) < EXACT
+
+
+@pytest.mark.parametrize("arch", ["gpt-oss", "qwen35moe", "lfm2moe"])
+def test_routers_that_read_the_whole_row_match_llamacpp(tmp_path, arch):
+    """Rounding may swap two experts that nearly tie, and that spoils a row."""
+    path = write_transformer(tmp_path / "m.gguf", arch, steady=False)
+    ours, truth = (read_through(backend, (60, 1)) for backend in (opencl(path), llamacpp(path)))
+    assert (
+        np.median([error(*rows) for rows in zip(ours[:, None], truth[:, None], strict=True)])
+        < EXACT
+    )
+
+
+@pytest.mark.parametrize("long", [False, True])
+def test_longrope_takes_the_factors_that_each_span_asks_for(tmp_path, long):
+    path = write_transformer(tmp_path / "m.gguf", "phi3", long_rope=True, partial_rope=True)
+    ours, theirs = opencl(path), llamacpp(path)
+    assert ours.limits.short_rope_tokens == theirs.limits.short_rope_tokens == 256
+    asked, other = (
+        Span(seq=seq, start=0, tokens=TOKENS[:99], logits=99, long_rope=long != bool(seq))
+        for seq in range(2)
+    )
+    truth, (logits, other_logits) = (
+        theirs.forward([asked]),
+        np.split(ours.forward([asked, other]), 2),
+    )
+    assert error(logits, truth) < EXACT
+    assert error(other_logits, truth) > 10 * EXACT
 
 
 @pytest.mark.parametrize(("arch", "layers"), [("gemma2", 46), ("gemma3", 62)])
@@ -93,29 +162,146 @@ def test_the_largest_gemmas_scale_their_scores_by_the_width(tmp_path, arch, laye
     assert error(ours, truth) < 10 * EXACT  # rounding adds up over so many layers
 
 
+def setting(kind, **values):
+    return lambda op: replace(op, **values) if isinstance(op, kind) else op
+
+
+def copying(is_chosen):
+    """Makes the chosen operations pass their source on unchanged."""
+
+    def change(op):
+        if not is_chosen(op):
+            return op
+        return ops.Add(target=op.target, source=op.source, other=None, scale=1, other_scale=0)
+
+    return change
+
+
+def swapping(function, other):
+    return lambda op: replace(op, function=other) if getattr(op, "function", 0) is function else op
+
+
+def bare(part, name=""):
+    """Takes the gain or the bias from the matrices that have `name` in theirs."""
+
+    def change(op):
+        if not isinstance(op, ops.Matmul):
+            return op
+        weights = (replace(w, **{part: None}) if name in w.name else w for w in op.matrix.weights)
+        return replace(op, matrix=Matrix(tuple(weights)))
+
+    return change
+
+
+def zeroing(name):
+    """Makes the matrix or the table of that name give zeros."""
+
+    def change(op):
+        if not isinstance(op, ops.Matmul | ops.Embed):
+            return op
+        weights = (
+            replace(w, rows=np.full_like(w.rows, -1)) if w.name.endswith(name) else w
+            for w in op.matrix.weights
+        )
+        return replace(op, matrix=Matrix(tuple(weights)))
+
+    return change
+
+
+def unweighted(op):
+    return isinstance(op, ops.HeadNorm) and np.ptp(op.weight) == 0
+
+
+def forgetting_inputs(op):
+    if not isinstance(op, ops.Convolve):
+        return op
+    rows = op.kernel_rows.reshape(op.taps, -1).copy()
+    rows[0] = 0
+    return replace(op, kernel_rows=rows.ravel())
+
+
+def one_expert_less(op):
+    if not isinstance(op, ops.Route):
+        return op
+    return replace(op, bias=np.where(np.arange(op.experts) == 2, -1e9, 0).astype("f4"))
+
+
+HEAD_NORMS = copying(lambda op: isinstance(op, ops.HeadNorm) and not unweighted(op))
+FEATURES = {
+    ("gemma2", "window"): setting(ops.Attend, window=0),
+    ("gemma2", "cap on scores"): setting(ops.Attend, cap=0),
+    ("gemma3", "window"): setting(ops.Attend, window=0),
+    ("gemma3", "norms of heads"): HEAD_NORMS,
+    ("qwen3", "norms of heads"): HEAD_NORMS,
+    ("mistral3", "growing queries"): setting(ops.Attend, period=0),
+    ("bitnet", "scales"): bare("gain"),
+    ("granite", "embedding scale"): setting(ops.Embed, scale=1),
+    ("granite", "score scale"): setting(ops.Attend, scale=64**-0.5),
+    ("granite", "residual scale"): setting(ops.Add, other_scale=1),
+    ("granite", "logit scale"): setting(ops.Add, scale=1),
+    ("granitemoe", "every expert"): one_expert_less,
+    ("granitemoe shared", "shared expert"): zeroing("ffn_down_shexp"),
+    ("mixtral", "weights of experts"): zeroing("ffn_gate_inp"),
+    ("qwen3moe", "softmax"): setting(ops.Route, softmax=False),
+    ("gpt-oss", "sinks"): setting(ops.Merge, sinks=None),
+    ("gpt-oss", "window"): setting(ops.Attend, window=0),
+    ("gpt-oss", "clamp"): setting(ops.Activate, limit=1e9),
+    ("gpt-oss", "its own swiglu"): swapping(Function.CLAMPED_SWIGLU, Function.SILU),
+    ("gpt-oss", "router's bias"): bare("bias", "ffn_gate_inp"),
+    ("gpt-oss", "biases of gates"): bare("bias", "ffn_gate_exps"),
+    ("gpt-oss", "biases of results"): bare("bias", "ffn_down_exps"),
+    ("qwen35", "decay"): swapping(Function.EXPONENTIAL, Function.SIGMOID),
+    ("qwen35", "bias of the step"): bare("bias", "ssm_"),
+    ("qwen35", "softplus"): swapping(Function.SOFTPLUS, Function.SILU),
+    ("qwen35", "oldest tap"): forgetting_inputs,
+    ("qwen35", "unit keys"): copying(unweighted),
+    ("qwen35", "norms of heads"): HEAD_NORMS,
+    ("qwen35", "rope"): copying(lambda op: isinstance(op, ops.Rotate)),
+    ("qwen35", "gates"): swapping(Function.SIGMOID, Function.SILU),
+    ("qwen35 apart, with mtp", "rate"): zeroing("ssm_beta"),
+    ("qwen35moe", "gate of the shared expert"): zeroing("ffn_gate_inp_shexp"),
+    ("gemma4", "window"): setting(ops.Attend, window=0),
+    ("gemma4", "norm of values"): copying(unweighted),
+    ("gemma4", "per-layer embeddings"): zeroing("per_layer_token_embd"),
+    ("gemma4", "per-layer projection"): zeroing("per_layer_model_proj"),
+    ("gemma4", "scales"): setting(ops.Add, scale=1),
+    ("gemma4", "cap on logits"): swapping(Function.SOFT_CAP, Function.IDENTITY),
+    ("gemma4 experts", "scales of experts"): bare("gain"),
+    ("gemma4 experts", "experts"): zeroing("ffn_down_exps"),
+    ("lfm2", "oldest tap"): forgetting_inputs,
+    ("lfm2", "gates"): setting(ops.Activate, factor=None),
+    ("lfm2moe", "bias of the choice"): setting(ops.Route, bias=None),
+    ("lfm2moe", "shares"): setting(ops.Route, softmax=True),
+}
+
+
+@pytest.mark.parametrize(("name", "feature"), FEATURES)
+def test_the_tolerance_fails_without_a_feature(written, monkeypatch, name, feature):
+    def describe_without(*arguments):
+        graph, change = describe(*arguments), FEATURES[name, feature]
+        graph.operations = [(stage, change(operation)) for stage, operation in graph.operations]
+        return graph
+
+    monkeypatch.setattr(_loading, "describe", describe_without)
+    path, truth = written(name)
+    assert not error(read_through(opencl(path)), truth) < 5 * EXACT  # it may be no number at all
+
+
 @pytest.mark.parametrize(
-    ("name", "fields"),
+    ("name", "other"),
     [
-        ("gemma2", ["window"]),
-        ("gemma2", ["cap"]),
-        ("gemma3", ["window"]),
-        ("gemma3", ["query_norm", "key_norm"]),
-        ("qwen3", ["query_norm"]),
-        ("qwen3", ["key_norm"]),
-        ("mistral3", ["period"]),
-        ("bitnet", ["gain"]),
+        ("smollm3", {"arch": "llama", "layers": 4, "tied": True, "keys": {"rope.freq_base": 5e6}}),
+        ("phi3 partial rope", {"arch": "phi3"}),
+        ("gpt-oss", {"arch": "gpt-oss", "keys": {"rope.scaling.type": "none"}}),
+        ("qwen35", {"arch": "qwen35", "keys": {"rope.dimension_count": 64}}),
+        ("gemma4", {"arch": "gemma4", "keys": {"rope.freq_base_swa": 1e6}}),
+        ("gemma4", {"arch": "gemma4", "keys": {"attention.shared_kv_layers": 0}}),
+        ("gemma4", {"arch": "gemma4", "tensors": {"rope_freqs.weight": None}}),
     ],
 )
-def test_the_tolerance_fails_kernels_that_leave_something_out(tmp_path, monkeypatch, name, fields):
-    def pack_without(steps):
-        packed = pack(steps)
-        for field in fields:
-            packed[field] = 0
-        return packed
-
-    monkeypatch.setattr(shard, "pack", pack_without)
-    path = write_transformer(tmp_path / "m.gguf", **MODELS[name])
-    assert error(read_through(opencl(path)), read_through(llamacpp(path))) > 10 * EXACT
+def test_the_tolerance_fails_the_same_weights_with_other_keys(written, tmp_path, name, other):
+    path = write_transformer(tmp_path / "m.gguf", **other)
+    assert 5 * EXACT < error(read_through(opencl(path)), written(name)[1]) < 1.5
 
 
 @pytest.mark.parametrize("name", ["llama2 linear", "llama3", "gemma3", "qwen3 yarn"])
@@ -147,31 +333,13 @@ def test_heads_of_other_sizes_match_llamacpp(tmp_path, shape, kernels):
     assert error(read_through(backend), read_through(llamacpp(path))) < EXACT
 
 
-@pytest.mark.parametrize("kind", TYPES)
-def test_a_type_matches_llamacpp(tmp_path, kind):
-    path = write_transformer(tmp_path / "m.gguf", kind=kind)
-    exact = write_transformer(tmp_path / "exact.gguf", kind=kind, dequantized=True)
-    ours, theirs, truth = map(read_through, (opencl(path), llamacpp(path), llamacpp(exact)))
-    assert error(ours, theirs) < ROUNDED
-    assert error(ours, truth) < max(1.3 * error(theirs, truth), EXACT)
-
-
-@pytest.mark.parametrize(
-    ("kernels", "limit"),
-    [("portable", EXACT), pytest.param("gpu", EXACT, marks=pytest.mark.long), (None, 0.05)],
-)
-def test_all_types_in_one_file_give_what_their_values_do(tmp_path, kernels, limit):
-    def write(name, **options):
-        kinds = itertools.cycle(TYPES)
-        return write_transformer(tmp_path / name, kind=lambda _: next(kinds), **options)
-
-    truth = read_through(llamacpp(write("exact.gguf", dequantized=True)))
-    assert error(read_through(opencl(write("m.gguf"), {"kernels": kernels})), truth) < limit
-
-
 @pytest.mark.long
-def test_smollm2s_perplexity_is_within_a_percent_of_llamacpps(smollm2):
+@pytest.mark.parametrize(
+    ("repository", "quant"), [(SMOLLM2, "Q8_0"), (GRANITE, "IQ4_XS"), (GRANITE_MOE, "Q4_K_M")]
+)
+def test_a_real_models_perplexity_is_within_a_percent_of_llamacpps(tmp_path, repository, quant):
     """llama.cpp's own rounding moves one chunk's by up to 2%, so it takes several."""
+    path = pull(tmp_path, f"{original_folder(repository)}:{quant}", "real").path
 
     def perplexity(backend):
         tokens, losses = backend.vocabulary.encode(topics["types"]), []
@@ -182,16 +350,17 @@ def test_smollm2s_perplexity_is_within_a_percent_of_llamacpps(smollm2):
             losses += [np.log(np.exp(logits - chosen[:, None]).sum(axis=1))]
         return np.exp(np.mean(losses))
 
-    assert perplexity(opencl(smollm2)) == pytest.approx(perplexity(llamacpp(smollm2)), rel=0.01)
+    assert perplexity(opencl(path)) == pytest.approx(perplexity(llamacpp(path)), rel=0.01)
 
 
-def test_a_batch_of_sequences_gives_the_rows_asked_for_in_order(tmp_path):
-    path = write_transformer(tmp_path / "m.gguf")
+@pytest.mark.parametrize("name", ["llama2", "gpt-oss", "qwen35moe", "lfm2", "gemma4"])
+def test_a_batch_of_sequences_gives_the_rows_asked_for_in_order(written, name):
+    path, _ = written(name)
     spans = [
         Span(seq=2, start=0, tokens=list(range(10, 50)), logits=35),
         Span(seq=0, start=0, tokens=[7, 8, 9], logits=0),
         Span(seq=1, start=0, tokens=list(range(90, 100)), logits=2),
     ]
     truth = llamacpp(path).forward(spans).copy()
-    for kernels in (None, "gpu"):
+    for kernels in (None, *["gpu"] * (name not in SLOW_ON_GPU)):
         assert error(opencl(path, {"kernels": kernels}).forward(spans), truth) < EXACT

@@ -26,7 +26,7 @@ feed(real, 0, 0, TOKENS[:250])
 
 write_source = shard.write_source
 shard.write_source = lambda *arguments: write_source(*arguments).replace(removed, "")
-_loading.try_out = lambda *_, **__: None
+_loading.try_backend = lambda *_, **__: None
 options = {"kernels": "gpu", "devices": names.index("Oclgrind Simulator")}
 simulated = opencl(path, options, cache_tokens=288, sequences=1, batch_tokens=20)
 simulated.load(0, 0, real.save(0, 0, at := 250))
@@ -73,9 +73,22 @@ def test_one_row_a_few_and_many_are_clean(gemma):
     assert max(errors) < 0.002
 
 
+@pytest.mark.parametrize("arch", ["qwen35moe", pytest.param("gpt-oss", marks=pytest.mark.long)])
+def test_experts_and_states_are_clean(tmp_path, arch):
+    shape = {"width": 32, "hidden": 32, "heads": 2, "kv_heads": 1, "experts": 4, "used": 2}
+    if arch == "qwen35moe":
+        shape |= {"expert_hidden": 32, "delta_head": 32, "key_heads": 1, "value_heads": 2}
+    sizes = (2,) if arch == "qwen35moe" else (1, 3, 17)
+    report, errors = simulate(write_transformer(tmp_path / "m.gguf", arch, **shape), *sizes)
+    assert report == ""
+    assert max(errors) < 0.002
+
+
+@pytest.mark.long
 def test_every_type_is_clean(tmp_path):
     kinds = itertools.cycle(TYPES)
-    path = write_transformer(tmp_path / "m.gguf", "qwen3", kind=lambda _: next(kinds), hidden=256)
+    shape = {"layers": 4, "hidden": 256}
+    path = write_transformer(tmp_path / "m.gguf", "qwen3", kind=lambda _: next(kinds), **shape)
     report, errors = simulate(path, 1)
     assert report == ""
     assert errors[0] < 0.002

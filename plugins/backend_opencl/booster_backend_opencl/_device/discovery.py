@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from booster_core import Gpu, InvalidSettings
 
@@ -104,11 +105,15 @@ def _describe(handle: Any) -> Device:
     has_avx2 = bool(
         {"AVX2", "X86_V3"} & {*features.get("baseline", ()), *features.get("found", ())}
     )
+    memory_bytes = handle.global_mem_size
+    if is_cpu and is_pocl:
+        # It claims a part of main memory, and holds no one to that. The core knows what is free.
+        memory_bytes = max(memory_bytes, psutil.virtual_memory().total * 10 // 9)
     return Device(
         name=handle.name.strip(),
         driver=" ".join(handle.platform.version.split()),
         is_gpu=not is_cpu,
-        memory_bytes=handle.global_mem_size,
+        memory_bytes=memory_bytes,
         in_main_memory=is_cpu or bool(handle.host_unified_memory),
         buffer_bytes=handle.max_mem_alloc_size,
         units=handle.max_compute_units,

@@ -7,9 +7,11 @@ from functools import cache
 import numpy as np
 import pyopencl as cl
 
-from .._graph.batch import Batch
-from .._graph.steps import Op, Step
-from .source import BAND, FEW_ROWS, MANY_ROWS, Variant
+from .._graph import operations as ops
+from .._graph.sizes import BAND, FEW_ROWS, MANY_ROWS
+from .._plan.batch import Batch
+from .._plan.plan import Step
+from .source import Variant
 
 # A thread that gives up waiting sleeps for the rest of its launch, so none should be long.
 _LAUNCH_BYTES = 48 << 20
@@ -22,6 +24,8 @@ class Bound:
     """A step, with the buffers that are its kernel's first arguments."""
 
     step: Step
+    at: int
+    """Where its first operation is in the device's table of them."""
     buffers: tuple[cl.Buffer, ...]
 
 
@@ -32,6 +36,7 @@ class Launcher:
     def __init__(self, queue: cl.CommandQueue, program: cl.Program, steps: Sequence[Bound]) -> None:
         self._queue, self._program, self._steps = queue, program, steps
         self._kernels: dict[tuple[str, tuple[cl.Buffer, ...]], cl.Kernel] = {}
+        self._after_buffers = len(steps[0].buffers)
 
     def run(self, batch: Batch, start: int, stop: int) -> None:
         raise NotImplementedError
@@ -55,7 +60,8 @@ class CpuLauncher(Launcher):
     ) -> None:
         super().__init__(queue, program, steps)
         self._fuses, self._threads = variant.name == "x86", threads
-        self._stride = -(-len(steps) // 16) * 16  # so that threads share no cache line
+        operations = sum(len(bound.step.operations) for bound in steps)
+        self._stride = -(-operations // 16) * 16  # so that threads share no cache line
         self.counters = (threads + 1) * self._stride
         self._launches = cache(self._plan)
 
@@ -63,8 +69,8 @@ class CpuLauncher(Launcher):
         # With many rows a launch costs nothing beside a step, and a wait can be long.
         fuses, deep = self._fuses and batch.rows <= BAND, batch.longest >= _DEEP_TOKENS
         for kernel, first, end in self._launches(start, stop, fuses, deep):
-            kernel.set_arg(6, first)
-            kernel.set_arg(7, end)
+            kernel.set_arg(self._after_buffers, first)
+            kernel.set_arg(self._after_buffers + 1, end)
             cl.enqueue_nd_range_kernel(self._queue, kernel, (self._threads,), (1,))
 
     def _plan(
@@ -72,17 +78,20 @@ class CpuLauncher(Launcher):
     ) -> list[tuple[cl.Kernel, np.int32, np.int32]]:
         launches: list[tuple[cl.Kernel, np.int32, np.int32]] = []
         size = 0
-        for at in range(start, stop):
-            step, kernel = self._steps[at].step, self._kernel("run", self._steps[at].buffers)
-            kernel.set_arg(8, np.int32(self._stride))
-            first = np.int32(at)
+        for bound in self._steps[start:stop]:
+            kernel, operations = self._kernel("run", bound.buffers), bound.step.operations
+            kernel.set_arg(self._after_buffers + 2, np.int32(self._stride))
+            first = np.int32(bound.at)
             if fuses and launches and launches[-1][0] is kernel and size < _LAUNCH_BYTES:
                 first = launches.pop()[1]
             else:
                 size = 0
-            launches.append((kernel, first, np.int32(at + 1)))
-            size += step.weights.size_bytes if step.weights and step.op == Op.PRODUCT else 0
-            size += _LAUNCH_BYTES * (deep and step.op == Op.MERGE)
+            launches.append((kernel, first, np.int32(bound.at + len(operations))))
+            if isinstance(operations[0], ops.Matmul):
+                matrix = operations[0].matrix
+                size += matrix.size_bytes // matrix.weights[0].experts * bound.step.copies
+            elif deep and isinstance(operations[0], ops.Merge):
+                size += _LAUNCH_BYTES
         return launches
 
 
@@ -95,23 +104,40 @@ class GpuLauncher(Launcher):
 
     def run(self, batch: Batch, start: int, stop: int) -> None:
         team = self._team
-        for at in range(start, stop):
-            bound = self._steps[at]
-            if rows := batch.outputs if bound.step.of_outputs else batch.rows:
-                name, across, down = self._teams(bound.step, rows, batch.splits)
+        for bound in self._steps[start:stop]:
+            if batch.count(bound.step.rows):
+                name, across, down = self._teams(bound.step, batch)
                 kernel = self._kernel(name, bound.buffers)
-                kernel.set_arg(6, np.int32(at))
+                kernel.set_arg(self._after_buffers, np.int32(bound.at))
                 cl.enqueue_nd_range_kernel(self._queue, kernel, (across * team, down), (team, 1))
 
-    def _teams(self, step: Step, rows: int, splits: int) -> tuple[str, int, int]:
-        if step.op == Op.ATTEND:
-            return "attend", step.height * splits, rows
-        if not step.weights:
-            return f"{Op(step.op).name.lower()}_rows", rows, 1
-        kind = step.weights.type
-        if step.op == Op.EMBED:
-            return f"embed_rows_{kind}", rows, 1
-        if rows >= MANY_ROWS:
-            return f"product_many_{kind}", -(-step.height // self._team), -(-rows // MANY_ROWS)
-        name = "product_one" if rows == 1 else "product_few"
-        return f"{name}_{kind}", step.height // self._tile, -(-rows // FEW_ROWS)
+    def _teams(self, step: Step, batch: Batch) -> tuple[str, int, int]:
+        """A kernel's name, and its grid of work-groups."""
+        tokens = batch.count(step.rows)
+        match step.operations[0]:
+            case ops.Matmul() as matmul:
+                return self._matmul_teams(matmul, tokens, tokens * step.copies)
+            case ops.Embed(matrix=matrix):
+                return f"embed_kernel_{matrix.type}", tokens, 1
+            case ops.Attend(kv_heads=kv_heads):
+                return "attend_kernel", kv_heads * batch.splits, tokens
+            case ops.Sort():
+                return "sort_kernel", 1, 1
+            case ops.Convolve(source=source):
+                return "convolve_kernel", batch.spans * -(-source.width // (16 * self._team)), 1
+            case ops.DeltaRule(values=values):
+                return "delta_rule_kernel", batch.spans * -(-values.width // self._team), 1
+            case _:
+                return "rows_kernel", tokens * step.copies, 1
+
+    def _matmul_teams(self, matmul: ops.Matmul, tokens: int, rows: int) -> tuple[str, int, int]:
+        """`band_rows` in `kernels/operations/experts.cl` makes the same choice."""
+        matrix = matmul.matrix
+        if tokens >= MANY_ROWS:
+            name, band, across = "many", MANY_ROWS, -(-matrix.height // self._team)
+        else:
+            name, band = ("few", FEW_ROWS) if tokens > 1 else ("one", 1)
+            across = matrix.height // self._tile
+        # Each expert's last band may be a short one.
+        bands = min(-(-rows // band) + matrix.weights[0].experts - 1, rows)
+        return f"matmul_{name}_{matrix.type}", across, bands

@@ -6,29 +6,40 @@ from importlib.resources import files
 
 from booster_core import InvalidSettings
 
-from .._graph.steps import CHUNK, GELU, PAGE, Op
-from .._model.model import Model
+from .._graph import sizes
+from .._graph.graph import Graph
+from .._graph.operations import Attend, Function, Index
+from .._model.codebooks import codebooks
 from .._model.types import TYPES
-from .._options import Kernels
+from .._options import CacheType, Kernels
+from .._plan.plan import RowSet
+from .._plan.pools import Pool
 from .discovery import Device
+from .packing import OPERATION_WORDS, declarations
 
-BAND = 32
-FEW_ROWS, MANY_ROWS = 4, 16
+_SIZES = ("PAGE", "CHUNK", "LARGEST_HEAD", "BAND", "FEW_ROWS", "MANY_ROWS")
+_OPERATIONS = ("arithmetic", "norms", "rope", "cache", "merge", "experts", "recurrence", "rows")
 
 
 @dataclass(frozen=True)
 class Variant:
     name: Kernels
     team: int = 1
+    most_head: int = 0
+    """A GPU's attention has arrays for heads of this size, and for this many queries."""
+    most_group: int = 0
 
     @property
     def tile(self) -> int:
         return 32 if self.name == "gpu" else 16
 
 
-def choose_variant(device: Device, model: Model, wanted: Kernels | None) -> Variant:
+def choose_variant(device: Device, graph: Graph, wanted: Kernels | None) -> Variant:
     team = min(1 << device.team.bit_length() - 1, 128)
-    attention_bytes = 4 * model.group * (model.head + CHUNK + team)
+    attends = [operation for _, operation in graph.operations if isinstance(operation, Attend)]
+    head = max((attend.head for attend in attends), default=32)
+    group = max((attend.group for attend in attends), default=1)
+    attention_bytes = 4 * group * (head + sizes.CHUNK + team)
     possible: dict[Kernels, bool] = {
         "gpu": team >= 32 and max(attention_bytes, 4096) <= device.local_bytes,
         "x86": device.has_avx2,
@@ -41,49 +52,55 @@ def choose_variant(device: Device, model: Model, wanted: Kernels | None) -> Vari
         raise InvalidSettings(
             f"{device.name} cannot run the {name} kernels; use -o kernels={others}"
         )
-    return Variant(name, team if name == "gpu" else 1)
+    return Variant(name, team, head, group) if name == "gpu" else Variant(name)
 
 
-def write_source(variant: Variant, model: Model, types: Sequence[str]) -> str:
-    """It depends on little of the model, so that a family shares one compiled program."""
+def write_source(variant: Variant, types: Sequence[str], cache_type: CacheType) -> str:
+    """On a CPU, all models with the same types of weights share one compiled program."""
     gpu, x86 = variant.name == "gpu", variant.name == "x86"
     constants: dict[str, object] = {
-        **{op.name: op.value for op in Op},
+        **{each.name: each.value for choice in (Function, Index, RowSet, Pool) for each in choice},
+        **{name: getattr(sizes, name) for name in _SIZES},
         **{name: number for number, name in enumerate(types)},
         "EACH_TYPE(X)": " ".join(f"X({name})" for name in types),
+        "OPERATION_WORDS": OPERATION_WORDS,
+        "CACHES_BYTES": int(cache_type == "q8_0"),
         "X86": int(x86),
         "TEAM": variant.team,
         "TILE": variant.tile,
-        "HEAD": model.head,
-        "HEAD_VALUES": model.head_values,
-        "GROUP": model.group,
-        "PAGE": PAGE,
-        "CHUNK": CHUNK,
-        "BAND": BAND,
-        "FEW_ROWS": FEW_ROWS,
-        "MANY_ROWS": MANY_ROWS,
-        "GELU": GELU,
+        "MOST_HEAD": variant.most_head,
+        "MOST_GROUP": variant.most_group,
     }
-    parts = [*_define(constants), *_read("step", "math", "cpu/x86" if x86 else "portable")]
-    parts += _read(
-        "team", "lanes", *["cpu/rounding"] * x86, "feed", "gate", "cache", "rope", "merge"
-    )
-    parts += _read("gpu/rows", "gpu/attend") if gpu else _read("cpu/attend", "cpu/product")
+    parts = [*_define(constants), *_read("step"), *declarations()]
+    parts += _read("batch", "math", "cpu/x86" if x86 else "portable", "team", "lanes")
+    if x86:
+        parts += _read("cpu/rounding")
+    parts += _read(*(f"operations/{name}" for name in _OPERATIONS))
+    parts += _read("gpu/kernels", "gpu/attend") if gpu else _read("cpu/attend", "cpu/matmul")
     for name in types:
-        kind = TYPES[name]
-        traits = {
-            "T(name)": f"name##_{name}",
-            "BLOCK_VALUES": kind.values,
-            "BLOCK_HALVES": kind.halves,
-            "BLOCK_WORDS": kind.words,
-            "LARGEST_CODE": kind.largest_code,
-            "SCALES": kind.scales,
-        }
-        product = "cpu/product_int" if x86 and kind.largest_code else "cpu/product_float"
-        parts += _define(traits)
-        parts += _read(f"types/{name.lower()}", "matrix", "gpu/product" if gpu else product)
-        parts += (f"#undef {trait.partition('(')[0]}" for trait in traits)
+        parts += _for_type(variant, name)
     return "\n".join([*parts, *(() if gpu else _read("cpu/run"))])
+
+
+def _for_type(variant: Variant, name: str) -> Iterator[str]:
+    kind = TYPES[name]
+    traits = {
+        "T(name)": f"name##_{name}",
+        "BLOCK_VALUES": kind.values,
+        "BLOCK_HALVES": kind.halves,
+        "BLOCK_WORDS": kind.words,
+        "LARGEST_CODE": kind.largest_code,
+        "SIGNED_CODES": int(kind.signed),
+        "SCALES": kind.scales,
+    }
+    yield from _define(traits)
+    for table, words in codebooks(name).items():
+        yield f"constant uint T({table})[] = {{{', '.join(f'{word}u' for word in words)}}};"
+    in_integers = variant.name == "x86" and kind.largest_code
+    on_cpu = "cpu/matmul_int" if in_integers else "cpu/matmul_float"
+    yield from _read(f"types/{name.lower()}", "matrix")
+    yield from _read("gpu/matmul" if variant.name == "gpu" else on_cpu)
+    yield from (f"#undef {trait.partition('(')[0]}" for trait in traits)
 
 
 def _define(constants: Mapping[str, object]) -> Iterator[str]:

@@ -1,23 +1,22 @@
 """Repacks a device's matrices into as few buffers as its limits allow."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
 
 import pyopencl as cl
 
-from .._graph.steps import Matrix
-from .._model.tensors import Piece
+from .._graph.values import Matrix
+from .._model.weights import Rows, Weight
 from .session import Session
 
-Places = dict[Matrix, tuple[cl.Buffer, int]]
+Places = dict[object, tuple[cl.Buffer, int]]
 
 _MOST_THREADS = 4  # each holds a few megabytes, and the disk is the limit soon
 
 
 def upload(session: Session, matrices: Sequence[Matrix], tile: int, threads: int) -> Places:
-    """Each matrix's buffer, and its offset there in bytes."""
+    """By each matrix's contents: its buffer, and its offset there in bytes."""
     groups: list[dict[Matrix, int]] = [{}]
     sizes = [0]
     for matrix in matrices:
@@ -29,24 +28,32 @@ def upload(session: Session, matrices: Sequence[Matrix], tile: int, threads: int
     places: Places = {}
     for group, size in zip(groups, sizes, strict=True):
         buffer = session.allocate(size)
-        places |= {matrix: (buffer, at) for matrix, at in group.items()}
+        places |= {matrix.contents: (buffer, at) for matrix, at in group.items()}
 
     one_at_a_time = threading.Lock()  # PoCL can crash when two threads write through one queue
 
-    def write(buffer: cl.Buffer, at: int, band: Piece) -> None:
-        repacked = band.repack(tile)
+    def write(buffer: cl.Buffer, at: int, weight: Weight, expert: int, rows: Rows) -> None:
+        repacked = weight.repack(expert, rows, tile)
         with one_at_a_time:
             session.write(buffer, at, repacked)
 
     with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
         jobs = []
-        for matrix, (buffer, first) in places.items():
-            bands = [band for piece in matrix.pieces for band in piece.bands()]
-            starts = accumulate((band.size_bytes for band in bands), initial=first)
-            jobs += [pool.submit(write, buffer, *pair) for pair in zip(starts, bands, strict=False)]
+        for matrix in matrices:
+            buffer, at = places[matrix.contents]
+            for weight, expert, rows in _slabs(matrix):
+                jobs.append(pool.submit(write, buffer, at, weight, expert, rows))
+                at += len(rows) * weight.row_bytes
         try:
             for job in jobs:
                 job.result()
         finally:
             pool.shutdown(cancel_futures=True)
     return places
+
+
+def _slabs(matrix: Matrix) -> Iterator[tuple[Weight, int, Rows]]:
+    for expert in range(matrix.weights[0].experts):
+        for weight in matrix.weights:
+            for rows in weight.slabs():
+                yield weight, expert, rows

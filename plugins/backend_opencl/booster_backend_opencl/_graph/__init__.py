@@ -1,1 +1,1 @@
-"""Turns a model into lists of steps, one for each device. Nothing here calls OpenCL."""
+"""A forward pass as a list of operations on values. Nothing here knows devices or memory."""

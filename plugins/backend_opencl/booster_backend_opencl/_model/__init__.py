@@ -1,1 +1,1 @@
-"""What a GGUF file says about a model. Nothing here knows OpenCL."""
+"""Reads a GGUF file's keys and tensors. Nothing here knows OpenCL."""

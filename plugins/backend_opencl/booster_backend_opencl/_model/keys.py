@@ -31,6 +31,20 @@ class Keys:
             raise self._wrong(key, value)
         return value
 
+    def counts(
+        self, key: str, layers: int, default: int | None = None, *, least: int = 1
+    ) -> list[int]:
+        """One for each layer. A file may give a list, or one value for all."""
+        values = self.get(key, default)
+        if not isinstance(values, list):
+            values = [values] * layers
+        if len(values) < layers:
+            raise damaged(f"{self._prefix}{key} does not have one entry for each layer")
+        for value in values:
+            if not isinstance(value, int) or not least <= value < 2**31:
+                raise self._wrong(key, value)
+        return values[:layers]
+
     def number(self, key: str, default: float | None = None, *, above: float = -1) -> float:
         value = self.get(key, default)
         if not isinstance(value, int | float) or not (value >= 0 and above < value < math.inf):

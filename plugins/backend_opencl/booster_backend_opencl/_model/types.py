@@ -7,19 +7,37 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint32]
 
 
 @cache
-def _moved_bits() -> Words:
-    """For each 16 bits, the word in which bit 4 * i + j has gone to bit i of byte j."""
-    bits = np.arange(1 << 16, dtype=np.uint32)
-    return np.bitwise_or.reduce([(bits >> n & 1) << (n % 4 * 8 + n // 4) for n in range(16)])  # type: ignore[no-any-return]
+def _moved_fields(bits: int) -> Words:
+    """For each 16 bits, the word in which field 4 * i + j has gone to field i of byte j."""
+    values, mask = np.arange(1 << 16, dtype=np.uint32), (1 << bits) - 1
+    moved = np.zeros_like(values)
+    for field in range(16 // bits):
+        moved |= (values >> field * bits & mask) << (field % 4 * 8 + field // 4 * bits)
+    return moved
 
 
-def _spread_fifth_bits(words: Words) -> None:
-    fifth = words[..., 0, :]
-    fifth[:] = _moved_bits()[fifth & 0xFFFF] | _moved_bits()[fifth >> 16] << 4
+def _spread(chosen: slice, bits: int = 1) -> Callable[[Words], None]:
+    """Reorders the fields in some words of a block, so that a shift and a mask give four codes."""
+
+    def rearrange(words: Words) -> None:
+        own, moved = words[..., chosen, :], _moved_fields(bits)
+        own[:] = moved[own & 0xFFFF] | moved[own >> 16] << 4
+
+    return rearrange
+
+
+def _widen_exponents(rows: Bytes) -> Bytes:
+    """An MXFP4 block begins with a byte e that stands for 2^(e - 128). It becomes a bfloat16."""
+    blocks = rows.reshape(len(rows), -1, 17)
+    widened = np.empty((*blocks.shape[:2], 18), np.uint8)
+    widened[..., 2:] = blocks[..., 1:]
+    widened.view("<u2")[..., 0] = (np.maximum(blocks[..., 0], 1).astype(np.uint16) - 1) << 7
+    return widened.reshape(len(rows), -1)
 
 
 @dataclass(frozen=True)
@@ -32,15 +50,21 @@ class WeightType:
     halves_last: bool = False
     largest_code: int = 0
     """0 for floats."""
+    signed: bool = False
+    """Whether codes are signed bytes. Otherwise they count from 0, and an offset shifts them."""
     scales: int = 1
     """For each 32 weights."""
+    widen: Callable[[Bytes], Bytes] | None = None
+    """For a block whose size in the file is odd."""
     rearrange: Callable[[Words], None] | None = None
 
     def row_bytes(self, width: int) -> int:
         return width // self.values * (2 * self.halves + 4 * self.words)
 
-    def repack(self, rows: NDArray[np.uint8], tile: int) -> NDArray[np.uint8]:
+    def repack(self, rows: Bytes, tile: int) -> Bytes:
         """Interleave each `tile` rows of the file, as `kernels/lanes.cl` describes."""
+        if self.widen:
+            rows = self.widen(rows)
         fields = [("halves", "<u2", (self.halves,)), ("words", "<u4", (self.words,))]
         source = rows.view(fields[::-1] if self.halves_last else fields)
         source = source.reshape(len(rows) // tile, tile, -1)
@@ -57,12 +81,30 @@ TYPES = {
     "F32": WeightType(32, halves=0, words=32),
     "F16": WeightType(32, halves=32, words=0),
     "BF16": WeightType(32, halves=32, words=0),
-    "Q8_0": WeightType(32, halves=1, words=8, largest_code=127),
+    "Q8_0": WeightType(32, halves=1, words=8, largest_code=127, signed=True),
+    "Q1_0": WeightType(128, halves=1, words=4, largest_code=1, rearrange=_spread(slice(4))),
+    "Q2_0": WeightType(64, halves=1, words=4, largest_code=3, rearrange=_spread(slice(4), bits=2)),
     "Q4_0": WeightType(32, halves=1, words=4, largest_code=15),
-    "Q5_0": WeightType(32, halves=1, words=5, largest_code=31, rearrange=_spread_fifth_bits),
+    "Q4_1": WeightType(32, halves=2, words=4, largest_code=15),
+    "Q5_0": WeightType(32, halves=1, words=5, largest_code=31, rearrange=_spread(slice(1))),
+    "Q5_1": WeightType(32, halves=2, words=5, largest_code=31, rearrange=_spread(slice(1))),
+    "Q2_K": WeightType(256, halves=2, words=20, halves_last=True, largest_code=3, scales=2),
+    "Q3_K": WeightType(256, halves=1, words=27, halves_last=True, largest_code=7, scales=2),
     "Q4_K": WeightType(256, halves=2, words=35, largest_code=15),
     "Q5_K": WeightType(256, halves=2, words=43, largest_code=31),
     "Q6_K": WeightType(256, halves=1, words=52, halves_last=True, largest_code=63, scales=2),
+    "IQ1_S": WeightType(256, halves=1, words=12, largest_code=18),
+    "IQ1_M": WeightType(256, halves=0, words=14, largest_code=18, scales=2),
+    "IQ2_XXS": WeightType(256, halves=1, words=16, largest_code=86),
+    "IQ2_XS": WeightType(256, halves=1, words=18, largest_code=86, scales=2),
+    "IQ2_S": WeightType(
+        256, halves=1, words=20, largest_code=86, scales=2, rearrange=_spread(slice(8, 16))
+    ),
+    "IQ3_XXS": WeightType(256, halves=1, words=24, largest_code=124),
+    "IQ3_S": WeightType(256, halves=1, words=27, largest_code=30, rearrange=_spread(slice(18, 26))),
+    "IQ4_NL": WeightType(32, halves=1, words=4, largest_code=127, signed=True),
+    "IQ4_XS": WeightType(256, halves=2, words=33, largest_code=127, signed=True),
+    "MXFP4": WeightType(32, halves=1, words=4, largest_code=24, widen=_widen_exponents),
     "TQ1_0": WeightType(256, halves=1, words=13, halves_last=True, largest_code=2),
     "TQ2_0": WeightType(256, halves=1, words=16, halves_last=True, largest_code=3),
 }

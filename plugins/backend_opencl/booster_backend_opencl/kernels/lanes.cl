@@ -10,6 +10,7 @@ typedef struct {
 } Block;
 
 #if TEAM == 1
+#define LANES 16
 typedef uint16 vuint;
 typedef int16 vint;
 typedef float16 vfloat;
@@ -20,6 +21,7 @@ INLINE vuint word(Block b, int i) { return vload16(i, b.words); }
 INLINE vuint half_bits(Block b, int i) { return convert_uint16(vload16(i, b.halves)); }
 INLINE vfloat half_value(Block b, int i) { return LOAD_HALVES((global half *)b.halves + i * TILE); }
 #else
+#define LANES 1
 typedef uint vuint;
 typedef int vint;
 typedef float vfloat;
@@ -41,6 +43,58 @@ typedef struct {
 #define EACH_BYTE(bits) ((bits) * 0x01010101u)
 
 INLINE vint signed_byte(vuint w, int i) { return as_vint(w << (24 - 8 * i)) >> 24; }
+INLINE vuint unsigned_byte(vuint w, int i) { return w >> 8 * i & 255u; }
+
+// Word `i` of a group's codes, from four words whose low nibbles are its first 16 weights.
+INLINE vuint nibbles(Block b, int first_word, int i) {
+    return word(b, first_word + i % 4) >> i / 4 * 4 & EACH_BYTE(15);
+}
+
+// Bit `from` of each byte, alone and in the place of bit `to`.
+INLINE vuint move_bit(vuint w, int from, int to) {
+    return (from < to ? w << (to - from) : w >> (from - to)) & EACH_BYTE(1u << to);
+}
+
+// `_model/codebooks.py` describes the tables that the IQ types look up.
+#if !X86
+INLINE vuint look_up_words(constant uint *table, vuint index) {
+    vuint found;
+    for (int lane = 0; lane < sizeof(vuint) / 4; lane++)
+        ((uint *)&found)[lane] = table[((uint *)&index)[lane]];
+    return found;
+}
+
+// Each byte of `indexes` is below 16.
+INLINE vuint look_up_bytes(constant uint *table, vuint indexes) {
+    vuint found = 0u;
+    UNROLLED (int shift = 0; shift < 32; shift += 8) {
+        vuint index = indexes >> shift & 15u;
+        vuint low = index < 4u ? (vuint)table[0] : (vuint)table[1];
+        vuint high = index < 12u ? (vuint)table[2] : (vuint)table[3];
+        found |= ((index < 8u ? low : high) >> (index & 3u) * 8u & 255u) << shift;
+    }
+    return found;
+}
+#endif
+
+// The two words of codes for a point of eight weights.
+INLINE void decode_point(constant uint *table, vuint point, vuint *codes) {
+    codes[0] = look_up_bytes(table, point & EACH_BYTE(15));
+    codes[1] = look_up_bytes(table, point >> 4 & EACH_BYTE(15));
+}
+
+// The top bit of each nibble of a point. The eighth sign makes the number of minuses even.
+INLINE vuint eight_signs(vuint seven) {
+    vuint parity = seven ^ seven >> 4;
+    parity ^= parity >> 2;
+    parity ^= parity >> 1;
+    const uint to_each_byte = 0x00204081u;  // multiplying by it copies bit j to bit 0 of byte j
+    vuint low = (seven & 15u) * (to_each_byte << 3) & EACH_BYTE(0x08);
+    vuint high = (seven >> 4) * (to_each_byte << 7) & EACH_BYTE(0x80);
+    return low | high | parity << 31;
+}
+
+INLINE vfloat odd_scale(vuint n) { return to_vfloat(2u * n + 1u); }
 
 // Q4_K and Q5_K begin alike: two halves, and eight 6-bit scales and minimums in three words.
 INLINE void decode_k_scales(Block b, int group, Group *g) {

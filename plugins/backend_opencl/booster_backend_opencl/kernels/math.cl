@@ -18,6 +18,9 @@ INLINE float max16(float16 v) {
     return LARGER(d.x, d.y);
 }
 
+// For numbers below 2^22. Adding 1.5 * 2^23 leaves the nearest whole one in the lowest bits.
+INLINE int16 nearest16(float16 x) { return as_int16(x + 12582912.0f) - 0x4B400000; }
+
 // Within 3 parts in ten million. It is exactly 1 at 0, and exactly 0 below -80.
 INLINE float16 exp16(float16 x) {
     const float rounder = 12582912.0f;  // adding it leaves a whole number in the lowest bits
@@ -36,4 +39,21 @@ INLINE float16 exp16(float16 x) {
 // cap * tanh(x / cap)
 INLINE float16 soft_cap16(float16 x, float cap) {
     return cap - 2.0f * cap / (exp16(x * (2.0f / cap)) + 1.0f);
+}
+
+INLINE float16 sigmoid16(float16 x) { return 1.0f / (1.0f + exp16(-x)); }
+
+// The normal distribution's, within 1e-7, by formula 7.1.26 of Abramowitz and Stegun.
+INLINE float16 cumulative16(float16 x) {
+    float16 t = 1.0f / (1.0f + 0.2316418883f * LARGER(x, -x));
+    float16 series = t * 0.5307027145f - 0.7265760135f;
+    series = series * t + 0.7107068705f;
+    series = series * t - 0.142248368f;
+    series = series * t + 0.127414796f;
+    float16 tail = series * t * exp16(-0.5f * x * x);
+    return x < 0.0f ? tail : 1.0f - tail;
+}
+
+INLINE float16 within16(float16 x, float limit) {
+    return x > limit ? (float16)limit : x < -limit ? (float16)-limit : x;
 }

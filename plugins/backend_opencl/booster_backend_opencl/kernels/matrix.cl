@@ -3,9 +3,10 @@
 #define BLOCK_GROUPS (BLOCK_VALUES / 32)
 #define BLOCK_BYTES (TILE * (2 * BLOCK_HALVES + 4 * BLOCK_WORDS))
 
-INLINE global const uchar *T(tile)(STEP, int tile) {
-    size_t tile_bytes = (size_t)(s->width / BLOCK_VALUES) * BLOCK_BYTES;
-    return c->matrices + (size_t)s->matrix * 64 + tile * tile_bytes;
+// Tiles are counted through all of a matrix's experts.
+INLINE global const uchar *T(tile)(const Context *c, Matrix matrix, size_t tile) {
+    size_t tile_bytes = (size_t)(matrix.width / BLOCK_VALUES) * BLOCK_BYTES;
+    return c->matrices + (size_t)matrix.at * 64 + tile * tile_bytes;
 }
 
 // The block that holds a group of a tile. `lane` is 0 where a vector has all the lanes.
@@ -30,17 +31,20 @@ INLINE void T(expand)(global const uchar *tile, uint group, int lane, vfloat wei
 #endif
 }
 
-// A token that is in another device's share gives zeros.
-APART void T(embed)(STEP, int row) {
-    uint token = batch_row(c, row).token - s->first;
-    global float *x = target_row(c, s, row);
-    SHARE_OUT(group, s->width / 32) {
-        if (token < s->height) {
+APART void T(embed)(DOING(Embed), int at) {
+    global const Row *row = batch_row(c, at);
+    uint index = op->index == POSITION ? row->position : row->token;
+    if (op->index == SEGMENT) index = row->variant;
+    index -= op->first;
+    global float *x = floats_of(c, op->target, at);
+    float scale = op->scale;
+    SHARE_OUT(group, op->matrix.width / 32) {
+        if (index < op->matrix.height) {
             vfloat weights[32];
-            int lane = token % TILE;
-            T(expand)(T(tile)(c, s, token / TILE), group, TEAM > 1 ? lane : 0, weights);
+            int lane = index % TILE;
+            T(expand)(T(tile)(c, op->matrix, index / TILE), group, TEAM > 1 ? lane : 0, weights);
             for (int i = 0; i < 32; i++)
-                x[group * 32 + i] = ((float *)(weights + i))[TEAM > 1 ? 0 : lane] * s->scale;
+                x[group * 32 + i] = ((float *)(weights + i))[TEAM > 1 ? 0 : lane] * scale;
         } else {
             for (int i = 0; i < 32; i++) x[group * 32 + i] = 0.0f;
         }

@@ -3,24 +3,41 @@
 // A thread does its own share of a step's tasks, which lie together in memory, and then what is
 // left of the others'. So any one of them can do all the work, and none needs another to start.
 
-INLINE int count_tasks(STEP) {
-    int rows = count_rows(c, s);
-    if (s->op == PRODUCT) return count_patches(c, s) * ((rows + BAND - 1) / BAND);
-    return s->op == ATTEND ? s->height * c->batch->runs * c->batch->splits : rows;
+#define TARGET(Kind) ((global const Kind *)op)->target
+
+INLINE int count_tasks(DOING(Operation)) {
+    int spans = c->batch->spans;
+    switch (op->header.op) {
+    case MATMUL: return count_patches(AS_KIND(Matmul)) * count_bands(AS_KIND(Matmul), BAND);
+    case ATTEND: return count_attention_tasks(AS_KIND(Attend));
+    case SORT: return 1;
+    case CONVOLVE: return spans * tasks_per_span(TARGET(Convolve), CONVOLVED_COLUMNS);
+    case DELTARULE: return spans * tasks_per_span(TARGET(DeltaRule), RECURRENT_COLUMNS);
+    default: return count_rows(c, op->header);
+    }
 }
 
-INLINE void do_task(STEP, int task) {
-#define EMBED_AS(name) case name: embed_##name(c, s, task); break;
-#define PRODUCT_AS(name) case name: product_##name(c, s, find_patch(c, s, task)); break;
-    switch (s->op) {
-    case EMBED: switch (s->type) { EACH_TYPE(EMBED_AS) } break;
-    case ANGLES: angles(c, s, task); break;
-    case FEED: feed(c, s, task); break;
-    case ROPE: rope(c, s, task); break;
-    case ATTEND: attend(c, s, task); break;
-    case MERGE: merge(c, s, task); break;
-    case GATE: gate(c, s, task); break;
-    case PRODUCT: switch (s->type) { EACH_TYPE(PRODUCT_AS) } break;
+APART void matmul(DOING(Matmul), int task) {
+    Patch patch;
+    find_patch(c, op, task, &patch);
+#define MATMUL_AS(name) case name: matmul_##name(c, op, &patch); break;
+    switch (op->matrix.type) { EACH_TYPE(MATMUL_AS) }
+}
+
+INLINE void embed(DOING(Embed), int row) {
+#define EMBED_AS(name) case name: embed_##name(c, op, row); break;
+    switch (op->matrix.type) { EACH_TYPE(EMBED_AS) }
+}
+
+INLINE void do_task(DOING(Operation), int task) {
+    switch (op->header.op) {
+    case MATMUL: matmul(AS_KIND(Matmul), task); break;
+    case EMBED: embed(AS_KIND(Embed), task); break;
+    case ATTEND: attend(AS_KIND(Attend), task); break;
+    case SORT: sort(AS_KIND(Sort)); break;
+    case CONVOLVE: convolve(AS_KIND(Convolve), task); break;
+    case DELTARULE: delta_rule(AS_KIND(DeltaRule), task); break;
+    default: do_row(c, op, task);
     }
 }
 
@@ -43,24 +60,25 @@ INLINE bool wait_for(volatile global int *done, int tasks) { return false; }
 #define REPORT(done, tasks)
 #endif
 
-// The batch ends in rows of `stride` counters, one for each step and all 0 at first: the tasks
+// The batch ends in rows of `stride` counters, one for each operation and all 0 at first: the tasks
 // done, then for each thread those taken from its share.
-kernel void run(BUFFERS, int step, int end, int stride) {
+kernel void run(BUFFERS, int at, int end, int stride) {
     int me = get_global_id(0), threads = get_global_size(0);
-    const Context context = {matrices, vectors, cache, scratch, (global Batch *)batch, threads};
-    for (; step < end; step++) {
-        global const Step *s = steps + step;
-        volatile global int *done = batch + context.batch->counters_at + step;
-        int tasks = count_tasks(&context, s);
+    const Context context = CONTEXT(threads);
+    while (at < end) {
+        global const Operation *op = operations + at;
+        volatile global int *done = batch + context.batch->counters_at + at;
+        int tasks = count_tasks(&context, op);
         for (int turn = 0; turn < threads; turn++) {
             int owner = (me + turn) % threads, finished = 0, task;
             int first = (long)tasks * owner / threads;
             int share = (long)tasks * (owner + 1) / threads - first;
             volatile global int *taken = done + (owner + 1) * stride;
             for (; *taken < share && (task = atomic_inc(taken)) < share; finished++)
-                do_task(&context, s, first + task);
+                do_task(&context, op, first + task);
             if (finished) REPORT(done, finished);
         }
-        if (step + 1 < end && !wait_for(done, tasks)) return;
+        at += op->header.length;
+        if (at < end && !wait_for(done, tasks)) return;
     }
 }

@@ -39,23 +39,38 @@ OVERLOADED ushort16 load16(global const ushort *from) { return *(global const Lo
 
 #define AS(type, value) __builtin_astype(value, type)
 
-// Each multiplies its operands element by element, and adds neighbouring products.
+// An instruction on 64 bytes, which AVX2 does in two halves.
 #ifdef __AVX512BW__
 typedef char Bytes512 __attribute__((vector_size(64)));
-#define PAIRWISE(name, Type, a, b) \
+#define INSTRUCTION(name, Type, a, b) \
     AS(int16, __builtin_ia32_##name##512(AS(Type##512, a), AS(Type##512, b)))
 #else
-#define PAIRWISE(name, Type, a, b)                                                  \
+#define INSTRUCTION(name, Type, a, b)                                                       \
     (int16)(AS(int8, __builtin_ia32_##name##256(AS(Type##256, a.lo), AS(Type##256, b.lo))), \
             AS(int8, __builtin_ia32_##name##256(AS(Type##256, a.hi), AS(Type##256, b.hi))))
 #endif
 
-// Unsigned bytes times signed bytes, giving shorts.
+// These two multiply element by element, and add neighbouring products. The first takes unsigned
+// bytes and signed ones, and gives shorts.
 INLINE Shorts512 multiply_bytes(uint16 a, int16 b) {
-    return AS(Shorts512, PAIRWISE(pmaddubsw, Bytes, a, b));
+    return AS(Shorts512, INSTRUCTION(pmaddubsw, Bytes, a, b));
 }
 
-INLINE int16 multiply_shorts(uint16 a, int16 b) { return PAIRWISE(pmaddwd, Shorts, a, b); }
+INLINE int16 multiply_shorts(uint16 a, int16 b) { return INSTRUCTION(pmaddwd, Shorts, a, b); }
+
+// Each byte of `indexes` chooses one of the table's 16.
+INLINE uint16 look_up_bytes(constant uint *table, uint16 indexes) {
+    uint4 four = (uint4)(table[0], table[1], table[2], table[3]);
+    uint16 repeated = (uint16)(four, four, four, four);
+    return AS(uint16, INSTRUCTION(pshufb, Bytes, repeated, indexes));
+}
+
+INLINE uint16 look_up_words(constant uint *table, uint16 index) {
+    const int *words = (const int *)(size_t)table;
+    int16 at = AS(int16, index);
+    return AS(uint16, (int16)(__builtin_ia32_gatherd_d256((int8)0, words, at.lo, (int8)-1, 4),
+                              __builtin_ia32_gatherd_d256((int8)0, words, at.hi, (int8)-1, 4)));
+}
 
 // Stops the compiler from regrouping a chain of additions, which makes it run out of registers.
 #ifdef __AVX512BW__

@@ -1,42 +1,58 @@
 // Attention on a GPU. A team has one row, one KV head with all its queries, and one chunk of keys
 // or all of them. Members first take a key each and then a column of the values each, so that
-// neighbours read neighbouring halves both times.
+// neighbours read neighbouring cells both times.
+//
+// Arrays have room for the model's largest head and group. In a smaller group the spare queries
+// repeat the last one.
 
-#define COLUMNS ((HEAD + TEAM - 1) / TEAM)
+#define COLUMNS ((MOST_HEAD + TEAM - 1) / TEAM)
 
-#define EACH_QUERY UNROLLED (int q = 0; q < GROUP; q++)
+#define EACH_QUERY UNROLLED (int q = 0; q < MOST_GROUP; q++)
 
-TEAM_KERNEL attend(BUFFERS, int step) {
-    ENTER(GROUP * (HEAD + CHUNK + TEAM));
-    local float *queries = shared, *scores = queries + GROUP * HEAD, *best = scores + GROUP * CHUNK;
-    int splits = c->batch->splits, split = get_group_id(0) % splits;
-    int head = get_group_id(0) / splits, at = get_group_id(1);
-    Row row = batch_row(c, at);
-    int first = max(first_visible(s, row.position), split * CHUNK);
-    int end = min(row.position + 1, splits > 1 ? split * CHUNK + CHUNK : INT_MAX);
+INLINE float load_cell(global const Square *square, int row, int column, int token) {
+#if CACHES_BYTES
+    return square->cells[row][column] * vload_half(token, (global const half *)square->scales);
+#else
+    return vload_half(column, (global const half *)square->cells[row]);
+#endif
+}
+
+TEAM_KERNEL attend_kernel(BUFFERS, int at) {
+    ENTER(Attend, MOST_GROUP * (MOST_HEAD + CHUNK + TEAM));
+    local float *queries = shared, *scores = queries + MOST_GROUP * MOST_HEAD;
+    local float *best = scores + MOST_GROUP * CHUNK;
+    const int size = op->head, group = op->group, splits = c->batch->splits;
+    int split = get_group_id(0) % splits, head = get_group_id(0) / splits, number = get_group_id(1);
+    global const Row *row = batch_row(c, number);
+    int first = max(first_visible(op->window, row->position), split * CHUNK);
+    int end = min(row->last + 1, splits > 1 ? split * CHUNK + CHUNK : INT_MAX);
     int chunks = max((end - first + CHUNK - 1) / CHUNK, 1);
 
-    float sums[COLUMNS][GROUP], tops[GROUP], totals[GROUP];
+    float sums[COLUMNS][MOST_GROUP], tops[MOST_GROUP], totals[MOST_GROUP];
+    float scale = query_scale(op, row->position);
     EACH_QUERY {
         tops[q] = LOWEST, totals[q] = 0.0f;
         UNROLLED (int n = 0; n < COLUMNS; n++) sums[n][q] = 0.0f;
+        global const float *x = floats_of(c, op->queries, number);
+        x += (head * group + min(q, group - 1)) * size;
+        SHARE_OUT(i, size) queries[q * MOST_HEAD + i] = x[i] * scale;
     }
-    SHARE_OUT(i, GROUP * HEAD) queries[i] = source_row(c, s, at)[head * GROUP * HEAD + i];
 
     for (int chunk = 0; chunk < chunks; chunk++) {
         int from = first + chunk * CHUNK, count = min(end - from, CHUNK);
         barrier(CLK_LOCAL_MEM_FENCE);
         EACH_QUERY best[q * TEAM + MEMBER] = tops[q];
         SHARE_OUT(key, count) {
-            global const half *keys = keys_of(c, s, row, head, from + key) + (from + key) % PAGE;
-            float dots[GROUP];
+            global const Square *squares = squares_of(c, op->cache, size, head, row, from + key);
+            int token = (from + key) % PAGE;
+            float dots[MOST_GROUP];
             EACH_QUERY dots[q] = 0.0f;
-            for (int i = 0; i < HEAD; i++) {
-                float k = vload_half(i * PAGE, keys);
-                EACH_QUERY dots[q] += k * queries[q * HEAD + i];
+            for (int i = 0; i < size; i++) {
+                float k = load_cell(squares + i / 32 * 2, i % 32, token, token);
+                EACH_QUERY dots[q] += k * queries[q * MOST_HEAD + i];
             }
             EACH_QUERY {
-                float score = s->cap > 0 ? s->cap * tanh(dots[q] / s->cap) : dots[q];
+                float score = op->cap > 0 ? op->cap * tanh(dots[q] / op->cap) : dots[q];
                 scores[q * CHUNK + key] = score;
                 best[q * TEAM + MEMBER] = fmax(best[q * TEAM + MEMBER], score);
             }
@@ -54,22 +70,24 @@ TEAM_KERNEL attend(BUFFERS, int step) {
             EACH_QUERY scores[q * CHUNK + key] = exp(scores[q * CHUNK + key] - tops[q]);
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int key = 0; key < count; key++) {
-            global const half *values = keys_of(c, s, row, head, from + key) + KEYS_SIZE;
-            values += (from + key) % PAGE * HEAD;
+            global const Square *squares = squares_of(c, op->cache, size, head, row, from + key);
+            int token = (from + key) % PAGE;
             EACH_QUERY totals[q] += scores[q * CHUNK + key];
             UNROLLED (int n = 0; n < COLUMNS; n++) {
-                float v = vload_half(min(n * TEAM + MEMBER, HEAD - 1), values);
+                int i = min(n * TEAM + MEMBER, size - 1);
+                float v = load_cell(squares + i / 32 * 2 + 1, token, i % 32, token);
                 EACH_QUERY sums[n][q] += v * scores[q * CHUNK + key];
             }
         }
     }
 
     barrier(CLK_LOCAL_MEM_FENCE);
-    EACH_QUERY {
-        global Partial *result =
-            partial_of(c, s->target, s->height * GROUP, at, head * GROUP + q) + split;
+    UP_TO(q, group, MOST_GROUP) {
+        int query = (number * op->kv_heads + head) * group + q;
+        global Partial *result = partial_of(c, op->target, size, query, split);
         UNROLLED (int n = 0; n < COLUMNS; n++)
-            if (n * TEAM + MEMBER < HEAD) ((global float *)result)[n * TEAM + MEMBER] = sums[n][q];
+            if (n * TEAM + MEMBER < size)
+                ((global float *)result->values)[n * TEAM + MEMBER] = sums[n][q];
         if (MEMBER == 0) result->top = tops[q], result->total = totals[q];
     }
 }

@@ -1,0 +1,87 @@
+"""The architectures. Each is a function that writes its forward pass into a graph."""
+
+from collections.abc import Callable, Sequence
+
+from booster_core import InvalidModel, ModelFile
+
+from .._graph.graph import Graph
+from .._model.adapter import Adapter
+from .._model.keys import Keys, unsupported
+from .bert import bert_embedder, bert_reranker
+from .bitnet import bitnet
+from .gemma import gemma, gemma2, gemma3
+from .gemma4 import gemma4
+from .gpt_oss import gpt_oss
+from .granite import granite
+from .lfm2 import lfm2
+from .llama import llama, mistral3, smollm3
+from .phi3 import phi3
+from .qwen import qwen2, qwen3
+from .qwen35 import qwen35
+
+Architecture = Callable[[Graph], None]
+
+ARCHITECTURES: dict[str, dict[str, Architecture]] = {
+    "generate": {
+        "llama": llama,
+        "mistral3": mistral3,
+        "smollm3": smollm3,
+        "gemma": gemma,
+        "gemma2": gemma2,
+        "gemma3": gemma3,
+        "gemma4": gemma4,
+        "qwen2": qwen2,
+        "qwen3": qwen3,
+        "qwen3moe": qwen3,
+        "qwen35": qwen35,
+        "qwen35moe": qwen35,
+        "granite": granite,
+        "granitemoe": granite,
+        "gpt-oss": gpt_oss,
+        "lfm2": lfm2,
+        "lfm2moe": lfm2,
+        "phi3": phi3,
+        "bitnet": bitnet,
+    },
+    "embed": {"bert": bert_embedder},
+    "rerank": {"bert": bert_reranker},
+}
+"""By a model's task, and then by the name in its file."""
+
+
+def describe(file: ModelFile, adapter_files: Sequence[ModelFile] = ()) -> Graph:
+    """Raises InvalidModel for what the engine cannot run."""
+    architecture = _find(file)
+    _refuse_variants(file)
+    adapters = [Adapter(adapter, file) for adapter in adapter_files]
+    graph = Graph(file, adapters)
+    architecture(graph)
+    if graph.tensors.unused:
+        raise unsupported(f"a variant of this architecture with {min(graph.tensors.unused)}")
+    for adapter in adapters:
+        adapter.check_all_used()
+    return graph
+
+
+def _find(file: ModelFile) -> Architecture:
+    name = file.architecture
+    if name in ARCHITECTURES[file.task]:
+        return ARCHITECTURES[file.task][name]
+    if "bitnet" in name.lower() and file.task == "generate":
+        raise InvalidModel(
+            f"the BitNet variant {name!r} is not supported, only `bitnet` as llama.cpp "
+            "defines it; get a file that llama.cpp converted, of type TQ1_0 or TQ2_0"
+        )
+    purpose = "" if file.task == "generate" else f" in a model that is made to {file.task}"
+    raise unsupported(f"the architecture {name!r}{purpose}")
+
+
+def _refuse_variants(file: ModelFile) -> None:
+    """llama.cpp honours these keys for any architecture."""
+    keys = Keys(file)
+    if keys.get("classifier_free_guidance"):
+        raise unsupported("a model that needs classifier-free guidance")
+    if keys.count("expert_group_count", 0, least=0) > 1:
+        raise unsupported("a model that chooses its experts by groups")
+    if any(key.startswith("prism.") for key in file.metadata):
+        raise unsupported("weights that were folded with a Hadamard transform")

@@ -1,0 +1,89 @@
+"""Grouped-query attention."""
+
+from ..._graph.graph import Graph
+from ..._graph.values import Value
+from ..._model.keys import damaged
+from ..._model.weights import Weight, take
+from .heads import Heads
+
+
+def attention(
+    g: Graph,
+    x: Value,
+    heads: Heads,
+    angles: Value | None,
+    *,
+    normed: bool = False,
+    window: int = 0,
+    scale: float = 0,
+    cap: float = 0,
+    sinks: bool = False,
+    growth: float = 0,
+    period: int = 0,
+) -> Value:
+    """All heads' results, before the output matrix. With `normed`, queries and keys have norms."""
+    queries, keys, values = g.matmul(x, qkv_weights(g, heads))
+    if normed:
+        queries = paired_norm(g, queries, heads, "attn_q_norm")
+        keys = paired_norm(g, keys, heads, "attn_k_norm")
+    if angles:
+        queries, keys = g.rotate(queries, angles), g.rotate(keys, angles)
+    cache = g.new_cache(heads.kv_count, heads.padded_size, window)
+    g.store(cache, keys, values)
+    return g.attend(
+        queries,
+        cache,
+        heads.size,
+        scale or heads.size**-0.5,
+        cap=cap,
+        sinks=g.floats("attn_sinks.weight", heads.count) if sinks else None,
+        growth=growth,
+        period=period,
+    )
+
+
+def qkv_weights(g: Graph, heads: Heads) -> list[Weight]:
+    """The queries', keys' and values' matrices, from three tensors or from one."""
+    if not g.has("attn_qkv.weight"):
+        return [head_weight(g, heads, name) for name in ("attn_q", "attn_k", "attn_v")]
+    fused, size = g.weight("attn_qkv", g.width), heads.size
+    keys_at, values_at = heads.count * size, (heads.count + heads.kv_count) * size
+    end = values_at + heads.kv_count * size
+    _check_height(fused, end)
+    return [
+        heads.pick(fused, range(0, keys_at, size), heads.paired_order),
+        heads.pick(fused, range(keys_at, values_at, size), heads.paired_order),
+        heads.pick(fused, range(values_at, end, size), heads.plain_order),
+    ]
+
+
+def head_weight(g: Graph, heads: Heads, name: str) -> Weight:
+    weight = g.weight(name, g.width)
+    height = heads.size * (heads.count if name == "attn_q" else heads.kv_count)
+    _check_height(weight, height)
+    order = heads.plain_order if name == "attn_v" else heads.paired_order
+    return heads.pick(weight, range(0, height, heads.size), order)
+
+
+def paired_norm(g: Graph, x: Value, heads: Heads, name: str) -> Value:
+    """RMSNorm of each head of queries or keys."""
+    weight = take(g.floats(f"{name}.weight", heads.size), heads.paired_order)
+    return g.head_norm(x, weight, heads.size)
+
+
+def read_windows(g: Graph, period: int, window: int = 0) -> list[int]:
+    """How far back each layer sees, or 0 for all the way, as one layer in `period` does.
+
+    The arguments hold where the file does not say.
+    """
+    window = g.keys.count("attention.sliding_window", window, least=0)
+    key = "attention.sliding_window_pattern"
+    if isinstance(g.keys.get(key), list):
+        return [window if slides else 0 for slides in g.keys.counts(key, g.layer_count, least=0)]
+    period = g.keys.count(key, period, least=0)
+    return [0 if period and (layer + 1) % period == 0 else window for layer in range(g.layer_count)]
+
+
+def _check_height(weight: Weight, height: int) -> None:
+    if weight.tensor.shape[1] != height:
+        raise damaged(f"{weight.name} has {weight.tensor.shape[1]} rows, and its heads {height}")

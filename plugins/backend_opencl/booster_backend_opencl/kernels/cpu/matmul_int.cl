@@ -1,0 +1,113 @@
+// A tile of quantized weights times a band of rounded rows, in integers. Compiled for each type.
+
+#define OPERAND(r) ((global const Operand *)x[r])[group]
+
+#if SIGNED_CODES
+
+#define Operand ShortGroup
+
+typedef struct {
+    uint16 codes[16];
+    float16 scale;
+} T(Ready);
+
+INLINE void T(prepare)(Block b, int group, T(Ready) *ready) {
+    Group g;
+    T(decode)(b, group, &g);
+    UNROLLED (int i = 0; i < 8; i++) {
+        ready->codes[2 * i] = AS(uint16, AS(UShorts512, g.codes[i]) << 8);
+        ready->codes[2 * i + 1] = g.codes[i] & 0xFF00FF00u;
+    }
+    ready->scale = g.scale[0];
+}
+
+INLINE void T(add_group)(const T(Ready) *g, global const float *const *x, uint group,
+                         float16 *sums, const int rows) {
+    int16 dots[4] = {0, 0, 0, 0};
+    UNROLLED (int i = 0; i < 16; i++) {
+        UP_TO(r, rows, 4) {
+            dots[r] += multiply_shorts(g->codes[i], OPERAND(r).codes[i]);
+            IN_ORDER(dots[r]);
+        }
+    }
+    UP_TO(r, rows, 4) sums[r] += convert_float16(dots[r]) * (g->scale * OPERAND(r).scale);
+}
+
+#else
+
+#define Operand ByteGroup
+// The words whose products a short can add up.
+#define SHORT_RUN \
+    (LARGEST_CODE > 63 ? 1 : LARGEST_CODE > 31 ? 2 : LARGEST_CODE > 15 || SCALES == 2 ? 4 : 8)
+
+typedef Group T(Ready);
+
+INLINE void T(prepare)(Block b, int group, Group *g) {
+    T(decode)(b, group, g);
+    if (SCALES == 2) g->offset[1] -= g->offset[0];  // to suit the operand's sums
+}
+
+INLINE void T(add_group)(const Group *g, global const float *const *x, uint group, float16 *sums,
+                         const int rows) {
+    UNROLLED (int part = 0; part < SCALES; part++) {
+        int16 dots[4] = {0, 0, 0, 0};
+        UNROLLED (int run = part * 4; run < part * 4 + 8 / SCALES; run += SHORT_RUN) {
+            Shorts512 pairs[4] = {};
+            UNROLLED (int i = run; i < run + SHORT_RUN; i++) {
+                UP_TO(r, rows, 4) {
+                    pairs[r] += multiply_bytes(g->codes[i], OPERAND(r).codes[i]);
+                    IN_ORDER(pairs[r]);
+                }
+            }
+            UP_TO(r, rows, 4)
+                dots[r] += multiply_shorts(AS(uint16, pairs[r]), 0x00010001);
+        }
+        UP_TO(r, rows, 4) {
+            sums[r] += convert_float16(dots[r]) * (g->scale[part] * OPERAND(r).scale);
+            sums[r] -= g->offset[part] * OPERAND(r).sums[part];
+        }
+    }
+}
+
+#endif
+
+APART void T(matmul)(DOING(Matmul), const Patch *patch) {
+    uint groups = op->matrix.width / 32;
+    int rows = patch->rows;
+    global const uchar *start = T(tile)(c, op->matrix, patch->tiles_before + patch->tile);
+    size_t apart = T(tile)(c, op->matrix, patch->apart) - T(tile)(c, op->matrix, 0);
+    global const float *const *x = patch->sources;
+    T(Ready) g;
+    Sums sums;
+    clear(patch, sums);
+    if (rows == 1) {  // the decoded weights stay in registers
+        for (uint group = 0; group < groups; group += BLOCK_GROUPS) {
+            for (int n = 0; n < patch->tiles; n++) {
+                Block block = T(block)(start + n * apart, group, 0);
+                float16 sum = sums[n][0];
+                UNROLLED (uint i = 0; i < BLOCK_GROUPS; i++) {
+                    READ_AHEAD(start + n * apart, group + i);
+                    T(prepare)(block, i, &g);
+                    T(add_group)(&g, x, group + i, &sum, 1);
+                }
+                sums[n][0] = sum;
+            }
+        }
+    } else {
+        for (uint group = 0; group < groups; group++) {
+            for (int n = 0; n < patch->tiles; n++) {
+                READ_AHEAD(start + n * apart, group);
+                T(prepare)(T(block)(start + n * apart, group, 0), group % BLOCK_GROUPS, &g);
+                int r = 0;
+                for (; r + 4 <= rows; r += 4) T(add_group)(&g, x + r, group, sums[n] + r, 4);
+                if (rows & 2) T(add_group)(&g, x + r, group, sums[n] + r, 2);
+                if (rows & 1) T(add_group)(&g, x + rows - 1, group, sums[n] + rows - 1, 1);
+            }
+        }
+    }
+    finish(c, op, patch, sums);
+}
+
+#undef Operand
+#undef OPERAND
+#undef SHORT_RUN
