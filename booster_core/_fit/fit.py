@@ -161,5 +161,5 @@ def _too_large(fit: Fit, fitting: int) -> str:
     return (
         f"a cache of {tokens} tokens takes {fit.tally.cached_bytes(tokens) / 1e9:.1f} GB, but the "
         f"memory beside the model is enough for {fitting} tokens; lower context and cache_tokens, "
-        "quantize the cache (llamacpp), or use a smaller model"
+        "give -o cache_type=q8_0, or use a smaller model"
     )

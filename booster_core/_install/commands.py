@@ -119,7 +119,7 @@ def _any_backend(plugins: dict[str, OwnPlugin], machine: Machine, choices: Choic
         click.echo(printable(str(error)))
         return _llamacpp(llamacpp, _plan(machine, choices), machine, choices)
     return click.echo(
-        "To add llama.cpp (embeddings, images, more models): booster install llamacpp"
+        "To add llama.cpp (images, more models): booster install llamacpp"
     )
 
 

@@ -26,7 +26,7 @@ class OpenCLBackend(Backend):
 
     def forward(self, spans: Sequence[Span]) -> Logits:
         self._check(spans)
-        batch = Batch(spans, self._make_room(spans), self._model.plan.rows)
+        batch = Batch(spans, self._make_room(spans))
         return self._model.run(batch)[:, : len(self.vocabulary.pieces)]
 
     def reusable(self, seq: int, n: int) -> int:

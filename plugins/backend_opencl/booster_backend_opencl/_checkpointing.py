@@ -1,7 +1,8 @@
 """The backend for models that forget: hybrids, and those with sliding windows at long contexts.
 
 A sequence's snapshot is what going on overwrites or drops: the states of its convolutions and
-recurrences, and the tokens in its window. A checkpoint is a snapshot, kept in main memory.
+recurrences, and the tokens in its window. A checkpoint is a snapshot, kept in main memory. A
+model with no states has no need to copy its window until it forgets it, so it only marks the place.
 """
 
 import struct
@@ -31,11 +32,18 @@ class CheckpointingBackend(OpenCLBackend):
         self._window = model.layout.window
         self._recent = TokenPool(model, Pool.WINDOW_POOL, limits.sequences)
         self._recurrent_bytes = model.layout.page_bytes[Pool.STATE_POOL]
-        self._checkpoints = Checkpoints(spare_bytes)
+        self._checkpoints, self._spare_bytes = Checkpoints(spare_bytes), spare_bytes
+        self._marks: list[list[int]] = [[] for _ in range(limits.sequences)]
 
     def checkpoint(self, seq: int) -> None:
-        if length := self._tokens.lengths[seq]:
-            self._checkpoints.add(seq, length, self._snapshot(seq))
+        length = self._tokens.lengths[seq]
+        if length and self._recurrent_bytes:
+            self._checkpoints.add(seq, length, self._snapshot(seq, length))
+        elif length:
+            marks = self._marks[seq]
+            marks.append(length)
+            if len(marks) > Checkpoints.EACH_SEQUENCE:
+                del marks[1]  # the first ends the system text, which other conversations share
 
     def reusable(self, seq: int, n: int) -> int:
         if self._remembers(seq, n):
@@ -45,6 +53,7 @@ class CheckpointingBackend(OpenCLBackend):
     def truncate(self, seq: int, n: int) -> None:
         remembers = self._remembers(seq, n)
         self._checkpoints.cut(seq, n)
+        self._marks[seq] = [length for length in self._marks[seq] if length <= n]
         self._tokens.truncate(seq, n)
         self._recent.truncate(seq, n)
         if not remembers:
@@ -54,6 +63,7 @@ class CheckpointingBackend(OpenCLBackend):
         for length, snapshot in self._checkpoints.of(source).items():
             if length <= n:
                 self._checkpoints.add(target, length, snapshot)
+        self._marks[target] = [length for length in self._marks[source] if length <= n]
         self._tokens.fork(source, target, n)
         if self._remembers(source, n):
             self._recent.fork(source, target, n)
@@ -62,13 +72,15 @@ class CheckpointingBackend(OpenCLBackend):
             self._restore(target, self._checkpoints.of(source)[n])
 
     def state_bytes(self, seq: int) -> int:
-        own = super().state_bytes(seq) + self._snapshot_bytes(self._tokens.lengths[seq])
-        return own + sum(map(len, self._checkpoints.of(seq).values()))
+        lengths = [self._tokens.lengths[seq], *{*self._marks[seq], *self._checkpoints.of(seq)}]
+        return super().state_bytes(seq) + sum(map(self._snapshot_bytes, lengths))
 
     def save(self, seq: int, start: int, end: int) -> memoryview:
         length = self._tokens.lengths[seq]
-        own = (_LENGTH.pack(length), self._tokens.save(seq, 0, length).data, self._snapshot(seq))
-        return memoryview(b"".join([*own, self._checkpoints.pack(seq)]))
+        self._copy_marks_before(seq, length)
+        tokens, snapshot = self._tokens.save(seq, 0, length).data, self._snapshot(seq, length)
+        parts = (_LENGTH.pack(length), tokens, snapshot, self._checkpoints.pack(seq))
+        return memoryview(b"".join(parts))
 
     def load(self, seq: int, start: int, state: memoryview) -> None:
         own, checkpoints = Checkpoints.unpack(state)
@@ -91,7 +103,7 @@ class CheckpointingBackend(OpenCLBackend):
         if not self._tokens.has_room(additions):
             raise CacheFull
         for span in spans:
-            self._recent.forget_before(span.seq, span.start - self._window - pools.REWIND_TOKENS)
+            self._forget_before(span.seq, span.start - self._window - pools.REWIND_TOKENS)
         self._forget_unless_room(additions)
         self._recent.grow(additions)
         self._tokens.grow(additions)
@@ -102,7 +114,19 @@ class CheckpointingBackend(OpenCLBackend):
         for seq, length in enumerate(self._recent.lengths):
             if self._recent.has_room(additions):
                 return
-            self._recent.forget_before(seq, length - self._window)
+            self._forget_before(seq, length - self._window)
+
+    def _forget_before(self, seq: int, position: int) -> None:
+        self._copy_marks_before(seq, position // PAGE * PAGE)
+        self._recent.forget_before(seq, position)
+
+    def _copy_marks_before(self, seq: int, position: int) -> None:
+        """Make checkpoints of the marks whose windows begin before that token."""
+        marks = self._marks[seq]
+        while marks and self._window_start(marks[0]) < position:
+            length = marks.pop(0)
+            if self._snapshot_bytes(length) <= self._spare_bytes:
+                self._checkpoints.add(seq, length, self._snapshot(seq, length))
 
     def _remembers(self, seq: int, n: int) -> bool:
         """Whether it can go on from `n` tokens with what is on the devices."""
@@ -117,10 +141,9 @@ class CheckpointingBackend(OpenCLBackend):
         window_tokens = length - self._window_start(length)
         return self._recurrent_bytes + window_tokens * self._recent.token_bytes
 
-    def _snapshot(self, seq: int) -> memoryview:
+    def _snapshot(self, seq: int, length: int) -> memoryview:
         parts = [self._model.read_page(Pool.STATE_POOL, seq)]
         if self._window:
-            length = self._tokens.lengths[seq]
             parts.append(self._recent.save(seq, self._window_start(length), length))
         return np.concatenate(parts).data
 

@@ -7,7 +7,7 @@ from ._graph.graph import Graph
 from ._graph.operations import Merge
 from ._graph.sizes import PAGE
 from ._plan.planner import make_plan
-from ._plan.pools import PageLayout, Pool, window_pages
+from ._plan.pools import PageLayout, Pool
 from ._plan.split import split_model
 from ._pooling import Pooling
 
@@ -27,6 +27,7 @@ def costs(setup: BackendSetup) -> Costs:
         pass_bytes += (rows + padding_tokens(setup)) * layout.page_bytes[Pool.FULL_POOL] // PAGE
     windows = [cache for cache in graph.caches if layout.pool_of(cache) == Pool.WINDOW_POOL]
     number_bytes = layout.pair.itemsize / (2 * 32 * PAGE) * _head_padding(graph)
+    left_bytes = setup.free_bytes - file.size_bytes
     has_named_devices = setup.options.devices and settings.gpus is None
     return Costs(
         process_bytes=25_000_000,
@@ -35,7 +36,7 @@ def costs(setup: BackendSetup) -> Costs:
         value_bytes=number_bytes,
         padding_tokens=padding_tokens(setup),
         window_layers=frozenset(cache.stage - 1 for cache in windows),
-        window_tokens=PAGE * window_pages(graph, settings.sequences, rows),
+        window_tokens=PAGE * layout.window_pages(settings.sequences, rows, left_bytes // 4),
         pass_bytes=pass_bytes,
         pages_weights=False,
         checkpoints=Checkpoints.EACH_SEQUENCE if windows or graph.states else 0,

@@ -39,7 +39,7 @@ class OpenCLEncoder(Encoder):
             pages.append((range(page, page + pages_for(length)), ()))
             first_segments.append(passage.first_segment if self._framing.has_segments else length)
             page += pages_for(length)
-        rows = self._model.run(Batch(spans, pages, self._model.plan.rows, first_segments))
+        rows = self._model.run(Batch(spans, pages, first_segments))
         ends = np.cumsum([span.logits for span in spans])
         return np.array([self._pooling.pool(own) for own in np.split(rows, ends[:-1])], np.float32)
 

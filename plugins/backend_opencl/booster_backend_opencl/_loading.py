@@ -23,7 +23,7 @@ from ._model.keys import damaged
 from ._plan.batch import Batch
 from ._plan.plan import Plan
 from ._plan.planner import make_plan
-from ._plan.pools import PageLayout, Pool, pages_for, window_pages
+from ._plan.pools import PageLayout, Pool, pages_for
 from ._plan.split import Split, split_as_given, split_model
 from ._pooling import Pooling
 from ._tokenizer import Framing, read_vocabulary
@@ -112,8 +112,8 @@ def _divide(setup: BackendSetup, graph: Graph) -> tuple[list[Device], Split]:
 def _plan_limits(setup: BackendSetup, graph: Graph, devices: list[Device], plan: Plan) -> Limits:
     sequences = setup.settings.sequences
     layout = PageLayout(graph, setup.options.cache_type, graph.context)
-    recent_pages = window_pages(graph, sequences, plan.rows)
-    fitting = fitting_tokens(devices, plan, layout, sequences, recent_pages)
+    window_pages = pages_for(setup.costs.window_tokens)
+    fitting = fitting_tokens(devices, plan, layout, sequences, window_pages)
     limits = setup.plan_cache(most_tokens=max(fitting - padding_tokens(setup), 0))
     if setup.file.task != "generate":
         batch_tokens = min(setup.settings.batch_tokens, plan.rows)
@@ -137,7 +137,7 @@ def _upload(
     full_pages = pages_for(limits.cache_tokens) + limits.sequences
     pages = {
         Pool.FULL_POOL: full_pages,
-        Pool.WINDOW_POOL: min(window_pages(graph, limits.sequences, plan.rows), full_pages),
+        Pool.WINDOW_POOL: min(pages_for(setup.costs.window_tokens), full_pages),
         Pool.STATE_POOL: limits.sequences,
     }
     if any(device.is_pocl for device in variants):

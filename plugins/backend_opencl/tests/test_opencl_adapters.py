@@ -25,7 +25,7 @@ def matrices(path, *left_out):
         ("phi3", ()),
         ("gpt-oss", ()),
         ("qwen35", ()),
-        ("gemma4", ("token_embd", "blk.3.attn_", "blk.4.attn_", "blk.5.attn_")),
+        ("gemma4", ("token_embd",)),
     ],
 )
 def test_an_adapter_of_every_matrix_matches_llamacpp(tmp_path, arch, left_out):

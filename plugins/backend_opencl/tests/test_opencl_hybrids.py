@@ -5,10 +5,12 @@ import random
 import numpy as np
 import pytest
 
+from booster_backend_opencl._architectures import describe
 from booster_backend_opencl._pages import Pages
 from booster_backend_opencl._plan import pools
 from booster_backend_opencl._plan.pools import Pool
 from booster_core import CacheFull, Checkpointing, Span
+from booster_core._models.model_file import read_model_file
 from support.logits import TOKENS, feed, opencl, read_through
 from support.random_transformers import write_transformer
 from support.server import Server
@@ -124,6 +126,15 @@ def test_a_window_layer_keeps_little_of_a_long_sequence(tmp_path):
     assert backend.reusable(0, 16_000) == 16_000
     assert backend.reusable(0, 15_000) == 0
     assert backend.state_bytes(0) < 100 * 2 * 256
+
+
+def test_with_little_memory_the_windows_of_fewer_sequences_are_held(tmp_path):
+    keys = {"context_length": 65536, "attention.sliding_window": 1024}
+    graph = describe(read_model_file(write_transformer(tmp_path / "m.gguf", "gemma4", keys=keys)))
+    layout = pools.PageLayout(graph, "f16", 65536)
+    page_bytes = layout.page_bytes[Pool.WINDOW_POOL]
+    sizes = [layout.window_pages(16, 512, pages * page_bytes) for pages in (0, 300, 10_000)]
+    assert sizes == [144 + 35, 300, 144 + 16 * 35]
 
 
 def test_a_short_context_keeps_every_token_and_needs_no_checkpoints(tmp_path):

@@ -66,6 +66,15 @@ def test_a_model_that_cannot_be_run_is_named(tmp_path, model, message):
         opencl(write_transformer(tmp_path / "m.gguf", **model))
 
 
+def test_rows_that_are_not_whole_blocks_are_refused(tmp_path):
+    path = write_transformer(tmp_path / "m.gguf", width=288, kind="Q4_0")
+    data, name = bytearray(path.read_bytes()), b"blk.0.attn_q.weight"
+    data[data.index(name) + len(name) + 4 + 16] = 10  # Q2_K, whose blocks hold 256 weights
+    path.write_bytes(data)
+    with pytest.raises(InvalidModel, match=r"rows of blk\.0\.attn_q\.weight are not whole blocks"):
+        opencl(path)
+
+
 def test_bitnet_cpps_own_type_is_named(tmp_path):
     path = write_transformer(tmp_path / "m.gguf", "bitnet")
     data, name = bytearray(path.read_bytes()), b"blk.0.attn_q.weight"

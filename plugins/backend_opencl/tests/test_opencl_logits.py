@@ -8,10 +8,12 @@ import pytest
 
 from booster_backend_opencl import _loading
 from booster_backend_opencl._architectures import ARCHITECTURES, describe
+from booster_backend_opencl._graph import graph as graph_module
 from booster_backend_opencl._graph import operations as ops
 from booster_backend_opencl._graph.operations import Function
 from booster_backend_opencl._graph.values import Matrix
 from booster_core import Span
+from booster_core._models.model_file import read_model_file
 from support.assets import GRANITE, GRANITE_MOE, SMOLLM2, original_folder, pull
 from support.logits import EXACT, TOKENS, error, feed, llamacpp, opencl, read_through
 from support.random_transformers import write_transformer
@@ -82,6 +84,14 @@ MODELS = {
     "gpt-oss": {"arch": "gpt-oss"},
     "qwen35": {"arch": "qwen35"},
     "qwen35 apart, with mtp": {"arch": "qwen35", "fused": False, "mtp": True},
+    "qwen35 fused queries": {
+        "arch": "qwen35",
+        "tensors": {f"blk.3.attn_{name}.weight": None for name in "qkv"}
+        | {
+            "blk.3.attn_qkv.weight": np.random.default_rng(1).standard_normal((768, 256), "f4") / 16
+        },
+    },
+    "mistral3 experts": {"arch": "mistral3", "experts": 4},
     "qwen35moe": {"arch": "qwen35moe"},
     "qwen35moe fused": {"arch": "qwen35moe", "fused": True},
     "gemma4": {"arch": "gemma4"},
@@ -136,6 +146,35 @@ def test_routers_that_read_the_whole_row_match_llamacpp(tmp_path, arch):
         np.median([error(*rows) for rows in zip(ours[:, None], truth[:, None], strict=True)])
         < EXACT
     )
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("truncate", [False, True])
+def test_gpt_oss_turns_as_the_original_does(tmp_path, truncate):
+    from transformers import GptOssConfig
+    from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
+
+    config = GptOssConfig()
+    config.rope_parameters["truncate"] = truncate
+    frequencies, gain = ROPE_INIT_FUNCTIONS["yarn"](config, "cpu")
+    keys = {
+        "rope.scaling.factor": 32.0,
+        "rope.scaling.original_context_length": 4096,
+        "rope.scaling.yarn_truncate": truncate,
+    }
+    graph = describe(read_model_file(write_transformer(tmp_path / "m.gguf", "gpt-oss", keys=keys)))
+    angles = next(op for _, op in graph.operations if isinstance(op, ops.Angles))
+    assert angles.frequencies == pytest.approx(frequencies.numpy(), rel=1e-5)
+    assert angles.gains == pytest.approx(gain)
+
+
+def test_a_large_table_is_looked_up_in_pieces(written, monkeypatch):
+    monkeypatch.setattr(graph_module, "_TABLE_BYTES", 500_000)
+    path, truth = written("gemma4")
+    backend = opencl(path)
+    operations = backend._model.plan.works[0].operations
+    assert [op.first for op in operations if isinstance(op, ops.Embed)] == [0, 0, 96, 192]
+    assert error(read_through(backend), truth) < EXACT
 
 
 @pytest.mark.parametrize("long", [False, True])
@@ -318,6 +357,7 @@ def test_the_tolerance_fails_without_rope_scaling(tmp_path, name):
     [
         ({"arch": "bitnet", "width": 800, "heads": 8, "kv_heads": 8, "head": 100}, None),
         pytest.param({"heads": 4, "kv_heads": 1, "head": 80}, "gpu", marks=pytest.mark.long),
+        pytest.param({"heads": 11, "kv_heads": 1, "head": 32}, "gpu", marks=pytest.mark.long),
         ({"arch": "qwen3", "heads": 7, "kv_heads": 1, "head": 32}, None),
         ({"arch": "gemma3", "heads": 3, "kv_heads": 1, "head": 256, "keys": WINDOW}, None),
         pytest.param(

@@ -29,7 +29,7 @@ def mistral3(g: Graph) -> None:
         normed = g.rms_norm(x, "attn_norm")
         mixed = attention(g, normed, heads, angles, growth=growth, period=period)
         x = g.add(x, g.linear(mixed, "attn_output"))
-        x = g.add(x, feed_forward(g, g.rms_norm(x, "ffn_norm")))
+        x = g.add(x, dense_or_experts(g, g.rms_norm(x, "ffn_norm")))
     g.logits(g.rms_norm(x, "output_norm"))
 
 

@@ -6,7 +6,7 @@ Some files name a sliding window, often wrongly. llama.cpp ignores it, and so do
 from .._graph.graph import Graph
 from .._graph.operations import Function
 from .parts.attention import attention
-from .parts.feed_forward import halves
+from .parts.feed_forward import gate_and_up
 from .parts.heads import read_heads
 from .parts.rope import rope_angles
 
@@ -18,6 +18,6 @@ def phi3(g: Graph) -> None:
     for _ in g.layers():
         mixed = attention(g, g.rms_norm(x, "attn_norm"), heads, angles)
         x = g.add(x, g.linear(mixed, "attn_output"))
-        gates, ups = g.matmul(g.rms_norm(x, "ffn_norm"), halves(g.weight("ffn_up", g.width)))
+        gates, ups = g.matmul(g.rms_norm(x, "ffn_norm"), gate_and_up(g.weight("ffn_up", g.width)))
         x = g.add(x, g.linear(g.activate(gates, Function.SILU, ups), "ffn_down"))
     g.logits(g.rms_norm(x, "output_norm"))

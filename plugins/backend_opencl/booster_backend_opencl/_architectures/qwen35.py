@@ -13,7 +13,7 @@ from .._graph.operations import Function
 from .._graph.values import Value
 from .._model.keys import damaged, unsupported
 from .._model.weights import Weight, padded
-from .parts.attention import head_weight, paired_norm
+from .parts.attention import paired_norm, qkv_weights
 from .parts.feed_forward import dense_or_experts, feed_forward
 from .parts.heads import Heads, read_heads
 from .parts.rope import rope_angles
@@ -38,15 +38,7 @@ def qwen35(g: Graph) -> None:
 
 
 def _gated_attention(g: Graph, x: Value, heads: Heads, angles: Value) -> Value:
-    """In the file's matrix of queries, each head is followed by the gate of its result."""
-    both, end = g.weight("attn_q", g.width), 2 * heads.size * heads.count
-    weights = [
-        heads.pick(both, range(0, end, 2 * heads.size), heads.paired_order),
-        heads.pick(both, range(heads.size, end, 2 * heads.size), heads.plain_order),
-        head_weight(g, heads, "attn_k"),
-        head_weight(g, heads, "attn_v"),
-    ]
-    queries, gates, keys, values = g.matmul(x, weights)
+    queries, gates, keys, values = g.matmul(x, qkv_weights(g, heads, gated=True))
     queries = g.rotate(paired_norm(g, queries, heads, "attn_q_norm"), angles)
     keys = g.rotate(paired_norm(g, keys, heads, "attn_k_norm"), angles)
     cache = g.new_cache(heads.kv_count, heads.padded_size)

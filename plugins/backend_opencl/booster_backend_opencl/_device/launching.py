@@ -101,6 +101,7 @@ class GpuLauncher(Launcher):
     ) -> None:
         super().__init__(queue, program, steps)
         self._team, self._tile = variant.team, variant.tile
+        self._most_queries = variant.most_queries
 
     def run(self, batch: Batch, start: int, stop: int) -> None:
         team = self._team
@@ -119,8 +120,9 @@ class GpuLauncher(Launcher):
                 return self._matmul_teams(matmul, tokens, tokens * step.copies)
             case ops.Embed(matrix=matrix):
                 return f"embed_kernel_{matrix.type}", tokens, 1
-            case ops.Attend(kv_heads=kv_heads):
-                return "attend_kernel", kv_heads * batch.splits, tokens
+            case ops.Attend(kv_heads=kv_heads, group=group):
+                turns = -(-group // self._most_queries)
+                return "attend_kernel", kv_heads * turns * batch.splits, tokens
             case ops.Sort():
                 return "sort_kernel", 1, 1
             case ops.Convolve(source=source):

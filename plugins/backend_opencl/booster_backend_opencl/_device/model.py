@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from .._graph.sizes import LOGIT_ROWS
+from .._graph.sizes import MOST_LOGIT_ROWS
 from .._plan.batch import Batch
 from .._plan.plan import Exchange, Plan
 from .._plan.pools import PageLayout, Pool
@@ -27,10 +27,12 @@ class Model:
         result = self._run_from(batch, 0, [0] * len(self.shards))
         if len(result) < batch.outputs:
             first_rows, result = result, np.empty((batch.outputs, result.shape[1]), np.float32)
-            result[:LOGIT_ROWS] = first_rows
-            for first in range(LOGIT_ROWS, batch.outputs, LOGIT_ROWS):
+            result[:MOST_LOGIT_ROWS] = first_rows
+            for first in range(MOST_LOGIT_ROWS, batch.outputs, MOST_LOGIT_ROWS):
                 batch.choose_logits(first)
-                result[first : first + LOGIT_ROWS] = self._run_from(batch, *self.plan.logits_from)
+                result[first : first + MOST_LOGIT_ROWS] = self._run_from(
+                    batch, *self.plan.logits_from
+                )
         for shard in self.shards:
             shard.finish()
         return result

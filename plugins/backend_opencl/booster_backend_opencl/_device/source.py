@@ -17,6 +17,7 @@ from .._plan.pools import Pool
 from .discovery import Device
 from .packing import OPERATION_WORDS, declarations
 
+_MOST_GPU_QUERIES = 8  # each takes registers
 _SIZES = ("PAGE", "CHUNK", "LARGEST_HEAD", "BAND", "FEW_ROWS", "MANY_ROWS")
 _OPERATIONS = ("arithmetic", "norms", "rope", "cache", "merge", "experts", "recurrence", "rows")
 
@@ -27,7 +28,7 @@ class Variant:
     team: int = 1
     most_head: int = 0
     """A GPU's attention has arrays for heads of this size, and for this many queries."""
-    most_group: int = 0
+    most_queries: int = 0
 
     @property
     def tile(self) -> int:
@@ -39,9 +40,9 @@ def choose_variant(device: Device, graph: Graph, wanted: Kernels | None) -> Vari
     attends = [operation for _, operation in graph.operations if isinstance(operation, Attend)]
     head = max((attend.head for attend in attends), default=32)
     group = max((attend.group for attend in attends), default=1)
-    attention_bytes = 4 * group * (head + sizes.CHUNK + team)
+    fitting = min(device.local_bytes // (4 * (head + sizes.CHUNK + team)), _MOST_GPU_QUERIES)
     possible: dict[Kernels, bool] = {
-        "gpu": team >= 32 and max(attention_bytes, 4096) <= device.local_bytes,
+        "gpu": team >= 32 and fitting > 0 and device.local_bytes >= 4096,
         "x86": device.has_avx2,
         "portable": True,
     }
@@ -52,7 +53,7 @@ def choose_variant(device: Device, graph: Graph, wanted: Kernels | None) -> Vari
         raise InvalidSettings(
             f"{device.name} cannot run the {name} kernels; use -o kernels={others}"
         )
-    return Variant(name, team, head, group) if name == "gpu" else Variant(name)
+    return Variant(name, team, head, min(group, fitting)) if name == "gpu" else Variant(name)
 
 
 def write_source(variant: Variant, types: Sequence[str], cache_type: CacheType) -> str:
@@ -69,7 +70,7 @@ def write_source(variant: Variant, types: Sequence[str], cache_type: CacheType) 
         "TEAM": variant.team,
         "TILE": variant.tile,
         "MOST_HEAD": variant.most_head,
-        "MOST_GROUP": variant.most_group,
+        "MOST_QUERIES": variant.most_queries,
     }
     parts = [*_define(constants), *_read("step"), *declarations()]
     parts += _read("batch", "math", "cpu/x86" if x86 else "portable", "team", "lanes")

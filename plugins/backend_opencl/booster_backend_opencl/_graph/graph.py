@@ -20,6 +20,7 @@ from .sizes import SPARE_PARTIALS
 from .values import Activation, KvCache, Matrix, State, Value
 
 _MOST_LAYERS = 1024
+_TABLE_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,17 @@ class Graph:
         self.layer_count = stored - self.keys.count("nextn_predict_layers", 0, least=0)
         if stored > _MOST_LAYERS or self.layer_count < 1:
             raise damaged("its count of layers cannot be right")
-        for layer in range(self.layer_count, stored):
-            self.tensors.ignore(f"blk.{layer}.")
         self.short_rope_tokens = 0
         """For LongRoPE: the longest sequence that takes the short frequencies."""
         self.operations: list[tuple[int, Operation]] = []
         """Each with its stage: 0 is the embedding, then come the layers, and then the output."""
         self.caches: list[KvCache] = []
         self.states: list[State] = []
+        self.is_tied = False
+        """Whether the embeddings are the output's matrix too."""
         self._stage, self._prefix = 0, ""
+        for layer in range(self.layer_count, stored):
+            self.ignore(f"blk.{layer}.")
 
     @property
     def result(self) -> Value:
@@ -72,7 +75,9 @@ class Graph:
         return self._prefix + name in self.tensors
 
     def ignore(self, name: str) -> None:
-        self.tensors.ignore(self._prefix + name)
+        """For the tensors whose names begin so, which the model is right without."""
+        for tensors in (self.tensors, *(adapter.tensors for adapter in self._adapters)):
+            tensors.ignore(self._prefix + name)
 
     def floats(self, name: str, *shape: int) -> Vector:
         return self.tensors.floats(self._prefix + name, *shape)
@@ -85,7 +90,12 @@ class Graph:
 
     def embed(self, name: str, width: int, scale: float = 1, index: Index = Index.TOKEN) -> Value:
         table = self.weight(name, width, scaled=False)
-        x = self._look_up(table, index, scale)
+        # Drivers limit a buffer's size. The tokens' own table stays whole, to serve as the output.
+        step = len(table.rows) if name == "token_embd" else padded(_TABLE_BYTES // table.row_bytes)
+        x = self._look_up(table.take(range(min(step, len(table.rows)))), index, scale)
+        for first in range(step, len(table.rows), step):
+            piece = table.take(range(first, min(first + step, len(table.rows))))
+            x = self.add(x, self._look_up(piece, index, scale, first))
         for adapter in self._adapters:
             if lora := adapter.for_lookup(table):
                 (change,) = self._multiply(self._look_up(lora.a, index, scale), [lora.b], None)
@@ -118,7 +128,7 @@ class Graph:
                 raise damaged("its embeddings and its output differ in their number of tokens")
             (logits,) = self.matmul(selected, [weight])
         else:
-            table = self.weight("token_embd", x.width, scaled=False)
+            table, self.is_tied = self.weight("token_embd", x.width, scaled=False), True
             (logits,) = self._multiply(selected, [table], None)
         if cap:
             self.activate(logits, Function.SOFT_CAP, limit=cap)
@@ -246,7 +256,7 @@ class Graph:
     ) -> Value:
         """It belongs to the stage of the cache, which may be an earlier layer's."""
         heads = queries.width // cache.head
-        width = heads * (cache.head + 16)
+        width = heads * (16 + cache.head)  # a `Partial` for each, as the kernels declare it
         partials = Value.of(Activation(width, extra_floats=SPARE_PARTIALS * width))
         mixed = Value.of(Activation(heads * head_values))
         attend = ops.Attend(
@@ -293,7 +303,9 @@ class Graph:
                 softmax=softmax,
             )
         )
-        # It lasts because a CPU's thread that falls behind still reads its count of tasks there.
+        # The kernel writes 16 numbers, a row and at most one band of three for each choice, and a
+        # counter for each expert. It lasts because a CPU's thread that falls behind still reads its
+        # count of tasks there.
         groups = Value.of(Activation(4 * used, extra_floats=16 + experts, lasts=True))
         self._emit(ops.Sort(target=groups, choices=choices, experts=experts, used=used))
         return Routing(experts, used, choices, groups)
@@ -329,10 +341,10 @@ class Graph:
         )
         return self._emit(operation)
 
-    def _look_up(self, table: Weight, index: Index, scale: float) -> Value:
+    def _look_up(self, table: Weight, index: Index, scale: float, first: int = 0) -> Value:
         target = Value.of(Activation(table.width))
         return self._emit(
-            ops.Embed(target=target, matrix=Matrix((table,)), index=index, scale=scale)
+            ops.Embed(target=target, matrix=Matrix((table,)), index=index, scale=scale, first=first)
         )
 
     def _multiply(

@@ -44,7 +44,7 @@ class Operation:
     can run on a row one after another, with no wait for the other rows."""
     in_place: ClassVar[bool] = False
     """Whether the target may take the memory of the `source`."""
-    remembers: ClassVar[bool] = False
+    writes_state: ClassVar[bool] = False
     """Whether it writes to the cache or a state, and so must see every token."""
 
     @property
@@ -179,7 +179,7 @@ class ByKvHeads(Operation):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Store(ByKvHeads):
-    by_rows = remembers = True
+    by_rows = writes_state = True
     keys: Value
     values: Value
 
@@ -247,7 +247,7 @@ class Combine(Operation):
 class Convolve(Operation):
     """A causal convolution over time, of each column apart. The state is the last few inputs."""
 
-    remembers = True
+    writes_state = True
     source: Value
     kernel_rows: Vector
     """A row for each tap, the one for the oldest input first."""
@@ -264,7 +264,7 @@ class DeltaRule(Operation):
     Head h of the values takes head h % key_heads of the queries and keys.
     """
 
-    remembers = True
+    writes_state = True
     queries: Value
     keys: Value
     values: Value

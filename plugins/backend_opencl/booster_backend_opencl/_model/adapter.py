@@ -28,7 +28,7 @@ class Adapter:
         self._alpha = metadata.get("adapter.lora.alpha", 0)
         if not isinstance(self._alpha, int | float):
             raise self._unfit("its alpha is not a number")
-        self._tensors = Tensors(file)
+        self.tensors = Tensors(file)
 
     def for_matmul(self, weight: Weight) -> LowRank | None:
         """Its `b` has the same rows as `weight`."""
@@ -49,17 +49,17 @@ class Adapter:
 
     def check_all_used(self) -> None:
         # Converters copy the model's norms into an adapter, and llama.cpp ignores those too.
-        if unused := [name for name in self._tensors.unused if not name.endswith("_norm.weight")]:
+        if unused := [name for name in self.tensors.unused if not name.endswith("_norm.weight")]:
             raise self._unfit(f"{min(unused)} matches no matrix of the model")
 
     def _rank(self, weight: Weight) -> int:
         name = f"{weight.name}.weight.lora_b"
-        return self._tensors.shape(name)[-1] if name in self._tensors else 0
+        return self.tensors.shape(name)[-1] if name in self.tensors else 0
 
     def _read(self, weight: Weight, factor: str, *shape: int) -> Weight:
         name = f"{weight.name}.weight.lora_{factor}"
         try:
-            tensor: TensorInfo = self._tensors.info(name, *shape)
+            tensor: TensorInfo = self.tensors.info(name, *shape)
         except InvalidModel:
             raise self._unfit(f"{name} is missing, or has the shape of another model") from None
         return whole_weight(name, tensor)

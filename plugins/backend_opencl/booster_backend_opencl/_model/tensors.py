@@ -27,6 +27,11 @@ class Tensors:
                 )
             if tensor.type not in TYPES:
                 raise unsupported(f"{tensor.type} weights ({name})")
+            if (
+                TYPES[tensor.type].largest_code
+                and (1, *tensor.shape)[-1] % TYPES[tensor.type].values
+            ):
+                raise damaged(f"the rows of {name} are not whole blocks of {tensor.type}")
 
     def __contains__(self, name: str) -> bool:
         return name in self._all
@@ -66,7 +71,6 @@ class Tensors:
         return self.floats(name, *shape) if name in self._all else None
 
     def ignore(self, prefix: str) -> None:
-        """For tensors that a file holds and that the model is right without."""
         self.unused -= {name for name in self.unused if name.startswith(prefix)}
 
 

@@ -9,12 +9,17 @@ from collections.abc import Sequence
 
 from booster_core import Span
 
-from .._graph.sizes import CHUNK, LOGIT_ROWS, SPARE_PARTIALS
+from .._graph.sizes import CHUNK, MOST_LOGIT_ROWS, SPARE_PARTIALS
 from .plan import RowSet
 
 _HEADER = 16
+_FIELDS = (
+    *("all_rows", "output_rows", "logit_rows", "first_logit_row", "all_runs", "output_runs"),
+    *("spans", "splits", "rows_at", "runs_at", "spans_at", "counters_at"),
+)
 # Rows that attend together, and so share each page while it is in the nearest cache.
 _RUN_ROWS = 12
+_FEW_ROWS = 128
 
 
 class Batch:
@@ -22,7 +27,6 @@ class Batch:
         self,
         spans: Sequence[Span],
         pages: Sequence[tuple[Sequence[int], Sequence[int]]],
-        most_rows: int,
         first_segments: Sequence[int] | None = None,
     ) -> None:
         """`pages` are each span's, for the layers that see everything and those with a window.
@@ -43,11 +47,11 @@ class Batch:
             end = span.start + len(span.tokens)
             lead = len(span.tokens) - span.logits
             for position, token in enumerate(span.tokens, span.start):
-                last, variant = position, span.long_rope
+                last, flag = position, span.long_rope
                 if first_segments:
-                    last, variant = end - 1, position >= first_segments[number]
+                    last, flag = end - 1, position >= first_segments[number]
                 rows = lead_rows if position < span.start + lead else output_rows
-                rows.extend((token, position, last, variant, full_at, window_at))
+                rows.extend((token, position, last, flag, full_at, window_at))
             _add_runs(lead_runs, lead_at, lead)
             _add_runs(output_runs, output_at, span.logits)
             span_fields.extend((span.seq, span.start, len(span.tokens), lead, lead_at, output_at))
@@ -55,20 +59,24 @@ class Batch:
 
         # Few rows give too few tasks, unless each chunk of their keys is one.
         chunks = -(-self.longest // CHUNK)
-        self.splits = chunks if self.rows * chunks <= max(most_rows, SPARE_PARTIALS) else 1
-        starts = []
-        for table in (output_rows + lead_rows, output_runs + lead_runs, span_fields):
-            starts.append(len(ints))
+        has_room = self.rows * chunks <= self.rows + SPARE_PARTIALS
+        self.splits = chunks if self.rows <= _FEW_ROWS and has_room else 1
+        for field, table in (
+            ("rows_at", output_rows + lead_rows),
+            ("runs_at", output_runs + lead_runs),
+            ("spans_at", span_fields),
+        ):
+            self._set(**{field: len(ints)})
             ints.extend(table)
         ints.extend([0] * (-len(ints) % 16))
-        runs = (len(output_runs + lead_runs) // 2, len(output_runs) // 2)
-        header = (self.rows, self.outputs, 0, 0, *runs, self.spans, self.splits, *starts, len(ints))
-        ints[: len(header)] = array("i", header)
+        self._set(all_rows=self.rows, output_rows=self.outputs, spans=self.spans)
+        self._set(all_runs=len(output_runs + lead_runs) // 2, output_runs=len(output_runs) // 2)
+        self._set(splits=self.splits, counters_at=len(ints))
         self.choose_logits(0)
 
     def choose_logits(self, first: int) -> None:
         """Make the last steps work on the output rows from that one on."""
-        self._ints[2], self._ints[3] = min(self.outputs - first, LOGIT_ROWS), first
+        self._set(logit_rows=min(self.outputs - first, MOST_LOGIT_ROWS), first_logit_row=first)
 
     def count(self, rows: RowSet) -> int:
         return self._ints[rows]
@@ -80,6 +88,10 @@ class Batch:
     def most_bytes(rows: int, pages: int) -> int:
         """Without its counters. Each row may be a run and a span of its own."""
         return 4 * (_HEADER + 2 * pages + (6 + 2 + 6) * rows + 16)
+
+    def _set(self, **fields: int) -> None:
+        for name, value in fields.items():
+            self._ints[_FIELDS.index(name)] = value
 
 
 def _add_runs(runs: "array[int]", first: int, count: int) -> None:

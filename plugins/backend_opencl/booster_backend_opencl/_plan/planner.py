@@ -16,7 +16,7 @@ import numpy as np
 from .._graph import operations as ops
 from .._graph.graph import Graph
 from .._graph.operations import Operation
-from .._graph.sizes import LOGIT_ROWS
+from .._graph.sizes import MOST_LOGIT_ROWS
 from .._graph.values import Activation, Matrix, Value
 from .._model.tensors import Vector
 from .._model.types import TYPES
@@ -27,6 +27,9 @@ from .split import Part, Split
 
 # The floats that `kernels/cpu/rounding.cl` takes for 32 values, as bytes and as shorts.
 _ROUNDED_FLOATS = {False: 12, True: 17}
+# Two inputs of operations that are divided by heads do not have a block of columns for each head.
+_WHOLE_INPUT = "angles"  # all heads share it
+_OWN_INPUT = "partials"  # a device lays it out for its own heads, and no other needs it
 
 
 def make_plan(graph: Graph, split: Split, rounds: Sequence[bool], rows: int) -> Plan:
@@ -44,7 +47,7 @@ def _find_row_sets(graph: Graph) -> dict[Activation, RowSet]:
     needed = {graph.result.activation: RowSet.LOGIT_ROWS if has_logits else RowSet.OUTPUT_ROWS}
     for operation in reversed(operations):
         target = operation.target.activation if operation.target else None
-        if operation.remembers and target:
+        if operation.writes_state and target:
             needed[target] = RowSet.ALL_ROWS
         if target and target not in needed:
             continue
@@ -77,8 +80,8 @@ class _Planner:
         devices = [part.device for part in parts]
         blocks = self._count_blocks(operation) if len(parts) > 1 else 0
         for name, value in operation.inputs.items():
-            is_in_place = blocks and self._blocks.get(value) == blocks
-            if not is_in_place and name != "partials":
+            has_own_columns = blocks and self._blocks.get(value) == blocks
+            if not has_own_columns and name != _OWN_INPUT:
                 self._gather(value.activation, devices)
         if isinstance(operation, ops.Select):
             self._logits_from = (len(self._exchanges), self._stops())
@@ -104,7 +107,7 @@ class _Planner:
     def finish(self, result: Value, rows: int) -> Plan:
         def floats(activation: Activation) -> int:
             is_few = self._row_sets[activation] == RowSet.LOGIT_ROWS
-            count = min(rows, LOGIT_ROWS) if is_few else rows
+            count = min(rows, MOST_LOGIT_ROWS) if is_few else rows
             extra_floats = -(-activation.extra_floats // 16) * 16
             return count * activation.copies * activation.stride + extra_floats
 
@@ -124,7 +127,7 @@ class _Planner:
             together = 0 if operation.broadcasts else 16
         else:
             together = 16 if isinstance(operation, ops.Add) else 0
-        inputs = [value for name, value in operation.inputs.items() if name != "angles"]
+        inputs = [value for name, value in operation.inputs.items() if name != _WHOLE_INPUT]
         counts = {self._blocks.get(value, 0) for value in inputs}
         blocks = counts.pop() if together and len(counts) == 1 else 0
         return blocks if blocks and inputs[0].width // blocks % together == 0 else 0
@@ -140,7 +143,7 @@ class _Planner:
         changes: dict[str, Any] = {
             name: narrowed(value)
             for name, value in operation.inputs.items()
-            if name not in ("angles", "partials")
+            if name not in (_WHOLE_INPUT, _OWN_INPUT)
         }
         if operation.target and not isinstance(operation, ops.Attend):
             changes["target"] = narrowed(operation.target)
@@ -156,7 +159,7 @@ class _Planner:
         (table,) = embed.matrix.weights
         if own := part.of(len(table.rows), 32):
             matrix = Matrix((table.take(own),))
-            self._append(part.device, replace(embed, matrix=matrix, first=own.start))
+            self._append(part.device, replace(embed, matrix=matrix, first=embed.first + own.start))
             self._shares[embed.target.activation].append((part.device, range(embed.target.width)))
 
     def _place_matmul(self, matmul: ops.Matmul, part: Part) -> None:

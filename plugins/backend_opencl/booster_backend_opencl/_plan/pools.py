@@ -40,12 +40,6 @@ def pages_for(tokens: int) -> int:
     return -(-tokens // PAGE)
 
 
-def window_pages(graph: Graph, sequences: int, batch_tokens: int) -> int:
-    """Enough for every sequence's window and a batch, and for one sequence to go back."""
-    window = max((cache.window for cache in graph.caches), default=0)
-    return sequences * (pages_for(window) + 3) + pages_for(batch_tokens + REWIND_TOKENS)
-
-
 class PageLayout:
     """A page of the whole model, as the host sees it. A device holds some parts of each."""
 
@@ -65,6 +59,13 @@ class PageLayout:
         if isinstance(kept, State):
             return Pool.STATE_POOL
         return Pool.WINDOW_POOL if kept.window and self.window else Pool.FULL_POOL
+
+    def window_pages(self, sequences: int, batch_tokens: int, affordable_bytes: int) -> int:
+        """The size of the window pool: a batch, one sequence's way back, and the window of every
+        sequence, or of as many as can be afforded. The others then wait their turn."""
+        each, shared = pages_for(self.window) + 3, pages_for(batch_tokens + REWIND_TOKENS)
+        affordable = affordable_bytes // max(self.page_bytes[Pool.WINDOW_POOL], 1)
+        return min(max(affordable, shared + each), shared + sequences * each)
 
     def parts(self, work: Work, pool: Pool) -> dict[KvCache | State, range]:
         """The bytes that a device holds of each page of a pool."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .._graph.operations import Operation
+from .._graph.operations import Activate, Operation
 from .._graph.values import Activation
 
 _FOREVER = 1 << 62
@@ -55,7 +55,7 @@ class Scratch:
     def _overwritten_by(self, target: Activation) -> Activation | None:
         """The input whose memory it takes, if nothing else needs that."""
         writer = self._lives[target].writer
-        if not (writer and writer.in_place):
+        if not (writer and writer.in_place) or (isinstance(writer, Activate) and writer.broadcasts):
             return None
         source = writer.inputs["source"].activation
         life = self._lives[source]

@@ -33,13 +33,8 @@ def split_model(graph: Graph, shares: Sequence[float], mode: str) -> Split:
 
 def split_as_given(graph: Graph, owners: Sequence[int]) -> Split:
     """`owners` has the device of each layer in the file, and then the output's."""
-    embedding = owners[-1] if _is_tied(graph) else owners[0]
+    embedding = owners[-1] if graph.is_tied else owners[0]
     return [[Part(owner)] for owner in (embedding, *owners[: graph.layer_count], owners[-1])]
-
-
-def _is_tied(graph: Graph) -> bool:
-    """Whether one matrix is both embedding and output, and so must be on the last device."""
-    return "output.weight" not in graph.tensors
 
 
 def _by_heads(graph: Graph, ends: Sequence[float]) -> Split:
@@ -54,13 +49,13 @@ def _by_heads(graph: Graph, ends: Sequence[float]) -> Split:
 
 
 def _by_layers(graph: Graph, ends: Sequence[float]) -> Split:
-    tensors, tied = graph.tensors, _is_tied(graph)
+    tensors, tied = graph.tensors, graph.is_tied
     layers = [tensors.size_bytes(f"blk.{layer}.") for layer in range(graph.layer_count)]
     tables = tensors.size_bytes("token_embd.") + tensors.size_bytes("per_layer_")
     sizes = [0, *layers, tables] if tied else [tables, *layers, tensors.size_bytes("output.")]
     middles = (total - size / 2 for total, size in zip(accumulate(sizes), sizes, strict=True))
     owners = [sum(middle / sum(sizes) > end for end in ends[:-1]) for middle in middles]
-    if tied:
+    if tied:  # one copy does both jobs, on the last device
         owners[0] = owners[-1]
     if len(set(owners)) < len(ends):
         raise InvalidSettings(

@@ -3,7 +3,7 @@
 typedef struct {
     int token, position;
     int last;      // the last position that it sees
-    int variant;   // 1 in a sequence that is long for LongRoPE, or in the second text of a pair
+    int flag;      // 1 in a sequence that is long for LongRoPE, or in the second text of a pair
     int pages[2];  // where its sequence's page numbers begin in the batch, for each pool
 } Row;
 

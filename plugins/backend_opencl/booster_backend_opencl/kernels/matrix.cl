@@ -34,7 +34,7 @@ INLINE void T(expand)(global const uchar *tile, uint group, int lane, vfloat wei
 APART void T(embed)(DOING(Embed), int at) {
     global const Row *row = batch_row(c, at);
     uint index = op->index == POSITION ? row->position : row->token;
-    if (op->index == SEGMENT) index = row->variant;
+    if (op->index == SEGMENT) index = row->flag;
     index -= op->first;
     global float *x = floats_of(c, op->target, at);
     float scale = op->scale;

@@ -42,18 +42,31 @@ def attention(
     )
 
 
-def qkv_weights(g: Graph, heads: Heads) -> list[Weight]:
-    """The queries', keys' and values' matrices, from three tensors or from one."""
-    if not g.has("attn_qkv.weight"):
-        return [head_weight(g, heads, name) for name in ("attn_q", "attn_k", "attn_v")]
-    fused, size = g.weight("attn_qkv", g.width), heads.size
-    keys_at, values_at = heads.count * size, (heads.count + heads.kv_count) * size
-    end = values_at + heads.kv_count * size
-    _check_height(fused, end)
+def qkv_weights(g: Graph, heads: Heads, *, gated: bool = False) -> list[Weight]:
+    """The matrices of the queries, keys and values, from three tensors or from one.
+
+    With `gated`, each head of queries is followed in the file by the gate of its result. The gates'
+    matrix then comes second.
+    """
+    size, step = heads.size, heads.size * (2 if gated else 1)
+    queries_end = heads.count * step
+    if g.has("attn_qkv.weight"):
+        first, values_at = g.weight("attn_qkv", g.width), queries_end + heads.kv_count * size
+        end = values_at + heads.kv_count * size
+        keys = heads.pick(first, range(queries_end, values_at, size), heads.paired_order)
+        values = heads.pick(first, range(values_at, end, size), heads.plain_order)
+    else:
+        first, end = g.weight("attn_q", g.width), queries_end
+        keys, values = head_weight(g, heads, "attn_k"), head_weight(g, heads, "attn_v")
+    _check_height(first, end)
+    queries = heads.pick(first, range(0, queries_end, step), heads.paired_order)
+    if not gated:
+        return [queries, keys, values]
     return [
-        heads.pick(fused, range(0, keys_at, size), heads.paired_order),
-        heads.pick(fused, range(keys_at, values_at, size), heads.paired_order),
-        heads.pick(fused, range(values_at, end, size), heads.plain_order),
+        queries,
+        heads.pick(first, range(size, queries_end, step), heads.plain_order),
+        keys,
+        values,
     ]
 
 

@@ -21,7 +21,7 @@ def experts(
     g: Graph, x: Value, routing: Routing, function: Function = Function.SILU, limit: float = 0
 ) -> Value:
     if g.has("ffn_gate_up_exps.weight"):
-        weights = halves(g.weight("ffn_gate_up_exps", x.width, routing.experts))
+        weights = gate_and_up(g.weight("ffn_gate_up_exps", x.width, routing.experts))
     else:
         weights = [g.weight(f"ffn_{n}_exps", x.width, routing.experts) for n in ("gate", "up")]
     gates, ups = g.matmul(x, weights, routing)
@@ -36,7 +36,7 @@ def dense_or_experts(g: Graph, x: Value) -> Value:
     return experts(g, x, g.route(g.linear(x, "ffn_gate_inp")))
 
 
-def halves(weight: Weight) -> list[Weight]:
+def gate_and_up(weight: Weight) -> list[Weight]:
     """The gate's matrix and the up matrix, from a tensor that has one above the other."""
     half = weight.tensor.shape[1] // 2
     return [weight.take(range(half)), weight.take(range(half, 2 * half))]

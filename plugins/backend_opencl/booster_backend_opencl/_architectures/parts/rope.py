@@ -78,8 +78,10 @@ def _yarn_ramp(keys: Keys, rotated: int, base: float, tuned: bool) -> Doubles:
         wavelengths = original_context(keys) / (2 * math.pi * times)
         return rotated * math.log(wavelengths) / 2 / math.log(base)
 
-    low = max(math.floor(pair_that_turns("yarn_beta_fast", 32)), 0)
-    high = min(math.ceil(pair_that_turns("yarn_beta_slow", 1)), rotated - 1)
+    low, high = pair_that_turns("yarn_beta_fast", 32), pair_that_turns("yarn_beta_slow", 1)
+    if keys.get("rope.scaling.yarn_truncate", True):  # gpt-oss says no, which llama.cpp ignores
+        low, high = math.floor(low), math.ceil(high)
+    low, high = max(low, 0), min(high, rotated - 1)
     return np.clip((np.arange(rotated // 2) - low) / max(high - low, 0.001), 0, 1)
 
 

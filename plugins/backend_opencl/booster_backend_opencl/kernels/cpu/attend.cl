@@ -128,10 +128,10 @@ APART void attend_chunk(DOING(Attend), Queries *queries, int head, int chunk, in
             float2 weights = join_weights(&top, weighed[q].x);
             all->top = top, all->total = JOINED(all->total, weighed[q].y, weights);
             for (uint i = 0; i < 2 * blocks; i++)
-                all->values[i] = JOINED(all->values[i], mixed[i / 2][q][i % 2], weights);
+                values_of(all)[i] = JOINED(values_of(all)[i], mixed[i / 2][q][i % 2], weights);
         } else {
             all->top = weighed[q].x, all->total = weighed[q].y;
-            for (uint i = 0; i < 2 * blocks; i++) all->values[i] = mixed[i / 2][q][i % 2];
+            for (uint i = 0; i < 2 * blocks; i++) values_of(all)[i] = mixed[i / 2][q][i % 2];
         }
     }
 }

@@ -43,11 +43,9 @@ typedef struct {
     int expert, first, count;
 } Band;
 
-// After the sorted rows come the bands, and then a counter for each expert.
-typedef struct {
-    int bands, unused[15];
-    int rows[];
-} Groups;
+// What `sort` writes: the number of bands, then the sorted rows, the bands, and a counter for each
+// expert.
+#define SORTED_ROWS_AT 16
 
 INLINE int band_rows(int tokens) {
     return TEAM == 1 ? BAND : tokens >= MANY_ROWS ? MANY_ROWS : tokens > 1 ? FEW_ROWS : 1;
@@ -57,9 +55,9 @@ INLINE int band_rows(int tokens) {
 APART void sort(DOING(Sort)) {
     const Sort own = *op;
     int tokens = count_rows(c, own.header), rows = tokens * own.used, most = band_rows(tokens);
-    global Groups *groups = (global Groups *)floats_of(c, own.target, 0);
-    global Band *bands = (global Band *)(groups->rows + rows);
-    global int *counters = groups->rows + 4 * rows;
+    global int *groups = (global int *)floats_of(c, own.target, 0);
+    global int *sorted = groups + SORTED_ROWS_AT, *counters = sorted + 4 * rows;
+    global Band *bands = (global Band *)(sorted + rows);
 #define EXPERT_OF(row) \
     ((global int *)floats_of(c, own.choices, (row) / own.used))[own.used + (row) % own.used]
     SHARE_OUT(expert, own.experts) counters[expert] = 0;
@@ -74,28 +72,28 @@ APART void sort(DOING(Sort)) {
             for (; first < end; first += bands[band++].count)
                 bands[band] = (Band){expert, first, min(end - first, most)};
         }
-        groups->bands = band;
+        groups[0] = band;
     }
     team_wait();
-    SHARE_OUT(row, rows) groups->rows[COUNT_UP(counters + EXPERT_OF(row))] = row;
+    SHARE_OUT(row, rows) sorted[COUNT_UP(counters + EXPERT_OF(row))] = row;
 #undef EXPERT_OF
 }
 
-INLINE global const Groups *groups_of(DOING(Matmul)) {
-    return (global const Groups *)floats_of(c, op->routing, 0);
+INLINE global const int *groups_of(DOING(Matmul)) {
+    return (global const int *)floats_of(c, op->routing, 0);
 }
 
 INLINE int count_bands(DOING(Matmul), int most) {
-    return op->routing.at ? groups_of(c, op)->bands : (count_rows(c, op->header) + most - 1) / most;
+    return op->routing.at ? groups_of(c, op)[0] : (count_rows(c, op->header) + most - 1) / most;
 }
 
 INLINE Band find_band(DOING(Matmul), int band, int most) {
     int rows = count_rows(c, op->header);
-    if (op->routing.at) return ((global const Band *)(groups_of(c, op)->rows + rows))[band];
-    return (Band){0, band * most, min(rows - band * most, most)};
+    if (!op->routing.at) return (Band){0, band * most, min(rows - band * most, most)};
+    return ((global const Band *)(groups_of(c, op) + SORTED_ROWS_AT + rows))[band];
 }
 
 // A row of the target. That of the source is this over `spread`.
 INLINE int row_in_band(DOING(Matmul), Band band, int n) {
-    return op->routing.at ? groups_of(c, op)->rows[band.first + n] : band.first + n;
+    return op->routing.at ? groups_of(c, op)[SORTED_ROWS_AT + band.first + n] : band.first + n;
 }

@@ -3,8 +3,11 @@
 // What one query has gathered from some of its keys, with their weights not yet summing to 1.
 typedef struct {
     float top, total;  // the highest score, and the sum of the weights relative to it
-    float16 values[];
+    float unused[14];
 } Partial;
+
+// The weighted sum of values follows it.
+INLINE global float16 *values_of(global Partial *partial) { return (global float16 *)(partial + 1); }
 
 INLINE global Partial *partial_of(const Context *c, Value partials, int head_size, int query,
                                   int split) {
@@ -39,13 +42,13 @@ APART void merge(DOING(Merge), int at) {
             float2 weights = join_weights(&top, more->top);
             total = JOINED(total, more->total, weights);
             for (int i = 0; i < own.head / 16; i++)
-                all->values[i] = JOINED(all->values[i], more->values[i], weights);
+                values_of(all)[i] = JOINED(values_of(all)[i], values_of(more)[i], weights);
         }
         float2 weights = (float2)(1.0f, 0.0f);
         if (own.sinks) weights = join_weights(&top, c->vectors[own.sinks + head]);
         float inverse = weights.x / JOINED(total, 1.0f, weights);
         global float *to = floats_of(c, own.target, at) + head * own.values;
-        for (int i = 0; i < own.values; i++) to[i] = ((global float *)all->values)[i] * inverse;
+        for (int i = 0; i < own.values; i++) to[i] = ((global float *)values_of(all))[i] * inverse;
     }
 }
 

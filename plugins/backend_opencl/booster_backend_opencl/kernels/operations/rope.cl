@@ -3,7 +3,7 @@
 APART void angles(DOING(Angles), int row) {
     global const Row *token = batch_row(c, row);
     global float *to = floats_of(c, op->target, row);
-    bool is_long = token->variant && op->long_frequencies;
+    bool is_long = token->flag && op->long_frequencies;
     Vector frequencies = is_long ? op->long_frequencies : op->frequencies;
     int pairs = op->target.width / 2;
     SHARE_OUT(i, pairs) {
