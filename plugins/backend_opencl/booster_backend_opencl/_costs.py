@@ -26,7 +26,7 @@ def costs(setup: BackendSetup) -> Costs:
         Pooling(file, graph)
         pass_bytes += (rows + padding_tokens(setup)) * layout.page_bytes[Pool.FULL_POOL] // PAGE
     windows = [cache for cache in graph.caches if layout.pool_of(cache) == Pool.WINDOW_POOL]
-    number_bytes = layout.pair.itemsize / (2 * 32 * PAGE) * _head_padding(graph)
+    number_bytes = layout.square.itemsize / (32 * PAGE) * _head_padding(graph)
     left_bytes = setup.free_bytes - file.size_bytes
     has_named_devices = setup.options.devices and settings.gpus is None
     return Costs(

@@ -16,21 +16,24 @@ Bytes = NDArray[np.uint8]
 
 
 class TokenPool(Pages):
-    """Saved tokens are the same bytes on any device and under any split. For each page that they
-    touch, those are its keys and values for these tokens alone."""
+    """Saved tokens are the same bytes on any device and under any split: whole pages as they are,
+    and of any other page only these tokens' numbers, as the rest may be another user's."""
 
     def __init__(self, model: Model, pool: Pool, sequences: int) -> None:
         super().__init__(model.pages[pool], sequences, partial(model.copy_page, pool))
         self._model, self._pool = model, pool
+        self._holds_keys = model.layout.key_squares(pool)
         self.token_bytes = model.layout.page_bytes[pool] // PAGE
 
     def save(self, seq: int, start: int, end: int) -> Bytes:
         saved = np.empty((end - start) * self.token_bytes, np.uint8)
         for number, tokens, own in self._stretches(seq, start, end, saved):
-            for outside, inside in self._pair(
-                own, self._model.read_page(self._pool, number), tokens
-            ):
-                outside[:] = inside
+            page = self._model.read_page(self._pool, number)
+            if len(own) == len(page):
+                own[:] = page
+            else:
+                parts = (array[index].tobytes() for array, index in self._places(page, tokens))
+                own[:] = np.frombuffer(b"".join(parts), np.uint8)
         return saved
 
     def load(self, seq: int, count: int, saved: Bytes) -> None:
@@ -38,12 +41,14 @@ class TokenPool(Pages):
         start = self.lengths[seq]
         self.grow([(seq, count)])
         for number, tokens, own in self._stretches(seq, start, start + count, saved):
-            if tokens.start:
-                page = self._model.read_page(self._pool, number)
+            if len(own) == PAGE * self.token_bytes:
+                page = own
             else:
-                page = np.zeros(PAGE * self.token_bytes, np.uint8)
-            for outside, inside in self._pair(own, page, tokens):
-                inside[:] = outside
+                page = self._model.read_page(self._pool, number)
+                for array, index in self._places(page, tokens):
+                    old = array[index]
+                    part, own = np.split(own, [old.nbytes])
+                    array[index] = part.view(old.dtype).reshape(old.shape)
             self._model.write_page(self._pool, number, page)
 
     def _stretches(
@@ -57,12 +62,10 @@ class TokenPool(Pages):
             yield self.of[seq][start // PAGE], slice(first, first + count), own
             start += count
 
-    def _pair(
-        self, saved: Bytes, page: Bytes, tokens: slice
-    ) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-        """Views of the same numbers, in saved bytes and in their page."""
-        squares = page.view(self._model.layout.pair)
-        for name in squares.dtype.names or ():
-            inside = squares[name][..., tokens] if name == "keys" else squares[name][:, tokens]
-            own, saved = np.split(saved, [inside.nbytes])
-            yield own.view(inside.dtype).reshape(inside.shape), inside
+    def _places(self, page: Bytes, tokens: slice) -> Iterator[tuple[NDArray[Any], Any]]:
+        """Views of a page, each with the index of those tokens' numbers in it."""
+        squares = page.view(self._model.layout.square)
+        yield squares["cells"], np.s_[self._holds_keys, :, tokens]
+        yield squares["cells"], np.s_[~self._holds_keys, tokens]
+        if self._model.layout.cache_type == "q8_0":
+            yield squares["scales"], np.s_[:, tokens]

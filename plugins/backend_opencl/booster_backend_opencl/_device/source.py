@@ -10,7 +10,7 @@ from .._graph import sizes
 from .._graph.graph import Graph
 from .._graph.operations import Attend, Function, Index
 from .._model.codebooks import codebooks
-from .._model.types import TYPES
+from .._model.types import TYPES, Rounding
 from .._options import CacheType, Kernels
 from .._plan.plan import RowSet
 from .._plan.pools import Pool
@@ -18,6 +18,7 @@ from .discovery import Device
 from .packing import OPERATION_WORDS, declarations
 
 _MOST_GPU_QUERIES = 8  # each takes registers
+_CHOICES = (Function, Index, Rounding, RowSet, Pool)
 _SIZES = ("PAGE", "CHUNK", "LARGEST_HEAD", "BAND", "FEW_ROWS", "MANY_ROWS")
 _OPERATIONS = ("arithmetic", "norms", "rope", "cache", "merge", "experts", "recurrence", "rows")
 
@@ -60,7 +61,7 @@ def write_source(variant: Variant, types: Sequence[str], cache_type: CacheType) 
     """On a CPU, all models with the same types of weights share one compiled program."""
     gpu, x86 = variant.name == "gpu", variant.name == "x86"
     constants: dict[str, object] = {
-        **{each.name: each.value for choice in (Function, Index, RowSet, Pool) for each in choice},
+        **{each.name: each.value for choice in _CHOICES for each in choice},
         **{name: getattr(sizes, name) for name in _SIZES},
         **{name: number for number, name in enumerate(types)},
         "EACH_TYPE(X)": " ".join(f"X({name})" for name in types),

@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import ClassVar
 
 from .._model.tensors import Vector
+from .._model.types import Rounding
 from .values import KvCache, Matrix, State, Value
 
 
@@ -86,7 +87,7 @@ class Round(Operation):
 
     by_rows = True
     source: Value
-    to_shorts: bool
+    rounding: Rounding
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -16,10 +16,8 @@ def codebooks(kind: str) -> dict[str, NDArray[np.uint32]]:
         return {}
     from gguf import quants  # it takes a while to import
 
-    if kind.startswith("IQ4"):
-        return {"codes": _as_words(np.array(quants.IQ4_NL.kvalues))}
-    if kind == "MXFP4":
-        values = np.array(quants.MXFP4.kvalues)
+    if kind.startswith(("IQ4", "MX")):
+        values = np.array((quants.MXFP4 if kind == "MXFP4" else quants.IQ4_NL).kvalues)
         return {"codes": _as_words(values - values.min())}
 
     table = getattr(quants, kind)

@@ -19,7 +19,7 @@ from .._graph.operations import Operation
 from .._graph.sizes import MOST_LOGIT_ROWS
 from .._graph.values import Activation, Matrix, Value
 from .._model.tensors import Vector
-from .._model.types import TYPES
+from .._model.types import TYPES, Rounding
 from .._model.weights import Weight
 from .plan import Exchange, Plan, RowSet, Step, Work
 from .scratch import Scratch
@@ -72,7 +72,7 @@ class _Planner:
         """The columns that each device has of a divided one."""
         self._blocks: dict[Value, int] = {}
         """The number of equal blocks by which a value was divided."""
-        self._rounded: dict[tuple[int, Value, bool, RowSet], Value] = {}
+        self._rounded: dict[tuple[int, Value, Rounding, RowSet], Value] = {}
 
     def place(self, operation: Operation, parts: Sequence[Part]) -> None:
         if operation.target and operation.target.activation not in self._row_sets:
@@ -197,14 +197,14 @@ class _Planner:
         if not (self._rounds[device] and kind.largest_code):
             return None
         rows = self._row_sets[matmul.target.activation]
-        key = (device, source, kind.signed, rows)
+        key = (device, source, kind.rounding, rows)
         if key not in self._rounded:
             activation = Activation(
                 source.width // 32 * _ROUNDED_FLOATS[kind.signed], source.copies
             )
             self._rounded[key], self._row_sets[activation] = Value.of(activation), rows
             self._append(
-                device, ops.Round(target=self._rounded[key], source=source, to_shorts=kind.signed)
+                device, ops.Round(target=self._rounded[key], source=source, rounding=kind.rounding)
             )
         return self._rounded[key]
 

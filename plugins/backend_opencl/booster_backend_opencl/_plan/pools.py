@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._graph.graph import Graph
 from .._graph.sizes import PAGE
@@ -13,18 +14,11 @@ from .plan import Work
 REWIND_TOKENS = 4096
 """How much a sliding-window layer keeps beyond its window, so that a sequence can go back."""
 
-SQUARE_PAIRS = {
-    "f16": np.dtype([("keys", "<u2", (32, PAGE)), ("values", "<u2", (PAGE, 32))]),
-    "q8_0": np.dtype(
-        [
-            ("keys", "i1", (32, PAGE)),
-            ("key_scales", "<u2", (PAGE,)),
-            ("values", "i1", (PAGE, 32)),
-            ("value_scales", "<u2", (PAGE,)),
-        ]
-    ),
+SQUARES = {
+    "f16": np.dtype([("cells", "<u2", (32, 32))]),
+    "q8_0": np.dtype([("cells", "i1", (32, 32)), ("scales", "<u2", (PAGE,))]),
 }
-"""What a page holds for 32 values of a KV head, as `kernels/operations/cache.cl` lays it out."""
+"""A page's tokens by 32 numbers of their keys or values, as in `kernels/operations/cache.cl`."""
 
 
 class Pool(IntEnum):
@@ -44,7 +38,7 @@ class PageLayout:
     """A page of the whole model, as the host sees it. A device holds some parts of each."""
 
     def __init__(self, graph: Graph, cache_type: CacheType, context: int) -> None:
-        self.cache_type, self.pair = cache_type, SQUARE_PAIRS[cache_type]
+        self.cache_type, self.square = cache_type, SQUARES[cache_type]
         window = max((cache.window for cache in graph.caches), default=0)
         self.window = window if context > window + REWIND_TOKENS else 0
         """The longest of the window pool's layers. At a short context that pool has none."""
@@ -59,6 +53,15 @@ class PageLayout:
         if isinstance(kept, State):
             return Pool.STATE_POOL
         return Pool.WINDOW_POOL if kept.window and self.window else Pool.FULL_POOL
+
+    def key_squares(self, pool: Pool) -> NDArray[np.bool_]:
+        """For each square of a page, whether it holds keys."""
+        flags: list[bool] = []
+        for cache in self._starts:
+            if isinstance(cache, KvCache) and self.pool_of(cache) == pool:
+                count = cache.head // 32
+                flags += ([True] * count + [False] * count) * cache.kv_heads
+        return np.array(flags, np.bool_)
 
     def window_pages(self, sequences: int, batch_tokens: int, affordable_bytes: int) -> int:
         """The size of the window pool: a batch, one sequence's way back, and the window of every
@@ -78,7 +81,7 @@ class PageLayout:
         return {kept: own for kept, own in parts.items() if self.pool_of(kept) == pool}
 
     def _head_bytes(self, cache: KvCache) -> int:
-        return cache.head // 32 * self.pair.itemsize
+        return 2 * cache.head // 32 * self.square.itemsize
 
     def _add(self, kept: KvCache | State, size_bytes: int) -> None:
         pool = self.pool_of(kept)

@@ -24,7 +24,10 @@ INLINE void T(expand)(global const uchar *tile, uint group, int lane, vfloat wei
     T(decode)(b, group % BLOCK_GROUPS, &g);
     UNROLLED (int i = 0; i < 32; i++) {
         int part = i * SCALES / 32;
-        weights[i] = to_vfloat(signed_byte(g.codes[i / 4], i % 4)) * g.scale[part] - g.offset[part];
+        vuint four = g.codes[i / 4];
+        vfloat code = SIGNED_CODES ? to_vfloat(signed_byte(four, i % 4))
+                                   : to_vfloat(unsigned_byte(four, i % 4));
+        weights[i] = code * g.scale[part] - g.offset[part];
     }
 #else
     UNROLLED (int i = 0; i < 32; i++) weights[i] = T(value)(b, i);

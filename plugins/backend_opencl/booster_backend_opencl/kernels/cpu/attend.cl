@@ -94,12 +94,12 @@ APART void attend_chunk(DOING(Attend), Queries *queries, int head, int chunk, in
         int position = from + page * PAGE;
         global const Square *own = squares_of(c, op->cache, op->head, head, row, position);
         for (int block = 0; block < blocks; block++) {
-            order[page * blocks + block] = own + 2 * block;
-            order[squares + page * blocks + block] = own + 2 * block + 1;
+            order[page * blocks + block] = own + block;
+            order[squares + page * blocks + block] = own + blocks + block;
         }
     }
     global const Square *next = squares_of(c, op->cache, op->head, head, row, min(to, row->last));
-    for (int i = 0; i < SQUARES_AHEAD; i++) order[2 * squares + i] = next + 2 * i;
+    for (int i = 0; i < SQUARES_AHEAD; i++) order[2 * squares + i] = next + i;
 
     Strip scores[CHUNK / PAGE], mixed[LARGEST_HEAD / 32];
     global const Square **square = order;

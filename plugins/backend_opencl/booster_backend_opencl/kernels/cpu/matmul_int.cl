@@ -37,8 +37,7 @@ INLINE void T(add_group)(const T(Ready) *g, global const float *const *x, uint g
 
 #define Operand ByteGroup
 // The words whose products a short can add up.
-#define SHORT_RUN \
-    (LARGEST_CODE > 63 ? 1 : LARGEST_CODE > 31 ? 2 : LARGEST_CODE > 15 || SCALES == 2 ? 4 : 8)
+#define SHORT_RUN (LARGEST_CODE > 63 ? 2 : LARGEST_CODE > 31 || SCALES == 2 ? 4 : 8)
 
 typedef Group T(Ready);
 
@@ -59,8 +58,10 @@ INLINE void T(add_group)(const Group *g, global const float *const *x, uint grou
                     IN_ORDER(pairs[r]);
                 }
             }
-            UP_TO(r, rows, 4)
+            UP_TO(r, rows, 4) {
                 dots[r] += multiply_shorts(AS(uint16, pairs[r]), 0x00010001);
+                IN_ORDER(dots[r]);
+            }
         }
         UP_TO(r, rows, 4) {
             sums[r] += convert_float16(dots[r]) * (g->scale[part] * OPERAND(r).scale);
@@ -89,6 +90,7 @@ APART void T(matmul)(DOING(Matmul), const Patch *patch) {
                     READ_AHEAD(start + n * apart, group + i);
                     T(prepare)(block, i, &g);
                     T(add_group)(&g, x, group + i, &sum, 1);
+                    READ_AGAIN();
                 }
                 sums[n][0] = sum;
             }

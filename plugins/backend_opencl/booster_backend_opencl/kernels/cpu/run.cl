@@ -53,10 +53,12 @@ INLINE bool wait_for(volatile global int *done, int tasks) {
     }
     return true;
 }
+#define TAKE(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
 #define REPORT(done, tasks) __atomic_fetch_add(done, tasks, __ATOMIC_RELEASE)
 #else
 // Standard OpenCL lets work-groups see each other's results only in a later launch.
 INLINE bool wait_for(volatile global int *done, int tasks) { return false; }
+#define TAKE(counter) atomic_inc(counter)
 #define REPORT(done, tasks)
 #endif
 
@@ -74,7 +76,7 @@ kernel void run(BUFFERS, int at, int end, int stride) {
             int first = (long)tasks * owner / threads;
             int share = (long)tasks * (owner + 1) / threads - first;
             volatile global int *taken = done + (owner + 1) * stride;
-            for (; *taken < share && (task = atomic_inc(taken)) < share; finished++)
+            for (; *taken < share && (task = TAKE(taken)) < share; finished++)
                 do_task(&context, op, first + task);
             if (finished) REPORT(done, finished);
         }

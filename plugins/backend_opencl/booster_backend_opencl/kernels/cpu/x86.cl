@@ -72,6 +72,9 @@ INLINE uint16 look_up_words(constant uint *table, uint16 index) {
                               __builtin_ia32_gatherd_d256((int8)0, words, at.hi, (int8)-1, 4)));
 }
 
+// Makes the compiler load a word again when it is next needed, and not keep a copy on the stack.
+#define READ_AGAIN() __asm__ volatile("" ::: "memory")
+
 // Stops the compiler from regrouping a chain of additions, which makes it run out of registers.
 #ifdef __AVX512BW__
 #define IN_ORDER(sum) __asm__("" : "+v"(sum))

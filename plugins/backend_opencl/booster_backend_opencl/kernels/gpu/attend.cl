@@ -51,7 +51,7 @@ TEAM_KERNEL attend_kernel(BUFFERS, int at) {
             float dots[MOST_QUERIES];
             EACH_QUERY dots[q] = 0.0f;
             for (int i = 0; i < size; i++) {
-                float k = load_cell(squares + i / 32 * 2, i % 32, token, token);
+                float k = load_cell(squares + i / 32, i % 32, token, token);
                 EACH_QUERY dots[q] += k * queries[q * MOST_HEAD + i];
             }
             EACH_QUERY {
@@ -78,7 +78,7 @@ TEAM_KERNEL attend_kernel(BUFFERS, int at) {
             EACH_QUERY totals[q] += scores[q * CHUNK + key];
             UNROLLED (int n = 0; n < COLUMNS; n++) {
                 int i = min(n * TEAM + MEMBER, size - 1);
-                float v = load_cell(squares + i / 32 * 2 + 1, token, i % 32, token);
+                float v = load_cell(squares + (size + i) / 32, token, i % 32, token);
                 EACH_QUERY sums[n][q] += v * scores[q * CHUNK + key];
             }
         }

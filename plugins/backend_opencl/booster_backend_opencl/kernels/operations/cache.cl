@@ -1,5 +1,5 @@
-// The paged KV cache. For each 32 values of each KV head, a page holds two squares: the keys, with
-// a column for each token, and then the values, with a row for each token.
+// The paged KV cache. A square is a page's 32 tokens by 32 numbers. For each KV head, a page holds
+// the squares of the keys, with a column for each token, and then those of the values, with a row.
 
 typedef struct {
 #if CACHES_BYTES
@@ -43,8 +43,10 @@ APART void store(DOING(Store), int at) {
     global const Row *row = batch_row(c, at);
     int token = row->position % PAGE;
     global Square *squares = squares_of(c, op->cache, op->head, 0, row, row->position);
-    SHARE_OUT(i, op->kv_heads * op->head / 32) {
-        put(squares + 2 * i, token, token, PAGE, row_of(c, op->keys, at) + 2 * i);
-        put(squares + 2 * i + 1, token, token * 32, 1, row_of(c, op->values, at) + 2 * i);
+    uint blocks = op->head / 32;
+    SHARE_OUT(i, op->kv_heads * blocks) {
+        global Square *keys = squares + 2 * i - i % blocks;
+        put(keys, token, token, PAGE, row_of(c, op->keys, at) + 2 * i);
+        put(keys + blocks, token, token * 32, 1, row_of(c, op->values, at) + 2 * i);
     }
 }

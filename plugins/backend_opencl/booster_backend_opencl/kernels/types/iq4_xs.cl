@@ -5,5 +5,5 @@ INLINE void T(decode)(Block b, int group, Group *g) {
         g->codes[i] = look_up_bytes(T(codes), nibbles(b, 1 + 4 * group, i));
     vuint scale = (word(b, 0) >> 4 * group & 15u) | (half_bits(b, 1) >> 2 * group & 3u) << 4;
     g->scale[0] = half_value(b, 0) * to_vfloat(scale - 32u);
-    g->offset[0] = 0.0f;
+    g->offset[0] = 127.0f * g->scale[0];
 }

@@ -1,10 +1,15 @@
-// 32 words of nibbles, 16 of the two high bits, and 4 with a signed scale for each 16 weights.
-// Each half of the first two parts serves four groups.
+// Loading gives each of three groups eight words, with a code in the low six bits of each byte.
+// Their top two bits hold the codes of a fourth group. That comes twice, and then four words with a
+// signed scale for each 16 weights.
 INLINE void T(decode)(Block b, int group, Group *g) {
-    int side = group / 4, n = group % 4;
-    UNROLLED (int i = 0; i < 8; i++) {
-        vuint low = word(b, side * 16 + n % 2 * 8 + i) >> n / 2 * 4 & EACH_BYTE(15);
-        g->codes[i] = low | (word(b, 32 + side * 8 + i) >> 2 * n & EACH_BYTE(3)) << 4;
+    int first = group / 4 * 24, n = group % 4;
+    if (n < 3) {
+        UNROLLED (int i = 0; i < 8; i++) g->codes[i] = word(b, first + 8 * n + i) & EACH_BYTE(63);
+    } else {
+        UNROLLED (int i = 0; i < 8; i++)
+            g->codes[i] = (word(b, first + i) >> 6 & EACH_BYTE(0x03)) |
+                          (word(b, first + 8 + i) >> 4 & EACH_BYTE(0x0C)) |
+                          (word(b, first + 16 + i) >> 2 & EACH_BYTE(0x30));
     }
     UNROLLED (int part = 0; part < 2; part++) {
         vint scale = signed_byte(word(b, 48 + group / 2), group % 2 * 2 + part);
