@@ -118,9 +118,7 @@ def _any_backend(plugins: dict[str, OwnPlugin], machine: Machine, choices: Choic
             ) from None
         click.echo(printable(str(error)))
         return _llamacpp(llamacpp, _plan(machine, choices), machine, choices)
-    return click.echo(
-        "To add llama.cpp (images, more models): booster install llamacpp"
-    )
+    return click.echo("To add llama.cpp (images, more models): booster install llamacpp")
 
 
 def _note(plan: Plan) -> None:

@@ -38,6 +38,7 @@ def costs(setup: BackendSetup) -> Costs:
         window_layers=frozenset(cache.stage - 1 for cache in windows),
         window_tokens=PAGE * layout.window_pages(settings.sequences, rows, left_bytes // 4),
         pass_bytes=pass_bytes,
+        copied_bytes=graph.tensors.widened_bytes,
         pages_weights=False,
         checkpoints=Checkpoints.EACH_SEQUENCE if windows or graph.states else 0,
         looks_up_on_cpu=False,

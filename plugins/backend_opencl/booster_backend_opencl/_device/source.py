@@ -93,10 +93,11 @@ def _for_type(variant: Variant, name: str) -> Iterator[str]:
         "BLOCK_WORDS": kind.words,
         "LARGEST_CODE": kind.largest_code,
         "SIGNED_CODES": int(kind.signed),
+        "POINTS": kind.points,
         "SCALES": kind.scales,
     }
     yield from _define(traits)
-    for table, words in codebooks(name).items():
+    for table, words in codebooks(name, has_grid=kind.points > 0).items():
         yield f"constant uint T({table})[] = {{{', '.join(f'{word}u' for word in words)}}};"
     in_integers = variant.name == "x86" and kind.largest_code
     on_cpu = "cpu/matmul_int" if in_integers else "cpu/matmul_float"

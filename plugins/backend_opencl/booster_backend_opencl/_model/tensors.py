@@ -39,6 +39,12 @@ class Tensors:
     def size_bytes(self, prefix: str) -> int:
         return sum(info.size_bytes for name, info in self._all.items() if name.startswith(prefix))
 
+    @property
+    def widened_bytes(self) -> int:
+        """How much more its matrices take on a device than in the file."""
+        widened = (info for info in self._all.values() if TYPES[info.type].widen)
+        return sum(TYPES[i.type].row_bytes(prod(i.shape)) - i.size_bytes for i in widened)
+
     def shape(self, name: str) -> tuple[int, ...]:
         if name not in self._all or not self._all[name].size_bytes or not self._all[name].shape:
             raise damaged(f"it lacks the tensor {name}")

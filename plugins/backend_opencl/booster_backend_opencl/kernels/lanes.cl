@@ -33,12 +33,20 @@ INLINE vuint half_bits(Block b, int i) { return b.halves[i * TILE]; }
 INLINE vfloat half_value(Block b, int i) { return vload_half(i * TILE, (global half *)b.halves); }
 #endif
 
-// 32 weights of a row, each `scale * code - offset`. A word of `codes` holds four, one a byte.
-// Types with two scales use the second for the last 16 weights.
+// A group is 32 weights of a row, each `scale * code - offset`. A word holds four codes.
+// Each type's file has a function for a group's scale, or for that of each 16 weights, and one for
+// a word of its codes. A type with a grid has two in place of that: one for each choice of a point,
+// and one for the signs of each eight weights, as the top bits of a word's nibbles.
+typedef struct {
+    vfloat scale, offset;
+} Scale;
+
 typedef struct {
     vuint codes[8];
-    vfloat scale[2], offset[2];
+    Scale scales[2];
 } Group;
+
+INLINE Scale centered(vfloat scale, float zero_code) { return (Scale){scale, scale * zero_code}; }
 
 #define EACH_BYTE(bits) ((bits) * 0x01010101u)
 
@@ -56,14 +64,14 @@ INLINE vuint move_bit(vuint w, int from, int to) {
 }
 
 // `_model/codebooks.py` describes the tables that the IQ types look up.
-#if !X86
-INLINE vuint look_up_words(constant uint *table, vuint index) {
-    vuint found;
-    for (int lane = 0; lane < sizeof(vuint) / 4; lane++)
-        ((uint *)&found)[lane] = table[((uint *)&index)[lane]];
-    return found;
+// Replaces each of `count` vectors of indexes by the table's words. A processor does that quicker
+// one by one, in memory, than with its gather instruction.
+INLINE void look_up_words(constant uint *table, vuint *indexes, int count) {
+    for (volatile uint *at = (uint *)indexes; count > 0; count--, at += LANES)
+        UNROLLED (int lane = 0; lane < LANES; lane++) at[lane] = table[at[lane]];
 }
 
+#if !X86
 // Each byte of `indexes` is below 16.
 INLINE vuint look_up_bytes(constant uint *table, vuint indexes) {
     vuint found = 0u;
@@ -77,27 +85,17 @@ INLINE vuint look_up_bytes(constant uint *table, vuint indexes) {
 }
 #endif
 
-// The two words of codes for a point of eight weights.
-INLINE void decode_point(constant uint *table, vuint point, vuint *codes) {
-    codes[0] = look_up_bytes(table, point & EACH_BYTE(15));
-    codes[1] = look_up_bytes(table, point >> 4 & EACH_BYTE(15));
-}
-
-// The top bit of each nibble of a point. The eighth sign makes the number of minuses even.
+// The eighth sign makes the number of minuses even.
 INLINE vuint eight_signs(vuint seven) {
-    vuint parity = seven ^ seven >> 4;
-    parity ^= parity >> 2;
-    parity ^= parity >> 1;
-    const uint to_each_byte = 0x00204081u;  // multiplying by it copies bit j to bit 0 of byte j
-    vuint low = (seven & 15u) * (to_each_byte << 3) & EACH_BYTE(0x08);
-    vuint high = (seven >> 4) * (to_each_byte << 7) & EACH_BYTE(0x80);
-    return low | high | parity << 31;
+    // Four copies, seven bits apart, put signs j and j + 4 at the tops of the nibbles of byte j.
+    vuint signs = seven * (0x00204081u << 3) & EACH_BYTE(0x88);
+    return signs | (signs * 0x11111111u & 0x80000000u);  // the top nibble sums all the others
 }
 
 INLINE vfloat odd_scale(vuint n) { return to_vfloat(2u * n + 1u); }
 
 // Q4_K and Q5_K begin alike: two halves, and eight 6-bit scales and minimums in three words.
-INLINE void decode_k_scales(Block b, int group, Group *g) {
+INLINE Scale k_scale(Block b, int group) {
     int shift = group % 4 * 8;
     vuint scale = word(b, 0) >> shift, least = word(b, 1) >> shift;
     if (group >= 4) {
@@ -105,6 +103,6 @@ INLINE void decode_k_scales(Block b, int group, Group *g) {
         scale = (low & 15u) | (scale >> 2 & 48u);
         least = (low >> 4 & 15u) | (least >> 2 & 48u);
     }
-    g->scale[0] = half_value(b, 0) * to_vfloat(scale & 63u);
-    g->offset[0] = half_value(b, 1) * to_vfloat(least & 63u);
+    vfloat offset = half_value(b, 1) * to_vfloat(least & 63u);
+    return (Scale){half_value(b, 0) * to_vfloat(scale & 63u), offset};
 }

@@ -17,6 +17,38 @@ INLINE Block T(block)(global const uchar *tile, uint group, int lane) {
     return b;
 }
 
+#if POINTS
+// The points that some neighbouring groups choose from the grid.
+INLINE void T(find_points)(Block b, int first, const int groups, vuint *points) {
+    UP_TO(i, groups, BLOCK_GROUPS)
+        UNROLLED (int n = 0; n < POINTS; n++) points[i * POINTS + n] = T(choice)(b, first + i, n);
+    look_up_words(T(grid), points, groups * POINTS);
+}
+#endif
+
+#if LARGEST_CODE
+// Word `i` of a group's codes. Only a type with a grid reads the group's `points`.
+INLINE vuint T(code_word)(Block b, int group, int i, const vuint *points) {
+#if POINTS
+    vuint signs = T(signs)(b, group, i / 2);
+    vuint ranks = POINTS == 8 ? points[i] | (signs >> i % 2 * 4 & EACH_BYTE(8))
+                              : (points[i / 2] | signs) >> i % 2 * 4 & EACH_BYTE(15);
+    return look_up_bytes(T(codes), ranks);
+#else
+    return T(four_codes)(b, group, i);
+#endif
+}
+
+INLINE void T(decode)(Block b, int group, Group *g) {
+    vuint points[8];
+#if POINTS
+    T(find_points)(b, group, 1, points);
+#endif
+    UNROLLED (int i = 0; i < 8; i++) g->codes[i] = T(code_word)(b, group, i, points);
+    UNROLLED (int part = 0; part < SCALES; part++) g->scales[part] = T(scale)(b, group, part);
+}
+#endif
+
 INLINE void T(expand)(global const uchar *tile, uint group, int lane, vfloat weights[32]) {
     Block b = T(block)(tile, group, lane);
 #if LARGEST_CODE
@@ -27,7 +59,7 @@ INLINE void T(expand)(global const uchar *tile, uint group, int lane, vfloat wei
         vuint four = g.codes[i / 4];
         vfloat code = SIGNED_CODES ? to_vfloat(signed_byte(four, i % 4))
                                    : to_vfloat(unsigned_byte(four, i % 4));
-        weights[i] = code * g.scale[part] - g.offset[part];
+        weights[i] = code * g.scales[part].scale - g.scales[part].offset;
     }
 #else
     UNROLLED (int i = 0; i < 32; i++) weights[i] = T(value)(b, i);

@@ -18,7 +18,7 @@ INLINE void T(prepare)(Block b, int group, T(Ready) *ready) {
         ready->codes[2 * i] = AS(uint16, AS(UShorts512, g.codes[i]) << 8);
         ready->codes[2 * i + 1] = g.codes[i] & 0xFF00FF00u;
     }
-    ready->scale = g.scale[0];
+    ready->scale = g.scales[0].scale;
 }
 
 INLINE void T(add_group)(const T(Ready) *g, global const float *const *x, uint group,
@@ -33,17 +33,27 @@ INLINE void T(add_group)(const T(Ready) *g, global const float *const *x, uint g
     UP_TO(r, rows, 4) sums[r] += convert_float16(dots[r]) * (g->scale * OPERAND(r).scale);
 }
 
+INLINE void T(add_group_to_one)(Block b, int group, const uint16 *points, global const Operand *x,
+                                float16 *sum) {
+    T(Ready) g;
+    global const float *row = (global const float *)x;
+    T(prepare)(b, group, &g);
+    T(add_group)(&g, &row, 0, sum, 1);
+}
+
 #else
 
 #define Operand ByteGroup
-// The words whose products a short can add up.
-#define SHORT_RUN (LARGEST_CODE > 63 ? 2 : LARGEST_CODE > 31 || SCALES == 2 ? 4 : 8)
+// The words whose products a short can add up, given how the input was rounded for this type.
+#define SHORT_RUN (LARGEST_CODE > 63 ? 2 : LARGEST_CODE > 15 || SCALES == 2 ? 4 : 8)
 
 typedef Group T(Ready);
 
-INLINE void T(prepare)(Block b, int group, Group *g) {
-    T(decode)(b, group, g);
-    if (SCALES == 2) g->offset[1] -= g->offset[0];  // to suit the operand's sums
+INLINE void T(prepare)(Block b, int group, Group *g) { T(decode)(b, group, g); }
+
+INLINE void T(add_scaled)(int16 dot, Scale scale, global const Operand *x, int part, float16 *sum) {
+    *sum += convert_float16(dot) * (scale.scale * x->scale);
+    *sum -= scale.offset * (SCALES == 1 ? x->sum : x->half_sums[part]);
 }
 
 INLINE void T(add_group)(const Group *g, global const float *const *x, uint group, float16 *sums,
@@ -63,10 +73,24 @@ INLINE void T(add_group)(const Group *g, global const float *const *x, uint grou
                 IN_ORDER(dots[r]);
             }
         }
-        UP_TO(r, rows, 4) {
-            sums[r] += convert_float16(dots[r]) * (g->scale[part] * OPERAND(r).scale);
-            sums[r] -= g->offset[part] * OPERAND(r).sums[part];
+        UP_TO(r, rows, 4) T(add_scaled)(dots[r], g->scales[part], &OPERAND(r), part, sums + r);
+    }
+}
+
+// The same sums for one row. Codes are multiplied as they are decoded, so they stay in registers.
+INLINE void T(add_group_to_one)(Block b, int group, const uint16 *points, global const Operand *x,
+                                float16 *sum) {
+    UNROLLED (int part = 0; part < SCALES; part++) {
+        int16 dot = 0;
+        UNROLLED (int run = part * 4; run < part * 4 + 8 / SCALES; run += SHORT_RUN) {
+            Shorts512 pairs = {};
+            UNROLLED (int i = run; i < run + SHORT_RUN; i++) {
+                pairs += multiply_bytes(T(code_word)(b, group, i, points), x->codes[i]);
+                IN_ORDER(pairs);
+            }
+            dot += multiply_shorts(AS(uint16, pairs), 0x00010001);
         }
+        T(add_scaled)(dot, T(scale)(b, group, part), x, part, sum);
     }
 }
 
@@ -81,15 +105,19 @@ APART void T(matmul)(DOING(Matmul), const Patch *patch) {
     T(Ready) g;
     Sums sums;
     clear(patch, sums);
-    if (rows == 1) {  // the decoded weights stay in registers
+    if (rows == 1) {
+        global const Operand *only = (global const Operand *)x[0];
         for (uint group = 0; group < groups; group += BLOCK_GROUPS) {
             for (int n = 0; n < patch->tiles; n++) {
                 Block block = T(block)(start + n * apart, group, 0);
                 float16 sum = sums[n][0];
+                uint16 points[BLOCK_GROUPS * POINTS + 1];
+#if POINTS
+                T(find_points)(block, 0, BLOCK_GROUPS, points);
+#endif
                 UNROLLED (uint i = 0; i < BLOCK_GROUPS; i++) {
                     READ_AHEAD(start + n * apart, group + i);
-                    T(prepare)(block, i, &g);
-                    T(add_group)(&g, x, group + i, &sum, 1);
+                    T(add_group_to_one)(block, i, points + i * POINTS, only + group + i, &sum);
                     READ_AGAIN();
                 }
                 sums[n][0] = sum;

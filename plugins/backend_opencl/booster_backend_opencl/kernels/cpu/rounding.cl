@@ -4,8 +4,7 @@
 typedef struct {
     int codes[8];  // four signed bytes each
     float scale;
-    float sums[2];  // of the rounded values: all 32, and the last 16
-    float unused;
+    float sum, half_sums[2];  // of the rounded values: all 32, and each 16
 } ByteGroup;
 
 typedef struct {
@@ -43,8 +42,9 @@ INLINE void round_to_bytes(float16 a, float16 b, float16 bounds, global ByteGrou
     ((global char16 *)to->codes)[0] = __builtin_convertvector(p, char16);
     ((global char16 *)to->codes)[1] = __builtin_convertvector(q, char16);
     to->scale = largest / 127;
-    to->sums[0] = sum16(convert_float16(p + q)) * to->scale;
-    to->sums[1] = sum16(convert_float16(q)) * to->scale;
+    float first = sum16(convert_float16(p)), second = sum16(convert_float16(q));
+    to->sum = (first + second) * to->scale;
+    to->half_sums[0] = first * to->scale, to->half_sums[1] = second * to->scale;
 }
 
 INLINE void round_to_shorts(float16 a, float16 b, global ShortGroup *to) {
@@ -66,6 +66,8 @@ APART void round_row(DOING(Round), int row) {
         float16 a = x[2 * group], b = x[2 * group + 1];
         if (own.rounding == TO_SHORTS) {
             round_to_shorts(a, b, shorts + group);
+        } else if (own.rounding == TO_BYTES) {
+            round_to_bytes(a, b, 0.0f, bytes + group);
         } else if (own.rounding == TO_BYTE_PAIRS) {
             round_to_bytes(a, b, pair_sums(a, b), bytes + group);
         } else {  // rounding four values may add 2 to their sum

@@ -65,13 +65,6 @@ INLINE uint16 look_up_bytes(constant uint *table, uint16 indexes) {
     return AS(uint16, INSTRUCTION(pshufb, Bytes, repeated, indexes));
 }
 
-INLINE uint16 look_up_words(constant uint *table, uint16 index) {
-    const int *words = (const int *)(size_t)table;
-    int16 at = AS(int16, index);
-    return AS(uint16, (int16)(__builtin_ia32_gatherd_d256((int8)0, words, at.lo, (int8)-1, 4),
-                              __builtin_ia32_gatherd_d256((int8)0, words, at.hi, (int8)-1, 4)));
-}
-
 // Makes the compiler load a word again when it is next needed, and not keep a copy on the stack.
 #define READ_AGAIN() __asm__ volatile("" ::: "memory")
 

@@ -7,7 +7,9 @@ typedef struct {
 } Partial;
 
 // The weighted sum of values follows it.
-INLINE global float16 *values_of(global Partial *partial) { return (global float16 *)(partial + 1); }
+INLINE global float16 *values_of(global Partial *partial) {
+    return (global float16 *)(partial + 1);
+}
 
 INLINE global Partial *partial_of(const Context *c, Value partials, int head_size, int query,
                                   int split) {

@@ -7,7 +7,8 @@ APART void angles(DOING(Angles), int row) {
     Vector frequencies = is_long ? op->long_frequencies : op->frequencies;
     int pairs = op->target.width / 2;
     SHARE_OUT(i, pairs) {
-        float angle = token->position * c->vectors[frequencies + i], gain = c->vectors[op->gains + i];
+        float angle = token->position * c->vectors[frequencies + i];
+        float gain = c->vectors[op->gains + i];
         to[i] = cos(angle) * gain;
         to[i + pairs] = sin(angle) * gain;
     }

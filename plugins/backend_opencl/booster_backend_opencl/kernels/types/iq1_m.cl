@@ -11,15 +11,16 @@ INLINE vfloat T(block_scale)(Block b) {
     return as_vint(second) < 0 ? -size : size;
 }
 
-INLINE void T(decode)(Block b, int group, Group *g) {
-    UNROLLED (int n = 0; n < 4; n++) {
-        vuint rest = word(b, 8 + group / 2) >> (group % 2 * 16 + 4 * n);
-        vuint point = look_up_words(T(grid), unsigned_byte(word(b, group), n) | (rest & 7u) << 8);
-        decode_point(T(codes), point | (-(rest >> 3 & 1u) & EACH_BYTE(0x88)), g->codes + 2 * n);
-    }
-    vuint scales = word(b, 12 + group / 4) >> (group / 2 % 2 * 16 + group % 2 * 6);
-    UNROLLED (int part = 0; part < 2; part++) {
-        g->scale[part] = T(block_scale)(b) * 0.125f * odd_scale(scales >> 3 * part & 7u);
-        g->offset[part] = 9.0f * g->scale[part];
-    }
+INLINE vuint T(choice)(Block b, int group, int n) {
+    vuint high = word(b, 8 + group / 2) >> (group % 2 * 16 + 4 * n) & 7u;
+    return unsigned_byte(word(b, group), n) | high << 8;
+}
+
+INLINE vuint T(signs)(Block b, int group, int n) {
+    return -(word(b, 8 + group / 2) >> (group % 2 * 16 + 4 * n + 3) & 1u) & EACH_BYTE(0x88);
+}
+
+INLINE Scale T(scale)(Block b, int group, int part) {
+    vuint scale = word(b, 12 + group / 4) >> (group / 2 % 2 * 16 + group % 2 * 6 + 3 * part) & 7u;
+    return centered(T(block_scale)(b) * 0.125f * odd_scale(scale), 9);
 }

@@ -1,6 +1,9 @@
 // A scale, which loading makes a bfloat16, then four words of 4-bit floats.
-INLINE void T(decode)(Block b, int group, Group *g) {
-    UNROLLED (int i = 0; i < 8; i++) g->codes[i] = look_up_bytes(T(codes), nibbles(b, 0, i));
-    g->scale[0] = as_vfloat(half_bits(b, 0) << 16);
-    g->offset[0] = 12.0f * g->scale[0];
+
+INLINE vuint T(four_codes)(Block b, int group, int i) {
+    return look_up_bytes(T(codes), nibbles(b, 0, i));
+}
+
+INLINE Scale T(scale)(Block b, int group, int part) {
+    return centered(as_vfloat(half_bits(b, 0) << 16), 12);
 }

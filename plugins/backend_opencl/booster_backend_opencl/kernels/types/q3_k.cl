@@ -1,15 +1,14 @@
 // Eight words whose bit n is the third bit in group n, and sixteen as in Q2_K. Then a 6-bit scale
 // for each 16 weights: two words of their low nibbles, and one of their high bits.
-INLINE void T(decode)(Block b, int group, Group *g) {
-    UNROLLED (int i = 0; i < 8; i++) {
-        vuint low = word(b, 8 + group / 4 * 8 + i) >> group % 4 * 2 & EACH_BYTE(3);
-        g->codes[i] = low | move_bit(word(b, i), group, 2);
-    }
-    UNROLLED (int part = 0; part < 2; part++) {
-        int n = 2 * group + part;
-        vuint low = word(b, 24 + n / 4 % 2) >> (n % 4 * 8 + n / 8 * 4) & 15u;
-        vuint high = word(b, 26) >> (n % 4 * 8 + n / 4 * 2) & 3u;
-        g->scale[part] = half_value(b, 0) * to_vfloat((low | high << 4) - 32u);
-        g->offset[part] = 4.0f * g->scale[part];
-    }
+
+INLINE vuint T(four_codes)(Block b, int group, int i) {
+    vuint low = word(b, 8 + group / 4 * 8 + i) >> group % 4 * 2 & EACH_BYTE(3);
+    return low | move_bit(word(b, i), group, 2);
+}
+
+INLINE Scale T(scale)(Block b, int group, int part) {
+    int n = 2 * group + part;
+    vuint low = word(b, 24 + n / 4 % 2) >> (n % 4 * 8 + n / 8 * 4) & 15u;
+    vuint high = word(b, 26) >> (n % 4 * 8 + n / 4 * 2) & 3u;
+    return centered(half_value(b, 0) * to_vfloat((low | high << 4) - 32u), 4);
 }

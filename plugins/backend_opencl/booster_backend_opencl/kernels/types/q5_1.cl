@@ -1,6 +1,9 @@
 // As Q5_0, with the smallest weight after the scale.
-INLINE void T(decode)(Block b, int group, Group *g) {
-    UNROLLED (int i = 0; i < 8; i++) g->codes[i] = nibbles(b, 1, i) | move_bit(word(b, 0), i, 4);
-    g->scale[0] = half_value(b, 0);
-    g->offset[0] = -half_value(b, 1);
+
+INLINE vuint T(four_codes)(Block b, int group, int i) {
+    return nibbles(b, 1, i) | move_bit(word(b, 0), i, 4);
+}
+
+INLINE Scale T(scale)(Block b, int group, int part) {
+    return (Scale){half_value(b, 0), -half_value(b, 1)};
 }

@@ -1,8 +1,10 @@
 // As Q4_K, with eight words after the scales. Bit n of their bytes is the fifth bit in group n.
-INLINE void T(decode)(Block b, int group, Group *g) {
-    decode_k_scales(b, group, g);
-    UNROLLED (int i = 0; i < 8; i++) {
-        vuint low = word(b, 11 + group / 2 * 8 + i) >> group % 2 * 4 & EACH_BYTE(15);
-        g->codes[i] = low | (word(b, 3 + i) >> group & EACH_BYTE(1)) << 4;
-    }
+
+INLINE vuint T(four_codes)(Block b, int group, int i) {
+    vuint low = word(b, 11 + group / 2 * 8 + i) >> group % 2 * 4 & EACH_BYTE(15);
+    return low | move_bit(word(b, 3 + i), group, 4);
+}
+
+INLINE Scale T(scale)(Block b, int group, int part) {
+    return k_scale(b, group);
 }

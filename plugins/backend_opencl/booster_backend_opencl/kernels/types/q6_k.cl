@@ -1,19 +1,13 @@
-// Loading gives each of three groups eight words, with a code in the low six bits of each byte.
-// Their top two bits hold the codes of a fourth group. That comes twice, and then four words with a
-// signed scale for each 16 weights.
-INLINE void T(decode)(Block b, int group, Group *g) {
-    int first = group / 4 * 24, n = group % 4;
-    if (n < 3) {
-        UNROLLED (int i = 0; i < 8; i++) g->codes[i] = word(b, first + 8 * n + i) & EACH_BYTE(63);
-    } else {
-        UNROLLED (int i = 0; i < 8; i++)
-            g->codes[i] = (word(b, first + i) >> 6 & EACH_BYTE(0x03)) |
-                          (word(b, first + 8 + i) >> 4 & EACH_BYTE(0x0C)) |
-                          (word(b, first + 16 + i) >> 2 & EACH_BYTE(0x30));
-    }
-    UNROLLED (int part = 0; part < 2; part++) {
-        vint scale = signed_byte(word(b, 48 + group / 2), group % 2 * 2 + part);
-        g->scale[part] = half_value(b, 0) * to_vfloat(scale);
-        g->offset[part] = 32.0f * g->scale[part];
-    }
+// 32 words of nibbles, 16 of the two high bits, and 4 with a signed scale for each 16 weights.
+// Each half of the first two parts serves four groups.
+
+INLINE vuint T(four_codes)(Block b, int group, int i) {
+    int side = group / 4, n = group % 4;
+    vuint low = word(b, side * 16 + n % 2 * 8 + i) >> n / 2 * 4 & EACH_BYTE(15);
+    return low | (word(b, 32 + side * 8 + i) >> 2 * n & EACH_BYTE(3)) << 4;
+}
+
+INLINE Scale T(scale)(Block b, int group, int part) {
+    vint scale = signed_byte(word(b, 48 + group / 2), group % 2 * 2 + part);
+    return centered(half_value(b, 0) * to_vfloat(scale), 32);
 }

@@ -1,6 +1,9 @@
 // Eight words of signed bytes.
-INLINE void T(decode)(Block b, int group, Group *g) {
-    UNROLLED (int i = 0; i < 8; i++) g->codes[i] = word(b, i);
-    g->scale[0] = half_value(b, 0);
-    g->offset[0] = 0.0f;
+
+INLINE vuint T(four_codes)(Block b, int group, int i) {
+    return word(b, i);
+}
+
+INLINE Scale T(scale)(Block b, int group, int part) {
+    return (Scale){half_value(b, 0), (vfloat)0.0f};
 }

@@ -9,11 +9,12 @@ INLINE vuint T(digits)(vuint bytes, int place) {
     return (low >> 8 & even) | (high & ~even);
 }
 
-INLINE void T(decode)(Block b, int group, Group *g) {
-    UNROLLED (int i = 0; i < 8; i++) {
-        int sixteen = 2 * (group - 5) + i / 4;
-        int at = group < 5 ? i : sixteen < 5 ? 8 + i % 4 : 12;
-        g->codes[i] = T(digits)(word(b, at), group < 5 ? group : sixteen < 5 ? sixteen : i % 4);
-    }
-    g->scale[0] = g->offset[0] = half_value(b, 0);
+INLINE vuint T(four_codes)(Block b, int group, int i) {
+    int sixteen = 2 * (group - 5) + i / 4;
+    int at = group < 5 ? i : sixteen < 5 ? 8 + i % 4 : 12;
+    return T(digits)(word(b, at), group < 5 ? group : sixteen < 5 ? sixteen : i % 4);
+}
+
+INLINE Scale T(scale)(Block b, int group, int part) {
+    return centered(half_value(b, 0), 1);
 }
