@@ -204,23 +204,11 @@ def test_glm4moelite_runs_as_deepseek2_and_ends_at_each_end_token(tmp_path):
 
 
 def test_qwen35_has_four_rope_sections_and_one_count_of_kv_heads(tmp_path):
-    keys = {"full_attention_interval": 2, "rope.dimension_sections": [6, 5, 5, 0]}
-    keys |= {"ssm.conv_kernel": 4, "ssm.inner_size": 64, "ssm.state_size": 32}
-    keys |= {"ssm.time_step_rank": 2, "ssm.group_count": 2}
-    shared = {"ffn_norm": None, "post_attention_norm": (64,)}
-    recurrent = dict.fromkeys(("attn_q", "attn_k", "attn_v", "attn_output"))
-    recurrent |= {"attn_qkv": (192, 64), "attn_gate": (64, 64), "ssm_conv1d": (192, 4)}
-    recurrent |= {"ssm_beta": (2, 64), "ssm_alpha": (2, 64), "ssm_norm": (32,), "ssm_out": (64, 64)}
-    attention = {"attn_q": (128, 64), "attn_q_norm": (32,), "attn_k_norm": (32,)}
-    layers = [
-        {f"{name}.weight": shape for name, shape in (shared | layer).items()}
-        for layer in (recurrent, attention)
-    ]
-    layers[0] |= {"ssm_dt.bias": (2,)}
-    raw = write_with_layers(tmp_path / "raw.gguf", "qwen35", keys, layers)
-    twin = copy_gguf(raw, tmp_path / "twin.gguf", (), {"blk.0.ssm_a": -np.ones(2, np.float32)})
-    own = {"qwen35.rope.dimension_sections": [6, 5, 5], "qwen35.attention.head_count_kv": [0, 1]}
-    assert_only_llama_cpp_runs_it(copy_gguf(twin, tmp_path / "ollama.gguf", own), twin)
+    twin = write_transformer(tmp_path / "twin.gguf", "qwen35", fused=False)
+    own = {"rope.dimension_sections": [3, 3, 2], "attention.head_count_kv": [0, 0, 0, 2]}
+    path = copy_gguf(twin, tmp_path / "ollama.gguf", {f"qwen35.{key}": own[key] for key in own})
+    for load in (llamacpp, opencl):
+        assert_same_logits(load, path, twin)
 
 
 def opencl_vocabulary(path):

@@ -4,6 +4,7 @@ The disk is a small tmpfs. Without the right to mount one, it is a folder that a
 holds to the same size, so the servers meet the same ENOSPC in the same calls.
 """
 
+import contextlib
 import os
 import shutil
 import sqlite3
@@ -95,8 +96,10 @@ class SmallDisk:
         with self._ballast.open("ab") as file:
             if not self._is_mounted:
                 file.truncate(file.tell() + self.free - but)
-            elif self.free > but:
-                os.posix_fallocate(file.fileno(), file.tell(), self.free - but)
+                return
+            while (room := self.free - but) > 0:
+                with contextlib.suppress(OSError):  # the server took some of it meanwhile
+                    os.posix_fallocate(file.fileno(), file.seek(0, os.SEEK_END), room)
 
     def empty(self):
         self._ballast.write_bytes(b"")

@@ -172,11 +172,12 @@ def test_an_adapter_gives_what_merged_weights_do(tmp_path):
         feed(backend, 0, 0, TOKENS[:500], 0)
         return np.concatenate([feed(backend, 0, at, [TOKENS[at]]) for at in range(500, 508)])
 
-    tuned = load_backend(ModelSettings(model="tuned", cache_tokens=1024))
-    with SyncEngine(ModelSettings(model="tuned", cache_tokens=1024)) as engine:
-        assert "cannot run LoRA adapters" in engine.model().loaded.reason
-    ours = logits(tuned)
-    assert error(ours, logits(llamacpp(merged))) < 0.02 < error(ours, logits(llamacpp(base))) / 5
+    with_adapter, without = logits(llamacpp(merged)), logits(llamacpp(base))
+    for backend in ("llamacpp", "opencl"):
+        tuned = logits(
+            load_backend(ModelSettings(model="tuned", backend=backend, cache_tokens=1024))
+        )
+        assert error(tuned, with_adapter) < 0.02 < error(tuned, without) / 5
 
     request = {"prompt_tokens": TOKENS[:300], "max_tokens": 1}
     with SyncEngine(defaults={"backend": "llamacpp"}) as engine:

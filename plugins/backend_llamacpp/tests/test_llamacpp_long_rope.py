@@ -10,13 +10,11 @@ from booster_backend_llamacpp import _long_rope
 from booster_core import (
     CacheFull,
     GenerateRequest,
-    InvalidModel,
     ModelSettings,
     Span,
     SyncEngine,
 )
-from support.logits import error, opencl
-from support.random_transformers import write_transformer
+from support.logits import error
 from support.tiny_models import TOKENS
 
 ORIGINAL, CONTEXT = 256, 1024
@@ -146,10 +144,16 @@ def test_an_embedding_does_not_depend_on_the_context_setting(load, original, tmp
         assert error(encoder.encode([passage]), truth.numpy()) < 0.001
 
 
-def test_answers_follow_the_original_across_the_switch_and_a_restart(phi3, original, tmp_path):
+@pytest.mark.parametrize(
+    ("backend", "options"),
+    [("llamacpp", EXACT), pytest.param("opencl", {}, marks=pytest.mark.long)],
+)
+def test_answers_follow_the_original_across_the_switch_and_a_restart(
+    phi3, original, tmp_path, backend, options
+):
     """All prompts begin alike, but only those of one length may reuse each other's prefix."""
     settings = ModelSettings(
-        model=phi3, backend="llamacpp", backend_options=EXACT, prefix_folder=tmp_path
+        model=phi3, backend=backend, backend_options=options, prefix_folder=tmp_path
     )
 
     def check(engine, length, cached_tokens):
@@ -174,9 +178,3 @@ def test_answers_follow_the_original_across_the_switch_and_a_restart(phi3, origi
     with SyncEngine(settings) as engine:
         check(engine, 240, cached_tokens=239)
         check(engine, 280, cached_tokens=279)
-
-
-def test_opencl_leaves_a_model_with_two_sets_of_factors_to_llama_cpp(tmp_path):
-    factors = {f"rope_factors_{kind}.weight": np.ones(32, np.float32) for kind in ("short", "long")}
-    with pytest.raises(InvalidModel, match="use --backend llamacpp"):
-        opencl(write_transformer(tmp_path / "llama.gguf", tensors=factors))

@@ -189,7 +189,7 @@ def test_a_share_that_would_be_empty_is_refused(tmp_path, mode, message):
 
 
 def test_small_buffers_hold_a_model_between_them(tmp_path, alter_devices):
-    path = write_transformer(tmp_path / "m.gguf", layers=6)
+    path = write_transformer(tmp_path / "m.gguf", layers=6, heads=2)
     sizes, settings = (32, 32, 1), {"batch_tokens": 32}
     expected = read_through(opencl(path, **settings), sizes)
     alter_devices(buffer_bytes=1_300_000)

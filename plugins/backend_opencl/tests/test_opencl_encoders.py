@@ -1,17 +1,26 @@
-"""BERT's embedders and rerankers, against llama.cpp. The real models are tested over HTTP."""
+"""BERT's embedders and rerankers, against llama.cpp, and two real ones against their originals."""
 
 import numpy as np
 import pytest
+import torch
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from booster_core import InvalidModel, ModelSettings, Passage
 from booster_core._models.model_file import read_model_file
 from booster_core._plugins.backends import start_backend
 from booster_core._plugins.registry import Plugins
+from support.assets import MINILM, RERANKER, original_folder
 from support.logits import TOKENS, error
 from support.random_transformers import write_adapter, write_transformer
 
 CLOSE = 0.005  # llama.cpp has GELU in its tanh form, from a table of fp16
 LENGTHS = (1, 3, 40, 33, 100)
+TEXTS = [
+    "Hi",
+    "Otters hold hands while they sleep, so as not to drift apart.",
+    "Smørrebrød, 東京 and Київ",
+    "A ferry crosses the strait every hour. " * 25,
+]
 
 
 def encoder(path, backend="opencl", options=None, **settings):
@@ -62,6 +71,31 @@ def test_a_reranker_matches_llamacpp_and_tells_the_two_texts_apart(tmp_path):
     assert encode(ours, pairs=True) == pytest.approx(truth, abs=0.001)
     tokens = ours.frame(TOKENS[:1], TOKENS[:7]).tokens
     assert ours.encode([Passage(tokens, len(tokens))]) != pytest.approx(truth[:1], abs=0.005)
+
+
+def test_minilm_gives_the_originals_vectors(minilm):
+    folder, model = original_folder(MINILM), encoder(minilm.path)
+    tokenizer, original = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder)
+    vectors = model.encode([model.frame(model.vocabulary.encode(text)) for text in TEXTS])
+    for text, vector in zip(TEXTS, vectors, strict=True):
+        with torch.no_grad():
+            truth = original(**tokenizer(text, return_tensors="pt")).last_hidden_state.mean(1)
+        assert torch.cosine_similarity(truth, torch.from_numpy(vector)[None]) > 0.99999
+
+
+def test_the_real_reranker_gives_the_originals_scores(reranker):
+    folder, model = original_folder(RERANKER), encoder(reranker.path)
+    query = "why do otters hold hands"
+    inputs = AutoTokenizer.from_pretrained(folder)(
+        [query] * 4, TEXTS, padding=True, return_tensors="pt"
+    )
+    with torch.no_grad():
+        truth = AutoModelForSequenceClassification.from_pretrained(folder)(
+            **inputs
+        ).logits.sigmoid()
+    tokenize = model.vocabulary.encode
+    scores = model.encode([model.frame(tokenize(query), tokenize(text)) for text in TEXTS])
+    assert scores == pytest.approx(truth.numpy(), rel=0.02)
 
 
 def test_an_embedder_takes_an_adapter(tmp_path):

@@ -10,10 +10,12 @@ from support.logits import EXACT, error, feed, llamacpp, opencl, read_through
 from support.random_transformers import write_transformer
 
 ROUNDED = 0.09  # llama.cpp rounds each product's input to 8 bits
+# llama.cpp takes 20 s to get ready to quantize these three, so they are left to the long tests.
+MOST_TYPES = [kind for kind in TYPES if kind not in ("IQ1_S", "IQ1_M", "IQ2_S")]
 
 
-def write_all_types(path, arch="llama", **options):
-    kinds = itertools.cycle(TYPES)
+def write_types(path, arch, types, **options):
+    kinds = itertools.cycle(types)
     return write_transformer(
         path, arch, kind=lambda _: next(kinds), layers=4, hidden=256, **options
     )
@@ -32,19 +34,19 @@ def test_a_type_is_as_close_to_its_values_as_on_llamacpp(tmp_path, kind):
 
 
 @pytest.mark.parametrize(
-    ("arch", "kernels", "limit"),
+    ("arch", "types", "kernels", "limit"),
     [
-        ("llama", None, 0.05),
-        ("granitemoe", None, 0.05),
-        pytest.param("llama", "portable", EXACT, marks=pytest.mark.long),
-        pytest.param("granitemoe", "gpu", EXACT, marks=pytest.mark.long),
+        ("llama", MOST_TYPES, None, 0.05),
+        ("granitemoe", MOST_TYPES, None, 0.05),
+        pytest.param("llama", TYPES, "portable", EXACT, marks=pytest.mark.long),
+        pytest.param("granitemoe", TYPES, "gpu", EXACT, marks=pytest.mark.long),
     ],
 )
-def test_all_types_in_one_file_give_what_their_values_do(tmp_path, arch, kernels, limit):
+def test_many_types_in_one_file_give_what_their_values_do(tmp_path, arch, types, kernels, limit):
     options = {"experts": 2, "used": 2} if arch == "granitemoe" else {}
-    exact = write_all_types(tmp_path / "exact.gguf", arch, dequantized=True, **options)
-    backend = opencl(write_all_types(tmp_path / "m.gguf", arch, **options), {"kernels": kernels})
-    assert {matrix.type for matrix in backend._model.plan.works[0].matrices} == set(TYPES)
+    exact = write_types(tmp_path / "exact.gguf", arch, types, dequantized=True, **options)
+    backend = opencl(write_types(tmp_path / "m.gguf", arch, types, **options), {"kernels": kernels})
+    assert {matrix.type for matrix in backend._model.plan.works[0].matrices} == set(types)
     assert error(read_through(backend), read_through(llamacpp(exact))) < limit
 
 
@@ -54,7 +56,7 @@ def test_the_largest_products_do_not_overflow(tmp_path, kind):
 
     The other types are there so that the kernels are those of the test above.
     """
-    kinds, signs = itertools.cycle(TYPES), np.resize(np.float32([1, -1]), (260, 1))
+    kinds, signs = itertools.cycle(MOST_TYPES), np.resize(np.float32([1, -1]), (260, 1))
     output = np.tile(np.float32([-1, *[0.97] * 15]), (260, 16)) * signs
     tensors = {
         "token_embd.weight": np.full((260, 256), 1e4, "f4") * signs,

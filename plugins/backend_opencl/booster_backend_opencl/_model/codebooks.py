@@ -21,14 +21,13 @@ def codebooks(kind: str, has_grid: bool) -> dict[str, NDArray[np.uint32]]:
     if not has_grid:
         return {}
     sizes, ranks = grid_ranks(kind)
-    if ranks.shape[1] == 8:
-        ranks = ranks[:, :4] | ranks[:, 4:] << 4
+    grid = ranks[:, :4] | ranks[:, 4:] << 4 if ranks.shape[1] == 8 else ranks
     if kind.startswith("IQ1"):  # -1, 0 or 1, and the sign is that of an eighth that is added
         plus, minus = 8 * sizes + 1, 8 * sizes - 1
     else:
         plus, minus = sizes, -sizes
     codes = np.concatenate([np.resize(plus, 8), np.resize(minus, 8)]) - minus.min()
-    return {"codes": _as_words(codes), "grid": _as_words(ranks)}
+    return {"codes": _as_words(codes), "grid": _as_words(grid)}
 
 
 @cache

@@ -1,4 +1,4 @@
-"""What loading changes in the blocks of some types, so that they decode quicker. No value changes."""
+"""What loading changes in some types' blocks, so that they decode quicker. No value changes."""
 
 from collections.abc import Callable
 from functools import cache
@@ -61,7 +61,7 @@ def _iq3_s_tables() -> tuple[Words, Words, NDArray[np.intp]]:
     single = (grid_ranks("IQ3_S")[1] + 8).view("<u4").ravel()
     both, byte = np.arange(1 << 18), np.arange(256)
     first, second = both & 255 | both >> 8 & 256, both >> 8 & 255 | both >> 9 & 256
-    flips = _moved_fields(1)[byte]
-    flips = (flips & 0x01010101) * 0x0F | (flips >> 1 & 0x01010101) * 0xF0
+    signs = _moved_fields(1)[byte]
+    flips = ((signs & 0x01010101) * 0x0F | (signs >> 1 & 0x01010101) * 0xF0).astype(np.uint32)
     ninth_bits = (byte[:, None] >> np.arange(0, 8, 2) & 3) << 16
     return single[first] | single[second] << 4, flips, ninth_bits
