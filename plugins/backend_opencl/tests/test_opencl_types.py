@@ -1,10 +1,13 @@
 """Each type of weights, against llama.cpp on the same file and on the values that it stands for."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from booster_backend_opencl import _loading
+from booster_backend_opencl._device.discovery import find_devices
 from booster_backend_opencl._model.types import TYPES
 from support.logits import EXACT, error, feed, llamacpp, opencl, read_through
 from support.random_transformers import write_transformer
@@ -48,6 +51,16 @@ def test_many_types_in_one_file_give_what_their_values_do(tmp_path, arch, types,
     backend = opencl(write_types(tmp_path / "m.gguf", arch, types, **options), {"kernels": kernels})
     assert {matrix.type for matrix in backend._model.plan.works[0].matrices} == set(types)
     assert error(read_through(backend), read_through(llamacpp(exact))) < limit
+
+
+@pytest.mark.long
+def test_this_cpus_instructions_give_the_bits_that_it_would_without_vnni(tmp_path, monkeypatch):
+    path = write_types(tmp_path / "m.gguf", "llama", TYPES)
+    expected = read_through(opencl(path))
+    monkeypatch.setattr(
+        _loading, "find_devices", lambda *a: [replace(d, has_vnni=False) for d in find_devices(*a)]
+    )
+    assert np.array_equal(read_through(opencl(path)), expected)
 
 
 @pytest.mark.parametrize("kind", ["Q5_K", "Q6_K", "IQ2_XXS", "IQ3_XXS", "IQ4_NL", "IQ4_XS", "Q8_0"])

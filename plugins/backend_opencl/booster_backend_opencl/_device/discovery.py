@@ -36,6 +36,8 @@ class Device:
     is_pocl: bool = False
     has_avx2: bool = False
     """And a compiler that offers it."""
+    has_vnni: bool = False
+    """AVX-512's instructions that multiply and add integers at once."""
     handle: Any = None
 
     def as_gpu(self) -> Gpu:
@@ -101,10 +103,9 @@ def _describe(handle: Any) -> Device:
     is_cpu = bool(handle.type & cl.device_type.CPU)
     is_pocl = handle.platform.name == "Portable Computing Language"
     # PoCL claims eight lanes for plain AVX too.
-    features = np.show_config(mode="dicts")["SIMD Extensions"]
-    has_avx2 = bool(
-        {"AVX2", "X86_V3"} & {*features.get("baseline", ()), *features.get("found", ())}
-    )
+    extensions = np.show_config(mode="dicts")["SIMD Extensions"]
+    features = {*extensions.get("baseline", ()), *extensions.get("found", ())}
+    has_avx2 = bool({"AVX2", "X86_V3"} & features)
     memory_bytes = handle.global_mem_size
     if is_cpu and is_pocl:
         # It claims a part of main memory, and holds no one to that. The core knows what is free.
@@ -121,5 +122,6 @@ def _describe(handle: Any) -> Device:
         local_bytes=handle.local_mem_size,
         is_pocl=is_pocl,
         has_avx2=is_cpu and is_pocl and has_avx2 and handle.native_vector_width_int >= 8,
+        has_vnni=is_cpu and "AVX512_ICL" in features,
         handle=handle,
     )

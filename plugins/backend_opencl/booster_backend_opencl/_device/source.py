@@ -30,6 +30,7 @@ class Variant:
     most_head: int = 0
     """A GPU's attention has arrays for heads of this size, and for this many queries."""
     most_queries: int = 0
+    has_vnni: bool = False
 
     @property
     def tile(self) -> int:
@@ -54,7 +55,9 @@ def choose_variant(device: Device, graph: Graph, wanted: Kernels | None) -> Vari
         raise InvalidSettings(
             f"{device.name} cannot run the {name} kernels; use -o kernels={others}"
         )
-    return Variant(name, team, head, min(group, fitting)) if name == "gpu" else Variant(name)
+    if name == "gpu":
+        return Variant(name, team, head, min(group, fitting))
+    return Variant(name, has_vnni=device.has_vnni)
 
 
 def write_source(variant: Variant, types: Sequence[str], cache_type: CacheType) -> str:
@@ -68,6 +71,7 @@ def write_source(variant: Variant, types: Sequence[str], cache_type: CacheType) 
         "OPERATION_WORDS": OPERATION_WORDS,
         "CACHES_BYTES": int(cache_type == "q8_0"),
         "X86": int(x86),
+        "HAS_VNNI": int(variant.has_vnni),
         "TEAM": variant.team,
         "TILE": variant.tile,
         "MOST_HEAD": variant.most_head,

@@ -25,10 +25,7 @@ INLINE void T(add_group)(const T(Ready) *g, global const float *const *x, uint g
                          float16 *sums, const int rows) {
     int16 dots[4] = {0, 0, 0, 0};
     UNROLLED (int i = 0; i < 16; i++) {
-        UP_TO(r, rows, 4) {
-            dots[r] += multiply_shorts(g->codes[i], OPERAND(r).codes[i]);
-            IN_ORDER(dots[r]);
-        }
+        UP_TO(r, rows, 4) ADD_SHORT_PRODUCTS(dots[r], g->codes[i], OPERAND(r).codes[i]);
     }
     UP_TO(r, rows, 4) sums[r] += convert_float16(dots[r]) * (g->scale * OPERAND(r).scale);
 }
@@ -44,8 +41,12 @@ INLINE void T(add_group_to_one)(Block b, int group, const uint16 *points, global
 #else
 
 #define Operand ByteGroup
-// The words whose products a short can add up, given how the input was rounded for this type.
-#define SHORT_RUN (LARGEST_CODE > 63 ? 2 : LARGEST_CODE > 15 || SCALES == 2 ? 4 : 8)
+// The words whose products a `ByteSum` can add up, given how the input was rounded for this type.
+#if SUMS_BYTES_IN_SHORTS
+#define RUN (LARGEST_CODE > 63 ? 2 : LARGEST_CODE > 15 || SCALES == 2 ? 4 : 8)
+#else
+#define RUN (8 / SCALES)
+#endif
 
 typedef Group T(Ready);
 
@@ -60,16 +61,14 @@ INLINE void T(add_group)(const Group *g, global const float *const *x, uint grou
                          const int rows) {
     UNROLLED (int part = 0; part < SCALES; part++) {
         int16 dots[4] = {0, 0, 0, 0};
-        UNROLLED (int run = part * 4; run < part * 4 + 8 / SCALES; run += SHORT_RUN) {
-            Shorts512 pairs[4] = {};
-            UNROLLED (int i = run; i < run + SHORT_RUN; i++) {
-                UP_TO(r, rows, 4) {
-                    pairs[r] += multiply_bytes(g->codes[i], OPERAND(r).codes[i]);
-                    IN_ORDER(pairs[r]);
-                }
+        UNROLLED (int run = 0; run < 8 / SCALES; run += RUN) {
+            ByteSum products[4] = {};
+            UNROLLED (int n = 0; n < RUN; n++) {
+                int i = 4 * part + run + n;
+                UP_TO(r, rows, 4) ADD_BYTE_PRODUCTS(products[r], g->codes[i], OPERAND(r).codes[i]);
             }
             UP_TO(r, rows, 4) {
-                dots[r] += multiply_shorts(AS(uint16, pairs[r]), 0x00010001);
+                dots[r] += total_of(products[r]);
                 IN_ORDER(dots[r]);
             }
         }
@@ -82,13 +81,13 @@ INLINE void T(add_group_to_one)(Block b, int group, const uint16 *points, global
                                 float16 *sum) {
     UNROLLED (int part = 0; part < SCALES; part++) {
         int16 dot = 0;
-        UNROLLED (int run = part * 4; run < part * 4 + 8 / SCALES; run += SHORT_RUN) {
-            Shorts512 pairs = {};
-            UNROLLED (int i = run; i < run + SHORT_RUN; i++) {
-                pairs += multiply_bytes(T(code_word)(b, group, i, points), x->codes[i]);
-                IN_ORDER(pairs);
+        UNROLLED (int run = 0; run < 8 / SCALES; run += RUN) {
+            ByteSum products = {};
+            UNROLLED (int n = 0; n < RUN; n++) {
+                int i = 4 * part + run + n;
+                ADD_BYTE_PRODUCTS(products, T(code_word)(b, group, i, points), x->codes[i]);
             }
-            dot += multiply_shorts(AS(uint16, pairs), 0x00010001);
+            dot += total_of(products);
         }
         T(add_scaled)(dot, T(scale)(b, group, part), x, part, sum);
     }
@@ -140,4 +139,4 @@ APART void T(matmul)(DOING(Matmul), const Patch *patch) {
 
 #undef Operand
 #undef OPERAND
-#undef SHORT_RUN
+#undef RUN

@@ -50,14 +50,6 @@ typedef char Bytes512 __attribute__((vector_size(64)));
             AS(int8, __builtin_ia32_##name##256(AS(Type##256, a.hi), AS(Type##256, b.hi))))
 #endif
 
-// These two multiply element by element, and add neighbouring products. The first takes unsigned
-// bytes and signed ones, and gives shorts.
-INLINE Shorts512 multiply_bytes(uint16 a, int16 b) {
-    return AS(Shorts512, INSTRUCTION(pmaddubsw, Bytes, a, b));
-}
-
-INLINE int16 multiply_shorts(uint16 a, int16 b) { return INSTRUCTION(pmaddwd, Shorts, a, b); }
-
 // Each byte of `indexes` chooses one of the table's 16.
 INLINE uint16 look_up_bytes(constant uint *table, uint16 indexes) {
     uint4 four = (uint4)(table[0], table[1], table[2], table[3]);
@@ -78,4 +70,35 @@ INLINE uint16 look_up_bytes(constant uint *table, uint16 indexes) {
         __asm__("" : "+x"(lo), "+x"(hi));                      \
         sum = AS(__typeof__(sum), (int16)(lo, hi));            \
     } while (0)
+#endif
+
+// The two macros multiply each lane of `a` by the word `b`, element by element, and add the
+// products to that lane's sum. The bytes of `a` are unsigned, and those of `b` are signed. Both
+// ways give the same numbers.
+#if HAS_VNNI && defined(__AVX512BW__)
+
+#define SUMS_BYTES_IN_SHORTS 0
+typedef int16 ByteSum;
+INLINE int16 total_of(ByteSum sum) { return sum; }
+
+// PoCL does not tell its compiler that the CPU has these, so they are written in assembly.
+#define VNNI(name, sum, a, b) __asm__(name " %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(a), "m"(b))
+#define ADD_BYTE_PRODUCTS(sum, a, b) VNNI("vpdpbusd", sum, a, b)
+#define ADD_SHORT_PRODUCTS(sum, a, b) VNNI("vpdpwssd", sum, a, b)
+
+#else
+
+INLINE Shorts512 multiply_bytes(uint16 a, int16 b) {
+    return AS(Shorts512, INSTRUCTION(pmaddubsw, Bytes, a, b));
+}
+INLINE int16 multiply_shorts(uint16 a, int16 b) { return INSTRUCTION(pmaddwd, Shorts, a, b); }
+
+#define SUMS_BYTES_IN_SHORTS 1
+typedef Shorts512 ByteSum;
+INLINE int16 total_of(ByteSum sum) { return multiply_shorts(AS(uint16, sum), 0x00010001); }
+
+#define ADD_IN_ORDER(sum, products) do { sum += products; IN_ORDER(sum); } while (0)
+#define ADD_BYTE_PRODUCTS(sum, a, b) ADD_IN_ORDER(sum, multiply_bytes(a, b))
+#define ADD_SHORT_PRODUCTS(sum, a, b) ADD_IN_ORDER(sum, multiply_shorts(a, b))
+
 #endif

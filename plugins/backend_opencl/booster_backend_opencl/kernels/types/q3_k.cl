@@ -8,7 +8,7 @@ INLINE vuint T(four_codes)(Block b, int group, int i) {
 
 INLINE Scale T(scale)(Block b, int group, int part) {
     int n = 2 * group + part;
-    vuint low = word(b, 24 + n / 4 % 2) >> (n % 4 * 8 + n / 8 * 4) & 15u;
+    vuint low = word(b, 24 + n / 4 % 2) >> (n % 4 * 8 + (n < 8 ? 0 : 4)) & 15u;
     vuint high = word(b, 26) >> (n % 4 * 8 + n / 4 * 2) & 3u;
     return centered(half_value(b, 0) * to_vfloat((low | high << 4) - 32u), 4);
 }
