@@ -10,7 +10,12 @@ typedef short Shorts512 __attribute__((vector_size(64)));
 typedef ushort UShorts512 __attribute__((vector_size(64)));
 typedef __fp16 Halves __attribute__((ext_vector_type(16), aligned(2)));
 
-#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)  // into L2
+#ifdef __AVX512BW__
+#define LOCALITY 3  // into L1, which makes one chat 6% quicker on Zen 5
+#else
+#define LOCALITY 2  // into L2
+#endif
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, LOCALITY)
 #define LOAD_HALVES(from) __builtin_convertvector(*(global const Halves *)(from), float16)
 
 INLINE void store_halves(float16 values, global half *to, const int stride) {
