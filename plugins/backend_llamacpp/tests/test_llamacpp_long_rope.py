@@ -167,7 +167,8 @@ def test_answers_follow_the_original_across_the_switch_and_a_restart(
         answer = engine.answer(request)
         assert (answer.usage.cached_tokens, answer.usage.output_tokens) == (cached_tokens, 12)
         for chosen in answer.choices[0].logprobs:
-            assert chosen.token == 3 + expected(original, tokens)[-1, 3:131].argmax()
+            logits = expected(original, tokens)[-1]
+            assert logits[chosen.token] > logits[3:131].max() - 0.005  # a cache of fp16 breaks ties
             tokens.append(chosen.token)
         assert len(tokens) == length + 12
 
