@@ -4,7 +4,7 @@ The disk is a small tmpfs. Without the right to mount one, it is a folder that a
 holds to the same size, so the servers meet the same ENOSPC in the same calls.
 """
 
-import contextlib
+import errno
 import os
 import shutil
 import sqlite3
@@ -98,8 +98,11 @@ class SmallDisk:
                 file.truncate(file.tell() + self.free - but)
                 return
             while (room := self.free - but) > 0:
-                with contextlib.suppress(OSError):  # the server took some of it meanwhile
+                try:
                     os.posix_fallocate(file.fileno(), file.seek(0, os.SEEK_END), room)
+                except OSError as error:
+                    if error.errno != errno.ENOSPC:  # the server may have taken some of the room
+                        raise
 
     def empty(self):
         self._ballast.write_bytes(b"")

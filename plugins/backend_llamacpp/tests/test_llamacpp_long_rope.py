@@ -145,11 +145,15 @@ def test_an_embedding_does_not_depend_on_the_context_setting(load, original, tmp
 
 
 @pytest.mark.parametrize(
-    ("backend", "options"),
-    [("llamacpp", EXACT), pytest.param("opencl", {}, marks=pytest.mark.long)],
+    ("backend", "options", "tolerance"),
+    [
+        ("llamacpp", EXACT, 0),
+        # Its KV cache is fp16, which can reorder two logits that are nearly equal.
+        pytest.param("opencl", {}, 0.005, marks=pytest.mark.long),
+    ],
 )
 def test_answers_follow_the_original_across_the_switch_and_a_restart(
-    phi3, original, tmp_path, backend, options
+    phi3, original, tmp_path, backend, options, tolerance
 ):
     """All prompts begin alike, but only those of one length may reuse each other's prefix."""
     settings = ModelSettings(
@@ -168,7 +172,8 @@ def test_answers_follow_the_original_across_the_switch_and_a_restart(
         assert (answer.usage.cached_tokens, answer.usage.output_tokens) == (cached_tokens, 12)
         for chosen in answer.choices[0].logprobs:
             logits = expected(original, tokens)[-1]
-            assert logits[chosen.token] > logits[3:131].max() - 0.005  # a cache of fp16 breaks ties
+            assert 3 <= chosen.token < 131
+            assert logits[chosen.token] >= logits[3:131].max() - tolerance
             tokens.append(chosen.token)
         assert len(tokens) == length + 12
 

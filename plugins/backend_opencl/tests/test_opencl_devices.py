@@ -29,18 +29,6 @@ def banks(shard):
     return [place for place in shard.banks[Pool.FULL_POOL].places.values() if not place.at_bytes]
 
 
-@pytest.fixture
-def alter_devices(monkeypatch):
-    """Make the real devices claim other limits."""
-
-    def alter(**limits):
-        monkeypatch.setattr(
-            _loading, "find_devices", lambda *a: [replace(d, **limits) for d in find_devices(*a)]
-        )
-
-    return alter
-
-
 @pytest.mark.parametrize(
     ("devices", "percents", "numbers", "expected"),
     [

@@ -86,13 +86,11 @@ def test_minilm_gives_the_originals_vectors(minilm):
 def test_the_real_reranker_gives_the_originals_scores(reranker):
     folder, model = original_folder(RERANKER), encoder(reranker.path)
     query = "why do otters hold hands"
-    inputs = AutoTokenizer.from_pretrained(folder)(
-        [query] * 4, TEXTS, padding=True, return_tensors="pt"
-    )
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    original = AutoModelForSequenceClassification.from_pretrained(folder)
+    inputs = tokenizer([query] * len(TEXTS), TEXTS, padding=True, return_tensors="pt")
     with torch.no_grad():
-        truth = AutoModelForSequenceClassification.from_pretrained(folder)(
-            **inputs
-        ).logits.sigmoid()
+        truth = original(**inputs).logits.sigmoid()
     tokenize = model.vocabulary.encode
     scores = model.encode([model.frame(tokenize(query), tokenize(text)) for text in TEXTS])
     assert scores == pytest.approx(truth.numpy(), rel=0.02)

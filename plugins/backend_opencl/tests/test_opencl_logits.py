@@ -378,7 +378,7 @@ def test_heads_of_other_sizes_match_llamacpp(tmp_path, shape, kernels):
     ("repository", "quant"), [(SMOLLM2, "Q8_0"), (GRANITE, "IQ4_XS"), (GRANITE_MOE, "Q4_K_M")]
 )
 def test_a_real_models_perplexity_is_at_most_a_percent_above_llamacpps(tmp_path, repository, quant):
-    """It may be further below: llama.cpp's rounding adds 1.1% to that of the Granite in IQ4_XS."""
+    """Ours may be 2% lower, as llama.cpp's rounding raises its perplexity for IQ4_XS by 1.1%."""
     path = pull(tmp_path, f"{original_folder(repository)}:{quant}", "real").path
 
     def perplexity(backend):

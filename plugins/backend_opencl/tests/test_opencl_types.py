@@ -1,13 +1,10 @@
 """Each type of weights, against llama.cpp on the same file and on the values that it stands for."""
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from booster_backend_opencl import _loading
-from booster_backend_opencl._device.discovery import find_devices
 from booster_backend_opencl._model.types import TYPES
 from support.logits import EXACT, error, feed, llamacpp, opencl, read_through
 from support.random_transformers import write_transformer
@@ -54,12 +51,10 @@ def test_many_types_in_one_file_give_what_their_values_do(tmp_path, arch, types,
 
 
 @pytest.mark.long
-def test_this_cpus_instructions_give_the_bits_that_it_would_without_vnni(tmp_path, monkeypatch):
+def test_logits_are_the_same_with_and_without_vnni(tmp_path, alter_devices):
     path = write_types(tmp_path / "m.gguf", "llama", TYPES)
     expected = read_through(opencl(path))
-    monkeypatch.setattr(
-        _loading, "find_devices", lambda *a: [replace(d, has_vnni=False) for d in find_devices(*a)]
-    )
+    alter_devices(has_vnni=False)
     assert np.array_equal(read_through(opencl(path)), expected)
 
 
@@ -67,7 +62,7 @@ def test_this_cpus_instructions_give_the_bits_that_it_would_without_vnni(tmp_pat
 def test_the_largest_products_do_not_overflow(tmp_path, kind):
     """The output's input is the same in every column, and nearly all its weights are the largest.
 
-    The other types are there so that the kernels are those of the test above.
+    The other types are there so that the kernels are those of the test of many types.
     """
     kinds, signs = itertools.cycle(MOST_TYPES), np.resize(np.float32([1, -1]), (260, 1))
     output = np.tile(np.float32([-1, *[0.97] * 15]), (260, 16)) * signs

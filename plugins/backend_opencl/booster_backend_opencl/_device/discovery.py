@@ -122,6 +122,6 @@ def _describe(handle: Any) -> Device:
         local_bytes=handle.local_mem_size,
         is_pocl=is_pocl,
         has_avx2=is_cpu and is_pocl and has_avx2 and handle.native_vector_width_int >= 8,
-        has_vnni=is_cpu and "AVX512_ICL" in features,
+        has_vnni=is_cpu and "AVX512_ICL" in features,  # numpy's group that includes VNNI
         handle=handle,
     )

@@ -43,9 +43,9 @@ INLINE void T(add_group_to_one)(Block b, int group, const uint16 *points, global
 #define Operand ByteGroup
 // The words whose products a `ByteSum` can add up, given how the input was rounded for this type.
 #if SUMS_BYTES_IN_SHORTS
-#define RUN (LARGEST_CODE > 63 ? 2 : LARGEST_CODE > 15 || SCALES == 2 ? 4 : 8)
+#define WORDS_PER_SUM (LARGEST_CODE > 63 ? 2 : LARGEST_CODE > 15 || SCALES == 2 ? 4 : 8)
 #else
-#define RUN (8 / SCALES)
+#define WORDS_PER_SUM (8 / SCALES)
 #endif
 
 typedef Group T(Ready);
@@ -61,10 +61,10 @@ INLINE void T(add_group)(const Group *g, global const float *const *x, uint grou
                          const int rows) {
     UNROLLED (int part = 0; part < SCALES; part++) {
         int16 dots[4] = {0, 0, 0, 0};
-        UNROLLED (int run = 0; run < 8 / SCALES; run += RUN) {
+        UNROLLED (int first = 0; first < 8 / SCALES; first += WORDS_PER_SUM) {
             ByteSum products[4] = {};
-            UNROLLED (int n = 0; n < RUN; n++) {
-                int i = 4 * part + run + n;
+            UNROLLED (int n = 0; n < WORDS_PER_SUM; n++) {
+                int i = 4 * part + first + n;
                 UP_TO(r, rows, 4) ADD_BYTE_PRODUCTS(products[r], g->codes[i], OPERAND(r).codes[i]);
             }
             UP_TO(r, rows, 4) {
@@ -81,10 +81,10 @@ INLINE void T(add_group_to_one)(Block b, int group, const uint16 *points, global
                                 float16 *sum) {
     UNROLLED (int part = 0; part < SCALES; part++) {
         int16 dot = 0;
-        UNROLLED (int run = 0; run < 8 / SCALES; run += RUN) {
+        UNROLLED (int first = 0; first < 8 / SCALES; first += WORDS_PER_SUM) {
             ByteSum products = {};
-            UNROLLED (int n = 0; n < RUN; n++) {
-                int i = 4 * part + run + n;
+            UNROLLED (int n = 0; n < WORDS_PER_SUM; n++) {
+                int i = 4 * part + first + n;
                 ADD_BYTE_PRODUCTS(products, T(code_word)(b, group, i, points), x->codes[i]);
             }
             dot += total_of(products);
@@ -139,4 +139,4 @@ APART void T(matmul)(DOING(Matmul), const Patch *patch) {
 
 #undef Operand
 #undef OPERAND
-#undef RUN
+#undef WORDS_PER_SUM

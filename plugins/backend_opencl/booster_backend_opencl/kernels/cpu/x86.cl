@@ -11,7 +11,7 @@ typedef ushort UShorts512 __attribute__((vector_size(64)));
 typedef __fp16 Halves __attribute__((ext_vector_type(16), aligned(2)));
 
 #ifdef __AVX512BW__
-#define LOCALITY 3  // into L1, which makes one chat 6% quicker on Zen 5
+#define LOCALITY 3  // into L1, which is quicker on Zen 5
 #else
 #define LOCALITY 2  // into L2
 #endif
@@ -77,16 +77,16 @@ INLINE uint16 look_up_bytes(constant uint *table, uint16 indexes) {
     } while (0)
 #endif
 
-// The two macros multiply each lane of `a` by the word `b`, element by element, and add the
-// products to that lane's sum. The bytes of `a` are unsigned, and those of `b` are signed. Both
-// ways give the same numbers.
+// ADD_BYTE_PRODUCTS and ADD_SHORT_PRODUCTS multiply each lane of `a` by the word `b`, element by
+// element, and add the products to that lane's sum. The bytes of `a` are unsigned, and those of `b`
+// are signed. The results are the same with and without VNNI.
 #if HAS_VNNI && defined(__AVX512BW__)
 
 #define SUMS_BYTES_IN_SHORTS 0
 typedef int16 ByteSum;
 INLINE int16 total_of(ByteSum sum) { return sum; }
 
-// PoCL does not tell its compiler that the CPU has these, so they are written in assembly.
+// PoCL does not tell its compiler that the CPU has VNNI, so the instructions are in assembly.
 #define VNNI(name, sum, a, b) __asm__(name " %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(a), "m"(b))
 #define ADD_BYTE_PRODUCTS(sum, a, b) VNNI("vpdpbusd", sum, a, b)
 #define ADD_SHORT_PRODUCTS(sum, a, b) VNNI("vpdpwssd", sum, a, b)
