@@ -29,20 +29,20 @@ def register_quantizers(register: Register[Callable[[], Quantizer]]) -> None:
 def _gpus(setup: BackendSetup) -> list[Gpu]:
     from booster_core import Gpu
 
-    from ._native import gpus
+    from ._native import list_gpus
     from ._placement import check_shares
 
-    found = gpus()
-    check_shares(setup.settings.gpus, setup.options, len(found))
+    devices = list_gpus()
+    check_shares(setup.settings.gpus, setup.options, len(devices))
     return [
         Gpu(
             vendor="other",
-            name=gpu.name,
-            memory_bytes=gpu.memory_bytes or None,
-            free_bytes=gpu.free_bytes,
-            shares_memory=gpu.shares_memory or not gpu.memory_bytes,
+            name=device.name,
+            memory_bytes=device.memory_bytes or None,
+            free_bytes=device.free_bytes,
+            shares_memory=device.shares_memory or not device.memory_bytes,
         )
-        for gpu in found
+        for device in devices
     ]
 
 
@@ -51,20 +51,26 @@ def _rank(setup: BackendSetup) -> float:
 
 
 def _load(setup: BackendSetup) -> Backend | Encoder:
-    from ._backend import LlamaBackend
-    from ._checkpointing import CheckpointingBackend
+    from ._backend import CheckpointingBackend, LlamaBackend
     from ._encoding.encoder import LlamaEncoder
     from ._loading import LoadedModel
-    from ._solo import SoloBackend
+    from ._single_stream import SingleStreamBackend
 
     if setup.file.task != "generate":
         return LlamaEncoder(setup)
     loaded = LoadedModel(setup)
-    forgets = loaded.window or not loaded.rewinds
-    kind = CheckpointingBackend if forgets else SoloBackend if loaded.wants_lane else LlamaBackend
+    needs_checkpoints = loaded.window_tokens > 0 or not loaded.can_rewind
+    backend: LlamaBackend
+    if needs_checkpoints:
+        backend = CheckpointingBackend(loaded)
+    elif loaded.allows_decode_context:
+        backend = SingleStreamBackend(loaded)
+    else:
+        backend = LlamaBackend(loaded)
     if not loaded.images:
-        return kind(loaded)
+        return backend
 
-    from ._vision.backend import SeeingBackend, SeeingCheckpointingBackend
+    from ._vision.backend import CheckpointingVisionBackend, VisionBackend
 
-    return (SeeingCheckpointingBackend if forgets else SeeingBackend)(kind(loaded), loaded.images)
+    wrapper = CheckpointingVisionBackend if needs_checkpoints else VisionBackend
+    return wrapper(backend, loaded.images)

@@ -1,68 +1,78 @@
 """Hands llama.cpp a model with corrected metadata, without changing or copying its weights.
 
 llama.cpp takes all metadata from the first file that it is given, and tensors from every file. So
-the corrected metadata goes into a temporary file with no tensors, ahead of the model's own. Its
-`kv_overrides` would not do, since they cannot hold arrays.
+the corrected metadata goes into a temporary file with no tensors, ahead of the model's own.
+llama.cpp's `kv_overrides` would not do, since they cannot hold arrays.
 """
 
 import ctypes
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from ctypes import c_bool, c_char_p, c_float, c_int, c_int32, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 from typing import Any
 
-from booster_core import InvalidSettings, ModelFile
+from booster_core import InvalidModel, InvalidSettings, ModelFile
 
-from ._header import NativeHeader
-from ._native import ggml
+from ._native import ggml, take_error
 
-_POINTER, _TEXT, _SIZE = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t
 _SPLIT_KEYS = (b"split.no", b"split.count", b"split.tensors.count")
-# By Python's type: the setter of one value, and GGUF's number and the C type of an array's items.
-_SCALARS: dict[type, tuple[str, Any]] = {
-    bool: ("gguf_set_val_bool", ctypes.c_bool),
-    int: ("gguf_set_val_u32", ctypes.c_uint32),
-    float: ("gguf_set_val_f32", ctypes.c_float),
+_SCALAR_SETTERS: dict[type, tuple[str, Any]] = {
+    bool: ("gguf_set_val_bool", c_bool),
+    int: ("gguf_set_val_u32", c_uint32),
+    float: ("gguf_set_val_f32", c_float),
 }
-_ARRAY_ITEMS: dict[type, tuple[int, Any]] = {
-    bool: (7, ctypes.c_bool),
-    int: (5, ctypes.c_int32),
-    float: (6, ctypes.c_float),
+# The numbers are members of gguf.h's `enum gguf_type`.
+_ARRAY_ITEM_TYPES: dict[type, tuple[int, Any]] = {
+    bool: (7, c_bool),
+    int: (5, c_int32),
+    float: (6, c_float),
 }
 _UINT8 = 0
 
 
+class _InitParams(ctypes.Structure):
+    """gguf.h's `struct gguf_init_params`."""
+
+    _fields_ = (("no_alloc", c_bool), ("context", c_void_p))
+
+
 @contextmanager
 def corrected_parts(file: ModelFile) -> Iterator[Sequence[Path]]:
-    """The files to give llama.cpp. They need to exist only while it loads them."""
-    if not (corrections := file.read_corrections()):
+    """Yield the files to give llama.cpp. They need to exist only while it loads them."""
+    corrections = file.read_corrections()
+    if not corrections:
         yield file.parts
         return
-    with _temporary_file() as first, NativeHeader(file.path) as original:
+    with _temporary_file() as first, _read_header(file.path) as (original, _):
         with _corrected_metadata(original, corrections) as metadata:
             for key in _SPLIT_KEYS:  # the model's own parts now all follow as extra files
-                ggml("gguf_remove_key", ctypes.c_int64, _POINTER, _TEXT)(metadata, key)
+                ggml("gguf_remove_key", ctypes.c_int64, c_void_p, c_char_p)(metadata, key)
             first.write_bytes(_serialize(metadata))
         yield [first, *file.parts]
 
 
 @contextmanager
 def corrected_projector(file: ModelFile) -> Iterator[Path]:
-    """llama.cpp reads a projector from one file, into memory, so this one is a whole copy."""
-    if not (corrections := file.read_corrections()):
+    """Yield the projector's path. mtmd reads only one file, so a correction needs a whole copy."""
+    corrections = file.read_corrections()
+    if not corrections:
         yield file.path
         return
-    with _temporary_file() as copy, NativeHeader(file.path) as original:
+    with _temporary_file() as copy, _read_header(file.path) as (original, tensors):
         with _corrected_metadata(original, corrections) as metadata:
-            for tensor in original.tensors():
-                ggml("gguf_add_tensor", None, _POINTER, _POINTER)(metadata, tensor)
+            tensor = ggml("ggml_get_first_tensor", c_void_p, c_void_p)(tensors)
+            while tensor:
+                ggml("gguf_add_tensor", None, c_void_p, c_void_p)(metadata, tensor)
+                tensor = ggml("ggml_get_next_tensor", c_void_p, c_void_p, c_void_p)(tensors, tensor)
             header = _serialize(metadata)
         with file.path.open("rb") as reader, copy.open("wb") as writer:
             alignment = file.metadata.get("general.alignment", 32)
             writer.write(header + bytes(-len(header) % alignment))
-            reader.seek(original.data_offset())
+            reader.seek(ggml("gguf_get_data_offset", c_size_t, c_void_p)(original))
             shutil.copyfileobj(reader, writer)
         yield copy
 
@@ -81,36 +91,52 @@ def _temporary_file() -> Iterator[Path]:
 
 
 @contextmanager
-def _corrected_metadata(original: NativeHeader, corrections: Mapping[str, Any]) -> Iterator[int]:
-    metadata: int = ggml("gguf_init_empty", _POINTER)()
+def _read_header(path: Path) -> Iterator[tuple[int, c_void_p]]:
+    """Yield a file's `gguf_context`, and a `ggml_context` with its tensors but not their data."""
+    tensors = c_void_p()
+    params = _InitParams(no_alloc=True, context=ctypes.addressof(tensors))
+    header = ggml("gguf_init_from_file", c_void_p, c_char_p, _InitParams)(os.fsencode(path), params)
+    if not header:
+        raise InvalidModel(f"llama.cpp cannot load {path}: {take_error()}")
     try:
-        original.copy_metadata(metadata)
+        yield header, tensors
+    finally:
+        ggml("gguf_free", None, c_void_p)(header)
+        ggml("ggml_free", None, c_void_p)(tensors)
+
+
+@contextmanager
+def _corrected_metadata(original: int, corrections: Mapping[str, Any]) -> Iterator[int]:
+    """Yield a new `gguf_context` with the keys of `original`, corrected, and no tensors."""
+    metadata: int = ggml("gguf_init_empty", c_void_p)()
+    try:
+        ggml("gguf_set_kv", None, c_void_p, c_void_p)(metadata, original)
         for key, value in corrections.items():
-            _set(metadata, key.encode(), value)
+            _set_value(metadata, key.encode(), value)
         yield metadata
     finally:
-        ggml("gguf_free", None, _POINTER)(metadata)
+        ggml("gguf_free", None, c_void_p)(metadata)
 
 
-def _set(metadata: int, key: bytes, value: Any) -> None:
-    set_array = ggml("gguf_set_arr_data", None, _POINTER, _TEXT, ctypes.c_int, _POINTER, _SIZE)
+def _set_value(metadata: int, key: bytes, value: Any) -> None:
+    set_array = ggml("gguf_set_arr_data", None, c_void_p, c_char_p, c_int, c_void_p, c_size_t)
     if isinstance(value, str):
-        ggml("gguf_set_val_str", None, _POINTER, _TEXT, _TEXT)(metadata, key, value.encode())
+        ggml("gguf_set_val_str", None, c_void_p, c_char_p, c_char_p)(metadata, key, value.encode())
     elif isinstance(value, bytes):
         set_array(metadata, key, _UINT8, value, len(value))
     elif not isinstance(value, list):
-        setter, c_type = _SCALARS[type(value)]
-        ggml(setter, None, _POINTER, _TEXT, c_type)(metadata, key, value)
+        setter, c_type = _SCALAR_SETTERS[type(value)]
+        ggml(setter, None, c_void_p, c_char_p, c_type)(metadata, key, value)
     elif value and isinstance(value[0], str | bytes):
         texts = [text.encode() if isinstance(text, str) else text for text in value]
-        set_texts = ggml("gguf_set_arr_str", None, _POINTER, _TEXT, _POINTER, _SIZE)
-        set_texts(metadata, key, (_TEXT * len(texts))(*texts), len(texts))
+        set_texts = ggml("gguf_set_arr_str", None, c_void_p, c_char_p, c_void_p, c_size_t)
+        set_texts(metadata, key, (c_char_p * len(texts))(*texts), len(texts))
     else:
-        kind, c_type = _ARRAY_ITEMS[type(value[0]) if value else int]
-        set_array(metadata, key, kind, (c_type * len(value))(*value), len(value))
+        gguf_type, c_type = _ARRAY_ITEM_TYPES[type(value[0]) if value else int]
+        set_array(metadata, key, gguf_type, (c_type * len(value))(*value), len(value))
 
 
 def _serialize(metadata: int) -> bytes:
-    data = ctypes.create_string_buffer(ggml("gguf_get_meta_size", _SIZE, _POINTER)(metadata))
-    ggml("gguf_get_meta_data", None, _POINTER, _POINTER)(metadata, data)
+    data = ctypes.create_string_buffer(ggml("gguf_get_meta_size", c_size_t, c_void_p)(metadata))
+    ggml("gguf_get_meta_data", None, c_void_p, c_void_p)(metadata, data)
     return data.raw

@@ -1,4 +1,4 @@
-"""This backend's own settings."""
+"""The backend options of llama.cpp, which `-o name=value` sets."""
 
 from typing import Annotated, Literal, Self
 
@@ -12,6 +12,8 @@ CacheType = Annotated[
 
 
 class Options(BaseModel):
+    """The validated options. The plugin's README says what each one means."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     gpu_layers: int | None = Field(default=None, ge=0, le=10_000)
@@ -31,10 +33,11 @@ class Options(BaseModel):
 
     @property
     def value_type(self) -> str:
+        """The type of the values in the KV cache."""
         return self.cache_type_v or self.cache_type
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def _check_combinations(self) -> Self:
         if self.cpu_moe and self.cpu_moe_layers is not None:
             raise ValueError("give cpu_moe, for all layers, or cpu_moe_layers, but not both")
         if self.rope_scale and self.rope_scaling not in ("linear", "yarn"):

@@ -1,4 +1,4 @@
-"""Puts the core's choice of layers in llama.cpp's terms. It is pure."""
+"""Translates the core's assignment of layers to GPUs into llama.cpp's model parameters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,21 +7,23 @@ from booster_core import InvalidSettings
 
 from ._options import Options
 
-_EXPERTS = r"\.ffn_(up|down|gate|gate_up)_(ch|)exps"
+_EXPERT_TENSORS = r"\.ffn_(up|down|gate|gate_up)_(ch|)exps"
 
 
 @dataclass(frozen=True)
 class Placement:
+    """Which of a model's weights go to GPUs. The default keeps all of them on the CPU."""
+
     gpu_layers: int = 0
-    shares: tuple[float, ...] = ()
-    """For each GPU, how many of those layers."""
+    layers_per_gpu: tuple[int, ...] = ()
     cpu_tensors: str | None = None
-    """A pattern for the tensors that stay in main memory."""
-    note: str | None = None
-    """Why this is not what was asked for."""
+    """A regular expression for the tensors of GPU layers that stay in main memory."""
+    warning: str | None = None
+    """Why the placement is not the one that the settings ask for."""
 
 
 def check_shares(percents: Sequence[float] | None, options: Options, gpus: int) -> None:
+    """Check `percents`, the `gpus` setting, against the options and the number of GPUs found."""
     if options.gpu_layers and percents is not None and not any(percents):
         raise InvalidSettings("gpu_layers asks for a GPU, but gpus gives none a share")
     if gpus and percents and any(percents[gpus:]):
@@ -31,17 +33,18 @@ def check_shares(percents: Sequence[float] | None, options: Options, gpus: int) 
 def place(
     owners: Sequence[int | None], percents: Sequence[float] | None, options: Options, gpus: int
 ) -> Placement:
-    """`owners` has each layer's GPU, the output's last."""
-    shares = tuple(owners.count(gpu) for gpu in range(gpus))
-    if not any(shares):
-        asked = any(percents or ()) if options.gpu_layers is None else options.gpu_layers
-        note = "gpus are percents, and give less than a layer; 100 is all"
+    """`owners` holds the index of each layer's GPU, or None for the CPU."""
+    layers_per_gpu = tuple(owners.count(gpu) for gpu in range(gpus))
+    if not any(layers_per_gpu):
+        wants_gpu = any(percents or ()) if options.gpu_layers is None else options.gpu_layers > 0
+        cause = "gpus are percents, and give less than a layer; 100 is all"
         if not gpus:
-            note = "there is no GPU, or this llama.cpp cannot use it; `booster doctor` says which"
-        return Placement(note=f"running on the CPU: {note}" if asked else None)
-    pattern = None
+            cause = "there is no GPU, or this llama.cpp cannot use it; `booster doctor` says which"
+        return Placement(warning=f"running on the CPU: {cause}" if wants_gpu else None)
+    cpu_tensors = None
     if options.cpu_moe_layers:
-        pattern = rf"blk\.({'|'.join(map(str, range(options.cpu_moe_layers)))}){_EXPERTS}"
+        layers = "|".join(map(str, range(options.cpu_moe_layers)))
+        cpu_tensors = rf"blk\.({layers}){_EXPERT_TENSORS}"
     elif options.cpu_moe:
-        pattern = _EXPERTS
-    return Placement(sum(shares), shares, pattern)
+        cpu_tensors = _EXPERT_TENSORS
+    return Placement(sum(layers_per_gpu), layers_per_gpu, cpu_tensors)

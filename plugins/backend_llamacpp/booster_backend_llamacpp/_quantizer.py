@@ -1,4 +1,4 @@
-"""llama.cpp's quantization types, for `booster pull`."""
+"""Offers llama.cpp's quantization types to `booster pull`."""
 
 import os
 import subprocess
@@ -8,6 +8,8 @@ from booster_core import Conversion, InvalidModel, Progress, Quantizer
 
 
 class LlamaCppQuantizer(Quantizer):
+    """Quantizes a GGUF file by running this module as a script."""
+
     quants = (
         *("Q2_K", "Q3_K_S", "Q3_K_M", "Q3_K_L", "Q4_K_S", "Q4_K_M", "Q5_K_S", "Q5_K_M", "Q6_K"),
         *("Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "IQ4_NL", "IQ4_XS"),
@@ -15,7 +17,7 @@ class LlamaCppQuantizer(Quantizer):
 
     def quantize(self, conversion: Conversion) -> None:
         conversion.progress(Progress(stage=f"quantizing to {conversion.quant}"))
-        # In a process of its own, which Ctrl-C can end and whose abort is not ours.
+        # Ctrl-C can stop a child process in native code, and a native abort ends only the child.
         arguments = [conversion.source, conversion.target, conversion.quant]
         result = subprocess.run(
             [sys.executable, "-P", "-m", __name__, *map(str, arguments)],

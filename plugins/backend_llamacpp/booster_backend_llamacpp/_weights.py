@@ -1,4 +1,4 @@
-"""A model's weights in llama.cpp, placed as the settings ask, and contexts over them."""
+"""Loads a model's weights and LoRA adapters onto their devices, and makes contexts over them."""
 
 import ctypes
 import logging
@@ -13,41 +13,49 @@ from ._batch import Batch
 from ._corrected import corrected_parts
 from ._costs import CACHE_TYPES, repacked_bytes
 from ._long_rope import RopeFactors, short_rope_tokens
-from ._native import Gpu, attach_threads, ggml, gpus, llama, take_error
+from ._native import attach_thread_pool, ggml, list_gpus, llama, take_error
 from ._options import Options
-from ._placement import Placement, place
+from ._placement import place
 
 logger = logging.getLogger(__name__)
 
+# From an option's value to llama.h's enum. None leaves the choice to llama.cpp.
 _ROPE_SCALINGS = {None: -1, "none": 0, "linear": 1, "yarn": 2}
 _SPLIT_MODES = {"layer": 1, "row": 2}
-_LOAD_MODES = {None: -1, False: 0, True: 1}
-FLASH_ATTENTION = {None: -1, False: 0, True: 1}
+_MMAP_MODES = {None: -1, False: 0, True: 1}
+FLASH_ATTENTION_MODES = {None: -1, False: 0, True: 1}
 
 
 class _TensorOverride(ctypes.Structure):
+    """llama.h's `struct llama_model_tensor_buft_override`."""
+
     _fields_ = (("pattern", ctypes.c_char_p), ("buffer_type", ctypes.c_void_p))
 
 
 class Weights:
+    """A `llama_model`, placed as the settings ask. It is freed only when the process ends."""
+
     def __init__(self, setup: BackendSetup) -> None:
         self._setup = setup
         self._options: Options = setup.options
-        self.limits = setup.plan_cache()  # first, so that a model too large is not read
-        owners, found = setup.layout.owners, gpus()
-        self.placement = placement = place(owners, setup.settings.gpus, self._options, len(found))
-        if placement.note:
-            logger.warning("%s", placement.note)
-        cache_tokens = max(self.limits.cache_tokens, self.limits.sequences)
-        self._short_rope_tokens = short_rope_tokens(setup.file, cache_tokens)
-        self.model = self._load_model(placement, found)
-        self._adapters = [self._load_adapter(path) for path in setup.settings.adapters]
-        self.gpus = _used(placement, found)
-        self.gpu_share = placement.gpu_layers / len(owners)
-        self.device = f"CPU, {setup.threads} thread{'s' * (setup.threads > 1)}"
-        if self.gpus:
+        self.limits = setup.plan_cache()  # first, so that a model that does not fit is not read
+        owners = setup.layout.owners
+        gpus = list_gpus()
+        self.placement = placement = place(owners, setup.settings.gpus, self._options, len(gpus))
+        if placement.warning:
+            logger.warning("%s", placement.warning)
+        self.gpus = [gpus[index] for index, layers in enumerate(placement.layers_per_gpu) if layers]
+        self.on_gpu = bool(self.gpus)
+        if self.on_gpu:
             names = " + ".join(gpu.name for gpu in self.gpus)
             self.device = f"{names} ({placement.gpu_layers} of {len(owners)} layers)"
+        else:
+            self.device = f"CPU, {setup.threads} {'threads' if setup.threads > 1 else 'thread'}"
+
+        cache_tokens = max(self.limits.cache_tokens, self.limits.sequences)
+        self._short_rope_tokens = short_rope_tokens(setup.file, cache_tokens)
+        self.model = self._load_model()
+        self._adapters = [self._load_adapter(path) for path in setup.settings.adapters]
         self.rope_factors: RopeFactors | None = None
         if self._short_rope_tokens:
             self.rope_factors = RopeFactors(setup.file, self._short_rope_tokens, self._run_once)
@@ -55,32 +63,33 @@ class Weights:
     def make_context(
         self,
         *,
-        tokens: int,
+        cache_tokens: int,
         sequences: int,
         batch_tokens: int,
-        pass_tokens: int,
+        ubatch_tokens: int,
         flash_attention: bool | None,
         pooling: int | None = None,
-        node_callback: Any = None,
+        eval_callback: Any = None,
     ) -> Any:
-        """llama.cpp takes up to `batch_tokens` in a call, and computes `pass_tokens` at once."""
+        """llama.cpp takes up to `batch_tokens` in a call, and computes `ubatch_tokens` at once."""
         options = self._options
         params = llama.llama_context_default_params()
         params.n_seq_max = sequences
-        params.n_ctx = max(tokens, sequences)
+        params.n_ctx = max(cache_tokens, sequences)
         # llama.cpp aborts when a batch cannot hold one output for each sequence.
         params.n_batch = max(batch_tokens, sequences)
-        params.n_ubatch = max(pass_tokens, sequences)
+        params.n_ubatch = max(ubatch_tokens, sequences)
         if pooling:
-            params.embeddings, params.pooling_type = True, pooling
-        if node_callback:
-            params.cb_eval = node_callback
+            params.embeddings = True
+            params.pooling_type = pooling
+        if eval_callback:
+            params.cb_eval = eval_callback
         params.n_threads = params.n_threads_batch = self._setup.threads
-        params.kv_unified = True  # one pool, in which sequences can share a prefix
+        params.kv_unified = True  # so that sequences can share a prefix
         params.swa_full = True  # so that sliding-window models can go back to a shared prefix
-        params.op_offload = params.offload_kqv = bool(self.gpus)
+        params.op_offload = params.offload_kqv = self.on_gpu
         params.no_perf = True
-        params.flash_attn_type = FLASH_ATTENTION[flash_attention]
+        params.flash_attn_type = FLASH_ATTENTION_MODES[flash_attention]
         params.type_k = CACHE_TYPES[options.cache_type][0]
         params.type_v = CACHE_TYPES[options.value_type][0]
         params.rope_scaling_type = _ROPE_SCALINGS[options.rope_scaling]
@@ -90,60 +99,51 @@ class Weights:
         context = llama.llama_init_from_model(self.model, params)
         if not context:
             raise InvalidSettings(
-                f"llama.cpp cannot make a cache of {tokens} tokens: {take_error()}; "
+                f"llama.cpp cannot make a cache of {cache_tokens} tokens: {take_error()}; "
                 "try a smaller --cache-tokens or --context, or another cache_type"
             )
-        attach_threads(context, self._setup.threads)
+        attach_thread_pool(context, self._setup.threads)
         if count := len(self._adapters):
             adapters = (llama.llama_adapter_lora_p_ctypes * count)(*self._adapters)
-            if llama.llama_set_adapters_lora(
-                context, adapters, count, (ctypes.c_float * count)(*[1] * count)
-            ):
+            scales = (ctypes.c_float * count)(*[1] * count)
+            if llama.llama_set_adapters_lora(context, adapters, count, scales):
                 raise InvalidModel(f"llama.cpp cannot apply the adapters: {take_error()}")
         return context
 
-    def _run_once(self, node_callback: Any) -> None:
-        """Compute one token with the long RoPE factors, in a context that is then dropped."""
+    def _run_once(self, eval_callback: Any) -> None:
+        """Decode one token with the long RoPE factors, in a temporary context."""
         context = self.make_context(
-            tokens=self._short_rope_tokens + 1,
+            cache_tokens=self._short_rope_tokens + 1,
             sequences=1,
             batch_tokens=1,
-            pass_tokens=1,
+            ubatch_tokens=1,
             flash_attention=self._options.flash_attention,
-            node_callback=node_callback,
+            eval_callback=eval_callback,
         )
         batch = Batch(1)
-        batch.wanted[0] = 1
+        batch.wants_output[0] = 1
         status = batch.run(context, 1)
         llama.llama_free(context)
         if status:
             raise InvalidModel(f"llama.cpp cannot run {self._setup.file.path}: {take_error()}")
 
-    def _load_model(self, placement: Placement, found: list[Gpu]) -> Any:
+    def _load_model(self) -> Any:
         avoid_broken_amx()
         file = self._setup.file
+        placement = self.placement
         params = llama.llama_model_default_params()
         params.n_gpu_layers = placement.gpu_layers
         params.split_mode = _SPLIT_MODES[self._options.split_mode]
-        # Weights that are read into memory can lie on huge pages, which makes a CPU faster.
-        roomy = not placement.gpu_layers and file.size_bytes < self._setup.free_bytes / 4
-        # Repacking copies them out of a mapping, and a copy cannot be paged in from the file.
-        layout = self._setup.layout
-        params.use_extra_bufts = not layout.pages
-        reads = not layout.pages and (roomy or (not placement.gpu_layers and repacked_bytes(file)))
-        mmap = False if reads and self._options.mmap is None else self._options.mmap
-        if self._short_rope_tokens and placement.gpu_layers:
-            mmap = False  # Apple's GPUs would use the mapping, in which the factors cannot change
-        params.load_mode = _LOAD_MODES[mmap]
-        # The model keeps pointers to these arrays, so they live as long as this object.
-        handles = [gpu.handle for gpu in _used(placement, found)]
-        self._devices = (ctypes.c_void_p * (len(handles) + 1))(*handles)
+        params.load_mode = _MMAP_MODES[self._wants_mmap()]
+        # Extra buffer types repack weights into a copy, which cannot be paged in from the file.
+        params.use_extra_bufts = not self._setup.layout.pages
+        # The model keeps pointers into these null-terminated arrays, so `self` keeps them alive.
+        self._devices = (ctypes.c_void_p * (len(self.gpus) + 1))(*(gpu.handle for gpu in self.gpus))
         params.devices = ctypes.addressof(self._devices)
-        if placement.shares:
-            shares = filter(None, placement.shares)
-            self._shares = params.tensor_split = (ctypes.c_float * llama.llama_max_devices())(
-                *shares
-            )
+        if self.on_gpu:
+            layer_counts = [layers for layers in placement.layers_per_gpu if layers]
+            self._tensor_split = (ctypes.c_float * llama.llama_max_devices())(*layer_counts)
+            params.tensor_split = self._tensor_split
         if placement.cpu_tensors:
             main_memory = ggml("ggml_backend_cpu_buffer_type", ctypes.c_void_p)()
             self._override = _TensorOverride(placement.cpu_tensors.encode(), main_memory)
@@ -153,17 +153,26 @@ class Weights:
             paths = (ctypes.c_char_p * len(parts))(*map(os.fsencode, parts))
             model = llama.llama_model_load_from_splits(paths, len(paths), params)
         if not model:
-            advice = "; if the GPU is too small, lower --gpus" if handles else ""
+            advice = "; if the GPU is too small, lower --gpus" if self.on_gpu else ""
             raise InvalidModel(f"llama.cpp cannot load {file.path}: {take_error()}{advice}")
         return model
 
+    def _wants_mmap(self) -> bool | None:
+        """Whether to map the file instead of reading it. None leaves that to llama.cpp."""
+        setup = self._setup
+        if self._short_rope_tokens and self.on_gpu:
+            return False  # Apple's GPUs would use the mapping, where RoPE factors cannot change
+        if self._options.mmap is not None or self.on_gpu or setup.layout.pages:
+            return self._options.mmap
+        # Weights that are read can lie on huge pages, which is faster. Repacked weights would be
+        # in memory twice if the file were mapped.
+        is_small = setup.file.size_bytes < setup.free_bytes / 4
+        return False if is_small or repacked_bytes(setup.file) else None
+
     def _load_adapter(self, path: Path) -> Any:
-        if not (adapter := llama.llama_adapter_lora_init(self.model, os.fsencode(path))):
+        adapter = llama.llama_adapter_lora_init(self.model, os.fsencode(path))
+        if not adapter:
             raise InvalidModel(
                 f"llama.cpp cannot use {path} as a LoRA adapter of this model: {take_error()}"
             )
         return adapter
-
-
-def _used(placement: Placement, found: list[Gpu]) -> list[Gpu]:
-    return [gpu for gpu, share in zip(found, placement.shares, strict=False) if share]

@@ -121,8 +121,8 @@ def write_decoder(write_gguf):
             "tokenizer.ggml.token_type": [2, 3, 3, *[6] * 256, 1],
             **{f"{arch}.{key}": value for key, value in own.items()},
         } | (keys or {})
-        products = "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down"
-        layer = dict.fromkeys(products.split(), square) | {"attn_norm": row, "ffn_norm": row}
+        matrices = "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down"
+        layer = dict.fromkeys(matrices.split(), square) | {"attn_norm": row, "ffn_norm": row}
         if arch != "qwen2vl":
             layer |= {"attn_q_norm": (64,), "attn_k_norm": (64,)}
         if arch == "gemma3":

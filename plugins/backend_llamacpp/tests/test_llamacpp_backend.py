@@ -4,9 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from booster_backend_llamacpp import _gpus, _load, _native, _solo, _weights
+from booster_backend_llamacpp import _gpus, _load, _native, _single_stream, _weights
 from booster_backend_llamacpp._costs import costs
-from booster_backend_llamacpp._native import Gpu, ggml
+from booster_backend_llamacpp._native import GpuDevice, ggml
 from booster_backend_llamacpp._options import Options
 from booster_backend_llamacpp._placement import Placement, check_shares, place
 from booster_backend_llamacpp._quantizer import LlamaCppQuantizer
@@ -72,7 +72,7 @@ def test_a_window_whose_cells_were_given_away_is_not_reusable(tmp_path):
 
 @pytest.mark.parametrize("arch", ["mamba", "gemma2", "jamba"])
 @pytest.mark.parametrize("way", ["truncate", "fork", "fork by copying"])
-def test_a_checkpoint_is_gone_back_to_after_saving_and_weights(tmp_path, arch, way):
+def test_a_checkpoint_is_gone_back_to_after_saving_and_loading(tmp_path, arch, way):
     path = write_tiny_model(tmp_path / "m.gguf", arch)
     first, second = load(path), load(path)
     expected = feed(first, 1, A[:20] + B[:3])
@@ -81,7 +81,7 @@ def test_a_checkpoint_is_gone_back_to_after_saving_and_weights(tmp_path, arch, w
     feed(first, 0, A[20:], 20)
     second.load(3, 0, first.save(0, 0, 40))
     assert [second.reusable(3, n) for n in (19, 20, 25, 40)] == [0, 20, 20, 40]
-    second._loaded.shares_at_once = way != "fork by copying"
+    second._loaded.defers_sharing = way == "fork by copying"
     if way != "truncate":
         second.fork(3, 2, 20)
         assert distance(feed(second, 3, B[:3], 40), feed(first, 0, B[:3], 40)) < 0.005
@@ -106,7 +106,7 @@ def test_a_draft_can_be_taken_back_where_a_window_seems_too_short(tmp_path):
     expected = feed(backend, 1, [*A, B[0], 9])
     feed(backend, 0, A)
     backend.load(2, 0, backend.save(0, 0, 40))
-    backend._loaded.window = 30
+    backend._loaded.window_tokens = 30
     backend.forward([Span(seq=2, start=40, tokens=B[:3], logits=3)])
     backend.truncate(2, 41)
     assert distance(feed(backend, 2, [9], 41), expected) < 0.005
@@ -137,7 +137,7 @@ def test_a_load_that_does_not_fit_or_is_foreign_changes_nothing(llama):
     assert distance(feed(second, 0, B, 40), feed(first, 1, A + B)) < 0.005
 
 
-def test_the_most_sequences_leave_no_spare_and_are_saved_whole(llama):
+def test_the_most_sequences_leave_no_scratch_sequence_and_are_saved_whole(llama):
     backend = load(llama, sequences=256)
     feed(backend, 255, A)
     assert not backend.saves_parts
@@ -154,7 +154,7 @@ def test_a_draft_can_be_taken_back_past_the_window(tmp_path):
     assert distance(feed(backend, 0, [9], 201), feed(alone, 0, [*A * 5, B[0], 9])) < 0.005
 
 
-def write_alone(backend, seq, start, tokens):
+def decode_alone(backend, seq, start, tokens):
     """One token at a time, as an answer is written."""
     return [feed(backend, seq, [token], at) for at, token in enumerate(tokens, start)]
 
@@ -162,10 +162,10 @@ def write_alone(backend, seq, start, tokens):
 @pytest.mark.parametrize(
     "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 6))]
 )
-def test_the_lane_gives_what_the_pool_would_whatever_happens_between(tmp_path, seed):
+def test_the_decode_context_matches_the_main_one_whatever_happens_between(tmp_path, seed):
     path, rng = write_tiny_model(tmp_path / "m.gguf", context=2048), np.random.default_rng(seed)
     pair = [load(path, o, cache_tokens=8192) for o in ({}, {"flash_attention": True})]
-    lengths, in_lane = [0] * 4, 0
+    lengths, rounds_without_flash = [0] * 4, 0
 
     def run(*shapes):
         spans = [
@@ -193,34 +193,34 @@ def test_the_lane_gives_what_the_pool_would_whatever_happens_between(tmp_path, s
         for _ in range(8):
             run((seq, count := int(rng.integers(1, 6)), count))
             cut(seq, lengths[seq] - int(rng.integers(0, count)))
-        in_lane += pair[0]._in_lane.get(seq) == lengths[seq]
+        rounds_without_flash += pair[0]._copied_tokens.get(seq) == lengths[seq]
         run((seq, 1, 1), (other, 1, 1))
-    assert in_lane >= 10
+    assert rounds_without_flash >= 10
 
 
-def test_a_full_pool_stops_the_lane_and_changes_nothing(llama):
+def test_a_full_cache_stops_the_decode_context_and_changes_nothing(llama):
     backend = load(llama)
     feed(backend, 0, A * 12)
-    write_alone(backend, 0, 480, B[:8])
+    decode_alone(backend, 0, 480, B[:8])
     feed(backend, 1, B[:18])
-    write_alone(backend, 0, 488, B[8:14])
+    decode_alone(backend, 0, 488, B[8:14])
     with pytest.raises(CacheFull):
         feed(backend, 0, [9], 494)
     backend.truncate(1, 0)
     assert distance(feed(backend, 0, [7], 494), feed(load(llama), 0, A * 12 + B[:14] + [7])) < 0.005
-    assert backend._in_lane[0] == 495
+    assert backend._copied_tokens[0] == 495
 
 
-def test_a_lane_that_disagrees_with_the_pool_is_given_up(llama, monkeypatch):
-    def spoil(state, tokens, to_flash, transpose=_solo.transpose):
+def test_a_decode_context_that_disagrees_with_the_main_one_is_given_up(llama, monkeypatch):
+    def spoil(state, tokens, to_flash, transpose=_single_stream.transpose_values):
         transpose(state, tokens, to_flash=to_flash)
         state[-tokens * 256 :] = bytes([0x50]) * (tokens * 256)  # the last layer's values
         return state
 
-    monkeypatch.setattr(_solo, "transpose", spoil)
+    monkeypatch.setattr(_single_stream, "transpose_values", spoil)
     feed(backend := load(llama), 0, A * 12)
-    last = write_alone(backend, 0, 480, B[:8])[-1]
-    assert backend._lane is None
+    last = decode_alone(backend, 0, 480, B[:8])[-1]
+    assert backend._decode_context is None
     assert distance(last, feed(load(llama), 0, A * 12 + B[:8])) < 0.005
 
 
@@ -291,7 +291,7 @@ def test_rope_scaling_allows_a_longer_context(llama):
 
 
 def test_a_gpu_that_is_not_there_is_said_so(llama, monkeypatch, caplog):
-    monkeypatch.setattr(_weights, "gpus", list)
+    monkeypatch.setattr(_weights, "list_gpus", list)
     assert load(llama, gpus=[100]).device.startswith("CPU")
     assert "running on the CPU" in caplog.text
 
@@ -301,9 +301,9 @@ def test_the_gpu_settings_are_passed_in_a_form_that_llama_cpp_takes(tmp_path, mo
     path = write_tiny_model(tmp_path / "m.gguf", experts=4)
     expected = feed(load(path), 0, A)
     cpu = ggml("ggml_backend_dev_by_type", ctypes.c_void_p, ctypes.c_int)(0)
-    found = [Gpu(cpu, "first", 10**8, 10**9), Gpu(cpu, "second", 10**9, 10**9)]
+    found = [GpuDevice(cpu, "first", 10**8, 10**9), GpuDevice(cpu, "second", 10**9, 10**9)]
     for module in (_weights, _native):
-        monkeypatch.setattr(module, "gpus", lambda: found)
+        monkeypatch.setattr(module, "list_gpus", lambda: found)
     assert load(path).device == "second (3 of 3 layers)"
     with caplog.at_level("DEBUG"):
         backend = load(path, {"cpu_moe_layers": 1}, gpus=[0, 100])
@@ -327,7 +327,7 @@ def test_layers_are_counted_for_each_gpu(owners, gpus, expected):
 
 
 def test_a_share_below_one_layer_is_said_so():
-    assert "100 is all" in place([None] * 31, [1], Options(), 1).note
+    assert "100 is all" in place([None] * 31, [1], Options(), 1).warning
 
 
 def test_a_share_for_a_gpu_that_is_missing_is_refused():

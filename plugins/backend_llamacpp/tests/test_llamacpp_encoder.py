@@ -8,7 +8,7 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
-from booster_backend_llamacpp._encoding.segments import Segments
+from booster_backend_llamacpp._encoding.reranking import SegmentEmbeddings
 from booster_core import BoosterError, InvalidModel, InvalidSettings, Span, TensorInfo
 from support.assets import MINILM, RERANKER, original_folder
 from support.tiny_models import TOKENS
@@ -122,7 +122,9 @@ def test_embeddings_are_read_from_a_table_of_any_type(tmp_path, kind):
         TensorInfo(kind, (3, 256), path, 32, stored.size),
         gguf.dequantize(stored, ggml_type),
     )
-    found = Segments(table, table).embed(np.array([2, 2], np.int32), np.array([False, True]))
+    found = SegmentEmbeddings(table, table).embed(
+        np.array([2, 2], np.int32), np.array([False, True])
+    )
     assert np.allclose(found, [rows[2], rows[2] + (rows[1] - rows[0])], atol=1e-4)
 
 
@@ -139,8 +141,8 @@ def write_bert(write_gguf, tmp_path):
             "tokenizer.ggml.tokens": TOKENS,
             "tokenizer.ggml.token_type_count": 2,
         }
-        products = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_up", "ffn_down")
-        shapes = {f"blk.0.{name}.weight": (64, 64) for name in products}
+        matrices = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_up", "ffn_down")
+        shapes = {f"blk.0.{name}.weight": (64, 64) for name in matrices}
         for name in ("token_embd_norm", "blk.0.attn_output_norm", "blk.0.layer_output_norm"):
             shapes |= {f"{name}.weight": (64,), f"{name}.bias": (64,)}
         for name, rows in (("token_embd", len(TOKENS)), ("token_types", 2), ("position_embd", 64)):

@@ -10,7 +10,7 @@ from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from booster_backend_llamacpp._native import llama
-from booster_backend_llamacpp._vision.projector import mtmd
+from booster_backend_llamacpp._vision.encoder import mtmd
 from booster_core import (
     CacheFull,
     Checkpointing,
@@ -33,11 +33,11 @@ def noise(width, height, seed=0):
     return np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
 
 
-def cells(items):
+def token_count(items):
     return sum(item.cells if isinstance(item, Media) else 1 for item in items)
 
 
-def pieces(backend, pixels):
+def chunks(backend, pixels):
     return [item for item in backend.read_image(pixels) if isinstance(item, Media)]
 
 
@@ -119,38 +119,38 @@ def tiny(load, write_decoder, write_projector, tmp_path_factory):
     }
 
 
-def story(backend):
+def text_and_images(backend):
     """Text, an image, text, another image. The first image begins at 10."""
-    return [*A[:10], *pieces(backend, noise(48, 32)), *A[10:15], *pieces(backend, noise(24, 40, 1))]
+    return [*A[:10], *chunks(backend, noise(48, 32)), *A[10:15], *chunks(backend, noise(24, 40, 1))]
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_images_give_what_llama_cpps_own_helper_gives(tiny, kind):
     ours, theirs = tiny[kind](batch_tokens=10), tiny[kind]()
-    pool, projector, position = theirs._text._pool, theirs._images.projector, ctypes.c_int32()
-    for item in [*story(theirs), 7]:
+    context, encoder, position = theirs._text._context, theirs._images.encoder, ctypes.c_int32()
+    for item in [*text_and_images(theirs), 7]:
         if isinstance(item, int):
-            expected = pool.forward([Span(seq=0, start=position.value, tokens=[item], logits=1)])
+            expected = context.forward([Span(seq=0, start=position.value, tokens=[item], logits=1)])
             position.value += 1
         else:
             piece = item.content
-            chunk = mtmd.mtmd_input_chunks_get(projector._prepare(piece.pixels), piece.index)
+            chunk = mtmd.mtmd_input_chunks_get(encoder._prepare(piece.pixels), piece.index)
             assert not mtmd.mtmd_helper_eval_chunk_single(
-                projector._handle, pool._handle, chunk, position.value, 0, 512, False, position
+                encoder._handle, context._handle, chunk, position.value, 0, 512, False, position
             )
-    assert (position.value <= cells(story(ours))) == ("grid" in kind)
-    assert distance(feed(ours, 0, [*story(ours), 7]), expected[0]) < 0.005
-    assert llama.llama_get_causal_attn(ours._text._pool._handle)
+    assert (position.value <= token_count(text_and_images(ours))) == ("grid" in kind)
+    assert distance(feed(ours, 0, [*text_and_images(ours), 7]), expected[0]) < 0.005
+    assert llama.llama_get_causal_attn(ours._text._context._handle)
 
 
 @pytest.mark.parametrize(("kind", "looks_ahead"), [("window", True), ("plain", False)])
-def test_only_gemmas_cells_see_the_later_ones_of_their_image(tiny, kind, looks_ahead):
+def test_only_gemmas_image_tokens_see_the_later_ones_of_their_image(tiny, kind, looks_ahead):
     backend, states = tiny[kind](batch_tokens=4), []
-    (media,) = pieces(backend, noise(32, 32))
+    (media,) = chunks(backend, noise(32, 32))
     rows = np.random.default_rng(0).standard_normal((media.cells, 256), np.float32)
     for sign in (1, -1):
         rows[8:] *= sign
-        media.content.rows = rows
+        media.content.embeddings = rows
         backend.truncate(0, 0)
         feed(backend, 0, [media])
         backend._text.truncate(0, 8)
@@ -161,7 +161,7 @@ def test_only_gemmas_cells_see_the_later_ones_of_their_image(tiny, kind, looks_a
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_image_beside_other_sequences_changes_neither(tiny, kind):
     backend = tiny[kind]()
-    (media,) = pieces(backend, noise(48, 32))
+    (media,) = chunks(backend, noise(48, 32))
     alone = feed(backend, 0, [*A[:5], media, 7]), feed(backend, 1, B)
     feed(backend, 2, A[:5])
     feed(backend, 3, B[:30])
@@ -176,7 +176,7 @@ def test_a_full_cache_changes_nothing_and_keeps_the_projectors_work(tiny, kind, 
     backend, roomy = tiny[kind](cache_tokens=256), tiny[kind]()
     encoded, encode = [], mtmd.mtmd_encode_chunk
     monkeypatch.setattr(mtmd, "mtmd_encode_chunk", lambda *a: encoded.append(1) or encode(*a))
-    (media,) = pieces(backend, noise(48, 32))
+    (media,) = chunks(backend, noise(48, 32))
     feed(backend, 0, A[:5])
     feed(backend, 1, B[:5])
     feed(backend, 2, (A * 7)[: 246 - room])
@@ -187,7 +187,7 @@ def test_a_full_cache_changes_nothing_and_keeps_the_projectors_work(tiny, kind, 
     backend.truncate(2, 0)
     beside = backend.forward(spans)[0].copy()
     after = feed(backend, 0, [7], 5 + media.cells)
-    assert (len(encoded), media.content.rows) == (1, None)
+    assert (len(encoded), media.content.embeddings) == (1, None)
     assert distance(beside, feed(roomy, 1, B[:25])) < 0.005
     assert distance(after, feed(roomy, 0, [*A[:5], media, 7])) < 0.005
 
@@ -196,13 +196,13 @@ def test_a_full_cache_changes_nothing_and_keeps_the_projectors_work(tiny, kind, 
 @pytest.mark.parametrize("kept", [4, 10, 11, 13, 17])
 def test_a_prefix_is_continued_after_saving_forking_and_cutting(tiny, kind, kept):
     first, second = tiny[kind](), tiny[kind]()
-    items = [*story(first), *B]
-    n, expected = cells(items[:kept]), feed(first, 1, [*items[:kept], 7, 8])
+    items = [*text_and_images(first), *B]
+    n, expected = token_count(items[:kept]), feed(first, 1, [*items[:kept], 7, 8])
     feed(first, 0, items[:kept])
     if isinstance(first, Checkpointing):
         first.checkpoint(0)
     feed(first, 0, items[kept:], n)
-    second.load(3, 0, first.save(0, 0, cells(items)))
+    second.load(3, 0, first.save(0, 0, token_count(items)))
     assert second.reusable(3, n) == n
     second.fork(3, 2, n)
     second.truncate(3, n)
@@ -214,7 +214,7 @@ def test_a_prefix_is_continued_after_saving_forking_and_cutting(tiny, kind, kept
 @pytest.mark.parametrize("step", [7, 17])
 def test_saved_parts_may_begin_and_end_inside_an_image(tiny, kind, step):
     first, second = tiny[kind](), tiny[kind]()
-    n = cells(items := story(first))
+    n = token_count(items := text_and_images(first))
     feed(first, 0, items)
     for start in range(0, n, step):
         end = min(start + step, n)
@@ -226,20 +226,20 @@ def test_saved_parts_may_begin_and_end_inside_an_image(tiny, kind, step):
     assert distance(feed(second, 1, B, 10), feed(first, 1, A[:10] + B)) < 0.005
 
 
-def test_a_model_that_forgets_is_reused_up_to_an_image_and_not_into_it(tiny):
+def test_a_sliding_window_model_is_reused_up_to_an_image_and_not_into_it(tiny):
     backend = tiny["window"]()
-    feed(backend, 0, story(backend)[:11])
+    feed(backend, 0, text_and_images(backend)[:11])
     assert backend.reusable(0, 15) == 10
 
 
-def test_the_lane_continues_a_sequence_with_images(tiny):
+def test_the_decode_context_continues_a_sequence_with_images(tiny):
     pair = [tiny["plain"](o, cache_tokens=1024) for o in ({}, {"flash_attention": True})]
     for backend in pair:
-        n = cells(items := [*story(backend), *A * 11])
+        n = token_count(items := [*text_and_images(backend), *A * 11])
         feed(backend, 0, items)
     for at, token in enumerate(B[:8], n):
         assert distance(*(feed(backend, 0, [token], at) for backend in pair)) < 0.005
-    assert pair[0]._text._in_lane[0] == n + 8
+    assert pair[0]._text._copied_tokens[0] == n + 8
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -257,14 +257,16 @@ def test_saved_state_depends_on_the_projector_and_its_options(tiny, write_projec
 
 
 def test_an_image_is_shrunk_to_the_most_tokens(tiny):
-    assert cells(tiny["grid"]().read_image(noise(200, 100))) > 250
-    assert 85 < cells(tiny["grid"]({"max_image_tokens": 100}).read_image(noise(200, 100))) <= 100
+    assert token_count(tiny["grid"]().read_image(noise(200, 100))) > 250
+    assert (
+        85 < token_count(tiny["grid"]({"max_image_tokens": 100}).read_image(noise(200, 100))) <= 100
+    )
     with pytest.raises(InvalidSettings, match="raise max_image_tokens"):
         tiny["window"]({"max_image_tokens": 10})
 
 
 def test_a_huge_image_is_not_kept_whole(tiny):
-    (media,) = pieces(tiny["grid"](), np.zeros((3000, 4000, 3), np.uint8))
+    (media,) = chunks(tiny["grid"](), np.zeros((3000, 4000, 3), np.uint8))
     assert media.content.pixels.nbytes < 13e6
 
 
@@ -301,7 +303,7 @@ def test_a_projector_for_another_model_of_the_same_width_is_refused(load, smollm
 
 
 @pytest.fixture(scope="module")
-def seer(load, smolvlm):
+def smolvlm_backend(load, smolvlm):
     return load(smolvlm.path, projector=smolvlm.projector_path, threads=2, context=512)
 
 
@@ -325,19 +327,21 @@ def original_inputs(processor, pixels, side):
 
 @pytest.mark.long
 @pytest.mark.parametrize(("name", "color"), [(b" red", (255, 0, 0)), (b" blue", (0, 0, 255))])
-def test_smolvlm_tells_red_from_blue(seer, name, color):
-    seer.truncate(0, 0)
-    logits = feed(seer, 0, question(seer, np.full((64, 64, 3), color, np.uint8)))
-    assert seer.vocabulary.pieces[logits.argmax()] == name
+def test_smolvlm_tells_red_from_blue(smolvlm_backend, name, color):
+    smolvlm_backend.truncate(0, 0)
+    logits = feed(
+        smolvlm_backend, 0, question(smolvlm_backend, np.full((64, 64, 3), color, np.uint8))
+    )
+    assert smolvlm_backend.vocabulary.pieces[logits.argmax()] == name
 
 
 @pytest.mark.long
-def test_smolvlm_gives_the_originals_logits(seer, processor):
+def test_smolvlm_gives_the_originals_logits(smolvlm_backend, processor):
     pixels = np.asarray(Image.fromarray(noise(4, 3)).resize((400, 300)))
     model = AutoModelForImageTextToText.from_pretrained(original_folder(SMOLVLM), dtype="float32")
     with torch.no_grad():
         expected = model(**original_inputs(processor, pixels, 512)).logits[0, -1].numpy()
-    found = feed(seer, 1, question(seer, pixels))
+    found = feed(smolvlm_backend, 1, question(smolvlm_backend, pixels))
     print(f"Correlation: {np.corrcoef(found, expected)[0, 1]:.4f}")
     assert np.corrcoef(found, expected)[0, 1] > 0.995
 
@@ -352,12 +356,14 @@ def test_smolvlm_gives_the_originals_logits(seer, processor):
         ((2000, 2000), {"max_image_tokens": 400}, 1024),
     ],
 )
-def test_tiles_and_markers_are_the_originals(load, smolvlm, seer, processor, size, options, side):
+def test_tiles_and_markers_are_the_originals(
+    load, smolvlm, smolvlm_backend, processor, size, options, side
+):
     if options:
-        seer = load(smolvlm.path, options, projector=smolvlm.projector_path, context=512)
+        smolvlm_backend = load(smolvlm.path, options, projector=smolvlm.projector_path, context=512)
     pixels = noise(*size)
-    items, expected = question(seer, pixels), original_inputs(processor, pixels, side)
-    (stand_in,) = seer.vocabulary.encode("<image>")
+    items, expected = question(smolvlm_backend, pixels), original_inputs(processor, pixels, side)
+    (stand_in,) = smolvlm_backend.vocabulary.encode("<image>")
     ids = [[stand_in] * item.cells if isinstance(item, Media) else [item] for item in items]
     assert np.concatenate(ids).tolist() == expected.input_ids[0].tolist()
     tiles = np.stack([item.content.pixels for item in items if isinstance(item, Media)])

@@ -1,1 +1,1 @@
-"""Models that embed or rerank."""
+"""Runs the models that embed or rerank text."""

@@ -1,25 +1,40 @@
-"""The Encoder contract: one pooled row for each passage of a batch."""
+"""Implements the Encoder contract: one pooled vector or score for each passage of a batch."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
 
-from booster_core import BackendSetup, BoosterError, Encoder, InvalidModel, InvalidSettings, Passage
+from booster_core import (
+    BackendSetup,
+    BoosterError,
+    Encoder,
+    InvalidModel,
+    InvalidSettings,
+    Limits,
+    Passage,
+)
 
 from .._batch import Batch
-from .._native import llama, take_error
+from .._context import forward_failure
+from .._costs import shape
+from .._native import llama
 from .._vocabulary import read_vocabulary
 from .._weights import Weights
 from .framing import Framing
-from .plan import plan_encoder
-from .scoring import Scoring
-from .segments import Segments, refuse_adapted_embeddings
+from .reranking import RerankHead, SegmentEmbeddings, refuse_adapted_embeddings
 from .wordpiece import WordPiece
+
+# Attention runs over the whole batch under a mask, so on a CPU a larger one is slower per token.
+_CPU_BATCH_TOKENS = 256
+_MEAN, _CLS, _LAST, _RANK = 1, 2, 3, 4  # llama_pooling_type
 
 
 class LlamaEncoder(Encoder):
+    """An embedding model or reranker, either a BERT or a decoder whose file names a pooling."""
+
     def __init__(self, setup: BackendSetup) -> None:
         file = setup.file
         if setup.settings.projector:
@@ -33,71 +48,100 @@ class LlamaEncoder(Encoder):
                 f"{file.path} is a {file.architecture} model, which this backend can use "
                 "neither to embed text nor to continue it token by token; choose another"
             )
-        self.device, self.on_gpu = weights.device, bool(weights.gpus)
+        self.device = weights.device
+        self.on_gpu = weights.on_gpu
         self.vocabulary = read_vocabulary(model)
         self._framing = Framing(model, self.vocabulary)
         if self._framing.is_wordpiece:
             encode = WordPiece(self.vocabulary, file.metadata).encode
             self.vocabulary = replace(self.vocabulary, encode=encode)
-        self._scoring = self._segments = None
-        self.dimensions = self._width = llama.llama_model_n_embd_out(model)
+        self._head = self._segments = None
+        self.dimensions = self._output_width = llama.llama_model_n_embd_out(model)
         if file.task == "rerank":
             tensors = file.read_tensors()
-            self._scoring = Scoring(file, tensors, model)
-            self.dimensions, self._width = 1, self._scoring.classes
-            # RoBERTa and its kin have such a table too, and use only its first row.
+            self._head = RerankHead(file, tensors, model)
+            self.dimensions = 1
+            self._output_width = self._head.classes
+            # RoBERTa and its kin have token type embeddings too, but use only the first.
             types = tensors.get("token_types.weight")
             if self._framing.is_wordpiece and types and types.shape[:-1] >= (2,):
-                refuse_adapted_embeddings(setup.settings.adapters)
-                self._segments = Segments(tensors["token_embd.weight"], types)
+                refuse_adapted_embeddings(setup.adapter_files)
+                self._segments = SegmentEmbeddings(tensors["token_embd.weight"], types)
 
-        plan = plan_encoder(setup, weights)
-        self.limits = plan.limits
-        self._context = weights.make_context(
-            tokens=plan.limits.cache_tokens,
-            sequences=plan.limits.sequences,
-            batch_tokens=plan.limits.cache_tokens,
-            pass_tokens=plan.pass_tokens,
-            flash_attention=setup.options.flash_attention,
-            pooling=plan.pooling,
-        )
+        self._make_context(setup)
         self._memory = llama.llama_get_memory(self._context)
         self._batch = Batch(self.limits.cache_tokens, self._segments.width if self._segments else 0)
-        self._batch.wanted[:] = 1
+        self._batch.wants_output[:] = 1
 
     def frame(self, text: Sequence[int], document: Sequence[int] | None = None) -> Passage:
         return self._framing.frame(text, document)
 
     def encode(self, passages: Sequence[Passage]) -> NDArray[np.float32]:
-        count = self._fill(passages)
+        count = self._fill_batch(passages)
         if factors := self._weights.rope_factors:
-            factors.use(
-                long=max(len(passage.tokens) for passage in passages) > factors.short_tokens
-            )
+            longest = max(len(passage.tokens) for passage in passages)
+            factors.use(long=longest > factors.short_tokens)
         if self._memory:
             llama.llama_memory_clear(self._memory, False)
         if status := self._batch.run(self._context, count):
-            raise BoosterError(
-                f"llama.cpp's forward pass failed with status {status}: {take_error()}"
-            )
-        rows = np.empty((len(passages), self._width), np.float32)
+            raise forward_failure(status)
+        rows = np.empty((len(passages), self._output_width), np.float32)
         for seq, row in enumerate(rows):
             pooled = llama.llama_get_embeddings_seq(self._context, seq)
             row[:] = np.ctypeslib.as_array(pooled, row.shape)
-        return self._scoring.scores(rows) if self._scoring else rows
+        return self._head.scores(rows) if self._head else rows
 
-    def _fill(self, passages: Sequence[Passage]) -> int:
+    def _make_context(self, setup: BackendSetup) -> None:
+        """Choose the limits, and make a context that fits them."""
+        file, settings, options = setup.file, setup.settings, setup.options
+        weights = self._weights
+        pooling = _RANK if file.task == "rerank" else int(shape(file, "pooling_type")) or _MEAN
+        if pooling not in (_MEAN, _CLS, _LAST, _RANK):
+            raise InvalidModel(
+                f"{file.path} has the unknown pooling type {pooling}; convert it again"
+            )
+        if file.architecture == "bert" and (options.rope_scaling or options.rope_freq_base):
+            raise InvalidSettings(f"{file.path} does not use RoPE; leave out the rope options")
+        batch_tokens = min(settings.batch_tokens, settings.cache_tokens or settings.batch_tokens)
+        packed_tokens = batch_tokens if weights.on_gpu else min(batch_tokens, _CPU_BATCH_TOKENS)
+        if weights.rope_factors:  # so that a passage that takes the long factors runs alone
+            packed_tokens = min(packed_tokens, weights.rope_factors.short_tokens)
+        sequences = min(settings.sequences, packed_tokens)
+        # llama.cpp tries a micro-batch of equal sequences, and aborts unless they fill it exactly.
+        cache_tokens = ceil(max(weights.limits.context, packed_tokens) / sequences) * sequences
+        ubatch_tokens = cache_tokens
+        is_causal = file.metadata.get(f"{file.architecture}.attention.causal") is not False
+        if is_causal and pooling in (_LAST, _RANK):  # only such a model can split a passage
+            ubatch_tokens = min(ceil(batch_tokens / sequences) * sequences, cache_tokens)
+        self.limits = Limits(
+            context=weights.limits.context,
+            cache_tokens=cache_tokens,
+            sequences=sequences,
+            batch_tokens=packed_tokens,
+        )
+        self._context = weights.make_context(
+            cache_tokens=cache_tokens,
+            sequences=sequences,
+            batch_tokens=cache_tokens,
+            ubatch_tokens=ubatch_tokens,
+            flash_attention=options.flash_attention,
+            pooling=pooling,
+        )
+
+    def _fill_batch(self, passages: Sequence[Passage]) -> int:
+        """Put the passages into the batch, and return their number of tokens."""
         limits, batch = self.limits, self._batch
         lengths = [len(passage.tokens) for passage in passages]
-        count, most = sum(lengths), limits.context if len(lengths) == 1 else limits.batch_tokens
-        # llama.cpp would abort, or read beyond its table of positions.
-        if count > most or max(lengths) > limits.context or len(lengths) > limits.sequences:
+        count = sum(lengths)
+        max_tokens = limits.context if len(lengths) == 1 else limits.batch_tokens
+        # llama.cpp would abort, or read beyond its table of position embeddings.
+        if count > max_tokens or max(lengths) > limits.context or len(lengths) > limits.sequences:
             raise BoosterError(f"passages of {lengths} tokens are beyond {limits}")
         batch.tokens[:count] = [token for passage in passages for token in passage.tokens]
         batch.positions[:count] = np.concatenate([np.arange(length) for length in lengths])
         batch.seqs[:count] = np.repeat(np.arange(len(lengths)), lengths)
         if self._segments:
-            firsts = np.repeat([passage.first_segment for passage in passages], lengths)
-            second = batch.positions[:count] >= firsts
-            batch.rows[:count] = self._segments.embed(batch.tokens[:count], second)
+            boundaries = np.repeat([passage.first_segment for passage in passages], lengths)
+            is_second = batch.positions[:count] >= boundaries
+            batch.embeddings[:count] = self._segments.embed(batch.tokens[:count], is_second)
         return count
