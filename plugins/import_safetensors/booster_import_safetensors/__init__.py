@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 @hookimpl
 def register_importers(register: Register[Callable[[], Importer]]) -> None:
-    register("safetensors", _start)
+    register("safetensors", _make_importer)
 
 
-def _start() -> Importer:
+def _make_importer() -> Importer:
     from ._importer import SafetensorsImporter
 
     return SafetensorsImporter()

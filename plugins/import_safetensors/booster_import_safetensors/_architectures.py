@@ -1,4 +1,4 @@
-"""The architectures that convert, and how llama.cpp's version of each differs from the original."""
+"""Lists the supported decoders, and how llama.cpp's version of each differs from transformers'."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -14,38 +14,40 @@ _SANDWICH_NORMS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
+    """The traits of one `model_type` that the conversion depends on."""
+
     name: str
-    """llama.cpp's name for it."""
+    """The architecture's name in GGUF."""
     defaults: Mapping[str, object] = field(default_factory=dict)
     """What transformers assumes for keys that config.json leaves out."""
     activations: tuple[str, ...] = ("silu", "swish")
     norms: Mapping[str, str] = field(default_factory=_NORMS.copy)
-    """Each layer's norms, from the original name to llama.cpp's."""
+    """Each layer's norms, from the name in transformers to the name in GGUF."""
     norm_offset: float = 0.0
-    """The original adds this to a norm's weights when it runs; llama.cpp does not."""
-    head_norms: bool = False
+    """transformers adds this to a norm's weights at run time, and llama.cpp does not."""
+    qk_norm: bool = False
     """Queries and keys are normalized head by head."""
     interleaved_rope: bool = False
     """llama.cpp rotates neighbouring values, where transformers pairs the halves of a head."""
     rope_types: tuple[str, ...] = ("default", "dynamic", "linear", "yarn")
     local_rope_theta: float | None = None
-    """Set where layers with a sliding window have a RoPE of their own."""
+    """The default RoPE base of sliding-window layers, if it differs from the other layers'."""
     qkv_bias: bool = False
     optional_biases: bool = False
     """llama.cpp honours `attention_bias` and `mlp_bias`."""
-    free_head_dim: bool = True
-    """The heads together need not be as wide as the model."""
-    untied_output: bool = True
+    allows_any_head_dim: bool = True
+    """`head_dim` need not be `hidden_size / num_attention_heads`."""
+    allows_untied_output: bool = True
     window_period: int | None = None
-    """Set where llama.cpp has sliding windows: by default, every nth layer goes without."""
+    """By default every nth layer has full attention. None if llama.cpp has no sliding window."""
     softcaps: Mapping[str, bool] = field(default_factory=dict)
     """The logit caps that llama.cpp applies, and whether each can be turned off."""
-    wide_scale_layers: int | None = None
-    """At this depth, llama.cpp scales queries by the model's width a head, not by `head_dim`."""
+    hidden_size_scale_depth: int | None = None
+    """With this many layers, llama.cpp scales queries by `hidden_size / heads`, not `head_dim`."""
     multipliers: bool = False
     """Embeddings, attention scores, residuals and logits each have a scale in config.json."""
     name_with_experts: str | None = None
-    """Set where config.json may ask for experts: llama.cpp's name for the model if it does."""
+    """The name in GGUF if config.json asks for experts. None if the type cannot have any."""
     shared_expert: bool = False
     """Every token also passes through `shared_mlp`, whichever experts the router picks."""
 
@@ -84,22 +86,21 @@ _GRANITE = replace(_LLAMA, name="granite", multipliers=True)
 _GRANITE_MOE_DEFAULTS = {**_GRANITE.defaults, "num_local_experts": 8, "num_experts_per_tok": 2}
 _GRANITE_MOE = replace(_GRANITE, name_with_experts="granitemoe", defaults=_GRANITE_MOE_DEFAULTS)
 
+# The keys are the `model_type` of config.json.
 ARCHITECTURES = {
     "llama": _LLAMA,
     "mistral": replace(_LLAMA, defaults=_MISTRAL_DEFAULTS),
     "qwen2": Architecture(
-        name="qwen2", defaults=_QWEN_DEFAULTS, qkv_bias=True, free_head_dim=False
+        name="qwen2", defaults=_QWEN_DEFAULTS, qkv_bias=True, allows_any_head_dim=False
     ),
-    "qwen3": Architecture(
-        name="qwen3", defaults=_QWEN_DEFAULTS | {"head_dim": 128}, head_norms=True
-    ),
+    "qwen3": Architecture(name="qwen3", defaults=_QWEN_DEFAULTS | {"head_dim": 128}, qk_norm=True),
     "gemma": Architecture(
         name="gemma",
         defaults=_GEMMA_DEFAULTS,
         # The first Gemma releases say "gelu" and mean the tanh approximation.
         activations=("gelu_pytorch_tanh", "gelu_new", "gelu"),
         norm_offset=1.0,
-        untied_output=False,
+        allows_untied_output=False,
     ),
     "gemma2": Architecture(
         name="gemma2",
@@ -107,10 +108,10 @@ ARCHITECTURES = {
         activations=("gelu_pytorch_tanh", "gelu_new"),
         norms=_SANDWICH_NORMS,
         norm_offset=1.0,
-        untied_output=False,
+        allows_untied_output=False,
         window_period=2,
         softcaps={"attn_logit_softcapping": False, "final_logit_softcapping": False},
-        wide_scale_layers=46,
+        hidden_size_scale_depth=46,
     ),
     "gemma3_text": Architecture(
         name="gemma3",
@@ -118,12 +119,12 @@ ARCHITECTURES = {
         activations=("gelu_pytorch_tanh", "gelu_new"),
         norms=_SANDWICH_NORMS,
         norm_offset=1.0,
-        head_norms=True,
+        qk_norm=True,
         rope_types=("default", "linear"),
         local_rope_theta=1e4,
         window_period=6,
         softcaps={"final_logit_softcapping": True},
-        wide_scale_layers=62,
+        hidden_size_scale_depth=62,
     ),
     "granite": _GRANITE,
     "granitemoe": _GRANITE_MOE,
@@ -135,4 +136,3 @@ ARCHITECTURES = {
         defaults=_GRANITE_MOE_DEFAULTS | {"shared_intermediate_size": 1024},
     ),
 }
-"""By the `model_type` of config.json."""

@@ -1,4 +1,7 @@
-"""Reads safetensors files a few rows at a time. The safetensors package has no BF16 for NumPy."""
+"""Reads safetensors files a few rows at a time.
+
+The safetensors package cannot do this job, as it has no BF16 for NumPy.
+"""
 
 import json
 import math
@@ -13,7 +16,7 @@ from pydantic import NonNegativeInt
 
 from booster_core import InvalidModel
 
-from ._files import Document, damaged, open_file, parse, read_json
+from ._files import Schema, damaged, open_file, parse, read_json
 from ._repository import INDEX, weight_files
 
 Rows = NDArray[np.float32]
@@ -23,11 +26,15 @@ _MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 _CHUNK_VALUES = 1 << 17  # small enough for every step to run in the processor's cache
 
 
-class _Index(Document):
+class _Index(Schema):
+    """model.safetensors.index.json, which names the shard of each tensor."""
+
     weight_map: dict[str, str]
 
 
-class _Entry(Document):
+class _Entry(Schema):
+    """One tensor in the header of a safetensors file."""
+
     dtype: str
     shape: tuple[NonNegativeInt, ...]
     data_offsets: tuple[NonNegativeInt, NonNegativeInt]
@@ -35,6 +42,8 @@ class _Entry(Document):
 
 @dataclass(frozen=True)
 class StoredTensor:
+    """Where a tensor's data lies in a safetensors file."""
+
     name: str
     path: Path
     offset: int
@@ -42,13 +51,13 @@ class StoredTensor:
     shape: tuple[int, ...]
 
     def rows(self, start: int, count: int) -> "StoredTensor":
-        """Some rows, as a matrix. In a stack of matrices, rows are counted across the stack."""
+        """Select rows as a matrix. In a stack of matrices, rows are counted across the stack."""
         width = self.shape[-1]
         skipped_bytes = start * width * np.dtype(_DTYPES[self.dtype]).itemsize
         return replace(self, offset=self.offset + skipped_bytes, shape=(count, width))
 
     def chunks(self, group: int = 1) -> Iterator[Rows]:
-        """The values in order, cut along the first axis at multiples of `group`."""
+        """Read the values as fp32, cut along the first axis at multiples of `group`."""
         dtype = np.dtype(_DTYPES[self.dtype])
         width = math.prod(self.shape[1:])
         step = group * max(1, _CHUNK_VALUES // (width * group))
@@ -68,6 +77,7 @@ class StoredTensor:
 
 
 def read_checkpoint(folder: Path) -> dict[str, StoredTensor]:
+    """Find the tensors of all shards, by name, reading only the headers."""
     try:
         shards = weight_files([path.name for path in folder.iterdir()])
     except OSError as error:
@@ -87,7 +97,7 @@ def read_checkpoint(folder: Path) -> dict[str, StoredTensor]:
 
 
 def read_index(folder: Path) -> list[str]:
-    """The names of the shards."""
+    """Return the file names of the shards."""
     shards = sorted(set(parse(_Index, read_json(folder / INDEX), INDEX).weight_map.values()))
     for shard in shards:
         # Windows' rules are the stricter ones: they know both separators, and drives.

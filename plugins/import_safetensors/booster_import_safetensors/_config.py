@@ -1,4 +1,4 @@
-"""config.json: what it says, and whether llama.cpp can run that."""
+"""Reads a decoder's config.json, and refuses the settings that llama.cpp cannot run."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,11 +8,12 @@ from pydantic import Field, NonNegativeInt
 from booster_core import InvalidModel
 
 from ._architectures import ARCHITECTURES, Architecture
-from ._files import Document, parse, read_json
+from ._files import Schema, parse, read_json
 
 # The upper bounds are what GGUF's 32-bit fields hold.
 Count = Annotated[int, Field(gt=0, lt=2**31)]
 Positive = Annotated[float, Field(gt=0, lt=1e38)]
+LayerCount = Annotated[int, Field(gt=0, le=512)]  # llama.cpp's limit
 
 IDEFICS3 = ("idefics3", "smolvlm")
 # transformers leaves out of a nested config what equals Llama's defaults.
@@ -26,7 +27,9 @@ _IDEFICS3_TEXT = {
 }
 
 
-class Config(Document):
+class Config(Schema):
+    """A decoder's config.json, under the key names of transformers."""
+
     model_type: str
     architectures: list[str] | None = None
     auto_map: dict[str, Any] | None = None
@@ -34,7 +37,7 @@ class Config(Document):
     vocab_size: Count
     hidden_size: Count
     intermediate_size: Count
-    num_hidden_layers: Annotated[int, Field(gt=0, le=512)]  # llama.cpp's limit
+    num_hidden_layers: LayerCount
     num_attention_heads: Count
     num_key_value_heads: Count | None = None
     head_dim: Count | None = None
@@ -88,9 +91,7 @@ class Config(Document):
     @property
     def expert_count(self) -> int:
         """The experts that a layer's router chooses among, or 0 in a dense model."""
-        if self.architecture.name_with_experts is None:
-            return 0
-        return self.num_local_experts or 0
+        return (self.num_local_experts or 0) if self.architecture.name_with_experts else 0
 
     @property
     def shared_expert_size(self) -> int:
@@ -142,7 +143,7 @@ def read_config(folder: Path) -> Config:
     if kind == "granitemoehybrid":
         content = _attention_only(content)
     config = parse(Config, {**ARCHITECTURES[kind].defaults, **content}, path.name)
-    _check_purpose(config)
+    _check_generates_text(config)
     _check_heads(config)
     _check_layers(config)
     _check_experts(config)
@@ -150,7 +151,7 @@ def read_config(folder: Path) -> Config:
 
 
 def _text_model(content: dict[str, Any]) -> dict[str, Any]:
-    """A multimodal model nests the settings of its text half."""
+    """Return the language model's settings, which a multimodal model nests in `text_config`."""
     kind, nested = content.get("model_type"), content.get("text_config")
     if kind not in ("gemma3", *IDEFICS3):
         return content
@@ -166,14 +167,12 @@ def _text_model(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _attention_only(content: dict[str, Any]) -> dict[str, Any]:
-    """The settings of a Granite 4.0 whose layers all attend with RoPE. Others are refused."""
-    layers = content.get("layer_types") or content.get("layers_block_type")
+    """Refuse a Granite 4.0 unless all layers are attention with RoPE, and rename their type."""
     # Without a list, transformers makes every layer a Mamba layer.
-    if not layers:
-        layers = ["mamba"]
+    layers = content.get("layer_types") or content.get("layers_block_type") or ["mamba"]
     if not isinstance(layers, list):
         raise InvalidModel("config.json: layer_types should be a list; correct it")
-    # The second name of each pair is transformers 5's.
+    # transformers 5 renamed "mamba" to "linear_attention", and "attention" to "full_attention".
     if "mamba" in layers or "linear_attention" in layers:
         raise InvalidModel(
             "config.json describes a hybrid model with Mamba layers, and only Granite models "
@@ -189,7 +188,7 @@ def _attention_only(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def refuse_quantized(content: dict[str, Any]) -> None:
-    # The second spelling is MLX's.
+    # MLX calls the key "quantization".
     quantization = content.get("quantization_config") or content.get("quantization")
     if quantization:
         method = quantization.get("quant_method") if isinstance(quantization, dict) else None
@@ -199,7 +198,7 @@ def refuse_quantized(content: dict[str, Any]) -> None:
         )
 
 
-def _check_purpose(config: Config) -> None:
+def _check_generates_text(config: Config) -> None:
     classes = config.architectures
     if classes and not classes[0].endswith(("ForCausalLM", "ForConditionalGeneration")):
         raise InvalidModel(
@@ -222,7 +221,10 @@ def _check_heads(config: Config) -> None:
         )
     if config.head_size % 2 or not config.head_size:
         raise config.unsupported(f"heads of size {config.head_size}")
-    if not config.architecture.free_head_dim and heads * config.head_size != config.hidden_size:
+    if (
+        not config.architecture.allows_any_head_dim
+        and heads * config.head_size != config.hidden_size
+    ):
         raise config.unsupported("a head_dim other than hidden_size / num_attention_heads")
 
 
@@ -238,7 +240,7 @@ def _check_layers(config: Config) -> None:
             raise config.unsupported("attention_bias")
         if config.mlp_bias:
             raise config.unsupported("mlp_bias")
-    if not config.tie_word_embeddings and not architecture.untied_output:
+    if not config.tie_word_embeddings and not architecture.allows_untied_output:
         raise config.unsupported("an output layer of its own (tie_word_embeddings is false)")
 
 

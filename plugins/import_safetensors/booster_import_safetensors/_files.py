@@ -1,4 +1,4 @@
-"""Reads a repository's files, turning every way in which that fails into one clear message."""
+"""Reads a repository's files, and turns each failure into an error with its cause and fix."""
 
 import json
 from collections.abc import Iterator
@@ -11,13 +11,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from booster_core import InvalidModel
 
 
-class Document(BaseModel):
-    """Part of a JSON file. Unknown keys are ignored, and quoted numbers are numbers."""
+class Schema(BaseModel):
+    """The base of all JSON schemas here. Unknown keys are ignored, and numbers may be quoted."""
 
     model_config = ConfigDict(allow_inf_nan=False, protected_namespaces=())
 
 
-DocumentT = TypeVar("DocumentT", bound=Document)
+SchemaT = TypeVar("SchemaT", bound=Schema)
 
 
 def damaged(name: str, cause: str) -> InvalidModel:
@@ -26,7 +26,7 @@ def damaged(name: str, cause: str) -> InvalidModel:
 
 @contextmanager
 def open_file(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that holds more than a stand-in for its content."""
+    """Open a file, refusing one that is empty, a git-lfs pointer or a saved web page."""
     try:
         file = path.open("rb")
     except FileNotFoundError:
@@ -81,10 +81,15 @@ def read_optional_json(path: Path) -> dict[str, Any]:
     return read_json(path) if path.exists() else {}
 
 
-def parse(kind: type[DocumentT], content: object, name: str) -> DocumentT:
-    """Validate what was read from `name`, reporting the first key at fault."""
+def parse_optional(schema: type[SchemaT], path: Path) -> SchemaT:
+    """Read and validate a JSON file. A missing file gives the schema's defaults."""
+    return parse(schema, read_optional_json(path), path.name)
+
+
+def parse(schema: type[SchemaT], content: object, name: str) -> SchemaT:
+    """Validate the content of the file `name`, reporting the first key at fault."""
     try:
-        return kind.model_validate(content)
+        return schema.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
     # The location also holds pydantic's labels for the branches of a union, which are not keys.

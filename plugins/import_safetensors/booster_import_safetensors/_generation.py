@@ -1,4 +1,4 @@
-"""generation_config.json: the tokens that end an answer, and the model's sampling defaults."""
+"""Reads generation_config.json: the end-of-sequence tokens and the sampling defaults."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,13 +7,15 @@ import numpy as np
 from pydantic import Field
 
 from ._config import Positive
-from ._files import Document, parse, read_optional_json
-from ._metadata import Metadata
+from ._files import Schema, parse_optional
+from ._writer import Metadata
 
 _Probability = Annotated[float, Field(ge=0, le=1)]
 
 
-class Generation(Document):
+class Generation(Schema):
+    """The keys of generation_config.json that a GGUF file can hold."""
+
     eos_token_id: int | list[int] | None = None
     temperature: Annotated[float, Field(ge=0, lt=1e38)] | None = None
     top_k: Annotated[int, Field(lt=2**31)] | None = None
@@ -23,8 +25,7 @@ class Generation(Document):
 
 
 def read_generation(folder: Path) -> Generation:
-    path = folder / "generation_config.json"
-    return parse(Generation, read_optional_json(path), path.name)
+    return parse_optional(Generation, folder / "generation_config.json")
 
 
 def sampling_metadata(generation: Generation) -> Metadata:

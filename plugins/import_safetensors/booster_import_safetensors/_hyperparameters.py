@@ -1,12 +1,12 @@
-"""The model's shape and attention, as llama.cpp's metadata."""
+"""Writes a decoder's sizes and attention settings as GGUF metadata."""
 
 import math
 
 from booster_core import InvalidModel
 
 from ._config import Config
-from ._metadata import Metadata
 from ._rope import Rope
+from ._writer import Metadata
 
 
 def hyperparameters(config: Config, rope: Rope) -> Metadata:
@@ -32,9 +32,9 @@ def hyperparameters(config: Config, rope: Rope) -> Metadata:
     return {f"{config.gguf_architecture}.{key}": value for key, value in keys.items()}
 
 
-def query_gain(config: Config) -> float:
-    """What queries must be multiplied by, as no key sets llama.cpp's attention scale."""
-    depth = config.architecture.wide_scale_layers
+def query_scale(config: Config) -> float:
+    """The factor to fold into the query weights, as no GGUF key sets Gemma's attention scale."""
+    depth = config.architecture.hidden_size_scale_depth
     if depth is None or config.query_pre_attn_scalar is None:
         return 1.0
     assumed = config.head_size
@@ -52,31 +52,35 @@ def _window_keys(config: Config, context: int) -> Metadata:
     elif period is None:
         sliding = [layer >= config.max_window_layers for layer in layers]
     else:
-        sliding = [(layer + 1) % (config.sliding_window_pattern or period) > 0 for layer in layers]
+        sliding = _sliding_layers(config, config.sliding_window_pattern or period)
     if len(sliding) != len(layers):
         raise InvalidModel(
             f"config.json has {len(sliding)} layer_types for {len(layers)} layers; correct it"
         )
 
     if period is None:
-        # llama.cpp would ignore the window, which is the same thing until a text outgrows it.
+        # llama.cpp would ignore the window, so the context is cut to where it has no effect.
         return {"context_length": min(context, window)} if window and any(sliding) else {}
     keys: Metadata = {"attention.sliding_window": window or context}
-    if sliding != [(layer + 1) % period > 0 for layer in layers]:
+    if sliding != _sliding_layers(config, period):
         keys["attention.sliding_window_pattern"] = sliding
     return keys
 
 
+def _sliding_layers(config: Config, period: int) -> list[bool]:
+    return [(layer + 1) % period > 0 for layer in range(config.num_hidden_layers)]
+
+
 def _softcap_keys(config: Config) -> Metadata:
     keys: Metadata = {}
-    applied = config.architecture.softcaps
+    can_turn_off = config.architecture.softcaps
     for key in ("attn_logit_softcapping", "final_logit_softcapping"):
         cap = getattr(config, key)
-        if cap is not None and key in applied:
+        if cap is not None and key in can_turn_off:
             keys[key] = cap
         elif cap is not None:
             raise config.unsupported(key)
-        elif not applied.get(key, True):
+        elif not can_turn_off.get(key, True):
             raise config.unsupported(f"no {key}")
     return keys
 

@@ -1,4 +1,4 @@
-"""The importer: reads and checks everything small, then streams the weights."""
+"""Runs a conversion: it reads and checks all the small files first, then streams the weights."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,36 +6,36 @@ from pathlib import Path
 from booster_core import Conversion, Importer, InvalidModel, Progress
 
 from . import _repository as repository
-from ._bert.config import read_bert
-from ._bert.tensors import bert_tensors
+from ._bert import bert_tensors, read_bert
 from ._checkpoint import read_checkpoint, read_index
 from ._config import Config, read_config
 from ._files import read_optional_json
 from ._generation import read_generation, sampling_metadata
 from ._hyperparameters import hyperparameters
-from ._metadata import Metadata
 from ._projector import read_projector
 from ._rope import read_rope
-from ._tensors import plan_tensors
-from ._tokenizer.keys import bert_tokenizer_metadata, tokenizer_metadata
-from ._writer import QUANTS, Plan, write_gguf
+from ._tensors import decoder_tensors
+from ._tokenizer.metadata import bert_tokenizer_metadata, tokenizer_metadata
+from ._writer import QUANTS, Metadata, OutputFile, write_gguf
 
 
 class SafetensorsImporter(Importer):
+    """Converts a Hugging Face repository of a decoder or a BERT to GGUF."""
+
     quants = QUANTS
 
     def select(self, files: Sequence[str]) -> Sequence[str]:
         return repository.select(files)
 
     def usual_quant(self, files: Sequence[str]) -> str:
-        # These mark a BERT. It is small, and Q8_0 would move its vectors without saving time.
+        # These files mark a BERT, which is small. Q8_0 would move its vectors and save no time.
         return "F16" if {"modules.json", "vocab.txt"} & set(files) else "Q8_0"
 
     def check(self, folder: Path) -> None:
         if _is_bert(folder):
             read_bert(folder)
         else:
-            config = _read_text_config(folder)
+            config = _read_decoder_config(folder)
             hyperparameters(config, read_rope(config))
             read_generation(folder)
             read_projector(folder, config.hidden_size)
@@ -48,13 +48,14 @@ class SafetensorsImporter(Importer):
                 f"cannot convert to {conversion.quant}; choose from {', '.join(self.quants)}"
             )
         conversion.progress(Progress(stage="reading the model"))
-        plans = _plan_bert(conversion) if _is_bert(conversion.source) else _plan_text(conversion)
+        describe = _bert_files if _is_bert(conversion.source) else _decoder_files
+        files = describe(conversion)
         try:
-            for plan in plans:
-                write_gguf(plan, conversion.progress)
+            for file in files:
+                write_gguf(file, conversion.progress)
         except BaseException:
-            for plan in plans:
-                plan.target.unlink(missing_ok=True)
+            for file in files:
+                file.target.unlink(missing_ok=True)
             raise
 
 
@@ -62,7 +63,7 @@ def _is_bert(folder: Path) -> bool:
     return read_optional_json(folder / "config.json").get("model_type") == "bert"
 
 
-def _read_text_config(folder: Path) -> Config:
+def _read_decoder_config(folder: Path) -> Config:
     config = read_config(folder)
     if (folder / "modules.json").exists():
         raise InvalidModel(
@@ -72,33 +73,38 @@ def _read_text_config(folder: Path) -> Config:
     return config
 
 
-def _general(folder: Path) -> Metadata:
+def _general_metadata(folder: Path) -> Metadata:
     return {"general.type": "model", "general.name": repository.model_name(folder)}
 
 
-def _plan_bert(conversion: Conversion) -> list[Plan]:
+def _bert_files(conversion: Conversion) -> list[OutputFile]:
     folder = conversion.source
     bert = read_bert(folder)
     tensors = bert_tensors(bert, read_checkpoint(folder))
-    metadata = _general(folder) | bert.metadata()
+    metadata = _general_metadata(folder) | bert.metadata()
     metadata |= bert_tokenizer_metadata(folder, bert.config.vocab_size, bert.lowercase)
     metadata["tokenizer.ggml.token_type_count"] = bert.config.type_vocab_size
-    return [Plan(conversion.target, "bert", metadata, tensors, conversion.quant)]
+    return [OutputFile(conversion.target, "bert", metadata, tensors, conversion.quant)]
 
 
-def _plan_text(conversion: Conversion) -> list[Plan]:
+def _decoder_files(conversion: Conversion) -> list[OutputFile]:
     folder = conversion.source
-    config = _read_text_config(folder)
+    config = _read_decoder_config(folder)
     rope = read_rope(config)
     generation = read_generation(folder)
-    metadata = _general(folder) | sampling_metadata(generation) | hyperparameters(config, rope)
+    metadata = _general_metadata(folder) | sampling_metadata(generation)
+    metadata |= hyperparameters(config, rope)
     # The weights come first, as they confirm the vocab_size that the tokens are padded to.
     checkpoint = read_checkpoint(folder)
-    tensors = plan_tensors(config, rope, checkpoint)
+    tensors = decoder_tensors(config, rope, checkpoint)
     projector = read_projector(folder, config.hidden_size)
     metadata |= tokenizer_metadata(folder, config, generation, projector is not None)
-    plans = [Plan(conversion.target, config.gguf_architecture, metadata, tensors, conversion.quant)]
+    architecture = config.gguf_architecture
+    files = [OutputFile(conversion.target, architecture, metadata, tensors, conversion.quant)]
     if conversion.projector and projector:
-        metadata, tensors = _general(folder) | projector.metadata(), projector.tensors(checkpoint)
-        plans.append(Plan(conversion.projector, "clip", metadata, tensors, "F16", "the projector "))
-    return plans
+        metadata = _general_metadata(folder) | projector.metadata()
+        tensors = projector.tensors(checkpoint)
+        files.append(
+            OutputFile(conversion.projector, "clip", metadata, tensors, "F16", is_projector=True)
+        )
+    return files

@@ -1,31 +1,28 @@
-"""The image half of an Idefics3 model such as SmolVLM, as the file that llama.cpp's mtmd loads."""
+"""Converts the vision encoder of an Idefics3 model, such as SmolVLM, to a projector file."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import Field
 
 from booster_core import InvalidModel
 
 from ._checkpoint import StoredTensor
-from ._config import IDEFICS3, Count, Positive, unsupported
-from ._files import Document, parse, read_json, read_optional_json
-from ._metadata import Metadata
-from ._recipes import Recipe, Tensor, follow, with_bias
+from ._config import IDEFICS3, Count, LayerCount, Positive, unsupported
+from ._files import Schema, parse, read_json, read_optional_json
+from ._mapping import TensorMapping, map_tensors, weight_and_bias
+from ._writer import Metadata, Tensor
 
 _VISION, _CONNECTOR = "model.vision_model", "model.connector"
-_LANCZOS = 1  # Pillow's number for it
+_LANCZOS = 1  # Pillow's Resampling.LANCZOS
 
 
-class _Vision(Document):
-    """The defaults are those of transformers."""
+class _Vision(Schema):
+    """The `vision_config` of config.json. The defaults are those of transformers."""
 
     hidden_size: Count = 1152
     intermediate_size: Count = 3072
-    num_hidden_layers: Annotated[int, Field(gt=0, le=512)] = 12
+    num_hidden_layers: LayerCount = 12
     num_attention_heads: Count = 16
     image_size: Count = 224
     patch_size: Count = 32
@@ -33,16 +30,22 @@ class _Vision(Document):
     hidden_act: str = "gelu_pytorch_tanh"
 
 
-class _Config(Document):
+class _Config(Schema):
+    """The keys of config.json that concern images."""
+
     vision_config: _Vision
     scale_factor: Count = 2
 
 
-class _Edge(Document):
+class _Edge(Schema):
+    """An image size in pixels."""
+
     longest_edge: Count
 
 
-class _Preprocessor(Document):
+class _Preprocessor(Schema):
+    """preprocessor_config.json, which says how an image is resized and normalized."""
+
     size: _Edge
     max_image_size: _Edge
     do_resize: bool = True
@@ -57,10 +60,12 @@ class _Preprocessor(Document):
 
 @dataclass(frozen=True)
 class Projector:
+    """A checked vision encoder, which lists the metadata and tensors of its GGUF file."""
+
     vision: _Vision
     images: _Preprocessor
-    merged: int
-    """A square of patches with this side becomes one token."""
+    scale_factor: int
+    """A square of patches with this side becomes one image token."""
     text_width: int
 
     def metadata(self) -> Metadata:
@@ -75,7 +80,7 @@ class Projector:
             "attention.head_count": vision.num_attention_heads,
             "attention.layer_norm_epsilon": vision.layer_norm_eps,
             "projection_dim": self.text_width,
-            "projector.scale_factor": self.merged,
+            "projector.scale_factor": self.scale_factor,
             "image_mean": list(images.image_mean) if images.do_normalize else [0.0] * 3,
             "image_std": list(images.image_std) if images.do_normalize else [1.0] * 3,
         }
@@ -88,17 +93,19 @@ class Projector:
         }
 
     def tensors(self, checkpoint: dict[str, StoredTensor]) -> list[Tensor]:
-        ours = (_VISION, _CONNECTOR)
-        stored = {name: tensor for name, tensor in checkpoint.items() if name.startswith(ours)}
-        return follow(list(self._recipes()), stored)
+        prefixes = (_VISION, _CONNECTOR)
+        stored = {name: tensor for name, tensor in checkpoint.items() if name.startswith(prefixes)}
+        return map_tensors(list(self._mappings()), stored)
 
-    def _recipes(self) -> Iterator[Recipe]:
+    def _mappings(self) -> Iterator[TensorMapping]:
         vision = self.vision
         width, inner, patch = vision.hidden_size, vision.intermediate_size, vision.patch_size
         kernel, table = (width, 3, patch, patch), ((vision.image_size // patch) ** 2, width)
         start = f"{_VISION}.embeddings"
-        yield from with_bias(f"{start}.patch_embedding", "v.patch_embd", *kernel, fixed_type="F32")
-        yield Recipe(
+        yield from weight_and_bias(
+            f"{start}.patch_embedding", "v.patch_embd", *kernel, fixed_type="F32"
+        )
+        yield TensorMapping(
             f"{start}.position_embedding.weight", "v.position_embd.weight", table, fixed_type="F32"
         )
         for layer in range(vision.num_hidden_layers):
@@ -113,10 +120,12 @@ class Projector:
                 ("mlp.fc2", "ffn_down", (width, inner)),
             ):
                 old = f"{_VISION}.encoder.layers.{layer}.{source}"
-                yield from with_bias(old, f"v.blk.{layer}.{name}", *shape)
-        yield from with_bias(f"{_VISION}.post_layernorm", "v.post_ln", width)
-        matrix = (self.text_width, width * self.merged**2)
-        yield Recipe(f"{_CONNECTOR}.modality_projection.proj.weight", "mm.model.fc.weight", matrix)
+                yield from weight_and_bias(old, f"v.blk.{layer}.{name}", *shape)
+        yield from weight_and_bias(f"{_VISION}.post_layernorm", "v.post_ln", width)
+        matrix = (self.text_width, width * self.scale_factor**2)
+        yield TensorMapping(
+            f"{_CONNECTOR}.modality_projection.proj.weight", "mm.model.fc.weight", matrix
+        )
 
 
 def read_projector(folder: Path, text_width: int) -> Projector | None:
@@ -131,15 +140,16 @@ def read_projector(folder: Path, text_width: int) -> Projector | None:
         raise unsupported("an intermediate_size for images that equals hidden_size", "SmolVLM")
     if vision.image_size // vision.patch_size % config.scale_factor:
         raise unsupported("a scale_factor that does not divide a row of patches", "SmolVLM")
-    for key, honoured in {
+    is_supported = {
         "do_resize": images.do_resize,
         "resample": images.resample == _LANCZOS,
         "do_image_splitting": images.do_image_splitting,
         "do_rescale": images.do_rescale,
         "rescale_factor": math.isclose(images.rescale_factor, 1 / 255, rel_tol=1e-3),
         "max_image_size": images.max_image_size.longest_edge == vision.image_size,
-    }.items():
-        if not honoured:
+    }
+    for key, supported in is_supported.items():
+        if not supported:
             raise InvalidModel(
                 f"preprocessor_config.json has a {key} that llama.cpp cannot follow; "
                 "restore the value of the model that this one was trained from"
@@ -148,7 +158,7 @@ def read_projector(folder: Path, text_width: int) -> Projector | None:
 
 
 def _read_preprocessor(folder: Path) -> _Preprocessor:
-    # transformers 5 nests it in the processor's file, and reads that first.
+    # transformers 5 nests these settings in the processor's file, and reads that first.
     if nested := read_optional_json(folder / "processor_config.json").get("image_processor"):
         return parse(_Preprocessor, nested, "processor_config.json's image_processor")
     name = "preprocessor_config.json"

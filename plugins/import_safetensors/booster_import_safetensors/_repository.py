@@ -1,4 +1,4 @@
-"""Which of a repository's files hold the model."""
+"""Chooses which of a repository's files to download, and names the model after its folder."""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ _SETTINGS = (
 def select(files: Sequence[str]) -> list[str]:
     weights = weight_files(files)
     if not weights:
-        # Enough for the check to say what this is, before anything large is fetched.
+        # This one file lets `check` refuse a LoRA adapter by name, before any large download.
         return ["adapter_config.json"] if "adapter_model.safetensors" in files else []
     tokenizer = [name for name in _TOKENIZERS if name in files][:1]
     pooling = [name for name in files if POOLING_FILE.fullmatch(name)]
@@ -37,7 +37,7 @@ def select(files: Sequence[str]) -> list[str]:
 
 
 def weight_files(files: Sequence[str]) -> list[str]:
-    """One copy of the weights, with its index, in transformers' order of preference."""
+    """Choose one copy of the weights and its index, in transformers' order of preference."""
     if _SINGLE in files:
         return [_SINGLE]
     candidates = sorted(
@@ -56,6 +56,6 @@ def model_name(folder: Path) -> str:
     name = folder.name
     if folder.parent.name == "snapshots":  # the hub's cache: models--OWNER--NAME/snapshots/COMMIT
         name = folder.parent.parent.name.rpartition("--")[2]
-    # llama.cpp takes any model so named for Phi-3, and changes how it tokenizes.
+    # llama.cpp takes any model with "phi3" in its name for Phi-3, and tokenizes it differently.
     name = re.sub(r"(?i)(phi)-?3", r"\1 3", name)
     return name.encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""Rotary position embeddings: both of transformers' spellings, as GGUF says them."""
+"""Converts the RoPE settings of config.json, in the form of transformers 4 or 5, to GGUF."""
 
 import math
 from dataclasses import dataclass
@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from booster_core import InvalidModel
 
 from ._config import Config, Count, Positive
-from ._files import Document, parse
-from ._metadata import Metadata
+from ._files import Schema, parse
+from ._writer import Metadata
 
 
-class _Parameters(Document):
+class _Parameters(Schema):
+    """The RoPE settings for one type of layer."""
+
     rope_type: str
     rope_theta: Positive
     partial_rotary_factor: Positive | None = None
@@ -32,11 +34,14 @@ class _Parameters(Document):
 
 @dataclass(frozen=True)
 class Rope:
+    """A model's RoPE as GGUF describes it."""
+
     metadata: Metadata
     """Keys without the architecture's prefix."""
     context: int
+    """The longest context in tokens, with any scaling."""
     divisors: NDArray[np.float32] | None = None
-    """What each frequency is divided by, where no key can say it."""
+    """A divisor for each frequency, for Llama 3's scaling, which has no GGUF key."""
 
 
 def read_rope(config: Config) -> Rope:
@@ -46,7 +51,7 @@ def read_rope(config: Config) -> Rope:
     metadata: Metadata = {
         "rope.dimension_count": config.head_size,
         "rope.freq_base": rope.rope_theta,
-        **_local_keys(config),
+        **_sliding_window_keys(config),
     }
     context = config.max_position_embeddings
     match rope.rope_type:
@@ -76,7 +81,7 @@ def _parameters(
         if not isinstance(stated, dict):
             raise InvalidModel(f"config.json: rope_parameters.{layer_type} should be an object")
     if scaling:
-        # transformers lets the older spelling win, which is what people add by hand.
+        # As in transformers, `rope_scaling` wins over `rope_parameters`: people add it by hand.
         stated = {"rope_theta": stated.get("rope_theta", theta)} | scaling
     content = {
         "rope_type": stated.get("type", "default"),
@@ -94,7 +99,7 @@ def _parameters(
     return rope
 
 
-def _local_keys(config: Config) -> Metadata:
+def _sliding_window_keys(config: Config) -> Metadata:
     theta = config.architecture.local_rope_theta
     if theta is None:
         return {}
@@ -117,28 +122,28 @@ def _yarn_keys(config: Config, rope: _Parameters, factor: float) -> Metadata:
     if factor < 1:
         raise config.unsupported(f"a YaRN factor below 1 ({factor})")
 
-    def gain(weight: float) -> float:
+    def mscale(weight: float) -> float:
         return 1 + 0.1 * weight * math.log(factor)
 
-    wanted = gain(1)
+    attention_factor = mscale(1)
     if rope.attention_factor:
-        wanted = rope.attention_factor
+        attention_factor = rope.attention_factor
     elif rope.mscale and rope.mscale_all_dim:
-        wanted = gain(rope.mscale) / gain(rope.mscale_all_dim)
+        attention_factor = mscale(rope.mscale) / mscale(rope.mscale_all_dim)
     return {
         "rope.scaling.type": "yarn",
         "rope.scaling.factor": factor,
         "rope.scaling.original_context_length": rope.original_max_position_embeddings,
-        # llama.cpp multiplies this with the usual gain, where transformers replaces it.
-        "rope.scaling.attn_factor": wanted / gain(1),
+        # llama.cpp multiplies this with YaRN's default mscale, which transformers replaces.
+        "rope.scaling.attn_factor": attention_factor / mscale(1),
     }
 
 
 def _llama3_divisors(rope: _Parameters, head_size: int) -> NDArray[np.float32]:
-    """Slow waves are stretched by the factor, fast ones kept, and those between blended."""
+    """Low frequencies are divided by the factor, high ones are kept, and the rest are blended."""
     factor = _required(rope, "factor")
     low, high = _required(rope, "low_freq_factor"), _required(rope, "high_freq_factor")
     frequencies = rope.rope_theta ** -(np.arange(0, head_size, 2) / head_size)
-    turns = frequencies * rope.original_max_position_embeddings / (2 * math.pi)
-    kept = np.clip((turns - low) / max(high - low, 1e-9), 0, 1)
+    rotations = frequencies * rope.original_max_position_embeddings / (2 * math.pi)
+    kept = np.clip((rotations - low) / max(high - low, 1e-9), 0, 1)
     return np.asarray(1 / (kept + (1 - kept) / factor), dtype=np.float32)

@@ -1,8 +1,8 @@
-"""Matches a text generator's tensors to the ones that llama.cpp loads."""
+"""Lists the tensors that llama.cpp loads for a decoder, and finds each in the checkpoint."""
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,14 +10,14 @@ from booster_core import InvalidModel
 
 from ._checkpoint import StoredTensor
 from ._config import Config
-from ._feed_forward import feed_forward_recipes
-from ._hyperparameters import query_gain
-from ._recipes import EMBEDDING, OUTPUT, Recipe, Tensor, follow
+from ._hyperparameters import query_scale
+from ._mapping import TensorMapping, map_tensors, weight_and_bias
 from ._rope import Rope
+from ._writer import EMBEDDING, OUTPUT, Tensor
 
 _STORED_EMBEDDING = "model.embed_tokens.weight"
 _STORED_OUTPUT = "lm_head.weight"
-# Frequencies that old checkpoints cached, and the image halves of Gemma 3 and Idefics3.
+# The RoPE frequencies that old checkpoints cached, and the vision encoders of Gemma 3 and Idefics3.
 _UNUSED = re.compile(
     r".*\.rotary_emb\.inv_freq"
     r"|(model\.)?(vision_tower|multi_modal_projector|vision_model|connector)\..*"
@@ -30,7 +30,9 @@ _RELEASED_NAMES = {
 }
 
 
-def plan_tensors(config: Config, rope: Rope, checkpoint: dict[str, StoredTensor]) -> list[Tensor]:
+def decoder_tensors(
+    config: Config, rope: Rope, checkpoint: dict[str, StoredTensor]
+) -> list[Tensor]:
     stored = {
         _released_name(_text_name(name)): tensor
         for name, tensor in checkpoint.items()
@@ -38,18 +40,17 @@ def plan_tensors(config: Config, rope: Rope, checkpoint: dict[str, StoredTensor]
     }
     if config.tie_word_embeddings:
         _drop_tied_output(config, stored)
-    recipes = list(_recipes(config, not config.tie_word_embeddings or _STORED_OUTPUT in stored))
-    tensors = follow(recipes, stored)
+    has_output = not config.tie_word_embeddings or _STORED_OUTPUT in stored
+    tensors = map_tensors(list(_mappings(config, has_output)), stored)
     if (divisors := rope.divisors) is not None:
         tensors.append(Tensor("rope_freqs.weight", divisors.shape, lambda: [divisors]))
     return tensors
 
 
 def _text_name(name: str) -> str:
-    """A multimodal checkpoint nests the text model, in one of three ways."""
-    return re.sub(
-        r"^model\.(language|text)_model\.", "model.", name.removeprefix("language_model.")
-    )
+    """Remove the prefix under which a multimodal checkpoint nests its language model."""
+    name = name.removeprefix("language_model.")
+    return re.sub(r"^model\.(language|text)_model\.", "model.", name)
 
 
 def _released_name(name: str) -> str:
@@ -60,7 +61,7 @@ def _released_name(name: str) -> str:
 
 
 def _drop_tied_output(config: Config, stored: dict[str, StoredTensor]) -> None:
-    """Keep one copy of a shared matrix. Like transformers, believe the weights if they differ."""
+    """Keep one copy of tied embeddings. Like transformers, keep both if their values differ."""
     output = stored.get(_STORED_OUTPUT)
     if output is None:
         return
@@ -68,52 +69,89 @@ def _drop_tied_output(config: Config, stored: dict[str, StoredTensor]) -> None:
     if embedding.shape == output.shape == (config.vocab_size, config.hidden_size):
         if all(map(np.array_equal, embedding.chunks(), output.chunks())):
             del stored[_STORED_OUTPUT]
-        elif not config.architecture.untied_output:
+        elif not config.architecture.allows_untied_output:
             raise InvalidModel(
                 f"{_STORED_OUTPUT} differs from the embeddings, and llama.cpp cannot run that "
                 f"in a {config.model_type} model; use a release with tied embeddings"
             )
 
 
-def _recipes(config: Config, own_output: bool) -> Iterator[Recipe]:
+def _mappings(config: Config, has_output: bool) -> Iterator[TensorMapping]:
     table = (config.vocab_size, config.hidden_size)
-    yield Recipe(_STORED_EMBEDDING, EMBEDDING, table)
+    yield TensorMapping(_STORED_EMBEDDING, EMBEDDING, table)
     for layer in range(config.num_hidden_layers):
-        yield from _layer_recipes(config, f"model.layers.{layer}", f"blk.{layer}")
+        yield from _layer_mappings(config, f"model.layers.{layer}", f"blk.{layer}")
     offset = config.architecture.norm_offset
-    yield Recipe("model.norm.weight", "output_norm.weight", (config.hidden_size,), offset)
-    if own_output:
-        yield Recipe(_STORED_OUTPUT, OUTPUT, table)
+    yield TensorMapping("model.norm.weight", "output_norm.weight", (config.hidden_size,), offset)
+    if has_output:
+        yield TensorMapping(_STORED_OUTPUT, OUTPUT, table)
 
 
-def _layer_recipes(config: Config, old: str, new: str) -> Iterator[Recipe]:
+def _layer_mappings(config: Config, old: str, new: str) -> Iterator[TensorMapping]:
+    """`old` and `new` are the layer's prefixes in the checkpoint and in the GGUF file."""
     architecture = config.architecture
     width, head = config.hidden_size, config.head_size
-    queries, keys = config.num_attention_heads * head, config.kv_heads * head
+    q_rows, kv_rows = config.num_attention_heads * head, config.kv_heads * head
 
-    def norm(source: str, name: str, size: int, gain: float = 1.0) -> Recipe:
-        offset = architecture.norm_offset
-        return Recipe(f"{old}.{source}.weight", f"{new}.{name}.weight", (size,), offset, gain)
+    def norm(source: str, name: str, size: int, scale: float = 1.0) -> TensorMapping:
+        source, name = f"{old}.{source}.weight", f"{new}.{name}.weight"
+        return TensorMapping(source, name, (size,), architecture.norm_offset, scale)
 
     for source, name in architecture.norms.items():
         yield norm(source, name, width)
-    gain = query_gain(config)
-    if architecture.head_norms:
-        yield norm("self_attn.q_norm", "attn_q_norm", head, gain)
+    q_scale = query_scale(config)
+    if architecture.qk_norm:
+        yield norm("self_attn.q_norm", "attn_q_norm", head, q_scale)
         yield norm("self_attn.k_norm", "attn_k_norm", head)
-        gain = 1.0  # the norm would undo a gain that came before it
+        q_scale = 1.0  # the norm would undo a scale that came before it
 
     qkv_bias = architecture.qkv_bias or config.attention_bias
     output_bias = architecture.optional_biases and config.attention_bias
-    rotated = head if architecture.interleaved_rope else None
+    rope_head = head if architecture.interleaved_rope else None
     for source, name, shape, has_bias, scale, head_size in (
-        ("self_attn.q_proj", "attn_q", (queries, width), qkv_bias, gain, rotated),
-        ("self_attn.k_proj", "attn_k", (keys, width), qkv_bias, 1.0, rotated),
-        ("self_attn.v_proj", "attn_v", (keys, width), qkv_bias, 1.0, None),
-        ("self_attn.o_proj", "attn_output", (width, queries), output_bias, 1.0, None),
+        ("self_attn.q_proj", "attn_q", (q_rows, width), qkv_bias, q_scale, rope_head),
+        ("self_attn.k_proj", "attn_k", (kv_rows, width), qkv_bias, 1.0, rope_head),
+        ("self_attn.v_proj", "attn_v", (kv_rows, width), qkv_bias, 1.0, None),
+        ("self_attn.o_proj", "attn_output", (width, q_rows), output_bias, 1.0, None),
     ):
-        recipe = partial(Recipe, gain=scale, head_size=head_size)
-        yield recipe(f"{old}.{source}.weight", f"{new}.{name}.weight", shape)
+        weight, bias = weight_and_bias(f"{old}.{source}", f"{new}.{name}", *shape)
+        yield replace(weight, scale=scale, head_size=head_size)
         if has_bias:
-            yield recipe(f"{old}.{source}.bias", f"{new}.{name}.bias", shape[:1])
-    yield from feed_forward_recipes(config, old, new)
+            yield replace(bias, scale=scale, head_size=head_size)
+    yield from _feed_forward(config, old, new)
+
+
+def _feed_forward(config: Config, old: str, new: str) -> Iterator[TensorMapping]:
+    """Map a layer's feed-forward network (FFN): a dense one, or experts, or both."""
+    width, inner, experts = config.hidden_size, config.ffn_size, config.expert_count
+    if experts:
+        moe = f"{old}.block_sparse_moe"
+        # The router is small, and rounding it would send tokens to other experts.
+        source, name = f"{moe}.router.layer.weight", f"{new}.ffn_gate_inp.weight"
+        yield TensorMapping(source, name, (experts, width), fixed_type="F32")
+        yield from _fused(moe, new, "_exps", inner, width, (experts,))
+        if config.shared_expert_size:
+            yield from _fused(f"{old}.shared_mlp", new, "_shexp", config.shared_expert_size, width)
+    elif config.architecture.shared_expert:
+        # Without routed experts, the shared expert is an ordinary dense FFN.
+        yield from _fused(f"{old}.shared_mlp", new, "", inner, width)
+    else:
+        shapes = {"gate": (inner, width), "up": (inner, width), "down": (width, inner)}
+        for part, shape in shapes.items():
+            weight, bias = weight_and_bias(f"{old}.mlp.{part}_proj", f"{new}.ffn_{part}", *shape)
+            yield weight
+            if config.mlp_bias:
+                yield bias
+
+
+def _fused(
+    old: str, new: str, suffix: str, inner: int, width: int, stack: tuple[int, ...] = ()
+) -> Iterator[TensorMapping]:
+    """Map an FFN whose gate and up projections are stored as one matrix, the gate's rows first.
+
+    `stack` is the leading axis of tensors that hold one such matrix for each expert.
+    """
+    fused, down = f"{old}.input_linear.weight", f"{old}.output_linear.weight"
+    yield TensorMapping(fused, f"{new}.ffn_gate{suffix}.weight", (*stack, inner, width), half=0)
+    yield TensorMapping(fused, f"{new}.ffn_up{suffix}.weight", (*stack, inner, width), half=1)
+    yield TensorMapping(down, f"{new}.ffn_down{suffix}.weight", (*stack, width, inner))

@@ -1,22 +1,30 @@
-"""Chooses each tensor's type and streams the GGUF file."""
+"""Chooses each tensor's type, and streams a GGUF file to disk.
+
+The gguf package writes the header and quantizes the values. Only the tensor data is appended here,
+chunk by chunk: GGUFWriter takes each tensor as one whole array, which can be gigabytes.
+"""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import gguf
 import numpy as np
-from gguf import GGMLQuantizationType as Type
+from gguf import GGMLQuantizationType as GGMLType
 from gguf import GGUFValueType
 
 from booster_core import InvalidModel, Progress
 
 from ._checkpoint import Rows
-from ._metadata import Metadata
-from ._recipes import EMBEDDING, OUTPUT, Tensor
 
+# GGUF metadata as plain values. An int is written unsigned, unless it is in a list.
+_List = list[str] | list[bool] | list[int] | list[float]
+Metadata = dict[str, str | bytes | bool | int | np.int32 | float | _List]
+
+EMBEDDING = "token_embd.weight"
+OUTPUT = "output.weight"
 QUANTS = ("F16", "Q8_0", "Q4_0")
 _F16_MAX = float(np.finfo(np.float16).max)
 _VALUES_BETWEEN_REPORTS = 1 << 22
@@ -32,24 +40,34 @@ _VALUE_TYPES = {
 
 
 @dataclass(frozen=True)
-class Plan:
-    """A file to write."""
+class Tensor:
+    """One tensor of a GGUF file. Nothing is read until `chunks` is called."""
+
+    name: str
+    shape: tuple[int, ...]
+    chunks: Callable[[], Iterable[Rows]]
+    fixed_type: str | None = None
+    """If set, the tensor has this type whatever the file's quantization is."""
+
+
+@dataclass(frozen=True)
+class OutputFile:
+    """A GGUF file to write."""
 
     target: Path
     architecture: str
     metadata: Metadata
     tensors: list[Tensor]
     quant: str
-    label: str = ""
-    """How progress names it, if it is not the model itself."""
+    is_projector: bool = False
 
 
 class _Overflow(Exception):
-    """A value is too large for F16, which the quantized types also keep their scales in."""
+    """A value is too large for fp16, in which the quantized types also keep their scales."""
 
 
-class _Meter:
-    """Counts the weights that one stage has read."""
+class _ProgressReader:
+    """Reads tensors for one stage of the conversion, and reports the values read as progress."""
 
     def __init__(self, stage: str, tensors: list[Tensor], report: Callable[[Progress], None]):
         self._stage, self._report = stage, report
@@ -66,89 +84,74 @@ class _Meter:
                 self._report(Progress(stage=self._stage, done=self._done, total=self._total))
 
 
-def write_gguf(plan: Plan, report: Callable[[Progress], None]) -> None:
-    target, tensors, quant = plan.target, plan.tensors, plan.quant
-    metadata: Metadata = {
-        "general.file_type": int(gguf.LlamaFileType[f"MOSTLY_{quant}"]),
-        "general.quantization_version": gguf.GGML_QUANT_VERSION,
-        **plan.metadata,
-    }
+def write_gguf(file: OutputFile, report: Callable[[Progress], None]) -> None:
+    tensors, wanted = file.tensors, GGMLType[file.quant]
     output = OUTPUT if any(tensor.name == OUTPUT for tensor in tensors) else EMBEDDING
-    types = {tensor.name: _type(tensor, Type[quant], tensor.name == output) for tensor in tensors}
-
-    def write() -> None:
-        _write_header(target, plan.architecture, metadata, tensors, types)
-        meter = _Meter(f"converting {plan.label}to {quant}", tensors, report)
-        _append_data(target, tensors, types, meter)
-
+    types = {tensor.name: _choose_type(tensor, wanted, tensor.name == output) for tensor in tensors}
     try:
-        write()
+        _write(file, types, report)
     except _Overflow:
         # The header fixes every type before any data is read. Overflow is rare, so starting
         # again then costs less than reading every model twice.
-        meter = _Meter("finding values too large for F16", tensors, report)
+        reader = _ProgressReader("finding values too large for F16", tensors, report)
         for tensor in tensors:
-            if max(_peak(tensor, rows) for rows in meter.read(tensor)) > _F16_MAX:
-                types[tensor.name] = Type.F32
-        write()
+            if max(_max_magnitude(tensor, rows) for rows in reader.read(tensor)) > _F16_MAX:
+                types[tensor.name] = GGMLType.F32
+        _write(file, types, report)
 
 
-def _type(tensor: Tensor, wanted: Type, is_output: bool) -> Type:
+def _choose_type(tensor: Tensor, wanted: GGMLType, is_output: bool) -> GGMLType:
     if tensor.fixed_type:
-        return Type[tensor.fixed_type]
+        return GGMLType[tensor.fixed_type]
     if len(tensor.shape) == 1:
-        return Type.F32
+        return GGMLType.F32
     block_size, _ = gguf.GGML_QUANT_SIZES[wanted]
     if tensor.shape[-1] % block_size:
-        return Type.F16
-    # Rounding here reaches the logits directly, with no later layer to average it out.
-    return Type.Q8_0 if is_output and wanted == Type.Q4_0 else wanted
+        return GGMLType.F16
+    # The output layer's rounding reaches the logits with no later layer to average it out.
+    return GGMLType.Q8_0 if is_output and wanted == GGMLType.Q4_0 else wanted
 
 
-def _peak(tensor: Tensor, rows: Rows) -> float:
-    peak = float(np.abs(rows).max())
-    if not math.isfinite(peak):
+def _max_magnitude(tensor: Tensor, rows: Rows) -> float:
+    magnitude = float(np.abs(rows).max())
+    if not math.isfinite(magnitude):
         raise InvalidModel(
             f"the weights for {tensor.name} hold NaN or infinity; "
             "download them again, or use an earlier checkpoint"
         )
-    return peak
+    return magnitude
 
 
-def _write_header(
-    target: Path,
-    architecture: str,
-    metadata: Metadata,
-    tensors: list[Tensor],
-    types: dict[str, Type],
+def _write(
+    file: OutputFile, types: dict[str, GGMLType], report: Callable[[Progress], None]
 ) -> None:
-    with closing(gguf.GGUFWriter(target, architecture)) as writer:
-        for key, value in metadata.items():
-            writer.add_key_value(key, value, _VALUE_TYPES[type(value)])
-        for tensor in tensors:
-            block_size, block_bytes = gguf.GGML_QUANT_SIZES[types[tensor.name]]
-            size = math.prod(tensor.shape) // block_size * block_bytes
-            writer.add_tensor_info(
-                tensor.name, tensor.shape, np.dtype(np.float32), size, types[tensor.name]
-            )
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_ti_data_to_file()
-
-
-def _append_data(
-    target: Path, tensors: list[Tensor], types: dict[str, Type], meter: _Meter
-) -> None:
-    # GGUFWriter takes only whole tensors, and an embedding table can be gigabytes.
-    with target.open("ab") as file:
-        file.write(bytes(-file.tell() % gguf.GGUF_DEFAULT_ALIGNMENT))
-        for tensor in tensors:
+    _write_header(file, types)
+    stage = "converting the projector" if file.is_projector else "converting"
+    reader = _ProgressReader(f"{stage} to {file.quant}", file.tensors, report)
+    with file.target.open("ab") as stream:
+        stream.write(bytes(-stream.tell() % gguf.GGUF_DEFAULT_ALIGNMENT))
+        for tensor in file.tensors:
             kind = types[tensor.name]
-            for rows in meter.read(tensor):
-                if _peak(tensor, rows) > _F16_MAX and kind != Type.F32:
+            for rows in reader.read(tensor):
+                if _max_magnitude(tensor, rows) > _F16_MAX and kind != GGMLType.F32:
                     raise _Overflow
                 # Unused rows can be so small that the inverse of their scale overflows. The scale
                 # is then stored as zero, so the block is zero whatever the cast makes of it.
                 with np.errstate(over="ignore", invalid="ignore"):
-                    file.write(gguf.quantize(rows, kind).tobytes())
-            file.write(bytes(-file.tell() % gguf.GGUF_DEFAULT_ALIGNMENT))
+                    stream.write(gguf.quantize(rows, kind).tobytes())
+            stream.write(bytes(-stream.tell() % gguf.GGUF_DEFAULT_ALIGNMENT))
+
+
+def _write_header(file: OutputFile, types: dict[str, GGMLType]) -> None:
+    with closing(gguf.GGUFWriter(file.target, file.architecture)) as writer:
+        writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{file.quant}"])
+        writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+        for key, value in file.metadata.items():
+            writer.add_key_value(key, value, _VALUE_TYPES[type(value)])
+        for tensor in file.tensors:
+            kind = types[tensor.name]
+            size_bytes = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, kind))
+            writer.add_tensor_info(tensor.name, tensor.shape, np.dtype("f4"), size_bytes, kind)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()

@@ -237,3 +237,27 @@ def test_truncated_tokenizer_model_is_refused(from_model, convert):
     (folder / "tokenizer.model").write_bytes((folder / "tokenizer.model").read_bytes()[:100_000])
     with pytest.raises(InvalidModel, match=r"tokenizer\.model is truncated"):
         convert(folder)
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        pytest.param(b"", id="no text"),
+        pytest.param(b"\x0a\x01\xff", id="text that is not UTF-8"),
+        pytest.param(b"\x0a\x02zq\x18\x09", id="an unknown type"),
+    ],
+)
+def test_a_tokenizer_model_with_a_damaged_piece_is_refused(piece, from_model, convert):
+    folder = from_model(sentencepiece_model())
+    with (folder / "tokenizer.model").open("ab") as file:
+        file.write(b"\x0a" + bytes([len(piece)]) + piece)
+    with pytest.raises(InvalidModel, match="not a SentencePiece model"):
+        convert(folder)
+
+
+def test_a_tokenizer_model_that_ends_after_its_pieces_is_refused(from_model, convert):
+    model = sentencepiece_model()
+    model.ClearField("trainer_spec")
+    model.ClearField("normalizer_spec")
+    with pytest.raises(InvalidModel, match=r"tokenizer\.model is truncated"):
+        convert(from_model(model))

@@ -1,4 +1,4 @@
-"""What every tokenizer format is read into."""
+"""Defines the form that every kind of tokenizer is read into."""
 
 from dataclasses import dataclass, field
 
@@ -6,11 +6,15 @@ from gguf import TokenType
 
 from booster_core import InvalidModel
 
-from .._metadata import Metadata
+from .._writer import Metadata
+
+SPACE_MARK = "▁"  # SentencePiece writes a space as this character
 
 
 @dataclass
 class Token:
+    """One token, with GGUF's type and score."""
+
     text: str
     kind: TokenType = TokenType.NORMAL
     score: float = 0.0
@@ -18,14 +22,16 @@ class Token:
 
 @dataclass
 class Vocabulary:
+    """A tokenizer's tokens by id, and the GGUF keys that say how text is split into them."""
+
     tokens: dict[int, Token]
     keys: Metadata
-    """How llama.cpp splits text into the tokens, without the prefix `tokenizer.ggml.`."""
+    """The keys leave out the prefix `tokenizer.ggml.`."""
     added: set[int] = field(default_factory=set)
-    """The tokens that were added to the trained ones."""
+    """The ids of the tokens that were added after training."""
     add_bos: bool | None = None
     bos: int | None = None
-    """The token that the file itself puts first, if it says so."""
+    """The token that the tokenizer's own file puts before each text, if it names one."""
 
     def add(self, token_id: int, text: str, special: bool) -> None:
         """Make `text` a token that is matched whole, before the rest is split."""
@@ -34,7 +40,7 @@ class Vocabulary:
             self.added.add(token_id)
         elif known.kind in (TokenType.UNKNOWN, TokenType.BYTE):
             return
-        elif not special and text.strip("▁") == "":
+        elif not special and not text.strip(SPACE_MARK):
             # Gemma lists its runs of spaces again as added tokens. Matching them whole would
             # find only the mark itself in a text, and print the mark in place of spaces.
             return

@@ -1,4 +1,4 @@
-"""The files of sentence-transformers, which say how a BERT's outputs become one vector."""
+"""Reads the sentence-transformers files, which say how a BERT's outputs become one vector."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,40 +8,51 @@ from pydantic import Field
 
 from booster_core import InvalidModel
 
-from .._config import Count
-from .._files import Document, parse, read_any_json, read_json, read_optional_json
-from .._repository import POOLING_FILE
+from ._config import Count
+from ._files import Schema, parse, parse_optional, read_any_json, read_json
+from ._repository import POOLING_FILE
 
+_SUPPORTED_MODULES = {1: "Transformer", 2: "Pooling", 3: "Normalize"}  # by place in the list
 _POOLINGS = {"mean": PoolingType.MEAN, "cls": PoolingType.CLS, "lasttoken": PoolingType.LAST}
 _OLD_MODES = {"mean_tokens": "mean", "cls_token": "cls"}
 
 
-class _Module(Document):
+class _Module(Schema):
+    """One entry of modules.json."""
+
     type: str
     path: str = ""
 
     @property
     def kind(self) -> str:
-        """Releases move the classes about, but a repository's own class may compute anything."""
-        ours = self.type.startswith("sentence_transformers.")
-        return self.type.rpartition(".")[2] if ours else self.type
+        """The class name alone if it is the library's, whose releases move classes around."""
+        is_builtin = self.type.startswith("sentence_transformers.")
+        return self.type.rpartition(".")[2] if is_builtin else self.type
 
 
-class _ModuleList(Document):
+class _ModuleList(Schema):
+    """modules.json, wrapped in an object so that an error can name the entry."""
+
     module: list[_Module]
 
 
-class _Pooling(Document):
+class _Pooling(Schema):
+    """The Pooling module's config. Newer files name a mode, and older ones set a flag for each."""
+
     mode: str | list[str] | None = None
     flags: dict[str, bool]
 
 
-class _Input(Document):
+class _Input(Schema):
+    """sentence_bert_config.json."""
+
     max_seq_length: Count | None = None
     do_lower_case: bool = False
 
 
-class _Usage(Document):
+class _Usage(Schema):
+    """config_sentence_transformers.json."""
+
     prompts: dict[str, str | None] = Field(default_factory=dict)
     default_prompt_name: str | None = None
     truncate_dim: Count | None = None
@@ -49,16 +60,16 @@ class _Usage(Document):
 
 @dataclass(frozen=True)
 class Modules:
+    """What the sentence-transformers files say. `pooling` is None if no module pools."""
+
     pooling: PoolingType | None
-    """None where no module pools."""
     max_tokens: int | None
     lowercase: bool
 
 
 def read_modules(folder: Path) -> Modules:
     _check_usage(folder)
-    name = "sentence_bert_config.json"
-    text = parse(_Input, read_optional_json(folder / name), name)
+    text = parse_optional(_Input, folder / "sentence_bert_config.json")
     return Modules(_read_pooling(folder), text.max_seq_length, text.do_lower_case)
 
 
@@ -74,10 +85,9 @@ def _read_pooling(folder: Path) -> PoolingType | None:
     if not path.exists():
         return None
     modules = parse(_ModuleList, {"module": read_any_json(path)}, path.name).module
-    usual = ["Transformer", "Pooling", "Normalize"]
-    for at, module in enumerate(modules):
-        if [module.kind] != usual[at : at + 1]:
-            raise _unsupported(path.name, f"a {module.kind} module in place {at + 1}")
+    for place, module in enumerate(modules, start=1):
+        if module.kind != _SUPPORTED_MODULES.get(place):
+            raise _unsupported(path.name, f"a {module.kind} module in place {place}")
     if modules and modules[0].path not in ("", "."):
         raise _unsupported(path.name, f"the weights in {modules[0].path!r}")
     if len(modules) < 2:
@@ -106,7 +116,7 @@ def _pooling(content: dict[str, object], name: str) -> PoolingType:
 
 def _check_usage(folder: Path) -> None:
     name = "config_sentence_transformers.json"
-    usage = parse(_Usage, read_optional_json(folder / name), name)
+    usage = parse_optional(_Usage, folder / name)
     if prompt := usage.prompts.get(usage.default_prompt_name or ""):
         raise InvalidModel(
             f"{name} puts {prompt!r} before every text, which a GGUF file cannot; remove "

@@ -1,1 +1,0 @@
-"""BERT models that embed or rerank. `config` reads one, and `tensors` matches its weights."""
