@@ -1,4 +1,4 @@
-"""What Janus buys against greedy and top-p decoding: quality.py MODEL [--save FILE]"""
+"""Compares Janus's answers with greedy and top-p decoding: quality.py MODEL [--save FILE]"""
 
 import argparse
 import asyncio
@@ -62,7 +62,7 @@ def runs(text):
 
 
 def repetition(text):
-    """The share of its runs that came earlier in it too."""
+    """The share of a text's runs that also occur earlier in that text."""
     found = runs(text)
     return 1 - len(set(found)) / len(found) if found else 0
 

@@ -1,4 +1,4 @@
-"""The time that Janus takes for a token: speed.py GGUF...
+"""Measures the time that Janus takes for a token: speed.py GGUF...
 
 A file need hold only a vocabulary, like those in llama.cpp's `models` folder.
 """
@@ -12,8 +12,7 @@ import numpy as np
 from booster_backend_llamacpp._native import llama
 from booster_backend_llamacpp._vocabulary import read_vocabulary
 from booster_core import SamplerSetup, Sampling
-from booster_sampler_janus._options import Options
-from booster_sampler_janus._sampler import JanusSampler
+from booster_sampler_janus._sampler import JanusSampler, Options
 
 STEPS = 2000
 ENGLISH = "The old fisherman left his house early and walked down to the river"
@@ -73,4 +72,6 @@ def main(paths):
 
 
 if __name__ == "__main__":
-    main([Path(argument) for argument in sys.argv[1:]] or sys.exit(__doc__))
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    main([Path(argument) for argument in sys.argv[1:]])

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 @hookimpl
 def register_samplers(register: Register[Callable[[Vocabulary], Sampler]]) -> None:
-    from ._options import Options
-    from ._sampler import JanusSampler
+    from ._sampler import JanusSampler, Options
 
     register("janus", JanusSampler, options=Options)

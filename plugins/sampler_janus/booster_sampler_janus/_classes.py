@@ -1,4 +1,4 @@
-"""Classes each token of a vocabulary by its text. Nothing here depends on the options."""
+"""Sorts a vocabulary's tokens into Janus's classes by their text. The README lists the classes."""
 
 import heapq
 from collections import defaultdict
@@ -19,69 +19,72 @@ _WEIGHTS = (
     dict.fromkeys(_LAYOUT, 0.1) | dict.fromkeys(_INDENT, 0.2) | dict.fromkeys(_PUNCTUATION, 0.3)
 )
 _EXACT_WEIGHT = 0.2
-_WORD_START_WEIGHTS = [0.3] * 100 + [0.4] * 400 + [0.5] * 1500  # by rank
+_WORD_START_WEIGHTS = [0.3] * 100 + [0.4] * 400 + [0.5] * 1500  # by rank of frequency
 
 
-class Classes:
-    """Arrays with an entry for each token."""
+class TokenClasses:
+    """Arrays that are indexed by token id. They do not depend on a request's options."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         size = len(vocabulary.pieces)
         self.weights = np.ones(size, np.float32)
-        """The share of the penalty that it takes."""
-        self.strict = np.zeros(size, np.bool_)
-        """Whether the cutoff is `hi` when it is the best."""
+        """The share of the repetition penalty that a token takes."""
+        self.uses_hi = np.zeros(size, np.bool_)
+        """Whether the cutoff is `hi`, and not `lo`, when the token has the best logit."""
         self.continues = np.zeros(size, np.uint32)
-        """The scripts in which it is a continuation."""
-        self.breaks = np.zeros(size, np.uint32)
-        """The scripts whose words it would carry on in another one."""
+        """The set of scripts in which the token continues a word."""
+        self.foreign_to = np.zeros(size, np.uint32)
+        """The set of scripts whose words the token would continue in a different script."""
         self._weights_after = {0: self.weights}
-        self._halves_after: dict[int, Logits] = {}
+        self._script_factors_after: dict[int, Logits] = {}
 
-        self.strict[list(vocabulary.end_tokens)] = True
+        self.uses_hi[list(vocabulary.end_tokens)] = True
         textless = vocabulary.end_tokens | vocabulary.control_tokens
         word_starts: defaultdict[int, list[int]] = defaultdict(list)
         for token, piece in enumerate(vocabulary.pieces):
-            if token not in textless and (scripts := self._classify(token, piece)):
+            scripts = 0 if token in textless else self._classify(token, piece)
+            if scripts:
                 word_starts[scripts].append(token)
-        # Each script is ranked apart, or English would take all places.
-        scores, places = vocabulary.scores, len(_WORD_START_WEIGHTS)
+        # Each script is ranked apart, or English would take all the top ranks.
+        scores = vocabulary.scores
+        ranks = len(_WORD_START_WEIGHTS)
         for tokens in word_starts.values():
             if len(scores):
-                tokens = heapq.nlargest(places, tokens, key=scores.__getitem__)
-            self.weights[tokens[:places]] = _WORD_START_WEIGHTS[: len(tokens)]
+                tokens = heapq.nlargest(ranks, tokens, key=scores.__getitem__)
+            self.weights[tokens[:ranks]] = _WORD_START_WEIGHTS[: len(tokens)]
 
     def weights_after(self, alphabet: int) -> Logits:
-        """`weights`, with a fifth for the continuations of this alphabet."""
+        """The penalty weights inside a word of this alphabet, whose continuations take a fifth."""
         if alphabet not in self._weights_after:
             own = self.continues & alphabet
             self._weights_after[alphabet] = np.where(own, self.weights / 5, self.weights)
         return self._weights_after[alphabet]
 
-    def halves_after(self, alphabet: int) -> Logits:
-        """A half for each token that breaks words of this alphabet, and 1 for the rest."""
-        if alphabet not in self._halves_after:
-            foreign = self.breaks & alphabet
-            self._halves_after[alphabet] = np.where(foreign, np.float32(0.5), np.float32(1))
-        return self._halves_after[alphabet]
+    def script_factors_after(self, alphabet: int) -> Logits:
+        """The logit factors inside a word of this alphabet: a half for foreign tokens, else 1."""
+        if alphabet not in self._script_factors_after:
+            foreign = self.foreign_to & alphabet
+            self._script_factors_after[alphabet] = np.where(foreign, np.float32(0.5), np.float32(1))
+        return self._script_factors_after[alphabet]
 
     def _classify(self, token: int, piece: bytes) -> int:
         """Fill in a token's entries. Returns its script if it begins a word, else 0."""
         try:
             text = piece.decode()
-        except UnicodeDecodeError:
+        except UnicodeDecodeError:  # the token holds part of a character
             characters = sum(not 0x80 <= byte < 0xC0 for byte in piece.removeprefix(b" "))
             self._add_continuation(token, max(characters, 1), _scripts.of_fragment(piece))
             if piece[0] < 0x80 and not piece[:1].isalpha():
-                self.breaks[token] = 0  # the word before it is over
+                self.foreign_to[token] = 0  # a leading space or symbol has ended the word
             return 0
         bare = text.removeprefix(" ")
         if text in _WEIGHTS:
             self.weights[token] = _WEIGHTS[text]
         elif text in _EXACT or bare.removeprefix("-").isdecimal():
-            self.weights[token], self.strict[token] = _EXACT_WEIGHT, True
+            self.weights[token] = _EXACT_WEIGHT
+            self.uses_hi[token] = True
         elif (scripts := _scripts_of_letters(bare)) is not None:
-            if bare != text:
+            if text.startswith(" "):
                 return _scripts.of_character(bare[0])
             if text == text.lower():  # true of scripts with no capitals, unlike islower
                 self._add_continuation(token, len(text), scripts)
@@ -89,13 +92,13 @@ class Classes:
 
     def _add_continuation(self, token: int, letters: int, scripts: int) -> None:
         self.weights[token] = 0.2 + 0.35 * (min(letters, 20) - 1) / 19
-        self.strict[token] = True
+        self.uses_hi[token] = True
         self.continues[token] = scripts
-        self.breaks[token] = _scripts.ANY ^ scripts
+        self.foreign_to[token] = _scripts.ANY ^ scripts
 
 
 def _scripts_of_letters(text: str) -> int | None:
-    """The scripts that all its letters belong to, or None unless it is letters only."""
+    """The scripts that all letters of `text` belong to, or None if it has a non-letter."""
     if text.isascii():
         return _scripts.LATIN if text.isalpha() else None
     each = set(map(_scripts.of_character, text))

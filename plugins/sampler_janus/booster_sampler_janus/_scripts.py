@@ -1,15 +1,15 @@
-"""Which script text is in, even where it holds only part of a character.
+"""Finds the Unicode script of a text, even where the text holds only part of a character.
 
-A set of scripts is an integer with one bit for each.
+A set of scripts is an integer with one bit for each script.
 """
 
 import codecs
 import unicodedata
 from functools import cache, reduce
-from operator import and_, or_
+from operator import or_
 
-# Those that put spaces between words, by the first word of their letters' Unicode names.
-# Latin is not among them: Japanese, Chinese and Korean join their words straight on to it.
+# The guarded alphabets, which put spaces between words, by the first word of their letters' Unicode
+# names. Latin is not guarded: Japanese, Chinese and Korean attach their own words to it.
 _ALPHABETS = (
     *("CYRILLIC", "GREEK", "ARMENIAN", "GEORGIAN", "HANGUL", "MONGOLIAN", "ETHIOPIC"),
     *("ARABIC", "HEBREW", "SYRIAC", "THAANA", "NKO", "TIFINAGH", "CANADIAN"),
@@ -28,7 +28,7 @@ ANY = sum(_BITS.values())
 
 @cache
 def of_character(character: str) -> int:
-    """ANY for the accents and joiners that scripts share, and 0 for what is no part of a word."""
+    """A character's script: ANY for shared accents and joiners, and 0 for a non-letter."""
     if unicodedata.category(character)[0] not in "LM":
         return ANY if character in _JOINERS else 0
     name = unicodedata.name(character, "").partition(" ")[0]
@@ -36,45 +36,50 @@ def of_character(character: str) -> int:
 
 
 def of_fragment(piece: bytes) -> int:
-    """The scripts that a piece could be in, given that it is not whole characters."""
+    """The scripts that a token could belong to, if its bytes are not whole characters."""
     text, unfinished = _split(piece)
-    return reduce(and_, filter(None, map(of_character, text)), _of_unfinished(unfinished))
+    scripts = _of_unfinished(unfinished)
+    for character in text:
+        scripts &= of_character(character) or ANY
+    return scripts
 
 
 def alphabet_at_end(data: bytes) -> int:
-    """The alphabet of the word that `data` ends in, or 0 if there is none to keep to."""
+    """The guarded alphabet of the word that `data` ends in, or 0 if there is none."""
     text, unfinished = _split(data)
     scripts = _of_unfinished(unfinished)
     for character in reversed(text):
         if scripts.bit_count() <= 1:
             break
         scripts &= of_character(character)
-    return scripts if scripts.bit_count() == 1 and scripts < LATIN else 0
+    is_guarded = scripts < LATIN  # the guarded alphabets have the lower bits
+    return scripts if is_guarded and scripts.bit_count() == 1 else 0
 
 
 def _split(data: bytes) -> tuple[str, bytes]:
-    """The text, and the first bytes of a character that it breaks off in."""
+    """Split UTF-8 into its text and the first bytes of any unfinished last character."""
     text, used = codecs.utf_8_decode(data, "replace", False)
     return text, data[used:]
 
 
 @cache
 def _of_unfinished(start: bytes) -> int:
-    """The scripts of the letters that begin so, or ANY if it mostly begins symbols or emoji."""
+    """The scripts of the letters whose UTF-8 begins with `start`, or ANY if most are symbols."""
     if not start or start[0] >= 0xF0:
         return ANY
+    # The known high bits of the code point give the range of possible characters.
     size = 2 if start[0] < 0xE0 else 3
-    first = start[0] & 0x1F if size == 2 else start[0] & 0x0F
+    high_bits = start[0] & 0x1F if size == 2 else start[0] & 0x0F
     for byte in start[1:]:
-        first = first << 6 | byte & 0x3F
+        high_bits = high_bits << 6 | byte & 0x3F
     count = 64 ** (size - len(start))
-    # Three bytes never spell what fits in two.
-    codes = range(max(first * count, 0x800 if size == 3 else 0), (first + 1) * count)
+    # Three bytes never encode a code point that fits in two.
+    codes = range(max(high_bits * count, 0x800 if size == 3 else 0), (high_bits + 1) * count)
     assigned = [chr(code) for code in codes if unicodedata.category(chr(code)) not in _UNUSED]
-    letters = list(filter(None, map(of_character, assigned)))
+    letters = [script for script in map(of_character, assigned) if script]
     if 2 * len(letters) <= len(assigned):
         return ANY
     scripts = reduce(or_, (script for script in letters if script != ANY), 0)
-    if _DANDA.startswith(start):  # these end their sentences with Devanagari's full stop
+    if _DANDA.startswith(start):  # these scripts end their sentences with Devanagari's full stop
         scripts |= _BITS["BENGALI"] | _BITS["GURMUKHI"] | _BITS["ORIYA"]
     return ANY if letters.count(ANY) * 2 > len(letters) else scripts

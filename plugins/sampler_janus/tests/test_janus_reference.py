@@ -9,9 +9,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from booster_sampler_janus._classes import Classes
-from booster_sampler_janus._options import Options
-from booster_sampler_janus._sampler import JanusSampler
+from booster_sampler_janus._classes import TokenClasses
+from booster_sampler_janus._sampler import JanusSampler, Options
 from support.vocabularies import vocabulary
 
 ALPHABETS = re.findall(
@@ -160,7 +159,7 @@ every_vocabulary = pytest.mark.parametrize("name", ["llama-bpe", "gpt-2", "llama
 @every_vocabulary
 def test_every_token_has_the_references_weight(name):
     expected = [weight for _, weight, _ in table(name)]
-    np.testing.assert_allclose(Classes(vocabulary(name)).weights, expected, rtol=1e-6)
+    np.testing.assert_allclose(TokenClasses(vocabulary(name)).weights, expected, rtol=1e-6)
 
 
 @every_vocabulary
@@ -184,6 +183,6 @@ def test_the_kept_tokens_and_their_logits_are_the_references(name, seed):
     )
 
     expected = reference(name, logits.tolist(), output, options, 1000)
-    kept = sampler(name).keep(logits, output, options, 1000)
+    kept = sampler(name).candidates(logits, output, options, 1000)
     assert kept.tolist() == list(expected)
     np.testing.assert_allclose(logits[kept], list(expected.values()), rtol=1e-5)

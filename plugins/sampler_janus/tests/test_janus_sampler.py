@@ -6,9 +6,8 @@ import pytest
 from pydantic import ValidationError
 
 from booster_core import BoosterError, SamplerSetup, Sampling, Vocabulary
-from booster_sampler_janus._classes import Classes
-from booster_sampler_janus._options import Options
-from booster_sampler_janus._sampler import JanusSampler
+from booster_sampler_janus._classes import TokenClasses
+from booster_sampler_janus._sampler import JanusSampler, Options
 
 END = "<end>"
 WORDS = ["слово", "λόγος", "كلمة", "שלום", "शब्द", "শব্দ", "சொல்", "բառ", "სიტყვა", "단어", "ቃል"]
@@ -53,7 +52,7 @@ def factor(text, output, **options):
     logits = np.full(len(texts), -np.inf, np.float32)
     logits[0] = 1
     tokens = [texts.index(text) for text in output]
-    JanusSampler(vocabulary_of(texts)).keep(logits, tokens, Options(**options), 10)
+    JanusSampler(vocabulary_of(texts)).candidates(logits, tokens, Options(**options), 10)
     return pytest.approx(float(logits[0]), rel=1e-6)
 
 
@@ -81,22 +80,22 @@ def latin_words(count):
 
 
 def test_word_starts_fall_into_tiers_by_id():
-    weights = Classes(vocabulary_of(latin_words(2001))).weights
+    weights = TokenClasses(vocabulary_of(latin_words(2001))).weights
     edges = weights[[99, 100, 499, 500, 1999, 2000]]
     assert edges == pytest.approx([0.3, 0.4, 0.4, 0.5, 0.5, 1])
 
 
 def test_scores_tell_frequency_where_there_are_any():
-    weights = Classes(vocabulary_of(latin_words(2001), scores=range(2001))).weights
+    weights = TokenClasses(vocabulary_of(latin_words(2001), scores=range(2001))).weights
     assert weights[[0, 2000]] == pytest.approx([1, 0.3])
 
 
 def test_each_script_has_its_own_common_words():
-    assert Classes(vocabulary_of([*latin_words(2001), " и"])).weights[-1] == pytest.approx(0.3)
+    assert TokenClasses(vocabulary_of([*latin_words(2001), " и"])).weights[-1] == pytest.approx(0.3)
 
 
 def test_a_control_token_is_not_classed_by_its_text():
-    assert Classes(vocabulary_of(["pad"], control_tokens=frozenset({0}))).weights[0] == 1
+    assert TokenClasses(vocabulary_of(["pad"], control_tokens=frozenset({0}))).weights[0] == 1
 
 
 def test_each_occurrence_costs():
