@@ -1,4 +1,4 @@
-"""The OpenAI API, and the routes that llama-server and vLLM serve beside it."""
+"""This plugin serves the OpenAI API, and the routes that llama-server and vLLM add to it."""
 
 from __future__ import annotations
 
@@ -14,6 +14,6 @@ if TYPE_CHECKING:
 @hookimpl
 def register_frontends(register: Register[Callable[[FrontendSetup], Frontend]]) -> None:
     from ._frontend import OpenAIFrontend
-    from ._options import Options
+    from ._responses.store import StoreOptions
 
-    register("openai", OpenAIFrontend, options=Options)
+    register("openai", OpenAIFrontend, options=StoreOptions)

@@ -1,98 +1,115 @@
-"""The ways in which OpenAI's, llama-server's and vLLM's clients ask for a form of answer."""
+"""OpenAI, llama-server and vLLM each spell an output constraint differently. All are read here."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
 from booster_core import current_caller
 
-from ._bodies import Form, Json, Names, Wire, invalid, read_part
+from ._parsing import ClosedObject, FieldPaths, Json, OpenObject, Unsupported, invalid
 
-_ANY_OBJECT = {"type": "object"}
-SPELLINGS = {
+# Maps a top-level field of the body to the field of the Engine's Constraint.
+CONSTRAINT_NAMES = {
     # llama-server
     "json_schema": "json_schema",
     "grammar": "grammar",
-    # vLLM, before `structured_outputs`
+    # vLLM, before it had `structured_outputs`
     "guided_json": "json_schema",
     "guided_regex": "regex",
     "guided_choice": "choice",
     "guided_grammar": "grammar",
 }
-CONSTRAINT_FIELDS = {*SPELLINGS, "structured_outputs", "guided_decoding_backend"}
+CONSTRAINT_FIELDS = {*CONSTRAINT_NAMES, "structured_outputs", "guided_decoding_backend"}
 
 
-class _Asked(NamedTuple):
-    form: str
+class _Found(NamedTuple):
+    """A constraint in the body. `kind` is a field of the Engine's Constraint, or `json_object`."""
+
+    kind: str
     value: object
-    where: str
+    path: str
 
 
-class _Schema(Wire):
-    body: Any = Field(default=None, alias="schema")
+class _SchemaHolder(OpenObject):
+    """An object with the field `schema`, a name that pydantic keeps for itself."""
+
+    schema_: Any = Field(default=None, alias="schema")
 
 
-class Format(_Schema):
+class ResponseFormat(_SchemaHolder):
+    """OpenAI's `response_format`, which the Responses API calls `text.format`."""
+
     type: Literal["text", "json_object", "json_schema"]
-    json_schema: _Schema | None = None
-    # A response repeats these, and they change nothing else.
+    json_schema: _SchemaHolder | None = None
+    # The fields below are only echoed in a response.
     name: str = ""
     description: str = ""
     strict: bool = False
 
 
-class Structured(Wire):
+class StructuredOutputs(ClosedObject):
+    """vLLM's `structured_outputs`."""
+
+    other_fields = frozenset({"json", "disable_fallback"})
+    unsupported: ClassVar[Unsupported] = {
+        "disable_any_whitespace": [False],
+        "disable_additional_properties": [False],
+    }
+
     regex: Any = None
     choice: Any = None
     grammar: Any = None
     json_object: bool = False
 
 
-def constraint(data: Json, form: object, where: str, names: Names) -> Json | None:
-    """`form` is OpenAI's own format object, which the body has at `where`."""
-    asked = [*_format(form, where), *_extensions(data)]
-    # JSON mode often comes along with a schema, and adds nothing to it.
-    if any(one.form == "json_schema" and one.value is not _ANY_OBJECT for one in asked):
-        asked = [one for one in asked if one.value is not _ANY_OBJECT]
-    if not asked:
+def parse_constraint(
+    data: Json, response_format: object, format_path: str, paths: FieldPaths
+) -> Json | None:
+    """Return the fields of the Engine's Constraint, or None if the body asks for none."""
+    found = [*_openai_constraint(response_format, format_path), *_other_constraints(data)]
+    # Clients often turn JSON mode on beside a schema, to which it adds nothing.
+    if any(one.kind == "json_schema" for one in found):
+        found = [one for one in found if one.kind != "json_object"]
+    if not found:
         return None
-    kind, value, where = asked[0]
-    if asked[1:]:
-        raise invalid(asked[1].where, f"an answer has one form; leave out this or {where}")
-    names["constraint"] = names[f"constraint.{kind}"] = where
-    if kind == "json_schema" and isinstance(value, str):
-        value = current_caller().limits.parse_json(value, where)
+    kind, value, path = found[0]
+    if len(found) > 1:
+        raise invalid(found[1].path, f"a request takes one constraint; leave out this or {path}")
+    if kind == "json_object":
+        kind = "json_schema"
+        value = {"type": "object"}
+    elif kind == "json_schema" and isinstance(value, str):
+        value = current_caller().limits.parse_json(value, path)
+    paths["constraint"] = paths[f"constraint.{kind}"] = path
     return {kind: value}
 
 
-def _format(given: object, where: str) -> Iterator[_Asked]:
-    if given is None or (form := read_part(Format, given, where)).type == "text":
+def _openai_constraint(given: object, path: str) -> Iterator[_Found]:
+    if given is None:
         return
-    if form.json_schema and form.json_schema.body is not None:
-        yield _Asked("json_schema", form.json_schema.body, f"{where}.json_schema.schema")
-    elif form.body is not None:
-        yield _Asked("json_schema", form.body, f"{where}.schema")
-    elif form.type == "json_object":
-        yield _Asked("json_schema", _ANY_OBJECT, where)
+    wanted = ResponseFormat.parse(given, path)
+    if wanted.type == "text":
+        return
+    if wanted.json_schema and wanted.json_schema.schema_ is not None:
+        yield _Found("json_schema", wanted.json_schema.schema_, f"{path}.json_schema.schema")
+    elif wanted.schema_ is not None:
+        yield _Found("json_schema", wanted.schema_, f"{path}.schema")
+    elif wanted.type == "json_object":
+        yield _Found("json_object", None, path)
     else:
-        inside = "json_schema.schema" if where == "response_format" else "schema"
-        raise invalid(f"{where}.{inside}", "is required; for any JSON, use the type 'json_object'")
+        missing = "json_schema.schema" if path == "response_format" else "schema"
+        raise invalid(f"{path}.{missing}", "is required; for any JSON, use the type 'json_object'")
 
 
-def _extensions(data: Json) -> Iterator[_Asked]:
-    for key, form in SPELLINGS.items():
-        if data.get(key, "") != "":
-            yield _Asked(form, data[key], key)
-    where = "structured_outputs"
-    given = data.get(where, {})
-    unsupported: dict[str, list[object]] = {
-        "disable_any_whitespace": [False],
-        "disable_additional_properties": [False],
-    }
-    outputs = Form(Structured, ("json", "disable_fallback"), unsupported).read(given, where)
-    if outputs.json_object:
-        yield _Asked("json_schema", _ANY_OBJECT, f"{where}.json_object")
-    for key in ("json", "regex", "choice", "grammar"):
-        if given.get(key) is not None:
-            yield _Asked("json_schema" if key == "json" else key, given[key], f"{where}.{key}")
+def _other_constraints(data: Json) -> Iterator[_Found]:
+    for name, kind in CONSTRAINT_NAMES.items():
+        if data.get(name, "") != "":
+            yield _Found(kind, data[name], name)
+    path = "structured_outputs"
+    given = data.get(path, {})
+    if StructuredOutputs.parse(given, path).json_object:
+        yield _Found("json_object", None, f"{path}.json_object")
+    for name in ("json", "regex", "choice", "grammar"):
+        if given.get(name) is not None:
+            yield _Found("json_schema" if name == "json" else name, given[name], f"{path}.{name}")

@@ -1,4 +1,4 @@
-"""The routes."""
+"""The frontend maps each URL to its handler. Start with `chat_completions` in `_chat.py`."""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -9,31 +9,32 @@ from starlette.responses import JSONResponse, Response
 
 from booster_core import BoosterError, Frontend, FrontendSetup, ModelInfo, Route
 
-from ._bodies import Json
-from ._completions.routes import Completions
-from ._embeddings import embeddings
-from ._errors import error_body
+from ._chat import chat_completions
+from ._completions import completions
 from ._infill import infill
-from ._rerank import rerank
-from ._responses.database import Database
-from ._responses.routes import Responses
-from ._responses.store import Store
+from ._parsing import Json
+from ._replies import error_json
+from ._responses.routes import ResponseRoutes
+from ._responses.store import ResponseStore
+from ._retrieval import embeddings, rerank
 from ._tokens import detokenize, tokenize
 
 
 class OpenAIFrontend(Frontend):
+    """The OpenAI API. Every route is served with and without the prefix `/v1`."""
+
     def __init__(self, setup: FrontendSetup) -> None:
         self._engine = setup.engine
-        self._store = Store(setup.engine, Database(setup.folder, setup.server_id), setup.options)
+        self._store = ResponseStore(setup)
 
     def routes(self) -> Sequence[Route]:
         engine = self._engine
-        completions, responses = Completions(engine), Responses(engine, self._store)
+        responses = ResponseRoutes(engine, self._store)
         routes = [
-            Route("POST", "/chat/completions", completions.chat),
-            Route("POST", "/completions", completions.complete),
+            Route("POST", "/chat/completions", partial(chat_completions, engine)),
+            Route("POST", "/completions", partial(completions, engine)),
             Route("POST", "/responses", responses.create),
-            Route("POST", "/responses/input_tokens", responses.count),
+            Route("POST", "/responses/input_tokens", responses.count_tokens),
             Route("GET", "/responses/{id}", responses.get),
             Route("DELETE", "/responses/{id}", responses.delete),
             Route("GET", "/responses/{id}/input_items", responses.input_items),
@@ -42,41 +43,41 @@ class OpenAIFrontend(Frontend):
             Route("POST", "/tokenize", partial(tokenize, engine)),
             Route("POST", "/detokenize", partial(detokenize, engine)),
             Route("POST", "/infill", partial(infill, engine)),
-            Route("GET", "/models", self._models),
-            Route("GET", "/models/{name:path}", self._model),
+            Route("GET", "/models", self._list_models),
+            Route("GET", "/models/{name:path}", self._get_model),
         ]
         return [
             *(Route(route.method, f"/v1{route.path}", route.handler) for route in routes),
             *routes,
-            Route("POST", "/v2/rerank", partial(rerank, engine)),  # where Cohere's SDK looks
+            Route("POST", "/v2/rerank", partial(rerank, engine)),  # Cohere's SDK posts here
         ]
 
     def running(self) -> AbstractAsyncContextManager[object]:
         return self._store.running()
 
     def openapi(self) -> Json:
-        from ._openapi import fragment  # most servers are never asked
+        from ._openapi import fragment  # imported late, since most servers are never asked for it
 
         return fragment()
 
     def error_response(self, error: BoosterError, status: int) -> Response:
-        return JSONResponse(error_body(error, status), status)
+        return JSONResponse(error_json(error, status), status)
 
     def example(self, url: str) -> str:
         body = '{"messages": [{"role": "user", "content": "Hello!"}]}'
         return f"curl {url}/v1/chat/completions -d '{body}'"
 
-    async def _models(self, request: Request) -> Response:
-        models = [_describe(info) for info in await self._engine.models()]
+    async def _list_models(self, request: Request) -> Response:
+        models = [_model_json(info) for info in await self._engine.models()]
         return JSONResponse({"object": "list", "data": models})
 
-    async def _model(self, request: Request) -> Response:
+    async def _get_model(self, request: Request) -> Response:
         if not (name := request.path_params["name"]):
-            return await self._models(request)
-        return JSONResponse(_describe(await self._engine.model(name)))
+            return await self._list_models(request)
+        return JSONResponse(_model_json(await self._engine.model(name)))
 
 
-def _describe(info: ModelInfo) -> Json:
+def _model_json(info: ModelInfo) -> Json:
     return {
         "id": info.name,
         "object": "model",

@@ -1,4 +1,4 @@
-"""llama-server's route for filling in the middle."""
+"""This module serves llama-server's `POST /infill`, which fills in the middle of a text."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from booster_core import (
+    Choice,
     Engine,
     Finished,
     GenerateRequest,
@@ -21,75 +22,78 @@ from booster_core import (
     server_sent,
 )
 
-from ._bodies import Form, Json, Names, Wire, callers_words
-from ._constraints import CONSTRAINT_FIELDS, constraint
-from ._settings import GENERATION_FIELDS, generation
-from ._streams import event_stream
+from ._constraints import CONSTRAINT_FIELDS, parse_constraint
+from ._generation import GENERATION_FIELDS, generation_fields
+from ._parsing import ClosedObject, FieldPaths, Json, OpenObject, client_paths
+from ._replies import sse_response
 
-_LIMITS = ("n_predict", "max_tokens")
-_ELSEWHERE = {*GENERATION_FIELDS, *CONSTRAINT_FIELDS, *_LIMITS, "id_slot"}
+_MAX_TOKENS_NAMES = ("n_predict", "max_tokens")
 
 
-class _Extra(Wire):
+class _ExtraFile(OpenObject):
+    """One entry of `input_extra`: text from another file, as context."""
+
     text: str
 
 
-class _Body(Wire):
+class InfillBody(ClosedObject):
+    """The body of `POST /infill`."""
+
+    other_fields = frozenset(
+        {*GENERATION_FIELDS, *CONSTRAINT_FIELDS, *_MAX_TOKENS_NAMES, "id_slot"}
+    )
+
     input_prefix: str
     input_suffix: str
-    input_extra: list[_Extra] = Field(default=[], max_length=1024, fail_fast=True)
+    input_extra: list[_ExtraFile] = Field(default=[], max_length=1024, fail_fast=True)
     prompt: str = ""
     response_format: Any = None
     stream: bool = False
 
 
-FORM = Form(_Body, _ELSEWHERE)
-
-
 async def infill(engine: Engine, request: Request) -> Response:
     data = await read_json(request)
-    with callers_words() as names:
-        body, asked = await offload(_read, data, names)
+    with client_paths() as paths:
+        body, engine_request = await offload(_parse, data, paths)
         if body.stream:
-            return await event_stream(_chunks(engine, asked))
-        answer = await engine.answer(asked)
-    end = answer.choices[0]
-    return JSONResponse(_last(answer.model, end.text, end.reason, end.stop, answer.usage))
+            return await sse_response(_stream(engine, engine_request))
+        answer = await engine.answer(engine_request)
+    return JSONResponse(_final_json(answer.model, answer.text, answer.choices[0], answer.usage))
 
 
-def _read(data: Json, names: Names) -> tuple[_Body, GenerateRequest]:
-    body = FORM.read(data)
-    before = [*(f"{extra.text}\n" for extra in body.input_extra), body.input_prefix, body.prompt]
-    names |= {"prompt": "input_prefix", "suffix": "input_suffix"}
-    fields = generation(data, _LIMITS, names) | {
-        "prompt": "".join(before),
+def _parse(data: Json, paths: FieldPaths) -> tuple[InfillBody, GenerateRequest]:
+    body = InfillBody.parse(data)
+    context = "".join(f"{extra.text}\n" for extra in body.input_extra)
+    paths |= {"prompt": "input_prefix", "suffix": "input_suffix"}
+    fields = generation_fields(data, _MAX_TOKENS_NAMES, paths) | {
+        "prompt": context + body.input_prefix + body.prompt,
         "suffix": body.input_suffix,
-        "constraint": constraint(data, body.response_format, "response_format", names),
+        "constraint": parse_constraint(data, body.response_format, "response_format", paths),
     }
     return body, parse_request(GenerateRequest, fields)
 
 
-async def _chunks(engine: Engine, request: GenerateRequest) -> AsyncGenerator[bytes, None]:
-    model = ""
+async def _stream(engine: Engine, request: GenerateRequest) -> AsyncGenerator[bytes, None]:
     async with aclosing(engine.generate(request)) as events:
         async for event in events:
             match event:
                 case Started():
                     model = event.model
-                    yield b""
+                    yield b""  # sends the headers
                 case Text():
                     yield server_sent({"content": event.text, "stop": False})
                 case Finished():
-                    yield server_sent(_last(model, "", event.reason, event.stop, event.usage))
+                    yield server_sent(_final_json(model, "", event, event.usage))
 
 
-def _last(model: str, text: str, reason: str, stop: str | None, usage: Usage) -> Json:
+def _final_json(model: str, text: str, end: Choice | Finished, usage: Usage) -> Json:
+    stop_type = "word" if end.stop else "eos"
     return {
         "content": text,
         "model": model,
         "stop": True,
-        "stop_type": "limit" if reason == "length" else "word" if stop else "eos",
-        "stopping_word": stop or "",
+        "stop_type": "limit" if end.reason == "length" else stop_type,
+        "stopping_word": end.stop or "",
         "tokens_evaluated": usage.prompt_tokens,
         "tokens_cached": usage.cached_tokens,
         "tokens_predicted": usage.output_tokens,

@@ -1,100 +1,202 @@
-"""The routes, as OpenAPI describes them."""
+"""This module builds the plugin's part of `GET /openapi.json`.
 
-from booster_core import describe_route, schema_of
+A request's schema comes from the model that parses it. Where that model leaves a field untyped, a
+shape given here stands in. As in `schema_of`, a tuple means "any of" and a list "an array of".
+"""
 
-from . import _embeddings, _infill, _rerank, _tokens
-from . import _request_schemas as requests
-from ._bodies import Json
-from ._completions.requests import CHAT, COMPLETION
-from ._responses.requests import RESPONSE
-from ._responses.routes import Page
+from typing import Literal
 
-_EVENTS = "text/event-stream"
+from booster_core import (
+    Constraint,
+    EmbedRequest,
+    GenerateRequest,
+    Overflow,
+    Sampling,
+    describe_route,
+    schema_of,
+)
+
+from ._chat_request import ChatBody, ChatMessage
+from ._completions import TextCompletionBody
+from ._constraints import CONSTRAINT_NAMES, ResponseFormat, StructuredOutputs
+from ._generation import REASONING_BUDGET_NAMES, SAMPLING_NAMES
+from ._infill import InfillBody
+from ._parsing import ClosedObject, Json
+from ._responses import items
+from ._responses.request import ResponseBody
+from ._responses.routes import PageQuery
+from ._responses.tools import Namespace
+from ._retrieval import EmbeddingsBody, RerankBody
+from ._tokens import DetokenizeBody, TokenizeBody
+from ._tools import Function
+
+_SSE = "text/event-stream"
+_ENGINE_FIELDS = schema_of(GenerateRequest)["properties"]
 
 
 def fragment() -> Json:
-    # Each route is there twice, so the schemas are kept apart.
-    schemas: Json = {}
+    # Each route is listed with and without /v1, so the schemas are shared by reference.
+    schemas = {f"openai.{name}.request": body for name, body in _request_schemas().items()}
+    schemas |= {f"openai.{name}": answer for name, answer in _answer_schemas().items()}
+    paths = _paths()
+    versioned = {f"/v1{path}": item for path, item in paths.items()}
+    versioned["/v2/rerank"] = paths["/rerank"]
+    return {"paths": paths | versioned, "components": {"schemas": schemas}}
 
-    def named(name: str, schema: Json) -> Json:
-        schemas[f"openai.{name}"] = schema
-        return {"$ref": f"#/components/schemas/openai.{name}"}
 
-    bodies = {
-        "chat": requests.body_schema(CHAT, **requests.chat_shapes()),
-        "completion": requests.body_schema(COMPLETION, **requests.completion_shapes()),
-        "response": requests.body_schema(RESPONSE, **requests.response_shapes()),
-        "embeddings": requests.body_schema(_embeddings.FORM, **requests.embedding_shapes()),
-        "rerank": requests.body_schema(_rerank.FORM, **requests.rerank_shapes()),
-        "tokenize": requests.body_schema(_tokens.TEXT),
-        "detokenize": requests.body_schema(_tokens.TOKENS),
-        "infill": requests.body_schema(_infill.FORM),
-    }
-    paths = _paths(
-        {name: named(f"{name}.request", schema) for name, schema in bodies.items()},
-        {name: named(name, schema) for name, schema in _answers().items()},
+def _ref(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/openai.{name}"}
+
+
+def _post(name: str, summary: str, example: Json, streams: str | None = None) -> Json:
+    operation = describe_route(
+        summary, body=_ref(f"{name}.request"), example=example, answer=_ref(name), streams=streams
     )
-    twins = {f"/v1{path}": item for path, item in paths.items()} | {"/v2/rerank": paths["/rerank"]}
-    return {"paths": paths | twins, "components": {"schemas": schemas}}
+    return {"post": operation}
 
 
-def _paths(bodies: Json, answers: Json) -> Json:
-    def post(name: str, summary: str, example: Json, streams: str | None = None) -> Json:
-        body, answer = bodies[name], answers[name]
-        return {
-            "post": describe_route(
-                summary, body=body, example=example, answer=answer, streams=streams
-            )
-        }
-
+def _paths() -> Json:
     hello = {"messages": [{"role": "user", "content": "Hello!"}]}
     count = describe_route(
         "Count the tokens of a response's prompt",
-        body=bodies["response"],
+        body=_ref("response.request"),
         example={"input": "Hello!"},
         answer=schema_of(object=str, input_tokens=int),
     )
+    deleted = schema_of(id=str, object=str, deleted=bool)
     page = schema_of(object=str, data=[dict], first_id=str, last_id=str, has_more=bool)
-    models = schema_of(object=str, data=[answers["model"]])
+    models = schema_of(object=str, data=[_ref("model")])
     return {
-        "/chat/completions": post("chat", "Answer a conversation", hello, _EVENTS),
-        "/completions": post("completion", "Continue a text", {"prompt": "Once upon"}, _EVENTS),
-        "/responses": post("response", "Make and store a response", {"input": "Hello!"}, _EVENTS),
+        "/chat/completions": _post("chat", "Answer a conversation", hello, _SSE),
+        "/completions": _post("completion", "Continue a text", {"prompt": "Once upon"}, _SSE),
+        "/responses": _post("response", "Make and store a response", {"input": "Hello!"}, _SSE),
         "/responses/input_tokens": {"post": count},
         "/responses/{id}": {
-            "get": describe_route("Read a stored response", answer=answers["response"]),
-            "delete": describe_route(
-                "Delete a stored response", answer=schema_of(id=str, object=str, deleted=bool)
-            ),
+            "get": describe_route("Read a stored response", answer=_ref("response")),
+            "delete": describe_route("Delete a stored response", answer=deleted),
         },
         "/responses/{id}/input_items": {
-            "get": describe_route("List what led to a stored response", query=Page, answer=page)
+            "get": describe_route("List a stored response's input", query=PageQuery, answer=page)
         },
-        "/embeddings": post("embeddings", "Embed texts", {"input": ["A cat", "A dog"]}),
-        "/rerank": post(
+        "/embeddings": _post("embeddings", "Embed texts", {"input": ["A cat", "A dog"]}),
+        "/rerank": _post(
             "rerank", "Rank documents", {"query": "What purrs?", "documents": ["Dogs", "Cats"]}
         ),
-        "/tokenize": post("tokenize", "Turn text into token ids", {"content": "Hello!"}),
-        "/detokenize": post("detokenize", "Turn token ids into text", {"tokens": [75, 108]}),
-        "/infill": post(
-            "infill", "Fill in the middle", {"input_prefix": "f(", "input_suffix": ")"}, _EVENTS
+        "/tokenize": _post("tokenize", "Turn text into token ids", {"content": "Hello!"}),
+        "/detokenize": _post("detokenize", "Turn token ids into text", {"tokens": [75, 108]}),
+        "/infill": _post(
+            "infill", "Fill in the middle", {"input_prefix": "f(", "input_suffix": ")"}, _SSE
         ),
         "/models": {"get": describe_route("List the models", answer=models)},
-        "/models/{name}": {"get": describe_route("Describe a model", answer=answers["model"])},
+        "/models/{name}": {"get": describe_route("Describe a model", answer=_ref("model"))},
     }
 
 
-def _answers() -> dict[str, Json]:
+def _request_schemas() -> dict[str, Json]:
+    texts_or_ids = (str, [str], [int], [[int]])
+    dimensions = schema_of(EmbedRequest)["properties"]["dimensions"]
+    document = (str, _required(text=str))
+    return {
+        "chat": _chat_schema(),
+        "completion": _body_schema(
+            TextCompletionBody, prompt=texts_or_ids, logprobs=_ENGINE_FIELDS["logprobs"]
+        ),
+        "response": _response_schema(),
+        "embeddings": _body_schema(EmbeddingsBody, input=texts_or_ids, dimensions=dimensions),
+        "rerank": _body_schema(RerankBody, query=document, documents=[*document]),
+        "tokenize": _body_schema(TokenizeBody),
+        "detokenize": _body_schema(DetokenizeBody),
+        "infill": _body_schema(InfillBody),
+    }
+
+
+def _chat_schema() -> Json:
+    roles = Literal["system", "developer", "user", "assistant", "tool", "function"]
+    text = _tagged(_required(text=str), "text")
+    image = _tagged(_required(image_url=_required(url=str)), "image_url")
+    message = schema_of(ChatMessage, role=roles, content=(str, [text, image], None))
+    tool = _required(type=Literal["function"], function=Function)
+    return _body_schema(ChatBody, messages=[message], tools=[tool])
+
+
+def _response_schema() -> Json:
+    text = _tagged(_required(text=str), "input_text", "output_text")
+    content = (str, [text, _tagged(_required(image_url=str), "input_image")])
+    input_items = [
+        schema_of(items.MessageItem, type=Literal["message"], content=content),
+        _tagged(items.ReasoningItem, "reasoning"),
+        _tagged(items.CallItem, "function_call", "custom_tool_call"),
+        _tagged(schema_of(items.CallOutputItem, output=content), "function_call_output"),
+        _tagged(items.ItemReference, "item_reference"),
+    ]
+    function = _tagged(Function, "function")
+    return _body_schema(
+        ResponseBody,
+        input=(str, input_items),
+        tools=[function, _tagged(schema_of(Namespace, tools=[function]), "namespace"), dict],
+        text=schema_of(format=ResponseFormat),
+        reasoning=schema_of(effort=_ENGINE_FIELDS["reasoning_effort"]),
+    )
+
+
+def _body_schema(model: type[ClosedObject], **own_shapes: object) -> Json:
+    """The schema of a body. A field with no type and no shape takes any value."""
+    schema = schema_of(model)
+    shared = _shared_shapes()
+    fields = {name: shared.get(name, {}) for name in sorted(model.other_fields)}
+    for name, parsed in schema["properties"].items():
+        is_typed = bool(parsed.keys() - {"default"})
+        fields[name] = parsed if is_typed else shared.get(name, {})
+    fields |= own_shapes
+    fields |= {name: {"enum": values} for name, values in model.unsupported.items() if values}
+    return schema_of(schema, **fields) | {"additionalProperties": False}
+
+
+def _shared_shapes() -> Json:
+    """The shapes of the fields that several bodies leave for the Engine's request to check."""
+    sampling = schema_of(Sampling)["properties"]
+    constraints = schema_of(Constraint)["properties"]
+    structured = {"json" if key == "json_schema" else key: constraints[key] for key in constraints}
+    max_tokens_names = ("max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict")
+    named_tool = schema_of(type=str, name=str, function=schema_of(name=str))
+    return {
+        **{name: _ENGINE_FIELDS[name] for name in ("model", "n", "reasoning_effort", "store")},
+        **{client_name: sampling[name] for client_name, name in SAMPLING_NAMES.items()},
+        **{client_name: constraints[name] for client_name, name in CONSTRAINT_NAMES.items()},
+        **dict.fromkeys(max_tokens_names, (_ENGINE_FIELDS["max_tokens"], Literal[-1])),
+        **{name: {"type": "integer", "minimum": -1} for name in REASONING_BUDGET_NAMES},
+        "stop": (str, [str]),
+        "overflow": Overflow,
+        "top_logprobs": _ENGINE_FIELDS["logprobs"],
+        "response_format": ResponseFormat,
+        "structured_outputs": schema_of(StructuredOutputs, **structured),
+        "chat_template_kwargs": dict,
+        "tool_choice": (_ENGINE_FIELDS["tool_choice"], named_tool),
+        "function_call": (_ENGINE_FIELDS["tool_choice"], named_tool),
+    }
+
+
+def _required(**fields: object) -> Json:
+    return schema_of(**fields) | {"required": list(fields)}
+
+
+def _tagged(shape: object, *types: str) -> Json:
+    """`shape` with a required field `type` that has one of these values."""
+    schema = schema_of(shape, type={"enum": list(types)})
+    return schema | {"required": ["type", *schema.get("required", ())]}
+
+
+def _answer_schemas() -> dict[str, Json]:
     head = schema_of(id=str, object=str, model=str)
     usage = schema_of(prompt_tokens=int, total_tokens=int)
-    written = schema_of(head, created=int, usage=schema_of(usage, completion_tokens=int))
+    completion = schema_of(head, created=int, usage=schema_of(usage, completion_tokens=int))
     choice = schema_of(index=int, finish_reason=str, logprobs=(dict, None))
     call = schema_of(id=str, type=str, function=schema_of(name=str, arguments=str))
     message = schema_of(role=str, content=str | None, reasoning_content=str, tool_calls=[call])
     output = schema_of(id=str, type=str, status=str, content=[schema_of(type=str, text=str)])
     return {
-        "chat": schema_of(written, choices=[schema_of(choice, message=message)]),
-        "completion": schema_of(written, choices=[schema_of(choice, text=str)]),
+        "chat": schema_of(completion, choices=[schema_of(choice, message=message)]),
+        "completion": schema_of(completion, choices=[schema_of(choice, text=str)]),
         "response": schema_of(
             head,
             status=str,

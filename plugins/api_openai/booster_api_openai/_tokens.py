@@ -1,4 +1,6 @@
-"""Tokenizing and back. Bodies may be llama-server's or vLLM's, and answers suit both."""
+"""This module serves `/tokenize` and `/detokenize`, in both llama-server's and vLLM's spelling."""
+
+from typing import ClassVar
 
 from pydantic import Field, StrictInt
 from starlette.requests import Request
@@ -6,10 +8,14 @@ from starlette.responses import Response
 
 from booster_core import Engine, large_json_response, offload, read_json
 
-from ._bodies import Form, Wire, callers_words, invalid
+from ._parsing import ClosedObject, Unsupported, client_paths, invalid
 
 
-class _Text(Wire):
+class TokenizeBody(ClosedObject):
+    """The body of `POST /tokenize`. llama-server calls the text `content`, and vLLM `prompt`."""
+
+    unsupported: ClassVar[Unsupported] = {"parse_special": [True]}
+
     model: str | None = None
     content: str | None = None
     prompt: str | None = None
@@ -18,29 +24,32 @@ class _Text(Wire):
     with_pieces: bool = False
     return_token_strs: bool = False
 
+    def adds_special_tokens(self) -> bool:
+        if self.add_special is not None:
+            return self.add_special
+        if self.add_special_tokens is not None:
+            return self.add_special_tokens
+        return self.prompt is not None  # vLLM adds them by default, and llama-server does not
 
-class _Tokens(Wire):
+
+class DetokenizeBody(ClosedObject):
+    """The body of `POST /detokenize`."""
+
     model: str | None = None
     tokens: list[StrictInt] = Field(fail_fast=True)
-
-
-TEXT = Form(_Text, unsupported={"parse_special": [True]})
-TOKENS = Form(_Tokens)
 
 
 async def tokenize(engine: Engine, request: Request) -> Response:
     data = await read_json(request)
     if "messages" in data:
         raise invalid("messages", "send text, or count them at /v1/responses/input_tokens")
-    body = await offload(TEXT.read, data)
+    body = await offload(TokenizeBody.parse, data)
     if (body.content is None) == (body.prompt is None):
         raise invalid("content", "give the text as either content or prompt")
-    with callers_words() as names:
-        names["text"] = "content" if body.prompt is None else "prompt"
-        # Left unsaid, it is off for llama-server and on for vLLM.
-        asked = (body.add_special, body.add_special_tokens, body.prompt is not None)
-        framed = next(choice for choice in asked if choice is not None)
-        tokens = await engine.tokenize(body.content or body.prompt or "", body.model, framed=framed)
+    with client_paths() as paths:
+        paths["text"] = "content" if body.prompt is None else "prompt"
+        text = body.content or body.prompt or ""
+        tokens = await engine.tokenize(text, body.model, framed=body.adds_special_tokens())
     context = (await engine.model(body.model)).context
     answer = {"tokens": tokens, "count": len(tokens), "max_model_len": context}
     if body.with_pieces or body.return_token_strs:
@@ -48,13 +57,12 @@ async def tokenize(engine: Engine, request: Request) -> Response:
         if body.return_token_strs:
             answer["token_strs"] = (piece.decode(errors="backslashreplace") for piece in pieces)
         if body.with_pieces:
-            answer["tokens"] = (
-                {"id": t, "piece": _piece(p)} for t, p in zip(tokens, pieces, strict=True)
-            )
+            pairs = zip(tokens, pieces, strict=True)
+            answer["tokens"] = ({"id": id_, "piece": _text_or_bytes(piece)} for id_, piece in pairs)
     return await large_json_response(answer)
 
 
-def _piece(piece: bytes) -> str | list[int]:
+def _text_or_bytes(piece: bytes) -> str | list[int]:
     try:
         return piece.decode()
     except UnicodeDecodeError:
@@ -62,6 +70,6 @@ def _piece(piece: bytes) -> str | list[int]:
 
 
 async def detokenize(engine: Engine, request: Request) -> Response:
-    body = await offload(TOKENS.read, await read_json(request))
+    body = await offload(DetokenizeBody.parse, await read_json(request))
     text = await engine.detokenize(body.tokens, body.model)
     return await large_json_response({"content": text, "prompt": text})

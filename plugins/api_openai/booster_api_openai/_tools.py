@@ -1,51 +1,59 @@
-"""Function tools and the choice among them. Chat nests what Responses has flat; both are read."""
+"""Function tools and `tool_choice` are read here, in chat's nested form and Responses' flat one."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
-from ._bodies import Json, Names, Wire, invalid, read_part
+from ._parsing import FieldPaths, Json, OpenObject, invalid
 
 MAX_TOOLS = 512
 
 
-class Function(Wire):
+class Function(OpenObject):
+    """A function that the model may call. Its fields are those of the Engine's Tool."""
+
     name: str
     description: str = ""
     parameters: Json = Field(default_factory=dict)
     strict: bool | None = None
 
 
-class _Allowed(Wire):
+class _AllowedTools(OpenObject):
+    """A `tool_choice` that limits the model to some of the tools."""
+
     mode: Literal["auto", "required"] = "auto"
     tools: list[Json] = Field(max_length=MAX_TOOLS, fail_fast=True)
 
 
-def tool_choice(given: Any, where: str, names: Names) -> Json:
-    """The Engine's `tool_choice` and `allowed_tools`."""
-    names["tool_choice"] = names["allowed_tools"] = where
+def tool_choice_fields(given: object, path: str, paths: FieldPaths) -> Json:
+    """Return the `tool_choice` and `allowed_tools` of a GenerateRequest."""
+    paths["tool_choice"] = paths["allowed_tools"] = path
+    if given is None:
+        return {"tool_choice": "auto"}
     if isinstance(given, str):
         return {"tool_choice": given}
     if name := _function_name(given):
-        names["allowed_tools.0"] = where
+        paths["allowed_tools.0"] = path
         return {"tool_choice": "required", "allowed_tools": [name]}
     if not isinstance(given, dict) or given.get("type") != "allowed_tools":
-        raise invalid(where, "should be 'auto', 'none', 'required', a function or allowed_tools")
+        raise invalid(path, "should be 'auto', 'none', 'required', a function or allowed_tools")
     if given.get("allowed_tools") is not None:
-        given, where = given["allowed_tools"], f"{where}.allowed_tools"
-    allowed, chosen = read_part(_Allowed, given, where), list[str]()
-    for at, tool in enumerate(allowed.tools):
+        given = given["allowed_tools"]
+        path += ".allowed_tools"
+    allowed = _AllowedTools.parse(given, path)
+    names: list[str] = []
+    for index, tool in enumerate(allowed.tools):
         if name := _function_name(tool):
-            names[f"allowed_tools.{len(chosen)}"] = f"{where}.tools.{at}"
-            chosen.append(name)
+            paths[f"allowed_tools.{len(names)}"] = f"{path}.tools.{index}"
+            names.append(name)
         elif tool.get("type") in ("function", None):
-            raise invalid(f"{where}.tools.{at}", "should have a function's type and name")
-    if not chosen and allowed.mode == "required":
-        raise invalid(f"{where}.tools", "a call is required, so allow at least one function")
-    return {"tool_choice": allowed.mode if chosen else "none", "allowed_tools": chosen}
+            raise invalid(f"{path}.tools.{index}", "should have a function's type and name")
+    if not names and allowed.mode == "required":
+        raise invalid(f"{path}.tools", "a call is required, so allow at least one function")
+    return {"tool_choice": allowed.mode if names else "none", "allowed_tools": names}
 
 
-def flat_name(namespace: str | None, name: str) -> str:
+def qualified_name(namespace: str | None, name: str) -> str:
     """The name under which the model knows a function of a namespace."""
     return f"{namespace.rstrip('_')}__{name}" if namespace else name
 
@@ -53,7 +61,7 @@ def flat_name(namespace: str | None, name: str) -> str:
 def _function_name(tool: object) -> str | None:
     match tool:
         case {"type": "function", "name": str(name), "namespace": str(namespace)}:
-            return flat_name(namespace, name)
+            return qualified_name(namespace, name)
         case {"type": "function", "function": {"name": str(name)}}:
             return name
         case {"name": str(name), **rest} if rest.get("type") in ("function", None):

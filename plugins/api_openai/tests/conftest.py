@@ -11,7 +11,7 @@ from pydantic import BaseModel, TypeAdapter
 from starlette.testclient import TestClient
 
 from booster_api_openai._frontend import OpenAIFrontend
-from booster_api_openai._options import Options
+from booster_api_openai._responses.store import StoreOptions
 from booster_core import Engine, Finished, FrontendSetup, Started, Text, Usage
 from support.frontends import app_of, open_gate
 
@@ -104,7 +104,7 @@ def start(tmp_path):
                     gate=open_gate(),
                     server_id="default",
                     folder=folder,
-                    options=Options(**options),
+                    options=StoreOptions(**options),
                 )
             )
             app = app_of(frontend)

@@ -124,7 +124,7 @@ def test_truncation_drops_the_oldest_turns(client):
         ({"grammar": 'root ::= "<" [a-c] ">"'}, "<[a-c]>"),
     ],
 )
-def test_a_completion_is_held_to_its_form(server, more, pattern):
+def test_a_completion_follows_its_constraint(server, more, pattern):
     choice = server.call("POST", "/v1/completions", {"prompt": "Say"} | more)[1]["choices"][0]
     assert re.fullmatch(pattern, choice["text"])
     assert choice["finish_reason"] == "stop"
@@ -196,7 +196,7 @@ DEEP = json.loads('{"items":' * 100 + "{}" + "}" * 100)
     [(DEEP, "deeper than 64"), ({"type": "array", "uniqueItems": True}, "uniqueItems")],
     ids=["deep", "unenforceable"],
 )
-def test_a_schema_that_cannot_be_held_is_refused(client, schema, message):
+def test_a_schema_that_cannot_be_enforced_is_refused(client, schema, message):
     form = {"type": "json_schema", "name": "a", "schema": schema}
     with pytest.raises(openai.BadRequestError, match=message) as caught:
         client.responses.create(input="Hi", text={"format": form}, stream=True, **SMALL)

@@ -171,7 +171,7 @@ def test_the_older_functions_get_the_older_answer(scripted, strictly):
     assert asked.messages[2] == Message(role="tool", name="f", content="1")
 
 
-def test_a_silent_stream_is_kept_alive(scripted, monkeypatch):
+def test_a_silent_stream_gets_a_heartbeat(scripted, monkeypatch):
     monkeypatch.setattr("booster_core._server.streams._SILENCE_S", 0.01)
     scripted.script.insert(0, 0.2)
     assert "\n\n: waiting\n\n" in scripted.http.post(CHAT, json=HI | {"stream": True}).text
@@ -233,7 +233,7 @@ def test_a_bad_value_is_named_as_the_caller_sent_it(scripted, more, param, messa
         ("messages.0.images.0", "messages.0.content.1.image_url"),
     ],
 )
-def test_the_engines_refusal_is_in_the_callers_words(scripted, ours, theirs):
+def test_the_engines_refusal_names_the_clients_field(scripted, ours, theirs):
     scripted.refusal = InvalidRequest(f"{ours}: no", ours)
     more = {"tools": [NAMED], "tool_choice": NAMED, "structured_outputs": {"json": {}}}
     error = scripted.post(CHAT, user(text("a"), image(b"1")) | more, 400)["error"]

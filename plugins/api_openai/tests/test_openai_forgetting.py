@@ -37,8 +37,8 @@ def files(tmp_path):
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr("booster_api_openai._responses.eraser._PAUSE_S", 0.01)
-    monkeypatch.setattr("booster_api_openai._responses.store._SHORTEST_SWEEP_S", 0.01)
+    monkeypatch.setattr("booster_api_openai._responses.purger._PAUSE_S", 0.01)
+    monkeypatch.setattr("booster_api_openai._responses.store._MIN_SWEEP_INTERVAL_S", 0.01)
 
 
 @pytest.mark.parametrize("path", BODIES)
@@ -107,7 +107,7 @@ def test_an_expired_response_goes_without_another_request(start, tmp_path):
     assert b"a secret" not in files(tmp_path)
 
 
-def test_a_response_that_is_pushed_out_is_forgotten(start):
+def test_a_response_that_is_evicted_is_forgotten(start):
     scripted = start(store_mb=1)
     records = [ask(scripted, "x" * 400_000)[1] for _ in range(3)]
     wait_until(lambda: scripted.forgotten == {records[0]})

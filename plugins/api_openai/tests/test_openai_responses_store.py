@@ -115,7 +115,7 @@ def test_only_its_owner_can_read_the_file(scripted, tmp_path):
     assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o700, 0o600]
 
 
-def test_a_key_that_fills_the_store_pushes_out_only_its_own(start, caller):
+def test_a_key_that_fills_the_store_evicts_only_its_own(start, caller):
     scripted, text = start(store_mb=1), "x" * 200_000
     kept = ask(scripted, text)
     caller.tenant = "greedy"
@@ -134,7 +134,7 @@ def test_a_key_that_holds_less_takes_room_from_one_that_holds_more(start, caller
     assert [is_stored(scripted, each) for each in ids] == [False, True, True]
 
 
-def test_a_conversation_that_needs_the_room_of_smaller_keys_pushes_nothing_out(start, caller):
+def test_a_conversation_that_needs_the_room_of_smaller_keys_evicts_nothing(start, caller):
     theirs = ask(scripted := start(store_mb=1), "x" * 200_000)
     caller.tenant = "greedy"
     own = ask(scripted, "one")
@@ -180,7 +180,7 @@ def test_a_full_store_drops_what_was_used_longest_ago(start, tmp_path):
     assert (tmp_path / FILE).stat().st_size <= 2**20
 
 
-def test_a_response_larger_than_the_store_pushes_nothing_out(start):
+def test_a_response_larger_than_the_store_evicts_nothing(start):
     first = ask(scripted := start(store_mb=1), "one")
     assert scripted.post("responses", {"input": "x" * 2**21})["store"] is False
     assert is_stored(scripted, first)

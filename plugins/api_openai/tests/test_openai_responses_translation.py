@@ -265,7 +265,7 @@ def test_a_bad_value_is_named_before_any_stream(scripted, more, param, message):
         ("tools.1.parameters", "tools.3.tools.0.parameters"),
     ],
 )
-def test_the_engines_refusal_is_in_the_callers_words(scripted, ours, theirs):
+def test_the_engines_refusal_names_the_clients_field(scripted, ours, theirs):
     scripted.refusal = InvalidRequest(f"{ours}: no", ours)
     error = scripted.post("responses", CODEX | {"stream": True}, 400)["error"]
     assert (error["param"], error["message"]) == (theirs, f"{theirs}: no")

@@ -1,1 +1,1 @@
-"""The Responses API."""
+"""This package serves the Responses API, and stores responses. Start with `routes.py`."""

@@ -1,4 +1,4 @@
-"""The SQLite file of stored responses, which servers may share, and its formats."""
+"""Responses are stored in a SQLite file, which servers may share. Its migrations are here."""
 
 import os
 import sqlite3
@@ -32,7 +32,7 @@ _FORMAT_1 = (
         response TEXT NOT NULL
     )""",
 )
-# What each key holds, so that a full store finds whose response to drop without reading them all.
+# `shares` sums up each key's bytes, so that a full store can pick a key without a table scan.
 _FORMAT_2 = (
     "CREATE INDEX responses_by_tenant ON responses (tenant, used, number DESC)",
     "CREATE TABLE shares (tenant TEXT PRIMARY KEY, size INTEGER NOT NULL) WITHOUT ROWID",
@@ -45,8 +45,8 @@ _FORMAT_2 = (
         UPDATE shares SET size = size - old.size WHERE tenant = old.tenant;
     END""",
 )
-# The text moves behind padding, so that deleting it leaves no copy. `erased` lists the deleted
-# responses whose conversations the Engine has yet to forget, so a crash cannot leave them cached.
+# The text moves behind padding, so that deleting it leaves no copy (see SqliteFile). `erased`
+# lists the deleted responses whose conversations are still in the prefix cache.
 _FORMAT_3 = (
     "ALTER TABLE bodies RENAME TO old_bodies",
     f"""CREATE TABLE bodies (
@@ -85,20 +85,18 @@ _FORMAT_3 = (
     END""",
 )
 _MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
-_VERSION = len(_MIGRATIONS)
-# The file shrinks when rows go, and what a caller deleted does not linger in it.
-_PRAGMAS = ("auto_vacuum=FULL", "secure_delete=1", "foreign_keys=1")
+_LATEST = len(_MIGRATIONS)
 
 
 class Database:
-    """Whatever is wrong with the file is raised as Unavailable, and logged once."""
+    """Runs transactions on the file. Any fault of the file is logged once, and is Unavailable."""
 
     def __init__(self, folder: Path, server_id: str) -> None:
         self._file = SqliteFile(folder, server_id, name="responses", contents="stored responses")
         self.path = self._file.path
 
     def exists(self) -> bool:
-        """`run` makes the file, which work in the background should not."""
+        """Background tasks ask this first, since `run` would create the file."""
         return os.access(self.path, os.F_OK)
 
     async def run(self, work: Callable[[sqlite3.Connection], T], *, writes: bool = False) -> T:
@@ -121,16 +119,18 @@ class Database:
         self._file.create()
         with ExitStack() as stack:
             db = stack.enter_context(closing(sqlite3.connect(self.path, isolation_level=None)))
-            version = self._file.version(db, _VERSION)
-            for pragma in _PRAGMAS[1 if version else 0 :]:
-                db.execute(f"PRAGMA {pragma}")
-            if version < _VERSION:
-                self._file.prepare(db, _VERSION, ["bodies"])
+            version = self._file.version(db, _LATEST)
+            if version == 0:
+                db.execute("PRAGMA auto_vacuum=FULL")  # the file shrinks when rows are deleted
+            db.execute("PRAGMA secure_delete=1")
+            db.execute("PRAGMA foreign_keys=1")
+            if version < _LATEST:
+                self._file.prepare(db, _LATEST, ["bodies"])
                 with db:
                     db.execute("BEGIN IMMEDIATE")
-                    version = self._file.version(db, _VERSION)  # another server may have been first
+                    version = self._file.version(db, _LATEST)  # another server may have migrated
                     for statement in chain(*_MIGRATIONS[version:]):
                         db.execute(statement)
-                    db.execute(f"PRAGMA user_version={_VERSION}")
+                    db.execute(f"PRAGMA user_version={_LATEST}")
             stack.pop_all()
         return db

@@ -1,7 +1,7 @@
-"""The ids of responses and their items. An item's id holds its response's, to find it by.
+"""An item's id contains its response's id, which in turn contains its conversation's id.
 
-A response's id begins with that of its conversation. So deleting a response that never reached the
-store, as when its client hung up, still tells the Engine what to forget.
+So an item can be found without an index. And deleting a response that never reached the store, as
+when its client hung up, still says which conversation to purge from the prefix cache.
 """
 
 import re
@@ -14,8 +14,8 @@ def new_conversation_id() -> str:
     return secrets.token_hex(8)
 
 
-def new_response_id(conversation: str) -> str:
-    return f"resp_{conversation}{secrets.token_hex(8)}"
+def new_response_id(conversation_id: str) -> str:
+    return f"resp_{conversation_id}{secrets.token_hex(8)}"
 
 
 def conversation_of(response_id: str) -> str:
@@ -23,13 +23,13 @@ def conversation_of(response_id: str) -> str:
     return found[1] if found else ""
 
 
-def record_of(tenant: str, conversation: str) -> str:
-    """The name under which the Engine caches a conversation, whose turns repeat each other."""
-    return f"openai/{tenant}/{conversation}"
+def cache_record(tenant: str, conversation_id: str) -> str:
+    """The `GenerateRequest.record` that all turns of a conversation share, for `Engine.forget`."""
+    return f"openai/{tenant}/{conversation_id}"
 
 
-def item_id(response_id: str, kind: str, place: str) -> str:
-    return f"{_PREFIXES.get(kind, 'item')}_{response_id.removeprefix('resp_')}_{place}"
+def item_id(response_id: str, kind: str, position: str) -> str:
+    return f"{_PREFIXES.get(kind, 'item')}_{response_id.removeprefix('resp_')}_{position}"
 
 
 def response_of(item: str) -> str:

@@ -1,4 +1,8 @@
-"""A request's `input`, as items in the one form in which they are stored and listed."""
+"""The Responses API sends a conversation as a list of items: messages, reasoning, calls, outputs.
+
+`parse_items` brings a request's `input` into the one form in which items are stored and listed.
+`items_to_messages` turns such items into the Engine's messages.
+"""
 
 import json
 from typing import Literal
@@ -7,96 +11,153 @@ from pydantic import Field
 
 from booster_core import current_caller
 
-from .._bodies import Json, Wire, invalid, present, read_part
-from .._turn import MAX_PARTS, read_parts
+from .._messages import MAX_PARTS, MessageBuilder, parse_content
+from .._parsing import FieldPaths, Json, OpenObject, invalid, without_nulls
+from .._tools import qualified_name
 
 
-class _Item(Wire):
+class _Item(OpenObject):
+    """An item that has a status."""
+
     status: str = "completed"
 
+    def normalized(self, kind: str, **fields: object) -> Json:
+        is_unfinished = self.status in ("in_progress", "incomplete")
+        return {"type": kind, "status": "incomplete" if is_unfinished else "completed", **fields}
 
-class Message(_Item):
+
+class MessageItem(_Item):
+    """An item of the type `message`."""
+
     role: Literal["user", "assistant", "system", "developer"]
     content: object
 
 
-class _Text(Wire):
+class _TextPart(OpenObject):
+    """One part of a reasoning item's text."""
+
     text: str
 
 
-class Reasoning(_Item):
-    summary: list[_Text] = Field(default=[], max_length=MAX_PARTS, fail_fast=True)
-    content: list[_Text] = Field(default=[], max_length=MAX_PARTS, fail_fast=True)
+class ReasoningItem(_Item):
+    """An item of the type `reasoning`."""
+
+    summary: list[_TextPart] = Field(default=[], max_length=MAX_PARTS, fail_fast=True)
+    content: list[_TextPart] = Field(default=[], max_length=MAX_PARTS, fail_fast=True)
 
 
-class Call(_Item):
+class CallItem(_Item):
+    """A call of a function, which has `arguments`, or of a custom tool, which has `input`."""
+
     call_id: str
     name: str
     namespace: str | None = None
     arguments: str = ""
     input: str | None = None
-    """A custom tool's, in place of arguments."""
 
 
-class Output(_Item):
+class CallOutputItem(_Item):
+    """The result of a call."""
+
     call_id: str
     output: object
 
 
-class Reference(Wire):
+class ItemReference(OpenObject):
+    """The id of an item of a stored response."""
+
     id: str
 
 
-def read_items(given: object) -> list[Json]:
+def parse_items(given: object) -> list[Json]:
     if isinstance(given, str):
         given = [{"role": "user", "content": given}]
     if not isinstance(given, list):
         raise invalid("input", "should be a string or a list of items")
     current_caller().limits.check("messages", len(given), "input")
-    return [_item(item, f"input.{at}") for at, item in enumerate(given)]
+    return [_parse_item(item, f"input.{index}") for index, item in enumerate(given)]
 
 
-def _item(item: object, where: str) -> Json:
+def _parse_item(item: object, path: str) -> Json:
     if not isinstance(item, dict):
-        raise invalid(where, 'should look like {"role": "user", "content": "..."}')
-    kind = item.get("type") or ("item_reference" if [*present(item)] == ["id"] else "message")
+        raise invalid(path, 'should look like {"role": "user", "content": "..."}')
+    kind = item.get("type")
+    if not kind:
+        kind = "item_reference" if without_nulls(item).keys() == {"id"} else "message"
     match kind:
         case "message":
-            return _message(read_part(Message, item, where), f"{where}.content")
+            return _normalize_message(MessageItem.parse(item, path), f"{path}.content")
         case "reasoning":
-            thought = read_part(Reasoning, item, where)
-            summary = [{"type": "summary_text", "text": part.text} for part in thought.summary]
-            content = [{"type": "reasoning_text", "text": part.text} for part in thought.content]
-            return _head(kind, thought) | {"summary": summary, "content": content}
+            reasoning = ReasoningItem.parse(item, path)
+            summary = [{"type": "summary_text", "text": part.text} for part in reasoning.summary]
+            content = [{"type": "reasoning_text", "text": part.text} for part in reasoning.content]
+            return reasoning.normalized(kind, summary=summary, content=content)
         case "function_call" | "custom_tool_call":
-            call = read_part(Call, item, where)
+            call = CallItem.parse(item, path)
             if call.input is not None:
                 call.arguments = json.dumps({"input": call.input}, ensure_ascii=False)
             fields = call.model_dump(exclude={"input", "status"}, exclude_none=True)
-            return _head("function_call", call) | fields
+            return call.normalized("function_call", **fields)
         case "function_call_output" | "custom_tool_call_output":
-            result = read_part(Output, item, where)
+            result = CallOutputItem.parse(item, path)
             output = result.output
-            output = output if isinstance(output, str) else read_parts(output, f"{where}.output")
-            fields = {"call_id": result.call_id, "output": output}
-            return _head("function_call_output", result) | fields
+            if not isinstance(output, str):
+                output = parse_content(output, f"{path}.output")
+            return result.normalized("function_call_output", call_id=result.call_id, output=output)
         case "item_reference":
-            return {"type": kind, "id": read_part(Reference, item, where).id}
+            return {"type": kind, "id": ItemReference.parse(item, path).id}
     problem = "only messages, reasoning, and function calls and outputs are supported"
-    raise invalid(f"{where}.type", f"{problem}, not {str(kind)[:40]!r}; leave this item out")
+    raise invalid(f"{path}.type", f"{problem}, not {str(kind)[:40]!r}; leave this item out")
 
 
-def _message(message: Message, where: str) -> Json:
-    parts = read_parts(message.content, where)
-    if message.role != "user":
-        for at, part in enumerate(parts):
-            if "text" not in part:
-                raise invalid(f"{where}.{at}", "only a user or a function can send an image")
+def _normalize_message(message: MessageItem, content_path: str) -> Json:
+    parts = parse_content(message.content, content_path)
+    for index, part in enumerate(parts):
+        if "text" not in part and message.role != "user":
+            raise invalid(f"{content_path}.{index}", "only a user or a function can send an image")
     if message.role == "assistant":
         parts = [part | {"type": "output_text", "annotations": []} for part in parts]
-    return _head("message", message) | {"role": message.role, "content": parts}
+    return message.normalized("message", role=message.role, content=parts)
 
 
-def _head(kind: str, item: _Item) -> Json:
-    unfinished = item.status in ("in_progress", "incomplete")
-    return {"type": kind, "status": "incomplete" if unfinished else "completed"}
+def items_to_messages(
+    instructions: str, history: list[Json], items: list[Json], paths: FieldPaths
+) -> list[Json]:
+    """Join neighbouring items of one role, since many chat templates need roles to alternate."""
+    builders: list[MessageBuilder] = []
+
+    def builder_for(role: str, path: str) -> MessageBuilder:
+        if role == "tool" or not builders or builders[-1].role != role:
+            builders.append(MessageBuilder(role, path))
+        return builders[-1]
+
+    if instructions:
+        builder_for("system", "instructions").add_text(instructions)
+    located = [(item, f"previous_response_id.{index}") for index, item in enumerate(history)]
+    located += [(item, f"input.{index}") for index, item in enumerate(items)]
+    answered = {item["call_id"] for item, _ in located if item["type"] == "function_call_output"}
+    for item, path in located:
+        match item["type"]:
+            case "message":
+                role = item["role"]
+                if role in ("system", "developer"):
+                    # Templates refuse a late system message, and moving it to the start would
+                    # invalidate the prefix cache. So a late one becomes the user's text.
+                    role = "system" if not builders or builders[-1].role == "system" else "user"
+                builder_for(role, path).add_parts(item["content"], f"{path}.content", "\n\n")
+            case "reasoning":
+                if parts := item["content"] or item["summary"]:
+                    builder_for("assistant", path).reasoning += [part["text"] for part in parts]
+            case "function_call":
+                # A call that the token limit cut short was never made, unless it has an output.
+                if item["status"] == "completed" or item["call_id"] in answered:
+                    name = qualified_name(item.get("namespace"), item["name"])
+                    builder = builder_for("assistant", path)
+                    builder.add_call(item["call_id"], name, item["arguments"], path)
+            case "function_call_output":
+                builder = builder_for("tool", path)
+                builder.add_parts(parse_content(item["output"], f"{path}.output"), f"{path}.output")
+                builder.extra["tool_call_id"] = item["call_id"]
+                paths[f"messages.{len(builders) - 1}.tool_call_id"] = f"{path}.call_id"
+    paths["messages"] = "input"
+    return [builder.build(index, paths) for index, builder in enumerate(builders)]

@@ -1,7 +1,13 @@
-"""The routes under /responses."""
+"""This module serves the routes under `/v1/responses`.
 
+A request is one turn of a conversation. Its earlier turns are loaded from the store, the Engine
+answers, and the new turn is saved before the client learns that it has ended.
+"""
+
+import itertools
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
@@ -11,62 +17,71 @@ from starlette.responses import JSONResponse, Response
 from booster_core import (
     BoosterError,
     Engine,
-    GenerateRequest,
     NotFound,
     Unavailable,
     current_caller,
     large_json_response,
     offload,
-    parse_request,
     read_json,
+    server_sent,
+    stream_response,
 )
 
-from .._bodies import Json, Names, Wire, callers_words, invalid
-from .._errors import UnknownPrevious
-from .ids import item_id, record_of
-from .items import read_items
-from .requests import Body, Call, read_response_body, translate
-from .response import Draft
-from .store import Conversation, Store
-from .stream import response_stream
+from .._parsing import FieldPaths, Json, OpenObject, client_paths, invalid
+from .._replies import PreviousResponseNotFound
+from .ids import cache_record, item_id
+from .items import parse_items
+from .output import ResponseBuilder
+from .request import ParsedResponse, ResponseBody, parse_response
+from .store import Conversation, ResponseStore
 
 
-class Page(Wire):
+class PageQuery(OpenObject):
+    """The query string of `GET /v1/responses/ID/input_items`."""
+
     after: str | None = None
     limit: int = Field(default=20, ge=1, le=100)
     order: Literal["asc", "desc"] = "desc"
 
 
-class Responses:
-    def __init__(self, engine: Engine, store: Store) -> None:
+@dataclass(frozen=True)
+class _Turn:
+    """A parsed request, with its own input items and the stored conversation that it continues."""
+
+    body: ResponseBody
+    parsed: ParsedResponse
+    items: list[Json]
+    conversation: Conversation
+
+
+class ResponseRoutes:
+    """The handlers of the Responses API."""
+
+    def __init__(self, engine: Engine, store: ResponseStore) -> None:
         self._engine = engine
         self._store = store
 
     async def create(self, request: Request) -> Response:
-        with callers_words() as names:
-            body, earlier, items, call = await self._read(request, names)
-            if body.store:  # asked for in so many words, so not to be given up quietly
+        with client_paths() as paths:
+            turn = await self._read_turn(request, paths)
+            if turn.body.store:  # an explicit `store: true` fails if it cannot be honoured
                 if not self._store.enabled:
                     raise invalid("store", "this server's `store_mb` is 0; leave it out")
-                await self._store.check()
-            stores = self._store.enabled and body.store is not False
-            # A turn that is not stored has a record too, if it repeats the text of stored ones.
-            has_record = stores or bool(earlier.response_ids)
-            record = record_of(current_caller().tenant, earlier.id) if has_record else ""
-            asked = call.request.model_copy(update={"store": stores, "record": record})
-            draft = Draft(call, earlier.id, store=stores)
-            batches = self._run(asked, draft, earlier, items, streams=body.stream)
-            if body.stream:
-                return await response_stream(draft, batches)
+                await self._store.check_writable()
+            store = self._store.enabled and turn.body.store is not False
+            builder = ResponseBuilder(turn.parsed, turn.conversation.id, store=store)
+            batches = self._generate(turn, builder)
+            if turn.body.stream:
+                return await _sse_response(builder, batches)
             async with aclosing(batches):
                 async for _ in batches:
                     pass
-            return await large_json_response(draft.response())
+            return await large_json_response(builder.response())
 
-    async def count(self, request: Request) -> Response:
-        with callers_words() as names:
-            *_, call = await self._read(request, names)
-            count = await self._engine.count_tokens(call.request)
+    async def count_tokens(self, request: Request) -> Response:
+        with client_paths() as paths:
+            turn = await self._read_turn(request, paths)
+            count = await self._engine.count_tokens(turn.parsed.request)
         return JSONResponse({"object": "response.input_tokens", "input_tokens": count})
 
     async def get(self, request: Request) -> Response:
@@ -75,97 +90,122 @@ class Responses:
         return await large_json_response(await self._store.response(request.path_params["id"]))
 
     async def delete(self, request: Request) -> Response:
-        await self._store.delete(response_id := request.path_params["id"])
+        response_id = request.path_params["id"]
+        await self._store.delete(response_id)
         return JSONResponse({"id": response_id, "object": "response.deleted", "deleted": True})
 
     async def input_items(self, request: Request) -> Response:
-        page = parse_request(Page, dict(request.query_params))
+        query = PageQuery.parse(dict(request.query_params))
         items = (await self._store.conversation(request.path_params["id"])).inputs
-        if page.order == "desc":
+        if query.order == "desc":
             items.reverse()
-        ids = [None, *(item["id"] for item in items)]
-        if page.after not in ids:
-            raise invalid("after", "is not the id of one of this response's input items")
-        rest = items[ids.index(page.after) :]
-        data = rest[: page.limit]
+        if query.after is not None:
+            ids = [item["id"] for item in items]
+            if query.after not in ids:
+                raise invalid("after", "is not the id of one of this response's input items")
+            items = items[ids.index(query.after) + 1 :]
+        page = items[: query.limit]
         return await large_json_response(
             {
                 "object": "list",
-                "data": data,
-                "first_id": data[0]["id"] if data else "",
-                "last_id": data[-1]["id"] if data else "",
-                "has_more": len(rest) > len(data),
+                "data": page,
+                "first_id": page[0]["id"] if page else "",
+                "last_id": page[-1]["id"] if page else "",
+                "has_more": len(items) > len(page),
             }
         )
 
-    async def _read(
-        self, request: Request, names: Names
-    ) -> tuple[Body, Conversation, list[Json], Call]:
+    async def _read_turn(self, request: Request, paths: FieldPaths) -> _Turn:
         data = await read_json(request)
-        body = await offload(read_response_body, data)
-        items = await offload(read_items, body.input)
+        if "messages" in data:
+            raise invalid("messages", "belongs to /v1/chat/completions; here it is called input")
+        body = await offload(ResponseBody.parse, data)
+        items = await offload(parse_items, body.input)
         has_references = any(item["type"] == "item_reference" for item in items)
-        items = await self._resolve(items)
-        earlier = Conversation()
+        if has_references:
+            await self._resolve_references(items)
+        conversation = Conversation()
         if body.previous_response_id:
             try:
-                earlier = await self._store.conversation(body.previous_response_id)
+                conversation = await self._store.conversation(body.previous_response_id)
             except NotFound as error:
-                field = "previous_response_id"
-                message = f"{field}: {error}; send the whole conversation as input"
-                raise UnknownPrevious(message, field) from None
-        said = earlier.inputs + earlier.output
-        # A stored conversation, images and all, can be far larger than any body.
-        size_bytes = 2**20 if said or has_references else 0
-        call = await offload(translate, data, body, said, items, names, size_bytes=size_bytes)
-        return body, earlier, items, call
+                message = f"previous_response_id: {error}; send the whole conversation as input"
+                raise PreviousResponseNotFound(message, "previous_response_id") from None
+        history = conversation.inputs + conversation.output
+        # Stored items can be far larger than any body, so they are always parsed on a thread.
+        size = 2**20 if history or has_references else 0
+        parsed = await offload(parse_response, data, body, history, items, paths, size_bytes=size)
+        return _Turn(body, parsed, items, conversation)
 
-    async def _resolve(self, items: list[Json]) -> list[Json]:
-        """The items, with the stored one in place of each reference."""
-        wanted = {
-            at: item["id"] for at, item in enumerate(items) if item["type"] == "item_reference"
+    async def _resolve_references(self, items: list[Json]) -> None:
+        """Replace each `item_reference` in the list with the stored item."""
+        references = {
+            index: item["id"]
+            for index, item in enumerate(items)
+            if item["type"] == "item_reference"
         }
-        found = await self._store.items(set(wanted.values())) if wanted else {}
-        for at, key in wanted.items():
-            if key not in found:
+        stored = await self._store.items(set(references.values()))
+        for index, id_ in references.items():
+            if id_ not in stored:
                 problem = "names no stored item, or one that came before; send the item itself"
-                raise invalid(f"input.{at}.id", problem)
-            items[at] = found.pop(key)
-        return items
+                raise invalid(f"input.{index}.id", problem)
+            items[index] = stored.pop(id_)
 
-    async def _run(
-        self,
-        asked: GenerateRequest,
-        draft: Draft,
-        earlier: Conversation,
-        items: list[Json],
-        *,
-        streams: bool,
+    async def _generate(
+        self, turn: _Turn, builder: ResponseBuilder
     ) -> AsyncGenerator[list[Json], None]:
-        begun, tenant = False, current_caller().tenant
+        """Run the turn, and yield the stream events for each of the Engine's events."""
+        tenant = current_caller().tenant
+        store = builder.fields["store"]
+        # Deleting a response purges its conversation from the prefix cache. That must include a
+        # turn that is not stored, if its prompt repeats the text of stored turns.
+        needs_record = store or turn.conversation.response_ids
+        record = cache_record(tenant, turn.conversation.id) if needs_record else ""
+        request = turn.parsed.request.model_copy(update={"store": store, "record": record})
+        is_streaming = False
         try:
-            async with aclosing(self._engine.generate(asked)) as events:
+            async with aclosing(self._engine.generate(request)) as events:
                 async for event in events:
-                    begun = True
-                    yield draft.take(event)
+                    is_streaming = turn.body.stream
+                    yield builder.add(event)
         except BoosterError as error:
-            if not (streams and begun):
+            if not is_streaming:
                 raise
-            draft.fail(error)
+            builder.fail(error)
         finally:
-            self._store.turn_ended(tenant, earlier)
-        # A client may continue from it as soon as it hears of the end.
-        if draft.fields["store"]:
-            draft.fields["store"] = await self._save(draft, items)
-        yield [draft.state()]
+            self._store.turn_ended(tenant, turn.conversation)
+        # Saving comes first, since a client may continue the response as soon as it has ended.
+        if store:
+            builder.fields["store"] = await self._save(builder, turn.items)
+        yield [builder.status_event()]
 
-    async def _save(self, draft: Draft, items: list[Json]) -> bool:
-        """An answer is worth sending even if it cannot be kept. The log says why it was not."""
-        named = [
-            item | {"id": item_id(draft.id, item["type"], f"in{at}")}
-            for at, item in enumerate(items)
+    async def _save(self, builder: ResponseBuilder, items: list[Json]) -> bool:
+        """Return False if the store fails, since the answer is still worth sending."""
+        with_ids = [
+            item | {"id": item_id(builder.id, item["type"], f"in{index}")}
+            for index, item in enumerate(items)
         ]
         try:
-            return await self._store.save(draft.response(), named)
-        except Unavailable:
+            return await self._store.save(builder.response(), with_ids)
+        except Unavailable:  # the store has logged the cause
             return False
+
+
+async def _sse_response(
+    builder: ResponseBuilder, batches: AsyncGenerator[list[Json], None]
+) -> Response:
+    sequence_numbers = itertools.count()
+
+    def encode(event: Json) -> bytes:
+        return server_sent(event | {"sequence_number": next(sequence_numbers)}, event["type"])
+
+    async def chunks() -> AsyncGenerator[bytes, None]:
+        async with aclosing(batches):
+            async for events in batches:
+                yield b"".join(map(encode, events))
+
+    def heartbeat() -> bytes:
+        # Codex ignores comments, so only an event resets its idle timer.
+        return encode(builder.status_event()) if builder.fields["status"] == "in_progress" else b""
+
+    return await stream_response(chunks(), "text/event-stream", filler=heartbeat)

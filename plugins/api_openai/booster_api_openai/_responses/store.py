@@ -1,4 +1,8 @@
-"""Stored responses, kept apart by key, within bounds on their age and size."""
+"""The store keeps responses so that a later request can continue their conversation.
+
+Each row holds one turn and names the turn before it. Responses expire, and a full store evicts the
+least recently used response of the API key that holds the most.
+"""
 
 import asyncio
 import json
@@ -8,16 +12,17 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from sqlite3 import Connection
 
-from booster_core import Engine, NotFound, Unavailable, current_caller
+from pydantic import BaseModel, ConfigDict, Field
 
-from .._bodies import Json
-from .._options import Options
+from booster_core import Float, FrontendSetup, NotFound, Unavailable, current_caller
+
+from .._parsing import Json
 from .database import Database
-from .eraser import Eraser
-from .ids import conversation_of, new_conversation_id, record_of, response_of
+from .ids import cache_record, conversation_of, new_conversation_id, response_of
+from .purger import CachePurger
 
-_SHORTEST_SWEEP_S = 1
-_LONGEST_SWEEP_S = 60  # for a clock that jumps
+_MIN_SWEEP_INTERVAL_S = 1
+_MAX_SWEEP_INTERVAL_S = 60  # in case the clock jumps
 _LIVE = "tenant = :tenant AND used > :oldest"
 # A response and those before it. Each is older than the next, so a damaged file cannot loop.
 _CHAIN = f"""
@@ -28,12 +33,23 @@ WITH RECURSIVE chain(number, previous, size) AS (
     ON r.id = chain.previous AND r.number < chain.number AND {_LIVE}
 )
 """
-_ONE = f"FROM responses JOIN bodies USING (number) WHERE id = :id AND {_LIVE}"
+_FROM_RESPONSE = f"FROM responses JOIN bodies USING (number) WHERE id = :id AND {_LIVE}"
+
+
+class StoreOptions(BaseModel):
+    """The settings under `frontends.openai`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    retention_s: Float = Field(default=30 * 24 * 3600, gt=0)
+    """How long a response is kept after it was made or last continued."""
+    store_mb: Float = Field(default=1024, ge=0)
+    """The size past which responses are evicted. With 0, no response is stored."""
 
 
 @dataclass(frozen=True)
 class Conversation:
-    """The turns up to a stored response, or none if it is a new one."""
+    """The turns up to and including a stored response. A new conversation has none."""
 
     id: str = field(default_factory=new_conversation_id)
     response_ids: tuple[str, ...] = ()
@@ -42,19 +58,20 @@ class Conversation:
     output: list[Json] = field(default_factory=list)
 
 
-class Store:
-    """Each method sees only the responses of the current caller's key."""
+class ResponseStore:
+    """The stored responses. Each method sees only those of the current caller's key."""
 
-    def __init__(self, engine: Engine, database: Database, options: Options) -> None:
-        self._database = database
-        self._eraser = Eraser(engine, database)
+    def __init__(self, setup: FrontendSetup) -> None:
+        options: StoreOptions = setup.options
+        self._database = Database(setup.folder, setup.server_id)
+        self._purger = CachePurger(setup.engine, self._database)
         self._retention_s = options.retention_s
-        self._most_bytes = options.store_mb * 2**20
+        self._max_bytes = options.store_mb * 2**20
         self.enabled = options.store_mb > 0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        loops = [asyncio.create_task(loop()) for loop in (self._keep_sweeping, self._eraser.run)]
+        loops = [asyncio.create_task(loop()) for loop in (self._keep_sweeping, self._purger.run)]
         try:
             yield
         finally:
@@ -62,29 +79,31 @@ class Store:
                 loop.cancel()
             await asyncio.gather(*loops, return_exceptions=True)
             with suppress(Unavailable):
-                await self._eraser.flush()
+                await self._purger.flush()
             await self._database.close()
 
-    async def check(self) -> None:
+    async def check_writable(self) -> None:
         """Raise Unavailable if the file cannot be written."""
         await self._database.run(lambda db: None, writes=True)
 
     async def save(self, response: Json, items: list[Json]) -> bool:
-        """Keep a response and its input. False if there is no room for its conversation."""
+        """Keep a response and its input. Return False if its conversation has no room."""
         tenant = current_caller().tenant
 
         def work(db: Connection) -> bool:
-            now, previous = time.time(), response["previous_response_id"]
+            now = time.time()
+            previous = response["previous_response_id"]
             parts = items, response["output"], response | {"output": None}
             texts = [json.dumps(part, separators=(",", ":")) for part in parts]
-            size, key = sum(map(len, texts)), self._key(tenant, previous)
-            (earlier,) = db.execute(f"{_CHAIN} SELECT total(size) FROM chain", key).fetchone()
-            if earlier + size > self._most_bytes:
+            size = sum(map(len, texts))
+            params = self._params(tenant, previous)
+            (chain_size,) = db.execute(f"{_CHAIN} SELECT total(size) FROM chain", params).fetchone()
+            if chain_size + size > self._max_bytes:
                 return False
             db.execute(
                 f"{_CHAIN} UPDATE responses SET used = :now "
                 "WHERE number IN (SELECT number FROM chain)",
-                key | {"now": now},
+                params | {"now": now},
             )
             number = db.execute(
                 "INSERT INTO responses VALUES (NULL, ?, ?, ?, ?, ?, ?)",
@@ -100,19 +119,20 @@ class Store:
         try:
             return await self._database.run(work, writes=True)
         finally:
-            self._eraser.wake()
+            self._purger.wake()
 
-    def turn_ended(self, tenant: str, earlier: Conversation) -> None:
-        """Call it when the Engine is done with a turn, however that ended."""
-        if earlier.response_ids:
-            self._eraser.turn_ended(tenant, earlier.id, earlier.response_ids)
+    def turn_ended(self, tenant: str, conversation: Conversation) -> None:
+        """Call this when the Engine is done with a turn, however the turn ended."""
+        if conversation.response_ids:
+            self._purger.turn_ended(tenant, conversation.id, conversation.response_ids)
 
     async def response(self, response_id: str) -> Json:
         tenant = current_caller().tenant
 
         def work(db: Connection) -> Json:
-            key = self._key(tenant, response_id)
-            if not (row := db.execute(f"SELECT response, output {_ONE}", key).fetchone()):
+            params = self._params(tenant, response_id)
+            row = db.execute(f"SELECT response, output {_FROM_RESPONSE}", params).fetchone()
+            if not row:
                 raise self._missing(response_id)
             return {**json.loads(row[0]), "output": json.loads(row[1])}
 
@@ -126,33 +146,34 @@ class Store:
                 f"{_CHAIN} SELECT number, chain.previous, id, conversation "
                 "FROM chain JOIN responses USING (number) ORDER BY number"
             )
-            chain = db.execute(query, self._key(tenant, response_id)).fetchall()
+            chain = db.execute(query, self._params(tenant, response_id)).fetchall()
             if not chain:
                 raise self._missing(response_id)
-            if chain[0][1]:
-                raise self._missing(chain[0][1], ", an earlier turn of this conversation,")
+            numbers, previous_ids, ids, conversation_ids = zip(*chain, strict=True)
+            if previous_ids[0]:
+                raise self._missing(previous_ids[0], ", an earlier turn of this conversation,")
             items: list[Json] = []
             output: list[Json] = []
-            for number, *_ in chain:
+            for number in numbers:
                 query = "SELECT input, output FROM bodies WHERE number = ?"
-                own, answer = map(json.loads, db.execute(query, (number,)).fetchone())
-                items += output + own
-                output = answer
-            _, _, ids, conversations = zip(*chain, strict=True)
-            return Conversation(conversations[0], ids, items, output)
+                turn_input, turn_output = map(json.loads, db.execute(query, (number,)).fetchone())
+                items += output + turn_input
+                output = turn_output
+            return Conversation(conversation_ids[0], ids, items, output)
 
         return await self._database.run(work)
 
     async def items(self, item_ids: Collection[str]) -> dict[str, Json]:
-        """Those of the items that are stored, by id."""
+        """Map each of these ids to its stored item. An id that is not stored is left out."""
         tenant = current_caller().tenant
 
         def work(db: Connection) -> dict[str, Json]:
             found: dict[str, Json] = {}
             for response_id in set(map(response_of, item_ids)):
-                key = self._key(tenant, response_id)
-                for text in db.execute(f"SELECT input, output {_ONE}", key).fetchone() or ():
-                    found |= {i["id"]: i for i in json.loads(text) if i["id"] in item_ids}
+                params = self._params(tenant, response_id)
+                if row := db.execute(f"SELECT input, output {_FROM_RESPONSE}", params).fetchone():
+                    items = json.loads(row[0]) + json.loads(row[1])
+                    found |= {item["id"]: item for item in items if item["id"] in item_ids}
             return found
 
         return await self._database.run(work)
@@ -162,7 +183,7 @@ class Store:
 
         def work(db: Connection) -> None:
             query = f"DELETE FROM responses WHERE id = :id AND {_LIVE}"
-            if not db.execute(query, self._key(tenant, response_id)).rowcount:
+            if not db.execute(query, self._params(tenant, response_id)).rowcount:
                 raise self._missing(response_id)
 
         try:
@@ -170,15 +191,15 @@ class Store:
         except (NotFound, Unavailable):
             # The Engine may have cached a response that was never stored.
             if conversation := conversation_of(response_id):
-                await self._eraser.forget({record_of(tenant, conversation)})
+                await self._purger.forget({cache_record(tenant, conversation)})
             raise
         finally:
-            self._eraser.wake()  # it goes on if the caller hangs up, or if the flush fails
-        await self._eraser.flush()
+            self._purger.wake()  # the purger goes on if the client hangs up or the flush fails
+        await self._purger.flush()
 
     async def _keep_sweeping(self) -> None:
         def work(db: Connection) -> float:
-            """Returns how long it is until the next response expires."""
+            """Sweep, and return the seconds until the next response expires."""
             now = time.time()
             self._sweep(db, now)
             oldest: float | None = db.execute("SELECT min(used) FROM responses").fetchone()[0]
@@ -189,31 +210,32 @@ class Store:
             if self._database.exists():
                 with suppress(Unavailable):
                     pause_s = await self._database.run(work, writes=True)
-                self._eraser.wake()
-            await asyncio.sleep(min(max(pause_s, _SHORTEST_SWEEP_S), _LONGEST_SWEEP_S))
+                self._purger.wake()
+            await asyncio.sleep(min(max(pause_s, _MIN_SWEEP_INTERVAL_S), _MAX_SWEEP_INTERVAL_S))
 
     def _sweep(self, db: Connection, now: float) -> bool:
-        """Make room at the cost of the key that holds the most, so none can push another out.
+        """Delete expired responses, then evict from the key that holds the most until all fits.
 
-        A conversation loses its last turn first, so what is left of it can be continued. False if
-        the one used `now` would have to take the room of keys that hold less.
+        A conversation loses its last turn first, so the rest can still be continued. Return False
+        if the conversation used at `now` would have to take the room of keys that hold less.
         """
         db.execute("DELETE FROM responses WHERE used <= ?", (now - self._retention_s,))
-        size = (
+        used_bytes = (
             "SELECT (page_count - freelist_count) * page_size "
             "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
         )
-        oldest = (
+        victim = (
             "SELECT number FROM responses WHERE used != ? "
             "AND tenant = (SELECT tenant FROM shares ORDER BY size DESC LIMIT 1) "
             "ORDER BY used, number DESC LIMIT 1"
         )
-        while db.execute(size).fetchone()[0] > self._most_bytes:
-            if not db.execute(f"DELETE FROM responses WHERE number = ({oldest})", (now,)).rowcount:
-                return len(db.execute("SELECT 1 FROM shares WHERE size > 0").fetchall()) < 2
+        while db.execute(used_bytes).fetchone()[0] > self._max_bytes:
+            if not db.execute(f"DELETE FROM responses WHERE number = ({victim})", (now,)).rowcount:
+                keys = db.execute("SELECT tenant FROM shares WHERE size > 0").fetchall()
+                return len(keys) < 2  # a key that has the store to itself takes nobody's room
         return True
 
-    def _key(self, tenant: str, response_id: str | None) -> Json:
+    def _params(self, tenant: str, response_id: str | None) -> Json:
         return {"tenant": tenant, "id": response_id, "oldest": time.time() - self._retention_s}
 
     def _missing(self, response_id: str, which: str = "") -> NotFound:

@@ -1,71 +1,82 @@
-"""The `tools` of a response. The model is offered the functions, and the rest are left out."""
+"""Of a request's `tools`, the model is offered the functions. Hosted tools are left out."""
 
 import difflib
 
 from pydantic import Field
 
-from .._bodies import Json, Names, Wire, invalid, read_part
-from .._tools import MAX_TOOLS, Function, flat_name
+from .._parsing import FieldPaths, Json, OpenObject, invalid
+from .._tools import MAX_TOOLS, Function, qualified_name
 
 
-class _Tool(Wire):
+class _AnyTool(OpenObject):
+    """A tool of which only the type is known so far."""
+
     type: str
 
 
-class Namespace(Wire):
+class Namespace(OpenObject):
+    """A named group of tools."""
+
     name: str = Field(max_length=128)
     description: str = ""
     tools: list[Json] = Field(max_length=MAX_TOOLS, fail_fast=True)
 
 
-class Offer:
-    def __init__(self, tools: list[Json], names: Names) -> None:
-        self.functions: list[Json] = []
-        """For the Engine."""
-        self.echo: list[Json] = []
-        """For the caller, who can see from it what was left out."""
-        self.callers_names: dict[str, Json] = {}
-        """The `name` and `namespace` of each function that the model knows by another name."""
-        self._names = names
-        for at, tool in enumerate(tools):
-            match read_part(_Tool, tool, where := f"tools.{at}").type:
-                case "function":
-                    function = read_part(Function, tool, where)
-                    self._add(dict(function), where)
-                    self.echo.append({"type": "function", **dict(function)})
-                case "namespace":
-                    self._add_namespace(read_part(Namespace, tool, where), where)
-                case kind:
-                    _check_left_out(kind, where)
+class OfferedTools:
+    """The functions that the model may call, with those of namespaces flattened into one list."""
 
-    def _add_namespace(self, space: Namespace, where: str) -> None:
+    def __init__(self, tools: list[Json], paths: FieldPaths) -> None:
+        self.functions: list[Json] = []
+        self.echo: list[Json] = []
+        """The response's `tools`, from which a client can see what was left out."""
+        self._namespaced: dict[str, Json] = {}
+        self._paths = paths
+        for index, tool in enumerate(tools):
+            path = f"tools.{index}"
+            match _AnyTool.parse(tool, path).type:
+                case "function":
+                    function = dict(Function.parse(tool, path))
+                    self._add(function, path)
+                    self.echo.append({"type": "function", **function})
+                case "namespace":
+                    self._add_namespace(Namespace.parse(tool, path), path)
+                case kind:
+                    _check_can_be_left_out(kind, path)
+
+    def client_name(self, name: str) -> Json:
+        """The `name`, and any `namespace`, by which the client knows the model's function."""
+        return self._namespaced.get(name, {"name": name})
+
+    def _add_namespace(self, namespace: Namespace, namespace_path: str) -> None:
         members: list[Json] = []
-        for at, tool in enumerate(space.tools):
-            kind = read_part(_Tool, tool, inside := f"{where}.tools.{at}").type
+        for index, tool in enumerate(namespace.tools):
+            path = f"{namespace_path}.tools.{index}"
+            kind = _AnyTool.parse(tool, path).type
             if kind != "function":
-                _check_left_out(kind, inside)
+                _check_can_be_left_out(kind, path)
                 continue
-            function = read_part(Function, tool, inside)
-            name = flat_name(space.name, function.name)
-            self.callers_names[name] = {"name": function.name, "namespace": space.name}
-            # Templates have no place for what is said of a group, so its first member says it.
-            said = f"{'' if members else space.description}\n\n{function.description}".strip()
-            self._add(dict(function) | {"name": name, "description": said}, inside)
+            function = Function.parse(tool, path)
+            name = qualified_name(namespace.name, function.name)
+            self._namespaced[name] = {"name": function.name, "namespace": namespace.name}
+            description = function.description
+            if not members:  # a chat template has no other place for a namespace's description
+                description = f"{namespace.description}\n\n{description}"
+            self._add(dict(function) | {"name": name, "description": description.strip()}, path)
             members.append({"type": "function", **dict(function)})
         if members:
-            self.echo.append({"type": "namespace", **dict(space), "tools": members})
+            self.echo.append({"type": "namespace", **dict(namespace), "tools": members})
 
-    def _add(self, function: Json, where: str) -> None:
+    def _add(self, function: Json, path: str) -> None:
         if len(self.functions) == MAX_TOOLS:
             raise invalid("tools", f"may have at most {MAX_TOOLS} functions")
-        self._names[f"tools.{len(self.functions)}"] = where
+        self._paths[f"tools.{len(self.functions)}"] = path
         self.functions.append(function)
 
 
-def _check_left_out(kind: str, where: str) -> None:
-    """Agents send hosted tools unasked, so most are passed over. These ones were surely meant."""
+def _check_can_be_left_out(kind: str, path: str) -> None:
+    """Agents send hosted tools by default, so only one that a user surely wanted is refused."""
     if kind in ("file_search", "mcp"):
         problem = f"this server cannot run {kind}, so the model would not see your data"
-        raise invalid(f"{where}.type", f"{problem}; offer it through a function")
+        raise invalid(f"{path}.type", f"{problem}; offer it through a function")
     if difflib.get_close_matches(kind[:40].lower(), ["function"], cutoff=0.8):
-        raise invalid(f"{where}.type", f"{kind[:40]!r} is unknown; did you mean 'function'?")
+        raise invalid(f"{path}.type", f"{kind[:40]!r} is unknown; did you mean 'function'?")

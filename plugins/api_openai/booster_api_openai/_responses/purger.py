@@ -1,4 +1,8 @@
-"""Has the Engine forget the conversations that lost a response from the store."""
+"""When a stored response is deleted, its whole conversation must leave the prefix cache too.
+
+A trigger lists each deleted response in the table `erased`. A row stays there until the Engine has
+forgotten that conversation, so that after a crash the next start finishes the job.
+"""
 
 import asyncio
 import logging
@@ -7,7 +11,7 @@ from sqlite3 import Connection
 from booster_core import Engine, Unavailable
 
 from .database import Database
-from .ids import record_of
+from .ids import cache_record
 
 logger = logging.getLogger(__name__)
 
@@ -15,27 +19,27 @@ _PAUSE_S = 1  # a full store drops a response for each new one, and those share 
 _RETRY_S = 4
 
 
-class Eraser:
-    """It works through the table `erased`, which a trigger fills whenever a response is deleted."""
+class CachePurger:
+    """The background task that works through the table `erased`."""
 
     def __init__(self, engine: Engine, database: Database) -> None:
         self._engine = engine
         self._database = database
         self._changed = asyncio.Event()
-        self._continued: set[tuple[str, str, tuple[str, ...]]] = set()
-        self._problem = ""
+        self._ended_turns: set[tuple[str, str, tuple[str, ...]]] = set()
+        self._logged_problem = ""
 
     def wake(self) -> None:
-        """Call it after a transaction that may have deleted something."""
+        """Call this after a transaction that may have deleted a response."""
         self._changed.set()
 
-    def turn_ended(self, tenant: str, conversation: str, earlier: tuple[str, ...]) -> None:
-        """`earlier` are the ids of the stored responses whose text the turn gave to the Engine.
+    def turn_ended(self, tenant: str, conversation: str, response_ids: tuple[str, ...]) -> None:
+        """Purge the conversation again if a response that this turn's prompt held is now gone.
 
-        One of them may have been deleted and forgotten after it was read, but before the turn
-        reached the Engine. So if any is gone now, the conversation is forgotten again.
+        That response may have been deleted and purged after the turn read it from the store, but
+        before the turn reached the Engine and put its text back in the cache.
         """
-        self._continued.add((tenant, conversation, earlier))
+        self._ended_turns.add((tenant, conversation, response_ids))
         self.wake()
 
     async def run(self) -> None:
@@ -53,32 +57,32 @@ class Eraser:
         """Return once nothing that has been deleted is cached, or raise Unavailable."""
         if not self._database.exists():
             return
-        continued = set(self._continued)
+        ended_turns = set(self._ended_turns)
 
         def read(db: Connection) -> tuple[set[str], int]:
             rows = db.execute("SELECT number, tenant, conversation FROM erased").fetchall()
-            records = {record_of(tenant, conversation) for _, tenant, conversation in rows}
+            records = {cache_record(tenant, conversation) for _, tenant, conversation in rows}
             query = "SELECT 1 FROM responses WHERE tenant = ? AND id = ?"
-            for tenant, conversation, earlier in continued:
-                if not all(db.execute(query, (tenant, each)).fetchone() for each in earlier):
-                    records.add(record_of(tenant, conversation))
+            for tenant, conversation, response_ids in ended_turns:
+                if not all(db.execute(query, (tenant, id_)).fetchone() for id_ in response_ids):
+                    records.add(cache_record(tenant, conversation))
             return records, max((number for number, _, _ in rows), default=0)
 
-        records, last = await self._database.run(read)
+        records, last_row = await self._database.run(read)
         if records:
             await self.forget(records)
-        self._continued -= continued
-        if last:
+        self._ended_turns -= ended_turns
+        if last_row:
             query = "DELETE FROM erased WHERE number <= ?"
-            await self._database.run(lambda db: db.execute(query, (last,)).close(), writes=True)
+            await self._database.run(lambda db: db.execute(query, (last_row,)).close(), writes=True)
 
     async def forget(self, records: set[str]) -> None:
         try:
             await self._engine.forget(records)
         except Unavailable as error:
             problem = f"a deleted response is still cached, as {error}"
-            if problem != self._problem:
+            if problem != self._logged_problem:
                 logger.warning("%s", problem)
-            self._problem = problem
+            self._logged_problem = problem
             raise Unavailable(problem) from None
-        self._problem = ""
+        self._logged_problem = ""
