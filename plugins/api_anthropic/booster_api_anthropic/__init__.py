@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""This plugin serves Anthropic's Messages API."""
 
 from __future__ import annotations
 

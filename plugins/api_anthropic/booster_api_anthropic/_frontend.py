@@ -1,4 +1,4 @@
-"""The routes."""
+"""The frontend parses a body with `_request.py`, and writes the answer with `_replies.py`."""
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
@@ -22,9 +22,9 @@ from booster_core import (
     stream_response,
 )
 
-from ._fields import Json
+from ._parsing import Json
 from ._replies import MessageStream, whole_message
-from ._requests import Call, read_call
+from ._request import ParsedRequest, parse_body
 
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -40,6 +40,8 @@ _ERROR_TYPES = {
 
 
 class AnthropicFrontend(Frontend):
+    """Anthropic's Messages API."""
+
     def __init__(self, setup: FrontendSetup) -> None:
         self._engine = setup.engine
 
@@ -50,52 +52,59 @@ class AnthropicFrontend(Frontend):
         ]
 
     def openapi(self) -> Json:
-        from ._openapi import fragment  # most servers are never asked
+        from ._openapi import fragment  # imported late, since most servers are never asked for it
 
         return fragment()
 
     def error_response(self, error: BoosterError, status: int) -> Response:
-        response = _json_response(_error(error, status), status)
-        response.headers["request-id"] = current_caller().request_id  # the SDKs show it
+        response = _json_response(_error_json(error, status), status)
+        response.headers["request-id"] = current_caller().request_id  # the SDKs show this in errors
         return response
 
     async def _messages(self, request: Request) -> Response:
-        call = await offload(read_call, await read_json(request))
+        parsed = await offload(parse_body, await read_json(request))
         try:
-            if call.stream:
-                return await stream_response(self._chunks(call), "text/event-stream", filler=_ping)
-            return _json_response(whole_message(call, await self._engine.answer(call.request)))
+            if parsed.stream:
+                return await stream_response(
+                    self._stream(parsed), "text/event-stream", filler=_ping
+                )
+            return _json_response(whole_message(parsed, await self._engine.answer(parsed.request)))
         except ContextExceeded:
-            raise await self._too_long(call) from None
+            raise await self._prompt_too_long(parsed) from None
         except InvalidRequest as error:
-            raise error.renamed(call.paths) from None
+            raise error.renamed(parsed.paths) from None
 
     async def _count_tokens(self, request: Request) -> Response:
-        call = await offload(read_call, await read_json(request))
+        parsed = await offload(parse_body, await read_json(request))
         try:
-            return _json_response({"input_tokens": await self._engine.count_tokens(call.request)})
+            return _json_response({"input_tokens": await self._engine.count_tokens(parsed.request)})
         except InvalidRequest as error:
-            raise error.renamed(call.paths) from None
+            raise error.renamed(parsed.paths) from None
 
-    async def _chunks(self, call: Call) -> AsyncGenerator[bytes, None]:
-        stream, begun = MessageStream(call), False
+    async def _stream(self, parsed: ParsedRequest) -> AsyncGenerator[bytes, None]:
+        """An error before the first event gets its HTTP status, and a later one is an event."""
+        stream = MessageStream(parsed)
+        has_begun = False
         try:
-            async with aclosing(self._engine.generate(call.request)) as events:
+            async with aclosing(self._engine.generate(parsed.request)) as events:
                 async for event in events:
                     for data in stream.translate(event):
-                        begun = True
+                        has_begun = True
                         yield server_sent(data, data["type"])
         except BoosterError as error:
-            if not begun:
+            if not has_begun:
                 raise
-            statuses = {InvalidRequest: 400, Unavailable: 503, BoosterError: 500}
-            status = next(code for kind, code in statuses.items() if isinstance(error, kind))
-            yield server_sent(_error(error, status), "error")
+            status = 500
+            if isinstance(error, InvalidRequest):
+                status = 400
+            elif isinstance(error, Unavailable):
+                status = 503
+            yield server_sent(_error_json(error, status), "error")
 
-    async def _too_long(self, call: Call) -> ContextExceeded:
+    async def _prompt_too_long(self, parsed: ParsedRequest) -> ContextExceeded:
         """Agents look for these words, and compact their history by the two numbers."""
-        count = await self._engine.count_tokens(call.request)
-        context = (await self._engine.model(call.request.model)).context
+        count = await self._engine.count_tokens(parsed.request)
+        context = (await self._engine.model(parsed.request.model)).context
         return ContextExceeded(
             f"prompt is too long: {count} tokens > {context - 1} maximum; "
             "shorten the prompt or raise the context"
@@ -106,7 +115,7 @@ def _ping() -> bytes:
     return server_sent({"type": "ping"}, "ping")
 
 
-def _error(error: BoosterError, status: int) -> Json:
+def _error_json(error: BoosterError, status: int) -> Json:
     kind = _ERROR_TYPES.get(status, "invalid_request_error")
     return {"type": "error", "error": {"type": kind, "message": str(error)}}
 

@@ -1,13 +1,12 @@
-"""The routes, as OpenAPI describes them. A request has the fields of the model that reads it."""
+"""This module builds the plugin's part of `GET /openapi.json`, from the models that parse."""
 
 from booster_core import Overflow, Sampling, describe_route, schema_of
 
-from ._content import ImageSource
-from ._conversation import BLOCKS, ToolResult, ToolUse, Turn
-from ._fields import Json, Settings
-from ._requests import SAMPLING, Body, Format, Output
+from ._messages import BLOCK_TYPES, ImageSource, ToolResult, ToolUse, Turn
+from ._parsing import ClosedObject, Json
+from ._request import SAMPLING_NAMES, MessagesBody, OutputConfig, OutputFormat
 from ._thinking import Thinking
-from ._tools import Choice, Custom
+from ._tools import CustomTool, ToolChoice
 
 
 def fragment() -> Json:
@@ -39,30 +38,31 @@ def fragment() -> Json:
     }
     return {
         "paths": {path: {"post": operation} for path, operation in posts.items()},
-        "components": {"schemas": {"anthropic.request": _request()}},
+        "components": {"schemas": {"anthropic.request": _request_schema()}},
     }
 
 
-def _request() -> Json:
+def _request_schema() -> Json:
     text = _block("text", schema_of(text=str) | {"required": ["text"]})
     image = _block("image", schema_of(source=ImageSource) | {"required": ["source"]})
     result = _block("tool_result", schema_of(ToolResult, content=(str, [text, image, dict])))
-    others = {*BLOCKS["user"], *BLOCKS["assistant"]} - {"text", "image", "tool_use", "tool_result"}
+    others = {*BLOCK_TYPES["user"], *BLOCK_TYPES["assistant"]}
+    others -= {"text", "image", "tool_use", "tool_result"}
     other = schema_of(type={"enum": sorted(others)}) | {"required": ["type"]}
     content = (str, [text, image, _block("tool_use", ToolUse), result, other])
-    sampling, form = schema_of(Sampling)["properties"], _closed(Format)
+    sampling = schema_of(Sampling)["properties"]
     return _closed(
-        Body,
+        MessagesBody,
         messages=schema_of([schema_of(Turn, content=content)]) | {"minItems": 1},
         system=(str, [text]),
         stop_sequences=[str],
-        tools=[_closed(Custom), schema_of(type=str) | {"required": ["type"]}],
-        tool_choice=_closed(Choice),
+        tools=[_closed(CustomTool), schema_of(type=str) | {"required": ["type"]}],
+        tool_choice=_closed(ToolChoice),
         thinking=_closed(Thinking),
-        output_config=_closed(Output, format=form),
-        output_format=form,
+        output_config=_closed(OutputConfig, format=_closed(OutputFormat)),
+        output_format=_closed(OutputFormat),
         overflow=Overflow,
-        **{theirs: sampling[ours] for ours, theirs in SAMPLING.items()},
+        **{client_name: sampling[name] for client_name, name in SAMPLING_NAMES.items()},
     )
 
 
@@ -71,6 +71,6 @@ def _block(kind: str, shape: object) -> Json:
     return schema | {"required": ["type", *schema["required"]]}
 
 
-def _closed(model: type[Settings], **shapes: object) -> Json:
+def _closed(model: type[ClosedObject], **shapes: object) -> Json:
     anything: Json = {name: {} for name in model.without_effect}
     return schema_of(model, **anything, **shapes) | {"additionalProperties": False}

@@ -1,4 +1,4 @@
-"""Thinking: how it is asked for, signed, sent back and cleared."""
+"""Anthropic calls reasoning "thinking". Clients ask for it, send it back, and have it cleared."""
 
 import base64
 from collections.abc import Sequence
@@ -8,13 +8,15 @@ from pydantic import Field
 
 from booster_core import Message
 
-from ._fields import Fields, Json, Settings, read, refusal
+from ._parsing import ClosedObject, Json, OpenObject, invalid, parse
 
-# Clients store signatures. This is version 1; base64 has no colon, so `booster:2:` is free.
-_SIGNED = "booster:"
+# Clients store signatures. Base64 has no colon, so a later format can begin with `booster:2:`.
+_SIGNATURE_PREFIX = "booster:"
 
 
-class Thinking(Settings):
+class Thinking(ClosedObject):
+    """The body's `thinking`."""
+
     without_effect = ("block_binding",)
 
     type: Literal["enabled", "adaptive", "disabled"]
@@ -22,59 +24,70 @@ class Thinking(Settings):
     display: Literal["summarized", "omitted", "updates", "titles"] = "summarized"
 
 
-class _Block(Fields):
+class _ThinkingBlock(OpenObject):
+    """A `thinking` block of an earlier answer."""
+
     thinking: str = ""
     signature: str = ""
 
 
-class _Management(Settings):
+class _ContextManagement(ClosedObject):
+    """The body's `context_management`."""
+
     edits: list[Any] = Field(default_factory=list, max_length=16)
 
 
-class _Edit(Fields):
+class _Edit(OpenObject):
+    """One entry of `context_management.edits`."""
+
     type: Literal["clear_thinking_20251015"]
     keep: Any = Field(default={"type": "thinking_turns"})
 
 
-class _Keep(Settings):
+class _Keep(ClosedObject):
+    """How many of the latest assistant turns keep their thinking."""
+
     type: Literal["all", "thinking_turns"]
     value: int = Field(default=1, ge=1)
 
 
 def signature(hidden: str) -> str:
-    """It proves nothing. It carries reasoning that was not shown, for the next request."""
-    return _SIGNED + base64.b64encode(hidden.encode()).decode()
+    """A signature proves nothing here. It carries hidden reasoning over to the next request."""
+    return _SIGNATURE_PREFIX + base64.b64encode(hidden.encode()).decode()
 
 
-def reasoning_of(data: Json, where: str) -> str:
-    block = read(_Block, data, where)
-    if block.thinking or not block.signature.startswith(_SIGNED):
+def reasoning_of(data: Json, path: str) -> str:
+    block = parse(_ThinkingBlock, data, path)
+    if block.thinking or not block.signature.startswith(_SIGNATURE_PREFIX):
         return block.thinking
     try:
-        return base64.b64decode(block.signature.removeprefix(_SIGNED), validate=True).decode()
+        encoded = block.signature.removeprefix(_SIGNATURE_PREFIX)
+        return base64.b64decode(encoded, validate=True).decode()
     except ValueError:
-        raise refusal(f"{where}.signature", "is damaged; send it back unchanged") from None
+        raise invalid(f"{path}.signature", "is damaged; send it back unchanged") from None
 
 
-def cleared(messages: Sequence[Message], management: Json) -> Sequence[Message]:
-    """The messages, less the reasoning that `context_management` asks to clear."""
-    for at, data in enumerate(read(_Management, management, "context_management").edits):
-        where = f"context_management.edits.{at}"
-        given = read(_Edit, data, where).keep
-        keep = read(_Keep, {"type": "all"} if given == "all" else given, f"{where}.keep")
+def clear_old_thinking(messages: Sequence[Message], management: Json) -> Sequence[Message]:
+    """Return the messages without the reasoning that `context_management` asks to clear."""
+    for index, data in enumerate(parse(_ContextManagement, management, "context_management").edits):
+        path = f"context_management.edits.{index}"
+        given = parse(_Edit, data, path).keep
+        keep = parse(_Keep, {"type": "all"} if given == "all" else given, f"{path}.keep")
         if keep.type != "all":
-            messages = _keeping(messages, keep.value)
+            messages = _keep_latest_thinking(messages, keep.value)
     return messages
 
 
-def _keeping(messages: Sequence[Message], turns: int) -> list[Message]:
-    """One turn of the assistant's goes on through its tools' results."""
-    kept, counted = [], False
+def _keep_latest_thinking(messages: Sequence[Message], turns: int) -> list[Message]:
+    """An assistant's turn lasts until the next user message, so it spans its tools' results."""
+    kept = []
+    is_turn_counted = False
     for message in reversed(messages):
         if message.role == "user":
-            counted = False
-        elif message.reasoning and not counted:
-            turns, counted = turns - 1, True
-        old = message.reasoning and turns < 0
-        kept.append(message.model_copy(update={"reasoning": ""}) if old else message)
+            is_turn_counted = False
+        elif message.reasoning and not is_turn_counted:
+            turns -= 1
+            is_turn_counted = True
+        is_old = message.reasoning and turns < 0
+        kept.append(message.model_copy(update={"reasoning": ""}) if is_old else message)
     return kept[::-1]

@@ -1,4 +1,4 @@
-"""`tools` and `tool_choice`, as the Engine's."""
+"""A body's `tools` and `tool_choice` become the Engine's here. Hosted tools are left out."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -8,18 +8,22 @@ from pydantic import Field
 
 from booster_core import InvalidRequest, Tool
 
-from ._fields import Fields, Json, Settings, read, refusal
+from ._parsing import ClosedObject, FieldPaths, Json, OpenObject, invalid, parse
 
 # The tools that run on Anthropic's servers. Each type ends with a date.
 _HOSTED = ("web_search", "web_fetch", "code_execution", "tool_search_tool", "advisor")
 _CHOICES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
 
 
-class _Typed(Fields):
+class _AnyTool(OpenObject):
+    """A tool of which only the type is known so far."""
+
     type: str = "custom"
 
 
-class Custom(Settings):
+class CustomTool(ClosedObject):
+    """A tool that the client runs."""
+
     without_effect = ("type", "cache_control", "eager_input_streaming")
 
     name: str
@@ -31,36 +35,41 @@ class Custom(Settings):
     strict: bool | None = None
 
 
-class Choice(Settings):
+class ToolChoice(ClosedObject):
+    """The body's `tool_choice`."""
+
     type: Literal["auto", "any", "tool", "none"]
     name: str | None = None
     disable_parallel_tool_use: bool = False
 
 
-class Tools:
+class OfferedTools:
+    """The tools that the model may call. A deferred tool is offered once it is referenced."""
+
     def __init__(self, tools: Sequence[object], choice: Json, referenced: Collection[str]) -> None:
-        self.paths = {"allowed_tools": "tool_choice.name"}
-        """From the Engine's names for fields to the caller's."""
+        self.paths: FieldPaths = {"allowed_tools": "tool_choice.name"}
         self.warnings: list[str] = []
         self._offered: list[Tool] = []
-        self._choice = read(Choice, choice, "tool_choice")
+        self._choice = parse(ToolChoice, choice, "tool_choice")
         if (self._choice.type == "tool") != (self._choice.name is not None):
-            raise refusal("tool_choice.name", "goes with the type tool, which requires it")
-        kinds = [read(_Typed, data, f"tools.{at}").type[:60] for at, data in enumerate(tools)]
-        # Where a hosted search was to find the deferred tools, nothing else would.
+            raise invalid("tool_choice.name", "goes with the type tool, which requires it")
+        kinds = [
+            parse(_AnyTool, data, f"tools.{index}").type[:60] for index, data in enumerate(tools)
+        ]
+        # A hosted tool search cannot run here, so the tools that it would find are all offered.
         offers_all = any(kind.startswith("tool_search_tool") for kind in kinds)
-        found = {*referenced, self._choice.name}
-        for at, kind in enumerate(kinds):
-            where = f"tools.{at}"
+        wanted = {*referenced, self._choice.name}
+        for index, kind in enumerate(kinds):
+            path = f"tools.{index}"
             if kind.startswith(_HOSTED):
-                self.warnings.append(f"{where} ({kind}) was not offered: this server cannot run it")
+                self.warnings.append(f"{path} ({kind}) was not offered: this server cannot run it")
                 continue
-            tool = _custom(kind, tools[at], where)
-            if offers_all or not tool.defer_loading or tool.name in found:
-                self._offer(tool, where)
-        # A request for a web search alone would get an invented result.
+            tool = _parse_custom_tool(kind, tools[index], path)
+            if offers_all or not tool.defer_loading or tool.name in wanted:
+                self._offer(tool, path)
+        # With a web search as its only tool, the model would invent a result.
         if self.warnings and not self._offered and self._choice.type != "none":
-            raise refusal("tools", "this server runs no tools itself; send ones that you run")
+            raise invalid("tools", "this server runs no tools itself; send ones that you run")
 
     def fields(self) -> Json:
         return {
@@ -70,28 +79,27 @@ class Tools:
             "parallel_tool_calls": not self._choice.disable_parallel_tool_use,
         }
 
-    def _offer(self, tool: Custom, where: str) -> None:
+    def _offer(self, tool: CustomTool, path: str) -> None:
         examples = [f"Example: {json.dumps(e, ensure_ascii=False)}" for e in tool.input_examples]
-        ours = f"tools.{len(self._offered)}"
-        schema = f"{where}.input_schema"
-        self.paths |= {ours: where, f"{ours}.parameters": schema}
+        engine_path = f"tools.{len(self._offered)}"
+        self.paths |= {engine_path: path, f"{engine_path}.parameters": f"{path}.input_schema"}
         fields = {
             "name": tool.name,
-            "description": "\n".join(filter(None, [tool.description, *examples])),
+            "description": "\n".join(line for line in (tool.description, *examples) if line),
             "parameters": {k: v for k, v in tool.input_schema.items() if v is not None},
             "strict": tool.strict,
         }
         try:
-            self._offered.append(read(Tool, fields, where))
+            self._offered.append(parse(Tool, fields, path))
         except InvalidRequest as error:
-            raise error.renamed({f"{where}.parameters": schema}) from None
+            raise error.renamed({f"{path}.parameters": f"{path}.input_schema"}) from None
 
 
-def _custom(kind: str, data: object, where: str) -> Custom:
+def _parse_custom_tool(kind: str, data: object, path: str) -> CustomTool:
     if kind != "custom":
         problem = f"the model does not know {kind!r}; leave type out and give an input_schema"
-        raise refusal(f"{where}.type", problem)
-    tool = read(Custom, data, where)
+        raise invalid(f"{path}.type", problem)
+    tool = parse(CustomTool, data, path)
     if "direct" not in tool.allowed_callers:
-        raise refusal(f"{where}.allowed_callers", "this server runs no code; add 'direct'")
+        raise invalid(f"{path}.allowed_callers", "this server runs no code; add 'direct'")
     return tool

@@ -1,4 +1,4 @@
-"""A request's body, as the Engine's request. Each field is honoured or refused."""
+"""The JSON body of a request is checked here, and becomes the Engine's GenerateRequest."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -7,14 +7,17 @@ from pydantic import Field
 
 from booster_core import GenerateRequest, InvalidRequest, Sampling, current_caller
 
-from ._conversation import Conversation
-from ._fields import Json, Settings, read, refusal
-from ._thinking import Thinking, cleared
-from ._tools import Tools
+from ._messages import Conversation
+from ._parsing import ClosedObject, FieldPaths, Json, invalid, parse
+from ._thinking import Thinking, clear_old_thinking
+from ._tools import OfferedTools
 
-SAMPLING = {name: name for name in Sampling.model_fields} | {"options": "sampler_options"}
+# Maps the client's name of each sampling setting to the Engine's.
+SAMPLING_NAMES = {
+    "sampler_options" if name == "options" else name: name for name in Sampling.model_fields
+}
 _PATHS = {
-    **{f"sampling.{ours}": theirs for ours, theirs in SAMPLING.items()},
+    **{f"sampling.{name}": client_name for client_name, name in SAMPLING_NAMES.items()},
     "stop": "stop_sequences",
     "template_options": "chat_template_kwargs",
     "reasoning_effort": "thinking",
@@ -22,7 +25,9 @@ _PATHS = {
 }
 
 
-class Body(Settings):
+class MessagesBody(ClosedObject):
+    """The body of `POST /v1/messages`, apart from its sampling settings."""
+
     without_effect = (
         *("metadata", "cache_control", "diagnostics", "service_tier", "speed", "inference_geo"),
         *("billing_policy", "fallbacks", "fallback_credit_token", "anthropic_version"),
@@ -46,49 +51,53 @@ class Body(Settings):
     overflow: str | None = None
 
 
-class Output(Settings):
+class OutputConfig(ClosedObject):
+    """The body's `output_config`."""
+
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
     format: Json | None = None
 
 
-class Format(Settings):
+class OutputFormat(ClosedObject):
+    """An output constraint."""
+
     type: Literal["json_schema"]
     json_schema: Json = Field(alias="schema")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Call:
+class ParsedRequest:
+    """The request for the Engine, and how the client wants its answer written."""
+
     request: GenerateRequest
     stream: bool
-    only_warms: bool
+    prefill_only: bool
     """`max_tokens: 0` asks to cache the prompt, and for no answer."""
     shows_thinking: bool
     warnings: list[str]
-    paths: dict[str, str]
-    """From the Engine's names for fields to the caller's."""
+    paths: FieldPaths
 
 
-def read_call(data: Json) -> Call:
-    sampling = {ours: data[theirs] for ours, theirs in SAMPLING.items() if theirs in data}
-    body = read(Body, {key: data[key] for key in data if key not in SAMPLING.values()})
+def parse_body(data: Json) -> ParsedRequest:
+    sampling = {name: data[key] for key, name in SAMPLING_NAMES.items() if key in data}
+    body = parse(MessagesBody, {key: data[key] for key in data if key not in SAMPLING_NAMES})
     limits = current_caller().limits
     limits.check("messages", len(body.messages), "messages")
     limits.check("stop_strings", len(body.stop_sequences), "stop_sequences")
     if body.mcp_servers:
-        raise refusal("mcp_servers", "this server connects to none; send their tools in tools")
+        raise invalid("mcp_servers", "this server connects to none; send their tools in tools")
     conversation = Conversation(body.system, body.messages)
-    tools = Tools(body.tools, body.tool_choice, conversation.referenced)
-    output = read(Output, body.output_config, "output_config")
+    tools = OfferedTools(body.tools, body.tool_choice, conversation.referenced_tools)
+    output = parse(OutputConfig, body.output_config, "output_config")
     # As in Anthropic's API, the model thinks only if it is asked to.
-    unasked = {"type": "adaptive" if output.effort else "disabled"}
-    thinking = read(Thinking, body.thinking or unasked, "thinking")
+    default_thinking = {"type": "adaptive" if output.effort else "disabled"}
+    thinking = parse(Thinking, body.thinking or default_thinking, "thinking")
     thinks = thinking.type != "disabled"
-    format_path, constraint = _constraint(body, output)
     paths = _PATHS | conversation.paths | tools.paths
-    paths |= dict.fromkeys(("constraint", "constraint.json_schema"), f"{format_path}.schema")
+    constraint = _parse_constraint(body, output, paths)
     fields = {
         "model": body.model,
-        "messages": cleared(conversation.messages, body.context_management),
+        "messages": clear_old_thinking(conversation.messages, body.context_management),
         "sampling": sampling,
         "max_tokens": 1 if body.max_tokens == 0 else body.max_tokens,
         "stop": body.stop_sequences,
@@ -99,25 +108,25 @@ def read_call(data: Json) -> Call:
         "overflow": body.overflow,
     }
     try:
-        request = read(GenerateRequest, fields | tools.fields())
+        request = parse(GenerateRequest, fields | tools.fields())
     except InvalidRequest as error:
         raise error.renamed(paths) from None
-    return Call(
+    return ParsedRequest(
         request=request,
         stream=body.stream,
-        only_warms=body.max_tokens == 0,
+        prefill_only=body.max_tokens == 0,
         shows_thinking=thinking.display == "summarized",
         warnings=tools.warnings,
         paths=paths,
     )
 
 
-def _constraint(body: Body, output: Output) -> tuple[str, Json | None]:
-    """Where the caller put it, and the constraint."""
-    if body.output_format is None:
-        where, given = "output_config.format", output.format
-    elif output.format is None:
-        where, given = "output_format", body.output_format
-    else:
-        raise refusal("output_format", "output_config.format is given too; leave one out")
-    return where, None if given is None else {"json_schema": read(Format, given, where).json_schema}
+def _parse_constraint(body: MessagesBody, output: OutputConfig, paths: FieldPaths) -> Json | None:
+    if body.output_format is not None and output.format is not None:
+        raise invalid("output_format", "output_config.format is given too; leave one out")
+    path = "output_config.format" if body.output_format is None else "output_format"
+    given = output.format if body.output_format is None else body.output_format
+    if given is None:
+        return None
+    paths["constraint"] = paths["constraint.json_schema"] = f"{path}.schema"
+    return {"json_schema": parse(OutputFormat, given, path).json_schema}
