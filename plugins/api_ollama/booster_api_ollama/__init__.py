@@ -1,4 +1,4 @@
-"""Stands in for Ollama: its API, its stored and published models, and its Modelfiles."""
+"""This plugin stands in for Ollama: its API, its model folder, its registry and its Modelfiles."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The routes."""
+"""The frontend maps each of Ollama's URLs to its handler."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,48 +8,51 @@ from starlette.responses import PlainTextResponse, Response
 
 from booster_core import BoosterError, Frontend, FrontendSetup, Route
 
-from . import _blobs, _changes, _embeddings, _listings
-from ._answers import answer
+from . import _embeddings, _listings, _management
+from ._generation import generate
+from ._protocol import Json, json_response
 from ._requests import ChatBody, GenerateBody
-from ._wire import Json, json_response
 
 # The release of Ollama that these routes were compared with. Clients refuse older ones.
 _VERSION = "0.24.0"
 
 
 class OllamaFrontend(Frontend):
+    """Ollama's API."""
+
     def __init__(self, setup: FrontendSetup) -> None:
         self._engine = setup.engine
 
     def routes(self) -> Sequence[Route]:
         engine = self._engine
+        upload_blob = partial(_management.upload_blob, engine)
         return [
             Route("GET", "/", _greet),
             Route("GET", "/api/version", _version),
-            Route("POST", "/api/chat", partial(answer, engine, ChatBody)),
-            Route("POST", "/api/generate", partial(answer, engine, GenerateBody)),
+            Route("POST", "/api/chat", partial(generate, engine, ChatBody)),
+            Route("POST", "/api/generate", partial(generate, engine, GenerateBody)),
             Route("GET", "/api/tags", partial(_listings.tags, engine)),
             Route("GET", "/api/ps", partial(_listings.ps, engine)),
             Route("POST", "/api/show", partial(_listings.show, engine)),
-            Route("POST", "/api/pull", partial(_changes.pull, engine)),
-            Route("POST", "/api/create", partial(_changes.create, engine)),
-            Route("POST", "/api/copy", partial(_changes.copy, engine)),
-            Route("DELETE", "/api/delete", partial(_changes.delete, engine)),
-            Route("HEAD", "/api/blobs/{digest}", partial(_blobs.has_blob, engine)),
-            Route("POST", "/api/blobs/{digest}", partial(_blobs.upload_blob, engine), upload=True),
+            Route("POST", "/api/pull", partial(_management.pull, engine)),
+            Route("POST", "/api/create", partial(_management.create, engine)),
+            Route("POST", "/api/copy", partial(_management.copy, engine)),
+            Route("DELETE", "/api/delete", partial(_management.delete, engine)),
+            Route("HEAD", "/api/blobs/{digest}", partial(_management.has_blob, engine)),
+            Route("POST", "/api/blobs/{digest}", upload_blob, upload=True),
             Route("POST", "/api/embed", partial(_embeddings.embed, engine)),
             Route("POST", "/api/embeddings", partial(_embeddings.embeddings, engine)),
             Route("POST", "/api/push", _push),
         ]
 
     def openapi(self) -> Json:
-        from ._openapi import fragment  # most servers are never asked
+        from ._openapi import fragment  # imported late, since most servers are never asked for it
 
         return fragment()
 
     def error_response(self, error: BoosterError, status: int) -> Response:
         message = str(error)
-        if status == 404 and "not found" not in message:  # the `ollama` command looks for it
+        if status == 404 and "not found" not in message:  # the `ollama` command needs these words
             message = f"not found: {message}"
         return json_response({"error": message}, status)
 

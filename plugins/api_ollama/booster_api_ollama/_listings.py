@@ -1,4 +1,4 @@
-"""The routes that describe models: tags, ps and show."""
+"""This module serves the routes that describe models: `/api/tags`, `/api/ps` and `/api/show`."""
 
 import time
 
@@ -7,9 +7,17 @@ from starlette.responses import Response
 
 from booster_core import Engine, Loaded, ModelDetails, ModelInfo
 
-from ._models.names import without_defaults
+from ._models.names import short_name
 from ._models.presets import describe, modelfile
-from ._wire import Json, NamedBody, json_response, looking_for, read_body, timestamp
+from ._protocol import (
+    Json,
+    NamedBody,
+    json_response,
+    model_lookup,
+    read_body,
+    timestamp,
+    without_empty,
+)
 
 # The protocol has no "never". The `ollama` command shows a date this far off as "Forever".
 _NEVER_S = 200 * 365 * 86400
@@ -17,7 +25,7 @@ _CHAT_TEMPLATE = "tokenizer.chat_template"
 
 
 async def tags(engine: Engine, request: Request) -> Response:
-    # In Booster's order, the default model first: many clients preselect the first.
+    # The Engine lists the default model first, and many clients preselect the first.
     models = [
         _entry(info) | {"modified_at": timestamp(info.created), "size": info.size_bytes}
         for info in await engine.models()
@@ -33,23 +41,24 @@ async def ps(engine: Engine, request: Request) -> Response:
 
 
 async def show(engine: Engine, request: Request) -> Response:
-    name = (await read_body(request, NamedBody)).named
-    with looking_for(name):
-        details = await engine.describe(without_defaults(name))
-    info, preset = details.info, details.info.preset
+    name = (await read_body(request, NamedBody)).model_name
+    with model_lookup(name):
+        details = await engine.describe(short_name(name))
+    info = details.info
+    preset = info.preset
     described = describe(preset)
-    if_set = {
-        "license": described["license"],
-        "parameters": described["parameters"],
-        "template": _template(described["template"], details),
-        "system": preset.system,
-        "messages": [{"role": m.role, "content": m.content} for m in preset.messages],
-        "warnings": preset.warnings,
-    }
+    optional = without_empty(
+        license=described["license"],
+        parameters=described["parameters"],
+        template=_template(described["template"], details),
+        system=preset.system,
+        messages=[{"role": m.role, "content": m.content} for m in preset.messages],
+        warnings=preset.warnings,
+    )
     # The `ollama` command prints no field that it does not know, but it does print the Modelfile.
     comments = "".join(f"# Warning: {' '.join(text.split())}\n" for text in preset.warnings)
     always = {
-        "modelfile": comments + modelfile(_tagged(info.name), preset),
+        "modelfile": comments + modelfile(_with_tag(info.name), preset),
         "details": _details(info),
         "model_info": _model_info(details),
         "tensors": [
@@ -59,25 +68,25 @@ async def show(engine: Engine, request: Request) -> Response:
         "capabilities": _capabilities(details),
         "modified_at": timestamp(info.created),
     }
-    return json_response({key: value for key, value in if_set.items() if value} | always)
+    return json_response(optional | always)
 
 
 def _capabilities(details: ModelDetails) -> list[str]:
     if details.info.task != "generate":
         return ["embedding"] if details.info.task == "embed" else []
-    able = {
+    supported = {
         "completion": True,
-        "tools": True,  # a template that knows none gets a generic format
+        "tools": True,  # a template without tool support gets Booster's generic format
         "insert": details.takes_suffix,
         "vision": details.info.takes_images,
         "thinking": details.reasons,
     }
-    return [name for name in able if able[name]]
+    return [name for name in supported if supported[name]]
 
 
 def _model_info(details: ModelDetails) -> Json:
     return {
-        # They are float32, and would otherwise show as 9.999999747e-06.
+        # GGUF's floats are float32, so 1e-05 would otherwise show as 9.999999747e-06.
         key: float(f"{value:.7g}") if isinstance(value, float) else value
         for key, value in details.metadata.items()
         if key not in (_CHAT_TEMPLATE, "general.name")
@@ -87,14 +96,15 @@ def _model_info(details: ModelDetails) -> Json:
 def _template(go_template: str, details: ModelDetails) -> str:
     template = go_template or str(details.metadata.get(_CHAT_TEMPLATE, ""))
     if details.takes_suffix and ".Suffix" not in template:
-        # Continue asks to fill in the middle only if it finds that word.
+        # The editor extension Continue uses fill-in-the-middle only if it finds this word.
         note = "This model takes a .Suffix"
-        return ("{{/* %s */}}" if go_template else "{# %s #}") % note + template
+        comment = "{{/* " + note + " */}}" if go_template else "{# " + note + " #}"
+        return comment + template
     return template
 
 
 def _entry(info: ModelInfo) -> Json:
-    name = _tagged(info.name)
+    name = _with_tag(info.name)
     return {"name": name, "model": name, "digest": info.digest, "details": _details(info)}
 
 
@@ -115,17 +125,18 @@ def _details(info: ModelInfo) -> Json:
         "format": info.format,
         "family": info.architecture,
         "families": [info.architecture],
-        "parameter_size": _count(info.parameters),
+        "parameter_size": _format_count(info.parameters),
         "quantization_level": info.quant,
     }
 
 
-def _tagged(name: str) -> str:
+def _with_tag(name: str) -> str:
     return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
 
 
-def _count(parameters: int) -> str:
+def _format_count(parameters: int) -> str:
     for unit, size, places in (("B", 10**9, 1), ("M", 10**6, 2), ("K", 10**3, 0)):
         if parameters >= size:
-            return f"{parameters / size:.{places if parameters % size else 0}f}{unit}"
+            decimals = places if parameters % size else 0
+            return f"{parameters / size:.{decimals}f}{unit}"
     return str(parameters)

@@ -1,16 +1,16 @@
-"""The routes, as OpenAPI describes them. A request has the fields of the model that reads it."""
+"""This module builds the plugin's part of `GET /openapi.json`, from the models that parse."""
 
 from typing import Literal
 
 from booster_core import Sampling, describe_route, schema_of
 
-from ._changes import CopyBody, CreateBody, PullBody
 from ._embeddings import EmbedBody, EmbeddingsBody
+from ._management import CopyBody, CreateBody, PullBody
 from ._models.parameters import KNOWN
-from ._requests import LEVELS, ChatBody, GenerateBody
-from ._wire import Json, NamedBody
+from ._protocol import Json, NamedBody
+from ._requests import THINK_LEVELS, ChatBody, GenerateBody
 
-_LINES = "application/x-ndjson"
+_NDJSON = "application/x-ndjson"
 
 
 def fragment() -> Json:
@@ -22,29 +22,32 @@ def fragment() -> Json:
         "keep_alive": (float, str),
     }
     return {
-        "paths": _answering(shapes) | _listing() | _changing(shapes["options"]),
+        "paths": _inference_paths(shapes) | _listing_paths() | _management_paths(shapes["options"]),
         "components": {"schemas": {"ollama.options": options}},
     }
 
 
-def _answering(shapes: Json) -> Json:
-    asked = shapes | {"think": (bool, {"enum": list(LEVELS)}), "format": (Literal["json"], dict)}
+def _inference_paths(shapes: Json) -> Json:
+    request_shapes = shapes | {
+        "think": (bool, {"enum": list(THINK_LEVELS)}),
+        "format": (Literal["json"], dict),
+    }
     done = schema_of(model=str, done=bool, done_reason=str, prompt_eval_count=int, eval_count=int)
     message = schema_of(role=str, content=str, thinking=str, tool_calls=[dict])
     posts = {
         "chat": describe_route(
             "Answer a conversation",
-            body=schema_of(ChatBody, **asked),
+            body=schema_of(ChatBody, **request_shapes),
             example={"messages": [{"role": "user", "content": "Hello!"}], "stream": False},
             answer=schema_of(done, message=message),
-            streams=_LINES,
+            streams=_NDJSON,
         ),
         "generate": describe_route(
             "Answer a prompt",
-            body=schema_of(GenerateBody, **asked),
+            body=schema_of(GenerateBody, **request_shapes),
             example={"prompt": "Hello!", "stream": False},
             answer=schema_of(done, response=str, thinking=str, context=[int]),
-            streams=_LINES,
+            streams=_NDJSON,
         ),
         "embed": describe_route(
             "Embed texts",
@@ -62,7 +65,7 @@ def _answering(shapes: Json) -> Json:
     return {f"/api/{name}": {"post": operation} for name, operation in posts.items()}
 
 
-def _listing() -> Json:
+def _listing_paths() -> Json:
     models = schema_of(models=[schema_of(name=str, digest=str, size=int, details=dict)])
     shown = schema_of(
         modelfile=str, template=str, details=dict, model_info=dict, capabilities=[str]
@@ -71,9 +74,16 @@ def _listing() -> Json:
     show = describe_route(
         "Describe a model", body=NamedBody, example={"model": "default"}, answer=shown
     )
-    version = describe_route("The release that it stands in for", answer=schema_of(version=str))
+    version = describe_route(
+        "The version of Ollama that this server stands in for", answer=schema_of(version=str)
+    )
     return {
-        "/": {"get": {"summary": "What clients look for", "responses": {"200": greeting}}},
+        "/": {
+            "get": {
+                "summary": "The greeting by which clients detect a server",
+                "responses": {"200": greeting},
+            }
+        },
         "/api/version": {"get": version},
         "/api/tags": {"get": describe_route("List the models", answer=models)},
         "/api/ps": {"get": describe_route("List the loaded models", answer=models)},
@@ -81,21 +91,21 @@ def _listing() -> Json:
     }
 
 
-def _changing(options: Json) -> Json:
+def _management_paths(options: Json) -> Json:
     status = schema_of(status=str, warnings=[str])
     pull = describe_route(
         "Download a model",
         body=PullBody,
         example={"model": "smollm2"},
         answer=status,
-        streams=_LINES,
+        streams=_NDJSON,
     )
     create = describe_route(
         "Make a model from another, or from uploads",
         body=schema_of(CreateBody, parameters=options),
         example={"model": "brief", "from": "smollm2", "system": "Be brief."},
         answer=status,
-        streams=_LINES,
+        streams=_NDJSON,
     )
     copy = describe_route(
         "Copy a model", body=CopyBody, example={"source": "smollm2", "destination": "twin"}
@@ -105,7 +115,7 @@ def _changing(options: Json) -> Json:
     upload = {
         "summary": "Upload a file for create",
         "requestBody": {"content": {"application/octet-stream": {}}},
-        "responses": {"200": {"description": "It was there."}, "201": {"description": "Stored."}},
+        "responses": {"200": {"description": "Already there."}, "201": {"description": "Stored."}},
     }
     push = {"summary": "Not supported", "responses": {"501": {"description": "Always."}}}
     return {

@@ -1,4 +1,4 @@
-"""The bodies of chat and generate, as Engine requests. Each field is honoured or refused."""
+"""The bodies of `/api/chat` and `/api/generate` are checked here, and become GenerateRequests."""
 
 import secrets
 from abc import abstractmethod
@@ -17,29 +17,29 @@ from booster_core import (
     parse_request,
 )
 
-from ._durations import keep_alive_s
-from ._messages import MessageBodies, read_images, read_messages
-from ._models.names import without_defaults
-from ._models.parameters import read_parameters
-from ._tools import ToolBody
-from ._wire import Body, Json, Options
+from ._messages import MessageBodies, ToolBody, parse_images, parse_messages
+from ._models.names import short_name
+from ._models.parameters import parse_options
+from ._protocol import Json, OllamaObject, Options, keep_alive_s
 
 _STOP_THAT_NEVER_MATCHES = "\0" * 1024
-_ANY_LENGTH = 2**30
-LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
-_EFFORTS = {None: None, "": None, False: "none", True: "medium"} | {name: name for name in LEVELS}
+_UNLIMITED_TOKENS = 2**30
+THINK_LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
+_EFFORTS = {None: None, "": None, False: "none", True: "medium"} | {
+    name: name for name in THINK_LEVELS
+}
 
 
-def refuse_if_asked(fields: Json, where: str = "") -> None:
-    """Clients send empty values for what they do not use."""
+def refuse_if_asked(fields: Json, prefix: str = "") -> None:
+    """Refuse any of these fields that is set. Clients send empty values for unused features."""
     for key, value in fields.items():
         if value:
-            field = where + key
+            field = prefix + key
             raise InvalidRequest(f"this server does not support {field}; leave it out", field)
 
 
-class Question(Body):
-    """What chat and generate have in common."""
+class GenerationBody(OllamaObject):
+    """What the bodies of chat and generate have in common."""
 
     model: str = ""
     stream: bool = True
@@ -57,25 +57,26 @@ class Question(Body):
     @property
     @abstractmethod
     def is_empty(self) -> bool:
-        """It only asks to load or unload the model."""
+        """Whether the request has no input, and so only asks to load or unload the model."""
 
     @abstractmethod
-    def answer_fields(self, text: str, beside: Json) -> Json:
-        """Where this route's answers have their text, and the thinking and calls beside it."""
+    def answer_fields(self, text: str, extra: Json) -> Json:
+        """Put an answer's text, and its `extra` thinking and calls, where this route has them."""
 
     @abstractmethod
-    def _input(self) -> Json: ...
+    def _input_fields(self) -> Json:
+        """The GenerateRequest's messages or prompt, and what goes with them."""
 
     def refuse_unsupported(self) -> None:
         refuse_if_asked(
             {"shift": self.shift, "template": self.template, "_debug_render_only": self.render_only}
         )
         if not isinstance(self.think, bool | str | None) or self.think not in _EFFORTS:
-            levels = ", ".join(LEVELS)
+            levels = ", ".join(THINK_LEVELS)
             raise InvalidRequest(f"think: should be true, false or one of {levels}", "think")
 
-    def field_names(self) -> dict[str, str]:
-        """From the Engine's to the caller's."""
+    def field_paths(self) -> dict[str, str]:
+        """Map the Engine's name of a field to the client's, for error messages."""
         return {
             "history_tokens": "context",
             "constraint": "format",
@@ -83,36 +84,41 @@ class Question(Body):
             "reasoning_effort": "think",
         }
 
-    def parameters(self) -> Preset:
+    def parsed_options(self) -> Preset:
         if isinstance(stop := self.options.get("stop"), list):
             current_caller().limits.check("stop_strings", len(stop), "options.stop")
-        return read_parameters(self.options)
+        return parse_options(self.options)
 
-    def request(self, model: ModelInfo) -> GenerateRequest:
-        parameters = self.parameters()
-        # To the Engine no limit means the preset's, which `num_predict: -1` asks to lift.
-        lifted = model.preset.max_tokens and self.options.get("num_predict") is not None
-        sampling = parameters.sampling
-        if model.preset.sampling.seed is not None and self.options.get("seed") is not None:
-            sampling = sampling.over(Sampling(seed=secrets.randbits(63)))  # -1 asks for any
-        # To the Engine no stop strings mean the preset's, which `stop: []` asks to clear.
-        stop = parameters.stop
-        if not stop and model.preset.stop and self.options.get("stop") == []:
+    def engine_request(self, model: ModelInfo) -> GenerateRequest:
+        options = self.parsed_options()
+        # The Engine fills an unset value from the model's preset. So the options that ask for no
+        # setting (`num_predict: -1`, `seed: -1` and `stop: []`) need a value that overrides it.
+        preset = model.preset
+        max_tokens = options.max_tokens
+        if not max_tokens and preset.max_tokens and self.options.get("num_predict") is not None:
+            max_tokens = _UNLIMITED_TOKENS
+        sampling = options.sampling
+        if preset.sampling.seed is not None and self.options.get("seed") is not None:
+            sampling = sampling.over(Sampling(seed=secrets.randbits(63)))
+        stop = options.stop
+        if preset.stop and self.options.get("stop") == []:
             stop = (_STOP_THAT_NEVER_MATCHES,)
-        overflow = {None: model.overflow or "trim", True: "trim", False: "error"}[self.truncate]
+        overflow = model.overflow or "trim"
+        if self.truncate is not None:
+            overflow = "trim" if self.truncate else "error"
         fields = {
-            "model": without_defaults(self.model),
+            "model": short_name(self.model),
             "sampling": sampling,
             "stop": stop,
-            "max_tokens": parameters.max_tokens or (_ANY_LENGTH if lifted else None),
-            "context": parameters.context,
+            "max_tokens": max_tokens,
+            "context": options.context,
             "keep_alive_s": keep_alive_s(self.keep_alive),
             "logprobs": self.top_logprobs if self.logprobs else None,
             "overflow": overflow,
             "constraint": self._constraint(),
             "reasoning_effort": _EFFORTS[self.think],
         }
-        return parse_request(GenerateRequest, fields | self._input())
+        return parse_request(GenerateRequest, fields | self._input_fields())
 
     def _constraint(self) -> Json | None:
         match self.format:
@@ -125,7 +131,9 @@ class Question(Body):
         raise InvalidRequest('format: should be "json", or a JSON Schema as an object', "format")
 
 
-class ChatBody(Question):
+class ChatBody(GenerationBody):
+    """The body of `POST /api/chat`."""
+
     messages: MessageBodies = Field(default=[])
     tools: list[ToolBody] = Field(default=[], max_length=512, fail_fast=True)
     images: Any = None
@@ -134,21 +142,23 @@ class ChatBody(Question):
     def is_empty(self) -> bool:
         return not self.messages
 
-    def answer_fields(self, text: str, beside: Json) -> Json:
-        return {"message": {"role": "assistant", "content": text} | beside}
+    def answer_fields(self, text: str, extra: Json) -> Json:
+        return {"message": {"role": "assistant", "content": text} | extra}
 
-    def field_names(self) -> dict[str, str]:
-        tools = {f"tools.{at}": f"tools.{at}.function" for at in range(len(self.tools))}
-        return super().field_names() | tools
+    def field_paths(self) -> dict[str, str]:
+        tools = {f"tools.{i}": f"tools.{i}.function" for i in range(len(self.tools))}
+        return super().field_paths() | tools
 
-    def _input(self) -> Json:
+    def _input_fields(self) -> Json:
         if self.images:
             raise InvalidRequest("images: in a chat they go inside a message", "images")
-        tools = [tool.fields() for tool in self.tools]
-        return {"messages": read_messages(self.messages), "tools": tools}
+        tools = [tool.engine_fields() for tool in self.tools]
+        return {"messages": parse_messages(self.messages), "tools": tools}
 
 
-class GenerateBody(Question):
+class GenerateBody(GenerationBody):
+    """The body of `POST /api/generate`."""
+
     prompt: str = ""
     suffix: str = ""
     system: str = ""
@@ -161,14 +171,14 @@ class GenerateBody(Question):
     def is_empty(self) -> bool:
         return not (self.prompt or self.suffix or self.images)
 
-    def answer_fields(self, text: str, beside: Json) -> Json:
-        return {"response": text} | beside
+    def answer_fields(self, text: str, extra: Json) -> Json:
+        return {"response": text} | extra
 
-    def field_names(self) -> dict[str, str]:
-        images = {f"messages.{int(bool(self.system))}.images": "images"}
-        return super().field_names() | images
+    def field_paths(self) -> dict[str, str]:
+        user_index = 1 if self.system else 0
+        return super().field_paths() | {f"messages.{user_index}.images": "images"}
 
-    def _input(self) -> Json:
+    def _input_fields(self) -> Json:
         if self.tools:
             raise InvalidRequest("tools: generate takes none; use /api/chat", "tools")
         if self.raw or self.suffix:
@@ -179,7 +189,9 @@ class GenerateBody(Question):
             suffix = self.suffix or None
             return {"prompt": self.prompt, "suffix": suffix, "return_tokens": not self.raw}
         system = [Message(role="system", content=self.system)] if self.system else []
-        user = Message(role="user", content=self.prompt, images=read_images(self.images, "images"))
-        # Token ids cannot carry an image into the next request.
-        keeps = not self.images
-        return {"messages": [*system, user], "history_tokens": self.context, "return_tokens": keeps}
+        user = Message(role="user", content=self.prompt, images=parse_images(self.images, "images"))
+        return {
+            "messages": [*system, user],
+            "history_tokens": self.context,
+            "return_tokens": not self.images,  # token ids cannot carry an image to the next request
+        }

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from booster_api_ollama._durations import keep_alive_s
+from booster_api_ollama._protocol import keep_alive_s
 from booster_core import InvalidRequest
 from support import random_transformers
 from support.server import Server, wait_until

@@ -110,7 +110,7 @@ def test_an_error_gives_its_line(file, line, problem):
         ('PARAMETER stop ["a", "b"]', "takes one value"),
     ],
 )
-def test_a_slip_that_ollama_would_read_as_text_is_refused(file, line, problem):
+def test_a_quoting_mistake_that_ollama_would_read_as_text_is_refused(file, line, problem):
     file.write_text(f'FROM base\n{line}\nPARAMETER top_k 1\nTEMPLATE """{{{{ .Prompt }}}}"""\n')
     with pytest.raises(InvalidSettings, match=f"Modelfile, line 2: .*{problem}"):
         read_modelfile(file)
@@ -132,6 +132,15 @@ def test_a_base_or_adapter_that_cannot_be_used_stores_nothing(make, text, proble
     with pytest.raises(InvalidSettings, match=problem):
         make("new", text)
     assert not Store().list()
+
+
+def test_an_ambiguous_base_is_refused_and_not_pulled(make, file):
+    write_gguf(file.with_name("a.gguf"))
+    file.write_text("FROM a.gguf")
+    for name in ("twin:q4_0", "twin:q8_0"):
+        CliRunner().invoke(create, [name, "-f", str(file)], catch_exceptions=False)
+    with pytest.raises(InvalidSettings, match="twin:q4_0"):
+        make("new", "FROM twin")
 
 
 def test_the_command_reads_the_modelfile_here_and_prints_warnings(file):

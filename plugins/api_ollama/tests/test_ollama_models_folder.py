@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from booster_api_ollama._models import folder as folders
+from booster_api_ollama._models import catalog as catalog_module
 from booster_api_ollama._models.catalog import OllamaCatalog
 from support.ollama_registry import digest_of, install
 
@@ -123,7 +123,7 @@ def test_without_the_variable_the_home_folder_comes_before_the_services(tmp_path
     home, service = tmp_path / ".ollama" / "models", tmp_path / "service"
     monkeypatch.delenv("OLLAMA_MODELS", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr(folders, "SERVICE_FOLDER", service)
+    monkeypatch.setattr(catalog_module, "SERVICE_FOLDER", service)
     assert not installed()
     for place, name in ((home, "both"), (service, "both"), (service, "shared")):
         install(place, f"{LIBRARY}/{name}/latest", model=b"w")

@@ -1,9 +1,9 @@
-"""Ollama's names and options, and how a Modelfile's fields lie over a base's."""
+"""Ollama's names and options, and how a Modelfile's fields override a base's."""
 
 import pytest
 
-from booster_api_ollama._models.names import check_name, pull_reference
-from booster_api_ollama._models.parameters import read_parameters
+from booster_api_ollama._models.names import canonical_name, pull_reference
+from booster_api_ollama._models.parameters import parse_options
 from booster_api_ollama._models.presets import describe, make_preset
 from booster_core import InvalidRequest, Message, Preset, Sampling
 
@@ -18,7 +18,7 @@ from booster_core import InvalidRequest, Message, Preset, Sampling
     ],
 )
 def test_a_name_takes_the_form_that_ollama_lists(name, listed):
-    assert check_name(name) == listed
+    assert canonical_name(name) == listed
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_name_takes_the_form_that_ollama_lists(name, listed):
 )
 def test_a_bad_name_is_refused(name):
     with pytest.raises(InvalidRequest, match="invalid model name"):
-        check_name(name)
+        canonical_name(name)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_options_become_settings():
     shared = {"temperature": 0, "top_k": 40, "top_p": 0.9, "min_p": 0.1, "typical_p": 0.5}
     shared |= {"seed": 0, "presence_penalty": 1, "frequency_penalty": -1}
     others = {"repeat_penalty": 1.1, "repeat_last_n": -1, "num_predict": 5, "num_ctx": 64}
-    assert read_parameters(shared | others | {"stop": ["a", "b"]}) == Preset(
+    assert parse_options(shared | others | {"stop": ["a", "b"]}) == Preset(
         sampling=Sampling(**shared, repetition_penalty=1.1, repetition_window=-1),
         stop=("a", "b"),
         max_tokens=5,
@@ -76,7 +76,7 @@ def test_options_become_settings():
 
 
 def test_numbers_may_be_quoted_or_written_with_a_point():
-    preset = read_parameters({"temperature": "0.5", "top_k": 40.0, "num_ctx": "8192", "stop": "x"})
+    preset = parse_options({"temperature": "0.5", "top_k": 40.0, "num_ctx": "8192", "stop": "x"})
     assert preset == Preset(sampling=Sampling(temperature=0.5, top_k=40), context=8192, stop=("x",))
 
 
@@ -90,23 +90,23 @@ def test_numbers_may_be_quoted_or_written_with_a_point():
     ],
 )
 def test_values_that_ask_for_nothing_are_unset(options):
-    assert read_parameters(options) == Preset()
+    assert parse_options(options) == Preset()
 
 
 def test_what_cannot_change_the_answer_is_a_warning():
     options = {"num_thread": 4, "num_gpu": 0, "use_mmap": False, "num_batch": 512, "num_keep": 24}
     options |= {"tfs_z": 1, "penalize_newline": True, "mirostat_tau": 5, "stream_response": True}
-    preset = read_parameters(options)
+    preset = parse_options(options)
     assert all(any(name in warning for warning in preset.warnings) for name in options)
     assert preset.model_copy(update={"warnings": ()}) == Preset()
 
 
 def test_a_misspelt_option_gets_a_suggestion():
-    assert "did you mean temperature?" in read_parameters({"temprature": 1}).warnings[0]
+    assert "did you mean temperature?" in parse_options({"temprature": 1}).warnings[0]
 
 
 def test_mirostat_takes_the_place_of_truncation():
-    preset = read_parameters({"mirostat": 2, "mirostat_tau": 3, "top_k": 40, "repeat_penalty": 1})
+    preset = parse_options({"mirostat": 2, "mirostat_tau": 3, "top_k": 40, "repeat_penalty": 1})
     assert preset.sampling == Sampling(
         sampler="mirostat2", options={"entropy": 3}, repetition_penalty=1
     )
@@ -138,12 +138,12 @@ def test_mirostat_takes_the_place_of_truncation():
 def test_a_refusal_names_the_option_and_a_stored_model_survives_it(options):
     name = [*options][-1]
     with pytest.raises(InvalidRequest, match=f"^{name}: ") as refusal:
-        read_parameters(options)
+        parse_options(options)
     assert refusal.value.field == name
     assert f"{name} is not used" in make_preset(None, parameters=options, strict=False).warnings[0]
 
 
-def test_fields_lie_over_those_of_the_base():
+def test_fields_override_those_of_the_base():
     base = make_preset(
         None,
         system="old",

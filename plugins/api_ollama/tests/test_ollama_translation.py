@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import ollama
 import pytest
 
-from booster_api_ollama._replies import Reply
+from booster_api_ollama._generation import Reply
+from booster_api_ollama._protocol import ndjson_response
 from booster_api_ollama._requests import ChatBody, GenerateBody
-from booster_api_ollama._wire import lines_response
 from booster_core import (
     Finished,
     Image,
@@ -30,7 +30,7 @@ USAGE = Usage(prompt_tokens=1, cached_tokens=0, output_tokens=9, queue_s=0, prom
 
 
 def chat(*messages, **fields):
-    return ChatBody(messages=[HELLO, *messages], **fields).request(MODEL)
+    return ChatBody(messages=[HELLO, *messages], **fields).engine_request(MODEL)
 
 
 def part(index, arguments):
@@ -90,7 +90,7 @@ def test_think_is_an_effort(think, effort):
 
 
 def test_generate_takes_images_and_then_gives_no_context():
-    asked = GenerateBody(prompt="Look", images=["AAAA"]).request(MODEL)
+    asked = GenerateBody(prompt="Look", images=["AAAA"]).engine_request(MODEL)
     assert asked.messages[0].images == (Image(data=bytes(3)),)
     assert not asked.return_tokens
 
@@ -142,7 +142,7 @@ def test_silence_is_filled_with_empty_messages(monkeypatch):
         bodies.append(message.get("body", b""))
 
     async def run():
-        response = await lines_response(silent(), Reply(ChatBody(), "any", 0).part)
+        response = await ndjson_response(silent(), Reply(ChatBody(), "any", 0).line)
         await response({}, None, send)
 
     asyncio.run(run())

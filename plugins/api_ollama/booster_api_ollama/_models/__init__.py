@@ -1,1 +1,1 @@
-"""Ollama's formats: names, parameters, Modelfiles, templates, its folder and its registry."""
+"""This package reads Ollama's formats: names, options, Modelfiles, templates and manifests."""

@@ -1,4 +1,4 @@
-"""`booster create`. Imports wait inside it, to keep --help quick."""
+"""This module declares `booster create`. Its imports are deferred, to keep `--help` quick."""
 
 from pathlib import Path
 
@@ -21,16 +21,17 @@ def create(name: str, file: Path, quantize: str | None) -> None:
     import asyncio
 
     from .creating import create_model
-    from .names import check_name
+    from .names import canonical_name
 
-    name = check_name(name)
+    name = canonical_name(name)
     path = file / "Modelfile" if file.is_dir() else file
-    preset = asyncio.run(create_model(name, path, quantize.upper() if quantize else None, _tell))
+    quant = quantize.upper() if quantize else None
+    preset = asyncio.run(create_model(name, path, quant, _report))
     for warning in preset.warnings:
-        _tell(f"Warning: {warning}")
+        _report(f"Warning: {warning}")
     click.echo(f"Created {name}")
 
 
-def _tell(line: str) -> None:
-    """Lines quote files and servers, whose text must not reach the terminal as commands."""
+def _report(line: str) -> None:
+    """Escape control characters, since a line may quote text from a file or a server."""
     click.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), err=True)

@@ -1,4 +1,7 @@
-"""Makes the model that a Modelfile describes, from stored models and local files."""
+"""`booster create` makes the model that a Modelfile describes, from stored models and files.
+
+Local files reach the store as uploads, just as those of `/api/create` do.
+"""
 
 import hashlib
 import os
@@ -14,13 +17,14 @@ from booster_core import (
     Library,
     LocalEngine,
     ModelInfo,
+    ModelNotFound,
     Preset,
     Progress,
+    match_name,
 )
 
-from .bases import pull_if_missing
 from .modelfile import Instruction, read_modelfile
-from .names import without_defaults
+from .names import pull_reference, short_name
 
 Report = Callable[[str], None]
 
@@ -38,28 +42,44 @@ _CHECKPOINT_FILES = (
 
 async def create_model(name: str, path: Path, quant: str | None, report: Report) -> Preset:
     modelfile = read_modelfile(path)
-    named, files = _sources(modelfile.all("FROM"), path.parent)
+    base_line, files = _sources(modelfile.all("FROM"), path.parent)
     adapters = [_adapter_file(each, path.parent) for each in modelfile.all("ADAPTER")]
-    # It loads nothing. A Library alone cannot tell what the base's own Modelfile said.
+    # No model is loaded. The Engine is needed because a Library cannot give the base's preset.
     async with LocalEngine() as engine:
         library = engine.library
-        base = await _find_or_pull(engine, named, report) if named else None
+        base = await _find_or_pull(engine, base_line, report) if base_line else None
         preset = modelfile.preset(base.preset if base else None)
+        digests = {key: await _upload(library, file, report) for key, file in files.items()}
         steps = library.create(
             name,
             base=base.name if base else None,
-            files={key: await _upload(library, file, report) for key, file in files.items()}
-            or None,
+            files=digests or None,
             adapters=[await _upload(library, file, report) for file in adapters] or None,
             quant=quant,
             preset=preset,
         )
-        await _follow(steps, report)
+        await _report_progress(steps, report)
     return preset
 
 
+async def pull_if_missing(engine: Engine, base: str) -> AsyncGenerator[Progress, None]:
+    """Pull a base model if need be, so that the Engine then knows it as `short_name(base)`."""
+    try:
+        await engine.model(short_name(base))
+    except ModelNotFound:
+        known = [info.name for info in await engine.models()]
+        if len(match_name(short_name(base), known)) > 1:
+            raise  # the name is ambiguous, not missing
+        reference, name = pull_reference(base, insecure=False)
+        async with aclosing(engine.library.pull(reference, name=name)) as steps:
+            # The first step follows `pull`, so that a refusal still gets its HTTP status.
+            yield Progress(stage=f"pulling {name}")
+            async for step in steps:
+                yield step
+
+
 def _local_path(instruction: Instruction, folder: Path) -> Path | None:
-    # os.path answers, where pathlib raises, for text that cannot be a path.
+    # pathlib would raise for text that cannot be a path, and os.path does not.
     path = folder / os.path.expanduser(instruction.value)  # noqa: PTH111
     return path if os.path.exists(path) else None  # noqa: PTH110
 
@@ -71,22 +91,26 @@ def _missing(instruction: Instruction, folder: Path) -> InvalidSettings:
 
 
 def _sources(lines: list[Instruction], folder: Path) -> tuple[Instruction | None, dict[str, Path]]:
-    """The FROM that names a model, and the others' files. Their headers tell a projector."""
-    named: Instruction | None = None
+    """Return the FROM line that names a model, if one does, and the files of the other lines.
+
+    The store tells an image projector from the weights by its header.
+    """
+    base_line: Instruction | None = None
     files: dict[str, Path] = {}
     for line in lines:
-        found = _weight_files(line, folder)
-        if not found and named:
+        if found := _weight_files(line, folder):
+            files |= {f"second-{key}" if key in files else key: file for key, file in found.items()}
+        elif base_line:
             raise line.error("a second FROM must name the file of an image projector")
-        named = named if found else line
-        files |= {f"second-{key}" if key in files else key: file for key, file in found.items()}
-    return named, files
+        else:
+            base_line = line
+    return base_line, files
 
 
 def _weight_files(base: Instruction, folder: Path) -> dict[str, Path]:
-    """By the names that they are uploaded under. There are none if FROM names a model."""
+    """Map upload names to the files of one FROM line. A FROM that names a model has none."""
     if not (path := _local_path(base, folder)):
-        if re.match(r"[./\\~]|\w:[/\\]|[^:]*\.gguf$", base.value):
+        if re.match(r"[./\\~]|\w:[/\\]|[^:]*\.gguf$", base.value):  # a path, by its looks
             raise _missing(base, folder)
         return {}
     if path.is_dir():
@@ -103,9 +127,8 @@ def _weight_files(base: Instruction, folder: Path) -> dict[str, Path]:
         return {
             file.name: file for file in sorted(path.parent.iterdir()) if part.fullmatch(file.name)
         }
-    return {
-        path.name if re.fullmatch(r"(?a)\w[\w.-]{,99}\.gguf", path.name) else "model.gguf": path
-    }
+    is_plain_name = re.fullmatch(r"(?a)\w[\w.-]{,99}\.gguf", path.name)
+    return {path.name if is_plain_name else "model.gguf": path}
 
 
 def _adapter_file(adapter: Instruction, folder: Path) -> Path:
@@ -118,10 +141,10 @@ def _adapter_file(adapter: Instruction, folder: Path) -> Path:
 
 async def _find_or_pull(engine: Engine, base: Instruction, report: Report) -> ModelInfo:
     try:
-        await _follow(pull_if_missing(engine, base.value), report)
+        await _report_progress(pull_if_missing(engine, base.value), report)
     except BoosterError as error:
         raise base.error(f"{base.value[:200]} is not a stored model, and {error}") from None
-    return await engine.model(without_defaults(base.value))
+    return await engine.model(short_name(base.value))
 
 
 async def _upload(library: Library, path: Path, report: Report) -> str:
@@ -142,10 +165,12 @@ async def _upload(library: Library, path: Path, report: Report) -> str:
     return digest
 
 
-async def _follow(steps: AsyncGenerator[Progress, None], report: Report) -> None:
+async def _report_progress(steps: AsyncGenerator[Progress, None], report: Report) -> None:
     shown = ""
     async with aclosing(steps):
         async for step in steps:
             tenths = 10 * step.done // step.total if step.total and step.digest else 0
-            if (line := f"{step.stage} {tenths}0%" if tenths else step.stage) != shown:
-                report(shown := line)
+            line = f"{step.stage} {10 * tenths}%" if tenths else step.stage
+            if line != shown:
+                report(line)
+                shown = line

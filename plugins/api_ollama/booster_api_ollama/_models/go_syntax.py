@@ -1,18 +1,18 @@
-"""Parses Go's template language into a tree."""
+"""This module parses Go's template language into a tree. An action is what `{{ }}` encloses."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-# They keep the Jinja that a template becomes well inside Python's recursion limit.
+# These limits keep the translated Jinja well inside Python's recursion limit.
 _MAX_BLOCK_DEPTH = 24
 _MAX_PARENTHESES = 8
 _MAX_STAGES = 3
 _MAX_ACTION_TOKENS = 128
 
 _SPACE = " \t\r\n"
-_OPEN = re.compile(r"\{\{(-[ \t\r\n])?")
-_CLOSE = re.compile(r"[ \t\r\n]+(-)\}\}|[ \t\r\n]*\}\}")
+_OPEN = re.compile(r"\{\{(?P<trim>-[ \t\r\n])?")
+_CLOSE = re.compile(r"[ \t\r\n]+(?P<trim>-)\}\}|[ \t\r\n]*\}\}")
 _COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 _TOKEN = re.compile(
     r"""[ \t\r\n]*(
@@ -23,25 +23,32 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{2}|[0-3][0-7]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
+_CONSTANTS = {"true": True, "false": False, "nil": None}
 _SIMPLE_ESCAPES = dict(zip(b'abfnrtv\\"', b'\a\b\f\n\r\t\v\\"', strict=True))
 
 
 class Untranslatable(Exception):
-    """Its message completes "the template ..."."""
+    """A template cannot be translated. The message completes the sentence "the template ..."."""
 
 
 @dataclass(frozen=True)
 class Literal:
+    """A string, an integer, a boolean or `nil`."""
+
     value: str | int | bool | None
 
 
 @dataclass(frozen=True)
 class Function:
+    """The name of a function."""
+
     name: str
 
 
 @dataclass(frozen=True)
 class Access:
+    """A value and the fields that are read from it, such as `$message.Role`."""
+
     start: "str | Pipeline"
     """The dot, a variable's name, or what stands in parentheses."""
     fields: tuple[str, ...]
@@ -52,6 +59,8 @@ Operand = Literal | Function | Access
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
+    """Commands joined by `|`. The result is printed, or bound to variables by `=` or `:=`."""
+
     commands: tuple[tuple[Operand, ...], ...]
     variables: tuple[str, ...] = ()
     declares: bool = False
@@ -59,6 +68,8 @@ class Pipeline:
 
 @dataclass(frozen=True)
 class Block:
+    """An `if`, `with` or `range`, with the nodes of its `else` in `otherwise`."""
+
     keyword: str
     pipeline: Pipeline
     body: "list[Node]"
@@ -67,6 +78,8 @@ class Block:
 
 @dataclass(frozen=True)
 class Jump:
+    """A `break` or `continue`."""
+
     keyword: str
 
 
@@ -81,33 +94,40 @@ def parse(source: str) -> list[Node]:
 
 
 def _scan(source: str) -> Iterator[str | list[str]]:
-    """Text, and the tokens of each action."""
-    at, trims = 0, False
+    """Yield each run of plain text as a string, and each action as a list of tokens."""
+    at = 0
+    trims_start = False
     while True:
         opening = _OPEN.search(source, at)
-        text = source[at : opening.start() if opening else None]
-        text = text.lstrip(_SPACE) if trims else text
-        if text := text.rstrip(_SPACE) if opening and opening[1] else text:
+        text = source[at : opening.start()] if opening else source[at:]
+        if trims_start:
+            text = text.lstrip(_SPACE)
+        if opening and opening["trim"]:
+            text = text.rstrip(_SPACE)
+        if text:
             yield text
         if not opening:
             return
         comment = _COMMENT.match(source, opening.end())
-        at, tokens = (comment or opening).end(), list[str]()
+        at = (comment or opening).end()
+        tokens: list[str] = []
         while not (closing := _CLOSE.match(source, at)):
-            if comment or not (token := _TOKEN.match(source, at)):
+            token = _TOKEN.match(source, at)
+            if comment or not token:
                 line = source.count("\n", 0, at) + 1
                 raise Untranslatable(f"cannot be read on line {line}, at {source[at : at + 20]!r}")
             if len(tokens) == _MAX_ACTION_TOKENS:
                 raise Untranslatable("has an action that is too long")
             tokens.append(token[1])
             at = token.end()
-        at, trims = closing.end(), bool(closing[1])
+        at = closing.end()
+        trims_start = bool(closing["trim"])
         if not comment:
             yield tokens
 
 
 def _parse_body(items: Iterator[str | list[str]], depth: int) -> tuple[list[Node], list[str]]:
-    """The nodes, and the `else` or `end` action that follows them, if one does."""
+    """Return the nodes, and the tokens of any `else` or `end` action that follows them."""
     nodes: list[Node] = []
     for item in items:
         match item:
@@ -129,10 +149,13 @@ def _parse_body(items: Iterator[str | list[str]], depth: int) -> tuple[list[Node
 def _parse_block(opening: list[str], items: Iterator[str | list[str]], depth: int) -> Block:
     if depth > _MAX_BLOCK_DEPTH:
         raise Untranslatable(f"nests more than {_MAX_BLOCK_DEPTH} blocks")
-    keyword, otherwise = opening[0], list[Node]()
+    keyword = opening[0]
+    otherwise: list[Node] = []
     body, closer = _parse_body(items, depth)
     if closer[:2] == ["else", keyword] and keyword != "range":
-        otherwise, closer = [_parse_block(closer[1:], items, depth + 1)], ["end"]
+        # An `else if` is a nested block, which shares this block's `end`.
+        otherwise = [_parse_block(closer[1:], items, depth + 1)]
+        closer = ["end"]
     elif closer == ["else"]:
         otherwise, closer = _parse_body(items, depth)
     if closer != ["end"]:
@@ -157,7 +180,7 @@ def _parse_action(tokens: list[str]) -> Pipeline:
 
 
 def _parse_pipeline(tokens: Iterator[str], depth: int) -> tuple[Pipeline, str]:
-    """The pipeline, and the parenthesis that closes it, with any fields after that."""
+    """Return the pipeline, and the token that closes it, such as `)` or `).Role`."""
     commands: list[list[Operand]] = [[]]
     closer = ""
     for token in tokens:
@@ -193,8 +216,8 @@ def _parse_operand(token: str) -> Operand:
             return Literal(_ESCAPE.sub(_unescape, token[1:-1].encode()).decode())
         except (KeyError, ValueError, OverflowError):
             raise Untranslatable(f"has a bad escape in {token[:40]!r}") from None
-    if token in ("true", "false", "nil"):
-        return Literal(None if token == "nil" else token == "true")
+    if token in _CONSTANTS:
+        return Literal(_CONSTANTS[token])
     if re.fullmatch(r"[+-]?(0|[1-9][0-9]{0,17})", token):
         return Literal(int(token))
     if token.isidentifier():

@@ -1,4 +1,8 @@
-"""Writes a Go template's tree as Jinja statements, which keep their state in the namespace `v`."""
+"""This module compiles the tree of a Go template to Jinja statements.
+
+A Jinja variable that is set inside a loop is lost after it, and a Go variable is not. So each Go
+variable becomes a numbered slot of the Jinja namespace `v`.
+"""
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,6 +29,8 @@ Declaration = tuple[Pipeline, str]
 
 @dataclass(frozen=True)
 class _Variable:
+    """A Go variable in scope. The dot and `$` have no declaration."""
+
     value: Value
     declaration: Declaration | None = None
 
@@ -33,10 +39,10 @@ Scope = ChainMap[str, _Variable]
 
 
 def write_jinja(nodes: Sequence[Node], data: Mapping[str, Value]) -> tuple[list[str], set[str]]:
-    """The statements, and which fields of `data` they read.
+    """Return the statements, and the names of the fields of `data` that they read.
 
-    A variable counts as fixed until a live branch assigns to it, which may bring more branches to
-    life. So the tree is written again until nothing new is learnt.
+    A variable counts as a constant until a reachable branch assigns to it, which may make more
+    branches reachable. So the tree is compiled again until a pass finds no new assignment.
     """
     root = _Variable(Value(Kind.ROOT, "true", truth=True))
     assigned: dict[Declaration, Kind] = {}
@@ -50,6 +56,8 @@ def write_jinja(nodes: Sequence[Node], data: Mapping[str, Value]) -> tuple[list[
 
 
 class _Writer:
+    """One pass over the tree. `assigned` has the kind of each variable that is assigned to."""
+
     def __init__(self, data: Mapping[str, Value], assigned: dict[Declaration, Kind]) -> None:
         self._data = data
         self._slots = 0
@@ -76,7 +84,8 @@ class _Writer:
                     raise Untranslatable(f"has `{node.keyword}` outside a range")
 
     def _branch(self, block: Block, scope: Scope, loops: int) -> Iterator[str]:
-        value, inner = self._evaluate(block.pipeline, scope), scope.new_child()
+        value = self._evaluate(block.pipeline, scope)
+        inner = scope.new_child()
         if block.pipeline.variables or block.keyword == "with":
             statement, value = self._store(value)
             yield statement
@@ -84,7 +93,7 @@ class _Writer:
             yield self._bind(block.pipeline, value, scope)
         if block.keyword == "with":
             inner["."] = _Variable(value)
-        yield from _choose(
+        yield from _if_else(
             value, self.body(block.body, inner, loops), self.body(block.otherwise, scope, loops)
         )
 
@@ -92,8 +101,8 @@ class _Writer:
         statement, items = self._store(self._evaluate(block.pipeline, scope))
         yield statement
         loop = self._loop(block, items, scope.new_child(), loops + 1)
-        # Not Jinja's for-else, which also runs when every turn ends in `continue`.
-        yield from _choose(items, loop, self.body(block.otherwise, scope, loops))
+        # Jinja's for-else will not do, since it also runs when every iteration ends in `continue`.
+        yield from _if_else(items, loop, self.body(block.otherwise, scope, loops))
 
     def _loop(self, block: Block, items: Value, scope: Scope, loops: int) -> Iterator[str]:
         if items.kind is not Kind.MESSAGES:
@@ -103,6 +112,7 @@ class _Writer:
         item = Value(Kind.MESSAGE, f"m{loops}", truth=True)
         scope["."] = _Variable(item)
         yield f"{{% for {item.code} in {items.code} %}}"
+        # `range $item :=` binds the item, and `range $index, $item :=` binds the index too.
         values = (item, Value(Kind.NUMBER, "loop.index0"))
         for name, value in zip(reversed(block.pipeline.variables), values, strict=False):
             yield self._set(block.pipeline, name, value, scope)
@@ -118,23 +128,20 @@ class _Writer:
         if pipeline.declares:
             statement, stored = self._store(value)
             if kind := self.assigned.get((pipeline, name)):
-                stored = Value(
-                    kind if kind is value.kind else Kind.MIXED, stored.code, is_built=True
-                )
+                # A later assignment changes this variable, so its value is not a constant.
+                kind = kind if kind is value.kind else Kind.MIXED
+                stored = Value(kind, stored.code, is_built=True)
             scope[name] = _Variable(stored, (pipeline, name))
             return statement
         variable = _look_up(name, scope)
         assert variable.declaration
-        kinds = {
-            value.kind,
-            variable.value.kind,
-            self.assigned.get(variable.declaration, value.kind),
-        }
-        self.assigned[variable.declaration] = value.kind if len(kinds) == 1 else Kind.MIXED
+        earlier_kind = self.assigned.get(variable.declaration, value.kind)
+        keeps_kind = value.kind is variable.value.kind and value.kind is earlier_kind
+        self.assigned[variable.declaration] = value.kind if keeps_kind else Kind.MIXED
         return f"{{% set {variable.value.code} = {value.code} %}}"
 
     def _store(self, value: Value) -> tuple[str, Value]:
-        """Each use then costs a name, however long the expression is."""
+        """Put a value in a new slot, so that its uses do not repeat a long expression."""
         self._slots += 1
         slot = f"v.s{self._slots}"
         return f"{{% set {slot} = {value.code} %}}", replace(value, code=slot)
@@ -182,11 +189,11 @@ def _look_up(name: str, scope: Scope) -> _Variable:
 
 
 def _output(value: Value) -> str:
-    """Even literal text is a string in an expression, where no character of it is syntax."""
+    """Even plain text is written as a string literal, so that Jinja reads none of it as syntax."""
     return f"{{{{ {as_text(value)} -}}}}"
 
 
-def _choose(condition: Value, body: Iterator[str], otherwise: Iterator[str]) -> Iterator[str]:
+def _if_else(condition: Value, body: Iterator[str], otherwise: Iterator[str]) -> Iterator[str]:
     """The branches are lazy, so one that is never taken is never translated."""
     if condition.truth is not None:
         yield from body if condition.truth else otherwise

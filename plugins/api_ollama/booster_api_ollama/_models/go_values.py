@@ -1,7 +1,8 @@
-"""The values and functions of Ollama's templates, as Jinja expressions.
+"""The values and functions of Ollama's Go templates become Jinja expressions here.
 
-Each value has a kind, so that what Jinja would do otherwise than Go is refused. What plain chat
-fixes, such as there being no tools, is worked out here, so its dead branches need no translation.
+Each value has a static type, so that an operation on which Jinja and Go disagree is refused. What
+is the same in every plain chat, such as the empty list of tools, is folded as a constant. The
+branches that this makes unreachable need no translation.
 """
 
 import json
@@ -16,6 +17,8 @@ from .go_syntax import Untranslatable
 
 
 class Kind(Enum):
+    """The static type of a value. Each member's text names that type in error messages."""
+
     TEXT = "text"
     NUMBER = "a number"
     BOOLEAN = "a boolean"
@@ -25,19 +28,21 @@ class Kind(Enum):
     EMPTY = "a list that plain chat leaves empty"
     MISSING = "a value that Ollama does not supply"
     LENGTH = "the length of a text"
-    """Only whether it is 0 can be known: Go counts bytes, and Booster adds marks to messages."""
+    """A length can only be compared with 0: Go counts bytes, and Booster adds marks to messages."""
     MIXED = "a value of changing type"
 
 
 @dataclass(frozen=True)
 class Value:
+    """A Jinja expression, and what is known about its value before any chat is rendered."""
+
     kind: Kind
     code: str
     truth: bool | None = None
-    """Where it is the same in every conversation, like `constant`."""
+    """The truth value if that is the same in every chat, else None. So it is with `constant`."""
     constant: str | int | bool | None = None
     is_built: bool = False
-    """Text that may have grown by joining."""
+    """Whether the value may be the result of concatenating texts."""
 
 
 EMPTY = Value(Kind.EMPTY, "[]", truth=False)
@@ -50,6 +55,7 @@ _COMPARISONS: dict[str, tuple[str, Callable[[Any, Any], bool]]] = {
     "gt": (">", operator.gt),
     "ge": (">=", operator.ge),
 }
+_FUNCTIONS = (*_COMPARISONS, "not", "len", "index", "slice", "print", "printf", "currentDate")
 
 
 def literal(value: str | int | bool | None) -> Value:
@@ -80,17 +86,8 @@ def as_text(value: Value) -> str:
 
 def call(name: str, lazy_arguments: Iterable[Value]) -> Value:
     if name in ("and", "or"):
-        return _connect(name, lazy_arguments)
-    if name not in (
-        *_COMPARISONS,
-        "not",
-        "len",
-        "index",
-        "slice",
-        "print",
-        "printf",
-        "currentDate",
-    ):
+        return _and_or(name, lazy_arguments)
+    if name not in _FUNCTIONS:
         raise Untranslatable(f"uses the function `{name[:40]}`")
     arguments = list(lazy_arguments)
     match name, arguments:
@@ -105,11 +102,10 @@ def call(name: str, lazy_arguments: Iterable[Value]) -> Value:
             return Value(kind, f"({value.code}|length)")
         case "index", [Value(Kind.MESSAGES) as items, Value(Kind.NUMBER) as at]:
             return Value(Kind.MESSAGE, f"{items.code}[{at.code}]", truth=True)
-        case "slice", [Value(Kind.MESSAGES) as items, *ends] if len(ends) <= 2 and all(
-            end.kind is Kind.NUMBER for end in ends
-        ):
-            start, stop, *_ = [*(end.code for end in ends), "", ""]
-            return Value(Kind.MESSAGES, f"{items.code}[{start}:{stop}]")
+        case "slice", [Value(Kind.MESSAGES) as items, *bounds]:
+            if len(bounds) <= 2 and all(bound.kind is Kind.NUMBER for bound in bounds):
+                start, stop, *_ = [*(bound.code for bound in bounds), "", ""]
+                return Value(Kind.MESSAGES, f"{items.code}[{start}:{stop}]")
         case "print", _:
             return _print(arguments)
         case "printf", [Value(constant=str(pattern)), *values]:
@@ -118,7 +114,7 @@ def call(name: str, lazy_arguments: Iterable[Value]) -> Value:
             return Value(Kind.TEXT, 'strftime_now("%Y-%m-%d")', truth=True)
         case "eq", [left, _, _, *_] if all(value.kind is left.kind for value in arguments):
             for right in arguments[1:]:
-                _compare(name, left, right)
+                _compare(name, left, right)  # only to refuse what cannot be compared
             choices = ", ".join(value.code for value in arguments[1:])
             return Value(Kind.BOOLEAN, f"({left.code} in [{choices}])")
         case _, [left, right] if name in _COMPARISONS:
@@ -127,12 +123,13 @@ def call(name: str, lazy_arguments: Iterable[Value]) -> Value:
     raise Untranslatable(f"applies `{name}` to {kinds}")
 
 
-def _connect(word: str, arguments: Iterable[Value]) -> Value:
+def _and_or(word: str, arguments: Iterable[Value]) -> Value:
     """As in Go, the result is the first operand that decides, and later ones are not read."""
-    decisive, kept = word == "or", list[Value]()
+    decisive = word == "or"  # the truth value that ends the evaluation
+    kept: list[Value] = []
     for value in arguments:
         if kept and kept[-1].truth is not None:
-            kept.pop()
+            kept.pop()  # a constant that did not decide has no effect
         kept.append(value)
         if value.truth is decisive:
             break
@@ -150,13 +147,18 @@ def _connect(word: str, arguments: Iterable[Value]) -> Value:
 
 def _compare(name: str, left: Value, right: Value) -> Value:
     sign, compare = _COMPARISONS[name]
-    kinds, constants = {left.kind, right.kind}, (left.constant, right.constant)
-    if name in ("eq", "ne") and Kind.MISSING in kinds:
-        return literal(compare(kinds <= {Kind.MISSING, Kind.EMPTY}, True))
-    is_plain = kinds == {Kind.NUMBER} or (
-        name in ("eq", "ne") and kinds in ({Kind.TEXT}, {Kind.BOOLEAN})
+    kinds = {left.kind, right.kind}
+    constants = (left.constant, right.constant)
+    is_equality = name in ("eq", "ne")
+    if is_equality and Kind.MISSING in kinds:
+        are_both_nil = kinds <= {Kind.MISSING, Kind.EMPTY}
+        return literal(are_both_nil if name == "eq" else not are_both_nil)
+    is_comparable = (
+        kinds == {Kind.NUMBER}
+        or (is_equality and kinds in ({Kind.TEXT}, {Kind.BOOLEAN}))
+        or (kinds == {Kind.LENGTH, Kind.NUMBER} and 0 in constants)
     )
-    if not (is_plain or (kinds == {Kind.LENGTH, Kind.NUMBER} and 0 in constants)):
+    if not is_comparable:
         raise Untranslatable(f"applies `{name}` to {left.kind.value} and {right.kind.value}")
     if None not in constants:
         return literal(compare(*constants))
@@ -166,6 +168,7 @@ def _compare(name: str, left: Value, right: Value) -> Value:
 
 
 def _print(values: Sequence[Value]) -> Value:
+    """Go puts a space between two operands if neither is a string."""
     parts: list[Value] = []
     for value in values:
         if parts and Kind.TEXT not in (parts[-1].kind, value.kind):
@@ -175,22 +178,23 @@ def _print(values: Sequence[Value]) -> Value:
 
 
 def _printf(pattern: str, values: Sequence[Value]) -> Value:
-    parts, left = [], list(values)
+    parts = []
+    unused = list(values)
     verbs = {Kind.TEXT: ("%s", "%v"), Kind.NUMBER: ("%d", "%v"), Kind.BOOLEAN: ("%t", "%v")}
     for piece in re.findall("(?s)(?:[^%]|%%)+|%.?", pattern):
         if piece[0] != "%" or piece.startswith("%%"):
             parts.append(literal(piece.replace("%%", "%")))
-        elif left and piece in verbs.get(left[0].kind, ()):
-            parts.append(left.pop(0))
+        elif unused and piece in verbs.get(unused[0].kind, ()):
+            parts.append(unused.pop(0))
         else:
             raise Untranslatable(f"uses {piece!r} in `printf`")
-    if left or len(pattern) > 1024:
+    if unused or len(pattern) > 1024:
         raise Untranslatable("gives `printf` too much")
     return _join(parts)
 
 
 def _join(parts: Sequence[Value]) -> Value:
-    if sum(part.is_built for part in parts) > 1:  # it could double at each message
+    if sum(part.is_built for part in parts) > 1:  # the text could double with each message
         raise Untranslatable("joins one variable's text to another's")
     code = " ~ ".join(['""', *map(as_text, parts)])
     return Value(Kind.TEXT, f"({code})", is_built=True)

@@ -1,4 +1,8 @@
-"""A model's manifest and small layers, which are the same in Ollama's folder and its registry."""
+"""A manifest lists a model's layers, and is the same in Ollama's folder and in a registry.
+
+The weights, adapters and projector are large layers, which are only located here. The template,
+system text, parameters, messages and licences are metadata layers, which are read into a Preset.
+"""
 
 import hashlib
 import json
@@ -11,16 +15,14 @@ from booster_core import CatalogFile, CatalogModel, InvalidModel, InvalidRequest
 
 from .presets import make_preset
 
-MAX_SMALL_BYTES = 1024 * 1024
+MAX_METADATA_BYTES = 1024 * 1024
 
 _Shape = TypeVar("_Shape", dict[str, Any], list[Any])
 
 
-class NotGguf(InvalidModel):
-    """The model is sound, but not one that Booster can run."""
-
-
 class Layer(BaseModel):
+    """One blob that a manifest lists."""
+
     media_type: str = Field(default="", alias="mediaType")
     digest: str = Field(pattern=r"^sha256[:-][0-9a-fA-F]{64}$")
     size: int = Field(ge=0)
@@ -31,10 +33,12 @@ class Layer(BaseModel):
 
     @property
     def sha256(self) -> str:
-        return self.digest[7:].lower()
+        return self.digest[len("sha256:") :].lower()
 
 
 class _Manifest(BaseModel):
+    """The JSON of a manifest."""
+
     config: Layer | None = None
     layers: list[Layer] | None = Field(fail_fast=True)
 
@@ -46,12 +50,14 @@ def read_model(
     read: Callable[[Layer], bytes],
     locate: Callable[[Layer], CatalogFile],
 ) -> CatalogModel:
-    """`read` gives a small layer's bytes, and `locate` says where a large one is."""
+    """`read` returns the bytes of a metadata layer, and `locate` says where a large layer is."""
 
     def text(layer: Layer) -> str:
-        if layer.size > MAX_SMALL_BYTES:
-            raise InvalidModel(f"its layer {layer.sha256[:12]} is over {MAX_SMALL_BYTES >> 20} MB")
-        if hashlib.sha256(data := read(layer)).hexdigest() != layer.sha256:
+        if layer.size > MAX_METADATA_BYTES:
+            limit_mb = MAX_METADATA_BYTES >> 20
+            raise InvalidModel(f"its layer {layer.sha256[:12]} is over {limit_mb} MB")
+        data = read(layer)
+        if hashlib.sha256(data).hexdigest() != layer.sha256:
             raise InvalidModel(f"its layer {layer.sha256[:12]} does not match its digest")
         return data.decode(errors="replace")
 
@@ -59,15 +65,19 @@ def read_model(
         return [layer for layer in parsed.layers or () if layer.kind in kinds]
 
     def last_text(*kinds: str) -> str:
-        return "".join(map(text, layers(*kinds)[-1:]))
+        found = layers(*kinds)
+        return text(found[-1]) if found else ""
 
     try:
         parsed = parse_request(_Manifest, _read_json(manifest, {}, "manifest"))
         config = _read_json(text(parsed.config) if parsed.config else "", {}, "config")
         if config.get("remote_host"):
-            raise NotGguf("it runs in Ollama's cloud, and has no weights; choose a local model")
-        if len(weights := layers("model")) != 1:
-            raise NotGguf("its weights are not one GGUF file; choose a tag that has one")
+            raise InvalidModel(
+                "it runs in Ollama's cloud, and has no weights; choose a local model"
+            )
+        weights = layers("model")
+        if len(weights) != 1:
+            raise InvalidModel("its weights are not one GGUF file; choose a tag that has one")
         if len(layers("license", "adapter")) > 32:
             raise InvalidModel("it has too many layers")
         renderer = config.get("renderer")
@@ -82,9 +92,12 @@ def read_model(
         )
     except InvalidRequest as error:
         raise InvalidModel(f"it is damaged: {error}") from None
-    warnings, projectors = list(preset.warnings), layers("projector")
-    warnings += [renderer_warning(renderer)] if renderer else []
-    warnings += ["only the first of the model's projectors is used"] if projectors[1:] else []
+    warnings = list(preset.warnings)
+    if renderer:
+        warnings.append(renderer_warning(renderer))
+    projectors = layers("projector")
+    if len(projectors) > 1:
+        warnings.append("only the first of the model's projectors is used")
     return CatalogModel(
         name=name,
         source=source,
@@ -104,15 +117,15 @@ def _renderer_is_code(renderer: object) -> str:
     return f"RENDERER {str(renderer)[:40]!r} is code inside Ollama"
 
 
-def _read_json(text: str | bytes, nothing: _Shape, what: str) -> _Shape:
+def _read_json(text: str | bytes, empty: _Shape, what: str) -> _Shape:
     try:
         value = json.loads(text or "null")
-        # What is kept has to be sent as JSON again, which NaN and half a character cannot.
+        # The value is sent on as JSON later, which has no NaN and no lone surrogates.
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         raise InvalidModel(f"its {what} is not JSON") from None
     if value is None:
-        return nothing
-    if not isinstance(value, type(nothing)):
+        return empty
+    if not isinstance(value, type(empty)):
         raise InvalidModel(f"its {what} is JSON of another shape")
     return value

@@ -1,29 +1,36 @@
-"""Reads a Modelfile as Ollama does, but refuses the slips that Ollama would read as text."""
+"""A Modelfile is parsed as Ollama parses it, except that quoting mistakes are refused.
+
+Ollama reads a comment after a closing quote, or a missing quote, as more text, and so silently
+makes another model than the one that was meant.
+"""
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from booster_core import InvalidRequest, InvalidSettings, Preset, read_text
 
 from .manifest import renderer_warning
-from .parameters import KNOWN, read_parameters, unknown_option
+from .parameters import KNOWN, parse_options, unknown_option
 from .presets import make_preset
 
 _INSTRUCTIONS = ("FROM", "SYSTEM", "PARAMETER", "MESSAGE", "ADAPTER", "TEMPLATE", "LICENSE")
-_OF_OLLAMA_ONLY = ("RENDERER", "PARSER", "REQUIRES")
-_KEYWORDS = (*_INSTRUCTIONS, *_OF_OLLAMA_ONLY)
+_UNSUPPORTED = ("RENDERER", "PARSER", "REQUIRES")
+_KEYWORDS = (*_INSTRUCTIONS, *_UNSUPPORTED)
 _ROLES = ("system", "user", "assistant")
-_OBJECTS = ("logit_bias", "sampler_options")  # elsewhere, JSON would be stored unchecked
+# Only these parameters are read as JSON. In any other, an object would be stored unchecked.
+_JSON_PARAMETERS = ("logit_bias", "sampler_options")
 
 
 @dataclass(frozen=True)
 class Instruction:
+    """One instruction, such as `PARAMETER temperature 0.3`."""
+
     place: str
-    """Its file and line."""
+    """The file and the line, for error messages."""
     keyword: str
     key: str
     """A parameter's name or a message's role."""
@@ -35,8 +42,10 @@ class Instruction:
 
 @dataclass
 class Modelfile:
+    """A parsed Modelfile, with its PARAMETER lines gathered as typed values."""
+
     instructions: list[Instruction]
-    parameters: dict[str, object] = field(default_factory=dict)
+    parameters: dict[str, object]
 
     def all(self, keyword: str) -> list[Instruction]:
         return [each for each in self.instructions if each.keyword == keyword]
@@ -65,7 +74,7 @@ def read_modelfile(path: Path) -> Modelfile:
     bases = [each for each in instructions if each.keyword == "FROM"]
     if not bases:
         raise InvalidSettings(f"{path} has no FROM line; name a model, a GGUF file or a folder")
-    if bases[2:]:
+    if len(bases) > 2:
         raise bases[2].error("a third FROM; keep those of the weights and of an image projector")
     parameters = _parameters([each for each in instructions if each.keyword == "PARAMETER"])
     return Modelfile(instructions, parameters)
@@ -77,7 +86,9 @@ def _instructions(path: Path) -> Iterator[Instruction]:
         word, rest = _first_word(line)
         if not word or word.startswith("#"):
             continue
-        place, keyword, key = f"{path}, line {number}", word.upper(), ""
+        place = f"{path}, line {number}"
+        keyword = word.upper()
+        key = ""
         if keyword not in _KEYWORDS:
             raise InvalidSettings(
                 f"{place}: {word[:40]!r} is not one of {', '.join(_INSTRUCTIONS)}; "
@@ -90,9 +101,11 @@ def _instructions(path: Path) -> Iterator[Instruction]:
         if keyword == "PARAMETER":
             _check_one_value(rest.rstrip(), place)
         value = _unquote(rest, number, lines, place)
-        if not value and (not rest or keyword in ("FROM", "ADAPTER")):
-            raise InvalidSettings(f"{place}: {f'{keyword} {key[:40]}'.strip()} needs a value")
-        if "\0" in value and keyword in ("FROM", "ADAPTER"):
+        is_path = keyword in ("FROM", "ADAPTER")
+        if not rest or (is_path and not value):
+            subject = f"{keyword} {key[:40]}".strip()
+            raise InvalidSettings(f"{place}: {subject} needs a value")
+        if is_path and "\0" in value:
             raise InvalidSettings(f"{place}: no name or path holds a NUL character; remove it")
         yield Instruction(place, keyword, key.lower(), value)
 
@@ -115,8 +128,9 @@ def _check_one_value(written: str, place: str) -> None:
 
 def _unquote(start: str, number: int, lines: Iterator[tuple[int, str]], place: str) -> str:
     """As in Ollama, there are no escapes, and only a quote that ends a line closes the text."""
-    if not (quote := next((q for q in ('"""', '"') if start.startswith(q)), None)):
+    if not start.startswith('"'):
         return start.rstrip()
+    quote = '"""' if start.startswith('"""') else '"'
     parts = [start.removeprefix(quote)]
     while not parts[-1].rstrip().endswith(quote):
         if (following := next(lines, None)) is None:
@@ -141,7 +155,7 @@ def _refuse_comment(parts: list[str], quote: str, first_number: int, place: str)
     for number, part in enumerate(parts, first_number):
         for after in part.split(quote)[1:]:
             quotes += 1
-            if quotes % 2 and comment.match(after):
+            if quotes % 2 == 1 and comment.match(after):
                 raise InvalidSettings(
                     f"{place}: a comment follows the closing {quote} on line {number}, and would "
                     "become part of the text; move the comment to a line of its own"
@@ -153,7 +167,7 @@ def _refuse_swallowed_instruction(
 ) -> None:
     """A text that is not closed properly runs on to the closing quote of a later instruction.
 
-    That leaves an unpaired quote in it. Without one, a line that begins with a keyword is text.
+    Such a text holds an unpaired quote. Without one, a line that begins with a keyword is text.
     """
     all_quotes = sum(part.count(quote) for part in parts)
     quotes_before = parts[0].count(quote)
@@ -172,26 +186,25 @@ def _parameters(instructions: list[Instruction]) -> dict[str, object]:
     for each in instructions:
         if each.key not in KNOWN:
             raise each.error(unknown_option(each.key))
-        values[each.key] = _typed(each.key, each.value)
+        values[each.key] = _typed_value(each.key, each.value)
     if "stop" in values:
         values["stop"] = [each.value for each in instructions if each.key == "stop"]
     try:
-        read_parameters(values)
+        parse_options(values)
     except InvalidRequest as error:
-        raise {each.key: each for each in instructions}[str(error.field)].error(
-            str(error)
-        ) from None
+        last_of_name = {each.key: each for each in instructions}
+        raise last_of_name[str(error.field)].error(str(error)) from None
     return values
 
 
-def _typed(name: str, text: str) -> object:
+def _typed_value(name: str, text: str) -> object:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     if re.fullmatch(r"[+-]?[0-9]{1,20}", text):
         return int(text)
     if re.fullmatch(r"[+-]?[0-9]{0,20}\.[0-9]{1,30}", text):
         return float(text)
-    if name in _OBJECTS and text.startswith("{"):
+    if name in _JSON_PARAMETERS and text.startswith("{"):
         with suppress(ValueError, RecursionError):
             return json.loads(text)
     return text

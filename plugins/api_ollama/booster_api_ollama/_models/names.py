@@ -1,4 +1,4 @@
-"""Ollama's model names: `[host/][namespace/]model[:tag]`."""
+"""Ollama names a model `[host/][namespace/]model[:tag]`. This module parses such names."""
 
 import re
 from dataclasses import dataclass
@@ -14,10 +14,15 @@ _NAME = re.compile(
     r"(?P<model>\w[\w.-]{0,79})(?::(?P<tag>\w[\w.-]{0,79}))?",
     re.ASCII,
 )
+_DEFAULT_PREFIX = re.compile(
+    rf"(?i)^(?:(?:https?://)?{re.escape(DEFAULT_HOST)}/)?(?:{_DEFAULT_NAMESPACE}/(?!.*/))?"
+)
 
 
 @dataclass(frozen=True)
 class Name:
+    """A model's name, with the defaults filled in."""
+
     host: str
     namespace: str
     model: str
@@ -28,7 +33,7 @@ class Name:
         return self.host.lower() == DEFAULT_HOST
 
     def __str__(self) -> str:
-        """As `ollama list` shows it."""
+        """The name as `ollama list` shows it."""
         short = f"{self.model}:{self.tag}"
         if not self.has_default_host:
             return f"{self.host}/{self.namespace}/{short}"
@@ -52,21 +57,18 @@ def parse_name(text: str) -> Name:
     )
 
 
-def check_name(name: str) -> str:
-    """The name under which Ollama would list the model, or InvalidRequest."""
+def canonical_name(name: str) -> str:
+    """Return the name under which Ollama would list the model, or raise InvalidRequest."""
     return str(parse_name(name))
 
 
-def without_defaults(name: str) -> str:
-    """`library/NAME`, with or without the registry before it, is NAME. Any text may be given."""
-    default = (
-        rf"(?i)^(?:(?:https?://)?{re.escape(DEFAULT_HOST)}/)?(?:{_DEFAULT_NAMESPACE}/(?!.*/))?"
-    )
-    return re.sub(default, "", name).removeprefix("https://")
+def short_name(name: str) -> str:
+    """Strip the default registry and `library/` from a name, which need not be a valid one."""
+    return _DEFAULT_PREFIX.sub("", name).removeprefix("https://")
 
 
 def pull_reference(name: str, insecure: bool) -> tuple[str, str]:
-    """The reference and the stored name, for `Library.pull`."""
+    """Return the reference to give to `Library.pull`, and the name to store the model under."""
     if name.startswith("http://") and not insecure:
         raise InvalidRequest("a pull over http:// needs `insecure`; set it or use https", "model")
     parsed = parse_name(re.sub("^https?://", "", name))

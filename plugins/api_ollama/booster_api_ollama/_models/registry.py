@@ -1,4 +1,7 @@
-"""Finds a model in a registry of Ollama's. The core downloads its large files."""
+"""A model's manifest and metadata layers are fetched from an Ollama registry here.
+
+The registry speaks Docker's protocol. The core downloads the large layers from the URLs given.
+"""
 
 import json
 import os
@@ -19,7 +22,7 @@ from booster_core import (
     Unavailable,
 )
 
-from .manifest import MAX_SMALL_BYTES, Layer, read_model
+from .manifest import MAX_METADATA_BYTES, Layer, read_model
 from .names import DEFAULT_HOST, Name
 
 MIRROR_VARIABLE = "BOOSTER_OLLAMA_REGISTRY"
@@ -39,8 +42,8 @@ def published_model(name: Name, *, insecure: bool) -> CatalogModel:
         raise InvalidModel(f"{name} cannot be pulled from {origin}: {error}") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, OverflowError) as error:
         reason = str(error) or type(error).__name__
-        if "SSL" in reason and not name.has_default_host:
-            reason += "; for a registry without TLS, pull with `insecure` or from ollama+http://"
+        if isinstance(error, httpx2.ConnectError) and not (insecure or name.has_default_host):
+            reason += "; if the registry has no TLS, pull with `insecure` or from ollama+http://"
         raise Unavailable(f"the connection to {origin} failed: {reason}") from None
 
 
@@ -58,15 +61,21 @@ def _origin(name: Name, insecure: bool) -> str:
 
 
 @dataclass(frozen=True)
-class _Answer:
+class _Response:
+    """An HTTP response. `challenge` is its WWW-Authenticate header."""
+
     status: int
     body: bytes
     challenge: str
 
 
 class _Repository:
+    """One model's manifests and blobs in a registry."""
+
     def __init__(self, client: httpx2.Client, origin: str, name: Name) -> None:
-        self._client, self._origin, self._name = client, origin, name
+        self._client = client
+        self._origin = origin
+        self._name = name
         self._url = f"{origin}/v2/{name.namespace}/{name.model}"
         self._authorization: dict[str, str] = {}
 
@@ -101,6 +110,7 @@ class _Repository:
         )
 
     def _fetch(self, url: str, accept: str) -> bytes | None:
+        """Return the body, or None for a 404. On a 401, try again with an anonymous token."""
         answer = self._get(url, {"Accept": accept, **self._authorization})
         if answer.status == 401 and (token := self._anonymous_token(answer.challenge)):
             self._authorization = {"Authorization": f"Bearer {token}"}
@@ -120,9 +130,10 @@ class _Repository:
         fields = {key.lower(): value for key, value in re.findall(r'(\w{1,20})="([^"]*)"', rest)}
         if scheme.lower() != "bearer" or "realm" not in fields:
             return None
-        realm, home = httpx2.URL(fields["realm"]), httpx2.URL(self._origin)
-        # The answer goes back to the registry, which must not read other services through us.
-        if (realm.scheme, realm.netloc) != (home.scheme, home.netloc):
+        realm = httpx2.URL(fields["realm"])
+        origin = httpx2.URL(self._origin)
+        # The token is sent to the registry, which must not read other hosts through this server.
+        if (realm.scheme, realm.netloc) != (origin.scheme, origin.netloc):
             raise Forbidden(f"{self._origin} asks for a token from another host, which is not done")
         query = {key: fields[key] for key in ("service", "scope") if key in fields}
         answer = self._get(str(realm.copy_merge_params(query)), {}, redirects=0)
@@ -132,7 +143,7 @@ class _Repository:
                 return found[0]
         return None
 
-    def _get(self, url: str, headers: dict[str, str], redirects: int = _MAX_REDIRECTS) -> _Answer:
+    def _get(self, url: str, headers: dict[str, str], redirects: int = _MAX_REDIRECTS) -> _Response:
         """Redirects are followed here, so that no body is read without a limit."""
         request = self._client.build_request("GET", url, headers=headers)
         while True:
@@ -141,18 +152,20 @@ class _Repository:
                 if not (response.next_request and redirects):
                     body = _read_body(response) if response.status_code == 200 else b""
                     challenge = response.headers.get("WWW-Authenticate", "")
-                    return _Answer(response.status_code, body, challenge)
+                    return _Response(response.status_code, body, challenge)
             finally:
                 response.close()
             if request.url.scheme == "https" and response.next_request.url.scheme != "https":
                 raise Unavailable(f"{self._origin} redirects to an address without TLS")
-            request, redirects = response.next_request, redirects - 1
+            request = response.next_request
+            redirects -= 1
 
 
 def _read_body(response: httpx2.Response) -> bytes:
     body = bytearray()
     for chunk in response.iter_bytes():
         body += chunk
-        if len(body) > MAX_SMALL_BYTES:
-            raise InvalidModel(f"its manifest or a small layer is over {MAX_SMALL_BYTES >> 20} MB")
+        if len(body) > MAX_METADATA_BYTES:
+            limit_mb = MAX_METADATA_BYTES >> 20
+            raise InvalidModel(f"its manifest or a metadata layer is over {limit_mb} MB")
     return bytes(body)

@@ -1,4 +1,8 @@
-"""A Modelfile's Go template as a Jinja chat template that gives the prompts that Ollama gives."""
+"""A Modelfile's Go template is translated to a Jinja chat template that gives Ollama's prompts.
+
+Ollama runs a template that reads `.Messages` once, on the whole conversation. It runs any other
+once for each turn, on `.System`, `.Prompt` and `.Response`. The Jinja here does the same.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,19 +18,20 @@ _MAX_JINJA_CHARACTERS = 256 * 1024
 _DEFAULT = re.compile(r"\s*(\{\{\s*\.Prompt\s*\}\}\s*)?")
 _RESPONSE = Pipeline(((Access(".", ("Response",)),),))
 
-# Their branches are not translated. Told so, the store prefers a file's template that has them.
+# Branches on these fields are not translated. The Jinja says so in a leading comment, and the
+# store then prefers a GGUF file's own template that has the feature.
 _OMITTED = {
     "tools": {"tools", "toolcalls"},
     "reasoning": {"think", "thinking", "thinklevel", "isthinkset"},
 }
 _NO_THINKING = {"Think": literal(False), "IsThinkSet": literal(False), "ThinkLevel": literal("")}
-_CONVERSATION = _NO_THINKING | {
+_CONVERSATION_DATA = _NO_THINKING | {
     "System": Value(Kind.TEXT, "v.system"),
     "Messages": Value(Kind.MESSAGES, "v.messages", truth=True),
     "Response": literal(""),
     "Tools": EMPTY,
 }
-_TURN = _NO_THINKING | {
+_TURN_DATA = _NO_THINKING | {
     "System": Value(Kind.TEXT, "v.system"),
     "Prompt": Value(Kind.TEXT, "v.user"),
     "Response": Value(Kind.TEXT, "v.assistant"),
@@ -56,6 +61,8 @@ _AFTER_TURN = """{% set v.system = "" %}{% set v.user = "" %}{% set v.assistant 
 
 @dataclass(frozen=True)
 class Translation:
+    """The result of translating one Go template."""
+
     jinja: str | None = None
     """None leaves the GGUF file's own template in use."""
     warnings: tuple[str, ...] = ()
@@ -78,18 +85,20 @@ def _translate(source: str) -> Translation:
         nodes = parse(source)
         names = {name.lower() for name in _field_names(nodes)}
         if "messages" in names:
-            body, read = write_jinja(nodes, _CONVERSATION)
+            body, read = write_jinja(nodes, _CONVERSATION_DATA)
             lines = [_MERGE_NEIGHBOURS, _JOIN_SYSTEM, *body]
         else:
             nodes = nodes if "response" in names else [*nodes, _RESPONSE]
-            turn, _ = write_jinja(nodes, _TURN)
-            last, read = write_jinja(_cut_after_response(nodes)[0], _TURN)
+            turn, _ = write_jinja(nodes, _TURN_DATA)
+            last, read = write_jinja(_cut_after_response(nodes)[0], _TURN_DATA)
             lines = [_MERGE_NEIGHBOURS, _BEFORE_TURN, *turn, _AFTER_TURN, *last]
     except Untranslatable as error:
         return _fall_back(str(error))
-    if "Messages" not in read and ("Prompt" not in read or "messages" in names):
+    shows_prompt = "Prompt" in read and "messages" not in names
+    if "Messages" not in read and not shows_prompt:
         return _fall_back("shows neither .Prompt nor .Messages")
-    if len(jinja := "\n".join(lines)) > _MAX_JINJA_CHARACTERS:
+    jinja = "\n".join(lines)
+    if len(jinja) > _MAX_JINJA_CHARACTERS:
         return _fall_back("has too many actions")
     if omitted := [feature for feature, fields in _OMITTED.items() if fields & names]:
         jinja = f"{{# omits: {', '.join(omitted)} #}}{jinja}"
@@ -103,24 +112,27 @@ def _fall_back(problem: str) -> Translation:
 
 
 def _field_names(nodes: Sequence[Node]) -> Iterator[str]:
-    """Ollama decides by these, also by those in branches never taken, how to run a template."""
+    """Yield the fields that a template names, in any branch. Ollama picks its mode by them."""
     for node in nodes:
         if isinstance(node, Block):
             yield from _field_names([node.pipeline, *node.body, *node.otherwise])
         elif isinstance(node, Pipeline):
             for operand in (operand for command in node.commands for operand in command):
                 if isinstance(operand, Access) and isinstance(operand.start, Pipeline):
-                    yield from () if operand.fields else _field_names([operand.start])
+                    if not operand.fields:
+                        yield from _field_names([operand.start])
                 elif isinstance(operand, Access):
                     yield from operand.fields
 
 
 def _cut_after_response(nodes: Sequence[Node]) -> tuple[list[Node], bool]:
-    """The last turn ends where the model is to go on. Also says whether that place was found."""
+    """Cut the last turn after `.Response`, where the model goes on. Say whether it was found."""
     for at, node in enumerate(nodes):
         if isinstance(node, Block):
             body, found = _cut_after_response(node.body)
-            otherwise, found = ([], True) if found else _cut_after_response(node.otherwise)
+            otherwise: list[Node] = []
+            if not found:
+                otherwise, found = _cut_after_response(node.otherwise)
             if found:
                 return [*nodes[:at], replace(node, body=body, otherwise=otherwise)], True
         elif isinstance(node, Pipeline) and "Response" in _field_names([node]):
