@@ -1,42 +1,45 @@
-"""Checks a plan against what each driver allows, in all and in one buffer."""
+"""Checks a plan against each device's limits: its total memory, and its largest buffer."""
 
 from collections.abc import Sequence
 
 from booster_core import InvalidSettings
 
 from ._device.discovery import Device
-from ._graph.sizes import PAGE
-from ._plan.plan import Plan, Work
+from ._graph.sizes import PAGE_TOKENS
+from ._plan.plan import ExecutionPlan
 from ._plan.pools import PageLayout, Pool
 
-_ANY_TOKENS = 1 << 30
+_UNLIMITED_TOKENS = 1 << 30
 
 
-def fitting_tokens(
-    devices: Sequence[Device], plan: Plan, layout: PageLayout, sequences: int, window_pages: int
+def max_cache_tokens(
+    devices: Sequence[Device],
+    plan: ExecutionPlan,
+    layout: PageLayout,
+    sequences: int,
+    window_pages: int,
 ) -> int:
-    """The tokens that the cache could hold. The window pool stops growing at `window_pages`."""
-    pages = []
-    for device, work in zip(devices, plan.works, strict=True):
-        full, window, states = (_part_sizes(layout, work, pool) for pool in Pool)
-        fixed = work.weight_bytes + work.scratch_bytes + sequences * sum(states)
-        if fixed > (room := device.as_gpu().usable_bytes):
-            raise _too_large(device.name, fixed, f"has {_size(room)} to use")
-        buffers = [matrix.size_bytes for matrix in work.matrices]
-        largest = max(work.scratch_bytes, sequences * max(states, default=0), *buffers)
-        if largest > (allowed := min(device.buffer_bytes, 1 << 33)):
+    """The largest KV cache that fits. The window pool stops growing at `window_pages`."""
+    page_limits = []
+    for device, own in zip(devices, plan.device_plans, strict=True):
+        # The bytes that each layer takes in one page of each pool.
+        full, window, states = (list(map(len, layout.slices(own, pool).values())) for pool in Pool)
+        fixed_bytes = own.weight_bytes + own.scratch_bytes + sequences * sum(states)
+        usable_bytes = device.as_gpu().usable_bytes
+        if fixed_bytes > usable_bytes:
+            raise _too_large(device.name, fixed_bytes, f"has {_size(usable_bytes)} to use")
+        matrices = [matrix.size_bytes for matrix in own.matrices]
+        largest = max(own.scratch_bytes, sequences * max(states, default=0), *matrices)
+        allowed = min(device.max_buffer_bytes, 1 << 33)  # the kernels' offsets are 32-bit
+        if largest > allowed:
             raise _too_large(device.name, largest, f"allows {_size(allowed)} in one buffer")
         if full or window:
-            count = (room - fixed) // sum(full + window)
-            if count > window_pages:
-                left = room - fixed - window_pages * sum(window)
-                count = left // sum(full) if full else _ANY_TOKENS
-            pages += [count, device.buffer_bytes // max(full + window)]
-    return min([_ANY_TOKENS, *(PAGE * count for count in pages)])
-
-
-def _part_sizes(layout: PageLayout, work: Work, pool: Pool) -> list[int]:
-    return [len(part) for part in layout.parts(work, pool).values()]
+            pages = (usable_bytes - fixed_bytes) // sum(full + window)
+            if pages > window_pages:
+                left_bytes = usable_bytes - fixed_bytes - window_pages * sum(window)
+                pages = left_bytes // sum(full) if full else _UNLIMITED_TOKENS
+            page_limits += [pages, device.max_buffer_bytes // max(full + window)]
+    return min([_UNLIMITED_TOKENS, *(PAGE_TOKENS * pages for pages in page_limits)])
 
 
 def _too_large(where: str, needed: int, has: str) -> InvalidSettings:

@@ -7,17 +7,19 @@ from numpy.typing import NDArray
 
 from booster_core import Encoder, Limits, Passage, Span, Vocabulary
 
-from ._device.model import Model
+from ._device.model import DeviceModel
 from ._plan.batch import Batch
 from ._plan.pools import pages_for
 from ._pooling import Pooling
-from ._tokenizer import Framing
+from ._tokenizer.encoders import Framing
 
 
 class OpenCLEncoder(Encoder):
+    """Encodes each batch in one pass. It keeps nothing, so every batch starts at page 0."""
+
     def __init__(
         self,
-        model: Model,
+        model: DeviceModel,
         limits: Limits,
         vocabulary: Vocabulary,
         framing: Framing,
@@ -32,7 +34,8 @@ class OpenCLEncoder(Encoder):
 
     def encode(self, passages: Sequence[Passage]) -> NDArray[np.float32]:
         self._check(passages)
-        spans, pages, first_segments, page = [], [], [], 0
+        spans, pages, first_segments = [], [], []
+        page = 0
         for seq, passage in enumerate(passages):
             length = len(passage.tokens)
             spans.append(Span(seq=seq, start=0, tokens=passage.tokens, logits=length))
@@ -44,10 +47,11 @@ class OpenCLEncoder(Encoder):
         return np.array([self._pooling.pool(own) for own in np.split(rows, ends[:-1])], np.float32)
 
     def _check(self, passages: Sequence[Passage]) -> None:
-        """The kernels trust what they are given."""
-        limits, lengths = self.limits, [len(passage.tokens) for passage in passages]
-        is_few = 0 < len(passages) <= limits.sequences and sum(lengths) <= self._model.plan.rows
-        if not (is_few and min(lengths) > 0 and max(lengths) <= limits.context):
+        """The kernels check no bounds, so a bad passage would corrupt memory."""
+        limits = self.limits
+        lengths = [len(passage.tokens) for passage in passages]
+        fits = 0 < len(passages) <= limits.sequences and sum(lengths) <= self._model.plan.max_rows
+        if not (fits and min(lengths) > 0 and max(lengths) <= limits.context):
             raise ValueError(f"passages of {lengths} tokens are beyond {limits}")
         size = len(self.vocabulary.pieces)
         if any(min(passage.tokens) < 0 or max(passage.tokens) >= size for passage in passages):

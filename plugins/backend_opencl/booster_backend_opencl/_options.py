@@ -1,4 +1,4 @@
-"""This backend's own settings."""
+"""The settings that `-o NAME=VALUE` gives this backend. The README describes them."""
 
 from typing import Annotated, Literal
 
@@ -11,6 +11,8 @@ CacheType = Literal["f16", "q8_0"]
 
 
 class Options(BaseModel):
+    """Which devices and kernels run a model, and the type of its KV cache."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     devices: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(default=None, min_length=1)

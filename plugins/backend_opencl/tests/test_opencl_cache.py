@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 import pytest
 
-from booster_backend_opencl._pages import Pages
+from booster_backend_opencl._kv_cache import PageTable
 from booster_core import CacheFull, Forking, Saving, Span
 from support.logits import EXACT, TOKENS, error, feed, llamacpp, opencl, read_through
 from support.random_transformers import write_transformer
@@ -90,14 +90,14 @@ def test_the_cache_holds_its_tokens_however_they_are_divided(model):
 
 def test_a_fork_takes_no_page_until_it_writes():
     copies = []
-    pages = Pages(4, 3, lambda *pair: copies.append(pair))
+    pages = PageTable(4, 3, lambda *pair: copies.append(pair))
     pages.grow([(0, 40)])
     pages.fork(0, 1, 40)
     pages.fork(0, 2, 35)
     assert not copies
     pages.grow([(0, 1), (1, 1), (2, 1)])  # the last to write keeps the shared page
     assert copies == [(1, 2), (1, 3)]
-    assert [list(own) for own in pages.of] == [[0, 2], [0, 3], [0, 1]]
+    assert [list(own) for own in pages.pages_of] == [[0, 2], [0, 3], [0, 1]]
 
 
 def test_saved_state_continues_in_another_backend(model):
@@ -111,7 +111,7 @@ def test_saved_state_continues_in_another_backend(model):
 
 
 @pytest.mark.parametrize("kernels", [None, pytest.param("gpu", marks=pytest.mark.long)])
-def test_a_cache_of_bytes_is_half_the_size_and_as_close_as_llamacpps(tmp_path, kernels):
+def test_a_q8_0_cache_is_half_the_size_and_as_close_as_llamacpps(tmp_path, kernels):
     path = write_transformer(tmp_path / "m.gguf")
     full, small = opencl(path), opencl(path, {"cache_type": "Q8_0", "kernels": kernels})
     truth, ours = read_through(full), read_through(small)

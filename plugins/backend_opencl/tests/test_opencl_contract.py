@@ -10,7 +10,7 @@ class TestOpenCl(BackendSuite):
     tolerance = 0.001
 
 
-class TestCacheOfBytes(TestOpenCl):
+class TestQ8Cache(TestOpenCl):
     options = {"cache_type": "q8_0"}
 
 
@@ -35,6 +35,6 @@ class TestArchitectures(TestOpenCl):
         return write_transformer(tmp_path_factory.mktemp("model") / "m.gguf", request.param)
 
     @pytest.fixture(autouse=True)
-    def _short_memory(self, monkeypatch):
-        """Sliding windows forget only past a length that this suite does not reach."""
+    def _short_rewind(self, monkeypatch):
+        """Sliding windows evict tokens only past a length that this suite does not reach."""
         monkeypatch.setattr(pools, "REWIND_TOKENS", 32)

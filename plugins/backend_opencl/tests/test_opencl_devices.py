@@ -7,9 +7,8 @@ import psutil
 import pytest
 
 from booster_backend_opencl import _loading
-from booster_backend_opencl._architectures import describe
-from booster_backend_opencl._device.choice import choose_devices
-from booster_backend_opencl._device.discovery import Device, find_devices
+from booster_backend_opencl._architectures import build_graph
+from booster_backend_opencl._device.discovery import Device, choose_devices, find_devices
 from booster_backend_opencl._device.source import choose_variant
 from booster_backend_opencl._plan.pools import Pool
 from booster_core import InvalidSettings
@@ -18,15 +17,22 @@ from support.logits import TOKENS, error, feed, opencl, read_through
 from support.random_transformers import write_transformer
 from support.server import Server
 
-GPU = Device(name="big", driver="a", is_gpu=True, memory_bytes=8 << 30, team=256, local_bytes=32768)
+GPU = Device(
+    name="big",
+    driver="a",
+    is_gpu=True,
+    memory_bytes=8 << 30,
+    max_work_group_size=256,
+    local_bytes=32768,
+)
 SMALL = replace(GPU, name="small")
 CPU = Device(name="cpu", driver="b", is_gpu=False, memory_bytes=8 << 30, has_avx2=True)
 TWIN, OTHER = replace(CPU, name="twin"), replace(CPU, name="other", driver="c")
 
 
-def banks(shard):
-    """A place in each of the buffers of its KV cache."""
-    return [place for place in shard.banks[Pool.FULL_POOL].places.values() if not place.at_bytes]
+def kv_buffers(shard):
+    """The first slice of each buffer of a shard's KV cache."""
+    return [each for each in shard.pools[Pool.FULL_POOL].slices.values() if not each.offset_bytes]
 
 
 @pytest.mark.parametrize(
@@ -72,25 +78,25 @@ def test_shares_that_cannot_work_are_refused(devices, percents, numbers, message
 
 
 @pytest.mark.parametrize(
-    ("device", "name", "team"),
+    ("device", "name", "work_group_size"),
     [
         (GPU, "gpu", 128),
-        (replace(GPU, team=96), "gpu", 64),
+        (replace(GPU, max_work_group_size=96), "gpu", 64),
         (CPU, "x86", 1),
         (replace(CPU, has_avx2=False), "portable", 1),
     ],
 )
-def test_the_devices_limits_choose_the_kernels(tmp_path, device, name, team):
-    graph = describe(read_model_file(write_transformer(tmp_path / "m.gguf")))
+def test_the_devices_limits_choose_the_kernels(tmp_path, device, name, work_group_size):
+    graph = build_graph(read_model_file(write_transformer(tmp_path / "m.gguf")))
     variant = choose_variant(device, graph, None)
-    assert (variant.name, variant.team) == (name, team)
+    assert (variant.name, variant.work_group_size) == (name, work_group_size)
 
 
 @pytest.mark.parametrize(
     ("limits", "kernels", "message"),
     [
         ({"has_avx2": False}, "X86", "cannot run the x86 kernels; use -o kernels=gpu or portable"),
-        ({"is_gpu": True, "team": 16}, None, "cannot run the gpu kernels"),
+        ({"is_gpu": True, "max_work_group_size": 16}, None, "cannot run the gpu kernels"),
         ({"is_gpu": True, "local_bytes": 1024}, None, "cannot run the gpu kernels"),
     ],
 )
@@ -103,10 +109,10 @@ def test_kernels_that_a_device_cannot_run_are_refused(
 
 
 @pytest.mark.long
-def test_the_smallest_teams_give_the_same(tmp_path, alter_devices):
+def test_the_smallest_work_groups_give_the_same(tmp_path, alter_devices):
     path = write_transformer(tmp_path / "m.gguf")
     expected = read_through(opencl(path))
-    alter_devices(team=32, is_gpu=True)
+    alter_devices(max_work_group_size=32, is_gpu=True)
     backend = opencl(path)
     assert backend.on_gpu
     assert "gpu kernels" in backend.device
@@ -151,7 +157,7 @@ def test_experts_and_states_over_two_devices_give_the_same_bits(tmp_path, mode, 
 
 
 @pytest.mark.parametrize("mode", ["layer", "head"])
-def test_the_devices_meet_as_seldom_as_they_can(tmp_path, mode):
+def test_the_devices_exchange_activations_as_seldom_as_they_can(tmp_path, mode):
     path = write_transformer(tmp_path / "m.gguf", "qwen3", layers=6)
     exchanges = opencl(path, {"split_mode": mode}, gpus=[50, 50])._model.plan.exchanges
     # By layer, the residual and the angles cross. By head, the embedding and four values a layer.
@@ -162,9 +168,9 @@ def test_the_devices_meet_as_seldom_as_they_can(tmp_path, mode):
 def test_each_device_holds_only_its_share(smollm2, mode):
     backend = opencl(smollm2, {"split_mode": mode}, gpus=[33, 67])
     shards = backend._model.shards
-    weights = np.array([shard.work.weight_bytes for shard in shards])
+    weights = np.array([shard.plan.weight_bytes for shard in shards])
     assert weights / smollm2.stat().st_size == pytest.approx([0.33, 0.67], abs=0.03)
-    caches = [sum(place.page_bytes for place in banks(shard)) for shard in shards]
+    caches = [sum(each.page_bytes for each in kv_buffers(shard)) for shard in shards]
     assert sum(caches) == 32 * 30 * 3 * 256
     assert 0.3 < caches[0] / sum(caches) < 0.45
     assert np.array_equal(feed(backend, 0, 0, TOKENS[:9]), feed(opencl(smollm2), 0, 0, TOKENS[:9]))
@@ -180,9 +186,9 @@ def test_small_buffers_hold_a_model_between_them(tmp_path, alter_devices):
     path = write_transformer(tmp_path / "m.gguf", layers=6, heads=2)
     sizes, settings = (32, 32, 1), {"batch_tokens": 32}
     expected = read_through(opencl(path, **settings), sizes)
-    alter_devices(buffer_bytes=1_300_000)
+    alter_devices(max_buffer_bytes=1_300_000)
     backend = opencl(path, **settings)
-    assert len(banks(backend._model.shards[0])) == 3
+    assert len(kv_buffers(backend._model.shards[0])) == 3
     assert np.array_equal(read_through(backend, sizes), expected)
 
 
@@ -190,7 +196,7 @@ def test_small_buffers_hold_a_model_between_them(tmp_path, alter_devices):
     ("limits", "message"),
     [
         ({"memory_bytes": 10_000_000}, r"too large for .*: it needs 1\d MB there, which has 9 MB"),
-        ({"buffer_bytes": 2_000_000}, "allows 2 MB in one buffer; use a smaller model"),
+        ({"max_buffer_bytes": 2_000_000}, "allows 2 MB in one buffer; use a smaller model"),
         ({"memory_bytes": 15_500_000}, "a cache of 4096 tokens takes"),
     ],
 )

@@ -1,12 +1,12 @@
-"""Models that forget: states beside the KV cache, and sliding windows at long contexts."""
+"""Hybrid models' recurrent states, and sliding windows at long contexts."""
 
 import random
 
 import numpy as np
 import pytest
 
-from booster_backend_opencl._architectures import describe
-from booster_backend_opencl._pages import Pages
+from booster_backend_opencl._architectures import build_graph
+from booster_backend_opencl._kv_cache import PageTable
 from booster_backend_opencl._plan import pools
 from booster_backend_opencl._plan.pools import Pool
 from booster_core import CacheFull, Checkpointing, Span
@@ -29,11 +29,11 @@ def model(request, tmp_path_factory):
 
 
 @pytest.fixture
-def short_memory(monkeypatch):
+def short_rewind(monkeypatch):
     monkeypatch.setattr(pools, "REWIND_TOKENS", 32)
 
 
-def test_no_batch_shape_thread_count_or_forgetting_changes_a_bit(model, monkeypatch):
+def test_no_batch_shape_thread_count_or_eviction_changes_a_bit(model, monkeypatch):
     expected = read_through(opencl(model), (512, 88))
     monkeypatch.setattr(pools, "REWIND_TOKENS", 0)
     assert np.array_equal(
@@ -42,7 +42,7 @@ def test_no_batch_shape_thread_count_or_forgetting_changes_a_bit(model, monkeypa
     assert np.array_equal(read_through(opencl(model, threads=1), (300, 299, 1)), expected)
 
 
-@pytest.mark.usefixtures("short_memory")
+@pytest.mark.usefixtures("short_rewind")
 @pytest.mark.parametrize("seed", range(2))
 def test_random_use_gives_what_a_fresh_sequence_does(model, seed):
     rng, backend = random.Random(seed), opencl(model, cache_tokens=512, batch_tokens=200)
@@ -86,7 +86,7 @@ def test_random_use_gives_what_a_fresh_sequence_does(model, seed):
     assert went_back > 3
 
 
-@pytest.mark.usefixtures("short_memory")
+@pytest.mark.usefixtures("short_rewind")
 def test_a_saved_sequence_brings_its_checkpoints(model):
     first, second = opencl(model), opencl(model)
     feed(first, 0, 0, TOKENS[:100], 0)
@@ -101,7 +101,7 @@ def test_a_saved_sequence_brings_its_checkpoints(model):
     assert np.array_equal(feed(second, 2, 100, TOKENS[100:105]), expected)
 
 
-@pytest.mark.usefixtures("short_memory")
+@pytest.mark.usefixtures("short_rewind")
 @pytest.mark.parametrize("cut", [slice(0), slice(64, None), slice(-1)])
 def test_damaged_state_is_refused_and_changes_nothing(model, cut):
     backend = opencl(model)
@@ -130,7 +130,9 @@ def test_a_window_layer_keeps_little_of_a_long_sequence(tmp_path):
 
 def test_with_little_memory_the_windows_of_fewer_sequences_are_held(tmp_path):
     keys = {"context_length": 65536, "attention.sliding_window": 1024}
-    graph = describe(read_model_file(write_transformer(tmp_path / "m.gguf", "gemma4", keys=keys)))
+    graph = build_graph(
+        read_model_file(write_transformer(tmp_path / "m.gguf", "gemma4", keys=keys))
+    )
     layout = pools.PageLayout(graph, "f16", 65536)
     page_bytes = layout.page_bytes[Pool.WINDOW_POOL]
     sizes = [layout.window_pages(16, 512, pages * page_bytes) for pages in (0, 300, 10_000)]
@@ -143,11 +145,11 @@ def test_a_short_context_keeps_every_token_and_needs_no_checkpoints(tmp_path):
     assert backend.saves_parts
 
 
-def test_forgotten_pages_are_free_once_no_fork_holds_them():
-    pages = Pages(4, 2, lambda *pair: None)
+def test_evicted_pages_are_free_once_no_fork_holds_them():
+    pages = PageTable(4, 2, lambda *pair: None)
     pages.grow([(0, 128)])
     pages.fork(0, 1, 64)
-    pages.forget_before(0, 100)
+    pages.evict_before(0, 100)
     assert pages.has_room([(0, 32)])
     assert not pages.has_room([(0, 33)])
     pages.truncate(1, 0)

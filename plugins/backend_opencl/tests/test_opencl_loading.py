@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import zipfile
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 import openai
 import pytest
 
-from booster_backend_opencl._device import shard
+from booster_backend_opencl._device import model as device_model
 from booster_backend_opencl._options import Options
 from booster_core import InvalidModel, InvalidSettings, Seeing
 from support import pocl_wheel
@@ -116,15 +117,21 @@ def test_weights_that_are_not_numbers_are_noticed(tmp_path, kind):
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        ("T(sliced)(c, op, 1);", "", "kernels disagree"),
-        ("T(sliced)(c, op, 1);", "oops;", "cannot compile the kernels: .*gpu/matmul.cl:.*oops"),
+        ("T(matmul_sliced)(c, op, 1);", "", "kernels disagree"),
+        (
+            "T(matmul_sliced)(c, op, 1);",
+            "oops;",
+            "cannot compile the kernels: .*gpu/matmul.cl:.*oops",
+        ),
     ],
 )
 def test_a_driver_that_gets_the_kernels_wrong_is_named(
     tmp_path, monkeypatch, right, wrong, message
 ):
-    write_source = shard.write_source
-    monkeypatch.setattr(shard, "write_source", lambda *a: write_source(*a).replace(right, wrong))
+    write_source = device_model.write_source
+    monkeypatch.setattr(
+        device_model, "write_source", lambda *a: write_source(*a).replace(right, wrong)
+    )
     with pytest.raises(InvalidSettings, match=message):
         opencl(write_transformer(tmp_path / "m.gguf"), {"kernels": "gpu"})
 
@@ -221,6 +228,36 @@ def test_a_cache_folder_that_cannot_be_written_costs_only_time(tmp_path, monkeyp
     monkeypatch.delenv("POCL_CACHE_DIR")
     with Server("--model", write_tiny_model(tmp_path / "m.gguf"), "--backend", "opencl") as server:
         assert "kernels are compiled at each start" in server.log
+
+
+@pytest.mark.parametrize("ending", ["os._exit(0)", "os.killpg(0, signal.SIGKILL)"])
+def test_a_temporary_cache_folder_is_removed_however_its_process_ends(tmp_path, ending):
+    (tmp_path / "file").touch()
+    script = f"""
+import os, signal, sys
+from pathlib import Path
+from booster_backend_opencl._device.environment import usable_cache_folder
+folder = usable_cache_folder(Path(sys.argv[1]))
+(folder / "run.so").touch()
+print(folder, flush=True)
+input()
+{ending}
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", script, tmp_path / "file" / "cache"],
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        folder = Path(process.stdout.readline().strip())
+        assert (folder / "run.so").exists()
+        process.communicate("\n")
+    deadline = time.monotonic() + 30
+    while folder.exists() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert not folder.exists()
 
 
 def test_the_wheel_has_the_kernels(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from booster_backend_opencl import _loading
-from booster_backend_opencl._architectures import ARCHITECTURES, describe
+from booster_backend_opencl._architectures import ARCHITECTURES, build_graph
 from booster_backend_opencl._graph import graph as graph_module
 from booster_backend_opencl._graph import operations as ops
 from booster_backend_opencl._graph.operations import Function
@@ -104,6 +104,10 @@ MODELS = {
 SLOW_ON_GPU = ("gemma4", "gemma4 trimmed", "gemma4 experts")
 
 
+def gpu_unless_slow(name):
+    return [] if name in SLOW_ON_GPU else ["gpu"]
+
+
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
     """One of MODELS as a file, with llama.cpp's logits for it."""
@@ -126,7 +130,7 @@ def test_every_architecture_has_a_model_here():
 @pytest.mark.parametrize("name", MODELS)
 def test_an_architecture_matches_llamacpp(written, name):
     path, truth = written(name)
-    for kernels in (None, "portable", *["gpu"] * (name not in SLOW_ON_GPU)):
+    for kernels in (None, "portable", *gpu_unless_slow(name)):
         assert error(read_through(opencl(path, {"kernels": kernels})), truth) < EXACT, kernels
 
 
@@ -150,7 +154,7 @@ def test_routers_that_read_the_whole_row_match_llamacpp(tmp_path, arch):
 
 @pytest.mark.long
 @pytest.mark.parametrize("truncate", [False, True])
-def test_gpt_oss_turns_as_the_original_does(tmp_path, truncate):
+def test_gpt_oss_has_the_originals_rope(tmp_path, truncate):
     from transformers import GptOssConfig
     from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
@@ -162,18 +166,20 @@ def test_gpt_oss_turns_as_the_original_does(tmp_path, truncate):
         "rope.scaling.original_context_length": 4096,
         "rope.scaling.yarn_truncate": truncate,
     }
-    graph = describe(read_model_file(write_transformer(tmp_path / "m.gguf", "gpt-oss", keys=keys)))
-    angles = next(op for _, op in graph.operations if isinstance(op, ops.Angles))
+    graph = build_graph(
+        read_model_file(write_transformer(tmp_path / "m.gguf", "gpt-oss", keys=keys))
+    )
+    angles = next(op for _, op in graph.operations if isinstance(op, ops.RopeAngles))
     assert angles.frequencies == pytest.approx(frequencies.numpy(), rel=1e-5)
     assert angles.gains == pytest.approx(gain)
 
 
 def test_a_large_table_is_looked_up_in_pieces(written, monkeypatch):
-    monkeypatch.setattr(graph_module, "_TABLE_BYTES", 500_000)
+    monkeypatch.setattr(graph_module, "_MAX_TABLE_BYTES", 500_000)
     path, truth = written("gemma4")
     backend = opencl(path)
-    operations = backend._model.plan.works[0].operations
-    assert [op.first for op in operations if isinstance(op, ops.Embed)] == [0, 0, 96, 192]
+    operations = backend._model.plan.device_plans[0].operations
+    assert [op.first_row for op in operations if isinstance(op, ops.Embed)] == [0, 0, 96, 192]
     assert error(read_through(backend), truth) < EXACT
 
 
@@ -254,9 +260,9 @@ def unweighted(op):
 def forgetting_inputs(op):
     if not isinstance(op, ops.Convolve):
         return op
-    rows = op.kernel_rows.reshape(op.taps, -1).copy()
+    rows = op.tap_weights.reshape(op.taps, -1).copy()
     rows[0] = 0
-    return replace(op, kernel_rows=rows.ravel())
+    return replace(op, tap_weights=rows.ravel())
 
 
 def one_expert_less(op):
@@ -267,23 +273,23 @@ def one_expert_less(op):
 
 HEAD_NORMS = copying(lambda op: isinstance(op, ops.HeadNorm) and not unweighted(op))
 FEATURES = {
-    ("gemma2", "window"): setting(ops.Attend, window=0),
-    ("gemma2", "cap on scores"): setting(ops.Attend, cap=0),
-    ("gemma3", "window"): setting(ops.Attend, window=0),
+    ("gemma2", "window"): setting(ops.Attention, window=0),
+    ("gemma2", "cap on scores"): setting(ops.Attention, softcap=0),
+    ("gemma3", "window"): setting(ops.Attention, window=0),
     ("gemma3", "norms of heads"): HEAD_NORMS,
     ("qwen3", "norms of heads"): HEAD_NORMS,
-    ("mistral3", "growing queries"): setting(ops.Attend, period=0),
+    ("mistral3", "attention temperature"): setting(ops.Attention, temperature_period=0),
     ("bitnet", "scales"): bare("gain"),
     ("granite", "embedding scale"): setting(ops.Embed, scale=1),
-    ("granite", "score scale"): setting(ops.Attend, scale=64**-0.5),
+    ("granite", "score scale"): setting(ops.Attention, scale=64**-0.5),
     ("granite", "residual scale"): setting(ops.Add, other_scale=1),
     ("granite", "logit scale"): setting(ops.Add, scale=1),
     ("granitemoe", "every expert"): one_expert_less,
     ("granitemoe shared", "shared expert"): zeroing("ffn_down_shexp"),
     ("mixtral", "weights of experts"): zeroing("ffn_gate_inp"),
     ("qwen3moe", "softmax"): setting(ops.Route, softmax=False),
-    ("gpt-oss", "sinks"): setting(ops.Merge, sinks=None),
-    ("gpt-oss", "window"): setting(ops.Attend, window=0),
+    ("gpt-oss", "sinks"): setting(ops.AttentionMerge, sinks=None),
+    ("gpt-oss", "window"): setting(ops.Attention, window=0),
     ("gpt-oss", "clamp"): setting(ops.Activate, limit=1e9),
     ("gpt-oss", "its own swiglu"): swapping(Function.CLAMPED_SWIGLU, Function.SILU),
     ("gpt-oss", "router's bias"): bare("bias", "ffn_gate_inp"),
@@ -295,11 +301,11 @@ FEATURES = {
     ("qwen35", "oldest tap"): forgetting_inputs,
     ("qwen35", "unit keys"): copying(unweighted),
     ("qwen35", "norms of heads"): HEAD_NORMS,
-    ("qwen35", "rope"): copying(lambda op: isinstance(op, ops.Rotate)),
+    ("qwen35", "rope"): copying(lambda op: isinstance(op, ops.Rope)),
     ("qwen35", "gates"): swapping(Function.SIGMOID, Function.SILU),
     ("qwen35 apart, with mtp", "rate"): zeroing("ssm_beta"),
     ("qwen35moe", "gate of the shared expert"): zeroing("ffn_gate_inp_shexp"),
-    ("gemma4", "window"): setting(ops.Attend, window=0),
+    ("gemma4", "window"): setting(ops.Attention, window=0),
     ("gemma4", "norm of values"): copying(unweighted),
     ("gemma4", "per-layer embeddings"): zeroing("per_layer_token_embd"),
     ("gemma4", "per-layer projection"): zeroing("per_layer_model_proj"),
@@ -316,12 +322,12 @@ FEATURES = {
 
 @pytest.mark.parametrize(("name", "feature"), FEATURES)
 def test_the_tolerance_fails_without_a_feature(written, monkeypatch, name, feature):
-    def describe_without(*arguments):
-        graph, change = describe(*arguments), FEATURES[name, feature]
+    def build_graph_without(*arguments):
+        graph, change = build_graph(*arguments), FEATURES[name, feature]
         graph.operations = [(stage, change(operation)) for stage, operation in graph.operations]
         return graph
 
-    monkeypatch.setattr(_loading, "describe", describe_without)
+    monkeypatch.setattr(_loading, "build_graph", build_graph_without)
     path, truth = written(name)
     assert not error(read_through(opencl(path)), truth) < 5 * EXACT  # it may be no number at all
 
@@ -402,5 +408,5 @@ def test_a_batch_of_sequences_gives_the_rows_asked_for_in_order(written, name):
         Span(seq=1, start=0, tokens=list(range(90, 100)), logits=2),
     ]
     truth = llamacpp(path).forward(spans).copy()
-    for kernels in (None, *["gpu"] * (name not in SLOW_ON_GPU)):
+    for kernels in (None, *gpu_unless_slow(name)):
         assert error(opencl(path, {"kernels": kernels}).forward(spans), truth) < EXACT

@@ -16,7 +16,7 @@ SCRIPT = """
 import sys
 from pathlib import Path
 from booster_backend_opencl import _loading
-from booster_backend_opencl._device import shard
+from booster_backend_opencl._device import model
 from support.logits import TOKENS, error, feed, opencl
 
 path, removed, *sizes = sys.argv[1:]
@@ -24,9 +24,9 @@ names = [device.name for device in _loading.find_devices(2, Path(path).parent)]
 real = opencl(path, {"kernels": "portable", "devices": 0})
 feed(real, 0, 0, TOKENS[:250])
 
-write_source = shard.write_source
-shard.write_source = lambda *arguments: write_source(*arguments).replace(removed, "")
-_loading.try_backend = lambda *_, **__: None
+write_source = model.write_source
+model.write_source = lambda *arguments: write_source(*arguments).replace(removed, "")
+_loading.warm_up_backend = lambda *_, **__: None
 options = {"kernels": "gpu", "devices": names.index("Oclgrind Simulator")}
 simulated = opencl(path, options, cache_tokens=288, sequences=1, batch_tokens=20)
 simulated.load(0, 0, real.save(0, 0, at := 250))

@@ -14,7 +14,7 @@ import gguf
 import pytest
 from gguf.vocab import bytes_to_unicode
 
-from booster_backend_opencl._tokenizer import pipeline, read_vocabulary
+from booster_backend_opencl._tokenizer import chunking, read_vocabulary
 from booster_backend_opencl._tokenizer.pre_tokenizers import PRE_TOKENIZERS
 from booster_core import InvalidModel, Vocabulary
 from booster_core._models.model_file import read_model_file
@@ -52,11 +52,11 @@ FRAGMENTS = [
 CHARACTERS = sorted({*"".join(SAMPLES), *map(chr, range(128))})
 
 
-def random_texts(markers=(), count=100):
+def random_texts(specials=(), count=100):
     rng = random.Random(0)
-    markers = rng.sample(markers, min(len(markers), 40))
-    halves = [half for text in markers for half in (text[: len(text) // 2], text[1:])]
-    pools = [pool for pool in (FRAGMENTS, FRAGMENTS, CHARACTERS, markers, halves) if pool]
+    specials = rng.sample(specials, min(len(specials), 40))
+    halves = [half for text in specials for half in (text[: len(text) // 2], text[1:])]
+    pools = [pool for pool in (FRAGMENTS, FRAGMENTS, CHARACTERS, specials, halves) if pool]
     return [
         "".join(rng.choice(rng.choice(pools)) for _ in range(rng.randrange(1, 40)))
         for _ in range(count)
@@ -83,8 +83,8 @@ def assert_same_fields(path):
 def assert_same_ids(path, *texts):
     reference = vocabulary_of(path)
     special = sorted(reference.control_tokens | reference.added_tokens)
-    markers = [reference.pieces[token].decode() for token in special]
-    for text in (*texts, *SAMPLES, *random_texts(), *random_texts(markers)):
+    specials = [reference.pieces[token].decode() for token in special]
+    for text in (*texts, *SAMPLES, *random_texts(), *random_texts(specials)):
         assert ours(path).encode(text) == reference.encode(text), ascii(text)
 
 
@@ -232,7 +232,7 @@ def assert_chunks_change_nothing(monkeypatch, keys):
     encode = read_vocabulary(prefixed(keys)).encode
     texts = [*SAMPLES, *random_texts(), "a > </b> </c>"]
     whole = list(map(encode, texts))
-    monkeypatch.setattr(pipeline, "_CHUNK_CHARACTERS", 0)  # so that every safe cut is made
+    monkeypatch.setattr(chunking, "_CHUNK_CHARACTERS", 0)  # so that every safe cut is made
     assert list(map(encode, texts)) == whole
 
 
@@ -267,7 +267,7 @@ def test_sentencepiece_takes_a_plain_character_for_a_missing_byte_token(write):
     assert_same(write(keys))
 
 
-def test_the_longer_of_two_overlapping_markers_wins(write):
+def test_the_longer_of_two_overlapping_special_tokens_wins(write):
     path = write(small_bpe([("<a", CONTROL), ("a>>", USER_DEFINED)]))
     assert ours(path).encode("<a>><a>") == [ord("<"), 258, 257, ord(">")]
     assert_same(path)
@@ -355,7 +355,7 @@ assert psutil.Process().num_threads() <= before
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
-def test_many_markers_are_all_found():
+def test_many_special_tokens_are_all_found():
     assert ours(fixture_path("llama-spm")).encode("<s></s>" * 50_000) == [1, 2] * 50_000
 
 

@@ -7,7 +7,8 @@ import pytest
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer, normalizers
 
-from booster_backend_opencl._tokenizer import Framing, read_vocabulary
+from booster_backend_opencl._tokenizer import read_vocabulary
+from booster_backend_opencl._tokenizer.encoders import Framing
 from booster_core import BoosterError, InvalidModel, Passage
 from booster_core._models.model_file import read_model_file
 from support.assets import MINILM, llama_cpp_models, original_folder

@@ -9,7 +9,7 @@ from booster_backend_opencl._model.types import TYPES
 from support.logits import EXACT, error, feed, llamacpp, opencl, read_through
 from support.random_transformers import write_transformer
 
-ROUNDED = 0.09  # llama.cpp rounds each product's input to 8 bits
+ROUNDED = 0.09  # llama.cpp rounds each matmul's input to 8 bits
 # llama.cpp takes 20 s to get ready to quantize these three, so they are left to the long tests.
 MOST_TYPES = [kind for kind in TYPES if kind not in ("IQ1_S", "IQ1_M", "IQ2_S")]
 
@@ -46,7 +46,7 @@ def test_many_types_in_one_file_give_what_their_values_do(tmp_path, arch, types,
     options = {"experts": 2, "used": 2} if arch == "granitemoe" else {}
     exact = write_types(tmp_path / "exact.gguf", arch, types, dequantized=True, **options)
     backend = opencl(write_types(tmp_path / "m.gguf", arch, types, **options), {"kernels": kernels})
-    assert {matrix.type for matrix in backend._model.plan.works[0].matrices} == set(types)
+    assert {matrix.type for matrix in backend._model.plan.device_plans[0].matrices} == set(types)
     assert error(read_through(backend), read_through(llamacpp(exact))) < limit
 
 
@@ -59,7 +59,7 @@ def test_logits_are_the_same_with_and_without_vnni(tmp_path, alter_devices):
 
 
 @pytest.mark.parametrize("kind", ["Q5_K", "Q6_K", "IQ2_XXS", "IQ3_XXS", "IQ4_NL", "IQ4_XS", "Q8_0"])
-def test_the_largest_products_do_not_overflow(tmp_path, kind):
+def test_the_largest_dot_products_do_not_overflow(tmp_path, kind):
     """The output's input is the same in every column, and nearly all its weights are the largest.
 
     The other types are there so that the kernels are those of the test of many types.

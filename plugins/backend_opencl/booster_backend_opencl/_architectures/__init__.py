@@ -1,22 +1,20 @@
-"""The architectures. Each is a function that writes its forward pass into a graph."""
+"""The architectures. Each is a function that writes its forward pass into a graph.
+
+`attention.py`, `rope.py` and `feed_forward.py` hold the layers that architectures share.
+"""
 
 from collections.abc import Callable, Sequence
 
 from booster_core import InvalidModel, ModelFile
 
 from .._graph.graph import Graph
-from .._model.adapter import Adapter
-from .._model.keys import Keys, unsupported
+from .._model.lora import Adapter
+from .._model.reader import Hparams, unsupported
 from .bert import bert_embedder, bert_reranker
-from .bitnet import bitnet
-from .gemma import gemma, gemma2, gemma3
-from .gemma4 import gemma4
+from .gemma import gemma, gemma2, gemma3, gemma4
 from .gpt_oss import gpt_oss
-from .granite import granite
 from .lfm2 import lfm2
-from .llama import llama, mistral3, smollm3
-from .phi3 import phi3
-from .qwen import qwen2, qwen3
+from .llama import bitnet, granite, llama, mistral3, phi3, qwen2, qwen3, smollm3
 from .qwen35 import qwen35
 
 Architecture = Callable[[Graph], None]
@@ -46,11 +44,11 @@ ARCHITECTURES: dict[str, dict[str, Architecture]] = {
     "embed": {"bert": bert_embedder},
     "rerank": {"bert": bert_reranker},
 }
-"""By a model's task, and then by the name in its file."""
+"""The functions by a model's task, and then by its `general.architecture`."""
 
 
-def describe(file: ModelFile, adapter_files: Sequence[ModelFile] = ()) -> Graph:
-    """Raises InvalidModel for what the engine cannot run."""
+def build_graph(file: ModelFile, adapter_files: Sequence[ModelFile] = ()) -> Graph:
+    """Build a model's forward pass. Raises InvalidModel if this backend cannot run it."""
     architecture = _find(file)
     _refuse_variants(file)
     adapters = [Adapter(adapter, file) for adapter in adapter_files]
@@ -77,11 +75,11 @@ def _find(file: ModelFile) -> Architecture:
 
 
 def _refuse_variants(file: ModelFile) -> None:
-    """llama.cpp honours these keys for any architecture."""
-    keys = Keys(file)
-    if keys.get("classifier_free_guidance"):
+    """Refuse the features that llama.cpp lets a file of any architecture switch on."""
+    hparams = Hparams(file)
+    if hparams.get("classifier_free_guidance"):
         raise unsupported("a model that needs classifier-free guidance")
-    if keys.count("expert_group_count", 0, least=0) > 1:
+    if hparams.count("expert_group_count", 0, least=0) > 1:
         raise unsupported("a model that chooses its experts by groups")
     if any(key.startswith("prism.") for key in file.metadata):
         raise unsupported("weights that were folded with a Hadamard transform")

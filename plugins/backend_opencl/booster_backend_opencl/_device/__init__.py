@@ -1,1 +1,1 @@
-"""The OpenCL plumbing. Nothing here knows what a transformer computes."""
+"""Runs an execution plan through OpenCL. Nothing here knows what a transformer computes."""

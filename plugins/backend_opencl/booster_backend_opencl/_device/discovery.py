@@ -1,6 +1,8 @@
-"""Finds the OpenCL devices."""
+"""Finds the OpenCL devices, and decides which of them run a model."""
 
+import logging
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,9 @@ import psutil
 
 from booster_core import Gpu, InvalidSettings
 
-from . import pocl
+from .environment import configure_pocl
+
+logger = logging.getLogger(__name__)
 
 _NO_DRIVER = (
     "no OpenCL 1.2 driver was found; install your GPU maker's, or for the CPU your "
@@ -20,28 +24,26 @@ _NO_DRIVER = (
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Device:
-    """What a driver says of a device."""
+    """An OpenCL device, with the limits that its driver reports."""
 
     name: str
     driver: str
     is_gpu: bool
     memory_bytes: int
     in_main_memory: bool = False
-    buffer_bytes: int = 1 << 62
-    """The most in one buffer."""
-    units: int = 1
-    team: int = 1
-    """The most work-items in a group."""
+    max_buffer_bytes: int = 1 << 62
+    compute_units: int = 1
+    max_work_group_size: int = 1
     local_bytes: int = 0
     is_pocl: bool = False
     has_avx2: bool = False
-    """And a compiler that offers it."""
+    """Whether the CPU has AVX2 and the driver's compiler can use it."""
     has_vnni: bool = False
-    """AVX-512's instructions that multiply and add integers at once."""
+    """Whether the CPU has AVX-512's integer dot product instructions."""
     handle: Any = None
 
     def as_gpu(self) -> Gpu:
-        """In the core's terms, even if it is a CPU."""
+        """Describe the device to the core's memory estimate, even if it is a CPU."""
         return Gpu(
             vendor="other",
             name=self.name,
@@ -51,8 +53,8 @@ class Device:
 
 
 def find_devices(threads: int, cache_folder: Path) -> list[Device]:
-    """All of them, the most promising first. Raises InvalidSettings if there is none."""
-    pocl.configure(threads, cache_folder)
+    """Return the usable devices, best first. Raises InvalidSettings if there is none."""
+    configure_pocl(threads, cache_folder)
     cl = _import_pyopencl(cache_folder)
     try:
         drivers = cl.get_platforms()
@@ -62,16 +64,16 @@ def find_devices(threads: int, cache_folder: Path) -> list[Device]:
     for driver in drivers:
         try:
             handles = driver.get_devices()
-            devices += [_describe(h) for h in handles if _is_usable(h)]
+            devices += [_describe(cl, handle) for handle in handles if _is_usable(cl, handle)]
         except cl.Error:  # a driver whose hardware is not there
             continue
     if not devices:
         raise InvalidSettings(_NO_DRIVER)
-    return sorted(devices, key=_promise, reverse=True)
+    return sorted(devices, key=_preference, reverse=True)
 
 
 def _import_pyopencl(cache_folder: Path) -> Any:
-    # It opens a cache of its own as it is imported, in a folder that may not be writable.
+    # On import, pyopencl opens a cache under XDG_CACHE_HOME, a folder that may not be writable.
     usual = os.environ.get("XDG_CACHE_HOME")
     os.environ["XDG_CACHE_HOME"] = str(cache_folder)
     try:
@@ -79,36 +81,34 @@ def _import_pyopencl(cache_folder: Path) -> Any:
     except (ImportError, OSError) as error:
         raise InvalidSettings(f"pyopencl cannot be loaded ({error}); install it again") from None
     finally:
-        del os.environ["XDG_CACHE_HOME"]
-        os.environ.update({} if usual is None else {"XDG_CACHE_HOME": usual})
+        if usual is None:
+            del os.environ["XDG_CACHE_HOME"]
+        else:
+            os.environ["XDG_CACHE_HOME"] = usual
     return pyopencl
 
 
-def _is_usable(handle: Any) -> bool:
-    import pyopencl as cl
-
+def _is_usable(cl: Any, handle: Any) -> bool:
     is_old = handle.version.startswith(("OpenCL 1.0", "OpenCL 1.1"))
     is_processor = handle.type & (cl.device_type.CPU | cl.device_type.GPU)
     return bool(is_processor and handle.available and handle.compiler_available and not is_old)
 
 
-def _promise(device: Device) -> tuple[bool, bool, int]:
-    own_bytes = 0 if device.in_main_memory else device.memory_bytes
-    return device.is_gpu, device.has_avx2, own_bytes
+def _preference(device: Device) -> tuple[bool, bool, int]:
+    dedicated_bytes = 0 if device.in_main_memory else device.memory_bytes
+    return device.is_gpu, device.has_avx2, dedicated_bytes
 
 
-def _describe(handle: Any) -> Device:
-    import pyopencl as cl
-
+def _describe(cl: Any, handle: Any) -> Device:
     is_cpu = bool(handle.type & cl.device_type.CPU)
     is_pocl = handle.platform.name == "Portable Computing Language"
-    # PoCL claims eight lanes for plain AVX too.
+    # PoCL reports eight lanes for plain AVX too, so ask numpy for the CPU's features.
     extensions = np.show_config(mode="dicts")["SIMD Extensions"]
     features = {*extensions.get("baseline", ()), *extensions.get("found", ())}
     has_avx2 = bool({"AVX2", "X86_V3"} & features)
     memory_bytes = handle.global_mem_size
     if is_cpu and is_pocl:
-        # It claims a part of main memory, and holds no one to that. The core knows what is free.
+        # PoCL reports a part of main memory but does not enforce that. The core knows what is free.
         memory_bytes = max(memory_bytes, psutil.virtual_memory().total * 10 // 9)
     return Device(
         name=handle.name.strip(),
@@ -116,12 +116,78 @@ def _describe(handle: Any) -> Device:
         is_gpu=not is_cpu,
         memory_bytes=memory_bytes,
         in_main_memory=is_cpu or bool(handle.host_unified_memory),
-        buffer_bytes=handle.max_mem_alloc_size,
-        units=handle.max_compute_units,
-        team=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+        max_buffer_bytes=handle.max_mem_alloc_size,
+        compute_units=handle.max_compute_units,
+        max_work_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
         local_bytes=handle.local_mem_size,
         is_pocl=is_pocl,
         has_avx2=is_cpu and is_pocl and has_avx2 and handle.native_vector_width_int >= 8,
         has_vnni=is_cpu and "AVX512_ICL" in features,  # numpy's group that includes VNNI
         handle=handle,
     )
+
+
+def usable_gpus(devices: Sequence[Device], numbers: Sequence[int] | None) -> list[Device]:
+    """The GPUs that `numbers` names. By default, the best GPU and others with its driver and kind
+    of memory, because a card with two drivers is listed twice."""
+    if numbers:
+        return [devices[n] for n in numbers if n < len(devices) and devices[n].is_gpu]
+    gpus = [device for device in devices if device.is_gpu]
+    kinds = {gpu: (gpu.driver, gpu.in_main_memory) for gpu in gpus}
+    return [gpu for gpu in gpus if kinds[gpu] == kinds[gpus[0]]]
+
+
+def layer_devices(devices: Sequence[Device], owners: Sequence[int | None]) -> list[Device]:
+    """The device of each layer. `owners` has its index in `usable_gpus`, or None for the CPU."""
+    gpus = usable_gpus(devices, None)
+    cpus = [device for device in devices if not device.is_gpu]
+    if None in owners and not cpus:
+        raise InvalidSettings(
+            "the model is too large for the GPU, and the CPU has no OpenCL driver; use a smaller "
+            "model or context, or run: booster install llamacpp"
+        )
+    return [cpus[0] if owner is None else gpus[owner] for owner in owners]
+
+
+def choose_devices(
+    devices: Sequence[Device], percents: Sequence[float] | None, numbers: Sequence[int] | None
+) -> dict[Device, float]:
+    """Return each device's percent of the model, from the settings `gpus` and `devices`.
+
+    `percents` go to the devices in `numbers`, or else to the GPUs, and the CPU gets the rest. With
+    no GPU, several percents may go to as many CPU devices.
+    """
+    listing = "; ".join(f"{number}: {device.name}" for number, device in enumerate(devices))
+    cpus = [device for device in devices if not device.is_gpu]
+    cpus = [device for device in cpus if device.driver == cpus[0].driver]
+    gpus = [device for device in devices if device.is_gpu]
+    if numbers:
+        if max(numbers) >= len(devices) or len(set(numbers)) < len(numbers):
+            raise InvalidSettings(f"devices must be different numbers from this list: {listing}")
+        chosen = [devices[number] for number in numbers]
+        if percents is None or not any(percents):
+            if percents is not None and any(device.is_gpu for device in chosen):
+                raise InvalidSettings("devices names a GPU, but gpus gives none a share")
+            return dict.fromkeys(chosen, 100 / len(chosen))
+    elif percents is None:
+        return {devices[0]: 100}
+    elif not gpus and (len(percents) == 1 or any(percents[len(cpus) :])):
+        if any(percents):
+            logger.warning("running on the CPU: there is no GPU, or no OpenCL driver for it")
+        return {cpus[0]: 100}
+    else:
+        chosen = gpus or cpus
+    if any(percents[len(chosen) :]):
+        raise InvalidSettings(
+            f"gpus has {len(percents)} shares, for {len(chosen)} device(s); OpenCL has {listing}"
+        )
+    shares = {device: share for device, share in zip(chosen, percents, strict=False) if share}
+    rest = 100 - sum(percents)
+    if rest > 1:  # 33,33,33 counts as the whole model
+        if not cpus:
+            raise InvalidSettings(
+                f"gpus leaves {rest:g}% of the model to the CPU, for which there is no OpenCL "
+                'driver; run: pip install "pyopencl[pocl]"'
+            )
+        shares[cpus[0]] = shares.get(cpus[0], 0) + rest
+    return shares

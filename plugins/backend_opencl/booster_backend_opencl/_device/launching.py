@@ -1,4 +1,4 @@
-"""Turns steps into launches: many to one on a CPU, and one each on a GPU."""
+"""Turns steps into kernel launches: one for many steps on a CPU, and one for each on a GPU."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,138 +8,141 @@ import numpy as np
 import pyopencl as cl
 
 from .._graph import operations as ops
-from .._graph.sizes import BAND, FEW_ROWS, MANY_ROWS
+from .._graph.sizes import CPU_PANEL_ROWS, FEW_ROWS, MANY_ROWS
 from .._plan.batch import Batch
 from .._plan.plan import Step
-from .source import Variant
+from .source import KernelVariant
 
-# A thread that gives up waiting sleeps for the rest of its launch, so none should be long.
+# A CPU thread that gives up spinning sleeps for the rest of its launch. So a launch ends once it
+# has read this many bytes of weights.
 _LAUNCH_BYTES = 48 << 20
-# At this depth attention has tasks that outlast a thread's patience, so a launch ends with it.
-_DEEP_TOKENS = 4096
+# From this context length on, an attention task outlasts a thread's spinning, so it ends a launch.
+_LONG_CONTEXT_TOKENS = 4096
 
 
 @dataclass(frozen=True)
-class Bound:
+class BoundStep:
     """A step, with the buffers that are its kernel's first arguments."""
 
     step: Step
-    at: int
-    """Where its first operation is in the device's table of them."""
+    op_index: int
+    """The index of the step's first operation in the device's table of operations."""
     buffers: tuple[cl.Buffer, ...]
 
 
+@dataclass
 class Launcher:
-    counters = 0
-    """How many zeros the kernels need after the batch."""
+    """Enqueues one device's steps. Each kernel object keeps its buffer arguments between passes."""
 
-    def __init__(self, queue: cl.CommandQueue, program: cl.Program, steps: Sequence[Bound]) -> None:
-        self._queue, self._program, self._steps = queue, program, steps
+    queue: cl.CommandQueue
+    program: cl.Program
+    steps: Sequence[BoundStep]
+    variant: KernelVariant
+    threads: int
+
+    def __post_init__(self) -> None:
+        self.counters = 0
+        """The number of task counters, all zero, that the kernels need after the batch."""
         self._kernels: dict[tuple[str, tuple[cl.Buffer, ...]], cl.Kernel] = {}
-        self._after_buffers = len(steps[0].buffers)
+        self._first_scalar_arg = len(self.steps[0].buffers)
 
     def run(self, batch: Batch, start: int, stop: int) -> None:
         raise NotImplementedError
 
     def _kernel(self, name: str, buffers: tuple[cl.Buffer, ...]) -> cl.Kernel:
-        if (kernel := self._kernels.get((name, buffers))) is None:
-            kernel = self._kernels[name, buffers] = cl.Kernel(self._program, name)
+        kernel = self._kernels.get((name, buffers))
+        if kernel is None:
+            kernel = self._kernels[name, buffers] = cl.Kernel(self.program, name)
             for index, buffer in enumerate(buffers):
                 kernel.set_arg(index, buffer)
         return kernel
 
 
 class CpuLauncher(Launcher):
-    def __init__(
-        self,
-        queue: cl.CommandQueue,
-        program: cl.Program,
-        steps: Sequence[Bound],
-        variant: Variant,
-        threads: int,
-    ) -> None:
-        super().__init__(queue, program, steps)
-        self._fuses, self._threads = variant.name == "x86", threads
-        operations = sum(len(bound.step.operations) for bound in steps)
+    """Launches the one kernel `run`, with a work-item for each thread."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        operations = sum(len(bound.step.operations) for bound in self.steps)
         self._stride = -(-operations // 16) * 16  # so that threads share no cache line
-        self.counters = (threads + 1) * self._stride
-        self._launches = cache(self._plan)
+        self.counters = (self.threads + 1) * self._stride
+        self._launches = cache(self._plan_launches)
 
     def run(self, batch: Batch, start: int, stop: int) -> None:
-        # With many rows a launch costs nothing beside a step, and a wait can be long.
-        fuses, deep = self._fuses and batch.rows <= BAND, batch.longest >= _DEEP_TOKENS
-        for kernel, first, end in self._launches(start, stop, fuses, deep):
-            kernel.set_arg(self._after_buffers, first)
-            kernel.set_arg(self._after_buffers + 1, end)
-            cl.enqueue_nd_range_kernel(self._queue, kernel, (self._threads,), (1,))
+        # Prefill is not fused: a launch costs little beside its steps, and spinning would be long.
+        fuses = self.variant.name == "x86" and batch.rows <= CPU_PANEL_ROWS
+        is_long = batch.longest >= _LONG_CONTEXT_TOKENS
+        for kernel, first, end in self._launches(start, stop, fuses, is_long):
+            kernel.set_arg(self._first_scalar_arg, first)
+            kernel.set_arg(self._first_scalar_arg + 1, end)
+            cl.enqueue_nd_range_kernel(self.queue, kernel, (self.threads,), (1,))
 
-    def _plan(
-        self, start: int, stop: int, fuses: bool, deep: bool
+    def _plan_launches(
+        self, start: int, stop: int, fuses: bool, is_long: bool
     ) -> list[tuple[cl.Kernel, np.int32, np.int32]]:
         launches: list[tuple[cl.Kernel, np.int32, np.int32]] = []
-        size = 0
-        for bound in self._steps[start:stop]:
-            kernel, operations = self._kernel("run", bound.buffers), bound.step.operations
-            kernel.set_arg(self._after_buffers + 2, np.int32(self._stride))
-            first = np.int32(bound.at)
-            if fuses and launches and launches[-1][0] is kernel and size < _LAUNCH_BYTES:
+        launch_bytes = 0
+        for bound in self.steps[start:stop]:
+            kernel = self._kernel("run", bound.buffers)
+            operations = bound.step.operations
+            kernel.set_arg(self._first_scalar_arg + 2, np.int32(self._stride))
+            first = np.int32(bound.op_index)
+            if fuses and launches and launches[-1][0] is kernel and launch_bytes < _LAUNCH_BYTES:
                 first = launches.pop()[1]
             else:
-                size = 0
-            launches.append((kernel, first, np.int32(bound.at + len(operations))))
+                launch_bytes = 0
+            launches.append((kernel, first, np.int32(bound.op_index + len(operations))))
             if isinstance(operations[0], ops.Matmul):
                 matrix = operations[0].matrix
-                size += matrix.size_bytes // matrix.weights[0].experts * bound.step.copies
-            elif deep and isinstance(operations[0], ops.Merge):
-                size += _LAUNCH_BYTES
+                expert_bytes = matrix.size_bytes // matrix.weights[0].experts
+                launch_bytes += expert_bytes * bound.step.rows_per_token
+            elif is_long and isinstance(operations[0], ops.AttentionMerge):
+                launch_bytes += _LAUNCH_BYTES
         return launches
 
 
 class GpuLauncher(Launcher):
-    def __init__(
-        self, queue: cl.CommandQueue, program: cl.Program, steps: Sequence[Bound], variant: Variant
-    ) -> None:
-        super().__init__(queue, program, steps)
-        self._team, self._tile = variant.team, variant.tile
-        self._most_queries = variant.most_queries
+    """Launches a kernel for each step, with a work-group for each task."""
 
     def run(self, batch: Batch, start: int, stop: int) -> None:
-        team = self._team
-        for bound in self._steps[start:stop]:
+        size = self.variant.work_group_size
+        for bound in self.steps[start:stop]:
             if batch.count(bound.step.rows):
-                name, across, down = self._teams(bound.step, batch)
+                name, across, down = self._grid(bound.step, batch)
                 kernel = self._kernel(name, bound.buffers)
-                kernel.set_arg(self._after_buffers, np.int32(bound.at))
-                cl.enqueue_nd_range_kernel(self._queue, kernel, (across * team, down), (team, 1))
+                kernel.set_arg(self._first_scalar_arg, np.int32(bound.op_index))
+                cl.enqueue_nd_range_kernel(self.queue, kernel, (across * size, down), (size, 1))
 
-    def _teams(self, step: Step, batch: Batch) -> tuple[str, int, int]:
+    def _grid(self, step: Step, batch: Batch) -> tuple[str, int, int]:
         """A kernel's name, and its grid of work-groups."""
         tokens = batch.count(step.rows)
+        size = self.variant.work_group_size
         match step.operations[0]:
             case ops.Matmul() as matmul:
-                return self._matmul_teams(matmul, tokens, tokens * step.copies)
+                return self._matmul_grid(matmul, tokens, tokens * step.rows_per_token)
             case ops.Embed(matrix=matrix):
                 return f"embed_kernel_{matrix.type}", tokens, 1
-            case ops.Attend(kv_heads=kv_heads, group=group):
-                turns = -(-group // self._most_queries)
-                return "attend_kernel", kv_heads * turns * batch.splits, tokens
-            case ops.Sort():
+            case ops.Attention(kv_heads=kv_heads, queries_per_kv=queries):
+                passes = -(-queries // self.variant.max_queries)
+                return "attention_kernel", kv_heads * passes * batch.splits, tokens
+            case ops.SortByExpert():
                 return "sort_kernel", 1, 1
             case ops.Convolve(source=source):
-                return "convolve_kernel", batch.spans * -(-source.width // (16 * self._team)), 1
+                return "convolve_kernel", batch.spans * -(-source.width // (16 * size)), 1
             case ops.DeltaRule(values=values):
-                return "delta_rule_kernel", batch.spans * -(-values.width // self._team), 1
+                return "delta_rule_kernel", batch.spans * -(-values.width // size), 1
             case _:
-                return "rows_kernel", tokens * step.copies, 1
+                return "rows_kernel", tokens * step.rows_per_token, 1
 
-    def _matmul_teams(self, matmul: ops.Matmul, tokens: int, rows: int) -> tuple[str, int, int]:
-        """`band_rows` in `kernels/operations/experts.cl` makes the same choice."""
+    def _matmul_grid(self, matmul: ops.Matmul, tokens: int, rows: int) -> tuple[str, int, int]:
+        """`panel_rows` in `kernels/operations/experts.cl` must choose the same panel size."""
         matrix = matmul.matrix
         if tokens >= MANY_ROWS:
-            name, band, across = "many", MANY_ROWS, -(-matrix.height // self._team)
+            name, panel_rows = "many", MANY_ROWS
+            across = -(-matrix.height // self.variant.work_group_size)
         else:
-            name, band = ("few", FEW_ROWS) if tokens > 1 else ("one", 1)
-            across = matrix.height // self._tile
-        # Each expert's last band may be a short one.
-        bands = min(-(-rows // band) + matrix.weights[0].experts - 1, rows)
-        return f"matmul_{name}_{matrix.type}", across, bands
+            name, panel_rows = ("few", FEW_ROWS) if tokens > 1 else ("one", 1)
+            across = matrix.height // self.variant.tile_rows
+        # Each expert's last panel may be a short one.
+        panels = min(-(-rows // panel_rows) + matrix.weights[0].experts - 1, rows)
+        return f"matmul_{name}_{matrix.type}", across, panels

@@ -1,5 +1,6 @@
-"""Writes operations as the kernels read them, and declares their structures for the kernels."""
+"""Serializes operations for the kernels, and generates the C structures that they are read as."""
 
+import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import Field, fields
@@ -9,20 +10,20 @@ import numpy as np
 
 from .._graph.operations import OPERATIONS, Operation
 from .._graph.values import KvCache, Matrix, State, Value
-from .._model.tensors import Vector
-from .._plan.plan import Step, Work
+from .._model.reader import Vector
+from .._plan.plan import DevicePlan, Step
 
 OPERATION_WORDS = 32
 
-# By a field's annotation. Any other is a count or a choice.
+# The C type for each annotation of a field. Any other field is a `uint`.
 _STRUCTURES: dict[object, str] = {
     Value: "Value",
     Value | None: "Value",
     Vector: "Vector",
     Vector | None: "Vector",
     Matrix: "Matrix",
-    KvCache: "Place",
-    State: "Place",
+    KvCache: "PageSlice",
+    State: "PageSlice",
     float: "float",
 }
 
@@ -30,7 +31,8 @@ _STRUCTURES: dict[object, str] = {
 def declarations() -> Iterator[str]:
     for number, kind in enumerate(OPERATIONS):
         members = " ".join(f"{_structure(field)} {field.name};" for field in fields(kind))
-        yield f"#define {kind.__name__.upper()} {number}"
+        opcode_name = re.sub(r"\B([A-Z])", r"_\1", kind.__name__).upper()
+        yield f"#define {opcode_name} {number}"
         yield f"typedef struct {{ Header header; {members} }} {kind.__name__};"
 
 
@@ -39,32 +41,33 @@ def _structure(field: Field[Any]) -> str:
 
 
 class Packer:
-    """Turns what operations refer to into places in one device's buffers."""
+    """Replaces the operands of one device's operations with offsets into its buffers."""
 
     def __init__(
         self,
-        work: Work,
+        plan: DevicePlan,
         types: Sequence[str],
-        matrices: Mapping[object, int],
-        kept: Mapping[KvCache | State, tuple[int, int, int]],
+        matrix_offsets: Mapping[object, int],
+        page_slices: Mapping[KvCache | State, tuple[int, int, int]],
     ) -> None:
-        """`matrices` has each one's offset in bytes, by its contents. `kept` has a pool, and the
-        bytes of an offset and of a page."""
-        self._work, self._types, self._matrices, self._kept = work, types, matrices, kept
-        self._vectors = [np.zeros(16, np.float32)]  # 0 stands for no vector
+        """Offsets are in bytes. A page slice is a pool, an offset in a page, and a page's size."""
+        self._plan, self._types = plan, types
+        self._matrix_offsets, self._page_slices = matrix_offsets, page_slices
+        self._vectors = [np.zeros(16, np.float32)]  # the kernels read an offset of 0 as None
         self._vector_floats = 16
 
     def pack(self) -> tuple[bytes, Vector]:
         """The table of operations, and the vectors that they point into."""
         table = b"".join(
             self._pack(operation, step)
-            for step in self._work.steps
+            for step in self._plan.steps
             for operation in step.operations
         )
         return table, np.concatenate(self._vectors)
 
     def _pack(self, operation: Operation, step: Step) -> bytes:
-        words = [OPERATIONS.index(type(operation)), step.rows, step.copies, len(step.operations)]
+        opcode = OPERATIONS.index(type(operation))
+        words = [opcode, step.rows, step.rows_per_token, len(step.operations)]  # the `Header`
         for field in fields(operation):
             words += self._words(_structure(field), getattr(operation, field.name))
         return struct.pack(f"<{OPERATION_WORDS}I", *words, *[0] * (OPERATION_WORDS - len(words)))
@@ -74,23 +77,24 @@ class Packer:
             return [0, 0, 0] if structure == "Value" else [0]
         match structure:
             case "Value":
-                at = self._work.places[value.activation] + value.start
-                return [at, value.activation.stride, value.width]
+                offset = self._plan.offsets[value.activation] + value.start
+                return [offset, value.activation.stride, value.width]
             case "Vector":
-                return [self._keep(value)]
+                return [self._add_vector(value)]
             case "Matrix":
-                kind, at = self._types.index(value.type), self._matrices[value.contents]
-                return [kind, value.weights[0].width, value.height, at // 64]
-            case "Place":
-                pool, at, page_bytes = self._kept[value]
-                return [pool, at // 64, page_bytes // 64]
+                kind = self._types.index(value.type)
+                offset = self._matrix_offsets[value.identity]
+                return [kind, value.weights[0].width, value.height, offset // 64]
+            case "PageSlice":
+                pool, offset, page_bytes = self._page_slices[value]
+                return [pool, offset // 64, page_bytes // 64]
             case "float":
                 return struct.unpack("<I", np.float32(value).tobytes())
             case _:
                 return [int(value)]
 
-    def _keep(self, vector: Vector) -> int:
-        at = self._vector_floats
+    def _add_vector(self, vector: Vector) -> int:
+        offset = self._vector_floats
         self._vectors += [vector.astype(np.float32), np.zeros(-len(vector) % 16, np.float32)]
         self._vector_floats += len(vector) + len(self._vectors[-1])
-        return at
+        return offset

@@ -8,94 +8,103 @@ from booster_core import InvalidSettings
 
 from .._graph import sizes
 from .._graph.graph import Graph
-from .._graph.operations import Attend, Function, Index
+from .._graph.operations import Attention, Function, Index
 from .._model.codebooks import codebooks
-from .._model.types import TYPES, Rounding
+from .._model.types import TYPES, InputQuant
 from .._options import CacheType, Kernels
 from .._plan.plan import RowSet
 from .._plan.pools import Pool
 from .discovery import Device
 from .packing import OPERATION_WORDS, declarations
 
-_MOST_GPU_QUERIES = 8  # each takes registers
-_CHOICES = (Function, Index, Rounding, RowSet, Pool)
-_SIZES = ("PAGE", "CHUNK", "LARGEST_HEAD", "BAND", "FEW_ROWS", "MANY_ROWS")
-_OPERATIONS = ("arithmetic", "norms", "rope", "cache", "merge", "experts", "recurrence", "rows")
+_MAX_GPU_QUERIES = 8  # each query takes registers
+_ENUMS = (Function, Index, InputQuant, RowSet, Pool)
+_SIZES = ("PAGE_TOKENS", "CHUNK_KEYS", "MAX_HEAD_SIZE", "CPU_PANEL_ROWS", "FEW_ROWS", "MANY_ROWS")
+# In the order of their dependencies.
+_OPERATION_FILES = "arithmetic norms rope kv_cache attention_merge experts recurrence rows"
 
 
 @dataclass(frozen=True)
-class Variant:
+class KernelVariant:
+    """Which kernels a device runs, and the constants that they are compiled with."""
+
     name: Kernels
-    team: int = 1
-    most_head: int = 0
-    """A GPU's attention has arrays for heads of this size, and for this many queries."""
-    most_queries: int = 0
+    work_group_size: int = 1
+    max_head_size: int = 0
+    """A GPU's attention has arrays for heads of this size, and for `max_queries` of them."""
+    max_queries: int = 0
     has_vnni: bool = False
 
     @property
-    def tile(self) -> int:
+    def tile_rows(self) -> int:
         return 32 if self.name == "gpu" else 16
 
 
-def choose_variant(device: Device, graph: Graph, wanted: Kernels | None) -> Variant:
-    team = min(1 << device.team.bit_length() - 1, 128)
-    attends = [operation for _, operation in graph.operations if isinstance(operation, Attend)]
-    head = max((attend.head for attend in attends), default=32)
-    group = max((attend.group for attend in attends), default=1)
-    fitting = min(device.local_bytes // (4 * (head + sizes.CHUNK + team)), _MOST_GPU_QUERIES)
-    possible: dict[Kernels, bool] = {
-        "gpu": team >= 32 and fitting > 0 and device.local_bytes >= 4096,
+def choose_variant(device: Device, graph: Graph, wanted: Kernels | None) -> KernelVariant:
+    power_of_two = 1 << (device.max_work_group_size.bit_length() - 1)
+    work_group_size = min(power_of_two, 128)
+    attentions = [op for _, op in graph.operations if isinstance(op, Attention)]
+    head_size = max((op.head_size for op in attentions), default=32)
+    queries_per_kv = max((op.queries_per_kv for op in attentions), default=1)
+    local_bytes_per_query = 4 * (head_size + sizes.CHUNK_KEYS + work_group_size)
+    max_queries = min(device.local_bytes // local_bytes_per_query, _MAX_GPU_QUERIES, queries_per_kv)
+    can_run: dict[Kernels, bool] = {
+        "gpu": work_group_size >= 32 and max_queries > 0 and device.local_bytes >= 4096,
         "x86": device.has_avx2,
         "portable": True,
     }
-    # The portable kernels would use a few of a GPU's thousands of lanes.
-    name = wanted or ("gpu" if device.is_gpu else "x86" if device.has_avx2 else "portable")
-    if not possible[name]:
-        others = " or ".join(other for other in possible if possible[other])
+    # A GPU never defaults to the portable kernels, which would use a few of its thousands of lanes.
+    for_cpu: Kernels = "x86" if device.has_avx2 else "portable"
+    name = wanted or ("gpu" if device.is_gpu else for_cpu)
+    if not can_run[name]:
+        others = " or ".join(other for other in can_run if can_run[other])
         raise InvalidSettings(
             f"{device.name} cannot run the {name} kernels; use -o kernels={others}"
         )
     if name == "gpu":
-        return Variant(name, team, head, min(group, fitting))
-    return Variant(name, has_vnni=device.has_vnni)
+        return KernelVariant(name, work_group_size, head_size, max_queries)
+    return KernelVariant(name, has_vnni=device.has_vnni)
 
 
-def write_source(variant: Variant, types: Sequence[str], cache_type: CacheType) -> str:
-    """On a CPU, all models with the same types of weights share one compiled program."""
+def write_source(variant: KernelVariant, types: Sequence[str], cache_type: CacheType) -> str:
+    """On a CPU, all models with the same weight types share one source, and so one binary."""
     gpu, x86 = variant.name == "gpu", variant.name == "x86"
     constants: dict[str, object] = {
-        **{each.name: each.value for choice in _CHOICES for each in choice},
+        **{member.name: member.value for enum in _ENUMS for member in enum},
         **{name: getattr(sizes, name) for name in _SIZES},
         **{name: number for number, name in enumerate(types)},
         "EACH_TYPE(X)": " ".join(f"X({name})" for name in types),
         "OPERATION_WORDS": OPERATION_WORDS,
-        "CACHES_BYTES": int(cache_type == "q8_0"),
+        "KV_CACHE_Q8": int(cache_type == "q8_0"),
         "X86": int(x86),
         "HAS_VNNI": int(variant.has_vnni),
-        "TEAM": variant.team,
-        "TILE": variant.tile,
-        "MOST_HEAD": variant.most_head,
-        "MOST_QUERIES": variant.most_queries,
+        "WORK_GROUP_SIZE": variant.work_group_size,
+        "TILE": variant.tile_rows,
+        "MODEL_HEAD_SIZE": variant.max_head_size,
+        "MAX_QUERIES": variant.max_queries,
     }
-    parts = [*_define(constants), *_read("step"), *declarations()]
-    parts += _read("batch", "math", "cpu/x86" if x86 else "portable", "team", "lanes")
+    parts = [*_define(constants), *_read("structs"), *declarations()]
+    parts += _read("batch", "math", "cpu/x86" if x86 else "portable", "work_group", "blocks")
     if x86:
-        parts += _read("cpu/rounding")
-    parts += _read(*(f"operations/{name}" for name in _OPERATIONS))
-    parts += _read("gpu/kernels", "gpu/attend") if gpu else _read("cpu/attend", "cpu/matmul")
+        parts += _read("cpu/quantize")
+    parts += _read(*(f"operations/{name}" for name in _OPERATION_FILES.split()))
+    parts += _read("gpu/kernels", "gpu/attention") if gpu else _read("cpu/attention", "cpu/matmul")
     for name in types:
         parts += _for_type(variant, name)
-    return "\n".join([*parts, *(() if gpu else _read("cpu/run"))])
+    if not gpu:
+        parts += _read("cpu/run")
+    return "\n".join(parts)
 
 
-def _for_type(variant: Variant, name: str) -> Iterator[str]:
+def _for_type(variant: KernelVariant, name: str) -> Iterator[str]:
+    """One weight type's decoder and matmul, specialized by macros, as OpenCL C lacks templates."""
     kind = TYPES[name]
     traits = {
         "T(name)": f"name##_{name}",
-        "BLOCK_VALUES": kind.values,
-        "BLOCK_HALVES": kind.halves,
+        "BLOCK_VALUES": kind.block_size,
+        "BLOCK_FP16S": kind.fp16s,
         "BLOCK_WORDS": kind.words,
-        "LARGEST_CODE": kind.largest_code,
+        "MAX_CODE": kind.max_code,
         "SIGNED_CODES": int(kind.signed),
         "POINTS": kind.points,
         "SCALES": kind.scales,
@@ -103,10 +112,13 @@ def _for_type(variant: Variant, name: str) -> Iterator[str]:
     yield from _define(traits)
     for table, words in codebooks(name, has_grid=kind.points > 0).items():
         yield f"constant uint T({table})[] = {{{', '.join(f'{word}u' for word in words)}}};"
-    in_integers = variant.name == "x86" and kind.largest_code
-    on_cpu = "cpu/matmul_int" if in_integers else "cpu/matmul_float"
-    yield from _read(f"types/{name.lower()}", "matrix")
-    yield from _read("gpu/matmul" if variant.name == "gpu" else on_cpu)
+    yield from _read(f"types/{name.lower()}", "dequantize")
+    if variant.name == "gpu":
+        yield from _read("gpu/matmul")
+    elif variant.name == "x86" and kind.is_quantized:
+        yield from _read("cpu/matmul_int")
+    else:
+        yield from _read("cpu/matmul_float")
     yield from (f"#undef {trait.partition('(')[0]}" for trait in traits)
 
 

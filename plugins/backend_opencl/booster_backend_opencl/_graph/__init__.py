@@ -1,1 +1,1 @@
-"""A forward pass as a list of operations on values. Nothing here knows devices or memory."""
+"""A model's forward pass as a list of operations, independent of devices and memory."""

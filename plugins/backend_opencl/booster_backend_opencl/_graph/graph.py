@@ -1,57 +1,62 @@
-"""Records a model's forward pass, as its architecture's file calls for one operation after another.
+"""Records a model's forward pass. An architecture calls a `Graph` method for each operation.
 
-Names of tensors are relative: inside the loop over `layers`, `attn_norm` is `blk.7.attn_norm`.
+Tensor names are relative: inside the loop over `layers`, `attn_norm` means `blk.7.attn_norm`.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from booster_core import ModelFile
 
-from .._model.adapter import Adapter
-from .._model.keys import Keys, damaged
-from .._model.tensors import Tensors, Vector
+from .._model.lora import Adapter
+from .._model.reader import Hparams, Tensors, Vector, damaged
 from .._model.weights import Weight, padded, read_weight, with_scale
 from . import operations as ops
 from .operations import Function, Index, Operation
 from .sizes import SPARE_PARTIALS
-from .values import Activation, KvCache, Matrix, State, Value
+from .values import KvCache, Matrix, State, Value
 
-_MOST_LAYERS = 1024
-_TABLE_BYTES = 1 << 30
+_MAX_LAYERS = 1024
+_MAX_TABLE_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
 class Routing:
-    """Which experts each token goes to."""
+    """The experts that each token goes to, as `Route` and `SortByExpert` wrote them."""
 
     experts: int
-    used: int
+    top_k: int
     choices: Value
-    groups: Value
+    sorted_rows: Value
 
 
 class Graph:
+    """A forward pass in the making. Most methods append an operation and return its result."""
+
     def __init__(self, file: ModelFile, adapters: Sequence[Adapter] = ()) -> None:
-        self.keys, self.tensors, self._adapters = Keys(file), Tensors(file), adapters
-        self.context = self.keys.count("context_length")
-        self.width = self.keys.count("embedding_length")
-        self.vocabulary = self.tensors.height("token_embd.weight")
-        # Layers that predict further tokens come last, and the model is right without them.
-        stored = self.keys.count("block_count")
-        self.layer_count = stored - self.keys.count("nextn_predict_layers", 0, least=0)
-        if stored > _MOST_LAYERS or self.layer_count < 1:
+        self.hparams = Hparams(file)
+        self.tensors = Tensors(file)
+        self._adapters = adapters
+        self.context = self.hparams.count("context_length")
+        self.width = self.hparams.count("embedding_length")
+        self.vocab_size = self.tensors.height("token_embd.weight")
+        # Multi-token prediction layers come last, and the model is correct without them.
+        stored = self.hparams.count("block_count")
+        self.layer_count = stored - self.hparams.count("nextn_predict_layers", 0, least=0)
+        if stored > _MAX_LAYERS or self.layer_count < 1:
             raise damaged("its count of layers cannot be right")
         self.short_rope_tokens = 0
         """For LongRoPE: the longest sequence that takes the short frequencies."""
         self.operations: list[tuple[int, Operation]] = []
-        """Each with its stage: 0 is the embedding, then come the layers, and then the output."""
+        """Each operation with its stage: the embedding is 0, then come the layers and the
+        output."""
         self.caches: list[KvCache] = []
         self.states: list[State] = []
         self.is_tied = False
-        """Whether the embeddings are the output's matrix too."""
+        """Whether the embedding table is the output matrix too."""
         self._stage, self._prefix = 0, ""
         for layer in range(self.layer_count, stored):
             self.ignore(f"blk.{layer}.")
@@ -75,7 +80,7 @@ class Graph:
         return self._prefix + name in self.tensors
 
     def ignore(self, name: str) -> None:
-        """For the tensors whose names begin so, which the model is right without."""
+        """Allow the tensors whose names begin with `name` to go unused."""
         for tensors in (self.tensors, *(adapter.tensors for adapter in self._adapters)):
             tensors.ignore(self._prefix + name)
 
@@ -86,20 +91,22 @@ class Graph:
         weight = read_weight(self.tensors, self._prefix + name, width, experts)
         return with_scale(self.tensors, weight) if scaled else weight
 
-    # Matrices.
+    # Matrices. These methods apply the LoRA adapters too.
 
     def embed(self, name: str, width: int, scale: float = 1, index: Index = Index.TOKEN) -> Value:
         table = self.weight(name, width, scaled=False)
-        # Drivers limit a buffer's size. The tokens' own table stays whole, to serve as the output.
-        step = len(table.rows) if name == "token_embd" else padded(_TABLE_BYTES // table.row_bytes)
-        x = self._look_up(table.take(range(min(step, len(table.rows)))), index, scale)
-        for first in range(step, len(table.rows), step):
-            piece = table.take(range(first, min(first + step, len(table.rows))))
+        # Drivers limit a buffer's size, so a large table is looked up in pieces. The token
+        # embeddings stay whole, because they may be the output matrix too.
+        height = len(table.rows)
+        step = height if name == "token_embd" else padded(_MAX_TABLE_BYTES // table.row_bytes)
+        x = self._look_up(table.take(range(min(step, height))), index, scale)
+        for first in range(step, height, step):
+            piece = table.take(range(first, min(first + step, height)))
             x = self.add(x, self._look_up(piece, index, scale, first))
         for adapter in self._adapters:
             if lora := adapter.for_lookup(table):
-                (change,) = self._multiply(self._look_up(lora.a, index, scale), [lora.b], None)
-                x = self.add(x, change, other_scale=lora.scale)
+                (delta,) = self._base_matmul(self._look_up(lora.a, index, scale), [lora.b])
+                x = self.add(x, delta, other_scale=lora.scale)
         return x
 
     def linear(self, x: Value, name: str, routing: Routing | None = None) -> Value:
@@ -109,34 +116,35 @@ class Graph:
     def matmul(
         self, x: Value, weights: Sequence[Weight], routing: Routing | None = None
     ) -> list[Value]:
-        """`x` times each of them, as one operation."""
-        results = self._multiply(x, weights, routing)
+        """Multiply `x` by each of the weights, in one fused operation."""
+        results = self._base_matmul(x, weights, routing)
         for adapter in self._adapters:
-            for at, weight in enumerate(weights):
+            for i, weight in enumerate(weights):
                 if lora := adapter.for_matmul(weight):
-                    (thin,) = self._multiply(x, [lora.a], routing)
-                    (change,) = self._multiply(thin, [lora.b], routing)
-                    results[at] = self.add(results[at], change, other_scale=lora.scale)
+                    (low_rank,) = self._base_matmul(x, [lora.a], routing)
+                    (delta,) = self._base_matmul(low_rank, [lora.b], routing)
+                    results[i] = self.add(results[i], delta, other_scale=lora.scale)
         return results
 
-    def logits(self, x: Value, cap: float = 0) -> None:
-        """A file with no output matrix uses its embeddings again, which no adapter changes."""
+    def logits(self, x: Value, softcap: float = 0) -> None:
+        """End the graph. A file with no output matrix reuses its embeddings, without adapters."""
         selected = self._emit(ops.Select(target=_like(x), source=x))
         if self.has("output.weight"):
             weight = self.weight("output", x.width)
-            if weight.tensor.shape[1] != self.vocabulary:
+            if weight.tensor.shape[1] != self.vocab_size:
                 raise damaged("its embeddings and its output differ in their number of tokens")
             (logits,) = self.matmul(selected, [weight])
         else:
-            table, self.is_tied = self.weight("token_embd", x.width, scaled=False), True
-            (logits,) = self._multiply(selected, [table], None)
-        if cap:
-            self.activate(logits, Function.SOFT_CAP, limit=cap)
+            self.is_tied = True
+            table = self.weight("token_embd", x.width, scaled=False)
+            (logits,) = self._base_matmul(selected, [table])
+        if softcap:
+            self.activate(logits, Function.SOFT_CAP, limit=softcap)
 
     # Arithmetic on rows.
 
     def add(self, x: Value, other: Value, scale: float = 1, other_scale: float = 1) -> Value:
-        self._check_alike(x, other)
+        self._check_same_width(x, other)
         return self._emit(
             ops.Add(target=_like(x), source=x, other=other, scale=scale, other_scale=other_scale)
         )
@@ -144,9 +152,7 @@ class Graph:
     def scale(self, x: Value, scale: float) -> Value:
         if scale == 1:
             return x
-        return self._emit(
-            ops.Add(target=_like(x), source=x, other=None, scale=scale, other_scale=0)
-        )
+        return self._emit(ops.Add(target=_like(x), source=x, scale=scale))
 
     def multiply(self, x: Value, factor: Value) -> Value:
         return self.activate(x, Function.IDENTITY, factor)
@@ -163,7 +169,7 @@ class Graph:
     ) -> Value:
         """function(x), times the factor and the weight if they are given."""
         if factor and not broadcasts:
-            self._check_alike(x, factor)
+            self._check_same_width(x, factor)
         operation = ops.Activate(
             target=_like(factor or x),
             source=x,
@@ -178,183 +184,163 @@ class Graph:
     def rms_norm(self, x: Value, weight: str | Vector) -> Value:
         if isinstance(weight, str):
             weight = self.floats(f"{weight}.weight", x.width)
-        return self._emit(
-            ops.Norm(
-                target=_like(x),
-                source=x,
-                weight=weight,
-                bias=None,
-                centers=False,
-                epsilon=self.epsilon,
-            )
-        )
+        return self._emit(ops.Norm(target=_like(x), source=x, weight=weight, epsilon=self.epsilon))
 
     def layer_norm(self, x: Value, name: str) -> Value:
-        weight, bias = (self.floats(f"{name}.{part}", x.width) for part in ("weight", "bias"))
-        epsilon = self.keys.number("attention.layer_norm_epsilon")
-        return self._emit(
-            ops.Norm(
-                target=_like(x), source=x, weight=weight, bias=bias, centers=True, epsilon=epsilon
-            )
+        operation = ops.Norm(
+            target=_like(x),
+            source=x,
+            weight=self.floats(f"{name}.weight", x.width),
+            bias=self.floats(f"{name}.bias", x.width),
+            subtracts_mean=True,
+            epsilon=self.hparams.number("attention.layer_norm_epsilon"),
         )
+        return self._emit(operation)
 
     def head_norm(
-        self, x: Value, weight: Vector, values: int, epsilon: float | None = None
+        self, x: Value, weight: Vector, unpadded_size: int, epsilon: float | None = None
     ) -> Value:
         """RMSNorm of each head. `weight` is as long as a head with its padding."""
         operation = ops.HeadNorm(
             target=_like(x),
             source=x,
             weight=weight,
-            head=len(weight),
-            values=values,
+            head_size=len(weight),
+            unpadded_size=unpadded_size,
             epsilon=self.epsilon if epsilon is None else epsilon,
         )
         return self._emit(operation)
 
     @property
     def epsilon(self) -> float:
-        return self.keys.number("attention.layer_norm_rms_epsilon")
+        return self.hparams.number("attention.layer_norm_rms_epsilon")
 
     # Attention.
 
     def angles(self, frequencies: Vector, gains: Vector, long: Vector | None = None) -> Value:
-        target = Value.of(Activation(2 * len(frequencies)))
-        return self._emit(
-            ops.Angles(target=target, frequencies=frequencies, long_frequencies=long, gains=gains)
+        target = Value.new(2 * len(frequencies))
+        operation = ops.RopeAngles(
+            target=target, frequencies=frequencies, long_frequencies=long, gains=gains
         )
+        return self._emit(operation)
 
-    def rotate(self, x: Value, angles: Value) -> Value:
-        return self._emit(ops.Rotate(target=_like(x), source=x, angles=angles, head=angles.width))
+    def rope(self, x: Value, angles: Value) -> Value:
+        operation = ops.Rope(target=_like(x), source=x, angles=angles, head_size=angles.width)
+        return self._emit(operation)
 
-    def new_cache(self, kv_heads: int, head: int, window: int = 0) -> KvCache:
-        self.caches.append(KvCache(self._stage, kv_heads, head, window))
+    def new_cache(self, kv_heads: int, head_size: int, window: int = 0) -> KvCache:
+        self.caches.append(KvCache(self._stage, kv_heads, head_size, window))
         return self.caches[-1]
 
     def store(self, cache: KvCache, keys: Value, values: Value) -> None:
-        operation = ops.Store(
-            cache=cache,
-            kv_heads=cache.kv_heads,
-            head=cache.head,
-            window=cache.window,
-            keys=keys,
-            values=values,
-        )
+        operation = ops.KvStore(keys=keys, values=values, **_cache_fields(cache))
         self.operations.append((cache.stage, operation))
 
     def attend(
         self,
         queries: Value,
         cache: KvCache,
-        head_values: int,
+        unpadded_size: int,
         scale: float,
         *,
-        cap: float = 0,
+        softcap: float = 0,
         sinks: Vector | None = None,
-        growth: float = 0,
-        period: int = 0,
+        temperature_scale: float = 0,
+        temperature_period: int = 0,
     ) -> Value:
-        """It belongs to the stage of the cache, which may be an earlier layer's."""
-        heads = queries.width // cache.head
-        width = heads * (16 + cache.head)  # a `Partial` for each, as the kernels declare it
-        partials = Value.of(Activation(width, extra_floats=SPARE_PARTIALS * width))
-        mixed = Value.of(Activation(heads * head_values))
-        attend = ops.Attend(
+        """Attention runs in the stage of its KV cache, which may be an earlier layer's."""
+        heads = queries.width // cache.head_size
+        width = heads * (16 + cache.head_size)  # a `Partial` for each head, as in the kernels
+        partials = Value.new(width, extra_floats=SPARE_PARTIALS * width)
+        output = Value.new(heads * unpadded_size)
+        attention = ops.Attention(
             target=partials,
-            cache=cache,
-            kv_heads=cache.kv_heads,
-            head=cache.head,
-            window=cache.window,
             queries=queries,
-            group=heads // cache.kv_heads,
+            queries_per_kv=heads // cache.kv_heads,
             scale=scale,
-            cap=cap,
-            growth=growth,
-            period=period,
+            softcap=softcap,
+            temperature_scale=temperature_scale,
+            temperature_period=temperature_period,
+            **_cache_fields(cache),
         )
-        merge = ops.Merge(
-            target=mixed,
-            cache=cache,
-            kv_heads=cache.kv_heads,
-            head=cache.head,
-            window=cache.window,
+        merge = ops.AttentionMerge(
+            target=output,
             partials=partials,
-            group=attend.group,
-            values=head_values,
+            queries_per_kv=attention.queries_per_kv,
+            unpadded_size=unpadded_size,
             sinks=sinks,
+            **_cache_fields(cache),
         )
-        self.operations += [(cache.stage, attend), (cache.stage, merge)]
-        return mixed
+        self.operations += [(cache.stage, attention), (cache.stage, merge)]
+        return output
 
-    # Experts.
+    # Mixtures of experts.
 
     def route(self, scores: Value, *, softmax: bool = True, bias: Vector | None = None) -> Routing:
-        experts, used = self.keys.count("expert_count"), self.keys.count("expert_used_count")
-        if used > experts or scores.width != padded(experts):
+        experts = self.hparams.count("expert_count")
+        top_k = self.hparams.count("expert_used_count")
+        if top_k > experts or scores.width != padded(experts):
             raise damaged("its counts of experts do not match its router")
-        choices = Value.of(Activation(2 * used))
-        self._emit(
-            ops.Route(
-                target=choices,
-                scores=scores,
-                bias=bias,
-                experts=experts,
-                used=used,
-                softmax=softmax,
-            )
+        choices = Value.new(2 * top_k)
+        route = ops.Route(
+            target=choices, scores=scores, bias=bias, experts=experts, top_k=top_k, softmax=softmax
         )
-        # The kernel writes 16 numbers, a row and at most one band of three for each choice, and a
-        # counter for each expert. It lasts because a CPU's thread that falls behind still reads its
-        # count of tasks there.
-        groups = Value.of(Activation(4 * used, extra_floats=16 + experts, lasts=True))
-        self._emit(ops.Sort(target=groups, choices=choices, experts=experts, used=used))
-        return Routing(experts, used, choices, groups)
+        self._emit(route)
+        # The sort writes a header of 16 ints, a row index and at most one `Panel` of three ints for
+        # each choice, and a counter for each expert. The result is pinned, because a CPU thread
+        # that has fallen behind still reads its number of tasks there.
+        rows = Value.new(4 * top_k, extra_floats=16 + experts, is_pinned=True)
+        self._emit(ops.SortByExpert(target=rows, choices=choices, experts=experts, top_k=top_k))
+        return Routing(experts, top_k, choices, rows)
 
     def combine(self, x: Value, routing: Routing) -> Value:
-        target = Value.of(Activation(x.width))
-        return self._emit(
-            ops.Combine(target=target, source=x, choices=routing.choices, used=routing.used)
+        operation = ops.Combine(
+            target=Value.new(x.width), source=x, choices=routing.choices, top_k=routing.top_k
         )
+        return self._emit(operation)
 
-    # Layers with a state.
+    # Recurrent layers.
 
     def convolve(self, x: Value, name: str, taps: int) -> Value:
-        kernel = self.floats(f"{name}.weight", x.width, taps).T.ravel()
-        self.states.append(state := State((taps - 1) * x.width))
+        weights = self.floats(f"{name}.weight", x.width, taps).T.ravel()
+        state = State((taps - 1) * x.width)
+        self.states.append(state)
         return self._emit(
-            ops.Convolve(target=_like(x), source=x, kernel_rows=kernel, taps=taps, state=state)
+            ops.Convolve(target=_like(x), source=x, tap_weights=weights, taps=taps, state=state)
         )
 
     def delta_rule(
-        self, queries: Value, keys: Value, values: Value, decays: Value, rates: Value, head: int
+        self, queries: Value, keys: Value, values: Value, decays: Value, betas: Value, size: int
     ) -> Value:
-        self.states.append(state := State(values.width * head))
+        self.states.append(State(values.width * size))
         operation = ops.DeltaRule(
             target=_like(values),
             queries=queries,
             keys=keys,
             values=values,
             decays=decays,
-            rates=rates,
-            head=head,
-            state=state,
+            betas=betas,
+            head_size=size,
+            state=self.states[-1],
         )
         return self._emit(operation)
 
     def _look_up(self, table: Weight, index: Index, scale: float, first: int = 0) -> Value:
-        target = Value.of(Activation(table.width))
+        target, matrix = Value.new(table.width), Matrix((table,))
         return self._emit(
-            ops.Embed(target=target, matrix=Matrix((table,)), index=index, scale=scale, first=first)
+            ops.Embed(target=target, matrix=matrix, index=index, scale=scale, first_row=first)
         )
 
-    def _multiply(
-        self, x: Value, weights: Sequence[Weight], routing: Routing | None
+    def _base_matmul(
+        self, x: Value, weights: Sequence[Weight], routing: Routing | None = None
     ) -> list[Value]:
+        """A matmul without adapters."""
         matrix = Matrix(tuple(weights))
-        target = Value.of(Activation(matrix.height, routing.used if routing else 1))
-        groups, spread = routing.groups if routing else None, target.copies // x.copies
+        target = Value.new(matrix.height, rows_per_token=routing.top_k if routing else 1)
+        sorted_rows = routing.sorted_rows if routing else None
+        fan_out = target.rows_per_token // x.rows_per_token
         self._emit(
-            ops.Matmul(target=target, source=x, matrix=matrix, routing=groups, spread=spread)
+            ops.Matmul(target=target, source=x, matrix=matrix, routing=sorted_rows, fan_out=fan_out)
         )
         results, start = [], 0
         for weight in weights:
@@ -367,11 +353,17 @@ class Graph:
         self.operations.append((self._stage, operation))
         return operation.target
 
-    def _check_alike(self, x: Value, other: Value) -> None:
+    def _check_same_width(self, x: Value, other: Value) -> None:
         if x.width != other.width:
             where = self._prefix.rstrip(".") or "the model"
-            raise damaged(f"in {where}, rows of {x.width} and {other.width} values meet")
+            raise damaged(f"in {where}, a width of {x.width} does not match one of {other.width}")
 
 
 def _like(x: Value) -> Value:
-    return Value.of(Activation(x.width, x.copies))
+    return Value.new(x.width, rows_per_token=x.rows_per_token)
+
+
+def _cache_fields(cache: KvCache) -> dict[str, Any]:
+    """The fields that every `KvHeadOperation` has."""
+    sizes = {"kv_heads": cache.kv_heads, "head_size": cache.head_size, "window": cache.window}
+    return {"cache": cache, **sizes}

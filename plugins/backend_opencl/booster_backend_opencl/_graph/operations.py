@@ -1,23 +1,25 @@
 """The operations that models are made of.
 
 Each class is also a structure in the kernels, with the same name and fields. A field that is None
-here is 0 there. `kernels/operations` has a file for each family of them.
+here is 0 there. `kernels/operations` has the code that runs them.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import ClassVar
 
-from .._model.tensors import Vector
-from .._model.types import Rounding
+from .._model.reader import Vector
+from .._model.types import InputQuant
 from .values import KvCache, Matrix, State, Value
 
 
 class Function(IntEnum):
+    """The elementwise function of an `Activate`."""
+
     IDENTITY = 0
     SILU = 1
     GELU = 2
-    """In its tanh form."""
+    """The tanh approximation."""
     EXACT_GELU = 3
     SIGMOID = 4
     SOFTPLUS = 5
@@ -25,11 +27,11 @@ class Function(IntEnum):
     SOFT_CAP = 7
     """limit * tanh(x / limit)"""
     CLAMPED_SWIGLU = 8
-    """gpt-oss's: x * sigmoid(1.702 x) * (factor + 1), with x and the factor within the limit."""
+    """For gpt-oss: x * sigmoid(1.702 x) * (factor + 1), with x and factor clamped to the limit."""
 
 
 class Index(IntEnum):
-    """What of a token chooses its row in a table."""
+    """The property of a token that selects its row in an embedding table."""
 
     TOKEN = 0
     POSITION = 1
@@ -38,20 +40,22 @@ class Index(IntEnum):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Operation:
+    """The base class. An operation reads its other `Value` fields and writes `target`."""
+
     target: Value | None = None
 
-    by_rows: ClassVar[bool] = False
+    row_wise: ClassVar[bool] = False
     """Whether a row of the target needs only the same row of the inputs. Several such operations
     can run on a row one after another, with no wait for the other rows."""
     in_place: ClassVar[bool] = False
     """Whether the target may take the memory of the `source`."""
     writes_state: ClassVar[bool] = False
-    """Whether it writes to the cache or a state, and so must see every token."""
+    """Whether the operation writes to the KV cache or a state, and so must see every token."""
 
     @property
     def inputs(self) -> dict[str, Value]:
-        named = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return {name: it for name, it in named if isinstance(it, Value) and name != "target"}
+        named = {name: value for name, value in vars(self).items() if name != "target"}
+        return {name: value for name, value in named.items() if isinstance(value, Value)}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,8 +65,8 @@ class Embed(Operation):
     matrix: Matrix
     index: Index
     scale: float
-    first: int = 0
-    """The index of the matrix's first row. An index that it does not hold gives zeros."""
+    first_row: int = 0
+    """Where the matrix begins, if it is one piece of a table. Other indexes give zeros."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -72,29 +76,29 @@ class Matmul(Operation):
     source: Value
     matrix: Matrix
     routing: Value | None = None
-    """For experts, what `Sort` wrote."""
-    spread: int = 1
+    """In a mixture of experts, the result of `SortByExpert`."""
+    fan_out: int = 1
     """How many rows of the target each row of the source gives."""
-    rounded: Value | None = None
-    """The source as `Round` wrote it, where the kernels multiply integers."""
+    quantized: Value | None = None
+    """The source as `Quantize` wrote it, where the kernels multiply integers."""
     gain: Vector | None = None
     bias: Vector | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Round(Operation):
-    """Quantizes a matmul's input to bytes, or to shorts."""
+class Quantize(Operation):
+    """Quantizes a matmul's input to int8 or int16."""
 
-    by_rows = True
+    row_wise = True
     source: Value
-    rounding: Rounding
+    input_quant: InputQuant
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Select(Operation):
-    """Copies the output rows whose logits are due, which are a few at a time."""
+    """Copies the next few output rows, whose logits the following operations compute."""
 
-    by_rows = True
+    row_wise = True
     source: Value
 
 
@@ -102,18 +106,18 @@ class Select(Operation):
 class Add(Operation):
     """source * scale + other * other_scale"""
 
-    by_rows = in_place = True
+    row_wise = in_place = True
     source: Value
-    other: Value | None
+    other: Value | None = None
     scale: float
-    other_scale: float
+    other_scale: float = 0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Activate(Operation):
     """function(source) * factor * weight"""
 
-    by_rows = in_place = True
+    row_wise = in_place = True
     source: Value
     function: Function
     factor: Value | None
@@ -125,33 +129,33 @@ class Activate(Operation):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Norm(Operation):
-    """RMSNorm, or LayerNorm if it `centers`."""
+    """RMSNorm, or LayerNorm if it `subtracts_mean`."""
 
-    by_rows = in_place = True
+    row_wise = in_place = True
     source: Value
     weight: Vector
-    bias: Vector | None
-    centers: bool
+    bias: Vector | None = None
+    subtracts_mean: bool = False
     epsilon: float
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class HeadNorm(Operation):
-    """RMSNorm of each head, which has `values` numbers and zeros up to `head`."""
+    """RMSNorm of each head, which has `unpadded_size` numbers and then zeros up to `head_size`."""
 
-    by_rows = in_place = True
+    row_wise = in_place = True
     source: Value
     weight: Vector
-    head: int
-    values: int
+    head_size: int
+    unpadded_size: int
     epsilon: float
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Angles(Operation):
+class RopeAngles(Operation):
     """The cosines and then the sines of each token's position times the frequencies."""
 
-    by_rows = True
+    row_wise = True
     frequencies: Vector
     long_frequencies: Vector | None
     """For the sequences that LongRoPE counts as long."""
@@ -159,98 +163,99 @@ class Angles(Operation):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Rotate(Operation):
-    """RoPE: in each head, value i turns with value i + head / 2."""
+class Rope(Operation):
+    """Rotates dimension i of each head together with dimension i + head_size / 2."""
 
-    by_rows = in_place = True
+    row_wise = in_place = True
     source: Value
     angles: Value
-    head: int
+    head_size: int
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ByKvHeads(Operation):
-    """A part of attention, which treats each KV head apart from the others."""
+class KvHeadOperation(Operation):
+    """A part of attention. KV heads are independent in it, so devices can divide them."""
 
     cache: KvCache
     kv_heads: int
-    head: int
+    head_size: int
     window: int
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Store(ByKvHeads):
-    by_rows = writes_state = True
+class KvStore(KvHeadOperation):
+    """Writes each token's keys and values to the KV cache."""
+
+    row_wise = writes_state = True
     keys: Value
     values: Value
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Attend(ByKvHeads):
-    """Gives each query's weighted sum of values, for each chunk of keys or for all of them."""
+class Attention(KvHeadOperation):
+    """Computes each query's partial result, for each chunk of keys or for all of them."""
 
     queries: Value
-    group: int
-    """The queries that share a KV head."""
+    queries_per_kv: int
     scale: float
-    cap: float
-    growth: float
-    period: int
-    """If not 0, the scale is multiplied by 1 + growth * log(1 + position // period)."""
+    softcap: float
+    temperature_scale: float
+    temperature_period: int
+    """If not 0, the scale is multiplied by 1 + temperature_scale * log(1 + position // period)."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Merge(ByKvHeads):
-    """Joins what `Attend` gave, divides by the sum of the weights, and drops a head's padding."""
+class AttentionMerge(KvHeadOperation):
+    """Merges `Attention`'s partial results, ends the softmax, and drops each head's padding."""
 
-    by_rows = True
+    row_wise = True
     partials: Value
-    group: int
-    values: int
+    queries_per_kv: int
+    unpadded_size: int
     sinks: Vector | None
     """For each head, the score of one more key, whose value is zero."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Route(Operation):
-    """Chooses a token's best experts. The target has their weights, and then their numbers."""
+    """Chooses a token's top k experts. The target holds their weights, and then their indexes."""
 
-    by_rows = True
+    row_wise = True
     scores: Value
     bias: Vector | None
-    """It counts for the choice, and not for the weights."""
+    """Added to the scores for choosing the experts, but not for their weights."""
     experts: int
-    used: int
+    top_k: int
     softmax: bool
-    """Whether the weights are a softmax of the chosen scores, and not their shares of their sum."""
+    """Whether the weights are a softmax of the chosen scores, or else the scores over their sum."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Sort(Operation):
-    """Groups the batch's choices by expert, so that a matmul reads each expert once for many."""
+class SortByExpert(Operation):
+    """Groups the batch's rows by expert, so that a matmul reads an expert once for many rows."""
 
     choices: Value
     experts: int
-    used: int
+    top_k: int
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Combine(Operation):
     """The weighted sum of a token's rows, one from each of its experts."""
 
-    by_rows = True
+    row_wise = True
     source: Value
     choices: Value
-    used: int
+    top_k: int
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Convolve(Operation):
-    """A causal convolution over time, of each column apart. The state is the last few inputs."""
+    """A causal, depthwise convolution over time. The state holds the last few inputs."""
 
     writes_state = True
     source: Value
-    kernel_rows: Vector
+    tap_weights: Vector
     """A row for each tap, the one for the oldest input first."""
     taps: int
     state: State
@@ -260,7 +265,7 @@ class Convolve(Operation):
 class DeltaRule(Operation):
     """The gated delta rule. Each head of values has a square matrix S, and for each token
 
-    S = decay * S;  S += key * rate * (value - key S);  output = query S.
+    S = decay * S;  S += key * beta * (value - key S);  output = query S.
 
     Head h of the values takes head h % key_heads of the queries and keys.
     """
@@ -270,12 +275,13 @@ class DeltaRule(Operation):
     keys: Value
     values: Value
     decays: Value
-    rates: Value
-    head: int
+    betas: Value
+    head_size: int
     state: State
 
 
 OPERATIONS = (
-    *(Embed, Matmul, Round, Select, Add, Activate, Norm, HeadNorm, Angles, Rotate),
-    *(Store, Attend, Merge, Route, Sort, Combine, Convolve, DeltaRule),
+    *(Embed, Matmul, Quantize, Select, Add, Activate, Norm, HeadNorm, RopeAngles, Rope),
+    *(KvStore, Attention, AttentionMerge, Route, SortByExpert, Combine, Convolve, DeltaRule),
 )
+"""An operation's index here is its opcode in the kernels."""

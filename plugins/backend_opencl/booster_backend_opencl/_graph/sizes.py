@@ -1,15 +1,15 @@
 """The sizes that the host and the kernels must agree on."""
 
-PAGE = 32
-"""Tokens in a page of the KV cache. The kernels are written for this many."""
-CHUNK = 256
-"""Keys that attention weighs together."""
+PAGE_TOKENS = 32
+"""Tokens in a page of the KV cache. The kernels work with no other value."""
+CHUNK_KEYS = 256
+"""Attention goes through the keys in chunks of this size, and merges their partial results."""
 SPARE_PARTIALS = 1024
 """Attention has room for this many partial results of each head, beyond one for each row."""
-LARGEST_HEAD = 512
-MOST_LOGIT_ROWS = 32
-"""Logits are computed for this many rows at a time."""
-BAND = 32
-"""The most rows that a CPU multiplies by weights that it has decoded once."""
+MAX_HEAD_SIZE = 512
+MAX_LOGIT_ROWS = 32
+"""Logits are computed for this many rows at a time, which bounds their scratch memory."""
+CPU_PANEL_ROWS = 32
+"""A CPU's matmul decodes its weights once for each panel, which is up to this many input rows."""
 FEW_ROWS, MANY_ROWS = 4, 16
-"""The same for a GPU's two kernels."""
+"""The panel sizes of a GPU's kernels `matmul_few` and `matmul_many`."""

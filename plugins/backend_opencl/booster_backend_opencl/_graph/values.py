@@ -1,4 +1,4 @@
-"""What operations work on: activations, matrices, and what a sequence keeps between passes."""
+"""The operands of operations: activations, weight matrices, KV caches and recurrent states."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,15 +8,15 @@ from .._model.weights import Weight
 
 @dataclass(frozen=True, eq=False)
 class Activation:
-    """A row of floats for each token of a batch. It gets its place in scratch memory later."""
+    """An intermediate result, with a row of floats for each token. It lives in scratch memory."""
 
     width: int
-    copies: int = 1
+    rows_per_token: int = 1
     """Inside a mixture of experts, a token has a row for each expert that it chose."""
     extra_floats: int = 0
-    """For those that a kernel lays out in its own way."""
-    lasts: bool = False
-    """Whether its memory must not be used again in the same pass."""
+    """Room beyond the rows, for a kernel that has its own layout."""
+    is_pinned: bool = False
+    """Whether no other activation may reuse this one's memory during the pass."""
 
     @property
     def stride(self) -> int:
@@ -26,19 +26,22 @@ class Activation:
 
 @dataclass(frozen=True)
 class Value:
-    """Some columns of an activation."""
+    """A range of columns of an activation, as an operation reads or writes it."""
 
     activation: Activation
     start: int
     width: int
 
     @staticmethod
-    def of(activation: Activation) -> "Value":
-        return Value(activation, 0, activation.width)
+    def new(
+        width: int, *, rows_per_token: int = 1, extra_floats: int = 0, is_pinned: bool = False
+    ) -> "Value":
+        """All the columns of a new activation."""
+        return Value(Activation(width, rows_per_token, extra_floats, is_pinned), 0, width)
 
     @property
-    def copies(self) -> int:
-        return self.activation.copies
+    def rows_per_token(self) -> int:
+        return self.activation.rows_per_token
 
     def columns(self, start: int, width: int) -> "Value":
         return Value(self.activation, self.start + start, width)
@@ -46,7 +49,7 @@ class Value:
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
-    """Weights of one width, one under another. With experts, each expert's lie together."""
+    """Weights of one width, stacked for one fused matmul. Each expert's rows lie together."""
 
     weights: tuple[Weight, ...]
 
@@ -63,7 +66,7 @@ class Matrix:
         return self.weights[0].experts * self.height * self.weights[0].row_bytes
 
     @cached_property
-    def contents(self) -> object:
+    def identity(self) -> object:
         """Equal for matrices that can share memory, as a tied embedding and output do."""
         return tuple((weight.tensor, weight.rows.tobytes()) for weight in self.weights)
 
@@ -74,14 +77,14 @@ class KvCache:
 
     stage: int
     kv_heads: int
-    head: int
-    """A head's size, padded with zeros to a multiple of 32."""
+    head_size: int
+    """Padded with zeros to a multiple of 32."""
     window: int
-    """How many tokens a query sees, its own included. 0 is all of them."""
+    """The sliding window in tokens, the query's own included. 0 means full attention."""
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """What one convolution or recurrence keeps of each sequence, however long that is."""
+    """The fixed-size state that one convolution or recurrence keeps for each sequence."""
 
     floats: int

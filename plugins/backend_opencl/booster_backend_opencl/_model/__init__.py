@@ -1,1 +1,1 @@
-"""Reads a GGUF file's keys and tensors. Nothing here knows OpenCL."""
+"""Reads a GGUF file's hyperparameters and tensors. Nothing here knows OpenCL."""

@@ -1,4 +1,7 @@
-"""Chosen rows of a file's matrices, and how they are read for a device."""
+"""Selects rows of a file's matrices, and reads them in the layout that the kernels need.
+
+Selecting rows is how matrices are divided among devices, padded, and reordered for RoPE.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,14 +11,13 @@ from numpy.typing import NDArray
 
 from booster_core import TensorInfo
 
-from .keys import unsupported
-from .tensors import Tensors, Vector, read_bytes
+from .reader import Tensors, Vector, read_bytes, unsupported
 from .types import TYPES
 
 Rows = NDArray[np.int64]
-"""Numbers of a tensor's rows. -1 stands for a row of zeros."""
+"""Indexes of a tensor's rows. -1 stands for a row of zeros."""
 
-_SLAB_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 20
 
 
 def padded(count: int) -> int:
@@ -25,14 +27,14 @@ def padded(count: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Weight:
-    """Some rows of a matrix, a multiple of 32. With experts, the same rows of each one's."""
+    """A selection of a matrix's rows, a multiple of 32. All experts have the same selection."""
 
     name: str
     tensor: TensorInfo
-    """Its shape is (experts, rows, columns), with one expert for a dense matrix."""
+    """The shape is (experts, rows, columns), with one expert for a dense matrix."""
     rows: Rows
     gain: Vector | None = None
-    """What a matmul multiplies its result by before it adds `bias`. Both are (experts, rows)."""
+    """A matmul multiplies its result by `gain`, and then adds `bias`. Both are (experts, rows)."""
     bias: Vector | None = None
     kv_heads: int = 0
     """For queries, keys and values: the rows are this many equal blocks, one for each KV head."""
@@ -47,21 +49,22 @@ class Weight:
 
     @property
     def row_bytes(self) -> int:
-        """On a device."""
+        """The size of a row on a device, which may be larger than in the file."""
         return TYPES[self.tensor.type].row_bytes(self.width)
 
     def take(self, chosen: Rows | range) -> "Weight":
-        """Those of its rows, with rows of zeros for -1 and as padding."""
-        places = np.arange(chosen.start, chosen.stop) if isinstance(chosen, range) else chosen
-        places = np.pad(places, (0, -len(places) % 32), constant_values=-1)
-        gain, bias = (None if v is None else take(v, places) for v in (self.gain, self.bias))
-        rows = np.where(places < 0, -1, self.rows[places])
+        """Select among this weight's rows. An index of -1, and any padding, is a row of zeros."""
+        indexes = np.arange(chosen.start, chosen.stop) if isinstance(chosen, range) else chosen
+        indexes = np.pad(indexes, (0, -len(indexes) % 32), constant_values=-1)
+        gain = None if self.gain is None else take(self.gain, indexes)
+        bias = None if self.bias is None else take(self.bias, indexes)
+        rows = np.where(indexes < 0, -1, self.rows[indexes])
         return replace(self, rows=rows, gain=gain, bias=bias)
 
-    def slabs(self) -> Iterator[Rows]:
-        """Its rows, in runs that take little memory to repack."""
-        step = max(_SLAB_BYTES // self.row_bytes // 32, 1) * 32
-        return (self.rows[at : at + step] for at in range(0, len(self.rows), step))
+    def row_chunks(self) -> Iterator[Rows]:
+        """The rows, in chunks that take little memory to repack."""
+        step = max(_CHUNK_BYTES // self.row_bytes // 32, 1) * 32
+        return (self.rows[start : start + step] for start in range(0, len(self.rows), step))
 
     def repack(self, expert: int, rows: Rows, tile: int) -> NDArray[np.uint8]:
         experts, height, width = self.tensor.shape
@@ -74,14 +77,14 @@ class Weight:
         if not np.array_equal(rows, np.arange(first, end)):
             data = data[np.maximum(rows - first, 0)]
             data[rows < 0] = 0
-        if width < self.width:  # only floats can be so, as a quantized row is whole blocks
+        if width < self.width:  # only float rows need this: a quantized row is whole blocks
             data = np.pad(data, ((0, 0), (0, self.row_bytes - stored_bytes)))
         return TYPES[self.tensor.type].repack(data, tile)
 
 
-def take(vector: Vector, places: Rows) -> Vector:
-    """Along the last axis, with 0 for -1."""
-    return np.where(places < 0, np.float32(0), vector[..., places])
+def take(vector: Vector, indexes: Rows) -> Vector:
+    """Index the last axis. An index of -1 gives 0."""
+    return np.where(indexes < 0, np.float32(0), vector[..., indexes])
 
 
 def whole_weight(name: str, tensor: TensorInfo) -> Weight:

@@ -1,1 +1,1 @@
-"""Turns a graph into the steps of each device, and their memory. Nothing here calls OpenCL."""
+"""Turns a graph into each device's steps and memory layout. Nothing here calls OpenCL."""

@@ -1,7 +1,7 @@
-"""A batch, as `kernels/batch.cl` reads it.
+"""Packs the spans of a forward pass into the array of ints that `kernels/batch.cl` reads.
 
-The rows that want logits come first, so that a step which needs only those works on fewer rows
-and not on other ones. A span therefore has two stretches of rows: its outputs, and its lead.
+Output rows, whose tokens need logits, come first. A step that needs only those rows then just works
+on fewer rows. So a span has two ranges of rows: one for its outputs, and one for its other tokens.
 """
 
 from array import array
@@ -9,74 +9,77 @@ from collections.abc import Sequence
 
 from booster_core import Span
 
-from .._graph.sizes import CHUNK, MOST_LOGIT_ROWS, SPARE_PARTIALS
+from .._graph.sizes import CHUNK_KEYS, MAX_LOGIT_ROWS, SPARE_PARTIALS
 from .plan import RowSet
 
-_HEADER = 16
-_FIELDS = (
-    *("all_rows", "output_rows", "logit_rows", "first_logit_row", "all_runs", "output_runs"),
-    *("spans", "splits", "rows_at", "runs_at", "spans_at", "counters_at"),
-)
-# Rows that attend together, and so share each page while it is in the nearest cache.
+SpanPages = tuple[Sequence[int], Sequence[int]]
+"""A span's page table in the full pool, and its page table in the window pool."""
+
+_HEADER_INTS, _ROW_INTS, _RUN_INTS, _SPAN_INTS = 16, 6, 2, 6
+_FIRST_LOGIT_ROW = 3  # an index in the header
+# The rows of a run attend together, and so share each KV page while it is in the L1 cache.
 _RUN_ROWS = 12
-_FEW_ROWS = 128
+_MAX_SPLIT_K_ROWS = 128
 
 
 class Batch:
+    """The input of one forward pass: tokens, positions and page tables."""
+
     def __init__(
         self,
         spans: Sequence[Span],
-        pages: Sequence[tuple[Sequence[int], Sequence[int]]],
+        pages: Sequence[SpanPages],
         first_segments: Sequence[int] | None = None,
     ) -> None:
-        """`pages` are each span's, for the layers that see everything and those with a window.
-
-        An encoder gives `first_segments`, and then each token sees all of its span.
-        """
+        """An encoder gives the length of each span's first text in `first_segments`. That also
+        makes attention bidirectional."""
         self.rows = sum(len(span.tokens) for span in spans)
         self.outputs = sum(span.logits for span in spans)
         self.longest = max(span.start + len(span.tokens) for span in spans)
         self.spans = len(spans)
-        self._ints = ints = array("i", bytes(4 * _HEADER))
-        output_rows, lead_rows, output_runs, lead_runs, span_fields = (array("i") for _ in range(5))
-        output_at, lead_at = 0, self.outputs
+        # A small batch gives attention too few tasks, unless each chunk of keys is one (split-K).
+        chunks = -(-self.longest // CHUNK_KEYS)
+        partials_fit = self.rows * chunks <= self.rows + SPARE_PARTIALS
+        self.splits = chunks if self.rows <= _MAX_SPLIT_K_ROWS and partials_fit else 1
+
+        self._ints = ints = array("i", bytes(4 * _HEADER_INTS))
+        output_rows, other_rows, output_runs, other_runs, span_ints = (array("i") for _ in range(5))
+        output_row, other_row = 0, self.outputs
         for number, (span, (full, window)) in enumerate(zip(spans, pages, strict=True)):
-            full_at, window_at = len(ints), len(ints) + len(full)
+            full_offset, window_offset = len(ints), len(ints) + len(full)
             ints.extend(full)
             ints.extend(window)
-            end = span.start + len(span.tokens)
-            lead = len(span.tokens) - span.logits
+            count = len(span.tokens)
+            others = count - span.logits
             for position, token in enumerate(span.tokens, span.start):
-                last, flag = position, span.long_rope
+                last_visible, flag = position, span.long_rope
                 if first_segments:
-                    last, flag = end - 1, position >= first_segments[number]
-                rows = lead_rows if position < span.start + lead else output_rows
-                rows.extend((token, position, last, flag, full_at, window_at))
-            _add_runs(lead_runs, lead_at, lead)
-            _add_runs(output_runs, output_at, span.logits)
-            span_fields.extend((span.seq, span.start, len(span.tokens), lead, lead_at, output_at))
-            output_at, lead_at = output_at + span.logits, lead_at + lead
+                    last_visible = span.start + count - 1
+                    flag = position >= first_segments[number]
+                rows = other_rows if position < span.start + others else output_rows
+                rows.extend((token, position, last_visible, flag, full_offset, window_offset))
+            _add_runs(other_runs, other_row, others)
+            _add_runs(output_runs, output_row, span.logits)
+            span_ints.extend((span.seq, span.start, count, others, other_row, output_row))
+            output_row += span.logits
+            other_row += others
 
-        # Few rows give too few tasks, unless each chunk of their keys is one.
-        chunks = -(-self.longest // CHUNK)
-        has_room = self.rows * chunks <= self.rows + SPARE_PARTIALS
-        self.splits = chunks if self.rows <= _FEW_ROWS and has_room else 1
-        for field, table in (
-            ("rows_at", output_rows + lead_rows),
-            ("runs_at", output_runs + lead_runs),
-            ("spans_at", span_fields),
-        ):
-            self._set(**{field: len(ints)})
+        runs = output_runs + other_runs
+        run_counts = [len(runs) // _RUN_INTS, len(output_runs) // _RUN_INTS]
+        # The fields of the kernels' `Batch`, in order. `choose_logits` fills in the two zeros.
+        header = [self.rows, self.outputs, 0, 0, *run_counts, self.spans, self.splits]
+        for table in (output_rows + other_rows, runs, span_ints):
+            header.append(len(ints))
             ints.extend(table)
         ints.extend([0] * (-len(ints) % 16))
-        self._set(all_rows=self.rows, output_rows=self.outputs, spans=self.spans)
-        self._set(all_runs=len(output_runs + lead_runs) // 2, output_runs=len(output_runs) // 2)
-        self._set(splits=self.splits, counters_at=len(ints))
+        header.append(len(ints))  # the counters follow, at the start of a cache line
+        ints[: len(header)] = array("i", header)
         self.choose_logits(0)
 
     def choose_logits(self, first: int) -> None:
-        """Make the last steps work on the output rows from that one on."""
-        self._set(logit_rows=min(self.outputs - first, MOST_LOGIT_ROWS), first_logit_row=first)
+        """Make the last steps compute the logits of the output rows that begin at `first`."""
+        self._ints[RowSet.LOGIT_ROWS] = min(self.outputs - first, MAX_LOGIT_ROWS)
+        self._ints[_FIRST_LOGIT_ROW] = first
 
     def count(self, rows: RowSet) -> int:
         return self._ints[rows]
@@ -85,15 +88,11 @@ class Batch:
         return self._ints.tobytes() + bytes(4 * counters)
 
     @staticmethod
-    def most_bytes(rows: int, pages: int) -> int:
-        """Without its counters. Each row may be a run and a span of its own."""
-        return 4 * (_HEADER + 2 * pages + (6 + 2 + 6) * rows + 16)
-
-    def _set(self, **fields: int) -> None:
-        for name, value in fields.items():
-            self._ints[_FIELDS.index(name)] = value
+    def max_bytes(rows: int, pages: int) -> int:
+        """The largest size without counters, which has a run and a span for every row."""
+        return 4 * (_HEADER_INTS + 2 * pages + (_ROW_INTS + _RUN_INTS + _SPAN_INTS) * rows + 16)
 
 
 def _add_runs(runs: "array[int]", first: int, count: int) -> None:
-    for at in range(0, count, _RUN_ROWS):
-        runs.extend((first + at, min(_RUN_ROWS, count - at)))
+    for offset in range(0, count, _RUN_ROWS):
+        runs.extend((first + offset, min(_RUN_ROWS, count - offset)))

@@ -1,48 +1,44 @@
-"""What each device has to hold and do, and when the devices must meet."""
+"""The planner's result: what each device holds and runs, and when devices exchange activations."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
 
 from .._graph.operations import Embed, Matmul, Operation
 from .._graph.values import Activation, KvCache, Matrix, State
-from .._model.tensors import Vector
 
 
 class RowSet(IntEnum):
-    """The rows of a batch that a step works on. Each set is the first rows of the one before."""
+    """The rows of a batch that a step works on. Each set is a prefix of the set before it."""
 
     ALL_ROWS = 0
     OUTPUT_ROWS = 1
-    """Those that want logits. What no later token depends on is computed for them alone."""
+    """The rows that need logits. Work that no later token depends on is done only for these."""
     LOGIT_ROWS = 2
-    """Those of them whose logits are computed now."""
+    """The few output rows whose logits are being computed."""
 
 
 @dataclass(eq=False)
 class Step:
-    """What a device does between two waits for all of its threads.
-
-    It is one operation, or several that go `by_rows`, which a task then does in turn for its row.
-    """
+    """The work between two barriers: one operation, or several `row_wise` ones, fused."""
 
     operations: list[Operation]
     rows: RowSet
-    copies: int
+    rows_per_token: int
 
 
 @dataclass(eq=False)
-class Work:
-    """One device's."""
+class DevicePlan:
+    """One device's steps, and the memory that they need."""
 
     steps: list[Step] = field(default_factory=list)
-    cached: dict[KvCache, range] = field(default_factory=dict)
-    """The KV heads that it keeps of each cache."""
+    kv_heads: dict[KvCache, range] = field(default_factory=dict)
+    """The heads that this device holds of each KV cache."""
     states: list[State] = field(default_factory=list)
-    places: dict[Activation, int] = field(default_factory=dict)
-    """In scratch memory, counted in floats."""
+    offsets: dict[Activation, int] = field(default_factory=dict)
+    """Where each activation is in scratch memory, counted in floats."""
     scratch_bytes: int = 0
 
     @property
@@ -51,25 +47,24 @@ class Work:
 
     @property
     def matrices(self) -> list[Matrix]:
-        """Each only once."""
+        """The distinct matrices. A tied embedding and output count once."""
         used = (op.matrix for op in self.operations if isinstance(op, Embed | Matmul))
-        return list({matrix.contents: matrix for matrix in used}.values())
-
-    @property
-    def vectors(self) -> list[Vector]:
-        held = (getattr(op, each.name) for op in self.operations for each in fields(op))
-        return [value for value in held if isinstance(value, np.ndarray)]
+        return list({matrix.identity: matrix for matrix in used}.values())
 
     @property
     def weight_bytes(self) -> int:
-        vector_bytes = sum(vector.nbytes for vector in self.vectors)
+        operands = (value for op in self.operations for value in vars(op).values())
+        vector_bytes = sum(value.nbytes for value in operands if isinstance(value, np.ndarray))
         return sum(matrix.size_bytes for matrix in self.matrices) + vector_bytes
 
 
 @dataclass(frozen=True)
 class Exchange:
-    """Once each device has done the steps before its stop, the targets get the sum of the
-    sources' columns."""
+    """An all-gather of one activation through the host.
+
+    Each device first runs its steps up to its entry in `stops`. The host then adds up the columns
+    that each source device holds, and sends the sum to the target devices.
+    """
 
     stops: list[int]
     activation: Activation
@@ -79,11 +74,12 @@ class Exchange:
 
 
 @dataclass(frozen=True)
-class Plan:
-    rows: int
-    """The most in a batch."""
-    works: list[Work]
+class ExecutionPlan:
+    """A forward pass over all devices, for batches of up to `max_rows` tokens."""
+
+    max_rows: int
+    device_plans: list[DevicePlan]
     exchanges: list[Exchange]
-    """The last has no targets: it brings the result to the host."""
+    """The last exchange has no targets: it brings the result to the host."""
     logits_from: tuple[int, list[int]]
-    """The first exchange, and each device's first step, that is repeated for more logits."""
+    """The exchange, and each device's step, at which the pass restarts for more rows of logits."""

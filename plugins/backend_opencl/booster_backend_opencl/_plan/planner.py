@@ -1,9 +1,9 @@
-"""Gives each operation of a graph to the devices that its stage runs on.
+"""Assigns the operations of a graph to devices, and fuses them into steps.
 
-Where several devices share a stage, each computes some rows of every matrix, and some KV heads of
-attention. An operation that treats columns apart goes on with a device's own columns. Any other
-gets all columns first, and every device does all of it. So nothing is summed across devices, and a
-split model gives the same numbers as a whole one.
+Devices that share a stage use tensor parallelism: each computes some rows of every matrix, and some
+KV heads of attention. An operation whose columns are independent continues on a device's own
+columns. Before any other operation the devices gather all columns, and then each runs all of it. So
+no dot product is split across devices, and a split model gives the same numbers as a whole one.
 """
 
 from collections import defaultdict
@@ -16,32 +16,30 @@ import numpy as np
 from .._graph import operations as ops
 from .._graph.graph import Graph
 from .._graph.operations import Operation
-from .._graph.sizes import MOST_LOGIT_ROWS
+from .._graph.sizes import MAX_LOGIT_ROWS
 from .._graph.values import Activation, Matrix, Value
-from .._model.tensors import Vector
-from .._model.types import TYPES, Rounding
+from .._model.reader import Vector
+from .._model.types import TYPES, InputQuant
 from .._model.weights import Weight
-from .plan import Exchange, Plan, RowSet, Step, Work
+from .plan import DevicePlan, Exchange, ExecutionPlan, RowSet, Step
 from .scratch import Scratch
-from .split import Part, Split
+from .split import DeviceShare, Split
 
-# The floats that `kernels/cpu/rounding.cl` takes for 32 values, as bytes and as shorts.
-_ROUNDED_FLOATS = {False: 12, True: 17}
 # Two inputs of operations that are divided by heads do not have a block of columns for each head.
-_WHOLE_INPUT = "angles"  # all heads share it
-_OWN_INPUT = "partials"  # a device lays it out for its own heads, and no other needs it
+_SHARED_INPUT = "angles"  # all heads use the same angles
+_LOCAL_INPUT = "partials"  # a device lays these out for its own heads, and no other needs them
 
 
-def make_plan(graph: Graph, split: Split, rounds: Sequence[bool], rows: int) -> Plan:
-    """`rounds` says of each device whether its kernels multiply quantized weights in integers."""
-    planner = _Planner(rounds, _find_row_sets(graph))
+def make_plan(graph: Graph, split: Split, int_matmuls: Sequence[bool], rows: int) -> ExecutionPlan:
+    """`int_matmuls` says for each device whether its matmuls take quantized inputs."""
+    planner = _Planner(int_matmuls, _find_row_sets(graph))
     for stage, operation in graph.operations:
         planner.place(operation, split[stage])
     return planner.finish(graph.result, rows)
 
 
 def _find_row_sets(graph: Graph) -> dict[Activation, RowSet]:
-    """The rows of each activation that are needed. One that nothing needs is left out."""
+    """Walk backwards to find the rows needed of each activation. Unused ones are left out."""
     operations = [operation for _, operation in graph.operations]
     has_logits = any(isinstance(operation, ops.Select) for operation in operations)
     needed = {graph.result.activation: RowSet.LOGIT_ROWS if has_logits else RowSet.OUTPUT_ROWS}
@@ -60,80 +58,87 @@ def _find_row_sets(graph: Graph) -> dict[Activation, RowSet]:
 
 
 class _Planner:
-    def __init__(self, rounds: Sequence[bool], row_sets: dict[Activation, RowSet]) -> None:
-        self._rounds, self._row_sets = rounds, row_sets
-        self._works = [Work() for _ in rounds]
-        self._scratches = [Scratch() for _ in rounds]
+    """Takes operations in order, and tracks which device has which columns of each activation."""
+
+    def __init__(self, int_matmuls: Sequence[bool], row_sets: dict[Activation, RowSet]) -> None:
+        self._int_matmuls, self._row_sets = int_matmuls, row_sets
+        self._device_plans = [DevicePlan() for _ in int_matmuls]
+        self._scratches = [Scratch() for _ in int_matmuls]
         self._exchanges: list[Exchange] = []
-        self._logits_from = (0, [0] * len(rounds))
+        self._logits_from = (0, [0] * len(int_matmuls))
         self._holders: dict[Activation, set[int]] = defaultdict(set)
         """The devices that have all of an activation."""
-        self._shares: dict[Activation, list[tuple[int, range]]] = defaultdict(list)
-        """The columns that each device has of a divided one."""
+        self._columns: dict[Activation, list[tuple[int, range]]] = defaultdict(list)
+        """The columns that each device has of a divided activation."""
         self._blocks: dict[Value, int] = {}
-        """The number of equal blocks by which a value was divided."""
-        self._rounded: dict[tuple[int, Value, Rounding, RowSet], Value] = {}
+        """The number of equal blocks of columns, such as heads, in which a value was divided."""
+        self._quantized: dict[tuple[int, Value, InputQuant, RowSet], Value] = {}
 
-    def place(self, operation: Operation, parts: Sequence[Part]) -> None:
+    def place(self, operation: Operation, shares: Sequence[DeviceShare]) -> None:
         if operation.target and operation.target.activation not in self._row_sets:
             return
-        devices = [part.device for part in parts]
-        blocks = self._count_blocks(operation) if len(parts) > 1 else 0
+        devices = [share.device for share in shares]
+        blocks = self._count_blocks(operation) if len(shares) > 1 else 0
         for name, value in operation.inputs.items():
             has_own_columns = blocks and self._blocks.get(value) == blocks
-            if not has_own_columns and name != _OWN_INPUT:
+            if not has_own_columns and name != _LOCAL_INPUT:
                 self._gather(value.activation, devices)
         if isinstance(operation, ops.Select):
             self._logits_from = (len(self._exchanges), self._stops())
-        for part in parts:
+        for share in shares:
             if isinstance(operation, ops.Matmul):
-                self._place_matmul(operation, part)
+                self._place_matmul(operation, share)
             elif isinstance(operation, ops.Embed):
-                self._place_embed(operation, part)
+                self._place_embed(operation, share)
             elif blocks:
-                self._place_columns(operation, part, blocks)
+                self._place_columns(operation, share, blocks)
             else:
-                self._append(part.device, operation)
-            if isinstance(operation, ops.ByKvHeads):
-                self._works[part.device].cached[operation.cache] = part.of(operation.kv_heads)
+                self._append(share.device, operation)
+            plan = self._device_plans[share.device]
+            if isinstance(operation, ops.KvHeadOperation):
+                plan.kv_heads[operation.cache] = share.of(operation.kv_heads)
             elif isinstance(operation, ops.Convolve | ops.DeltaRule):
-                self._works[part.device].states.append(operation.state)
-            elif isinstance(operation, ops.Select):  # it is read again for more logits
-                self._scratches[part.device].keep(operation.source.activation)
-        is_divided = len(parts) > 1 and (blocks or isinstance(operation, ops.Matmul | ops.Embed))
+                plan.states.append(operation.state)
+            elif isinstance(operation, ops.Select):  # each group of logit rows reads its source
+                self._scratches[share.device].pin(operation.source.activation)
+        is_divided = len(shares) > 1 and (blocks or isinstance(operation, ops.Matmul | ops.Embed))
         if operation.target and not is_divided:
             self._holders[operation.target.activation].update(devices)
 
-    def finish(self, result: Value, rows: int) -> Plan:
+    def finish(self, result: Value, rows: int) -> ExecutionPlan:
         def floats(activation: Activation) -> int:
-            is_few = self._row_sets[activation] == RowSet.LOGIT_ROWS
-            count = min(rows, MOST_LOGIT_ROWS) if is_few else rows
+            is_logits = self._row_sets[activation] == RowSet.LOGIT_ROWS
+            count = min(rows, MAX_LOGIT_ROWS) if is_logits else rows
             extra_floats = -(-activation.extra_floats // 16) * 16
-            return count * activation.copies * activation.stride + extra_floats
+            return count * activation.rows_per_token * activation.stride + extra_floats
 
         self._exchange(result.activation, [])
-        for work, scratch in zip(self._works, self._scratches, strict=True):
-            work.places, end = scratch.allocate(floats)
-            work.scratch_bytes = 4 * end
-        return Plan(rows, self._works, self._exchanges, self._logits_from)
+        for plan, scratch in zip(self._device_plans, self._scratches, strict=True):
+            plan.offsets, total_floats = scratch.allocate(floats)
+            plan.scratch_bytes = 4 * total_floats
+        return ExecutionPlan(rows, self._device_plans, self._exchanges, self._logits_from)
 
     def _count_blocks(self, operation: Operation) -> int:
-        """How many blocks of columns devices can share the operation out by, or 0."""
-        if isinstance(operation, ops.ByKvHeads):
-            return operation.kv_heads
-        if isinstance(operation, ops.HeadNorm | ops.Rotate):
-            together = operation.head
-        elif isinstance(operation, ops.Activate) and operation.weight is None:
-            together = 0 if operation.broadcasts else 16
-        else:
-            together = 16 if isinstance(operation, ops.Add) else 0
-        inputs = [value for name, value in operation.inputs.items() if name != _WHOLE_INPUT]
-        counts = {self._blocks.get(value, 0) for value in inputs}
-        blocks = counts.pop() if together and len(counts) == 1 else 0
-        return blocks if blocks and inputs[0].width // blocks % together == 0 else 0
+        """The blocks of columns that devices can divide the operation by, or 0 if they cannot."""
+        match operation:
+            case ops.KvHeadOperation():
+                return operation.kv_heads
+            case ops.HeadNorm() | ops.Rope():
+                unit_columns = operation.head_size
+            case ops.Add() | ops.Activate(weight=None, broadcasts=False):
+                unit_columns = 16
+            case _:
+                return 0
+        inputs = [value for name, value in operation.inputs.items() if name != _SHARED_INPUT]
+        blocks = self._blocks.get(inputs[0], 0)
+        if not blocks or any(self._blocks.get(value) != blocks for value in inputs):
+            return 0
+        return blocks if inputs[0].width // blocks % unit_columns == 0 else 0
 
-    def _place_columns(self, operation: Operation, part: Part, blocks: int) -> None:
-        if not (own := part.of(blocks)):
+    def _place_columns(self, operation: Operation, share: DeviceShare, blocks: int) -> None:
+        """Append the operation, narrowed to the device's own blocks of columns."""
+        own = share.of(blocks)
+        if not own:
             return
 
         def narrowed(value: Value) -> Value:
@@ -143,88 +148,93 @@ class _Planner:
         changes: dict[str, Any] = {
             name: narrowed(value)
             for name, value in operation.inputs.items()
-            if name not in (_WHOLE_INPUT, _OWN_INPUT)
+            if name not in (_SHARED_INPUT, _LOCAL_INPUT)
         }
-        if operation.target and not isinstance(operation, ops.Attend):
+        if operation.target and not isinstance(operation, ops.Attention):
             changes["target"] = narrowed(operation.target)
-            self._note_share(part.device, operation.target, changes["target"], blocks)
-        if isinstance(operation, ops.ByKvHeads):
+            self._note_columns(share.device, operation.target, changes["target"], blocks)
+        if isinstance(operation, ops.KvHeadOperation):
             changes["kv_heads"] = len(own)
-        if isinstance(operation, ops.Merge) and operation.sinks is not None:
-            changes["sinks"] = operation.sinks[own.start * operation.group :]
-        self._append(part.device, replace(operation, **changes))
+        if isinstance(operation, ops.AttentionMerge) and operation.sinks is not None:
+            changes["sinks"] = operation.sinks[own.start * operation.queries_per_kv :]
+        self._append(share.device, replace(operation, **changes))
 
-    def _place_embed(self, embed: ops.Embed, part: Part) -> None:
+    def _place_embed(self, embed: ops.Embed, share: DeviceShare) -> None:
         assert embed.target
         (table,) = embed.matrix.weights
-        if own := part.of(len(table.rows), 32):
-            matrix = Matrix((table.take(own),))
-            self._append(part.device, replace(embed, matrix=matrix, first=embed.first + own.start))
-            self._shares[embed.target.activation].append((part.device, range(embed.target.width)))
+        if own := share.of(len(table.rows), 32):
+            matrix, first_row = Matrix((table.take(own),)), embed.first_row + own.start
+            self._append(share.device, replace(embed, matrix=matrix, first_row=first_row))
+            # Each device has some rows of the table, and writes zeros for other tokens.
+            self._columns[embed.target.activation].append((share.device, range(embed.target.width)))
 
-    def _place_matmul(self, matmul: ops.Matmul, part: Part) -> None:
-        """Weights of one type whose results lie side by side become one matrix."""
+    def _place_matmul(self, matmul: ops.Matmul, share: DeviceShare) -> None:
+        """Adjacent weights of one type stay fused. Any other weight gets a matmul of its own."""
         assert matmul.target
-        runs: list[tuple[int, list[Weight]]] = []  # each with its first column
+        fused: list[tuple[int, list[Weight]]] = []  # each matmul's first column and its weights
         start = end = 0
         for weight in matmul.matrix.weights:
             whole = matmul.target.columns(start, len(weight.rows))
             blocks = weight.kv_heads or whole.width // 32
-            if own := part.of(whole.width, whole.width // blocks):
-                self._note_share(part.device, whole, whole.columns(own.start, len(own)), blocks)
-                same_type = runs and runs[-1][1][0].tensor.type == weight.tensor.type
+            if own := share.of(whole.width, whole.width // blocks):
+                self._note_columns(share.device, whole, whole.columns(own.start, len(own)), blocks)
+                same_type = fused and fused[-1][1][0].tensor.type == weight.tensor.type
                 if not (same_type and end == start + own.start):
-                    runs.append((start + own.start, []))
-                runs[-1][1].append(weight.take(own))
+                    fused.append((start + own.start, []))
+                fused[-1][1].append(weight.take(own))
                 end = start + own.stop
             start += whole.width
-        rounded = [self._round(matmul, weights[0], part.device) for _, weights in runs]
-        for (first, weights), source in zip(runs, rounded, strict=True):
+        # All inputs are quantized first, so that those operations join the previous step.
+        inputs = [self._quantize_input(matmul, weights[0], share.device) for _, weights in fused]
+        for (first, weights), quantized in zip(fused, inputs, strict=True):
             matrix = Matrix(tuple(weights))
             own_matmul = replace(
                 matmul,
                 target=matmul.target.columns(first, matrix.height),
                 matrix=matrix,
-                rounded=source,
-                gain=_join(weights, [weight.gain for weight in weights], 1),
-                bias=_join(weights, [weight.bias for weight in weights], 0),
+                quantized=quantized,
+                gain=_fuse_vectors(weights, [weight.gain for weight in weights], 1),
+                bias=_fuse_vectors(weights, [weight.bias for weight in weights], 0),
             )
-            self._append(part.device, own_matmul)
+            self._append(share.device, own_matmul)
 
-    def _round(self, matmul: ops.Matmul, weight: Weight, device: int) -> Value | None:
+    def _quantize_input(self, matmul: ops.Matmul, weight: Weight, device: int) -> Value | None:
+        """Matmuls with the same input share its quantized copy. Float matmuls need none."""
         assert matmul.target
         kind, source = TYPES[weight.tensor.type], matmul.source
-        if not (self._rounds[device] and kind.largest_code):
+        if not (self._int_matmuls[device] and kind.is_quantized):
             return None
         rows = self._row_sets[matmul.target.activation]
-        key = (device, source, kind.rounding, rows)
-        if key not in self._rounded:
-            activation = Activation(
-                source.width // 32 * _ROUNDED_FLOATS[kind.signed], source.copies
-            )
-            self._rounded[key], self._row_sets[activation] = Value.of(activation), rows
-            self._append(
-                device, ops.Round(target=self._rounded[key], source=source, rounding=kind.rounding)
-            )
-        return self._rounded[key]
+        key = (device, source, kind.input_quant, rows)
+        if key not in self._quantized:
+            # The size of an Int16Group or an Int8Group in `kernels/cpu/quantize.cl`.
+            group_floats = 17 if kind.input_quant == InputQuant.TO_INT16 else 12
+            width = source.width // 32 * group_floats
+            target = self._quantized[key] = Value.new(width, rows_per_token=source.rows_per_token)
+            self._row_sets[target.activation] = rows
+            quantize = ops.Quantize(target=target, source=source, input_quant=kind.input_quant)
+            self._append(device, quantize)
+        return self._quantized[key]
 
-    def _note_share(self, device: int, whole: Value, own: Value, blocks: int) -> None:
+    def _note_columns(self, device: int, whole: Value, own: Value, blocks: int) -> None:
         self._blocks[whole] = blocks
-        self._shares[whole.activation].append((device, range(own.start, own.start + own.width)))
+        self._columns[whole.activation].append((device, range(own.start, own.start + own.width)))
 
     def _append(self, device: int, operation: Operation) -> None:
-        steps, target = self._works[device].steps, operation.target
+        """Fuse the operation into the device's last step, or else start a new step."""
+        steps, target = self._device_plans[device].steps, operation.target
         rows = self._row_sets[target.activation] if target else RowSet.ALL_ROWS
-        copies = target.copies if target else 1
-        has_just_met = self._exchanges and self._exchanges[-1].stops[device] == len(steps)
-        last = steps[-1] if steps and not has_just_met else None
-        is_alike = last and (last.rows, last.copies) == (rows, copies)
-        if last and is_alike and operation.by_rows and last.operations[-1].by_rows:
+        rows_per_token = target.rows_per_token if target else 1
+        follows_exchange = self._exchanges and self._exchanges[-1].stops[device] == len(steps)
+        last = steps[-1] if steps and not follows_exchange else None
+        same_rows = last and (last.rows, last.rows_per_token) == (rows, rows_per_token)
+        if last and same_rows and operation.row_wise and last.operations[-1].row_wise:
             last.operations.append(operation)
         else:
-            steps.append(Step([operation], rows, copies))
-        for value in (*operation.inputs.values(), *filter(None, [target])):
-            self._scratches[device].use(value.activation, len(steps) - 1, operation)
+            steps.append(Step([operation], rows, rows_per_token))
+        for value in (*operation.inputs.values(), target):
+            if value:
+                self._scratches[device].use(value.activation, len(steps) - 1, operation)
 
     def _gather(self, activation: Activation, devices: Sequence[int]) -> None:
         if missing := [device for device in devices if device not in self._holders[activation]]:
@@ -233,20 +243,23 @@ class _Planner:
 
     def _exchange(self, activation: Activation, targets: list[int]) -> None:
         holders, stops = self._holders[activation], self._stops()
-        sources = [(min(holders), range(activation.width))] if holders else self._shares[activation]
+        if holders:
+            sources = [(min(holders), range(activation.width))]
+        else:
+            sources = self._columns[activation]
         for device in {*targets, *(device for device, _ in sources)}:
             self._scratches[device].use(activation, stops[device])
         rows = self._row_sets[activation]
         self._exchanges.append(Exchange(stops, activation, rows, sources, targets))
 
     def _stops(self) -> list[int]:
-        return [len(work.steps) for work in self._works]
+        return [len(plan.steps) for plan in self._device_plans]
 
 
-def _join(
+def _fuse_vectors(
     weights: Sequence[Weight], vectors: Sequence[Vector | None], neutral: float
 ) -> Vector | None:
-    """In the order of the matrix's rows: expert by expert."""
+    """Join the gains or biases of fused weights, in the matrix's order: expert by expert."""
     if all(vector is None for vector in vectors):
         return None
     pieces = [

@@ -1,4 +1,4 @@
-"""What sequences keep between passes: three pools of pages, and where each layer is in a page."""
+"""The memory that sequences keep between passes: three pools of pages, and the layout of a page."""
 
 from enum import IntEnum
 
@@ -6,42 +6,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._graph.graph import Graph
-from .._graph.sizes import PAGE
+from .._graph.sizes import PAGE_TOKENS
 from .._graph.values import KvCache, State
 from .._options import CacheType
-from .plan import Work
+from .plan import DevicePlan
 
 REWIND_TOKENS = 4096
-"""How much a sliding-window layer keeps beyond its window, so that a sequence can go back."""
+"""Tokens that a sliding-window layer keeps before its window, so that a sequence can be rewound."""
 
-SQUARES = {
-    "f16": np.dtype([("cells", "<u2", (32, 32))]),
-    "q8_0": np.dtype([("cells", "i1", (32, 32)), ("scales", "<u2", (PAGE,))]),
+KV_TILES = {
+    "f16": np.dtype([("elements", "<u2", (32, 32))]),
+    "q8_0": np.dtype([("elements", "i1", (32, 32)), ("scales", "<u2", (PAGE_TOKENS,))]),
 }
-"""A page's tokens by 32 numbers of their keys or values, as in `kernels/operations/cache.cl`."""
+"""The `KvTile` of `kernels/operations/kv_cache.cl`: 32 dimensions of a head for a page's tokens."""
 
 
 class Pool(IntEnum):
+    """The kinds of page."""
+
     FULL_POOL = 0
-    """A page is 32 tokens, of the layers that keep all of a sequence."""
+    """A page is the keys and values of 32 tokens, in the layers that keep a whole sequence."""
     WINDOW_POOL = 1
-    """The same, of the layers that keep only its end."""
+    """A page is 32 tokens in the sliding-window layers, which keep only a sequence's end."""
     STATE_POOL = 2
-    """A page is one sequence's convolutions and recurrences."""
+    """A page is one sequence's state in all convolutions and recurrences."""
 
 
 def pages_for(tokens: int) -> int:
-    return -(-tokens // PAGE)
+    return -(-tokens // PAGE_TOKENS)
 
 
 class PageLayout:
-    """A page of the whole model, as the host sees it. A device holds some parts of each."""
+    """Where each layer is in a page, as the host sees it. A device holds slices of each page."""
 
     def __init__(self, graph: Graph, cache_type: CacheType, context: int) -> None:
-        self.cache_type, self.square = cache_type, SQUARES[cache_type]
+        self.cache_type, self.kv_tile = cache_type, KV_TILES[cache_type]
         window = max((cache.window for cache in graph.caches), default=0)
         self.window = window if context > window + REWIND_TOKENS else 0
-        """The longest of the window pool's layers. At a short context that pool has none."""
+        """The longest sliding window, or 0 if the context is too short to need the window pool."""
         self.page_bytes = dict.fromkeys(Pool, 0)
         self._starts: dict[KvCache | State, int] = {}
         for cache in graph.caches:
@@ -49,41 +51,42 @@ class PageLayout:
         for state in graph.states:
             self._add(state, 4 * state.floats)
 
-    def pool_of(self, kept: KvCache | State) -> Pool:
-        if isinstance(kept, State):
+    def pool_of(self, store: KvCache | State) -> Pool:
+        if isinstance(store, State):
             return Pool.STATE_POOL
-        return Pool.WINDOW_POOL if kept.window and self.window else Pool.FULL_POOL
+        return Pool.WINDOW_POOL if store.window and self.window else Pool.FULL_POOL
 
-    def key_squares(self, pool: Pool) -> NDArray[np.bool_]:
-        """For each square of a page, whether it holds keys."""
+    def key_tiles(self, pool: Pool) -> NDArray[np.bool_]:
+        """For each tile of a page, whether it holds keys and not values."""
         flags: list[bool] = []
         for cache in self._starts:
             if isinstance(cache, KvCache) and self.pool_of(cache) == pool:
-                count = cache.head // 32
+                count = cache.head_size // 32
                 flags += ([True] * count + [False] * count) * cache.kv_heads
         return np.array(flags, np.bool_)
 
     def window_pages(self, sequences: int, batch_tokens: int, affordable_bytes: int) -> int:
-        """The size of the window pool: a batch, one sequence's way back, and the window of every
-        sequence, or of as many as can be afforded. The others then wait their turn."""
-        each, shared = pages_for(self.window) + 3, pages_for(batch_tokens + REWIND_TOKENS)
+        """The size of the window pool. It holds a batch, one sequence's `REWIND_TOKENS`, and the
+        windows of as many sequences as are affordable. Other sequences wait their turn."""
+        per_sequence = pages_for(self.window) + 3
+        shared = pages_for(batch_tokens + REWIND_TOKENS)
         affordable = affordable_bytes // max(self.page_bytes[Pool.WINDOW_POOL], 1)
-        return min(max(affordable, shared + each), shared + sequences * each)
+        return min(max(affordable, shared + per_sequence), shared + sequences * per_sequence)
 
-    def parts(self, work: Work, pool: Pool) -> dict[KvCache | State, range]:
+    def slices(self, plan: DevicePlan, pool: Pool) -> dict[KvCache | State, range]:
         """The bytes that a device holds of each page of a pool."""
-        parts: dict[KvCache | State, range] = {}
-        for cache, heads in work.cached.items():
+        slices: dict[KvCache | State, range] = {}
+        for cache, heads in plan.kv_heads.items():
             start, size = self._starts[cache], self._head_bytes(cache)
-            parts[cache] = range(start + heads.start * size, start + heads.stop * size)
-        for state in work.states:
-            parts[state] = range(self._starts[state], self._starts[state] + 4 * state.floats)
-        return {kept: own for kept, own in parts.items() if self.pool_of(kept) == pool}
+            slices[cache] = range(start + heads.start * size, start + heads.stop * size)
+        for state in plan.states:
+            slices[state] = range(self._starts[state], self._starts[state] + 4 * state.floats)
+        return {store: own for store, own in slices.items() if self.pool_of(store) == pool}
 
     def _head_bytes(self, cache: KvCache) -> int:
-        return 2 * cache.head // 32 * self.square.itemsize
+        return 2 * cache.head_size // 32 * self.kv_tile.itemsize
 
-    def _add(self, kept: KvCache | State, size_bytes: int) -> None:
-        pool = self.pool_of(kept)
-        self._starts[kept] = self.page_bytes[pool]
+    def _add(self, store: KvCache | State, size_bytes: int) -> None:
+        pool = self.pool_of(store)
+        self._starts[store] = self.page_bytes[pool]
         self.page_bytes[pool] += size_bytes

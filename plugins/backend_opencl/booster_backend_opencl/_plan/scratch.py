@@ -1,4 +1,4 @@
-"""Gives each activation a place in a device's scratch memory, which others take when it is dead."""
+"""Lays out activations in a device's scratch memory, reusing the memory of dead ones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ _FOREVER = 1 << 62
 
 
 @dataclass
-class _Life:
+class _Lifetime:
+    """The steps during which an activation needs its memory."""
+
     first_step: int
     last_step: int
     writer: Operation | None
@@ -18,46 +20,48 @@ class _Life:
 
 
 class Scratch:
-    """Lives are counted in whole steps, as one row may be ahead of another within a step."""
+    """A first-fit allocator. Lifetimes are whole steps, as a step's rows run in any order."""
 
     def __init__(self) -> None:
-        self._lives: dict[Activation, _Life] = {}
+        self._lifetimes: dict[Activation, _Lifetime] = {}
 
     def use(self, activation: Activation, step: int, operation: Operation | None = None) -> None:
-        """Call it in the order of the uses. Without `operation`, the use is an exchange."""
-        life = self._lives.setdefault(activation, _Life(step, step, operation, operation))
+        """Record a use, in execution order. A use without an `operation` is an exchange."""
+        life = self._lifetimes.setdefault(activation, _Lifetime(step, step, operation, operation))
         life.last_step, life.last_user = max(life.last_step, step), operation
-        if activation.lasts:
-            self.keep(activation)
+        if activation.is_pinned:
+            self.pin(activation)
 
-    def keep(self, activation: Activation) -> None:
-        self._lives[activation].last_step = _FOREVER
+    def pin(self, activation: Activation) -> None:
+        self._lifetimes[activation].last_step = _FOREVER
 
     def allocate(self, floats: Callable[[Activation], int]) -> tuple[dict[Activation, int], int]:
-        """Each activation's place, and the floats that all of them need."""
-        places: dict[Activation, int] = {}
+        """Return each activation's offset, and the total size. Both are counted in floats."""
+        offsets: dict[Activation, int] = {}
         alive: list[Activation] = []
-        end = 16  # 0 stands for no activation
-        for activation, life in self._lives.items():
-            alive = [other for other in alive if self._lives[other].last_step >= life.first_step]
+        end = 16  # the kernels read an offset of 0 as None
+        for activation, life in self._lifetimes.items():
+            alive = [
+                other for other in alive if self._lifetimes[other].last_step >= life.first_step
+            ]
             if overwritten := self._overwritten_by(activation):
-                place = places[overwritten]
+                offset = offsets[overwritten]
             else:
-                place = 16
-                for other in sorted(alive, key=places.__getitem__):
-                    if place + floats(activation) > places[other]:
-                        place = max(place, places[other] + floats(other))
-            places[activation] = place
+                offset = 16
+                for other in sorted(alive, key=offsets.__getitem__):
+                    if offset + floats(activation) > offsets[other]:
+                        offset = max(offset, offsets[other] + floats(other))
+            offsets[activation] = offset
             alive.append(activation)
-            end = max(end, place + floats(activation))
-        return places, end
+            end = max(end, offset + floats(activation))
+        return offsets, end
 
     def _overwritten_by(self, target: Activation) -> Activation | None:
-        """The input whose memory it takes, if nothing else needs that."""
-        writer = self._lives[target].writer
+        """The input that `target` can overwrite in place, if nothing reads that input later."""
+        writer = self._lifetimes[target].writer
         if not (writer and writer.in_place) or (isinstance(writer, Activate) and writer.broadcasts):
             return None
         source = writer.inputs["source"].activation
-        life = self._lives[source]
+        life = self._lifetimes[source]
         is_dead = life.last_user is writer and life.last_step != _FOREVER
         return source if is_dead and source.width == target.width else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tokenizers import Regex, pre_tokenizers
 
-from .keys import show, unsupported
+from .base import show, unsupported
 
 SAFE_CUT = r"""[A-Za-z\u4e00-\u9fa5](?=[ \n0-9,."\uff0c\u3002])|\S\n(?=\w)"""
 """Every pre-tokenizer ends a word where a match of this Python pattern ends, whatever is around."""
@@ -15,12 +15,14 @@ SAFE_CUT = r"""[A-Za-z\u4e00-\u9fa5](?=[ \n0-9,."\uff0c\u3002])|\S\n(?=\w)"""
 
 @dataclass
 class PreTokenizer:
+    """The rules that one value of `tokenizer.ggml.pre` stands for."""
+
     patterns: list[str]
-    """Each cuts the words of the one before it, at both ends of its matches."""
+    """Each pattern splits the previous pattern's words further, at both ends of its matches."""
     whole_words: bool = False
     """Whether a word that is a token is taken as it is, whatever the merges would make of it."""
     wants_bos: bool = False
-    """For files that do not say."""
+    """The default for a file that lacks `add_bos_token`."""
 
     def build(self) -> pre_tokenizers.PreTokenizer:
         splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in self.patterns]
@@ -28,25 +30,27 @@ class PreTokenizer:
         return pre_tokenizers.Sequence([*splits, to_letters])
 
 
-_SUFFIX = "'(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])"
-_LEAD = r"[^\r\n\p{L}\p{N}]?"
-_SIGNS = r" ?[^\s\p{L}\p{N}]+"
+_CONTRACTION = "'(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])"
+_WORD_PREFIX = r"[^\r\n\p{L}\p{N}]?"
+_PUNCTUATION = r" ?[^\s\p{L}\p{N}]+"
 _SPACES = r"\s+(?!\S)|\s+"
 _LINES = rf"\s*[\r\n]|{_SPACES}"
 _DIGIT, _DIGITS_3, _NUMBER = r"\p{N}", r"\p{N}{1,3}", r"\p{N}+"
 
-_GPT2 = rf"'(?:[stmd]|[rv]e|ll)| ?\p{{L}}+| ?{_NUMBER}|{_SIGNS}|{_SPACES}"
+_GPT2 = rf"'(?:[stmd]|[rv]e|ll)| ?\p{{L}}+| ?{_NUMBER}|{_PUNCTUATION}|{_SPACES}"
 
 
-def _gpt4(digits: str, letters: str = r"\p{L}", signs: str = rf"{_SIGNS}[\r\n]*") -> str:
-    return f"{_SUFFIX}|{_LEAD}{letters}+|{digits}|{signs}|{_LINES}"
+def _gpt4(
+    digits: str, letters: str = r"\p{L}", punctuation: str = rf"{_PUNCTUATION}[\r\n]*"
+) -> str:
+    return f"{_CONTRACTION}|{_WORD_PREFIX}{letters}+|{digits}|{punctuation}|{_LINES}"
 
 
 def _camel_case(digits: str, suffix: str = "") -> str:
     # llama.cpp knows case only in ASCII here, so every other letter counts as both.
     upper, lower = r"[[\p{L}\p{M}]&&[^a-z]]", r"[[\p{L}\p{M}]&&[^A-Z]]"
-    word = f"{_LEAD}{upper}*{lower}+{suffix}|{_LEAD}{upper}+{lower}*{suffix}"
-    return rf"{word}|{digits}|{_SIGNS}[\r\n/]*|{_LINES}"
+    word = f"{_WORD_PREFIX}{upper}*{lower}+{suffix}|{_WORD_PREFIX}{upper}+{lower}*{suffix}"
+    return rf"{word}|{digits}|{_PUNCTUATION}[\r\n/]*|{_LINES}"
 
 
 _QWEN35 = _gpt4(_DIGIT, r"[\p{L}\p{M}]", r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*")
@@ -77,7 +81,7 @@ _DEEPSEEK_LLM = [
 ]
 _DEEPSEEK_CODER = [r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", _DEEPSEEK_ASIAN, _DIGIT]
 
-# A row: the values of `tokenizer.ggml.pre` that share a behaviour, and that behaviour.
+# Each key lists the values of `tokenizer.ggml.pre` that share the same rules.
 _ROWS = {
     "default": PreTokenizer([r"[\p{P}$+<=>^~|]+", _GPT2, _NUMBER, "[0-9]{3}"]),
     "falcon": PreTokenizer([r"[\p{P}$+<=>^~|`]+", _GPT2, "[0-9]{3}"]),
@@ -89,10 +93,10 @@ _ROWS = {
     "dbrx smaug-bpe": PreTokenizer([_gpt4(_DIGITS_3)]),
     "qwen2 deepseek-r1-qwen stablelm2 megrez": PreTokenizer([_gpt4(_DIGIT)]),
     "qwen35": PreTokenizer([_QWEN35]),
-    "seed-coder": PreTokenizer([_gpt4(_DIGIT, signs=_SIGNS)]),
+    "seed-coder": PreTokenizer([_gpt4(_DIGIT, punctuation=_PUNCTUATION)]),
     "minicpm5": PreTokenizer([_DIGITS_3, _gpt4(_NUMBER)], whole_words=True),
     "tekken pixtral": PreTokenizer([_camel_case(_DIGIT)], whole_words=True, wants_bos=True),
-    "gpt-4o": PreTokenizer([_camel_case(_DIGITS_3, f"(?:{_SUFFIX})?")]),
+    "gpt-4o": PreTokenizer([_camel_case(_DIGITS_3, f"(?:{_CONTRACTION})?")]),
     "deepseek-llm": PreTokenizer(_DEEPSEEK_LLM),
     "deepseek-coder": PreTokenizer(_DEEPSEEK_CODER),
 }

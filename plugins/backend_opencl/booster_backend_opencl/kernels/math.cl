@@ -1,6 +1,6 @@
 // Arithmetic on sixteen floats at a time.
 
-#define LOWEST (-1e30f)  // stands for minus infinity, and gives no NaN when taken from itself
+#define NEG_INF (-1e30f)  // finite, so that NEG_INF - NEG_INF is not NaN
 
 INLINE float sum16(float16 v) {
     float8 a = v.lo + v.hi;
@@ -9,24 +9,24 @@ INLINE float sum16(float16 v) {
 }
 
 // The built-in `fmax` spends several instructions on NaNs.
-#define LARGER(a, b) ((a) > (b) ? (a) : (b))
+#define FAST_MAX(a, b) ((a) > (b) ? (a) : (b))
 
 INLINE float max16(float16 v) {
-    float8 a = LARGER(v.lo, v.hi);
-    float4 b = LARGER(a.lo, a.hi);
-    float2 d = LARGER(b.lo, b.hi);
-    return LARGER(d.x, d.y);
+    float8 a = FAST_MAX(v.lo, v.hi);
+    float4 b = FAST_MAX(a.lo, a.hi);
+    float2 d = FAST_MAX(b.lo, b.hi);
+    return FAST_MAX(d.x, d.y);
 }
 
-// For numbers below 2^22. Adding 1.5 * 2^23 leaves the nearest whole one in the lowest bits.
-INLINE int16 nearest16(float16 x) { return as_int16(x + 12582912.0f) - 0x4B400000; }
+// Rounds numbers below 2^22. Adding 1.5 * 2^23 leaves the nearest integer in the lowest bits.
+INLINE int16 round16(float16 x) { return as_int16(x + 12582912.0f) - 0x4B400000; }
 
-// Within 3 parts in ten million. It is exactly 1 at 0, and exactly 0 below -80.
+// exp(x), with a relative error below 3e-7. The result is exactly 1 at 0, and exactly 0 below -80.
 INLINE float16 exp16(float16 x) {
-    const float rounder = 12582912.0f;  // adding it leaves a whole number in the lowest bits
-    float16 within = x > 80.0f ? (float16)80.0f : x;
-    float16 shifted = within * M_LOG2E_F + rounder, whole = shifted - rounder;
-    float16 r = within - whole * 0.693359375f + whole * 2.12194440e-4f;
+    const float rounder = 12582912.0f;  // 1.5 * 2^23, as in round16
+    float16 clamped = x > 80.0f ? (float16)80.0f : x;
+    float16 shifted = clamped * M_LOG2E_F + rounder, whole = shifted - rounder;
+    float16 r = clamped - whole * 0.693359375f + whole * 2.12194440e-4f;
     float16 series = r * (1.0f / 720) + 1.0f / 120;
     series = series * r + 1.0f / 24;
     series = series * r + 1.0f / 6;
@@ -43,9 +43,9 @@ INLINE float16 soft_cap16(float16 x, float cap) {
 
 INLINE float16 sigmoid16(float16 x) { return 1.0f / (1.0f + exp16(-x)); }
 
-// The normal distribution's, within 1e-7, by formula 7.1.26 of Abramowitz and Stegun.
-INLINE float16 cumulative16(float16 x) {
-    float16 t = 1.0f / (1.0f + 0.2316418883f * LARGER(x, -x));
+// The standard normal CDF, within 1e-7, by formula 7.1.26 of Abramowitz and Stegun.
+INLINE float16 normal_cdf16(float16 x) {
+    float16 t = 1.0f / (1.0f + 0.2316418883f * FAST_MAX(x, -x));
     float16 series = t * 0.5307027145f - 0.7265760135f;
     series = series * t + 0.7107068705f;
     series = series * t - 0.142248368f;
@@ -54,6 +54,6 @@ INLINE float16 cumulative16(float16 x) {
     return x < 0.0f ? tail : 1.0f - tail;
 }
 
-INLINE float16 within16(float16 x, float limit) {
+INLINE float16 clamp16(float16 x, float limit) {
     return x > limit ? (float16)limit : x < -limit ? (float16)-limit : x;
 }

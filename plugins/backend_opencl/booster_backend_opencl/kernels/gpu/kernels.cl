@@ -1,21 +1,21 @@
-// The kernels of the operations that a GPU does as a CPU does, with a team for each task.
+// GPU entry points for the operations whose code is shared with the CPU. A work-group runs a task.
 
-TEAM_KERNEL rows_kernel(BUFFERS, int at) {
-    ENTER(Operation, 2 * TEAM);
-    do_row(c, op, get_group_id(0));
+GPU_KERNEL rows_kernel(BUFFERS, int op_index) {
+    KERNEL_PROLOGUE(Operation, 2 * WORK_GROUP_SIZE);
+    run_row_step(c, op, get_group_id(0));
 }
 
-TEAM_KERNEL sort_kernel(BUFFERS, int at) {
-    ENTER(Sort, 1);
-    sort(c, op);
+GPU_KERNEL sort_kernel(BUFFERS, int op_index) {
+    KERNEL_PROLOGUE(SortByExpert, 1);
+    sort_by_expert(c, op);
 }
 
-TEAM_KERNEL convolve_kernel(BUFFERS, int at) {
-    ENTER(Convolve, 1);
+GPU_KERNEL convolve_kernel(BUFFERS, int op_index) {
+    KERNEL_PROLOGUE(Convolve, 1);
     convolve(c, op, get_group_id(0));
 }
 
-TEAM_KERNEL delta_rule_kernel(BUFFERS, int at) {
-    ENTER(DeltaRule, 1);
+GPU_KERNEL delta_rule_kernel(BUFFERS, int op_index) {
+    KERNEL_PROLOGUE(DeltaRule, 1);
     delta_rule(c, op, get_group_id(0));
 }

@@ -1,23 +1,23 @@
 // Copies, sums and activation functions.
 
-APART void select_row(DOING(Select), int row) {
+CPU_NOINLINE void select_row(OP_PARAMS(Select), int row) {
     global const float16 *x = row_of(c, op->source, c->batch->first_logit_row + row);
-    SHARE_OUT(i, op->target.width / 16) row_of(c, op->target, row)[i] = x[i];
+    PARALLEL_FOR(i, op->target.width / 16) row_of(c, op->target, row)[i] = x[i];
 }
 
-APART void add(DOING(Add), int row) {
-    const Add own = *op;  // a copy, as the compiler must fear that each store changes `op`
-    global const float16 *x = row_of(c, own.source, row), *y = row_of(c, own.other, row);
-    global float16 *to = row_of(c, own.target, row);
-    SHARE_OUT(i, own.target.width / 16)
-        to[i] = own.other.at ? x[i] * own.scale + y[i] * own.other_scale : x[i] * own.scale;
+CPU_NOINLINE void add(OP_PARAMS(Add), int row) {
+    const Add args = *op;  // a copy, or the compiler would reload `op` after each store
+    global const float16 *x = row_of(c, args.source, row), *y = row_of(c, args.other, row);
+    global float16 *to = row_of(c, args.target, row);
+    PARALLEL_FOR(i, args.target.width / 16)
+        to[i] = args.other.offset ? x[i] * args.scale + y[i] * args.other_scale : x[i] * args.scale;
 }
 
 INLINE float16 apply(uint function, float16 x, float limit) {
     switch (function) {
     case SILU: return x / (1.0f + exp16(-x));
     case GELU: return x / (1.0f + exp16(-x * (1.5957691216f + 0.0713548163f * x * x)));
-    case EXACT_GELU: return x * cumulative16(x);
+    case EXACT_GELU: return x * normal_cdf16(x);
     case SIGMOID: return sigmoid16(x);
     case SOFTPLUS: return x > 20.0f ? x : log1p(exp16(x));
     case EXPONENTIAL: return exp16(x);
@@ -27,15 +27,15 @@ INLINE float16 apply(uint function, float16 x, float limit) {
     }
 }
 
-APART void activate(DOING(Activate), int row) {
-    const Activate own = *op;
-    global const float16 *x = row_of(c, own.source, row), *factor = row_of(c, own.factor, row);
-    global const float16 *weight = vector_of(c, own.weight);
-    global float16 *to = row_of(c, own.target, row);
-    SHARE_OUT(i, own.target.width / 16) {
-        float16 y = apply(own.function, x[own.broadcasts ? 0 : i], own.limit);
-        if (own.function == CLAMPED_SWIGLU) y *= within16(factor[i], own.limit) + 1.0f;
-        else if (own.factor.at) y *= factor[i];
-        to[i] = own.weight ? y * weight[i] : y;
+CPU_NOINLINE void activate(OP_PARAMS(Activate), int row) {
+    const Activate args = *op;
+    global const float16 *x = row_of(c, args.source, row), *factor = row_of(c, args.factor, row);
+    global const float16 *weight = vector_of(c, args.weight);
+    global float16 *to = row_of(c, args.target, row);
+    PARALLEL_FOR(i, args.target.width / 16) {
+        float16 y = apply(args.function, x[args.broadcasts ? 0 : i], args.limit);
+        if (args.function == CLAMPED_SWIGLU) y *= clamp16(factor[i], args.limit) + 1.0f;
+        else if (args.factor.offset) y *= factor[i];
+        to[i] = args.weight ? y * weight[i] : y;
     }
 }

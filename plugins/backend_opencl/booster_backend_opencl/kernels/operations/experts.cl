@@ -1,99 +1,105 @@
-// Routes tokens to experts, and sums what those give. A token's choice n is row token * used + n of
-// the activations between the two.
+// Mixture of experts: routes tokens to experts, and sums the experts' outputs. Between those two
+// operations, the activations have a token's choice n in row token * top_k + n.
 
-APART void route(DOING(Route), int row) {
-    if (MEMBER) return;
+CPU_NOINLINE void route(OP_PARAMS(Route), int row) {
+    if (LOCAL_ID) return;
     global const float *scores = floats_of(c, op->scores, row), *bias = c->vectors + op->bias;
     global float *weights = floats_of(c, op->target, row);
-    global int *chosen = (global int *)weights + op->used;
-    const int experts = op->experts, used = op->used, has_bias = op->bias;
-    // An insertion sort of the best so far, in which `weights` holds their ranks.
+    global int *chosen = (global int *)weights + op->top_k;
+    const int experts = op->experts, top_k = op->top_k, has_bias = op->bias;
+    // Top-k by insertion sort. Until the sort ends, `weights` holds the biased scores.
     for (int expert = 0; expert < experts; expert++) {
-        float rank = has_bias ? scores[expert] + bias[expert] : scores[expert];
-        int place = min(expert, used);
-        for (; place > 0 && rank > weights[place - 1]; place--) {
-            if (place == used) continue;
+        float biased = has_bias ? scores[expert] + bias[expert] : scores[expert];
+        int place = min(expert, top_k);
+        for (; place > 0 && biased > weights[place - 1]; place--) {
+            if (place == top_k) continue;
             weights[place] = weights[place - 1], chosen[place] = chosen[place - 1];
         }
-        if (place < used) weights[place] = rank, chosen[place] = expert;
+        if (place < top_k) weights[place] = biased, chosen[place] = expert;
     }
-    float top = scores[chosen[0]], total = 0.0f;
-    for (int n = 0; n < used; n++) {
+    float max_score = scores[chosen[0]], total = 0.0f;
+    for (int n = 0; n < top_k; n++) {
         float score = scores[chosen[n]];
-        total += weights[n] = op->softmax ? exp16(score - top).s0 : score;
+        total += weights[n] = op->softmax ? exp16(score - max_score).s0 : score;
     }
-    if (total < 0x1p-14f) total = 0x1p-14f;  // as llama.cpp keeps it from 0
-    for (int n = 0; n < used; n++) weights[n] /= total;
+    if (total < 0x1p-14f) total = 0x1p-14f;  // llama.cpp has the same lower bound
+    for (int n = 0; n < top_k; n++) weights[n] /= total;
 }
 
-APART void combine(DOING(Combine), int row) {
-    const Combine own = *op;
-    global const float *weights = floats_of(c, own.choices, row);
-    global float16 *to = row_of(c, own.target, row);
-    SHARE_OUT(i, own.target.width / 16) {
+CPU_NOINLINE void combine(OP_PARAMS(Combine), int row) {
+    const Combine args = *op;
+    global const float *weights = floats_of(c, args.choices, row);
+    global float16 *to = row_of(c, args.target, row);
+    PARALLEL_FOR(i, args.target.width / 16) {
         float16 sum = 0.0f;
-        for (int n = 0; n < own.used; n++)
-            sum += row_of(c, own.source, row * own.used + n)[i] * weights[n];
+        for (int n = 0; n < args.top_k; n++)
+            sum += row_of(c, args.source, row * args.top_k + n)[i] * weights[n];
         to[i] = sum;
     }
 }
 
-// Rows that a matmul multiplies together. With experts, `first` counts in the sorted rows.
+// A panel is the input rows that a matmul multiplies by weights that it has decoded once. With
+// experts, all its rows go to one expert, and `first` indexes the sorted rows.
 typedef struct {
     int expert, first, count;
-} Band;
+} Panel;
 
-// What `sort` writes: the number of bands, then the sorted rows, the bands, and a counter for each
-// expert.
-#define SORTED_ROWS_AT 16
+// `sort_by_expert` writes the number of panels, and from this offset on the sorted rows, the
+// panels, and a counter for each expert.
+#define SORTED_ROWS_OFFSET 16
 
-INLINE int band_rows(int tokens) {
-    return TEAM == 1 ? BAND : tokens >= MANY_ROWS ? MANY_ROWS : tokens > 1 ? FEW_ROWS : 1;
+INLINE int panel_rows(int tokens) {
+    return WORK_GROUP_SIZE == 1 ? CPU_PANEL_ROWS
+                                : tokens >= MANY_ROWS ? MANY_ROWS : tokens > 1 ? FEW_ROWS : 1;
 }
 
 // A counting sort. The order of one expert's rows may vary, and no result depends on it.
-APART void sort(DOING(Sort)) {
-    const Sort own = *op;
-    int tokens = count_rows(c, own.header), rows = tokens * own.used, most = band_rows(tokens);
-    global int *groups = (global int *)floats_of(c, own.target, 0);
-    global int *sorted = groups + SORTED_ROWS_AT, *counters = sorted + 4 * rows;
-    global Band *bands = (global Band *)(sorted + rows);
+CPU_NOINLINE void sort_by_expert(OP_PARAMS(SortByExpert)) {
+    const SortByExpert args = *op;
+    int tokens = count_rows(c, args.header), rows = tokens * args.top_k,
+        max_rows = panel_rows(tokens);
+    global int *routing = (global int *)floats_of(c, args.target, 0);
+    global int *sorted = routing + SORTED_ROWS_OFFSET, *counters = sorted + 4 * rows;
+    global Panel *panels = (global Panel *)(sorted + rows);
 #define EXPERT_OF(row) \
-    ((global int *)floats_of(c, own.choices, (row) / own.used))[own.used + (row) % own.used]
-    SHARE_OUT(expert, own.experts) counters[expert] = 0;
-    team_wait();
-    SHARE_OUT(row, rows) COUNT_UP(counters + EXPERT_OF(row));
-    team_wait();
-    if (MEMBER == 0) {
-        int first = 0, band = 0;
-        for (int expert = 0; expert < own.experts; expert++) {
+    ((global int *)floats_of(c, args.choices, (row) / args.top_k))[args.top_k + (row) % args.top_k]
+    PARALLEL_FOR(expert, args.experts) counters[expert] = 0;
+    sync_work_group();
+    PARALLEL_FOR(row, rows) POST_INCREMENT(counters + EXPERT_OF(row));
+    sync_work_group();
+    if (LOCAL_ID == 0) {
+        int first = 0, panel = 0;
+        for (int expert = 0; expert < args.experts; expert++) {
             int end = first + counters[expert];
             counters[expert] = first;
-            for (; first < end; first += bands[band++].count)
-                bands[band] = (Band){expert, first, min(end - first, most)};
+            for (; first < end; first += panels[panel++].count)
+                panels[panel] = (Panel){expert, first, min(end - first, max_rows)};
         }
-        groups[0] = band;
+        routing[0] = panel;
     }
-    team_wait();
-    SHARE_OUT(row, rows) sorted[COUNT_UP(counters + EXPERT_OF(row))] = row;
+    sync_work_group();
+    PARALLEL_FOR(row, rows) sorted[POST_INCREMENT(counters + EXPERT_OF(row))] = row;
 #undef EXPERT_OF
 }
 
-INLINE global const int *groups_of(DOING(Matmul)) {
+INLINE global const int *routing_of(OP_PARAMS(Matmul)) {
     return (global const int *)floats_of(c, op->routing, 0);
 }
 
-INLINE int count_bands(DOING(Matmul), int most) {
-    return op->routing.at ? groups_of(c, op)[0] : (count_rows(c, op->header) + most - 1) / most;
+INLINE int count_panels(OP_PARAMS(Matmul), int max_rows) {
+    return op->routing.offset ? routing_of(c, op)[0]
+                              : (count_rows(c, op->header) + max_rows - 1) / max_rows;
 }
 
-INLINE Band find_band(DOING(Matmul), int band, int most) {
+INLINE Panel find_panel(OP_PARAMS(Matmul), int panel, int max_rows) {
     int rows = count_rows(c, op->header);
-    if (!op->routing.at) return (Band){0, band * most, min(rows - band * most, most)};
-    return ((global const Band *)(groups_of(c, op) + SORTED_ROWS_AT + rows))[band];
+    if (!op->routing.offset)
+        return (Panel){0, panel * max_rows, min(rows - panel * max_rows, max_rows)};
+    return ((global const Panel *)(routing_of(c, op) + SORTED_ROWS_OFFSET + rows))[panel];
 }
 
-// A row of the target. That of the source is this over `spread`.
-INLINE int row_in_band(DOING(Matmul), Band band, int n) {
-    return op->routing.at ? groups_of(c, op)[SORTED_ROWS_AT + band.first + n] : band.first + n;
+// Returns a row of the target. Divide it by `fan_out` to get the row of the source.
+INLINE int row_in_panel(OP_PARAMS(Matmul), Panel panel, int n) {
+    return op->routing.offset ? routing_of(c, op)[SORTED_ROWS_OFFSET + panel.first + n]
+                              : panel.first + n;
 }

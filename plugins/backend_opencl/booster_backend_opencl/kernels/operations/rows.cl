@@ -1,28 +1,29 @@
-// Does the operations of a step that goes by rows, one after another on one row.
+// Runs a step of row-wise operations on one row, one operation after another.
 
-#define AS_KIND(Kind) c, (global const Kind *)op
+#define OP_ARGS(Kind) c, (global const Kind *)op
 
-INLINE void do_row(const Context *c, global const Operation *op, int row) {
+INLINE void run_row_step(const Context *c, global const Operation *op, int row) {
     for (int left = op->header.length; left > 0; left--, op++) {
         uint kind = op->header.op;
-        // The team sums whether or not it needs to: PoCL miscompiles a barrier under a branch.
-        float2 sums = team_sum(c, kind == NORM ? own_sums(AS_KIND(Norm), row) : (float2)0.0f);
+        // Every operation runs this reduction, because PoCL miscompiles a barrier under a branch.
+        float2 sums = sum_over_work_group(
+            c, kind == NORM ? partial_norm_sums(OP_ARGS(Norm), row) : (float2)0.0f);
         switch (kind) {
 #if X86
-        case ROUND: round_row(AS_KIND(Round), row); break;
+        case QUANTIZE: quantize_row(OP_ARGS(Quantize), row); break;
 #endif
-        case SELECT: select_row(AS_KIND(Select), row); break;
-        case ADD: add(AS_KIND(Add), row); break;
-        case ACTIVATE: activate(AS_KIND(Activate), row); break;
-        case NORM: norm(AS_KIND(Norm), row, sums); break;
-        case HEADNORM: head_norm(AS_KIND(HeadNorm), row); break;
-        case ANGLES: angles(AS_KIND(Angles), row); break;
-        case ROTATE: rotate_heads(AS_KIND(Rotate), row); break;
-        case STORE: store(AS_KIND(Store), row); break;
-        case MERGE: merge(AS_KIND(Merge), row); break;
-        case ROUTE: route(AS_KIND(Route), row); break;
-        case COMBINE: combine(AS_KIND(Combine), row); break;
+        case SELECT: select_row(OP_ARGS(Select), row); break;
+        case ADD: add(OP_ARGS(Add), row); break;
+        case ACTIVATE: activate(OP_ARGS(Activate), row); break;
+        case NORM: norm(OP_ARGS(Norm), row, sums); break;
+        case HEAD_NORM: head_norm(OP_ARGS(HeadNorm), row); break;
+        case ROPE_ANGLES: rope_angles(OP_ARGS(RopeAngles), row); break;
+        case ROPE: rope(OP_ARGS(Rope), row); break;
+        case KV_STORE: kv_store(OP_ARGS(KvStore), row); break;
+        case ATTENTION_MERGE: attention_merge(OP_ARGS(AttentionMerge), row); break;
+        case ROUTE: route(OP_ARGS(Route), row); break;
+        case COMBINE: combine(OP_ARGS(Combine), row); break;
         }
-        team_wait();
+        sync_work_group();
     }
 }

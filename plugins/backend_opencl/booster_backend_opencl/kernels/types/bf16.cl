@@ -1,1 +1,1 @@
-INLINE vfloat T(value)(Block b, int i) { return as_vfloat(half_bits(b, i) << 16); }
+INLINE vfloat T(value)(Block b, int i) { return as_vfloat(fp16_bits(b, i) << 16); }

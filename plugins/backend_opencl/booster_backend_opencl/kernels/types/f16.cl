@@ -1,1 +1,1 @@
-INLINE vfloat T(value)(Block b, int i) { return half_value(b, i); }
+INLINE vfloat T(value)(Block b, int i) { return fp16_value(b, i); }

@@ -1,6 +1,6 @@
-// Eight words as in IQ1_S, and four with a nibble for each point: three more bits of its choice,
-// and the sign of its shift. Each half of the last two words has four 3-bit scales, and then a
-// nibble of the block's fp16 scale.
+// Eight words as in IQ1_S, then four with a nibble for each point: three more bits of its grid
+// index, and the sign of its delta. Each 16 bits of the last two words hold four 3-bit scales, and
+// then a nibble of the block's fp16 scale.
 
 INLINE vfloat T(block_scale)(Block b) {
     vuint first = word(b, 12), second = word(b, 13);
@@ -11,7 +11,7 @@ INLINE vfloat T(block_scale)(Block b) {
     return as_vint(second) < 0 ? -size : size;
 }
 
-INLINE vuint T(choice)(Block b, int group, int n) {
+INLINE vuint T(grid_index)(Block b, int group, int n) {
     vuint high = word(b, 8 + group / 2) >> (group % 2 * 16 + 4 * n) & 7u;
     return unsigned_byte(word(b, group), n) | high << 8;
 }

@@ -1,7 +1,7 @@
-// Eight words of bytes that each choose a point of eight weights. Then 16 bits for each group:
-// three more for each choice, three of scale, and the sign of the eighth that shifts all 32.
+// Eight words of bytes, each the grid index of eight weights. Then 16 bits for each group: three
+// more bits of each index, three of scale, and the sign of the delta, 1/8, added to all 32 weights.
 
-INLINE vuint T(choice)(Block b, int group, int n) {
+INLINE vuint T(grid_index)(Block b, int group, int n) {
     vuint high = word(b, 8 + group / 2) >> (group % 2 * 16 + 3 * n) & 7u;
     return unsigned_byte(word(b, group), n) | high << 8;
 }
@@ -12,5 +12,5 @@ INLINE vuint T(signs)(Block b, int group, int n) {
 
 INLINE Scale T(scale)(Block b, int group, int part) {
     vuint scale = word(b, 8 + group / 2) >> (group % 2 * 16 + 12) & 7u;
-    return centered(half_value(b, 0) * 0.125f * odd_scale(scale), 9);
+    return centered(fp16_value(b, 0) * 0.125f * odd_scale(scale), 9);
 }

@@ -1,7 +1,7 @@
-// Eight words of bytes that each choose a point of eight weights, and eight words of signs, which
-// loading orders as in Q1_0. Then two words with two more bits of each choice, and two of scales.
+// Eight words of bytes, each the grid index of eight weights, and eight words of signs, which
+// loading reorders as in Q1_0. Then two words with two more bits of each index, and two of scales.
 
-INLINE vuint T(choice)(Block b, int group, int n) {
+INLINE vuint T(grid_index)(Block b, int group, int n) {
     vuint high = word(b, 16 + group / 4) >> (group % 4 * 8 + 2 * n) & 3u;
     return unsigned_byte(word(b, group), n) | high << 8;
 }
@@ -12,5 +12,5 @@ INLINE vuint T(signs)(Block b, int group, int n) {
 
 INLINE Scale T(scale)(Block b, int group, int part) {
     vuint scale = word(b, 18 + group / 4) >> (group % 4 * 8 + part * 4) & 15u;
-    return centered(half_value(b, 0) * 0.125f * odd_scale(scale), 43);
+    return centered(fp16_value(b, 0) * 0.125f * odd_scale(scale), 43);
 }

@@ -1,7 +1,7 @@
-// Sixteen words, in each half of which nine bits choose a point of eight weights and seven are its
-// signs. Then two words with a nibble of scale for each 16 weights.
+// Sixteen words, in which each 16 bits hold the 9-bit grid index of eight weights and seven signs.
+// Then two words with a nibble of scale for each 16 weights.
 
-INLINE vuint T(choice)(Block b, int group, int n) {
+INLINE vuint T(grid_index)(Block b, int group, int n) {
     return word(b, 2 * group + n / 2) >> n % 2 * 16 & 511u;
 }
 
@@ -11,5 +11,5 @@ INLINE vuint T(signs)(Block b, int group, int n) {
 
 INLINE Scale T(scale)(Block b, int group, int part) {
     vuint scale = word(b, 16 + group / 4) >> (group % 4 * 8 + part * 4) & 15u;
-    return centered(half_value(b, 0) * 0.125f * odd_scale(scale), 43);
+    return centered(fp16_value(b, 0) * 0.125f * odd_scale(scale), 43);
 }

@@ -1,7 +1,7 @@
-// Two words for each group. The bytes of the first each choose a point of eight weights, and the
-// second has seven signs for each point and a scale.
+// Two words for each group. Each byte of the first is the grid index of eight weights. The second
+// has seven signs for each of those points, and a scale.
 
-INLINE vuint T(choice)(Block b, int group, int n) {
+INLINE vuint T(grid_index)(Block b, int group, int n) {
     return unsigned_byte(word(b, 2 * group), n);
 }
 
@@ -10,5 +10,5 @@ INLINE vuint T(signs)(Block b, int group, int n) {
 }
 
 INLINE Scale T(scale)(Block b, int group, int part) {
-    return centered(half_value(b, 0) * 0.125f * odd_scale(word(b, 2 * group + 1) >> 28), 43);
+    return centered(fp16_value(b, 0) * 0.125f * odd_scale(word(b, 2 * group + 1) >> 28), 43);
 }

@@ -1,7 +1,7 @@
-// Sixteen words of bytes that each choose a point of four weights. Then a word for each group, with
+// Sixteen words of bytes, each the grid index of four weights. Then a word for each group, with
 // seven signs for each eight weights and a scale.
 
-INLINE vuint T(choice)(Block b, int group, int n) {
+INLINE vuint T(grid_index)(Block b, int group, int n) {
     return unsigned_byte(word(b, 2 * group + n / 4), n % 4);
 }
 
@@ -10,5 +10,5 @@ INLINE vuint T(signs)(Block b, int group, int n) {
 }
 
 INLINE Scale T(scale)(Block b, int group, int part) {
-    return centered(half_value(b, 0) * 0.25f * odd_scale(word(b, 16 + group) >> 28), 62);
+    return centered(fp16_value(b, 0) * 0.25f * odd_scale(word(b, 16 + group) >> 28), 62);
 }

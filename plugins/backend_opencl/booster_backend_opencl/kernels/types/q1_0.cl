@@ -6,5 +6,5 @@ INLINE vuint T(four_codes)(Block b, int group, int i) {
 }
 
 INLINE Scale T(scale)(Block b, int group, int part) {
-    return centered(2.0f * half_value(b, 0), 0.5f);
+    return centered(2.0f * fp16_value(b, 0), 0.5f);
 }

@@ -7,6 +7,6 @@ INLINE vuint T(four_codes)(Block b, int group, int i) {
 
 INLINE Scale T(scale)(Block b, int group, int part) {
     vuint both = word(b, group / 2) >> (group % 2 * 2 + part) * 8;
-    vfloat scale = half_value(b, 0) * to_vfloat(both & 15u);
-    return (Scale){scale, half_value(b, 1) * to_vfloat(both >> 4 & 15u)};
+    vfloat scale = fp16_value(b, 0) * to_vfloat(both & 15u);
+    return (Scale){scale, fp16_value(b, 1) * to_vfloat(both >> 4 & 15u)};
 }

@@ -10,5 +10,5 @@ INLINE Scale T(scale)(Block b, int group, int part) {
     int n = 2 * group + part;
     vuint low = word(b, 24 + n / 4 % 2) >> (n % 4 * 8 + (n < 8 ? 0 : 4)) & 15u;
     vuint high = word(b, 26) >> (n % 4 * 8 + n / 4 * 2) & 3u;
-    return centered(half_value(b, 0) * to_vfloat((low | high << 4) - 32u), 4);
+    return centered(fp16_value(b, 0) * to_vfloat((low | high << 4) - 32u), 4);
 }

@@ -9,5 +9,5 @@ INLINE vuint T(four_codes)(Block b, int group, int i) {
 
 INLINE Scale T(scale)(Block b, int group, int part) {
     vint scale = signed_byte(word(b, 48 + group / 2), group % 2 * 2 + part);
-    return centered(half_value(b, 0) * to_vfloat(scale), 32);
+    return centered(fp16_value(b, 0) * to_vfloat(scale), 32);
 }

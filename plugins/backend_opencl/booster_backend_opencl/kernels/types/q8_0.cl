@@ -5,5 +5,5 @@ INLINE vuint T(four_codes)(Block b, int group, int i) {
 }
 
 INLINE Scale T(scale)(Block b, int group, int part) {
-    return (Scale){half_value(b, 0), (vfloat)0.0f};
+    return (Scale){fp16_value(b, 0), (vfloat)0.0f};
 }

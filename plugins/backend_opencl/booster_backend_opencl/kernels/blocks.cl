@@ -1,0 +1,113 @@
+// The memory layout of a weight matrix, and the helpers that the decoders in `types/` share.
+//
+// A tile is TILE rows of the matrix. It keeps the GGUF blocks of those rows, interleaved: first
+// each 16-bit field of all the rows, then each 32-bit word. So one decoder serves both kinds of
+// device. On a CPU each SIMD lane decodes a row, and on a GPU each work-item does, with coalesced
+// reads. The types `vuint`, `vint` and `vfloat` are 16 lanes on a CPU and scalars on a GPU.
+
+typedef struct {
+    global const ushort *fp16s;  // the 16-bit fields, which in most types are fp16 scales
+    global const uint *words;
+} Block;
+
+#if WORK_GROUP_SIZE == 1
+#define LANES 16
+typedef uint16 vuint;
+typedef int16 vint;
+typedef float16 vfloat;
+#define as_vint as_int16
+#define as_vfloat as_float16
+#define to_vfloat(ints) convert_float16(as_int16(ints))
+INLINE vuint word(Block b, int i) { return vload16(i, b.words); }
+INLINE vuint fp16_bits(Block b, int i) { return convert_uint16(vload16(i, b.fp16s)); }
+INLINE vfloat fp16_value(Block b, int i) { return LOAD_FP16((global half *)b.fp16s + i * TILE); }
+#else
+#define LANES 1
+typedef uint vuint;
+typedef int vint;
+typedef float vfloat;
+#define as_vint as_int
+#define as_vfloat as_float
+#define to_vfloat(ints) convert_float(as_int(ints))
+INLINE vuint word(Block b, int i) { return b.words[i * TILE]; }
+INLINE vuint fp16_bits(Block b, int i) { return b.fp16s[i * TILE]; }
+INLINE vfloat fp16_value(Block b, int i) { return vload_half(i * TILE, (global half *)b.fp16s); }
+#endif
+
+// A group is 32 weights of a row. Each weight is `scale * code - offset`, and a word holds four
+// codes. The file of each quantized type defines:
+//   T(scale)       the Scale of a group, or of one `part` of 16 weights if SCALES is 2;
+//   T(four_codes)  word `i` of a group's codes.
+// An IQ type with a grid replaces T(four_codes) with:
+//   T(grid_index)  the index in the grid of the group's point `n`;
+//   T(signs)       the signs of eight weights, as the top bits of a word's nibbles.
+typedef struct {
+    vfloat scale, offset;
+} Scale;
+
+typedef struct {
+    vuint codes[8];
+    Scale scales[2];
+} Group;
+
+// The Scale of a type in which the code `zero_code` stands for the weight 0.
+INLINE Scale centered(vfloat scale, float zero_code) { return (Scale){scale, scale * zero_code}; }
+
+#define EACH_BYTE(bits) ((bits) * 0x01010101u)
+
+INLINE vint signed_byte(vuint w, int i) { return as_vint(w << (24 - 8 * i)) >> 24; }
+INLINE vuint unsigned_byte(vuint w, int i) { return w >> 8 * i & 255u; }
+
+// Word `i` of a group's codes, from four words whose low nibbles are its first 16 weights.
+INLINE vuint nibbles(Block b, int first_word, int i) {
+    return word(b, first_word + i % 4) >> i / 4 * 4 & EACH_BYTE(15);
+}
+
+// Moves bit `from` of each byte to bit `to`, and clears the other bits.
+INLINE vuint move_bit(vuint w, int from, int to) {
+    return (from < to ? w << (to - from) : w >> (from - to)) & EACH_BYTE(1u << to);
+}
+
+// Replaces each of `count` vectors of indexes with the table's words. A CPU does that faster one by
+// one, in memory, than with its gather instruction. `_model/codebooks.py` describes the tables.
+INLINE void look_up_words(constant uint *table, vuint *indexes, int count) {
+    for (volatile uint *at = (uint *)indexes; count > 0; count--, at += LANES)
+        UNROLLED_FOR (int lane = 0; lane < LANES; lane++) at[lane] = table[at[lane]];
+}
+
+#if !X86
+// Each byte of `indexes` is below 16, and selects one of the table's 16 bytes.
+INLINE vuint look_up_bytes(constant uint *table, vuint indexes) {
+    vuint found = 0u;
+    UNROLLED_FOR (int shift = 0; shift < 32; shift += 8) {
+        vuint index = indexes >> shift & 15u;
+        vuint low = index < 4u ? (vuint)table[0] : (vuint)table[1];
+        vuint high = index < 12u ? (vuint)table[2] : (vuint)table[3];
+        found |= ((index < 8u ? low : high) >> (index & 3u) * 8u & 255u) << shift;
+    }
+    return found;
+}
+#endif
+
+// Expands seven sign bits to eight. The eighth makes the number of minus signs even.
+INLINE vuint eight_signs(vuint seven) {
+    // Four copies, seven bits apart, put signs j and j + 4 at the tops of the nibbles of byte j.
+    vuint signs = seven * (0x00204081u << 3) & EACH_BYTE(0x88);
+    return signs | (signs * 0x11111111u & 0x80000000u);  // the top nibble sums all the others
+}
+
+// The IQ types store the scale 2 * n + 1 as n.
+INLINE vfloat odd_scale(vuint n) { return to_vfloat(2u * n + 1u); }
+
+// Q4_K and Q5_K begin alike: two fp16 scales, then eight 6-bit scales and minimums in three words.
+INLINE Scale k_scale(Block b, int group) {
+    int shift = group % 4 * 8;
+    vuint scale = word(b, 0) >> shift, minimum = word(b, 1) >> shift;
+    if (group >= 4) {
+        vuint low = word(b, 2) >> shift;
+        scale = (low & 15u) | (scale >> 2 & 48u);
+        minimum = (low >> 4 & 15u) | (minimum >> 2 & 48u);
+    }
+    vfloat offset = fp16_value(b, 1) * to_vfloat(minimum & 63u);
+    return (Scale){fp16_value(b, 0) * to_vfloat(scale & 63u), offset};
+}
