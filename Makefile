@@ -5,6 +5,7 @@ PORT ?= 8080
 
 BIN := $(VENV)/bin
 PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard plugins/*/pyproject.toml))
+PACKAGES := booster_core $(notdir $(wildcard plugins/*/booster_*))
 PROJECTS := pyproject.toml $(PLUGINS:%=%/pyproject.toml)
 # The HTTP APIs, the web page and the converter, which bring no large dependency.
 SERVING := api_anthropic api_jobs api_ollama api_openai import_safetensors ui_web
@@ -27,13 +28,13 @@ lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/mypy -p booster_core $(PLUGINS:plugins/%=-p booster_%)
+	$(BIN)/mypy $(PACKAGES:%=-p %)
 
 # Apart from lint, as each platform takes mypy as long again.
 lint-platforms: $(VENV)/installed
 	for platform in win32 darwin; do \
 	  $(BIN)/mypy --platform $$platform --cache-dir .mypy_cache/$$platform \
-	    -p booster_core $(PLUGINS:plugins/%=-p booster_%) || exit; \
+	    $(PACKAGES:%=-p %) || exit; \
 	done
 
 dist: $(VENV)/core-installed
@@ -77,7 +78,7 @@ $(VENV)/tools-installed: $(VENV)/core-installed tests/requirements.txt
 
 $(VENV)/installed: $(VENV)/tools-installed
 	@echo "Installing llama.cpp. The first time, it compiles for some minutes."
-	@CMAKE_ARGS="'-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/booster_core/_install/amx.cmake' $$CMAKE_ARGS" \
+	@CMAKE_ARGS="'-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/plugins/cmd_setup/booster_cmd_setup/amx.cmake' $$CMAKE_ARGS" \
 	  $(INSTALL) --no-compile $$(grep -o 'llama-cpp-python==[0-9.]*' plugins/backend_llamacpp/pyproject.toml)
 	@$(INSTALL) --no-compile --no-build-isolation -e plugins/backend_llamacpp
 	@touch $@

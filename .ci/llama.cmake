@@ -1,4 +1,4 @@
-include(${CMAKE_CURRENT_LIST_DIR}/../booster_core/_install/amx.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/../plugins/cmd_setup/booster_cmd_setup/amx.cmake)
 # llama.cpp's library for its own tools takes two fifths of the build, and the binding never loads it.
 set(LLAMA_BUILD_COMMON OFF)
 # The arithmetic is all in ggml. The rest is most of the source, and compiles far sooner like this.

@@ -11,9 +11,9 @@ from booster_core import (
     PromptFormatSetup,
     Vocabulary,
 )
-from booster_core._builtin.chat_template import ChatTemplate, ChatTemplateOptions
-from booster_core._prompting.tokenizer import Tokenizer, unquote
-from booster_core._templates import learned
+from booster_core._text.tokenizer import Tokenizer, unquote
+from booster_prompt_chat_template import learned
+from booster_prompt_chat_template.chat_template import ChatTemplate, ChatTemplateOptions
 from support.assets import llama_cpp_models
 
 VOCABULARY = Vocabulary(

@@ -8,9 +8,9 @@ import pytest
 
 from booster_backend_opencl._tokenizer import read_vocabulary as read_opencl_vocabulary
 from booster_core import InvalidModel
-from booster_core._models.model_file import read_model_file
-from booster_core._prefixes.disk import identify
+from booster_core._worker.prefixes.disk import identify
 from support.assets import llama_cpp_models
+from support.core import read_model_file
 from support.gguf_edits import copy_gguf
 from support.logits import error, llamacpp, opencl, read_through
 from support.random_transformers import TOKEN_TYPES, write_transformer
@@ -100,7 +100,7 @@ def test_a_file_of_llama_cpps_converter_is_left_as_it_is(gemma3_1b):
 
 def test_prefixes_that_were_saved_without_the_corrections_are_not_used(gemma3_1b, monkeypatch):
     corrected = identify(read_model_file(gemma3_1b[0]))
-    monkeypatch.setattr("booster_core._models.model_file.correct_keys", lambda metadata: {})
+    monkeypatch.setattr("booster_format_gguf.gguf_file.correct_keys", lambda metadata: {})
     assert identify(read_model_file(gemma3_1b[0])) != corrected
 
 

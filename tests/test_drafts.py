@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from booster_core import Drafter
-from booster_core._prefixes.store import Store
+from booster_core._worker.prefixes.store import Store
 from support.fake_backend import CheckpointingFakeBackend, FullFakeBackend
 from support.scheduling import Job, Oracle, make, run
 

@@ -18,7 +18,7 @@ from booster_core import (
     SyncEngine,
     Unavailable,
 )
-from booster_core._machine import usable_cores
+from booster_core._system.resources import usable_cores
 from support.server import Server, is_gone, wait_until
 
 SHORT = GenerateRequest(prompt="a", max_tokens=3)

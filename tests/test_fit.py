@@ -1,4 +1,4 @@
-"""The sum of a model's memory, on described machines and then on this one."""
+"""The memory estimate, on described machines and then on this one."""
 
 import json
 import subprocess
@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from booster_cmd_setup.fit_command import fit as fit_command
+from booster_cmd_setup.fit_report import report
 from booster_core import (
     Costs,
     InvalidModel,
@@ -19,16 +21,15 @@ from booster_core import (
     SyncEngine,
     TensorInfo,
 )
-from booster_core._cli.fit import fit as fit_command
-from booster_core._engine import residency
-from booster_core._fit.choice import Candidate
-from booster_core._fit.fit import find_fit
-from booster_core._fit.footprint import footprint_of, read_footprint
-from booster_core._fit.report import report
-from booster_core._fit.tally import Tally
-from booster_core._models.model_file import read_model_file
-from booster_core._plugins.backends import possible_backends, start_backend
-from booster_core._plugins.registry import Plugins
+from booster_core._engine import memory_budget
+from booster_core._hooks.registry import Plugins
+from booster_core._models.backend_choice import Candidate, Survey
+from booster_core._models.backends import possible_backends
+from booster_core._models.locate import read_companions
+from booster_core._models.memory_estimate import MemoryEstimate
+from booster_core._models.memory_plan import plan_memory
+from booster_core._models.model_sizes import read_sizes, sizes_of
+from support.core import open_store, read_model_file, start_backend
 from support.machines import GIB, MACHINES
 from support.server import Server, booster
 from support.tiny_models import write_tiny_model
@@ -61,25 +62,25 @@ def header(layers, width, hidden, heads, *, keys=(), more=lambda n: {}):
         parameters=0,
         quant="Q4_K_M",
     )
-    return file, footprint_of(file, tensors)
+    return file, sizes_of(file, tensors)
 
 
 SMALL, LARGE = header(32, 4096, 14336, 32), header(80, 8192, 28672, 64)
 
 
-def tally_of(model, costs=(), **settings):
-    return Tally(model[1], Costs(**dict(costs)), ModelSettings(model="m", **settings))
+def estimate_of(model, costs=(), **settings):
+    return MemoryEstimate(model[1], Costs(**dict(costs)), ModelSettings(model="m", **settings))
 
 
 def served(model, name, *, sees_gpus=True, costs=(), **settings):
-    machine, tally = MACHINES[name], tally_of(model, costs, **settings)
-    fit = find_fit(tally, machine.free_bytes, machine.gpus if sees_gpus else ())
-    return report(model[0], tally, machine, [Candidate("llamacpp", fit)])
+    machine, estimate = MACHINES[name], estimate_of(model, costs, **settings)
+    candidate = Candidate("llamacpp", estimate, machine.gpus if sees_gpus else ())
+    return report(model[0], estimate, machine, Survey([candidate]))
 
 
 def test_the_described_models_have_the_real_ones_sizes():
     assert [m[0].size_bytes for m in (SMALL, LARGE)] == pytest.approx([4.92e9, 42.5e9], rel=0.02)
-    assert [tally_of(model).token_bytes for model in (SMALL, LARGE)] == [128 << 10, 320 << 10]
+    assert [estimate_of(model).token_bytes for model in (SMALL, LARGE)] == [128 << 10, 320 << 10]
 
 
 @pytest.mark.parametrize(
@@ -128,8 +129,8 @@ def test_a_second_gpu_is_used_only_if_it_is_needed():
 
 
 def test_shared_memory_counts_against_main_memory_too():
-    fit = find_fit(tally_of(SMALL), 4 * GIB, MACHINES["apple silicon"].gpus)
-    assert (fit.gpu_layers, fit.fits, fit.main_bytes) == (33, False, fit.total_bytes)
+    fit = plan_memory(estimate_of(SMALL), 4 * GIB, MACHINES["apple silicon"].gpus)
+    assert (fit.gpu_layers, fit.fits, fit.peak_main_bytes) == (33, False, fit.peak_bytes)
 
 
 @pytest.mark.parametrize(
@@ -158,12 +159,10 @@ def test_a_gpu_that_the_build_cannot_use_comes_with_the_command():
 def test_the_backend_that_fits_goes_before_the_quicker():
     machine = MACHINES["2 GB container"]
     candidates = [
-        Candidate(
-            name, find_fit(tally_of(SMALL, {"pages_weights": pages}), machine.free_bytes), rank
-        )
+        Candidate(name, estimate_of(SMALL, {"pages_weights": pages}), rank=rank)
         for name, pages, rank in (("opencl", False, 20), ("llamacpp", True, 10))
     ]
-    plan = report(SMALL[0], tally_of(SMALL), machine, candidates)["serve"]
+    plan = report(SMALL[0], estimate_of(SMALL), machine, Survey(candidates))["serve"]
     assert plan["backend"] == "llamacpp"
     assert "not opencl (the model needs 5." in plan["reason"]
 
@@ -178,13 +177,13 @@ def test_experts_on_the_cpu_let_all_layers_on_a_small_gpu():
 def test_only_what_is_cached_is_counted():
     latent = {"attention.head_count_kv": 1, "attention.key_length": 576}
     latent |= {"attention.key_length_mla": 192}
-    assert tally_of(header(8, 4096, 64, 32, keys=latent)).token_bytes == 8 * 576 * 2
+    assert estimate_of(header(8, 4096, 64, 32, keys=latent)).token_bytes == 8 * 576 * 2
     hybrid = header(
         *(8, 4096, 64, 32),
         keys={"ssm.inner_size": 4096, "ssm.state_size": 128},
         more=lambda n: {"attn_output": None, "ssm_out": (64, 64)} if n % 4 else {},
     )
-    assert tally_of(hybrid).token_bytes == 2 * 4096
+    assert estimate_of(hybrid).token_bytes == 2 * 4096
     assert sum(layer.state_bytes for layer in hybrid[1].layers) == 6 * 4096 * 128 * 4
 
 
@@ -194,43 +193,44 @@ def windows(tokens, layers=24):
 
 @pytest.mark.parametrize(("tokens", "in_a_window"), [(512, 512), (20_000, 1024)])
 def test_a_window_layers_cache_stops_growing(tokens, in_a_window):
-    tally = tally_of(SMALL, windows(1024), prefix_memory_mb=0)
-    cache_bytes = tally.shares([None] * 33, tokens)[None].cache_bytes
+    estimate = estimate_of(SMALL, windows(1024), prefix_memory_mb=0)
+    cache_bytes = estimate.by_device([None] * 33, tokens)[None].cache_bytes
     assert cache_bytes == 4096 * (24 * in_a_window + 8 * tokens)
 
 
 def test_windows_let_a_longer_context_fit():
     plain, windowed = (
-        find_fit(tally_of(SMALL, costs, context=40_000), 7 * GIB) for costs in ({}, windows(1024))
+        plan_memory(estimate_of(SMALL, costs, context=40_000), 7 * GIB)
+        for costs in ({}, windows(1024))
     )
     assert plain.problem
     assert windowed.fits
-    assert windowed.main_holds(windowed.fitting_context)
-    assert not windowed.main_holds(windowed.fitting_context + 1)
+    assert windowed.main_memory_holds(windowed.fitting_context)
+    assert not windowed.main_memory_holds(windowed.fitting_context + 1)
 
 
 def test_a_refusal_gives_the_size_of_a_cache_with_windows():
-    fit = find_fit(tally_of(SMALL, windows(1024), context=131_072), 7 * GIB)
-    assert "a cache of 131072 tokens takes 4.4 GB" in fit.problem
+    fit = plan_memory(estimate_of(SMALL, windows(1024), context=131_072), 7 * GIB)
+    assert "a cache of 131072 tokens takes 4.4 GB" in str(fit.problem)
 
 
 @pytest.mark.parametrize("costs", [{}, windows(1024), windows(12_000)])
 def test_a_cache_takes_half_of_the_memory_left(costs):
-    tally = tally_of(SMALL, costs | {"pass_bytes": 0})
-    fit = find_fit(tally, 7 * GIB)
-    left = 7 * GIB - replace(fit, cache_tokens=0).least_main_bytes
-    assert 0.45 < tally.cached_bytes(fit.cache_tokens) / left <= 0.5
+    estimate = estimate_of(SMALL, costs | {"pass_bytes": 0})
+    fit = plan_memory(estimate, 7 * GIB)
+    left = 7 * GIB - replace(fit, cache_tokens=0).required_main_bytes
+    assert 0.45 < estimate.kv_cache_bytes(fit.cache_tokens) / left <= 0.5
 
 
 def test_a_model_with_only_windows_gets_the_largest_cache():
-    fit = find_fit(tally_of(SMALL, windows(1024, layers=32) | {"pass_bytes": 0}), 7 * GIB)
+    fit = plan_memory(estimate_of(SMALL, windows(1024, layers=32) | {"pass_bytes": 0}), 7 * GIB)
     assert fit.cache_tokens == 32768
 
 
 def test_a_checkpoint_holds_only_the_window_layers():
     model = header(32, 4096, 64, 32, keys={"attention.sliding_window": 128})
-    tally = tally_of(model, windows(1024) | {"checkpoints": 4}, sequences=2)
-    assert tally.wanted_spare_bytes(4096, on_gpu=False) == 4 * 2 * 128 * 24 * 4096
+    estimate = estimate_of(model, windows(1024) | {"checkpoints": 4}, sequences=2)
+    assert estimate.wanted_spare_bytes(4096, on_gpu=False) == 4 * 2 * 128 * 24 * 4096
 
 
 @pytest.mark.parametrize("extra", ["adapters", "projector", "drafters"])
@@ -239,8 +239,9 @@ def test_further_files_count(smollm2, extra):
     totals = []
     for more in ({}, {extra: value[extra]}):
         settings = ModelSettings(model=smollm2, cache_tokens=256, **more)
-        tally = Tally(read_footprint(read_model_file(smollm2), settings), Costs(), settings)
-        totals.append(find_fit(tally, 8 * GIB).total_bytes)
+        files = read_companions(read_model_file(smollm2), settings, open_store())
+        estimate = MemoryEstimate(read_sizes(files, settings), Costs(), settings)
+        totals.append(plan_memory(estimate, 8 * GIB).peak_bytes)
     assert 1 <= round((totals[1] - totals[0]) / smollm2.stat().st_size, 1) < 1.6
 
 
@@ -307,7 +308,7 @@ def test_what_fits_a_tight_budget_is_served_within_it(smollm2):
 
 def test_a_gpu_that_goes_unused_does_not_let_a_model_past_the_budget(smollm2, monkeypatch):
     machine = MACHINES["windows laptop"]
-    monkeypatch.setattr(residency, "probe", lambda: machine)
+    monkeypatch.setattr(memory_budget, "probe", lambda: machine)
     settings = ModelSettings(model=smollm2, backend="llamacpp", context=1024)
     with pytest.raises(InvalidSettings, match="--memory-mb"), SyncEngine(settings, memory_mb=300):
         pass
@@ -315,7 +316,7 @@ def test_a_gpu_that_goes_unused_does_not_let_a_model_past_the_budget(smollm2, mo
 
 @pytest.mark.parametrize("backend", ["opencl", "llamacpp"])
 @pytest.mark.long
-def test_the_sum_is_near_the_measured_peak(smollm2, backend):
+def test_the_estimate_is_near_the_measured_peak(smollm2, backend):
     script = Path(__file__).parents[1] / "benchmarks" / "peak_memory.py"
     flags = ["--backend", backend, "--prefix-memory-mb", "8"]
     result = subprocess.run([sys.executable, script, smollm2, "512", *flags], capture_output=True)

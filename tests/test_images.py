@@ -21,9 +21,9 @@ from booster_core import (
     Sampling,
     SyncEngine,
 )
-from booster_core._engine.fetching import with_fetched_images
-from booster_core._engine.presets import as_asked, with_preset
-from booster_core._prompting.images import decode
+from booster_core._engine.image_fetching import with_fetched_images
+from booster_core._engine.presets import numbered_as_asked, with_defaults
+from booster_core._text.images import decode
 from support.assets import picture
 from support.loopback import Handler, Site
 from support.server import booster
@@ -96,10 +96,10 @@ def test_a_broken_or_huge_image_is_refused_by_its_place(engine, data, message):
 
 def test_its_place_does_not_count_a_presets_messages():
     asked = asking(data=RED)
-    sent = with_preset(asked, Preset(system="Be brief."), ModelSettings(model="m"))
+    sent = with_defaults(asked, ModelSettings(model="m"), Preset(system="Be brief."), Sampling())
     with (
         pytest.raises(InvalidRequest, match=r"^messages\.0\.images\.0: bad"),
-        as_asked(asked, sent),
+        numbered_as_asked(asked, sent),
     ):
         raise InvalidRequest("messages.1.images.0: bad", "messages.1.images.0")
 

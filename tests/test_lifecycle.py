@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 import psutil
 import pytest
 
+from booster_cmd_models.pull import pull
 from booster_core import (
     DeadlineExceeded,
     GenerateRequest,
@@ -24,10 +25,10 @@ from booster_core import (
     SyncEngine,
     Unavailable,
 )
-from booster_core._engine import memory
-from booster_core._models.pull import pull
+from booster_core._engine import memory_budget
+from booster_core._hooks.registry import Plugins
 from booster_core._models.store import Store
-from booster_core._plugins.registry import Plugins
+from support.core import open_store
 from support.server import Server, booster, wait_until
 from support.tiny_models import write_tiny_model
 
@@ -40,7 +41,7 @@ ENDLESS = Sampling(logit_bias={100: 100})
 def _stored(tmp_path, _own_home):
     for number, name in enumerate("abc"):
         path = write_tiny_model(tmp_path / f"{name}.gguf", context=4096 + number)
-        pull(str(path), Plugins(), Store(), name=name)
+        pull(str(path), Plugins(), open_store(), name=name)
 
 
 def ask(model, **more):
@@ -148,7 +149,7 @@ def test_the_least_recently_used_makes_room():
 def test_the_machines_own_memory_is_the_budget_by_default(monkeypatch):
     async def test(engine):
         await engine.load("a")
-        monkeypatch.setattr(memory, "free_memory_bytes", lambda: 1)
+        monkeypatch.setattr(memory_budget, "free_memory_bytes", lambda: 1)
         await engine.load("b")
         assert await loaded(engine) == ["b"]
 
@@ -214,8 +215,8 @@ def test_a_model_past_the_budget_is_refused_and_unloads_nothing():
             await engine.load("big", context=2**20)
         assert await loaded(engine) == ["a"]
 
-    big = write_tiny_model(Store().root / "big.gguf", context=2**20)
-    pull(str(big), Plugins(), Store(), name="big")
+    big = write_tiny_model(open_store().root / "big.gguf", context=2**20)
+    pull(str(big), Plugins(), open_store(), name="big")
     run(test, memory_mb=ONE_MB)
 
 
@@ -226,8 +227,8 @@ def test_a_context_past_the_machines_memory_is_refused_and_unloads_nothing():
             await engine.load("huge", context=2**30)
         assert await loaded(engine) == ["huge"]
 
-    huge = write_tiny_model(Store().root / "huge.gguf", context=2**30)
-    pull(str(huge), Plugins(), Store(), name="huge")
+    huge = write_tiny_model(open_store().root / "huge.gguf", context=2**30)
+    pull(str(huge), Plugins(), open_store(), name="huge")
     run(test)
 
 
@@ -240,7 +241,7 @@ def test_a_damaged_model_fails_its_own_requests_only():
         assert good.model == "b"
         assert {info.name for info in await engine.models()} == {"b", "c"}
 
-    Store().find("a").path.write_bytes(b"GGUF")
+    open_store().find("a").path.write_bytes(b"GGUF")
     run(test)
 
 
@@ -427,7 +428,7 @@ def test_a_large_cache_leaves_room_for_the_next_model(smollm2):
         assert await loaded(engine) == ["a", "real"]
         assert (await engine.model("real")).loaded.context >= 4096
 
-    pull(str(smollm2), Plugins(), Store(), name="real")
+    pull(str(smollm2), Plugins(), open_store(), name="real")
     run(test, memory_mb=760)
 
 

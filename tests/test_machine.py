@@ -3,8 +3,8 @@ import os
 import pytest
 
 from booster_core import ModelSettings
-from booster_core._fit.sizing import least_tokens, size_cache
-from booster_core._machine import free_memory_bytes, usable_cores
+from booster_core._models.memory_plan import least_tokens, size_cache
+from booster_core._system.resources import free_memory_bytes, usable_cores
 
 
 def machine(root, files):

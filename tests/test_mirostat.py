@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from booster_core import SamplerSetup, Sampling
-from booster_core._builtin.mirostat import Mirostat1, Mirostat2, MirostatOptions
+from booster_defaults.mirostat import Mirostat1, Mirostat2, MirostatOptions
 
 both = pytest.mark.parametrize("kind", [Mirostat1, Mirostat2])
 
@@ -10,7 +10,6 @@ both = pytest.mark.parametrize("kind", [Mirostat1, Mirostat2])
 def picker(kind, temperature=None, **options):
     setup = SamplerSetup(
         sampling=Sampling(temperature=temperature),
-        suggested=Sampling(),
         options=MirostatOptions(**options),
         prompt=[],
         max_tokens=1000,

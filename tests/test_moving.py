@@ -12,6 +12,7 @@ import openai
 import pytest
 from click.testing import CliRunner
 
+from booster_cmd_setup.fit_command import fit as fit_command
 from booster_core import (
     BoosterError,
     Finished,
@@ -28,12 +29,10 @@ from booster_core import (
     Unavailable,
     load_backend,
 )
-from booster_core._cli.fit import fit as fit_command
-from booster_core._engine import runner
-from booster_core._models.model_file import read_model_file
-from booster_core._plugins.backends import start_backend
-from booster_core._plugins.registry import Plugins
+from booster_core._engine import pod
+from booster_core._hooks.registry import Plugins
 from support.assets import picture
+from support.core import read_model_file, start_backend
 from support.gguf_edits import copy_gguf
 from support.hub import write_projector
 from support.moving_plugin import SEEING_MB
@@ -202,7 +201,7 @@ def test_a_failed_move_fails_no_text_and_is_tried_again_later(settings, fault, m
             fault.unlink()
             assert len((await engine.answer(showing())).text) == 3
 
-    monkeypatch.setattr(runner, "_AVOID_S", 0)
+    monkeypatch.setattr(pod, "_AVOID_S", 0)
     fault.write_text("refuse")
     asyncio.run(test())
 

@@ -14,8 +14,8 @@ from booster_core import (
     Sampling,
     SyncEngine,
 )
-from booster_core._prompting.prompts import Prompts
-from booster_core._prompting.tokenizer import Tokenizer
+from booster_core._text.prompts import Prompts
+from booster_core._text.tokenizer import Tokenizer
 from support.fake_backend import VOCABULARY
 
 SYSTEM = Message(role="system", content="THE SYSTEM TEXT")

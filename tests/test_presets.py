@@ -7,6 +7,7 @@ import gguf
 import numpy as np
 import pytest
 
+from booster_cmd_models.pull import pull
 from booster_core import (
     GenerateRequest,
     InvalidModel,
@@ -19,12 +20,11 @@ from booster_core import (
     SyncEngine,
     load_backend,
 )
-from booster_core._engine.presets import with_preset
-from booster_core._models.pull import pull
-from booster_core._models.store import Store
-from booster_core._plugins.registry import Plugins
-from booster_core._prompting.infill import find_markers
+from booster_core._engine.presets import with_defaults
+from booster_core._hooks.registry import Plugins
+from booster_core._text.infill import find_markers
 from support import random_transformers
+from support.core import open_store
 from support.logits import TOKENS, error, feed, llamacpp
 from support.random_transformers import write_transformer
 from support.server import Server, booster, wait_until
@@ -43,9 +43,11 @@ PRESET = Preset(
 GREEDY = Sampling(temperature=0)
 
 
-def applied(settings=None, **request):
+def applied(settings=None, suggested=None, **request):
     request = GenerateRequest(**{"messages": [USER]} | request)
-    return with_preset(request, PRESET, ModelSettings(model="m", **settings or {}))
+    return with_defaults(
+        request, ModelSettings(model="m", **settings or {}), PRESET, Sampling(**suggested or {})
+    )
 
 
 def create(name, adapter=None, **fields):
@@ -73,7 +75,7 @@ def test_a_preset_fills_what_the_request_leaves_open():
     request = applied()
     assert request.messages == (SYSTEM, USER, ASSISTANT, USER)
     assert (request.sampling, request.stop, request.max_tokens, request.context) == (
-        PRESET.sampling,
+        Sampling(sampler="standard", temperature=0.1, top_k=3),
         ("!",),
         7,
         99,
@@ -93,7 +95,7 @@ def test_the_request_and_then_the_settings_outrank_a_preset():
     )
     request = applied({"sampling": {"temperature": 1}, "max_tokens": 2, "context": 50})
     assert (request.sampling, request.max_tokens, request.context) == (
-        Sampling(top_k=3),
+        Sampling(sampler="standard", temperature=1, top_k=3),
         None,
         None,
     )
@@ -101,11 +103,25 @@ def test_the_request_and_then_the_settings_outrank_a_preset():
 
 def test_a_presets_sampling_does_not_go_to_another_sampler():
     assert applied(sampling={"sampler": "janus"}).sampling == Sampling(sampler="janus")
-    assert applied({"sampling": {"sampler": "janus"}}).sampling == Sampling()
+    assert applied({"sampling": {"sampler": "janus"}}).sampling == Sampling(sampler="janus")
+
+
+def test_the_files_suggestion_comes_last_and_only_for_the_standard_sampler():
+    suggested = {"top_k": 1, "min_p": 0.5}
+    merged = applied(suggested=suggested).sampling
+    assert (merged.top_k, merged.min_p) == (3, 0.5)
+    assert applied(suggested=suggested, sampling={"min_p": 0}).sampling.min_p == 0
+    assert applied(suggested=suggested, sampling={"sampler": "janus"}).sampling.min_p is None
+
+
+def test_a_named_sampling_replaces_all_defaults_but_the_seed():
+    settings = {"sampling": {"seed": 7, "top_p": 0.5}, "samplings": {"wild": {"temperature": 2}}}
+    merged = applied(settings, sampling={"sampler": "wild"}).sampling
+    assert merged == Sampling(sampler="standard", temperature=2, seed=7)
 
 
 def test_a_presets_own_sampler_holds_under_a_servers_defaults(tiny):
-    pull(str(tiny), Plugins(), Store(), name="base")
+    pull(str(tiny), Plugins(), open_store(), name="base")
     create("odd", base="base", preset=Preset(sampling=Sampling(sampler="mirostat2")))
     with Server("--debug", "--top-k", 5) as server:
         assert (
@@ -116,7 +132,7 @@ def test_a_presets_own_sampler_holds_under_a_servers_defaults(tiny):
 
 
 def test_only_the_callers_messages_count_as_dropped(tiny):
-    pull(str(tiny), Plugins(), Store(), name="base")
+    pull(str(tiny), Plugins(), open_store(), name="base")
     create("primed", base="base", preset=Preset(messages=[USER, ASSISTANT]))
     messages = [Message(role="user", content="x" * 90), ASSISTANT, USER]
     with SyncEngine("primed") as engine:
@@ -127,7 +143,7 @@ def test_only_the_callers_messages_count_as_dropped(tiny):
 
 
 def test_a_derived_model_shares_its_bases_process_unless_its_template_differs(tiny):
-    pull(str(tiny), Plugins(), Store(), name="base")
+    pull(str(tiny), Plugins(), open_store(), name="base")
     create("pirate", base="base", preset=Preset(system="Arr"))
     create("terse", base="base", preset=Preset(template="{{ messages[-1].content }}="))
     with SyncEngine("base") as engine:
@@ -165,7 +181,7 @@ def test_an_adapter_gives_what_merged_weights_do(tmp_path):
     merged = write_transformer(
         tmp_path / "merged.gguf", tensors={"blk.0.attn_v.weight": values + 2 * up @ down}
     )
-    pull(str(base), Plugins(), Store(), name="base")
+    pull(str(base), Plugins(), open_store(), name="base")
     create("tuned", write_adapter(tmp_path / "lora.gguf", down, up), base="base")
 
     def logits(backend):  # deep and alone, so that the lane takes over

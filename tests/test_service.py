@@ -16,10 +16,10 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
+from booster_cmd_service import plan
 from booster_core import BoosterError, InvalidSettings
-from booster_core._cli.main import booster
-from booster_core._service import plan
-from booster_core._startup import logs
+from booster_core._server import logs
+from booster_core._server.cli import booster
 from support.certificates import self_signed
 from support.server import wait_until
 from support.tiny_models import write_tiny_model

@@ -2,19 +2,19 @@
 
 import pytest
 
+from booster_cmd_models.pull import pull
+from booster_cmd_service import plan
 from booster_core import InvalidSettings
-from booster_core._config.flags import Flags
-from booster_core._models.pull import pull
-from booster_core._models.store import Store
-from booster_core._plugins.registry import Plugins
-from booster_core._service import plan
+from booster_core._hooks.registry import Plugins
+from booster_core._server.config.flags import Flags
+from support.core import open_store
 
 
 def test_an_account_that_cannot_read_the_manifests_is_refused(tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("BOOSTER_HOME", str(tmp_path / "home"))
     monkeypatch.setattr(plan, "_install", list)  # whoever may read this checkout
-    store, plugins = Store(), Plugins()
+    store, plugins = open_store(), Plugins()
     pull(str(tiny), plugins, store)
     for folder in store.root, store.root.parent:
         folder.chmod(0o777)

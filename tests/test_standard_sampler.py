@@ -4,14 +4,13 @@ import torch
 import transformers
 
 from booster_core import BoosterError, SamplerSetup, Sampling, Vocabulary
-from booster_core._builtin.standard_sampler import StandardSampler, _truncate, _weigh
+from booster_defaults.standard_sampler import StandardSampler, _truncate, _weigh
 
 
-def picker(size, prompt=(), suggested=None, **settings):
+def picker(size, prompt=(), **settings):
     sampler = StandardSampler(Vocabulary(pieces=[b"x"] * size, encode=list))
     setup = SamplerSetup(
         sampling=Sampling(**settings),
-        suggested=suggested or Sampling(),
         options=None,
         prompt=list(prompt),
         max_tokens=100,
@@ -124,12 +123,6 @@ def test_presence_counts_once_and_frequency_each_time(penalty, expected):
 @pytest.mark.parametrize(("output", "expected"), [([], 0), ([0], 1)])
 def test_presence_sees_the_output_and_not_the_prompt(output, expected):
     assert picker(2, [0], temperature=0, presence_penalty=2)([1, 0], output) == expected
-
-
-@pytest.mark.parametrize(("asked", "expected"), [({}, {1}), ({"top_k": 0}, {0, 1})])
-def test_the_models_suggestion_applies_unless_the_request_says_zero(asked, expected):
-    pick = picker(2, suggested=Sampling(top_k=1), **asked)
-    assert {pick([1, 1.1]) for _ in range(50)} == expected
 
 
 def test_logits_that_are_not_numbers_are_an_error():

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from booster_core import GuesserSetup
-from booster_core._builtin.suffix_drafter import SuffixDrafter, SuffixOptions
+from booster_defaults.suffix_drafter import SuffixDrafter, SuffixOptions
 
 
 def drafter(**options):

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from booster_core import InvalidRequest, ModelSettings, SyncEngine
-from booster_core._output.grammars import Grammars
-from booster_core._prompting import normalization
-from booster_core._prompting.tokenizer import Tokenizer, unquote
+from booster_core._text import normalization
+from booster_core._text.grammars import Grammars
+from booster_core._text.tokenizer import Tokenizer, unquote
 from support.gguf_edits import copy_gguf
 from support.scripted import with_controls
 from support.vocabularies import vocabulary

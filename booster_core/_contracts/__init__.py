@@ -1,1 +1,1 @@
-"""What plugins implement and what callers send and receive."""
+"""What plugins implement, and what callers send and receive. It imports no other layer."""

@@ -6,23 +6,11 @@ from one thread; only `Vocabulary.encode` is called from others.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
-
-from .._errors import InvalidSettings
-from .._fit.costs import Costs
-from .._fit.fit import Fit, find_fit
-from .._fit.footprint import read_footprint
-from .._fit.tally import PYTHON_BYTES, Tally
-from .._hardware.machine import Gpu
-from .._home import home
-from .._models.model_file import ModelFile, read_model_file
-from .settings import ModelSettings
 
 Logits = NDArray[np.float32]
 
@@ -99,104 +87,6 @@ class Vocabulary:
     """Whether prompts must begin with `bos`."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Layout:
-    """How a model fits this machine, as `booster fit` shows it."""
-
-    owners: Sequence[int | None]
-    """Each layer's place in `BackendSetup.gpus`, or None for the CPU. The output is the last."""
-    pages: bool
-    """Whether the weights are larger than memory, and so must be read from the file as needed."""
-    token_bytes: int
-    """One cached token in all layers."""
-    spare_bytes: int
-    """The main memory that a backend may take besides, for speed."""
-
-    @property
-    def gpu_layers(self) -> int:
-        return sum(owner is not None for owner in self.owners)
-
-
-@dataclass(frozen=True, kw_only=True)
-class BackendSetup:
-    """What a backend is loaded with. It honours each setting or raises InvalidSettings."""
-
-    file: ModelFile
-    settings: ModelSettings
-    threads: int
-    """`settings.threads`, else the cores that this process may use."""
-    free_bytes: int
-    """The main memory that this process may still use, before the weights are loaded."""
-    options: Any
-    """`settings.backend_options`, as the model that the backend registered."""
-    least_context: int = 0
-    """What a waiting request needs of `limits.context`. `plan_cache` sees to it."""
-    costs: Costs = field(default_factory=Costs)
-    """What the backend's own `costs` returned."""
-    gpus: Sequence[Gpu] = ()
-    """What its own `gpus` returned."""
-
-    @property
-    def cache_folder(self) -> Path:
-        """For what can be made again, such as compiled kernels. It may not exist yet."""
-        return home() / "cache"
-
-    @cached_property
-    def projector_file(self) -> ModelFile | None:
-        """What the header of `settings.projector` says."""
-        return read_model_file(self.settings.projector) if self.settings.projector else None
-
-    @cached_property
-    def adapter_files(self) -> Sequence[ModelFile]:
-        """What the headers of `settings.adapters` say."""
-        return [read_model_file(path) for path in self.settings.adapters]
-
-    @cached_property
-    def layout(self) -> Layout:
-        fit = self._fit
-        return Layout(
-            owners=fit.owners,
-            pages=fit.pages,
-            token_bytes=fit.tally.token_bytes,
-            spare_bytes=fit.spare_bytes,
-        )
-
-    @cached_property
-    def _fit(self) -> Fit:
-        tally = Tally(read_footprint(self.file, self.settings), self.costs, self.settings)
-        return find_fit(tally, self.free_bytes + PYTHON_BYTES, self.gpus, self.least_context)
-
-    def plan_cache(
-        self,
-        *,
-        trained_context: int | None = None,
-        token_bytes: int | None = None,
-        most_tokens: int = 1 << 30,
-    ) -> Limits:
-        """The limits that the settings ask for, with free memory deciding what they leave open.
-
-        The header tells the longest context and a cached token's size, unless they are given.
-        `most_tokens` is what a driver allows. Raises InvalidSettings if the model does not fit.
-        """
-        fit, costs = self._fit, self.costs
-        costs = replace(
-            costs,
-            longest_context=trained_context or costs.longest_context,
-            token_bytes=costs.token_bytes if token_bytes is None else token_bytes,
-        )
-        if costs != self.costs or most_tokens < fit.cache_tokens:
-            tally = replace(fit.tally, costs=costs)
-            fit = find_fit(tally, fit.free_bytes, self.gpus, self.least_context, most_tokens)
-        if fit.problem:
-            raise InvalidSettings(fit.problem)
-        return Limits(
-            context=fit.context,
-            cache_tokens=fit.cache_tokens,
-            sequences=self.settings.sequences,
-            batch_tokens=min(self.settings.batch_tokens, fit.cache_tokens),
-        )
-
-
 class Backend(ABC):
     """A loaded model, which lives as long as its process.
 
@@ -230,38 +120,6 @@ class Backend(ABC):
         It changes nothing. Recurrent and sliding-window models cannot go back to every point.
         """
         return 0
-
-
-@dataclass(frozen=True)
-class Passage:
-    """One input of an Encoder, with the tokens that frame it."""
-
-    tokens: Sequence[int]
-    first_segment: int
-    """How many of them belong to the first text of a pair. All, if there is no pair."""
-
-
-class Encoder(ABC):
-    """A loaded model whose `task` is to embed or rerank. A backend's factory returns one for it."""
-
-    limits: Limits
-    """`context` is the longest passage. A batch has up to `sequences` and `batch_tokens`."""
-    vocabulary: Vocabulary
-    device: str = "CPU"
-    on_gpu: bool = False
-    dimensions: int
-    """The width of a row: 1 for a reranker."""
-
-    @abstractmethod
-    def frame(self, text: Sequence[int], document: Sequence[int] | None = None) -> Passage:
-        """Add the model's own tokens to a text, or to a query and a document. Thread-safe."""
-
-    @abstractmethod
-    def encode(self, passages: Sequence[Passage]) -> NDArray[np.float32]:
-        """A row for each: its pooled vector, not normalized, or a reranker's score from 0 to 1.
-
-        A passage longer than `batch_tokens` comes alone. An exception ends the worker.
-        """
 
 
 @runtime_checkable

@@ -5,11 +5,12 @@ measures how often guesses are right and what they cost, and decides how many to
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
-from .backend import Limits, Vocabulary
+from .backend import Backend, Limits, Vocabulary
+from .model_file import ModelFile
 from .settings import ModelSettings
 
 
@@ -22,6 +23,10 @@ class DrafterSetup:
     vocabulary: Vocabulary
     options: Any
     """Its entry of `settings.drafters`, as the model that the drafter registered."""
+    draft_file: ModelFile | None = None
+    """The header of the draft model, if the drafter's options name one as `model`."""
+    load_backend: Callable[[ModelSettings], Backend]
+    """Loads another model into this worker, as `booster_core.load_backend` does."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from .._validation import parse_request
 from .data import Int
 from .request import ModelRequest
+from .validation import parse_request
 
 MAX_INPUTS = 2048
 

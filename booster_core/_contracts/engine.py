@@ -6,11 +6,11 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .._errors import InvalidRequest
-from .._models.model_file import Task
 from .embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
+from .errors import InvalidRequest
 from .events import Answer, Event
 from .library import Library
+from .model_file import Task
 from .request import GenerateRequest, Overflow, Preset
 
 _KINDS = {"generate": "a chat or completion", "embed": "an embedding", "rerank": "a reranking"}

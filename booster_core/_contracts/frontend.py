@@ -10,8 +10,8 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from .._errors import BoosterError
 from .engine import Engine
+from .errors import BoosterError
 from .gate import Gate
 
 

@@ -14,6 +14,9 @@ from pathlib import Path
 
 from .limits import ServerLimits
 
+KEY_VARIABLES = {"api": "BOOSTER_API_KEY", "admin": "BOOSTER_ADMIN_KEY"}
+"""The environment's variables that hold keys. Workers are started without them."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Caller:

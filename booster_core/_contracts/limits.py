@@ -6,8 +6,8 @@ from typing import Any, Literal
 from pydantic import Field
 from pydantic_core import from_json
 
-from .._errors import InvalidRequest, RequestTooLarge
 from .data import Data, Float, Int
+from .errors import InvalidRequest, RequestTooLarge
 from .json_size import block_sizes
 from .request import MAX_CHOICES, MAX_STOP_STRINGS
 

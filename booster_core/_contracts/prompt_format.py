@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .._models.model_file import ModelFile
 from .backend import Vocabulary
 from .conversation import Message, Tool
+from .model_file import ModelFile
 from .request import ReasoningEffort
 
 

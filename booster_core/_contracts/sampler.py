@@ -20,9 +20,7 @@ The logit bias is applied already. A logit of -inf marks a token that must not b
 @dataclass(frozen=True, kw_only=True)
 class SamplerSetup:
     sampling: Sampling
-    """What the request and the model's settings ask for."""
-    suggested: Sampling
-    """What the model's file suggests."""
+    """The request's settings, with the server's and the model's defaults merged in."""
     options: Any
     """`sampling.options`, as the model that the sampler registered."""
     prompt: Sequence[int]

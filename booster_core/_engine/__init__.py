@@ -1,1 +1,1 @@
-"""The Engine that runs models on this machine, one worker process each."""
+"""The Engine for this machine: it loads models into worker processes and routes requests."""

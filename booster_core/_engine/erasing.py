@@ -1,14 +1,15 @@
 """Erases deleted text from all that an Engine caches: in its workers, and on disk."""
 
 import asyncio
-from collections.abc import Hashable, Mapping, Sequence, Set
+from collections.abc import Collection, Sequence, Set
 
 from .._contracts.settings import ModelSettings
-from .._prefixes.origin import Origin, Origins, model_label
-from .._prefixes.upkeep import Upkeep, erase
+from .._hooks.registry import Plugins
+from .._worker.prefixes.origin import Origin, Origins, model_label
+from .._worker.prefixes.upkeep import Upkeep, erase
 from .._worker.protocol import Ask
-from .directory import Served
-from .runner import Runner
+from .model_directory import ServedModel
+from .pod import Pod
 
 _ANSWER_S = 2
 
@@ -18,16 +19,23 @@ class Eraser:
         self,
         given: Sequence[ModelSettings],
         defaults: ModelSettings,
-        runners: Mapping[Hashable, Runner],
+        pods: Collection[Pod],
+        plugins: Plugins,
     ) -> None:
         self.upkeep = Upkeep(given, defaults)
         self.origins = Origins()
         """Of the requests in progress, some of which have not reached a worker yet."""
-        self._runners = runners
+        self._pods = pods
         self._used_models: set[str] = set()
         self._one_at_a_time = asyncio.Lock()  # or many callers would fill the loop's threads
 
-    def label(self, origin: Origin, served: Served) -> None:
+    async def start(self) -> None:
+        await asyncio.to_thread(self.upkeep.begin)
+
+    async def keep_expiring(self) -> None:
+        await self.upkeep.keep_expiring()
+
+    def label(self, origin: Origin, served: ServedModel) -> None:
         """Make a request's text go when its model is removed from the store."""
         if not served.is_file:
             origin.labels |= {model_label(served.stored.name)}
@@ -48,6 +56,6 @@ class Eraser:
     async def _tell_workers(self, labels: Set[str]) -> None:
         """A frozen worker reads the message when it wakes, and a dead worker holds no text."""
         self.origins.mark_erased(labels)
-        workers = [process for runner in self._runners.values() for process in runner.workers]
+        workers = [process for pod in self._pods for process in pod.workers]
         forget = Ask("forget", frozenset(labels))
         await asyncio.gather(*(process.try_ask(forget, _ANSWER_S) for process in workers))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 class FileWatch:
-    """Remembers how some files look now. One that is deleted later counts as unchanged.
+    """Remembers how some files look now. A file that is deleted later counts as unchanged.
 
     A worker keeps the bytes of a file that is deleted or replaced by a rename. But the weights are
     memory-mapped, so it sees at once what is written into the same file, as `cp` does.

@@ -8,38 +8,32 @@ from contextlib import aclosing, suppress
 from typing import Any, Self
 
 from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
-from .._contracts.engine import (
-    Engine,
-    ModelDetails,
-    ModelFit,
-    ModelInfo,
-    ModelStats,
-)
+from .._contracts.engine import Engine, ModelDetails, ModelFit, ModelInfo, ModelStats
+from .._contracts.errors import BoosterError, InvalidRequest, ModelNotFound
 from .._contracts.events import Event
 from .._contracts.gate import current_caller
+from .._contracts.model_file import Task
 from .._contracts.request import GenerateRequest, ModelRequest
 from .._contracts.settings import ModelSettings
-from .._errors import BoosterError, InvalidRequest, ModelNotFound
-from .._models.library import LocalLibrary
-from .._models.model_file import Task
+from .._contracts.validation import parse_request
+from .._hooks.registry import Plugins
 from .._models.store import Store
-from .._prefixes.origin import Origin, record_label
-from .._validation import parse_request
+from .._worker.prefixes.origin import Origin, record_label
 from .._worker.protocol import Ask, Question
-from .describing import Describer
-from .directory import Directory, Served
 from .erasing import Eraser
-from .fetching import with_fetched_images
-from .presets import as_asked, with_preset
-from .recovery import MOST_REQUEUES, WorkerDied
-from .residency import Residency
+from .image_fetching import with_fetched_images
+from .model_directory import ModelDirectory, ServedModel
+from .model_info import ModelDescriber
+from .model_manager import ModelManager
+from .pod import Pod
+from .pod_client import PodClient
+from .presets import numbered_as_asked, with_defaults
+from .recovery import MAX_REQUEUES, WorkerDied
 from .router import Router
-from .runner import Runner
-from .seat import Seat
 
 ModelSpec = ModelSettings | str | os.PathLike[str]
 KEEP_ALIVE_S = 300
-_STORE_LOOK_S = 30
+_STORE_POLL_S = 30
 
 
 class LocalEngine(Engine):
@@ -50,7 +44,8 @@ class LocalEngine(Engine):
 
     Any other stored model loads when it is named, with the ModelSettings fields in `defaults`, and
     unloads after `keep_alive_s` idle. When all together would take more than `memory_mb`, or than
-    the machine has, an idle one of either kind makes room.
+    the machine has, an idle model of either kind makes room. `plugins` is for Booster's own
+    commands, which have a registry already.
     """
 
     def __init__(
@@ -59,6 +54,7 @@ class LocalEngine(Engine):
         defaults: Mapping[str, Any] | None = None,
         keep_alive_s: float = KEEP_ALIVE_S,
         memory_mb: int | None = None,
+        plugins: Plugins | None = None,
     ) -> None:
         self._settings = [
             model if isinstance(model, ModelSettings) else ModelSettings(model=os.fspath(model))
@@ -67,36 +63,37 @@ class LocalEngine(Engine):
         self._defaults = defaults or {}
         self._keep_alive_s = keep_alive_s
         self._budget_bytes = None if memory_mb is None else memory_mb << 20
-        self._store = Store()
-        self.library = LocalLibrary(
+        self._plugins = plugins or Plugins()
+        self._store = Store(plugins=self._plugins)
+        self.library = self._plugins.component(
+            "library",
             self._store,
-            lambda name: self._running().find_listed(name, catch_all=False).stored,
-            self._note_change,
-            lambda name: self._running().check_free(name),
-            self._catch_up,
+            lambda name: self._directory.find_listed(name, catch_all=False).stored,
+            self._note_store_change,
+            lambda name: self._directory.check_free(name),
+            self._sync_with_store,
         )
-        self._chores: set[asyncio.Task[None]] = set()
-        self._router, self._describer = Router(), Describer()
-        self._directory: Directory | None = None
+        self._router = Router()
+        self._describer = ModelDescriber(self._plugins)
+        self._background: set[asyncio.Task[None]] = set()
+        self._open_directory: ModelDirectory | None = None
 
     async def __aenter__(self) -> Self:
-        if self._directory is not None:
+        if self._open_directory is not None:
             raise RuntimeError("this engine is running already")
-        self._directory = Directory(self._settings, self._defaults, self._store)
-        self._residency = Residency(self._budget_bytes)
-        self._eraser = Eraser(self._settings, self._directory.defaults, self._residency.runners)
+        self._open_directory = ModelDirectory(self._settings, self._defaults, self._store)
+        self._manager = ModelManager(self._store, self._budget_bytes)
+        pods = self._manager.pods.values()
+        self._eraser = Eraser(self._settings, self._directory.defaults, pods, self._plugins)
         try:
-            await asyncio.to_thread(self._eraser.upkeep.begin)
-            self._start_chore(self._eraser.upkeep.keep_expiring())
-            self._start_chore(self._follow_the_store())
-            given = [
-                (served, await self._runners(served)) for served in await self._directory.given()
-            ]
-            runners = self._residency.runners.values()
-            self._residency.planned_threads = sum(r.settings.threads or 0 for r in runners)
-            for served, pods in given:
-                for runner in pods:
-                    async with self._seat(served, runner).use(ModelRequest()):
+            await self._eraser.start()
+            self._in_background(self._eraser.keep_expiring())
+            self._in_background(self._poll_store())
+            given = [(model, await self._pods(model)) for model in await self._directory.given()]
+            self._manager.loader.startup_threads = sum(pod.settings.threads or 0 for pod in pods)
+            for model, own_pods in given:
+                for pod in own_pods:
+                    async with self._client(model, pod).lease(ModelRequest()):
                         pass
         except BaseException:
             await self.__aexit__()
@@ -105,48 +102,52 @@ class LocalEngine(Engine):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-        self._directory = None
+        self._open_directory = None
 
     async def close(self) -> None:
         """Stop all models now. Unfinished and later requests get Unavailable."""
-        if self._directory:
-            for chore in self._chores:
-                chore.cancel()
-            await self._residency.close()
-            await asyncio.gather(*self._chores, return_exceptions=True)
+        if self._open_directory:
+            for task in self._background:
+                task.cancel()
+            await self._manager.close()
+            await asyncio.gather(*self._background, return_exceptions=True)
 
     async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
-        """A request that has not started outlives its worker, and joins another's queue."""
-        asked, began = GenerateRequest.of(request), time.perf_counter()
-        self._running()
-        self._eraser.origins.add(origin := Origin.of(asked))
-        for requeues in range(MOST_REQUEUES + 1):
-            seat, request = await self._route(asked)
-            self._eraser.label(origin, seat.served)
-            with as_asked(asked, request):
+        """If a worker crashes before the request has started, the request is queued again."""
+        self._check_running()
+        arrived = time.perf_counter()
+        asked = GenerateRequest.of(request)
+        origin = Origin.of(asked)
+        self._eraser.origins.add(origin)
+        for requeues in range(MAX_REQUEUES + 1):
+            client, request = await self._route(asked)
+            self._eraser.label(origin, client.model)
+            with numbered_as_asked(asked, request):
                 if requeues:
-                    await seat.vet(request)
+                    await client.check_alone(request)
                 has_started = False
                 try:
-                    async with aclosing(seat.events(request, origin, began)) as events:
+                    async with aclosing(client.generate(request, origin, arrived)) as events:
                         async for event in events:
                             has_started = True
                             yield event
                     return
                 except WorkerDied:
-                    if has_started or requeues == MOST_REQUEUES:
+                    if has_started or requeues == MAX_REQUEUES:
                         raise
 
     async def check(self, request: GenerateRequest | str) -> None:
-        seat, request = await self._route(asked := GenerateRequest.of(request))
-        unhurried = request.model_copy(update={"deadline": None, "keep_alive_s": None})
-        with as_asked(asked, request):
-            await seat.ask(unhurried, Ask("check", request))
+        asked = GenerateRequest.of(request)
+        client, request = await self._route(asked)
+        untimed = request.model_copy(update={"deadline": None, "keep_alive_s": None})
+        with numbered_as_asked(asked, request):
+            await client.ask(untimed, Ask("check", request))
 
     async def count_tokens(self, request: GenerateRequest | str) -> int:
-        seat, request = await self._route(asked := GenerateRequest.of(request))
-        with as_asked(asked, request):
-            count: int = await seat.ask(request, Ask("count", request))
+        asked = GenerateRequest.of(request)
+        client, request = await self._route(asked)
+        with numbered_as_asked(asked, request):
+            count: int = await client.ask(request, Ask("count", request))
         return count
 
     async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
@@ -162,36 +163,38 @@ class LocalEngine(Engine):
     ) -> list[int]:
         if not isinstance(text, str):
             raise TypeError(f"text must be a string, not {type(text).__name__}")
-        tokens: list[int] = await self._translate(model, "frame" if framed else "tokenize", text)
+        tokens: list[int] = await self._ask_tokenizer(
+            model, "frame" if framed else "tokenize", text
+        )
         return tokens
 
     async def pieces(self, tokens: Sequence[int], model: str | None = None) -> list[bytes]:
-        pieces: list[bytes] = await self._translate(model, "pieces", list(tokens))
+        pieces: list[bytes] = await self._ask_tokenizer(model, "pieces", list(tokens))
         return pieces
 
     async def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:
-        text: str = await self._translate(model, "detokenize", list(tokens))
+        text: str = await self._ask_tokenizer(model, "detokenize", list(tokens))
         return text
 
     async def models(self) -> list[ModelInfo]:
-        await self._catch_up()
+        await self._sync_with_store()
         infos = []
-        for served in self._running().listed():
-            with suppress(BoosterError):  # a request that names a damaged one is told why
-                infos.append(await self._info(served))
+        for model in self._directory.listed():
+            with suppress(BoosterError):  # a request that names a damaged model is told why
+                infos.append(await self._info(model))
             await asyncio.sleep(0)  # there may be thousands, and streams must go on
         return infos
 
     async def model(self, name: str | None = None) -> ModelInfo:
-        return await self._info(await self._find(name))
+        return await self._info(await self._directory.find(name))
 
     async def describe(self, name: str | None = None) -> ModelDetails:
-        served = await self._find(name)
-        return await self._describer.details(served, await self._info(served))
+        model = await self._directory.find(name)
+        return await self._describer.details(model, await self._info(model))
 
     async def fit(self, name: str | None = None) -> ModelFit:
-        runner, *_ = await self._runners(served := await self._find(name))
-        return await self._residency.fit(runner, await self._describer.file(served))
+        pods = await self._pods(await self._directory.find(name))
+        return await self._manager.loader.fit(pods[0])
 
     async def load(
         self,
@@ -201,129 +204,139 @@ class LocalEngine(Engine):
         keep_alive_s: float | None = None,
     ) -> ModelInfo:
         fields = {"prompt": "", "model": name, "context": context, "keep_alive_s": keep_alive_s}
-        seat, request = await self._route(parse_request(GenerateRequest, fields), None)
-        async with seat.use(request):
-            return await self._info(seat.served)
+        client, request = await self._route(parse_request(GenerateRequest, fields), task=None)
+        async with client.lease(request):
+            return await self._info(client.model)
 
     async def unload(self, name: str | None = None) -> None:
-        served = await self._find(name)
-        for runner in (runners := self._existing(served)):
-            runner.release(served.name)
-        if stopping := [runner.stopping for runner in runners if runner.stopping]:
+        model = await self._directory.find(name)
+        pods = self._existing_pods(model)
+        for pod in pods:
+            pod.end_keep_alive(model.name)
+        if stopping := [pod.stopping for pod in pods if pod.stopping]:
             await asyncio.wait(stopping)
 
     async def forget(self, records: Collection[str]) -> None:
         if isinstance(records, str):
             raise TypeError("records must be a collection of names, not one string")
-        self._running()
+        self._check_running()
         await self._eraser.erase({record_label(record) for record in records})
 
     async def stats(self) -> list[ModelStats]:
-        given = [pod for served in await self._running().given() for pod in self._existing(served)]
-        wanted = (pod for pod in self._residency.runners.values() if pod.process or pod.held_back)
-        return await asyncio.gather(*(pod.stats() for pod in dict.fromkeys([*given, *wanted])))
+        pods = [
+            pod for model in await self._directory.given() for pod in self._existing_pods(model)
+        ]
+        pods += [
+            pod for pod in self._manager.pods.values() if pod.worker or pod.answers_awaiting_load
+        ]
+        return await asyncio.gather(*(pod.stats() for pod in dict.fromkeys(pods)))
 
-    def _running(self) -> Directory:
-        if self._directory is None:
+    @property
+    def _directory(self) -> ModelDirectory:
+        return self._check_running()
+
+    def _check_running(self) -> ModelDirectory:
+        if self._open_directory is None:
             raise RuntimeError("use the engine inside `async with LocalEngine(...) as engine`")
-        return self._directory
-
-    async def _find(self, name: str | None) -> Served:
-        return await self._running().find(name)
-
-    def _existing(self, served: Served) -> list[Runner]:
-        return [runner for key in served.keys if (runner := self._residency.runners.get(key))]
-
-    async def _runners(self, served: Served) -> list[Runner]:
-        trained = (await self._describer.file(served)).trained_context
-        runners = self._residency.runners
-        for key, pod in zip(served.keys, served.pods, strict=True):
-            if key not in runners:
-                if not served.is_given and trained and (pod.context or 0) > trained:
-                    pod = pod.model_copy(update={"context": trained})
-                runners[key] = Runner(served.name, pod)
-        return self._existing(served)
-
-    async def _find_for(self, name: str | None, task: Task | None) -> Served:
-        """With no name, the first model that is made for the task."""
-        served = await self._find(name)
-        if task is None or (await self._describer.file(served)).task == task:
-            return served
-        fit = [info.name for info in await self.models() if info.task == task]
-        if fit and name in (None, "", "default"):
-            return await self._find(fit[0])
-        advice = (
-            f"name one of these: {', '.join(fit[:20])}" if fit else "get one with `booster pull`"
-        )
-        raise (await self._info(served)).wrong_task(task, advice)
+        return self._open_directory
 
     async def _route(
         self, request: GenerateRequest, task: Task | None = "generate"
-    ) -> tuple[Seat, GenerateRequest]:
-        served = await self._find_for(request.model, task)
-        request = await with_fetched_images(request, served.pods[0].image_hosts)
-        runner = self._router.choose(await self._runners(served), request)
-        settings, trained = runner.settings, (await self._describer.file(served)).trained_context
-        request = with_preset(request, served.stored.preset, settings)
+    ) -> tuple[PodClient, GenerateRequest]:
+        """Choose the model and the pod, and complete the request with their defaults."""
+        model = await self._find_for(request.model, task)
+        request = await with_fetched_images(request, model.pods[0].image_hosts)
+        pod = self._router.choose(await self._pods(model), request)
+        header, settings = await self._describer.header(model), pod.settings
+        request = with_defaults(request, settings, model.stored.preset, header.suggested_sampling)
         if request.context:
-            longest = max(trained or request.context, settings.context or 0)
+            longest = max(header.file.trained_context or request.context, settings.context or 0)
             context = min(request.context, longest)
-            if context > (settings.cache_tokens or context):
+            if settings.cache_tokens and context > settings.cache_tokens:
                 raise InvalidRequest(
                     f"a context of {context} tokens is more than this model's cache of "
                     f"{settings.cache_tokens}; ask for less, or raise --cache-tokens",
                     "context",
                 )
             request = request.model_copy(update={"context": context})
-        return self._seat(served, runner), request
+        return self._client(model, pod), request
 
-    def _seat(self, served: Served, runner: Runner) -> Seat:
-        return Seat(self._residency, served, runner, self._keep_alive_s)
+    async def _find_for(self, name: str | None, task: Task | None) -> ServedModel:
+        """The model of that name. With no name, the first model that is made for the task."""
+        model = await self._directory.find(name)
+        if task is None or (await self._describer.header(model)).file.task == task:
+            return model
+        suitable = [info.name for info in await self.models() if info.task == task]
+        if not suitable:
+            advice = "get one with `booster pull`"
+        elif name in (None, "", "default"):
+            return await self._directory.find(suitable[0])
+        else:
+            advice = f"name one of these: {', '.join(suitable[:20])}"
+        raise (await self._info(model)).wrong_task(task, advice)
+
+    async def _pods(self, model: ServedModel) -> list[Pod]:
+        """The model's pods, which are made when they are first asked for."""
+        trained = (await self._describer.header(model)).file.trained_context
+        for key, settings in zip(model.pod_keys, model.pods, strict=True):
+            if key not in self._manager.pods:
+                if not model.is_given and trained and (settings.context or 0) > trained:
+                    settings = settings.model_copy(update={"context": trained})
+                self._manager.pods[key] = Pod(model.name, settings)
+        return self._existing_pods(model)
+
+    def _existing_pods(self, model: ServedModel) -> list[Pod]:
+        return [self._manager.pods[key] for key in model.pod_keys if key in self._manager.pods]
+
+    def _client(self, model: ServedModel, pod: Pod) -> PodClient:
+        return PodClient(self._manager, model, pod, self._keep_alive_s)
 
     async def _encode(self, request: EmbedRequest | RerankRequest, task: Task) -> Any:
-        began = time.perf_counter()
-        served = await self._find_for(request.model, task)
-        runner = self._router.choose(await self._runners(served), request)
-        return await self._seat(served, runner).encode(request, began)
+        arrived = time.perf_counter()
+        model = await self._find_for(request.model, task)
+        pod = self._router.choose(await self._pods(model), request)
+        return await self._client(model, pod).encode(request, arrived)
 
-    async def _translate(self, model: str | None, question: Question, argument: object) -> Any:
-        seat, _ = await self._route(GenerateRequest(prompt="", model=model), None)
-        return await seat.ask(ModelRequest(), Ask(question, argument, current_caller().tenant))
+    async def _ask_tokenizer(self, model: str | None, question: Question, argument: object) -> Any:
+        client, _ = await self._route(GenerateRequest(prompt="", model=model), task=None)
+        return await client.ask(ModelRequest(), Ask(question, argument, current_caller().tenant))
 
-    async def _info(self, served: Served) -> ModelInfo:
-        in_use = (runner for runner in self._existing(served) if served.name in runner.stays)
-        loaded = next(filter(None, (runner.describe() for runner in in_use)), None)
-        return await self._describer.info(served, loaded)
+    async def _info(self, model: ServedModel) -> ModelInfo:
+        for pod in self._existing_pods(model):
+            if model.name in pod.keep_alive_s and (loaded := pod.describe()):
+                return await self._describer.info(model, loaded)
+        return await self._describer.info(model, None)
 
-    def _start_chore(self, work: Coroutine[Any, Any, None]) -> None:
-        self._chores.add(chore := asyncio.create_task(work))
-        chore.add_done_callback(self._chores.discard)
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
-    def _note_change(self) -> None:
-        if self._directory:
-            self._directory.forget()
-            self._start_chore(self._catch_up())
+    def _note_store_change(self) -> None:
+        if self._open_directory:
+            self._open_directory.invalidate()
+            self._in_background(self._sync_with_store())
 
-    async def _follow_the_store(self) -> None:
+    async def _poll_store(self) -> None:
         """`booster rm` runs in another process, and tells nobody."""
         while True:
-            await asyncio.sleep(_STORE_LOOK_S)
-            if any(runner.process for runner in self._residency.runners.values()):
-                await self._catch_up()
+            await asyncio.sleep(_STORE_POLL_S)
+            if any(pod.worker for pod in self._manager.pods.values()):
+                await self._sync_with_store()
 
-    async def _catch_up(self) -> None:
+    async def _sync_with_store(self) -> None:
         """List the store, and unload the pods of models that have been removed or replaced."""
-        directory = self._running()
+        directory = self._directory
         await directory.refresh(0)
 
         def is_current(key: Hashable, name: str) -> bool:
             with suppress(ModelNotFound):
-                return key in directory.find_listed(name, catch_all=False).keys
+                return key in directory.find_listed(name, catch_all=False).pod_keys
             return False
 
-        for key, runner in self._residency.runners.items():
-            for name in list(runner.stays):
+        for key, pod in self._manager.pods.items():
+            for name in list(pod.keep_alive_s):
                 if not is_current(key, name):
-                    runner.release(name)
-        self._residency.prune(is_current)
+                    pod.end_keep_alive(name)
+        self._manager.prune(is_current)
         await self._eraser.forget_removed_models(directory.stored_names())

@@ -1,4 +1,4 @@
-"""What follows a worker's death: when another may start, and which calls it gets again."""
+"""After a worker's crash: the back-off before its restart, and how its calls are retried."""
 
 import asyncio
 import time
@@ -6,34 +6,34 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from .._errors import Unavailable
+from .._contracts.errors import Unavailable
 
 Result = TypeVar("Result")
 
-MOST_REQUEUES = 8
+MAX_REQUEUES = 8
 _STEADY_S = 60
 _FIRST_PAUSE_S = 0.25
 _LONGEST_PAUSE_S = 10
 
 
 class WorkerDied(Unavailable):
-    """The call itself may be blameless."""
+    """A worker crashed or hung during a call, which may not have been the cause."""
 
 
 class Recovery:
-    """One for each pod."""
+    """One pod's record of crashes."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.restarts = 0
         self.failures = 0
-        """Deaths and failed restarts, since a worker last ran for a minute."""
+        """Crashes and failed restarts, since a worker last ran for a minute."""
         self._clock = clock
         self._up_since = self._not_before = clock()
-        self._probation = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
 
     @property
     def pause_s(self) -> float:
-        """Until the next worker may start."""
+        """The time until the next worker may start."""
         return max(self._not_before - self._clock(), 0)
 
     def note_start(self) -> None:
@@ -50,14 +50,14 @@ class Recovery:
         self._not_before = self._clock() + min(pause_s, _LONGEST_PAUSE_S)
         self.failures += 1
 
-    async def despite_a_death(self, call: Callable[[], Awaitable[Result]]) -> Result:
+    async def retry_after_crash(self, call: Callable[[], Awaitable[Result]]) -> Result:
         with suppress(WorkerDied):
             return await call()
-        return await self.on_probation(call)
+        return await self.retry_alone(call)
 
-    async def on_probation(self, call: Callable[[], Awaitable[Result]]) -> Result:
-        """Calls that saw a death go one at a time, in order, so that only its cause sees more."""
-        async with self._probation:
+    async def retry_alone(self, call: Callable[[], Awaitable[Result]]) -> Result:
+        """Retry calls one at a time, so that a call that crashes the worker again fails alone."""
+        async with self._one_at_a_time:
             with suppress(WorkerDied):
                 return await call()
             return await call()

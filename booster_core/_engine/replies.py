@@ -4,17 +4,18 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
+from .._contracts.errors import BoosterError, Unavailable
 from .._contracts.events import Finished, Reasoning, Text, ToolCallPart
-from .._errors import BoosterError, Unavailable
 
 _UNREAD_BYTES = 16 * 1024 * 1024
 _OBJECT_BYTES = 256  # an event or a logprob, with its fields
 
 
 class Replies:
-    """The worker never waits for a reader, whose sequence would then be kept from others.
+    """The queue of one call's replies.
 
-    So what is unread piles up here, and past a limit the call is given up.
+    A worker never waits for a slow reader, as that would keep a sequence from other requests. So
+    unread replies pile up here, and past a limit the call is given up.
     """
 
     def __init__(self, cancel: Callable[[], None]) -> None:
@@ -42,7 +43,8 @@ class Replies:
         self._failed = isinstance(reply, BoosterError)
         self._unread_bytes += _size(reply)
         self._queue.put_nowait(reply)
-        self._unfinished -= isinstance(reply, Finished)
+        if isinstance(reply, Finished):
+            self._unfinished -= 1
         if not self._unfinished or self._failed:
             self._over()
 

@@ -12,6 +12,7 @@ from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequ
 from .._contracts.engine import ModelDetails, ModelFit, ModelInfo, ModelStats
 from .._contracts.events import Answer, Event
 from .._contracts.request import GenerateRequest
+from .._hooks.registry import Plugins
 from .local import KEEP_ALIVE_S, LocalEngine, ModelSpec
 
 Result = TypeVar("Result")
@@ -26,9 +27,14 @@ class SyncEngine:
         defaults: Mapping[str, Any] | None = None,
         keep_alive_s: float = KEEP_ALIVE_S,
         memory_mb: int | None = None,
+        plugins: Plugins | None = None,
     ) -> None:
         self._engine = LocalEngine(
-            *models, defaults=defaults, keep_alive_s=keep_alive_s, memory_mb=memory_mb
+            *models,
+            defaults=defaults,
+            keep_alive_s=keep_alive_s,
+            memory_mb=memory_mb,
+            plugins=plugins,
         )
         self._loop: asyncio.AbstractEventLoop | None = None
 

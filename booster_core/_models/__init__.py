@@ -1,1 +1,1 @@
-"""Model files, the store that keeps them, and pulling them from a hub."""
+"""Finding a model, estimating its memory, and choosing the backend that runs it."""

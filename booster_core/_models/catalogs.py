@@ -6,16 +6,16 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from .._contracts.errors import BoosterError, InvalidModel, Unavailable
 from .._contracts.library import CatalogModel
+from .._contracts.model_file import ModelFile
 from .._contracts.request import Preset
-from .._errors import BoosterError, InvalidModel, Unavailable
-from .._plugins.registry import Plugins
+from .._hooks.registry import Plugins
+from .files import read_model_file
 from .manifest import DIGEST, LAST_TIME, StoredModel
-from .model_file import ModelFile, read_model_file
 from .names import check_name
-from .problems import find_template_problem
 from .projectors import sees_images
-from .templates import settle_template
+from .templates import find_template_problem, settle_template
 
 _UNUSED_PROJECTOR = (
     "its projector is not one that llama.cpp reads images with, so it takes only text"
@@ -32,7 +32,7 @@ def installed(plugins: Plugins) -> Iterator[StoredModel | InvalidModel]:
             continue
         for model in models:
             try:
-                yield _in_place(model)
+                yield _in_place(model, plugins)
             except Exception as error:
                 label = getattr(model, "name", model)
                 yield InvalidModel(f"{label!r} of the {name} catalog is left out: {_reason(error)}")
@@ -64,16 +64,16 @@ def _check(model: CatalogModel) -> None:
             raise InvalidModel(f"{model.name} lists a file without a valid SHA-256 and size")
 
 
-def _in_place(model: CatalogModel) -> StoredModel:
+def _in_place(model: CatalogModel, plugins: Plugins) -> StoredModel:
     _check(model)
     path, *adapters = (Path(file.location).absolute() for file in (model.weights, *model.adapters))
     for file in model.files:
         if not Path(file.location).is_file():
             raise InvalidModel(f"{Path(file.location).absolute()} is missing")
     stat = path.stat()
-    weights = _read(path, (stat.st_size, stat.st_mtime_ns))
-    projector, preset = model.projector, settle_template(model.preset, weights.metadata)
-    if projector and not _sees_images(Path(projector.location), projector.digest):
+    weights = _read(path, (stat.st_size, stat.st_mtime_ns), plugins)
+    projector, preset = model.projector, settle_template(model.preset, weights.metadata, plugins)
+    if projector and not _sees_images(Path(projector.location), projector.digest, plugins):
         warnings = (*preset.warnings, _UNUSED_PROJECTOR)
         projector, preset = None, preset.model_copy(update={"warnings": warnings})
     preset = _with_problems(preset, model, weights)
@@ -101,7 +101,9 @@ def _with_problems(preset: Preset, model: CatalogModel, weights: ModelFile) -> P
     if weights.problem:
         warning = f"it cannot run: {weights.problem}"
         return preset.model_copy(update={"warnings": (*preset.warnings, warning)})
-    problem = find_template_problem(model.template_elsewhere, weights.metadata, weights.parameters)
+    problem = find_template_problem(
+        model.template_elsewhere, weights.metadata, weights.replacement_advice()
+    )
     if not problem:
         return preset
     # Plain prompts still work, and so does a template that the user gives.
@@ -111,14 +113,14 @@ def _with_problems(preset: Preset, model: CatalogModel, weights: ModelFile) -> P
 
 
 @lru_cache(maxsize=1024)  # a header takes tens of milliseconds, and servers list often
-def _read(path: Path, version: object) -> ModelFile:
-    return read_model_file(path)
+def _read(path: Path, version: object, plugins: Plugins) -> ModelFile:
+    return read_model_file(path, plugins)
 
 
 @lru_cache(maxsize=1024)
-def _sees_images(path: Path, version: object) -> bool:
+def _sees_images(path: Path, version: object, plugins: Plugins) -> bool:
     with suppress(InvalidModel):
-        return sees_images(path)
+        return sees_images(read_model_file(path, plugins))
     return False
 
 

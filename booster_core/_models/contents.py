@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from .._errors import InvalidRequest, Unavailable
+from .._contracts.errors import InvalidRequest, Unavailable
 from .disk import move_durably
 from .manifest import DIGEST, Manifest, StoredModel
 from .names import part_names

@@ -6,17 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .._errors import BoosterError, InvalidModel
+from .._contracts.errors import BoosterError, InvalidModel
+from .._contracts.model_file import ModelFile
+from .._hooks.registry import Plugins
+from .files import read_model_file
 from .manifest import Manifest
-from .model_file import ModelFile, read_model_file
 from .projectors import is_projector, not_a_model
 from .source import Parts, SourceFile
 
 _LORA_ADVICE = "llama.cpp's convert_lora_to_gguf.py makes one"
 
 
-def describe(parts: Parts, name: str, source: str, fingerprint: str) -> Manifest:
-    file, digests = read_model_file(next(iter(parts))), tuple(parts.values())
+def describe(parts: Parts, name: str, source: str, fingerprint: str, plugins: Plugins) -> Manifest:
+    file, digests = read_model_file(next(iter(parts)), plugins), tuple(parts.values())
     check_runs_alone(file, name)
     return Manifest(
         name=name,
@@ -40,13 +42,13 @@ def check_runs_alone(file: ModelFile, name: str) -> None:
         raise InvalidModel(f"{name} cannot run: {file.problem}")
 
 
-def check_adapter(path: Path, digest: str, architecture: str) -> None:
+def check_adapter(path: Path, digest: str, architecture: str, plugins: Plugins) -> None:
     label = f"adapter {digest[:12]}"
     with path.open("rb") as reader:
         if reader.read(4) != b"GGUF":
             raise InvalidModel(f"{label} is not a GGUF LoRA file; {_LORA_ADVICE}")
     with naming({path: label}):
-        file = read_model_file(path)
+        file = read_model_file(path, plugins)
     kind = file.metadata.get("general.type"), file.metadata.get("adapter.type")
     if kind != ("adapter", "lora") or not file.parameters:
         raise InvalidModel(f"{label} is a GGUF file but not a LoRA adapter; {_LORA_ADVICE}")
@@ -57,9 +59,9 @@ def check_adapter(path: Path, digest: str, architecture: str) -> None:
         )
 
 
-def intact(path: Path, size_bytes: int | None = None) -> bool:
+def intact(path: Path, plugins: Plugins, size_bytes: int | None = None) -> bool:
     with suppress(BoosterError):
-        return size_bytes in (read_model_file(path).size_bytes, None)
+        return size_bytes in (read_model_file(path, plugins).size_bytes, None)
     return False
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .._errors import Unavailable
+from .._contracts.errors import Unavailable
 
 _ADVICE = "free some space, or set BOOSTER_HOME to a folder on another disk"
 

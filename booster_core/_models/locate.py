@@ -1,70 +1,129 @@
-"""From what the user typed for a model to its name and file."""
+"""From what the user typed for a model to its name and the headers of its files."""
 
 import os
 import re
 import shlex
 import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from .._errors import InvalidModel, ModelNotFound
-from .._home import expand
-from .drafts import is_draft_file
-from .model_file import ModelFile, read_model_file
+from .._contracts.errors import BoosterError, InvalidModel, ModelNotFound
+from .._contracts.model_file import ModelFile
+from .._contracts.settings import ModelSettings
+from .._hooks.registry import Plugins
+from .._system.home import expand
+from .files import read_model_file
+from .manifest import StoredModel
 from .names import match_name, split_part
 from .projectors import is_projector, not_a_model
 from .store import Store
 
-_HUB_NAME = re.compile(r"(https?://|hf\.co/|huggingface\.co/).+|\w[\w.-]*/\w[\w.-]*(:[\w.-]+)?")
+_HUB_URL = re.compile(r"(https?://|hf\.co/|huggingface\.co/).+")
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[\w.-]+)?")
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """The checked headers of all the files that a worker loads."""
+
+    model: ModelFile
+    adapters: Sequence[ModelFile] = ()
+    projector: ModelFile | None = None
+    draft: ModelFile | None = None
 
 
 def names_file(path_or_name: str) -> bool:
-    """Whether `locate` takes it for a path, and not for a stored name."""
+    """Whether `locate` takes the text for a path, and not for a stored name."""
     path = expand(path_or_name)
     # Unlike pathlib's, these answer False for a name that is too long or odd to be a path.
     return os.path.exists(path) and not os.path.isdir(path)  # noqa: PTH110, PTH112
 
 
-def locate(path_or_name: str, store: Store | None = None) -> tuple[str, ModelFile]:
+def locate(path_or_name: str, store: Store) -> tuple[str, ModelFile]:
     """A model file, used in place and named by its stem, or else a stored model."""
-    path = expand(path_or_name)
     if names_file(path_or_name):
-        file = read_model_file(path)
+        path = expand(path_or_name)
+        file = read_model_file(path, store.plugins)
         if is_projector(file.metadata):
             raise not_a_model(str(path))
         return split_part(path.name)[0], file
-    store = store or Store()
     try:
         model = store.find(path_or_name)
     except ModelNotFound as error:
-        if not path_or_name or match_name(path_or_name, (model.name for model in store.list())):
+        is_ambiguous = match_name(path_or_name, (model.name for model in store.list()))
+        if not path_or_name or is_ambiguous:
             raise
-        if os.path.isdir(path):  # noqa: PTH112
-            raise InvalidModel(_folder_advice(path)) from None
-        hub_name, is_file = (
-            _HUB_NAME.fullmatch(path_or_name),
-            path.suffix.lower() in (".gguf", ".bin"),
-        )
-        if hub_name and (hub_name[1] or not is_file):
-            raise ModelNotFound(f"{error}. {_pull_advice(path_or_name)}") from None
-        if is_file or len(path.parts) > 1:
-            raise ModelNotFound(f"{path} does not exist, and {error}") from None
-        raise
-    return model.name, read_model_file(model.path)
+        raise _not_found(path_or_name, error, store.plugins) from None
+    return model.name, read_model_file(model.path, store.plugins)
 
 
-def _pull_advice(reference: str) -> str:
-    if re.search("/(blob|resolve|tree)/", reference) and not reference.endswith("/tree/main"):
-        # Nothing in a stored name tells which file or revision it came from.
-        return f"To get it and learn its name, run: {_pull(reference)}"
-    return f"To get it, run: {_pull(reference)}"
+def find_model(settings: ModelSettings, plugins: Plugins) -> tuple[str, ModelFiles, ModelSettings]:
+    """A model's name and files, and its settings with what a stored model adds to them."""
+    store = Store(plugins=plugins)
+    name, file = locate(settings.model, store)
+    if not names_file(settings.model):
+        settings = with_stored(settings, store.find(name))
+    return name, read_companions(file, settings, store), settings
 
 
-def _folder_advice(folder: Path) -> str:
-    if files := sorted(str(file) for file in folder.glob("*.gguf") if not is_draft_file(file)):
+def read_companions(file: ModelFile, settings: ModelSettings, store: Store) -> ModelFiles:
+    """Read the adapters, the projector and the draft model that the settings name."""
+    draft = None
+    for options in settings.drafters.values():
+        if file.task == "generate" and options.get("model"):
+            draft = locate(str(options["model"]), store)[1]
+    adapters = [read_model_file(path, store.plugins) for path in settings.adapters]
+    projector = read_model_file(settings.projector, store.plugins) if settings.projector else None
+    return ModelFiles(file, adapters, projector, draft)
+
+
+def with_stored(settings: ModelSettings, stored: StoredModel) -> ModelSettings:
+    """The settings of a stored model's worker. Models with equal settings share a worker."""
+    prompt_options = settings.prompt_options
+    if stored.preset.template and settings.prompt_format == "chat_template":
+        prompt_options = {"template": stored.preset.template} | prompt_options
+    return settings.model_copy(
+        update={
+            "model": str(stored.path),
+            "name": settings.name or stored.name,
+            "adapters": (*stored.adapter_paths, *settings.adapters),
+            "projector": settings.projector or stored.projector_path,
+            "prompt_options": prompt_options,
+        }
+    )
+
+
+def _not_found(typed: str, error: ModelNotFound, plugins: Plugins) -> BoosterError:
+    """The store's error, with advice for what the text looks like: a folder, a link or a file."""
+    path = expand(typed)
+    if os.path.isdir(path):  # noqa: PTH112
+        return InvalidModel(_folder_advice(path, plugins))
+    has_file_suffix = path.suffix.lower() in (".gguf", ".bin")
+    if _HUB_URL.fullmatch(typed) or (_HUB_NAME.fullmatch(typed) and not has_file_suffix):
+        if re.search("/(blob|resolve|tree)/", typed) and not typed.endswith("/tree/main"):
+            # Nothing in a stored name tells which file or revision it came from.
+            return ModelNotFound(f"{error}. To get it and learn its name, run: {_pull(typed)}")
+        return ModelNotFound(f"{error}. To get it, run: {_pull(typed)}")
+    if has_file_suffix or len(path.parts) > 1:
+        return ModelNotFound(f"{path} does not exist, and {error}")
+    return ModelNotFound(str(error))
+
+
+def _folder_advice(folder: Path, plugins: Plugins) -> str:
+    files = sorted(str(path) for path in folder.glob("*.gguf") if not _cannot_run(path, plugins))
+    if files:
         return f"{folder} is a folder; name one of its files: {', '.join(files)}"
     if any(folder.glob("*.safetensors")):
         return f"{folder} holds safetensors weights. To convert them, run: {_pull(str(folder))}"
     return f"{folder} is a folder with no GGUF model or safetensors files in it"
+
+
+def _cannot_run(path: Path, plugins: Plugins) -> bool:
+    with suppress(BoosterError):  # the damage is reported if this file is chosen
+        return read_model_file(path, plugins).problem is not None
+    return False
 
 
 def _pull(reference: str) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .._contracts.errors import InvalidModel, InvalidRequest
 from .._contracts.request import Preset
-from .._errors import InvalidModel, InvalidRequest
 
 VERSION = 3
 DIGEST = re.compile(r"[0-9a-f]{64}")

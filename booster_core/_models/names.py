@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from .._errors import InvalidRequest, ModelNotFound
+from .._contracts.errors import InvalidRequest, ModelNotFound
 from .quants import as_quant, quant_in, quant_rank
 
 _LATEST = ":latest"

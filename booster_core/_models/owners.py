@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._errors import Forbidden
+from .._contracts.errors import Forbidden
 from .manifest import CREATED_FROM, StoredModel
 from .names import fold_name, match_name, names_for, prefer_default_type
 

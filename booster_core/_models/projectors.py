@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
-from .._errors import InvalidModel
-from .model_file import ModelFile, read_model_file
+from .._contracts.errors import InvalidModel
+from .._contracts.model_file import ModelFile
 
 # F16 loses nothing that matters; processors mostly lack BF16, and F32 is twice the size.
 _PREFERRED = ("f16", "fp16", "q8_0", "bf16", "f32", "fp32")
@@ -17,22 +17,22 @@ def is_projector(metadata: Mapping[str, object]) -> bool:
     return kind in ("mmproj", "projector") or metadata.get("general.architecture") == "clip"
 
 
-def sees_images(path: Path) -> bool:
+def sees_images(projector: ModelFile) -> bool:
     """Some projectors are for sound alone."""
-    return read_model_file(path).metadata.get("clip.has_vision_encoder") is True
+    return projector.metadata.get("clip.has_vision_encoder") is True
 
 
-def check_projector(path: Path, label: str) -> None:
-    if not sees_images(path):
+def check_projector(projector: ModelFile, label: str) -> None:
+    if not sees_images(projector):
         raise InvalidModel(
             f"{label} is not an image projector that llama.cpp reads; "
             "use the mmproj file that was published with the model"
         )
 
 
-def doubt_about(projector: Path, model: ModelFile) -> str | None:
+def doubt_about(projector: ModelFile, model: ModelFile) -> str | None:
     """What the headers say against the pair. Only a backend that loads both can be sure."""
-    metadata = read_model_file(projector).metadata
+    metadata = projector.metadata
     if metadata.get("clip.has_vision_encoder") is not True:
         return "the projector does not seem to be for images"
     width = model.metadata.get(f"{model.architecture}.embedding_length")

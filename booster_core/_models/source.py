@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._contracts.errors import Unavailable
 from .._contracts.importer import Progress
-from .._errors import Unavailable
+from .._hooks.registry import Plugins
 from .disk import check_space
-from .model_file import read_model_file
+from .files import read_model_file
 from .names import split_part
 
 Report = Callable[[Progress], None]
@@ -51,7 +52,7 @@ class Source(ABC):
 class LocalSource(Source):
     folder: Path
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, plugins: Plugins) -> None:
         self.origin = str(path)
         if path.is_dir():
             self.name, self.folder = path.name, path
@@ -59,7 +60,7 @@ class LocalSource(Source):
                 self.name = path.parent.parent.name.rpartition("--")[2]
             paths = [*path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")]
         else:
-            paths = list(read_model_file(path).parts)
+            paths = list(read_model_file(path, plugins).parts)
             self.name, self.folder = split_part(path.name)[0], path.parent
             self.chosen = paths[0].name
         self.files = {}

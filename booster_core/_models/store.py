@@ -12,15 +12,14 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from filelock import FileLock, Timeout
 
-from .._errors import Forbidden, InvalidModel, ModelNotFound, Unavailable
-from .._home import home
-from .._plugins.registry import Plugins
+from .._contracts.errors import Forbidden, InvalidModel, ModelNotFound, Unavailable
+from .._hooks.registry import Plugins
+from .._system.home import home
 from . import catalogs
 from .contents import Contents, checked_digest
 from .describe import intact
@@ -35,10 +34,10 @@ from .uploads import Uploads
 
 
 class Store:
-    def __init__(self, root: Path | None = None, plugins: Plugins | None = None) -> None:
+    def __init__(self, root: Path | None = None, *, plugins: Plugins) -> None:
         self.root = (root or home() / "models").absolute()
         self.uploads = Uploads(self.root)
-        self._contents, self._plugins = Contents(self.root), plugins
+        self._contents, self.plugins = Contents(self.root), plugins
         self.writer = Writer()
         for path in self.private_paths():  # earlier releases left them readable
             close_to_others(path, self.root)
@@ -55,10 +54,6 @@ class Store:
         with suppress(OSError):
             paths += (self.root / "manifests").iterdir()
         return paths
-
-    @cached_property
-    def plugins(self) -> Plugins:
-        return self._plugins or Plugins()
 
     def list(self) -> Sequence[StoredModel]:
         """The stored models and the catalogs', by name. `problems` tells of any left out."""
@@ -106,15 +101,18 @@ class Store:
 
     def sharing(self, wanted: Callable[[StoredModel], bool]) -> StoredModel | None:
         """One of Booster's own models whose weights are whole, so that a new name can use them."""
-        return next((m for m in self.own() if wanted(m) and intact(m.path, m.size_bytes)), None)
+        return next(
+            (m for m in self.own() if wanted(m) and intact(m.path, self.plugins, m.size_bytes)),
+            None,
+        )
 
     def adapter(self, digest: str) -> Path | None:
         path = self._contents.adapter(digest)
-        return path if intact(path) else None
+        return path if intact(path, self.plugins) else None
 
     def projector(self, digest: str) -> Path | None:
         path = self._contents.projector(digest)
-        return path if intact(path) else None
+        return path if intact(path, self.plugins) else None
 
     def file(self, digest: str) -> Path | None:
         """An upload, an adapter, a projector or a file of weights, by its SHA-256."""

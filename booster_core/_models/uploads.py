@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .._errors import InvalidRequest
+from .._contracts.errors import InvalidRequest
 from .contents import checked_digest
 from .disk import check_space, disk_errors, move_durably
 from .privacy import make_folder

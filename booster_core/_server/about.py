@@ -12,12 +12,12 @@ from starlette.responses import JSONResponse, Response
 from .._contracts.data import Data
 from .._contracts.engine import Engine, Loaded, ModelFit, ModelInfo
 from .._contracts.frontend import Frontend, Route
-from .._guards.visit import VISIT
-from .._hardware.machine import Machine
-from .._hardware.probe import probe
-from .._plugins.registry import Offer, Plugins
-from .._validation import parse_request
+from .._contracts.validation import parse_request
+from .._hooks.registry import Offer, Plugins
+from .._system.machine import Machine
+from .._system.probe import probe
 from .operations import Json, describe_route, schema_of
+from .request_context import VISIT
 
 _HARDWARE = ("os", "architecture", "cpu_name", "cores", "memory_bytes", "gpus")
 _MODEL = ("name", "title", "task", "takes_images", "context", "overflow", "created", "digest")

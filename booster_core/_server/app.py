@@ -12,12 +12,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from .._contracts.errors import InvalidRequest, InvalidSettings, NotFound
 from .._contracts.frontend import Frontend, Route
-from .._errors import InvalidRequest, InvalidSettings, NotFound
-from .._guards.gate import ServerGate
-from .._validation import brief
+from .._contracts.validation import brief
 from .browsers import BrowserRules
 from .endpoint import Endpoint
+from .gate import ServerGate
 
 
 def build_app(

@@ -8,10 +8,10 @@ from typing import Any
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope
 
+from .._contracts.errors import InvalidRequest, RequestTooSlow
 from .._contracts.gate import current_caller
 from .._contracts.limits import ServerLimits
-from .._errors import InvalidRequest, RequestTooSlow
-from .._offloading import offload
+from .._engine.offloading import offload
 
 
 class LimitedRequest(Request):

@@ -5,8 +5,8 @@ import re
 import socket
 from collections.abc import Collection, Mapping
 
-from .._errors import Forbidden
-from .._validation import brief
+from .._contracts.errors import Forbidden
+from .._contracts.validation import brief
 
 # Nobody can register these. Containers reach their machine as host.docker.internal.
 _PRIVATE_ENDINGS = (".localhost", ".internal")

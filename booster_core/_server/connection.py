@@ -11,10 +11,10 @@ from typing import Any
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from .._contracts.errors import BoosterError, RequestTooSlow, TooManyRequests
 from .._contracts.gate import Tls
-from .._errors import BoosterError, RequestTooSlow, TooManyRequests
-from .._guards.gate import ServerGate
-from .._guards.visit import status_of
+from .gate import ServerGate
+from .request_context import status_of
 
 ADMITTED = "booster.admitted"
 """In a request's state: the Event to set when a request on its connection is let in."""

@@ -8,13 +8,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from .. import _errors as errors
+from .._contracts import errors as errors
 from .._contracts.frontend import Frontend, Route
-from .._guards.gate import ServerGate
-from .._guards.visit import HUNG_UP, Visit, status_of
 from .bodies import LimitedRequest
 from .browsers import BrowserRules
 from .connection import ADMITTED
+from .gate import ServerGate
+from .request_context import HUNG_UP, Visit, status_of
 
 logger = logging.getLogger(__name__)
 

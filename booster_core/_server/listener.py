@@ -6,7 +6,7 @@ import ipaddress
 import socket
 import sys
 
-from .._errors import InvalidSettings
+from .._contracts.errors import InvalidSettings
 
 
 def listen(host: str, port: int, flag: str = "--port") -> list[socket.socket]:

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from starlette.convertors import FloatConvertor, IntegerConvertor
 from starlette.routing import compile_path
 
-from .. import _errors as errors
+from .._contracts import errors as errors
 from .._contracts.frontend import Frontend, Route
 from .operations import Json
 

@@ -14,15 +14,15 @@ from typing import Any
 import uvicorn
 
 from .._contracts.engine import Engine
+from .._contracts.errors import BoosterError, InvalidSettings
 from .._contracts.frontend import Frontend, FrontendSetup
-from .._errors import BoosterError, InvalidSettings
-from .._guards.engine import GuardedEngine
-from .._guards.gate import ServerGate
-from .._plugins.registry import Plugins
+from .._hooks.registry import Plugins
 from .about import About
 from .app import build_app
 from .browsers import BrowserRules
 from .connection import Connection, tls_context
+from .gate import ServerGate
+from .guarded_engine import GuardedEngine
 from .status import Status
 from .systemd import notify, watched
 
@@ -42,7 +42,7 @@ def make_frontends(setups: Mapping[str, FrontendSetup], plugins: Plugins) -> dic
         except Exception as error:
             logger.warning("the frontend %s failed to start and is left out: %r", name, error)
     if not frontends:
-        advice = "no API frontend is installed; run: booster install openai"
+        advice = f"no API frontend is installed; {plugins.adviser.for_offer('frontend')}"
         raise InvalidSettings("; ".join([advice, *plugins.gaps()]))
     return frontends
 

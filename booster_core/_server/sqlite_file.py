@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from .._errors import Unavailable
+from .._contracts.errors import Unavailable
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")

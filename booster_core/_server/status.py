@@ -9,11 +9,11 @@ from starlette.responses import JSONResponse, Response
 
 from .._contracts.data import Data
 from .._contracts.engine import Engine
+from .._contracts.errors import Unavailable
 from .._contracts.frontend import Frontend, Route
-from .._errors import Unavailable
-from .._guards.gate import ServerGate
-from .._validation import parse_request
+from .._contracts.validation import parse_request
 from .bodies import read_json
+from .gate import ServerGate
 from .openapi import describe
 from .operations import Json
 from .status_openapi import status_fragment

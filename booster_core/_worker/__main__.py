@@ -9,26 +9,29 @@ import threading
 import time
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
+from queue import SimpleQueue
 
-from .._contracts.backend import Backend, Encoder
+from .._contracts.backend import Backend
 from .._contracts.drafter import Drafter, DrafterSetup
+from .._contracts.encoder import Encoder
 from .._contracts.engine import Loaded, ModelStats
+from .._contracts.errors import BoosterError, InvalidModel
 from .._contracts.settings import ModelSettings, extra_files
-from .._errors import BoosterError, InvalidModel
-from .._fit.choice import gpu_advice
-from .._hardware.probe import probe
-from .._plugins.backends import start_backend
-from .._plugins.registry import Plugins
-from .._prefixes.disk import identify
-from .._prefixes.store import open_store
-from .._prompting.normalization import wants_nfc
+from .._hooks.registry import Plugins
+from .._models.backend_choice import Survey
+from .._models.backends import load_backend, start_backend, survey_backends
+from .._models.locate import ModelFiles
+from .._text.normalization import wants_nfc
 from .encoder_worker import EncoderWorker
+from .heartbeat import heartbeat
 from .logs import forward_logs
 from .parent import die_with_parent
 from .pipe import Pipe
 from .planner import Planner
-from .protocol import FLUSH_S, PULSE_ID, Load
-from .pulse import heartbeat
+from .prefixes.disk import identify
+from .prefixes.store import open_store
+from .protocol import FLUSH_S, HEARTBEAT_ID, Load, SurveyBackends
 from .scheduler import Scheduler
 from .worker import Worker
 
@@ -43,22 +46,33 @@ def main() -> None:
     sys.setswitchinterval(0.0002)
     # Some tokenizers recurse once for each character of a long word. Only what is used is taken.
     threading.stack_size(255 * 1024 * 1024)
-    try:
-        call_id, load = pipe.receive()
-    except EOFError:
-        return
-    forward_logs(pipe, load.log_level)
+    log_level, shares_cores = int(sys.argv[1]), sys.argv[2] == "shared"
+    forward_logs(pipe, log_level)
+    first_calls: SimpleQueue[tuple[int, SurveyBackends | Load]] = SimpleQueue()
     loaded: Future[Worker | EncoderWorker] = Future()
     # Reading starts first, so that the Engine's death is noticed during a long load too.
-    threading.Thread(target=_read, args=(pipe, loaded), daemon=True).start()
+    threading.Thread(target=_read, args=(pipe, first_calls, loaded), daemon=True).start()
+    plugins = Plugins()
+    call_id, message = first_calls.get()
     try:
-        worker, info = _load(load, pipe)
+        if isinstance(message, SurveyBackends):
+            pipe.send([(call_id, _survey(plugins, message, shares_cores))])
+            call_id, message = first_calls.get()
+        assert isinstance(message, Load)
+        worker, info = _load(plugins, message, pipe, shares_cores)
     except BoosterError as error:
         pipe.send([(call_id, error)])
         return
     except Exception as error:
         logger.debug("loading failed", exc_info=True)
-        pipe.send([(call_id, InvalidModel(f"{load.name} could not be loaded: {error!r}"))])
+        pipe.send(
+            [
+                (
+                    call_id,
+                    InvalidModel(f"{message.files.model.path.name} could not be loaded: {error!r}"),
+                )
+            ]
+        )
         return
     # A full garbage collection pauses every stream. Let it skip the model's long-lived objects.
     gc.collect()
@@ -74,12 +88,18 @@ def main() -> None:
         logger.error("the backend failed: %s", error, exc_info=not isinstance(error, BoosterError))
 
 
-def _read(pipe: Pipe, loaded: Future[Worker | EncoderWorker]) -> None:
+def _read(
+    pipe: Pipe,
+    first_calls: SimpleQueue[tuple[int, SurveyBackends | Load]],
+    loaded: Future[Worker | EncoderWorker],
+) -> None:
     try:
         while True:
             call_id, message = pipe.receive()
-            if call_id == PULSE_ID:
-                pipe.send([(PULSE_ID, heartbeat())])
+            if call_id == HEARTBEAT_ID:
+                pipe.send([(HEARTBEAT_ID, heartbeat())])
+            elif isinstance(message, SurveyBackends | Load):
+                first_calls.put((call_id, message))
             elif loaded.done():  # until then only a Cancel can come, and the pipe closes after it
                 loaded.result().receive(call_id, message)
     except EOFError:
@@ -92,19 +112,29 @@ def _read(pipe: Pipe, loaded: Future[Worker | EncoderWorker]) -> None:
         os._exit(1)
 
 
-def _load(load: Load, pipe: Pipe) -> tuple[Worker | EncoderWorker, Loaded]:
-    plugins, settings = Plugins(), load.settings
-    extras = extra_files(settings)
-    identity = identify(load.file, extras)
-    running = start_backend(
-        plugins, load.file, settings, load.least_context, load.memory_bytes, images=load.images
+def _survey(plugins: Plugins, call: SurveyBackends, shares_cores: bool) -> Survey:
+    return survey_backends(
+        plugins,
+        call.files,
+        call.settings,
+        call.room_bytes,
+        held_gpu_bytes=call.held_gpu_bytes,
+        shares_cores=shares_cores,
     )
-    backend, reason = running.backend, running.reason
-    fit = replace(running.fit, cache_tokens=backend.limits.cache_tokens)
-    may_use_gpu = load.file.format == "gguf" and (settings.gpus is None or any(settings.gpus))
-    if may_use_gpu and not (fit.gpus or backend.on_gpu) and (advice := gpu_advice(probe())):
+
+
+def _load(
+    plugins: Plugins, load: Load, pipe: Pipe, shares_cores: bool
+) -> tuple[Worker | EncoderWorker, Loaded]:
+    file, settings = load.files.model, load.settings
+    identity = identify(file, extra_files(settings))
+    running = start_backend(plugins, load.files, load.plan, shares_cores=shares_cores)
+    backend, memory, reason = running.backend, running.memory, running.reason
+    may_use_gpu = settings.gpus is None or any(settings.gpus)
+    sees_gpu = memory.gpus or backend.on_gpu
+    if may_use_gpu and not sees_gpu and (advice := plugins.adviser.for_unused_gpu(file)):
         reason += f"; {advice}"
-    if identify(load.file, extras) != identity:  # which weights were read is not known
+    if identify(file, extra_files(settings)) != identity:  # which weights were read is not known
         settings = settings.model_copy(update={"prefix_disk_mb": 0})
     info = Loaded(
         backend=running.name,
@@ -114,8 +144,8 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker | EncoderWorker, Loaded]:
         longest_context=backend.limits.context,
         cache_tokens=backend.limits.cache_tokens,
         sequences=backend.limits.sequences,
-        memory_bytes=fit.total_bytes,
-        gpu_bytes=fit.total_bytes - fit.main_bytes,
+        memory_bytes=memory.peak_bytes,
+        gpu_bytes=memory.peak_bytes - memory.peak_main_bytes,
         reason=reason,
         image_backend=running.image_backend,
     )
@@ -123,17 +153,17 @@ def _load(load: Load, pipe: Pipe) -> tuple[Worker | EncoderWorker, Loaded]:
         model=load.name, pod=load.pod, on_gpu=backend.on_gpu, sequences=info.sequences
     )
     if isinstance(backend, Encoder):
-        nfc = wants_nfc(load.file.metadata)
+        nfc = wants_nfc(file.metadata)
         return EncoderWorker(blank, pipe, backend, info.context, nfc=nfc), info
-    planner = Planner(load.name, load.file, settings, backend, plugins)
-    drafters = _start_drafters(plugins, settings, backend)
+    planner = Planner(load.name, file, settings, backend, plugins)
+    drafters = _start_drafters(plugins, settings, load.files, backend)
     scheduler = Scheduler(backend, drafters, open_store(backend, identity, settings))
     info = replace(info, tool_format=planner.output.calls.name or settings.prompt_format)
     return Worker(blank, pipe, scheduler, planner), info
 
 
 def _start_drafters(
-    plugins: Plugins, settings: ModelSettings, backend: Backend
+    plugins: Plugins, settings: ModelSettings, files: ModelFiles, backend: Backend
 ) -> dict[str, Drafter]:
     drafters = {}
     for name, values in settings.drafters.items():
@@ -146,9 +176,11 @@ def _start_drafters(
                     limits=backend.limits,
                     vocabulary=backend.vocabulary,
                     options=options,
+                    draft_file=files.draft,
+                    load_backend=partial(load_backend, plugins=plugins),
                 )
             )
-        elif name != "suffix":
+        elif name not in ModelSettings.model_fields["drafters"].default:
             logger.warning("the drafter %s is not used: this model cannot take back a guess", name)
     return drafters
 

@@ -9,16 +9,16 @@ from queue import Empty, SimpleQueue
 import numpy as np
 from numpy.typing import NDArray
 
-from .._contracts.backend import Encoder, Passage
 from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
+from .._contracts.encoder import Encoder, Passage
 from .._contracts.engine import ModelStats
-from .._errors import BoosterError
-from .._prompting.passages import Passages
+from .._contracts.errors import BoosterError
+from .._text.passages import Passages
 from .fair_queue import FairQueue
+from .heartbeat import Working
 from .lanes import Lanes
 from .pipe import Pipe
 from .protocol import Ask, Cancel, Generate
-from .pulse import Working
 
 
 @dataclass(eq=False)

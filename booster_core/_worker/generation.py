@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._contracts.backend import Logits, Media, Vocabulary
+from .._contracts.errors import BoosterError
 from .._contracts.events import Event, Finished, Logprob, Reason, Started, Usage
 from .._contracts.request import GenerateRequest
 from .._contracts.sampler import Picker
-from .._errors import BoosterError
-from .._output.composer import Composer
-from .._output.form import Form
-from .._prefixes.origin import Origin
+from .._text.composer import Composer
+from .._text.form import Form
+from .prefixes.origin import Origin
 
 logger = logging.getLogger(__name__)
 

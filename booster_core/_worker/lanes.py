@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from .._errors import BoosterError, drop_tracebacks
-from .._machine import yield_to_other_threads
-from .._prompting.tokenizer import Tokenizer
+from .._contracts.errors import BoosterError, drop_tracebacks
+from .._system.resources import yield_to_other_threads
+from .._text.tokenizer import Tokenizer
+from .heartbeat import Working
 from .pipe import Pipe
 from .protocol import Ask
-from .pulse import Working
 
 logger = logging.getLogger(__name__)
 

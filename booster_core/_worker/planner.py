@@ -3,18 +3,19 @@
 import numpy as np
 
 from .._contracts.backend import Backend, Seeing
+from .._contracts.errors import InvalidRequest, InvalidSettings
+from .._contracts.model_file import ModelFile
 from .._contracts.prompt_format import PromptFormatSetup
-from .._contracts.request import GenerateRequest
+from .._contracts.request import GenerateRequest, Sampling
 from .._contracts.settings import ModelSettings
-from .._errors import InvalidRequest, InvalidSettings
-from .._models.model_file import ModelFile
-from .._output.form import Forms
-from .._plugins.registry import Plugins
-from .._prompting.normalization import wants_nfc
-from .._prompting.output_format import OutputFormat
-from .._prompting.plain_tools import wording_for
-from .._prompting.prompts import Prompts
-from .._prompting.tokenizer import Tokenizer
+from .._hooks.registry import Plugins
+from .._models.sampling import merge_sampling
+from .._text.form import Forms
+from .._text.normalization import wants_nfc
+from .._text.output_format import OutputFormat
+from .._text.plain_tools import wording_for
+from .._text.prompts import Prompts
+from .._text.tokenizer import Tokenizer
 from .generation import Plan
 from .samplers import Samplers
 
@@ -41,9 +42,10 @@ class Planner:
             settings, backend.limits.context, self.tokenizer, form, eyes, wording
         )
         self.forms = Forms(self.tokenizer, output, strict=settings.strict_tools)
-        self._samplers = Samplers(plugins, vocabulary, file.metadata, settings)
+        self._samplers = Samplers(plugins, vocabulary, settings)
         try:  # defaults that no request could use fail now
-            self.plan(GenerateRequest(prompt_tokens=(0,)), arrived=0.0)
+            sampling = merge_sampling(Sampling(), settings, Sampling(), Sampling())
+            self.plan(GenerateRequest(prompt_tokens=(0,), sampling=sampling), arrived=0.0)
         except InvalidRequest as error:
             raise InvalidSettings(str(error)) from None
 
@@ -53,7 +55,7 @@ class Planner:
         text_tokens = (
             [token for token in prompt.tokens if token >= 0] if prompt.media else prompt.tokens
         )
-        sampling = self._samplers.settle(request.sampling)
+        sampling = request.sampling
         self.tokenizer.check(sampling.logit_bias or (), "sampling.logit_bias")
         bias = (sampling.logit_bias or {}) | dict.fromkeys(self._vocabulary.banned_tokens, -np.inf)
         return Plan(

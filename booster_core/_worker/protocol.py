@@ -1,8 +1,8 @@
 """What the Engine and its worker say to each other: pickles, each behind its length.
 
-Both ends are this installation's own processes, joined by a private pipe. The Engine sends Load,
-then the others. The worker sends lists of `(id, reply)`: for Load a Loaded, for Generate its
-events, for Ask a value, and for any of them a BoosterError instead.
+Both ends are this installation's own processes, joined by a private pipe. The Engine sends
+SurveyBackends and Load, and then the others. The worker sends lists of `(id, reply)`: for Generate
+its events, for Ask a value, and for any message a BoosterError instead.
 """
 
 import pickle
@@ -12,8 +12,9 @@ from typing import Any, Literal, TypeVar, cast
 
 from .._contracts.request import GenerateRequest
 from .._contracts.settings import ModelSettings
-from .._models.model_file import ModelFile
-from .._prefixes.origin import Origin
+from .._models.backend_choice import LoadPlan
+from .._models.locate import ModelFiles
+from .prefixes.origin import Origin
 
 Value = TypeVar("Value")
 
@@ -22,7 +23,7 @@ FLUSH_S = 20
 """How long a worker whose pipe has closed may take to save its cache."""
 LOG_ID = -1
 """Stands for a call's id beside a log record: the logger's name, the level and the text."""
-PULSE_ID = -2
+HEARTBEAT_ID = -2
 """The same for the Engine's question whether the worker is stuck, and for its Heartbeat."""
 
 Question = Literal[
@@ -41,16 +42,26 @@ Question = Literal[
 
 
 @dataclass(frozen=True)
+class SurveyBackends:
+    """Asks a new worker which backends could run a model. The reply is a Survey."""
+
+    files: ModelFiles
+    settings: ModelSettings
+    room_bytes: int
+    """The main memory that there would be with all models unloaded."""
+    held_gpu_bytes: int
+    """The GPU memory that unloading all models would free."""
+
+
+@dataclass(frozen=True)
 class Load:
+    """Has a worker load a model as the Engine has planned it. The reply is a Loaded."""
+
     name: str
     pod: str
-    file: ModelFile
+    files: ModelFiles
     settings: ModelSettings
-    log_level: int
-    least_context: int = 0
-    memory_bytes: int | None = None
-    images: bool = False
-    """Whether it needs a backend that takes images."""
+    plan: LoadPlan
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from .._contracts.backend import Logits, Media
-from .._drafting.speculator import Stream
-from .._errors import BoosterError
-from .._prefixes.origin import Origin
-from .._prefixes.slot import Slot
+from .._contracts.errors import BoosterError
+from .prefixes.origin import Origin
+from .prefixes.slot import Slot
+from .speculation.speculator import Stream
 
 _NEAR_TOKENS = 16
 _FORCED_TOKENS = 64

@@ -1,21 +1,17 @@
-"""Settles a request's sampling settings and starts its sampler."""
+"""Checks a request's sampling settings against its sampler, and starts that."""
 
-import logging
 import threading
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from .._contracts.backend import Vocabulary
+from .._contracts.errors import InvalidRequest, InvalidSettings
 from .._contracts.request import STANDARD_SAMPLER, Sampling
 from .._contracts.sampler import Picker, Sampler, SamplerSetup
 from .._contracts.settings import ModelSettings
-from .._errors import InvalidRequest, InvalidSettings
-from .._plugins.registry import Plugins
-from .._validation import brief, parse_request, suggest
-
-logger = logging.getLogger(__name__)
+from .._contracts.validation import brief, suggest
+from .._hooks.registry import Plugins
 
 # Clients send these values as a habit. They ask for nothing, so no sampler need honour them.
 _OFF: dict[str, tuple[float, ...]] = {
@@ -28,14 +24,6 @@ _OFF: dict[str, tuple[float, ...]] = {
     "presence_penalty": (0,),
     "frequency_penalty": (0,),
 }
-_GGUF_KEYS = {
-    "temperature": "general.sampling.temp",
-    "top_k": "general.sampling.top_k",
-    "top_p": "general.sampling.top_p",
-    "min_p": "general.sampling.min_p",
-    "repetition_penalty": "general.sampling.penalty_repeat",
-    "repetition_window": "general.sampling.penalty_last_n",
-}
 
 
 class Samplers:
@@ -45,29 +33,13 @@ class Samplers:
         self,
         plugins: Plugins,
         vocabulary: Vocabulary,
-        metadata: Mapping[str, Any],
         settings: ModelSettings,
     ) -> None:
         self._plugins = plugins
         self._vocabulary = vocabulary
         self._settings = settings
-        self._suggested = _suggested(metadata)
         self._made: dict[str, Sampler] = {}
         self._lock = threading.Lock()
-
-    def settle(self, asked: Sampling) -> Sampling:
-        """The request's settings over the model's. Those made for another sampler do not apply."""
-        standard = Sampling(sampler=STANDARD_SAMPLER)
-        defaults, named = self._settings.sampling.over(standard), self._settings.samplings
-        shared = Sampling(
-            sampler=STANDARD_SAMPLER, seed=defaults.seed, logit_bias=defaults.logit_bias
-        )
-        if asked.sampler in named:
-            defaults = named[asked.sampler].over(shared)
-            asked = asked.model_copy(update={"sampler": None})
-        elif asked.sampler and asked.sampler != defaults.sampler:
-            defaults = shared
-        return asked.over(defaults)
 
     def start(
         self, sampling: Sampling, prompt: Sequence[int], max_tokens: int, n: int
@@ -95,7 +67,6 @@ class Samplers:
             sampler.start(
                 SamplerSetup(
                     sampling=sampling,
-                    suggested=self._suggested,
                     options=options,
                     prompt=prompt,
                     max_tokens=max_tokens,
@@ -104,13 +75,3 @@ class Samplers:
             )
             for seed in seeds.spawn(n)
         ]
-
-
-def _suggested(metadata: Mapping[str, Any]) -> Sampling:
-    suggested = Sampling()
-    for field, key in _GGUF_KEYS.items():
-        try:
-            suggested = parse_request(Sampling, {field: metadata.get(key)}).over(suggested)
-        except InvalidRequest as error:
-            logger.warning("the model's %s is not used: %s", key, error)
-    return suggested

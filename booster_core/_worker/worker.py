@@ -8,19 +8,19 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from .._contracts.engine import ModelStats
+from .._contracts.errors import BoosterError
 from .._contracts.events import Event, Finished, Reasoning, Started, Text, ToolCallPart
 from .._contracts.request import GenerateRequest
-from .._errors import BoosterError
-from .._prefixes.origin import Origin, Origins
-from .._prompting.images import check_images, has_images
-from .._prompting.tokenizer import unquote
+from .._text.images import check_images, has_images
+from .._text.tokenizer import unquote
 from .generation import Generation, Plan
+from .heartbeat import Working
 from .lanes import Lanes
 from .outbox import Outbox
 from .pipe import Pipe
 from .planner import Planner
+from .prefixes.origin import Origin, Origins
 from .protocol import Ask, Cancel, Generate
-from .pulse import Working
 from .scheduler import Scheduler
 
 logger = logging.getLogger(__name__)

@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 
 from .._contracts.backend import Backend, CacheFull, Checkpointing, Saving
+from .._contracts.errors import BoosterError
 from .._contracts.settings import ModelSettings
-from .._errors import BoosterError
-from .._models.model_file import read_model_file
-from .._plugins.backends import start_backend
-from .._plugins.registry import Offer, Plugins
+from .._hooks.registry import Offer, Plugins
+from .._models.backends import load_here
+from .._models.files import read_model_file
+from .._models.locate import ModelFiles
 from ._probe import Probe
 from ._suite import Suite, fail, kept, require, unfailing
 
@@ -41,19 +42,19 @@ class BackendSuite(Suite):
     @pytest.fixture
     def _load(self, model: Path, _installed: Plugins, _offer: Offer) -> Callable[[], Backend]:
         def load() -> Backend:
-            file = read_model_file(model)
+            file = read_model_file(model, _installed)
             require(file.task == "generate", f"Give this suite a model that generates, not {model}")
             settings = ModelSettings(
                 model=str(model),
                 backend=self.name,
                 backend_options=dict(self.options),
-                context=_context(model),
-                cache_tokens=_context(model),
+                context=_context(model, _installed),
+                cache_tokens=_context(model, _installed),
                 sequences=4,
                 threads=1,  # more would spin in wait for each other, on a busy machine
             )
             try:
-                backend = start_backend(_installed, file, settings).backend
+                backend = load_here(_installed, ModelFiles(file), settings).backend
             except BoosterError as error:
                 fail(
                     f"The backend did not load {model}: {error}\nIf it needs another kind of "
@@ -82,8 +83,10 @@ class BackendSuite(Suite):
         if request.session.testsfailed == failures and not any(probe.held):
             spare[model] = probe
 
-    def test_its_limits_hold_together(self, backend: Backend, model: Path) -> None:
-        limits, asked = backend.limits, _context(model)
+    def test_its_limits_hold_together(
+        self, backend: Backend, model: Path, _installed: Plugins
+    ) -> None:
+        limits, asked = backend.limits, _context(model, _installed)
         least = min(limits.draft_tokens, limits.draft_cost)
         demands = {
             f"a context of at least the {asked} tokens asked for": limits.context >= asked,
@@ -377,8 +380,8 @@ class BackendSuite(Suite):
         )
 
 
-def _context(model: Path) -> int:
-    return min(_CONTEXT, read_model_file(model).trained_context or _CONTEXT)
+def _context(model: Path, plugins: Plugins) -> int:
+    return min(_CONTEXT, read_model_file(model, plugins).trained_context or _CONTEXT)
 
 
 def _require_no_saving(backend: Backend) -> None:

@@ -1,6 +1,7 @@
 """The contract of a Drafter, as tests."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 from numbers import Integral, Real
 from pathlib import Path
@@ -10,7 +11,11 @@ import pytest
 from .._contracts.backend import Limits
 from .._contracts.drafter import Drafter, DrafterSetup, GuesserSetup
 from .._contracts.settings import ModelSettings
-from .._plugins.registry import Offer
+from .._hooks.registry import Offer, Plugins
+from .._models.backends import load_backend
+from .._models.files import read_model_file
+from .._models.locate import read_companions
+from .._models.store import Store
 from ._suite import Suite, require, unfailing
 from ._vocabulary import read_vocabulary
 
@@ -30,12 +35,17 @@ class DrafterSuite(Suite):
         return _make()
 
     @pytest.fixture
-    def _make(self, model: Path, _offer: Offer) -> Callable[[], Drafter]:
+    def _make(self, model: Path, _installed: Plugins, _offer: Offer) -> Callable[[], Drafter]:
+        drafters = {self.name: dict(self.options)}
+        settings = ModelSettings(model=str(model), sequences=2, threads=1, drafters=drafters)
+        file = read_model_file(model, _installed)
         setup = DrafterSetup(
-            settings=ModelSettings(model=str(model), sequences=2, threads=1),
+            settings=settings,
             limits=Limits(context=256, cache_tokens=512, sequences=2, draft_tokens=8),
             vocabulary=read_vocabulary(model),
             options=_offer.parse_options(self.options),
+            draft_file=read_companions(file, settings, Store(plugins=_installed)).draft,
+            load_backend=partial(load_backend, plugins=_installed),
         )
         return lambda: _offer.factory(setup)
 

@@ -10,17 +10,18 @@ from typing import Any
 
 import pytest
 
+from booster_prompt_chat_template.diffs import common_prefix
+
 from .._contracts.conversation import Message, Tool, ToolCall
+from .._contracts.errors import InvalidRequest
 from .._contracts.prompt_format import Chat, Prompt, PromptFormat, PromptFormatSetup
 from .._contracts.request import GenerateRequest
-from .._errors import InvalidRequest
-from .._models.model_file import read_model_file
-from .._output.form import Form, Forms
-from .._plugins.registry import Offer
-from .._prompting.conversation import Conversations, Opening
-from .._prompting.output_format import OutputFormat
-from .._prompting.tokenizer import Tokenizer, unquote
-from .._templates.diffs import common_prefix
+from .._hooks.registry import Offer, Plugins
+from .._models.files import read_model_file
+from .._text.conversation import Conversations, Opening
+from .._text.form import Form, Forms
+from .._text.output_format import OutputFormat
+from .._text.tokenizer import Tokenizer, unquote
 from ._script import read_back
 from ._suite import Suite, fail, require, unfailing
 from ._vocabulary import read_vocabulary
@@ -113,10 +114,10 @@ class PromptFormatSuite(Suite):
     _kind = "prompt_format"
 
     @pytest.fixture
-    def prompt_format(self, model: Path, _offer: Offer) -> PromptFormat:
+    def prompt_format(self, model: Path, _installed: Plugins, _offer: Offer) -> PromptFormat:
         """Newly made, for tests of your own."""
         setup = PromptFormatSetup(
-            file=read_model_file(model),
+            file=read_model_file(model, _installed),
             vocabulary=read_vocabulary(model),
             options=_offer.parse_options(self.options),
         )

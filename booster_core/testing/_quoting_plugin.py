@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._contracts.backend import Logits
-from .._plugins.hookspecs import RegisterBackend, hookimpl
+from .._hooks.hookspecs import RegisterBackend, hookimpl
 from ._fake_backend import END, FakeBackend
 
 NAME = "booster_testing"

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from .._contracts.backend import Logits
+from .._contracts.errors import InvalidRequest
 from .._contracts.request import Sampling
 from .._contracts.sampler import Sampler, SamplerSetup
-from .._errors import InvalidRequest
-from .._plugins.registry import Offer
+from .._hooks.registry import Offer
 from ._suite import Suite, fail, require, unfailing
 from ._vocabulary import read_vocabulary
 
@@ -49,7 +49,6 @@ class _Answers:
         prompt = favoured[:5].tolist()
         setup = SamplerSetup(
             sampling=Sampling.model_validate(fields),
-            suggested=Sampling(),
             options=self.options,
             prompt=prompt,
             max_tokens=_STEPS * (1 + forced),

@@ -5,8 +5,8 @@ import numpy as np
 from .._contracts.backend import Vocabulary
 from .._contracts.conversation import Message, ToolCall
 from .._contracts.events import Event, Reasoning, Text, ToolCallPart
-from .._output.composer import Composer
-from .._output.form import Form
+from .._text.composer import Composer
+from .._text.form import Form
 
 _LONGEST_PIECE = 128
 

@@ -14,11 +14,11 @@ from .._contracts.frontend import Frontend, FrontendSetup
 from .._contracts.limits import ServerLimits
 from .._contracts.settings import ModelSettings
 from .._engine.local import LocalEngine
-from .._guards.engine import GuardedEngine
-from .._guards.gate import ServerGate
-from .._guards.keys import Keys, parse_keys
-from .._plugins.registry import Offer, Plugins
+from .._hooks.registry import Offer, Plugins
 from .._server.browsers import BrowserRules
+from .._server.gate import ServerGate
+from .._server.guarded_engine import GuardedEngine
+from .._server.keys import Keys, parse_keys
 from .._server.listener import listen, url
 from .._server.server import Server
 from . import _quoting_plugin

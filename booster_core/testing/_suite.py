@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NoReturn, TypeVar
 
 import pytest
 
-from .._errors import InvalidSettings
-from .._plugins.registry import Offer, Plugins
+from .._contracts.errors import InvalidSettings
+from .._hooks.registry import Offer, Plugins
 from ._tiny_model import write_tiny_model
 
 Kept = TypeVar("Kept")

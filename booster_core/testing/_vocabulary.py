@@ -5,7 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from .._contracts.backend import Vocabulary
-from .._models.model_file import read_model_file
+from .._hooks.registry import Plugins
+from .._models.files import read_model_file
 
 _UNKNOWN, _CONTROL, _ADDED, _BYTE = 2, 3, 4, 6
 _SHOWN = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -18,7 +19,7 @@ def read_vocabulary(path: Path) -> Vocabulary:
     """Its `encode` takes the longest piece each time, so its ids are valid but not the usual."""
     keys = {
         key.removeprefix("tokenizer.ggml."): value
-        for key, value in read_model_file(path).read_tokenizer().items()
+        for key, value in read_model_file(path, Plugins()).read_tokenizer().items()
     }
     kinds = list(keys.get("token_type", [1] * len(keys["tokens"])))
     is_byte_level = keys.get("model") == "gpt2"

@@ -8,15 +8,16 @@ import gguf
 import numpy as np
 import pytest
 
+from booster_cmd_setup.fit_report import report
 from booster_core import ModelSettings
-from booster_core._fit.costs import Costs
-from booster_core._fit.footprint import read_footprint
-from booster_core._fit.report import report
-from booster_core._fit.tally import Tally
-from booster_core._models.locate import locate
-from booster_core._plugins.backends import survey
-from booster_core._plugins.registry import Plugins
+from booster_core._contracts.backend_setup import Costs
+from booster_core._hooks.registry import Plugins
+from booster_core._models.backends import survey_backends
+from booster_core._models.locate import ModelFiles
+from booster_core._models.memory_estimate import MemoryEstimate
+from booster_core._models.model_sizes import read_sizes
 from fuzz.harness import fuzz
+from support.core import locate
 from support.legacy_ggml import write
 from support.machines import MACHINES
 from support.tiny_models import write_tiny_model
@@ -75,11 +76,13 @@ def examine(tmp_path):
         assert all(t.offset + t.size_bytes <= size for t in file.read_tensors().values())
         file.read_tokenizer()
         settings, machine = ModelSettings(model=path), MACHINES[machine]
-        tally = Tally(read_footprint(file, settings), Costs(), settings)
-        found = survey(PLUGINS, file, settings, machine.free_bytes, assumed_gpus=())
+        estimate = MemoryEstimate(read_sizes(ModelFiles(file), settings), Costs(), settings)
+        found = survey_backends(
+            PLUGINS, ModelFiles(file), settings, machine.free_bytes, assumed_gpus=()
+        )
         # The survey words a backend's crash as a refusal.
         assert not [error for error in found.refusals.values() if "be loaded by" in str(error)]
-        json.dumps(report(file, tally, machine, found.candidates), allow_nan=False)
+        json.dumps(report(file, estimate, machine, found), allow_nan=False)
 
     return examine
 

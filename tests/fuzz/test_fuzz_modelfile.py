@@ -11,7 +11,7 @@ from booster_api_ollama._models.presets import describe, modelfile
 from booster_api_ollama._models.template import translate
 from booster_core import InvalidSettings, Preset
 from booster_core._models.manifest import preset_record
-from booster_core._templates.jinja import compile_template
+from booster_prompt_chat_template.jinja import compile_template
 from fuzz.harness import AWKWARD, NUMBERS, fuzz, mutate, saved
 
 TEMPLATES = [

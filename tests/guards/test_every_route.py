@@ -10,7 +10,7 @@ from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 from grpc_reflection.v1alpha.reflection_pb2_grpc import ServerReflectionStub
 from prometheus_client.parser import text_string_to_metric_families
 
-from booster_core._plugins.registry import Plugins
+from booster_core._hooks.registry import Plugins
 from support.frontends import all_frontends
 from support.plugins import install_plugin
 from support.server import Server

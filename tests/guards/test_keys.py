@@ -13,12 +13,12 @@ import psutil
 import pytest
 
 from booster_core import InvalidSettings, ServerLimits, Unauthorized
-from booster_core._config.access import read_keys, read_tls
-from booster_core._config.flags import Flags
-from booster_core._errors import Forbidden
-from booster_core._guards.gate import ServerGate
-from booster_core._guards.visit import VISIT
+from booster_core._contracts.errors import Forbidden
 from booster_core._server.browsers import BrowserRules
+from booster_core._server.config.access import read_keys, read_tls
+from booster_core._server.config.flags import Flags
+from booster_core._server.gate import ServerGate
+from booster_core._server.request_context import VISIT
 from support.certificates import self_signed
 from support.server import Server, booster, wait_until
 
@@ -155,7 +155,7 @@ def test_an_empty_source_never_gives_an_open_server(tmp_path, monkeypatch):
 
 
 def test_emptying_the_file_revokes_its_keys(tmp_path, monkeypatch):
-    monkeypatch.setattr("booster_core._guards.keys._FRESH_S", 0)
+    monkeypatch.setattr("booster_core._server.keys._FRESH_S", 0)
     (file := tmp_path / "keys").write_text("one\n")
     keys = keys_of(file=file)
     file.write_text("")
@@ -185,7 +185,7 @@ class KeyFiles:
 
 @pytest.fixture
 def files(tmp_path, monkeypatch):
-    monkeypatch.setattr("booster_core._guards.keys._FRESH_S", 0)
+    monkeypatch.setattr("booster_core._server.keys._FRESH_S", 0)
     return KeyFiles(tmp_path)
 
 
@@ -235,7 +235,7 @@ def test_an_unreadable_file_has_no_keys_until_a_read_succeeds(files, monkeypatch
 
 
 def test_keys_from_a_pipe_stay(monkeypatch):
-    monkeypatch.setattr("booster_core._guards.keys._FRESH_S", 0)
+    monkeypatch.setattr("booster_core._server.keys._FRESH_S", 0)
     reader, writer = os.pipe()
     os.write(writer, b"ann:a")
     os.close(writer)

@@ -8,10 +8,10 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 
 from booster_core import InvalidSettings, ServerLimits, TooManyRequests
-from booster_core._config.deployment import Deployment
-from booster_core._config.flags import Flags
-from booster_core._guards.quotas import Quotas
-from booster_core._plugins.registry import Plugins
+from booster_core._hooks.registry import Plugins
+from booster_core._server.config.deployment import Deployment
+from booster_core._server.config.flags import Flags
+from booster_core._server.quotas import Quotas
 from support.plugins import install_plugin
 from support.server import Server, wait_until
 

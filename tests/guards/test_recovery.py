@@ -11,9 +11,9 @@ import psutil
 import pytest
 
 from booster_core import GenerateRequest, LocalEngine, ModelSettings, Unavailable
-from booster_core._engine import process
-from booster_core._engine.process import _processor_time
+from booster_core._engine import worker_process as process
 from booster_core._engine.recovery import Recovery
+from booster_core._engine.worker_process import _processor_time
 from support.server import Server, is_gone, wait_until
 
 SHORT = GenerateRequest(prompt="a", max_tokens=3)
@@ -121,7 +121,7 @@ def test_a_launcher_whose_child_works_is_making_progress():
 
 
 def test_closing_kills_a_worker_that_is_stuck_in_its_load(model, monkeypatch):
-    monkeypatch.setattr("booster_core._engine.process._EXIT_TIMEOUT_S", 3600)
+    monkeypatch.setattr("booster_core._engine.worker_process._EXIT_TIMEOUT_S", 3600)
 
     async def test(engine, worker):
         model.with_suffix(".hold").touch()

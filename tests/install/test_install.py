@@ -13,13 +13,13 @@ from pathlib import Path
 
 import pytest
 
+from booster_cmd_setup import commands, installer
+from booster_cmd_setup.pip import cause_in
+from booster_cmd_setup.sources import OwnPlugin, Source, find_source
+from booster_cmd_setup.staging import uninterrupted
+from booster_cmd_setup.trial import Trial
+from booster_cmd_setup.wheels import NoWheel, prebuilt
 from booster_core import BoosterError, InvalidSettings
-from booster_core._install import commands, installer
-from booster_core._install.pip import cause_in
-from booster_core._install.sources import OwnPlugin, Source, find_source
-from booster_core._install.staging import uninterrupted
-from booster_core._install.trial import Trial
-from booster_core._install.wheels import NoWheel, prebuilt
 from support.loopback import Handler, Site
 
 ROOT = Path(__file__).parents[2]

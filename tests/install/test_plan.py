@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from booster_cmd_setup.plan import plan_llamacpp
+from booster_cmd_setup.toolchain import Toolchain
 from booster_core import InvalidSettings
-from booster_core._hardware.toolchain import Toolchain
-from booster_core._install.plan import plan_llamacpp
 from support.machines import LAPTOP_GPU, MACHINES
 
 BARE = Toolchain()

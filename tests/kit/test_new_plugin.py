@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from booster_core import InvalidSettings
-from booster_core._cli.main import booster
+from booster_core._server.cli import booster
 from booster_core.testing import write_tiny_model
 from support import server
 

@@ -78,7 +78,7 @@ def test_a_fault_is_caught_with_its_fix(failures, name):
 def test_neither_the_core_nor_the_fake_backend_loads_pytest():
     code = """
 import sys, booster_core
-from booster_core._cli.main import booster
+from booster_core._server.cli import booster
 booster(["--help"], standalone_mode=False)
 assert "booster_core.testing" not in sys.modules
 from booster_core.testing import FakeBackend

@@ -6,6 +6,8 @@ from types import SimpleNamespace
 import pytest
 from huggingface_hub import constants
 
+from booster_cmd_models import retries
+from booster_cmd_models.pull import pull as pull_model
 from booster_core import (
     Catalog,
     CatalogFile,
@@ -16,11 +18,8 @@ from booster_core import (
     Quantizer,
     hookimpl,
 )
-from booster_core._models import retries
-from booster_core._models.model_file import read_model_file
-from booster_core._models.pull import pull as pull_model
-from booster_core._models.store import Store
-from booster_core._plugins import registry
+from booster_core._hooks import registry
+from support.core import open_store, read_model_file
 from support.hub import Hub, write_gguf, write_projector
 
 FILE_TYPES = {"F16": 1, "Q8_0": 7, "Q4_K_M": 15}
@@ -102,7 +101,7 @@ def _catalog_model(name, weights, *adapters, **fields):
 def store(tmp_path, monkeypatch, plugins):
     monkeypatch.setenv("BOOSTER_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
-    return Store(plugins=plugins)
+    return open_store(plugins=plugins)
 
 
 @pytest.fixture(autouse=True)

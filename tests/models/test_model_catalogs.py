@@ -12,8 +12,7 @@ from booster_core import (
     Unavailable,
     hookimpl,
 )
-from booster_core._models.locate import locate
-from booster_core._models.store import Store
+from support.core import locate, open_store
 from support.hub import Hub
 
 
@@ -42,7 +41,7 @@ def test_installed_model_is_used_in_place(store, catalog, weights, lora):
 def test_store_without_plugins_loads_them_only_to_list(pull, weights, monkeypatch):
     pull("acme/tiny", name="a")
     monkeypatch.setattr("booster_core._models.store.Plugins", lambda: pytest.fail("loaded"))
-    assert Store().find("a").name == "a"
+    assert open_store().find("a").name == "a"
 
 
 def test_stored_model_hides_an_installed_one_until_it_is_removed(pull, store, catalog, weights):

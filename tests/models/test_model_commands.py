@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from booster_cmd_models import commands as models
+from booster_cmd_models.display import progress_display
 from booster_core import Preset, Sampling
-from booster_core._cli import models
 from booster_core._contracts.importer import Progress
-from booster_core._models.display import amount, progress_display
+from booster_core._system.terminal import amount
 from support.hub import write_gguf
 from support.scripted import template
 
@@ -63,7 +64,7 @@ def test_ctrl_c_says_that_the_pull_resumes(booster, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("booster_core._models.pull.pull", interrupt)
+    monkeypatch.setattr("booster_cmd_models.pull.pull", interrupt)
     result = booster("pull", "acme/tiny")
     assert (result.exit_code, "resume" in result.stderr) == (130, True)
 
@@ -197,7 +198,7 @@ def test_errors_cannot_drive_the_terminal(booster):
 
 def test_commands_import_nothing_heavy_for_help():
     heavy = "{'rich', 'huggingface_hub', 'filelock', 'numpy'}"
-    code = f"import sys, booster_core._cli.models; print(*{heavy} & set(sys.modules))"
+    code = f"import sys, booster_cmd_models.commands; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from booster_core import InvalidModel, InvalidRequest
-from booster_core._models.locate import locate
+from support.core import locate
 from support.hub import write_gguf
 
 DRAFTS = [

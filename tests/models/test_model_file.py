@@ -6,8 +6,8 @@ import gguf
 import pytest
 
 from booster_core import InvalidModel, ModelNotFound
-from booster_core._models.ggml_types import FILE_TYPES, TENSOR_TYPES
-from booster_core._models.model_file import read_model_file
+from booster_format_gguf.ggml_types import FILE_TYPES, TENSOR_TYPES
+from support.core import read_model_file
 from support.hub import write_gguf
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from booster_core import InvalidModel
-from booster_core._models.model_file import read_model_file
+from support.core import read_model_file
 from support.legacy_ggml import write
 from support.server import booster
 

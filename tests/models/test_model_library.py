@@ -12,6 +12,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from booster_cmd_models.library import LocalLibrary
+from booster_cmd_models.relay import relay
 from booster_core import (
     Forbidden,
     InvalidModel,
@@ -22,10 +24,8 @@ from booster_core import (
     Unavailable,
 )
 from booster_core._models import uploads
-from booster_core._models.library import LocalLibrary
-from booster_core._models.model_file import read_model_file
-from booster_core._models.relay import relay
 from booster_core._models.store import StoredModel
+from support.core import read_model_file
 from support.hub import write_gguf
 
 BAD_DIGESTS = ["", "../" * 21 + "x", "a" * 63, "a" * 64 + "\n", "sha256:" + "a" * 64]

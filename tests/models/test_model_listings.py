@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import pytest
 from huggingface_hub import constants
 
-from booster_core._models.hub import HubSource
+from booster_cmd_models.hub import HubSource
+from booster_cmd_models.reference import Reference
+from booster_cmd_models.variants import Variants
 from booster_core._models.names import match_name
-from booster_core._models.reference import Reference
-from booster_core._models.variants import Variants
 from support.hub import Hub
 from support.repository_listings import Pick, repository_listings
 
@@ -89,7 +89,7 @@ def variants():
     with Hub() as hub, pytest.MonkeyPatch.context() as patch:
         patch.setattr(constants, "ENDPOINT", hub.url)
         patch.setattr(constants, "HF_HUB_OFFLINE", False)
-        patch.setattr("booster_core._models.hub.get_token", lambda: None)
+        patch.setattr("booster_cmd_models.hub.get_token", lambda: None)
         for listing in repository_listings():
             # In reverse, as the choice must not depend on the order in which a hub lists files.
             hub.publish(listing.repository, dict.fromkeys(reversed(listing.paths), b""))

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from booster_cmd_models.reference import Reference, parse_reference
 from booster_core import InvalidModel, InvalidRequest, ModelNotFound, ModelSettings
-from booster_core._engine.directory import Directory
-from booster_core._models.locate import locate
+from booster_core._engine.model_directory import Directory
 from booster_core._models.names import match_name, stays_inside
-from booster_core._models.reference import Reference, parse_reference
+from support.core import locate
 from support.hub import write_gguf
 
 KNOWN = ["acme/Tiny:Q8_0", "acme/Tiny:F16", "other/big:Q4_0", "big", "Big", "folder:Q8_0", "x.gguf"]

@@ -7,15 +7,15 @@ from contextlib import aclosing
 
 import pytest
 
+from booster_cmd_models.library import LocalLibrary
 from booster_core import Forbidden, Preset, ServerLimits
-from booster_core._config.access import read_keys
-from booster_core._config.flags import Flags
-from booster_core._guards.gate import ServerGate
-from booster_core._guards.library import GuardedLibrary
-from booster_core._guards.visit import VISIT
-from booster_core._models.library import LocalLibrary
 from booster_core._models.owners import Writer
-from booster_core._models.store import Store
+from booster_core._server.config.access import read_keys
+from booster_core._server.config.flags import Flags
+from booster_core._server.gate import ServerGate
+from booster_core._server.guarded_library import GuardedLibrary
+from booster_core._server.request_context import VISIT
+from support.core import open_store
 from support.hub import write_gguf
 from support.server import Server
 
@@ -30,7 +30,7 @@ class Clients:
         }
         self.gate = ServerGate(read_keys(Flags(flags, {}), file, None), ServerLimits())
         self.gate.open()
-        store = Store(plugins=plugins)
+        store = open_store(plugins=plugins)
         self.library = GuardedLibrary(LocalLibrary(store, store.find, lambda: None), VISIT.get)
 
     def pull(self, key, reference, name=None):
@@ -117,7 +117,7 @@ def test_other_servers_change_any_model(clients, plugins, store, keys, key):
 
 
 def test_names_that_come_and_go_give_no_key_anothers_model(plugins, tmp_path, monkeypatch):
-    monkeypatch.setattr("booster_core._guards.keys._FRESH_S", 0)
+    monkeypatch.setattr("booster_core._server.keys._FRESH_S", 0)
     (file := tmp_path / "keys").write_text("ann:ann")
     clients = Clients(plugins, file=file)
     clients.create("ann", "hers")

@@ -3,8 +3,8 @@
 import pytest
 
 from booster_core import InvalidModel
-from booster_core._models.locate import locate
 from booster_core._models.projectors import choose_projector
+from support.core import locate
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 from huggingface_hub import constants
 
 from booster_core import Forbidden, InvalidModel, InvalidRequest, ModelNotFound, Unavailable
-from booster_core._models.model_file import read_model_file
+from support.core import read_model_file
 from support.hub import Hub, write_gguf
 
 TOY = {"config.json": b"{}", "weights.toy": bytes(1_100_000), "README.md": b"hello"}

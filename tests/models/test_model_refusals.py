@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
+from booster_cmd_models.pull import pull as pull_model
 from booster_core import InvalidModel
-from booster_core._models.model_file import read_model_file
-from booster_core._models.pull import pull as pull_model
-from booster_core._models.releases import pull_advice
+from booster_format_gguf.releases import pull_advice
+from support.core import read_model_file
 from support.gguf_edits import copy_gguf
 from support.server import booster
 from support.tiny_models import TOKENS, write_tiny_model

@@ -7,8 +7,8 @@ from itertools import pairwise
 import httpx2
 import pytest
 
+from booster_cmd_models.retries import Busy
 from booster_core import Unavailable
-from booster_core._models.retries import Busy
 
 
 class Cancelled(Exception):

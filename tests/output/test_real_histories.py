@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from booster_core import GenerateRequest, Message, PromptFormatSetup, Tool, ToolCall, Vocabulary
-from booster_core._builtin.chat_template import ChatTemplate, ChatTemplateOptions
-from booster_core._prompting.conversation import Conversations
-from booster_core._prompting.tokenizer import Tokenizer, unquote
+from booster_core._text.conversation import Conversations
+from booster_core._text.tokenizer import Tokenizer, unquote
+from booster_prompt_chat_template.chat_template import ChatTemplate, ChatTemplateOptions
 from support.real_templates import names
 from support.scripted import template
 

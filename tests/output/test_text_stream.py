@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from booster_core import Text
-from booster_core._output.text_stream import TextStream
+from booster_core._text.text_stream import TextStream
 from support.scripted import family
 
 

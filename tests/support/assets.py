@@ -16,7 +16,7 @@ import platformdirs
 from filelock import FileLock
 from PIL import Image
 
-from booster_core._models.store import Store
+from support.core import open_store
 
 CACHE = platformdirs.user_cache_path("booster-tests", appauthor=False)
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -85,7 +85,7 @@ def pull(home, source, name):
     """Convert a model into the store at `home`, as a user would, and return its record."""
     command = [sys.executable, "-m", "booster_core", "pull", str(source), "--name", name]
     subprocess.run(command, env={**os.environ, "BOOSTER_HOME": str(home)}, check=True)
-    return Store(home / "models").find(name)
+    return open_store(home / "models").find(name)
 
 
 def pull_smollm2(home, quant="Q8_0"):

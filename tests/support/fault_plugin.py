@@ -54,7 +54,7 @@ def load_slowly(setup):
     while (hold := setup.file.path.with_suffix(".hold")).exists():
         hold.with_suffix(".held").touch()
         time.sleep(0.01 if hold.read_text() != "hang" else 3600)
-    return SlowBackend(setup.plan_cache(trained_context=10**5, token_bytes=1))
+    return SlowBackend(setup.plan_cache())
 
 
 @hookimpl

@@ -3,7 +3,7 @@
 import gguf
 import numpy as np
 
-from booster_core._models.header import read_header
+from booster_format_gguf.header import read_header
 
 
 def copy_gguf(source, target, keys=(), tensors=(), *, architecture=None, split=0):

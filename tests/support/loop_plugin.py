@@ -114,7 +114,7 @@ def load(setup):
     if setup.file.task == "embed":
         backend = WideEncoder()
     else:
-        backend = SlowBackend(setup.plan_cache(trained_context=10**5, token_bytes=1))
+        backend = SlowBackend(setup.plan_cache())
     backend.vocabulary = _watched_vocabulary()
     return backend
 

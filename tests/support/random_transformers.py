@@ -5,7 +5,7 @@ import string
 import gguf
 import numpy as np
 
-from booster_core._models.header import read_header
+from booster_format_gguf.header import read_header
 from support.random_architectures import ARCHITECTURES, Draft
 from support.random_weights import draw, layout, write_gguf
 from support.tiny_models import TEMPLATE, TOKENS

@@ -8,7 +8,7 @@ import os
 import re
 from functools import cache, lru_cache
 
-from booster_core._templates.jinja import compile_template
+from booster_prompt_chat_template.jinja import compile_template
 from support.assets import llama_cpp_models
 from support.scripted import Scripted, template, with_controls
 from support.vocabularies import vocabulary

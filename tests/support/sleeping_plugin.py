@@ -21,7 +21,7 @@ class SleepingBackend(Backend):
     )
 
     def __init__(self, setup):
-        self.limits = setup.plan_cache(trained_context=4096, token_bytes=1)
+        self.limits = setup.plan_cache()
         self._step_s = setup.options.step_ms / 1000
 
     def forward(self, spans):

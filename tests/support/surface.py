@@ -38,7 +38,7 @@ def public_modules():
 
 
 def surface():
-    from booster_core._plugins.registry import Plugins
+    from booster_core._hooks.registry import Plugins
 
     plugins = Plugins()
     parts = _python(), _offers(plugins), _config(), _routes(plugins), _proto(), _words()
@@ -50,7 +50,7 @@ def recorded():
 
 
 def _python():
-    from booster_core._plugins import hookspecs
+    from booster_core._hooks import hookspecs
 
     for module in public_modules():
         yield f"module {module.__name__}"
@@ -146,7 +146,7 @@ def _fields(path, model):
 
 
 def _offers(plugins):
-    from booster_core._plugins.registry import KINDS
+    from booster_core._hooks.registry import KINDS
 
     yield from (f"plugin {name}" for name in plugins.states)
     for kind in KINDS:
@@ -173,7 +173,7 @@ def _command(path, command):
 
 def _config():
     from booster_core import ServerLimits
-    from booster_core._config.schema import ENTRIES, Config
+    from booster_core._server.config.schema import ENTRIES, Config
 
     sections = {"": Config, "limits.": ServerLimits} | {f"{n}.NAME.": s for n, s in ENTRIES.items()}
     for prefix, section in sections.items():

@@ -5,8 +5,8 @@ from functools import cache
 from booster_backend_llamacpp._corrected import corrected_parts
 from booster_backend_llamacpp._native import llama
 from booster_backend_llamacpp._vocabulary import read_vocabulary
-from booster_core._models.model_file import read_model_file
 from support.assets import llama_cpp_models
+from support.core import read_model_file
 
 
 @cache

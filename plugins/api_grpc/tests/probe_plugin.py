@@ -21,7 +21,7 @@ def load(setup):
 
     while Path(os.environ["BOOSTER_HOME"], "gate").exists():
         time.sleep(0.01)
-    return SlowBackend(setup.plan_cache(trained_context=10**5, token_bytes=1))
+    return SlowBackend(setup.plan_cache())
 
 
 @hookimpl

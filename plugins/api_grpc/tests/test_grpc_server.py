@@ -18,9 +18,9 @@ from booster_api_grpc import inference_pb2 as pb
 from booster_api_grpc._calls import Calls
 from booster_api_grpc.client import Client
 from booster_core import InvalidSettings
-from booster_core._config.deployment import Deployment
-from booster_core._config.flags import Flags
-from booster_core._plugins.registry import Plugins
+from booster_core._hooks.registry import Plugins
+from booster_core._server.config.deployment import Deployment
+from booster_core._server.config.flags import Flags
 from support.server import BOOSTER, Server, booster, wait_until
 
 ENDLESS = pb.GenerateRequest(prompt="a")

@@ -10,7 +10,7 @@ import transformers
 from booster_api_ollama._models.catalog import OllamaCatalog
 from booster_backend_llamacpp._native import llama
 from booster_core import InvalidModel
-from booster_core._models.header import read_header
+from booster_format_gguf.header import read_header
 from support.assets import SMOLLM2, original_folder
 from support.logits import TOKENS, error, feed, llamacpp, opencl
 from support.real_ollama import running_ollama

@@ -12,9 +12,8 @@ from booster_api_ollama._models.command import create
 from booster_api_ollama._models.modelfile import read_modelfile
 from booster_api_ollama._models.presets import make_preset, modelfile
 from booster_core import InvalidSettings
-from booster_core._models.model_file import read_model_file
-from booster_core._models.store import Store
 from support.assets import MINILM, SMOLLM2, llama_cpp_models, original_folder
+from support.core import open_store, read_model_file
 from support.hub import write_gguf, write_projector
 from support.ollama_registry import Registry, install
 from support.server import booster
@@ -49,7 +48,7 @@ def make(file):
     def make(name, text, *flags):
         file.write_text(text)
         CliRunner().invoke(create, [name, "-f", str(file), *flags], catch_exceptions=False)
-        return Store().find(f"{name}:latest")
+        return open_store().find(f"{name}:latest")
 
     return make
 
@@ -131,7 +130,7 @@ def test_a_quoting_mistake_that_ollama_would_read_as_text_is_refused(file, line,
 def test_a_base_or_adapter_that_cannot_be_used_stores_nothing(make, text, problem):
     with pytest.raises(InvalidSettings, match=problem):
         make("new", text)
-    assert not Store().list()
+    assert not open_store().list()
 
 
 def test_an_ambiguous_base_is_refused_and_not_pulled(make, file):
@@ -150,7 +149,7 @@ def test_the_command_reads_the_modelfile_here_and_prints_warnings(file):
     assert done.stdout == "Created mine:latest\n", done.stderr
     assert "Warning:" in done.stderr
     assert "num_gpu" in done.stderr
-    assert Store().find("mine").preset.system == "Hi"
+    assert open_store().find("mine").preset.system == "Hi"
 
 
 def test_a_derived_model_shares_weights_and_inherits_fields(make, tmp_path):

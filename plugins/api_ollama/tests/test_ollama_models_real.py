@@ -6,7 +6,7 @@ from booster_api_ollama._models.catalog import OllamaCatalog
 from booster_api_ollama._models.modelfile import read_modelfile
 from booster_api_ollama._models.presets import describe, modelfile
 from booster_api_ollama._models.template import translate
-from booster_core._templates.jinja import compile_template
+from booster_prompt_chat_template.jinja import compile_template
 from support.real_ollama import running_ollama
 from support.server import Server, booster
 from support.tiny_models import write_tiny_model

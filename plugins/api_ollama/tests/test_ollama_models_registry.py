@@ -18,7 +18,7 @@ from booster_core import (
     ModelNotFound,
     Unavailable,
 )
-from booster_core._models.store import Store
+from support.core import open_store
 from support.hub import Hub, write_gguf
 from support.ollama_registry import Registry, digest_of
 from support.server import BOOSTER, Server, booster, wait_until
@@ -163,7 +163,7 @@ def test_a_pull_gets_a_token_follows_redirects_and_resumes_after_a_cut(registry,
         registry.token, registry.redirect_to = "anonymous", storage
         done = booster("pull", "tiny")
     assert done.returncode == 0, done.stderr
-    model = Store().find("tiny:latest")
+    model = open_store().find("tiny:latest")
     assert (model.path.read_bytes(), model.preset.system) == (weights, "Be brief.")
     assert storage.starts(digest) == [0, 100_000]
     assert registry.token_queries == [
@@ -180,11 +180,11 @@ def test_an_interrupted_pull_lists_nothing_and_the_next_goes_on(registry, weight
             wait_until(lambda: has_part(os.environ["BOOSTER_HOME"]))
         finally:
             process.send_signal(signal.SIGINT)
-    assert not Store().list()
+    assert not open_store().list()
     registry.stalls.clear()
     booster("pull", "tiny", check=True)
     assert registry.starts(digest)[-1] > 0
-    assert Store().find("tiny").path.read_bytes() == weights
+    assert open_store().find("tiny").path.read_bytes() == weights
 
 
 def test_a_model_pulled_over_http_answers_with_its_parameters(served, weights):

@@ -3,7 +3,7 @@
 import pytest
 
 from booster_api_ollama._models.template import Translation, translate
-from booster_core._templates.jinja import compile_template
+from booster_prompt_chat_template.jinja import compile_template
 
 
 def render(source, text="hi"):

@@ -17,9 +17,9 @@ from booster_core import (
     ModelSettings,
     load_backend,
 )
-from booster_core._models.model_file import read_model_file
 from booster_core.testing import BackendSuite
 from support.assets import llama_cpp_models, original_folder, pull
+from support.core import read_model_file
 from support.legacy_ggml import byte_level_pieces, convert
 from support.logits import error, feed
 from support.server import Server

@@ -10,7 +10,7 @@ from booster_backend_llamacpp._costs import costs
 from booster_backend_llamacpp._native import llama
 from booster_backend_llamacpp._options import Options
 from booster_core import BackendSetup, ModelSettings
-from booster_core._models.model_file import read_model_file
+from support.core import read_model_file
 from support.tiny_models import TOKENS
 
 # Qwen3.5, with a recurrent layer and then one of attention.

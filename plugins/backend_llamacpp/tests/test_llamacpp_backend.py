@@ -19,7 +19,7 @@ from booster_core import (
     ModelSettings,
     Span,
 )
-from booster_core._models.model_file import read_model_file
+from support.core import read_model_file
 from support.tiny_models import write_tiny_model
 
 A, B = (np.random.default_rng(seed).integers(3, 259, 40).tolist() for seed in (1, 2))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from booster_core import InvalidModel
-from booster_core._models.header import read_header
+from booster_format_gguf.header import read_header
 from support.logits import EXACT, error, llamacpp, opencl, read_through
 from support.random_transformers import write_adapter, write_transformer
 

@@ -12,7 +12,7 @@ from booster_backend_opencl._device.discovery import Device, choose_devices, fin
 from booster_backend_opencl._device.source import choose_variant
 from booster_backend_opencl._plan.pools import Pool
 from booster_core import InvalidSettings
-from booster_core._models.model_file import read_model_file
+from support.core import read_model_file
 from support.logits import TOKENS, error, feed, opencl, read_through
 from support.random_transformers import write_transformer
 from support.server import Server

@@ -6,10 +6,9 @@ import torch
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from booster_core import InvalidModel, ModelSettings, Passage
-from booster_core._models.model_file import read_model_file
-from booster_core._plugins.backends import start_backend
-from booster_core._plugins.registry import Plugins
+from booster_core._hooks.registry import Plugins
 from support.assets import MINILM, RERANKER, original_folder
+from support.core import read_model_file, start_backend
 from support.logits import TOKENS, error
 from support.random_transformers import write_adapter, write_transformer
 

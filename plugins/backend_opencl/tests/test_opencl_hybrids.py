@@ -10,7 +10,7 @@ from booster_backend_opencl._kv_cache import PageTable
 from booster_backend_opencl._plan import pools
 from booster_backend_opencl._plan.pools import Pool
 from booster_core import CacheFull, Checkpointing, Span
-from booster_core._models.model_file import read_model_file
+from support.core import read_model_file
 from support.logits import TOKENS, feed, opencl, read_through
 from support.random_transformers import write_transformer
 from support.server import Server

@@ -13,8 +13,8 @@ from booster_backend_opencl._graph import operations as ops
 from booster_backend_opencl._graph.operations import Function
 from booster_backend_opencl._graph.values import Matrix
 from booster_core import Span
-from booster_core._models.model_file import read_model_file
 from support.assets import GRANITE, GRANITE_MOE, SMOLLM2, original_folder, pull
+from support.core import read_model_file
 from support.logits import EXACT, TOKENS, error, feed, llamacpp, opencl, read_through
 from support.random_transformers import write_transformer
 

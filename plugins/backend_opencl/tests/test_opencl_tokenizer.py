@@ -17,8 +17,8 @@ from gguf.vocab import bytes_to_unicode
 from booster_backend_opencl._tokenizer import chunking, read_vocabulary
 from booster_backend_opencl._tokenizer.pre_tokenizers import PRE_TOKENIZERS
 from booster_core import InvalidModel, Vocabulary
-from booster_core._models.model_file import read_model_file
 from support.assets import llama_cpp_models
+from support.core import read_model_file
 from support.vocabularies import vocabulary_of
 
 WITH_ANSWERS = [

@@ -10,8 +10,8 @@ from tokenizers import Tokenizer, normalizers
 from booster_backend_opencl._tokenizer import read_vocabulary
 from booster_backend_opencl._tokenizer.encoders import Framing
 from booster_core import BoosterError, InvalidModel, Passage
-from booster_core._models.model_file import read_model_file
 from support.assets import MINILM, llama_cpp_models, original_folder
+from support.core import read_model_file
 from support.vocabularies import vocabulary
 
 BERT, XLM_R = "bert-bge", "nomic-bert-moe"

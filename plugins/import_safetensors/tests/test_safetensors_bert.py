@@ -11,9 +11,9 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from booster_core import InvalidModel
-from booster_core._models.model_file import read_model_file
 from booster_import_safetensors._importer import SafetensorsImporter
 from support.assets import MINILM, RERANKER, original_folder
+from support.core import read_model_file
 
 TINY = {
     "hidden_size": 32,

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from booster_core import InvalidModel
-from booster_core._models.model_file import read_model_file
 from booster_import_safetensors._importer import SafetensorsImporter
 from support.assets import SMOLVLM, original_folder
+from support.core import read_model_file
 
 IMAGES = "preprocessor_config.json"
 LAYERS = {"intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}

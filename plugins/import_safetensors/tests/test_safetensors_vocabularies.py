@@ -14,10 +14,10 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_to
 
 from booster_backend_opencl._tokenizer import read_vocabulary
 from booster_core import InvalidModel
-from booster_core._models.model_file import read_model_file
-from booster_core._prompting.normalization import wants_nfc
-from booster_core._prompting.tokenizer import Tokenizer as PromptTokenizer
+from booster_core._text.normalization import wants_nfc
+from booster_core._text.tokenizer import Tokenizer as PromptTokenizer
 from support.assets import llama_cpp_models
+from support.core import read_model_file
 from support.vocabularies import vocabulary_of
 
 LLAMA3 = (

@@ -42,7 +42,6 @@ def times_us(vocabulary, sampler, text, best, shift):
     pick = sampler.start(
         SamplerSetup(
             sampling=Sampling(temperature=0.8, top_p=0.95),
-            suggested=Sampling(),
             options=Options(),
             prompt=[],
             max_tokens=1024,

@@ -1,1 +1,0 @@
-"""The `booster` command. Commands import what they need when they run, so --help is quick."""

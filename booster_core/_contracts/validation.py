@@ -1,0 +1,110 @@
+"""Turns pydantic's findings into one sentence that names the field, the value and the fix."""
+
+import difflib
+import reprlib
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from .errors import InvalidRequest, InvalidSettings
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_MANY_KEYS = 100
+
+_brief = reprlib.Repr()
+_brief.maxstring = 60
+_brief.maxlevel = 2
+
+
+def parse_request(model: type[Model], data: object, where: str = "") -> Model:
+    """Validate `data` as a pydantic `model`, or raise InvalidRequest with the field at fault.
+
+    If `data` is only a part of a request, `where` is the dotted path to it.
+    """
+    if isinstance(data, dict) and model.model_config.get("extra") == "forbid":
+        data = _with_one_unknown(data, model)
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        inner, problem = _explain(error, model)
+        field = ".".join(filter(None, [where, inner]))
+        raise InvalidRequest(f"{field}: {problem}" if field else problem, field or None) from None
+
+
+def refuse_unknown(given: Iterable[str], known: Collection[str], where: str = "") -> None:
+    """Raise InvalidRequest for a field that is not known, as it might have changed the answer."""
+    for key in given:
+        if key not in known:
+            close = difflib.get_close_matches(key[:100], known, n=1, cutoff=0.75)
+            advice = f"did you mean {close[0]!r}?" if close else "leave it out"
+            field = f"{where}.{key[:100]}".removeprefix(".")
+            raise InvalidRequest(f"this server does not know the field {field!r}; {advice}", field)
+
+
+def parse_options(model: type[Model] | None, values: Mapping[str, object], owner: str) -> Any:
+    """Validate the settings of `owner`, or raise InvalidSettings. Unknown keys never pass."""
+    known = {fold(name): name for name in (model.model_fields if model else ())}
+    named = {}
+    for key, value in values.items():
+        if (name := known.get(fold(key))) is None:
+            advice = suggest(key, known.values())
+            raise InvalidSettings(f"{owner} has no option {brief(key)}; {advice}")
+        named[name] = value
+    try:
+        return parse_request(model, named) if model else None
+    except InvalidRequest as error:
+        raise InvalidSettings(f"{owner}: {error}") from None
+
+
+def fold(key: str) -> str:
+    """Keys match in any letter case, with or without underscores."""
+    return key.lower().replace("_", "").replace("-", "").strip()
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """What to say after naming an unknown `word`."""
+    known = list(known)
+    if close := difflib.get_close_matches(word[:100].lower(), known, n=1, cutoff=0.7):
+        return f"did you mean {close[0]!r}?"
+    return f"known: {', '.join(known) or 'none'}"
+
+
+def brief(value: object) -> str:
+    """A user's value as it may stand in a message: quoted, escaped and short."""
+    return _brief.repr(value)
+
+
+def _with_one_unknown(data: dict[Any, Any], model: type[BaseModel]) -> dict[Any, Any]:
+    """Only the first unknown key is reported, and pydantic would make an error for every one."""
+    if len(data) < _MANY_KEYS:
+        return data
+    known = {*model.model_fields, *(field.alias for field in model.model_fields.values())}
+    first = next((key for key in data if key not in known), None)
+    return {key: value for key, value in data.items() if key in known or key == first}
+
+
+def _explain(error: ValidationError, model: type[BaseModel]) -> tuple[str, str]:
+    finding = error.errors(include_url=False)[0]
+    location = [str(part)[:100] for part in finding["loc"] if part != "[key]"]
+    field = ".".join(location)
+    match finding["type"]:
+        case "missing":
+            return field, "is required"
+        case "extra_forbidden" if len(location) == 1:
+            return field, f"unknown field; {suggest(field, model.model_fields)}"
+        case "extra_forbidden":
+            return field, "unknown field"
+        case "value_error":
+            return field, str(finding["ctx"]["error"])
+        case "model_type" | "dict_type":
+            return field, f"should be an object, not {brief(finding['input'])}"
+        case "tuple_type" | "list_type":
+            return field, f"should be a list, not {brief(finding['input'])}"
+        case "too_long":
+            return field, f"may have at most {finding['ctx']['max_length']} items"
+        case "too_short":
+            return field, "may not be empty"
+    problem = finding["msg"].removeprefix("Input ").removeprefix("String ")
+    return field, f"{problem.split(', unable')[0]}, not {brief(finding['input'])}"

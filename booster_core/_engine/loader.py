@@ -1,0 +1,192 @@
+"""One load of a pod: survey the backends, make room, plan, and have the worker load the plan.
+
+The new worker reports which backends could run the model and which GPUs they see. The plan is made
+here, once, because only the Engine knows what the other models hold.
+
+To make room, idle pods are evicted first, the least recently used first. If that is not enough, a
+busy pod gives no more leases and goes when it has answered, so that no model can starve another. A
+busy pod that loads again keeps its old worker meanwhile, if there is memory for both.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from .._contracts.engine import Loaded, ModelFit
+from .._contracts.errors import InvalidSettings, Unavailable
+from .._contracts.settings import extra_files
+from .._models.backend_choice import LoadPlan, Survey, plan_load
+from .._models.backends import no_backend_error
+from .._models.files import read_model_file
+from .._models.locate import ModelFiles, read_companions
+from .._models.memory_plan import MemoryPlan
+from .._models.store import Store
+from .._system.resources import usable_cores
+from .._worker.protocol import Load, SurveyBackends
+from .file_watch import FileWatch
+from .memory_budget import MemoryBudget
+from .pod import Need, Pod
+from .worker_process import WorkerProcess
+
+logger = logging.getLogger(__name__)
+
+
+class Loader:
+    """Loads pods, one at a time. `changed` is set whenever a lease or a waiter comes or goes."""
+
+    def __init__(
+        self, pods: Collection[Pod], store: Store, budget_bytes: int | None, changed: asyncio.Event
+    ) -> None:
+        self.startup_threads = 0
+        """The threads of all the pods that load at the start."""
+        self._pods = pods
+        self._store = store
+        self._budget = MemoryBudget(pods, budget_bytes)
+        self._changed = changed
+
+    async def load(self, pod: Pod, need: Need, on_death: Callable[[str], None]) -> None:
+        """Give the pod a worker that meets the need, unless its waiters go away meanwhile."""
+        if need.images and pod.loaded and pod.loaded.image_backend:
+            # A warning, so that the terminal too explains the pause and the change of speed.
+            logger.warning(
+                "%s moves from %s to %s, as a request has an image; it stays until it is unloaded",
+                *(pod.model_name, pod.loaded.backend, pod.loaded.image_backend),
+            )
+        files, watch = await asyncio.to_thread(self._read_files, pod)
+        worker = await self._spawn(pod, watch, beside_old_worker=bool(pod.leases))
+        try:
+            room, on_gpus = self._budget.room_bytes(), self._budget.held_gpu_bytes()
+            survey: Survey = await worker.ask(SurveyBackends(files, pod.settings, room, on_gpus))
+            if not survey.candidates:
+                raise no_backend_error(self._store.plugins, files.model, survey.refusals)
+
+            smallest = self._evict_from_gpus(pod, survey, need)
+            self._budget.check(pod, smallest, need)
+            needed = smallest.required_main_bytes
+            fits_twice = not smallest.gpu_layers and needed <= self._budget.left_bytes(worker)
+            beside = bool(pod.leases) and fits_twice
+            if not beside and not await self._make_room(pod, needed, worker):
+                return
+
+            while True:
+                if not worker.alive or worker.shares_cores != self._shares_cores(pod, beside):
+                    await worker.close()
+                    worker = await self._spawn(pod, watch, beside_old_worker=beside)
+                plan = self._plan(pod, survey, smallest, need, worker, beside_old_worker=beside)
+                load = Load(pod.model_name, pod.name, files, pod.settings, plan)
+                try:
+                    loaded: Loaded = await worker.ask(load)
+                    break
+                except (InvalidSettings, Unavailable):
+                    # Not every driver knows what a GPU has left, so there the attempt is the test.
+                    if not self._evict_one_from_gpus(pod):
+                        raise
+                await worker.close()
+                await self.wait_until_stopped()
+            pod.adopt(worker, loaded, on_death)
+            pod.had_images |= need.images
+        finally:
+            if worker is not pod.worker:
+                await worker.close()
+        if need.context > loaded.longest_context:
+            raise InvalidSettings(f"{pod.model_name} cannot have a context of {need.context}")
+
+    async def fit(self, pod: Pod) -> ModelFit:
+        """Whether the pod would fit with all others unloaded. No worker is started for this."""
+        files, _ = await asyncio.to_thread(self._read_files, pod)
+        return await self._budget.fit(self._store.plugins, files, pod.settings)
+
+    def mark_for_eviction(self, victims: Collection[Pod]) -> None:
+        """Stop these pods from giving leases, and let all others serve their waiting calls."""
+        for pod in self._pods:
+            pod.is_being_evicted = pod in victims
+            pod.admit_waiters()
+
+    async def wait_until_stopped(self) -> None:
+        """Wait until the workers that were told to stop have exited."""
+        while tasks := [pod.stopping for pod in self._pods if pod.stopping and pod.is_stopping]:
+            await asyncio.wait(tasks)
+
+    def _read_files(self, pod: Pod) -> tuple[ModelFiles, FileWatch]:
+        """The files may have changed since the last load, so their headers are checked again."""
+        path = Path(pod.settings.model)
+        watch = FileWatch([path, *extra_files(pod.settings)])
+        file = read_model_file(path, self._store.plugins)
+        watch.add(file.parts)
+        return read_companions(file, pod.settings, self._store), watch
+
+    async def _spawn(self, pod: Pod, watch: FileWatch, *, beside_old_worker: bool) -> WorkerProcess:
+        shares_cores = self._shares_cores(pod, beside_old_worker)
+        return await WorkerProcess.spawn(
+            pod.model_name, watch, shares_cores=shares_cores, hang_s=pod.settings.hang_s
+        )
+
+    def _shares_cores(self, pod: Pod, beside_old_worker: bool) -> bool:
+        running = [pod, *self._budget.others(pod)]
+        if beside_old_worker:
+            running.append(pod)
+        threads = sum(each.settings.threads or 0 for each in running)
+        return max(threads, self.startup_threads) > usable_cores()
+
+    def _plan(
+        self,
+        pod: Pod,
+        survey: Survey,
+        smallest: MemoryPlan,
+        need: Need,
+        worker: WorkerProcess,
+        *,
+        beside_old_worker: bool,
+    ) -> LoadPlan:
+        spare_bytes = self._budget.left_bytes(worker) - smallest.required_main_bytes
+        free_bytes = self._budget.system_free_bytes(worker)
+        if beside_old_worker or self._budget.others(pod) or self._budget.limit_bytes is not None:
+            # Half of the memory that this model does not need is kept for the next model.
+            free_bytes = min(free_bytes, smallest.required_main_bytes + max(spare_bytes // 2, 0))
+        least_context = need.context
+        if spare_bytes >= 0 and not smallest.gpu_layers:  # room was made for a cache of this size
+            least_context = max(least_context, smallest.cache_tokens)
+        survey = self._budget.beside_others(survey, pod)
+        return plan_load(survey, free_bytes, least_context=least_context, images=need.images)
+
+    def _evict_from_gpus(self, pod: Pod, survey: Survey, need: Need) -> MemoryPlan:
+        """Evict idle pods while that gives this one more GPU layers. Returns its smallest load."""
+        alone = self._budget.smallest_load(survey, need)
+        while alone.gpu_layers:
+            shared = self._budget.smallest_load(self._budget.beside_others(survey, pod), need)
+            is_cramped = shared.gpu_layers < alone.gpu_layers or (alone.fits and not shared.fits)
+            if not is_cramped or not self._evict_one_from_gpus(pod):
+                return shared
+        return alone
+
+    def _evict_one_from_gpus(self, pod: Pod) -> bool:
+        """Stop the least recently used idle pod on a GPU. False if there is none."""
+        others = self._budget.others(pod)
+        idle = [each for each in others if each.loaded and each.loaded.on_gpu and not each.leases]
+        if idle:
+            min(idle, key=lambda each: each.last_used).stop()
+        return bool(idle)
+
+    async def _make_room(self, pod: Pod, needed_bytes: int, worker: WorkerProcess) -> bool:
+        """Evict the pod's old worker and enough others. False if no call waits for it any more."""
+        # A reload has to wait for the current calls anyway, so new calls that fit go on meanwhile.
+        current = set(pod.leases)
+        while current & pod.leases and pod.waiters:
+            self._changed.clear()
+            await self._changed.wait()
+
+        while True:
+            await self.wait_until_stopped()
+            self._changed.clear()
+            if not pod.waiters:
+                return False
+            victims = self._budget.victims(pod, needed_bytes, worker)
+            if not victims:
+                return True
+            self.mark_for_eviction(victims)
+            idle = [victim for victim in victims if not victim.leases]
+            for victim in idle:
+                victim.stop(reloading=victim is pod)
+            if not idle:
+                await self._changed.wait()

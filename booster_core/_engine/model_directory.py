@@ -1,0 +1,232 @@
+"""Finds the model that a name means: one that the Engine was given, or else a stored one."""
+
+import asyncio
+import hashlib
+import math
+import os
+import time
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .._contracts.errors import BoosterError, InvalidRequest, InvalidSettings, ModelNotFound
+from .._contracts.model_file import ModelFile
+from .._contracts.settings import ModelSettings
+from .._contracts.validation import brief
+from .._models.locate import locate, names_file, with_stored
+from .._models.manifest import StoredModel
+from .._models.names import fold_name, match_name, prefer_default_type
+from .._models.store import Store
+from .._system.resources import usable_cores
+
+_LISTING_MAX_AGE_S = 1.0  # other processes change the store too
+_NAMES_SHOWN = 20
+_CATCH_ALL = "*"
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    """A model as requests see it, with the settings of each of its pods."""
+
+    name: str
+    title: str
+    stored: StoredModel
+    pods: tuple[ModelSettings, ...]
+    is_given: bool
+    """The Engine was started with it, so it does not unload when it is idle."""
+    is_file: bool = False
+    """It was given as a path, so its file may be replaced at any time."""
+
+    @cached_property
+    def pod_keys(self) -> list[str]:
+        """A key for each pod. Pods with equal keys, of any models, are one worker."""
+        return [repr(pod.model_dump(exclude={"name", "title", "aliases"})) for pod in self.pods]
+
+
+@dataclass(frozen=True)
+class _GivenModel:
+    """A model that the Engine was started with: a `file`, or else the store's `stored_name`."""
+
+    name: str
+    pods: tuple[ModelSettings, ...]
+    stored_name: str
+    file: StoredModel | None
+
+
+class ModelDirectory:
+    """All the names that requests may use.
+
+    Listing the store can take long, so it is done on a thread and remembered for a second.
+    """
+
+    def __init__(
+        self, given: Sequence[ModelSettings], defaults: Mapping[str, Any], store: Store
+    ) -> None:
+        self.defaults = ModelSettings(**{**defaults, "model": "*"})
+        if not self.defaults.threads:
+            self.defaults = self.defaults.model_copy(update={"threads": usable_cores()})
+        self._store = store
+        self._listing: dict[str, StoredModel] = {}
+        self._listed_at = self._changed_at = -math.inf
+        self._listing_lock = asyncio.Lock()
+        self._default: str | None = None
+        self._given = _group_by_name(given, store)
+        # A given model also goes by its pods' names and its aliases. Its own name comes first.
+        self._given_names: dict[str, _GivenModel] = {}
+        for model in self._given.values():
+            self._given_names |= {p.pod: replace(model, pods=(p,)) for p in model.pods if p.pod}
+        for model in reversed(self._given.values()):
+            self._given_names |= {alias: model for pod in model.pods for alias in pod.aliases}
+        self._given_names |= self._given
+
+    def invalidate(self) -> None:
+        """Note that the store has changed."""
+        self._changed_at = time.perf_counter()
+
+    async def refresh(self, max_age_s: float = _LISTING_MAX_AGE_S) -> None:
+        """List the store, unless the listing is fresh. Callers that wait share one listing."""
+        oldest = max(time.perf_counter() - max_age_s, self._changed_at)
+        if self._listed_at >= oldest:
+            return
+        async with self._listing_lock:
+            if self._listed_at < oldest:
+                began = time.perf_counter()
+                with suppress(BoosterError):  # an unreadable store must not stop what runs
+                    models = await asyncio.to_thread(self._store.list)
+                    self._listing = {model.name: model for model in models}
+                self._listed_at = began
+
+    async def given(self) -> list[ServedModel]:
+        if not all(model.file for model in self._given.values()):
+            await self.refresh()
+        return self._all_given()
+
+    def listed(self) -> list[ServedModel]:
+        """All models as of the last `refresh`, the default one first."""
+        stored = [self._listing[name] for name in self._reachable_stored_names()]
+        # The default model stays so, so that no pull changes the model of clients that name none.
+        stored.sort(key=lambda model: (model.name != self._default, -model.created))
+        self._default = stored[0].name if stored else None
+        return [*self._all_given(), *map(self._serve_stored, stored)]
+
+    async def find(self, name: str | None) -> ServedModel:
+        wanted = next(iter(self._given), "") if name in (None, "", "default") else name
+        given = self._given.get(wanted or "")
+        if not (given and given.file):
+            await self.refresh()
+        if len(self._match(name)) != 1:
+            await self.refresh(0)
+        return self.find_listed(name)
+
+    def find_listed(self, name: str | None, *, catch_all: bool = True) -> ServedModel:
+        """As `find`, in the store as it was last listed."""
+        matches = self._match(name)
+        if not matches and catch_all and _CATCH_ALL in self._given_names:
+            matches = [_CATCH_ALL]
+        if len(matches) == 1:
+            if matches[0] not in self._given_names:
+                return self._serve_stored(self._listing[matches[0]])
+            if model := self._serve_given(self._given_names[matches[0]]):
+                return model
+
+        if len(matches) > 1:
+            problem, names = "fits several models", matches
+        else:
+            problem, names = "was not found", [model.name for model in self.listed()]
+        if len(names) > _NAMES_SHOWN:
+            names = [*names[:_NAMES_SHOWN], "..."]
+        advice = "none is stored yet, so get one with `booster pull`"
+        if names:
+            advice = f"name one of these: {', '.join(names)}"
+        raise ModelNotFound(f"the model {brief(name or 'default')} {problem}; {advice}")
+
+    def stored_names(self) -> Set[str]:
+        return self._listing.keys()
+
+    def check_free(self, name: str) -> None:
+        """Refuse to store a model under a given model's name, where no request could reach it."""
+        for taken, model in self._given_names.items():
+            is_that_model = not model.file and fold_name(model.stored_name) == fold_name(name)
+            if fold_name(taken) == fold_name(name) and not is_that_model:
+                raise InvalidRequest(
+                    f"{brief(name)} is a model that the server was started with; choose another"
+                )
+
+    def _match(self, name: str | None) -> list[str]:
+        """The full names that fit a request's name best. More than one means it is ambiguous."""
+        if name and name in self._given_names:
+            return [name]
+        if not name or name == "default":
+            given = self._all_given()
+            if not given and self._default in self._listing:
+                return [self._default]
+            return [model.name for model in (given or self.listed())[:1]]
+        matches = match_name(name, [*self._given_names, *self._reachable_stored_names()])
+        own_names = [match for match in matches if match in self._given]
+        other_names = [match for match in matches if match in self._given_names]
+        return prefer_default_type(name, own_names or other_names or matches)
+
+    def _reachable_stored_names(self) -> list[str]:
+        hidden = set(map(fold_name, self._given_names))
+        return [name for name in self._listing if fold_name(name) not in hidden]
+
+    def _all_given(self) -> list[ServedModel]:
+        """The given models, without any that have been removed from the store."""
+        return list(filter(None, map(self._serve_given, self._given.values())))
+
+    def _serve_stored(self, stored: StoredModel) -> ServedModel:
+        pods = (with_stored(self.defaults, stored),)
+        return ServedModel(stored.name, stored.name, stored, pods, is_given=False)
+
+    def _serve_given(self, model: _GivenModel) -> ServedModel | None:
+        stored = model.file or self._listing.get(model.stored_name)
+        if not stored:
+            return None
+        pods = tuple(with_stored(pod, stored) for pod in model.pods)
+        title = pods[0].title or model.name
+        return ServedModel(model.name, title, stored, pods, is_given=True, is_file=bool(model.file))
+
+
+def _group_by_name(given: Sequence[ModelSettings], store: Store) -> dict[str, _GivenModel]:
+    models: dict[str, _GivenModel] = {}
+    paths: dict[str, Path] = {}
+    for settings in given:
+        stored_name, file = locate(settings.model, store)
+        name = settings.name or stored_name
+        if paths.setdefault(name, file.path) != file.path:
+            raise InvalidSettings(f"two models are named {name!r}; rename one")
+        as_file = as_stored_model(name, file) if names_file(settings.model) else None
+        model = models.setdefault(name, _GivenModel(name, (), stored_name, as_file))
+        models[name] = replace(model, pods=(*model.pods, settings))
+
+    for name, model in models.items():
+        # The pods of one model run at the same time, so by default they divide the cores.
+        threads = max(usable_cores() // len(model.pods), 1)
+        pods = []
+        for number, pod in enumerate(model.pods, 1):
+            usual_name = f"{name}-{number}" if len(model.pods) > 1 else None
+            update = {"threads": pod.threads or threads, "pod": pod.pod or usual_name}
+            pods.append(pod.model_copy(update=update))
+        models[name] = replace(model, pods=tuple(pods))
+    return models
+
+
+def as_stored_model(name: str, file: ModelFile) -> StoredModel:
+    """The record of a file that is served in place. Its digest follows its size and time."""
+    stat = file.path.stat()
+    identity = os.fsencode(f"{file.path} {stat.st_size} {stat.st_mtime_ns}")
+    return StoredModel(
+        name=name,
+        digest=hashlib.sha256(identity).hexdigest(),
+        parts=len(file.parts),
+        size_bytes=file.size_bytes,
+        quant=file.quant,
+        created=int(stat.st_mtime),
+        source=str(file.path),
+        fingerprint="",
+        path=file.path,
+        read_only=True,
+    )

@@ -1,0 +1,250 @@
+"""The Engine's handle on one worker process."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import psutil
+
+from .._contracts.errors import Unavailable
+from .._contracts.gate import KEY_VARIABLES
+from .._worker.heartbeat import Heartbeat
+from .._worker.protocol import (
+    FLUSH_S,
+    HEARTBEAT_ID,
+    LENGTH,
+    LOG_ID,
+    Ask,
+    Cancel,
+    Generate,
+    Load,
+    SurveyBackends,
+    frame,
+)
+from .file_watch import FileWatch
+from .recovery import WorkerDied
+from .replies import Replies
+
+logger = logging.getLogger(__name__)
+
+_EXIT_TIMEOUT_S = FLUSH_S + 2
+_KILL_TIMEOUT_S = 1
+_HEARTBEAT_S = 2.5
+_FROZEN_S = 10
+_BUSY_SHARE = 0.1  # of a core; answering heartbeats and probes takes far less
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # NumPy's own threads would only compete with the backend's
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for weights and cache, where allowed
+}
+
+
+class WorkerProcess:
+    """Sends calls down a worker's pipe, hands out the replies, and kills the worker if it hangs."""
+
+    def __init__(
+        self,
+        name: str,
+        process: asyncio.subprocess.Process,
+        files: FileWatch,
+        hang_s: float,
+        *,
+        shares_cores: bool,
+    ) -> None:
+        assert process.stdin
+        assert process.stdout
+        self._name = name
+        self._process = process
+        self.pid = process.pid
+        self.files = files
+        self.shares_cores = shares_cores
+        self.is_frozen = False
+        """For some seconds the worker has neither finished a piece of work nor used the processor."""
+        self._input = process.stdin
+        self._ids = itertools.count()
+        self._calls: dict[int, Replies] = {}
+        self._end: str | None = None  # why the worker has ended
+        self._is_closing = False
+        self._heartbeat: Heartbeat | None = None
+        self._on_death: Callable[[str], None] | None = None
+        self._reader = asyncio.create_task(self._read(process.stdout))
+        self._watcher = asyncio.create_task(self._watch(hang_s))
+
+    @classmethod
+    async def spawn(cls, name: str, files: FileWatch, *, shares_cores: bool, hang_s: float) -> Self:
+        """Start a fresh interpreter, which sees the same packages but never our `__main__`."""
+        path = os.pathsep.join(entry for entry in sys.path if entry)
+        inherited = {
+            key: value for key, value in os.environ.items() if key not in KEY_VARIABLES.values()
+        }
+        # A process group of its own keeps the terminal's Ctrl-C from it.
+        own_group: dict[str, Any] = {"start_new_session": True}
+        if sys.platform == "win32":
+            own_group = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "booster_core._worker"),
+            *(str(logger.getEffectiveLevel()), "shared" if shares_cores else "alone"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**_ENVIRONMENT, **inherited, "PYTHONPATH": path},
+            **own_group,
+        )
+        return cls(name, process, files, hang_s, shares_cores=shares_cores)
+
+    @property
+    def alive(self) -> bool:
+        return self._end is None
+
+    def supervise(self, on_death: Callable[[str], None]) -> None:
+        """From now on the worker must send heartbeats. `on_death` is told why it ended."""
+        self._on_death = on_death
+
+    @contextlib.contextmanager
+    def call(self, message: SurveyBackends | Load | Generate | Ask) -> Iterator[Replies]:
+        """Send a message. Leaving the block by an exception cancels what it began."""
+        if self._end:
+            raise self._error(self._end)
+        call_id = next(self._ids)
+        self._send(call_id, message)
+        replies = self._calls[call_id] = Replies(lambda: self._send(call_id, Cancel()))
+        try:
+            yield replies
+        except BaseException:
+            replies.cancel()
+            raise
+        finally:
+            if replies.timer:
+                replies.timer.cancel()
+            del self._calls[call_id]
+
+    async def ask(self, message: SurveyBackends | Load | Ask) -> Any:
+        with self.call(message) as replies:
+            return await replies.next()
+
+    async def try_ask(self, message: Ask, timeout_s: float) -> Any:
+        """The answer, or None if the worker has ended or does not answer in time."""
+        with contextlib.suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                return await self.ask(message)
+        return None
+
+    async def close(self) -> None:
+        """End the worker: once its input closes, it saves its cache and exits."""
+        self._end = self._end or f"{self._name} was stopped"
+        self._is_closing = True
+        self._watcher.cancel()
+        self._input.close()
+        for replies in self._calls.values():
+            replies.put(self._error(self._end))
+        if self._on_death:  # a worker that never loaded has nothing to save
+            await asyncio.wait([self._reader], timeout=_EXIT_TIMEOUT_S)
+        if not self._reader.done():
+            with contextlib.suppress(ProcessLookupError):
+                self._process.kill()
+            # A process that is stuck in a driver can outlast its kill, and a child hold its pipe.
+            await asyncio.wait([self._reader], timeout=_KILL_TIMEOUT_S)
+
+    def _send(self, call_id: int, message: object) -> None:
+        if not self._input.is_closing():
+            self._input.write(frame((call_id, message)))
+
+    def _error(self, end: str) -> Unavailable:
+        return Unavailable(end) if self._is_closing else WorkerDied(end)
+
+    async def _watch(self, hang_s: float) -> None:
+        """The watchdog. It counts its own turns, so that a suspended server blames no worker."""
+        period_s, stuck_s, frozen_s = min(hang_s / 4, _HEARTBEAT_S), 0.0, 0.0
+        last: object = None
+        while stuck_s < hang_s:
+            before = self._heartbeat
+            if self._on_death:
+                self._send(HEARTBEAT_ID, None)
+            await asyncio.sleep(period_s)
+            now = self._heartbeat
+            if self._on_death:
+                sign: object = now.sign if now else None
+            else:  # a new worker that has no call is waiting for room to be made
+                sign = _processor_time(self.pid) if self._calls else object()
+            stuck_s = stuck_s + period_s if sign == last else 0
+            last = sign
+            # A long step is slow and not frozen, since it keeps the processor busy.
+            used_s = now.processor_s - before.processor_s if now and before else 0
+            frozen_s = frozen_s + period_s if stuck_s and used_s < _BUSY_SHARE * period_s else 0
+            self.is_frozen = frozen_s >= _FROZEN_S
+        end = (
+            f"the process that runs {self._name} made no progress for {hang_s:g} s and was killed; "
+            "if one step can take so long, raise --limit hang_s"
+        )
+        if (
+            self._heartbeat and (culprit := self._heartbeat.sign[1]) in self._calls
+        ):  # it is not retried
+            self._calls[culprit].put(Unavailable(end))
+        self._kill(end)
+
+    def _kill(self, end: str) -> None:
+        self._end = end
+        with contextlib.suppress(ProcessLookupError):
+            self._process.kill()
+        # Not left to the reader, as a process that is stuck in a driver can outlast its kill.
+        self._fail_all(end)
+
+    def _kill_if_overwritten(self) -> None:
+        """This runs before each reply is passed on, so that none comes from mixed weights."""
+        if self._end is None and (path := self.files.overwritten()):
+            self._kill(
+                f"{path.name} was overwritten or touched while {self._name} ran from it; "
+                "send the request again, and replace a served file with mv rather than cp"
+            )
+
+    async def _read(self, output: asyncio.StreamReader) -> None:
+        try:
+            while True:
+                (size,) = LENGTH.unpack(await output.readexactly(LENGTH.size))
+                self._deliver(pickle.loads(await output.readexactly(size)))
+        except asyncio.IncompleteReadError:
+            pass
+        except Exception:
+            logger.exception("a message from the worker of %s could not be read", self._name)
+        self._input.close()
+        status = await self._process.wait()
+        self._kill_if_overwritten()  # a file that shrinks under its mapping is a bus error
+        if self._end is None:
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            self._end = f"the process that runs {self._name} ended unexpectedly ({cause})"
+        self._watcher.cancel()
+        self._fail_all(self._end)
+        with contextlib.suppress(OSError):  # or early Pythons 3.11 log a broken pipe's traceback
+            await self._input.wait_closed()
+
+    def _deliver(self, messages: list[tuple[int, Any]]) -> None:
+        self._kill_if_overwritten()
+        for call_id, reply in messages:
+            if call_id == LOG_ID:
+                logging.getLogger(reply[0]).log(reply[1], "%s", reply[2])
+            elif call_id == HEARTBEAT_ID:
+                self._heartbeat = reply
+            elif replies := self._calls.get(call_id):
+                replies.put(reply)
+
+    def _fail_all(self, end: str) -> None:
+        on_death, self._on_death = self._on_death, None
+        if on_death and not self._is_closing:
+            on_death(end)
+        for replies in self._calls.values():
+            replies.put(self._error(end))
+
+
+def _processor_time(pid: int) -> object:
+    """A load may take any time, so long as the process keeps using the processor."""
+    with contextlib.suppress(psutil.Error):
+        # On Windows a virtual environment's python only launches the real one.
+        process = psutil.Process(pid)
+        return [each.cpu_times() for each in (process, *process.children(recursive=True))]
+    return object()

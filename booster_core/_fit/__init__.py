@@ -1,1 +1,0 @@
-"""The one sum of what a model takes in memory, and what is decided from it."""

@@ -1,1 +1,0 @@
-"""What stands between every frontend and the Engine: keys, limits, the log and metrics."""

@@ -1,1 +1,0 @@
-"""Installs Booster's own plugins, and finds out whether they work."""

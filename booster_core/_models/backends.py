@@ -1,0 +1,316 @@
+"""Calls the backend plugins: asks them what a model would cost, and loads it as planned."""
+
+import gc
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from .._contracts.backend import Backend, Limits
+from .._contracts.backend_setup import BackendSetup, Gpu, Layout
+from .._contracts.encoder import Encoder
+from .._contracts.errors import BoosterError, InvalidModel, InvalidSettings
+from .._contracts.model_file import ModelFile
+from .._contracts.settings import ModelSettings
+from .._hooks.registry import Offer, Plugins
+from .._system.home import home
+from .._system.resources import free_memory_bytes, usable_cores
+from .backend_choice import (
+    BackendPlan,
+    Candidate,
+    LoadPlan,
+    Survey,
+    explain_choice,
+    image_backend,
+    plan_load,
+)
+from .locate import ModelFiles, find_model
+from .memory_estimate import PYTHON_BYTES, MemoryEstimate
+from .memory_plan import MemoryPlan, plan_memory, too_large
+from .model_sizes import read_sizes
+from .projectors import doubt_about
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlannedSetup(BackendSetup):
+    """The BackendSetup that backends get."""
+
+    plan: MemoryPlan | None = None
+    """None during the survey, when the load is not planned yet."""
+
+    @property
+    def layout(self) -> Layout:
+        plan = self._plan()
+        return Layout(
+            owners=plan.devices,
+            pages=plan.pages,
+            token_bytes=plan.estimate.token_bytes,
+            spare_bytes=plan.spare_bytes,
+        )
+
+    def plan_cache(self, *, most_tokens: int | None = None) -> Limits:
+        plan = self._plan()
+        if plan.problem:
+            raise InvalidSettings(plan.problem.cause, fix=plan.problem.fix)
+        if most_tokens is not None and most_tokens < plan.cache_tokens:
+            if most_tokens < plan.required_tokens:
+                raise too_large(plan, most_tokens)
+            plan = replace(plan, cache_tokens=most_tokens)
+        return Limits(
+            context=plan.context,
+            cache_tokens=plan.cache_tokens,
+            sequences=self.settings.sequences,
+            batch_tokens=min(self.settings.batch_tokens, plan.cache_tokens),
+        )
+
+    def _plan(self) -> MemoryPlan:
+        """A backend's `rank` may ask before there is a plan, and sees what free memory allows."""
+        if self.plan:
+            return self.plan
+        files = ModelFiles(self.file, self.adapter_files, self.projector_file)
+        estimate = MemoryEstimate(read_sizes(files, self.settings), self.costs, self.settings)
+        return plan_memory(estimate, self.free_bytes + PYTHON_BYTES, self.gpus, self.least_context)
+
+
+@dataclass(frozen=True)
+class RunningBackend:
+    """A backend that has loaded a model."""
+
+    name: str
+    backend: Backend | Encoder
+    memory: MemoryPlan
+    reason: str
+    """Why it was chosen, for people."""
+    image_backend: str
+    """The backend to try for an image, if this one takes none."""
+
+
+def possible_backends(
+    plugins: Plugins, name: str | None, options: Mapping[str, object]
+) -> list[Offer]:
+    """The backend named, or else all that take these options. Raises InvalidSettings if none."""
+    installed = plugins.offers("backend")
+    possible, refusals = [], []
+    for offer in [plugins.get("backend", name)] if name else installed.values():
+        try:
+            offer.parse_options(options)
+            possible.append(offer)
+        except InvalidSettings as error:
+            refusals.append(str(error))
+    if refusals and not possible:
+        if not name and (advice := plugins.adviser.for_backend_options(installed)):
+            refusals.append(_capitalised(advice))
+        raise InvalidSettings(". ".join(refusals))
+    return possible
+
+
+def survey_backends(
+    plugins: Plugins,
+    files: ModelFiles,
+    settings: ModelSettings,
+    free_bytes: int,
+    *,
+    held_gpu_bytes: int = 0,
+    shares_cores: bool = False,
+    assumed_gpus: Sequence[Gpu] | None = None,
+) -> Survey:
+    """Ask each backend for its costs, its GPUs and its rank.
+
+    Listing GPUs loads drivers, so it belongs in a worker. With `assumed_gpus`, none is loaded.
+    `held_gpu_bytes` is what other models hold that could be unloaded, and counts as free.
+    """
+    file = files.model
+    if file.problem:
+        return Survey([])
+    possible = possible_backends(plugins, settings.backend, settings.backend_options)
+    offers = possible if settings.backend else plugins.offers("backend").values()
+    survey = Survey([])
+    for offer in offers:
+        try:
+            if offer.formats and file.format not in offer.formats:
+                if not settings.backend:
+                    continue
+                formats = " and ".join(offer.formats).upper()
+                raise InvalidModel(f"{offer.name} reads only {formats}, not {file.format.upper()}")
+            if offer not in possible:
+                options = ", ".join(settings.backend_options)
+                raise InvalidSettings(f"it does not take {options} as given")
+            setup = _setup(offer, files, settings, free_bytes, shares_cores)
+            setup, text_only = _with_costs(offer, setup)
+            if offer.gpus:
+                gpus = assumed_gpus
+                if gpus is None:
+                    gpus = with_freed_memory(offer.gpus(setup), held_gpu_bytes)
+                setup = replace(setup, gpus=gpus)
+            needs_rank = assumed_gpus is None and len(possible) > 1
+            rank = _rank(offer, setup) if needs_rank else 0
+            sizes = read_sizes(replace(files, projector=setup.projector_file), settings)
+            estimate = MemoryEstimate(sizes, setup.costs, setup.settings)
+            survey.candidates.append(Candidate(offer.name, estimate, setup.gpus, rank, text_only))
+        except Exception as error:
+            survey.refusals[offer.name] = _as_refusal(offer.name, error)
+    return survey
+
+
+def with_freed_memory(gpus: Sequence[Gpu], freed_bytes: int) -> list[Gpu]:
+    """Workers say only what they hold on all GPUs together, so it is spread over them evenly."""
+    return [
+        gpu
+        if gpu.free_bytes is None
+        else replace(gpu, free_bytes=gpu.free_bytes + freed_bytes // len(gpus))
+        for gpu in gpus
+    ]
+
+
+def start_backend(
+    plugins: Plugins, files: ModelFiles, plan: LoadPlan, *, shares_cores: bool = False
+) -> RunningBackend:
+    """Load the model with the first backend of the plan that manages to."""
+    file, refusals = files.model, dict(plan.refusals)
+    failed = []
+    for at, chosen in enumerate(plan.backends):
+        offer, memory = plugins.get("backend", chosen.name), chosen.memory
+        setup = replace(
+            _setup(offer, files, memory.estimate.settings, memory.free_bytes, shares_cores),
+            costs=memory.estimate.costs,
+            gpus=memory.gpus,
+            least_context=plan.least_context,
+            plan=memory,
+        )
+        try:
+            backend = offer.factory(setup)
+            if isinstance(backend, Encoder) == (file.task == "generate"):
+                raise InvalidModel(f"{chosen.name} cannot {file.task} with this model")
+        except Exception as error:
+            refusals[chosen.name] = _as_refusal(chosen.name, error)
+            if not isinstance(error, InvalidModel):  # declining a model needs no warning
+                failed.append(chosen.name)
+        else:
+            for name in failed:
+                logger.warning("falling back from %s to %s: %s", name, chosen.name, refusals[name])
+            for_images = image_backend(chosen, plan.backends)
+            _warn_if_text_only(plugins, file, chosen, for_images, refusals)
+            return RunningBackend(
+                chosen.name,
+                backend,
+                replace(memory, cache_tokens=backend.limits.cache_tokens),
+                explain_choice(chosen, plan.backends[at + 1 :], refusals),
+                for_images.name if for_images else "",
+            )
+        gc.collect()  # the backend that failed may hold a whole model
+    raise no_backend_error(plugins, file, refusals)
+
+
+def load_here(plugins: Plugins, files: ModelFiles, settings: ModelSettings) -> RunningBackend:
+    """Survey, plan and load in this process, with all the memory that is free."""
+    free_bytes = free_memory_bytes() + PYTHON_BYTES
+    survey = survey_backends(plugins, files, settings, free_bytes)
+    plan = plan_load(survey, free_bytes, images=settings.projector is not None)
+    return start_backend(plugins, files, plan)
+
+
+def load_backend(settings: ModelSettings, *, plugins: Plugins | None = None) -> Backend:
+    """Load a model into this process, for work on tokens and logits that no Engine offers.
+
+    It stays until the process ends, and a fault in native code ends the process. It cannot move
+    to another backend, so one that takes images is chosen if the settings name a projector.
+    """
+    plugins = plugins or Plugins()
+    name, files, settings = find_model(settings, plugins)
+    if files.model.task != "generate":
+        problem = f"{name} is made to {files.model.task}, and has no logits"
+        raise InvalidModel(problem, fix="name another model")
+    backend = load_here(plugins, files, settings).backend
+    assert isinstance(backend, Backend)
+    return backend
+
+
+def no_backend_error(
+    plugins: Plugins, file: ModelFile, refusals: Mapping[str, BoosterError]
+) -> BoosterError:
+    """The error for a model that every backend has declined, with each one's cause."""
+    if file.problem:  # installing another backend would not help
+        return InvalidModel(file.problem)
+    sentences = list(dict.fromkeys(map(str, refusals.values())))
+    if len(sentences) > 1:
+        sentences = ["no backend can run it", *(f"With {n}: {e}" for n, e in refusals.items())]
+    if advice := plugins.adviser.for_model(file, plugins.offers("backend")):
+        sentences += [_capitalised(advice) if sentences else advice, *plugins.gaps()]
+    errors = list(refusals.values())
+    kind = InvalidModel if errors and isinstance(errors[-1], InvalidModel) else InvalidSettings
+    return kind(". ".join(sentences) or f"no installed backend reads {file.format.upper()} files")
+
+
+def _setup(
+    offer: Offer, files: ModelFiles, settings: ModelSettings, free_bytes: int, shares_cores: bool
+) -> PlannedSetup:
+    return PlannedSetup(
+        file=files.model,
+        projector_file=files.projector if settings.projector else None,
+        adapter_files=files.adapters,
+        settings=settings,
+        options=offer.parse_options(settings.backend_options),
+        threads=settings.threads or usable_cores(),
+        shares_cores=shares_cores,
+        free_bytes=max(free_bytes - PYTHON_BYTES, 0),
+        cache_folder=home() / "cache",
+    )
+
+
+def _with_costs(offer: Offer, setup: PlannedSetup) -> tuple[PlannedSetup, str | None]:
+    """The setup with the backend's costs, and what the backend says if it takes only text."""
+    if not offer.costs:
+        return setup, None
+    setup = replace(setup, costs=offer.costs(setup))
+    lacks, projector = setup.costs.lacks, setup.projector_file
+    if not lacks or not projector:
+        return setup, None
+    settings = setup.settings.model_copy(update={"projector": None})
+    for_text = replace(setup, settings=settings, projector_file=None)
+    costs = offer.costs(for_text)
+    if doubt := doubt_about(projector, setup.file):
+        # A backend that takes images then goes first, so that a wrong file shows at the start.
+        costs = replace(costs, lacks=f"{lacks}, and {doubt}")
+    return replace(for_text, costs=costs), lacks
+
+
+def _rank(offer: Offer, setup: BackendSetup) -> float:
+    try:
+        return offer.rank(setup) if offer.rank else 0
+    except Exception as error:
+        logger.warning("the backend %s is tried last: %s", offer.name, error)
+        return -math.inf
+
+
+def _warn_if_text_only(
+    plugins: Plugins,
+    file: ModelFile,
+    chosen: BackendPlan,
+    for_images: BackendPlan | None,
+    refusals: Mapping[str, BoosterError],
+) -> None:
+    """Warn if the model has a projector that no backend will use."""
+    if not chosen.candidate.text_only or (for_images and for_images.name not in refusals):
+        return
+    if for_images:
+        advice = str(refusals[for_images.name])
+    else:
+        install = plugins.adviser.for_model(file, plugins.offers("backend"))
+        advice = install or "for images, leave the backend and its options to Booster"
+    logger.warning("%s runs only text, as %s; %s", chosen.name, chosen.candidate.text_only, advice)
+
+
+def _as_refusal(name: str, error: Exception) -> BoosterError:
+    """A copy of a backend's error without the traceback, which would keep a whole model alive."""
+    is_bug = not isinstance(error, BoosterError)
+    logger.debug("%s does not run it: %s", name, error, exc_info=is_bug)
+    if isinstance(error, InvalidModel | InvalidSettings):
+        kind = InvalidModel if isinstance(error, InvalidModel) else InvalidSettings
+        return kind(error.cause, fix=error.fix)
+    return InvalidModel(f"it could not be loaded by {name}: {error!r}")
+
+
+def _capitalised(clause: str) -> str:
+    return clause[0].upper() + clause[1:]

@@ -1,0 +1,63 @@
+"""Merges the sampling settings of a request, the server, a stored model and the model's file."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from .._contracts.errors import InvalidRequest
+from .._contracts.request import STANDARD_SAMPLER, Sampling
+from .._contracts.settings import ModelSettings
+from .._contracts.validation import parse_request
+
+logger = logging.getLogger(__name__)
+
+_HEADER_KEYS = {
+    "temperature": "general.sampling.temp",
+    "top_k": "general.sampling.top_k",
+    "top_p": "general.sampling.top_p",
+    "min_p": "general.sampling.min_p",
+    "repetition_penalty": "general.sampling.penalty_repeat",
+    "repetition_window": "general.sampling.penalty_last_n",
+}
+
+
+def merge_sampling(
+    request: Sampling, settings: ModelSettings, preset: Sampling, suggested: Sampling
+) -> Sampling:
+    """The settings that an answer is sampled with. The result always names its sampler.
+
+    Each argument overrides those after it. Settings that were made for one sampler do not apply to
+    another, except for the server's seed and logit bias. A request that names an entry of
+    `settings.samplings` gets that entry in place of the server's default and the preset.
+    """
+    server = settings.sampling
+    if request.sampler in settings.samplings:
+        defaults = [settings.samplings[request.sampler]]
+        sampler = _sampler_of(defaults[0])
+    else:
+        defaults = [server, preset]
+        # The standard sampler is what a server has when nobody chose, so a preset may replace it.
+        usual = preset if _sampler_of(server) == STANDARD_SAMPLER else server
+        sampler = request.sampler or _sampler_of(usual)
+
+    merged = request.model_copy(update={"sampler": sampler})
+    for layer in (*defaults, suggested):
+        if _sampler_of(layer) == sampler:
+            merged = merged.over(layer)
+    return merged.over(Sampling(seed=server.seed, logit_bias=server.logit_bias))
+
+
+def suggested_sampling(metadata: Mapping[str, Any]) -> Sampling:
+    """The settings for the standard sampler that a model's header suggests."""
+    values = {}
+    for field, key in _HEADER_KEYS.items():
+        try:
+            parse_request(Sampling, {field: metadata.get(key)})
+            values[field] = metadata.get(key)
+        except InvalidRequest as error:
+            logger.warning("the model's %s is not used: %s", key, error)
+    return Sampling(**values)
+
+
+def _sampler_of(sampling: Sampling) -> str:
+    return sampling.sampler or STANDARD_SAMPLER

@@ -1,1 +1,0 @@
-"""From sampled tokens to an answer: grammars, reasoning, tool calls and stops."""

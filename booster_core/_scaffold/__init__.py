@@ -1,1 +1,0 @@
-"""New plugins: the examples, and the package that is made of one."""

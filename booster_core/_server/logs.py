@@ -1,0 +1,113 @@
+"""The log, on the terminal and in a file, as text or as JSON."""
+
+import json
+import logging
+import logging.handlers
+import os
+import re
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime
+from io import TextIOWrapper
+from pathlib import Path
+
+from .._contracts.errors import InvalidSettings
+from .._system.terminal import printable
+from .request_context import REQUEST_LOG
+
+logger = logging.getLogger(__name__)
+
+
+class _Text(logging.Formatter):
+    """Users' text can neither forge a line or a field of the log, nor drive the terminal."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        fields = getattr(record, "fields", {})
+        pairs = (f" {name}={_quoted(str(value))}" for name, value in fields.items())
+        return printable(super().formatMessage(record) + "".join(pairs))
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info:
+            line["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+class _File(logging.handlers.WatchedFileHandler):
+    """Follows logrotate, and loses lines to a full disk without failing whoever logs them."""
+
+    _has_warned = False
+
+    def _open(self) -> TextIOWrapper:
+        os.close(os.open(self.baseFilename, os.O_CREAT | os.O_WRONLY | os.O_APPEND, 0o600))
+        return super()._open()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            super().emit(record)
+        except OSError:
+            self.handleError(record)
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        # What it could not write would fail each flush, also the one before a reopening.
+        stream, self.stream = self.stream, None
+        if stream:
+            with suppress(OSError):
+                stream.close()
+        if not self._has_warned:
+            self._has_warned = True
+            logger.warning("the log %s is losing lines: %s", self.baseFilename, sys.exception())
+
+
+def _quoted(text: str) -> str:
+    return text if re.fullmatch(r"[\w.:/@-]+", text) else json.dumps(text, ensure_ascii=False)
+
+
+def log_to_terminal(*, silent: bool) -> logging.Handler:
+    terminal = logging.StreamHandler()
+    terminal.setLevel(logging.ERROR if silent else logging.WARNING)
+    terminal.setFormatter(_Text("%(levelname)s: %(message)s"))
+    logging.getLogger().addHandler(terminal)
+    return terminal
+
+
+def log_more(terminal: logging.Handler, path: Path | None, *, debug: bool, as_json: bool) -> None:
+    """Apply what the config says, once it is known."""
+    if as_json:
+        terminal.setFormatter(_Json())
+    if debug:
+        terminal.setLevel(logging.DEBUG)
+    else:
+        for client in "httpx", "httpx2":  # they log each URL, with any secret in it
+            logging.getLogger(client).setLevel(logging.WARNING)
+    if debug or path:
+        logging.getLogger().setLevel(logging.INFO)
+        logging.getLogger("booster_core").setLevel(logging.DEBUG if debug else logging.INFO)
+    if path:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = _File(path, encoding="utf-8")
+        except OSError as error:
+            raise InvalidSettings(
+                f"the log {path} cannot be written: {error.strerror}; name another with --log"
+            ) from None
+        file.setFormatter(_Json() if as_json else _Text("%(asctime)s %(levelname)s: %(message)s"))
+        logging.getLogger().addHandler(file)
+
+
+def log_requests(terminal: logging.Handler) -> None:
+    """A server's line for each request, in place of a worker's for each answer."""
+    if terminal.level == logging.DEBUG:
+        return
+    logging.getLogger("booster_core._worker.generation").setLevel(logging.WARNING)
+    if terminal.level == logging.WARNING:  # not --silent
+        REQUEST_LOG.setLevel(logging.INFO)
+        terminal.setLevel(logging.INFO)
+        terminal.addFilter(lambda r: r.levelno > logging.INFO or r.name == REQUEST_LOG.name)

@@ -1,1 +1,0 @@
-"""From this install and its settings to a systemd unit."""

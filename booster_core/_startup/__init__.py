@@ -1,1 +1,0 @@
-"""From a command's flags to its settings, its log and a running server."""

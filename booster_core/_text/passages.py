@@ -1,0 +1,80 @@
+"""Turns a request to embed or rerank into an Encoder's passages."""
+
+from collections.abc import Sequence
+
+from .._contracts.embedding import EmbedRequest, RerankRequest
+from .._contracts.encoder import Encoder, Passage
+from .._contracts.errors import ContextExceeded, InvalidRequest
+from .tokenizer import Tokenizer
+
+_FIRST_CHARACTERS_A_TOKEN = 8
+
+
+class Passages:
+    def __init__(self, encoder: Encoder, context: int, *, nfc: bool = False) -> None:
+        self.tokenizer = Tokenizer(encoder.vocabulary, nfc=nfc)
+        self._encoder = encoder
+        self._context = context
+
+    def read(self, request: EmbedRequest | RerankRequest) -> list[Passage]:
+        """Raises InvalidRequest."""
+        if isinstance(request, RerankRequest):
+            query = self._encode(request.query)
+            self._fit(query, len(self._encoder.frame([], []).tokens) + 1, "query", truncate=False)
+            taken = len(self._encoder.frame(query, []).tokens)
+            documents = (
+                self._fit(self._encode(text), taken, f"documents.{at}", truncate=request.truncate)
+                for at, text in enumerate(request.documents)
+            )
+            return [self._encoder.frame(query, document) for document in documents]
+        if (request.dimensions or 0) > self._encoder.dimensions:
+            problem = f"this model's vectors have {self._encoder.dimensions}; ask for no more"
+            raise InvalidRequest(f"dimensions: {problem}", "dimensions")
+        passages, taken = [], len(self._encoder.frame([]).tokens)
+        for at in range(len(request.texts or request.tokens)):
+            field = f"texts.{at}" if request.texts else f"tokens.{at}"
+            given = (
+                self._encode(request.texts[at]) if request.texts else self._bare(request.tokens[at])
+            )
+            tokens = self._fit(given, taken, field, truncate=request.truncate)
+            self.tokenizer.check(tokens, field)
+            if not (tokens or taken):
+                raise InvalidRequest(f"{field}: is empty, and this model needs some text", field)
+            passages.append(self._encoder.frame(tokens))
+        return passages
+
+    def frame(self, tokens: Sequence[int]) -> list[int]:
+        return list(self._encoder.frame(tokens).tokens)
+
+    def _bare(self, tokens: Sequence[int]) -> Sequence[int]:
+        """Without the model's own framing, if the caller has added it."""
+        frame = self.frame([])
+        for before in range(len(frame) + 1):
+            inner = tokens[before : len(tokens) - len(frame) + before]
+            if self.frame(inner) == list(tokens):
+                return inner
+        return tokens
+
+    def _encode(self, text: str) -> list[int]:
+        """Of a text that is far too long, only enough to show that."""
+        end = _FIRST_CHARACTERS_A_TOKEN * 2 * self._context
+        while True:
+            tokens = self.tokenizer.encode_literal(text[:end])
+            if end >= len(text) or len(tokens) > 2 * self._context:
+                return tokens
+            end *= 4
+
+    def _fit(
+        self, tokens: Sequence[int], taken: int, field: str, *, truncate: bool
+    ) -> Sequence[int]:
+        """`taken` of the context go to other tokens."""
+        room = max(self._context - taken, 0)
+        if len(tokens) <= room or truncate:
+            return tokens[:room]
+        count = f"{'at least ' * (len(tokens) > 2 * self._context)}{len(tokens) + taken}"
+        advice = "shorten it" if field == "query" else "split it, or set truncate"
+        raise ContextExceeded(
+            f"{field}: makes an input of {count} tokens, but this model takes at most "
+            f"{self._context}; {advice}",
+            field,
+        )

@@ -1,0 +1,176 @@
+"""The conversation in the terminal."""
+
+import os
+import re
+import sys
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+import click
+from prompt_toolkit import PromptSession
+from prompt_toolkit.input import create_input
+
+from booster_core._contracts.conversation import MAX_IMAGE_BYTES, Image, Message
+from booster_core._contracts.errors import BoosterError, ContextExceeded, InvalidRequest
+from booster_core._contracts.events import Finished, Reasoning, Started, Text
+from booster_core._contracts.request import GenerateRequest
+from booster_core._contracts.validation import parse_request
+from booster_core._engine.sync import SyncEngine
+from booster_core._system.home import home
+from booster_core._system.stdin import piped_lines, stdin_is_terminal
+
+_HELP = (
+    "Ctrl-C stops an answer, /image FILE adds a picture, /clear starts anew, "
+    "and /exit or Ctrl-D leaves."
+)
+# A model's output must not be able to drive the terminal.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Terminal:
+    """Typed lines stay in memory. Only with `store` may the Engine save the prompts' prefixes."""
+
+    def __init__(
+        self, engine: SyncEngine, system: str | None, *, silent: bool, store: bool
+    ) -> None:
+        self._silent = silent
+        self._store = store
+        self._engine = engine
+        self._opening = [Message(role="system", content=system)] if system else []
+        self._turns: list[Message] = []
+        self._images: list[Image] = []
+        self._record = _new_record()
+        self._editor: PromptSession[str] | None = None
+
+    def run(self, *, typed: bool) -> None:
+        """Take turns from the keyboard, or else one from each piped line until an error."""
+        if not typed:
+            for line in piped_lines():
+                if not self._handle(line):
+                    break
+            return
+        _remove_history_file()
+        if not self._silent:
+            _note(f"{_CONTROLS.sub('', self._engine.model().title)}. {_HELP}")
+        while True:
+            if self._editor is None:
+                # If text was piped in, the keys come from the terminal that shows the answers.
+                keys = create_input(sys.stdin if stdin_is_terminal() else sys.stdout)
+                self._editor = PromptSession(input=keys)
+            try:
+                if not self._handle(self._editor.prompt(">>> ")):
+                    return
+            except KeyboardInterrupt:
+                continue
+            except EOFError:
+                return
+            except ContextExceeded as error:
+                _note(f"Error: {error}" + ". /clear starts a new conversation." * bool(self._turns))
+            except BoosterError as error:
+                _note(f"Error: {error}")
+
+    def _handle(self, line: str) -> bool:
+        """Act on one line. False means leave."""
+        match line.strip():
+            case "/exit":
+                return False
+            case "/clear":
+                self._clear()
+                _note("The conversation is cleared.")
+            case text if text.startswith("/image "):
+                self.attach(text.removeprefix("/image "))
+                if not self._silent:
+                    _note("The image goes with your next message.")
+            case word if re.fullmatch(r"/[a-z?]+", word):
+                _note(_HELP)
+            case text if text:
+                self.answer(text)
+        return True
+
+    def _clear(self) -> None:
+        self._turns.clear()
+        self._images.clear()
+        self._editor = None  # it holds the earlier lines, and any text that was cut from them
+        cleared, self._record = self._record, _new_record()
+        self._engine.forget([cleared])
+
+    def attach(self, typed: str) -> None:
+        """Add an image to the next message. A path dragged into a terminal is quoted or escaped."""
+        spellings = (typed, typed.strip().strip("'\""), re.sub(r"\\(.)", r"\1", typed.strip()))
+        path = next(filter(os.path.isfile, map(os.path.expanduser, spellings)), typed)
+        try:
+            with Path(path).open("rb") as file:
+                image = parse_request(Image, {"data": file.read(MAX_IMAGE_BYTES + 1)})
+            self._engine.check(
+                GenerateRequest(messages=(Message(role="user", content="", images=(image,)),))
+            )
+        except OSError as error:
+            raise InvalidRequest(f"{path} cannot be read: {error.strerror}") from None
+        except InvalidRequest as error:
+            raise InvalidRequest(f"{path}: {error.problem}") from None
+        self._images.append(image)
+
+    def answer(self, text: str) -> None:
+        question = Message(role="user", content=text, images=tuple(self._images))
+        self._images.clear()
+        messages = (*self._opening, *self._turns, question)
+        fields = {"messages": messages, "store": self._store, "record": self._record}
+        request = parse_request(GenerateRequest, fields)
+        parts: list[str] = []
+        thoughts: list[str] = []
+        ending = None
+        failed = False
+        try:
+            with closing(self._engine.generate(request)) as events:
+                for event in events:
+                    if isinstance(event, Started) and event.dropped_messages:
+                        del self._turns[: event.dropped_messages]
+                        if not self._silent:
+                            _note(f"[the oldest {event.dropped_messages} messages no longer fit]")
+                    elif isinstance(event, Reasoning) and not self._silent:
+                        thoughts.append(event.text)
+                        click.secho(_CONTROLS.sub("", event.text), nl=False, dim=True, err=True)
+                    elif isinstance(event, Text):
+                        if thoughts and not parts:
+                            _note("\n")
+                        parts.append(event.text)
+                        click.echo(_CONTROLS.sub("", event.text), nl=False)
+                    elif isinstance(event, Finished) and event.reason == "length":
+                        ending = "[the answer reached the token limit]"
+        except KeyboardInterrupt:
+            if self._editor is None and not stdin_is_terminal():
+                raise
+            ending = "[stopped]"
+        except BoosterError:
+            failed = True
+            raise
+        finally:
+            if thoughts and not parts:
+                _note("")
+            if parts:
+                click.echo()
+            # Keep the question even if the answer has no text, as when reasoning hits the limit.
+            if parts or not failed:
+                self._turns += [question, Message(role="assistant", content="".join(parts))]
+        if ending and not self._silent:
+            _note(ending)
+
+
+def _note(text: str) -> None:
+    click.secho(text, dim=True, err=True)
+
+
+def _new_record() -> str:
+    return f"terminal/{uuid.uuid4()}"
+
+
+def _remove_history_file() -> None:
+    """Earlier versions wrote every typed line to this file, also those of cleared chats."""
+    path = home() / "chat-history"
+    if not os.path.lexists(path):
+        return
+    try:
+        path.unlink()
+    except OSError as error:
+        _note(f"{path} holds lines of earlier chats, and cannot be removed: {error.strerror}")

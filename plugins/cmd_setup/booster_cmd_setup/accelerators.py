@@ -1,0 +1,138 @@
+"""What each of llama.cpp's accelerators needs of a machine, prebuilt and from source."""
+
+from dataclasses import dataclass, field
+
+from booster_core._contracts.backend_setup import Gpu
+from booster_core._system.machine import Machine
+
+from .toolchain import Toolchain
+
+SWITCHES = {"cuda": "GGML_CUDA", "metal": "GGML_METAL", "rocm": "GGML_HIP", "vulkan": "GGML_VULKAN"}
+# The makers' CUDA wheels, newest first: major version, the first driver that came with that
+# release, and the compute capabilities built for.
+_CUDA_WHEELS = {
+    "cu132": (13, 595, (7, 5), (99, 0)),
+    "cu130": (13, 580, (7, 5), (99, 0)),
+    "cu125": (12, 555, (6, 0), (99, 0)),
+    "cu124": (12, 550, (6, 0), (99, 0)),
+    "cu123": (12, 545, (6, 0), (99, 0)),
+    "cu122": (12, 535, (6, 0), (99, 0)),
+    "cu121": (12, 530, (6, 0), (99, 0)),
+    "cu118": (11, 520, (6, 0), (8, 9)),
+}
+_LEAST_DRIVER = {11: 450, 12: 525, 13: 580}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    impossible: str | None = None
+    """Why no software would make it work here."""
+    indexes: tuple[str, ...] = ()
+    """The makers' indexes whose wheels would run here, best first."""
+    flags: dict[str, str] = field(default_factory=dict)
+    lacks: str | None = None
+    """What to install before a build, besides a C++ compiler."""
+
+
+def route(accelerator: str, machine: Machine, tools: Toolchain) -> Route:
+    routes = {"cpu": _cpu, "cuda": _cuda, "metal": _metal, "rocm": _rocm, "vulkan": _vulkan}
+    if machine.os == "macos" and accelerator not in ("cpu", "metal"):
+        return Route(impossible=f"a Mac's GPU is reached through Metal, not {accelerator}")
+    return routes[accelerator](machine, tools)
+
+
+def _is_pc(machine: Machine) -> bool:
+    architecture = machine.emulated_python or machine.architecture
+    return machine.os in ("linux", "windows") and architecture == "x86_64"
+
+
+def _cards(machine: Machine, vendor: str) -> list[Gpu]:
+    return [gpu for gpu in machine.gpus if gpu.vendor == vendor and gpu.driver]
+
+
+def _cpu(machine: Machine, _: Toolchain) -> Route:
+    if _is_pc(machine):
+        suits = machine.cpu_features >= {"avx", "avx2", "fma", "f16c", "bmi2"}
+    else:
+        suits = (machine.os, machine.architecture) == ("linux", "arm64")
+    return Route(indexes=("cpu",) if suits else ())
+
+
+def _metal(machine: Machine, _: Toolchain) -> Route:
+    if machine.os != "macos":
+        return Route(impossible="Metal exists only on macOS")
+    # Their "cpu" wheel for a Mac has Metal too.
+    return Route(indexes=("metal", "cpu") if machine.is_native_arm else ())
+
+
+def _cuda(machine: Machine, tools: Toolchain) -> Route:
+    if not (cards := _cards(machine, "nvidia")):
+        return Route(
+            impossible="CUDA needs an NVIDIA GPU and its driver, and nvidia-smi lists none"
+        )
+    release = (cards[0].driver or "").partition(".")[0]
+    driver = int(release) if release.isdecimal() else 0
+    capabilities = sorted({gpu.compute_capability for gpu in cards if gpu.compute_capability})
+    indexes = tuple(
+        name
+        for name, (major, first_driver, least, most) in _CUDA_WHEELS.items()
+        if major in tools.cuda_runtimes  # the wheels leave these libraries out
+        and driver >= first_driver
+        and all(least <= capability <= most for capability in capabilities)
+        and _is_pc(machine)
+        and "avx" in machine.cpu_features
+    )
+    flags = {}
+    if capabilities:
+        flags["CMAKE_CUDA_ARCHITECTURES"] = ";".join(f"{a}{b}" for a, b in capabilities)
+    if tools.cuda_compiler:
+        flags["CMAKE_CUDA_COMPILER"] = tools.cuda_compiler
+    return Route(
+        indexes=indexes, flags=flags, lacks=_toolkit(tools.cuda_version, driver, capabilities)
+    )
+
+
+def _toolkit(
+    version: tuple[int, int] | None, driver: int, capabilities: list[tuple[int, int]]
+) -> str | None:
+    """The CUDA toolkit to install, unless the one here suits the driver and the cards."""
+    newest = max((major for major, least in _LEAST_DRIVER.items() if driver >= least), default=11)
+    if capabilities and capabilities[0] < (7, 5):
+        newest = min(newest, 12)
+    top = max(capabilities, default=(0, 0))
+    oldest = (12, 8) if top >= (10, 0) else (11, 8) if top >= (8, 9) else (11, 1)
+    if version and oldest <= version < (newest + 1, 0):
+        return None
+    wanted = f"NVIDIA's CUDA toolkit {newest}"
+    if oldest[0] == newest and oldest[1] > 1:
+        wanted += f".{oldest[1]} or a later {newest}.x"
+    if version:
+        return f"{wanted} ({version[0]}.{version[1]} does not suit this driver and GPU)"
+    return wanted
+
+
+def _rocm(machine: Machine, tools: Toolchain) -> Route:
+    # WSL shows no card but NVIDIA's, so there only the trial can tell.
+    if not (_cards(machine, "amd") or machine.wsl):
+        return Route(impossible="ROCm needs an AMD GPU and its driver, and none was found")
+    is_windows = machine.os == "windows"
+    suits = _is_pc(machine) and (7 in tools.hip_runtimes or (is_windows and tools.hip_runtimes))
+    flags = {}
+    if tools.hip_compiler and is_windows:
+        flags["CMAKE_C_COMPILER"] = tools.hip_compiler.replace("clang++", "clang")
+        flags["CMAKE_CXX_COMPILER"] = tools.hip_compiler
+    elif tools.hip_compiler:
+        flags["CMAKE_HIP_COMPILER"] = tools.hip_compiler
+    return Route(
+        indexes=("hip-radeon" if is_windows else "rocm72",) if suits else (),
+        flags=flags,
+        lacks=None if tools.hip_compiler else "AMD's ROCm",
+    )
+
+
+def _vulkan(machine: Machine, tools: Toolchain) -> Route:
+    suits = tools.vulkan_loader and _is_pc(machine) and _cpu(machine, tools).indexes
+    return Route(
+        indexes=("vulkan",) if suits else (),
+        lacks=None if tools.vulkan_loader and tools.shader_compiler else "the Vulkan SDK",
+    )

@@ -1,0 +1,100 @@
+"""`booster fit`."""
+
+from typing import Any
+
+import click
+
+from booster_core._contracts.errors import InvalidSettings
+from booster_core._hooks.registry import Plugins
+from booster_core._server.config.command_flags import given_flags, run_flags
+
+_OF_THE_SUM = {
+    *("config", "backend", "threads", "context", "cache_tokens", "sequences", "batch", "gpus"),
+    *("options", "drafters", "draft_model", "prefix_memory_mb", "projector", "memory_mb"),
+}
+_COLUMNS = ("weight_bytes", "cache_bytes", "working_bytes", "total_bytes", "free_bytes")
+
+
+@click.command()
+@click.argument("name", metavar="MODEL")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@run_flags
+@click.pass_obj
+def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
+    """Say how MODEL fits this machine's memory, and how `serve` would run it."""
+    import json
+    from dataclasses import replace
+
+    from booster_core._contracts.backend_setup import Costs
+    from booster_core._models.backends import survey_backends
+    from booster_core._models.locate import find_model
+    from booster_core._models.memory_estimate import MemoryEstimate
+    from booster_core._models.model_sizes import read_sizes
+    from booster_core._server.config.deployment import Deployment
+    from booster_core._server.logs import log_to_terminal
+    from booster_core._system.probe import probe
+    from booster_core._system.terminal import amount, printable
+
+    from .fit_report import report
+
+    if not name:
+        raise InvalidSettings("name a GGUF file or a stored model; `booster list` shows those")
+    log_to_terminal(silent=False)
+    deployment = Deployment(given_flags(flags | {"model": name}), plugins)
+    name, files, settings = find_model(deployment.pods()[0], plugins)
+    machine = probe()  # first, since drivers take memory
+    if budget_mb := deployment.config.memory_mb:
+        machine = replace(machine, free_bytes=min(machine.free_bytes, budget_mb << 20))
+    survey = survey_backends(plugins, files, settings, machine.free_bytes)
+    estimates = {each.name: each.estimate for each in survey.candidates}
+    generic = MemoryEstimate(read_sizes(files, settings), Costs(), settings)
+    file = files.model
+    advice = plugins.adviser.for_model(file, plugins.offers("backend"))
+    result = report(file, estimates.get("llamacpp", generic), machine, survey, advice)
+    if file.problem:
+        result["refusals"] = dict.fromkeys(plugins.offers("backend"), file.problem)
+    if as_json:
+        click.echo(json.dumps({"model": name, **result}, indent=2))
+        return
+    lines = [f"{name}: {file.architecture}, {file.quant}, {amount(file.size_bytes)}", ""]
+    if serve := result["serve"]:
+        verb = "try" if serve["problem"] else "use"
+        lines += [f"serve would {verb} {serve['backend']}: {serve['reason']}", *_lines(serve)]
+    else:
+        lines += ["serve cannot run it.", *(f"{n}: {t}" for n, t in result["refusals"].items())]
+    if images := result["images"]:
+        verb = "try" if images["problem"] else "move to"
+        lines += ["", f"For an image it would {verb} {images['backend']}:", *_lines(images)]
+    if possible := result["possible"]:
+        lines += ["", f"Not with what is installed: {possible['needs']}", *_lines(possible)]
+    click.echo("\n".join(map(printable, lines)))
+
+
+fit.params = [each for each in fit.params if each.name in {"name", "as_json", *_OF_THE_SUM}]
+
+
+def _lines(plan: dict[str, Any]) -> list[str]:
+    from booster_core._system.terminal import amount, table
+
+    rows = [
+        (
+            device["name"] + " (of main memory)" * device["shares_memory"],
+            device["layers"],
+            *(amount(device[column]) for column in _COLUMNS),
+        )
+        for device in plan["devices"]
+    ]
+    heading = ("DEVICE", "LAYERS", "WEIGHTS", "CACHE", "WORKING", "TOTAL", "FREE")
+    verdict = f"It {'fits' if plan['fits'] else 'does not fit'}"
+    verdict += f" with a context of {plan['context']} and a cache of {plan['cache_tokens']} tokens"
+    if plan["problem"]:
+        verdict = f"It cannot run: {plan['problem']}"
+    elif plan["pages"]:
+        verdict += ", and would run from disk, very slowly; use a smaller model or type"
+    lines = [*table([heading, *rows]).splitlines(), f"{verdict}."]
+    if plan["fitting_context"]:
+        there = " with these layers" * bool(plan["gpu_layers"])
+        lines.append(f"The longest context that fits{there} is {plan['fitting_context']}.")
+    if plan["context_all_on_gpus"] not in (0, plan["fitting_context"]):
+        lines.append(f"With all layers on all GPUs it is {plan['context_all_on_gpus']}.")
+    return lines

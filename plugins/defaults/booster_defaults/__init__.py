@@ -1,0 +1,24 @@
+"""The samplers and the drafters that every install has."""
+
+from typing import Any
+
+from booster_core import Register, hookimpl
+
+
+@hookimpl
+def register_samplers(register: Register[Any]) -> None:
+    from .mirostat import Mirostat1, Mirostat2, MirostatOptions
+    from .standard_sampler import StandardSampler
+
+    register("standard", StandardSampler)
+    register("mirostat1", Mirostat1, options=MirostatOptions)
+    register("mirostat2", Mirostat2, options=MirostatOptions)
+
+
+@hookimpl
+def register_drafters(register: Register[Any]) -> None:
+    from .model_drafter import ModelDrafter, ModelOptions
+    from .suffix_drafter import SuffixDrafter, SuffixOptions
+
+    register("suffix", SuffixDrafter, options=SuffixOptions)
+    register("model", ModelDrafter, options=ModelOptions)

@@ -1,0 +1,220 @@
+"""Rewords a conversation for a template that would refuse it, or leave some of its text out.
+
+Each repair is used only for a template that fails one of that repair's probes. None of them
+loses any text, or adds any but a label for a result.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import takewhile
+from typing import Any
+
+from booster_core._contracts.conversation import Message
+from booster_core._text.plain_tools import result_as_text
+
+from . import probes
+from .renderer import Renderer
+
+Repair = Callable[[list[Message]], list[Message]]
+
+
+def needed_repairs(renderer: Renderer, *, writes_calls: bool) -> list[Repair]:
+    """In the order in which to apply them."""
+    needed: list[Repair] = []
+    for repair, *histories in _REPAIRS:
+        for history in histories:
+            messages = _history(history)
+            uses_tools = any(message.tool_calls or message.role == "tool" for message in messages)
+            if (writes_calls or not uses_tools) and not _shows(renderer, messages, uses_tools):
+                needed.append(repair)
+                break
+    return needed
+
+
+def _shows(renderer: Renderer, messages: list[Message], uses_tools: bool) -> bool:
+    text = renderer.probe(messages, probes.TOOLS if uses_tools else (), None)
+    calls = max(len(message.tool_calls) for message in messages)
+    words = [*(message.content for message in messages), *probes.VALUES[:calls]]
+    return bool(text) and all(word in text for word in words)
+
+
+def _history(words: str) -> list[Message]:
+    """The probe that a line of `_REPAIRS` describes.
+
+    Each word is a role or one of these: `empty` is an answer with no text, `call` is a call with no
+    result, `loop` is a call with its result, and `parallel` is two calls with their results.
+    """
+    messages = []
+    for at, word in enumerate(words.split()):
+        if word == "call":
+            messages.append(probes.calling())
+        elif word in ("loop", "parallel"):
+            arguments: list[dict[str, object]] = [{probes.KEYS[0]: one} for one in probes.VALUES]
+            messages += probes.loop(probes.calling(*arguments[: 1 if word == "loop" else 2]))[1:]
+        elif word == "empty":
+            messages.append(Message(role="assistant", content=""))
+        else:
+            messages.append(Message.model_validate({"role": word, "content": f"probe{at}"}))
+    return messages
+
+
+def _joined(first: Message, second: Message, **changes: Any) -> Message:
+    """The first, with what the second says added."""
+    fields = {
+        "content": "\n\n".join(filter(None, [first.content, second.content])),
+        "reasoning": "\n\n".join(filter(None, [first.reasoning, second.reasoning])),
+        "images": first.images + second.images,
+        "tool_calls": first.tool_calls + second.tool_calls,
+    }
+    return first.model_copy(update=fields | changes)
+
+
+def _join_where(
+    messages: list[Message], belong_together: Callable[[Message, Message], bool]
+) -> list[Message]:
+    groups: list[list[Message]] = []
+    for message in messages:
+        if groups and belong_together(groups[-1][0], message):
+            groups[-1].append(message)
+        else:
+            groups.append([message])
+    return list(map(_join_all, groups))
+
+
+def _join_all(group: Sequence[Message]) -> Message:
+    """By halves, so that the time does not grow with the square of a long run."""
+    if len(group) == 1:
+        return group[0]
+    return _joined(_join_all(group[: len(group) // 2]), _join_all(group[len(group) // 2 :]))
+
+
+def _leading_systems(messages: Sequence[Message]) -> int:
+    return len(list(takewhile(lambda message: message.role == "system", messages)))
+
+
+def _as_user(message: Message) -> Message:
+    return Message(role="user", content=message.content, images=message.images)
+
+
+def _stray_results_as_text(messages: list[Message]) -> list[Message]:
+    """A result that answers no call becomes a user's message."""
+    repaired, waiting = [], set[str]()
+    for message in messages:
+        if message.role != "tool":
+            waiting = {call.id for call in message.tool_calls}
+        elif message.tool_call_id in waiting:
+            waiting.remove(message.tool_call_id)
+        else:
+            message = Message(role="user", content=result_as_text(message), images=message.images)
+        repaired.append(message)
+    return repaired
+
+
+def _every_call_answered(messages: list[Message]) -> list[Message]:
+    """Calls that got no result at all get empty ones."""
+    repaired = []
+    for at, message in enumerate(messages):
+        repaired.append(message)
+        if not any(following.role == "tool" for following in messages[at + 1 : at + 2]):
+            repaired += [
+                Message(role="tool", content="", name=call.name, tool_call_id=call.id)
+                for call in message.tool_calls
+            ]
+    return repaired
+
+
+def _without_empty_answers(messages: list[Message]) -> list[Message]:
+    return [m for m in messages if m.role != "assistant" or m.content.strip() or m.tool_calls]
+
+
+def _later_systems_as_text(messages: list[Message]) -> list[Message]:
+    """A later system message joins the result before it, or else a user's message beside it.
+
+    As a user's message of its own it would end a tool loop, whose reasoning templates then drop.
+    """
+    count = _leading_systems(messages)
+    later = _join_where(
+        messages[count:], lambda first, other: other.role == "system" and first.role != "assistant"
+    )
+    later = _join_where(later, lambda first, other: (first.role, other.role) == ("system", "user"))
+    return messages[:count] + [_as_user(m) if m.role == "system" else m for m in later]
+
+
+def _one_leading_system(messages: list[Message]) -> list[Message]:
+    count = _leading_systems(messages)
+    return [_join_all(messages[:count]), *messages[count:]] if count else messages
+
+
+def _system_in_first_question(messages: list[Message]) -> list[Message]:
+    if not (count := _leading_systems(messages)):
+        return messages
+    if messages[count:] and messages[count].role == "user":
+        count += 1
+    return [_as_user(_join_all(messages[:count])), *messages[count:]]
+
+
+def _user_first(messages: list[Message]) -> list[Message]:
+    """Where the assistant speaks first, or nobody does, an empty question goes before that."""
+    count = _leading_systems(messages)
+    if messages[count:] and messages[count].role == "user":
+        return messages
+    return [*messages[:count], Message(role="user", content=""), *messages[count:]]
+
+
+def _answers_joined(messages: list[Message]) -> list[Message]:
+    return _join_where(messages, lambda first, other: first.role == other.role == "assistant")
+
+
+def _questions_joined(messages: list[Message]) -> list[Message]:
+    return _join_where(messages, lambda first, other: first.role == other.role == "user")
+
+
+def _user_text_in_results(messages: list[Message]) -> list[Message]:
+    """What a user says right after a tool's result goes at the end of that result."""
+    return _join_where(messages, lambda first, other: (first.role, other.role) == ("tool", "user"))
+
+
+def _one_call_at_a_time(messages: list[Message]) -> list[Message]:
+    """Parallel calls in a history, as turns that each have one call and its result."""
+    turns: list[Message] = []
+    waiting: dict[str, Message] = {}
+    for message in messages:
+        if message.role != "tool":
+            turns += waiting.values()
+            waiting = {
+                call.id: Message(role="assistant", content="", tool_calls=(call,))
+                for call in message.tool_calls[1:]
+            }
+            message = message.model_copy(update={"tool_calls": message.tool_calls[:1]})
+        elif message.tool_call_id in waiting:
+            turns.append(waiting.pop(message.tool_call_id))
+        turns.append(message)
+    return [*turns, *waiting.values()]
+
+
+def _system_in_last_question(messages: list[Message]) -> list[Message]:
+    """Mistral's older templates put the system's text there only while that question is last."""
+    asked = [at for at, message in enumerate(messages) if message.role == "user"]
+    if not asked or messages[0].role != "system" or messages[-1].role == "user":
+        return messages
+    question = _joined(messages[0], messages[asked[-1]], role="user")
+    return [*messages[1 : asked[-1]], question, *messages[asked[-1] + 1 :]]
+
+
+_REPAIRS: list[tuple[Repair, *tuple[str, ...]]] = [
+    (_stray_results_as_text, "user tool", "user assistant tool", "user loop tool"),
+    (_without_empty_answers, "user empty user"),
+    (_one_call_at_a_time, "user parallel"),
+    (_every_call_answered, "user call user", "user call assistant user", "user call"),
+    (
+        _later_systems_as_text,
+        *("system user assistant system user", "user assistant system user"),
+        *("user system user", "user system", "user loop system"),
+    ),
+    (_one_leading_system, "system system user"),
+    (_system_in_first_question, "system user", "system user assistant user"),
+    (_user_first, "assistant user", "system assistant user", "system", "loop"),
+    (_answers_joined, "user assistant assistant user", "user assistant loop"),
+    (_user_text_in_results, "user loop user"),
+    (_questions_joined, "user user"),
+    (_system_in_last_question, "system user assistant", "system user loop"),
+]
