@@ -1,6 +1,7 @@
 """Hang-ups, crashes and deadlines, on a fake backend that never ends an answer by itself."""
 
 import json
+import re
 import signal
 import time
 from contextlib import closing
@@ -68,11 +69,13 @@ def test_a_pod_that_cannot_restart_is_passed_over(faults, tiny, tmp_path):
 
 
 @pytest.mark.parametrize("pods", [1, 2])
-def test_workers_stop_spinning_when_they_must_share_cores(faults, tiny, pods):
-    before = set(psutil.Process().children())
-    with SyncEngine(*[ModelSettings(model=tiny, backend="slow", threads=usable_cores())] * pods):
-        workers = set(psutil.Process().children()) - before
-        assert ["GOMP_SPINCOUNT" in worker.environ() for worker in workers] == [pods > 1] * pods
+def test_workers_stop_spinning_when_they_must_share_cores(tiny, pods, monkeypatch, capfd):
+    monkeypatch.setenv("OMP_DISPLAY_ENV", "verbose")  # OpenMP prints its settings as it loads
+    settings = ModelSettings(model=tiny, backend="llamacpp", threads=usable_cores())
+    with SyncEngine(*[settings] * pods):
+        pass
+    counts = re.findall(r"GOMP_SPINCOUNT = '(\d+)'", capfd.readouterr().err)
+    assert [count == "300" for count in counts] == [pods > 1] * pods
 
 
 def test_a_faulty_sampler_costs_only_its_own_request(engine):

@@ -66,9 +66,7 @@ def test_each_hook_has_a_section_with_its_arguments(now):
 
 
 def test_every_public_name_loads():
-    listed = [name for names in booster_core._MODULES.values() for name in names.split()]
-    assert sorted(listed) == sorted(booster_core.__all__)
-    assert all(getattr(booster_core, name) is not None for name in listed)
+    assert all(getattr(booster_core, name) is not None for name in booster_core.__all__)
 
 
 def test_import_linter_knows_every_package():

@@ -66,7 +66,7 @@ class WorkerProcess:
         self.files = files
         self.shares_cores = shares_cores
         self.is_frozen = False
-        """For some seconds the worker has neither finished a piece of work nor used the processor."""
+        """For some seconds the worker has neither finished any work nor used the processor."""
         self._input = process.stdin
         self._ids = itertools.count()
         self._calls: dict[int, Replies] = {}

@@ -5,7 +5,7 @@ import pytest
 
 from booster_cmd_models.reference import Reference, parse_reference
 from booster_core import InvalidModel, InvalidRequest, ModelNotFound, ModelSettings
-from booster_core._engine.model_directory import Directory
+from booster_core._engine.model_directory import ModelDirectory
 from booster_core._models.names import match_name, stays_inside
 from support.core import locate
 from support.hub import write_gguf
@@ -150,7 +150,7 @@ def test_a_server_reads_no_tag_as_its_own_type_or_else_the_default(
 ):
     pull("acme/tiny")
     pull("acme/tiny", name="acme/tiny:Q8_0")
-    directory = Directory([ModelSettings(model=name) for name in started_with], {}, store)
+    directory = ModelDirectory([ModelSettings(model=name) for name in started_with], {}, store)
     assert asyncio.run(directory.find("acme/tiny")).name == found
 
 

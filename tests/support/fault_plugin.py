@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from booster_core import Sampler, hookimpl
+from booster_core import Costs, Sampler, hookimpl
 from support.fake_backend import VOCABULARY, ForkingFakeBackend
 
 
@@ -59,7 +59,7 @@ def load_slowly(setup):
 
 @hookimpl
 def register_backends(register):
-    register("slow", load_slowly)
+    register("slow", load_slowly, costs=lambda setup: Costs(token_bytes=1, longest_context=10**5))
 
 
 @hookimpl

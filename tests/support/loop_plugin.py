@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 from starlette.responses import JSONResponse
 
-from booster_core import Encoder, Frontend, InvalidModel, Limits, Passage, Route, hookimpl
+from booster_core import Costs, Encoder, Frontend, InvalidModel, Limits, Passage, Route, hookimpl
 from support.fault_plugin import SlowBackend, gated_encode
 
 DIMENSIONS = 4096
@@ -111,17 +111,14 @@ class WideEncoder(Encoder):
 
 
 def load(setup):
-    if setup.file.task == "embed":
-        backend = WideEncoder()
-    else:
-        backend = SlowBackend(setup.plan_cache())
+    backend = WideEncoder() if setup.file.task == "embed" else SlowBackend(setup.plan_cache())
     backend.vocabulary = _watched_vocabulary()
     return backend
 
 
 @hookimpl
 def register_backends(register):
-    register("watched", load)
+    register("watched", load, costs=lambda setup: Costs(token_bytes=1, longest_context=10**5))
 
 
 @hookimpl

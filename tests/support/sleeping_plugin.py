@@ -5,7 +5,7 @@ import time
 import numpy as np
 from pydantic import BaseModel
 
-from booster_core import Backend, Vocabulary, hookimpl
+from booster_core import Backend, Costs, Vocabulary, hookimpl
 
 
 class Options(BaseModel):
@@ -36,4 +36,9 @@ class SleepingBackend(Backend):
 
 @hookimpl
 def register_backends(register):
-    register("sleeping", SleepingBackend, options=Options)
+    register(
+        "sleeping",
+        SleepingBackend,
+        options=Options,
+        costs=lambda setup: Costs(token_bytes=1, longest_context=4096),
+    )

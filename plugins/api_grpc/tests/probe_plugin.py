@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from booster_core import Frontend, hookimpl
+from booster_core import Costs, Frontend, hookimpl
 
 
 class Probe(Frontend):
@@ -31,4 +31,4 @@ def register_frontends(register):
 
 @hookimpl
 def register_backends(register):
-    register("slow", load)
+    register("slow", load, costs=lambda setup: Costs(token_bytes=1, longest_context=10**5))

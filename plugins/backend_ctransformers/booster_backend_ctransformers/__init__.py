@@ -7,4 +7,4 @@ from booster_core import RegisterBackend, hookimpl
 def register_backends(register: RegisterBackend) -> None:
     from ._backend import CTransformers, Options, costs
 
-    register("ctransformers", CTransformers, options=Options, costs=costs)
+    register("ctransformers", CTransformers, options=Options, formats=["ggml"], costs=costs)

@@ -25,8 +25,6 @@ class Options(BaseModel):
 def costs(setup: BackendSetup) -> Costs:
     """Declines what it cannot run."""
     file, settings, kind = setup.file, setup.settings, setup.file.architecture
-    if file.format != "ggml":
-        raise InvalidModel("ctransformers runs only legacy GGML files, and this is GGUF")
     if settings.adapters or settings.projector or any(settings.gpus or ()):
         raise InvalidSettings("ctransformers takes no adapters, projector or gpus; omit them")
     if kind == "llama":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,9 @@ def register_backends(register: RegisterBackend) -> None:
     from ._costs import costs
     from ._options import Options
 
-    register("llamacpp", _load, options=Options, rank=_rank, costs=costs, gpus=_gpus)
+    register(
+        "llamacpp", _load, options=Options, formats=["gguf"], rank=_rank, costs=costs, gpus=_gpus
+    )
 
 
 @hookimpl
@@ -26,7 +29,19 @@ def register_quantizers(register: Register[Callable[[], Quantizer]]) -> None:
     register("llamacpp", LlamaCppQuantizer)
 
 
+def _limit_spinning(setup: BackendSetup) -> None:
+    """Call this before llama.cpp is imported, as OpenMP reads its variables when it loads.
+
+    OpenMP's threads spin while they wait for each other. That is quickest on cores of their own,
+    but twenty times slower when the thread that they wait for needs the core.
+    """
+    if setup.shares_cores:
+        os.environ.setdefault("GOMP_SPINCOUNT", "300")
+        os.environ.setdefault("KMP_BLOCKTIME", "0")
+
+
 def _gpus(setup: BackendSetup) -> list[Gpu]:
+    _limit_spinning(setup)
     from booster_core import Gpu
 
     from ._native import list_gpus
@@ -51,6 +66,7 @@ def _rank(setup: BackendSetup) -> float:
 
 
 def _load(setup: BackendSetup) -> Backend | Encoder:
+    _limit_spinning(setup)
     from ._backend import CheckpointingBackend, LlamaBackend
     from ._encoding.encoder import LlamaEncoder
     from ._loading import LoadedModel

@@ -1,8 +1,8 @@
-"""What llama.cpp adds to the sum of a model's memory. It loads nothing native."""
+"""llama.cpp's part of the memory estimate. It loads nothing native."""
 
 import platform
 
-from booster_core import BackendSetup, Checkpoints, Costs, InvalidModel, ModelFile
+from booster_core import BackendSetup, Checkpoints, Costs, ModelFile
 
 from ._options import Options
 
@@ -24,8 +24,6 @@ _REPACKED = {"Q4_0", "Q4_K", "IQ4_NL", "MXFP4", *(() if IS_X86 else ("Q5_K", "Q6
 
 def costs(setup: BackendSetup) -> Costs:
     file, options = setup.file, setup.options
-    if file.format != "gguf":
-        raise InvalidModel("llama.cpp reads only GGUF, and this is a legacy GGML file")
     longest = None
     if options.rope_scaling:  # it replaces whatever scaling the file has
         unscaled = shape(file, "rope.scaling.original_context_length") or file.trained_context or 0
@@ -36,15 +34,17 @@ def costs(setup: BackendSetup) -> Costs:
         keeps_scores=options.flash_attention is False,
         copied_bytes=repacked_bytes(file) if options.mmap else 0,
         pages_weights=options.mmap is not False,
-        copies_a_sequence=allows_lane(options) and file.task == "generate",
+        copies_a_sequence=allows_single_stream(options) and file.task == "generate",
         checkpoints=Checkpoints.EACH_SEQUENCE,
         cpu_expert_layers=1 << 20 if options.cpu_moe else options.cpu_moe_layers or 0,
         gpu_layers=options.gpu_layers,
         longest_context=longest,
+        smaller_cache="give -o cache_type=q8_0",
     )
 
 
-def allows_lane(options: Options) -> bool:
+def allows_single_stream(options: Options) -> bool:
+    """Whether a lone sequence may get a context of its own, which decodes faster."""
     is_f16 = options.cache_type == options.value_type == "f16"
     return IS_X86 and is_f16 and options.flash_attention is None
 

@@ -9,8 +9,8 @@ from booster_backend_llamacpp import _load
 from booster_backend_llamacpp._costs import costs
 from booster_backend_llamacpp._native import llama
 from booster_backend_llamacpp._options import Options
-from booster_core import BackendSetup, ModelSettings
-from support.core import read_model_file
+from booster_core import ModelSettings
+from support.core import backend_setup
 from support.tiny_models import TOKENS
 
 # Qwen3.5, with a recurrent layer and then one of attention.
@@ -64,13 +64,8 @@ def _free_what_was_loaded():
 @pytest.fixture(scope="session")
 def load():
     def load(path, options=None, *, threads=1, free_bytes=2**33, **settings):
-        setup = BackendSetup(
-            file=read_model_file(path),
-            settings=ModelSettings(model=path, **settings),
-            threads=threads,
-            free_bytes=free_bytes,
-            options=Options(**options or {}),
-        )
+        settings, options = ModelSettings(model=path, **settings), Options(**options or {})
+        setup = backend_setup(path, settings, options, threads=threads, free_bytes=free_bytes)
         return _load(replace(setup, costs=costs(setup)))
 
     return load

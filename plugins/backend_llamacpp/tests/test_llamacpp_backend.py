@@ -11,7 +11,6 @@ from booster_backend_llamacpp._options import Options
 from booster_backend_llamacpp._placement import Placement, check_shares, place
 from booster_backend_llamacpp._quantizer import LlamaCppQuantizer
 from booster_core import (
-    BackendSetup,
     CacheFull,
     Conversion,
     InvalidModel,
@@ -19,7 +18,7 @@ from booster_core import (
     ModelSettings,
     Span,
 )
-from support.core import read_model_file
+from support.core import backend_setup, read_model_file
 from support.tiny_models import write_tiny_model
 
 A, B = (np.random.default_rng(seed).integers(3, 259, 40).tolist() for seed in (1, 2))
@@ -27,13 +26,7 @@ A, B = (np.random.default_rng(seed).integers(3, 259, 40).tolist() for seed in (1
 
 def load(path, options=None, free_bytes=2**33, **settings):
     settings = ModelSettings(model=path, **{"sequences": 4, "cache_tokens": 512} | settings)
-    setup = BackendSetup(
-        file=read_model_file(path),
-        settings=settings,
-        threads=1,
-        free_bytes=free_bytes,
-        options=Options(**options or {}),
-    )
+    setup = backend_setup(path, settings, Options(**options or {}), free_bytes=free_bytes)
     return _load(replace(setup, costs=costs(setup), gpus=_gpus(setup)))
 
 

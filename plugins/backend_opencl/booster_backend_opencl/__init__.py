@@ -15,7 +15,9 @@ def register_backends(register: RegisterBackend) -> None:
     from ._costs import costs
     from ._options import Options
 
-    register("opencl", _load, options=Options, rank=_rank, costs=costs, gpus=_gpus)
+    register(
+        "opencl", _load, options=Options, formats=["gguf"], rank=_rank, costs=costs, gpus=_gpus
+    )
 
 
 def _gpus(setup: BackendSetup) -> list[Gpu]:
