@@ -1,3 +1,6 @@
+from booster_config_file.command_flags import run_flags as run_flags
+from booster_config_file.roster import PodPlan as PodPlan
+
 from ._contracts.backend import Backend as Backend
 from ._contracts.backend import CacheFull as CacheFull
 from ._contracts.backend import Checkpointing as Checkpointing
@@ -107,8 +110,6 @@ from ._hooks.loading import PLUGIN_API as PLUGIN_API
 from ._models.backends import load_backend as load_backend
 from ._models.names import match_name as match_name
 from ._server.bodies import read_json as read_json
-from ._server.config.command_flags import run_flags as run_flags
-from ._server.config.roster import PodPlan as PodPlan
 from ._server.large_json import large_json_response as large_json_response
 from ._server.listener import listen as listen
 from ._server.listener import local_address as local_address

@@ -74,9 +74,9 @@ def test_other_weights_of_the_same_size_and_time_are_noticed(served):
             file.seek(-len(data) // 8 // 4 * 4, os.SEEK_END)
             file.write(bytes(len(data) // 8 // 4 * 4))
         os.utime(served, ns=(status.st_atime_ns, status.st_mtime_ns))
-        pid = next(iter(engine._residency.runners.values())).process.pid
+        pid = next(iter(engine._manager.pods.values())).worker.pid
         assert await tokens(engine) != before
-        assert next(iter(engine._residency.runners.values())).process.pid != pid
+        assert next(iter(engine._manager.pods.values())).worker.pid != pid
 
     on_engine(served, test)
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+from booster_config_file.deployment import Deployment
+from booster_config_file.flags import Flags
+from booster_config_file.schema import ENTRIES, Config
+from booster_config_file.templates import repair_newlines
 from booster_core import InvalidSettings, Sampling
 from booster_core._hooks.registry import Plugins
-from booster_core._server.config.deployment import Deployment
-from booster_core._server.config.flags import Flags
-from booster_core._server.config.schema import ENTRIES, Config
-from booster_core._server.config.templates import repair_newlines
 from support.plugins import install_plugin
 from support.sample_config import sample_config
 from support.server import booster

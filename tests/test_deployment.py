@@ -6,10 +6,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from booster_config_file.deployment import Deployment
+from booster_config_file.flags import Flags
 from booster_core import InvalidSettings
 from booster_core._hooks.registry import Plugins
-from booster_core._server.config.deployment import Deployment
-from booster_core._server.config.flags import Flags
 from support.sample_config import sample_config
 from support.server import Server, booster, wait_until
 from support.tiny_models import write_tiny_model

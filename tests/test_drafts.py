@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from booster_cache_prefixes.store import Store
 from booster_core import Drafter
-from booster_core._worker.prefixes.store import Store
 from support.fake_backend import CheckpointingFakeBackend, FullFakeBackend
 from support.scheduling import Job, Oracle, make, run
 

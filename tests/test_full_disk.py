@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from booster_core._worker.prefixes.disk import RESERVE_BYTES
+from booster_cache_prefixes.disk import RESERVE_BYTES
 from support.plugins import install_plugin
 from support.server import Server, wait_until
 from support.tiny_models import write_tiny_model

@@ -78,7 +78,7 @@ async def answering(engine, name):
 
 
 async def until_one_is_leaving(engine):
-    while not any(runner.leaving for runner in engine._residency.runners.values()):
+    while not any(pod.is_being_evicted for pod in engine._manager.pods.values()):
         await asyncio.sleep(0.01)
 
 
@@ -149,7 +149,10 @@ def test_the_least_recently_used_makes_room():
 def test_the_machines_own_memory_is_the_budget_by_default(monkeypatch):
     async def test(engine):
         await engine.load("a")
-        monkeypatch.setattr(memory_budget, "free_memory_bytes", lambda: 1)
+        (first,) = engine._manager.pods.values()
+        monkeypatch.setattr(
+            memory_budget, "free_memory_bytes", lambda: 1 if first.loaded else 1 << 32
+        )
         await engine.load("b")
         assert await loaded(engine) == ["b"]
 
@@ -295,8 +298,8 @@ def short(**more):
 
 def test_a_larger_context_loads_beside_the_answers_that_are_running(roomy, tmp_path):
     async def test(engine):
-        (runner,) = engine._residency.runners.values()
-        old = psutil.Process(runner.process.pid)
+        (pod,) = engine._manager.pods.values()
+        old = psutil.Process(pod.worker.pid)
         larger = (await engine.model()).loaded.longest_context + 1
         async with endless_answer(engine) as running, asyncio.timeout(30):
             (hold := tmp_path / "roomy.hold").touch()
@@ -374,16 +377,16 @@ def test_a_removed_model_unloads_and_a_replaced_one_is_loaded_anew():
 def test_a_removed_models_pod_is_forgotten_unless_a_call_had_chosen_it():
     async def test(engine):
         def pods():
-            return sorted(runner.name for runner in engine._residency.runners.values())
+            return sorted(pod.model_name for pod in engine._manager.pods.values())
 
         async for _ in engine.library.create("twin", base="b"):
             pass
         await engine.fit("a")
-        seat, request = await engine._route(ask("twin"))
+        client, request = await engine._route(ask("twin"))
         assert pods() == ["a", "twin"]
         await engine.library.remove("twin")
         assert pods() == ["a"]
-        async with seat.use(request):
+        async with client.lease(request):
             assert [pod.model for pod in await engine.stats()] == ["twin"]
 
     run(test)

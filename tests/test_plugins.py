@@ -32,7 +32,7 @@ BROKEN = {
     HOOK + "def register_samplers(wrong): pass": "wrong",
     HOOK + "def register_sampler(register): pass": "unknown hook 'register_sampler'",
     HOOK + "def register_samplers(register): 1 / 0": "ZeroDivisionError",
-    HOOK + "def register_samplers(register): register('standard', None)": "taken by core",
+    HOOK + "def register_samplers(register): register('standard', None)": "taken by defaults",
     HOOK + "def register_backends(register): register('opencl', None)": "taken by backend_opencl",
     HOOK + "def register_commands(register): register('odd', lambda: 1 / 0)": "'odd' failed: Zero",
 }

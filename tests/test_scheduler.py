@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from booster_core._worker.prefixes.store import Store
+from booster_cache_prefixes.store import Store
 from support.fake_backend import (
     END,
     CheckpointingFakeBackend,

@@ -4,9 +4,9 @@ import pytest
 
 from booster_cmd_models.pull import pull
 from booster_cmd_service import plan
+from booster_config_file.flags import Flags
 from booster_core import InvalidSettings
 from booster_core._hooks.registry import Plugins
-from booster_core._server.config.flags import Flags
 from support.core import open_store
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from booster_core import InvalidRequest, ModelSettings, SyncEngine
 from booster_core._text import normalization
-from booster_core._text.grammars import Grammars
 from booster_core._text.tokenizer import Tokenizer, unquote
+from booster_grammar_llguidance.grammars import Grammars
 from support.gguf_edits import copy_gguf
 from support.scripted import with_controls
 from support.vocabularies import vocabulary

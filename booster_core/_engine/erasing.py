@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Collection, Sequence, Set
 
+from booster_cache_prefixes.upkeep import Upkeep, erase
+
 from .._contracts.settings import ModelSettings
 from .._hooks.registry import Plugins
-from .._worker.prefixes.origin import Origin, Origins, model_label
-from .._worker.prefixes.upkeep import Upkeep, erase
+from .._worker.origin import Origin, Origins, model_label
 from .._worker.protocol import Ask
 from .model_directory import ServedModel
 from .pod import Pod

@@ -26,7 +26,7 @@ from .._system.resources import usable_cores
 from .._worker.protocol import Load, SurveyBackends
 from .file_watch import FileWatch
 from .memory_budget import MemoryBudget
-from .pod import Need, Pod
+from .pod import Lease, Need, Pod
 from .worker_process import WorkerProcess
 
 logger = logging.getLogger(__name__)
@@ -53,6 +53,7 @@ class Loader:
                 "%s moves from %s to %s, as a request has an image; it stays until it is unloaded",
                 *(pod.model_name, pod.loaded.backend, pod.loaded.image_backend),
             )
+        earlier_calls = set(pod.leases)
         files, watch = await asyncio.to_thread(self._read_files, pod)
         worker = await self._spawn(pod, watch, beside_old_worker=bool(pod.leases))
         try:
@@ -66,8 +67,10 @@ class Loader:
             needed = smallest.required_main_bytes
             fits_twice = not smallest.gpu_layers and needed <= self._budget.left_bytes(worker)
             beside = bool(pod.leases) and fits_twice
-            if not beside and not await self._make_room(pod, needed, worker):
-                return
+            if not beside:
+                await self._wait_for_calls(pod, earlier_calls)
+                if not await self._make_room(pod, needed, worker):
+                    return
 
             while True:
                 if not worker.alive or worker.shares_cores != self._shares_cores(pod, beside):
@@ -168,14 +171,14 @@ class Loader:
             min(idle, key=lambda each: each.last_used).stop()
         return bool(idle)
 
-    async def _make_room(self, pod: Pod, needed_bytes: int, worker: WorkerProcess) -> bool:
-        """Evict the pod's old worker and enough others. False if no call waits for it any more."""
-        # A reload has to wait for the current calls anyway, so new calls that fit go on meanwhile.
-        current = set(pod.leases)
-        while current & pod.leases and pod.waiters:
+    async def _wait_for_calls(self, pod: Pod, calls: set[Lease]) -> None:
+        """A reload has to wait for these calls anyway, so new calls that fit go on meanwhile."""
+        while calls & pod.leases and pod.waiters:
             self._changed.clear()
             await self._changed.wait()
 
+    async def _make_room(self, pod: Pod, needed_bytes: int, worker: WorkerProcess) -> bool:
+        """Evict the pod's old worker and enough others. False if no call waits for it any more."""
         while True:
             await self.wait_until_stopped()
             self._changed.clear()

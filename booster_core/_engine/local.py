@@ -18,7 +18,7 @@ from .._contracts.settings import ModelSettings
 from .._contracts.validation import parse_request
 from .._hooks.registry import Plugins
 from .._models.store import Store
-from .._worker.prefixes.origin import Origin, record_label
+from .._worker.origin import Origin, record_label
 from .._worker.protocol import Ask, Question
 from .erasing import Eraser
 from .image_fetching import with_fetched_images

@@ -12,7 +12,7 @@ from .._contracts.errors import DeadlineExceeded
 from .._contracts.events import Event, Finished, Started
 from .._contracts.request import GenerateRequest, ModelRequest
 from .._text.images import check_signatures, has_images
-from .._worker.prefixes.origin import Origin
+from .._worker.origin import Origin
 from .._worker.protocol import Ask, Generate, pickled
 from .model_directory import ServedModel
 from .model_manager import ModelManager

@@ -17,20 +17,21 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
+from booster_cmd_models.contents import Contents, checked_digest
+from booster_cmd_models.describe import intact
+from booster_cmd_models.disk import disk_errors, folder_bytes, move_durably
+from booster_cmd_models.owners import Writer, belongs_to_another, check_no_takeover
+from booster_cmd_models.source import Parts
+from booster_cmd_models.uploads import Uploads
+
 from .._contracts.errors import Forbidden, InvalidModel, ModelNotFound, Unavailable
 from .._hooks.registry import Plugins
 from .._system.home import home
 from . import catalogs
-from .contents import Contents, checked_digest
-from .describe import intact
-from .disk import disk_errors, folder_bytes, move_durably
 from .manifest import DIGEST, Manifest, NewerManifest, UnreadableManifest, read_manifest, unreadable
 from .manifest import StoredModel as StoredModel
 from .names import fold_name, not_found, one_name, spellings
-from .owners import Writer, belongs_to_another, check_no_takeover
 from .privacy import close_to_others, make_folder, write_private
-from .source import Parts
-from .uploads import Uploads
 
 
 class Store:

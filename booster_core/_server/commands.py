@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
+from booster_config_file.command import config
+from booster_config_file.command_flags import run_flags
+
 from .._hooks.hookspecs import Register, hookimpl
 from .._hooks.registry import Plugins
-from .config.command import config
-from .config.command_flags import run_flags
 
 
 @hookimpl
@@ -26,7 +27,8 @@ def serve(plugins: Plugins, /, **flags: Any) -> None:
 
 
 def serve_with_flags(plugins: Plugins, flags: dict[str, Any]) -> None:
-    from .config.begin import begin
+    from booster_config_file.begin import begin
+
     from .serving import run_server
 
     deployment = begin(plugins, flags, serving=True)

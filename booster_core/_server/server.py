@@ -13,11 +13,12 @@ from typing import Any
 
 import uvicorn
 
+from booster_api_status.about import About
+
 from .._contracts.engine import Engine
 from .._contracts.errors import BoosterError, InvalidSettings
 from .._contracts.frontend import Frontend, FrontendSetup
 from .._hooks.registry import Plugins
-from .about import About
 from .app import build_app
 from .browsers import BrowserRules
 from .connection import Connection, tls_context

@@ -7,16 +7,17 @@ from typing import Any, Self
 
 import click
 
+from booster_config_file.begin import begin
+from booster_config_file.command_flags import PATH_FLAGS
+from booster_config_file.deployment import Deployment
+from booster_config_file.file import ConfigFile
+from booster_config_file.flags import Flags
+from booster_config_file.roster import PodPlan
+
 from .._contracts.engine import Engine
 from .._contracts.limits import ServerLimits
 from .._contracts.settings import ModelSettings
 from .._hooks.registry import Plugins
-from .config.begin import begin
-from .config.command_flags import PATH_FLAGS
-from .config.deployment import Deployment
-from .config.file import ConfigFile
-from .config.flags import Flags
-from .config.roster import PodPlan
 from .serving import run_server
 
 _UNSHARED_FLAGS = {"config", "api_keys", "admin_keys"}

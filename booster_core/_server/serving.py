@@ -6,13 +6,14 @@ from socket import socket
 
 import click
 
+from booster_config_file.deployment import Deployment
+
 from .._contracts.engine import Engine
 from .._contracts.frontend import FrontendSetup
 from .._hooks.registry import Plugins
 from . import listener
 from .banner import banner, show_profile
 from .browsers import BrowserRules
-from .config.deployment import Deployment
 from .gate import ServerGate
 from .guarded_engine import GuardedEngine
 from .server import Server, make_frontends

@@ -7,6 +7,9 @@ from dataclasses import asdict
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from booster_api_status.openapi import describe
+from booster_api_status.status_openapi import status_fragment
+
 from .._contracts.data import Data
 from .._contracts.engine import Engine
 from .._contracts.errors import Unavailable
@@ -14,9 +17,7 @@ from .._contracts.frontend import Frontend, Route
 from .._contracts.validation import parse_request
 from .bodies import read_json
 from .gate import ServerGate
-from .openapi import describe
 from .operations import Json
-from .status_openapi import status_fragment
 
 
 class _Unload(Data):

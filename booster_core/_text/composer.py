@@ -11,12 +11,13 @@ from enum import Enum, auto
 import numpy as np
 from llguidance import LLMatcher
 
+from booster_grammar_llguidance.calls import CallReader
+from booster_grammar_llguidance.guide import ANSWER, Guide
+
 from .._contracts.backend import Logits, Vocabulary
 from .._contracts.errors import BoosterError
 from .._contracts.events import Event, Logprob, Reasoning, Text
-from .calls import CallReader
 from .form import Form
-from .guide import ANSWER, Guide
 from .output_format import ReasoningTags
 from .spans import Spans
 from .text_stream import TextStream

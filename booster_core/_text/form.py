@@ -8,17 +8,18 @@ from functools import cached_property, lru_cache
 
 from llguidance import LLMatcher
 
+from booster_grammar_llguidance.calls import Toolbox
+from booster_grammar_llguidance.grammars import GrammarError, Grammars, check_size
+from booster_grammar_llguidance.lark import answer_grammar, literal
+from booster_grammar_llguidance.schemas import explain
+
 from .._contracts.conversation import Tool
 from .._contracts.errors import InvalidRequest
 from .._contracts.request import Constraint, GenerateRequest
 from .._contracts.validation import brief, suggest
-from .calls import Toolbox
 from .conversation import Opening
 from .framing import Framing
-from .grammars import GrammarError, Grammars, check_size
-from .lark import answer_grammar, literal
 from .output_format import OutputFormat
-from .schemas import explain
 from .tokenizer import Tokenizer
 
 _KEPT_TOOLBOXES = 8

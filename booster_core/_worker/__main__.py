@@ -12,6 +12,9 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
+from booster_cache_prefixes.disk import identify
+from booster_cache_prefixes.store import open_store
+
 from .._contracts.backend import Backend
 from .._contracts.drafter import Drafter, DrafterSetup
 from .._contracts.encoder import Encoder
@@ -29,8 +32,6 @@ from .logs import forward_logs
 from .parent import die_with_parent
 from .pipe import Pipe
 from .planner import Planner
-from .prefixes.disk import identify
-from .prefixes.store import open_store
 from .protocol import FLUSH_S, HEARTBEAT_ID, Load, SurveyBackends
 from .scheduler import Scheduler
 from .worker import Worker

@@ -15,7 +15,7 @@ from .._contracts.request import GenerateRequest
 from .._contracts.sampler import Picker
 from .._text.composer import Composer
 from .._text.form import Form
-from .prefixes.origin import Origin
+from .origin import Origin
 
 logger = logging.getLogger(__name__)
 

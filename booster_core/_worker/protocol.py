@@ -14,7 +14,7 @@ from .._contracts.request import GenerateRequest
 from .._contracts.settings import ModelSettings
 from .._models.backend_choice import LoadPlan
 from .._models.locate import ModelFiles
-from .prefixes.origin import Origin
+from .origin import Origin
 
 Value = TypeVar("Value")
 

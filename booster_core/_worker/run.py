@@ -6,9 +6,9 @@ from typing import Literal, Protocol
 
 from .._contracts.backend import Logits, Media
 from .._contracts.errors import BoosterError
-from .prefixes.origin import Origin
-from .prefixes.slot import Slot
-from .speculation.speculator import Stream
+from .origin import Origin
+from .slot import Slot
+from .speculator import Stream
 
 _NEAR_TOKENS = 16
 _FORCED_TOKENS = 64

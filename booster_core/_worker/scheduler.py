@@ -9,17 +9,18 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Set
 
+from booster_cache_prefixes.store import Store
+
 from .._contracts.backend import Backend, CacheFull, Logits, Span
 from .._contracts.drafter import Drafter, GuesserSetup
 from .._contracts.errors import Unavailable
 from .budget import PAUSE_S, PromptBudget, divide
 from .fair_queue import FairQueue
 from .fairness import newest_of_the_greediest, next_owed, victim_for
-from .prefixes.cache import PrefixCache
-from .prefixes.slot import common_prefix
-from .prefixes.store import Store
+from .prefix_cache import PrefixCache
 from .run import Job, Run, turn_ends
-from .speculation.speculator import Speculator
+from .slot import common_prefix
+from .speculator import Speculator
 
 # A shared prefix of this length is worth waiting for, rather than computing twice.
 _WORTH_WAITING_TOKENS = 32

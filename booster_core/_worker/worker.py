@@ -16,10 +16,10 @@ from .._text.tokenizer import unquote
 from .generation import Generation, Plan
 from .heartbeat import Working
 from .lanes import Lanes
+from .origin import Origin, Origins
 from .outbox import Outbox
 from .pipe import Pipe
 from .planner import Planner
-from .prefixes.origin import Origin, Origins
 from .protocol import Ask, Cancel, Generate
 from .scheduler import Scheduler
 

@@ -14,11 +14,12 @@ import pytest
 from starlette.responses import Response
 from starlette.routing import compile_path
 
+from booster_api_status.openapi import describe
+
 from .._contracts import errors as errors
 from .._contracts.frontend import Frontend, Route
 from .._engine.local import LocalEngine
 from .._hooks.registry import Offer, Plugins
-from .._server.openapi import describe
 from .._server.request_context import status_of
 from ._serving import CONTEXT, KEY, Serving, make_frontend
 from ._suite import Suite, fail, kept, require, unfailing

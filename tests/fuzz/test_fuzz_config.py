@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from booster_config_file.deployment import Deployment
+from booster_config_file.flags import Flags
+from booster_config_file.schema import ENTRIES, Config
 from booster_core import InvalidSettings, ServerLimits
 from booster_core._hooks.registry import Plugins
-from booster_core._server.config.deployment import Deployment
-from booster_core._server.config.flags import Flags
-from booster_core._server.config.schema import ENTRIES, Config
 from booster_core._server.keys import KeyFile, Keys
 from fuzz.harness import AWKWARD, NUMBERS, bounded, fuzz, mutate, saved
 from support.sample_config import sample_config

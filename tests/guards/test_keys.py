@@ -12,11 +12,11 @@ import httpx
 import psutil
 import pytest
 
+from booster_config_file.access import read_keys, read_tls
+from booster_config_file.flags import Flags
 from booster_core import InvalidSettings, ServerLimits, Unauthorized
 from booster_core._contracts.errors import Forbidden
 from booster_core._server.browsers import BrowserRules
-from booster_core._server.config.access import read_keys, read_tls
-from booster_core._server.config.flags import Flags
 from booster_core._server.gate import ServerGate
 from booster_core._server.request_context import VISIT
 from support.certificates import self_signed

@@ -7,10 +7,10 @@ from contextlib import ExitStack, closing, suppress
 
 import pytest
 
+from booster_config_file.deployment import Deployment
+from booster_config_file.flags import Flags
 from booster_core import InvalidSettings, ServerLimits, TooManyRequests
 from booster_core._hooks.registry import Plugins
-from booster_core._server.config.deployment import Deployment
-from booster_core._server.config.flags import Flags
 from booster_core._server.quotas import Quotas
 from support.plugins import install_plugin
 from support.server import Server, wait_until

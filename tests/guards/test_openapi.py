@@ -6,8 +6,8 @@ from jsonschema import Draft202012Validator
 from pydantic import BaseModel
 from starlette.responses import PlainTextResponse
 
+from booster_api_status.openapi import describe
 from booster_core import Frontend, Route, describe_route, schema_of
-from booster_core._server.openapi import describe
 from support.server import Server
 
 KEY = {"x-api-key": "openapi-key-0123456789"}

@@ -173,7 +173,7 @@ def test_a_frozen_worker_holds_up_no_probe_and_dies_with_its_server(model):
 
 @pytest.fixture
 def quick_heartbeat(monkeypatch):
-    monkeypatch.setattr(process, "_PULSE_S", process._PULSE_S / 10)
+    monkeypatch.setattr(process, "_HEARTBEAT_S", process._HEARTBEAT_S / 10)
     monkeypatch.setattr(process, "_FROZEN_S", process._FROZEN_S / 10)
 
 

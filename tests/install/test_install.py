@@ -82,7 +82,12 @@ def booster(tmp_path):
         is_plugin = path.name.startswith("booster") and not path.name.startswith("booster_llm-")
         if not (is_plugin or path.name.startswith("llama_cpp")):
             (borrowed / path.name).symlink_to(path)
-    Path(places["purelib"], "borrowed.pth").write_text(f"{borrowed}\n{ROOT}\n")
+    bundled = [
+        folder for folder in ROOT.glob("plugins/*") if not (folder / "pyproject.toml").exists()
+    ]
+    Path(places["purelib"], "borrowed.pth").write_text(
+        "\n".join(map(str, [borrowed, ROOT, *bundled]))
+    )
 
     def run(*arguments, **variables):
         # With no index, a look-up of any name would fail.

@@ -36,7 +36,11 @@ def new_plugin(tmp_path, monkeypatch):
         ("sampler", "../up", "as in up"),
         ("sampler", "", "as in my_idea"),
         ("sampler", "x" * 33, "up to 32"),
-        ("sampler", "standard", "taken by the plugin core; choose another, such as my_standard"),
+        (
+            "sampler",
+            "standard",
+            "taken by the plugin defaults; choose another, such as my_standard",
+        ),
         ("prompt-format", "templates", "taken by the plugin prompt_templates"),
     ],
 )

@@ -121,8 +121,9 @@ def hub(tmp_path, monkeypatch):
 
 @pytest.fixture
 def plugins(monkeypatch):
-    """No installed plugin, only the toy importer."""
-    monkeypatch.setattr(registry, "installed", list)
+    """Only the bundled plugins and the toy importer."""
+    bundled = list(filter(registry.is_bundled, registry.installed()))
+    monkeypatch.setattr(registry, "installed", bundled.copy)
     plugins = registry.Plugins()
     plugins.add("importer", lambda: _plugin("register_importers", ToyImporter))
     return plugins

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from booster_cmd_models import uploads
 from booster_cmd_models.library import LocalLibrary
 from booster_cmd_models.relay import relay
 from booster_core import (
@@ -23,7 +24,6 @@ from booster_core import (
     Progress,
     Unavailable,
 )
-from booster_core._models import uploads
 from booster_core._models.store import StoredModel
 from support.core import read_model_file
 from support.hub import write_gguf

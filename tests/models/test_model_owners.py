@@ -8,10 +8,10 @@ from contextlib import aclosing
 import pytest
 
 from booster_cmd_models.library import LocalLibrary
+from booster_cmd_models.owners import Writer
+from booster_config_file.access import read_keys
+from booster_config_file.flags import Flags
 from booster_core import Forbidden, Preset, ServerLimits
-from booster_core._models.owners import Writer
-from booster_core._server.config.access import read_keys
-from booster_core._server.config.flags import Flags
 from booster_core._server.gate import ServerGate
 from booster_core._server.guarded_library import GuardedLibrary
 from booster_core._server.request_context import VISIT

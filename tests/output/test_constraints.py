@@ -10,7 +10,7 @@ import pytest
 from pydantic import UUID4, BaseModel, Field, TypeAdapter, ValidationError
 
 from booster_core import Constraint, InvalidRequest
-from booster_core._text.dates import DATE_FORMATS
+from booster_grammar_llguidance.dates import DATE_FORMATS
 from support.scripted import family
 
 

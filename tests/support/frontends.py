@@ -1,10 +1,10 @@
 """A frontend in this process, for tests that script the Engine."""
 
+from booster_config_file.deployment import Deployment
+from booster_config_file.flags import Flags
 from booster_core import FrontendSetup, LocalEngine, ServerLimits
 from booster_core._server.app import build_app
 from booster_core._server.browsers import BrowserRules
-from booster_core._server.config.deployment import Deployment
-from booster_core._server.config.flags import Flags
 from booster_core._server.gate import ServerGate
 from booster_core._server.keys import Keys
 from booster_core._server.server import make_frontends, with_the_cores

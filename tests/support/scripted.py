@@ -11,8 +11,8 @@ from booster_core import Answer, BoosterError, GenerateRequest, Limits, ModelSet
 from booster_core._hooks.registry import Plugins
 from booster_core._text.tokenizer import unquote
 from booster_core._worker.generation import Generation
+from booster_core._worker.origin import Origin
 from booster_core._worker.planner import Planner
-from booster_core._worker.prefixes.origin import Origin
 from support.assets import llama_cpp_models
 from support.vocabularies import vocabulary
 

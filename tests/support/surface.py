@@ -172,8 +172,8 @@ def _command(path, command):
 
 
 def _config():
+    from booster_config_file.schema import ENTRIES, Config
     from booster_core import ServerLimits
-    from booster_core._server.config.schema import ENTRIES, Config
 
     sections = {"": Config, "limits.": ServerLimits} | {f"{n}.NAME.": s for n, s in ENTRIES.items()}
     for prefix, section in sections.items():

@@ -17,10 +17,10 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from booster_api_grpc import inference_pb2 as pb
 from booster_api_grpc._calls import Calls
 from booster_api_grpc.client import Client
+from booster_config_file.deployment import Deployment
+from booster_config_file.flags import Flags
 from booster_core import InvalidSettings
 from booster_core._hooks.registry import Plugins
-from booster_core._server.config.deployment import Deployment
-from booster_core._server.config.flags import Flags
 from support.server import BOOSTER, Server, booster, wait_until
 
 ENDLESS = pb.GenerateRequest(prompt="a")

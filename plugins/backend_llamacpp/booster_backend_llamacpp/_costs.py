@@ -34,7 +34,7 @@ def costs(setup: BackendSetup) -> Costs:
         keeps_scores=options.flash_attention is False,
         copied_bytes=repacked_bytes(file) if options.mmap else 0,
         pages_weights=options.mmap is not False,
-        copies_a_sequence=allows_single_stream(options) and file.task == "generate",
+        copies_a_sequence=allows_decode_context(options) and file.task == "generate",
         checkpoints=Checkpoints.EACH_SEQUENCE,
         cpu_expert_layers=1 << 20 if options.cpu_moe else options.cpu_moe_layers or 0,
         gpu_layers=options.gpu_layers,
@@ -43,7 +43,7 @@ def costs(setup: BackendSetup) -> Costs:
     )
 
 
-def allows_single_stream(options: Options) -> bool:
+def allows_decode_context(options: Options) -> bool:
     """Whether a lone sequence may get a context of its own, which decodes faster."""
     is_f16 = options.cache_type == options.value_type == "f16"
     return IS_X86 and is_f16 and options.flash_attention is None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from booster_core import BackendSetup, InvalidModel, Span
 
 from ._context import Context
-from ._costs import allows_single_stream, shape
+from ._costs import allows_decode_context, shape
 from ._native import build_id, llama
 from ._vocabulary import read_vocabulary
 from ._weights import Weights
@@ -88,7 +88,7 @@ class LoadedModel:
             and not weights.on_gpu
             and not is_stretched
             and not (self.images and self.images.encoder.uses_mrope)
-            and allows_single_stream(setup.options)
+            and allows_decode_context(setup.options)
         )
 
     def _make_context(self, setup: BackendSetup, sequences: int) -> Context:

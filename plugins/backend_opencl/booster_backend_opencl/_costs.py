@@ -1,6 +1,6 @@
 """This backend's part of a model's memory estimate. Computing it loads no OpenCL driver."""
 
-from booster_core import BackendSetup, Checkpoints, Costs, InvalidModel
+from booster_core import BackendSetup, Checkpoints, Costs
 
 from ._architectures import build_graph
 from ._graph.graph import Graph
@@ -15,8 +15,6 @@ from ._pooling import Pooling
 def costs(setup: BackendSetup) -> Costs:
     """Plan the model for one device to learn its sizes. Raises InvalidModel if it cannot run."""
     file, settings = setup.file, setup.settings
-    if file.format != "gguf":
-        raise InvalidModel("the OpenCL backend reads only GGUF, and this is a legacy GGML file")
     graph = build_graph(file, setup.adapter_files)
     rows = max_batch_rows(setup, graph)
     plan = make_plan(graph, split_model(graph, [1], "layer"), [True], rows)
@@ -45,6 +43,7 @@ def costs(setup: BackendSetup) -> Costs:
         checkpoints=Checkpoints.EACH_SEQUENCE if windows or graph.states else 0,
         looks_up_on_cpu=False,
         gpu_layers=graph.hparams.count("block_count") + 1 if has_named_devices else None,
+        smaller_cache="give -o cache_type=q8_0",
         lacks="it takes no images" if settings.projector else None,
     )
 

@@ -12,8 +12,9 @@ def cache() -> None:
 def clear() -> None:
     """Erase all saved prefixes, in every swap folder too. Servers may go on running."""
     from booster_core._system.terminal import printable
-    from booster_core._worker.prefixes.origin import EVERYTHING
-    from booster_core._worker.prefixes.upkeep import erase, known_roots
+    from booster_core._worker.origin import EVERYTHING
+
+    from .upkeep import erase, known_roots
 
     roots = known_roots()
     size_bytes = erase(roots, {EVERYTHING})

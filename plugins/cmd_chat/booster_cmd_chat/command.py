@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from booster_config_file.command_flags import run_flags
 from booster_core._contracts.errors import InvalidSettings
 from booster_core._hooks.registry import Plugins
 from booster_core._server.commands import serve_with_flags
-from booster_core._server.config.command_flags import run_flags
 from booster_core._system.stdin import stdin_is_terminal, with_piped_text
 
 
@@ -38,9 +38,9 @@ def chat(
             raise InvalidSettings("--chat, --prompt, --image and --system do not go with --server")
         serve_with_flags(plugins, flags)
         return
+    from booster_config_file.begin import begin
     from booster_core._engine.sync import SyncEngine
     from booster_core._server.banner import show_profile
-    from booster_core._server.config.begin import begin
 
     from .terminal import Terminal
 

@@ -10,12 +10,12 @@ import httpx2
 from booster_core._contracts.errors import Forbidden, InvalidModel, ModelNotFound
 from booster_core._contracts.importer import Progress
 from booster_core._contracts.library import CatalogFile, CatalogModel
-from booster_core._models.disk import check_space, folder_bytes
-from booster_core._models.source import Report, SourceFile
 from booster_core._models.store import Store
 
+from .disk import check_space, folder_bytes
 from .download import download, origin, request
 from .header_watch import HeaderWatch
+from .source import Report, SourceFile
 
 _TIMEOUT_S = 30.0
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import httpx2
 
+from booster_config_file.schema import Config
 from booster_core._contracts.errors import BoosterError, InvalidSettings, Unauthorized, Unavailable
 from booster_core._contracts.gate import KEY_VARIABLES
 from booster_core._server import listener
-from booster_core._server.config.schema import Config
 from booster_core._server.keys import file_entries, split_entry
 from booster_core._system.home import expand
 from booster_core._system.text_file import read_text

@@ -220,10 +220,10 @@ def _output_format(
 @_printable_errors()
 def remove(ctx: click.Context, names: tuple[str, ...]) -> None:
     """Remove stored models with their saved prefixes, or unfinished pulls."""
+    from booster_cache_prefixes.upkeep import erase_model
     from booster_core._hooks.registry import Plugins
     from booster_core._models.store import Store
     from booster_core._system.terminal import printable
-    from booster_core._worker.prefixes.upkeep import erase_model
 
     store = Store(plugins=ctx.ensure_object(Plugins))
     for name in names:

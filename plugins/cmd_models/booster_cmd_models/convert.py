@@ -11,9 +11,10 @@ from booster_core._contracts.errors import InvalidModel, InvalidRequest
 from booster_core._contracts.importer import Conversion, Importer, Quantizer
 from booster_core._contracts.model_file import ModelFile
 from booster_core._hooks.registry import Plugins
-from booster_core._models.disk import check_space, folder_bytes
-from booster_core._models.source import Made, Parts, Report, Source, SourceFile, hash_file
 from booster_format_gguf.drafts import DRAFT_PROBLEM
+
+from .disk import check_space, folder_bytes
+from .source import Made, Parts, Report, Source, SourceFile, hash_file
 
 _SMALL_BYTES = 1 << 20  # what `Importer.check` is promised
 

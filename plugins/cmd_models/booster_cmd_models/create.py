@@ -9,33 +9,18 @@ from booster_core._contracts.errors import InvalidModel, InvalidRequest
 from booster_core._contracts.importer import Progress
 from booster_core._contracts.model_file import ModelFile
 from booster_core._contracts.request import Preset
-from booster_core._models.contents import checked_digest
-from booster_core._models.describe import (
-    check_adapter,
-    check_runs_alone,
-    describe,
-    fingerprint_of,
-    naming,
-    now,
-)
-from booster_core._models.disk import check_space, disk_errors
 from booster_core._models.files import read_model_file
 from booster_core._models.manifest import CREATED_FROM, Manifest, preset_record
 from booster_core._models.names import check_name, part_names
 from booster_core._models.projectors import not_a_model
-from booster_core._models.source import (
-    LocalSource,
-    Made,
-    Parts,
-    Report,
-    copy_file,
-    hash_file,
-    link_file,
-)
 from booster_core._models.store import Store, StoredModel
 from booster_core._models.templates import settle_template
 
+from .contents import checked_digest
 from .convert import find_quantizer, quantize
+from .describe import check_adapter, check_runs_alone, describe, fingerprint_of, naming, now
+from .disk import check_space, disk_errors
+from .source import LocalSource, Made, Parts, Report, copy_file, hash_file, link_file
 from .uploaded import find_projector, find_upload, uploaded_weights
 
 _ONE_SOURCE = "give either a base model or uploaded files to make the model of"

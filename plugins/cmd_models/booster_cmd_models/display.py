@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from booster_core._contracts.importer import Progress
-from booster_core._models.source import Report
 from booster_core._system.terminal import amount, printable
+
+from .source import Report
 
 if TYPE_CHECKING:
     from booster_core._contracts.model_file import ModelFile

@@ -12,9 +12,9 @@ import httpx2
 from booster_core._contracts.errors import Unavailable
 from booster_core._contracts.importer import Progress
 from booster_core._models.manifest import DIGEST
-from booster_core._models.source import Report, SourceFile, hash_file
 
 from .retries import Backoff, Busy, Interrupted
+from .source import Report, SourceFile, hash_file
 
 _RESUME_ADVICE = "pull again to resume"
 

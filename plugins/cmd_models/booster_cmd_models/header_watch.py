@@ -4,7 +4,6 @@ from pathlib import Path
 
 from booster_core._contracts.errors import InvalidModel
 from booster_core._contracts.importer import Progress
-from booster_core._models.source import Report
 from booster_core._models.templates import find_template_problem
 from booster_format_gguf.dialects import correct_keys
 from booster_format_gguf.header import Header, read_header_so_far
@@ -12,6 +11,7 @@ from booster_format_gguf.problems import find_problem
 from booster_format_gguf.releases import pull_advice
 
 from .download import partial_path
+from .source import Report
 
 # Real headers take up to about 16 MB, nearly all of it the vocabulary.
 _MOST_HEADER_BYTES = 256 << 20

@@ -17,11 +17,11 @@ from huggingface_hub import constants, get_session, get_token
 
 from booster_core._contracts.errors import Forbidden, ModelNotFound, Unavailable
 from booster_core._models.names import stays_inside
-from booster_core._models.source import Report, Source, SourceFile
 
 from .download import download, request
 from .reference import Reference
 from .retries import Backoff, Busy
+from .source import Report, Source, SourceFile
 
 # Other `.bin` files are PyTorch's.
 _MODEL_FILE = re.compile(r"(?i).*(\.gguf|ggml.*\.bin)")

@@ -6,19 +6,19 @@ from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, 
 from contextlib import aclosing, suppress
 from functools import partial
 
+from booster_cache_prefixes.upkeep import erase_model
 from booster_core._contracts.errors import ModelNotFound
 from booster_core._contracts.importer import Progress
 from booster_core._contracts.library import Library
 from booster_core._contracts.request import Preset
 from booster_core._models.names import bare_name, fold_name
-from booster_core._models.owners import Writer
-from booster_core._models.source import CHUNK_BYTES, Report
 from booster_core._models.store import Store, StoredModel, not_ours
-from booster_core._models.uploads import Upload
-from booster_core._worker.prefixes.upkeep import erase_model
 
 from .create import Order, create
+from .owners import Writer
 from .relay import relay
+from .source import CHUNK_BYTES, Report
+from .uploads import Upload
 
 
 async def _nothing() -> None:

@@ -14,29 +14,22 @@ from booster_core._contracts.library import CatalogModel
 from booster_core._contracts.request import Preset
 from booster_core._hooks.registry import Plugins
 from booster_core._models import catalogs
-from booster_core._models.describe import (
-    check_adapter,
-    describe,
-    fingerprint_of,
-    intact,
-    naming,
-    now,
-)
-from booster_core._models.disk import check_space, disk_errors, folder_bytes
 from booster_core._models.files import read_model_file
 from booster_core._models.manifest import DIGEST, preset_record
 from booster_core._models.names import check_name, fold_name, part_names
 from booster_core._models.projectors import check_projector, sees_images
-from booster_core._models.source import LocalSource, Made, Report, Source, SourceFile, link_file
 from booster_core._models.store import Store, StoredModel
 from booster_core._models.templates import find_template_problem, settle_template
 from booster_format_gguf.gguf_file import read_gguf
 
 from .catalog_files import fetch_files
 from .convert import find_recipe
+from .describe import check_adapter, describe, fingerprint_of, intact, naming, now
+from .disk import check_space, disk_errors, folder_bytes
 from .header_watch import HeaderWatch
 from .hub import HubSource
 from .reference import Reference, UnknownReference, parse_reference
+from .source import LocalSource, Made, Report, Source, SourceFile, link_file
 from .variants import Variants
 
 

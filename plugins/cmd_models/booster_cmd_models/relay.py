@@ -7,7 +7,8 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 
 from booster_core._contracts.importer import Progress
-from booster_core._models.source import Report
+
+from .source import Report
 
 _INTERVAL_S = 0.1
 _MOST_STAGES = 256

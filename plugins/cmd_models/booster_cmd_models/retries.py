@@ -12,7 +12,8 @@ from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-d
 
 from booster_core._contracts.errors import Unavailable
 from booster_core._contracts.importer import Progress
-from booster_core._models.source import Report
+
+from .source import Report
 
 RETRY_DELAYS_S = (0.5, 2.0, 5.0)
 # The hub counts requests in windows of five minutes, so none of its waits is longer than this.

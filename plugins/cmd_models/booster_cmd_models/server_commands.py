@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from booster_config_file.command_flags import Command, given_flags
 from booster_core._hooks.registry import Plugins
-from booster_core._server.config.command_flags import Command, given_flags
 
 
 def _server_flags(command: Command) -> Command:
@@ -81,7 +81,7 @@ def _until(expires: float | None) -> str:
 def _call(
     plugins: Plugins, flags: dict[str, Any], method: str, path: str, body: object = None
 ) -> Any:
-    from booster_core._server.config.deployment import Deployment
+    from booster_config_file.deployment import Deployment
 
     from .client import ask_server
 

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from booster_core._contracts.errors import InvalidModel, InvalidRequest
-from booster_core._models.contents import checked_digest
-from booster_core._models.describe import naming
 from booster_core._models.names import part_names, stays_inside
 from booster_core._models.projectors import check_projector, is_projector
-from booster_core._models.source import LocalSource, Made, Report, link_file
 from booster_core._models.store import Store
 from booster_format_gguf.drafts import is_draft_file
 from booster_format_gguf.gguf_file import read_gguf
 from booster_format_gguf.header import read_header
 
+from .contents import checked_digest
 from .convert import find_recipe
+from .describe import naming
+from .source import LocalSource, Made, Report, link_file
 
 _MOST_FILES = 4096
 

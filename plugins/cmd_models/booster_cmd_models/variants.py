@@ -8,7 +8,6 @@ from booster_core._contracts.errors import InvalidModel, InvalidRequest, ModelNo
 from booster_core._models.names import match_name, part_names, split_part
 from booster_core._models.projectors import choose_projector, not_a_model
 from booster_core._models.quants import as_quant, nominal_bits, quant_in, quant_rank
-from booster_core._models.source import Source, SourceFile
 from booster_format_gguf.drafts import (
     DRAFT_PROBLEM,
     is_draft_file,
@@ -17,6 +16,8 @@ from booster_format_gguf.drafts import (
     mentions_mtp,
 )
 from booster_format_gguf.gguf_file import read_gguf
+
+from .source import Source, SourceFile
 
 # An MTP head has a few layers at most, so it is far smaller than this share of its model.
 _MTP_HEAD_SHARE = 1 / 3

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from booster_config_file.command_flags import given_flags, run_flags
 from booster_core._contracts.errors import InvalidSettings
 from booster_core._hooks.registry import Plugins
-from booster_core._server.config.command_flags import given_flags, run_flags
 
 
 @click.command()

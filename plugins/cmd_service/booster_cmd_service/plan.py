@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from booster_config_file.deployment import Deployment
+from booster_config_file.flags import Flags
 from booster_core._contracts.errors import InvalidSettings
 from booster_core._contracts.gate import KEY_VARIABLES
 from booster_core._contracts.settings import ModelSettings, extra_files
@@ -15,8 +17,6 @@ from booster_core._contracts.validation import fold
 from booster_core._hooks.registry import Plugins
 from booster_core._models.locate import locate, names_file
 from booster_core._models.store import Store
-from booster_core._server.config.deployment import Deployment
-from booster_core._server.config.flags import Flags
 from booster_core._system.home import expand, home
 
 assert sys.platform == "linux"

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from booster_config_file.command_flags import given_flags, run_flags
 from booster_core._contracts.errors import InvalidSettings
 from booster_core._hooks.registry import Plugins
-from booster_core._server.config.command_flags import given_flags, run_flags
 
 _OF_THE_SUM = {
     *("config", "backend", "threads", "context", "cache_tokens", "sequences", "batch", "gpus"),
@@ -25,12 +25,12 @@ def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
     import json
     from dataclasses import replace
 
+    from booster_config_file.deployment import Deployment
     from booster_core._contracts.backend_setup import Costs
     from booster_core._models.backends import survey_backends
     from booster_core._models.locate import find_model
     from booster_core._models.memory_estimate import MemoryEstimate
     from booster_core._models.model_sizes import read_sizes
-    from booster_core._server.config.deployment import Deployment
     from booster_core._server.logs import log_to_terminal
     from booster_core._system.probe import probe
     from booster_core._system.terminal import amount, printable

@@ -20,10 +20,10 @@ from booster_core._hooks.registry import KINDS, Plugins
 @click.pass_obj
 def plugins(registry: Plugins, config: Path | None) -> None:
     """List the installed plugins, what they offer, and why any is left out."""
+    from booster_config_file.file import ConfigFile
+    from booster_config_file.flags import Flags
+    from booster_config_file.plugins import disable_plugins
     from booster_core._contracts.errors import InvalidSettings
-    from booster_core._server.config.file import ConfigFile
-    from booster_core._server.config.flags import Flags
-    from booster_core._server.config.plugins import disable_plugins
     from booster_core._system.terminal import printable
 
     try:

@@ -10,9 +10,9 @@ from booster_core._contracts.data import Data
 from booster_core._contracts.drafter import Drafter, DrafterSetup, Guesser, GuesserSetup
 from booster_core._contracts.errors import InvalidSettings
 from booster_core._contracts.settings import ModelSettings
-from booster_core._worker.prefixes.cache import PrefixCache
-from booster_core._worker.prefixes.origin import Origin
-from booster_core._worker.prefixes.slot import Slot, common_prefix
+from booster_core._worker.origin import Origin
+from booster_core._worker.prefix_cache import PrefixCache
+from booster_core._worker.slot import Slot, common_prefix
 
 # It reads a long prompt over several steps, so that no stream waits for all of it.
 _CATCH_UP_TOKENS = 128

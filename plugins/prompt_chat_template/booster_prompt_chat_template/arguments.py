@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from booster_core._contracts.prompt_format import ArgumentSyntax
-from booster_core._text.argument_grammar import PYTHON_QUOTES
+from booster_grammar_llguidance.argument_grammar import PYTHON_QUOTES
 
 from .diffs import after, before, common_prefix, common_suffix
 from .probes import KEYS, VALUES

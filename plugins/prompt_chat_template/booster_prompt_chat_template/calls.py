@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from booster_core._contracts.errors import BoosterError
 from booster_core._contracts.prompt_format import CallSyntax
-from booster_core._text.calls import CallReader, Toolbox
+from booster_grammar_llguidance.calls import CallReader, Toolbox
 
 from . import probes
 from .arguments import Arguments, learn_arguments

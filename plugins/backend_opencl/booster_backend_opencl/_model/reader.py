@@ -13,7 +13,7 @@ from .types import TYPES
 
 
 def unsupported(what: str) -> InvalidModel:
-    return InvalidModel(f"the OpenCL backend cannot run {what}; use --backend llamacpp")
+    return InvalidModel(f"the OpenCL backend cannot run {what}", fix="use --backend llamacpp")
 
 
 def damaged(what: str) -> InvalidModel:

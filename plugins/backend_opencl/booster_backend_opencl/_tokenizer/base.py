@@ -29,8 +29,8 @@ def damaged(key: str, problem: str) -> InvalidModel:
 
 def unsupported(what: str, supported: str) -> InvalidModel:
     return InvalidModel(
-        f"the opencl backend does not support {what} (supported: {supported}); "
-        "run this model with the llamacpp backend"
+        f"the opencl backend does not support {what} (supported: {supported})",
+        fix="run this model with the llamacpp backend",
     )
 
 

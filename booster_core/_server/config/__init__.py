@@ -1,1 +1,0 @@
-"""From a config file and flags to the settings that run."""

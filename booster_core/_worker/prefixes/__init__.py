@@ -1,1 +1,0 @@
-"""Computed prefixes: in the backend's cache, then in memory, then on disk."""

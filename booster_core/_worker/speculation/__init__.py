@@ -1,1 +1,0 @@
-"""Decides which of the drafters' guesses are worth checking."""

@@ -1,0 +1,185 @@
+"""The OpenAPI description of all HTTP routes."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import unquote
+
+from starlette.convertors import FloatConvertor, IntegerConvertor
+from starlette.routing import compile_path
+
+from booster_core._contracts import errors as errors
+from booster_core._contracts.frontend import Frontend, Route
+from booster_core._server.operations import Json
+
+logger = logging.getLogger(__name__)
+
+_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+_PARAMETER_TYPES: dict[type, str] = {IntegerConvertor: "integer", FloatConvertor: "number"}
+_SCHEMES = {
+    "bearer": {"type": "http", "scheme": "bearer"},
+    "apiKey": {"type": "apiKey", "in": "header", "name": "x-api-key"},
+}
+_REFUSALS: dict[str, tuple[type[errors.BoosterError], str]] = {
+    "401": (errors.Unauthorized, "The API key is missing or wrong."),
+    "403": (errors.Forbidden, "This key, host name or web page may not do this."),
+    "408": (errors.RequestTooSlow, "The body came too slowly."),
+    "413": (errors.RequestTooLarge, "The body is too large."),
+    "429": (errors.TooManyRequests, "The queue or the key's quota is full."),
+    "503": (errors.Unavailable, "It cannot be done now. Trying again may succeed."),
+    "default": (errors.InvalidRequest, "Another error. Its message names the cause."),
+}
+
+
+def describe(frontends: Mapping[str, Frontend], *, has_keys: bool) -> Json:
+    document: Json = {
+        "openapi": "3.1.0",
+        "info": {"title": "Booster", "version": version("booster-llm")},
+        # A server without keys takes any key, and none.
+        "security": [{name: []} for name in _SCHEMES] + ([] if has_keys else [{}]),
+        "paths": {},
+        "components": {"securitySchemes": dict(_SCHEMES)},
+    }
+    for name, frontend in frontends.items():
+        try:
+            document = _joined(document, name, frontend, frontend.openapi(), has_keys)
+        except Exception as error:
+            logger.warning("the OpenAPI description of %s is left out: %r", name, error)
+            document = _joined(document, name, frontend, {}, has_keys)
+    return document
+
+
+def _joined(
+    document: Json, name: str, frontend: Frontend, fragment: Mapping[str, Any], has_keys: bool
+) -> Json:
+    """A new document, so that a fragment which fails half-way leaves nothing behind."""
+    document, own = _as_sent(document), _as_sent(fragment)
+    for kind, parts in own.get("components", {}).items():
+        for key, part in parts.items():
+            if document["components"].setdefault(kind, {}).setdefault(key, part) != part:
+                raise ValueError(f"components.{kind}.{key} is another frontend's; rename it")
+    responses = document["components"].setdefault("responses", {})
+    prefix = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
+    for route in frontend.routes():
+        if (method := route.method.lower()) not in _METHODS:
+            continue
+        _, path, convertors = compile_path(route.path)
+        item = own.get("paths", {}).get(path, {})
+        operation = {"tags": [name], **item.get(method, {})}
+        given = [*item.get("parameters", ()), *operation.pop("parameters", ())]
+        if parameters := _parameters(convertors, given, document):
+            operation["parameters"] = parameters
+        operation.pop("security", None)  # the Route decides
+        if route.public:
+            operation["security"] = []
+        answers = operation.setdefault("responses", {"200": {"description": "The answer."}})
+        for status in _statuses(route, has_keys, takes_body="requestBody" in operation):
+            if status not in answers:
+                responses[f"{prefix}.{status}"] = _refusal(frontend, status)
+                answers[status] = {"$ref": f"#/components/responses/{prefix}.{status}"}
+        _check(operation, f"{route.method} {path}")
+        if route.accept:
+            operation["description"] = (
+                f"{operation.get('summary', name)}: `Accept: {route.accept}`."
+            )
+        listed = document["paths"].setdefault(path, {})
+        if other := listed.get(method):
+            usual, other = (other, operation) if route.accept else (operation, other)
+            operation = _shared(usual, other, document["security"])
+        listed[method] = operation
+    for reference in _references(document):
+        _resolve(reference, document)
+    return document
+
+
+def _shared(usual: Json, other: Json, keys: list[Json]) -> Json:
+    """One operation for two routes that the `Accept` header tells apart."""
+    both = other | usual
+    both["tags"] = list(dict.fromkeys([*usual["tags"], *other["tags"]]))
+    both["responses"] = other["responses"] | usual["responses"]
+    for status, answer in other["responses"].items():
+        if "content" in answer and "$ref" not in (merged := both["responses"][status]):
+            merged["content"] = answer["content"] | merged.get("content", {})
+    if usual.get("security") != other.get("security"):  # only one of them needs a key
+        both["security"] = [*filter(None, keys), {}]
+    return both
+
+
+def _as_sent(data: Mapping[str, Any]) -> Json:
+    text = json.dumps(data, allow_nan=False, ensure_ascii=False, default=dict)
+    return dict(json.loads(text.encode()))
+
+
+def _parameters(convertors: Mapping[str, object], given: list[Json], document: Json) -> list[Json]:
+    """Those of the path, unless the frontend describes them itself, and the frontend's others."""
+    found = {
+        ("path", key): {"name": key, "in": "path", "required": True}
+        | {"schema": {"type": _PARAMETER_TYPES.get(type(convertor), "string")}}
+        for key, convertor in convertors.items()
+    }
+    for one in given:
+        one = _resolve(one["$ref"], document) if "$ref" in one else one
+        found[one["in"], one["name"]] = found.get((one["in"], one["name"]), {}) | one
+    return list(found.values())
+
+
+def _statuses(route: Route, has_keys: bool, *, takes_body: bool) -> list[str]:
+    takes_body = takes_body or route.method in ("POST", "PUT", "PATCH")
+    applies = {
+        "401": has_keys and not route.public,
+        "408": takes_body,
+        "413": takes_body and not route.upload,
+        "429": not route.public,
+        "503": not route.public,
+    }
+    return [status for status in _REFUSALS if applies.get(status, True)]
+
+
+def _refusal(frontend: Frontend, status: str) -> Json:
+    """The frontend renders the example, so it has the form of the real thing."""
+    kind, meaning = _REFUSALS[status]
+    described: Json = {"description": meaning}
+    with suppress(Exception):
+        sample = frontend.error_response(kind("..."), 400 if status == "default" else int(status))
+        media_type = sample.headers["content-type"].partition(";")[0]
+        text = bytes(sample.body).decode()
+        example = json.loads(text) if media_type.endswith("json") else text
+        described["content"] = {media_type: {"example": example}}
+    if status in ("429", "503"):
+        wait = {"description": "In seconds.", "schema": {"type": "integer"}}
+        described["headers"] = {"Retry-After": wait}
+    return described
+
+
+def _check(operation: Json, where: str) -> None:
+    """The slips that make tools refuse a whole document. It is not a full validation."""
+    for status, answer in operation["responses"].items():
+        if not answer.keys() & {"description", "$ref"}:
+            raise ValueError(f"the response {status} of {where} needs a description")
+    if (body := operation.get("requestBody")) is not None and not body.keys() & {"content", "$ref"}:
+        raise ValueError(f"the requestBody of {where} needs a content")
+
+
+def _references(node: object) -> Iterator[str]:
+    if isinstance(node, dict):
+        if isinstance(node.get("$ref"), str):
+            yield node["$ref"]
+        node = [value for key, value in node.items() if key not in ("example", "examples")]
+    for item in node if isinstance(node, list) else ():
+        yield from _references(item)
+
+
+def _resolve(reference: str, document: Json) -> Any:
+    root, *steps = unquote(reference).split("/")
+    node: Any = document
+    with suppress(LookupError, TypeError, ValueError):
+        for step in steps:
+            key = step.replace("~1", "/").replace("~0", "~")
+            node = node[int(key) if isinstance(node, list) else key]
+        if root == "#":
+            return node
+    raise ValueError(f"{reference} names nothing in the document")

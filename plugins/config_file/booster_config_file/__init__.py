@@ -1,0 +1,1 @@
+"""Reads the config file and the flags into the settings that run."""

@@ -1,0 +1,1 @@
+"""Output constraints and tool calls, enforced with llguidance."""
