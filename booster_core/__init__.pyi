@@ -1,6 +1,3 @@
-from booster_config_file.command_flags import run_flags as run_flags
-from booster_config_file.roster import PodPlan as PodPlan
-
 from ._contracts.backend import Backend as Backend
 from ._contracts.backend import CacheFull as CacheFull
 from ._contracts.backend import Checkpointing as Checkpointing
@@ -22,6 +19,7 @@ from ._contracts.conversation import Tool as Tool
 from ._contracts.conversation import ToolCall as ToolCall
 from ._contracts.data import Float as Float
 from ._contracts.data import Int as Int
+from ._contracts.deployment import PodPlan as PodPlan
 from ._contracts.drafter import Drafter as Drafter
 from ._contracts.drafter import DrafterSetup as DrafterSetup
 from ._contracts.drafter import Guesser as Guesser
@@ -110,6 +108,7 @@ from ._hooks.loading import PLUGIN_API as PLUGIN_API
 from ._models.backends import load_backend as load_backend
 from ._models.names import match_name as match_name
 from ._server.bodies import read_json as read_json
+from ._server.commands import run_flags as run_flags
 from ._server.large_json import large_json_response as large_json_response
 from ._server.listener import listen as listen
 from ._server.listener import local_address as local_address

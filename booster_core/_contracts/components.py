@@ -8,13 +8,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
+from .backend_setup import Gpu
 from .model_file import ModelFile
 
 
 class InstallAdviser(ABC):
-    """The component `install_adviser`, which knows what `booster install` could add.
+    """The component `install_adviser`, which knows this machine and the plugins.
 
-    Each method returns a clause for the end of an error message, or None if no install would help.
+    Each `for_` method returns a clause for the end of an error message, or None if no install would help.
     `installed` holds the names of the installed backends.
     """
 
@@ -37,6 +38,10 @@ class InstallAdviser(ABC):
     @abstractmethod
     def for_unused_gpu(self, file: ModelFile) -> str | None:
         """How to run a model on a GPU that this machine has and its backend does not see."""
+
+    @abstractmethod
+    def useful_gpus(self) -> list[Gpu]:
+        """The GPUs that a fitting backend would use, found without loading any driver."""
 
 
 @dataclass(frozen=True)

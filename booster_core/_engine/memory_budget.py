@@ -16,7 +16,6 @@ from .._models.backend_choice import Candidate, Survey, plan_load
 from .._models.backends import no_backend_error, survey_backends, with_freed_memory
 from .._models.locate import ModelFiles
 from .._models.memory_plan import MemoryPlan, useful_tokens
-from .._system.probe import probe
 from .._system.resources import free_memory_bytes
 from .pod import Need, Pod
 from .worker_process import WorkerProcess
@@ -128,8 +127,8 @@ class MemoryBudget:
     async def fit(self, plugins: Plugins, files: ModelFiles, settings: ModelSettings) -> ModelFit:
         """Drivers must stay out of this process, so it assumes that backends see all GPUs."""
         if self._probed_gpus is None:
-            machine = await asyncio.to_thread(probe)
-            self._probed_gpus = with_freed_memory(machine.useful_gpus, self.held_gpu_bytes())
+            gpus = await asyncio.to_thread(plugins.adviser.useful_gpus)
+            self._probed_gpus = with_freed_memory(gpus, self.held_gpu_bytes())
         room = self.room_bytes()
         survey = await asyncio.to_thread(
             survey_backends, plugins, files, settings, room, assumed_gpus=self._probed_gpus

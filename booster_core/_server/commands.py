@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from booster_config_file.command import config
-from booster_config_file.command_flags import run_flags
+from booster_config_file.command_flags import run_flags as run_flags
 
 from .._hooks.hookspecs import Register, hookimpl
 from .._hooks.registry import Plugins

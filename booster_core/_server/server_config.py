@@ -12,8 +12,8 @@ from booster_config_file.command_flags import PATH_FLAGS
 from booster_config_file.deployment import Deployment
 from booster_config_file.file import ConfigFile
 from booster_config_file.flags import Flags
-from booster_config_file.roster import PodPlan
 
+from .._contracts.deployment import PodPlan
 from .._contracts.engine import Engine
 from .._contracts.limits import ServerLimits
 from .._contracts.settings import ModelSettings

@@ -1,1 +1,1 @@
-"""This machine: Booster's home folder, text files, the terminal, cores, memory and GPUs."""
+"""This machine: Booster's home folder, text files, the terminal, cores and memory."""

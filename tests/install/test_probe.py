@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from booster_cmd_setup.host import Host
 from booster_cmd_setup.plan import plan_llamacpp
+from booster_cmd_setup.probe import probe
 from booster_cmd_setup.toolchain import Toolchain, find_toolchain
-from booster_core._system.host import Host
-from booster_core._system.probe import probe
 from support.machines import GIB
 
 CPUINFO = "model name\t: Core i5\nflags\t\t: fpu sse4_2 avx avx2 fma f16c bmi2\n\nprocessor\t: 1"

@@ -1,7 +1,7 @@
 """Described machines, for the decisions that depend on hardware."""
 
+from booster_cmd_setup.machine import Machine
 from booster_core._contracts.backend_setup import Gpu
-from booster_core._system.machine import Machine
 
 GIB = 1 << 30
 AVX2 = frozenset({"avx", "avx2", "fma", "f16c", "bmi2"})

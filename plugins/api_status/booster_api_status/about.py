@@ -9,6 +9,8 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from booster_cmd_setup.machine import Machine
+from booster_cmd_setup.probe import probe
 from booster_core._contracts.data import Data
 from booster_core._contracts.engine import Engine, Loaded, ModelFit, ModelInfo
 from booster_core._contracts.frontend import Frontend, Route
@@ -16,8 +18,6 @@ from booster_core._contracts.validation import parse_request
 from booster_core._hooks.registry import Offer, Plugins
 from booster_core._server.operations import Json, describe_route, schema_of
 from booster_core._server.request_context import VISIT
-from booster_core._system.machine import Machine
-from booster_core._system.probe import probe
 
 _HARDWARE = ("os", "architecture", "cpu_name", "cores", "memory_bytes", "gpus")
 _MODEL = ("name", "title", "task", "takes_images", "context", "overflow", "created", "digest")

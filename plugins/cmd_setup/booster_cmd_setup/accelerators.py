@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from booster_core._contracts.backend_setup import Gpu
-from booster_core._system.machine import Machine
 
+from .machine import Machine
 from .toolchain import Toolchain
 
 SWITCHES = {"cuda": "GGML_CUDA", "metal": "GGML_METAL", "rocm": "GGML_HIP", "vulkan": "GGML_VULKAN"}

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 
-from booster_core import ModelFile
+from booster_core import Gpu, ModelFile
 from booster_core._contracts.components import InstallAdviser
-from booster_core._system.machine import Machine
-from booster_core._system.probe import probe
+
+from .machine import Machine
+from .probe import probe
 
 # The name for `booster install`, by the kind and the name of what the plugin offers.
 _PLUGINS: dict[tuple[str, str | None], str] = {
@@ -54,6 +55,9 @@ class Adviser(InstallAdviser):
 
     def for_unused_gpu(self, file: ModelFile) -> str | None:
         return gpu_advice(probe()) if file.format == "gguf" else None
+
+    def useful_gpus(self) -> list[Gpu]:
+        return probe().useful_gpus
 
 
 def gpu_advice(machine: Machine) -> str | None:

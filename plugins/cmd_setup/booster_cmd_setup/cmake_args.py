@@ -5,7 +5,8 @@ import shlex
 from dataclasses import dataclass
 
 from booster_core._contracts.errors import InvalidSettings
-from booster_core._system.machine import Machine
+
+from .machine import Machine
 
 # llama.cpp still obeys the old names. At a dead one it stops, or builds for the CPU in silence.
 _OLD_NAMES = {f"LLAMA_{name}": f"GGML_{name}" for name in ("CUDA", "METAL", "NATIVE", "SYCL")}

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import click
 
 from booster_core._contracts.errors import BoosterError, InvalidSettings
-from booster_core._system.machine import Machine
-from booster_core._system.probe import probe
 from booster_core._system.terminal import printable
 
 from .installer import install_llamacpp, install_plugin, works
+from .machine import Machine
 from .plan import Plan, describe, plan_llamacpp
+from .probe import probe
 from .sources import OwnPlugin, find_source, own_plugins
 from .toolchain import find_toolchain
 from .trial import Trial

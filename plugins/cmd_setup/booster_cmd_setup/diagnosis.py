@@ -12,10 +12,10 @@ from typing import Literal
 from booster_core._contracts.errors import InvalidSettings
 from booster_core._hooks.loading import DISABLE_VARIABLE
 from booster_core._hooks.registry import KINDS, Plugins
-from booster_core._system.machine import Machine
-from booster_core._system.probe import probe
 
+from .machine import Machine
 from .plan import Plan, plan_llamacpp
+from .probe import probe
 from .requirements import is_met, requirements
 from .sources import own_plugins
 from .toolchain import Toolchain, find_toolchain

@@ -12,9 +12,8 @@ import click
 from booster_core._hooks.registry import Plugins
 
 if TYPE_CHECKING:
-    from booster_core._system.machine import Machine
-
     from .diagnosis import Diagnosis
+    from .machine import Machine
 
 
 @click.command()

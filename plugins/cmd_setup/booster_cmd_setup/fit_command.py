@@ -32,10 +32,10 @@ def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
     from booster_core._models.memory_estimate import MemoryEstimate
     from booster_core._models.model_sizes import read_sizes
     from booster_core._server.logs import log_to_terminal
-    from booster_core._system.probe import probe
     from booster_core._system.terminal import amount, printable
 
     from .fit_report import report
+    from .probe import probe
 
     if not name:
         raise InvalidSettings("name a GGUF file or a stored model; `booster list` shows those")

@@ -7,9 +7,9 @@ from booster_core import ModelFile
 from booster_core._models.backend_choice import Survey, explain_choice, image_backend, plan_load
 from booster_core._models.memory_estimate import MemoryEstimate
 from booster_core._models.memory_plan import MemoryPlan, plan_memory
-from booster_core._system.machine import Machine
 
 from .adviser import gpu_advice
+from .machine import Machine
 
 
 def report(

@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 
 from booster_core._contracts.errors import BoosterError
 from booster_core._system.home import home
-from booster_core._system.machine import Machine
 
+from .machine import Machine
 from .plan import Plan
 from .requirements import is_met, requirements
 from .sources import CORE, OwnPlugin, Source

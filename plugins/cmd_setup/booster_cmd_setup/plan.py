@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from booster_core._contracts.errors import InvalidSettings
-from booster_core._system.machine import Machine
 
 from .accelerators import SWITCHES, Route, route
 from .cmake_args import CmakeArgs, instruction_flags, read_cmake_args
+from .machine import Machine
 from .toolchain import Toolchain
 
 _BY_VENDOR = {"nvidia": ["cuda"], "amd": ["rocm", "vulkan"], "intel": ["vulkan"]}

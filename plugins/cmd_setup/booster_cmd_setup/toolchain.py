@@ -4,7 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from booster_core._system.host import Host
+from .host import Host
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,8 +18,8 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from booster_core._contracts.errors import BoosterError, InvalidSettings
 from booster_core._system.home import home
-from booster_core._system.machine import Machine
 
+from .machine import Machine
 from .pip import PipFailed, run_pip
 from .plan import Plan
 from .progress import progress

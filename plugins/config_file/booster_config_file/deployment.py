@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from booster_core._contracts.deployment import PodPlan
 from booster_core._contracts.errors import InvalidSettings
 from booster_core._contracts.gate import Tls
 from booster_core._contracts.settings import ModelSettings
@@ -18,7 +19,6 @@ from .file import ConfigFile
 from .flags import Flags
 from .plugins import disable_plugins
 from .pods import Pods
-from .roster import PodPlan
 from .schema import Config
 
 # Top-level keys that are options of the jobs frontend.

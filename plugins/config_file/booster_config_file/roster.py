@@ -2,9 +2,9 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from booster_core._contracts.deployment import PodPlan
 from booster_core._contracts.errors import InvalidSettings
 from booster_core._contracts.settings import ModelSettings
 from booster_core._contracts.validation import fold
@@ -24,21 +24,6 @@ class Chosen(NamedTuple):
     """Its entry of `models`."""
     path: str | None = None
     """What replaces that entry's path."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class PodPlan:
-    """What a pod asks for, before its model is read."""
-
-    name: str
-    model: str
-    """A path, or the name of a stored model."""
-    threads: int | None
-    gpus: int
-    """How many it is told to use."""
-    sequences: int
-    replicas: tuple[int, int]
-    """The least and the most."""
 
 
 class Roster:

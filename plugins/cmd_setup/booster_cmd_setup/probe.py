@@ -4,11 +4,12 @@ import os
 import re
 from dataclasses import replace
 
-from .._contracts.backend_setup import Gpu
+from booster_core._contracts.backend_setup import Gpu
+from booster_core._system.resources import free_memory_bytes, memory_limit_bytes, usable_cores
+
 from .gpus import find_gpus
 from .host import Host
 from .machine import Machine
-from .resources import free_memory_bytes, memory_limit_bytes, usable_cores
 
 _ARCHITECTURES = {"amd64": "x86_64", "aarch64": "arm64", "win32": "x86", "i686": "x86"}
 # Only what decides a build, under one name on every system.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .._contracts.backend_setup import Gpu
+from booster_core._contracts.backend_setup import Gpu
 
 
 @dataclass(frozen=True, kw_only=True)

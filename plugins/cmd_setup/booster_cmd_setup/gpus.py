@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
-from .._contracts.backend_setup import Gpu
+from booster_core._contracts.backend_setup import Gpu
+
 from .host import Host
 
 _VENDORS: dict[str, Literal["nvidia", "amd", "intel"]] = {
