@@ -1,4 +1,4 @@
-"""`booster grpc proto`."""
+"""The `booster grpc proto` command prints the schema that ships with this package."""
 
 from pathlib import Path
 

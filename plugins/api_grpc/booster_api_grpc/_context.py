@@ -1,4 +1,4 @@
-"""A call's reads and writes, under the limits of time for which grpc has no option."""
+"""Applies the server's `receive_s` and `send_s` limits to a call, as grpc has no such options."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
@@ -16,8 +16,8 @@ else:
     Context, Handler = grpc.aio.ServicerContext, grpc.RpcMethodHandler
 
 
-class TimedContext:
-    """What a service gets in place of grpc's context, to which it passes everything else."""
+class TimeoutContext:
+    """A proxy of grpc's ServicerContext whose reads and writes time out."""
 
     def __init__(
         self,
@@ -26,7 +26,9 @@ class TimedContext:
         limits: ServerLimits,
         tasks: set[asyncio.Task[Any]],
     ) -> None:
-        self._context, self._limits, self._tasks = context, limits, tasks
+        self._context = context
+        self._limits = limits
+        self._tasks = tasks
         self._decode: Any = handler and handler.request_deserializer
         self._encode: Any = handler and handler.response_serializer
         self._headers: tuple[tuple[str, str], ...] | None = ()
@@ -34,17 +36,17 @@ class TimedContext:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
 
-    def describe_with(self, metadata: tuple[tuple[str, str], ...]) -> None:
-        """For the trailers, and the headers if a message follows.
+    def set_response_metadata(self, metadata: tuple[tuple[str, str], ...]) -> None:
+        """Send the metadata in the trailers, and in the headers too if a message follows.
 
-        A refusal has no headers, since a client that has had some will not retry.
+        A refusal has no headers, since a client that has received headers will not retry.
         """
         self._headers = metadata
         self._context.set_trailing_metadata(metadata)
 
     async def read(self) -> Any:
         try:
-            data = await self._within(self._limits.receive_s, self._context.read())
+            data = await self._with_timeout(self._limits.receive_s, self._context.read())
         except TimeoutError:
             raise RequestTooSlow(
                 f"the request took more than {self._limits.receive_s:g} s to arrive; "
@@ -62,7 +64,7 @@ class TimedContext:
     async def write(self, message: Any) -> None:
         data = self._encode(message) if self._encode else message
         try:
-            await self._within(self._limits.send_s, self._send(data))
+            await self._with_timeout(self._limits.send_s, self._send(data))
         except TimeoutError:
             raise Unavailable(
                 f"the answer was not read for {self._limits.send_s:g} s; "
@@ -70,23 +72,24 @@ class TimedContext:
             ) from None
 
     async def _send(self, data: bytes) -> None:
-        if (headers := self._headers) is not None:
-            self._headers = None
+        if self._headers is not None:
+            headers, self._headers = self._headers, None
             await self._context.send_initial_metadata(headers)
         await self._context.write(data)
 
-    async def _within(self, limit_s: float, operation: Coroutine[Any, Any, Any]) -> Any:
-        """grpc cannot take an operation back, so a late one is left to end with its call."""
-        self._tasks.add(task := asyncio.create_task(operation))
-        task.add_done_callback(self._forget)
+    async def _with_timeout(self, limit_s: float, operation: Coroutine[Any, Any, Any]) -> Any:
+        """grpc cannot cancel a read or write, so one that times out runs until its call ends."""
+        task = asyncio.create_task(operation)
+        self._tasks.add(task)
+        task.add_done_callback(self._on_done)
         await asyncio.wait([task], timeout=limit_s)
         if not task.done():
             raise TimeoutError
-        if isinstance(task.exception(), grpc.aio.BaseError):  # the client left meanwhile
+        if isinstance(task.exception(), grpc.aio.BaseError):  # the call was cancelled meanwhile
             raise asyncio.CancelledError
         return task.result()
 
-    def _forget(self, task: asyncio.Task[Any]) -> None:
+    def _on_done(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         if not task.cancelled():
-            task.exception()  # or asyncio would log it
+            task.exception()  # asyncio logs an exception that nobody has retrieved

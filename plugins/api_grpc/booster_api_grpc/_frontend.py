@@ -1,4 +1,4 @@
-"""Ties the gRPC server's life to Booster's."""
+"""Starts, drains and stops the gRPC server together with Booster's HTTP server."""
 
 from __future__ import annotations
 
@@ -19,11 +19,15 @@ if TYPE_CHECKING:
 
 
 class Options(BaseModel):
+    """The settings under `frontends.grpc`."""
+
     port: Int | None = Field(default=50051, ge=0, le=65535)
-    """What `--grpc-port` comes to. None is off."""
+    """The port to listen on, which `--grpc-port` sets. None turns gRPC off."""
 
 
 class GrpcFrontend(Frontend):
+    """A frontend with a port of its own and no HTTP routes."""
+
     def __init__(self, setup: FrontendSetup) -> None:
         self._setup = setup
         self._server: Server | None = None
@@ -46,9 +50,10 @@ class GrpcFrontend(Frontend):
         if options.port is None:
             yield None
             return
-        # grpc reads this as it is imported. Its fork handlers would hold up the start of workers.
+        # grpc reads these variables at import. By default its fork handlers delay the start of
+        # workers, and it prints every failed TLS handshake.
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-        os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # or it prints each failed TLS handshake
+        os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
         from ._server import Server
 
         self._server = Server(self._setup.engine, self._setup.gate, self._setup.host, options.port)
@@ -60,17 +65,17 @@ class GrpcFrontend(Frontend):
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async def announce() -> None:
+        async def report_when_started() -> None:
             # Other frontends may still be starting, and a client that trusts a probe must get in.
             await self._setup.gate.has_started.wait()
             if self._server:
-                await self._server.open()
+                await self._server.report_serving()
 
-        announcing = asyncio.create_task(announce())
+        reporter = asyncio.create_task(report_when_started())
         try:
             yield
         finally:
-            announcing.cancel()
+            reporter.cancel()
 
     async def drain(self) -> None:
         if self._server:

@@ -1,6 +1,7 @@
-"""From the Engine's answers, events and models to the schema's messages."""
+"""Converts the Engine's results to the schema's messages, whole or as a stream of events."""
 
-from collections.abc import AsyncGenerator, Iterable, Sequence
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import asdict, replace
 
@@ -26,12 +27,17 @@ from booster_core import (
 
 from . import inference_pb2 as pb
 
-_TOKENS_AT_ONCE = 65536
+_TOKENS_PER_COPY = 65536
+_MAX_QUEUED_EVENTS = 64
 
 
 async def answer(generated: AsyncGenerator[Event, None]) -> pb.Answer:
-    """Logprobs go into the message as they come, or each garbage collection would walk them."""
-    message, seen = pb.Answer(), []
+    """Collect a generation into one message.
+
+    Logprobs move into the message at once, or every garbage collection would traverse them.
+    """
+    message = pb.Answer()
+    seen = []
     async with aclosing(generated):
         async for event in generated:
             if isinstance(event, Text | Finished):
@@ -44,9 +50,48 @@ async def answer(generated: AsyncGenerator[Event, None]) -> pb.Answer:
     whole = await offload(Answer.gather, seen, size_bytes=len(seen))
     for written, choice in zip(message.choices, whole.choices, strict=True):
         written.MergeFrom(_choice(choice))
-    message.model, message.dropped_messages = whole.model, whole.dropped_messages
+    message.model = whole.model
+    message.dropped_messages = whole.dropped_messages
     message.usage.CopyFrom(_usage(whole.usage))
     return message
+
+
+async def stream(
+    generated: AsyncGenerator[Event, None], write: Callable[[pb.Event], Awaitable[None]]
+) -> None:
+    """Write a generation's events as fast as the client reads them.
+
+    A write waits for HTTP/2 flow control. Meanwhile the queue fills, and then the Engine buffers.
+    """
+    # The last item is the Engine's error, or None after a success.
+    ready: asyncio.Queue[Event | Exception | None] = asyncio.Queue(_MAX_QUEUED_EVENTS)
+
+    async def produce() -> None:
+        try:
+            async with aclosing(generated):
+                async for event in generated:
+                    await ready.put(event)
+        except Exception as error:
+            await ready.put(error)
+        else:
+            await ready.put(None)
+
+    producer = asyncio.create_task(produce())
+    try:
+        while True:
+            batch = [await ready.get(), *(ready.get_nowait() for _ in range(ready.qsize()))]
+            for message in events(item for item in batch if isinstance(item, Event)):
+                await write(message)
+            if batch[-1] is None:
+                return
+            if isinstance(batch[-1], Exception):
+                raise batch[-1]
+    finally:
+        producer.cancel()
+        # An error's traceback holds this frame. A cycle would keep the request in memory.
+        batch = []
+        while not ready.empty():
+            ready.get_nowait()
 
 
 def embeddings(result: Embeddings) -> pb.EmbedResponse:
@@ -57,22 +102,24 @@ def embeddings(result: Embeddings) -> pb.EmbedResponse:
 
 
 def tokens(ids: Sequence[int]) -> pb.TokenizeResponse:
-    """A slice at a time, since protobuf holds the GIL while it copies."""
+    """Copy the ids a slice at a time, since protobuf holds the GIL while it copies."""
     message = pb.TokenizeResponse()
-    for start in range(0, len(ids), _TOKENS_AT_ONCE):
-        message.tokens.extend(ids[start : start + _TOKENS_AT_ONCE])
+    for start in range(0, len(ids), _TOKENS_PER_COPY):
+        message.tokens.extend(ids[start : start + _TOKENS_PER_COPY])
     return message
 
 
 def events(batch: Iterable[Event]) -> list[pb.Event]:
-    """Each message is a write of its own, so pieces that are ready together are joined."""
+    """Convert events, merging a choice's consecutive deltas, as each message costs one write."""
     messages: list[pb.Event] = []
-    latest: dict[int, pb.Event] = {}
-    for message in filter(None, map(_event, batch)):
-        last = latest.get(message.choice)
-        if last is None or not _join(last, message):
+    last_by_choice: dict[int, pb.Event] = {}
+    for message in map(_event, batch):
+        if message is None:
+            continue
+        last = last_by_choice.get(message.choice)
+        if last is None or not _merge(last, message):
             messages.append(message)
-            latest[message.choice] = message
+            last_by_choice[message.choice] = message
     return messages
 
 
@@ -131,7 +178,8 @@ def _event(event: Event) -> pb.Event | None:
     return None
 
 
-def _join(last: pb.Event, more: pb.Event) -> bool:
+def _merge(last: pb.Event, more: pb.Event) -> bool:
+    """Append `more` to `last` if both are deltas of one kind, and return whether they were."""
     match last.WhichOneof("kind"), more.WhichOneof("kind"):
         case "text", "text":
             last.text.text += more.text.text

@@ -1,10 +1,6 @@
-"""From the schema's requests to the Engine's. Most fields have the same name in both."""
+"""Builds the Engine's requests from decoded gRPC requests. Most fields have one name in both."""
 
 import re
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-
-from google.protobuf.message import Message
 
 from booster_core import (
     EmbedRequest,
@@ -15,70 +11,52 @@ from booster_core import (
     parse_request,
 )
 
-from ._fields import Fields
+from ._decoding import Fields
 
-# The Engine's names, and the schema's.
-_NAMES = {"stop": "stops", "n": "choice_count", "logprobs": "top_logprobs"}
-_JSON = re.compile(
+_PROTO_NAMES = {"stop": "stops", "n": "choice_count", "logprobs": "top_logprobs"}
+# The Engine's fields that the schema carries as JSON text, with `_json` added to the name.
+_JSON_FIELD = re.compile(
     r"(template_options|sampling\.options|tools\.\d+\.parameters|messages.*\.arguments)\b"
 )
 
 
-@dataclass(frozen=True)
-class Call:
-    fields: Fields
-    """Those that the request set."""
-    terms: Fields
-    """What the Engine's requests take from the call itself, and not from its message."""
-    write: Callable[[Message], Awaitable[None]]
-
-
-def generate_request(call: Call) -> GenerateRequest:
-    if ("prompt" in call.fields) == ("prompt_tokens" in call.fields):
+def generate_request(fields: Fields) -> GenerateRequest:
+    if len(fields.keys() & {"prompt", "prompt_tokens"}) != 1:
         raise InvalidRequest("give exactly one of prompt and prompt_tokens")
-    return _generation(call.fields | call.terms)
+    return _parse_generation(fields)
 
 
-def chat_request(call: Call) -> GenerateRequest:
-    fields: Fields = {"messages": ()} | call.fields | call.terms
-    for message in fields["messages"]:
+def chat_request(fields: Fields) -> GenerateRequest:
+    for message in fields.setdefault("messages", ()):
         message.setdefault("content", "")
         for tool_call in message.get("tool_calls", ()):
             _rename(tool_call, "arguments_json", "arguments")
-    return _generation(fields)
+    return _parse_generation(fields)
 
 
-def embed_request(call: Call) -> EmbedRequest:
-    fields = call.fields | call.terms
+def embed_request(fields: Fields) -> EmbedRequest:
     fields["tokens"] = [each.get("tokens", ()) for each in fields.pop("token_lists", ())]
     return parse_request(EmbedRequest, fields)
 
 
-def rerank_request(call: Call) -> RerankRequest:
-    return parse_request(RerankRequest, {"query": ""} | call.fields | call.terms)
+def rerank_request(fields: Fields) -> RerankRequest:
+    return parse_request(RerankRequest, {"query": ""} | fields)
 
 
-def in_our_words(error: InvalidRequest, *, embeds: bool) -> InvalidRequest:
-    if embeds:
+def with_proto_names(error: InvalidRequest, *, is_embed: bool) -> InvalidRequest:
+    """Make an error name its field as the schema does, and not as the Engine does."""
+    if is_embed:
         return error.renamed({"tokens": "token_lists"})
-    if found := _JSON.match(error.field or ""):
+    if found := _JSON_FIELD.match(error.field or ""):
         return error.renamed({found[0]: f"{found[0]}_json"})
-    return error.renamed(_NAMES)
+    return error.renamed(_PROTO_NAMES)
 
 
-def _generation(fields: Fields) -> GenerateRequest:
-    for theirs, ours in _NAMES.items():
-        _rename(fields, ours, theirs)
+def _parse_generation(fields: Fields) -> GenerateRequest:
+    for engine_name, proto_name in _PROTO_NAMES.items():
+        _rename(fields, proto_name, engine_name)
+    _parse_json_fields(fields)
     constraint = fields.get("constraint", {})
-    tools = enumerate(fields.get("tools", ()))
-    _parse_json(
-        {
-            **{f"tools.{at}.parameters_json": tool for at, tool in tools},
-            "template_options_json": fields,
-            "sampling.options_json": fields.get("sampling", {}),
-            "constraint.json_schema": constraint,
-        }
-    )
     if "choice" in constraint:
         constraint["choice"] = constraint["choice"].get("texts", ())
     return parse_request(GenerateRequest, fields)
@@ -89,13 +67,20 @@ def _rename(fields: Fields, old: str, new: str) -> None:
         fields[new] = fields.pop(old)
 
 
-def _parse_json(owners: dict[str, Fields]) -> None:
-    """`owners` has, for the path of each field that holds JSON, the message that it is in."""
-    names = {path: path.rpartition(".")[2] for path in owners}
-    texts = {path: owners[path].pop(name) for path, name in names.items() if name in owners[path]}
+def _parse_json_fields(fields: Fields) -> None:
+    """Replace each field of JSON text by its value. The limits apply to all the texts together."""
+    tools = enumerate(fields.get("tools", ()))
+    parents = {f"tools.{index}.parameters_json": tool for index, tool in tools}
+    parents["template_options_json"] = fields
+    parents["sampling.options_json"] = fields.get("sampling", {})
+    parents["constraint.json_schema"] = fields.get("constraint", {})
+    names = {path: path.rpartition(".")[2] for path in parents}
+    texts = {path: parents[path].pop(name) for path, name in names.items() if name in parents[path]}
     limits = current_caller().limits
-    limits.check_json(list(texts.values()), max(texts, key=lambda p: len(texts[p]), default=None))
+    longest = max(texts, key=lambda path: len(texts[path]), default=None)
+    limits.check_json(list(texts.values()), longest)
     for path, text in texts.items():
-        if not isinstance(value := limits.parse_json(text, path), dict):
+        value = limits.parse_json(text, path)
+        if not isinstance(value, dict):
             raise InvalidRequest(f"{path}: should be a JSON object, in braces", path)
-        owners[path][names[path].removesuffix("_json")] = value
+        parents[path][names[path].removesuffix("_json")] = value

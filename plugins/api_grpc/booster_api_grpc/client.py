@@ -7,7 +7,7 @@ call raises grpc.RpcError. Closing a stream's generator cancels its call.
 from collections.abc import AsyncGenerator, Callable, Generator
 from os import PathLike
 from pathlib import Path
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, cast
 
 import grpc
 from google.protobuf.message import Message
@@ -21,31 +21,32 @@ _Response = TypeVar("_Response", bound=Message)
 _Channel = TypeVar("_Channel", grpc.Channel, grpc.aio.Channel)
 _Metadata = tuple[tuple[str, str], ...]
 
-_ADDRESS = "127.0.0.1:50051"
+_DEFAULT_ADDRESS = "127.0.0.1:50051"
 _PATH = "/booster.v1.InferenceService/"
 _OPTIONS = [("grpc.max_receive_message_length", -1)]  # embeddings can pass the usual 4 MiB
 
 
 class Client:
-    """Give an address, or a channel with credentials or options of your own. It closes either.
+    """A blocking client of the inference service.
 
-    `tls` is True to trust the usual authorities, or a PEM file of the certificates to trust.
+    `target` is an address, or a channel of your own, which the client will close. `tls` is True to
+    trust the usual authorities, or a PEM file of the certificates to trust.
     """
 
     def __init__(
         self,
-        target: str | grpc.Channel = _ADDRESS,
+        target: str | grpc.Channel = _DEFAULT_ADDRESS,
         *,
         api_key: str | None = None,
         tls: bool | str | PathLike[str] = False,
     ) -> None:
         key = _key_metadata(api_key)
-        channel = _open(target, tls, grpc.insecure_channel, grpc.secure_channel)
+        channel = _open_channel(target, tls, grpc.insecure_channel, grpc.secure_channel)
         self._channel = channel
         self.generate = _Unary(channel, key, "Generate", pb.GenerateRequest, pb.Answer)
-        self.stream_generate = _Stream(channel, key, "StreamGenerate", pb.GenerateRequest)
+        self.stream_generate = _Stream(channel, key, "StreamGenerate", pb.GenerateRequest, pb.Event)
         self.chat = _Unary(channel, key, "Chat", pb.ChatRequest, pb.Answer)
-        self.stream_chat = _Stream(channel, key, "StreamChat", pb.ChatRequest)
+        self.stream_chat = _Stream(channel, key, "StreamChat", pb.ChatRequest, pb.Event)
         self.embed = _Unary(channel, key, "Embed", pb.EmbedRequest, pb.EmbedResponse)
         self.rerank = _Unary(channel, key, "Rerank", pb.RerankRequest, pb.RerankResponse)
         self.tokenize = _Unary(channel, key, "Tokenize", pb.TokenizeRequest, pb.TokenizeResponse)
@@ -70,22 +71,24 @@ class Client:
 
 
 class AsyncClient:
-    """As Client. Make it inside the event loop that uses it."""
+    """The asyncio version of Client. Create it inside the event loop that will use it."""
 
     def __init__(
         self,
-        target: str | grpc.aio.Channel = _ADDRESS,
+        target: str | grpc.aio.Channel = _DEFAULT_ADDRESS,
         *,
         api_key: str | None = None,
         tls: bool | str | PathLike[str] = False,
     ) -> None:
         key = _key_metadata(api_key)
-        channel = _open(target, tls, grpc.aio.insecure_channel, grpc.aio.secure_channel)
+        channel = _open_channel(target, tls, grpc.aio.insecure_channel, grpc.aio.secure_channel)
         self._channel = channel
         self.generate = _AsyncUnary(channel, key, "Generate", pb.GenerateRequest, pb.Answer)
-        self.stream_generate = _AsyncStream(channel, key, "StreamGenerate", pb.GenerateRequest)
+        self.stream_generate = _AsyncStream(
+            channel, key, "StreamGenerate", pb.GenerateRequest, pb.Event
+        )
         self.chat = _AsyncUnary(channel, key, "Chat", pb.ChatRequest, pb.Answer)
-        self.stream_chat = _AsyncStream(channel, key, "StreamChat", pb.ChatRequest)
+        self.stream_chat = _AsyncStream(channel, key, "StreamChat", pb.ChatRequest, pb.Event)
         self.embed = _AsyncUnary(channel, key, "Embed", pb.EmbedRequest, pb.EmbedResponse)
         self.rerank = _AsyncUnary(channel, key, "Rerank", pb.RerankRequest, pb.RerankResponse)
         self.tokenize = _AsyncUnary(
@@ -114,12 +117,12 @@ class AsyncClient:
 def _key_metadata(api_key: str | None) -> _Metadata:
     if not (key := (api_key or "").strip()):
         return ()
-    if not (key.isascii() and key.isprintable()):  # grpc's own error would quote it
+    if not (key.isascii() and key.isprintable()):  # grpc's own error would quote the key
         raise ValueError("an API key has only printable ASCII characters")
     return (("authorization", f"Bearer {key}"),)
 
 
-def _open(
+def _open_channel(
     target: str | _Channel,
     tls: bool | str | PathLike[str],
     plain: Callable[..., _Channel],
@@ -135,78 +138,63 @@ def _open(
     return secure(target, grpc.ssl_channel_credentials(roots), _OPTIONS)
 
 
-class _Unary(Generic[_Request, _Response]):
+class _Method(Generic[_Request, _Response]):
+    """One method of the service, bound to a channel and an API key."""
+
     def __init__(
         self,
-        channel: grpc.Channel,
+        channel: grpc.Channel | grpc.aio.Channel,
         key: _Metadata,
         name: str,
         request: type[_Request],
         response: type[_Response],
     ) -> None:
         self._key = key
-        self._call = channel.unary_unary(
-            _PATH + name, request.SerializeToString, response.FromString
-        )
+        make_stub: Any = channel.unary_stream if response is pb.Event else channel.unary_unary
+        self._stub = make_stub(_PATH + name, request.SerializeToString, response.FromString)
+
+    def _start(self, request: _Request, timeout_s: float | None, metadata: _Metadata) -> Any:
+        return self._stub(request, timeout=timeout_s, metadata=(*metadata, *self._key))
+
+
+class _Unary(_Method[_Request, _Response]):
+    """A blocking method with one response."""
 
     def __call__(
         self, request: _Request, *, timeout_s: float | None = None, metadata: _Metadata = ()
     ) -> _Response:
-        return self._call(request, timeout=timeout_s, metadata=(*metadata, *self._key))
+        return cast(_Response, self._start(request, timeout_s, metadata))
 
 
-class _Stream(Generic[_Request]):
-    def __init__(
-        self, channel: grpc.Channel, key: _Metadata, name: str, request: type[_Request]
-    ) -> None:
-        self._key = key
-        self._call = channel.unary_stream(
-            _PATH + name, request.SerializeToString, pb.Event.FromString
-        )
+class _Stream(_Method[_Request, _Response]):
+    """A blocking method with a stream of responses."""
 
     def __call__(
         self, request: _Request, *, timeout_s: float | None = None, metadata: _Metadata = ()
-    ) -> Generator[pb.Event, None, None]:
-        call = self._call(request, timeout=timeout_s, metadata=(*metadata, *self._key))
+    ) -> Generator[_Response, None, None]:
+        call = self._start(request, timeout_s, metadata)
         try:
             yield from call
         finally:
             call.cancel()
 
 
-class _AsyncUnary(Generic[_Request, _Response]):
-    def __init__(
-        self,
-        channel: grpc.aio.Channel,
-        key: _Metadata,
-        name: str,
-        request: type[_Request],
-        response: type[_Response],
-    ) -> None:
-        self._key = key
-        self._call = channel.unary_unary(
-            _PATH + name, request.SerializeToString, response.FromString
-        )
+class _AsyncUnary(_Method[_Request, _Response]):
+    """An async method with one response."""
 
     async def __call__(
         self, request: _Request, *, timeout_s: float | None = None, metadata: _Metadata = ()
     ) -> _Response:
-        return await self._call(request, timeout=timeout_s, metadata=(*metadata, *self._key))
+        return cast(_Response, await self._start(request, timeout_s, metadata))
 
 
-class _AsyncStream(Generic[_Request]):
-    def __init__(
-        self, channel: grpc.aio.Channel, key: _Metadata, name: str, request: type[_Request]
-    ) -> None:
-        self._key = key
-        self._call = channel.unary_stream(
-            _PATH + name, request.SerializeToString, pb.Event.FromString
-        )
+class _AsyncStream(_Method[_Request, _Response]):
+    """An async method with a stream of responses."""
 
     async def __call__(
         self, request: _Request, *, timeout_s: float | None = None, metadata: _Metadata = ()
-    ) -> AsyncGenerator[pb.Event, None]:
-        call = self._call(request, timeout=timeout_s, metadata=(*metadata, *self._key))
+    ) -> AsyncGenerator[_Response, None]:
+        call = self._start(request, timeout_s, metadata)
         try:
             async for event in call:
                 yield event

@@ -256,6 +256,28 @@ def test_a_stream_that_nobody_reads_is_ended(guarded, failure):
     assert (status, "--limit send_s" in message) == ("UNAVAILABLE", True)
 
 
+@pytest.mark.parametrize("method", ["Generate", "StreamGenerate"])
+@pytest.mark.parametrize("ending", ["CANCELLED", "DEADLINE_EXCEEDED"])
+def test_a_call_that_ends_before_its_status_is_sent_logs_no_traceback(guarded, method, ending):
+    """The status waits behind an unread message, so sending it fails when the call ends."""
+    small_window = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
+    request = pb.GenerateRequest(prompt="a", max_tokens=16, choice_count=4, top_logprobs=20)
+    request_id, already_logged = f"{method}-{ending}", len(guarded.log)
+    with connect(guarded, small_window) as channel:
+        # As a stream, so that the client does not read a unary call's response either.
+        call = channel.unary_stream(PATH + method)(
+            request.SerializeToString(),
+            timeout=3 if ending == "DEADLINE_EXCEEDED" else None,
+            metadata=(*BEARER, ("x-request-id", request_id)),
+        )
+        logged(guarded, request_id)  # `send_s` has passed, and the handler has returned
+        if ending == "CANCELLED":
+            call.cancel()
+        assert call.code().name == ending
+        Client(channel, api_key=KEY).generate(SHORT)  # by its end the server has seen the ending
+    assert "Traceback" not in guarded.log[already_logged:]
+
+
 def test_connections_past_the_limit_are_refused_until_one_closes(failure):
     def client():
         options = [("grpc.use_local_subchannel_pool", 1)]  # a connection of its own

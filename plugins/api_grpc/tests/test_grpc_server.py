@@ -15,7 +15,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from booster_api_grpc import inference_pb2 as pb
-from booster_api_grpc._calls import Calls
+from booster_api_grpc._interceptor import Interceptor
 from booster_api_grpc.client import Client
 from booster_config_file.deployment import Deployment
 from booster_config_file.flags import Flags
@@ -199,6 +199,6 @@ def test_a_client_that_does_not_read_holds_up_nobody_and_is_given_up(fake_model,
 def test_a_server_on_all_ipv4_addresses_refuses_remote_ipv6_peers(peer, code):
     """No test machine is sure of an IPv6 address besides ::1, so the peer is a stand-in."""
     raw = Mock(**{"peer.return_value": peer})
-    calls = Calls(Mock(), ["open"], only_ipv4=True)
-    asyncio.run(calls._serve("/open/missing", None, None, raw))
+    interceptor = Interceptor(Mock(), ["open"], only_ipv4=True)
+    asyncio.run(interceptor._serve("/open/missing", None, None, raw))
     raw.set_code.assert_called_once_with(code)
