@@ -1,4 +1,4 @@
-"""The jobs' SQLite file, which one server holds open and locked, and its upgrade."""
+"""Opens, locks and upgrades the jobs' SQLite file, and runs transactions on it."""
 
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -18,24 +18,24 @@ _READER_WAIT_MS = 100
 
 
 class Database:
-    """Whatever is wrong with the file is raised as Unavailable, and logged once."""
+    """One server's connection. Any fault of the file is logged once, and raised as Unavailable."""
 
     def __init__(self, folder: Path, server_id: str) -> None:
         self._file = SqliteFile(folder, server_id, name="jobs", contents="jobs")
         self._path = self._file.path
-        self._held = ExitStack()
+        self._resources = ExitStack()
         self._connection: sqlite3.Connection | None = None
 
     async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Run `work` as one durable transaction."""
         return await self._file.run(lambda: self._transact(work))
 
-    async def empty_wal(self) -> None:
-        """Until this is done, the WAL and the file hold pages as they were before a deletion."""
-        await self.run(self._empty_wal)
+    async def truncate_wal(self) -> None:
+        """Checkpoint and truncate the WAL. Until then, old pages still hold deleted text."""
+        await self.run(self._truncate_wal)
 
     async def close(self) -> None:
-        await self._file.run(self._held.close)
+        await self._file.run(self._resources.close)
         await self._file.close()
 
     def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
@@ -52,12 +52,12 @@ class Database:
         if not self._connection:
             self._file.create()
             try:
-                self._connection = self._held.enter_context(self._open("NORMAL"))
+                self._connection = self._resources.enter_context(self._open("NORMAL"))
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode != sqlite3.SQLITE_IOERR_SHMSIZE:
                     raise
-                # The disk has no room for the -shm file, which even a reader needs. This mode does
-                # without, but it would keep backups out, so it lasts for one transaction.
+                # The disk has no room for the -shm file, which even a reader needs. EXCLUSIVE mode
+                # needs no such file but locks backups out, so use it for one transaction only.
                 return self._open("EXCLUSIVE")
         return nullcontext(self._connection)
 
@@ -79,8 +79,8 @@ class Database:
             db.row_factory = sqlite3.Row
             yield db
 
-    def _empty_wal(self, db: sqlite3.Connection) -> None:
-        # No job can be stored during the wait for a reader, and a backup may read for long.
+    def _truncate_wal(self, db: sqlite3.Connection) -> None:
+        # Wait only briefly for readers: no job can be stored meanwhile, and a backup can be slow.
         (usual_ms,) = db.execute("PRAGMA busy_timeout").fetchone()
         db.execute(f"PRAGMA busy_timeout={_READER_WAIT_MS}")
         try:

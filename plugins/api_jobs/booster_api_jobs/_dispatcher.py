@@ -1,6 +1,8 @@
-"""Runs the jobs at the front of each queue, and no others.
+"""Runs the jobs at the front of each queue, with one asyncio task for each.
 
-Each tenant has queues of its own, so the Engine, where tenants take turns, shares a model out.
+The database alone says which jobs should be running. After every change the dispatcher reads it,
+and starts or cancels tasks to match. Each tenant has its own queues, so every tenant's first jobs
+reach the Engine, whose scheduler shares the model fairly among them.
 """
 
 import asyncio
@@ -8,7 +10,7 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
 from typing import TypeVar
 
@@ -26,21 +28,21 @@ from booster_core import (
 )
 
 from ._eraser import Eraser
-from ._requests import Posted, engine_request, record_of
+from ._requests import Job, cache_record, engine_request
 from ._store import Result, Store
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_MEASURE_S = 5
+_WATCH_CAPACITY_S = 5
 _WATCH_KEYS_S = 1
-_ATTEMPTS = 5
-_ATTEMPTS_TOGETHER = 2
+_MAX_ATTEMPTS = 5
+_BATCHED_ATTEMPTS = 2
 
 
 @dataclass
 class Progress:
-    """What one attempt has written. It reaches the disk only when the job ends."""
+    """The output of a job's current attempt. It is written to disk only when the job ends."""
 
     started: Started | None = None
     parts: list[str] = field(default_factory=list)
@@ -57,12 +59,9 @@ class Progress:
 
 
 class Dispatcher:
-    """The database alone says what should run; after each change, the tasks are made to match.
+    """The background tasks that run jobs, expire them, and follow changes of keys and capacity.
 
-    A change needs only `wake`. Transactions run in order, so the look that follows sees it, even
-    if the handler that asked for it was cancelled meanwhile.
-
-    The jobs of a revoked key are held, not failed, since a key file may be missing for a moment.
+    Jobs whose key is revoked are held and not failed, since a key file may be missing for a moment.
     """
 
     def __init__(self, engine: Engine, gate: Gate, store: Store) -> None:
@@ -71,14 +70,15 @@ class Dispatcher:
         self._store = store
         self._eraser = Eraser(engine, store)
         self._changed = asyncio.Event()
-        self._fronts: dict[int, str] | None = None
-        self._held: set[str] = set()
+        self._runnable: dict[int, str] | None = None
+        self._held_tenants: set[str] = set()
         self._sequences: Counter[str] = Counter()
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._progress: dict[int, Progress] = {}
-        self._alone: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._retry_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def wake(self) -> None:
+        """Read the queues again, after all the transactions that have been submitted so far."""
         self._changed.set()
         self._eraser.wake()
 
@@ -86,10 +86,10 @@ class Dispatcher:
         return self._progress.get(number, Progress()).report()
 
     async def erase(self, deletion: Awaitable[list[int]]) -> None:
-        """Await one of the store's erasures, and return when its text has no copies left."""
+        """Await `Store.erase_job` or `Store.erase_session`, and remove all copies of the text."""
 
         async def delete_and_interrupt() -> None:
-            # A later turn that had the erased one in its history starts again without it.
+            # A running turn whose history held the erased turn starts again without it.
             for number in await deletion:
                 if task := self._tasks.get(number):
                     task.cancel()
@@ -108,7 +108,7 @@ class Dispatcher:
         try:
             with suppress(Unavailable):  # so that a fault is logged as the server starts
                 await self._store.sweep()
-            for loop in (self._dispatch, self._sweep, self._measure, self._watch_keys):
+            for loop in (self._dispatch, self._sweep, self._watch_capacity, self._watch_keys):
                 loops.append(asyncio.create_task(loop()))
             loops.append(asyncio.create_task(self._eraser.run()))
             yield
@@ -123,15 +123,15 @@ class Dispatcher:
 
     async def _dispatch(self) -> None:
         await self._count_sequences()
-        await _insist(self._store.reopen)
+        await _when_available(self._store.apply_session_limit)
         self._eraser.wake()
         while True:
             self._changed.clear()
-            self._fronts = await _insist(lambda: self._store.fronts(self._sequences))
-            revoked = self._revoked(self._fronts)
+            self._runnable = await _when_available(lambda: self._store.runnable(self._sequences))
+            revoked = self._revoked(self._runnable)
             wanted = [
                 number
-                for number, tenant in self._fronts.items()
+                for number, tenant in self._runnable.items()
                 if tenant not in revoked or self._has_started(number)
             ]
             for number in self._tasks.keys() - set(wanted):
@@ -139,48 +139,49 @@ class Dispatcher:
             for number in wanted:
                 if number not in self._tasks:
                     self._spawn(number)
-            for tenant in revoked - self._held:
+            for tenant in revoked - self._held_tenants:
                 logger.warning("no key is named %r, so its jobs are held", tenant or "default")
-            self._held = revoked
+            self._held_tenants = revoked
             await self._changed.wait()
 
     def _has_started(self, number: int) -> bool:
         return number in self._progress and self._progress[number].started is not None
 
-    def _revoked(self, fronts: dict[int, str]) -> set[str]:
-        return {tenant for tenant in set(fronts.values()) if not self._gate.has_key(tenant)}
+    def _revoked(self, runnable: dict[int, str]) -> set[str]:
+        return {tenant for tenant in set(runnable.values()) if not self._gate.has_key(tenant)}
 
     async def _watch_keys(self) -> None:
-        """Nothing announces that a key has gone or has come back."""
-        noted: set[str] | None = None
+        """Poll the Gate, since nothing announces that a key has been revoked or restored."""
+        recorded: set[str] | None = None
         while True:
             await asyncio.sleep(_WATCH_KEYS_S)
-            if self._fronts is None:
+            if self._runnable is None:
                 continue
-            revoked = self._revoked(self._fronts)
-            if revoked != self._held:
+            revoked = self._revoked(self._runnable)
+            if revoked != self._held_tenants:
                 self.wake()
-            if revoked or revoked != noted:
+            if revoked or revoked != recorded:
                 with suppress(Unavailable):
-                    if await self._store.hold(revoked):
+                    if await self._store.track_revoked(revoked):
                         self.wake()
-                    noted = revoked
+                    recorded = revoked
 
-    async def _measure(self) -> None:
-        """A cluster's room grows with its replicas."""
+    async def _watch_capacity(self) -> None:
+        """Poll each model's number of sequences, which grows when a cluster adds replicas."""
         while True:
-            await asyncio.sleep(_MEASURE_S)
+            await asyncio.sleep(_WATCH_CAPACITY_S)
             if self._tasks:
                 await self._count_sequences()
 
     async def _count_sequences(self) -> None:
         sequences: Counter[str] = Counter()
         with self._gate.acting_for("", "job"):
-            for pod in await _insist(self._engine.stats):
+            for pod in await _when_available(self._engine.stats):
                 sequences[pod.model] += pod.sequences
-        # It never shrinks, which would cancel jobs that are running.
-        if (most := self._sequences | sequences) != self._sequences:
-            self._sequences = most
+        # Keep each model's maximum, as a lower count would cancel jobs that are running.
+        highest = self._sequences | sequences
+        if highest != self._sequences:
+            self._sequences = highest
             self.wake()
 
     def _spawn(self, number: int) -> None:
@@ -194,16 +195,16 @@ class Dispatcher:
 
     async def _sweep(self) -> None:
         while True:
-            dropped, due = await _insist(self._store.sweep)
+            dropped, due = await _when_available(self._store.sweep)
             self._eraser.wake()
             if dropped:
                 self.wake()
-            # A job posted meanwhile is due later still. The cap is for a clock that jumps.
+            # A job posted during the sleep is due after it. The cap allows for a clock that jumps.
             await asyncio.sleep(min(max(due - time.time(), 0.02), 60))
 
     async def _run(self, number: int) -> None:
         try:
-            result = await self._answer(number)
+            result = await self._load_and_generate(number)
         except Exception as error:
             if not isinstance(error, BoosterError):
                 logger.exception("a job failed")
@@ -211,39 +212,43 @@ class Dispatcher:
             failure = {"status": "stopped", "reason": "failed", "error": str(error)}
             result = self.progress(number) | failure
         if result:
-            await _insist(lambda: self._store.end(number, result))
+            await _when_available(lambda: self._store.end(number, result))
 
-    async def _answer(self, number: int) -> Result | None:
-        """None if something else has ended the job, or if it is to be held."""
-        if not (loaded := await _insist(lambda: self._store.load(number))):
+    async def _load_and_generate(self, number: int) -> Result | None:
+        """Return the job's result, or None if the job was ended elsewhere or must be held."""
+        loaded = await _when_available(lambda: self._store.load(number))
+        if not loaded:
             return None
         row, history = loaded
-        job = Posted(**{column.name: row[column.name] for column in fields(Posted)})
+        job = Job(**{column.name: row[column.name] for column in fields(Job)})
         with self._gate.acting_for(row["tenant"], "job"):
             request = await engine_request(self._engine, job, history)
-            record = record_of(row["tenant"], session=row["session"], key=row["key"])
+            record = cache_record(row["tenant"], session=row["session"], key=row["key"])
             request = request.model_copy(update={"record": record})
-            return await self._attempts(number, row["queue"], request)
+            return await self._generate_with_retries(number, row["queue"], request)
 
-    async def _attempts(self, number: int, queue: str, request: GenerateRequest) -> Result | None:
-        for attempt in range(_ATTEMPTS):
+    async def _generate_with_retries(
+        self, number: int, queue: str, request: GenerateRequest
+    ) -> Result | None:
+        for attempt in range(_MAX_ATTEMPTS):
             try:
-                # A job that crashes the worker takes its whole batch along. Those that it hits
-                # again go on one at a time, so that only the culprit runs out of attempts.
-                async with nullcontext() if attempt < _ATTEMPTS_TOGETHER else self._alone[queue]:
-                    if attempt >= _ATTEMPTS_TOGETHER:
-                        await self._model_is_up(request)
+                if attempt < _BATCHED_ATTEMPTS:
+                    return await self._attempt(number, request)
+                # A job that crashes the worker fails its whole batch. After repeated crashes, retry
+                # one job at a time, so that only the job that causes them runs out of attempts.
+                async with self._retry_locks[queue]:
+                    await self._wait_for_model(request)
                     return await self._attempt(number, request)
             except Unavailable as error:
                 cause = str(error)
             self._progress.pop(number, None)
             await asyncio.sleep(0.05 * 2**attempt)
-            # Neither a shutdown nor a model that cannot restart gets past this to use an attempt.
-            await self._model_is_up(request)
-        raise BoosterError(f"gave up after {_ATTEMPTS} attempts: {cause}")
+            # Wait here, so that a shutdown or a model that cannot restart uses up no attempts.
+            await self._wait_for_model(request)
+        raise BoosterError(f"gave up after {_MAX_ATTEMPTS} attempts: {cause}")
 
-    async def _model_is_up(self, request: GenerateRequest) -> None:
-        await _insist(lambda: self._engine.tokenize("", request.model))
+    async def _wait_for_model(self, request: GenerateRequest) -> None:
+        await _when_available(lambda: self._engine.tokenize("", request.model))
 
     async def _attempt(self, number: int, request: GenerateRequest) -> Result | None:
         progress = self._progress[number] = Progress()
@@ -258,7 +263,7 @@ class Dispatcher:
                             if not await self._store.start(number):
                                 return None
                         except Unavailable:
-                            break  # other requests need the sequence while this waits for the disk
+                            break  # free the sequence for other requests while the disk is down
                         progress.started = event
                     case Text():
                         progress.parts.append(event.text)
@@ -267,11 +272,12 @@ class Dispatcher:
                         end = {"status": "finished", "reason": event.reason, "usage": usage}
         if progress.started:
             return progress.report() | end
-        may_go_on = await _insist(lambda: self._store.start(number))
-        return await self._attempt(number, request) if may_go_on else None
+        # The start could not be recorded. Wait for the disk, and then generate again.
+        may_run = await _when_available(lambda: self._store.start(number))
+        return await self._attempt(number, request) if may_run else None
 
 
-async def _insist(call: Callable[[], Awaitable[T]]) -> T:
+async def _when_available(call: Callable[[], Awaitable[T]]) -> T:
     """Repeat `call`, with growing pauses, for as long as the disk or the model is unavailable."""
     pause_s = 0.05
     while True:

@@ -1,4 +1,4 @@
-"""The routes."""
+"""The HTTP routes of the jobs API. They read and write the store, and wake the dispatcher."""
 
 import asyncio
 import json
@@ -34,6 +34,8 @@ _CHECK_TIMEOUT_S = 2
 
 
 class JobsFrontend(Frontend):
+    """The frontend that serves `/jobs`, and runs the dispatcher while the server is up."""
+
     def __init__(self, setup: FrontendSetup) -> None:
         self._engine = setup.engine
         self._options: Options = setup.options
@@ -59,12 +61,13 @@ class JobsFrontend(Frontend):
     async def health(self) -> Mapping[str, object]:
         pods = await self._engine.stats()
 
-        def load(*, on_gpu: bool) -> int:
+        def busy_percent(*, on_gpu: bool) -> int:
             chosen = [pod for pod in pods if pod.on_gpu == on_gpu]
-            room = sum(pod.sequences for pod in chosen)
-            return round(100 * sum(pod.running for pod in chosen) / room) if room else 0
+            sequences = sum(pod.sequences for pod in chosen)
+            return round(100 * sum(pod.running for pod in chosen) / sequences) if sequences else 0
 
-        return {"podCount": len(pods), "cpuLoad": load(on_gpu=False), "gpuLoad": load(on_gpu=True)}
+        cpu_load, gpu_load = busy_percent(on_gpu=False), busy_percent(on_gpu=True)
+        return {"podCount": len(pods), "cpuLoad": cpu_load, "gpuLoad": gpu_load}
 
     def example(self, url: str) -> str:
         job_id = uuid.uuid4()
@@ -72,33 +75,32 @@ class JobsFrontend(Frontend):
         return f"curl {url}/jobs -d '{body}'; sleep 3; curl {url}/jobs/{job_id}"
 
     async def _post(self, request: Request) -> Response:
-        job = await offload(
-            partial(parse_job, any_id=self._options.any_id), await read_json(request)
-        )
+        body = await read_json(request)
+        job = await offload(partial(parse_job, any_id=self._options.any_id), body)
         caller = current_caller()
-        await self._refuse_past_bound(caller.tenant)
-        asked = await engine_request(self._engine, job)
-        # Here, as the Engine's check may be skipped, and no limit refuses a job once it is stored.
-        caller.limits.check("stop_strings", len(asked.stop), "stop")
-        model = await self._engine.model(asked.model)
-        # While a model restarts, the job is taken unchecked. A bad one then fails when it runs.
+        await self._check_quota(caller.tenant)
+        generation = await engine_request(self._engine, job)
+        # The Engine's check below may be skipped, and no limit applies once a job is stored.
+        caller.limits.check("stop_strings", len(generation.stop), "stop")
+        model = await self._engine.model(generation.model)
+        # While a model restarts, accept the job unchecked. A bad job then fails when it runs.
         with suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(_CHECK_TIMEOUT_S):
-                await self._engine.check(asked)
+                await self._engine.check(generation)
         try:
             await self._store.add(caller.tenant, job, model.name)
         finally:
             self._dispatcher.wake()
         return JSONResponse({"id": job.id, "status": "queued"})
 
-    async def _refuse_past_bound(self, tenant: str) -> None:
-        """Before the model is troubled. Storing the job checks it again."""
+    async def _check_quota(self, tenant: str) -> None:
+        """Refuse a job before it costs the model any work. `Store.add` checks the quota again."""
         try:
-            await self._store.check_room(tenant)
+            await self._store.check_quota(tenant)
         except TooManyRequests:
             raise
         except Unavailable:
-            pass  # if the disk is full, the model's loading may make its cache give way
+            pass  # on a full disk, loading the model may free space by shrinking the prefix cache
 
     async def _get(self, request: Request) -> Response:
         return JSONResponse(await self._report(request))
@@ -110,11 +112,13 @@ class JobsFrontend(Frontend):
         number = (await self._find(request))["number"]
         result = self._dispatcher.progress(number) | {"status": "stopped", "reason": "deleted"}
         try:
-            before = await self._store.end(number, result)
+            earlier_status = await self._store.end(number, result)
         finally:
             self._dispatcher.wake()
-        # Clients expect "stopped" also when the job beat them to its end.
-        return JSONResponse({"status": "stopped"} | ({"already": before} if before else {}))
+        # Clients expect "stopped" even if the job had ended already.
+        if earlier_status:
+            return JSONResponse({"status": "stopped", "already": earlier_status})
+        return JSONResponse({"status": "stopped"})
 
     async def _erase(self, request: Request) -> Response:
         body = await offload(parse_erasure, await read_json(request))

@@ -1,4 +1,4 @@
-"""The routes' part of the OpenAPI description."""
+"""Describes the jobs routes for the server's `/openapi.json`."""
 
 from typing import Any, Literal
 
@@ -6,7 +6,7 @@ from booster_core import Overflow, Usage, describe_route, schema_of
 
 from ._requests import UUID, Body, Erasure
 
-_ID = "5f0c2a9e-7b1d-4c3a-9e58-0d6b4a1f2c77"
+_EXAMPLE_ID = "5f0c2a9e-7b1d-4c3a-9e58-0d6b4a1f2c77"
 _Status = Literal["queued", "processing", "finished", "stopped"]
 
 
@@ -22,8 +22,8 @@ def describe(*, any_id: bool) -> dict[str, Any]:
         max_tokens={"type": ["integer", "null"], "minimum": 1},
         stop=str | list[str] | None,
     )
-    del job["properties"]["options"]  # here it is `sampler_options`
-    shapes = {
+    del job["properties"]["options"]  # a job calls this field `sampler_options`
+    schemas = {
         "Job": job,
         "Queued": _object(id=str, status=Literal["queued"]),
         "Report": schema_of(
@@ -45,26 +45,32 @@ def describe(*, any_id: bool) -> dict[str, Any]:
     }
 
     def by_id(summary: str, answer: str) -> dict[str, Any]:
-        operation = describe_route(summary, answer=_named(answer))
-        operation["responses"]["404"] = _refusal("This key has no such job.")
-        parameter = {"name": "id", "in": "path", "required": True, "schema": job_id, "example": _ID}
+        operation = describe_route(summary, answer=_ref(answer))
+        operation["responses"]["404"] = _error_response("This key has no such job.")
+        parameter = {
+            "name": "id",
+            "in": "path",
+            "required": True,
+            "schema": job_id,
+            "example": _EXAMPLE_ID,
+        }
         return operation | {"parameters": [parameter]}
 
     post = describe_route(
         "Store a job, to be run in its turn",
-        body=_named("Job"),
-        example={"id": _ID, "prompt": "What is the capital of France?", "max_tokens": 16},
-        answer=_named("Queued"),
+        body=_ref("Job"),
+        example={"id": _EXAMPLE_ID, "prompt": "What is the capital of France?", "max_tokens": 16},
+        answer=_ref("Queued"),
     )
-    post["responses"]["400"] = _refusal("A field is wrong, or the id is taken.")
-    post["responses"]["404"] = _refusal("There is no such model.")
+    post["responses"]["400"] = _error_response("A field is wrong, or the id is taken.")
+    post["responses"]["404"] = _error_response("There is no such model.")
     erase = describe_route(
         "Erase a job by its id, or a session and all its jobs",
-        body=_named("Erasure"),
-        example={"id": _ID},
-        answer=_named("Erased"),
+        body=_ref("Erasure"),
+        example={"id": _EXAMPLE_ID},
+        answer=_ref("Erased"),
     )
-    erase["responses"]["404"] = _refusal("This key has no such job or session.")
+    erase["responses"]["404"] = _error_response("This key has no such job or session.")
     return {
         "paths": {
             "/jobs": {"post": post},
@@ -76,7 +82,7 @@ def describe(*, any_id: bool) -> dict[str, Any]:
                 "delete": by_id("Stop a job", "Stopped"),
             },
         },
-        "components": {"schemas": {f"Jobs{name}": one for name, one in shapes.items()}},
+        "components": {"schemas": {f"Jobs{name}": each for name, each in schemas.items()}},
     }
 
 
@@ -84,9 +90,9 @@ def _object(**required: object) -> dict[str, Any]:
     return schema_of({"type": "object", "required": list(required)}, **required)
 
 
-def _named(name: str) -> dict[str, str]:
+def _ref(name: str) -> dict[str, str]:
     return {"$ref": f"#/components/schemas/Jobs{name}"}
 
 
-def _refusal(meaning: str) -> dict[str, Any]:
-    return {"description": meaning, "content": {"application/json": {"schema": _named("Error")}}}
+def _error_response(meaning: str) -> dict[str, Any]:
+    return {"description": meaning, "content": {"application/json": {"schema": _ref("Error")}}}

@@ -1,4 +1,4 @@
-"""The bodies that are posted, and the Engine request that a job becomes."""
+"""Validates the bodies that clients post, and turns a job into a request for the Engine."""
 
 import hashlib
 import json
@@ -23,16 +23,18 @@ from booster_core import (
 _HYPHENATED = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 UUID = re.compile(rf"(urn:uuid:)?{_HYPHENATED}|\{{{_HYPHENATED}\}}|[0-9a-f]{{32}}")
 _EMPTY_IS_ABSENT = {"session", "model", "system", "sampler", "overflow", "stop"}
-_FOR_THE_ENGINE = {"model", "overflow", "max_tokens", "stop"}
+_ENGINE_FIELDS = {"model", "overflow", "max_tokens", "stop"}
 
 
 class Body(Sampling):
+    """A job as a client posts it."""
+
     id: str = Field(max_length=256)
     prompt: str
     session: str | None = Field(default=None, max_length=256)
     system: str | None = None
     sampler_options: dict[str, Any] | None = None
-    # The Engine's request checks these.
+    # GenerateRequest validates these fields.
     model: Any = None
     overflow: Any = None
     max_tokens: Any = None
@@ -40,6 +42,8 @@ class Body(Sampling):
 
 
 class Erasure(BaseModel):
+    """The job or the session to erase."""
+
     model_config = ConfigDict(extra="forbid")
 
     id: str | None = Field(default=None, max_length=256)
@@ -47,24 +51,26 @@ class Erasure(BaseModel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Posted:
+class Job:
+    """A validated job. Each field is a column of the `jobs` table."""
+
     id: str
     prompt: str
     session: str | None
     system: str | None
     settings: str
-    """The fields of its GenerateRequest, all but the messages, as JSON."""
+    """The job's GenerateRequest as JSON, without the messages."""
 
 
-def id_key(job_id: str) -> str:
-    """What identifies a job: all spellings of one UUID are one id."""
+def canonical_id(job_id: str) -> str:
+    """Return the canonical form of an id, so that all spellings of a UUID name one job."""
     return str(uuid.UUID(job_id.lower())) if UUID.fullmatch(job_id.lower()) else job_id
 
 
-def record_of(tenant: str, *, session: str | None, key: str = "") -> str:
-    """The name under which the Engine caches a job: its session's, since turns repeat each other.
+def cache_record(tenant: str, *, session: str | None, key: str = "") -> str:
+    """Return the `record` by which the Engine can later forget a job's cached prefixes.
 
-    It is a digest, as a session's name may itself be private.
+    A session's turns share a prefix, and so a record. It is a digest, as names may be private.
     """
     names = [tenant, "session", session] if session else [tenant, "job", key]
     return f"jobs/{hashlib.sha256(json.dumps(names).encode()).hexdigest()[:32]}"
@@ -77,7 +83,7 @@ def parse_erasure(data: dict[str, Any]) -> Erasure:
     return body
 
 
-def parse_job(data: dict[str, Any], *, any_id: bool) -> Posted:
+def parse_job(data: dict[str, Any], *, any_id: bool) -> Job:
     data = {key.lower(): value for key, value in data.items()}
     data = {key: value for key, value in data.items() if value != "" or key not in _EMPTY_IS_ABSENT}
     if "options" in data:
@@ -93,11 +99,11 @@ def parse_job(data: dict[str, Any], *, any_id: bool) -> Posted:
     if not body.prompt.strip():
         raise InvalidRequest("prompt: may not be empty", "prompt")
     body = body.model_copy(update={"options": body.sampler_options})
-    settings = {key: value for key, value in data.items() if key in _FOR_THE_ENGINE}
+    settings = {key: value for key, value in data.items() if key in _ENGINE_FIELDS}
     if isinstance(body.stop, str):
         settings["stop"] = [body.stop]
     settings["sampling"] = body.model_dump(include=set(Sampling.model_fields), exclude_none=True)
-    return Posted(
+    return Job(
         id=body.id,
         prompt=body.prompt,
         session=body.session,
@@ -107,7 +113,7 @@ def parse_job(data: dict[str, Any], *, any_id: bool) -> Posted:
 
 
 async def engine_request(
-    engine: Engine, job: Posted, history: Sequence[Message] = ()
+    engine: Engine, job: Job, history: Sequence[Message] = ()
 ) -> GenerateRequest:
     system = [Message(role="system", content=job.system)] if job.system else []
     messages = [*system, *history, Message(role="user", content=job.prompt)]

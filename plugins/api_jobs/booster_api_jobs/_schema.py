@@ -1,12 +1,12 @@
-"""The tables, and the way to them from each older format."""
+"""Defines the database's tables, and the migrations from each older format."""
 
 from booster_core import SqliteFile
 
 VERSION = 3
 PADDED = ("jobs", "sessions", "messages")
 
-# The partial indexes and the tallies keep each query's cost apart from the backlog and from the
-# ended jobs. Users' text must come after the padding, or deleting it could leave a copy.
+# The partial indexes and the counters in `tallies` keep each query's cost independent of the number
+# of jobs. Columns with users' text must follow the padding, or deleting a row could leave a copy.
 _TABLES = f"""
 CREATE TABLE jobs (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -80,7 +80,7 @@ CREATE TRIGGER session_deleted AFTER DELETE ON sessions BEGIN
 END;
 """
 
-_ONLY_IN_2 = """
+_DROP_TALLIES = """
 DROP TRIGGER job_added;
 DROP TRIGGER job_ended;
 DROP TRIGGER job_deleted;
@@ -89,8 +89,8 @@ DROP TRIGGER session_deleted;
 DROP TABLE tallies;
 """
 
-# Messages did not name their job. Turns finish in order and jobs expire in order, so a session's
-# last two messages are those of its last finished job, and so on backwards.
+# Before format 3, a message did not name its job. Turns finish in order and jobs expire in order,
+# so a session's last two messages belong to its last finished job, and so on backwards.
 _LINK_MESSAGES = """
 CREATE TABLE links (message INTEGER PRIMARY KEY, job INTEGER);
 INSERT INTO links SELECT message, number FROM (
@@ -106,12 +106,16 @@ INSERT INTO links SELECT message, number FROM (
 
 
 def upgrade_script(version: int) -> str:
-    """One transaction, from that format to today's. An empty file has format 0."""
-    steps = (_TABLES, _copy(tenant="''"), _ONLY_IN_2 + _copy(tenant="tenant"))[version]
+    """Return the SQL that upgrades a file in one transaction. An empty file has format 0."""
+    steps = {
+        0: _TABLES,
+        1: _rebuild_tables(tenant="''"),
+        2: _DROP_TALLIES + _rebuild_tables(tenant="tenant"),
+    }[version]
     return f"BEGIN; {steps} PRAGMA user_version={VERSION}; COMMIT;"
 
 
-def _copy(*, tenant: str) -> str:
+def _rebuild_tables(*, tenant: str) -> str:
     """SQLite cannot change a table's keys or the order of its columns, so the rows are copied.
 
     `tenant` is the SQL for an old row's tenant. Format 1 had none.

@@ -1,4 +1,11 @@
-"""Jobs and sessions as rows. Each public method is one transaction."""
+"""Keeps jobs and sessions in SQLite. Each public method of the Store is one transaction.
+
+Each tenant has a queue for each model. A job has a `place` in that queue from when it may run until
+it ends. Only a session's oldest turn has a place; when that turn ends, the next joins at the back.
+
+A transaction that deletes text also adds the text's cache record to the `erased` table. The record
+stays there until the Eraser has removed the other copies, so a crash cannot leave those behind.
+"""
 
 import json
 import time
@@ -10,7 +17,7 @@ from booster_core import InvalidRequest, Message, NotFound, TooManyRequests
 
 from ._database import Database
 from ._options import Options
-from ._requests import Posted, id_key, record_of
+from ._requests import Job, cache_record, canonical_id
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -18,14 +25,17 @@ Result = dict[str, Any]
 """How a job ended: `status`, `reason`, `output`, and what else `GET /jobs/ID` then shows."""
 
 _SWEEP_ROWS = 200  # in one transaction, so that requests never wait long behind a sweep
-_WINDOW = 16  # for a model that loads on demand
+_DEFAULT_SEQUENCES = 16  # assumed for a model that is not loaded yet
 _RETRY_AFTER_S = 5
+_MAX_INTEGER = 2**63 - 1
 _UNSTARTED = "started IS NULL AND ended IS NULL"
 
 
 def _transaction(
     method: Callable[Concatenate["Store", Connection, P], T],
 ) -> Callable[Concatenate["Store", P], Coroutine[None, None, T]]:
+    """Make a method async, and run it on the database's thread with the connection passed in."""
+
     async def call(store: "Store", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await store.database.run(lambda db: method(store, db, *args, **kwargs))
 
@@ -33,13 +43,7 @@ def _transaction(
 
 
 class Store:
-    """A job has a `place` in its tenant's queue for its model, from when it may run to its end.
-
-    Of a session's turns only the oldest has one, and the next then joins the back of the queue.
-
-    A transaction that deletes text also lists its record in `erased`, where it stays until the
-    copies outside the tables are gone too. So a crash cannot leave those behind.
-    """
+    """The jobs and sessions of all tenants. A job's `number` is its row id."""
 
     def __init__(self, database: Database, options: Options) -> None:
         self.database = database
@@ -47,23 +51,23 @@ class Store:
         self._deadline_s = options.deadline_s or float("inf")
 
     @_transaction
-    def reopen(self, db: Connection) -> None:
-        """An earlier server may have kept more sessions."""
+    def apply_session_limit(self, db: Connection) -> None:
+        """Apply `max_sessions` at the start, since an earlier server may have allowed more."""
         for (tenant,) in db.execute("SELECT tenant FROM tallies").fetchall():
-            self._forget_sessions(db, tenant)
+            self._evict_sessions(db, tenant)
 
     @_transaction
-    def check_room(self, db: Connection, tenant: str) -> None:
-        self._check_room(db, tenant)
+    def check_quota(self, db: Connection, tenant: str) -> None:
+        self._check_quota(db, tenant)
 
     @_transaction
-    def add(self, db: Connection, tenant: str, job: Posted, queue: str) -> None:
-        key, system = id_key(job.id), job.system
-        if _first(db, "SELECT 1 FROM jobs WHERE tenant = ? AND key = ?", tenant, key):
+    def add(self, db: Connection, tenant: str, job: Job, queue: str) -> None:
+        key, system = canonical_id(job.id), job.system
+        if _scalar(db, "SELECT 1 FROM jobs WHERE tenant = ? AND key = ?", tenant, key):
             raise InvalidRequest(f"id: {job.id!r} is taken by another job; use a new one", "id")
-        self._check_room(db, tenant)
+        self._check_quota(db, tenant)
         if job.session:
-            # The system text is settled now, so that it outlives a turn that is stopped.
+            # Store the system text now, so that later turns have it even if this one is stopped.
             db.execute(
                 "INSERT INTO sessions (tenant, name, system) VALUES (?, ?, ?) "
                 "ON CONFLICT (tenant, name) "
@@ -71,24 +75,15 @@ class Store:
                 (tenant, job.session, system),
             )
             sql = "SELECT system FROM sessions WHERE tenant = ? AND name = ?"
-            system = _first(db, sql, tenant, job.session)
+            system = _scalar(db, sql, tenant, job.session)
+        now = time.time()
         number = db.execute(
             "INSERT INTO jobs (tenant, key, id, session, queue, posted, settings, system, prompt) "
             "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                tenant,
-                key,
-                job.id,
-                job.session,
-                queue,
-                time.time(),
-                job.settings,
-                system,
-                job.prompt,
-            ),
+            (tenant, key, job.id, job.session, queue, now, job.settings, system, job.prompt),
         ).lastrowid
         if job.session:
-            self._advance(db, tenant, job.session)
+            self._advance_session(db, tenant, job.session)
         else:
             _enqueue(db, number)
 
@@ -97,31 +92,33 @@ class Store:
         return self._find(db, tenant, job_id)
 
     @_transaction
-    def fronts(self, db: Connection, sequences: Mapping[str, int]) -> dict[int, str]:
-        """Of each tenant's queue for each model, as many first jobs as it has sequences.
+    def runnable(self, db: Connection, sequences: Mapping[str, int]) -> dict[int, str]:
+        """Return the jobs that should be running, as a map from job number to tenant.
 
-        Returns each job's number, with its tenant.
+        These are the first jobs of each queue, as many as the queue's model has sequences.
         """
         tenants: dict[int, str] = {}
-        tenant, queue, last_place = "", "", 2**63 - 1
+        tenant = queue = ""
+        # Seek through the index from one queue to the next, so that no backlog is scanned.
         while following := db.execute(
             "SELECT tenant, queue FROM jobs WHERE place IS NOT NULL "
             "AND (tenant, queue, place) > (?, ?, ?) ORDER BY tenant, queue, place LIMIT 1",
-            (tenant, queue, last_place),
+            (tenant, queue, _MAX_INTEGER),
         ).fetchone():
             tenant, queue = following
             front = db.execute(
                 "SELECT number FROM jobs WHERE tenant = ? AND queue = ? AND place IS NOT NULL "
                 "ORDER BY place LIMIT ?",
-                (tenant, queue, sequences.get(queue) or _WINDOW),
+                (tenant, queue, sequences.get(queue) or _DEFAULT_SEQUENCES),
             )
             tenants |= {number: tenant for (number,) in front}
         return tenants
 
     @_transaction
     def load(self, db: Connection, number: int) -> tuple[Row, list[Message]] | None:
-        """The job and what is kept of its session's history, or None if it has ended."""
-        if not (job := _unended(db, number)):
+        """Return the job and its session's untrimmed history, or None if the job has ended."""
+        job = _unfinished_job(db, number)
+        if not job:
             return None
         history = db.execute(
             "SELECT role, content FROM messages WHERE tenant = ?1 AND session = ?2 AND position >= "
@@ -132,11 +129,11 @@ class Store:
 
     @_transaction
     def start(self, db: Connection, number: int) -> bool:
-        """Whether the job may go on. From now on the deadline cannot drop it."""
-        job = _unended(db, number)
+        """Mark the job as started, and return whether it may run. Its deadline ends here."""
+        job = _unfinished_job(db, number)
         if job and job["started"] is None:
             if job["posted"] + self._deadline_s <= time.time():
-                self._drop(db, number)
+                self._drop_late(db, number)
                 return False
             db.execute("UPDATE jobs SET started = ? WHERE number = ?", (time.time(), number))
         return job is not None
@@ -144,26 +141,29 @@ class Store:
     @_transaction
     def end(self, db: Connection, number: int, result: Result) -> str | None:
         """End the job. If it had ended before, change nothing and return that status."""
-        if before := _first(db, "SELECT result FROM jobs WHERE number = ?", number):
+        if before := _scalar(db, "SELECT result FROM jobs WHERE number = ?", number):
             return str(json.loads(before)["status"])
         self._end(db, number, result)
         return None
 
     @_transaction
     def sweep(self, db: Connection) -> tuple[bool, float]:
-        """Drop late jobs and delete old ones. Returns if any was dropped, and when more are due."""
+        """Drop jobs that missed their deadline, and delete those past their retention.
+
+        Returns whether any job was dropped, and the Unix time at which the next sweep is due.
+        """
         now, retention_s = time.time(), self._options.retention_s
         sql = f"SELECT number FROM jobs WHERE {_UNSTARTED} AND posted <= ? ORDER BY posted LIMIT ?"
         late = db.execute(sql, (now - self._deadline_s, _SWEEP_ROWS)).fetchall()
         for (number,) in late:
-            self._drop(db, number)
+            self._drop_late(db, number)
         sql = "SELECT number, tenant, key, session FROM jobs WHERE ended <= ? LIMIT ?"
         for job in db.execute(sql, (now - retention_s, _SWEEP_ROWS)).fetchall():
             if not _is_kept_by_session(db, job["number"]):
                 _note_erased(db, job["tenant"], session=job["session"], key=job["key"])
             db.execute("DELETE FROM jobs WHERE number = ?", (job["number"],))
-        posted = _first(db, f"SELECT min(posted) FROM jobs WHERE {_UNSTARTED}") or now
-        ended = _first(db, "SELECT min(ended) FROM jobs WHERE ended IS NOT NULL") or now
+        posted = _scalar(db, f"SELECT min(posted) FROM jobs WHERE {_UNSTARTED}") or now
+        ended = _scalar(db, "SELECT min(ended) FROM jobs WHERE ended IS NOT NULL") or now
         return bool(late), min(posted + self._deadline_s, ended + retention_s)
 
     @_transaction
@@ -173,9 +173,9 @@ class Store:
         number, session = job["number"], job["session"]
         was_in_history = db.execute("DELETE FROM messages WHERE job = ?", (number,)).rowcount > 0
         db.execute("DELETE FROM jobs WHERE number = ?", (number,))
-        _note_erased(db, tenant, session=session, key=id_key(job_id))
+        _note_erased(db, tenant, session=session, key=canonical_id(job_id))
         if session and job["result"] is None:
-            self._advance(db, tenant, session)
+            self._advance_session(db, tenant, session)
         if was_in_history and (turn := _oldest_turn(db, tenant, session)):
             return [number, turn]
         return [number]
@@ -187,7 +187,7 @@ class Store:
         deleted = 0
         for sql in (
             "DELETE FROM sessions WHERE tenant = ? AND name = ?",
-            # Ended and unended jobs each have an index of their own.
+            # Two statements, because ended and unfinished jobs are in different partial indexes.
             "DELETE FROM jobs WHERE tenant = ? AND session = ? AND ended IS NULL",
             "DELETE FROM jobs WHERE tenant = ? AND session = ? AND ended IS NOT NULL",
         ):
@@ -199,7 +199,7 @@ class Store:
 
     @_transaction
     def erased(self, db: Connection) -> dict[int, str]:
-        """The records of deleted text that may still have copies, by their numbers."""
+        """Return the cache records of deleted text that may still have copies, by row id."""
         return dict(db.execute("SELECT number, record FROM erased"))
 
     @_transaction
@@ -207,11 +207,11 @@ class Store:
         db.execute("DELETE FROM erased WHERE number <= ?", (last_number,))
 
     @_transaction
-    def hold(self, db: Connection, revoked: Collection[str]) -> bool:
-        """Note since when these tenants have had no key, and that all others have one.
+    def track_revoked(self, db: Connection, revoked: Collection[str]) -> bool:
+        """Record when each of these tenants lost its key, and that all other tenants have one.
 
-        After `retention_s` their jobs are stopped, as they would otherwise never expire. Returns
-        whether any was.
+        A tenant's jobs are stopped after `retention_s` without a key, as they would otherwise never
+        expire. Returns whether any job was stopped.
         """
         now, retention_s = time.time(), self._options.retention_s
         since = dict(db.execute("SELECT tenant, since FROM revoked"))
@@ -232,7 +232,7 @@ class Store:
 
     def _find(self, db: Connection, tenant: str, job_id: str) -> Row:
         sql = "SELECT number, id, session, prompt, result FROM jobs WHERE tenant = ? AND key = ?"
-        job: Row | None = db.execute(sql, (tenant, id_key(job_id))).fetchone()
+        job: Row | None = db.execute(sql, (tenant, canonical_id(job_id))).fetchone()
         if job is None:
             raise NotFound(
                 f"there is no job {job_id[:100]!r}; "
@@ -240,62 +240,60 @@ class Store:
             )
         return job
 
-    def _check_room(self, db: Connection, tenant: str) -> None:
-        most = self._options.max_unfinished
-        if (_first(db, "SELECT unfinished FROM tallies WHERE tenant = ?", tenant) or 0) >= most:
+    def _check_quota(self, db: Connection, tenant: str) -> None:
+        limit = self._options.max_unfinished
+        if (_scalar(db, "SELECT unfinished FROM tallies WHERE tenant = ?", tenant) or 0) >= limit:
             raise TooManyRequests(
-                f"a key may have at most {most} unfinished jobs; wait for one to end, "
+                f"a key may have at most {limit} unfinished jobs; wait for one to end, "
                 "or raise the server's frontends.jobs.max_unfinished",
                 _RETRY_AFTER_S,
             )
 
-    def _drop(self, db: Connection, number: int) -> None:
+    def _drop_late(self, db: Connection, number: int) -> None:
         error = f"the job had not started {self._deadline_s:.10g} s after it was posted"
         result = {"status": "stopped", "output": "", "reason": "deadline", "error": error}
         self._end(db, number, result)
 
     def _end(self, db: Connection, number: int, result: Result) -> None:
-        job = _unended(db, number)
+        job = _unfinished_job(db, number)
         db.execute(
             "UPDATE jobs SET place = NULL, ended = ?, result = ? WHERE number = ?",
             (time.time(), json.dumps(result, ensure_ascii=False), number),
         )
-        if not (job and (session := job["session"])):
-            return
-        tenant = job["tenant"]
-        if result["status"] == "finished":
-            _append_turn(db, job, result)
-        self._advance(db, tenant, session)
+        if job and job["session"]:
+            if result["status"] == "finished":
+                _append_turn(db, job, result)
+            self._advance_session(db, job["tenant"], job["session"])
 
-    def _advance(self, db: Connection, tenant: str, session: str) -> None:
+    def _advance_session(self, db: Connection, tenant: str, session: str) -> None:
         """Let the session's oldest turn run, or mark the session idle if it has none."""
         if turn := _oldest_turn(db, tenant, session):
             _enqueue(db, turn)
         else:
             sql = "UPDATE sessions SET idle_since = ? WHERE tenant = ? AND name = ?"
             db.execute(sql, (time.time(), tenant, session))
-        self._forget_sessions(db, tenant)
+        self._evict_sessions(db, tenant)
 
-    def _forget_sessions(self, db: Connection, tenant: str) -> None:
+    def _evict_sessions(self, db: Connection, tenant: str) -> None:
         if limit := self._options.max_sessions:
-            held = _first(db, "SELECT sessions FROM tallies WHERE tenant = ?", tenant)
+            count = _scalar(db, "SELECT sessions FROM tallies WHERE tenant = ?", tenant)
             oldest = db.execute(
                 "SELECT name FROM sessions WHERE tenant = ? AND idle_since IS NOT NULL "
                 "ORDER BY idle_since LIMIT ?",
-                (tenant, max(0, held - limit)),
+                (tenant, max(0, count - limit)),
             )
             for (name,) in oldest.fetchall():
                 db.execute("DELETE FROM sessions WHERE tenant = ? AND name = ?", (tenant, name))
                 _note_erased(db, tenant, session=name)
 
 
-def _first(db: Connection, sql: str, *values: object) -> Any:
-    """The first column of the first row, or None."""
+def _scalar(db: Connection, sql: str, *values: object) -> Any:
+    """Return the first column of the query's first row, or None if there is no row."""
     row = db.execute(sql, values).fetchone()
     return None if row is None else row[0]
 
 
-def _unended(db: Connection, number: int) -> Row | None:
+def _unfinished_job(db: Connection, number: int) -> Row | None:
     sql = "SELECT * FROM jobs WHERE number = ? AND ended IS NULL"
     job: Row | None = db.execute(sql, (number,)).fetchone()
     return job
@@ -311,25 +309,25 @@ def _enqueue(db: Connection, number: int | None) -> None:
 
 
 def _oldest_turn(db: Connection, tenant: str, session: str) -> int | None:
-    """The number of the session's job that is running, or that runs next."""
+    """Return the number of the session's job that is running, or that runs next."""
     sql = "SELECT min(number) FROM jobs WHERE tenant = ? AND session = ? AND ended IS NULL"
-    number: int | None = _first(db, sql, tenant, session)
+    number: int | None = _scalar(db, sql, tenant, session)
     return number
 
 
 def _append_turn(db: Connection, job: Row, result: Result) -> None:
-    """Add a finished job to its session's history, and note what it trimmed from that."""
+    """Add a finished job to its session's history, and record which messages it trimmed."""
     tenant, session = job["tenant"], job["session"]
-    trimmed = _first(
+    trimmed = _scalar(
         db, "SELECT trimmed FROM sessions WHERE tenant = ? AND name = ?", tenant, session
     )
     # Erased turns leave gaps among the positions, and the last one may be gone.
     sent = "FROM messages WHERE tenant = ? AND session = ? AND position >= ?"
-    last = _first(db, f"SELECT max(position) {sent}", tenant, session, trimmed)
+    last = _scalar(db, f"SELECT max(position) {sent}", tenant, session, trimmed)
     position = trimmed if last is None else last + 1
     if dropped := result["dropped_messages"]:
         sql = f"SELECT position {sent} ORDER BY position LIMIT 1 OFFSET ?"
-        first_kept = _first(db, sql, tenant, session, trimmed, dropped)
+        first_kept = _scalar(db, sql, tenant, session, trimmed, dropped)
         db.execute(
             "UPDATE sessions SET trimmed = ? WHERE tenant = ? AND name = ?",
             (position if first_kept is None else first_kept, tenant, session),
@@ -342,15 +340,15 @@ def _append_turn(db: Connection, job: Row, result: Result) -> None:
 
 
 def _is_kept_by_session(db: Connection, number: int) -> bool:
-    """Whether a session has all the job's text. Its cache then need not go when the job expires."""
+    """Whether a session still holds all of the job's text, so that the text may stay cached."""
     sql = (
         "SELECT 1 FROM jobs JOIN messages ON job = number "
         "JOIN sessions ON (sessions.tenant, name) = (jobs.tenant, jobs.session) "
         "WHERE number = ? AND (jobs.system IS NULL OR jobs.system = sessions.system)"
     )
-    return _first(db, sql, number) is not None
+    return _scalar(db, sql, number) is not None
 
 
 def _note_erased(db: Connection, tenant: str, *, session: str | None, key: str = "") -> None:
-    record = record_of(tenant, session=session, key=key)
+    record = cache_record(tenant, session=session, key=key)
     db.execute("INSERT INTO erased (record) VALUES (?)", (record,))

@@ -201,7 +201,7 @@ def test_no_copy_is_left_of_rows_that_sqlite_has_moved(tmp_path, table):
     async def main():
         database = Database(tmp_path, "default")
         await database.run(churn)
-        await database.empty_wal()
+        await database.truncate_wal()
         found = set(map(int, re.findall(rb"<(\d+)><\1>", files(tmp_path))))
         await database.close()
         assert found == {*numbers} - {*erased}
@@ -261,7 +261,7 @@ def test_held_jobs_are_stopped_once_their_key_has_been_gone_for_the_retention(tm
         stopped = []
         for ahead_s, revoked in [(0, {"a"}), (90, set()), (150, {"a"}), (240, {"a"}), (260, {"a"})]:
             clock.ahead_s = ahead_s
-            stopped.append(await store.hold(revoked))
+            stopped.append(await store.track_revoked(revoked))
         result = (await store.find("a", "one"))["result"]
         await store.database.close()
         assert stopped == [False, False, False, False, True]

@@ -66,7 +66,7 @@ def test_a_job_costs_the_same_whatever_the_backlog(tmp_path, sessions):
             await store.add("ab"[n % 2], job(n), "tiny")
         await store.database.run(lambda db: db.set_progress_handler(lambda: counted.append(1), 1))
         await store.add("a", last := job(backlog), "tiny")
-        number = min(await store.fronts({"tiny": 2}))
+        number = min(await store.runnable({"tiny": 2}))
         await store.load(number)
         await store.start(number)
         await store.end(number, {"status": "finished", "output": "", "dropped_messages": 0})
