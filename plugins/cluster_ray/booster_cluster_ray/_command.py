@@ -1,5 +1,7 @@
-"""`booster cluster`. Ray takes a second to import, so that waits until a command runs."""
+"""Defines `booster cluster`. Ray takes a second to import, so a command imports it as it runs."""
 
+import json
+from contextlib import ExitStack
 from typing import Any
 
 import click
@@ -35,10 +37,24 @@ def cluster(
         return
     from booster_core import ServerConfig
 
-    from ._serving import serve_cluster
+    from ._connection import join_ray, start_local_ray
 
-    _refuse_those_of_one_machine(flags)
-    serve_cluster(ServerConfig.from_flags(flags), address, attach=attach, wait_s=wait_for_nodes)
+    _refuse_unloading_flags(flags)
+    config = ServerConfig.from_flags(flags)
+    config.pods()  # refuse a faulty config before Ray starts
+    with ExitStack() as stack:
+        stack.enter_context(join_ray(address or "auto") if address or attach else start_local_ray())
+        # Ray reads its environment as it is imported, so these imports must come after it starts.
+        from ._deploying import Deployer, await_deployed
+        from ._engine import ClusterEngine
+
+        if attach:
+            config.serve(ClusterEngine(config, lambda: await_deployed(config, wait_for_nodes)))
+            return
+        deployer = Deployer(config, wait_for_nodes)
+        if address:
+            stack.callback(deployer.remove)
+        config.serve(ClusterEngine(config, deployer.deploy))
 
 
 @cluster.command()
@@ -50,7 +66,7 @@ def export(**flags: Any) -> None:
 
     from ._export import as_yaml
 
-    _refuse_those_of_one_machine(flags)
+    _refuse_unloading_flags(flags)
     if flags["api_keys"] or flags["admin_keys"]:
         raise InvalidSettings("a key would stand in the export; use --api-key-file instead")
     click.echo(as_yaml(ServerConfig.from_flags(flags)), nl=False)
@@ -61,15 +77,13 @@ def export(**flags: Any) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def status(address: str | None, as_json: bool) -> None:
     """Show each pod's replicas and their load."""
-    import json
-
     from ._status import as_text, gather
 
     pods = gather(address or "auto")
     click.echo(json.dumps(pods, indent=2) if as_json else as_text(pods))
 
 
-def _refuse_those_of_one_machine(flags: dict[str, Any]) -> None:
+def _refuse_unloading_flags(flags: dict[str, Any]) -> None:
     for name in ("keep_alive", "memory_mb"):
         if flags[name] is not None:
             flag = "--" + name.replace("_", "-")

@@ -1,4 +1,4 @@
-"""Joins a Ray, or starts one for this machine alone."""
+"""Connects this process to a running Ray cluster, or starts one on this machine alone."""
 
 import logging
 import os
@@ -13,11 +13,11 @@ from typing import Any
 from booster_core import InvalidSettings, Unauthorized, Unavailable
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-_OBJECT_STORE_BYTES = 1 << 30  # only requests pass through it; Ray would take 30% of memory
+_OBJECT_STORE_BYTES = 1 << 30  # enough for requests; Ray's default is 30% of the memory
 
 
 @contextmanager
-def connected(address: str) -> Iterator[None]:
+def join_ray(address: str) -> Iterator[None]:
     advice = "run this on one of its nodes, and give the head's HOST:PORT, or `auto`"
     if "://" in address:
         raise InvalidSettings(f"--address: Ray Client and the dashboard cannot stream; {advice}")
@@ -25,7 +25,7 @@ def connected(address: str) -> Iterator[None]:
 
     host, _, port = address.rpartition(":")
     try:
-        if address != "auto":  # Ray itself would try for many minutes
+        if address != "auto":  # fail fast, since Ray itself would retry for many minutes
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         ray.init(address, **_QUIET)
     except ray.exceptions.AuthenticationError:
@@ -36,13 +36,13 @@ def connected(address: str) -> Iterator[None]:
     except (OSError, ValueError, OverflowError, RuntimeError) as error:
         cause = str(error).partition(". ")[0]
         raise Unavailable(f"no Ray answers at {address!r} ({cause}); {advice}") from None
-    with _leaving():
+    with _ray_session():
         yield
 
 
 @contextmanager
-def started() -> Iterator[None]:
-    # Despite its name, this is what keeps Ray on loopback. Serve's replicas still open a port on
+def start_local_ray() -> Iterator[None]:
+    # Despite its name, this variable keeps Ray on loopback. Serve's replicas still open a port on
     # every address, which only the token guards.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -50,10 +50,10 @@ def started() -> Iterator[None]:
 
     home = str(Path.home())
     if not os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}:
-        os.environ["RAY_AUTH_TOKEN_PATH"] = str(_usual_token())
+        os.environ["RAY_AUTH_TOKEN_PATH"] = str(_default_token_file())
     with tempfile.TemporaryDirectory(prefix="booster-ray-") as folder:
-        # Even with usage statistics off, Ray asks clouds' metadata addresses where it runs, unless
-        # its home has this file. Replicas get the real home back.
+        # Even with usage statistics off, Ray queries the cloud providers' metadata addresses unless
+        # $HOME has this file. So Ray gets a temporary home, and the replicas get the real one.
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
         os.environ["HOME"] = folder
         try:
@@ -66,12 +66,12 @@ def started() -> Iterator[None]:
             )
         finally:
             os.environ["HOME"] = home
-        with _leaving():
+        with _ray_session():
             yield
 
 
-def _usual_token() -> Path:
-    """Made as Ray would make it, and where `booster cluster status` will look."""
+def _default_token_file() -> Path:
+    """Create a token at Ray's default path, where `booster cluster status` will find it."""
     path = Path.home() / ".ray" / "auth_token"
     try:
         path.parent.mkdir(0o700, exist_ok=True)
@@ -84,10 +84,10 @@ def _usual_token() -> Path:
 
 
 @contextmanager
-def _leaving() -> Iterator[None]:
+def _ray_session() -> Iterator[None]:
     import ray
 
-    # A filter, since Serve sets its own level. It warns of each replica that is slow to answer.
+    # Serve warns of every replica that is slow to answer. It resets its log level, so use a filter.
     logging.getLogger("ray.serve").addFilter(lambda record: record.levelno >= logging.ERROR)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Hands the pods to Serve, and waits until they run or it is clear that they will not."""
+"""Submits the pods to Ray Serve, and waits until they run or it is clear that they will not."""
 
 import asyncio
 import time
@@ -11,17 +11,20 @@ from ray.serve.exceptions import RayServeException
 from booster_core import InvalidSettings, ServerConfig, Unavailable
 
 from . import apps
-from ._needs import check_room, with_threads
 from ._replica import start_failure
+from ._resources import check_resources, with_threads
 from ._specs import DEPLOYMENT, app_name, pod_arguments, server_prefix
 
 _UNPLACED = "to be scheduled"  # in Serve's message, once a replica has had no node for 30 s
-_STALE_S = 35
+_STALE_S = 35  # how long a redeployed pod may still show its predecessor's message
 
 
 class Deployer:
+    """The owner of one server's Serve applications, which it deploys and later removes."""
+
     def __init__(self, config: ServerConfig, wait_s: float) -> None:
-        self._config, self._wait_s = config, wait_s
+        self._config = config
+        self._wait_s = wait_s
         self._has_deployed = False
 
     async def deploy(self) -> None:
@@ -34,14 +37,15 @@ class Deployer:
                 self._delete_all_but(set())
 
     def _submit(self) -> set[str]:
-        """Returns what Serve was saying of deployments before."""
+        """Deploy the pods, and return the status messages of the deployments that came before."""
         config = self._config
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
         pods = with_threads(config.pods(), nodes)
         if not self._wait_s:
-            check_room(pods, nodes)
+            check_resources(pods, nodes)
         names = [app_name(config.id, pod.name) for pod in pods]
-        if not (before := serve.status().applications):
+        before = serve.status().applications
+        if not before:
             serve.start(proxy_location="Disabled")
         self._has_deployed = True
         self._delete_all_but(set(names))
@@ -61,11 +65,13 @@ class Deployer:
 async def await_deployed(
     config: ServerConfig, wait_s: float, stale: set[str] | None = None
 ) -> None:
-    """Our own pods, which come with `stale`, must have all their first replicas. Of others', one.
+    """Wait for the config's pods, or raise with the reason why one cannot start.
 
-    For a while after a redeploy, a deployment keeps the status and message of the one before it.
+    If this process deployed the pods, it passes the `stale` messages of their predecessors and
+    waits for all initial replicas. An ingress that only attaches needs one replica of each pod.
     """
-    began, is_ours = time.monotonic(), stale is not None
+    began = time.monotonic()
+    is_ours = stale is not None
     pending = {app_name(config.id, pod.name): pod.name for pod in config.pods()}
     while pending:
         applications = (await asyncio.to_thread(serve.status)).applications
@@ -73,19 +79,21 @@ async def await_deployed(
         is_late = waited_s > wait_s
         for name, pod in list(pending.items()):
             application = applications.get(name)
-            if not (application and (state := application.deployments.get(DEPLOYMENT))):
+            state = application.deployments.get(DEPLOYMENT) if application else None
+            if not (application and state):
                 if is_late and not (is_ours or application):
                     raise InvalidSettings(
                         f"this Ray has no pod {pod} of the server {config.id}; "
                         "deploy it first, with `booster cluster` and the same config"
                     )
-            elif application.status == "RUNNING" or (
-                state.replica_states.get("RUNNING") and not is_ours  # type: ignore[call-overload]
-            ):
+                continue
+            has_replica = state.replica_states.get("RUNNING")  # type: ignore[call-overload]
+            cause = start_failure(state.message)
+            if application.status == "RUNNING" or (has_replica and not is_ours):
                 del pending[name]
             elif stale and state.message in stale and waited_s < _STALE_S:
                 continue
-            elif (cause := start_failure(state.message)) or state.status == "DEPLOY_FAILED":
+            elif cause or state.status == "DEPLOY_FAILED":
                 cause = cause or state.message.strip().rpartition("\n")[2]
                 raise Unavailable(f"the pod {pod} cannot start: {cause}")
             elif is_late and _UNPLACED in state.message:

@@ -1,4 +1,4 @@
-"""Finds the pods that a model's name means."""
+"""Resolves the name in a request, which may be a model, an alias or a pod, to its pods."""
 
 from collections.abc import Sequence
 
@@ -8,32 +8,37 @@ from ._pod import Pod
 
 
 class Directory:
+    """An index of a cluster's pods by name."""
+
     def __init__(self, pods: Sequence[Pod]) -> None:
         self.models: dict[str, list[Pod]] = {}
-        """The default one first."""
+        """The pods of each model. The default model comes first."""
         for pod in pods:
-            pod.siblings = siblings = self.models.setdefault(pod.info.name, [])
+            siblings = self.models.setdefault(pod.info.name, [])
             siblings.append(pod)
+            pod.siblings = siblings
             if siblings[0].plan.model != pod.plan.model:
                 raise InvalidSettings(f"two models are named {pod.info.name!r}; rename one")
+        # Later entries win: a model's name over an alias, and an alias over a pod's name.
         self._names = {pod.plan.name: [pod] for pod in pods}
         for pod in reversed(pods):
-            self._names |= dict.fromkeys(pod.introduction.aliases, self.models[pod.info.name])
+            self._names |= dict.fromkeys(pod.details.aliases, self.models[pod.info.name])
         self._names |= self.models
 
     def find(self, name: str | None, task: Task | None = None) -> list[Pod]:
-        """With no name, those of the first model that is made for the task."""
-        fit = [model for model, pods in self.models.items() if task in (None, pods[0].info.task)]
+        """Return the pods for a name. With no name, use the first model that can do the task."""
+        able = [model for model, pods in self.models.items() if task in (None, pods[0].info.task)]
         if not name or name == "default":
-            name = next(iter(fit or self.models))
+            name = next(iter(able or self.models))
         matches = match_name(name, self._names)
-        matches = [m for m in matches if m in self.models] or matches or ["*"]
-        if matches[1:] or matches[0] not in self._names:
-            problem = "fits several models" if matches[1:] else "was not found"
-            known = ", ".join(matches if matches[1:] else self.models)
+        matches = [match for match in matches if match in self.models] or matches
+        # The alias `*` catches every name that matches nothing else.
+        pods = self._names.get(matches[0] if matches else "*")
+        if len(matches) > 1 or not pods:
+            problem = "fits several models" if matches else "was not found"
+            known = ", ".join(matches or self.models)
             raise ModelNotFound(f"the model {name[:80]!r} {problem}; name one of these: {known}")
-        pods = self._names[matches[0]]
-        if task and (info := pods[0].info).task != task:
-            advice = f"name one of these: {', '.join(fit)}" if fit else "add one to the config"
-            raise info.wrong_task(task, advice)
+        if task and pods[0].info.task != task:
+            advice = f"name one of these: {', '.join(able)}" if able else "add one to the config"
+            raise pods[0].info.wrong_task(task, advice)
         return pods

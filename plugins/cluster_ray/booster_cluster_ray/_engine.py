@@ -1,7 +1,19 @@
-"""The Engine whose models run in Serve's replicas."""
+"""An Engine that forwards each call to a replica on Ray Serve.
+
+The frontends run on it unchanged. If a replica dies, its calls are retried on another one, except
+for a generation that has already produced events.
+"""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Hashable, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    Awaitable,
+    Callable,
+    Collection,
+    Hashable,
+    Sequence,
+)
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar
@@ -13,10 +25,12 @@ from booster_core import (
     Event,
     Forbidden,
     GenerateRequest,
+    Library,
     ModelDetails,
     ModelFit,
     ModelInfo,
     ModelStats,
+    Progress,
     Ranking,
     RerankRequest,
     ServerConfig,
@@ -24,83 +38,104 @@ from booster_core import (
     Unavailable,
 )
 
+from ._balancer import Balancer, Placement, prefixes_of
 from ._directory import Directory
-from ._library import FixedLibrary
-from ._marks import Mark, marks_of
-from ._placer import Placer, Ticket
-from ._pod import Pod, ReplicaLost, until
+from ._pod import Pod, ReplicaLost, enforce_deadline
 from ._specs import app_name
 
 Request = TypeVar("Request", GenerateRequest, EmbedRequest, RerankRequest)
 
-_MOST_LOSSES = 8
-_WATCH_S = 1
+_MAX_RETRIES = 8
+_REFRESH_S = 1
+_READ_ONLY = "a cluster serves its config's models; change that and deploy it again"
+
+
+class ReadOnlyLibrary(Library):
+    """A cluster's model library. Only the config decides its models, so every change is refused."""
+
+    def pull(self, reference: str, *, name: str | None = None) -> AsyncGenerator[Progress, None]:
+        return self.create(reference)
+
+    async def create(self, name: str, **parts: Any) -> AsyncGenerator[Progress, None]:
+        raise Forbidden(_READ_ONLY)
+        yield  # a generator, so that the caller gets the error as it iterates
+
+    async def remove(self, name: str) -> None:
+        raise Forbidden(_READ_ONLY)
+
+    async def has_upload(self, digest: str) -> bool:
+        return False
+
+    async def upload(self, digest: str, chunks: AsyncIterable[bytes]) -> None:
+        raise Forbidden(_READ_ONLY)
 
 
 class ClusterEngine(Engine):
-    """`deploy` returns once every pod has a replica."""
+    """The ingress's Engine. The `deploy` callback must return once every pod has a replica."""
 
     def __init__(self, config: ServerConfig, deploy: Callable[[], Awaitable[None]]) -> None:
-        self._config, self._deploy = config, deploy
-        self.library = FixedLibrary()
+        self._config = config
+        self._deploy = deploy
+        self.library = ReadOnlyLibrary()
         self._pods: list[Pod] = []
-        self._placer = Placer()
+        self._balancer = Balancer()
         self._directory: Directory | None = None
-        self._watching: asyncio.Task[None] | None = None
+        self._refresher: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
         await self._deploy()
         config = self._config
         for plan in config.pods():
             self._pods.append(Pod(plan, app_name(config.id, plan.name), config.limits.hang_s))
-        await asyncio.gather(*(pod.meet() for pod in self._pods))
+        await asyncio.gather(*(pod.connect() for pod in self._pods))
         self._directory = Directory(self._pods)
-        self._watching = asyncio.create_task(self._watch())
+        self._refresher = asyncio.create_task(self._refresh_forever())
         return self
 
     async def close(self) -> None:
         for pod in self._pods:
             pod.close()
-        if self._watching:
-            self._watching.cancel()
+        if self._refresher:
+            self._refresher.cancel()
 
     async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
-        """A request that has not started outlives its replica, and goes to another."""
         request = GenerateRequest.of(request)
-        if request.record:  # its node may have left the cluster by the time that it is erased
+        if request.record:  # keep it off the disk, as its node may be gone when it must be erased
             request = request.model_copy(update={"store": False})
         pods = self._find(request.model, "generate")
-        sent, marks = _for_replica(request, pods), marks_of(request)
+        sent = _for_replica(request, pods)
+        prefixes = prefixes_of(request)
         avoid: set[Hashable] = set()
         has_started = False
-        for losses in range(_MOST_LOSSES + 1):
+        for retries in range(_MAX_RETRIES + 1):
             try:
-                with self._ticket(avoid, marks, request.n) as ticket:
-                    pod = self._choose(ticket, pods)
-                    async with aclosing(pod.events(avoid, sent, marks, request.deadline)) as events:
+                with Placement(self._balancer, prefixes, request.n, avoid) as placement:
+                    pod = self._choose(placement, pods)
+                    events = pod.events(avoid, sent, prefixes, request.deadline)
+                    async with aclosing(events):
                         async for event in events:
                             has_started = True
                             yield event
                 return
             except ReplicaLost:
-                if has_started or losses == _MOST_LOSSES:
+                if has_started or retries == _MAX_RETRIES:
                     raise
-            await _pause(losses)
+            await _back_off(retries)
 
     async def check(self, request: GenerateRequest | str) -> None:
-        unhurried = GenerateRequest.of(request).model_copy(update={"deadline": None})
-        await self._ask("check", unhurried, "generate")
+        request = GenerateRequest.of(request).model_copy(update={"deadline": None})
+        await self._send("check", request, "generate")
 
     async def count_tokens(self, request: GenerateRequest | str) -> int:
-        count: int = await self._ask("count_tokens", GenerateRequest.of(request), "generate")
+        count: int = await self._send("count_tokens", GenerateRequest.of(request), "generate")
         return count
 
     async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
-        embeddings: Embeddings = await self._ask("embed", EmbedRequest.of(request), "embed")
+        embeddings: Embeddings = await self._send("embed", EmbedRequest.of(request), "embed")
         return embeddings
 
     async def rerank(self, request: RerankRequest) -> Ranking:
-        ranking: Ranking = await self._ask("rerank", request, "rerank")
+        ranking: Ranking = await self._send("rerank", request, "rerank")
         return ranking
 
     async def tokenize(
@@ -118,14 +153,14 @@ class ClusterEngine(Engine):
         return text
 
     async def models(self) -> list[ModelInfo]:
-        return [_info(pods) for pods in self._running().models.values()]
+        return [_info(pods) for pods in self._ready_directory().models.values()]
 
     async def model(self, name: str | None = None) -> ModelInfo:
         return _info(self._find(name))
 
     async def describe(self, name: str | None = None) -> ModelDetails:
         pods = self._find(name)
-        return replace(pods[0].introduction.details, info=_info(pods))
+        return replace(pods[0].details.model, info=_info(pods))
 
     async def fit(self, name: str | None = None) -> ModelFit:
         fit: ModelFit = await self._call(self._find(name), "fit")
@@ -156,44 +191,43 @@ class ClusterEngine(Engine):
         await asyncio.gather(*(pod.refresh() for pod in self._pods))
         return [stats for pod in self._pods for stats in pod.stats]
 
-    async def _watch(self) -> None:
+    async def _refresh_forever(self) -> None:
         while True:
-            await asyncio.sleep(_WATCH_S)
+            await asyncio.sleep(_REFRESH_S)
             await self.stats()
 
-    def _running(self) -> Directory:
+    def _ready_directory(self) -> Directory:
         if self._directory is None:
             raise Unavailable("the cluster's pods are still starting; try again")
         return self._directory
 
     def _find(self, name: str | None, task: Task | None = None) -> list[Pod]:
-        return self._running().find(name, task)
+        return self._ready_directory().find(name, task)
 
-    def _ticket(self, avoid: set[Hashable], marks: Sequence[Mark] = (), answers: int = 1) -> Ticket:
-        return Ticket(self._placer, 0, marks, answers, avoid)
-
-    def _choose(self, ticket: Ticket, pods: Sequence[Pod]) -> Pod:
-        """Serve routes among a pod's replicas. Among a model's pods we do it, by the same rule."""
+    def _choose(self, placement: Placement, pods: Sequence[Pod]) -> Pod:
+        """Pick one of a model's pods, by the rule that then picks one of that pod's replicas."""
+        if len(pods) == 1:
+            return pods[0]
         up = [pod for pod in pods if not pod.is_down] or pods
-        return self._placer.choose(ticket, {pod: pod.seats for pod in up}) if pods[1:] else up[0]
+        return self._balancer.choose(placement, {pod: pod.sequences for pod in up})
 
-    async def _ask(self, method: str, request: Request, task: Task) -> Any:
+    async def _send(self, method: str, request: Request, task: Task) -> Any:
         pods = self._find(request.model, task)
-        async with until(request.deadline):
+        async with enforce_deadline(request.deadline):
             return await self._call(pods, method, _for_replica(request, pods))
 
     async def _call(self, pods: Sequence[Pod], method: str, *args: Any, **kwargs: Any) -> Any:
-        """To a replica's own Engine, whose default model is the pod's."""
+        """Call a method of a replica's LocalEngine, whose default model is the pod's model."""
         avoid: set[Hashable] = set()
 
         async def attempt() -> Any:
-            with self._ticket(avoid) as ticket:
-                return await self._choose(ticket, pods).call(avoid, method, *args, **kwargs)
+            with Placement(self._balancer, avoid=avoid) as placement:
+                return await self._choose(placement, pods).call(avoid, method, *args, **kwargs)
 
-        for losses in range(_MOST_LOSSES):
+        for retries in range(_MAX_RETRIES):
             with suppress(ReplicaLost):
                 return await attempt()
-            await _pause(losses)
+            await _back_off(retries)
         return await attempt()
 
 
@@ -202,11 +236,11 @@ def _info(pods: Sequence[Pod]) -> ModelInfo:
 
 
 def _for_replica(request: Request, pods: Sequence[Pod]) -> Request:
-    """The deadline stays here, as the nodes' clocks may differ."""
+    """Adapt a request for a replica. The ingress keeps the deadline, as clocks may differ."""
     changes = {"model": pods[0].info.name, "keep_alive_s": None, "deadline": None}
     return request.model_copy(update=changes)
 
 
-async def _pause(losses: int) -> None:
-    """Until Serve hears of a death, it may offer the dead replica again."""
-    await asyncio.sleep(0.25 * losses)
+async def _back_off(retries: int) -> None:
+    """Wait before a retry, since Serve may offer a dead replica until it hears of the death."""
+    await asyncio.sleep(0.25 * retries)

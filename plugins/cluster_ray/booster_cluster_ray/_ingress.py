@@ -1,7 +1,8 @@
-"""The ingress of an exported application: a deployment that keeps Booster's own server running.
+"""The ingress of an exported application is a deployment that runs Booster's own server.
 
-That server has ports of its own, since behind Serve's proxy it would have no gRPC services, TLS or
-limits on connections. It is a child process, as it takes signals and the log for itself.
+The server has its own ports, since behind Serve's proxy it would have no gRPC, TLS or connection
+limits. It is a child process, since it takes over signals and logging. The child reads its
+arguments from stdin, writes `ready` or an error to stdout, and stops when stdin closes.
 """
 
 import json
@@ -13,10 +14,12 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-_PATIENCE_S = 86400  # Serve reports a pod that cannot start
+_WAIT_FOR_PODS_S = 86400  # Serve itself reports a pod that cannot start
 
 
 class Ingress:
+    """The Serve deployment that starts, checks and stops the server's process."""
+
     def __init__(self, arguments: dict[str, Any]) -> None:
         import ray
 
@@ -27,8 +30,9 @@ class Ingress:
         self._input = self._server.stdin
         self._input.write(json.dumps(arguments).encode() + b"\n")
         self._input.flush()
-        if (said := self._server.stdout.read()) != b"ready":
-            raise RuntimeError(f"the ingress did not start: {said.decode() or 'see its log'}")
+        reply = self._server.stdout.read().decode()
+        if reply != "ready":
+            raise RuntimeError(f"the ingress did not start: {reply or 'see its log'}")
 
     def check_health(self) -> None:
         if (status := self._server.poll()) is not None:
@@ -42,12 +46,13 @@ class Ingress:
 def _main(address: str) -> None:
     from booster_core import BoosterError
 
-    from ._connection import connected
+    from ._connection import join_ray
     from ._deploying import await_deployed
     from ._engine import ClusterEngine
     from ._specs import read_config
 
-    verdict = os.fdopen(os.dup(1), "w")
+    # Keep stdout for the reply to the parent, and send all other output to stderr.
+    to_parent = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     arguments = json.loads(sys.stdin.readline())
     threading.Thread(target=_stop_with_parent, daemon=True).start()
@@ -56,15 +61,15 @@ def _main(address: str) -> None:
     config = read_config(arguments)
 
     async def deployed() -> None:
-        await await_deployed(config, _PATIENCE_S)
-        with verdict:
-            verdict.write("ready")
+        await await_deployed(config, _WAIT_FOR_PODS_S)
+        with to_parent:
+            to_parent.write("ready")
 
     try:
-        with connected(address):
+        with join_ray(address):
             config.serve(ClusterEngine(config, deployed))
     except BoosterError as error:
-        print(error, file=sys.stderr if verdict.closed else verdict, flush=True)
+        print(error, file=sys.stderr if to_parent.closed else to_parent, flush=True)
         sys.exit(1)
 
 

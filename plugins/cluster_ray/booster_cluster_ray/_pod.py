@@ -1,4 +1,4 @@
-"""The ingress's handle on one pod: calls to its replicas, and what their deaths come to."""
+"""Sends the ingress's calls to one pod's replicas, and turns Ray's failures into our errors."""
 
 import asyncio
 import logging
@@ -24,52 +24,54 @@ from booster_core import (
     Unavailable,
 )
 
-from ._marks import Mark
-from ._placer import Placer, Ticket
-from ._replica import Introduction, Report
+from ._balancer import Balancer, Placement, Prefix
+from ._replica import PodDetails, Report
 from ._specs import DEPLOYMENT
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
-_UNREAD_BYTES = 16 * 1024 * 1024
-_REPORT_S = 2
-_FORGET_S = 10
-_LOOK_S = 1
+_MAX_UNREAD_BYTES = 16 * 1024 * 1024
+_REPORT_TIMEOUT_S = 2
+_FORGET_TIMEOUT_S = 10
+_POLL_S = 1
 
 
 class ReplicaLost(Unavailable):
-    """The call itself is blameless."""
+    """The replica or its node died during a call, which may be retried on another replica."""
 
 
 class Pod:
-    introduction: Introduction
+    """The ingress's handle on one pod, which is a Serve deployment of identical replicas."""
 
-    def __init__(self, plan: PodPlan, app: str, patience_s: float) -> None:
-        """A call waits for `patience_s` while the pod has no replica."""
-        self.plan, self._patience_s = plan, patience_s
+    details: PodDetails
+
+    def __init__(self, plan: PodPlan, app: str, wait_s: float) -> None:
+        """While the pod has no replica, a call waits for up to `wait_s`."""
+        self.plan = plan
+        self._wait_s = wait_s
         self.siblings: Sequence[Pod] = ()
-        """All the pods of its model."""
+        """All the pods that serve this pod's model, including this one."""
         self.reports: list[Report] = []
         self._handle: Any = serve.get_deployment_handle(DEPLOYMENT, app)
         self._streams = self._handle.options(method_name="generate", stream=True)
         self._calls = self._handle.options(method_name="call")
-        self._placer = Placer()
+        self._balancer = Balancer()
         self._reporting: asyncio.Task[None] | None = None
         self._closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @property
     def is_down(self) -> bool:
-        """One that has scaled to nothing is not, since a call wakes it."""
+        """Whether all replicas are lost. A pod that scaled to zero is not down: a call wakes it."""
         return not self.reports and self.plan.replicas[0] > 0
 
     @property
-    def seats(self) -> int:
+    def sequences(self) -> int:
         return sum(report.stats.sequences for report in self.reports) or self.plan.sequences
 
     @property
     def info(self) -> ModelInfo:
-        known = self.introduction.details.info
+        known = self.details.model.info
         return self.reports[0].info if self.reports else replace(known, loaded=None)
 
     @property
@@ -77,9 +79,9 @@ class Pod:
         empty = ModelStats(model=self.info.name, pod=self.plan.name, restarting=self.is_down)
         return [report.stats for report in self.reports] or [empty]
 
-    async def meet(self) -> None:
-        response = self._handle.introduce.remote(ticket=None)
-        self.introduction = await self._outcome(response, response)
+    async def connect(self) -> None:
+        response = self._handle.pod_details.remote(placement=None)
+        self.details = await self._await_response(response, response)
         await self.refresh()
 
     def close(self) -> None:
@@ -89,17 +91,19 @@ class Pod:
             self._reporting.cancel()
 
     async def refresh(self) -> None:
-        """Those who ask together share one round."""
+        """Update `reports`. Concurrent callers share one broadcast to the replicas."""
         if not self._closed.done():
             if self._reporting is None or self._reporting.done():
                 self._reporting = asyncio.create_task(self._report())
             await asyncio.wait([self._reporting])
 
     async def forget(self, records: list[str]) -> None:
-        """On every replica. One that has died has nothing left, as records stay in its memory."""
+        """Erase the records on every replica. A dead replica had them only in its memory."""
         try:
-            round_ = self._handle.broadcast("forget", records)
-            for result in await round_.results_async(timeout_s=_FORGET_S, return_exceptions=True):
+            broadcast = self._handle.broadcast("forget", records)
+            for result in await broadcast.results_async(
+                timeout_s=_FORGET_TIMEOUT_S, return_exceptions=True
+            ):
                 if isinstance(result, RayTaskError):
                     raise result
         except DeploymentUnavailableError:
@@ -108,10 +112,10 @@ class Pod:
             raise Unavailable(f"a replica of {self.plan.name} could not erase; try again") from None
 
     async def call(self, avoid: set[Hashable], method: str, *args: Any, **kwargs: Any) -> Any:
-        """`avoid` has the replicas that have failed this call, and gets any that does now."""
-        with self._ticket(avoid) as ticket:
-            response = self._calls.remote(method, *args, ticket=ticket, **kwargs)
-            result = await self._outcome(response, response)
+        """Call a method of one replica's Engine. A replica that fails is added to `avoid`."""
+        with self._placement(avoid) as placement:
+            response = self._calls.remote(method, *args, placement=placement, **kwargs)
+            result = await self._await_response(response, response)
         if isinstance(result, BoosterError):
             raise result
         return result
@@ -120,29 +124,29 @@ class Pod:
         self,
         avoid: set[Hashable],
         request: GenerateRequest,
-        marks: Sequence[Mark],
+        prefixes: Sequence[Prefix],
         deadline: float | None,
     ) -> AsyncGenerator[Event, None]:
         batches: asyncio.Queue[bytes | None] = asyncio.Queue()
         unread_bytes = 0
 
-        async def keep(response: Any) -> None:
-            """Ray would keep any amount for a slow reader."""
+        async def buffer(response: Any) -> None:
+            """Move batches into our own buffer, as Ray would keep any amount for a slow reader."""
             nonlocal unread_bytes
             async for batch in response:
-                if unread_bytes > _UNREAD_BYTES:
+                if unread_bytes > _MAX_UNREAD_BYTES:
                     raise Unavailable(
-                        f"the answer was given up with {_UNREAD_BYTES >> 20} MiB of it unread; "
+                        f"the answer was given up with {_MAX_UNREAD_BYTES >> 20} MiB of it unread; "
                         "read it as it comes, or ask for less"
                     )
                 unread_bytes += len(batch)
                 batches.put_nowait(batch)
 
         async def receive() -> None:
-            async with until(deadline):
-                with self._ticket(avoid, marks, request.n) as ticket:
-                    response = self._streams.remote(request, ticket=ticket)
-                    await self._outcome(response, keep(response))
+            async with enforce_deadline(deadline):
+                with self._placement(avoid, prefixes, request.n) as placement:
+                    response = self._streams.remote(request, placement=placement)
+                    await self._await_response(response, buffer(response))
 
         receiver = asyncio.create_task(receive())
         receiver.add_done_callback(lambda _: batches.put_nowait(None))
@@ -155,13 +159,15 @@ class Pod:
                         try:
                             raise item
                         finally:
-                            del item  # or its traceback makes a cycle, which keeps the request
+                            del item  # a cycle through the traceback would keep the request
                     yield item
             await receiver
         finally:
             _abandon(receiver)
 
-    def _ticket(self, avoid: set[Hashable], marks: Sequence[Mark] = (), answers: int = 1) -> Ticket:
+    def _placement(
+        self, avoid: set[Hashable], prefixes: Sequence[Prefix] = (), load: int = 1
+    ) -> Placement:
         if self._closed.done():
             raise self._stopped()
         avoid.update(
@@ -169,15 +175,18 @@ class Pod:
             for report in self.reports
             if report.stats.restarting or report.stats.frozen
         )
-        return Ticket(self._placer, self.plan.sequences, marks, answers, avoid)
+        return Placement(self._balancer, prefixes, load, avoid, self.plan.sequences)
 
-    async def _outcome(self, response: Any, work: Awaitable[Result]) -> Result:
-        """Waits for `work`, which reads Serve's `response`, and cancels that on any failure."""
+    async def _await_response(self, response: Any, work: Awaitable[Result]) -> Result:
+        """Await `work`, which reads Serve's `response`. On any failure, cancel the response."""
         task = asyncio.ensure_future(work)
         ends: list[asyncio.Future[Any]] = [task, self._closed]
         had_replica_at = time.monotonic()
         try:
-            while not (await asyncio.wait(ends, timeout=_LOOK_S, return_when="FIRST_COMPLETED"))[0]:
+            while True:
+                done, _ = await asyncio.wait(ends, timeout=_POLL_S, return_when="FIRST_COMPLETED")
+                if done:
+                    break
                 if self.reports:
                     had_replica_at = time.monotonic()
                 else:
@@ -189,21 +198,22 @@ class Pod:
             return task.result()
         except BaseException as error:
             _abandon(task)
-            with suppress(RayError, RayServeException):  # it raises what the call has failed with
+            with suppress(RayError, RayServeException):  # `cancel` re-raises the call's error
                 response.cancel()
             if isinstance(error, RayTaskError) and not isinstance(error, TaskCancelledError):
-                raise  # a fault of our own
+                raise  # a bug in the replica's code, which a retry would not cure
             if isinstance(error, RayError | RayServeException):
                 logger.debug("a call to %s failed: %r", self.plan.name, error)
                 raise self._lost() from None
             raise
 
     def _check_wait(self, waited_s: float) -> None:
+        """Stop waiting for a replica if another pod can take the call, or if time is up."""
         if self.is_down and not all(pod.is_down for pod in self.siblings):
             raise self._lost()
-        if waited_s > self._patience_s:
+        if waited_s > self._wait_s:
             raise Unavailable(
-                f"the pod {self.plan.name} has had no replica for {self._patience_s:g} s; "
+                f"the pod {self.plan.name} has had no replica for {self._wait_s:g} s; "
                 "`booster cluster status` says why"
             )
 
@@ -214,23 +224,26 @@ class Pod:
         return Unavailable(f"the server has stopped, and with it its work on {self.plan.name}")
 
     async def _report(self) -> None:
-        """If a replica is silent, the last round stands until Ray gives that one up."""
+        """Ask all replicas. While one is silent, the old reports stand until Ray gives it up."""
         try:
-            round_ = self._handle.broadcast("report")
-            results = await round_.results_async(timeout_s=_REPORT_S, return_exceptions=True)
+            broadcast = self._handle.broadcast("report")
+            results = await broadcast.results_async(
+                timeout_s=_REPORT_TIMEOUT_S, return_exceptions=True
+            )
         except DeploymentUnavailableError:
             results = []
         except (TimeoutError, RayError):
             return
         reports = [result for result in results if isinstance(result, Report)]
-        now = {report.replica for report in reports}
-        for gone in (report for report in self.reports if report.replica not in now):
-            logger.warning("the replica %s has left the node %s", gone.stats.pod, gone.node)
+        alive = {report.replica for report in reports}
+        for old in self.reports:
+            if old.replica not in alive:
+                logger.warning("the replica %s has left the node %s", old.stats.pod, old.node)
         self.reports = sorted(reports, key=lambda report: report.replica)
 
 
 @asynccontextmanager
-async def until(deadline: float | None) -> AsyncIterator[None]:
+async def enforce_deadline(deadline: float | None) -> AsyncIterator[None]:
     late = DeadlineExceeded("the request's deadline passed before it finished")
     left_s = None if deadline is None else deadline - time.time()
     if left_s is not None and left_s <= 0:
@@ -245,6 +258,6 @@ async def until(deadline: float | None) -> AsyncIterator[None]:
 
 
 def _abandon(task: asyncio.Future[Any]) -> None:
-    """asyncio would log an error that nobody has read."""
+    """Cancel a task and retrieve its exception, which asyncio would otherwise log."""
     task.cancel()
     task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())

@@ -1,4 +1,4 @@
-"""One replica of a pod: a LocalEngine inside a Ray actor.
+"""A replica of a pod is a LocalEngine inside a Ray actor.
 
 Errors are returned, not raised, since Ray would log each with a traceback and the request's text.
 """
@@ -31,20 +31,23 @@ from booster_core import (
 
 from ._specs import read_config
 
-_MARK = "[booster]"  # around the cause of a failed start, which Serve puts inside a traceback
-_PATH = re.compile(r"[/\\~.].*|[A-Za-z]:[/\\].*|.*\.(gguf|bin)", re.IGNORECASE | re.DOTALL)
+# Serve passes on a failed start only as the text of a traceback. This tag marks our line in it.
+_FAILURE_TAG = "[booster]"
+_FILE_PATH = re.compile(r"[/\\~.].*|[A-Za-z]:[/\\].*|.*\.(gguf|bin)", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Introduction:
-    """What the ingress must know of a pod to find it by name."""
+class PodDetails:
+    """The facts about a pod's model that never change, which the ingress fetches once."""
 
-    details: ModelDetails
+    model: ModelDetails
     aliases: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Report:
+    """A replica's current state, which the ingress polls."""
+
     replica: str
     node: str
     stats: ModelStats
@@ -52,16 +55,19 @@ class Report:
 
 
 def start_failure(message: str) -> str | None:
-    causes = re.findall(f"^RuntimeError: {re.escape(_MARK)}(.*)", message, re.MULTILINE)
+    """Return why a replica could not start, given its deployment's status message."""
+    causes = re.findall(f"^RuntimeError: {re.escape(_FAILURE_TAG)}(.*)", message, re.MULTILINE)
     return causes[-1].strip() if causes else None
 
 
 class Replica:
+    """The class that Serve deploys. `placement` is for the router, and arrives here as None."""
+
     async def __init__(self, arguments: dict[str, Any]) -> None:  # type: ignore[misc]
         self._id = serve.get_replica_context().replica_id.unique_id
         self._node = f"{socket.gethostname()} ({ray.get_runtime_context().get_node_id()[:8]})"
         self._engine = LocalEngine()
-        self._well_at = time.monotonic()
+        self._healthy_at = time.monotonic()
         try:
             with suppress(OSError):  # relative paths work where the folder is shared
                 os.chdir(arguments["folder"])
@@ -70,20 +76,20 @@ class Replica:
             await self._engine.__aenter__()
         except (BoosterError, ValueError) as error:
             cause = " ".join(str(error).split())
-            raise RuntimeError(f"{_MARK} on the node {self._node}, {cause}") from None
+            raise RuntimeError(f"{_FAILURE_TAG} on the node {self._node}, {cause}") from None
 
     async def __del__(self) -> None:
         await self._engine.close()
 
     async def check_health(self) -> None:
-        """A worker is restarted here, but one that stays down may do better on another node."""
+        """The engine restarts its worker. If that fails for `hang_s`, let Serve replace us."""
         if not (await self._engine.stats())[0].restarting:
-            self._well_at = time.monotonic()
-        elif time.monotonic() - self._well_at > self._settings.hang_s:
+            self._healthy_at = time.monotonic()
+        elif time.monotonic() - self._healthy_at > self._settings.hang_s:
             raise RuntimeError("its worker cannot be restarted")
 
-    async def introduce(self, *, ticket: None) -> Introduction:
-        return Introduction(await self._engine.describe(), self._settings.aliases)
+    async def pod_details(self, *, placement: None) -> PodDetails:
+        return PodDetails(await self._engine.describe(), self._settings.aliases)
 
     async def report(self) -> Report:
         stats = (await self._engine.stats())[0]
@@ -93,16 +99,16 @@ class Replica:
     async def forget(self, records: list[str]) -> None:
         await self._engine.forget(records)
 
-    async def call(self, method: str, *args: Any, ticket: None, **kwargs: Any) -> Any:
+    async def call(self, method: str, *args: Any, placement: None, **kwargs: Any) -> Any:
         try:
             return await getattr(self._engine, method)(*args, **kwargs)
         except BoosterError as error:
             return error
 
-    async def generate(self, request: GenerateRequest, *, ticket: None) -> AsyncIterator[bytes]:
-        """Pickled lists of events, of which the very last may be an error.
+    async def generate(self, request: GenerateRequest, *, placement: None) -> AsyncIterator[bytes]:
+        """Yield pickled lists of events. The last item of the last list may be an error.
 
-        Each item costs Ray far more than an event does, so those that are ready go together.
+        Ray's cost for each yield is high, so all the events that are ready are sent together.
         """
         ready: asyncio.Queue[object] = asyncio.Queue()
 
@@ -134,16 +140,17 @@ async def _settings(config: ServerConfig, arguments: dict[str, Any]) -> ModelSet
     try:
         settings = await asyncio.to_thread(config.settings, plan.name)
     except ModelNotFound:
-        if _PATH.fullmatch(plan.model):
+        if _FILE_PATH.fullmatch(plan.model):
             raise ModelNotFound(
                 f"{plan.model} does not exist; put it on a path that all nodes share, "
                 "or name a model that they can pull"
             ) from None
         await _pull(plan.model)
         settings = await asyncio.to_thread(read_config(arguments).settings, plan.name)
-    # Ray shows a replica only the GPUs that it was given, so the config's own numbering is void.
-    shares = tuple(share for share in settings.gpus or () if share)
-    gpus = (shares or None) if plan.gpus else (0,)
+    # Ray shows a replica only the GPUs that it was given, so drop the zeros that skip other GPUs.
+    gpus: tuple[float, ...] | None = (0,)
+    if plan.gpus:
+        gpus = tuple(share for share in settings.gpus or () if share) or None
     update = {"pod": plan.name, "threads": arguments["threads"], "gpus": gpus}
     return settings.model_copy(update=update)
 

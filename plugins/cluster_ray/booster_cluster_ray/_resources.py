@@ -1,4 +1,4 @@
-"""What replicas need of nodes, and whether the nodes have it. It is pure."""
+"""Compares the CPUs and GPUs that pods need with what Ray's nodes have. It does not import Ray."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,49 +7,55 @@ from dataclasses import replace
 from booster_core import InvalidSettings, PodPlan
 
 Node = Mapping[str, float]
-"""Its resources, by Ray's names."""
+"""A node's resources under Ray's names, such as {"CPU": 8, "GPU": 1}."""
 
 
 def with_threads(pods: Sequence[PodPlan], nodes: Sequence[Node]) -> list[PodPlan]:
-    """Pods that name no `threads` share the cores that the others leave, at their most replicas."""
+    """Share the spare cores among the pods that set no `threads`, at their maximum replicas."""
     cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1] or [1]
-    left = sum(cores) - sum((pod.threads or 0) * pod.replicas[1] for pod in pods)
-    sharers = max(sum(pod.replicas[1] for pod in pods if not pod.threads), 1)
-    share = max(min(left // sharers, min(cores) // math.ceil(sharers / len(cores))), 1)
+    spare = sum(cores) - sum((pod.threads or 0) * pod.replicas[1] for pod in pods)
+    replicas = max(sum(pod.replicas[1] for pod in pods if not pod.threads), 1)
+    replicas_per_node = math.ceil(replicas / len(cores))
+    share = max(min(spare // replicas, min(cores) // replicas_per_node), 1)
     return [replace(pod, threads=pod.threads or share) for pod in pods]
 
 
-def first_replicas(pod: PodPlan) -> int:
-    """One that may scale to nothing starts too, so that a fault in it shows at once."""
+def initial_replicas(pod: PodPlan) -> int:
+    """A pod that can scale to zero still starts one replica, so that a fault shows at once."""
     return max(pod.replicas[0], 1)
 
 
-def check_room(pods: Sequence[PodPlan], nodes: Sequence[Node]) -> None:
-    """It refuses only what no placement could hold."""
-    sizes = ", ".join(_amounts(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes[:8])
-    have = f"Ray's nodes have {sizes}{', ...' * (len(nodes) > 8)}"
-    advice = "lower `threads`, `gpus` or `replicas`, add nodes, or give --wait-for-nodes"
+def check_resources(pods: Sequence[PodPlan], nodes: Sequence[Node]) -> None:
+    """Raise InvalidSettings if no placement could hold the pods. Passing does not prove a fit."""
+    sizes = [_describe(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes]
+    if len(sizes) > 8:
+        sizes[8:] = ["..."]
+    advice = (
+        f"Ray's nodes have {', '.join(sizes)}; "
+        "lower `threads`, `gpus` or `replicas`, add nodes, or give --wait-for-nodes"
+    )
     for pod in pods:
-        room = sum(_room(pod, node) for node in nodes)
-        if room < (wanted := first_replicas(pod)):
-            each = _amounts(pod.threads or 1, pod.gpus)
-            problem = f"{room} of its {wanted} replicas fit" if room else "no node has that"
-            raise InvalidSettings(
-                f"a replica of {pod.name} needs {each}, and {problem}: {have}; {advice}"
-            )
-    cpus = sum((pod.threads or 1) * first_replicas(pod) for pod in pods)
-    gpus = sum(pod.gpus * first_replicas(pod) for pod in pods)
-    if any(
-        n > sum(node.get(kind, 0) for node in nodes) for kind, n in (("CPU", cpus), ("GPU", gpus))
-    ):
-        raise InvalidSettings(f"all pods together need {_amounts(cpus, gpus)}: {have}; {advice}")
+        fitting = sum(_replicas_that_fit(pod, node) for node in nodes)
+        wanted = initial_replicas(pod)
+        if fitting < wanted:
+            each = _describe(pod.threads or 1, pod.gpus)
+            problem = f"{fitting} of its {wanted} replicas fit" if fitting else "no node has that"
+            raise InvalidSettings(f"a replica of {pod.name} needs {each}, and {problem}: {advice}")
+    cpus = sum((pod.threads or 1) * initial_replicas(pod) for pod in pods)
+    gpus = sum(pod.gpus * initial_replicas(pod) for pod in pods)
+    total_cpus = sum(node.get("CPU", 0) for node in nodes)
+    total_gpus = sum(node.get("GPU", 0) for node in nodes)
+    if cpus > total_cpus or gpus > total_gpus:
+        raise InvalidSettings(f"all pods together need {_describe(cpus, gpus)}: {advice}")
 
 
-def _room(pod: PodPlan, node: Node) -> int:
+def _replicas_that_fit(pod: PodPlan, node: Node) -> int:
     by_gpus = node.get("GPU", 0) // pod.gpus if pod.gpus else math.inf
     return int(min(node.get("CPU", 0) // (pod.threads or 1), by_gpus))
 
 
-def _amounts(cpus: float, gpus: float) -> str:
-    text = f"{cpus:g} CPU{'s' * (cpus != 1)}"
-    return f"{text} and {gpus:g} GPU{'s' * (gpus != 1)}" if gpus else text
+def _describe(cpus: float, gpus: float) -> str:
+    def count(amount: float, noun: str) -> str:
+        return f"1 {noun}" if amount == 1 else f"{amount:g} {noun}s"
+
+    return f"{count(cpus, 'CPU')} and {count(gpus, 'GPU')}" if gpus else count(cpus, "CPU")

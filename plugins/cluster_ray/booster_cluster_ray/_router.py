@@ -1,12 +1,14 @@
-"""Serve's request router for a pod. Serve pickles this module by value, so it keeps no state."""
+"""Plugs the Balancer into Serve, which pickles this module by value, so it must keep no state."""
 
 from ray.serve.request_router import PendingRequest, RequestRouter, RunningReplica
 
-# Serve asks again when a replica did not answer its probe, each time with twice the patience.
-_TRIES_EACH = 4
+# When a replica does not answer its probe, Serve asks the router again and doubles the timeout.
+_TRIES_PER_REPLICA = 4
 
 
 class PrefixRouter(RequestRouter):
+    """A request router that follows the call's Placement, and moves on from a silent replica."""
+
     async def choose_replicas(
         self,
         candidate_replicas: list[RunningReplica],
@@ -15,12 +17,14 @@ class PrefixRouter(RequestRouter):
         if pending_request is None:
             return [candidate_replicas]
         pending_request.routing_context.should_backoff = True
-        if (ticket := pending_request.kwargs.get("ticket")) is None:
+        placement = pending_request.kwargs.get("placement")
+        if placement is None:
             return [candidate_replicas]
         replicas = {replica.replica_id.unique_id: replica for replica in candidate_replicas}
-        if ticket.tries and ticket.tries % _TRIES_EACH == 0:
-            if ticket.avoid >= replicas.keys():
-                ticket.avoid.clear()
-            ticket.avoid.add(ticket.counted_at)
-        ticket.tries += 1
-        return [[replicas[ticket.placer.choose(ticket, dict.fromkeys(replicas, ticket.seats))]]]
+        if placement.tries and placement.tries % _TRIES_PER_REPLICA == 0:
+            if placement.avoid >= replicas.keys():
+                placement.avoid.clear()
+            placement.avoid.add(placement.target)
+        placement.tries += 1
+        capacity = dict.fromkeys(replicas, placement.replica_sequences)
+        return [[replicas[placement.balancer.choose(placement, capacity)]]]

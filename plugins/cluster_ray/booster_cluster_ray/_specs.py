@@ -7,17 +7,17 @@ from typing import Any
 from booster_core import PodPlan, ServerConfig
 
 VERSION = 1
-"""Of the arguments, which an exported file holds."""
+"""The format of the applications' arguments, which exported files store."""
 PREFIX = "booster."
 DEPLOYMENT = "pod"
 
 
 def server_prefix(server_id: str) -> str:
-    return f"{PREFIX}{_plain(server_id)}."
+    return f"{PREFIX}{_escape(server_id)}."
 
 
 def app_name(server_id: str, pod: str) -> str:
-    return server_prefix(server_id) + _plain(pod)
+    return server_prefix(server_id) + _escape(pod)
 
 
 def server_arguments(config: ServerConfig) -> dict[str, Any]:
@@ -37,6 +37,6 @@ def read_config(arguments: dict[str, Any]) -> ServerConfig:
     return ServerConfig.from_data(arguments["config"])
 
 
-def _plain(text: str) -> str:
-    """Serve puts names in files' names."""
+def _escape(text: str) -> str:
+    """Escape a name as `+HEX+` where needed, since Serve uses it in file names."""
     return re.sub(r"[^A-Za-z0-9_-]", lambda found: f"+{ord(found[0]):x}+", text)

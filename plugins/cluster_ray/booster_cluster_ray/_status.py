@@ -1,18 +1,18 @@
-"""`booster cluster status`: what Serve says of each pod, and each replica of itself."""
+"""`booster cluster status` combines Serve's state of each pod with its replicas' own reports."""
 
 import asyncio
 from dataclasses import asdict
 from typing import Any
 
-from ._connection import connected
+from ._connection import join_ray
 from ._specs import DEPLOYMENT, PREFIX
 
-_PATIENCE_S = 10
+_REPORT_TIMEOUT_S = 10
 _COLUMNS = ("REPLICA", "NODE", "MODEL", "RUNNING", "WAITING", "PROMPT", "CACHED", "OUTPUT")
 
 
 def gather(address: str) -> list[dict[str, Any]]:
-    with connected(address):
+    with join_ray(address):
         from ray import serve
 
         states = {
@@ -21,13 +21,15 @@ def gather(address: str) -> list[dict[str, Any]]:
             if name.startswith(PREFIX) and DEPLOYMENT in application.deployments
         }
 
-        async def look() -> list[dict[str, Any]]:
-            return await asyncio.gather(*(_pod(name, state) for name, state in states.items()))
+        async def ask_all() -> list[dict[str, Any]]:
+            return await asyncio.gather(
+                *(_pod_status(name, state) for name, state in states.items())
+            )
 
-        return asyncio.run(look())
+        return asyncio.run(ask_all())
 
 
-async def _pod(name: str, state: Any) -> dict[str, Any]:
+async def _pod_status(name: str, state: Any) -> dict[str, Any]:
     from ray import serve
     from ray.serve.exceptions import DeploymentUnavailableError
 
@@ -36,11 +38,14 @@ async def _pod(name: str, state: Any) -> dict[str, Any]:
     counts = {
         str(getattr(kind, "value", kind)).lower(): n for kind, n in state.replica_states.items()
     }
-    message, results = start_failure(state.message) or state.message.strip(), []
+    message = start_failure(state.message) or state.message.strip()
+    results = []
     if counts.get("running"):
         try:
-            round_ = serve.get_deployment_handle(DEPLOYMENT, name).broadcast("report")
-            results = await round_.results_async(timeout_s=_PATIENCE_S, return_exceptions=True)
+            broadcast = serve.get_deployment_handle(DEPLOYMENT, name).broadcast("report")
+            results = await broadcast.results_async(
+                timeout_s=_REPORT_TIMEOUT_S, return_exceptions=True
+            )
         except (TimeoutError, DeploymentUnavailableError):
             message = f"not all of its replicas answer. {message}"
     replicas = [

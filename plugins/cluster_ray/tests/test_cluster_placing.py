@@ -2,12 +2,11 @@
 
 import pytest
 
-from booster_cluster_ray._marks import marks_of
-from booster_cluster_ray._needs import check_room, with_threads
-from booster_cluster_ray._placer import Placer, Ticket
+from booster_cluster_ray._balancer import Balancer, Placement, prefixes_of
+from booster_cluster_ray._resources import check_resources, with_threads
 from booster_core import GenerateRequest, InvalidSettings, PodPlan
 
-SEATS = {"a": 4, "b": 4}
+CAPACITY = {"a": 4, "b": 4}
 
 
 def chat(*texts, system=None, tenant=""):
@@ -16,56 +15,56 @@ def chat(*texts, system=None, tenant=""):
     return GenerateRequest(messages=first + messages, tenant=tenant)
 
 
-class Places:
+class Replicas:
     def __init__(self):
-        self.placer = Placer()
+        self.balancer = Balancer()
 
     def hold(self, request, **more):
-        ticket = Ticket(self.placer, 4, marks_of(request), **more)
-        return self.placer.choose(ticket, SEATS), ticket
+        placement = Placement(self.balancer, prefixes_of(request), **more)
+        return self.balancer.choose(placement, CAPACITY), placement
 
     def visit(self, request, **more):
-        place, ticket = self.hold(request, **more)
-        self.placer.release(ticket)
-        return place
+        replica, placement = self.hold(request, **more)
+        self.balancer.release(placement)
+        return replica
 
 
 @pytest.fixture
-def places():
-    return Places()
+def cluster():
+    return Replicas()
 
 
-def test_new_conversations_spread_and_each_returns(places):
-    homes = [places.visit(chat(f"{n}?", system="Be brief.")) for n in range(5)]
+def test_new_conversations_spread_and_each_returns(cluster):
+    homes = [cluster.visit(chat(f"{n}?", system="Be brief.")) for n in range(5)]
     assert homes == ["a", "b", "a", "b", "a"]
     turns = [chat(f"{n}?", "Yes.", "Why? " * 9000, system="Be brief.") for n in range(5)]
-    assert [places.visit(turn) for turn in reversed(turns)] == homes
+    assert [cluster.visit(turn) for turn in reversed(turns)] == homes
 
 
-def test_a_conversation_leaves_a_full_replica_and_then_stays_away(places):
-    assert places.visit(chat("Hi")) == "a"
-    _, crowd = places.hold(chat("Hi"), answers=4)
-    assert places.visit(chat("Hi", "Hello.", "More")) == "b"
-    places.placer.release(crowd)
-    assert places.visit(chat("Hi", "Hello.", "More", "So.", "More")) == "b"
+def test_a_conversation_leaves_a_full_replica_and_then_stays_away(cluster):
+    assert cluster.visit(chat("Hi")) == "a"
+    _, crowd = cluster.hold(chat("Hi"), load=4)
+    assert cluster.visit(chat("Hi", "Hello.", "More")) == "b"
+    cluster.balancer.release(crowd)
+    assert cluster.visit(chat("Hi", "Hello.", "More", "So.", "More")) == "b"
 
 
-def test_a_long_shared_prefix_attracts_only_while_loads_are_even(places):
+def test_a_long_shared_prefix_attracts_only_while_loads_are_even(cluster):
     system = "Rules. " * 400
-    assert [places.visit(chat(f"{n}", system=system)) for n in range(3)] == ["a"] * 3
-    held = [places.hold(chat(f"{n}!", system=system))[0] for n in range(8)]
+    assert [cluster.visit(chat(f"{n}", system=system)) for n in range(3)] == ["a"] * 3
+    held = [cluster.hold(chat(f"{n}!", system=system))[0] for n in range(8)]
     assert sorted(held) == ["a"] * 4 + ["b"] * 4
 
 
-def test_keys_do_not_follow_each_others_prefixes(places):
-    assert [places.visit(chat("Hi", tenant=tenant)) for tenant in "xyxy"] == ["a", "b", "a", "b"]
+def test_keys_do_not_follow_each_others_prefixes(cluster):
+    assert [cluster.visit(chat("Hi", tenant=tenant)) for tenant in "xyxy"] == ["a", "b", "a", "b"]
 
 
-def test_a_replica_that_failed_a_call_does_not_get_it_again(places):
+def test_a_replica_that_failed_a_call_does_not_get_it_again(cluster):
     avoid = set()
-    with pytest.raises(OSError, match="died"), places.hold(chat("Hi"), avoid=avoid)[1]:
+    with pytest.raises(OSError, match="died"), cluster.hold(chat("Hi"), avoid=avoid)[1]:
         raise OSError("died")
-    assert places.visit(chat("Hi"), avoid=avoid) == "b"
+    assert cluster.visit(chat("Hi"), avoid=avoid) == "b"
 
 
 def pod(name="chat", threads=None, gpus=0, replicas=(1, 1)):
@@ -95,4 +94,4 @@ def test_pods_without_threads_share_what_is_left(pods, threads):
 )
 def test_needs_that_no_placement_meets_are_refused(pods, words):
     with pytest.raises(InvalidSettings, match=words):
-        check_room(pods, [{"CPU": 4, "GPU": 1}, {"CPU": 4}])
+        check_resources(pods, [{"CPU": 4, "GPU": 1}, {"CPU": 4}])
