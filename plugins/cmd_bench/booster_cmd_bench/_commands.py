@@ -1,4 +1,4 @@
-"""The commands' flags. Each imports its work when it runs, so that --help is quick."""
+"""Declares the commands' flags. Each imports its code only as it runs, so that --help is quick."""
 
 from pathlib import Path
 from typing import Any
@@ -90,7 +90,9 @@ def perplexity(**flags: Any) -> None:
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.option("--prompt", metavar="TEXT", help="What to ask.  [default: a fresh writing task]")
 @click.option("--output-tokens", type=_POSITIVE, metavar="N", default=256, show_default=True)
-@click.option("--streams", type=click.IntRange(1, 256), metavar="N", default=1, help="At once.")
+@click.option(
+    "--streams", type=click.IntRange(1, 256), metavar="N", default=1, help="Requests at once."
+)
 @click.option("--flame-graph", type=Path, metavar="FILE", default="profile.svg", show_default=True)
 @click.argument("serve_flags", nargs=-1, type=click.UNPROCESSED)
 def profile(**flags: Any) -> None:

@@ -1,4 +1,4 @@
-"""Fresh text for prompts. Prose and code come from Python's standard library, each piece once."""
+"""Supplies text that no server has cached, from the docstrings and code of Python's own library."""
 
 import ast
 import itertools
@@ -15,9 +15,9 @@ from booster_core import BoosterError
 
 _PACKAGES = """asyncio collections concurrent/futures email html http importlib json logging
     multiprocessing tkinter unittest urllib wsgiref xml/dom xml/etree xml/sax xmlrpc"""
-_PLAIN = re.compile(r"[A-Z][A-Za-z ,.;:'()-]{50,400}\.")
+_PLAIN_SENTENCE = re.compile(r"[A-Z][A-Za-z ,.;:'()-]{50,400}\.")
 
-_FORMS = (
+_TASKS = (
     "Write a long story about {} in {}.",
     "Write a detailed essay on the life of {} in {}.",
     "Write a long magazine article about {} in {}.",
@@ -37,56 +37,60 @@ _PLACES = """Iceland Peru Kenya Venice Siberia Japan Morocco Alaska Nepal Brazil
 
 
 class Corpus:
+    """A seeded source of prompts, which never gives the same sentence or function twice."""
+
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self._seen: set[str] = set()
         self._sentences = self._all_sentences()
         self._functions = self._all_functions()
-        self._forms = self._deck(_FORMS)
-        self._people = self._deck(_PEOPLE.split())
-        self._places = self._deck(_PLACES.split())
+        self._tasks = self._shuffled_forever(_TASKS)
+        self._people = self._shuffled_forever(_PEOPLE.split())
+        self._places = self._shuffled_forever(_PLACES.split())
 
-    def tag(self) -> str:
-        """An opening that no cache has seen, even in an earlier run with the same seed."""
+    def nonce(self) -> str:
+        """Return a random opening that defeats prefix caches. It does not depend on the seed."""
         return f"{secrets.randbelow(900_000) + 100_000}."
 
     def task(self) -> str:
-        """A short request for a long answer."""
-        return next(self._forms).format(f"a {next(self._people)}", next(self._places))
+        """Return a short request for a long answer."""
+        return next(self._tasks).format(f"a {next(self._people)}", next(self._places))
 
     def prose(self, characters: int) -> str:
         text = ""
         while len(text) < characters:
-            text += f"{self._next(self._sentences)} "
+            text += f"{self._next_unseen(self._sentences)} "
         return text[:characters].rpartition(" ")[0]
 
     def snippets(self, count: int) -> list[str]:
-        """Runs of 6 to 18 words, like queries and titles."""
-        words = (word for _ in itertools.count() for word in self._next(self._sentences).split())
+        """Return texts of 6 to 18 words, which is the size of queries and titles."""
+        words = (
+            word for _ in itertools.count() for word in self._next_unseen(self._sentences).split()
+        )
         return [" ".join(itertools.islice(words, self.random.randint(6, 18))) for _ in range(count)]
 
     def code(self, characters: int) -> str:
-        """Whole functions, of that length or up to a quarter more."""
+        """Return whole functions that add up to this length, or up to a quarter more."""
         text = ""
         while len(text) < characters:
-            function = self._next(self._functions)
+            function = self._next_unseen(self._functions)
             if len(text) + len(function) <= characters * 1.25 or len(function) < 200:
                 text += f"{function}\n\n"
         return text.strip()
 
-    def _next(self, source: Iterator[str]) -> str:
+    def _next_unseen(self, source: Iterator[str]) -> str:
         for text in source:
             if text not in self._seen:
                 self._seen.add(text)
                 return text
         raise BoosterError("the standard library's source has no fresh text left; use fewer rounds")
 
-    def _deck(self, cards: Sequence[str]) -> Iterator[str]:
+    def _shuffled_forever(self, items: Sequence[str]) -> Iterator[str]:
         while True:
-            yield from self.random.sample(cards, len(cards))
+            yield from self.random.sample(items, len(items))
 
     def _batches(self) -> Iterator[list[tuple[str, ast.Module]]]:
-        """Modules, a few at a time: enough to mix their styles, without parsing them all."""
+        """Yield modules 30 at a time, which mixes their styles without parsing them all."""
         root = Path(sysconfig.get_path("stdlib"))
         packages = _PACKAGES.split()
         paths = sorted([*root.glob("*.py"), *(p for n in packages for p in root.glob(f"{n}/*.py"))])
@@ -97,12 +101,12 @@ class Corpus:
     def _all_sentences(self) -> Iterator[str]:
         documented = (ast.Module, ast.ClassDef, ast.FunctionDef)
         for batch in self._batches():
-            nodes = (node for _, tree in batch for node in _definitions(tree))
-            texts = (
-                ast.get_docstring(node) or "" for node in nodes if isinstance(node, documented)
-            )
-            split = (re.split(r"(?<=\.) ", " ".join(text.split())) for text in texts)
-            found = [sentence for part in split for sentence in part if _PLAIN.fullmatch(sentence)]
+            found: list[str] = []
+            for _, tree in batch:
+                for node in _definitions(tree):
+                    if isinstance(node, documented):
+                        text = " ".join((ast.get_docstring(node) or "").split())
+                        found += filter(_PLAIN_SENTENCE.fullmatch, re.split(r"(?<=\.) ", text))
             yield from self.random.sample(found, len(found))
 
     def _all_functions(self) -> Iterator[str]:
@@ -119,6 +123,7 @@ class Corpus:
 
 
 def _parse(path: Path) -> list[tuple[str, ast.Module]]:
+    """Return the module's source and syntax tree, or nothing if it cannot be parsed."""
     try:
         source = path.read_text(encoding="utf-8")
         with warnings.catch_warnings(action="ignore"):

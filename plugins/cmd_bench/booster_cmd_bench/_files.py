@@ -1,4 +1,4 @@
-"""The files that commands write."""
+"""Checks and writes the report files that the commands' flags name."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ from booster_core import InvalidSettings
 
 
 def check_writable(flag: str, path: Path) -> None:
-    """Fail before minutes of work and not after, leaving an earlier file as it is."""
+    """Refuse a bad path before the measurement begins. An existing file is left unchanged."""
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
         raise InvalidSettings(f"{flag}: {path} is a folder; name a file")
     existed = os.path.lexists(path)

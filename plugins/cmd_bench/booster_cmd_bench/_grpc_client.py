@@ -5,7 +5,6 @@ It learns the schema from the server's reflection, so it needs no generated code
 
 import contextlib
 import json
-import math
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -21,7 +20,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-from ._client import NotReady, Reply, Request, ServerError, Watcher
+from ._client import NotReady, Reply, Request, ServerError, Watcher, check_vectors, error_text
 
 _SERVICE = "booster.v1.InferenceService"
 _TIMEOUT_S = 3600
@@ -35,7 +34,7 @@ _OPTIONS = [
 
 
 class _WithMetadata(grpc.StreamStreamClientInterceptor):
-    """The reflection library takes no metadata, and a server with keys wants one there too."""
+    """An interceptor that adds the API key to reflection calls, which take no metadata."""
 
     def __init__(self, metadata: tuple[tuple[str, str], ...]) -> None:
         self._metadata = metadata
@@ -46,7 +45,7 @@ class _WithMetadata(grpc.StreamStreamClientInterceptor):
         return continuation(client_call_details._replace(metadata=self._metadata), request_iterator)
 
 
-def _open(url: str) -> grpc.Channel:
+def _open_channel(url: str) -> grpc.Channel:
     parts = urlsplit(url)
     if parts.scheme == "grpc":
         return grpc.insecure_channel(parts.netloc, _OPTIONS)
@@ -59,26 +58,27 @@ def _open(url: str) -> grpc.Channel:
 
 
 class GrpcClient:
+    """A Client for a `grpc://` or `grpcs://` URL."""
+
     def __init__(self, url: str, model: str | None = None, api_key: str | None = None) -> None:
-        self._channel = _open(url)
+        self._channel = _open_channel(url)
         self._model = model
         self._api_key = api_key
         self._metadata = (("authorization", f"Bearer {api_key}"),) if api_key else ()
 
     def model(self) -> str:
         with self._errors():
-            _ = self._methods  # read here, so that no request is timed with it
-        if self._model is None:
-            with self._errors():
+            _ = self._methods  # fetch the schema now, so that no timed request includes that
+            if self._model is None:
                 listed = self._call("ListModels")
-            if not listed.models:
-                raise ServerError("it lists no model; load one, or name one with --model")
-            self._model = listed.models[0].name
+                if not listed.models:
+                    raise ServerError("it lists no model; load one, or name one with --model")
+                self._model = listed.models[0].name
         return self._model
 
     def chat(self, request: Request, watcher: Watcher | None = None) -> Reply:
         turns = (("ROLE_SYSTEM", request.system), ("ROLE_USER", request.user))
-        asked = {
+        fields = {
             "model": self.model(),
             "messages": [{"role": role, "content": text} for role, text in turns if text],
             "max_tokens": request.max_tokens,
@@ -92,22 +92,21 @@ class GrpcClient:
         }
         reply = Reply(request, time.perf_counter())
         with self._errors(), contextlib.ExitStack() as stack:
-            stack.callback((events := self._call("StreamChat", **asked)).cancel)
+            events = self._call("StreamChat", **fields)
+            stack.callback(events.cancel)
             for event in events:
                 at = time.perf_counter()
                 if text := event.reasoning.text or event.text.text:
-                    reply.pieces.append((at, text))
+                    reply.chunks.append((at, text))
                     reply.answer += event.text.text
                     if watcher and not watcher(at):
                         reply.ended = at
                         return reply
                 elif event.HasField("finished"):
-                    usage = event.finished.usage
-                    reply.ended, reply.output_tokens = at, usage.output_tokens
-                    reply.prompt_tokens, reply.cached_tokens = (
-                        usage.prompt_tokens,
-                        usage.cached_tokens,
-                    )
+                    reply.ended = at
+                    reply.prompt_tokens = event.finished.usage.prompt_tokens
+                    reply.cached_tokens = event.finished.usage.cached_tokens
+                    reply.output_tokens = event.finished.usage.output_tokens
         if not reply.ended:
             raise ServerError("its stream broke off before it had finished")
         return reply
@@ -117,10 +116,9 @@ class GrpcClient:
         reply = Reply(Request(" ".join(texts), max_tokens=0), time.perf_counter())
         with self._errors():
             answer = self._call("Embed", model=model, texts=texts)
-        reply.ended, reply.prompt_tokens = time.perf_counter(), answer.prompt_tokens
-        sound = sum(0 < math.hypot(*each.values) < math.inf for each in answer.embeddings)
-        if sound != len(texts):
-            raise ServerError(f"it sent {sound} usable vectors for {len(texts)} texts")
+        reply.ended = time.perf_counter()
+        reply.prompt_tokens = answer.prompt_tokens
+        check_vectors([each.values for each in answer.embeddings], len(texts))
         return reply
 
     def close(self) -> None:
@@ -136,21 +134,21 @@ class GrpcClient:
             raise ServerError(f"it does not serve {_SERVICE}") from None
 
     def _call(self, name: str, **fields: Any) -> Any:
-        method, channel = self._methods[name], self._channel
-        asked, answer = (GetMessageClass(kind) for kind in (method.input_type, method.output_type))
+        method = self._methods[name]
+        request_type = GetMessageClass(method.input_type)
+        response_type = GetMessageClass(method.output_type)
+        channel = self._channel
         stub: Any = channel.unary_stream if method.server_streaming else channel.unary_unary
-        call = stub(f"/{_SERVICE}/{name}", asked.SerializeToString, answer.FromString)
-        return call(asked(**fields), timeout=_TIMEOUT_S, metadata=self._metadata)
+        call = stub(f"/{_SERVICE}/{name}", request_type.SerializeToString, response_type.FromString)
+        return call(request_type(**fields), timeout=_TIMEOUT_S, metadata=self._metadata)
 
     @contextlib.contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
         except grpc.RpcError as error:
-            text = error.details() or ""
-            text = text.replace(self._api_key, "[the key]") if self._api_key else text
             kind = NotReady if error.code() == grpc.StatusCode.UNAVAILABLE else ServerError
-            shown = "".join(filter(str.isprintable, text))[:300]
+            shown = error_text(error.details() or "", self._api_key)
             if error.code() == grpc.StatusCode.UNAUTHENTICATED:
                 shown += "; give its key with --api-key-env"
             raise kind(f"{error.code().name}: {shown}") from None

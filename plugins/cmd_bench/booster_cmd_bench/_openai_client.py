@@ -3,19 +3,20 @@
 import contextlib
 import http.client
 import json
-import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from ._client import NotReady, Reply, Request, ServerError, Watcher
+from ._client import NotReady, Reply, Request, ServerError, Watcher, check_vectors, error_text
 
-_SILENCE_S = 600
-_CONNECT_S = 10
+_READ_TIMEOUT_S = 600
+_CONNECT_TIMEOUT_S = 10
 
 
 class OpenAIClient:
+    """A Client for an `http://` or `https://` URL."""
+
     def __init__(self, url: str, model: str | None = None, api_key: str | None = None) -> None:
         self._url = urlsplit(url)
         self._base = self._url.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
@@ -53,9 +54,9 @@ class OpenAIClient:
         with self._call("/chat/completions", json.dumps(body).encode()) as (sent, response):
             reply = Reply(request, sent)
             blocks = _blocks(response)
-            # Unless someone watches, parsing waits until the server has no more use for the cores.
+            # Without a watcher, read everything before parsing, to leave the cores to the server.
             for at, data in _events(blocks if watcher else list(blocks)):
-                if self._record(reply, at, data) and watcher and not watcher(at):
+                if self._add_event(reply, at, data) and watcher and not watcher(at):
                     reply.ended = at
                     return reply
         if not reply.ended:
@@ -72,20 +73,15 @@ class OpenAIClient:
         try:
             answer = json.loads(data)
             reply.prompt_tokens = int(answer["usage"]["prompt_tokens"])
-            vectors = [item["embedding"] for item in answer["data"]]
-            sound = sum(
-                0 < math.hypot(*v) < math.inf and len(v) == len(vectors[0]) for v in vectors
-            )
+            check_vectors([item["embedding"] for item in answer["data"]], len(texts))
         except (ValueError, LookupError, TypeError):
             raise ServerError(f"these are not embeddings: {self._message(data)}") from None
-        if sound != len(texts):
-            raise ServerError(f"it sent {sound} usable vectors for {len(texts)} texts")
         return reply
 
     def close(self) -> None:
-        """Each request has a connection of its own."""
+        """Do nothing, as each request closes its own connection."""
 
-    def _record(self, reply: Reply, at: float, data: bytes) -> bool:
+    def _add_event(self, reply: Reply, at: float, data: bytes) -> bool:
         """Add an event to the reply, and say whether it held output."""
         text = ""
         try:
@@ -107,51 +103,50 @@ class OpenAIClient:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ServerError(f"this is not a chat chunk: {self._message(data)}") from None
         if text:
-            reply.pieces.append((at, text))
+            reply.chunks.append((at, text))
         return bool(text)
 
     @contextlib.contextmanager
     def _call(
         self, path: str, body: bytes | None = None
     ) -> Iterator[tuple[float, http.client.HTTPResponse]]:
-        """When the request was sent, and its response. Connecting is not timed."""
+        """Yield the time at which the request was sent, and its response. Connecting is untimed."""
         url, path = self._url, self._base + path
         kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
         headers = {"Content-Type": "application/json"}
         if self._api_key:
             headers["Authorization"] = f"Bearer {self._api_key}"
-        with contextlib.closing(kind(url.netloc, timeout=_CONNECT_S)) as connection:
+        with contextlib.closing(kind(url.netloc, timeout=_CONNECT_TIMEOUT_S)) as connection:
             try:
                 connection.connect()
             except OSError as error:
                 raise NotReady(f"cannot connect to {url.netloc}: {_cause(error)}") from None
-            connection.sock.settimeout(_SILENCE_S)
+            connection.sock.settimeout(_READ_TIMEOUT_S)
             try:
                 sent = time.perf_counter()
                 connection.request("POST" if body else "GET", path, body, headers)
                 with connection.getresponse() as response:
                     if response.status != 200:
-                        raise self._refusal(path, response)
+                        raise self._status_error(path, response)
                     yield sent, response
             except TimeoutError:
-                raise ServerError(f"it was silent for {_SILENCE_S} s") from None
+                raise ServerError(f"it was silent for {_READ_TIMEOUT_S} s") from None
             except (OSError, http.client.HTTPException) as error:
                 raise ServerError(f"the connection broke: {_cause(error)}") from None
 
-    def _refusal(self, path: str, response: http.client.HTTPResponse) -> ServerError:
+    def _status_error(self, path: str, response: http.client.HTTPResponse) -> ServerError:
         message = f"{path} answered {response.status}: {self._message(response.read(65536))}"
         if response.status in (401, 403):
             message += "; give its key with --api-key-env"
         return NotReady(message) if response.status == 503 else ServerError(message)
 
     def _message(self, data: bytes) -> str:
-        """What an error's body says, fit to be shown and kept."""
+        """Return the message in an error's body, or else the body itself."""
         found: Any = data.decode(errors="replace")
         with contextlib.suppress(ValueError, LookupError, TypeError):
             found = json.loads(data)["error"]
             found = found["message"]
-        text = str(found).replace(self._api_key, "[the key]") if self._api_key else str(found)
-        return "".join(filter(str.isprintable, " ".join(text.split())))[:300]
+        return error_text(str(found), self._api_key)
 
 
 def _cause(error: Exception) -> str:
@@ -164,10 +159,11 @@ def _blocks(response: http.client.HTTPResponse) -> Iterator[tuple[float, bytes]]
 
 
 def _events(blocks: Iterable[tuple[float, bytes]]) -> Iterator[tuple[float, bytes]]:
-    """The data of each server-sent event, with the time at which it was whole."""
+    """Yield the data of each server-sent event, with the time at which its last byte arrived."""
     rest = b""
     for at, block in blocks:
         *lines, rest = (rest + block).split(b"\n")
         for line in lines:
-            if line.startswith(b"data:") and (data := line[5:].strip()) not in (b"", b"[DONE]"):
+            data = line.removeprefix(b"data:").strip()
+            if line.startswith(b"data:") and data not in (b"", b"[DONE]"):
                 yield at, data

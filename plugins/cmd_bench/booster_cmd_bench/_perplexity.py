@@ -1,4 +1,4 @@
-"""Perplexity over the same windows as llama.cpp's `llama-perplexity`, so the figures compare."""
+"""Computes perplexity over the same windows as llama.cpp's `llama-perplexity`, for comparison."""
 
 import json
 import math
@@ -29,10 +29,10 @@ from ._files import check_writable, write
 
 FORMAT = 1
 
-_FILE_BYTES = 256 * 1024 * 1024
-_LOGITS_BYTES = 64 * 1024 * 1024
+_MAX_FILE_BYTES = 256 * 1024 * 1024
+_MAX_LOGITS_BYTES = 64 * 1024 * 1024
 _MIN_CONTEXT = 8
-_LONER = "\ufdd0"  # a noncharacter, which merges with nothing
+_DUMMY_PREFIX = "\ufdd0"  # a noncharacter, which merges with nothing
 
 
 def run(*, file: Path, chunks: int | None, report: Path | None, **flags: Any) -> None:
@@ -42,7 +42,7 @@ def run(*, file: Path, chunks: int | None, report: Path | None, **flags: Any) ->
         raise InvalidSettings(f"--context: {context} is too small; use {_MIN_CONTEXT} or more")
     if report:
         check_writable("--json", report)
-    text = read_text(file, _FILE_BYTES).removesuffix("\n")
+    text = read_text(file, _MAX_FILE_BYTES).removesuffix("\n")
     if "\0" in text:
         raise InvalidSettings(f"{file} is binary; give a plain text file")
     backend = load_backend(settings)
@@ -54,7 +54,9 @@ def run(*, file: Path, chunks: int | None, report: Path | None, **flags: Any) ->
             f"use a longer text{smaller}"
         )
     chunks = min(len(tokens) // context, chunks or len(tokens))
-    count, total, squares, running = 0, 0.0, 0.0, []
+    count = 0
+    total = squares = 0.0  # the sums of the tokens' losses, and of their squares
+    running = []
     for index in range(chunks):
         for losses in score(backend, tokens[index * context : (index + 1) * context]):
             count += len(losses)
@@ -104,7 +106,11 @@ def _settings(options: Sequence[str], gpus: str | None, **flags: Any) -> ModelSe
 
 
 def tokenize(vocabulary: Vocabulary, text: str) -> list[int]:
-    """With BOS if the model wants it. The spelling of a control token stays text."""
+    """Tokenize as llama.cpp does: add BOS if the model wants it, and match no control tokens.
+
+    `encode` always matches control tokens, so the text is cut inside each one's spelling, and the
+    parts are encoded separately.
+    """
     tokens = vocabulary.encode(text)
     matched = vocabulary.control_tokens.intersection(tokens)
     cuts: set[int] = set()
@@ -115,22 +121,24 @@ def tokenize(vocabulary: Vocabulary, text: str) -> list[int]:
         cuts.update(found.start() + offset for found in re.finditer(re.escape(marker), text))
     if cuts:
         first, *rest = (text[start:end] for start, end in pairwise([0, *sorted(cuts), len(text)]))
-        # SentencePiece puts a space before each text. It goes to a lead, which is then dropped.
-        spaced = b"".join(vocabulary.pieces[token] for token in vocabulary.encode("a")) == b" a"
-        lead = _LONER if spaced else ""
-        skip = len(vocabulary.encode(lead))
+        # SentencePiece adds a space before each text. A dummy prefix takes it, and is then dropped.
+        adds_space = b"".join(vocabulary.pieces[token] for token in vocabulary.encode("a")) == b" a"
+        prefix = _DUMMY_PREFIX if adds_space else ""
+        skip = len(vocabulary.encode(prefix))
         tokens = vocabulary.encode(first)
         for part in rest:
-            tokens += vocabulary.encode(lead + part)[skip:]
+            tokens += vocabulary.encode(prefix + part)[skip:]
     return _bos(vocabulary) + tokens
 
 
 def score(backend: Backend, chunk: Sequence[int]) -> Iterator[NDArray[np.float64]]:
-    """The negative log-probabilities of the tokens after a chunk's middle one."""
+    """Yield the negative log-probabilities of the tokens after a chunk's middle one."""
     bos = _bos(backend.vocabulary)
     chunk = [*bos, *chunk[len(bos) :]]
-    middle, batch = len(chunk) // 2, backend.limits.batch_tokens
-    rows = min(max(_LOGITS_BYTES // (4 * len(backend.vocabulary.pieces)), 1), batch)
+    middle = len(chunk) // 2
+    batch = backend.limits.batch_tokens
+    # The first half needs no logits. The second goes in steps whose logits fit in memory.
+    rows = min(max(_MAX_LOGITS_BYTES // (4 * len(backend.vocabulary.pieces)), 1), batch)
     edges = [*range(0, middle, batch), *range(middle, len(chunk) - 1, rows), len(chunk) - 1]
     long_rope = 0 < backend.limits.short_rope_tokens < len(chunk)
     backend.truncate(0, 0)

@@ -1,4 +1,4 @@
-"""A server's process and its children: started, watched and stopped together."""
+"""Starts a server, measures its whole process tree, and stops that tree."""
 
 import contextlib
 import os
@@ -18,8 +18,8 @@ from ._client import NotReady, ServerError
 
 T = TypeVar("T")
 
-_START_S = 600
-_STOP_S = 60
+_START_TIMEOUT_S = 600
+_STOP_TIMEOUT_S = 60
 
 
 def free_port(besides: int = 0) -> int:
@@ -31,10 +31,10 @@ def free_port(besides: int = 0) -> int:
 
 @contextlib.contextmanager
 def signals_as_interrupts() -> Iterator[None]:
-    """Make being told to end work like Ctrl-C, so that no server is left behind."""
+    """Make SIGTERM and SIGHUP act like Ctrl-C, so that no server is left behind."""
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, signal.default_int_handler) for number in heeded}
+    not_ignored = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, signal.default_int_handler) for number in not_ignored}
     try:
         yield
     finally:
@@ -43,6 +43,8 @@ def signals_as_interrupts() -> Iterator[None]:
 
 
 class Process:
+    """A server's process and its descendants, with their output kept in a temporary file."""
+
     def __init__(self, command: Sequence[str]) -> None:
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (closed by stop)
         try:
@@ -54,16 +56,16 @@ class Process:
                 stdin=subprocess.PIPE,
                 stdout=self._log,
                 stderr=self._log,
-                start_new_session=True,  # Ctrl-C is for us, and we stop the server in good order
+                start_new_session=True,  # Ctrl-C reaches only us, and we then stop the server
             )
         except OSError as error:
             self._log.close()
             raise ServerError(f"{command[0]} cannot be run: {error.strerror}") from None
         self.pid = self._popen.pid
-        self._family = {psutil.Process(self.pid)}
+        self._tree = {psutil.Process(self.pid)}
 
-    def tell(self, line: str) -> None:
-        """Write a line to its input."""
+    def write_line(self, line: str) -> None:
+        """Write a line to the process's standard input."""
         assert self._popen.stdin
         with contextlib.suppress(BrokenPipeError):
             self._popen.stdin.write(f"{line}\n".encode())
@@ -72,88 +74,91 @@ class Process:
         self._popen.send_signal(number)
 
     def wait(self, timeout_s: float) -> int | None:
-        """Its exit status, or None if it still runs by then."""
+        """Return the exit status, or None if the process is still running after the timeout."""
         try:
             return self._popen.wait(timeout_s)
         except subprocess.TimeoutExpired:
             return None
 
-    def family(self) -> list[psutil.Process]:
-        """It and its descendants. Those seen once stay known if their parent dies."""
-        for process in list(self._family):
+    def tree(self) -> list[psutil.Process]:
+        """Return the process and its descendants, including orphans that were seen earlier."""
+        for process in list(self._tree):
             with contextlib.suppress(psutil.Error):
-                self._family.update(process.children(recursive=True))
-        self._family = set(filter(_lives, self._family))
-        return list(self._family)
+                self._tree.update(process.children(recursive=True))
+        self._tree = set(filter(_is_alive, self._tree))
+        return list(self._tree)
 
     def when_ready(self, attempt: Callable[[], T]) -> T:
-        """Repeat an attempt until the server is up to it."""
-        deadline = time.monotonic() + _START_S
+        """Repeat `attempt` until it stops raising NotReady, and return its result."""
+        deadline = time.monotonic() + _START_TIMEOUT_S
         while True:
             try:
                 return attempt()
             except NotReady as error:
                 self.check()
                 if time.monotonic() > deadline:
-                    raise ServerError(f"it was not ready in {_START_S} s: {error}") from None
+                    raise ServerError(
+                        f"it was not ready in {_START_TIMEOUT_S} s: {error}"
+                    ) from None
             except ServerError:
-                self.check(wait_s=2)  # one that listens before it loads breaks off if that fails
+                self.check(wait_s=2)  # a server may listen, fail to load its model, and exit
                 raise
             time.sleep(0.05)
 
     def check(self, wait_s: float = 0) -> None:
-        """Raise if it has ended, with its last words."""
-        if (status := self.wait(wait_s)) is None:
+        """If the process has ended, raise ServerError with the end of its output."""
+        status = self.wait(wait_s)
+        if status is None:
             return
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        raise ServerError(f"its process ended ({cause}): {self.last_words() or 'no output'}")
+        raise ServerError(f"its process ended ({cause}): {self.log_tail() or 'no output'}")
 
-    def last_words(self) -> str:
-        self._log.seek(max(self._log.seek(0, 2) - 600, 0))
+    def log_tail(self) -> str:
+        self._log.seek(max(self._log.seek(0, os.SEEK_END) - 600, 0))
         lines = self._log.read().decode(errors="replace").splitlines()
         text = " / ".join([line.strip() for line in lines if line.strip()][-3:])
         return "".join(filter(str.isprintable, text))
 
     def cpu_s(self) -> float:
         total = 0.0
-        for process in self._family:
+        for process in self._tree:
             with contextlib.suppress(psutil.Error):
                 total += sum(process.cpu_times()[:2])
         return total
 
     def peak_bytes(self) -> int:
-        """The sum of its processes' resident peaks.
+        """Return the sum of the peak RSS of each process in the tree.
 
         PSS would split mapped weights among the servers that share the file. The kernel keeps the
         peaks, so nothing has to be sampled while a request is timed.
         """
         total = 0
-        for process in self.family():
+        for process in self.tree():
             with contextlib.suppress(psutil.Error, OSError):
                 total += _peak_bytes(process)
         return total
 
     def stop(self) -> None:
-        """SIGTERM, time to save what it wants to, and then SIGKILL for all that is left."""
-        family = self.family()
+        """Send SIGTERM, give the server time to save its state, and kill whatever is left."""
+        tree = self.tree()
         try:
             self._popen.terminate()
-            self.wait(_STOP_S)
-            for process in family:  # a wrapper script may not pass the signal on
+            self.wait(_STOP_TIMEOUT_S)
+            for process in tree:  # a wrapper script may not pass the signal on
                 with contextlib.suppress(psutil.Error):
                     process.terminate()
             deadline = time.monotonic() + 10
-            while any(map(_lives, family)) and time.monotonic() < deadline:
+            while any(map(_is_alive, tree)) and time.monotonic() < deadline:
                 time.sleep(0.02)
         finally:
-            for process in family:
+            for process in tree:
                 with contextlib.suppress(psutil.Error):
                     process.kill()
             self._popen.communicate()
             self._log.close()
 
 
-def _lives(process: psutil.Process) -> bool:
+def _is_alive(process: psutil.Process) -> bool:
     try:
         return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
     except psutil.Error:

@@ -34,7 +34,7 @@ def test_a_rate_depends_on_neither_chunks_nor_length(tokens, chunk_tokens):
 
 def test_chunks_that_arrive_together_are_one_delivery():
     reply = reply_of(40, 4)
-    reply.pieces[:1] = [(reply.pieces[0][0], "x")] * 4
+    reply.chunks[:1] = [(reply.chunks[0][0], "x")] * 4
     assert output_rate(reply) == pytest.approx(10)
 
 

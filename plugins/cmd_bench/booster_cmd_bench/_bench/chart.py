@@ -1,5 +1,6 @@
-"""The results as a self-contained SVG: a panel for each workload, a bar for each server."""
+"""Draws the results as an SVG, with a panel for each workload and a bar for each server."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
@@ -7,12 +8,17 @@ from html import escape
 from .results import Results, Spread, spread
 from .tables import number
 
-_ROW, _BAR, _MARGIN = 20, 230, 16
-_SUBJECT, _OTHER = "#1f6feb", "#a8b1bb"
+_ROW_PX = 20
+_BAR_PX = 230
+_MARGIN_PX = 16
+_SUBJECT_COLOUR = "#1f6feb"
+_BASELINE_COLOUR = "#a8b1bb"
 
 
 @dataclass(frozen=True)
 class _Panel:
+    """One bar chart. `bars` and `failed` are by server name."""
+
     title: str
     scale: str
     bars: dict[str, Spread | None]
@@ -20,12 +26,13 @@ class _Panel:
 
 
 def as_svg(results: Results) -> str:
-    names, panels = results.names, list(_panels(results))
+    names = results.names
+    panels = list(_panels(results))
     label_width = 8 * max(map(len, names)) + 8
-    width, height = label_width + _BAR + 110, _ROW * len(names) + 58
+    width, height = label_width + _BAR_PX + 110, _ROW_PX * len(names) + 58
     columns = min(len(panels), 2)
-    total_width = max(columns * width, 420) + 2 * _MARGIN
-    total_height = -(-len(panels) // 2) * height + 2 * _MARGIN + 8
+    total_width = max(columns * width, 420) + 2 * _MARGIN_PX
+    total_height = math.ceil(len(panels) / 2) * height + 2 * _MARGIN_PX + 8
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{total_width}" height="{total_height}" '
         f'viewBox="0 0 {total_width} {total_height}" font-family="sans-serif" font-size="12" '
@@ -34,11 +41,12 @@ def as_svg(results: Results) -> str:
         '<rect width="100%" height="100%" fill="white"/>',
     ]
     for index, panel in enumerate(panels):
-        x, y = _MARGIN + index % 2 * width, _MARGIN + index // 2 * height
+        x, y = _MARGIN_PX + index % 2 * width, _MARGIN_PX + index // 2 * height
         parts += [f'<g transform="translate({x} {y})">', *_draw(panel, label_width), "</g>"]
     caption = "Bars are medians; lines span the rounds."
-    caption += "" if results.complete else " The run was cut short."
-    parts.append(f'<text x="{_MARGIN}" y="{total_height - _MARGIN}">{caption}</text>')
+    if not results.complete:
+        caption += " The run was cut short."
+    parts.append(f'<text x="{_MARGIN_PX}" y="{total_height - _MARGIN_PX}">{caption}</text>')
     return "\n".join([*parts, "</svg>\n"])
 
 
@@ -57,16 +65,16 @@ def _panels(results: Results) -> Iterator[_Panel]:
 def _draw(panel: _Panel, left: int) -> Iterator[str]:
     yield f'<text y="12" font-weight="bold">{escape(panel.title)}</text>'
     yield f'<text y="28" fill="#59636e">{escape(panel.scale)}</text>'
-    scale = _BAR / max((bar.high for bar in panel.bars.values() if bar), default=1)
+    scale = _BAR_PX / max((bar.high for bar in panel.bars.values() if bar), default=1)
     for row, (name, bar) in enumerate(panel.bars.items()):
-        y, end = 38 + row * _ROW, float(left)
+        y, end = 38 + row * _ROW_PX, float(left)
         yield f'<text x="{left - 8}" y="{y + 11}" text-anchor="end">{escape(name)}</text>'
         words = ["failed"] if name in panel.failed else []
         if bar:
             end += bar.high * scale
             yield (
                 f'<rect x="{left}" y="{y}" width="{bar.median * scale:.1f}" height="14" '
-                f'fill="{_OTHER if row else _SUBJECT}"/>'
+                f'fill="{_BASELINE_COLOUR if row else _SUBJECT_COLOUR}"/>'
             )
             yield f'<path d="M{left + bar.low * scale:.1f} {y + 7}H{end:.1f}" stroke="#1f2328"/>'
             words.insert(0, number(bar.median))

@@ -1,4 +1,4 @@
-"""From the flags of `booster bench` to its reports."""
+"""Runs `booster bench`: checks the flags, runs the workloads, and writes the reports."""
 
 import secrets
 import shlex
@@ -15,11 +15,10 @@ from booster_core import BoosterError, InvalidSettings
 from .._files import check_writable, write
 from .._process import signals_as_interrupts
 from .chart import as_svg
-from .hardware import describe_hardware
 from .redaction import Redactor
-from .results import Results
+from .results import Results, describe_hardware
 from .runner import Runner
-from .specs import Spec, parse_specs
+from .specs import ServerSpec, parse_specs
 from .tables import as_markdown, as_text
 from .workloads import WORKLOADS, Workload
 
@@ -38,7 +37,7 @@ def run(
     chart: Path | None,
 ) -> None:
     specs = parse_specs(servers, models, key_variables)
-    plan = _plan(workloads, rounds, specs)
+    schedule = _parse_workloads(workloads, rounds, specs)
     reports = [
         ("--json", json, Results.to_json),
         ("--markdown", markdown, as_markdown),
@@ -63,11 +62,11 @@ def run(
             if path:
                 write(path, render(results))
 
-    say = partial(click.echo, err=True)
-    runner = Runner(specs, results, redactor, say, embeds=any(kind.embeds for kind in plan))
+    log = partial(click.echo, err=True)
+    runner = Runner(specs, results, redactor, log, embeds=any(kind.embeds for kind in schedule))
     try:
         with signals_as_interrupts(), runner.serving():
-            for kind, count in plan.items():
+            for kind, count in schedule.items():
                 for _ in runner.measure(kind, count, output_tokens):
                     save()
             results.complete = True
@@ -81,13 +80,15 @@ def run(
         raise BoosterError(f"not all the work was done by {', '.join(sorted(failed))}; see above")
 
 
-def _plan(names: Sequence[str], rounds: int, specs: Sequence[Spec]) -> dict[type[Workload], int]:
-    """The rounds of each workload."""
+def _parse_workloads(
+    names: Sequence[str], rounds: int, specs: Sequence[ServerSpec]
+) -> dict[type[Workload], int]:
+    """Parse the `--workload` flags into the number of rounds of each workload."""
     can_restart = any(spec.command for spec in specs)
     if not names:
         chats = (kind for kind in WORKLOADS.values() if not kind.embeds)
         return {kind: rounds for kind in chats if can_restart or not kind.restarts}
-    plan = {}
+    schedule = {}
     for text in names:
         name, equals, count = text.partition("=")
         if name not in WORKLOADS:
@@ -96,7 +97,7 @@ def _plan(names: Sequence[str], rounds: int, specs: Sequence[Spec]) -> dict[type
             raise InvalidSettings(f"--workload {text}: rounds are a number from 1, as {name}=9")
         if WORKLOADS[name].restarts and not can_restart:
             raise InvalidSettings(f"{name} needs a server that is given as a command, not a URL")
-        plan[WORKLOADS[name]] = int(count or rounds)
-    if len({kind.embeds for kind in plan}) > 1:
+        schedule[WORKLOADS[name]] = int(count or rounds)
+    if len({kind.embeds for kind in schedule}) > 1:
         raise InvalidSettings("embed needs another model than the other workloads; run it alone")
-    return plan
+    return schedule

@@ -9,7 +9,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from .specs import Spec, split_name
+from .specs import ServerSpec, split_command, split_name
 
 _HIDDEN = "REDACTED"
 _SECRET_WORD = r"(?:(?:api)?keys?|token|secret|password|passwd|passphrase)"
@@ -23,11 +23,13 @@ _SECRETS_IN_A_WORD = (
     re.compile(rf"((?:^|=)(?:authorization|{_SECRET_NAME}): +(?:\w+ )?)(.+)", re.IGNORECASE),
     re.compile(r"(://[^\s/:@]*:)([^\s/]+)(?=@)"),
 )
-_SHORTEST_SOUGHT = 6  # a shorter value, such as 1, would be found inside ordinary text
+_MIN_SECRET_LENGTH = 6  # a shorter value, such as 1, would be found inside ordinary text
 
 
 class Redactor:
-    def __init__(self, specs: Sequence[Spec]) -> None:
+    """The secrets seen so far in this run, and the means to hide them."""
+
+    def __init__(self, specs: Sequence[ServerSpec]) -> None:
         self._secrets: set[str] = set()
         # A shell may have put a variable's value anywhere in a command.
         for name, value in os.environ.items():
@@ -39,7 +41,7 @@ class Redactor:
 
     def text(self, text: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SOUGHT:
+            if len(secret) >= _MIN_SECRET_LENGTH:
                 text = text.replace(secret, _HIDDEN)
         return text
 
@@ -47,7 +49,7 @@ class Redactor:
         return [self.text(word) for word in self._hide_by_name(words)]
 
     def server(self, argument: str) -> str:
-        """A server as the command line gives it. Its name may be anything, such as `with-key`."""
+        """Redact a NAME=SERVER argument. A NAME such as `with-key` does not mark a secret."""
         name, server = split_name(argument)
         shown = self.text(self._hide_in_line(server))
         return f"{name}={shown}" if name else shown
@@ -75,11 +77,11 @@ class Redactor:
 
     def _hide_in_line(self, line: str) -> str:
         try:
-            words = shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line)
+            words = split_command(line)
         except ValueError:
             words = line.split()
         if words == [line]:
-            words = line.split()  # shlex splits at fewer kinds of space, and this must shrink
+            words = line.split()  # shlex knows fewer kinds of space, and the recursion must end
         shown = self._hide_by_name(words)
         return line if shown == words else shlex.join(shown)
 

@@ -1,16 +1,28 @@
-"""A run's samples, and the figures that follow from them."""
+"""Holds a run's samples and computes its figures. The dataclasses' fields are the JSON's keys.
 
+The first server is the subject, and each of the others is a baseline that it is compared with.
+"""
+
+import contextlib
 import json
+import platform
+import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
+
+import psutil
 
 FORMAT = 1
 
 
 @dataclass(frozen=True)
 class Spread:
+    """The median and the range of a figure over `count` rounds."""
+
     median: float
     low: float
     high: float
@@ -25,6 +37,8 @@ def spread(values: Sequence[float]) -> Spread | None:
 
 @dataclass(frozen=True)
 class Sample:
+    """One server's result in one round."""
+
     server: str
     round: int
     value: float | None
@@ -55,23 +69,24 @@ class Series:
     def first_token_s(self, server: str) -> Spread | None:
         return spread([sample.first_token_s for sample in self.of(server)])
 
-    def ratio(self, subject: str, other: str) -> Spread | None:
-        """Of rounds that both have, which cancels the machine's drift. Above 1 is a win."""
-        ours, theirs = self.values(subject), self.values(other)
-        power = -1 if self.unit == "s" else 1
-        return spread([(ours[at] / theirs[at]) ** power for at in ours if at in theirs])
+    def ratio(self, subject: str, baseline: str) -> Spread | None:
+        """Return the subject's speedup. Ratios within each round cancel the machine's drift."""
+        ours, theirs = self.values(subject), self.values(baseline)
+        if self.unit == "s":  # less time is better
+            ours, theirs = theirs, ours
+        return spread([ours[number] / theirs[number] for number in ours if number in theirs])
 
-    def best(self, subject: str, others: Sequence[str]) -> str | None:
-        """The server that the subject does worst against.
-
-        It is one for all rounds: the best of each round would be the luckiest.
-        """
-        medians = {name: found.median for name in others if (found := self.ratio(subject, name))}
+    def best(self, subject: str, baselines: Sequence[str]) -> str | None:
+        """Return the strongest baseline over all rounds. Choosing by round would reward luck."""
+        ratios = {name: self.ratio(subject, name) for name in baselines}
+        medians = {name: ratio.median for name, ratio in ratios.items() if ratio}
         return min(medians, key=lambda name: medians[name], default=None)
 
 
 @dataclass
 class ServerRecord:
+    """What a report says about one server."""
+
     name: str
     url: str | None
     command: Sequence[str] | None
@@ -83,6 +98,8 @@ class ServerRecord:
 
 @dataclass
 class Results:
+    """Everything that one run has measured so far."""
+
     command: str
     started: str
     seed: int
@@ -97,12 +114,29 @@ class Results:
 
     def to_json(self) -> str:
         document = {"format": FORMAT, **asdict(self)}
-        subject, *others = self.names
+        subject, *baselines = self.names
         for series, entry in zip(self.workloads, document["workloads"], strict=True):
             entry["summary"] = {
                 name: {"value": series.value(name), "first_token_s": series.first_token_s(name)}
                 for name in self.names
             }
-            entry["ratios"] = {name: series.ratio(subject, name) for name in others}
-            entry["best_other"] = series.best(subject, others)
+            entry["ratios"] = {name: series.ratio(subject, name) for name in baselines}
+            entry["best_other"] = series.best(subject, baselines)
         return json.dumps(document, indent=1, default=asdict) + "\n"
+
+
+def describe_hardware() -> dict[str, Any]:
+    cpu = platform.processor() or platform.machine()
+    with contextlib.suppress(OSError):
+        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            cpu = found[1]
+    affinity = getattr(psutil.Process(), "cpu_affinity", None)
+    return {
+        "cpu": cpu,
+        "usable_cpus": len(affinity()) if affinity else psutil.cpu_count(),
+        "physical_cores": psutil.cpu_count(logical=False),
+        "memory_bytes": psutil.virtual_memory().total,
+        "system": f"{platform.system()} {platform.machine()}",
+        "python": platform.python_version(),
+        "booster": version("booster-llm"),
+    }

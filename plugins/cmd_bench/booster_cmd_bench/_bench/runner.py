@@ -1,4 +1,4 @@
-"""Gives the servers their turns, and records what comes of each."""
+"""Runs workloads in rounds. In a round, each server gets the same requests, in random order."""
 
 import contextlib
 import random
@@ -9,43 +9,43 @@ from .._corpus import Corpus
 from .redaction import Redactor
 from .results import Results, Sample, Series, ServerRecord
 from .server import Server
-from .specs import Spec
+from .specs import ServerSpec
 from .workloads import Outcome, Workload
 
 
 class Runner:
-    """Fills in `results` as it goes, so that they are good whenever it is interrupted."""
+    """The driver of a run. It updates `results` as it goes, so an interrupted run has a report."""
 
     def __init__(
         self,
-        specs: Sequence[Spec],
+        specs: Sequence[ServerSpec],
         results: Results,
         redactor: Redactor,
-        say: Callable[[str], None],
+        log: Callable[[str], None],
         *,
         embeds: bool,
     ) -> None:
         self._results = results
         self._redactor = redactor
-        self._say = say
+        self._log = log
         self._corpus = Corpus(results.seed)
         self._random = random.Random(results.seed)
         self._servers = [Server(spec, self._corpus, embeds=embeds) for spec in specs]
 
     @contextlib.contextmanager
     def serving(self) -> Iterator[None]:
-        tag, prose = self._corpus.tag(), self._corpus.prose(2000)
+        nonce, prose = self._corpus.nonce(), self._corpus.prose(2000)
         with contextlib.ExitStack() as stack:
             for server in self._servers:
                 stack.callback(server.stop)
-                self._say(f"Warming up {server.name}")
+                self._log(f"Warming up {server.name}")
                 try:
                     server.start()
-                    server.calibrate(tag, prose)
+                    server.calibrate(nonce, prose)
                 except ServerError as error:
                     problem = self._redactor.text(server.explain(error))
                     raise ServerError(f"{server.name}: {problem}") from None
-                server.settle()
+                server.wait_until_idle()
                 self._results.servers.append(_record(server, self._redactor))
             yield
 
@@ -54,27 +54,27 @@ class Runner:
         workload = kind(self._corpus, self._servers[0], output_tokens)
         series = Series(kind.name, kind.title, kind.unit)
         self._results.workloads.append(series)
-        able = [server for server in self._servers if server.spec.command or not kind.restarts]
-        for server in able:
+        active = [server for server in self._servers if server.spec.command or not kind.restarts]
+        for server in active:
             with self._turn(series, server):
                 workload.prime(server)
         for number in range(1, rounds + 1):
-            able = [server for server in able if server.name not in series.failures]
-            if not able:
+            active = [server for server in active if server.name not in series.failures]
+            if not active:
                 return
             turn = workload.next_round()
             outcomes: dict[Server, Outcome] = {}
-            for server in self._random.sample(able, len(able)):
+            for server in self._random.sample(active, len(active)):
                 with self._turn(series, server):
                     outcomes[server] = turn(server)
-            # A round counts once it is whole, as only then can its prompts' sizes be compared.
+            # Record a round only at its end, when the servers' prompt sizes can be compared.
             for server, outcome in outcomes.items():
-                if problem := _truncation(server, outcomes):
+                if problem := _check_truncation(server, outcomes):
                     self._fail(series, server, problem)
                 else:
                     series.samples.append(_sample(server, number, outcome))
-            figures = (f"{s.name} {outcomes[s].value or 0:.4g}" for s in able if s in outcomes)
-            self._say(f"{kind.name} {number}/{rounds}, {kind.unit}: {', '.join(figures)}")
+            figures = (f"{s.name} {outcomes[s].value or 0:.4g}" for s in active if s in outcomes)
+            self._log(f"{kind.name} {number}/{rounds}, {kind.unit}: {', '.join(figures)}")
             yield
 
     @contextlib.contextmanager
@@ -83,7 +83,7 @@ class Runner:
             yield
         except ServerError as error:
             self._fail(series, server, server.explain(error))
-        server.settle()
+        server.wait_until_idle()
         if server.process:
             record = self._results.servers[self._servers.index(server)]
             record.peak_rss_bytes = max(record.peak_rss_bytes or 0, server.process.peak_bytes())
@@ -91,7 +91,7 @@ class Runner:
     def _fail(self, series: Series, server: Server, problem: str) -> None:
         problem = self._redactor.text(problem)
         series.failures[server.name] = problem
-        self._say(f"{server.name} failed at {series.name}: {problem}")
+        self._log(f"{server.name} failed at {series.name}: {problem}")
 
 
 def _record(server: Server, redactor: Redactor) -> ServerRecord:
@@ -111,7 +111,7 @@ def _sample(server: Server, number: int, outcome: Outcome) -> Sample:
             "prompt_tokens": reply.prompt_tokens,
             "cached_tokens": reply.cached_tokens,
             "output_tokens": reply.output_tokens,
-            "pieces": len(reply.pieces),
+            "pieces": len(reply.chunks),
             "first_token_s": reply.first_token_s,
             "total_s": reply.ended - reply.sent,
         }
@@ -122,19 +122,21 @@ def _sample(server: Server, number: int, outcome: Outcome) -> Sample:
     )
 
 
-def _truncation(server: Server, outcomes: dict[Server, Outcome]) -> str | None:
-    """Some servers cut a prompt to their context without a word, and so have less to do."""
+def _check_truncation(server: Server, outcomes: dict[Server, Outcome]) -> str | None:
+    """Return a complaint if the server seems to have truncated its prompt, and so did less work."""
     if not outcomes[server].replies:
         return None
-    reply, own = outcomes[server].replies[0], server.calibration
+    reply = outcomes[server].replies[0]
+    own = server.calibration
     characters = len(reply.request.system) + len(reply.request.user)
     # An estimate is rough, and holds only for long prose. A peer with the same tokenizer is exact.
     estimate = characters / own.characters_per_token
+    # Each bound is an expected token count, and the share of it that the server must reach.
     bounds = [(estimate, 0.75)] if estimate > 800 else []
     for peer, outcome in outcomes.items():
         theirs = peer.calibration
-        alike = abs(theirs.characters_per_token / own.characters_per_token - 1) < 0.01
-        if alike and outcome.replies:
+        same_tokenizer = abs(theirs.characters_per_token / own.characters_per_token - 1) < 0.01
+        if same_tokenizer and outcome.replies:
             bounds.append((outcome.replies[0].prompt_tokens - theirs.template_tokens, 0.95))
     for tokens, share in bounds:
         if reply.prompt_tokens < tokens * share:

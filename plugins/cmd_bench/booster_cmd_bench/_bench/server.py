@@ -1,4 +1,4 @@
-"""A server under test: one that is running already, or one that is started from its command."""
+"""Connects to a server under test, and first starts it if it was given as a command."""
 
 import time
 from contextlib import ExitStack
@@ -8,25 +8,27 @@ from .._client import Client, Reply, Request, ServerError
 from .._corpus import Corpus
 from .._openai_client import OpenAIClient
 from .._process import Process, free_port
-from .specs import Spec
+from .specs import ServerSpec
 
 _PAUSE_S = 0.2
-_SETTLE_S = 5
+_MAX_IDLE_WAIT_S = 5
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """How a server counts a prompt."""
+    """The size of a server's chat template, and its tokenizer's density on prose."""
 
     template_tokens: int
     characters_per_token: float
 
 
 class Server:
+    """A server under test. It has a `process` only if the benchmark started it."""
+
     client: Client
     calibration: Calibration
 
-    def __init__(self, spec: Spec, corpus: Corpus, *, embeds: bool) -> None:
+    def __init__(self, spec: ServerSpec, corpus: Corpus, *, embeds: bool) -> None:
         self.spec = spec
         self.name = spec.name
         self.process: Process | None = None
@@ -35,10 +37,10 @@ class Server:
         self._connection = ExitStack()
 
     def start(self) -> None:
-        """Return once it has answered a tiny request, so its model is loaded."""
+        """Return once the server has answered a tiny request, so that its model is loaded."""
         self.client = self._connect(self.spec.url or self._launch())
         self._connection.callback(self.client.close)
-        hello = f"{self._corpus.tag()} Hello!"
+        hello = f"{self._corpus.nonce()} Hello!"
         if self.process:
             self.process.when_ready(lambda: self._ask(hello, max_tokens=2))
         else:
@@ -50,20 +52,19 @@ class Server:
         if process:
             process.stop()
 
-    def calibrate(self, tag: str, prose: str) -> None:
-        """Learn its tokenizer's rate from two prompts, which also warm it up."""
+    def calibrate(self, nonce: str, prose: str) -> None:
+        """Measure `calibration` with a short and a long prompt, which also warm the server up."""
         if self._embeds:
             prose = prose[:500]  # some models take only 256 tokens
-        short, long = (
-            self._ask(text, max_tokens=4).prompt_tokens for text in (tag, f"{prose} {tag}")
-        )
+        short = self._ask(nonce, max_tokens=4).prompt_tokens
+        long = self._ask(f"{prose} {nonce}", max_tokens=4).prompt_tokens
         if long <= short:
             raise ServerError(f"it counts {short} tokens in a word and {long} in a page of text")
         self.calibration = Calibration(short, len(prose) / (long - short))
 
-    def settle(self) -> None:
-        """Wait until it is idle, so that its background work is not charged to the next server."""
-        deadline = time.monotonic() + _SETTLE_S
+    def wait_until_idle(self) -> None:
+        """Wait, so that this server's background work does not slow the next server's turn."""
+        deadline = time.monotonic() + _MAX_IDLE_WAIT_S
         while True:
             before_s = self.process.cpu_s() if self.process else 0
             time.sleep(_PAUSE_S)
@@ -72,7 +73,7 @@ class Server:
                 return
 
     def explain(self, error: ServerError) -> str:
-        """If its process died, that is the cause."""
+        """Return the cause of a failure: the process's death if it died, or else the error."""
         try:
             if self.process:
                 self.process.check(wait_s=0.2)
@@ -81,7 +82,7 @@ class Server:
         return str(error)
 
     def _launch(self) -> str:
-        """Run its command, and return its URL."""
+        """Run the server's command, and return its URL."""
         port = free_port()
         grpc_port = free_port(besides=port)
         self.process = Process(

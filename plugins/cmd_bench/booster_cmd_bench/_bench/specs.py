@@ -1,4 +1,4 @@
-"""Reads the servers that the command line names."""
+"""Parses and checks the servers that the command line names."""
 
 import os
 import re
@@ -14,7 +14,9 @@ from booster_core import InvalidSettings
 
 
 @dataclass(frozen=True)
-class Spec:
+class ServerSpec:
+    """How to reach a server: either its `url`, or a `command` that starts it."""
+
     name: str
     url: str | None = None
     command: tuple[str, ...] = ()
@@ -25,8 +27,8 @@ class Spec:
 
 def parse_specs(
     servers: Sequence[str], models: Sequence[str], key_variables: Sequence[str]
-) -> list[Spec]:
-    specs: dict[str, Spec] = {}
+) -> list[ServerSpec]:
+    specs: dict[str, ServerSpec] = {}
     for spec in map(_parse, servers):
         if spec.name in specs:
             raise InvalidSettings(f"two servers are called {spec.name}; name them, as NAME=SERVER")
@@ -46,7 +48,7 @@ def parse_specs(
     for name, variable in (split("--api-key-env", text) for text in key_variables):
         key = os.environ.get(variable, "").strip()
         if not (key and key.isascii() and key.isprintable()):
-            # The name is not repeated, in case it is the key itself.
+            # Do not print the variable's name, in case the user gave the key itself.
             raise InvalidSettings(
                 f"--api-key-env: the variable for {name} is not set, or holds no key; "
                 "export the key and give the variable's name"
@@ -56,20 +58,25 @@ def parse_specs(
 
 
 def split_name(text: str) -> tuple[str, str]:
-    """The two parts of NAME=SERVER. The name is empty if there is none."""
+    """Split NAME=SERVER. The name is empty if there is none."""
     named = re.fullmatch(r"([\w.+-]+)=(.*)", text.strip(), re.DOTALL)
     name, server = named.groups() if named else ("", text)
     return name, server.strip()
 
 
-def _parse(text: str) -> Spec:
+def split_command(text: str) -> list[str]:
+    """Split a command as a POSIX shell would, but keep the backslashes in Windows paths."""
+    return shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
+
+
+def _parse(text: str) -> ServerSpec:
     name, text = split_name(text)
     if re.match(r"(https?|grpcs?)://", text, re.IGNORECASE):
         host = _host(text)
         grpc = text.lower().startswith("grpc")
         if grpc and (not urlsplit(text).port or urlsplit(text).path.strip("/")):
             raise InvalidSettings(f"{text!r} should have a port and no path, as grpc://HOST:50051")
-        return Spec(name or host, url=text, grpc=grpc)
+        return ServerSpec(name or host, url=text, grpc=grpc)
     grpc = "{grpc_port}" in text
     if not grpc and "{port}" not in text:
         raise InvalidSettings(
@@ -77,7 +84,7 @@ def _parse(text: str) -> Spec:
             "nor a quoted command with {port} where its port goes"
         )
     try:
-        words = shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
+        words = split_command(text)
     except ValueError as error:
         raise InvalidSettings(f"the command {text!r} cannot be read: {error}") from None
     if not shutil.which(words[0]):
@@ -86,7 +93,7 @@ def _parse(text: str) -> Spec:
             "outside single quotes for ~, and set variables with `env KEY=VALUE PROGRAM`"
         )
     program = next((word for word in words if word != "env" and "=" not in word), words[0])
-    return Spec(name or Path(program).name, command=tuple(words), grpc=grpc)
+    return ServerSpec(name or Path(program).name, command=tuple(words), grpc=grpc)
 
 
 def _host(url: str) -> str:

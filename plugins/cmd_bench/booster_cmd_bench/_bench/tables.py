@@ -1,4 +1,4 @@
-"""The results as tables, for a terminal or in Markdown."""
+"""Renders the results as tables and notes, for a terminal or in Markdown."""
 
 import statistics
 from collections.abc import Callable, Iterator
@@ -9,8 +9,11 @@ Table = list[list[str]]
 
 
 def number(value: float) -> str:
-    """Three digits or so, which is more than timings repeat to."""
-    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 0.1 else 3}f}"
+    """Format a figure with about three digits, which is more than timings can be repeated to."""
+    for threshold, decimals in ((100, 0), (10, 1), (0.1, 2)):
+        if value >= threshold:
+            return f"{value:,.{decimals}f}"
+    return f"{value:.3f}"
 
 
 def as_text(results: Results) -> str:
@@ -35,7 +38,7 @@ def as_markdown(results: Results) -> str:
 
 def _tables(results: Results, label: Callable[[Series], str]) -> Iterator[Table]:
     names, workloads = results.names, results.workloads
-    subject, *others = names
+    subject, *baselines = names
     values = [["Median (range)", *names]]
     for series in workloads:
         values.append([f"{label(series)}, {series.unit}", *(_value(series, n) for n in names)])
@@ -44,23 +47,25 @@ def _tables(results: Results, label: Callable[[Series], str]) -> Iterator[Table]
         values.append(["Peak RSS, MB", *(f"{peak / 1e6:,.0f}" if peak else "-" for peak in peaks)])
     yield values
 
-    if others:
-        several = len(others) > 1
-        ratios = [[f"Speed of {subject} against", *others, *["the best"] * several]]
+    if baselines:
+        several = len(baselines) > 1
+        ratios = [[f"Speed of {subject} against", *baselines]]
+        if several:
+            ratios[0].append("the best")
         for series in workloads:
-            row = [label(series), *(_ratio(series.ratio(subject, name)) for name in others)]
+            row = [label(series), *(_ratio(series.ratio(subject, name)) for name in baselines)]
             if several:
-                best = series.best(subject, others)
+                best = series.best(subject, baselines)
                 found = series.ratio(subject, best) if best else None
                 row.append(f"{found.median:.2f}x, {best}" if found else "-")
             ratios.append(row)
         yield ratios
 
-    waits = [["First token, s", *names]]
+    first_tokens = [["First token, s", *names]]
     for series in workloads:
         spreads = map(series.first_token_s, names)
-        waits.append([label(series), *(number(s.median) if s else "-" for s in spreads)])
-    yield waits
+        first_tokens.append([label(series), *(number(s.median) if s else "-" for s in spreads)])
+    yield first_tokens
 
 
 def _value(series: Series, name: str) -> str:
@@ -80,11 +85,10 @@ def _ratio(found: Spread | None) -> str:
 
 def _form_sizes(series: Series, names: list[str]) -> Iterator[str]:
     for name in names:
-        if found := [s.details for s in series.of(name) if "characters" in s.details]:
-            characters, tokens = (
-                statistics.mean(details[key] for details in found)
-                for key in ("characters", "tokens")
-            )
+        forms = [sample.details for sample in series.of(name) if "characters" in sample.details]
+        if forms:
+            characters = statistics.mean(form["characters"] for form in forms)
+            tokens = statistics.mean(form["tokens"] for form in forms)
             yield f"{name} {characters:.0f}, {tokens:.0f}"
 
 

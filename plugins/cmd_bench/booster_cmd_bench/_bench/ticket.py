@@ -1,4 +1,4 @@
-"""The form that servers fill in: a support ticket, from a customer's message."""
+"""The `form` workload has servers fill in a support ticket. This module writes and checks it."""
 
 import json
 import random
@@ -11,8 +11,8 @@ def _choice(*names: str) -> dict[str, Any]:
     return {"type": "string", "enum": list(names)}
 
 
-def _text(most: int) -> dict[str, Any]:
-    return {"type": "string", "minLength": 1, "maxLength": most}
+def _text(max_length: int) -> dict[str, Any]:
+    return {"type": "string", "minLength": 1, "maxLength": max_length}
 
 
 _FIELDS: dict[str, dict[str, Any]] = {
@@ -40,7 +40,7 @@ INSTRUCTIONS = (
     f"{json.dumps(SCHEMA)}"
 )
 
-_KINDS = {"string": "str", "integer": "int", "boolean": "bool"}
+_TYPES: dict[str, Any] = {"string": str, "integer": int, "boolean": bool}
 _MESSAGE = "Hello, this is {} {} from {}. I ordered {} {} last month. {} {} {}"
 _BLANKS = (
     "Anna|Ben|Chloe|David|Elena|Farid|Grace|Hiro|Ines|Jonas|Kofi|Laura|Mateo|Nora|Omar|Priya",
@@ -61,7 +61,7 @@ def message(rng: random.Random) -> str:
 
 
 def compact_size(answer: str) -> int:
-    """Its characters without the whitespace of its layout. Raises ServerError if it is invalid."""
+    """Return an answer's length as compact JSON, or raise ServerError if it breaks the schema."""
     try:
         form = json.loads(answer)
     except ValueError:
@@ -77,10 +77,10 @@ def compact_size(answer: str) -> int:
 
 
 def _is_valid(value: Any, rules: dict[str, Any]) -> bool:
-    if type(value).__name__ != _KINDS[rules["type"]]:
+    if type(value) is not _TYPES[rules["type"]]:
         return False
     if "maxLength" in rules:
         return bool(rules["minLength"] <= len(value) <= rules["maxLength"])
     if "maximum" in rules:
         return bool(rules["minimum"] <= value <= rules["maximum"])
-    return value in rules.get("enum", [value])
+    return "enum" not in rules or value in rules["enum"]

@@ -1,4 +1,4 @@
-"""The work that servers are given, and the figure that each kind yields."""
+"""Defines the workloads: the requests that each one sends, and the figure that it reports."""
 
 import re
 import statistics
@@ -10,19 +10,20 @@ from functools import partial
 from itertools import pairwise
 from typing import ClassVar
 
-from .._client import Reply, Request
+from .._client import Reply, Request, concurrently, in_thread, wall_s
 from .._corpus import Corpus
-from .._threads import in_thread, together
-from . import form
+from . import ticket
 from .server import Server
 
-_AT_ONCE = 8
+_CONCURRENCY = 8
 _FORMS = 4
 _TEXTS = 256
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What one server did in one round."""
+
     value: float | None
     """None if the model's answer was too short to measure."""
     first_token_s: float
@@ -34,6 +35,8 @@ Turn = Callable[[Server], Outcome]
 
 
 class Workload(ABC):
+    """One kind of work. Prompts are sized for the tokenizer of the first server, the subject."""
+
     name: ClassVar[str]
     title: ClassVar[str]
     unit: ClassVar[str] = "tokens/s"
@@ -46,7 +49,7 @@ class Workload(ABC):
         self._output_tokens = output_tokens
 
     def prime(self, server: Server) -> None:  # noqa: B027 (most need nothing)
-        """Untimed, once for each server."""
+        """Warm a server's prefix cache. This is called once for each server, and is not timed."""
 
     @abstractmethod
     def next_round(self) -> Turn:
@@ -54,17 +57,19 @@ class Workload(ABC):
 
     def _passage(self, tokens: int) -> str:
         characters = round(tokens * self._calibration.characters_per_token)
-        return f"{self._corpus.tag()} {self._corpus.prose(characters)}"
+        return f"{self._corpus.nonce()} {self._corpus.prose(characters)}"
 
     def _task(self, system: str = "") -> Request:
-        return Request(f"{self._corpus.tag()} {self._corpus.task()}", self._output_tokens, system)
+        return Request(f"{self._corpus.nonce()} {self._corpus.task()}", self._output_tokens, system)
 
     def _long_prompt(self) -> Request:
         passage = self._passage(1000 - self._calibration.template_tokens)
         return Request(f"{passage}\n\nSummarise this.", max_tokens=1)
 
 
-class _KnownPrefix(Workload):
+class _CachedPrefix(Workload):
+    """A workload whose requests share a system text that each server has already prefilled."""
+
     _prefix_tokens: ClassVar[int]
 
     def __init__(self, corpus: Corpus, subject: Server, output_tokens: int) -> None:
@@ -77,13 +82,17 @@ class _KnownPrefix(Workload):
 
 
 class Chat(Workload):
+    """Decode speed after a short prompt."""
+
     name, title = "chat", "One chat stream"
 
     def next_round(self) -> Turn:
         return partial(_one_stream, self._task())
 
 
-class Depth(_KnownPrefix):
+class Depth(_CachedPrefix):
+    """Decode speed with a long KV cache."""
+
     name, title = "depth", "One stream at depth 2,500"
     _prefix_tokens = 2500
 
@@ -92,6 +101,8 @@ class Depth(_KnownPrefix):
 
 
 class Prompt(Workload):
+    """Prefill speed."""
+
     name, title = "prompt", "A fresh 1,000-token prompt"
 
     def next_round(self) -> Turn:
@@ -105,22 +116,27 @@ class Prompt(Workload):
 
 
 class Streams(Workload):
+    """Total decode throughput of a batch."""
+
     name, title = "streams", "Eight chat streams"
 
     def next_round(self) -> Turn:
-        lanes = [[self._task() for _ in range(4)] for _ in range(_AT_ONCE)]
+        streams = [[self._task() for _ in range(4)] for _ in range(_CONCURRENCY)]
 
         def turn(server: Server) -> Outcome:
-            results = together([partial(self._fill, server, lane) for lane in lanes])
-            replies = [reply for lane in results for reply in lane]
-            rate = sum(reply.output_tokens for reply in replies) / _wall_s(replies)
-            return Outcome(rate, _median_first_token_s([lane[0] for lane in results]), replies)
+            results = concurrently(
+                [partial(self._run_stream, server, stream) for stream in streams]
+            )
+            replies = [reply for stream in results for reply in stream]
+            rate = sum(reply.output_tokens for reply in replies) / wall_s(replies)
+            return Outcome(rate, _median_first_token_s([stream[0] for stream in results]), replies)
 
         return turn
 
-    def _fill(self, server: Server, requests: Sequence[Request]) -> list[Reply]:
+    def _run_stream(self, server: Server, requests: Sequence[Request]) -> list[Reply]:
         """An answer that ends early is followed by another, so that eight streams stay eight."""
-        replies, left = [], self._output_tokens
+        replies = []
+        left = self._output_tokens
         for request in requests:
             replies.append(server.client.chat(replace(request, max_tokens=left)))
             left -= replies[-1].output_tokens
@@ -130,6 +146,8 @@ class Streams(Workload):
 
 
 class Rewrite(Workload):
+    """Decode speed when the output copies the prompt, where speculation helps most."""
+
     name, title = "rewrite", "Rewriting code, greedy"
 
     def next_round(self) -> Turn:
@@ -137,7 +155,7 @@ class Rewrite(Workload):
         code = self._corpus.code(round(300 * 0.75 * self._calibration.characters_per_token))
         name = code.removeprefix("def ").partition("(")[0]
         text = (
-            f"{self._corpus.tag()} Here is some Python code:\n\n```python\n{code}\n```\n\n"
+            f"{self._corpus.nonce()} Here is some Python code:\n\n```python\n{code}\n```\n\n"
             f"Rename the function `{name}` to `{name}_v2`. Repeat all the code with that one "
             "change, and keep everything else exactly as it is."
         )
@@ -152,20 +170,24 @@ class Rewrite(Workload):
 
 
 class Shared(Workload):
+    """Whether concurrent requests prefill their common prefix only once."""
+
     name, title, unit = "shared", "Eight requests, one new 900-token system text", "s"
 
     def next_round(self) -> Turn:
         system = self._passage(900)
-        requests = [replace(self._task(system), max_tokens=8) for _ in range(_AT_ONCE)]
+        requests = [replace(self._task(system), max_tokens=8) for _ in range(_CONCURRENCY)]
 
         def turn(server: Server) -> Outcome:
-            replies = together([partial(server.client.chat, request) for request in requests])
-            return Outcome(_wall_s(replies), _median_first_token_s(replies), replies)
+            replies = concurrently([partial(server.client.chat, request) for request in requests])
+            return Outcome(wall_s(replies), _median_first_token_s(replies), replies)
 
         return turn
 
 
 class Stall(Workload):
+    """How long another request's prefill holds up a running stream."""
+
     name, title, unit = "stall", "Longest gap while a 1,000-token prompt arrives", "s"
 
     def next_round(self) -> Turn:
@@ -177,7 +199,7 @@ class Stall(Workload):
 
         def watch(at: float) -> bool:
             times.append(at)
-            if len(times) == 3:
+            if len(times) == 3:  # the stream is decoding steadily, so send the long prompt
                 answers.append(in_thread(partial(server.client.chat, arriving)))
             return not (answers and answers[0].done())
 
@@ -191,7 +213,9 @@ class Stall(Workload):
         return Outcome(value, reply.first_token_s, [reply], {"overlap": overlap})
 
 
-class Restart(_KnownPrefix):
+class Restart(_CachedPrefix):
+    """Whether the prefix cache survives a restart."""
+
     name, title, unit = "restart", "First token, known 1,300-token prefix, restarted", "s"
     restarts = True
     _prefix_tokens = 1300
@@ -200,10 +224,10 @@ class Restart(_KnownPrefix):
         request = replace(self._task(self._prefix), max_tokens=1)
 
         def turn(server: Server) -> Outcome:
-            # Each round's request is also the one that the next round's server has seen.
+            # The previous round's request has put the prefix in the cache.
             server.stop()
             server.start()
-            server.settle()
+            server.wait_until_idle()
             reply = server.client.chat(request)
             return Outcome(reply.first_token_s, reply.first_token_s, [reply])
 
@@ -211,6 +235,8 @@ class Restart(_KnownPrefix):
 
 
 class Form(Workload):
+    """Latency of output that is constrained by a JSON schema."""
+
     name, title, unit = "form", "Filling a form of 12 fields", "s"
 
     def __init__(self, corpus: Corpus, subject: Server, output_tokens: int) -> None:
@@ -224,14 +250,14 @@ class Form(Workload):
         return partial(self._turn, [self._request() for _ in range(_FORMS)])
 
     def _request(self) -> Request:
-        text = f"Ticket {self._corpus.tag()} {form.message(self._corpus.random)}"
+        text = f"Ticket {self._corpus.nonce()} {ticket.message(self._corpus.random)}"
         # Greedy, so that servers write much the same. The schema ends an answer, not the limit.
-        return Request(text, 512, form.INSTRUCTIONS, temperature=0, top_p=1, schema=form.SCHEMA)
+        return Request(text, 512, ticket.INSTRUCTIONS, temperature=0, top_p=1, schema=ticket.SCHEMA)
 
     def _turn(self, requests: Sequence[Request], server: Server) -> Outcome:
         replies = [server.client.chat(request) for request in requests]
         details = {
-            "characters": statistics.mean(form.compact_size(reply.answer) for reply in replies),
+            "characters": statistics.mean(ticket.compact_size(reply.answer) for reply in replies),
             "tokens": statistics.mean(reply.output_tokens for reply in replies),
         }
         each_s = statistics.mean(reply.ended - reply.sent for reply in replies)
@@ -239,6 +265,8 @@ class Form(Workload):
 
 
 class Embed(Workload):
+    """Embedding throughput."""
+
     name, title, unit = "embed", f"Embedding {_TEXTS} short texts", "texts/s"
     embeds = True
 
@@ -252,32 +280,28 @@ class Embed(Workload):
         return turn
 
 
-_ALL: list[type[Workload]] = [
-    Chat,
-    Depth,
-    Prompt,
-    Streams,
-    Rewrite,
-    Shared,
-    Stall,
-    Form,
-    Restart,
-    Embed,
-]
-WORKLOADS = {kind.name: kind for kind in _ALL}
+WORKLOADS: dict[str, type[Workload]] = {
+    kind.name: kind
+    for kind in (Chat, Depth, Prompt, Streams, Rewrite, Shared, Stall, Form, Restart, Embed)
+}
 
 
 def output_rate(reply: Reply) -> float | None:
-    """Tokens a second after the first delivery, in which a piece or a word stands for a token."""
-    if not reply.pieces or (began := reply.pieces[0][0]) == reply.pieces[-1][0]:
+    """Return the decode speed in tokens a second, or None if the answer is too short to time.
+
+    Timing begins when the first chunks arrive, so their tokens are left out. Chunks carry no token
+    counts, so each of their words counts as one token.
+    """
+    if not reply.chunks or reply.chunks[0][0] == reply.chunks[-1][0]:
         return None
-    early = sum(max(len(text.split()), 1) for at, text in reply.pieces if at == began)
+    began = reply.chunks[0][0]
+    early = sum(max(len(text.split()), 1) for at, text in reply.chunks if at == began)
     tokens = reply.output_tokens - early
     return tokens / (reply.ended - began) if tokens >= 8 and reply.ended > began else None
 
 
 def copied_share(output: str, source: str, run: int = 6) -> float:
-    """The share of the output's words and signs that lie in runs which the source has too."""
+    """Return the share of the output's words and signs that lie in n-grams of the source."""
     ours, theirs = (re.findall(r"\w+|\S", text) for text in (output, source))
     known = {tuple(theirs[at : at + run]) for at in range(len(theirs) - run + 1)}
     starts = (at for at in range(len(ours)) if tuple(ours[at : at + run]) in known)
@@ -287,10 +311,6 @@ def copied_share(output: str, source: str, run: int = 6) -> float:
 def _one_stream(request: Request, server: Server) -> Outcome:
     reply = server.client.chat(request)
     return Outcome(output_rate(reply), reply.first_token_s, [reply])
-
-
-def _wall_s(replies: Sequence[Reply]) -> float:
-    return max(reply.ended for reply in replies) - min(reply.sent for reply in replies)
 
 
 def _median_first_token_s(replies: Sequence[Reply]) -> float:

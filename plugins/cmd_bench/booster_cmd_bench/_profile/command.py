@@ -1,4 +1,4 @@
-"""From the flags of `booster profile` to its summary and flame graph."""
+"""Runs `booster profile`: records one batch of requests, and writes a summary and flame graph."""
 
 import secrets
 from collections import Counter
@@ -9,7 +9,7 @@ import click
 
 from booster_core import BoosterError, InvalidSettings, with_piped_text
 
-from .._client import Request
+from .._client import Request, wall_s
 from .._corpus import Corpus
 from .._files import check_writable, write
 from .._process import signals_as_interrupts
@@ -29,23 +29,22 @@ def run(
     serve_flags: Sequence[str],
 ) -> None:
     check_writable("--flame-graph", flame_graph)
-    if prompt is not None and not prompt.strip():
-        raise InvalidSettings("--prompt is empty; give a text, or leave the flag out")
     if prompt is not None:
+        if not prompt.strip():
+            raise InvalidSettings("--prompt is empty; give a text, or leave the flag out")
         prompt = with_piped_text(prompt)
     corpus = Corpus(secrets.randbits(32))
-    # The tag keeps a prompt that was profiled before from being found in the cache.
-    texts = [f"{corpus.tag()} {prompt or corpus.task()}" for _ in range(streams)]
+    # The nonce keeps a prompt that was profiled before from being found in the cache.
+    texts = [f"{corpus.nonce()} {prompt or corpus.task()}" for _ in range(streams)]
     with signals_as_interrupts():
         raw, replies = record(serve_flags, [Request(text, output_tokens) for text in texts])
     stacks = parse_stacks(raw)
     if not stacks:
         raise BoosterError("the request ended before any sample was taken; raise --output-tokens")
-    wall_s = max(reply.ended for reply in replies) - min(reply.sent for reply in replies)
     headline = (
         f"{sum(reply.prompt_tokens for reply in replies)} prompt tokens and "
-        f"{sum(reply.output_tokens for reply in replies)} output tokens in {wall_s:.2f} s, "
-        f"{stacks.total()} samples"
+        f"{sum(reply.output_tokens for reply in replies)} output tokens "
+        f"in {wall_s(replies):.2f} s, {stacks.total()} samples"
     )
     counts: Counter[str] = Counter()
     for stack, count in stacks.items():

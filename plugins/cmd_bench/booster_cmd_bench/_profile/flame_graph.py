@@ -1,4 +1,4 @@
-"""Stacks as a self-contained SVG flame graph, coloured by the kind of work."""
+"""Draws stacks as a self-contained SVG flame graph, coloured by the kind of work."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -6,7 +6,12 @@ from html import escape
 
 from .stacks import Frame, Stack, activity
 
-_WIDTH, _ROW, _MARGIN, _HEAD, _LETTER = 1200, 17, 10, 56, 6.7
+# These sizes are in pixels.
+_WIDTH = 1200
+_ROW = 17
+_MARGIN = 10
+_HEAD = 56
+_LETTER = 6.7
 _MIXED = "#d8dee4"
 _COLOURS = {
     "matrix products": "#f5a25d",
@@ -23,7 +28,8 @@ _COLOURS = {
 
 def as_svg(stacks: Counter[Stack], title: str) -> str:
     height = _HEAD + max(map(len, stacks)) * _ROW + _MARGIN
-    width, total = _WIDTH + 2 * _MARGIN, stacks.total()
+    width = _WIDTH + 2 * _MARGIN
+    total = stacks.total()
     activities = {stack: activity(stack) for stack in stacks}
 
     def boxes(group: list[Stack], depth: int, x: float) -> Iterator[str]:

@@ -1,7 +1,7 @@
-"""Starts the server in its arguments, and later becomes the command that it reads from stdin.
+"""Starts the server that its arguments name, and later execs the command that arrives on stdin.
 
-So py-spy is the worker's ancestor, as Yama's ptrace_scope=1 demands, yet starts only when the
-model is loaded.
+That command is py-spy. It thereby becomes the worker's ancestor, as Yama's ptrace_scope=1 demands,
+although it starts only after the model has loaded.
 """
 
 import json

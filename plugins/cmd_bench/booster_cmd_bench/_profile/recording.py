@@ -16,19 +16,19 @@ import psutil
 
 from booster_core import BoosterError
 
-from .._client import Reply, Request, ServerError
+from .._client import Reply, Request, ServerError, concurrently
 from .._openai_client import OpenAIClient
 from .._process import Process, free_port
-from .._threads import together
 from . import launcher
 
-_RATE = 100
-_PATIENCE_S = 60
+_SAMPLES_PER_S = 100
+_TIMEOUT_S = 60
 
 
 def record(serve_flags: Sequence[str], requests: Sequence[Request]) -> tuple[str, list[Reply]]:
-    """py-spy's stacks in its raw format, and the answers."""
-    py_spy, port = _find_py_spy(), free_port()
+    """Return py-spy's stacks in its raw format, and the replies to the requests."""
+    py_spy = _find_py_spy()
+    port = free_port()
     serve = ["-m", "booster_core", "serve", *serve_flags, "--host=127.0.0.1", f"--port={port}"]
     client = OpenAIClient(f"http://127.0.0.1:{port}")
     process = Process([sys.executable, "-m", launcher.__name__, sys.executable, *serve])
@@ -38,21 +38,23 @@ def record(serve_flags: Sequence[str], requests: Sequence[Request]) -> tuple[str
         with tempfile.TemporaryDirectory() as folder:
             raw = Path(folder, "stacks")
             # Idle samples count, or a thread asleep at a barrier would be missed.
-            how = f"--native --idle --threads --full-filenames --function --rate {_RATE}".split()
-            what = ["--pid", str(worker.pid), "--format", "raw", "--output", str(raw)]
-            process.tell(json.dumps([py_spy, "record", *how, *what]))
+            flags = ["--native", "--idle", "--threads", "--full-filenames", "--function"]
+            flags += ["--rate", str(_SAMPLES_PER_S), "--pid", str(worker.pid)]
+            process.write_line(
+                json.dumps([py_spy, "record", *flags, "--format=raw", f"--output={raw}"])
+            )
             _await_sampling(process)
-            replies = together([partial(client.chat, request) for request in requests])
+            replies = concurrently([partial(client.chat, request) for request in requests])
             process.send_signal(signal.SIGINT)
-            if process.wait(_PATIENCE_S) != 0 or not raw.exists():
-                raise BoosterError(explain(process.last_words()))
+            if process.wait(_TIMEOUT_S) != 0 or not raw.exists():
+                raise BoosterError(explain(process.log_tail()))
             return raw.read_text(errors="replace"), replies
     finally:
         process.stop()
 
 
 def explain(output: str) -> str:
-    """Why py-spy failed, and the fix."""
+    """Turn py-spy's last output into an error message that names the fix."""
     if "permission" in output.lower() or "not permitted" in output.lower():
         return (
             "py-spy may not attach to the worker. Run `sudo sysctl kernel.yama.ptrace_scope=1` "
@@ -76,17 +78,17 @@ def _find_py_spy() -> str:
 
 
 def _warm_up(process: Process, client: OpenAIClient) -> psutil.Process:
-    """Returns the worker that answered: the server's child that did the most."""
-    children = [one for one in process.family() if process.pid not in (one.pid, one.ppid())]
+    """Send a request, and return the worker: the server's child that used the most CPU on it."""
+    children = [one for one in process.tree() if process.pid not in (one.pid, one.ppid())]
     before = {child: sum(child.cpu_times()[:2]) for child in children}
     client.chat(Request("Hello!", max_tokens=8))
     return max(children, key=lambda child: sum(child.cpu_times()[:2]) - before[child])
 
 
 def _await_sampling(process: Process) -> None:
-    deadline = time.monotonic() + _PATIENCE_S
-    while "Sampling process" not in process.last_words():
+    deadline = time.monotonic() + _TIMEOUT_S
+    while "Sampling process" not in process.log_tail():
         if process.wait(0.01) is not None:
-            raise BoosterError(explain(process.last_words()))
+            raise BoosterError(explain(process.log_tail()))
         if time.monotonic() > deadline:
-            raise ServerError(f"py-spy did not begin in {_PATIENCE_S} s")
+            raise ServerError(f"py-spy did not begin in {_TIMEOUT_S} s")

@@ -6,18 +6,20 @@ from dataclasses import dataclass
 from itertools import groupby
 
 _FRAME = re.compile(r"(.*?) \(([/<].*?|[^()]*?)(?::\d+)?\)")
-# The interpreter's way into `main` and out to C, which is the same in every stack.
+# These frames only start the interpreter or call into C, and are the same in every stack.
 _GLUE = re.compile(r"<frozen runpy>|libffi|_ctypes|callproc\.c")
 _BARRIER = re.compile(r"lib[gi]?omp|ggml_barrier|cu\w*Synchronize")
 _OPENCL = re.compile(r"pyopencl|_cl\.|libOpenCL|libpocl")
 _ATTENTION = re.compile(r"flash_attn|soft_max")
-_PRODUCT = re.compile(r"mul_mat|gemm|gemv|vec_dot|tinyBLAS")
+_MATMUL = re.compile(r"mul_mat|gemm|gemv|vec_dot|tinyBLAS")
 _SLEEP = re.compile(r"PyThread_acquire_lock|sem_\w*wait|pthread_cond_\w*wait")
 _SAMPLING = re.compile(r"sampler|drawing|mirostat")
 
 
 @dataclass(frozen=True, order=True)
 class Frame:
+    """One function call in a sampled stack."""
+
     function: str
     file: str
     """A library's name, or a module's path from its package on."""
@@ -31,11 +33,11 @@ class Frame:
 
 
 Stack = tuple[Frame, ...]
-"""Its outermost frame comes first."""
+"""A stack's outermost frame comes first."""
 
 
 def parse_stacks(raw: str) -> Counter[Stack]:
-    """The samples of the main thread, which runs the model. The others mostly wait for input."""
+    """Count the samples of the main thread, which runs the model. Other threads mostly wait."""
     stacks: Counter[Stack] = Counter()
     for line in raw.splitlines():
         text, _, count = line.rpartition(" ")
@@ -47,6 +49,7 @@ def parse_stacks(raw: str) -> Counter[Stack]:
 
 
 def activity(stack: Stack) -> str:
+    """Return the kind of work that a stack is doing, as the summary names it."""
     ours = [frame for frame in stack if frame.is_python and frame.file.startswith("booster_")]
     for frame in reversed(ours):
         if "draft" in frame.file:
@@ -59,7 +62,7 @@ def activity(stack: Stack) -> str:
         asleep = any(_SLEEP.search(frame.function) for frame in native)
         waits = asleep or any(frame.file in ("threading.py", "queue.py") for frame in stack)
         return "waiting for work or a lock" if waits else "other Python"
-    # Its kernels run on the driver's threads, which py-spy does not see.
+    # OpenCL's kernels run on the driver's threads, which py-spy does not see.
     if any(_OPENCL.search(frame.file) for frame in stack):
         return "waiting for the OpenCL device"
     # OpenMP is also the caller of every kernel, so only the innermost frame tells of a wait.
@@ -68,7 +71,7 @@ def activity(stack: Stack) -> str:
         return "other Python"
     if _BARRIER.search(str(inner[-1])):
         return "waiting at barriers"
-    for pattern, name in ((_ATTENTION, "attention"), (_PRODUCT, "matrix products")):
+    for pattern, name in ((_ATTENTION, "attention"), (_MATMUL, "matrix products")):
         if any(pattern.search(frame.function) for frame in inner):
             return name
     return "other native code"
