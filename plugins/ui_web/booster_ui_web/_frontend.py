@@ -1,4 +1,4 @@
-"""Serves the page's files. All else the page asks of the public APIs."""
+"""Serves the web page's static files. The page gets everything else from the public APIs."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from starlette.responses import Response
 from booster_core import Frontend, FrontendSetup, NotFound, Route
 
 _STATIC = Path(__file__).parent / "static"
-# Not from `mimetypes`, which on Windows often calls a script plain text.
+# `mimetypes` is not used, because on Windows it often reports a script as plain text.
 _TYPES = {
     ".css": "text/css",
     ".html": "text/html",
@@ -43,6 +43,8 @@ _HEADERS = {
 
 
 class WebFrontend(Frontend):
+    """A frontend that reads the static files once, and serves them without an API key."""
+
     def __init__(self, setup: FrontendSetup) -> None:
         paths = (path for path in _STATIC.rglob("*") if path.suffix in _TYPES)
         self._files = {path.relative_to(_STATIC).as_posix(): path.read_bytes() for path in paths}
@@ -74,7 +76,8 @@ class WebFrontend(Frontend):
         return _respond(request, self._page, ".html")
 
     async def _file(self, request: Request) -> Response:
-        if (name := request.path_params["name"]) not in self._files:
+        name = request.path_params["name"]
+        if name not in self._files:
             raise NotFound("the web page has no such file; it is at /")
         return _respond(request, self._files[name], Path(name).suffix)
 

@@ -54,7 +54,7 @@ function body(answer, messages, settings) {
     model: answer.model,
     messages: [...system, ...messages.map(asSent)],
     stream: true,
-    // The server cannot know when a conversation is deleted here, so it must write none to disk.
+    // The server cannot know when a conversation is deleted here, so it must not cache any on disk.
     store: false,
     stream_options: { include_usage: true },
     overflow: findModel(answer.model)?.overflow ?? "trim",

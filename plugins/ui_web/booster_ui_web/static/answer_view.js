@@ -6,8 +6,8 @@ import { Markdown } from "./markdown.js";
 import { findModel, shortName } from "./server.js";
 
 const ENDS = new Map(Object.entries({ stopped: "Stopped", length: "Cut off at the token limit", unfinished: "Unfinished" }));
-const LEAST_PAUSE_MS = 100;
-const LEAST_TIMED_S = 0.01; // quicker than this, an answer came in one piece and has no speed
+const MIN_PAUSE_MS = 100;
+const MIN_TIMED_S = 0.01; // quicker than this, an answer came in one piece and has no speed
 
 export class AnswerView {
   #text = new Markdown();
@@ -25,14 +25,14 @@ export class AnswerView {
     this.#fold.ontoggle = () => this.#showThoughts();
   }
 
-  /** Takes on a later state of its message, and says whether this is one. */
+  /** If `message` is a later state of this view's answer, switches to it and returns true. */
   adopt(message) {
     const isLater = message.role === "assistant" && message.content.startsWith(this.answer.content);
     if (isLater) this.answer = message;
     return isLater;
   }
 
-  /** While it streams. The model may need these cores, so drawing gets a twentieth of the time at most. */
+  /** Schedules a redraw while streaming. The model may share these cores, so drawing gets 5% of the time at most. */
   showSoon(around = (draw) => draw()) {
     this.#timer ||= setTimeout(() => {
       this.#timer = 0;
@@ -40,7 +40,7 @@ export class AnswerView {
       const began = performance.now();
       around(() => this.show({ isRunning: true }));
       const ended = performance.now();
-      this.#drawAtMs = ended + Math.min(Math.max(LEAST_PAUSE_MS, 19 * (ended - began)), 2000);
+      this.#drawAtMs = ended + Math.min(Math.max(MIN_PAUSE_MS, 19 * (ended - began)), 2000);
     }, this.#drawAtMs - performance.now());
   }
 
@@ -51,7 +51,7 @@ export class AnswerView {
     this.#timer = 0;
     if (this.#isNew("isRunning", isRunning)) {
       this.element.ariaBusy = String(isRunning);
-      this.#shown = { isRunning }; // a finished text is read once more, whole
+      this.#shown = { isRunning }; // a finished answer is parsed once more from its start
     }
     if (this.#isNew("reasoning", reasoning)) {
       this.#fold.hidden = !reasoning;
@@ -85,7 +85,7 @@ export class AnswerView {
 
 function figures({ usage, end, model, sampler, first_token_s: firstTokenS, dropped_messages: dropped }) {
   const items = [ENDS.has(end) && h("span.warn", {}, ENDS.get(end))];
-  if (usage?.output_tokens > 1 && usage.output_s >= LEAST_TIMED_S) {
+  if (usage?.output_tokens > 1 && usage.output_s >= MIN_TIMED_S) {
     const title = `${usage.output_tokens} tokens, timed in the browser from the first to the last`;
     items.push(h("strong", { title }, `${format.rate((usage.output_tokens - 1) / usage.output_s)} tokens/s`));
   }

@@ -4,7 +4,7 @@ import { askForKey, currentKey } from "./key.js";
 
 const NO_KEY = "this server needs an API key";
 
-/** A response that succeeded, or an Error with the server's own words. */
+/** Resolves to a successful response, or throws an Error with the server's message. */
 export async function call(path, { body, signal, mayAsk = true } = {}) {
   if (!currentKey() && "needsKey" in document.body.dataset && !(mayAsk && (await askForKey()))) {
     throw new Error(NO_KEY);
@@ -13,7 +13,7 @@ export async function call(path, { body, signal, mayAsk = true } = {}) {
     const key = currentKey();
     const headers = { ...(key && { authorization: `Bearer ${key}` }), "content-type": "application/json" };
     const options = { method: body ? "POST" : "GET", body: JSON.stringify(body), headers, signal };
-    const response = await orSay("the server cannot be reached; is it still running?", fetch(path, options));
+    const response = await withErrorMessage("the server cannot be reached; is it still running?", fetch(path, options));
     if (response.ok) return response;
     if (response.status !== 401) {
       const answer = await response.json().catch(() => ({}));
@@ -29,15 +29,15 @@ export async function call(path, { body, signal, mayAsk = true } = {}) {
 export const LOST = "the connection to the server was lost";
 
 export async function getJson(path, options) {
-  return orSay(LOST, (await call(path, options)).json());
+  return withErrorMessage(LOST, (await call(path, options)).json());
 }
 
-/** Each object of a stream of server-sent events or JSON lines. One that is an error is thrown. */
+/** Yields each object of a stream of server-sent events or JSON lines, and throws if one is an error. */
 export async function* objects(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (;;) {
-    const { value, done } = await orSay(LOST, reader.read());
+    const { value, done } = await withErrorMessage(LOST, reader.read());
     if (done) return;
     const lines = (rest + value).split("\n");
     rest = lines.pop();
@@ -52,7 +52,7 @@ export async function* objects(response) {
 
 const messageOf = (answer) => answer?.error?.message ?? answer?.error;
 
-function orSay(message, promise) {
+function withErrorMessage(message, promise) {
   return promise.catch((error) => {
     throw error.name === "AbortError" ? error : new Error(message);
   });

@@ -2,8 +2,8 @@
 
 import { Composer } from "./composer.js";
 import { newConversation, settingsFrom, titleOf } from "./conversation.js";
-import { announce, button, download, fill, h, iconButton, showTrouble } from "./dom.js";
-import { draft, giveBack, keepDraft } from "./drafts.js";
+import { announce, button, download, fill, h, iconButton, showPageError } from "./dom.js";
+import { draft, restoreDraft, keepDraft } from "./drafts.js";
 import { Library } from "./library.js";
 import { recall, remember } from "./preferences.js";
 import { findModel, server } from "./server.js";
@@ -71,13 +71,13 @@ export class Chat {
     else if (!this.#settings.hidden) this.#toggleSettings();
   }
 
-  /** With none, a new one that has the settings last chosen. */
+  /** Opens a conversation. With no argument, starts a new one with the settings last chosen. */
   #open(conversation) {
     const settings = settingsFrom(recall("settings"));
     if (!findModel(settings.model)) settings.model = "";
     this.#current = conversation ?? newConversation(settings);
     this.#composer.message = draft(this.#draftName(this.#current));
-    this.#composer.complain();
+    this.#composer.showError();
     this.#transcript.clear();
     this.#showSettings();
     this.#show();
@@ -139,42 +139,42 @@ export class Chat {
     return this.#library.has(conversation) ? conversation.id : "new";
   }
 
-  #giveBack(conversation, question) {
+  #restoreDraft(conversation, question) {
     const name = this.#draftName(conversation);
     if (name === "new") {
-      // It had a name of its own while its first answer was awaited.
-      giveBack(name, draft(conversation.id));
+      // While the conversation awaited its first answer, its draft was stored under its id.
+      restoreDraft(name, draft(conversation.id));
       keepDraft(conversation.id);
     }
-    giveBack(name, question);
+    restoreDraft(name, question);
     if (name === this.#draftName(this.#current)) this.#composer.message = draft(name);
   }
 
   async #send(question) {
     const conversation = this.#current;
     this.#composer.message = {};
-    if (!(await this.#answer([...conversation.messages, question]))) this.#giveBack(conversation, question);
+    if (!(await this.#answer([...conversation.messages, question]))) this.#restoreDraft(conversation, question);
   }
 
   async #resend(at, question) {
     const conversation = this.#current;
-    if (this.#library.running.has(conversation)) return this.#composer.complain("stop the answer before you resend");
-    // An edit is stored only with the first of its answer, which a reload may come before.
-    const rescue = () => isWritten(conversation.messages.at(-1)) || this.#giveBack(conversation, question);
+    if (this.#library.running.has(conversation)) return this.#composer.showError("stop the answer before you resend");
+    // An edit is saved only once its answer has text. If the page closes earlier, keep the edit as a draft.
+    const rescue = () => isWritten(conversation.messages.at(-1)) || this.#restoreDraft(conversation, question);
     addEventListener("pagehide", rescue);
     const isSettled = await this.#answer([...conversation.messages.slice(0, at), question]);
     removeEventListener("pagehide", rescue);
     if (isSettled) return;
     if (conversation === this.#current) this.#transcript.edit(at, question.content);
-    else this.#giveBack(conversation, question);
+    else this.#restoreDraft(conversation, question);
   }
 
-  /** Resolves to false if it came to nothing, and the conversation is as it was. */
+  /** Requests an answer. Resolves to false if nothing was generated, and the conversation is unchanged. */
   async #answer(messages) {
     const conversation = this.#current;
     const { answer, title, isDeleted } = await takeTurn(this.#library, conversation, messages, {
       onStart: () => {
-        this.#composer.complain();
+        this.#composer.showError();
         this.#showSettings();
         this.#show();
         this.enter();
@@ -184,11 +184,11 @@ export class Chat {
     if (isDeleted) return true;
     if (conversation === this.#current) {
       this.#show();
-      if (!isWritten(answer)) this.#composer.complain(answer.error);
+      if (!isWritten(answer)) this.#composer.showError(answer.error);
       if (!answer.error) announce(isWritten(answer) ? `Answer: ${answer.content.slice(0, 2000)}` : "Stopped");
     } else {
       this.#sidebar.show(this.#current);
-      if (answer.error) showTrouble(`in “${title}”: ${answer.error}`);
+      if (answer.error) showPageError(`in “${title}”: ${answer.error}`);
     }
     return isWritten(answer);
   }
@@ -202,12 +202,12 @@ export class Chat {
     this.#library.remove(conversation);
     keepDraft(conversation.id);
     const last = settingsFrom(recall("settings"));
-    if (this.#wentWith(conversation, last.system)) remember("settings", { ...last, system: "" });
+    if (this.#wasLastWithSystem(conversation, last.system)) remember("settings", { ...last, system: "" });
     this.#changed(conversation);
   }
 
   /** Whether a deleted conversation was the last to have this system text. */
-  #wentWith(deleted, system) {
+  #wasLastWithSystem(deleted, system) {
     return system === deleted.settings.system && !this.#library.newestFirst.some(({ settings }) => settings.system === system);
   }
 
@@ -216,21 +216,21 @@ export class Chat {
     keepDraft(deleted.id);
     const { settings } = this.#current;
     // If the text is still remembered, the conversation went only because its first message failed.
-    if (!this.#wentWith(deleted, settings.system) || settings.system === settingsFrom(recall("settings")).system) return;
+    if (!this.#wasLastWithSystem(deleted, settings.system) || settings.system === settingsFrom(recall("settings")).system) return;
     settings.system = "";
     this.#showSettings();
   }
 
-  /** By another tab, or by deleting it. */
+  /** Updates the view after a conversation was deleted, or was changed by another tab. */
   #changed(conversation) {
     if (conversation !== this.#current && !this.#library.has(conversation)) this.#dropTraces(conversation);
     if (conversation !== this.#current) return this.#sidebar.show(this.#current);
     if (!this.#library.has(conversation)) {
-      giveBack("new", draft(conversation.id));
+      restoreDraft("new", draft(conversation.id));
       keepDraft(conversation.id);
       return this.#open();
     }
-    keepDraft(conversation.id, this.#composer.message); // it may have become a copy
+    keepDraft(conversation.id, this.#composer.message); // the conversation may have a new id
     this.#showSettings();
     this.#show();
   }

@@ -22,7 +22,7 @@ export class Composer {
     this.element.onsubmit = (event) => {
       event.preventDefault();
       if (this.#isBusy) onStop();
-      else if (this.#reading) this.complain("the image is still being read; send again in a moment");
+      else if (this.#reading) this.showError("the image is still being read; send again in a moment");
       else if (this.message.content.trim() || this.#images.length) onSend(this.message);
     };
     this.#input.onkeydown = (event) => {
@@ -69,15 +69,15 @@ export class Composer {
     this.#attach.hidden = !takesImages;
   }
 
-  complain(text) {
+  showError(text) {
     const dismiss = () => {
-      this.complain();
+      this.showError();
       this.focus();
     };
     fill(this.#problem, text && notice(text, iconButton("close", "Dismiss", dismiss)));
   }
 
-  /** Not on a touch screen, where it would raise the keyboard. */
+  /** Focuses the text box, except on a touch screen, where that would raise the keyboard. */
   focus() {
     if (!isTouch()) this.#input.focus();
   }
@@ -89,11 +89,11 @@ export class Composer {
   }
 
   async #add(files) {
-    if (this.#attach.hidden) return this.complain("this model cannot see images; choose a vision model");
-    this.complain();
+    if (this.#attach.hidden) return this.showError("this model cannot see images; choose a vision model");
+    this.showError();
     this.#reading += 1;
     for (const file of files) {
-      await readImage(file).then((url) => this.#images.push(url), (error) => this.complain(error.message));
+      await readImage(file).then((url) => this.#images.push(url), (error) => this.showError(error.message));
     }
     this.#reading -= 1;
     this.#showImages();
@@ -120,7 +120,7 @@ export class Composer {
 
 const isTouch = () => matchMedia("(pointer: coarse)").matches;
 
-/** Enter, unless it ends an input method's word or is a phone's only way to a new line. */
+/** Whether a key sends the message. Enter does, except in an input method or on a touch screen. */
 export function sends(event) {
   const isComposing = event.isComposing || event.keyCode === 229;
   return event.key === "Enter" && !isComposing && !event.shiftKey && (event.ctrlKey || event.metaKey || !isTouch());

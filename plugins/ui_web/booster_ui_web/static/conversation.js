@@ -1,6 +1,6 @@
 // One conversation, as the browser's database and exported files both hold it.
 
-/** Of that record. Raising it takes a migration in database.js and one in transfer.js. */
+/** The record's format. Raising it takes a migration in database.js and one in transfer.js. */
 export const VERSION = 1;
 
 // randomUUID is missing over plain HTTP.
@@ -8,7 +8,7 @@ export const newId = () => crypto.getRandomValues(new Uint32Array(2)).join("-");
 
 export const newConversation = (settings) => ({ id: newId(), title: "", updated: Date.now(), settings, messages: [] });
 
-/** Whole settings, from whatever part of them was kept. */
+/** Completes stored settings with the defaults. */
 export function settingsFrom(kept) {
   const text = (name) => (typeof kept?.[name] === "string" ? kept[name] : "");
   return { model: text("model"), system: text("system"), sampler: text("sampler"), values: { ...kept?.values }, options: { ...kept?.options } };

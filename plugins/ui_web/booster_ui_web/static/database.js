@@ -1,7 +1,7 @@
 // Conversations in the browser's IndexedDB. If that fails, the page says so and goes on without.
 
 import { VERSION } from "./conversation.js";
-import { showTrouble } from "./dom.js";
+import { showPageError } from "./dom.js";
 
 let database;
 
@@ -22,7 +22,7 @@ function connect() {
     opening.onerror = () => reject(opening.error);
     opening.onsuccess = () => {
       const connection = opening.result;
-      // A later page may migrate it, and a phone may close it under a tab that sleeps.
+      // A newer page may migrate the database, and a phone may close it while the tab sleeps.
       connection.onversionchange = connection.onclose = () => {
         connection.close();
         database = null;
@@ -41,7 +41,7 @@ async function transact(mode, use) {
       transaction.onabort = () => reject(transaction.error);
     });
   } catch (error) {
-    if (error?.name === "VersionError") showTrouble("a newer Booster keeps its conversations here; upgrade to see them. New ones are not kept");
-    else showTrouble(`this browser is not keeping conversations (${error?.name}); export them before you leave`);
+    if (error?.name === "VersionError") showPageError("a newer Booster keeps its conversations here; upgrade to see them. New ones are not kept");
+    else showPageError(`this browser is not keeping conversations (${error?.name}); export them before you leave`);
   }
 }

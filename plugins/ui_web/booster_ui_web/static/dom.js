@@ -69,7 +69,7 @@ export function copyButton(label, getText) {
 
 async function copy(text) {
   if (navigator.clipboard) return navigator.clipboard.writeText(text).then(() => true, () => false);
-  // Over plain HTTP from another machine, there is only the old way.
+  // Over plain HTTP from another machine, the Clipboard API is missing.
   const holder = document.body.appendChild(h("textarea.unseen", { value: text }));
   holder.select();
   const copied = document.execCommand("copy");
@@ -77,7 +77,7 @@ async function copy(text) {
   return copied;
 }
 
-/** For screen readers. */
+/** Has screen readers speak a text. */
 export function announce(text) {
   document.getElementById("announcer").textContent = text;
 }
@@ -86,8 +86,8 @@ export function notice(text, ...actions) {
   return h("div.notice", { role: "alert" }, h("span", {}, capitalised(text)), actions);
 }
 
-/** A message above every view, until it is dismissed. With no text, it takes that away. */
-export function showTrouble(text) {
+/** Shows an error above every view until it is dismissed. With no text, removes the error. */
+export function showPageError(text) {
   const place = document.getElementById("trouble");
   fill(place, text && notice(text, iconButton("close", "Dismiss", () => fill(place))));
 }

@@ -1,4 +1,4 @@
-// What was typed and not sent, by name. The text outlives a reload; images would not fit there.
+// Unsent messages, by conversation. Their text survives a reload, but images would not fit in session storage.
 
 import { forget, recall, remember } from "./preferences.js";
 
@@ -13,7 +13,7 @@ export function keepDraft(name, { content = "", images = [] } = {}) {
 }
 
 /** Puts a message back, before whatever has been typed there since. */
-export function giveBack(name, { content, images }) {
+export function restoreDraft(name, { content, images }) {
   const since = draft(name);
   keepDraft(name, { content: [content, since.content].filter(Boolean).join("\n\n"), images: [...images, ...since.images] });
 }

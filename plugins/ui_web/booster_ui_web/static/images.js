@@ -2,7 +2,7 @@
 
 const LONGEST_SIDE = 2048;
 const KEPT_BYTES = 1024 * 1024;
-// By its first bytes, as a browser also reads a file whose name gives the wrong type.
+// A type is recognized by the file's first bytes, since its name may give the wrong one.
 const KEPT_TYPES = { "image/png": /^.PNG/s, "image/jpeg": /^\xff\xd8/, "image/webp": /^RIFF.{4}WEBP/s };
 
 export async function readImage(file) {

@@ -14,7 +14,7 @@ export function forgetKey() {
   key = "";
 }
 
-/** Resolves to whether one was given. Requests that are refused together share one dialog. */
+/** Resolves to whether the user gave a key. Requests that are refused together share one dialog. */
 export function askForKey(problem = "") {
   asking ??= new Promise((resolve) => {
     const input = h("input", { type: "password", required: true, autocomplete: "off" });

@@ -44,7 +44,7 @@ export class Library {
     this.#otherTabs.postMessage({ id: conversation.id, isGone: true });
   }
 
-  /** One that is here in another form comes in as a copy, so neither is lost. Returns how many were new. */
+  /** Imports conversations, and returns how many were new. If an id is taken by a different one, both are kept. */
   async merge(conversations) {
     const gist = ({ title, settings, messages }) =>
       JSON.stringify([title, settings.system, messages.map(({ content, reasoning, images }) => [content, reasoning, images])]);
@@ -64,7 +64,7 @@ export class Library {
       return this.#all.get(id);
     }
     if (updated <= ours.updated) return null;
-    // Both tabs are answering in it. This one began first, and goes on in a copy.
+    // Both tabs are answering in this conversation. This tab began first, and continues in a copy.
     this.#all.set(id, theirs);
     this.save(Object.assign(ours, { id: newId() }));
     return ours;

@@ -2,9 +2,9 @@
 
 import { Chat } from "./chat.js";
 import { Compare } from "./compare.js";
-import { button, fill, h, notice, showTrouble } from "./dom.js";
+import { button, fill, h, notice, showPageError } from "./dom.js";
 import { Models } from "./models.js";
-import { learnServer, refreshModels, speaks } from "./server.js";
+import { loadServerInfo, refreshModels, hasFrontend } from "./server.js";
 import { Status } from "./status.js";
 
 const [tabs, place] = ["tabs", "views"].map((id) => document.getElementById(id));
@@ -13,7 +13,7 @@ let current;
 
 async function start() {
   try {
-    await learnServer();
+    await loadServerInfo();
   } catch (error) {
     if (error.status === 503) {
       setTimeout(start, 1000);
@@ -21,10 +21,10 @@ async function start() {
     }
     return fill(place, h("div.welcome", {}, notice(error.message, button("Try again", () => location.reload()))));
   }
-  if (speaks("openai")) {
+  if (hasFrontend("openai")) {
     views.set("Chat", new Chat()).set("Compare", new Compare());
     await views.get("Chat").start();
-  } else showTrouble("to chat here, the server needs the OpenAI API: booster install openai");
+  } else showPageError("to chat here, the server needs the OpenAI API: booster install openai");
   views.set("Models", new Models()).set("Status", new Status());
   fill(tabs, [...views.keys()].map((name) => h("a", { href: `#${name.toLowerCase()}` }, name)));
   fill(place, [...views.values()].map((view) => view.element));

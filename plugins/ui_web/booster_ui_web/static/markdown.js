@@ -6,9 +6,9 @@ import { patch } from "./patch.js";
 import MarkdownIt from "./vendor/markdown-it.js";
 
 // Past any of these, a text is shown as it was written: it could hang the tab or lose its end.
-const [LONGEST, MOST_TOKENS, DEEPEST] = [200000, 50000, 40];
+const [LONGEST, MAX_TOKENS, MAX_DEPTH] = [200000, 50000, 40];
 
-const parser = new MarkdownIt({ html: false, linkify: true, breaks: true, maxNesting: DEEPEST + 10 });
+const parser = new MarkdownIt({ html: false, linkify: true, breaks: true, maxNesting: MAX_DEPTH + 10 });
 parser.linkify.set({ fuzzyLink: false }); // or `main.py` would be a site
 parser.validateLink = (url) => url.length <= 2048 && /^(https?:\/\/|mailto:)/i.test(url);
 
@@ -27,14 +27,14 @@ export class Markdown {
   element = h("div.markdown");
   #settled = { text: "", blocks: 0 };
 
-  /** While a text grows, only its last two blocks are read again. */
+  /** While a text grows, only its last two blocks are parsed again. */
   show(whole, { isGrowing = false } = {}) {
     const text = whole.replace(/\r\n?/g, "\n");
     if (!isGrowing || !text.startsWith(this.#settled.text)) this.#settled = { text: "", blocks: 0 };
     const { blocks } = this.#settled;
     const rest = text.slice(this.#settled.text.length);
     const tokens = rest.length > LONGEST ? null : parser.parse(rest, {});
-    if (!tokens || !isTame(tokens)) return patch(this.element, h("div", {}, h("p.verbatim", {}, rest)), blocks);
+    if (!tokens || !isWithinLimits(tokens)) return patch(this.element, h("div", {}, h("p.verbatim", {}, rest)), blocks);
     patch(this.element, build(tokens, h("div")), blocks);
     const starts = tokens.filter((token) => token.level === 0 && token.nesting >= 0).map((token) => token.map[0]);
     if (!isGrowing || starts.length < 3) return;
@@ -43,10 +43,10 @@ export class Markdown {
   }
 }
 
-function isTame(tokens) {
+function isWithinLimits(tokens) {
   const all = tokens.flatMap((token) => token.children ?? token);
   let depth = 0;
-  return all.length <= MOST_TOKENS && all.every((token) => (depth += token.nesting) <= DEEPEST);
+  return all.length <= MAX_TOKENS && all.every((token) => (depth += token.nesting) <= MAX_DEPTH);
 }
 
 function build(tokens, root) {
@@ -85,7 +85,7 @@ function leaf(token, parent) {
     case "hr":
       return h("hr");
     case "image": {
-      // Fetching it would tell its host what the model put in the address.
+      // Fetching an image would tell its host what the model put in the address.
       const text = `Image: ${token.content || token.attrGet("src")}`;
       return parent.closest("a") ? text : fill(link(token.attrGet("src")), text);
     }

@@ -1,10 +1,10 @@
 // What is stored and loaded, and whether it fits.
 
 import { call, getJson } from "./api.js";
-import { button, fill, h, notice, showTrouble } from "./dom.js";
+import { button, fill, h, notice, showPageError } from "./dom.js";
 import * as format from "./format.js";
 import { pullForm } from "./pull.js";
-import { refreshModels, server, speaks } from "./server.js";
+import { refreshModels, server, hasFrontend } from "./server.js";
 
 const TASKS = { generate: "chat", embed: "embeddings", rerank: "reranking" };
 const REFRESH_MS = 3000;
@@ -12,13 +12,13 @@ const REFRESH_MS = 3000;
 export class Models {
   #list = h("ul.models", { tabIndex: -1, "aria-label": "Models" });
   #problem = h("div");
-  #fits = new Map(); // an element for each model, filled once its sum has come
+  #fits = new Map(); // an element for each model, filled once its memory estimate arrives
   #asked = Promise.resolve();
   #timer;
 
   constructor() {
     let pull = h("p.muted", {}, "To get another, run ", h("code", {}, "booster pull"), " on the server.");
-    if (speaks("ollama") && server.about.may_change_models) pull = pullForm();
+    if (hasFrontend("ollama") && server.about.may_change_models) pull = pullForm();
     this.element = h("section.panel", {}, h("div.column.wide.stack", {}, h("h1", {}, "Models"), this.#problem, this.#list, pull));
     server.addEventListener("models", () => this.#timer && this.#show());
   }
@@ -36,10 +36,10 @@ export class Models {
   }
 
   #refresh() {
-    return refreshModels({ mayAsk: false }).then(() => fill(this.#problem), (error) => this.#complain(error));
+    return refreshModels({ mayAsk: false }).then(() => fill(this.#problem), (error) => this.#showError(error));
   }
 
-  #complain(error) {
+  #showError(error) {
     if (!this.#problem.textContent.includes(error.message.slice(1))) fill(this.#problem, notice(error.message));
   }
 
@@ -62,18 +62,18 @@ export class Models {
         await this.#refresh();
         if (document.activeElement === document.body) this.#list.focus();
       } catch (error) {
-        showTrouble(error.message);
+        showPageError(error.message);
       }
     });
     unload.ariaLabel = `Unload ${name}`;
     const heading = h("div.row.wrap", {}, h("h2", {}, name), loaded && h("span.badge", {}, "Loaded"));
     const state = loaded
-      ? h("p", { title: loaded.reason }, `${loaded.backend} on ${loaded.device}, up to ${format.bytes(loaded.memory_bytes)}; ${stay(loaded)}`)
+      ? h("p", { title: loaded.reason }, `${loaded.backend} on ${loaded.device}, up to ${format.bytes(loaded.memory_bytes)}; ${expiryText(loaded)}`)
       : this.#fit(model);
     return h("li.card.row", {}, h("div.grow", {}, heading, h("p.muted", {}, facts.join(" · ")), state), loaded && unload);
   }
 
-  /** One at a time, as each has the server read a file. */
+  /** Returns a model's fit line. Estimates are fetched one at a time, as each makes the server read a file. */
   #fit({ name, digest }) {
     const key = `${digest} ${name}`;
     if (!this.#fits.has(key)) {
@@ -94,7 +94,7 @@ function verdict(fit) {
   return [h("strong.good", {}, "Fits"), sum, fit.gpu_layers > 0 && `, with ${fit.gpu_layers} of ${fit.layers} layers on the GPU`];
 }
 
-function stay({ expires }) {
+function expiryText({ expires }) {
   if (expires === null) return "it stays loaded";
   return `if idle, it unloads at ${new Date(expires * 1000).toLocaleTimeString([], { timeStyle: "short" })}`;
 }

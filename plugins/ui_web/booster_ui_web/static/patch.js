@@ -1,6 +1,6 @@
 // Changes as little of the page as will do, so that selections, scrolling and focus survive.
 
-/** Makes `element`'s children, from the one at `start`, like those of `model`, which it may take. */
+/** Makes `element`'s children from index `start` match those of `model`, moving nodes out of `model` as needed. */
 export function patch(element, model, start = 0) {
   const [olds, wanted] = [[...element.childNodes].slice(start), [...model.childNodes]];
   for (const old of olds.slice(wanted.length)) old.remove();

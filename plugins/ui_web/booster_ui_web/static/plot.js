@@ -3,7 +3,7 @@
 import { fill, h, svg } from "./dom.js";
 
 export const SPAN_S = 120;
-const GAP_S = 5; // a longer one between two points is not drawn across
+const GAP_S = 5; // the line breaks where two points are further apart
 
 export class Plot {
   #now = h("div.row.wrap");

@@ -7,7 +7,7 @@ import { counted } from "./format.js";
 export class QuestionView {
   #resent;
   element = h("article.question", { "aria-label": "Your message" });
-  /** How many messages sending it again replaces. */
+  /** How many later messages a resend would replace. */
   later = 0;
 
   constructor(message, onResend) {
@@ -15,7 +15,7 @@ export class QuestionView {
     this.#show();
   }
 
-  /** Whether this is its message, or another tab's copy of it. A resent one is neither. */
+  /** Whether `message` is this view's message, or another tab's copy of it. A resent message needs a new view. */
   adopt(message) {
     return message === this.message || (message !== this.#resent && JSON.stringify(message) === JSON.stringify(this.message));
   }

@@ -83,7 +83,7 @@ export function samplerFields(settings, onChange) {
   return h("div.fields", {}, h("label.field", {}, "Sampler", sampler), rest, h("label.field", {}, "Reasoning", effort));
 }
 
-/** Text, not type=number, which would turn a slip into a blank and so ignore it. */
+/** A text input, because type=number would turn a typo into a blank and so ignore it. */
 function valueField(values, name, schema, onChange) {
   const isNumber = ["integer", "number", undefined].includes(schema.type);
   const input = h("input", { value: values[name] ?? "", placeholder: String(schema.default ?? "Default") });

@@ -1,6 +1,6 @@
 // The list of conversations. On a narrow screen it is a drawer.
 
-import { button, download, fill, h, icon, iconButton, showTrouble } from "./dom.js";
+import { button, download, fill, h, icon, iconButton, showPageError } from "./dom.js";
 import { counted } from "./format.js";
 import { asJson, readExport } from "./transfer.js";
 
@@ -44,13 +44,13 @@ export class Sidebar {
     fill(this.#note);
     try {
       const conversations = await readExport(file);
-      showTrouble();
+      showPageError();
       const added = await this.library.merge(conversations);
       const known = conversations.length - added;
       fill(this.#note, `Imported ${counted(added, "conversation")}${known ? `; ${known} already here` : ""}.`);
       this.show(this.#current);
     } catch (error) {
-      showTrouble(error.message);
+      showPageError(error.message);
     }
   }
 }

@@ -38,7 +38,7 @@ export class Status {
     this.#isOpen = false;
   }
 
-  /** Also from before each of this page's answers until after it, so that they are there to be seen. */
+  /** Polls the stats while this view is open, and around each of this page's answers so that the plots show them. */
   async #watch() {
     if (this.#isWatching) return;
     this.#isWatching = true;

@@ -53,7 +53,7 @@ export class Transcript {
     return message.role === "user" ? new QuestionView(message, (edited) => this.onResend(at, edited)) : new AnswerView(message);
   }
 
-  /** The end also moves when an image loads or the composer grows, which is not the reader's doing. */
+  /** Draws, and stays at the end unless the reader has scrolled. A loading image or a growing composer is not a scroll. */
   #following(draw) {
     const { scrollHeight, scrollTop, clientHeight } = this.element;
     const follows = scrollTop === this.#pinnedAt || scrollHeight - scrollTop - clientHeight < 8;

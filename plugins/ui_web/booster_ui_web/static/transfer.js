@@ -3,7 +3,7 @@
 import { VERSION, settingsFrom, titleOf } from "./conversation.js";
 
 const FORMAT = "booster-conversations";
-const MOST_MB = 500; // about the longest string that a browser makes
+const MAX_MB = 500; // about the longest string that a browser makes
 const CHOOSE = "choose a file that Export all wrote";
 
 export const asJson = (conversations) => JSON.stringify({ format: FORMAT, version: VERSION, conversations }, null, 1);
@@ -16,9 +16,9 @@ export function asMarkdown({ title, settings, messages }) {
   return `${[`# ${title}`, settings.system && `## System\n\n${settings.system}`, ...turns].filter(Boolean).join("\n\n")}\n`;
 }
 
-/** All of a file's conversations or none, each made anew from the fields that are known. */
+/** Returns all of a file's conversations or throws. Each is rebuilt from the known fields only. */
 export async function readExport(file) {
-  if (file.size > MOST_MB * 1e6) throw new Error(`the file ${file.name} is over ${MOST_MB} MB; ${CHOOSE}`);
+  if (file.size > MAX_MB * 1e6) throw new Error(`the file ${file.name} is over ${MAX_MB} MB; ${CHOOSE}`);
   let data;
   try {
     const bytes = new Uint8Array(await file.arrayBuffer());

@@ -7,7 +7,7 @@ const SAVE_EVERY_MS = 2000;
 
 export const isWritten = (answer) => Boolean(answer.content || answer.reasoning || answer.usage);
 
-/** Answers `messages`, which replace the conversation's own. If nothing is written, it is left as it was. */
+/** Answers `messages`, which replace the conversation's own. If nothing is generated, the conversation is unchanged. */
 export async function takeTurn(library, conversation, messages, { onStart, onText }) {
   const { settings, ...before } = conversation;
   const [answer, control] = [newAnswer(settings), new AbortController()];
