@@ -1,7 +1,8 @@
-"""A backend with no model."""
+"""A backend that needs no model, for testing whatever calls a backend."""
 
 import itertools
 import json
+import math
 import zlib
 from collections.abc import Sequence
 
@@ -22,7 +23,7 @@ def _hash(tokens: Sequence[int]) -> int:
 
 
 class FakeBackend(Backend):
-    """Its logits are a hash of the whole sequence, so one wrong cached token changes the answer.
+    """A backend whose logits are a hash of the whole sequence, so one wrong cached token shows.
 
     Tokens 0 to 255 are bytes, and 256 is `<end>`. It rewinds, forks and saves, and asserts that
     its caller keeps to the contract. To script what it says, override `logits_after`.
@@ -39,10 +40,10 @@ class FakeBackend(Backend):
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        # Each token with the cell of the cache that it lies in, which forks share.
+        # For each sequence, pairs of a KV cache cell and its token. Forks share cells.
         self._held: list[list[tuple[int, int]]] = [[] for _ in range(limits.sequences)]
         self._cells = itertools.count()
-        self._undoable: dict[int, int] = {}  # the least length that a sequence's last span allows
+        self._undoable: dict[int, int] = {}  # how far back each sequence's last draft can be cut
 
     def logits_after(self, tokens: Sequence[int]) -> Logits:
         """One row: how likely each token is to follow these."""
@@ -59,7 +60,7 @@ class FakeBackend(Backend):
         rows = []
         for span in spans:
             assert span.start == len(self._held[span.seq]), "a span starts at its sequence's end"
-            assert span.logits <= len(span.tokens) > 0, "a span has tokens, and no more logits"
+            assert len(span.tokens) >= max(span.logits, 1), "a span has tokens, and no more logits"
             if span.media:
                 assert (span.media.cells, span.logits) == (len(span.tokens), 0)
             else:
@@ -76,7 +77,7 @@ class FakeBackend(Backend):
         return n
 
     def truncate(self, seq: int, n: int) -> None:
-        takes_back = n >= self._undoable.pop(seq, n + 1)
+        takes_back = n >= self._undoable.pop(seq, math.inf)
         assert takes_back or n in (0, self.reusable(seq, n)), "n did not come from reusable"
         del self._held[seq][n:]
 

@@ -1,4 +1,4 @@
-"""The plugin that runs a frontend's model: a fake backend which says what it is told to."""
+"""The backend of FrontendSuite's server. It answers the prompt `Say "text"` with that text."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,8 @@ class _Quoting(FakeBackend):
         reply, after = told.groups() if told else (b"Hello.", text)
         said = max(n for n in range(len(reply) + 1) if after.endswith(reply[:n]))
         logits = np.zeros(END + 1, np.float32)
-        logits[[*reply, END][said]] = 100  # so that it wins whatever the sampler
+        next_token = reply[said] if said < len(reply) else END
+        logits[next_token] = 100  # so that every sampler picks it
         return logits
 
 

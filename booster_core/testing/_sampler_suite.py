@@ -1,36 +1,44 @@
-"""The contract of a Sampler, as tests."""
+"""Tests that a sampler keeps the contract of `Sampler`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
 
-from .._contracts.backend import Logits
+from .._contracts.backend import Logits, Vocabulary
 from .._contracts.errors import InvalidRequest
 from .._contracts.request import Sampling
 from .._contracts.sampler import Sampler, SamplerSetup
 from .._hooks.registry import Offer
 from ._suite import Suite, fail, require, unfailing
-from ._vocabulary import read_vocabulary
 
 _STEPS = 40
-# For each field: a value that asks for nothing, a strong one, and the ends of its range.
-_VALUES: dict[str, tuple[float, ...]] = {
-    "temperature": (1, 0.05, 0, 2),
-    "top_k": (0, 2, 1, -1, 10**9),
-    "top_p": (1, 0.2, 0),
-    "min_p": (0, 0.95, 1),
-    "typical_p": (1, 0.2, 0),
-    "repetition_penalty": (1, 3, 0.01, 100),
-    "repetition_window": (0, 64, 1, -1),
-    "presence_penalty": (0, 2, -2),
-    "frequency_penalty": (0, 2, -2),
+
+
+class _Values(NamedTuple):
+    """The values to try for one field of Sampling. A sampler may refuse only the extremes."""
+
+    off: float
+    strong: float
+    extremes: tuple[float, ...]
+
+
+_VALUES = {
+    "temperature": _Values(1, 0.05, (0, 2)),
+    "top_k": _Values(0, 2, (1, -1, 10**9)),
+    "top_p": _Values(1, 0.2, (0,)),
+    "min_p": _Values(0, 0.95, (1,)),
+    "typical_p": _Values(1, 0.2, (0,)),
+    "repetition_penalty": _Values(1, 3, (0.01, 100)),
+    "repetition_window": _Values(0, 64, (1, -1)),
+    "presence_penalty": _Values(0, 2, (-2,)),
+    "frequency_penalty": _Values(0, 2, (-2,)),
 }
+# A repetition window means nothing without a penalty, and the other way round.
+_PARTNERS = {"repetition_window": "repetition_penalty", "repetition_penalty": "repetition_window"}
 
 
 @dataclass(frozen=True)
@@ -42,26 +50,33 @@ class _Answers:
     size: int
 
     def steps(
-        self, shape: str, seed: int = 0, *, forced: int = 0, **fields: float
+        self, shape: str, seed: int = 0, fields: Mapping[str, float] | None = None, forced: int = 0
     ) -> Iterator[int]:
-        """After each pick the output also gains `forced` tokens, as under a grammar."""
+        """Yield the picks of one answer. Each is followed by `forced` tokens, as by a grammar."""
         favoured = np.random.default_rng(0).choice(self.size, min(self.size, 12), replace=False)
-        prompt = favoured[:5].tolist()
+        prompt, asked = favoured[:5].tolist(), fields or "no settings"
         setup = SamplerSetup(
-            sampling=Sampling.model_validate(fields),
+            sampling=Sampling.model_validate(fields or {}),
             options=self.options,
             prompt=prompt,
             max_tokens=_STEPS * (1 + forced),
             rng=np.random.default_rng(seed),
         )
-        with unfailing(f"start, with {fields},", "Refuse with InvalidRequest.", InvalidRequest):
-            pick = self.sampler.start(setup)
+        try:
+            with unfailing(f"start, with {asked},", "Refuse with InvalidRequest.", InvalidRequest):
+                pick = self.sampler.start(setup)
+        except InvalidRequest as error:
+            require(
+                any(value in _VALUES[name].extremes for name, value in (fields or {}).items()),
+                f"start refused {asked}: {error}. Refuse only the extreme values of a setting.",
+            )
+            return
         require(callable(pick), f"start must return a function that picks, not {pick!r}.")
         rng, output = np.random.default_rng([seed, 1]), list[int]()
         for _ in range(_STEPS):
             logits = _logits(shape, self.size, favoured.tolist(), rng)
             allowed, shown = np.isfinite(logits), list(output)
-            where = f"With {shape} logits, {fields or 'no settings'} and {len(output)} tokens out"
+            where = f"With {shape} logits, {asked} and {len(output)} tokens out"
             with unfailing(f"{where}, the picker", "It must pick from any row that has a number."):
                 token = pick(logits, shown)
             require(
@@ -80,9 +95,6 @@ class _Answers:
             output += [int(token), *rng.choice(favoured, forced).tolist()]
             yield int(token)
 
-    def whole(self, shape: str, seed: int = 0, **fields: float) -> list[int]:
-        return list(self.steps(shape, seed, forced=0, **fields))
-
 
 def _logits(shape: str, size: int, favoured: Sequence[int], rng: np.random.Generator) -> Logits:
     logits = rng.standard_normal(size, np.float32)
@@ -96,8 +108,10 @@ def _logits(shape: str, size: int, favoured: Sequence[int], rng: np.random.Gener
             logits[:] = 0
         case "half masked":
             logits[rng.permutation(size)[: size // 2]] = -np.inf
-        case "all but one masked" | "all but two masked":
-            logits[rng.permutation(size)[1 if "one" in shape else 2 :]] = -np.inf
+        case "all but one masked":
+            logits[rng.permutation(size)[1:]] = -np.inf
+        case "all but two masked":
+            logits[rng.permutation(size)[2:]] = -np.inf
     return logits
 
 
@@ -107,17 +121,16 @@ class SamplerSuite(Suite):
     _kind = "sampler"
 
     @pytest.fixture
-    def sampler(self, model: Path, _offer: Offer) -> Sampler:
-        """Newly made, for tests of your own."""
-        sampler = _offer.factory(read_vocabulary(model))
+    def sampler(self, _vocabulary: Vocabulary, _offer: Offer) -> Sampler:
+        """A newly made sampler, for tests of your own."""
+        sampler = _offer.factory(_vocabulary)
         if not isinstance(sampler, Sampler):
             fail(f"The factory must return a Sampler, not {type(sampler).__name__}.")
         return sampler
 
     @pytest.fixture
-    def _answers(self, sampler: Sampler, model: Path, _offer: Offer) -> _Answers:
-        size = len(read_vocabulary(model).pieces)
-        return _Answers(sampler, _offer.parse_options(self.options), size)
+    def _answers(self, sampler: Sampler, _vocabulary: Vocabulary, _offer: Offer) -> _Answers:
+        return _Answers(sampler, _offer.parse_options(self.options), len(_vocabulary.pieces))
 
     def test_it_honours_only_fields_of_sampling(self, sampler: Sampler) -> None:
         unknown = sorted(set(sampler.honours) - set(Sampling.model_fields))
@@ -125,24 +138,26 @@ class SamplerSuite(Suite):
 
     @pytest.mark.parametrize("shape", ["usual", "negative", "huge", "equal"])
     def test_it_picks_a_token_of_the_vocabulary(self, _answers: _Answers, shape: str) -> None:
-        _answers.whole(shape)
+        list(_answers.steps(shape))
 
     @pytest.mark.parametrize("shape", ["half masked", "all but two masked", "all but one masked"])
     def test_it_never_picks_a_forbidden_token(self, _answers: _Answers, shape: str) -> None:
-        _answers.whole(shape)
+        list(_answers.steps(shape))
 
     def test_it_copes_with_the_whole_range_of_what_it_honours(self, _answers: _Answers) -> None:
-        asked = [{f: v} for f in _VALUES if f in _answers.sampler.honours for v in _VALUES[f]]
-        for fields in [{}, *asked]:
+        requests: list[dict[str, float]] = [{}]
+        for field, (off, strong, extremes) in _VALUES.items():
+            if field in _answers.sampler.honours:
+                requests += [{field: value} for value in (off, strong, *extremes)]
+        for fields in requests:
             for shape in ("half masked", "all but two masked"):
-                with suppress(InvalidRequest):
-                    list(islice(_answers.steps(shape, 1, forced=0, **fields), 10))
+                list(islice(_answers.steps(shape, 1, fields), 10))
 
     def test_the_output_may_grow_by_several_tokens(self, _answers: _Answers) -> None:
         list(_answers.steps("usual", forced=3))
 
     def test_a_seed_repeats_an_answer(self, _answers: _Answers) -> None:
-        first, _, again = (_answers.whole("close", seed) for seed in (1, 2, 1))
+        first, _, again = (list(_answers.steps("close", seed)) for seed in (1, 2, 1))
         require(
             first == again,
             "The same seed gave two answers. Draw only from setup.rng, and carry nothing over from "
@@ -150,7 +165,7 @@ class SamplerSuite(Suite):
         )
 
     def test_answers_at_the_same_time_are_independent(self, _answers: _Answers) -> None:
-        alone = [_answers.whole("close", seed) for seed in (1, 2)]
+        alone = [list(_answers.steps("close", seed)) for seed in (1, 2)]
         together = zip(_answers.steps("close", 1), _answers.steps("close", 2), strict=True)
         require(
             list(together) == list(zip(*alone, strict=True)),
@@ -163,14 +178,13 @@ class SamplerSuite(Suite):
         self, _answers: _Answers, field: str
     ) -> None:
         honours = _answers.sampler.honours
-        # A window means nothing without a penalty, and the other way round.
-        partners = {"repetition_window": "repetition_penalty"}
-        partners |= {second: first for first, second in partners.items()}
-        beside = {name: _VALUES[name][1] for name in honours if name == partners.get(field)}
-        off, on = ({**beside, field: value} for value in _VALUES[field][:2])
+        partner = _PARTNERS.get(field)
+        beside = {partner: _VALUES[partner].strong} if partner in honours else {}
+        off = beside | {field: _VALUES[field].off}
+        on = beside | {field: _VALUES[field].strong}
         has_effect = any(
-            _answers.whole(shape, seed, **off) != _answers.whole(shape, seed, **on)
-            for seed, shape in enumerate(("close", "usual") * 2)
+            list(_answers.steps(shape, seed, off)) != list(_answers.steps(shape, seed, on))
+            for seed, shape in enumerate(["close", "usual", "close", "usual"])
         )
         require(
             has_effect or field not in honours,

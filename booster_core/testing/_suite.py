@@ -1,22 +1,25 @@
-"""What all suites share: finding the plugin, its model, and how a failure reads."""
+"""The base of all suites, which finds the plugin under test, and the helpers that fail a test."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn, TypeVar
 
 import pytest
 
+from .._contracts.backend import Vocabulary
 from .._contracts.errors import InvalidSettings
+from .._hooks.loading import installed
 from .._hooks.registry import Offer, Plugins
 from ._tiny_model import write_tiny_model
+from ._vocabulary import read_vocabulary
 
 Kept = TypeVar("Kept")
 _KEPT = pytest.StashKey[dict[str, Any]]()
 
 
 def fail(message: str) -> NoReturn:
-    """Without a traceback, which would show the suite's code and none of the plugin's."""
+    """Fail without a traceback, which would show the suite's code and none of the plugin's."""
     raise pytest.fail.Exception(message, pytrace=False) from None
 
 
@@ -27,7 +30,7 @@ def require(condition: object, message: str) -> None:
 
 @contextmanager
 def unfailing(call: str, demand: str, *allowed: type[Exception]) -> Iterator[None]:
-    """Around a call of the plugin. What it raises is shown with its traceback."""
+    """Fail, with the plugin's traceback, if the enclosed call raises what is not `allowed`."""
     __tracebackhide__ = True
     try:
         yield
@@ -40,7 +43,7 @@ def unfailing(call: str, demand: str, *allowed: type[Exception]) -> Iterator[Non
 def kept(
     request: pytest.FixtureRequest, key: str, make: Callable[[], AbstractContextManager[Kept]]
 ) -> Kept:
-    """Made once for a class. A fixture of that scope could not use an author's narrower one."""
+    """Make a value once per test class. A class-scoped fixture could not use narrower fixtures."""
     owner = request.node.getparent(pytest.Class)
     made = owner.stash.setdefault(_KEPT, {})
     if key not in made:
@@ -53,8 +56,10 @@ def kept(
 
 
 class Suite:
+    """The fixtures and the test that every suite has."""
+
     name: str
-    """As the plugin registers it."""
+    """The name under which the plugin registers what is tested."""
     options: Mapping[str, Any] = {}
     """The plugin's own settings, as a user would write them."""
     _kind: ClassVar[str]
@@ -72,12 +77,16 @@ class Suite:
     def _booster_home(
         self, tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch
     ) -> None:
-        """Nothing is read from the author's own, or written to it."""
+        """Keep the tests out of the plugin author's own BOOSTER_HOME."""
         monkeypatch.setenv("BOOSTER_HOME", str(tmp_path_factory.getbasetemp() / "booster-home"))
 
     @pytest.fixture
     def _installed(self, request: pytest.FixtureRequest) -> Plugins:
         return kept(request, "plugins", lambda: nullcontext(Plugins()))
+
+    @pytest.fixture
+    def _vocabulary(self, model: Path, _installed: Plugins) -> Vocabulary:
+        return read_vocabulary(model, _installed)
 
     @pytest.fixture
     def _offer(self, _installed: Plugins) -> Offer:
@@ -100,8 +109,15 @@ class Suite:
         return offer
 
     def test_its_plugin_loads_without_problems(self, _installed: Plugins, _offer: Offer) -> None:
-        # The suite of a name that another plugin took would be testing that other one.
-        taken = f"name {self.name!r} is taken"
-        problems = [*_installed.states[_offer.plugin].problems]
-        problems += [problem for problem in _installed.problems() if taken in problem]
-        require(not problems, f"Fix what `booster plugins` reports: {'; '.join(problems)}")
+        problems = set(_installed.states[_offer.plugin].problems)
+        # If two plugins register the name, the suite may be testing the wrong one.
+        names: list[str] = []
+        for point in installed():
+            names.clear()
+            if point.name in _installed.states:
+                with suppress(Exception, SystemExit):
+                    hook = getattr(point.load(), f"register_{self._kind}s")
+                    hook(lambda name, *_, **__: names.append(name))
+            if self.name in names:
+                problems.update(_installed.states[point.name].problems)
+        require(not problems, f"Fix what `booster plugins` reports: {'; '.join(sorted(problems))}")

@@ -18,6 +18,13 @@ class Asking(FrontendSuite):
         with httpx2.Client(headers={"x-api-key": key}, verify=False, trust_env=False) as http:
             return http.post(f"{address}/ask", json={"prompt": prompt}).raise_for_status().json()
 """
+LATECOMER = """
+from booster_core import hookimpl
+
+@hookimpl
+def register_samplers(register):
+    register("standard", None)
+"""
 SUITES = {
     Backend: "BackendSuite",
     Sampler: "SamplerSuite",
@@ -35,6 +42,12 @@ MISTAKES = {
         "name, options = 'mirostat2', {'entropi': 3}",
         SEED,
         "did you mean 'entropy'?",
+    ),
+    "TakenName": (
+        "SamplerSuite",
+        "name = 'standard'",
+        "its_plugin_loads_without_problems",
+        "name 'standard' is taken by defaults",
     ),
     "WrongModel": (
         "BackendSuite",
@@ -66,6 +79,7 @@ def failures(tmp_path_factory):
     flags = ["--disable-plugin-autoload", "--tb=no", "-q", f"--basetemp={folder / 'tmp'}"]
     with pytest.MonkeyPatch.context() as patch:
         install_plugin(folder, patch, "broken", module="support.broken_plugins")
+        install_plugin(folder, patch, "latecomer", source=LATECOMER)
         pytest.main([*flags, f"--rootdir={folder}", *tests], [Recorder()])
     return found
 

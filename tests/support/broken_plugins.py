@@ -17,6 +17,7 @@ from booster_core import (
     Drafter,
     Frontend,
     Guesser,
+    InvalidRequest,
     Prompt,
     PromptFormat,
     Route,
@@ -46,6 +47,12 @@ class Fake(FakeBackend):
 class SmallCache(Fake):
     def __init__(self, setup):
         FakeBackend.__init__(self, replace(setup.plan_cache(), cache_tokens=100))
+
+
+@caught("the_logits_depend_on_the_tokens", "no other test could notice a fault")
+class IgnoresItsInput(Fake):
+    def logits_after(self, tokens):
+        return super().logits_after([])
 
 
 @caught("its_vocabulary_holds_together", "end_tokens has [257]. Use ids from 0 to 256")
@@ -134,6 +141,23 @@ class ForkShares(Fake):
         super().truncate(seq, n)
         if seq == (pair := vars(self).pop("pair", [None]))[0]:
             self._held[pair[1]][0] = (0, 0)  # the freed cell is used again
+
+
+@caught("a_fork_and_its_source_go_their_own_ways[13]", "fork(0, 3, 13) raised CacheFull")
+class NeverForks(Fake):
+    def fork(self, source, target, n):
+        raise CacheFull
+
+
+@caught("a_checkpoint_can_be_gone_back_to", "truncate(0, 15) raised CacheFull")
+class NeverGoesBack(Fake):
+    def checkpoint(self, seq):
+        pass
+
+    def truncate(self, seq, n):
+        super().truncate(seq, 0)
+        if n:
+            raise CacheFull
 
 
 @caught("a_batch_that_does_not_fit_changes_nothing", "Check the room before any span")
@@ -240,6 +264,22 @@ class DividesByZero(Greedy):
     def pick(self, logits, output, setup):
         temperature = setup.sampling.temperature
         return int((logits * (1 / (1 if temperature is None else temperature))).argmax())
+
+
+@caught("it_copes_with_the_whole_range_of_what_it_honours", "start refused no settings")
+class RefusesEverything(Greedy):
+    def start(self, setup):
+        raise InvalidRequest("not today")
+
+
+@caught("it_copes_with_the_whole_range_of_what_it_honours", "start refused {'top_k': 0}")
+class RefusesWhatItHonours(Greedy):
+    honours = frozenset({"top_k"})
+
+    def start(self, setup):
+        if setup.sampling.top_k is not None:
+            raise InvalidRequest("not today")
+        return super().start(setup)
 
 
 class Lines(PromptFormat):
@@ -361,6 +401,29 @@ class Percents(Repeats):
 class Leaks(Repeats):
     def finish(self, tokens):
         self.seen = tokens[-2]
+
+
+@caught("nothing_of_one_tenant_shows_for_another", "apart by setup.tenant")
+class LeaksThroughChances(Repeats):
+    def guess(self, tokens):
+        yield 1, 1 / self.seen
+
+    def finish(self, tokens):
+        self.seen += 1
+
+
+@caught("nothing_of_one_tenant_shows_for_another", "apart by setup.tenant")
+class LeaksWholeAnswers(Repeats):
+    """It recognises only a text that it has seen from the start, as a cache of answers would."""
+
+    earlier = ()
+
+    def guess(self, tokens):
+        is_known = len(tokens) > 20 and self.earlier[: len(tokens)] == tokens
+        yield self.earlier[len(tokens)] if is_known else 1, 0.5
+
+    def finish(self, tokens):
+        self.earlier = tokens
 
 
 @caught("a_repeatable_answer_owes_nothing_to_earlier_ones", "or decline by returning None")

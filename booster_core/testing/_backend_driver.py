@@ -1,8 +1,10 @@
-"""Uses a backend as the scheduler may, and compares all that it says with a plain run."""
+"""Calls a backend as the scheduler would, and checks every row of logits that comes back.
+
+The baseline for a row is what the same backend computes for the same tokens in an empty KV cache.
+"""
 
 import random
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
@@ -12,42 +14,44 @@ from ._suite import fail, require, unfailing
 _FATAL = "The call was within the contract, and such an exception ends the model's worker."
 
 
-class Probe:
-    """Keeps its own account of what each sequence should hold."""
+class BackendDriver:
+    """A wrapper of a backend that tracks, in `held`, the tokens that each sequence should hold."""
 
     def __init__(self, backend: Backend, tolerance: float) -> None:
-        self.backend, self.limits, self._tolerance = backend, backend.limits, tolerance
+        self.backend = backend
+        self.limits = backend.limits
+        self._tolerance = tolerance
         self.held: list[list[int]] = [[] for _ in range(self.limits.sequences)]
         self.last = self.limits.sequences - 1
         vocabulary = backend.vocabulary
         special = vocabulary.control_tokens | vocabulary.added_tokens | vocabulary.banned_tokens
         self._plain = sorted(set(range(min(len(vocabulary.pieces), 2000))) - special)
-        self._said: list[tuple[tuple[int, ...], Logits]] = []
-        self._truths: dict[tuple[int, ...], Logits] = {}
+        self._unchecked: list[tuple[tuple[int, ...], Logits]] = []
+        self._baselines: dict[tuple[int, ...], Logits] = {}
 
     def text(self, count: int, seed: int = 0) -> list[int]:
-        """Few different tokens, so that a model which looks for repeats has some to find."""
-        rng = random.Random(seed)
-        return rng.choices(random.Random(0).sample(self._plain, min(len(self._plain), 12)), k=count)
+        """Random tokens of few kinds, so that a model which looks for repeats has some to find."""
+        alphabet = random.Random(0).sample(self._plain, min(len(self._plain), 12))
+        return random.Random(seed).choices(alphabet, k=count)
 
     def forward(self, *parts: tuple[int, Sequence[int], int]) -> None:
-        """One batch. Each part is a sequence, its new tokens and a number of rows."""
+        """Run one batch. Each part is a sequence, its new tokens and a number of rows."""
         spans = [
             Span(seq=seq, start=len(self.held[seq]), tokens=list(tokens), logits=rows)
             for seq, tokens, rows in parts
         ]
         with unfailing(f"forward({_brief(spans)})", _FATAL, CacheFull):
             logits = self.backend.forward(spans)
-        rows = iter(self._taken(logits, spans))
+        rows = iter(self._validated_copy(logits, spans))
         for seq, tokens, count in parts:
             held = self.held[seq] = [*self.held[seq], *tokens]
             ends = range(len(held) - count + 1, len(held) + 1)
-            said = [(tuple(held[:end]), next(rows)) for end in ends]
-            del said[2:-2]  # checking one takes a run of its own
-            self._said += said
+            results = [(tuple(held[:end]), next(rows)) for end in ends]
+            del results[2:-2]  # each row that is checked costs a forward pass for its baseline
+            self._unchecked += results
 
     def feed(self, seq: int, tokens: Sequence[int], rows: int = 1) -> None:
-        """Tokens for which there must be room, in as few batches as the limits allow."""
+        """Append tokens that must fit in the cache, in as few batches as the limits allow."""
         step = self.limits.batch_tokens
         for start in range(0, len(tokens), step):
             chunk = tokens[start : start + step]
@@ -55,7 +59,7 @@ class Probe:
             self.batch((seq, chunk, max(min(wanted, len(chunk)), 0)))
 
     def batch(self, *parts: tuple[int, Sequence[int], int]) -> None:
-        """As `forward`, where there must be room."""
+        """Like `forward`, for a batch that must fit in the cache."""
         try:
             self.forward(*parts)
         except CacheFull:
@@ -82,22 +86,26 @@ class Probe:
                 with unfailing(f"truncate({seq}, {n})", _FATAL, *allowed):
                     self.backend.truncate(seq, n)
             except CacheFull:
+                self._require_crowded(f"truncate({seq}, {n})", n)
                 n = 0
             del self.held[seq][n:]
 
     def rewind(self, seq: int, n: int) -> None:
-        """Back to `n` tokens, computing again what cannot be reused."""
+        """Go back to `n` tokens, computing again what cannot be reused."""
         tokens = self.held[seq][:n]
         self.truncate(seq, self.reusable(seq, n))
         self.feed(seq, tokens[len(self.held[seq]) :], rows=0)
 
     def fork(self, source: int, target: int, n: int) -> None:
-        """As much of `n` tokens as can be shared, which may be none."""
+        """Share as many of the first `n` tokens as the backend can, which may be none."""
         if isinstance(self.backend, Forking) and (n := self.reusable(source, n)):
             call = f"fork({source}, {target}, {n})"
-            with suppress(CacheFull), unfailing(call, _FATAL, CacheFull):
-                self.backend.fork(source, target, n)
+            try:
+                with unfailing(call, _FATAL, CacheFull):
+                    self.backend.fork(source, target, n)
                 self.held[target] = self.held[source][:n]
+            except CacheFull:
+                self._require_crowded(call, n)
 
     def checkpoint(self, seq: int) -> None:
         if isinstance(self.backend, Checkpointing):
@@ -128,13 +136,13 @@ class Probe:
             self.truncate(seq, 0)
 
     def calibrate(self) -> None:
-        """On a backend that nothing has used. Every other comparison rests on this one."""
+        """Check on a fresh backend that clearing a sequence works, as all baselines need."""
         self.feed(0, self.text(9))
-        self._truths.update(self._said)
+        self._baselines.update(self._unchecked)
         self.clear()
         self.feed(0, self.text(20, seed=1))
         self.clear()
-        self._said.clear()
+        self._unchecked.clear()
         self.feed(0, self.text(9))
         self.check(
             "After truncate(seq, 0) a sequence must be as new, and the same tokens must give the "
@@ -143,15 +151,11 @@ class Probe:
         )
 
     def check(self, demand: str) -> None:
-        """Each row since the last check must be what its tokens give alone, in one piece."""
-        said, self._said = self._said, []
-        assert said
-        for tokens, row in said:
-            if tokens not in self._truths:
-                self.clear()
-                self.feed(0, tokens)
-                self._truths[tokens] = self._said.pop()[1]
-            error = _error(row, self._truths[tokens])
+        """Compare each row since the last check with its baseline, and clear the cache."""
+        results, self._unchecked = self._unchecked, []
+        assert results
+        for tokens, row in results:
+            error = logit_error(row, self.baseline(tokens))
             require(
                 error <= self._tolerance,
                 f"{demand}\nAfter {len(tokens)} tokens, the logits differ by {error:.2g} of their "
@@ -160,8 +164,25 @@ class Probe:
             )
         self.clear()
 
-    def _taken(self, logits: Logits, spans: Sequence[Span]) -> Logits:
-        """A copy. The original is spoilt, as samplers do."""
+    def baseline(self, tokens: tuple[int, ...]) -> Logits:
+        """The logits after these tokens alone in the cache."""
+        if tokens not in self._baselines:
+            self.clear()
+            self.feed(0, tokens)
+            self._baselines[tokens] = self._unchecked.pop()[1]
+        return self._baselines[tokens]
+
+    def _require_crowded(self, call: str, added_tokens: int) -> None:
+        """Without this check, a backend could pass by refusing every fork and rewind."""
+        count = sum(map(len, self.held)) + added_tokens
+        require(
+            count > self.limits.cache_tokens // 2,
+            f"{call} raised CacheFull where the cache would hold only {count} of its "
+            f"{self.limits.cache_tokens} tokens. Raise it only when there is no room.",
+        )
+
+    def _validated_copy(self, logits: Logits, spans: Sequence[Span]) -> Logits:
+        """Copy the logits, and then overwrite the original array, as samplers may."""
         shape = (sum(span.logits for span in spans), len(self.backend.vocabulary.pieces))
         is_array = isinstance(logits, np.ndarray)
         found = f"{logits.dtype} of shape {logits.shape}" if is_array else type(logits).__name__
@@ -182,12 +203,12 @@ class Probe:
         return copy
 
 
-def _error(row: Logits, truth: Logits) -> float:
-    """A shift of the whole row changes no probability, so it does not count."""
-    possible = np.isfinite(truth)
+def logit_error(row: Logits, baseline: Logits) -> float:
+    """The RMS error as a share of the spread. A shift of the whole row does not count."""
+    possible = np.isfinite(baseline)
     if not np.array_equal(possible, np.isfinite(row)):
         return np.inf
-    return float((row[possible] - truth[possible]).std() / (truth[possible].std() or 1))
+    return float((row[possible] - baseline[possible]).std() / (baseline[possible].std() or 1))
 
 
 def _brief(spans: Sequence[Span]) -> str:
