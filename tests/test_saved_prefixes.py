@@ -14,7 +14,8 @@ import pytest
 from booster_cache_prefixes import disk, part_file, upkeep
 from booster_cache_prefixes.store import open_store
 from booster_core import ModelSettings
-from booster_core._worker.origin import EVERYTHING, Origin, model_label, record_label
+from booster_core._contracts.prefix_store import EVERYTHING, Origin
+from booster_core._worker.origin import model_label, record_label
 from support.core import read_model_file
 from support.fake_backend import END, CheckpointingFakeBackend, FullFakeBackend, SavingFakeBackend
 from support.scheduling import Job, make, run

@@ -5,9 +5,11 @@ from collections.abc import Collection, Sequence, Set
 
 from booster_cache_prefixes.upkeep import Upkeep, erase
 
+from .._contracts.prefix_store import Origin
+from .._contracts.request import GenerateRequest
 from .._contracts.settings import ModelSettings
 from .._hooks.registry import Plugins
-from .._worker.origin import Origin, Origins, model_label
+from .._worker.origin import LiveOrigins, model_label, record_label
 from .._worker.protocol import Ask
 from .model_directory import ServedModel
 from .pod import Pod
@@ -24,7 +26,7 @@ class Eraser:
         plugins: Plugins,
     ) -> None:
         self.upkeep = Upkeep(given, defaults)
-        self.origins = Origins()
+        self._origins = LiveOrigins()
         """Of the requests in progress, some of which have not reached a worker yet."""
         self._pods = pods
         self._used_models: set[str] = set()
@@ -35,6 +37,13 @@ class Eraser:
 
     async def keep_expiring(self) -> None:
         await self.upkeep.keep_expiring()
+
+    def track(self, request: GenerateRequest) -> Origin:
+        origin = Origin(store=request.store)
+        if request.record:
+            origin.labels |= {record_label(request.record)}
+        self._origins.add(origin)
+        return origin
 
     def label(self, origin: Origin, served: ServedModel) -> None:
         """Make a request's text go when its model is removed from the store."""
@@ -48,15 +57,15 @@ class Eraser:
             self._used_models -= removed
             await self._tell_workers({model_label(name) for name in removed})
 
-    async def erase(self, labels: Set[str]) -> None:
-        if labels:
+    async def erase_records(self, records: Collection[str]) -> None:
+        if labels := set(map(record_label, records)):
             await self._tell_workers(labels)
             async with self._one_at_a_time:
                 await asyncio.to_thread(lambda: erase(self.upkeep.roots(), labels))
 
     async def _tell_workers(self, labels: Set[str]) -> None:
         """A frozen worker reads the message when it wakes, and a dead worker holds no text."""
-        self.origins.mark_erased(labels)
+        self._origins.mark_erased(labels)
         workers = [process for pod in self._pods for process in pod.workers]
         forget = Ask("forget", frozenset(labels))
         await asyncio.gather(*(process.try_ask(forget, _ANSWER_S) for process in workers))

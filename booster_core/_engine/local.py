@@ -18,7 +18,6 @@ from .._contracts.settings import ModelSettings
 from .._contracts.validation import parse_request
 from .._hooks.registry import Plugins
 from .._models.store import Store
-from .._worker.origin import Origin, record_label
 from .._worker.protocol import Ask, Question
 from .erasing import Eraser
 from .image_fetching import with_fetched_images
@@ -117,8 +116,7 @@ class LocalEngine(Engine):
         self._check_running()
         arrived = time.perf_counter()
         asked = GenerateRequest.of(request)
-        origin = Origin.of(asked)
-        self._eraser.origins.add(origin)
+        origin = self._eraser.track(asked)
         for requeues in range(MAX_REQUEUES + 1):
             client, request = await self._route(asked)
             self._eraser.label(origin, client.model)
@@ -220,7 +218,7 @@ class LocalEngine(Engine):
         if isinstance(records, str):
             raise TypeError("records must be a collection of names, not one string")
         self._check_running()
-        await self._eraser.erase({record_label(record) for record in records})
+        await self._eraser.erase_records(records)
 
     async def stats(self) -> list[ModelStats]:
         pods = [

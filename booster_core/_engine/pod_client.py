@@ -10,9 +10,9 @@ from typing import Any
 
 from .._contracts.errors import DeadlineExceeded
 from .._contracts.events import Event, Finished, Started
+from .._contracts.prefix_store import Origin
 from .._contracts.request import GenerateRequest, ModelRequest
 from .._text.images import check_signatures, has_images
-from .._worker.origin import Origin
 from .._worker.protocol import Ask, Generate, pickled
 from .model_directory import ServedModel
 from .model_manager import ModelManager

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from .._contracts.backend import Logits, Media, Vocabulary
 from .._contracts.errors import BoosterError
 from .._contracts.events import Event, Finished, Logprob, Reason, Started, Usage
+from .._contracts.prefix_store import Origin
 from .._contracts.request import GenerateRequest
 from .._contracts.sampler import Picker
 from .._text.composer import Composer
 from .._text.form import Form
-from .origin import Origin
 
 logger = logging.getLogger(__name__)
 

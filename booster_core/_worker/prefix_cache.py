@@ -7,7 +7,7 @@ from booster_cache_prefixes.archive import PART_TOKENS, Archive
 from booster_cache_prefixes.store import Store
 
 from .._contracts.backend import Backend, CacheFull, Checkpointing, Forking
-from .origin import Origin
+from .._contracts.prefix_store import Origin
 from .slot import Slot, common_prefix
 
 # Losing this few cached tokens is better than spending another sequence on a fork.

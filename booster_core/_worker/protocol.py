@@ -10,11 +10,11 @@ import struct
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, cast
 
+from .._contracts.prefix_store import Origin
 from .._contracts.request import GenerateRequest
 from .._contracts.settings import ModelSettings
 from .._models.backend_choice import LoadPlan
 from .._models.locate import ModelFiles
-from .origin import Origin
 
 Value = TypeVar("Value")
 

@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 from .._contracts.backend import Logits, Media
 from .._contracts.errors import BoosterError
-from .origin import Origin
+from .._contracts.prefix_store import Origin
 from .slot import Slot
 from .speculator import Stream
 

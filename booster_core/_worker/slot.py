@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from booster_cache_prefixes.store import Chain
 
-from .origin import Origin
+from .._contracts.prefix_store import Origin
 
 
 @dataclass(eq=False)

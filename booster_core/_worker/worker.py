@@ -10,13 +10,14 @@ from queue import Empty, SimpleQueue
 from .._contracts.engine import ModelStats
 from .._contracts.errors import BoosterError
 from .._contracts.events import Event, Finished, Reasoning, Started, Text, ToolCallPart
+from .._contracts.prefix_store import Origin
 from .._contracts.request import GenerateRequest
 from .._text.images import check_images, has_images
 from .._text.tokenizer import unquote
 from .generation import Generation, Plan
 from .heartbeat import Working
 from .lanes import Lanes
-from .origin import Origin, Origins
+from .origin import LiveOrigins
 from .outbox import Outbox
 from .pipe import Pipe
 from .planner import Planner
@@ -51,7 +52,7 @@ class Worker:
         self._scheduler = scheduler
         self._lanes = Lanes(pipe, planner.tokenizer, planner.tokenizer.with_bos, self._close)
         self._calls: dict[int, _Call] = {}  # one that is not here has ended
-        self._origins = Origins()
+        self._origins = LiveOrigins()
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the stepping thread
         self._outbox = Outbox(pipe)
         self._busy_s = 0.0

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from booster_core import Answer, BoosterError, InvalidRequest, Tool, Vocabulary
+from booster_core._contracts.prefix_store import Origin
 from booster_core._worker.generation import Generation
-from booster_core._worker.origin import Origin
 from booster_prompt_chat_template.known import SYNTAXES
 from fuzz.harness import fuzz, mutate
 from support.real_templates import controls as controls_of

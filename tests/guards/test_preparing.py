@@ -12,13 +12,13 @@ from types import SimpleNamespace
 import pytest
 
 from booster_core import Constraint, EmbedRequest, GenerateRequest, ModelStats, Tool
+from booster_core._contracts.prefix_store import Origin
 from booster_core._text import plain_tools
 from booster_core._text.conversation import Opening
 from booster_core._text.form import Forms
 from booster_core._text.output_format import OutputFormat
 from booster_core._text.tokenizer import Tokenizer
 from booster_core._worker.encoder_worker import EncoderWorker
-from booster_core._worker.origin import Origin
 from booster_core._worker.protocol import Ask, Cancel, Generate
 from booster_core._worker.worker import Worker
 from support.fake_backend import VOCABULARY

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from booster_core import Drafter, Guesser, Limits
-from booster_core._worker.origin import Origin
+from booster_core._contracts.prefix_store import Origin
 from booster_core._worker.scheduler import Scheduler
 from support.fake_backend import ForkingFakeBackend, logits_after
 

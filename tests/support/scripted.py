@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import numpy as np
 
 from booster_core import Answer, BoosterError, GenerateRequest, Limits, ModelSettings, Sampling
+from booster_core._contracts.prefix_store import Origin
 from booster_core._hooks.registry import Plugins
 from booster_core._text.tokenizer import unquote
 from booster_core._worker.generation import Generation
-from booster_core._worker.origin import Origin
 from booster_core._worker.planner import Planner
 from support.assets import llama_cpp_models
 from support.vocabularies import vocabulary

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from booster_core._contracts.backend import Backend, Saving
-from booster_core._worker.origin import Origin
+from booster_core._contracts.prefix_store import Origin
 from booster_core._worker.slot import Slot
 
 from .part import TOKEN, Part

@@ -11,8 +11,8 @@ def cache() -> None:
 @cache.command()
 def clear() -> None:
     """Erase all saved prefixes, in every swap folder too. Servers may go on running."""
+    from booster_core._contracts.prefix_store import EVERYTHING
     from booster_core._system.terminal import printable
-    from booster_core._worker.origin import EVERYTHING
 
     from .upkeep import erase, known_roots
 

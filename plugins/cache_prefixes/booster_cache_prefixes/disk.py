@@ -18,12 +18,13 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from booster_core._contracts.model_file import ModelFile
+from booster_core._contracts.prefix_store import Origin
 from booster_core._system.resources import yield_to_other_threads
-from booster_core._worker.origin import Origin
+from booster_core._worker.origin import digest
 
 from . import part_file
 from .folder import expire, file_names, model_folders, was_erased
-from .part import Part, digest
+from .part import Part
 from .part_file import FileName
 
 logger = logging.getLogger(__name__)

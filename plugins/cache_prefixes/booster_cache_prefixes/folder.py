@@ -12,7 +12,8 @@ from collections.abc import Set
 from dataclasses import replace
 from pathlib import Path
 
-from booster_core._worker.origin import RECORD_LABEL_START, Origin
+from booster_core._contracts.prefix_store import Origin
+from booster_core._worker.origin import RECORD_LABEL_START
 
 from . import part_file
 from .part_file import FileName

@@ -1,21 +1,14 @@
 """The description of one piece of saved state."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from booster_core._worker.origin import digest
+
 TOKEN = np.dtype("<i4")
-
-
-def digest(*pieces: str | bytes) -> str:
-    hashed = hashlib.blake2b(digest_size=16)
-    for piece in pieces:
-        data = piece.encode(errors="surrogatepass") if isinstance(piece, str) else piece
-        hashed.update(len(data).to_bytes(8, "little") + data)
-    return hashed.hexdigest()
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from typing import BinaryIO, Self
 import numpy as np
 import xxhash
 
-from booster_core._worker.origin import Origin
+from booster_core._contracts.prefix_store import Origin
 
 from .part import TOKEN, Part
 

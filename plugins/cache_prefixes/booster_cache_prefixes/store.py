@@ -11,12 +11,13 @@ from collections.abc import Sequence, Set
 import numpy as np
 
 from booster_core._contracts.backend import Saving
+from booster_core._contracts.prefix_store import Origin
 from booster_core._contracts.settings import ModelSettings
 from booster_core._system.resources import free_memory_bytes
-from booster_core._worker.origin import Origin
+from booster_core._worker.origin import digest
 
 from .disk import Disk
-from .part import TOKEN, Part, digest
+from .part import TOKEN, Part
 from .upkeep import DAY_S, root_of
 
 logger = logging.getLogger(__name__)

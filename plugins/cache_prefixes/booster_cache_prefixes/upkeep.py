@@ -9,12 +9,12 @@ from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 
 from booster_core._contracts.errors import Unavailable
+from booster_core._contracts.prefix_store import EVERYTHING
 from booster_core._contracts.settings import ModelSettings
 from booster_core._system.home import home
-from booster_core._worker.origin import EVERYTHING, model_label
+from booster_core._worker.origin import digest, model_label
 
 from . import folder
-from .part import digest
 
 logger = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from booster_core._contracts.backend import CacheFull, Logits, Span
 from booster_core._contracts.data import Data
 from booster_core._contracts.drafter import Drafter, DrafterSetup, Guesser, GuesserSetup
 from booster_core._contracts.errors import InvalidSettings
+from booster_core._contracts.prefix_store import Origin
 from booster_core._contracts.settings import ModelSettings
-from booster_core._worker.origin import Origin
 from booster_core._worker.prefix_cache import PrefixCache
 from booster_core._worker.slot import Slot, common_prefix
 
