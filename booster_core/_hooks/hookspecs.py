@@ -1,4 +1,4 @@
-"""The hooks. A plugin is a module, named by an entry point in the group `booster`, with some.
+"""The hooks. A plugin is a module that implements some, named by a `booster` entry point.
 
 Each hook runs at most once in a process, when its kind is first needed, so import heavy modules
 inside it and native libraries inside the factory. A hook returns nothing. If it raises,
@@ -56,7 +56,7 @@ class RegisterBackend(Protocol):
         costs: Callable[[BackendSetup], Costs] | None = None,
         gpus: Callable[[BackendSetup], Sequence[Gpu]] | None = None,
     ) -> None:
-        """With no backend named, they are tried in turn until one loads. The rest is optional.
+        """Offer a backend. If the user names none, all are tried in turn until one loads.
 
         `formats` names the file formats that the backend reads. Without it, any file is offered.
         `costs` reads only the header and the settings, since the server's own process may call it.
@@ -117,6 +117,15 @@ def register_catalogs(register: Register[Callable[[], Catalog]]) -> None:
 @hookspec
 def register_commands(register: Register[Callable[[], click.Command]]) -> None:
     """Offer `booster` subcommands. This hook and its factories run for --help: keep them light."""
+
+
+@hookspec
+def register_self_tests(register: Register[Callable[[Callable[..., None]], object]]) -> None:
+    """Offer checks that `booster install` and `booster doctor` run in a child process.
+
+    A check fails by raising or crashing. Its argument is `run_model(backend, **options)`, which
+    runs a tiny quantized Llama and raises if the logits are wrong. That needs the package `gguf`.
+    """
 
 
 @hookspec

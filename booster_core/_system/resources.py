@@ -13,7 +13,7 @@ _ROOT = Path("/")
 
 
 def usable_cores(root: Path = _ROOT) -> int:
-    """Physical cores, since a second thread on a core slows matrix work down."""
+    """Count physical cores, since a second thread on one core slows matmuls down."""
     if hasattr(os, "sched_getaffinity"):
         cpus = root / "sys/devices/system/cpu"
         allowed = os.sched_getaffinity(0)
@@ -42,7 +42,7 @@ def free_memory_bytes(root: Path = _ROOT) -> int:
 
 
 def memory_limit_bytes(root: Path = _ROOT) -> int | None:
-    """The tightest limit of any control group."""
+    """The tightest memory limit of this process's control groups, if any has one."""
     files = ("memory.max", "memory.limit_in_bytes")
     limits = (_read(group / file) for group in _cgroups(root, "memory") for file in files)
     return min((int(limit) for limit in limits if limit.isdecimal()), default=None)
@@ -66,7 +66,7 @@ def _read(path: Path) -> str:
 
 
 def yield_to_other_threads() -> None:
-    """The backend's threads wait for each other, so a core taken from one is taken from all."""
+    """Lower this thread's priority, as delaying one of a backend's threads delays them all."""
     if sys.platform == "linux":  # elsewhere, priority belongs to the whole process
         with contextlib.suppress(OSError):
             thread = threading.get_native_id()

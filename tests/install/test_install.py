@@ -13,12 +13,12 @@ from pathlib import Path
 
 import pytest
 
-from booster_cmd_setup import commands, installer
+from booster_cmd_setup import installer, staging
+from booster_cmd_setup.packages import OwnPlugin, Source, find_source
 from booster_cmd_setup.pip import cause_in
-from booster_cmd_setup.sources import OwnPlugin, Source, find_source
 from booster_cmd_setup.staging import uninterrupted
 from booster_cmd_setup.trial import Trial
-from booster_cmd_setup.wheels import NoWheel, prebuilt
+from booster_cmd_setup.wheels import NoWheel, download_wheel
 from booster_core import BoosterError, InvalidSettings
 from support.loopback import Handler, Site
 
@@ -29,7 +29,7 @@ JOBS = OwnPlugin("jobs", "booster-llm-api-jobs")
 
 
 class Index(Handler):
-    """As the makers' pages are, with wheels for other versions and systems."""
+    """Like llama-cpp-python's own index, with wheels for other versions and systems."""
 
     def do_GET(self):
         site = self.server.site
@@ -113,6 +113,10 @@ def test_doctor_works_with_no_plugin(booster):
     assert doctor.returncode == 1
     assert "no working backend; run: booster install backend" in doctor.stdout
     assert "missing    fix: booster install opencl" in doctor.stdout
+    assert "no working frontend; run: booster install openai" in doctor.stdout
+    assert set(states(booster)) == {
+        path.parent.name for path in ROOT.glob("plugins/*/pyproject.toml")
+    }
 
 
 @pytest.mark.long
@@ -175,14 +179,14 @@ def test_a_damaged_download_is_not_kept(monkeypatch):
         monkeypatch.setenv("BOOSTER_WHEEL_INDEX", site.url)
         site.wheel, site.digest = b"damaged", "0" * 64
         with pytest.raises(NoWheel, match="checksum"):
-            prebuilt("cpu", BINDING.version)
+            download_wheel("cpu", BINDING.version)
         with pytest.raises(NoWheel, match=r"has no 0\.0\.1"):
-            prebuilt("cpu", "0.0.1")
+            download_wheel("cpu", "0.0.1")
         offer(site, b"<html>Sign in</html>")
         with pytest.raises(NoWheel, match="not a wheel"):
-            prebuilt("cpu", BINDING.version)
+            download_wheel("cpu", BINDING.version)
         offer(site, whole := b"PK\5\6" + bytes(18))  # an empty archive
-        assert prebuilt("cpu", BINDING.version).read_bytes() == whole
+        assert download_wheel("cpu", BINDING.version).read_bytes() == whole
 
 
 def test_ctrl_c_does_not_reach_a_child_that_is_replacing_a_package():
@@ -199,17 +203,17 @@ def test_a_plugin_that_fails_does_not_stop_the_others(monkeypatch):
         return Trial()
 
     done = []
-    monkeypatch.setattr(commands, "works", lambda plugin: None)
-    monkeypatch.setattr(commands, "install_plugin", install_plugin)
+    monkeypatch.setattr(installer, "try_installed", lambda plugin: None)
+    monkeypatch.setattr(installer, "install_plugin", install_plugin)
     with pytest.raises(BoosterError, match="janus does not work"):
-        commands.install(("janus", "jobs"), commands.Choices())
+        installer.Installer().install(("janus", "jobs"))
     assert done == ["jobs"]
 
 
 def test_flags_that_conda_sets_do_not_force_a_build(monkeypatch, capsys):
     monkeypatch.setenv("CMAKE_ARGS", "-DCMAKE_BUILD_TYPE=Release")
-    monkeypatch.setattr(commands, "works", lambda plugin: None)
-    commands.install(("backend",), commands.Choices(dry_run=True))
+    monkeypatch.setattr(installer, "try_installed", lambda plugin: None)
+    installer.Installer(dry_run=True).install(("backend",))
     assert "opencl, else a build" in capsys.readouterr().out
 
 
@@ -250,6 +254,6 @@ def test_wheels_are_found_beside_the_cores_or_in_a_bundle(tmp_path, monkeypatch)
 
 
 def test_a_plugin_of_another_release_than_the_cores_is_installed_again(monkeypatch):
-    assert installer.works(JOBS)
-    monkeypatch.setattr(installer, "version", lambda name: "1" if name == JOBS.package else "2")
-    assert installer.works(JOBS) is None
+    assert staging.try_installed(JOBS)
+    monkeypatch.setattr(staging, "installed_version", lambda name: f"that of {name}")
+    assert staging.try_installed(JOBS) is None

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from booster_cmd_setup.plan import plan_llamacpp
-from booster_cmd_setup.toolchain import Toolchain
+from booster_cmd_setup.llamacpp_plan import plan_llamacpp
+from booster_cmd_setup.machine import Toolchain
 from booster_core import InvalidSettings
 from support.machines import LAPTOP_GPU, MACHINES
 

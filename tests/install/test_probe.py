@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from booster_cmd_setup.host import Host
-from booster_cmd_setup.plan import plan_llamacpp
-from booster_cmd_setup.probe import probe
-from booster_cmd_setup.toolchain import Toolchain, find_toolchain
+from booster_cmd_setup.llamacpp_plan import plan_llamacpp
+from booster_cmd_setup.machine import Toolchain
+from booster_cmd_setup.probe import find_toolchain, probe
 from support.machines import GIB
 
 CPUINFO = "model name\t: Core i5\nflags\t\t: fpu sse4_2 avx avx2 fma f16c bmi2\n\nprocessor\t: 1"
@@ -170,7 +170,7 @@ def test_garbage_is_survived(tmp_path):
 
 def test_a_program_that_hangs_or_is_absent_says_nothing():
     forever = "import time; print('half', flush=True); time.sleep(600)"
-    assert Host().run(sys.executable, "-c", forever, patience_s=0.2) == ""
+    assert Host().run(sys.executable, "-c", forever, timeout_s=0.2) == ""
     assert Host().run("no such program") == ""
 
 

@@ -1,6 +1,11 @@
 """Runs the legacy GGML files that llama.cpp has dropped."""
 
-from booster_core import RegisterBackend, hookimpl
+from collections.abc import Callable
+from importlib import import_module
+
+from booster_core import Register, RegisterBackend, hookimpl
+
+BOOSTER_API = 2
 
 
 @hookimpl
@@ -8,3 +13,9 @@ def register_backends(register: RegisterBackend) -> None:
     from ._backend import CTransformers, Options, costs
 
     register("ctransformers", CTransformers, options=Options, formats=["ggml"], costs=costs)
+
+
+@hookimpl
+def register_self_tests(register: Register[Callable[..., object]]) -> None:
+    # The trial model is GGUF, which this backend cannot read, so only the library is loaded.
+    register("ctransformers", lambda _: import_module("ctransformers.llm").load_library())

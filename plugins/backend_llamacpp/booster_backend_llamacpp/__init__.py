@@ -11,6 +11,8 @@ from booster_core import Register, RegisterBackend, hookimpl
 if TYPE_CHECKING:
     from booster_core import Backend, BackendSetup, Encoder, Gpu, Quantizer
 
+BOOSTER_API = 2
+
 
 @hookimpl
 def register_backends(register: RegisterBackend) -> None:
@@ -27,6 +29,12 @@ def register_quantizers(register: Register[Callable[[], Quantizer]]) -> None:
     from ._quantizer import LlamaCppQuantizer
 
     register("llamacpp", LlamaCppQuantizer)
+
+
+@hookimpl
+def register_self_tests(register: Register[Callable[..., object]]) -> None:
+    # Without gpu_layers, the trial would keep off a GPU that a running server has nearly filled.
+    register("llamacpp", lambda run_model: run_model("llamacpp", gpu_layers=99))
 
 
 def _limit_spinning(setup: BackendSetup) -> None:

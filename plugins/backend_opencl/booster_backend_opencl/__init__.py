@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from booster_core import RegisterBackend, hookimpl
+from booster_core import Register, RegisterBackend, hookimpl
 
 if TYPE_CHECKING:
     from booster_core import Backend, BackendSetup, Encoder, Gpu
+
+BOOSTER_API = 2
 
 
 @hookimpl
@@ -18,6 +21,11 @@ def register_backends(register: RegisterBackend) -> None:
     register(
         "opencl", _load, options=Options, formats=["gguf"], rank=_rank, costs=costs, gpus=_gpus
     )
+
+
+@hookimpl
+def register_self_tests(register: Register[Callable[..., object]]) -> None:
+    register("opencl", lambda run_model: run_model("opencl"))
 
 
 def _gpus(setup: BackendSetup) -> list[Gpu]:

@@ -1,15 +1,14 @@
-"""What each of llama.cpp's accelerators needs of a machine, prebuilt and from source."""
+"""What each of llama.cpp's accelerators needs of a machine, as a prebuilt wheel and as a build."""
 
 from dataclasses import dataclass, field
 
-from booster_core._contracts.backend_setup import Gpu
+from booster_core import Gpu
 
-from .machine import Machine
-from .toolchain import Toolchain
+from .machine import Machine, Toolchain
 
 SWITCHES = {"cuda": "GGML_CUDA", "metal": "GGML_METAL", "rocm": "GGML_HIP", "vulkan": "GGML_VULKAN"}
-# The makers' CUDA wheels, newest first: major version, the first driver that came with that
-# release, and the compute capabilities built for.
+# llama-cpp-python's CUDA wheels, newest first: the major version of CUDA, the first driver that
+# came with that release, and the range of compute capabilities that the wheel was built for.
 _CUDA_WHEELS = {
     "cu132": (13, 595, (7, 5), (99, 0)),
     "cu130": (13, 580, (7, 5), (99, 0)),
@@ -20,28 +19,27 @@ _CUDA_WHEELS = {
     "cu121": (12, 530, (6, 0), (99, 0)),
     "cu118": (11, 520, (6, 0), (8, 9)),
 }
-_LEAST_DRIVER = {11: 450, 12: 525, 13: 580}
+_MIN_DRIVERS = {11: 450, 12: 525, 13: 580}  # by the major version of CUDA
 
 
 @dataclass(frozen=True, kw_only=True)
-class Route:
-    impossible: str | None = None
-    """Why no software would make it work here."""
-    indexes: tuple[str, ...] = ()
-    """The makers' indexes whose wheels would run here, best first."""
-    flags: dict[str, str] = field(default_factory=dict)
-    lacks: str | None = None
-    """What to install before a build, besides a C++ compiler."""
+class Support:
+    """How one accelerator can be had on a machine."""
+
+    impossible: str | None = None  # why no software would make it work
+    indexes: tuple[str, ...] = ()  # the indexes whose prebuilt wheels would run, best first
+    flags: dict[str, str] = field(default_factory=dict)  # for CMake, in a build
+    lacks: str | None = None  # what to install before a build, besides a C++ compiler
 
 
-def route(accelerator: str, machine: Machine, tools: Toolchain) -> Route:
-    routes = {"cpu": _cpu, "cuda": _cuda, "metal": _metal, "rocm": _rocm, "vulkan": _vulkan}
+def find_support(accelerator: str, machine: Machine, tools: Toolchain) -> Support:
     if machine.os == "macos" and accelerator not in ("cpu", "metal"):
-        return Route(impossible=f"a Mac's GPU is reached through Metal, not {accelerator}")
-    return routes[accelerator](machine, tools)
+        return Support(impossible=f"a Mac's GPU is reached through Metal, not {accelerator}")
+    by_name = {"cpu": _cpu, "cuda": _cuda, "metal": _metal, "rocm": _rocm, "vulkan": _vulkan}
+    return by_name[accelerator](machine, tools)
 
 
-def _is_pc(machine: Machine) -> bool:
+def _is_x86_pc(machine: Machine) -> bool:
     architecture = machine.emulated_python or machine.architecture
     return machine.os in ("linux", "windows") and architecture == "x86_64"
 
@@ -50,26 +48,25 @@ def _cards(machine: Machine, vendor: str) -> list[Gpu]:
     return [gpu for gpu in machine.gpus if gpu.vendor == vendor and gpu.driver]
 
 
-def _cpu(machine: Machine, _: Toolchain) -> Route:
-    if _is_pc(machine):
+def _cpu(machine: Machine, _: Toolchain) -> Support:
+    if _is_x86_pc(machine):
         suits = machine.cpu_features >= {"avx", "avx2", "fma", "f16c", "bmi2"}
     else:
         suits = (machine.os, machine.architecture) == ("linux", "arm64")
-    return Route(indexes=("cpu",) if suits else ())
+    return Support(indexes=("cpu",) if suits else ())
 
 
-def _metal(machine: Machine, _: Toolchain) -> Route:
+def _metal(machine: Machine, _: Toolchain) -> Support:
     if machine.os != "macos":
-        return Route(impossible="Metal exists only on macOS")
-    # Their "cpu" wheel for a Mac has Metal too.
-    return Route(indexes=("metal", "cpu") if machine.is_native_arm else ())
+        return Support(impossible="Metal exists only on macOS")
+    # The "cpu" wheel for a Mac has Metal too.
+    return Support(indexes=("metal", "cpu") if machine.is_native_arm else ())
 
 
-def _cuda(machine: Machine, tools: Toolchain) -> Route:
-    if not (cards := _cards(machine, "nvidia")):
-        return Route(
-            impossible="CUDA needs an NVIDIA GPU and its driver, and nvidia-smi lists none"
-        )
+def _cuda(machine: Machine, tools: Toolchain) -> Support:
+    cards = _cards(machine, "nvidia")
+    if not cards:
+        return Support(impossible="CUDA needs an NVIDIA GPU and its driver; nvidia-smi lists none")
     release = (cards[0].driver or "").partition(".")[0]
     driver = int(release) if release.isdecimal() else 0
     capabilities = sorted({gpu.compute_capability for gpu in cards if gpu.compute_capability})
@@ -79,7 +76,7 @@ def _cuda(machine: Machine, tools: Toolchain) -> Route:
         if major in tools.cuda_runtimes  # the wheels leave these libraries out
         and driver >= first_driver
         and all(least <= capability <= most for capability in capabilities)
-        and _is_pc(machine)
+        and _is_x86_pc(machine)
         and "avx" in machine.cpu_features
     )
     flags = {}
@@ -87,20 +84,20 @@ def _cuda(machine: Machine, tools: Toolchain) -> Route:
         flags["CMAKE_CUDA_ARCHITECTURES"] = ";".join(f"{a}{b}" for a, b in capabilities)
     if tools.cuda_compiler:
         flags["CMAKE_CUDA_COMPILER"] = tools.cuda_compiler
-    return Route(
-        indexes=indexes, flags=flags, lacks=_toolkit(tools.cuda_version, driver, capabilities)
-    )
+    lacks = _missing_toolkit(tools.cuda_version, driver, capabilities)
+    return Support(indexes=indexes, flags=flags, lacks=lacks)
 
 
-def _toolkit(
+def _missing_toolkit(
     version: tuple[int, int] | None, driver: int, capabilities: list[tuple[int, int]]
 ) -> str | None:
     """The CUDA toolkit to install, unless the one here suits the driver and the cards."""
-    newest = max((major for major, least in _LEAST_DRIVER.items() if driver >= least), default=11)
-    if capabilities and capabilities[0] < (7, 5):
+    newest = max((major for major, least in _MIN_DRIVERS.items() if driver >= least), default=11)
+    if capabilities and capabilities[0] < (7, 5):  # CUDA 13 dropped the cards before Turing
         newest = min(newest, 12)
-    top = max(capabilities, default=(0, 0))
-    oldest = (12, 8) if top >= (10, 0) else (11, 8) if top >= (8, 9) else (11, 1)
+    oldest = (11, 1)
+    if capabilities and capabilities[-1] >= (8, 9):  # Ada, and from 10.0 on Blackwell
+        oldest = (12, 8) if capabilities[-1] >= (10, 0) else (11, 8)
     if version and oldest <= version < (newest + 1, 0):
         return None
     wanted = f"NVIDIA's CUDA toolkit {newest}"
@@ -111,28 +108,28 @@ def _toolkit(
     return wanted
 
 
-def _rocm(machine: Machine, tools: Toolchain) -> Route:
+def _rocm(machine: Machine, tools: Toolchain) -> Support:
     # WSL shows no card but NVIDIA's, so there only the trial can tell.
     if not (_cards(machine, "amd") or machine.wsl):
-        return Route(impossible="ROCm needs an AMD GPU and its driver, and none was found")
+        return Support(impossible="ROCm needs an AMD GPU and its driver, and none was found")
     is_windows = machine.os == "windows"
-    suits = _is_pc(machine) and (7 in tools.hip_runtimes or (is_windows and tools.hip_runtimes))
+    suits = _is_x86_pc(machine) and (7 in tools.hip_runtimes or (is_windows and tools.hip_runtimes))
     flags = {}
     if tools.hip_compiler and is_windows:
         flags["CMAKE_C_COMPILER"] = tools.hip_compiler.replace("clang++", "clang")
         flags["CMAKE_CXX_COMPILER"] = tools.hip_compiler
     elif tools.hip_compiler:
         flags["CMAKE_HIP_COMPILER"] = tools.hip_compiler
-    return Route(
+    return Support(
         indexes=("hip-radeon" if is_windows else "rocm72",) if suits else (),
         flags=flags,
         lacks=None if tools.hip_compiler else "AMD's ROCm",
     )
 
 
-def _vulkan(machine: Machine, tools: Toolchain) -> Route:
-    suits = tools.vulkan_loader and _is_pc(machine) and _cpu(machine, tools).indexes
-    return Route(
+def _vulkan(machine: Machine, tools: Toolchain) -> Support:
+    suits = tools.vulkan_loader and _is_x86_pc(machine) and _cpu(machine, tools).indexes
+    return Support(
         indexes=("vulkan",) if suits else (),
         lacks=None if tools.vulkan_loader and tools.shader_compiler else "the Vulkan SDK",
     )

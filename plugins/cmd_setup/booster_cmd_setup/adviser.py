@@ -61,7 +61,7 @@ class Adviser(InstallAdviser):
 
 
 def gpu_advice(machine: Machine) -> str | None:
-    """How to use this machine's GPU, for a backend that sees none."""
+    """How to get this machine's GPU used, for when the backend sees none."""
     if not machine.useful_gpus:
         return None
     gpu = machine.useful_gpus[0]

@@ -1,4 +1,4 @@
-"""What `booster doctor` finds: the machine, and each plugin's state with its fix."""
+"""What `booster doctor` finds and prints: the machine, and each plugin's state with its fix."""
 
 import os
 import platform
@@ -6,97 +6,135 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from importlib.metadata import entry_points
+from importlib.metadata import Distribution, distribution
 from typing import Literal
 
-from booster_core._contracts.errors import InvalidSettings
-from booster_core._hooks.loading import DISABLE_VARIABLE
+from booster_core import InvalidSettings
+from booster_core._hooks.loading import DISABLE_VARIABLE, installed, is_bundled
 from booster_core._hooks.registry import KINDS, Plugins
+from booster_core._system.terminal import printable
 
-from .machine import Machine
-from .plan import Plan, plan_llamacpp
-from .probe import probe
-from .requirements import is_met, requirements
-from .sources import own_plugins
-from .toolchain import Toolchain, find_toolchain
+from .llamacpp_plan import LlamaCppPlan, plan_llamacpp
+from .machine import Machine, Toolchain
+from .packages import CORE, is_met, own_plugins, requirements
+from .probe import find_toolchain, probe
 from .trial import Trial, try_plugin
 
-_NATIVE = ("backend_llamacpp", "backend_opencl", "backend_ctransformers", "api_grpc")
 
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class PluginReport:
+    """One plugin's line in the report."""
+
     name: str
     state: Literal["installed", "missing", "disabled", "broken"]
-    version: str | None = None
+    version: str | None
     why: str
     fix: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Diagnosis:
+    """The whole report. Its fields are those of `doctor --json`."""
+
     python: str
     machine: Machine
     toolchain: Toolchain
-    llamacpp_plan: Plan | None
+    llamacpp_plan: LlamaCppPlan | None
     plugins: list[PluginReport]
-    problems: list[str]
-    """What stands in the way of serving or installing, each with its fix."""
+    problems: list[str]  # what prevents serving or installing, each with its fix
 
 
 def diagnose(registry: Plugins) -> Diagnosis:
     machine, tools = probe(), find_toolchain()
-    plan, problems = None, []
+    problems = [f"Booster needs {need}; install it again" for need in _unmet(distribution(CORE))]
     try:
         plan = plan_llamacpp(machine, tools, cmake_args=os.environ.get("CMAKE_ARGS", ""))
     except InvalidSettings as error:
+        plan = None
         problems.append(str(error))
-    reports = list(_reports(registry, plan))
+    reports = list(_reports(registry, expects_gpu=plan is not None and plan.accelerator != "cpu"))
     working = {report.name for report in reports if report.state == "installed"}
     for kind, fix in (("backend", "backend"), ("frontend", "openai")):
         if not any(offer.plugin in working for offer in registry.offers(kind).values()):
             problems.append(f"there is no working {kind}; run: booster install {fix}")
-    return Diagnosis(
-        python=f"{platform.python_version()} at {sys.executable}",
-        machine=machine,
-        toolchain=tools,
-        llamacpp_plan=plan,
-        plugins=reports,
-        problems=problems,
-    )
+    python = f"{platform.python_version()} at {sys.executable}"
+    return Diagnosis(python, machine, tools, plan, reports, problems)
 
 
-def _reports(registry: Plugins, plan: Plan | None) -> Iterator[PluginReport]:
+def _reports(registry: Plugins, expects_gpu: bool) -> Iterator[PluginReport]:
     for kind in KINDS:
         registry.offers(kind)  # a hook's problems show only once it has run
     fixes = {own.name: f"booster install {own.extra}" for own in own_plugins().values()}
-    packages = {point.name: point.dist for point in entry_points(group="booster")}
-    native = [name for name in _NATIVE if name in registry.states]
+    packages = {point.name: point.dist for point in installed()}
+    bundled = {point.name for point in installed() if is_bundled(point)}
+    testable = list({offer.plugin for offer in registry.offers("self_test").values()})
     with ThreadPoolExecutor() as pool:
-        trials = dict(zip(native, pool.map(try_plugin, native), strict=True))
-    for name in sorted({*fixes, *registry.states, *registry.disabled} - {"core"}):
+        trials = dict(zip(testable, pool.map(try_plugin, testable), strict=True))
+    for name in sorted({*fixes, *registry.states, *registry.disabled}):
+        state = registry.states.get(name)
         if name in registry.disabled:
-            yield PluginReport(name=name, state="disabled", why=f"by {DISABLE_VARIABLE}")
-            continue
-        if name not in registry.states:
-            yield PluginReport(name=name, state="missing", why="not installed", fix=fixes[name])
-            continue
-        state, package, trial = registry.states[name], packages.get(name), trials.get(name, Trial())
-        needs = requirements(package) if package else []
-        unmet = [f"it needs {need.name}{need.specifier}" for need in needs if not is_met(need)]
-        if problem := "; ".join(unmet or state.problems) or trial.problem:
-            remove = f"reinstall or uninstall {package.name if package else name}"
-            fix = fixes.get(name, remove)
-            yield PluginReport(
-                name=name, state="broken", version=state.version, why=problem, fix=fix
-            )
-            continue
-        why = f"ran a model on {trial.device}" if trial.device else "loads"
-        is_slow = name == "backend_llamacpp" and plan and plan.accelerator != "cpu"
-        yield PluginReport(
-            name=name,
-            state="installed",
-            version=state.version,
-            why=f"{why}, and does not use the GPU" if is_slow and not trial.on_gpu else why,
-            fix=fixes[name] if is_slow and not trial.on_gpu else None,
-        )
+            yield PluginReport(name, "disabled", None, f"by {DISABLE_VARIABLE}")
+        elif not state:
+            yield PluginReport(name, "missing", None, "not installed", fixes[name])
+        elif name in bundled:  # these are parts of the core, so they are listed only if broken
+            if state.problems:
+                why = "; ".join(state.problems)
+                yield PluginReport(name, "broken", state.version, why, "install Booster again")
+        else:
+            package, trial = packages.get(name), trials.get(name, Trial())
+            unmet = [f"it needs {need}" for need in _unmet(package)] if package else []
+            why = f"ran a model on {trial.device}" if trial.device else "loads"
+            if problem := "; ".join(unmet or state.problems) or trial.problem:
+                fix = fixes.get(name, f"reinstall or uninstall {package.name if package else name}")
+                yield PluginReport(name, "broken", state.version, problem, fix)
+            elif name == "backend_llamacpp" and expects_gpu and not trial.on_gpu:
+                why += ", and does not use the GPU"
+                yield PluginReport(name, "installed", state.version, why, fixes[name])
+            else:
+                yield PluginReport(name, "installed", state.version, why)
+
+
+def _unmet(package: Distribution) -> list[str]:
+    return [f"{need.name}{need.specifier}" for need in requirements(package) if not is_met(need)]
+
+
+def render(found: Diagnosis) -> str:
+    lines = [f"{label:<10} {text}" for label, text in _machine_rows(found)] + [""]
+    width = max((len(plugin.name) for plugin in found.plugins), default=0)
+    for plugin in found.plugins:
+        words = [] if plugin.state == "missing" else [plugin.why]
+        if plugin.fix:
+            words.append(f"fix: {plugin.fix}")
+        lines.append(f"{plugin.name:<{width}}  {plugin.state:<9}  {'; '.join(words)}")
+    if found.llamacpp_plan:
+        lines += ["", "`booster install llamacpp` would install", *found.llamacpp_plan.describe()]
+    for problem in found.problems:
+        lines += ["", f"Problem: {problem}"]
+    return "\n".join(map(printable, lines))
+
+
+def _machine_rows(found: Diagnosis) -> Iterator[tuple[str, str]]:
+    machine, tools = found.machine, found.toolchain
+    system = f"{machine.os}{' under WSL' if machine.wsl else ''} on {machine.architecture}"
+    if machine.emulated_python:
+        system += f", with an emulated {machine.emulated_python} Python"
+    yield "System", system
+    features = " ".join(sorted(machine.cpu_features))
+    yield "CPU", ", ".join(filter(None, [machine.cpu_name, f"{machine.cores} cores", features]))
+    limit = ", limited by a container" if machine.memory_limited else ""
+    yield "Memory", _memory(machine.memory_bytes, machine.free_bytes) + limit
+    for gpu in machine.gpus:
+        shared = " (shared)" if gpu.shares_memory else ""
+        driver = f"driver {gpu.driver}" if gpu.driver else "no usable driver"
+        yield "GPU", f"{gpu.name}, {_memory(gpu.memory_bytes, gpu.free_bytes)}{shared}, {driver}"
+    if not machine.gpus:
+        yield "GPU", "none"
+    yield "Python", found.python
+    compilers = tools.compiler, tools.cuda_compiler, tools.hip_compiler, tools.shader_compiler
+    yield "Compilers", ", ".join(filter(None, compilers)) or "none"
+
+
+def _memory(total: int | None, free: int | None) -> str:
+    if total is None:
+        return "unknown memory"
+    return f"{total / 2**30:.1f} GiB" + ("" if free is None else f", {free / 2**30:.1f} free")

@@ -13,24 +13,22 @@ from pathlib import Path
 
 import psutil
 
-_PATIENCE_S = 5.0  # nvidia-smi takes a second or two to wake a sleeping card
+_TIMEOUT_S = 5.0  # nvidia-smi takes a second or two to wake a sleeping card
 
 
 class Host:
-    """No method raises or hangs: what cannot be found out is empty."""
+    """The operating system. No method raises or hangs: an unknown answer is an empty one."""
 
     def __init__(self) -> None:
         self.system: str = sys.platform
         self.root = Path("/")
         self.environment: Mapping[str, str] = os.environ
-        # On Windows, platform.machine() may be the hardware's.
-        is_windows = self.system == "win32"
-        self.python_architecture = (
-            sysconfig.get_platform().removeprefix("win-") if is_windows else platform.machine()
-        )
+        self.python_architecture = platform.machine()
+        if self.system == "win32":  # there, the above may name the hardware under an emulator
+            self.python_architecture = sysconfig.get_platform().removeprefix("win-")
 
     def memory_bytes(self) -> tuple[int, int]:
-        """In all and free, whatever a container's limit."""
+        """The total and the free memory, ignoring any container's limit."""
         try:
             memory = psutil.virtual_memory()
         except (OSError, psutil.Error):
@@ -56,17 +54,17 @@ class Host:
             return []
 
     def find(self, *names: str) -> str | None:
-        """The first of these programs that exists."""
-        return next(filter(None, map(shutil.which, names)), None)
+        """The path of the first of these programs that exists."""
+        return next((path for path in map(shutil.which, names) if path), None)
 
-    def run(self, *command: str, patience_s: float = _PATIENCE_S) -> str:
-        """What it printed, if it succeeded."""
+    def run(self, *command: str, timeout_s: float = _TIMEOUT_S) -> str:
+        """The output of a command, if it succeeds."""
         # A file, not a pipe: a program stuck in a driver survives being killed, and holds it open.
         with contextlib.suppress(OSError), tempfile.TemporaryFile() as output:
             nothing = subprocess.DEVNULL
             child = subprocess.Popen(command, stdin=nothing, stdout=output, stderr=nothing)
             try:
-                if child.wait(patience_s) == 0:
+                if child.wait(timeout_s) == 0:
                     output.seek(0)
                     return output.read().decode(errors="replace")
             except subprocess.TimeoutExpired:

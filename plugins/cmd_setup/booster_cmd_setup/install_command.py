@@ -1,5 +1,7 @@
 """`booster install`."""
 
+from typing import Any
+
 import click
 
 
@@ -18,16 +20,12 @@ import click
     help="Booster's folder, a folder of its wheels or its git URL. By default, the core's source.",
 )
 @click.option("--dry-run", is_flag=True, help="Only say what would be done.")
-def install(
-    names: tuple[str, ...], accelerator: str | None, build: bool, source: str | None, dry_run: bool
-) -> None:
+def install(names: tuple[str, ...], **flags: Any) -> None:
     """Install plugins, such as llamacpp or opencl, to suit this machine.
 
-    `backend` is whichever of those two is ready sooner, and `all` is every plugin that
-    `booster doctor` lists but `cluster`. Each is tried first, so a failure changes nothing. Flags
-    in CMAKE_ARGS override Booster's.
+    `backend` is whichever of those two is ready sooner, and `all` is every plugin but `cluster`.
+    Each is tried first, so a failure changes nothing. Flags in CMAKE_ARGS override Booster's.
     """
-    from . import commands
+    from .installer import Installer
 
-    choices = commands.Choices(accelerator=accelerator, build=build, source=source, dry_run=dry_run)
-    commands.install(names, choices)
+    Installer(**flags).install(names)

@@ -1,131 +1,134 @@
-"""Installs a plugin: stage it, prove it, and only then replace what was there."""
+"""What `booster install` does with each name that it is given."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from importlib.metadata import distribution, version
-from pathlib import Path
-from tempfile import TemporaryDirectory
+import os
+import re
+from dataclasses import dataclass, field
 
 import click
-from filelock import FileLock, Timeout
 
-from booster_core._contracts.errors import BoosterError
-from booster_core._system.home import home
+from booster_core import BoosterError, InvalidSettings
+from booster_core._system.terminal import printable
 
+from .llamacpp_plan import LlamaCppPlan, plan_llamacpp
 from .machine import Machine
-from .plan import Plan
-from .requirements import is_met, requirements
-from .sources import CORE, OwnPlugin, Source
-from .staging import Staging, is_installed
-from .trial import Trial, try_plugin
-from .wheels import BINDING, NoIndex, NoWheel, built, prebuilt
-
-_UNCHANGED = "Nothing was changed"
+from .packages import OwnPlugin, find_source, own_plugins
+from .probe import find_toolchain, probe
+from .staging import install_llamacpp, install_plugin, try_installed
+from .trial import Trial
+from .wheels import index_url
 
 
-def works(plugin: OwnPlugin) -> Trial | None:
-    """None too for one of another release than the core's."""
-    if not is_installed(plugin.package) or version(plugin.package) != version(CORE):
-        return None
-    if not all(map(is_met, requirements(distribution(plugin.package)))):
-        return None
-    trial = try_plugin(plugin.name)
-    return None if trial.problem else trial
+@dataclass(kw_only=True)
+class Installer:
+    """One run of `booster install`, with its flags."""
 
+    accelerator: str | None = None
+    build: bool = False
+    source: str | None = None
+    dry_run: bool = False
+    plugins: dict[str, OwnPlugin] = field(default_factory=own_plugins)
+    machine: Machine = field(default_factory=probe)
 
-def install_plugin(plugin: OwnPlugin, source: Source) -> Trial:
-    """Any but llama.cpp's."""
-    with _staging(plugin, source) as staging:
-        needs = staging.private_needs()
-        packages = list(map(str, needs))
-        # What is here already may be what is broken.
-        has_all = all(map(is_met, needs))
-        if has_all and not staging.try_with([]).problem:
-            return staging.replace([])
-        replaces = any(is_installed(need.name) and not is_met(need) for need in needs)
-        is_repair = has_all or replaces or is_installed(plugin.package)
-        trial = staging.try_with(packages) if is_repair else staging.try_adding(needs)
-        if trial.problem:
-            raise BoosterError(
-                f"{plugin.extra} does not work here: {trial.problem}. {_UNCHANGED}; once that is "
-                f"mended, run: booster install {plugin.extra}"
+    def install(self, names: tuple[str, ...]) -> None:
+        known = [*self.plugins, "backend", "all"]
+        for name in names:
+            if name not in known:
+                advice = f"choose from: {', '.join(known)}"
+                raise InvalidSettings(f"there is no plugin {name!r} to install; {advice}")
+        wanted = list(dict.fromkeys(names))
+        if "all" in names:  # the cluster's Ray is as large as all the rest together
+            wanted = [name for name in self.plugins if name in names or name != "cluster"]
+        if (self.accelerator or self.build) and "llamacpp" not in wanted:
+            raise InvalidSettings(
+                "--accelerator and --build are for llamacpp. OpenCL uses any device that has a "
+                "driver; choose one with: booster serve -o devices=N"
             )
-        return staging.replace(packages, again=packages) if is_repair else staging.replace([])
+        # A bad flag or source stops the command before anything is installed.
+        plan = self._plan() if "llamacpp" in wanted else None
+        for name in wanted:
+            if name != "backend":
+                find_source(self.plugins[name], self.source)
 
-
-def install_llamacpp(
-    plugin: OwnPlugin, source: Source, plan: Plan, machine: Machine, *, may_build: bool = True
-) -> Trial:
-    """Raises NoWheel if none of the plan's wheels can be had and made to work."""
-    with _staging(plugin, source) as staging:
-        (pin,) = next(need.specifier for need in staging.needs if need.name == BINDING)
-        others = [str(need) for need in staging.private_needs() if need.name != BINDING]
-        failures: list[str] = []
-
-        def install(wheel: Path, kind: str) -> Trial | None:
-            trial = works(plugin) if is_installed(BINDING, wheel) else None
-            if trial and not _judged(trial, plan).problem:
-                return trial
-            trial = _judged(staging.try_with([*others, str(wheel)]), plan)
-            if trial.problem:
-                failures.append(f"the {kind} wheel does not work: {trial.problem}")
-                if kind == "built":  # too dear to lose to a missing library
-                    failures[-1] += f" (to build it anew, delete {wheel.parent})"
-                else:
-                    wheel.unlink()
-                return None
-            return staging.replace([*others, str(wheel)], again=[str(wheel)])
-
-        for index in plan.indexes:
+        failures = []
+        for name in wanted:  # a plugin that fails does not stop the others
             try:
-                if trial := install(prebuilt(index, pin.version), index):
-                    return trial
-            except NoWheel as error:
-                failures.append(str(error))
-                if isinstance(error, NoIndex):
-                    break
-        if not may_build:
-            raise NoWheel("; ".join(failures))
+                if name == "backend":
+                    self._quickest_backend()
+                elif name == "llamacpp" and plan:
+                    self._llamacpp(plan)
+                elif self.source or not self._works(name):
+                    self._plugin(name)
+            except BoosterError as error:
+                failures.append(error)
         if failures:
-            click.echo(f"No prebuilt wheel: {'; '.join(failures)}")
+            raise failures[0] if len(failures) == 1 else BoosterError(". ".join(map(str, failures)))
+        if self.dry_run:
+            click.echo("That was a dry run: nothing was changed.")
+
+    def _quickest_backend(self) -> None:
+        """Keep a backend that works, or try prebuilt llama.cpp, then OpenCL, then a build."""
+        # A user who sets llama.cpp's own flags wants a build. conda sets other flags unasked.
+        if re.search("GGML_|LLAMA_", os.environ.get("CMAKE_ARGS", "")):
+            self._llamacpp(self._plan())
+            return
+        if self._works("llamacpp") or self._works("opencl"):
+            return
+        plan = self._plan(use_cmake_args=False)
+        plugin = self.plugins["llamacpp"]
+        source = find_source(plugin, self.source)
+        if self.dry_run:
+            first = f"llama.cpp's {plan.accelerator} wheel, else " if plan.indexes else ""
+            click.echo(f"Installing {first}opencl, else a build of llama.cpp")
+            return
+        if plan.indexes:
+            try:
+                trial = install_llamacpp(plugin, source, plan, self.machine, may_build=False)
+                _report("llamacpp", trial)
+                for note in plan.notes:
+                    click.echo(f"Note: {note}")
+                return
+            except BoosterError as error:
+                click.echo(printable(f"No prebuilt llama.cpp: {error}"))
         try:
-            if trial := install(built(plan, machine, pin.version, staging.log), "built"):
-                return trial
-        except NoWheel as error:
-            failures.append(str(error))
-        raise NoWheel(f"{failures[-1]}. {_UNCHANGED}. {_next_step(plan, staging.log)}")
+            self._plugin("opencl")
+            click.echo("To add llama.cpp (images, more models): booster install llamacpp")
+        except BoosterError as error:
+            if plan.lacks:
+                advice = f"Or install {plan.lacks}, then run: booster install llamacpp"
+                raise BoosterError(f"{error}. {advice}") from None
+            click.echo(printable(str(error)))
+            self._llamacpp(self._plan())
+
+    def _works(self, name: str) -> bool:
+        trial = try_installed(self.plugins[name])
+        if trial:
+            _report(name, trial)
+        return trial is not None
+
+    def _plugin(self, name: str) -> None:
+        source = find_source(self.plugins[name], self.source)
+        click.echo(f"Installing {name} from {source.location}")
+        if not self.dry_run:
+            _report(name, install_plugin(self.plugins[name], source))
+
+    def _llamacpp(self, plan: LlamaCppPlan) -> None:
+        click.echo("\n".join(plan.describe()))
+        if not self.dry_run:
+            plugin = self.plugins["llamacpp"]
+            source = find_source(plugin, self.source)
+            _report("llamacpp", install_llamacpp(plugin, source, plan, self.machine))
+
+    def _plan(self, use_cmake_args: bool = True) -> LlamaCppPlan:
+        index_url("cpu")  # refuses a bad BOOSTER_WHEEL_INDEX
+        return plan_llamacpp(
+            self.machine,
+            find_toolchain(),
+            accelerator=self.accelerator,
+            cmake_args=os.environ.get("CMAKE_ARGS", "") if use_cmake_args else "",
+            build=self.build,
+        )
 
 
-def _judged(trial: Trial, plan: Plan) -> Trial:
-    """llama.cpp falls back to the CPU in silence."""
-    if trial.problem or trial.on_gpu or plan.accelerator == "cpu":
-        return trial
-    return replace(trial, problem=f"it finds no GPU through {plan.accelerator}; check the driver")
-
-
-def _next_step(plan: Plan, log: Path) -> str:
-    other = "opencl" if plan.accelerator in ("cpu", "metal") else "llamacpp --accelerator cpu"
-    mend = "Install that" if plan.lacks else f"Mend that (the log is {log})"
-    return f"{mend} and repeat the command, or run: booster install {other}"
-
-
-@contextmanager
-def _staging(plugin: OwnPlugin, source: Source) -> Iterator[Staging]:
-    cache = home() / "cache"
-    log = cache / f"install-{plugin.extra}.log"
-    try:
-        cache.mkdir(parents=True, exist_ok=True)
-        # Not in the system's temporary folder, which may be small or forbid running code.
-        with (
-            FileLock(cache / "install.lock", timeout=0),
-            TemporaryDirectory(prefix="stage-", dir=cache, ignore_cleanup_errors=True) as folder,
-        ):
-            log.write_text("")
-            yield Staging(plugin, source, Path(folder), log)
-    except Timeout:
-        raise BoosterError("another `booster install` is running; wait for it to end") from None
-    except OSError as error:
-        raise BoosterError(
-            f"{error}; make room or allow writing there, or set BOOSTER_HOME to another folder"
-        ) from None
+def _report(name: str, trial: Trial) -> None:
+    where = f": it ran a model on {trial.device}" if trial.device else ""
+    click.echo(f"{name} is installed and works{where}.")

@@ -20,7 +20,7 @@ _NOISE = re.compile(r"subprocess-exited-with-error|Failed (building|to build)|fa
 
 
 class PipFailed(BoosterError):
-    """Its message is the lines of pip's output that name the cause."""
+    """pip exited with an error. The message is the part of its output that names the cause."""
 
 
 def run_pip(
@@ -29,7 +29,7 @@ def run_pip(
     variables: Mapping[str, str] | None = None,
     on_line: Callable[[str], None] | None = None,
 ) -> None:
-    """Adds its output to `log`."""
+    """Run pip and append its output to `log`. Raises PipFailed."""
     command = [*find_pip(), *map(str, arguments), "--disable-pip-version-check", "--no-input"]
     lines = []
     with (
@@ -42,7 +42,7 @@ def run_pip(
             env={**os.environ, "PYTHONUNBUFFERED": "1", **(variables or {})},
             text=True,
             errors="replace",
-            # Windows would send it Ctrl-C even while this process ignores that.
+            # Windows would send pip Ctrl-C even while this process ignores that.
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         ) as child,
     ):
@@ -60,7 +60,7 @@ def run_pip(
 
 
 def cause_in(lines: list[str]) -> str:
-    """The first error is the cause. CMake puts its words on the lines after."""
+    """The first error in a build's output. CMake puts its message on the following lines."""
     lines = list(filter(None, lines))
     for at, line in enumerate(lines):
         if _CAUSE.search(line) and not _NOISE.search(line):
@@ -70,7 +70,7 @@ def cause_in(lines: list[str]) -> str:
 
 @cache
 def find_pip() -> list[str]:
-    # -P keeps a folder named pip, in the current one, from being run.
+    """The command that runs pip. Its -P keeps a local folder named pip from being run."""
     if find_spec("pip"):
         return [sys.executable, "-P", "-m", "pip"]
     # uv leaves pip out of an environment, but Python carries a copy that runs from its wheel.
@@ -86,7 +86,7 @@ def find_pip() -> list[str]:
 
 
 def _stop(pid: int) -> None:
-    """Compilers would outlive pip."""
+    """End pip and its compilers, which would otherwise outlive it."""
     with suppress(psutil.Error):
         pip = psutil.Process(pid)
         for process in [*pip.children(recursive=True), pip]:

@@ -1,4 +1,4 @@
-"""Gets a wheel of llama-cpp-python: from the cache, from its makers, or from a build."""
+"""Gets a wheel of llama-cpp-python: from the cache, from its own wheel index, or from a build."""
 
 import hashlib
 import html
@@ -19,18 +19,18 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from booster_core._contracts.errors import BoosterError, InvalidSettings
 from booster_core._system.home import home
 
+from .llamacpp_plan import LlamaCppPlan
 from .machine import Machine
 from .pip import PipFailed, run_pip
-from .plan import Plan
 from .progress import progress
 
 BINDING = "llama-cpp-python"
-_MAKERS = "https://abetlen.github.io/llama-cpp-python/whl"
+_DEFAULT_INDEX = "https://abetlen.github.io/llama-cpp-python/whl"
 _BUILD_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "CMAKE_GENERATOR")
 
 
 class NoWheel(BoosterError):
-    """An index has nothing for this machine."""
+    """No wheel for this machine could be downloaded or built."""
 
 
 class NoIndex(NoWheel):
@@ -38,23 +38,23 @@ class NoIndex(NoWheel):
 
 
 def index_url(index: str) -> str:
-    base = os.environ.get("BOOSTER_WHEEL_INDEX") or _MAKERS
+    base = os.environ.get("BOOSTER_WHEEL_INDEX") or _DEFAULT_INDEX
     if not base.startswith(("http://", "https://")):
         raise InvalidSettings(f"BOOSTER_WHEEL_INDEX is {base!r}; give an http or https URL")
     return f"{base.rstrip('/')}/{index}/{BINDING}/"
 
 
-def prebuilt(index: str, version: str) -> Path:
-    """pip is not given the index, so that nothing else can come from it."""
+def download_wheel(index: str, version: str) -> Path:
+    """Fetch the wheel without pip, so that no other package can come from this index."""
     url = index_url(index)
-    folder = _folder(version, index, url)
+    folder = _cache_folder(version, index, url)
     if cached := next(folder.glob("*.whl"), None):
         return cached
     try:
         with httpx2.Client(follow_redirects=True, timeout=httpx2.Timeout(30, connect=5)) as client:
             page = client.get(url, timeout=5)
             page.raise_for_status()
-            links = dict(_suitable(page.text, str(page.url), version))
+            links = dict(_ranked_links(page.text, str(page.url), version))
             if not links:
                 raise NoWheel(f"the {index} index has no {version} for this system")
             return _download(client, links[min(links)], folder)
@@ -65,8 +65,8 @@ def prebuilt(index: str, version: str) -> Path:
         raise NoIndex(f"{host} does not answer ({error or type(error).__name__})") from None
 
 
-def _suitable(page: str, url: str, version: str) -> Iterator[tuple[int, str]]:
-    """The links that this Python can install, each with its rank."""
+def _ranked_links(page: str, url: str, version: str) -> Iterator[tuple[int, str]]:
+    """The links to wheels that this Python can install. A lower rank is a better match."""
     ranks = {tag: rank for rank, tag in enumerate(sys_tags())}
     for href in re.findall(r"""href=["']([^"']+)""", page):
         link = urljoin(url, html.unescape(href))
@@ -101,11 +101,11 @@ def _download(client: httpx2.Client, link: str, folder: Path) -> Path:
         return _keep(wheel, folder)
 
 
-def built(plan: Plan, machine: Machine, version: str, log: Path) -> Path:
-    """pip's own cache is of no use: it gives the same wheel whatever the flags."""
+def build_wheel(plan: LlamaCppPlan, machine: Machine, version: str, log: Path) -> Path:
+    """Build once for each CPU and set of flags. pip's own cache would ignore both."""
     cpu = machine.cpu_name, sorted(machine.cpu_features), sysconfig.get_platform()
     variables = [os.environ.get(name) for name in _BUILD_VARIABLES]
-    folder = _folder(version, f"built-{plan.accelerator}", plan.arguments, cpu, variables)
+    folder = _cache_folder(version, f"built-{plan.accelerator}", plan.arguments, cpu, variables)
     if cached := next(folder.glob("*.whl"), None):
         return cached
     if plan.lacks:
@@ -130,13 +130,13 @@ def built(plan: Plan, machine: Machine, version: str, log: Path) -> Path:
         return _keep(next(Path(scratch).glob("*.whl")), folder)
 
 
-def _folder(version: str, kind: str, *key: object) -> Path:
+def _cache_folder(version: str, kind: str, *key: object) -> Path:
     digest = hashlib.sha256(repr(key).encode()).hexdigest()[:12]
     return home() / "cache" / "wheels" / f"{version}-{kind}-{digest}"
 
 
 def _scratch(folder: Path) -> tempfile.TemporaryDirectory[str]:
-    """Beside the cache, so that a wheel enters it whole or not at all."""
+    """A folder beside the cache, so that a wheel enters it whole or not at all."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     return tempfile.TemporaryDirectory(dir=folder.parent)
 

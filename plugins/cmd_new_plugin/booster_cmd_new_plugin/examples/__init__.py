@@ -1,4 +1,4 @@
-"""What `booster new-plugin` copies, with the plugin's name in place of `my_plugin`.
+"""The files that `booster new-plugin` copies. Booster never imports them.
 
-They are modules so that they are linted and type-checked. Booster never imports them.
+The code is in modules, so that it is linted and type-checked, with `my_plugin` for the new name.
 """

@@ -42,7 +42,7 @@ class Reply(BaseModel):
 
 
 class Ask(Frontend):
-    """It only translates. Keys, limits, errors and clients that hang up are the core's work."""
+    """A frontend only translates. The core handles keys, limits, errors and disconnects."""
 
     def __init__(self, setup: FrontendSetup) -> None:
         self.engine = setup.engine

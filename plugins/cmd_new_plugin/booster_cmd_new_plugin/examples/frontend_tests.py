@@ -4,7 +4,7 @@ from booster_core.testing import FrontendSuite
 
 
 class TestFrontend(FrontendSuite):
-    """It inherits the tests of Booster's contract, which run a real server."""
+    """This class inherits the tests of Booster's contract, which run a real server."""
 
     name = "my_plugin"
 

@@ -17,7 +17,7 @@ class Options(BaseModel):
 
 
 class Transcript(PromptFormat):
-    """It has no `calls`, so the core words tools and their results as plain messages for it."""
+    """A format without `calls`, so the core turns tools and results into plain messages."""
 
     def __init__(self, setup: PromptFormatSetup) -> None:
         self.options: Options = setup.options

@@ -3,7 +3,7 @@ from booster_core.testing import PromptFormatSuite
 
 
 class TestPromptFormat(PromptFormatSuite):
-    """It inherits the tests of Booster's contract."""
+    """This class inherits the tests of Booster's contract."""
 
     name = "my_plugin"
 

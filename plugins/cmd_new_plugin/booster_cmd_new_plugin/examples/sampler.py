@@ -22,15 +22,15 @@ class TopSigma(Sampler):
     honours = frozenset({"temperature"})
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        """Once for a model: the place to build tables of its tokens."""
+        """Called once for each model. Build any tables of its tokens here."""
 
     def start(self, setup: SamplerSetup) -> Picker:
-        """Once for an answer. Several run at a time, so their state lives here and not on self."""
+        """Called for each answer. Several run at once, so keep their state here, not on self."""
         options: Options = setup.options
         temperature = 1 if setup.sampling.temperature is None else setup.sampling.temperature
 
         def pick(logits: Logits, output: Sequence[int]) -> int:
-            """Once for a token. One whose logit is -inf is forbidden."""
+            """Called for each token. A token whose logit is -inf is forbidden."""
             floor = logits.max() - options.sigmas * logits[np.isfinite(logits)].std()
             kept = np.flatnonzero(logits >= floor)
             # The largest after Gumbel noise is a draw from the softmax. A seed fixes setup.rng.

@@ -2,7 +2,7 @@ from booster_core.testing import SamplerSuite
 
 
 class TestSampler(SamplerSuite):
-    """It inherits the tests of Booster's contract."""
+    """This class inherits the tests of Booster's contract."""
 
     name = "my_plugin"
 
