@@ -1,4 +1,4 @@
-"""Builds dist/booster-VERSION-PLATFORM, an archive that needs no Python, and proves it."""
+"""Builds dist/booster-VERSION-PLATFORM, an archive that needs no Python, and tests it."""
 
 import argparse
 import json
@@ -16,13 +16,13 @@ from wheels import ROOT, build_wheels, version
 WINDOWS = sys.platform == "win32"
 PYTHON = "python.exe" if WINDOWS else "bin/python3"
 LAUNCHER = "booster.cmd" if WINDOWS else "booster"
-# The rest have large dependencies, or ones that some platforms lack.
+# The plugins to install beside the core. The others have large or unportable dependencies.
 INSTALLED = (
     *("api_anthropic", "api_jobs", "api_ollama", "api_openai"),
     *("import_safetensors", "prompt_templates", "sampler_janus", "ui_web"),
 )
 
-# They use no program from PATH, and keep the user's own Python settings out.
+# The launchers use no program from PATH, and keep the user's own Python settings out.
 _SH = """#!/bin/sh
 self=$0
 case $self in */*) ;; *) self=./$self ;; esac
@@ -77,24 +77,16 @@ def build(folder: Path, llamacpp_wheel: Path | None) -> None:
     wheels = [core, *(by_name[name] for name in INSTALLED)]
     if llamacpp_wheel:
         wheels += [by_name["backend_llamacpp"], llamacpp_wheel]
-    run(
-        prefix / PYTHON,
-        "-I",
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        "--no-warn-script-location",
-        *wheels,
-    )
+    pip = (prefix / PYTHON, "-I", "-m", "pip")
+    run(*pip, "install", "--quiet", "--no-warn-script-location", *wheels)
     if not llamacpp_wheel:
-        # It is built for other machines than this one.
+        # The bundle must run on other CPUs than this one.
         flags = f"-DGGML_NATIVE=OFF -DGGML_OPENMP=OFF {os.environ.get('CMAKE_ARGS', '')}"
         metal = (sys.platform, platform.machine()) == ("darwin", "arm64")
         env = environment(folder.with_name("build-home"), CMAKE_ARGS=flags)
         run(launcher, "install", "llamacpp", "--accelerator", "metal" if metal else "cpu", env=env)
 
-    # Scripts name their interpreter by the path that it has now.
+    # Remove the scripts, since they name the interpreter by a path that will not last.
     shutil.rmtree(prefix / "Scripts", ignore_errors=True)
     for script in prefix.glob("bin/*"):
         if script.is_file() and os.fsencode(prefix) in script.read_bytes()[:500]:
@@ -104,8 +96,8 @@ def build(folder: Path, llamacpp_wheel: Path | None) -> None:
             link.unlink()
 
 
-def prove(archive: Path, scratch: Path, plugin: str) -> None:
-    """As a user gets it: in another folder, with nothing on the PATH."""
+def check(archive: Path, scratch: Path, plugin: str) -> None:
+    """Use the archive as a user would: unpacked in another folder, with nothing on the PATH."""
     shutil.unpack_archive(archive, scratch / "another folder")
     (booster,) = scratch.glob(f"another folder/*/{LAUNCHER}")
     env = environment(scratch / "home", PATH="")
@@ -119,7 +111,7 @@ def prove(archive: Path, scratch: Path, plugin: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--llamacpp-wheel", type=Path, help="a built llama-cpp-python to put in")
-    parser.add_argument("--try-plugin", default="bench", help="the one to install into a copy")
+    parser.add_argument("--try-plugin", default="bench", help="a plugin to install in the check")
     arguments = parser.parse_args()
     system = {"win32": "windows", "darwin": "macos"}.get(sys.platform, sys.platform)
     # Windows names its own CPU, even to an interpreter that it emulates.
@@ -133,7 +125,7 @@ def main() -> None:
             str(scratch / name), "zip" if WINDOWS else "gztar", scratch, name
         )
         shutil.rmtree(scratch / name)
-        prove(Path(archive), scratch, arguments.try_plugin)
+        check(Path(archive), scratch, arguments.try_plugin)
         (ROOT / "dist").mkdir(exist_ok=True)
         print(shutil.move(archive, ROOT / "dist" / Path(archive).name))
 

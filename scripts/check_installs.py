@@ -16,7 +16,7 @@ from wheels import ROOT
 
 @contextmanager
 def installed(scratch: Path, *packages: str | Path) -> Iterator[Path]:
-    """The `booster` command of a new environment."""
+    """Install packages into a new environment, and yield its `booster` command."""
     folder, log = scratch / "venv", scratch / "pip.log"
     venv.create(folder, with_pip=True, symlinks=sys.platform != "win32")
     scripts = folder / ("Scripts" if sys.platform == "win32" else "bin")

@@ -1,4 +1,7 @@
-"""Builds the wheels of the core and of every plugin: python scripts/wheels.py [FOLDER]"""
+"""Builds all of Booster's wheels: python scripts/wheels.py [FOLDER]
+
+The core's wheel holds the bundled plugins. Each plugin with a pyproject.toml gets its own.
+"""
 
 import re
 import sys
@@ -8,7 +11,7 @@ from pathlib import Path
 from hatchling.builders.wheel import WheelBuilder
 
 ROOT = Path(__file__).resolve().parents[1]
-# One of ours, with any extras, and with the path that lets a folder or a git URL be installed.
+# A requirement of one of Booster's packages, with any extras and any path into the checkout.
 _OURS = re.compile(r'"(booster-llm[\w-]*(?:\[[\w,-]+\])?)(?: @ \{root:uri\}[\w/]+)?"(?=\s*[,\]])')
 
 
@@ -17,7 +20,7 @@ def version() -> str:
 
 
 def build_wheels(folder: Path) -> list[Path]:
-    """The core's comes first. Each pins the others, so that no path of this machine is in it."""
+    """Returns the core's wheel first. Versions replace the paths of this machine in all."""
     folder.mkdir(parents=True, exist_ok=True)
     for old in folder.glob("booster_llm*.whl"):
         old.unlink()
@@ -26,7 +29,7 @@ def build_wheels(folder: Path) -> list[Path]:
         config = tomllib.loads(_OURS.sub(rf'"\1=={version()}"', path.read_text("utf-8")))
         if config["project"]["version"] != version():
             sys.exit(f"{path} must have the core's version, {version()}")
-        # Without this leave, hatchling refuses any path that was missed.
+        # Without allow-direct-references, hatchling refuses any path that the pattern missed.
         config["tool"]["hatch"].pop("metadata", None)
         builder = WheelBuilder(str(path.parent), config=config)
         wheels += map(Path, builder.build(directory=str(folder), versions=["standard"]))

@@ -51,6 +51,13 @@ def test_each_wheel_holds_its_whole_package(unpacked):
     assert set().union(*map(files, built)) == set().union(*map(files, sources))
 
 
+def test_the_cores_wheel_registers_each_bundled_plugin(unpacked):
+    folders = (package.parent for package in ROOT.glob("plugins/*/booster_*"))
+    bundled = {folder.name for folder in folders if not (folder / "pyproject.toml").exists()}
+    points = metadata(unpacked["booster-llm"]).entry_points.select(group="booster")
+    assert points.names == {"core", *bundled}
+
+
 def test_with_no_backend_serve_says_what_to_install(unpacked, tmp_path, smollm2):
     # An empty environment, which borrows all but Booster's packages from this one.
     venv.create(tmp_path / "venv", symlinks=True)

@@ -294,7 +294,9 @@ class BackendSuite(Suite):
         self, _driver: BackendDriver, _load: Callable[[], Backend]
     ) -> None:
         if not isinstance(_driver.backend, Saving):
-            return _require_no_saving(_driver.backend)
+            lacking = [name for name in _SAVING if getattr(_driver.backend, name, None) is None]
+            require("save" in lacking, f"It lacks {', '.join(lacking)}. Add all of Saving.")
+            return
         tokens, other = _driver.text(40), BackendDriver(_load(), self.tolerance)
         require(
             getattr(other.backend, "state_format", None) == _driver.backend.state_format,
@@ -313,11 +315,11 @@ class BackendSuite(Suite):
             other.load(other.last, state, tokens)
         other.feed(other.last, _driver.text(3, seed=2))
         other.check(demand)
-        return _driver.check("save must leave the cache as it was.")
+        _driver.check("save must leave the cache as it was.")
 
     def test_saved_parts_join_up(self, _driver: BackendDriver) -> None:
         if not isinstance(_driver.backend, Saving):
-            return _require_no_saving(_driver.backend)
+            return
         tokens = _driver.text(40)
         ranges = [(0, 20), (13, 40)] if _driver.backend.saves_parts else [(0, 40)]
         demand = (
@@ -333,11 +335,11 @@ class BackendSuite(Suite):
             with unfailing("load", demand):
                 _driver.load(_driver.last, state, tokens[start:end])
         _driver.feed(_driver.last, _driver.text(3, seed=1))
-        return _driver.check(demand)
+        _driver.check(demand)
 
     def test_state_that_is_cut_short_is_refused(self, _driver: BackendDriver) -> None:
         if not isinstance(_driver.backend, Saving):
-            return _require_no_saving(_driver.backend)
+            return
         demand = "load must raise ValueError for state that it cannot use, having changed nothing."
         _driver.feed(0, _driver.text(20))
         state = _driver.save(0, 0, 20)
@@ -346,11 +348,11 @@ class BackendSuite(Suite):
             _driver.load(0, state[: len(state) // 2 - 1], _driver.text(20))
             fail(f"{demand} It took half of a state: check the size.")
         _driver.feed(0, _driver.text(5, seed=1))
-        return _driver.check(demand)
+        _driver.check(demand)
 
     def test_a_load_that_does_not_fit_changes_nothing(self, _driver: BackendDriver) -> None:
         if not isinstance(_driver.backend, Saving):
-            return _require_no_saving(_driver.backend)
+            return
         tokens = _driver.text(min(_driver.limits.context, _MAX_TOKENS) * 2 // 3)
         _driver.feed(0, tokens)
         state = _driver.save(0, 0, len(tokens))
@@ -361,7 +363,7 @@ class BackendSuite(Suite):
         for seq in seqs:
             _driver.feed(seq, _driver.text(2, seed=1))
             _driver.truncate(seq, 0)
-        return _driver.check("load must take all of a state, or raise CacheFull and take none.")
+        _driver.check("load must take all of a state, or raise CacheFull and take none.")
 
     def test_any_mix_of_these_gives_what_a_fresh_sequence_does(
         self, _driver: BackendDriver
@@ -397,12 +399,3 @@ class BackendSuite(Suite):
 
 def _context(model: Path, plugins: Plugins) -> int:
     return min(_CONTEXT, read_model_file(model, plugins).trained_context or _CONTEXT)
-
-
-def _require_no_saving(backend: Backend) -> None:
-    """A backend that has `save` but not the rest of `Saving` was meant to save."""
-    lacking = [name for name in _SAVING if getattr(backend, name, None) is None]
-    require(
-        "save" in lacking,
-        f"The core saves nothing of a backend that lacks {', '.join(lacking)}. Add all of Saving.",
-    )

@@ -54,7 +54,7 @@ class DrafterSuite(Suite):
         self, drafter: Drafter, _vocabulary: Vocabulary
     ) -> None:
         require(
-            _guesses(drafter, _vocabulary, _TEXT),
+            _guesses(drafter, _vocabulary, _TEXT, "one"),
             f"It guessed nothing at any point of {_TEXT!r}. Yield a guess where there is one.",
         )
 
@@ -81,22 +81,18 @@ def _is_unaffected(
     make: Callable[[], Drafter], vocabulary: Vocabulary, earlier_tenant: str, repeatable: bool
 ) -> bool:
     """Whether a drafter that has seen a similar or the same answer guesses as a new one does."""
-    expected = _guesses(make(), vocabulary, _TEXT, repeatable=repeatable)
+    expected = _guesses(make(), vocabulary, _TEXT, "one", repeatable)
     for earlier_text in (_OTHER, _TEXT):
         drafter = make()
         _guesses(drafter, vocabulary, earlier_text, earlier_tenant)
-        found = _guesses(drafter, vocabulary, _TEXT, repeatable=repeatable)
+        found = _guesses(drafter, vocabulary, _TEXT, "one", repeatable)
         if found != pytest.approx(expected, abs=0.01):
             return False
     return True
 
 
 def _guesses(
-    drafter: Drafter,
-    vocabulary: Vocabulary,
-    text: str,
-    tenant: str = "one",
-    repeatable: bool = False,
+    drafter: Drafter, vocabulary: Vocabulary, text: str, tenant: str, repeatable: bool = False
 ) -> dict[tuple[int, int, int], float]:
     """Run one answer. Returns the chance of each guess, by position, place in the draft and id."""
     tokens = vocabulary.encode(text)

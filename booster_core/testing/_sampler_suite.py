@@ -43,7 +43,7 @@ _PARTNERS = {"repetition_window": "repetition_penalty", "repetition_penalty": "r
 
 @dataclass(frozen=True)
 class _Answers:
-    """Runs a sampler on made-up logits, which follow from a seed."""
+    """Runs a sampler on random logits, which follow from a seed."""
 
     sampler: Sampler
     options: Any

@@ -1,4 +1,4 @@
-"""A Llama of seeded random weights, in steps from which other architectures can be made too."""
+"""Writes a tiny Llama of random weights, in steps that the install trial and tests also use."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -43,7 +43,7 @@ def add_vocabulary(writer: gguf.GGUFWriter) -> None:
 
 
 def add_transformer(writer: gguf.GGUFWriter, kv_heads: int | Sequence[int] = KV_HEADS) -> Shapes:
-    """Returns the tensors of one layer."""
+    """Add a transformer's keys, and return the shapes of one layer's tensors."""
     writer.add_feed_forward_length(FFN)
     writer.add_head_count(HEADS)
     writer.add_head_count_kv(kv_heads)
@@ -68,7 +68,7 @@ def write_weights(
     dtype: DTypeLike = np.float32,
     tied: bool = False,
 ) -> None:
-    """Finishes the file. If `tied`, the embedding is the output too."""
+    """Add random weights and finish the file. If `tied`, the embedding is the output too."""
     shapes: Shapes = {"token_embd.weight": (len(TOKENS), WIDTH), "output_norm.weight": (WIDTH,)}
     if not tied:
         shapes["output.weight"] = (len(TOKENS), WIDTH)

@@ -4,15 +4,14 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
-from gguf import TokenType
+from gguf import TokenType, bytes_to_unicode
 
 from .._contracts.backend import Vocabulary
 from .._hooks.registry import Plugins
 from .._models.files import read_model_file
 
-_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-# Byte-level BPE writes the other bytes as the characters from 256 up.
-_BYTE_OF = {256 + n: byte for n, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))}
+# Byte-level BPE writes every byte as a visible character.
+_BYTE_OF = {ord(character): byte for byte, character in bytes_to_unicode().items()}
 _CONTROL_TYPES = (TokenType.UNKNOWN, TokenType.CONTROL)
 
 

@@ -121,7 +121,8 @@ def test_doctor_works_with_no_plugin(booster):
 
 @pytest.mark.long
 def test_a_prebuilt_wheel_is_installed_survives_a_bad_one_and_is_repaired(booster, tmp_path):
-    write_plugin(tmp_path, "backend_llamacpp")
+    # Its other requirements are borrowed, as there is no index to stage them from.
+    write_plugin(tmp_path, "backend_llamacpp", requires=[f"{BINDING.name}=={BINDING.version}"])
     install = ("install", "llamacpp", "--accelerator", "cpu", "--from", tmp_path)
     (served := tmp_path / "served").mkdir()
     crash = "import os; os.abort()"
@@ -239,6 +240,12 @@ def test_a_git_url_gives_the_plugins_of_the_same_commit(tmp_path):
     origin = {"url": "file:///b", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
     location = find_source(JOBS, None, core_from(tmp_path, origin)).location
     assert location == "git+file://localhost/b@abc#subdirectory=plugins/api_jobs"
+
+
+def test_a_source_archive_gives_the_plugins_inside_it(tmp_path):
+    origin = {"url": "file:///b/booster_llm-1.0.tar.gz", "archive_info": {}}
+    location = find_source(JOBS, None, core_from(tmp_path, origin)).location
+    assert location == "file:///b/booster_llm-1.0.tar.gz#subdirectory=plugins/api_jobs"
 
 
 def test_wheels_are_found_beside_the_cores_or_in_a_bundle(tmp_path, monkeypatch):

@@ -82,7 +82,7 @@ def costs(setup: BackendSetup) -> Costs:
         raise InvalidModel("my_plugin must be named; add: --backend my_plugin")
     if setup.settings.adapters or setup.settings.projector or any(setup.settings.gpus or ()):
         raise InvalidSettings("my_plugin takes no adapters, projector or gpus; leave them out")
-    return Costs(token_bytes=8)
+    return Costs()  # the defaults: weights and a KV cache, of the sizes in the model's header
 
 
 @hookimpl
