@@ -26,7 +26,6 @@ from booster_core import (
     Unavailable,
 )
 from booster_core._engine import memory_budget
-from booster_core._hooks.registry import Plugins
 from booster_core._models.store import Store
 from support.core import open_store
 from support.server import Server, booster, wait_until
@@ -41,7 +40,7 @@ ENDLESS = Sampling(logit_bias={100: 100})
 def _stored(tmp_path, _own_home):
     for number, name in enumerate("abc"):
         path = write_tiny_model(tmp_path / f"{name}.gguf", context=4096 + number)
-        pull(str(path), Plugins(), open_store(), name=name)
+        pull(str(path), open_store(), name=name)
 
 
 def ask(model, **more):
@@ -219,7 +218,7 @@ def test_a_model_past_the_budget_is_refused_and_unloads_nothing():
         assert await loaded(engine) == ["a"]
 
     big = write_tiny_model(open_store().root / "big.gguf", context=2**20)
-    pull(str(big), Plugins(), open_store(), name="big")
+    pull(str(big), open_store(), name="big")
     run(test, memory_mb=ONE_MB)
 
 
@@ -231,7 +230,7 @@ def test_a_context_past_the_machines_memory_is_refused_and_unloads_nothing():
         assert await loaded(engine) == ["huge"]
 
     huge = write_tiny_model(open_store().root / "huge.gguf", context=2**30)
-    pull(str(huge), Plugins(), open_store(), name="huge")
+    pull(str(huge), open_store(), name="huge")
     run(test)
 
 
@@ -431,7 +430,7 @@ def test_a_large_cache_leaves_room_for_the_next_model(smollm2):
         assert await loaded(engine) == ["a", "real"]
         assert (await engine.model("real")).loaded.context >= 4096
 
-    pull(str(smollm2), Plugins(), open_store(), name="real")
+    pull(str(smollm2), open_store(), name="real")
     run(test, memory_mb=760)
 
 

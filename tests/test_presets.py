@@ -21,7 +21,6 @@ from booster_core import (
     load_backend,
 )
 from booster_core._engine.presets import with_defaults
-from booster_core._hooks.registry import Plugins
 from booster_core._text.infill import find_markers
 from support import random_transformers
 from support.core import open_store
@@ -121,7 +120,7 @@ def test_a_named_sampling_replaces_all_defaults_but_the_seed():
 
 
 def test_a_presets_own_sampler_holds_under_a_servers_defaults(tiny):
-    pull(str(tiny), Plugins(), open_store(), name="base")
+    pull(str(tiny), open_store(), name="base")
     create("odd", base="base", preset=Preset(sampling=Sampling(sampler="mirostat2")))
     with Server("--debug", "--top-k", 5) as server:
         assert (
@@ -132,7 +131,7 @@ def test_a_presets_own_sampler_holds_under_a_servers_defaults(tiny):
 
 
 def test_only_the_callers_messages_count_as_dropped(tiny):
-    pull(str(tiny), Plugins(), open_store(), name="base")
+    pull(str(tiny), open_store(), name="base")
     create("primed", base="base", preset=Preset(messages=[USER, ASSISTANT]))
     messages = [Message(role="user", content="x" * 90), ASSISTANT, USER]
     with SyncEngine("primed") as engine:
@@ -143,7 +142,7 @@ def test_only_the_callers_messages_count_as_dropped(tiny):
 
 
 def test_a_derived_model_shares_its_bases_process_unless_its_template_differs(tiny):
-    pull(str(tiny), Plugins(), open_store(), name="base")
+    pull(str(tiny), open_store(), name="base")
     create("pirate", base="base", preset=Preset(system="Arr"))
     create("terse", base="base", preset=Preset(template="{{ messages[-1].content }}="))
     with SyncEngine("base") as engine:
@@ -181,7 +180,7 @@ def test_an_adapter_gives_what_merged_weights_do(tmp_path):
     merged = write_transformer(
         tmp_path / "merged.gguf", tensors={"blk.0.attn_v.weight": values + 2 * up @ down}
     )
-    pull(str(base), Plugins(), open_store(), name="base")
+    pull(str(base), open_store(), name="base")
     create("tuned", write_adapter(tmp_path / "lora.gguf", down, up), base="base")
 
     def logits(backend):  # deep and alone, so that the lane takes over

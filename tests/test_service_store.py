@@ -15,7 +15,7 @@ def test_an_account_that_cannot_read_the_manifests_is_refused(tiny, tmp_path, mo
     monkeypatch.setenv("BOOSTER_HOME", str(tmp_path / "home"))
     monkeypatch.setattr(plan, "_install", list)  # whoever may read this checkout
     store, plugins = open_store(), Plugins()
-    pull(str(tiny), plugins, store)
+    pull(str(tiny), store)
     for folder in store.root, store.root.parent:
         folder.chmod(0o777)
     planned = plan.plan_service(Flags({}, {"limits": "--limit"}), plugins, "daemon")

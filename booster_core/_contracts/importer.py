@@ -15,6 +15,12 @@ class Progress:
     total: int | None = None
     digest: str | None = None
     """The SHA-256 of the file that is being downloaded, where that is known."""
+    counts_bytes: bool = False
+    """`done` and `total` are bytes, so a display may show them as a size."""
+    is_brief: bool = False
+    """The stage is over in a moment, so a log may leave it out."""
+    is_notice: bool = False
+    """`stage` is a message for the user, which should stay visible when the next stage begins."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,14 +39,14 @@ class Importer(ABC):
     """Converts a folder that holds a model in some other format."""
 
     quants: Sequence[str]
-    """The types that it writes. With F16 among them, quantizers supply the rest."""
+    """The types that the importer writes. If F16 is among them, quantizers supply the rest."""
 
     @abstractmethod
     def select(self, files: Sequence[str]) -> Sequence[str]:
-        """Of a repository's paths (relative, with `/`), those to fetch; none if not this format."""
+        """The paths to fetch, or none for another format. Paths are relative, and use `/`."""
 
     def usual_quant(self, files: Sequence[str]) -> str:
-        """The type for a pull that names none. It is part of the name, so only paths can tell."""
+        """The type for a pull that names none. It is chosen before any file is downloaded."""
         return "Q8_0"
 
     def check(self, folder: Path) -> None:  # noqa: B027 (optional)

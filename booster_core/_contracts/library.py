@@ -1,4 +1,4 @@
-"""The stored models: what frontends may do to them, and how plugins bring more."""
+"""A Library lets frontends change the stored models, and a Catalog offers another program's."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping, Sequence
@@ -16,7 +16,7 @@ class Library(ABC):
     only once it is whole.
 
     A preset's template, here or in a catalog, may begin with `{# omits: tools, reasoning #}` or
-    with one of the two. It then gives way to a file's own template that knows what it omits.
+    with one of the two. The file's own template is then used instead, if it has what is omitted.
     """
 
     @abstractmethod
@@ -43,7 +43,7 @@ class Library(ABC):
 
     @abstractmethod
     async def remove(self, name: str) -> None:
-        """It takes a full name. A model that Booster did not store is Forbidden."""
+        """Remove a model by its full name. Raises Forbidden if Booster did not store it."""
 
     @abstractmethod
     async def has_upload(self, digest: str) -> bool:
@@ -58,7 +58,7 @@ class Library(ABC):
 
         With `only_own`, deleting, replacing or hiding another owner's model is Forbidden. A server
         calls this for each change, so frontends need not. A library that records no owners, or
-        that is a caller's already, returns itself.
+        that is already bound to a caller, returns itself.
         """
         return self
 
@@ -71,14 +71,16 @@ class CatalogFile:
     digest: str
     size_bytes: int
     headers: Mapping[str, str] = field(default_factory=dict)
-    """For the URL. `Authorization` does not follow a redirect to another host."""
+    """HTTP headers for the URL. `Authorization` does not follow a redirect to another host."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CatalogModel:
+    """A model of a catalog: its name, its files and its preset."""
+
     name: str
     source: str
-    """Where it comes from, for people."""
+    """Where the model comes from, in words for the user."""
     weights: CatalogFile
     adapters: Sequence[CatalogFile] = ()
     projector: CatalogFile | None = None
@@ -92,14 +94,15 @@ class CatalogModel:
 
     @property
     def files(self) -> Sequence[CatalogFile]:
-        return (self.weights, *self.adapters, *([self.projector] if self.projector else []))
+        projectors = [self.projector] if self.projector else []
+        return (self.weights, *self.adapters, *projectors)
 
 
 class Catalog:
     """Models that another program keeps or publishes. Its methods block."""
 
     def installed(self) -> Sequence[CatalogModel]:
-        """Those on this machine, which Booster lists and runs in place, and never changes."""
+        """The models on this machine. Booster lists them, runs them in place and changes none."""
         return ()
 
     def look_up(self, reference: str) -> CatalogModel | None:

@@ -11,17 +11,34 @@ from .._hooks.registry import Plugins
 DOWNLOAD_AGAIN = "download or copy it again"
 
 
+class FormatNotInstalled(InvalidModel):
+    """The file is in a known format that no installed plugin reads. It need not be damaged."""
+
+
 def read_model_file(path: str | Path, plugins: Plugins) -> ModelFile:
     """Read and check a model, given any of its parts. Raises ModelNotFound or InvalidModel."""
     path = Path(path).absolute()  # not resolved: the other parts lie beside a link, not its target
+    file_format: FileFormat = plugins.get("file_format", find_format(path, plugins)).factory()
+    with file_errors(path):
+        return file_format.read(path)
+
+
+def find_format(path: Path, plugins: Plugins) -> str:
+    """The name of the file format that recognises a file's first bytes."""
     start = read_start(path)
-    for offer in plugins.offers("file_format").values():
-        file_format: FileFormat = offer.factory()
-        if file_format.recognises(start):
-            with file_errors(path):
-                return file_format.read(path)
-    problem = plugins.adviser.for_unknown_file(start) or describe_other_file(start)
-    raise InvalidModel(f"{path} {problem}")
+    for name, offer in plugins.offers("file_format").items():
+        if offer.factory().recognises(start):
+            return name
+    if advice := plugins.adviser.for_unknown_file(start):
+        raise FormatNotInstalled(f"{path} {advice}")
+    raise InvalidModel(f"{path} {describe_other_file(start)}")
+
+
+def part_names(stem: str, count: int) -> list[str]:
+    """The file names of a GGUF model that is in `count` parts."""
+    if count == 1:
+        return [f"{stem}.gguf"]
+    return [f"{stem}-{number:05}-of-{count:05}.gguf" for number in range(1, count + 1)]
 
 
 def read_start(path: Path) -> bytes:
@@ -55,6 +72,6 @@ def describe_other_file(start: bytes) -> str:
         return "is a web page, not a model; give the page's URL to `booster pull` instead"
     if start.startswith(b"version https://git-lfs"):
         return "is a git-lfs pointer, not the model itself; run `git lfs pull` in its repository"
-    if start[5:9] == b"\0\0\0{":
+    if start[5:9] == b"\0\0\0{":  # a 64-bit length, and then JSON
         return "is a safetensors file, not GGUF; give its folder to `booster pull` to convert it"
     return f"is not a GGUF file: it starts with {start[:16]!r}"

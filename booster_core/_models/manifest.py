@@ -1,20 +1,20 @@
-"""The record that makes a set of weights a named model. docs/models.md describes the format."""
+"""A manifest is the record that makes a set of files a named model. See docs/models.md."""
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from .._contracts.errors import InvalidModel, InvalidRequest
 from .._contracts.request import Preset
 
 VERSION = 3
 DIGEST = re.compile(r"[0-9a-f]{64}")
-LAST_TIME = (1 << 34) - 1  # later ones overflow some systems' calendars
-CREATED_FROM = "created from"  # how the `source` of a model that was not pulled begins
+MAX_TIMESTAMP_S = (1 << 34) - 1  # later times overflow some systems' calendars
 
-_SCALARS = {
+# The fields that every version has, with their types in JSON.
+_REQUIRED = {
     "name": str,
     "digest": str,
     "parts": int,
@@ -27,64 +27,80 @@ _SCALARS = {
 
 
 class NewerManifest(InvalidModel):
-    """A later Booster wrote it, so this one must not change it."""
+    """A later release of Booster wrote the manifest, so this release must not change it."""
 
 
 class UnreadableManifest(InvalidModel):
-    """The system would not read it, so nothing is known of the files that it needs."""
+    """The system refused to read a manifest, so nothing is known of the files that it needs."""
+
+    @classmethod
+    def from_os_error(cls, path: Path, error: OSError) -> Self:
+        message = f"{path} cannot be read: {error.strerror}"
+        if isinstance(error, PermissionError):
+            message += "; a store is private to one account, so run Booster as its owner"
+        return cls(message)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
+    """A model's name and preset, and the SHA-256 digests of its files."""
+
     name: str
     digest: str
     parts: int
     size_bytes: int
     quant: str
-    created: int
-    source: str
-    fingerprint: str
+    created: int = 0
+    source: str = ""
+    fingerprint: str = ""
+    """Identifies what was pulled, so that a later pull can tell that nothing has changed."""
     part_digests: tuple[str, ...] = ()
-    """Only for a split model."""
     adapters: tuple[str, ...] = ()
-    """The digests of its LoRA files."""
     projector: str | None = None
-    """The digest of its image projector."""
-    preset: Preset = field(default_factory=Preset)
     owner: str = ""
-    """The name of the key that stored it. It is empty for the operator's models."""
+    """The name of the API key that stored the model, or empty for the operator's models."""
+    preset: Preset = field(default_factory=Preset)
 
     @property
     def digests(self) -> tuple[str, ...]:
-        """All that the store keeps for it."""
-        return (self.digest, *self.adapters, *([] if self.projector is None else [self.projector]))
+        """The digests of the weights, the adapters and the projector, in that order."""
+        projectors = [] if self.projector is None else [self.projector]
+        return (self.digest, *self.adapters, *projectors)
 
     def encode(self) -> bytes:
-        keys = (*_SCALARS, "part_digests", "adapters", "projector", "owner")
-        fields = {key: getattr(self, key) for key in keys}
-        record = {"version": VERSION, **fields, "preset": preset_record(self.preset)}
+        values = {each.name: getattr(self, each.name) for each in fields(Manifest)}
+        record = {"version": VERSION, **values, "preset": preset_record(self.preset)}
         return json.dumps(record, indent=2).encode() + b"\n"
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoredModel(Manifest):
+    """A manifest together with the paths of its files."""
+
     path: Path
     adapter_paths: tuple[Path, ...] = ()
     projector_path: Path | None = None
     read_only: bool = False
-    """Booster did not store it, and uses it in place.
-
-    Its digests are then those of its files only if it has a `fingerprint`.
-    """
+    """The model is used in place. Its digests are then true only if it has a `fingerprint`."""
 
     @property
     def companions(self) -> tuple[Path, ...]:
-        """Its files other than the weights."""
-        return (*self.adapter_paths, *([self.projector_path] if self.projector_path else []))
+        """The paths of the adapters and the projector."""
+        projectors = [self.projector_path] if self.projector_path else []
+        return (*self.adapter_paths, *projectors)
+
+
+def checked_digest(digest: str) -> str:
+    """Every digest passes this check before it becomes part of a path."""
+    if not DIGEST.fullmatch(digest.lower()):
+        raise InvalidRequest(
+            f"{digest[:80]!r} is not a digest; give the 64 hex digits of a SHA-256"
+        )
+    return digest.lower()
 
 
 def preset_record(preset: Preset) -> Any:
-    """What is set in a preset, as it reads back from JSON."""
+    """The fields that are set in a preset, as they read back from JSON."""
     try:
         return json.loads(json.dumps(preset.model_dump(exclude_defaults=True), allow_nan=False))
     except (TypeError, ValueError, RecursionError) as error:
@@ -92,47 +108,41 @@ def preset_record(preset: Preset) -> Any:
 
 
 def read_manifest(path: Path) -> Manifest:
-    """Raises FileNotFoundError, or InvalidModel with advice."""
+    """Read any version of the format. Raises FileNotFoundError or InvalidModel."""
     try:
-        data = json.loads(path.read_bytes())
-        if data["version"] > VERSION:
+        record = json.loads(path.read_bytes())
+        version = record["version"]
+        if version > VERSION:
             raise NewerManifest(
-                f"{path} is in store format {data['version']} and this Booster reads {VERSION}; "
+                f"{path} is in store format {version} and this Booster reads {VERSION}; "
                 "upgrade Booster to use that model"
             )
-        if all(type(data[key]) is kind for key, kind in _SCALARS.items()):
-            added = data if data["version"] > 1 else {}
-            manifest = Manifest(
-                **{key: data[key] for key in _SCALARS},
-                part_digests=tuple(added.get("part_digests", ())),
-                adapters=tuple(added.get("adapters", ())),
-                projector=data.get("projector") if data["version"] > 2 else None,
-                preset=Preset.model_validate(added.get("preset", {})),
-                owner=data.get("owner", ""),
-            )
-            if _is_sound(manifest):
-                return manifest
+        since_version_2 = record if version > 1 else {}
+        manifest = Manifest(
+            **{key: record[key] for key in _REQUIRED},
+            part_digests=tuple(since_version_2.get("part_digests", ())),
+            adapters=tuple(since_version_2.get("adapters", ())),
+            preset=Preset.model_validate(since_version_2.get("preset", {})),
+            projector=record.get("projector") if version > 2 else None,
+            owner=record.get("owner", ""),
+        )
+        if _is_valid(manifest):
+            return manifest
     except FileNotFoundError:
         raise
     except OSError as error:
-        raise unreadable(path, error) from None
+        raise UnreadableManifest.from_os_error(path, error) from None
     except (ValueError, TypeError, KeyError, RecursionError):
         pass
     raise InvalidModel(f"{path} is damaged; pull that model again, or delete this file")
 
 
-def unreadable(path: Path, error: OSError) -> UnreadableManifest:
-    message = f"{path} cannot be read: {error.strerror}"
-    if isinstance(error, PermissionError):
-        message += "; a store is private to one account, so run Booster as its owner"
-    return UnreadableManifest(message)
-
-
-def _is_sound(manifest: Manifest) -> bool:
+def _is_valid(manifest: Manifest) -> bool:
     return (
-        0 < manifest.parts < 100_000
+        all(type(getattr(manifest, key)) is kind for key, kind in _REQUIRED.items())
+        and 0 < manifest.parts < 100_000
         and len(manifest.part_digests) in (0, manifest.parts)
         and isinstance(manifest.owner, str)
-        and 0 <= manifest.created <= LAST_TIME
-        and all(map(DIGEST.fullmatch, manifest.digests))  # they become paths
+        and 0 <= manifest.created <= MAX_TIMESTAMP_S
+        and all(map(DIGEST.fullmatch, manifest.digests))
     )

@@ -1,4 +1,7 @@
-"""Model names and their short forms, and the file names of a split model."""
+"""Model names: which are allowed, which spellings are the same name, and their short forms.
+
+A pulled model's full name is `OWNER/REPO:TAG`, where the tag is mostly a quantization type.
+"""
 
 import re
 from collections.abc import Collection, Iterable
@@ -20,20 +23,23 @@ def match_name(wanted: str, known: Iterable[str]) -> list[str]:
     the short forms of `OWNER/REPO:TAG`, which leave out the owner, the tag or both, and then those
     that keep only the type of a longer tag. A repository's address on the hub stands for its name.
     """
-    names, bare = list(dict.fromkeys(known)), bare_name(wanted)
+    names = list(dict.fromkeys(known))
+    bare = bare_name(wanted)
     # `NAME:latest` is not short for another tag, but `OWNER/REPO:latest` pulls the default type.
     may_be_short = bool(bare) and ("/" in bare or not wanted.casefold().endswith(_LATEST))
     shortened = names if may_be_short else []
-    address = _HUB_ADDRESS.fullmatch(wanted)
-    return (
+    matches = (
         [name for name in names if name == wanted]
         or [name for name in names if name.casefold() == wanted.casefold()]
         or [name for name in names if fold_name(name) == fold_name(wanted)]
         or [name for name in names if bare_name(name) == bare]
         or [name for name in shortened if bare in _short_forms(bare_name(name))]
         or [name for name in shortened if bare in _forms_by_type(bare_name(name))]
-        or (match_name(address["repository"] + (address["tag"] or ""), names) if address else [])
     )
+    address = _HUB_ADDRESS.fullmatch(wanted)
+    if address and not matches:
+        return match_name(address["repository"] + (address["tag"] or ""), names)
+    return matches
 
 
 def prefer_default_type(wanted: str, matches: list[str]) -> list[str]:
@@ -65,8 +71,13 @@ def fold_name(name: str) -> str:
     return name.casefold().removesuffix(_LATEST)
 
 
+def bare_name(name: str) -> str:
+    """A folded name without a file's suffix."""
+    return fold_name(name).removesuffix(".gguf").removesuffix(".bin")
+
+
 def spellings(name: str) -> list[str]:
-    """A name without `:latest` and with it, case-folded, and the given way first."""
+    """A name without `:latest` and with it, case-folded. The given spelling comes first."""
     return list(dict.fromkeys([name.casefold(), fold_name(name), fold_name(name) + _LATEST]))
 
 
@@ -90,7 +101,7 @@ def one_name(wanted: str, known: Collection[str], *, default_type: bool = True) 
 
 def not_found(wanted: str, known: Collection[str]) -> ModelNotFound:
     stored = f"stored: {', '.join(sorted(known))}" if known else "none is stored yet"
-    return ModelNotFound(f"model {wanted!r} not found; {stored}")  # clients look for these words
+    return ModelNotFound(f"model {wanted!r} not found; {stored}")  # clients look for "not found"
 
 
 def check_name(name: str) -> None:
@@ -105,42 +116,20 @@ def check_name(name: str) -> None:
         raise InvalidRequest(f"{name!r} cannot be a model's name: put a name before one {_LATEST}")
 
 
-# On Windows: a separator, a drive or a stream, and a device.
-_NOT_A_FILE = re.compile(r"(?i)[\\:]|^(con|prn|aux|nul|com\d|lpt\d|conin\$|conout\$) *(\.|$)")
-
-
-def stays_inside(path: str) -> bool:
-    """Whether a stranger's name for a file is safe to join to a folder, on any system."""
-    return path.isprintable() and all(
-        part.strip(". ") and not _NOT_A_FILE.search(part) for part in path.split("/")
-    )
-
-
 def split_part(filename: str) -> tuple[str, int]:
-    """A model file's stem, without any `-00001-of-00003`, and how many parts the name claims."""
+    """The name of the model in a file, without any `-00001-of-00003`, and its count of parts."""
     if found := re.fullmatch(r"(.+)-[0-9]{5}-of-([0-9]{5})\.gguf", filename):
         return found[1], max(int(found[2]), 1)
     return re.sub(r"(?i)(?<=.)\.(gguf|bin)$", "", filename), 1
 
 
-def part_names(stem: str, count: int) -> list[str]:
-    """The file names under which llama.cpp looks for a model's parts."""
-    if count == 1:
-        return [f"{stem}.gguf"]
-    return [f"{stem}-{number:05}-of-{count:05}.gguf" for number in range(1, count + 1)]
-
-
-def bare_name(name: str) -> str:
-    """A folded name without a file's suffix."""
-    return fold_name(name).removesuffix(".gguf").removesuffix(".bin")
-
-
 def _short_forms(name: str) -> set[str]:
-    repository, colon, quant = name.partition(":")
-    if not quant or quant[0].isdigit():  # `OWNER/NAME` and `NAME:8b` are other models than `NAME`
+    """For `OWNER/REPO:Q8_0`, these are `OWNER/REPO`, `REPO` and `REPO:Q8_0`."""
+    repository, _, tag = name.partition(":")
+    if not tag or tag[0].isdigit():  # `OWNER/NAME` and `NAME:8b` are other models than `NAME`
         return set()
     short = repository.rpartition("/")[2]
-    return {repository, short, short + colon + quant}
+    return {repository, short, f"{short}:{tag}"}
 
 
 def _forms_by_type(name: str) -> set[str]:

@@ -5,8 +5,8 @@ import re
 _QUANT = re.compile(
     r"(?<![A-Z0-9])([IT]?Q\d(?:_[A-Z0-9]{1,3})+|B?FP?(?:16|32)|(?:MX|NV)FP4)(?![A-Z0-9])"
 )
-# The first two are llama.cpp's defaults. Of the rest, four bits lose little quality for their size.
-# Types under three bits lose much, and come even after the unquantized ones.
+# The first two are what GGUF tools take by default. Of the rest, four bits lose little quality for
+# their size. Types under three bits lose much, and come even after the unquantized ones.
 _PREFERRED = (
     *("Q4_K_M", "Q8_0"),
     *("Q4_K", "Q4_K_XL", "Q4_K_S", "IQ4_XS", "IQ4_NL", "Q4_0", "Q4_1", "MXFP4", "NVFP4"),
@@ -22,8 +22,8 @@ def quant_in(name: str) -> str | None:
     """The type that a file's name or a tag states, in its usual spelling."""
     found: list[str] = _QUANT.findall(name.upper())
     # In `model-F16.Q4_0` and `model-Q4_0-F16-output` alike, the weights are not 16-bit.
-    best = [quant for quant in found if "Q" in quant] or found
-    return re.sub(r"FP(16|32)", r"F\1", best[-1]) if best else None
+    found = [quant for quant in found if "Q" in quant] or found
+    return re.sub(r"FP(16|32)", r"F\1", found[-1]) if found else None
 
 
 def as_quant(tag: str) -> str | None:
@@ -35,7 +35,7 @@ def quant_rank(quant: str | None) -> float:
     """A type's place in the default order. The lowest is taken, and unknown types come last."""
     if quant in _PREFERRED:
         return _PREFERRED.index(quant)
-    # Publishers name their own mixes after a K-quant, as in Q6_K_XL. They follow that type.
+    # Publishers name their own mixes after a K-quant, as in Q6_K_XL. A mix follows its K-quant.
     family = (quant or "").rpartition("_")[0]
     if family.endswith("_K") and family in _PREFERRED:
         return _PREFERRED.index(family) + 0.5

@@ -1,10 +1,10 @@
-"""Text for the terminal: escaped, with sizes and tables that people can read."""
+"""Formats text for the terminal: escaped strings, short numbers and tables."""
 
 from collections.abc import Sequence
 
 
 def printable(text: object, keep: str = "") -> str:
-    """Text from a file or a server, with anything that could drive a terminal spelled out."""
+    """Escape control characters, so that text from a file or server cannot drive the terminal."""
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in str(text))
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from huggingface_hub import constants
 
-from booster_cmd_models import retries
+from booster_cmd_models import download
 from booster_cmd_models.pull import pull as pull_model
 from booster_core import (
     Catalog,
@@ -115,7 +115,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(retries, "RETRY_DELAYS_S", (0, 0))
+        monkeypatch.setattr(download, "RETRY_DELAYS_S", (0, 0))
         yield hub
 
 
@@ -147,8 +147,8 @@ def _plugin(hook, factory):
 
 
 @pytest.fixture
-def pull(plugins, store):
-    return lambda reference, *args, **kw: pull_model(str(reference), plugins, store, *args, **kw)
+def pull(store):
+    return lambda reference, *args, **kw: pull_model(str(reference), store, *args, **kw)
 
 
 @pytest.fixture

@@ -5,26 +5,37 @@ import sys
 import time
 from pathlib import Path
 
+import click
 import pytest
 from click.testing import CliRunner
 
-from booster_cmd_models import commands as models
-from booster_cmd_models.display import progress_display
+import booster_backend_ctransformers
+from booster_cmd_models.progress import progress_display
+from booster_cmd_models.pull import pull as pull_model
 from booster_core import Preset, Sampling
 from booster_core._contracts.importer import Progress
+from booster_core._hooks.registry import Plugins
+from booster_core._server import cli
 from booster_core._system.terminal import amount
+from support.core import open_store
 from support.hub import write_gguf
+from support.legacy_ggml import write_gpt2
 from support.scripted import template
 
-COMMANDS = {c.name: c for c in (models.pull, models.list_models, models.show, models.remove)}
 HOSTILE = "[bold]\x1b]0;title\x07"
 
 
 @pytest.fixture
-def booster(plugins):
-    return lambda name, *args: CliRunner().invoke(
-        COMMANDS[name], args, obj=plugins, color=True, catch_exceptions=False
-    )
+def booster(plugins, monkeypatch):
+    """Runs the command's entry point in this process, with the tests' plugins."""
+    monkeypatch.setitem(cli.booster.context_settings, "obj", plugins)
+    main = click.Command("main", callback=cli.main)
+
+    def run(*args):
+        monkeypatch.setattr(sys, "argv", ["booster", *map(str, args)])
+        return CliRunner().invoke(main, color=True, catch_exceptions=False)
+
+    return run
 
 
 @pytest.fixture
@@ -96,9 +107,17 @@ def test_a_choice_among_files_stays_on_the_terminal_above_the_bar(capsys, monkey
     monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     with progress_display() as report:
-        report(Progress(stage="choosing a-Q8_0; other tags that fit: b-Q8_0"))
+        report(Progress(stage="choosing a-Q8_0; other tags that fit: b-Q8_0", is_notice=True))
         report(Progress(stage="downloading a-Q8_0.gguf", done=1, total=2))
     assert "other tags that fit: b-Q8_0\n" in capsys.readouterr().err
+
+
+def test_a_log_goes_by_the_fields_of_a_step_and_not_by_its_words(capsys):
+    with progress_display() as report:
+        report(Progress(stage="fetching", total=2000, counts_bytes=True))
+        report(Progress(stage="checking", is_brief=True))
+        report(Progress(stage="verifying tensors", done=1, total=2))
+    assert capsys.readouterr().err == "fetching (2 kB)\nverifying tensors 50%\n"
 
 
 def test_list_shows_name_type_and_size(booster, weights):
@@ -225,3 +244,20 @@ def test_list_reports_a_model_whose_file_is_gone(booster, pull, weights):
     pull("acme/tiny").model.path.unlink()
     result = booster("list")
     assert ("acme/tiny" in result.stdout, "pull it again" in result.stderr) == (True, True)
+
+
+def test_a_stored_legacy_model_outlives_its_plugin(booster, store, pull, weights, tmp_path):
+    with_plugin = Plugins()
+    with_plugin.add("ctransformers", lambda: booster_backend_ctransformers)
+    source = str(write_gpt2(tmp_path / "old.bin"))
+    model = pull_model(source, open_store(plugins=with_plugin), name="old").model
+
+    store.remove(pull("acme/tiny").model.name)  # which sweeps
+    assert model.path.exists()
+    listed, shown = booster("list"), booster("show", "old")
+    assert listed.stdout.splitlines()[1].startswith("old ")
+    for message in (listed.stderr, shown.stderr):
+        assert "run: booster install ctransformers" in message
+        assert "again" not in message
+    assert booster("rm", "old").stdout == "Removed old\n"
+    assert not model.path.exists()

@@ -13,8 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from booster_cmd_models import uploads
-from booster_cmd_models.library import LocalLibrary
-from booster_cmd_models.relay import relay
+from booster_cmd_models.library import LocalLibrary, relay
 from booster_core import (
     Forbidden,
     InvalidModel,
@@ -24,7 +23,7 @@ from booster_core import (
     Progress,
     Unavailable,
 )
-from booster_core._models.store import StoredModel
+from booster_core._models.manifest import StoredModel
 from support.core import read_model_file
 from support.hub import write_gguf
 
@@ -295,6 +294,13 @@ def test_stored_files_need_no_upload(client, gguf, gguf_files, lora):
 def test_a_draft_uploaded_beside_its_model_is_left_out(client, gguf):
     files = {"eagle3-m.gguf": gguf(architecture="eagle3"), "m.gguf": gguf()}
     assert client.create("me/x", files=files).path.read_bytes() == gguf()
+
+
+def test_a_legacy_file_cannot_be_uploaded_as_gguf(client):
+    with pytest.raises(
+        InvalidModel, match=r"^m\.gguf is not GGUF, .* booster install ctransformers"
+    ):
+        client.create("a", files={"m.gguf": b"tjgg\3\0\0\0"})
 
 
 def test_truncated_weights_are_uploaded_again(client, base, gguf):

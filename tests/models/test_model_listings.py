@@ -11,7 +11,7 @@ import pytest
 from huggingface_hub import constants
 
 from booster_cmd_models.hub import HubSource
-from booster_cmd_models.reference import Reference
+from booster_cmd_models.source import Reference
 from booster_cmd_models.variants import Variants
 from booster_core._models.names import match_name
 from support.hub import Hub

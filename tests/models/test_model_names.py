@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from booster_cmd_models.reference import Reference, parse_reference
+from booster_cmd_models.source import Reference, parse_reference, stays_inside
 from booster_core import InvalidModel, InvalidRequest, ModelNotFound, ModelSettings
 from booster_core._engine.model_directory import ModelDirectory
-from booster_core._models.names import match_name, stays_inside
+from booster_core._models.names import match_name
 from support.core import locate
 from support.hub import write_gguf
 

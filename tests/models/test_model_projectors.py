@@ -2,8 +2,8 @@
 
 import pytest
 
+from booster_cmd_models.variants import choose_projector
 from booster_core import InvalidModel
-from booster_core._models.projectors import choose_projector
 from support.core import locate
 
 

@@ -94,6 +94,7 @@ def test_other_models_that_fit_are_named_before_the_download(pull, publish):
     events = []
     pull("acme/tiny", events.append)
     assert events[0].stage == "choosing a-Q8_0; other tags that fit: b-Q8_0"
+    assert events[0].is_notice
 
 
 def test_two_models_of_one_type_in_a_folder_need_a_choice(pull, tmp_path):

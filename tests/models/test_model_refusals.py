@@ -7,7 +7,7 @@ import pytest
 
 from booster_cmd_models.pull import pull as pull_model
 from booster_core import InvalidModel
-from booster_format_gguf.releases import pull_advice
+from booster_format_gguf.problems import pull_advice
 from support.core import read_model_file
 from support.gguf_edits import copy_gguf
 from support.server import booster
@@ -165,8 +165,8 @@ def test_a_split_reranker_is_judged_by_all_its_parts(write, hub, pull):
         pull("own/model")
 
 
-def test_a_local_file_is_refused_before_it_is_copied(write, plugins, store):
+def test_a_local_file_is_refused_before_it_is_copied(write, store):
     steps = []
     with pytest.raises(InvalidModel, match="only Ollama reads"):
-        pull_model(str(write("gptoss", {})), plugins, store, steps.append)
+        pull_model(str(write("gptoss", {})), store, steps.append)
     assert steps == []

@@ -7,7 +7,7 @@ from itertools import pairwise
 import httpx2
 import pytest
 
-from booster_cmd_models.retries import Busy
+from booster_cmd_models.download import Busy
 from booster_core import Unavailable
 
 

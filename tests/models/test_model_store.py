@@ -17,7 +17,7 @@ from booster_core import (
     Sampling,
     Unavailable,
 )
-from support.core import open_store
+from booster_core._models.store import Store
 from support.hub import write_gguf
 
 
@@ -316,7 +316,7 @@ def test_opening_an_earlier_releases_store_makes_it_private(add, store):
     for folder in folders:
         folder.chmod(0o755)
     (manifest := manifest_of(store, "a")).chmod(0o664)
-    open_store()
+    Store(plugins=store.plugins)  # as a server does that only reads
     modes = [path.stat().st_mode & 0o777 for path in (*folders, manifest, weights)]
     assert modes == [0o700, 0o700, 0o700, 0o600, 0o644]
 
@@ -328,7 +328,7 @@ def test_a_store_on_a_read_only_disk_still_opens(add, store, monkeypatch):
     model = add("a")
     manifest_of(store, "a").chmod(0o644)
     monkeypatch.setattr(Path, "chmod", refuse)
-    assert open_store().get("a") == model
+    assert Store(plugins=store.plugins).get("a") == model
 
 
 def test_root_gives_what_is_private_to_the_stores_owner(add, store, monkeypatch):

@@ -1,7 +1,8 @@
 """The core's private functions that take the plugin registry, with one filled in."""
 
+from booster_cmd_models.store import WritableStore
 from booster_core._hooks.registry import Plugins
-from booster_core._models import backends, files, store
+from booster_core._models import backends, files
 from booster_core._models import locate as locating
 
 PLUGINS = Plugins()
@@ -12,7 +13,7 @@ def read_model_file(path):
 
 
 def open_store(root=None, plugins=None):
-    return store.Store(root, plugins=plugins or Plugins())
+    return WritableStore(root, plugins=plugins or Plugins())
 
 
 def locate(name, in_store=None):

@@ -97,3 +97,11 @@ def _q8_0(values):
     scales = np.abs(blocks).max(axis=1, keepdims=True) / 127
     rounded = np.round(blocks / np.maximum(scales, 1e-30)).astype(np.int8)
     return np.hstack([scales.astype("<f2").view(np.int8), rounded]).tobytes()
+
+
+def write_gpt2(path, *, layers=1, heads=2, width=32, file_type=1, kind=1, prefix="model/"):
+    """A tiny file with GPT-2's header, or with the faults that the arguments give it."""
+    tensors = {f"{prefix}wte": np.ones((3, 32))}
+    tensors |= {f"{prefix}{number}": np.ones(32) for number in range(15)}
+    start = b"lmgg" + struct.pack("<7I", 3, 64, width, heads, layers, file_type, 3)
+    return write(path, start, [b"a", b"\0", b"\xff"], tensors, kind=kind)

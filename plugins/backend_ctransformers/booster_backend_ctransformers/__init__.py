@@ -1,4 +1,4 @@
-"""Runs the legacy GGML files that llama.cpp has dropped."""
+"""Reads and runs the legacy GGML files that llama.cpp has dropped."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -6,6 +6,13 @@ from importlib import import_module
 from booster_core import Register, RegisterBackend, hookimpl
 
 BOOSTER_API = 2
+
+
+@hookimpl
+def register_file_formats(register: Register[Callable[[], object]]) -> None:
+    from ._format import GgmlFormat
+
+    register("ggml", GgmlFormat)
 
 
 @hookimpl

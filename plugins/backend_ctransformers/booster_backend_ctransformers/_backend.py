@@ -1,4 +1,4 @@
-"""One sequence on the CPU. Everything else that a server needs comes from the core."""
+"""The backend runs one sequence on the CPU. All else that a server needs comes from the core."""
 
 from collections.abc import Sequence
 from ctypes import c_int
@@ -14,32 +14,38 @@ from booster_core import Backend, BackendSetup, Costs, InvalidModel, InvalidSett
 from ._llama import check_llama
 from ._vocabulary import read_vocabulary
 
-_STEP_TOKENS = 16  # the library's working memory is small, and it crashes when that runs out
+_BATCH_TOKENS = 16  # the library's scratch buffer is small, and it crashes when that runs out
 
 
 class Options(BaseModel):
+    """The backend's options, which `-o` sets."""
+
     variant: Literal["avx2", "avx", "basic"] | None = None
     """Which of the library's builds to load. By default the best that this CPU runs."""
 
 
 def costs(setup: BackendSetup) -> Costs:
-    """Declines what it cannot run."""
-    file, settings, kind = setup.file, setup.settings, setup.file.architecture
+    """What the memory estimate needs to know. Raises for a model or setting that cannot run."""
+    settings, architecture = setup.settings, setup.file.architecture
     if settings.adapters or settings.projector or any(settings.gpus or ()):
         raise InvalidSettings("ctransformers takes no adapters, projector or gpus; omit them")
-    if kind == "llama":
-        check_llama(file, [Path(settings.model).name, settings.name or ""])
-    size = 4 if kind in ("gpt2", "starcoder") else 2
-    return Costs(key_bytes=size, value_bytes=size, pages_weights=kind == "llama")
+    if architecture == "llama":
+        check_llama(setup.file, [Path(settings.model).name, settings.name or ""])
+    kv_bytes = 4 if architecture in ("gpt2", "starcoder") else 2  # a KV cache in fp32 or in fp16
+    return Costs(key_bytes=kv_bytes, value_bytes=kv_bytes, pages_weights=architecture == "llama")
 
 
 class CTransformers(Backend):
+    """A legacy GGML model, run through the C functions of ctransformers."""
+
     def __init__(self, setup: BackendSetup) -> None:
         from ctransformers import LLM, Config  # type: ignore[import-untyped]
 
-        file, limits = setup.file, setup.plan_cache()
+        file = setup.file
+        limits = setup.plan_cache()
         self.limits = replace(limits, cache_tokens=limits.context, sequences=1)
-        self.vocabulary, self._threads = read_vocabulary(file), setup.threads
+        self.vocabulary = read_vocabulary(file)
+        self._threads = setup.threads
         config = Config(context_length=limits.context)
         try:
             self._llm = LLM(
@@ -54,14 +60,14 @@ class CTransformers(Backend):
             ) from None
         except RuntimeError:
             raise InvalidModel(f"ctransformers cannot load {file.path}; see its log") from None
-        # The library sizes its working memory by the first token, so let that be the dearest.
+        # The library sizes its scratch buffer by its first call, so make the costliest one first.
         self._run([0], limits.context - 1)
 
     def forward(self, spans: Sequence[Span]) -> Logits:
         (span,) = spans
         rows = np.empty((span.logits, len(self.vocabulary.pieces)), np.float32)
         done = 0
-        # It keeps only the last token's logits, so each row ends a run.
+        # The library keeps only the last token's logits, so each row takes a call of its own.
         for row, end in enumerate(range(len(span.tokens) - span.logits, len(span.tokens))):
             self._run(span.tokens[done : end + 1], span.start + done)
             rows[row] = np.ctypeslib.as_array(
@@ -72,7 +78,7 @@ class CTransformers(Backend):
         return rows
 
     def truncate(self, seq: int, n: int) -> None:
-        """Nothing to do: each run is told where it starts, and writes over what follows."""
+        """Nothing to do: each call is told its position, and overwrites the KV cache from there."""
 
     def reusable(self, seq: int, n: int) -> int:
         return n
@@ -82,6 +88,6 @@ class CTransformers(Backend):
         assert start + len(tokens) <= self.limits.context
         ids = (c_int * len(tokens))(*tokens)
         if not self._llm.ctransformers_llm_batch_eval(
-            ids, len(ids), start, _STEP_TOKENS, self._threads
+            ids, len(ids), start, _BATCH_TOKENS, self._threads
         ):
             raise MemoryError("ctransformers could not allocate its working memory")

@@ -214,7 +214,7 @@ def test_settings_that_cannot_be_honoured_are_refused(gpt2, settings, message):
 
 def test_gguf_is_declined():
     path = llama_cpp_models() / "ggml-vocab-gpt-2.gguf"
-    with pytest.raises(InvalidModel, match="only legacy GGML"):
+    with pytest.raises(InvalidModel, match="reads only GGML, not GGUF"):
         load_backend(ModelSettings(model=path, backend="ctransformers"))
 
 

@@ -1,105 +1,105 @@
-"""Getting from another weight format to GGUF, through the installed importers and quantizers."""
+"""Makes GGUF files from other weight formats, with the installed importers and quantizers."""
 
-import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from booster_core._contracts.errors import InvalidModel, InvalidRequest
-from booster_core._contracts.importer import Conversion, Importer, Quantizer
-from booster_core._contracts.model_file import ModelFile
+from booster_core import Conversion, Importer, InvalidModel, InvalidRequest, ModelFile, Quantizer
 from booster_core._hooks.registry import Plugins
-from booster_format_gguf.drafts import DRAFT_PROBLEM
+from booster_core._models.quants import nominal_bits
+from booster_format_gguf.problems import DRAFT_PROBLEM
 
-from .disk import check_space, folder_bytes
-from .source import Made, Parts, Report, Source, SourceFile, hash_file
+from .disk import Report, check_space, folder_bytes, hash_file
+from .source import LocalSource, Source, SourceFile
+from .staging import HashedFile, Staged
 
-_SMALL_BYTES = 1 << 20  # what `Importer.check` is promised
+_SMALL_FILE_BYTES = 1 << 20  # `Importer.check` may rely on files up to this size
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Converter:
+    """Makes type `quant` of a source's `files`. With a quantizer, it goes through an F16 file."""
+
     source: Source
     files: list[SourceFile]
     quant: str
     importer: Importer
-    quantizer: Quantizer | None = None
+    quantizer: Quantizer | None
 
-    def run(self, workspace: Path, progress: Report) -> Made:
-        # Importers may name the model after its folder.
-        inputs = self.source.folder or workspace / "source" / self.source.name.rpartition("/")[2]
-        target, wide = workspace / "model.gguf", workspace / "f16.gguf"
+    def run(self, workspace: Path, progress: Report) -> Staged:
+        inputs, downloads = input_folder(workspace, self.source.name), self.files
+        if isinstance(self.source, LocalSource):
+            inputs, downloads = self.source.folder, []
+        target = workspace / "model.gguf"
+        fp16 = workspace / "f16.gguf"
         projector = workspace / "projector.gguf"
-        downloads = [] if self.source.folder else self.files
+
+        # The small files come first, so that an unsupported model costs no long download.
         for file in downloads:
-            if file.size <= _SMALL_BYTES:
+            if file.size_bytes <= _SMALL_FILE_BYTES:
                 self.source.fetch(file, inputs / file.path, progress)
         self.importer.check(inputs)
-        for stale in (target, wide, projector):
+        for stale in (target, fp16, projector):
             stale.unlink(missing_ok=True)
-        missing_bytes = sum(file.size for file in downloads) - folder_bytes(workspace)
-        check_space(workspace, missing_bytes + self._output_bytes())
+        missing_bytes = sum(file.size_bytes for file in downloads) - folder_bytes(workspace)
+        weight_count = sum(file.size_bytes for file in self.files) // 2  # taking them for 16-bit
+        fp16_bytes = 2 * weight_count if self.quantizer else 0
+        check_space(workspace, missing_bytes + fp16_bytes + _size_bytes(weight_count, self.quant))
         for file in downloads:
-            if file.size > _SMALL_BYTES:
+            if file.size_bytes > _SMALL_FILE_BYTES:
                 self.source.fetch(file, inputs / file.path, progress)
 
-        step = partial(Conversion, progress=progress)
+        output, quant = (fp16, "F16") if self.quantizer else (target, self.quant)
+        self.importer.convert(
+            Conversion(
+                source=inputs, target=output, quant=quant, progress=progress, projector=projector
+            )
+        )
         if self.quantizer:
-            self.importer.convert(
-                step(source=inputs, target=wide, quant="F16", projector=projector)
+            self.quantizer.quantize(
+                Conversion(source=fp16, target=target, quant=self.quant, progress=progress)
             )
-            self.quantizer.quantize(step(source=wide, target=target, quant=self.quant))
-        else:
-            self.importer.convert(
-                step(source=inputs, target=target, quant=self.quant, projector=projector)
-            )
-        parts = _hashed(target, progress)
-        if not projector.exists():
-            return Made(parts)
-        return Made(parts, projector, _hashed(projector, progress)[projector])
-
-    def _output_bytes(self) -> int:
-        """An estimate that takes the source for 16-bit."""
-        bits = _bits(self.quant) + (16 if self.quantizer else 0)
-        return int(sum(file.size for file in self.files) * bits / 16)
+        weights = [_hashed(target, progress)]
+        return Staged(weights, _hashed(projector, progress) if projector.exists() else None)
 
 
-def find_recipe(
+def input_folder(workspace: Path, name: str) -> Path:
+    """Where an importer's input is gathered. Importers may name the model after this folder."""
+    return workspace / "source" / name.rpartition("/")[2]
+
+
+def find_converter(
     source: Source,
     wanted: str | None,
     plugins: Plugins,
-    ready: list[str],
-    usual: str | None = None,
+    *,
+    default: str | None = None,
+    gguf_types: Sequence[str] = (),
     drafts: Sequence[str] = (),
-) -> Recipe:
-    """How to make type `wanted`.
-
-    `ready` are the source's own GGUF types and `drafts` its draft files, both for the refusal.
-    """
-    has = f"{source.name} has no {wanted}; its GGUF files are {', '.join(ready)}"
-    for offer in () if source.chosen else plugins.offers("importer").values():
+) -> Converter:
+    """A way to make the type `wanted`. The source's `gguf_types` and `drafts` explain a refusal."""
+    lacks_type = f"{source.name} has no {wanted}; its GGUF files are {', '.join(gguf_types)}"
+    importers = {} if source.chosen else plugins.offers("importer")
+    for offer in importers.values():
         importer: Importer = offer.factory()
-        if not (files := [source.files[path] for path in importer.select(list(source.files))]):
+        files = [source.files[path] for path in importer.select(list(source.files))]
+        if not files:
             continue
-        default = usual or importer.usual_quant(list(source.files))
-        default = default if default in importer.quants else importer.quants[0]
-        quant, possible = (wanted or default).upper(), list(importer.quants)
-        if quant in possible:
-            return Recipe(source, files, quant, importer)
-        quantizers = plugins.offers("quantizer") if "F16" in possible else {}
-        for quantizer in (offer.factory() for offer in quantizers.values()):
-            if quant in quantizer.quants:
-                return Recipe(source, files, quant, importer, quantizer)
-            possible += quantizer.quants
-        raise InvalidRequest(
-            (f"{has}, and it" if ready else f"{source.name} cannot become {quant}; it")
-            + f" can be converted to {', '.join(dict.fromkeys(possible))}"
-            + ("" if quantizers else "; K-quants need the llama.cpp plugin")
-        )
-    if ready:
-        raise InvalidRequest(has)
+        usual = default or importer.usual_quant(list(source.files))
+        if usual not in importer.quants:
+            usual = importer.quants[0]
+        quant = (wanted or usual).upper()
+        if quant in importer.quants:
+            return Converter(source, files, quant, importer, None)
+        quantizers = _quantizers(plugins) if "F16" in importer.quants else {}
+        if quant in quantizers:
+            return Converter(source, files, quant, importer, quantizers[quant])
+        start = f"{lacks_type}, and" if gguf_types else f"{source.name} cannot become {quant};"
+        possible = ", ".join(dict.fromkeys([*importer.quants, *quantizers]))
+        advice = "" if quantizers else "; K-quants need the llama.cpp plugin"
+        raise InvalidRequest(f"{start} it can be converted to {possible}{advice}")
+    if gguf_types:
+        raise InvalidRequest(lacks_type)
     if drafts:
         raise InvalidModel(f"{drafts[0]} cannot run: {DRAFT_PROBLEM}")
     installed = ", ".join(plugins.offers("importer")) or "none; safetensors need their plugin"
@@ -107,41 +107,44 @@ def find_recipe(
     raise InvalidModel("; ".join([message, *plugins.gaps()]))
 
 
-def find_quantizer(file: ModelFile, name: str, quant: str, plugins: Plugins) -> Quantizer:
+def quantize(
+    file: ModelFile, name: str, quant: str, target: Path, plugins: Plugins, progress: Report
+) -> HashedFile:
+    """Write an unquantized GGUF model's weights to `target` in the type `quant`."""
     if file.format != "gguf":
-        raise InvalidRequest(f"{name} is a legacy GGML file; only GGUF can become {quant}")
+        raise InvalidRequest(
+            f"{name} is a {file.format.upper()} file; only GGUF can become {quant}"
+        )
     if file.quant not in ("F16", "BF16", "F32"):
         raise InvalidRequest(
             f"{name} cannot become {quant}: its weights are {file.quant} already; "
             "start from F16, BF16 or F32 ones"
         )
-    possible: list[str] = []
-    for offer in plugins.offers("quantizer").values():
-        quantizer: Quantizer = offer.factory()
-        if quant in quantizer.quants:
-            return quantizer
-        possible += quantizer.quants
-    advice = f"choose from {', '.join(possible)}" if possible else "install the llama.cpp plugin"
-    raise InvalidRequest(f"{name} cannot be quantized to {quant}; {advice}")
-
-
-def quantize(
-    quantizer: Quantizer, file: ModelFile, quant: str, folder: Path, progress: Report
-) -> Parts:
-    folder.mkdir()
-    check_space(folder, int(file.parameters * _bits(quant) / 8))
-    target = folder / "model.gguf"
-    quantizer.quantize(Conversion(source=file.path, target=target, quant=quant, progress=progress))
+    quantizers = _quantizers(plugins)
+    if quant not in quantizers:
+        possible = ", ".join(quantizers)
+        advice = f"choose from {possible}" if possible else "install the llama.cpp plugin"
+        raise InvalidRequest(f"{name} cannot be quantized to {quant}; {advice}")
+    check_space(target.parent, _size_bytes(file.parameters, quant))
+    conversion = Conversion(source=file.path, target=target, quant=quant, progress=progress)
+    quantizers[quant].quantize(conversion)
     return _hashed(target, progress)
 
 
-def _bits(quant: str) -> float:
-    """About how many a weight takes, going by the type's number."""
-    number = re.search(r"\d+", quant)
-    return int(number[0]) + 0.5 if number else 16
+def _quantizers(plugins: Plugins) -> dict[str, Quantizer]:
+    """For each type, the first installed quantizer that writes it."""
+    found: dict[str, Quantizer] = {}
+    for offer in plugins.offers("quantizer").values():
+        quantizer = offer.factory()
+        for quant in quantizer.quants:
+            found.setdefault(quant, quantizer)
+    return found
 
 
-def _hashed(path: Path, progress: Report) -> Parts:
-    digest = hashlib.sha256()
-    hash_file(path, "storing", progress, digest)
-    return {path: digest.hexdigest()}
+def _size_bytes(weight_count: int, quant: str) -> int:
+    """About how large a model of this type is. Scales add half a bit to each weight."""
+    return int(weight_count * ((nominal_bits(quant) or 16) + 0.5) / 8)
+
+
+def _hashed(path: Path, progress: Report) -> HashedFile:
+    return HashedFile(path, hash_file(path, "storing", progress))

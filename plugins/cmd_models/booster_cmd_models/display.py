@@ -1,42 +1,154 @@
-"""Models and pulls as the terminal shows them."""
+"""What `booster list` and `booster show` print."""
 
 import json
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from booster_core._contracts.importer import Progress
-from booster_core._system.terminal import amount, printable
+import click
 
-from .source import Report
+from booster_core import BoosterError, InvalidModel, ModelFile, Preset
+from booster_core._contracts.components import TemplateAbilities
+from booster_core._hooks.registry import Plugins
+from booster_core._models.files import FormatNotInstalled, read_model_file
+from booster_core._models.locate import locate
+from booster_core._models.manifest import StoredModel, preset_record
+from booster_core._system.terminal import amount, printable, table
 
-if TYPE_CHECKING:
-    from booster_core._contracts.model_file import ModelFile
-    from booster_core._contracts.request import Preset
-    from booster_core._models.manifest import StoredModel
-
-_PLAIN_INTERVAL_S = 10.0
+from .store import WritableStore
 
 
-def total_bytes(model: "StoredModel") -> int:
-    """The weights and the projector."""
-    with suppress(OSError):
-        return model.size_bytes + (
-            model.projector_path.stat().st_size if model.projector_path else 0
-        )
+def print_list(plugins: Plugins, as_json: bool) -> None:
+    store = WritableStore(plugins=plugins)
+    problems = [*store.problems()]
+    records = []
+    rows = []
+    for model in store.list():
+        file = None
+        try:
+            file = read_model_file(model.path, plugins)
+        except FormatNotInstalled as error:
+            problems.append(f"{model.name} cannot be used yet: {error}")
+        except BoosterError as error:
+            problems.append(f"{model.name} cannot be read, so pull it again: {error}")
+        keys = ("name", "quant", "size_bytes", "created", "digest", "source", "path", "read_only")
+        record = {key: getattr(model, key) for key in keys}
+        records.append(record | {"task": file and file.task, "projector": model.projector_path})
+        purpose = _purpose(file, model.projector_path) if file else "?"
+        pulled = time.strftime("%Y-%m-%d %H:%M", time.localtime(model.created))
+        mark = "in place" if model.read_only else ""
+        rows.append((model.name, model.quant, amount(total_bytes(model)), purpose, pulled, mark))
+
+    if as_json:
+        click.echo(json.dumps(records, indent=2, default=str))
+    elif rows:
+        click.echo(table([("NAME", "TYPE", "SIZE", "FOR", "PULLED", ""), *rows]))
+    else:
+        click.echo("No models yet. Try: booster pull HuggingFaceTB/SmolLM2-360M-Instruct", err=True)
+    for name, size in store.unfinished().items():
+        advice = "pull it again to resume, or `booster rm` it"
+        click.echo(printable(f"Unfinished pull: {name} ({amount(size)}); {advice}"), err=True)
+    for problem in problems:
+        click.echo(printable(f"Warning: {problem}"), err=True)
+
+
+def print_model(plugins: Plugins, path_or_name: str, only_template: bool, as_json: bool) -> None:
+    store = WritableStore(plugins=plugins)
+    name, file = locate(path_or_name, store)
+    stored = store.listed(name, file.path)
+    preset = stored.preset if stored else Preset()
+    adapters = stored.adapter_paths if stored else ()
+    projector = stored.projector_path if stored else None
+    template = preset.template or file.metadata.get("tokenizer.chat_template")
+    if not isinstance(template, str):
+        template = ""
+    if only_template:
+        _print_template(name, template, as_json)
+        return
+
+    abilities = TemplateAbilities()
+    if template:
+        tokens = file.read_tokenizer().get("tokenizer.ggml.tokens")
+        pieces = tokens if isinstance(tokens, list) else ()
+        inspector = plugins.component("template_inspector")
+        abilities = inspector.abilities(file.metadata, preset.template, pieces)
+    if as_json:
+        facts = {
+            "name": name,
+            "task": file.task,
+            "format": file.format,
+            "architecture": file.architecture,
+            "parameters": file.parameters,
+            "quant": file.quant,
+            "trained_context": file.trained_context,
+            "size_bytes": file.size_bytes,
+            "parts": len(file.parts),
+            "chat_template": bool(template),
+            "tool_format": abilities.tool_format,
+            "reasoning_tags": abilities.reasoning_tags,
+            "problem": file.problem,
+            "path": file.path,
+            "source": stored.source if stored else None,
+            "read_only": not stored or stored.read_only,
+            "preset": preset_record(preset),
+            "adapters": adapters,
+            "projector": projector,
+        }
+        click.echo(json.dumps(facts, indent=2, default=str))
+        return
+
+    source = "used in place"
+    if stored:
+        source = f"{stored.source} (used in place)" if stored.read_only else stored.source
+    in_parts = f" in {len(file.parts)} parts" if len(file.parts) > 1 else ""
+    rows = [
+        ("name", name),
+        ("for", _purpose(file, projector)),
+        ("cannot run", file.problem),
+        ("architecture", file.architecture),
+        ("parameters", amount(file.parameters, ("", "K", "M", "B", "T"))),
+        ("type", file.quant if file.format == "gguf" else f"{file.quant} ({file.format.upper()})"),
+        ("trained context", file.trained_context or "unknown"),
+        ("size", amount(file.size_bytes) + in_parts),
+        ("chat template", "yes" if template else "no"),
+        ("tool format", abilities.tool_format),
+        ("reasoning", abilities.reasoning_tags and " ... ".join(abilities.reasoning_tags)),
+        ("path", file.path),
+        ("source", source),
+        ("projector", projector),
+        *(("adapter", path) for path in adapters),
+        *_preset_rows(preset),
+    ]
+    click.echo(table([(label, value) for label, value in rows if value is not None]))
+
+
+def total_bytes(model: StoredModel) -> int:
+    """The size of the weights and the projector."""
+    if model.projector_path:
+        with suppress(OSError):
+            return model.size_bytes + model.projector_path.stat().st_size
     return model.size_bytes
 
 
-def uses(file: "ModelFile", projector: Path | None) -> str:
-    """What a model is for."""
-    use = {"generate": "text", "embed": "embedding", "rerank": "reranking"}[file.task]
-    return f"{use}, images" if projector else use
+def _print_template(name: str, template: str, as_json: bool) -> None:
+    if not template:
+        raise InvalidModel(f"{name} has no chat template")
+    if as_json:
+        click.echo(json.dumps(template))
+    elif sys.stdout.isatty():
+        click.echo(printable(template, keep="\n\t"))
+    else:  # exact bytes, to edit and use again
+        click.echo(template.encode(), nl=False)
 
 
-def preset_rows(preset: "Preset") -> Iterator[tuple[str, str]]:
+def _purpose(file: ModelFile, projector: Path | None) -> str:
+    purpose = {"generate": "text", "embed": "embedding", "rerank": "reranking"}[file.task]
+    return f"{purpose}, images" if projector else purpose
+
+
+def _preset_rows(preset: Preset) -> Iterator[tuple[str, str]]:
     for number, line in enumerate((preset.system or "").splitlines()):
         yield "" if number else "system", line
     for message in preset.messages:
@@ -46,55 +158,3 @@ def preset_rows(preset: "Preset") -> Iterator[tuple[str, str]]:
         yield "parameter", f"{key} {json.dumps(value, ensure_ascii=False)}"
     for warning in preset.warnings:
         yield "warning", warning
-
-
-@contextmanager
-def progress_display() -> Iterator[Report]:
-    """A bar on a terminal and a few lines in a log, both on standard error."""
-    if not sys.stderr.isatty():
-        yield _Lines()
-        return
-    from rich import progress as bars
-    from rich.console import Console
-
-    with bars.Progress(
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TextColumn("{task.fields[size]}"),
-        bars.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=True,
-    ) as display:
-
-        def report(event: Progress) -> None:
-            stage = printable(event.stage)
-            if stage.startswith("choosing"):  # the next stage would replace it before it is read
-                display.console.print(stage, markup=False, highlight=False)
-            if not display.tasks or display.tasks[0].description != stage:
-                for task in display.task_ids:
-                    display.remove_task(task)
-                display.add_task(stage, total=event.total, completed=event.done, size=_size(event))
-            display.update(display.task_ids[0], completed=event.done)
-
-        yield report
-
-
-class _Lines:
-    def __init__(self) -> None:
-        self.stage, self.shown_at = "", 0.0
-
-    def __call__(self, event: Progress) -> None:
-        if event.stage.startswith("verifying") and (event.total or 0) < 1e8:
-            return  # over in a moment
-        if event.stage != self.stage or time.monotonic() - self.shown_at > _PLAIN_INTERVAL_S:
-            self.stage, self.shown_at = event.stage, time.monotonic()
-            share = event.done / event.total if event.total else 0
-            words = (printable(event.stage), _size(event), f"{share:.0%}" if share >= 0.01 else "")
-            print(*filter(None, words), file=sys.stderr, flush=True)
-
-
-def _size(event: Progress) -> str:
-    # The stages of plugins count what they like: tensors, say.
-    in_bytes = event.stage.startswith(("downloading", "copying"))
-    return f"({amount(event.total)})" if in_bytes and event.total else ""

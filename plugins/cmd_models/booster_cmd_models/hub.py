@@ -15,23 +15,23 @@ from urllib.parse import quote, urlsplit
 import httpx2
 from huggingface_hub import constants, get_session, get_token
 
-from booster_core._contracts.errors import Forbidden, ModelNotFound, Unavailable
-from booster_core._models.names import stays_inside
+from booster_core import Forbidden, ModelNotFound, Unavailable
 
-from .download import download, request
-from .reference import Reference
-from .retries import Backoff, Busy
-from .source import Report, Source, SourceFile
+from .disk import Report
+from .download import Backoff, Busy, download, request
+from .source import Reference, Source, SourceFile, stays_inside
 
-# Other `.bin` files are PyTorch's.
+# A `.bin` file without `ggml` in its name is PyTorch's.
 _MODEL_FILE = re.compile(r"(?i).*(\.gguf|ggml.*\.bin)")
 
 
 class HubSource(Source):
+    """Making one lists the repository's files. `progress` is told of any wait for the hub."""
+
     def __init__(self, reference: Reference, progress: Report = lambda _: None) -> None:
-        """Lists the repository's files. `progress` hears of any wait for the hub."""
         self._progress = progress
-        self.name, self._revision = reference.repository, reference.revision
+        self.name = reference.repository
+        self._revision = reference.revision
         try:
             info = self._api(f"revision/{quote(self._revision, safe='')}").json()
             self._commit = quote(info["sha"], safe="")
@@ -46,13 +46,12 @@ class HubSource(Source):
         if any(file.path == inside for file in files):
             inside, filename = posixpath.split(inside)
             self.chosen = filename if _MODEL_FILE.fullmatch(filename) else None
-        self._prefix = inside and inside + "/"
-        self.files = {
-            relative: SourceFile(relative, file.size, file.version)
-            for file in files
-            if file.path.startswith(self._prefix)
-            and stays_inside(relative := file.path.removeprefix(self._prefix))
-        }
+        self._prefix = f"{inside}/" if inside else ""
+        self.files = {}
+        for file in files:
+            relative = file.path.removeprefix(self._prefix)
+            if file.path.startswith(self._prefix) and stays_inside(relative):
+                self.files[relative] = SourceFile(relative, file.size_bytes, file.version)
         if inside and not self.files:
             raise ModelNotFound(
                 f"not found: {self.name} has no file or folder {reference.inside!r}"
@@ -63,7 +62,7 @@ class HubSource(Source):
         return download(file, target, partial(self._get, path), progress)
 
     def _list_files(self) -> Iterator[SourceFile]:
-        # Not the revision's own list of files: on mirrors it can lack sizes and checksums.
+        # The revision has a list of files too, but on mirrors that can lack sizes and checksums.
         query = "recursive=true"
         while query:
             response = self._api(f"tree/{self._commit}?{query}")
@@ -93,11 +92,13 @@ class HubSource(Source):
             if not re.fullmatch("[!-~]+", token):
                 raise Forbidden("the Hugging Face token has characters that no token has")
             headers["Authorization"] = f"Bearer {token}"
-        url, timeout_s = f"{constants.ENDPOINT}/{path}", constants.HF_HUB_DOWNLOAD_TIMEOUT
-        return request(get_session(), url, headers, start, timeout_s, self._explain)
+        url = f"{constants.ENDPOINT}/{path}"
+        timeout_s = constants.HF_HUB_DOWNLOAD_TIMEOUT
+        return request(get_session(), url, headers, timeout_s, self._explain, start)
 
     def _explain(self, response: httpx2.Response) -> None:
-        status, code = response.status_code, response.headers.get("X-Error-Code")
+        status = response.status_code
+        code = response.headers.get("X-Error-Code")
         if code == "GatedRepo":
             raise Forbidden(
                 f"{self.name} is gated: accept its terms at {constants.ENDPOINT}/{self.name} "
@@ -113,11 +114,9 @@ class HubSource(Source):
                 "with a token in HF_TOKEN)",
                 response,
             )
-        if status in (401, 403, 404):  # to strangers the hub shows private and missing alike
-            advice = (
-                "check that HF_TOKEN is valid and may read it" if get_token() else "set HF_TOKEN"
-            )
+        if status in (401, 403, 404):  # the hub answers alike for a private and a missing one
+            fix = "check that HF_TOKEN is valid and may read it" if get_token() else "set HF_TOKEN"
             raise ModelNotFound(
                 f"{self.name} was not found on {constants.ENDPOINT} (HTTP {status}); "
-                f"check the spelling, or if it is private, {advice}"
+                f"check the spelling, or if it is private, {fix}"
             )

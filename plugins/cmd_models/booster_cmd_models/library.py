@@ -1,24 +1,31 @@
-"""The store as a server's clients may change it."""
+"""The Library through which a server's clients change the store.
+
+Each change is blocking work on a thread of its own, whose progress is relayed to the event loop.
+"""
 
 import asyncio
 import copy
+import threading
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 
 from booster_cache_prefixes.upkeep import erase_model
-from booster_core._contracts.errors import ModelNotFound
-from booster_core._contracts.importer import Progress
-from booster_core._contracts.library import Library
-from booster_core._contracts.request import Preset
+from booster_core import Library, ModelNotFound, Preset, Progress
+from booster_core._models.manifest import StoredModel
 from booster_core._models.names import bare_name, fold_name
-from booster_core._models.store import Store, StoredModel, not_ours
+from booster_core._models.store import Store
 
-from .create import Order, create
-from .owners import Writer
-from .relay import relay
-from .source import CHUNK_BYTES, Report
+from .create import create
+from .disk import CHUNK_BYTES, Report
+from .owners import OPERATOR, Writer
+from .store import WritableStore, not_ours
 from .uploads import Upload
+
+_RELAY_INTERVAL_S = 0.1
+_MAX_QUEUED_STAGES = 256
+_STOP_TIMEOUT_S = 1.0  # work that waits on a socket or a child process notices a stop only later
 
 
 async def _nothing() -> None:
@@ -26,7 +33,7 @@ async def _nothing() -> None:
 
 
 class LocalLibrary(Library):
-    """Its callbacks run on the event loop.
+    """The Library of an Engine. The Engine gives it callbacks, which run on the event loop.
 
     `find` looks up a base by name, and `check_name` may refuse a new one. `changed` follows each
     change, even one whose caller has gone. `catch_up` is awaited before `find`, and before a
@@ -41,8 +48,11 @@ class LocalLibrary(Library):
         check_name: Callable[[str], None] = lambda _: None,
         catch_up: Callable[[], Awaitable[None]] = _nothing,
     ) -> None:
-        self._store, self._find, self._changed = store, find, changed
-        self._check_name, self._catch_up = check_name, catch_up
+        self._store = WritableStore(store.root, plugins=store.plugins)
+        self._find = find
+        self._changed = changed
+        self._check_name = check_name
+        self._catch_up = catch_up
 
     def for_owner(self, owner: str, *, only_own: bool) -> Library:
         library = copy.copy(self)
@@ -53,7 +63,7 @@ class LocalLibrary(Library):
         def work(progress: Report) -> None:
             from .pull import pull  # the HTTP libraries take long to import
 
-            pull(reference, self._store.plugins, self._store, progress, name=name, local=False)
+            pull(reference, self._store, progress, name=name, local=False)
 
         self._check_free(name or "")
         return self._change(work)
@@ -70,23 +80,16 @@ class LocalLibrary(Library):
     ) -> AsyncGenerator[Progress, None]:
         self._check_free(name)
         await self._catch_up()
-        order = Order(
-            name=name,
-            base=self._find(base) if base else None,
-            files=files or {},
-            quant=quant,
-            adapters=adapters,
-            preset=preset,
-        )
-        async with aclosing(self._change(partial(create, order, self._store))) as events:
+        found = self._find(base) if base else None
+        work = partial(create, self._store, name, found, files or {}, quant, adapters, preset)
+        async with aclosing(self._change(work)) as events:
             async for event in events:
                 yield event
 
     async def remove(self, name: str) -> None:
+        steps = self._change(lambda _: erase_model(self._store.remove(name, short=False)))
         try:
-            async for _ in self._change(
-                lambda _: erase_model(self._store.remove(name, short=False))
-            ):
+            async for _ in steps:
                 pass
         except ModelNotFound:
             await self._catch_up()
@@ -97,10 +100,11 @@ class LocalLibrary(Library):
             raise
 
     async def has_upload(self, digest: str) -> bool:
-        return await asyncio.to_thread(self._store.file, digest) is not None
+        return await asyncio.to_thread(self._store.find_file, digest) is not None
 
     async def upload(self, digest: str, chunks: AsyncIterable[bytes]) -> None:
-        upload, block = Upload(self._store.uploads, digest), bytearray()
+        upload = Upload(self._store.uploads.folder, digest)
+        block = bytearray()
         await asyncio.to_thread(self._store.uploads.sweep)
         try:
             async for chunk in chunks:
@@ -120,6 +124,66 @@ class LocalLibrary(Library):
 
     def _check_free(self, name: str) -> None:
         self._check_name(name)
-        if not self._store.writer.may_change(""):
+        if not self._store.writer.may_change(OPERATOR):
             # A model `m.gguf` would get the requests that name the operator's file `m` that way.
             self._check_name(bare_name(name))
+
+
+class _Stopped(BaseException):
+    """Ends work that nobody waits for. It is not an Exception, which a plugin might catch."""
+
+
+async def relay(
+    work: Callable[[Report], object], succeeded: Callable[[], None]
+) -> AsyncGenerator[Progress, None]:
+    """Run `work` on a thread, and yield the latest progress of each of its stages.
+
+    Closing the generator stops the work at its next report. `succeeded` runs on the loop if the
+    work ends well, even when nobody is listening any more.
+    """
+    loop = asyncio.get_running_loop()
+    ended: asyncio.Future[BaseException | None] = loop.create_future()
+    queued: deque[Progress] = deque(maxlen=_MAX_QUEUED_STAGES)
+    lock = threading.Lock()
+    is_closed = False
+
+    def report(event: Progress) -> None:
+        if is_closed:
+            raise _Stopped
+        with lock:
+            if queued and queued[-1].stage == event.stage and queued[-1].digest == event.digest:
+                queued.pop()
+            queued.append(event)
+
+    def run() -> None:
+        failure = None
+        try:
+            work(report)
+        except BaseException as error:
+            failure = error
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(end, failure)
+
+    def end(failure: BaseException | None) -> None:
+        ended.set_result(failure)
+        if failure is None:
+            succeeded()
+
+    # Hours of downloads would fill the loop's thread pool, and would hold up an exit.
+    threading.Thread(target=run, name="booster-library", daemon=True).start()
+    try:
+        finished = False
+        while not finished:
+            await asyncio.wait([ended], timeout=_RELAY_INTERVAL_S)
+            finished = ended.done()
+            with lock:
+                events = list(queued)
+                queued.clear()
+            for event in events:
+                yield event
+    finally:
+        is_closed = True
+        if not ended.done():
+            await asyncio.wait([ended], timeout=_STOP_TIMEOUT_S)
+    if failure := ended.result():
+        raise failure

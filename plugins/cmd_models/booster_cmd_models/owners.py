@@ -1,68 +1,65 @@
-"""Who changes the store, and which names would take over another owner's model."""
+"""Keeps one API key from deleting, replacing or hiding the models of another."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from booster_core._contracts.errors import Forbidden
-from booster_core._models.manifest import CREATED_FROM, StoredModel
-from booster_core._models.names import fold_name, match_name, names_for, prefer_default_type
+from booster_core import Forbidden, match_name
+from booster_core._models.manifest import StoredModel
+from booster_core._models.names import fold_name, names_for, prefer_default_type
+
+OPERATOR = ""
+"""The owner of what the command line, a Python program or a server without keys stores."""
+CREATED_FROM = "created from"
+"""How the `source` of a model that was not pulled begins. This is part of the store's format."""
 
 
 @dataclass(frozen=True)
 class Writer:
-    """The default is the operator: the command line, a Python program, or a server without keys."""
+    """Who changes the store: a key's name, and whether it may change only its own models."""
 
-    owner: str = ""
-    """The key name that owns what this writer stores."""
+    owner: str = OPERATOR
     only_own: bool = False
-    """Whether it must leave other owners' models alone."""
 
     def may_change(self, owner: str) -> bool:
         return not self.only_own or owner == self.owner
 
+    def check_may_change(self, name: str, owners: Iterable[str]) -> None:
+        if not all(map(self.may_change, owners)):
+            raise Forbidden(
+                f"{name} belongs to another key or to the server's operator, so this key cannot "
+                "delete or replace it; ask its owner, or choose another name"
+            )
 
-def belongs_to_another(name: str) -> Forbidden:
-    return Forbidden(
-        f"{name} belongs to another key or to the server's operator, so this key cannot delete "
-        "or replace it; ask its owner, or choose another name"
-    )
+    def check_hides_nothing(
+        self, name: str, models: Sequence[StoredModel], pulled_from: str
+    ) -> None:
+        """Refuse a new name that would get the requests that reach another owner's model now.
 
-
-def check_no_takeover(
-    name: str, models: Sequence[StoredModel], writer: Writer, pulled_from: str = ""
-) -> None:
-    """Refuse a new name that would get the requests that reach another owner's model now.
-
-    Requests use short names, so a new `tiny` would replace `acme/tiny:Q8_0` for those who call it
-    `tiny`. A pull may add another tag of the same repository, whose publisher is the same.
-    """
-    if any(_is_update(model, name, pulled_from) for model in models):
-        return
-    before = [model.name for model in models if fold_name(model.name) != fold_name(name)]
-    after = [*before, name]
-    for model in models:
-        is_sibling = bool(pulled_from) and _repository(model.name) == _repository(pulled_from)
-        if writer.may_change(model.owner) or is_sibling:
-            continue
-        for wanted in names_for(model.name):
-            if not match_name(wanted, [name]):  # most are ruled out here, which is cheap
+        Requests use short names, so a new `tiny` would replace `acme/tiny:Q8_0` for those who call
+        it `tiny`. A pull may add another tag of the same repository, whose publisher is the same.
+        """
+        namesakes = [model for model in models if fold_name(model.name) == fold_name(name)]
+        self.check_may_change(name, [model.owner for model in namesakes])  # such as a catalog's
+        # An update keeps the requests that the name gets already. A pulled model may get them only
+        # for its publisher's sake, so its update must come from the same repository.
+        is_own_repository = _repository(name) == _repository(pulled_from)
+        if any(is_own_repository or model.source.startswith(CREATED_FROM) for model in namesakes):
+            return
+        before = [model.name for model in models if fold_name(model.name) != fold_name(name)]
+        after = [*before, name]
+        for model in models:
+            is_sibling = bool(pulled_from) and _repository(model.name) == _repository(pulled_from)
+            if self.may_change(model.owner) or is_sibling:
                 continue
-            if model.name in _meaning(wanted, before) and _meaning(wanted, after) == [name]:
-                raise Forbidden(
-                    f"{name} would get the requests for {wanted}, which means {model.name}, a "
-                    "model of another key or of the server's operator; choose another name"
-                )
-
-
-def _is_update(model: StoredModel, name: str, pulled_from: str) -> bool:
-    """Whether `name` renews this model, and so keeps requests that it has a right to already.
-
-    A pulled model may have them only for its publisher's sake, so other contents do not count.
-    """
-    if fold_name(model.name) != fold_name(name):
-        return False
-    return model.source.startswith(CREATED_FROM) or _repository(name) == _repository(pulled_from)
+            for wanted in names_for(model.name):
+                if not match_name(wanted, [name]):  # most are ruled out here, which is cheap
+                    continue
+                if model.name in _meaning(wanted, before) and _meaning(wanted, after) == [name]:
+                    raise Forbidden(
+                        f"{name} would get the requests for {wanted}, which means {model.name}, a "
+                        "model of another key or of the server's operator; choose another name"
+                    )
 
 
 def _meaning(wanted: str, known: Sequence[str]) -> list[str]:

@@ -1,249 +1,254 @@
-"""Brings a model into the store: choose, fetch or convert, verify, and only then list."""
+"""Brings a model into the store: choose the files, fetch or convert them, verify, and then list."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from huggingface_hub import constants
 
-from booster_core._contracts.errors import InvalidModel, InvalidRequest
-from booster_core._contracts.importer import Progress
-from booster_core._contracts.library import CatalogModel
-from booster_core._contracts.request import Preset
-from booster_core._hooks.registry import Plugins
-from booster_core._models import catalogs
-from booster_core._models.files import read_model_file
-from booster_core._models.manifest import DIGEST, preset_record
-from booster_core._models.names import check_name, fold_name, part_names
-from booster_core._models.projectors import check_projector, sees_images
-from booster_core._models.store import Store, StoredModel
-from booster_core._models.templates import find_template_problem, settle_template
-from booster_format_gguf.gguf_file import read_gguf
+from booster_core import CatalogModel, InvalidModel, InvalidRequest, Preset, Progress
+from booster_core._models.catalogs import choose_template, find_template_problem
+from booster_core._models.files import part_names, read_model_file
+from booster_core._models.manifest import DIGEST, StoredModel, preset_record
+from booster_core._models.names import check_name, fold_name
+from booster_core._models.projectors import sees_images
 
-from .catalog_files import fetch_files
-from .convert import find_recipe
-from .describe import check_adapter, describe, fingerprint_of, intact, naming, now
-from .disk import check_space, disk_errors, folder_bytes
-from .header_watch import HeaderWatch
+from . import catalog
+from .convert import find_converter, input_folder
+from .disk import Report, check_space, disk_errors, folder_bytes, link_file
+from .download import HeaderWatch
 from .hub import HubSource
-from .reference import Reference, UnknownReference, parse_reference
-from .source import LocalSource, Made, Report, Source, SourceFile, link_file
+from .source import (
+    LocalSource,
+    Source,
+    SourceFile,
+    UnknownReference,
+    fingerprint_of,
+    parse_reference,
+)
+from .staging import HashedFile, Staged, check_adapter, check_projector, errors_naming, new_manifest
+from .store import WritableStore
 from .variants import Variants
 
+_WAITING = Progress(stage="waiting for another pull")
 
-@dataclass(frozen=True)
-class Pulled:
+
+class Pulled(NamedTuple):
+    """The result of a pull. The model is not `changed` if it was up to date."""
+
     model: StoredModel
     changed: bool
 
 
 def pull(
     reference: str,
-    plugins: Plugins,
-    store: Store,
+    store: WritableStore,
     progress: Report = lambda _: None,
     *,
     name: str | None = None,
     local: bool = True,
 ) -> Pulled:
-    """Store the model that `reference` names. Blocks; `progress` may raise to cancel.
-
-    Without `local`, the reference is never taken for a path.
-    """
+    """Store the model that `reference` names. Without `local`, it is never taken for a path."""
     if name is not None:
         check_name(name)
     with disk_errors(store.root):
         try:
             parsed = parse_reference(reference, constants.ENDPOINT, local=local)
         except UnknownReference:
-            if not (offered := catalogs.look_up(plugins, reference)):
-                raise
+            if offered := catalog.look_up(store.plugins, reference):
+                return _pull_from_catalog(offered, name or offered.name, store, progress)
+            raise
+        source: Source
+        if parsed.local:
+            source = LocalSource(parsed.local, store.plugins)
         else:
-            return _pull_source(parsed, name, plugins, store, progress)
-        return _pull_offered(offered, name or offered.name, store, progress)
+            source = HubSource(parsed, progress)
+        return _pull_from_source(source, parsed.quant, name, store, progress)
 
 
-def _pull_source(
-    reference: Reference, name: str | None, plugins: Plugins, store: Store, progress: Report
+def _pull_from_source(
+    source: Source, quant: str | None, name: str | None, store: WritableStore, progress: Report
 ) -> Pulled:
-    source = (
-        LocalSource(reference.local, plugins) if reference.local else HubSource(reference, progress)
-    )
     variants = Variants(source)
-    make: Callable[[Path, Report], Made]
-    if variant := variants.choose(reference.quant):
-        files, label = variants.files(variant), variants.tag(variant, reference.quant)
-        if notice := variants.notice(variant, reference.quant):
-            progress(Progress(stage=notice))
-        projector = variants.projector(variant)
-        make = partial(_fetch, source, store, files, projector)
-        files = [*files, projector] if projector else files
+    if variant := variants.choose(quant):
+        tag = variants.tag(variant, quant)
+        parts, projector = variants.files(variant), variants.projector(variant)
+        if notice := variants.notice(variant, quant):
+            progress(Progress(stage=notice, is_notice=True))
+        fingerprint = fingerprint_of([*parts, projector] if projector else parts)
+        stage = partial(_fetch_variant, source, parts, projector, store)
     else:
-        ready, drafts = variants.labels(), variants.drafts()
-        recipe = find_recipe(source, reference.quant, plugins, ready, drafts=drafts)
-        files, label, make = recipe.files, recipe.quant, recipe.run
-    is_named_by_its_file = bool(reference.local) and not name
-    name = name or f"{source.name}:{label}"
+        converter = find_converter(
+            source, quant, store.plugins, gguf_types=variants.labels(), drafts=variants.drafts()
+        )
+        tag = converter.quant
+        fingerprint = fingerprint_of(converter.files, converted_to=tag)
+        stage = partial(converter.run)
+    is_local = isinstance(source, LocalSource)
+    is_named_by_its_path = is_local and not name
+    name = name or f"{source.name}:{tag}"
     check_name(name)
-    fingerprint = fingerprint_of(files, "" if variant else label)
 
-    with _reserved(store, name, progress):
+    def has_same_files(model: StoredModel) -> bool:
+        if model.fingerprint != fingerprint:
+            return False
+        return not model.projector_path or store.is_intact(model.projector_path)
+
+    with store.reserve(name, lambda: progress(_WAITING)):
         current = _current(store, name, Preset(), ())
         if current and current.fingerprint == fingerprint:
             return _unchanged(store, current)
         store.check_writable(name, source.name)
-        if is_named_by_its_file:
+        if is_named_by_its_path:
             _refuse_to_replace_another(store, name, source.origin)
-        if same := store.sharing(
-            lambda m: m.fingerprint == fingerprint and _projector_is_whole(m, store.plugins)
-        ):
+        if same := store.find_intact(has_same_files):
             store.clear_workspace(name)
-            plain = replace(same, preset=Preset(), adapters=())
-            shared = replace(plain, name=name, created=now(), source=source.origin)
+            shared = replace(same, name=name, source=source.origin, preset=Preset(), adapters=())
             return Pulled(store.add(shared), changed=True)
-        with _workspace(store, name, fingerprint, resumable=not source.folder) as workspace:
-            inputs = workspace / "source" / source.name.rpartition("/")[2]
-            with naming({inputs: source.name, workspace: source.name}):
-                made = make(workspace, progress)
-                manifest = describe(made.parts, name, source.origin, fingerprint, plugins)
-                manifest = replace(manifest, projector=made.projector_digest)
-                stored = store.add(manifest, list(made.parts), projector=made.projector)
-    return Pulled(stored, changed=True)
+        with (
+            _workspace(store, name, fingerprint, resumable=not is_local) as workspace,
+            errors_naming(source.name, input_folder(workspace, source.name), workspace),
+        ):
+            staged = stage(workspace, progress)
+            manifest = new_manifest(staged.weights, name, store.plugins)
+            manifest = replace(manifest, source=source.origin, fingerprint=fingerprint)
+            new_files = list(staged.weights)
+            if staged.projector:
+                manifest = replace(manifest, projector=staged.projector.digest)
+                new_files.append(staged.projector)
+            return Pulled(store.add(manifest, new_files), changed=True)
 
 
-def _refuse_to_replace_another(store: Store, name: str, origin: str) -> None:
+def _fetch_variant(
+    source: Source,
+    parts: Sequence[SourceFile],
+    projector: SourceFile | None,
+    store: WritableStore,
+    workspace: Path,
+    progress: Report,
+) -> Staged:
+    """Download or copy a model's files into the workspace, or link those that the store has."""
+    projectors = [projector] if projector else []
+    if isinstance(source, LocalSource):
+        # A bad file is refused under its own name, and before a long copy.
+        for path in [source.folder / file.path for file in (parts[0], *projectors)]:
+            if problem := read_model_file(path, store.plugins).problem:
+                raise InvalidModel(f"{path} cannot run: {problem}")
+    # A repository's types share one projector, and a new projector leaves the weights as they are.
+    files = [*parts, *projectors]
+    stored = {f: store.find_file(f.version) for f in files if DIGEST.fullmatch(f.version)}
+    missing_bytes = sum(file.size_bytes for file in files if not stored.get(file))
+    check_space(workspace, missing_bytes - folder_bytes(workspace))
+
+    def fetch(file: SourceFile, filename: str) -> HashedFile:
+        target = workspace / filename
+        if path := stored.get(file):
+            target.unlink(missing_ok=True)
+            return HashedFile(target, link_file(path, target, file.path, progress) or file.version)
+        watch = HeaderWatch(target, file.path, store.plugins, progress)
+        return HashedFile(target, source.fetch(file, target, watch))
+
+    weights = list(map(fetch, parts, part_names("model", len(parts))))
+    if not projector:
+        return Staged(weights)
+    fetched = fetch(projector, "projector.gguf")
+    with errors_naming(projector.path, fetched.path):
+        is_for_images = sees_images(read_model_file(fetched.path, store.plugins))
+    return Staged(weights, fetched if is_for_images else None)
+
+
+def _refuse_to_replace_another(store: WritableStore, name: str, origin: str) -> None:
     """Unrelated files are often called `model.gguf`, and replacing a model deletes its weights."""
     with suppress(InvalidModel):
-        if (stored := store.get(name)) and stored.source != origin:
+        stored = store.get(name)
+        if stored and stored.source != origin:
             raise InvalidRequest(
                 f"{name} is already stored, from {stored.source}; give this one another name "
                 f"with --name, or replace that one with --name {name}"
             )
 
 
-def _pull_offered(offered: CatalogModel, name: str, store: Store, progress: Report) -> Pulled:
-    digest, adapters = offered.weights.digest, tuple(file.digest for file in offered.adapters)
+def _pull_from_catalog(
+    offered: CatalogModel, name: str, store: WritableStore, progress: Report
+) -> Pulled:
+    plugins = store.plugins
+    digest = offered.weights.digest
+    adapters = tuple(file.digest for file in offered.adapters)
     projector = offered.projector.digest if offered.projector else None
-    with _reserved(store, name, progress):
+    with store.reserve(name, lambda: progress(_WAITING)):
         current = _current(store, name, offered.preset, adapters)
-        if current and (current.digest, current.projector) == (digest, projector):
+        if current and current.digest == digest and current.projector == projector:
             return _unchanged(store, current)
-        if in_place := _installed_for_another(store, name, digest):
-            return Pulled(in_place, changed=False)
+        if store.writer.only_own:
+            # A key may not hide a catalog's installed model, and has no need to if it is the same.
+            for model in store.list():
+                is_same = fold_name(model.name) == fold_name(name) and model.digest == digest
+                if is_same and model.read_only and not store.writer.may_change(model.owner):
+                    return Pulled(model, changed=False)
         store.check_writable(name, offered.name)
         with _workspace(store, name, digest, resumable=True) as workspace:
-            paths = fetch_files(offered, store, workspace, progress)
-            with naming({paths[digest]: offered.name}):
-                manifest = describe(
-                    {paths[digest]: digest}, name, offered.source, digest, store.plugins
-                )
-            file = read_model_file(paths[digest], store.plugins)
-            cause = offered.template_elsewhere
-            if problem := find_template_problem(cause, file.metadata, file.replacement_advice()):
+            files = catalog.fetch_files(offered, store, workspace, progress)
+            with errors_naming(offered.name, files[digest].path):
+                manifest = new_manifest([files[digest]], name, plugins)
+            header = read_model_file(files[digest].path, plugins)
+            advice = header.replacement_advice()
+            if problem := find_template_problem(
+                offered.template_elsewhere, header.metadata, advice
+            ):
                 raise InvalidModel(f"{offered.name} cannot run: {problem}")
-            preset = settle_template(offered.preset, file.metadata, store.plugins)
             for adapter in adapters:
-                check_adapter(paths[adapter], adapter, file.architecture, store.plugins)
+                check_adapter(files[adapter], header.architecture, plugins)
             if projector:
-                label = f"the projector of {offered.name}"
-                with naming({paths[projector]: label}):
-                    check_projector(read_gguf(paths[projector]), label)
-            new = {one: path for one, path in paths.items() if path.parent == workspace}
-            stored = store.add(
-                replace(manifest, preset=preset, adapters=adapters, projector=projector),
-                [new[digest]] if digest in new else [],
-                {new[one]: one for one in adapters if one in new},
-                new.get(projector or ""),
+                check_projector(files[projector].path, f"the projector of {offered.name}", plugins)
+            manifest = replace(
+                manifest,
+                source=offered.source,
+                fingerprint=digest,
+                adapters=adapters,
+                projector=projector,
+                preset=choose_template(offered.preset, header.metadata, plugins),
             )
-    return Pulled(stored, changed=True)
-
-
-def _fetch(
-    source: Source,
-    store: Store,
-    files: Sequence[SourceFile],
-    projector: SourceFile | None,
-    workspace: Path,
-    progress: Report,
-) -> Made:
-    wanted = [*files, projector] if projector else files
-    if source.folder:  # a bad file is refused under its own name, and before a long copy
-        for file in filter(None, (files[0], projector)):
-            if problem := read_gguf(source.folder / file.path).problem:
-                raise InvalidModel(f"{source.folder / file.path} cannot run: {problem}")
-    # A repository's types share one projector, and a new projector leaves the weights as they are.
-    held = {file: store.file(file.version) for file in wanted if DIGEST.fullmatch(file.version)}
-    missing_bytes = sum(file.size for file in wanted if not held.get(file))
-    check_space(workspace, missing_bytes - folder_bytes(workspace))
-
-    def fetch(file: SourceFile, target: Path) -> str:
-        if not (path := held.get(file)):
-            return source.fetch(file, target, HeaderWatch(target, file.path, progress))
-        target.unlink(missing_ok=True)
-        return link_file(path, target, file.path, progress) or file.version
-
-    targets = (workspace / name for name in part_names("model", len(files)))
-    parts = {target: fetch(file, target) for file, target in zip(files, targets, strict=True)}
-    if not projector:
-        return Made(parts)
-    target = workspace / "projector.gguf"
-    digest = fetch(projector, target)
-    with naming({target: projector.path}):
-        return Made(parts, target, digest) if sees_images(read_gguf(target)) else Made(parts)
-
-
-def _projector_is_whole(model: StoredModel, plugins: Plugins) -> bool:
-    return not model.projector_path or intact(model.projector_path, plugins)
+            new_files = [file for file in files.values() if file.path.parent == workspace]
+            return Pulled(store.add(manifest, new_files), changed=True)
 
 
 def _current(
-    store: Store, name: str, preset: Preset, adapters: tuple[str, ...]
+    store: WritableStore, name: str, preset: Preset, adapters: tuple[str, ...]
 ) -> StoredModel | None:
-    """The model of this name, if it is whole and adds just this to its weights."""
+    """The model of this name, if it is intact and has just this preset and these adapters."""
     try:
         model = store.get(name)
     except InvalidModel:
         return None
-    plugins = store.plugins
-    if not model or not intact(model.path, plugins, model.size_bytes):
+    if not model or not store.is_intact(model.path, model.size_bytes):
         return None
-    if not all(intact(path, plugins) for path in model.companions):
+    if model.adapters != adapters or not all(map(store.is_intact, model.companions)):
         return None
-    metadata = read_model_file(model.path, plugins).metadata
-    wanted = preset_record(settle_template(preset, metadata, plugins))
-    return model if (preset_record(model.preset), model.adapters) == (wanted, adapters) else None
+    metadata = read_model_file(model.path, store.plugins).metadata
+    wanted = choose_template(preset, metadata, store.plugins)
+    return model if preset_record(model.preset) == preset_record(wanted) else None
 
 
-def _unchanged(store: Store, model: StoredModel) -> Pulled:
+def _unchanged(store: WritableStore, model: StoredModel) -> Pulled:
     """Any key may pull a model that is up to date, as many clients do at each start."""
     if store.writer.may_change(model.owner):
         store.clear_workspace(model.name)
     return Pulled(model, changed=False)
 
 
-def _installed_for_another(store: Store, name: str, digest: str) -> StoredModel | None:
-    """A catalog's model with this name and these weights, if the writer may not hide it."""
-    if store.writer.only_own:
-        for model in store.list():
-            is_same = (fold_name(model.name), model.digest) == (fold_name(name), digest)
-            if is_same and model.read_only and not store.writer.may_change(model.owner):
-                return model
-    return None
-
-
-def _reserved(store: Store, name: str, progress: Report) -> AbstractContextManager[None]:
-    return store.reserve(name, lambda: progress(Progress(stage="waiting for another pull")))
-
-
 @contextmanager
-def _workspace(store: Store, name: str, fingerprint: str, *, resumable: bool) -> Iterator[Path]:
+def _workspace(
+    store: WritableStore, name: str, fingerprint: str, *, resumable: bool
+) -> Iterator[Path]:
+    """The pull's folder, which stays only if the pull fails and a later one could resume it."""
     workspace = store.workspace(name, fingerprint)
     try:
         yield workspace
         resumable = False
-    except InvalidModel:  # it would only fail again
+    except InvalidModel:  # the same files would only be refused again
         resumable = False
         raise
     finally:

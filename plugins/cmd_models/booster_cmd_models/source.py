@@ -1,109 +1,145 @@
-"""Where a pull's files come from, and the simple case: this machine."""
+"""Where a pull's files come from: a reference names a source, on the hub or on this machine."""
 
-import hashlib
+import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
-from booster_core._contracts.errors import Unavailable
-from booster_core._contracts.importer import Progress
+from booster_core import InvalidRequest, ModelNotFound, Unavailable
 from booster_core._hooks.registry import Plugins
 from booster_core._models.files import read_model_file
 from booster_core._models.names import split_part
 
-from .disk import check_space
+from .disk import Report, copy_file
+from .staging import hash_lines
 
-Report = Callable[[Progress], None]
-Parts = dict[Path, str]  # each file of a model, in order, with its SHA-256
-CHUNK_BYTES = 1 << 20
+_HUB = r"(?i:(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co))"
+_REPOSITORY = r"(?P<repository>(?a:\w[\w.-]*/\w[\w.-]*))"
+_QUANT = r"(?::(?P<quant>[^:?#]+))?"
+_INSIDE = r"/(?:tree|blob|resolve)/(?P<revision>refs/pr/\d+|[^/?#]+)(?P<inside>/[^?#]*)?"
+# What Windows takes for a separator, a drive or a stream, or a device.
+_NOT_A_FILE = re.compile(r"(?i)[\\:]|^(con|prn|aux|nul|com\d|lpt\d|conin\$|conout\$) *(\.|$)")
 
 
-@dataclass(frozen=True)
-class Made:
-    """The new files of a model, ready to be moved into the store."""
+@dataclass(frozen=True, kw_only=True)
+class Reference:
+    """The argument of `booster pull`: a `local` path, or a file or folder `inside` a repository."""
 
-    parts: Parts
-    projector: Path | None = None
-    projector_digest: str | None = None
+    quant: str | None = None
+    local: Path | None = None
+    repository: str = ""
+    revision: str = "main"
+    inside: str = ""
+
+
+class UnknownReference(InvalidRequest):
+    """The reference is neither a path nor on the hub, so a catalog may know it."""
+
+
+def parse_reference(text: str, endpoint: str, *, local: bool = True) -> Reference:
+    """A path that exists wins over a repository of the same name, if `local` allows paths."""
+    if local:
+        before_colon, _, after_colon = text.rpartition(":")
+        for typed, tag in ((text, ""), (before_colon, after_colon)):
+            # pathlib would raise for text that cannot be a path, and os.path does not.
+            path = os.path.expanduser(typed)  # noqa: PTH111
+            if os.path.exists(path) and "//" not in tag:  # noqa: PTH110
+                return Reference(local=Path(os.path.abspath(path)), quant=_quant(tag))  # noqa: PTH100
+    host = f"(?:{re.escape(endpoint)}|{_HUB})"
+    if found := re.fullmatch(rf"{host}/{_REPOSITORY}(?:{_INSIDE}|{_QUANT})/?(?:[?#].*)?", text):
+        return Reference(
+            repository=found["repository"].removesuffix(".git"),
+            quant=_quant(found["quant"]),
+            revision=unquote(found["revision"] or "main"),
+            inside=unquote(found["inside"] or "").strip("/"),
+        )
+    if "://" in text or re.match(f"{host}/", text):
+        raise UnknownReference(
+            f"{text} is not the URL of a model on {endpoint}; for another hub, set HF_ENDPOINT"
+        )
+    if found := re.fullmatch(_REPOSITORY + _QUANT, text):
+        return Reference(repository=found["repository"], quant=_quant(found["quant"]))
+    if re.match(r"[./\\~]|\w:[/\\]|.*\.(gguf|bin)$", text):  # a path, by its looks
+        if local:
+            raise ModelNotFound(f"{text} does not exist")
+        raise InvalidRequest(
+            f"cannot pull {text!r}: a server reads no local path for a client; upload the file, "
+            "or run `booster pull` on its machine"
+        )
+    or_path = ", or a local folder or GGUF file" if local else ""
+    raise UnknownReference(
+        f"cannot pull {text!r}: give OWNER/REPO[:QUANT] or a huggingface.co URL{or_path}"
+    )
+
+
+def _quant(tag: str | None) -> str | None:
+    return tag if tag and tag.casefold() != "latest" else None
+
+
+def stays_inside(path: str) -> bool:
+    """Whether an untrusted relative path is safe to join to a folder, on any system."""
+    return path.isprintable() and all(
+        part.strip(". ") and not _NOT_A_FILE.search(part) for part in path.split("/")
+    )
 
 
 @dataclass(frozen=True)
 class SourceFile:
-    path: str  # relative, with `/`
-    size: int
-    version: str  # changes whenever the content does
+    """A file of a source. Its path is relative, and its `version` changes when its bytes do."""
+
+    path: str
+    size_bytes: int
+    version: str
+
+
+def fingerprint_of(files: Iterable[SourceFile], converted_to: str = "") -> str:
+    """A fingerprint depends on the files and not the commit, so a new README changes nothing."""
+    return hash_lines([converted_to, *sorted(file.version for file in files)])
 
 
 class Source(ABC):
+    """A listing of files, and a way to fetch them."""
+
     name: str
-    """The stored name, less its type."""
+    """The model's name in the store, without its tag."""
     origin: str
     files: dict[str, SourceFile]
     chosen: str | None = None
-    """The GGUF file that the user pointed at, if any."""
-    folder: Path | None = None
-    """Where the files can be read without fetching them."""
+    """The model file that the user pointed at, if any."""
 
     @abstractmethod
     def fetch(self, file: SourceFile, target: Path, progress: Report) -> str:
-        """Put a whole, checked copy at `target`. Returns its SHA-256."""
+        """Put a whole, checked copy at `target`, and return its SHA-256."""
 
 
 class LocalSource(Source):
-    folder: Path
+    """A folder on this machine, or one model's files in it."""
 
     def __init__(self, path: Path, plugins: Plugins) -> None:
         self.origin = str(path)
+        self.plugins = plugins
+        self.folder = path if path.is_dir() else path.parent
         if path.is_dir():
-            self.name, self.folder = path.name, path
+            self.name = path.name
             if path.parent.name == "snapshots":  # the hub's cache: models--OWNER--REPO/snapshots/ID
                 self.name = path.parent.parent.name.rpartition("--")[2]
             paths = [*path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")]
         else:
+            self.name = split_part(path.name)[0]
             paths = list(read_model_file(path, plugins).parts)
-            self.name, self.folder = split_part(path.name)[0], path.parent
             self.chosen = paths[0].name
         self.files = {}
         for file in sorted(filter(Path.is_file, paths)):
-            relative, stat = file.relative_to(self.folder).as_posix(), file.stat()
+            relative = file.relative_to(self.folder).as_posix()
+            stat = file.stat()
             self.files[relative] = SourceFile(relative, stat.st_size, f"{file} {stat.st_mtime_ns}")
 
     def fetch(self, file: SourceFile, target: Path, progress: Report) -> str:
         # A copy, not a link: editing or deleting the original must not change a stored model.
         digest = copy_file(self.folder / file.path, target, file.path, progress)
-        if target.stat().st_size != file.size:
+        if target.stat().st_size != file.size_bytes:
             raise Unavailable(f"{self.folder / file.path} changed while it was being copied")
         return digest
-
-
-def copy_file(path: Path, target: Path, label: str, progress: Report) -> str:
-    """Returns the SHA-256 of the copy."""
-    digest, total = hashlib.sha256(), path.stat().st_size
-    target.unlink(missing_ok=True)  # never write through a link
-    with path.open("rb") as reader, target.open("wb") as writer:
-        while chunk := reader.read(CHUNK_BYTES):
-            writer.write(chunk)
-            digest.update(chunk)
-            progress(Progress(stage=f"copying {label}", done=writer.tell(), total=total))
-    return digest.hexdigest()
-
-
-def link_file(path: Path, target: Path, label: str, progress: Report) -> str | None:
-    """Share a file that nobody edits. If it must be copied, returns the copy's SHA-256."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        target.hardlink_to(path.resolve())
-    except OSError:  # another disk, another owner, or a file system without links
-        check_space(target.parent, path.stat().st_size)
-        return copy_file(path, target, label, progress)
-    return None
-
-
-def hash_file(path: Path, stage: str, progress: Report, *digests: "hashlib._Hash") -> None:
-    total = path.stat().st_size
-    with path.open("rb") as reader:
-        while chunk := reader.read(CHUNK_BYTES):
-            for digest in digests:
-                digest.update(chunk)
-            progress(Progress(stage=stage, done=reader.tell(), total=total))

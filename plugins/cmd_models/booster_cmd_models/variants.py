@@ -1,40 +1,51 @@
-"""The GGUF models among a source's files, and the choice of one by the tag after the colon."""
+"""Chooses a model and its projector among a source's GGUF files, by the tag after the colon.
 
+A pull has to choose before it has any header, so it goes by names and sizes. Repositories also hold
+draft files for speculative decoding, which cannot run alone and must not be taken for the model.
+"""
+
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from booster_core._contracts.errors import InvalidModel, InvalidRequest, ModelNotFound
-from booster_core._models.names import match_name, part_names, split_part
-from booster_core._models.projectors import choose_projector, not_a_model
+from booster_core import InvalidModel, InvalidRequest, ModelNotFound, match_name
+from booster_core._models.files import part_names, read_model_file
+from booster_core._models.names import split_part
+from booster_core._models.projectors import not_a_model
 from booster_core._models.quants import as_quant, nominal_bits, quant_in, quant_rank
-from booster_format_gguf.drafts import (
-    DRAFT_PROBLEM,
-    is_draft_file,
-    is_named_as_draft,
-    may_be_draft,
-    mentions_mtp,
-)
-from booster_format_gguf.gguf_file import read_gguf
+from booster_format_gguf.header import read_header
+from booster_format_gguf.problems import DRAFT_PROBLEM, is_draft
 
-from .source import Source, SourceFile
+from .source import LocalSource, Source, SourceFile
 
+_DRAFT_PREFIXES = ("mtp-", "eagle3-", "dflash-", "dspark-")  # as llama.cpp's converter names them
+_DRAFT_WORD = re.compile(r"(?i)(?<![a-z0-9])(eagle3|dflash\d*|dspark|draft)(?![a-z0-9])")
+# This word marks both a multi-token-prediction (MTP) head alone and a model that includes one.
+_MTP_WORD = re.compile(r"(?i)(?<![a-z0-9])mtp(?![a-z0-9])")
 # An MTP head has a few layers at most, so it is far smaller than this share of its model.
 _MTP_HEAD_SHARE = 1 / 3
+# F16 loses nothing that matters; processors mostly lack BF16, and F32 is twice the size.
+_PROJECTOR_TYPES = ("f16", "fp16", "q8_0", "bf16", "f32", "fp32")
+_GENERIC_WORD = re.compile(r"mmproj|model|ggml|gguf|vision|b?fp?(16|32)|[it]?q\d(_[a-z0-9]{1,3})*")
 
 
 @dataclass(frozen=True)
 class Variant:
-    """One GGUF file, or the parts of a split one."""
+    """One GGUF file, or the parts of a split one. The `stem` includes the folder."""
 
-    stem: str  # with its folder
+    stem: str
     quant: str | None
     paths: tuple[str, ...]
 
 
 class Variants:
+    """The GGUF models that a source offers."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
+        self._folder = source.folder if isinstance(source, LocalSource) else None
         self._all = sorted(_find_variants(source), key=lambda variant: variant.paths)
         self._models = self._without_drafts()
 
@@ -45,14 +56,14 @@ class Variants:
         return [variant.paths[0] for variant in self._all if variant not in self._models]
 
     def label(self, variant: Variant) -> str:
-        """What tells it from the other models: its type, or its file's name if they share that."""
+        """A variant's type, or its file's name if another model has the same type."""
         others = [other for other in self._models if other.stem != variant.stem]
         if variant.quant and all(other.quant != variant.quant for other in others):
             return variant.quant
         return variant.stem
 
     def tag(self, variant: Variant, wanted: str | None) -> str:
-        """The tag to store it under, such that the reference that pulled it also finds it."""
+        """The tag to store a variant under, so that the reference that pulled it finds it."""
         if wanted:
             # Letter case and `.gguf` make no difference to a name, so the usual spelling will do.
             typed = re.sub(r"(?i)(?<=.)\.gguf$", "", wanted)
@@ -60,7 +71,8 @@ class Variants:
             return usual.get(typed.casefold(), typed)
         if self._source.chosen:
             return self.label(variant)
-        name, tag = self._source.name, variant.quant or variant.stem
+        name = self._source.name
+        tag = variant.quant or variant.stem
         # The name alone is not short for a tag that looks like a size, such as that of `7b.gguf`.
         return tag if match_name(name, [f"{name}:{tag}"]) else "latest"
 
@@ -68,13 +80,13 @@ class Variants:
         """The model that the tag asks for, or without a tag the default one."""
         best = self._best(wanted)
         # A repository holds versions of one model, but a folder may hold unrelated models.
-        if len(best) > 1 and self._source.folder:
+        if len(best) > 1 and self._folder:
             raise InvalidRequest(
                 f"{self._source.name} has several models that fit; add one of these after a "
                 f"colon: {', '.join(map(self.label, best))}"
             )
         # Like llama.cpp, take the first by path. Booster has no use for an MTP head, though.
-        return min(best, key=lambda variant: mentions_mtp(variant.stem), default=None)
+        return min(best, key=lambda variant: bool(_MTP_WORD.search(variant.stem)), default=None)
 
     def notice(self, variant: Variant, wanted: str | None) -> str | None:
         """What to tell the user if other models fit the tag as well as the chosen one."""
@@ -102,7 +114,7 @@ class Variants:
             matches = _matching(wanted, self._models, self._all) if wanted else self._models
         for variant in matches:
             # A local file has its header at hand, which is a better judge than its name.
-            if is_named_as_draft(variant.stem) and not self._source.folder:
+            if _is_named_as_draft(variant.stem) and not self._folder:
                 raise InvalidModel(f"{variant.paths[0]} cannot run: {DRAFT_PROBLEM}")
         best_rank = min((quant_rank(variant.quant) for variant in matches), default=None)
         return [variant for variant in matches if quant_rank(variant.quant) == best_rank]
@@ -121,25 +133,26 @@ class Variants:
         models = []
         for variant in candidates:
             is_small = 0 < self._estimate_weights(variant) < most_weights * _MTP_HEAD_SHARE
-            is_mtp_head = is_small and mentions_mtp(variant.stem)
-            if not (is_mtp_head or may_be_draft(variant.stem)):
+            is_mtp_head = is_small and _MTP_WORD.search(variant.stem)
+            if not (is_mtp_head or _may_be_draft(variant.stem)):
                 models.append(variant)
         # A word that every file has is part of the model's own name.
         return models or candidates
 
     def _is_draft(self, variant: Variant) -> bool:
-        if is_named_as_draft(variant.stem):
+        if _is_named_as_draft(variant.stem):
             return True
-        if not self._source.folder or len(variant.paths) > 1:
+        if not self._folder or len(variant.paths) > 1:
             return False
-        return is_draft_file(self._source.folder / variant.paths[0])
+        return is_draft_file(self._folder / variant.paths[0])
 
     def _estimate_weights(self, variant: Variant) -> float:
-        """About how many weights it has, going by its size and type, or 0 if that is unknown."""
-        bits, files = nominal_bits(variant.quant), self._source.files
+        """About how many weights a variant has, by its size and type, or 0 if that is unknown."""
+        bits = nominal_bits(variant.quant)
         if not bits:
             return 0
-        size_bytes = sum(files[path].size for path in variant.paths if path in files)
+        files = self._source.files
+        size_bytes = sum(files[path].size_bytes for path in variant.paths if path in files)
         return size_bytes * 8 / (bits + 1)  # scales and unquantized tensors add about a bit
 
 
@@ -156,8 +169,8 @@ def _find_variants(source: Source) -> Iterator[Variant]:
         if count > 1 and (stem, 1) in found and path != source.chosen:  # also offered whole
             continue
         paths = (path,) if count == 1 else tuple(part_names(stem, count))
-        if source.folder and not quant:
-            quant = read_gguf(source.folder / path).quant
+        if isinstance(source, LocalSource) and not quant:
+            quant = read_model_file(source.folder / path, source.plugins).quant
         yield Variant(stem, quant, paths)
 
 
@@ -174,3 +187,49 @@ def _matching(wanted: str, models: list[Variant], files: list[Variant]) -> list[
     at_the_end = [model for model in models if re.search(rf"{words}$", model.stem.upper())]
     anywhere = [model for model in models if re.search(rf"{words}[-./]", model.stem.upper())]
     return at_the_end or anywhere
+
+
+def _is_named_as_draft(path: str) -> bool:
+    return posixpath.basename(path).startswith(_DRAFT_PREFIXES)
+
+
+def _may_be_draft(path: str) -> bool:
+    """Whether the path has a word that usually marks a draft file, but may be a model's own."""
+    has_prefix_inside = any(prefix in posixpath.basename(path) for prefix in _DRAFT_PREFIXES)
+    in_mtp_folder = "mtp" in path.lower().split("/")[:-1]
+    return has_prefix_inside or in_mtp_folder or bool(_DRAFT_WORD.search(path))
+
+
+def is_draft_file(path: Path) -> bool:
+    """Whether the header of a file on this machine shows it to be a draft file."""
+    try:
+        header = read_header(path)
+    except (InvalidModel, ModelNotFound):  # the damage is reported if this file is chosen
+        return False
+    # One part of a split model may well lack the first layer, as an MTP head does.
+    return not header.is_split and is_draft(header.metadata, header.tensors)
+
+
+def choose_projector(paths: Sequence[str], model: str, models: Sequence[str]) -> str | None:
+    """Which of a source's `paths` is the projector for `model`, one of the source's `models`."""
+
+    def words(path: str) -> set[str]:
+        return set(re.findall(r"[a-z0-9]+", _GENERIC_WORD.sub(" ", path.lower())))
+
+    def distance(projector: str, other: str) -> int:
+        return len(words(projector) - words(other))
+
+    def rank(path: str) -> tuple[int, bool, int, str]:
+        types = re.findall(r"b?fp?\d\d|q\d_\d", path.lower())
+        places = [_PROJECTOR_TYPES.index(kind) for kind in types if kind in _PROJECTOR_TYPES]
+        is_elsewhere = posixpath.dirname(path) != posixpath.dirname(model)
+        return distance(path, model), is_elsewhere, min(places, default=len(_PROJECTOR_TYPES)), path
+
+    fitting = [
+        path
+        for path in paths
+        if "mmproj" in path.lower() and path.lower().endswith(".gguf")
+        # A projector that is named after another of the models is that model's.
+        if all(distance(path, model) <= distance(path, other) for other in models)
+    ]
+    return min(fitting, key=rank, default=None)

@@ -3,7 +3,7 @@
 This is the one description of those differences. They are of two kinds:
 
 - **Metadata** that is missing, misnamed or wrong. `correct_keys` and `correct_vocabulary` give the
-  values that llama.cpp's converter would have written. `ModelFile` applies them, so every backend
+  values that llama.cpp's converter would have written. `GgufFile` applies them, so every backend
   sees the corrected model, and the file itself is never changed.
 - **Tensors** that are named or arranged otherwise. llama.cpp cannot load such a file without a
   rewritten copy of all its weights, so `layout_difference` describes it and the file is refused.
@@ -19,7 +19,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from booster_core._contracts.model_file import TensorInfo
+from booster_core import TensorInfo
 
 Metadata = Mapping[str, Any]
 Tensors = Mapping[str, TensorInfo]
@@ -27,7 +27,12 @@ Tensors = Mapping[str, TensorInfo]
 _PRE_TOKENIZER = "tokenizer.ggml.pre"
 _CHARSMAP = "tokenizer.ggml.precompiled_charsmap"
 _GEMMA3_1B_LAYERS = 26
-_GEMMA3_STRETCHED_CONTEXT = 131072
+_GEMMA3_SCALED_CONTEXT = 131072
+# llama.cpp's converter writes none of these keys.
+_OLLAMA_GEMMA3_KEYS = (
+    *("tokenizer.ggml.add_padding_token", "tokenizer.ggml.add_unknown_token"),
+    *("gemma3.rope.global.freq_base", "gemma3.rope.local.freq_base"),
+)
 
 # Architectures that only Ollama knows, and for which new metadata is not enough.
 _OWN_ARCHITECTURES = ("gptoss", "qwen25vl", "deepseekocr", "glmocr", "nemotron_h_omni", "mllama")
@@ -124,8 +129,8 @@ def correct_keys(metadata: Metadata) -> dict[str, Any]:
 def correct_vocabulary(metadata: Metadata, tensors: Tensors) -> dict[str, Any]:
     """The tokenizer's arrays to replace. `metadata` must have been read with its vocabulary."""
     architecture = metadata.get("general.architecture")
-    if architecture == "gemma3" and (embeddings := tensors.get("token_embd.weight")):
-        return _drop_tokens_without_embeddings(metadata, embeddings)
+    if architecture == "gemma3" and "token_embd.weight" in tensors:
+        return _drop_tokens_without_embeddings(metadata, tensors["token_embd.weight"])
     if architecture == "bert":
         return _decode_charsmap(metadata)
     return {}
@@ -145,13 +150,8 @@ def _gemma(metadata: Metadata) -> dict[str, Any]:
 
 
 def _gemma3(metadata: Metadata) -> dict[str, Any]:
-    is_ollamas = (
-        _has_ollamas_tokenizer_keys(metadata)
-        or "gemma3.rope.global.freq_base" in metadata
-        or "gemma3.rope.local.freq_base" in metadata
-        or "gemma3.attention.layer_norm_rms_epsilon" not in metadata
-    )
-    if not is_ollamas:
+    has_ollamas_keys = any(key in metadata for key in _OLLAMA_GEMMA3_KEYS)
+    if not has_ollamas_keys and "gemma3.attention.layer_norm_rms_epsilon" in metadata:
         return _gemma(metadata)
     defaults = {
         "gemma3.attention.layer_norm_rms_epsilon": 1e-6,
@@ -159,7 +159,7 @@ def _gemma3(metadata: Metadata) -> dict[str, Any]:
         "gemma3.rope.freq_base_swa": metadata.get("gemma3.rope.local.freq_base", 10_000.0),
     }
     # The sizes from 4B up reach their context by linear RoPE scaling, which the files leave out.
-    if _number(metadata, "gemma3.context_length") >= _GEMMA3_STRETCHED_CONTEXT:
+    if _number(metadata, "gemma3.context_length") >= _GEMMA3_SCALED_CONTEXT:
         defaults |= {"gemma3.rope.scaling.type": "linear", "gemma3.rope.scaling.factor": 8.0}
     corrections = _gemma(metadata) | _where_missing(metadata, defaults)
     # The 1B's files carry Gemma 2's soft cap on the logits. Gemma 3 has none.
@@ -196,11 +196,11 @@ def _olmo2(metadata: Metadata) -> dict[str, Any]:
 
     These files hold the whole factor, which would then be applied twice.
     """
-    stretch = _number(metadata, "olmo2.rope.scaling.factor")
+    scale = _number(metadata, "olmo2.rope.scaling.factor")
     whole = _number(metadata, "olmo2.rope.scaling.attn_factor")
-    if metadata.get("olmo2.rope.scaling.type") != "yarn" or stretch <= 1 or whole <= 1:
+    if metadata.get("olmo2.rope.scaling.type") != "yarn" or scale <= 1 or whole <= 1:
         return {}
-    return {"olmo2.rope.scaling.attn_factor": whole / (1 + 0.1 * math.log(stretch))}
+    return {"olmo2.rope.scaling.attn_factor": whole / (1 + 0.1 * math.log(scale))}
 
 
 def _olmo3(metadata: Metadata) -> dict[str, Any]:
@@ -242,10 +242,12 @@ def _glm4moelite(metadata: Metadata) -> dict[str, Any]:
 def _qwen35(metadata: Metadata) -> dict[str, Any]:
     architecture = metadata["general.architecture"]
     corrections: dict[str, Any] = {}
-    sections = metadata.get(key := f"{architecture}.rope.dimension_sections")
+    key = f"{architecture}.rope.dimension_sections"
+    sections = metadata.get(key)
     if isinstance(sections, list) and len(sections) == 3:  # llama.cpp's M-RoPE has a fourth
         corrections[key] = [*sections, 0]
-    kv_heads = metadata.get(key := f"{architecture}.attention.head_count_kv")
+    key = f"{architecture}.attention.head_count_kv"
+    kv_heads = metadata.get(key)
     if isinstance(kv_heads, list) and kv_heads:  # with 0 for each recurrent layer
         corrections[key] = max(kv_heads)
     return corrections
@@ -299,12 +301,6 @@ def _decode_charsmap(metadata: Metadata) -> dict[str, Any]:
         return {_CHARSMAP: base64.b64decode(b"".join(characters), validate=True)}
     except binascii.Error:
         return {}  # the backend reports the damaged key
-
-
-def _has_ollamas_tokenizer_keys(metadata: Metadata) -> bool:
-    """llama.cpp's converter writes neither of these."""
-    keys = ("tokenizer.ggml.add_padding_token", "tokenizer.ggml.add_unknown_token")
-    return any(key in metadata for key in keys)
 
 
 def _rename_architecture(metadata: Metadata, name: str) -> dict[str, Any]:

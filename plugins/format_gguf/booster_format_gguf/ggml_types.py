@@ -1,4 +1,7 @@
-"""The numbers that GGUF files use for tensor types and file types, as in llama.cpp."""
+"""The numbers that GGUF files use for tensor types and file types, as in llama.cpp.
+
+The `gguf` package has the same tables, but importing it would slow every command down.
+"""
 
 # Name, values in a block, bytes in a block.
 TENSOR_TYPES = {

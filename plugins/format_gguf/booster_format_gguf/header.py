@@ -2,33 +2,31 @@
 
 import mmap
 import struct
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 from typing import Any
 
-from booster_core._contracts.errors import InvalidModel, ModelNotFound
-from booster_core._contracts.model_file import TensorInfo
+from booster_core import InvalidModel, TensorInfo
+from booster_core._models.files import DOWNLOAD_AGAIN, describe_other_file, file_errors, read_start
 
 from .ggml_types import TENSOR_TYPES
 
+# GGUF's value types. The scalars are given with their codes in the `struct` module.
 _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 _STRING, _ARRAY = 8, 9
-_SHORT_ARRAY = 1024  # room for one value a layer
+_SHORT_ARRAY_ITEMS = 1024  # enough for an array with one value for each layer
 _VOCABULARY = {f"tokenizer.ggml.{key}" for key in ("tokens", "scores", "token_type", "merges")}
-AGAIN = "download or copy it again"
-LEGACY_MAGICS = (b"lmgg", b"fmgg", b"tjgg")  # ggml, ggmf and ggjt, as little-endian numbers
 
 
 @dataclass(frozen=True)
 class Header:
+    """What one file says, with no corrections. `size_bytes` is the size of the whole file."""
+
     metadata: dict[str, Any]
-    parameters: Counter[int]  # by tensor type
-    size_bytes: int
     tensors: dict[str, TensorInfo]
+    size_bytes: int
 
     @property
     def is_split(self) -> bool:
@@ -36,99 +34,88 @@ class Header:
         return self.metadata.get("split.count") not in (None, 0, 1)
 
 
-def read_header(path: Path, *, vocabulary: bool = False) -> Header:
-    with mapped(path) as data:
-        if problem := _not_gguf(data[:512]):
-            raise InvalidModel(f"{path} {problem}")
-        return _Reader(path, data).header(vocabulary=vocabulary)
+def is_gguf(start: bytes) -> bool:
+    """A file that ends inside the magic number counts too, so that it is called truncated."""
+    return b"GGUF".startswith(start[:4])
 
 
-def read_header_so_far(path: Path) -> Header | None:
-    """The header of a file that is still growing, or None if it has no whole and sound one yet."""
-    try:
-        with mapped(path) as data:
-            if _not_gguf(data[:512]):
-                return None
-            return _Reader(path, data).header(vocabulary=False, has_weights=False)
-    except (InvalidModel, ModelNotFound):
-        return None
+def count_parameters(tensors: Mapping[str, TensorInfo]) -> int:
+    return sum(prod(tensor.shape) for tensor in tensors.values())
 
 
-@contextmanager
-def mapped(path: Path) -> Iterator[mmap.mmap]:
-    try:
-        if path.is_dir():
-            raise InvalidModel(f"{path} is a folder, not a GGUF file")
-        if path.exists() and not path.is_file():  # opening a pipe would wait for ever
-            raise InvalidModel(f"{path} is not a regular file")
-        with path.open("rb") as file:
-            if not file.read(1):
-                raise InvalidModel(f"{path} is empty; {AGAIN}")
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                yield data
-    except (FileNotFoundError, NotADirectoryError):
-        raise ModelNotFound(f"{path} does not exist") from None
-    except OSError as error:
-        raise InvalidModel(f"{path} cannot be read: {error.strerror or error}") from None
+def read_header(path: Path, *, vocabulary: bool = False, has_weights: bool = True) -> Header:
+    """Long arrays are skipped, except for the tokenizer's if `vocabulary` is set.
 
-
-def _not_gguf(start: bytes) -> str | None:
-    if b"GGUF".startswith(start[:4]):
-        return None
-    if start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!", b"<html", b"<head", b"<?")):
-        return "is a web page, not a model; give the page's URL to `booster pull` instead"
-    if start.startswith(b"version https://git-lfs"):
-        return "is a git-lfs pointer, not the model itself; run `git lfs pull` in its repository"
-    if start[5:9] == b"\0\0\0{":
-        return "is a safetensors file, not GGUF; give its folder to `booster pull` to convert it"
-    if start[:4] in (*LEGACY_MAGICS, b"algg", b"ccgg"):  # also old adapters, and Falcon's own
-        return "is in a legacy GGML format that cannot be used here; get a GGUF version of it"
-    return f"is not a GGUF file: it starts with {start[:16]!r}"
+    Without `has_weights`, the file may end after its header, as one does while it is downloaded.
+    """
+    start = read_start(path)
+    if not is_gguf(start):
+        raise InvalidModel(f"{path} {describe_other_file(start)}")
+    with (
+        file_errors(path),
+        path.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        return _Reader(path, data).header(vocabulary, has_weights)
 
 
 class _Reader:
-    def __init__(self, path: Path, data: mmap.mmap) -> None:
-        self.path, self.data, self.at = path, data, 0
+    """A cursor over a memory-mapped file. Each method reads one item and moves past it."""
 
-    def header(self, *, vocabulary: bool, has_weights: bool = True) -> Header:
-        self.skip(4)
+    def __init__(self, path: Path, data: mmap.mmap) -> None:
+        self.path = path
+        self.data = data
+        self.at = 0
+
+    def header(self, vocabulary: bool, has_weights: bool) -> Header:
+        self.skip(len(b"GGUF"))
         version = self.number("I")
         if version and not version & 0xFFFF:
             raise InvalidModel(f"{self.path} is a big-endian GGUF file; get a little-endian one")
         if version not in (2, 3):
             raise InvalidModel(f"{self.path} is GGUF version {version}; Booster reads 2 and 3")
-        tensors, keys = self.count("tensors", 1 << 20), self.count("metadata keys", 1 << 16)
-        metadata = {}
-        for _ in range(keys):
-            if not (key := self.string()):
-                raise self.damaged("an empty metadata key")
-            whole = vocabulary and key.startswith("tokenizer.")
-            if (value := self.value(whole=whole)) is not None and (whole or key not in _VOCABULARY):
-                metadata[key] = value
+        tensor_count = self.count("tensors", 1 << 20)
+        metadata = self.metadata(self.count("metadata keys", 1 << 16), vocabulary)
         alignment = metadata.get("general.alignment", 32)
         if not isinstance(alignment, int) or alignment < 1 or alignment.bit_count() != 1:
             raise self.damaged("an alignment that is not a power of two")
 
-        parameters: Counter[int] = Counter()
-        found, end = {}, 0
-        for _ in range(tensors):
-            named, rank = self.string(), self.number("I")
-            if not named or rank > 4:
-                raise self.damaged("a tensor with no name or too many dimensions")
-            values = prod(shape := self.numbers("Q", rank)[::-1])
-            kind, offset = self.number("I"), self.number("Q")
-            if values >> 63:
-                raise self.damaged("a tensor of impossible size")
-            # A type newer than our table is the backend's business; only its start is checked.
-            name, block, block_bytes = TENSOR_TYPES.get(kind, (f"type {kind}", 1, 0))
-            found[named] = TensorInfo(name, shape, self.path, offset, values // block * block_bytes)
-            end = max(end, offset + found[named].size_bytes)
-            parameters[kind] += values
-        size, start = len(self.data), self.at + -self.at % alignment
-        if has_weights and tensors and size < (needed := start + end):
-            raise InvalidModel(f"{self.path} is truncated: {size:,} of {needed:,} bytes; {AGAIN}")
-        found = {name: info._replace(offset=start + info.offset) for name, info in found.items()}
-        return Header(metadata, parameters, size, found)
+        listed = [self.tensor() for _ in range(tensor_count)]
+        # The header's offsets count from the first aligned byte after it.
+        start = self.at + -self.at % alignment
+        end = max((start + info.offset + info.size_bytes for _, info in listed), default=0)
+        if has_weights and len(self.data) < end:
+            raise self.truncated(f"{len(self.data):,} of {end:,} bytes")
+        tensors = {name: info._replace(offset=start + info.offset) for name, info in listed}
+        return Header(metadata, tensors, len(self.data))
+
+    def metadata(self, count: int, vocabulary: bool) -> dict[str, Any]:
+        metadata = {}
+        for _ in range(count):
+            key = self.string()
+            if not key:
+                raise self.damaged("an empty metadata key")
+            is_wanted_whole = vocabulary and key.startswith("tokenizer.")
+            value = self.value(whole=is_wanted_whole)
+            if value is not None and (is_wanted_whole or key not in _VOCABULARY):
+                metadata[key] = value
+        return metadata
+
+    def tensor(self) -> tuple[str, TensorInfo]:
+        name = self.string()
+        rank = self.number("I")
+        if not name or rank > 4:
+            raise self.damaged("a tensor with no name or too many dimensions")
+        shape = self.numbers("Q", rank)[::-1]
+        kind = self.number("I")
+        offset = self.number("Q")
+        values = prod(shape)
+        if values >= 1 << 63:
+            raise self.damaged("a tensor of impossible size")
+        # A backend may know a type that is newer than our table, so only its offset is checked.
+        type_name, block_values, block_bytes = TENSOR_TYPES.get(kind, (f"type {kind}", 1, 0))
+        size_bytes = values // block_values * block_bytes
+        return name, TensorInfo(type_name, shape, self.path, offset, size_bytes)
 
     def value(self, *, whole: bool) -> Any:
         """The next typed value, or None for a long array that is not wanted `whole`."""
@@ -137,7 +124,7 @@ class _Reader:
             return self.string() if kind == _STRING else self.number(self.code(kind))
         kind = self.number("I")
         count = self.count("array items", 1 << (23 if kind == _STRING else 30))
-        if count <= _SHORT_ARRAY or (whole and count <= 1 << 23):
+        if count <= _SHORT_ARRAY_ITEMS or (whole and count <= 1 << 23):
             if kind == _STRING:
                 return self.raw_strings(count) if whole else [self.string() for _ in range(count)]
             return list(self.numbers(self.code(kind), count))
@@ -148,20 +135,21 @@ class _Reader:
         return None
 
     def skip_strings(self, count: int) -> None:
-        # Nearly all of the reader's time goes here, on vocabularies, hence the bare loop.
-        length_at, data, at = struct.Struct("<Q").unpack_from, self.data, self.at
+        # Nearly all of the reader's time goes to vocabularies, so this loop uses only locals.
+        length_at = struct.Struct("<Q").unpack_from
+        data, at = self.data, self.at
         last = len(data) - 8
         for _ in range(count):
             if at > last:
-                at += 8
+                at += 8  # past the end, which `skip` reports
                 break
             at += 8 + length_at(data, at)[0]
         self.skip(at - self.at)
 
     def raw_strings(self, count: int) -> list[bytes]:
-        at = self.at
-        self.skip_strings(count)
-        length_at, data = struct.Struct("<Q").unpack_from, self.data
+        length_at = struct.Struct("<Q").unpack_from
+        data, at = self.data, self.at
+        self.skip_strings(count)  # which checks that all of them lie inside the file
         strings = []
         for _ in range(count):
             start = at + 8
@@ -169,11 +157,12 @@ class _Reader:
             strings.append(data[start:at])
         return strings
 
-    def skip(self, size: int) -> int:
-        start, self.at = self.at, self.at + size
+    def skip(self, size_bytes: int) -> int:
+        """Move the cursor on, and return where it was."""
+        self.at += size_bytes
         if self.at > len(self.data):
-            raise InvalidModel(f"{self.path} is truncated: it ends inside its header; {AGAIN}")
-        return start
+            raise self.truncated("it ends inside its header")
+        return self.at - size_bytes
 
     def numbers(self, code: str, count: int) -> tuple[Any, ...]:
         layout = f"<{count}{code}"
@@ -198,4 +187,7 @@ class _Reader:
         return _SCALARS[kind]
 
     def damaged(self, what: str) -> InvalidModel:
-        return InvalidModel(f"{self.path} is damaged: its header has {what}; {AGAIN}")
+        return InvalidModel(f"{self.path} is damaged: its header has {what}; {DOWNLOAD_AGAIN}")
+
+    def truncated(self, how: str) -> InvalidModel:
+        return InvalidModel(f"{self.path} is truncated: {how}; {DOWNLOAD_AGAIN}")
