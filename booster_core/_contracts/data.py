@@ -1,4 +1,4 @@
-"""The base of requests and settings: frozen, and strict about names and numbers."""
+"""The pydantic types that requests and settings are built from."""
 
 from typing import Annotated
 
@@ -13,8 +13,10 @@ def _not_boolean(value: object) -> object:
 
 Int = Annotated[int, BeforeValidator(_not_boolean)]
 Float = Annotated[float, BeforeValidator(_not_boolean)]
-"""For pydantic fields. Its own types take `true`, and so YAML's `on`, for 1."""
+"""Numbers that refuse booleans. pydantic's own take `true`, and so YAML's `on`, for 1."""
 
 
 class Data(BaseModel):
+    """A frozen model that refuses unknown fields, infinity and NaN."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)

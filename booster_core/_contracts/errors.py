@@ -7,7 +7,7 @@ from typing import Self
 class BoosterError(Exception):
     """Base of every error whose message is meant for the user, without a traceback.
 
-    Code that shows the cause alone needs the `fix` given apart. It follows a semicolon.
+    The message is the `cause`, then a semicolon and the `fix`, if one is given apart.
     """
 
     def __init__(self, cause: str = "", *, fix: str = "") -> None:
@@ -17,25 +17,25 @@ class BoosterError(Exception):
 
 
 class InvalidRequest(BoosterError):
-    """The request cannot be served as written. `field` is the dotted path at fault, if known."""
+    """The request cannot be served as written. `field` is the dotted path at fault, if known.
+
+    The message may begin with that path and a colon. `problem` is the message without them.
+    """
 
     def __init__(self, message: str, field: str | None = None) -> None:
         super().__init__(message)
         self.field = field
-
-    @property
-    def problem(self) -> str:
-        """The message, without the field's name before it."""
-        return str(self).removeprefix(f"{self.field}: ")
+        self.problem = message.removeprefix(f"{field}: ")
 
     def renamed(self, names: Mapping[str, str]) -> Self:
-        """The error in a protocol's words. `names` has those for fields, or their leading parts."""
+        """This error in a protocol's words. `names` maps fields, or their leading parts."""
         parts = self.field.split(".") if self.field else []
         for length in range(len(parts), 0, -1):
-            if (ours := ".".join(parts[:length])) in names:
-                field = ".".join([names[ours], *parts[length:]])
-                named = self.problem != str(self)
-                return type(self)(f"{field}: {self.problem}" if named else str(self), field)
+            prefix = ".".join(parts[:length])
+            if prefix in names:
+                field = ".".join([names[prefix], *parts[length:]])
+                message = self.problem if self.problem == str(self) else f"{field}: {self.problem}"
+                return type(self)(message, field)
         return self
 
 
@@ -48,7 +48,7 @@ class RequestTooLarge(InvalidRequest):
 
 
 class RequestTooSlow(InvalidRequest):
-    """The client took too long to send it."""
+    """The client took too long to send its request."""
 
 
 class Unauthorized(BoosterError):
@@ -94,8 +94,8 @@ class TooManyRequests(Unavailable):
 def drop_tracebacks(error: BaseException | None) -> None:
     """Free a failed request at once, even if a frame that raised the error also holds it.
 
-    That makes a reference cycle through the traceback, which holds the locals of every frame. A
-    frontend may do so, and asyncio's TaskGroup does in Python 3.11.
+    Such a frame forms a reference cycle with the traceback, which holds the locals of every frame.
+    A frontend may have one, and asyncio's TaskGroup does in Python 3.11.
     """
     seen = set()
     while error is not None and id(error) not in seen:

@@ -17,26 +17,28 @@ from .gate import Gate
 
 @dataclass(frozen=True)
 class Route:
-    """`path` is a Starlette pattern. The handler is cancelled if its client hangs up."""
+    """One HTTP route. `path` is a Starlette pattern. A client's hang-up cancels the handler."""
 
     method: str
     path: str
     handler: Callable[[Request], Awaitable[Response]]
     _: KW_ONLY
     public: bool = False
-    """It needs no key, and answers while models load. Of the Engine it may ask only `stats`."""
+    """A public route needs no key, answers while models load, and may call only `Engine.stats`."""
     upload: bool = False
-    """Its body is a file of any size, which the handler streams."""
+    """The body is a file of any size, which the handler streams."""
     accept: str | None = None
-    """It may share its path with another, and then gets the requests that name this media type."""
+    """Where routes share a path, this one gets the requests that accept this media type."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FrontendSetup:
+    """What a frontend's factory is given."""
+
     engine: Engine
     gate: Gate
     server_id: str
-    """The config's `id`. Any text, so not fit for a path as it is."""
+    """The config's `id`. It may be any text, so it is not safe in a path."""
     folder: Path
     """Where to keep state: the config's `swap`, else Booster's home. It may not exist yet."""
     options: Any
@@ -46,16 +48,18 @@ class FrontendSetup:
 
 
 class Frontend(ABC):
+    """One API protocol. Only `routes` is required."""
+
     @abstractmethod
     def routes(self) -> Sequence[Route]:
-        """Its HTTP routes, on the port that all frontends share."""
+        """The frontend's HTTP routes, on the port that all frontends share."""
 
     def error_response(self, error: BoosterError, status: int) -> Response:
         """Render an error from one of its routes, or from the core's guards in front of them."""
         return JSONResponse({"error": str(error)}, status)
 
     def openapi(self) -> Mapping[str, Any]:
-        """The `paths` and `components` that it adds to the server's OpenAPI 3.1 description.
+        """The `paths` and `components` to add to the server's OpenAPI 3.1 description.
 
         The core lists every route by itself, with its path parameters, keys and refusals.
         """
@@ -66,13 +70,13 @@ class Frontend(ABC):
         return {}
 
     def example(self, url: str) -> str | None:
-        """A command that a newcomer can paste to try it, shown when the server starts."""
+        """A command that a newcomer can paste to try the frontend, shown when the server starts."""
         return None
 
     def listening(self) -> AbstractAsyncContextManager[str | None]:
         """For a port of its own: entered before any model loads, and left after all have stopped.
 
-        It gives the address to show. The Engine may be used only inside `running`.
+        The context gives the address to show. The Engine may be used only inside `running`.
         """
         return nullcontext()
 
@@ -83,6 +87,6 @@ class Frontend(ABC):
     async def drain(self) -> None:
         """Shutdown has begun: refuse new calls on its own port, and return when the rest end.
 
-        Those that take too long get Unavailable from the Engine. A while later this is cancelled.
+        Calls that take too long get Unavailable from the Engine. Soon after, this is cancelled.
         """
         return

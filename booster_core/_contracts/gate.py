@@ -15,13 +15,15 @@ from pathlib import Path
 from .limits import ServerLimits
 
 KEY_VARIABLES = {"api": "BOOSTER_API_KEY", "admin": "BOOSTER_ADMIN_KEY"}
-"""The environment's variables that hold keys. Workers are started without them."""
+"""The environment variables that hold API keys. Workers are started without them."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Caller:
+    """Who sent a request, and the limits that hold for it."""
+
     tenant: str = ""
-    """Stands for its key, and is no secret. Keep what a frontend stores apart by it."""
+    """The name of the caller's key, which is no secret. Keep stored data apart by this name."""
     request_id: str = ""
     limits: ServerLimits = field(default_factory=ServerLimits)
 
@@ -31,28 +33,28 @@ _NOBODY = Caller()
 
 
 def current_caller() -> Caller:
-    """Whom the running task serves. Tasks that it starts serve the same."""
+    """The caller that the running task serves. Tasks that it starts inherit the caller."""
     return CALLER.get(_NOBODY)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tls:
-    """PEM files, which the core has checked."""
+    """The server's certificate and private key, as PEM files that the core has checked."""
 
     certificate: Path
     key: Path
 
 
 class Gate(ABC):
-    """Inside its blocks the frontend's Engine works for that caller, under the server's limits.
+    """Admits callers. Inside its blocks the frontend's Engine works for one, within the limits.
 
-    Outside them, a server with keys has it raise Unauthorized. So a port that forgets the Gate is
-    closed, not open.
+    Outside them the Engine raises Unauthorized if the server has keys, so a port that forgets the
+    Gate fails closed.
     """
 
     limits: ServerLimits
     tls: Tls | None
-    """If it is set, every port must use it."""
+    """If this is set, every port must use TLS."""
     has_keys: bool
     has_started: asyncio.Event
     """Set once every frontend is running and `admit` lets calls in, or once it never will."""
@@ -69,7 +71,7 @@ class Gate(ABC):
 
     @abstractmethod
     def acting_for(self, tenant: str, operation: str) -> AbstractContextManager[Caller]:
-        """Do work that was admitted earlier, such as a stored job. No limit refuses it again."""
+        """Do work that was admitted earlier, such as a queued task. No limit refuses it again."""
 
     def has_key(self, tenant: str) -> bool:
         """Whether some key has this name now, or the server needs no keys.

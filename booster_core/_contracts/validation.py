@@ -1,4 +1,4 @@
-"""Turns pydantic's findings into one sentence that names the field, the value and the fix."""
+"""Validates with pydantic, and words each error as a sentence with the field, value and fix."""
 
 import difflib
 import reprlib
@@ -24,12 +24,12 @@ def parse_request(model: type[Model], data: object, where: str = "") -> Model:
     If `data` is only a part of a request, `where` is the dotted path to it.
     """
     if isinstance(data, dict) and model.model_config.get("extra") == "forbid":
-        data = _with_one_unknown(data, model)
+        data = _keep_first_unknown_key(data, model)
     try:
         return model.model_validate(data)
     except ValidationError as error:
         inner, problem = _explain(error, model)
-        field = ".".join(filter(None, [where, inner]))
+        field = ".".join(part for part in (where, inner) if part)
         raise InvalidRequest(f"{field}: {problem}" if field else problem, field or None) from None
 
 
@@ -48,10 +48,10 @@ def parse_options(model: type[Model] | None, values: Mapping[str, object], owner
     known = {fold(name): name for name in (model.model_fields if model else ())}
     named = {}
     for key, value in values.items():
-        if (name := known.get(fold(key))) is None:
+        if fold(key) not in known:
             advice = suggest(key, known.values())
             raise InvalidSettings(f"{owner} has no option {brief(key)}; {advice}")
-        named[name] = value
+        named[known[fold(key)]] = value
     try:
         return parse_request(model, named) if model else None
     except InvalidRequest as error:
@@ -59,12 +59,12 @@ def parse_options(model: type[Model] | None, values: Mapping[str, object], owner
 
 
 def fold(key: str) -> str:
-    """Keys match in any letter case, with or without underscores."""
+    """Normalize a key, so that keys match in any letter case and with or without `_` and `-`."""
     return key.lower().replace("_", "").replace("-", "").strip()
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """What to say after naming an unknown `word`."""
+    """The advice to give after an unknown `word`: the closest known one, or else all of them."""
     known = list(known)
     if close := difflib.get_close_matches(word[:100].lower(), known, n=1, cutoff=0.7):
         return f"did you mean {close[0]!r}?"
@@ -72,11 +72,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def brief(value: object) -> str:
-    """A user's value as it may stand in a message: quoted, escaped and short."""
+    """A user's value, made safe for a message: quoted, escaped and short."""
     return _brief.repr(value)
 
 
-def _with_one_unknown(data: dict[Any, Any], model: type[BaseModel]) -> dict[Any, Any]:
+def _keep_first_unknown_key(data: dict[Any, Any], model: type[BaseModel]) -> dict[Any, Any]:
     """Only the first unknown key is reported, and pydantic would make an error for every one."""
     if len(data) < _MANY_KEYS:
         return data
@@ -86,10 +86,11 @@ def _with_one_unknown(data: dict[Any, Any], model: type[BaseModel]) -> dict[Any,
 
 
 def _explain(error: ValidationError, model: type[BaseModel]) -> tuple[str, str]:
-    finding = error.errors(include_url=False)[0]
-    location = [str(part)[:100] for part in finding["loc"] if part != "[key]"]
+    """The field and the problem of the first fault that pydantic found."""
+    fault = error.errors(include_url=False)[0]
+    location = [str(part)[:100] for part in fault["loc"] if part != "[key]"]
     field = ".".join(location)
-    match finding["type"]:
+    match fault["type"]:
         case "missing":
             return field, "is required"
         case "extra_forbidden" if len(location) == 1:
@@ -97,14 +98,14 @@ def _explain(error: ValidationError, model: type[BaseModel]) -> tuple[str, str]:
         case "extra_forbidden":
             return field, "unknown field"
         case "value_error":
-            return field, str(finding["ctx"]["error"])
+            return field, str(fault["ctx"]["error"])
         case "model_type" | "dict_type":
-            return field, f"should be an object, not {brief(finding['input'])}"
+            return field, f"should be an object, not {brief(fault['input'])}"
         case "tuple_type" | "list_type":
-            return field, f"should be a list, not {brief(finding['input'])}"
+            return field, f"should be a list, not {brief(fault['input'])}"
         case "too_long":
-            return field, f"may have at most {finding['ctx']['max_length']} items"
+            return field, f"may have at most {fault['ctx']['max_length']} items"
         case "too_short":
             return field, "may not be empty"
-    problem = finding["msg"].removeprefix("Input ").removeprefix("String ")
-    return field, f"{problem.split(', unable')[0]}, not {brief(finding['input'])}"
+    problem = fault["msg"].removeprefix("Input ").removeprefix("String ")
+    return field, f"{problem.split(', unable')[0]}, not {brief(fault['input'])}"

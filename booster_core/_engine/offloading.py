@@ -22,7 +22,7 @@ _IS_LARGE: ContextVar[bool] = ContextVar("is_large", default=False)
 async def offload(work: Callable[..., Result], *arguments: Any, size_bytes: int = 0) -> Result:
     """Call `work`, on a thread if the request that the running task serves is large.
 
-    It is large once `read_json` has read a large body for it, or a call has given a large
+    A request is large once `read_json` has read a large body for it, or a call has given a large
     `size_bytes`. `current_caller()` works on the thread too.
     """
     if size_bytes > _SMALL_BYTES:
@@ -36,5 +36,5 @@ async def offload(work: Callable[..., Result], *arguments: Any, size_bytes: int 
 
 @lru_cache(64)
 def _thread_of(tenant: str) -> ThreadPoolExecutor:
-    """With one thread each, a key neither waits for others nor crowds the loop out of the GIL."""
+    """With one thread, a tenant neither waits for others nor starves the loop of the GIL."""
     return ThreadPoolExecutor(1, thread_name_prefix="offload")

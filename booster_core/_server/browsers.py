@@ -8,49 +8,50 @@ from collections.abc import Collection, Mapping
 from .._contracts.errors import Forbidden
 from .._contracts.validation import brief
 
-# Nobody can register these. Containers reach their machine as host.docker.internal.
-_PRIVATE_ENDINGS = (".localhost", ".internal")
+# Nobody can register a name under these. Containers reach their machine as host.docker.internal.
+_RESERVED_DOMAINS = (".localhost", ".internal")
 
 
 class BrowserRules:
+    """Checks `Host` against DNS rebinding, and `Origin` against cross-site requests."""
+
     def __init__(self, origins: Collection[str], hosts: Collection[str] | None) -> None:
-        """`hosts` are names of the server beside the usual ones. With None, any will do."""
+        """`hosts` are the server's names beside the usual ones. None allows any name."""
         self.origins = [origin.rstrip("/").lower() for origin in origins]
         self._hosts = None
         if hosts is not None and "*" not in hosts:
-            self._hosts = set(map(_name, [*hosts, "localhost", socket.gethostname()]))
+            self._hosts = set(map(_host_name, [*hosts, "localhost", socket.gethostname()]))
 
     def check(self, headers: Mapping[str, str]) -> None:
-        host, origin = headers.get("host", ""), headers.get("origin")
-        # A page can point its own name at this machine, and is then its own origin.
-        if self._hosts is not None and not (
-            _is_unclaimable(name := _name(host)) or name in self._hosts
-        ):
-            raise Forbidden(
-                f"this server does not answer to the name {brief(name)}; "
-                "if it is yours, start the server with --allow-host"
-            )
-        # Any page can make a browser post here, since bodies need no JSON Content-Type.
+        host = headers.get("host", "")
+        if self._hosts is not None:
+            name = _host_name(host)
+            if name not in self._hosts and _can_be_registered(name):
+                raise Forbidden(
+                    f"this server does not answer to the name {brief(name)}; "
+                    "if it is yours, start the server with --allow-host"
+                )
+        # CORS is not enough: bodies need no JSON Content-Type, so a POST needs no preflight.
+        origin = headers.get("origin")
         if origin is None or "*" in self.origins or origin in self.origins:
             return
-        if origin.partition("://")[2].lower() != (host.lower() or "?"):
+        if not host or origin.partition("://")[2].lower() != host.lower():
             raise Forbidden(
                 f"requests from the web page {brief(origin)} are not allowed; "
                 "to allow them, start the server with --allow-origin"
             )
 
 
-def _name(host: str) -> str:
-    """Without a port, brackets or the last dot. An operator may have given a whole URL."""
+def _host_name(host: str) -> str:
+    """The name without a port, brackets or a final dot. An operator may give a whole URL."""
     host = re.sub(r"\Ahttps?://|/\Z", "", host.strip().lower())
     return re.sub(r":\d*\Z", "", host).strip("[]").removesuffix(".")
 
 
-def _is_unclaimable(name: str) -> bool:
-    if not name or name.endswith(_PRIVATE_ENDINGS):
-        return True
+def _can_be_registered(name: str) -> bool:
+    """Whether a web page's owner could hold this name, and point it at this machine."""
     try:
         ipaddress.ip_address(name)
     except ValueError:
-        return False
-    return True
+        return bool(name) and not name.endswith(_RESERVED_DOMAINS)
+    return False

@@ -1,9 +1,15 @@
-"""The server's Gate."""
+"""The gate admits each request by its API key and that key's quotas, and then logs and counts it.
+
+`admit` is `record` and `authorize` together. HTTP routes call the two apart, so that they can send
+a refusal while the request is still being recorded.
+"""
 
 import asyncio
+import re
+import secrets
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from .._contracts.errors import Unavailable
 from .._contracts.gate import CALLER, Caller, Gate, Tls
@@ -11,93 +17,95 @@ from .._contracts.limits import ServerLimits
 from .keys import Keys
 from .metrics import Metrics
 from .quotas import Quotas
-from .request_context import VISIT, Visit, request_id, status_of
+from .request_context import REQUEST_CONTEXT, RequestContext, status_of
+
+_PLAIN_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 
 
 class ServerGate(Gate):
+    """The Gate of a real server. It is closed while the first models load, and after shutdown."""
+
     def __init__(self, keys: Keys, limits: ServerLimits, tls: Tls | None = None) -> None:
         self.keys, self.limits, self.tls = keys, limits, tls
         self.has_keys = keys.are_needed
+        self.has_started = asyncio.Event()
         self.quotas = Quotas(limits)
         self.metrics = Metrics(self.quotas)
-        self.refusal: str | None = "the server is loading its models; try again shortly"
-        self.has_started = asyncio.Event()
+        self._why_closed: str | None = "the server is loading its models; try again shortly"
 
     def open(self) -> None:
-        self.refusal = None
+        self._why_closed = None
         self.has_started.set()
 
     def close(self) -> None:
-        self.refusal = "the server is shutting down"
+        self._why_closed = "the server is shutting down"
         self.has_started.set()
 
     def check_open(self) -> None:
-        if self.refusal:
-            raise Unavailable(self.refusal)
-
-    @contextmanager
-    def admit(
-        self, operation: str, headers: Mapping[str, str], *, client: str = ""
-    ) -> Iterator[Caller]:
-        with self.record(operation, headers, client) as visit, self.let_in(visit, headers):
-            self.check_open()
-            yield CALLER.get()
-
-    @contextmanager
-    def acting_for(self, tenant: str, operation: str) -> Iterator[Caller]:
-        with self.record(operation, {}) as visit:
-            visit.standing, visit.tenant = "background", tenant
-            visit.is_admin = not self.keys.has_admin
-            visit.changes_only_own = self._keeps_owners_apart()
-            with self._as_caller(visit):
-                yield CALLER.get()
+        if self._why_closed:
+            raise Unavailable(self._why_closed)
 
     def has_key(self, tenant: str) -> bool:
         return not self.has_keys or self.keys.has_name(tenant)
 
     @contextmanager
+    def admit(
+        self, operation: str, headers: Mapping[str, str], *, client: str = ""
+    ) -> Iterator[Caller]:
+        with self.record(operation, headers, client) as context, self.authorize(context, headers):
+            self.check_open()
+            yield CALLER.get()
+
+    @contextmanager
+    def acting_for(self, tenant: str, operation: str) -> Iterator[Caller]:
+        with self.record(operation, {}) as context:
+            context.is_background = True
+            self._identify(context, tenant, has_admin_key=False)
+            yield CALLER.get()
+
+    @contextmanager
     def record(
         self, operation: str, headers: Mapping[str, str], client: str = ""
-    ) -> Iterator[Visit]:
-        """The first half of `admit`: whatever happens in the block is logged and counted."""
-        visit = Visit(
-            id=request_id(headers.get("x-request-id", "")), operation=operation, client=client
-        )
-        token = VISIT.set(visit)
+    ) -> Iterator[RequestContext]:
+        """Give the block a request context, and log and count the request when the block ends."""
+        request_id = headers.get("x-request-id", "")
+        if not _PLAIN_ID.fullmatch(request_id):
+            request_id = secrets.token_hex(8)
+        context = RequestContext(id=request_id, operation=operation, client=client)
+        context_token = REQUEST_CONTEXT.set(context)
+        caller_token = CALLER.set(Caller(request_id=request_id, limits=self.limits))
         try:
-            with self._as_caller(visit):
-                yield visit
+            yield context
         except BaseException as error:
-            visit.status, visit.error = status_of(error), error
+            context.note_error(error)
+            context.status = status_of(type(error))
             raise
         finally:
-            VISIT.reset(token)
-            took_s = time.perf_counter() - visit.began
-            if visit.status in (None, 200):  # a stream can fail after its headers
-                visit.status = status_of(visit.error) if visit.error else 200
-            if visit.standing != "background":
-                self.metrics.count_request(visit, took_s)
-            if visit.standing != "background" or visit.model:
-                visit.log(took_s)
-            visit.error = None  # its traceback holds the request
+            CALLER.reset(caller_token)
+            REQUEST_CONTEXT.reset(context_token)
+            took_s = time.perf_counter() - context.started_at
+            if context.has_failed and context.status == 200:  # a stream failed after its headers
+                context.status = status_of(context.error_types[-1])
+            if not context.is_background:
+                self.metrics.count_request(context, took_s)
+            if not context.is_background or context.model:
+                context.log(took_s)
 
-    @contextmanager
-    def let_in(self, visit: Visit, headers: Mapping[str, str]) -> Iterator[None]:
-        """The second half: the key, and its quotas."""
-        key = self.keys.find(headers) if self.has_keys else None
-        visit.standing, visit.tenant = "admitted", key.tenant if key else ""
-        visit.is_admin = key.is_admin if key and self.keys.has_admin else True
-        visit.changes_only_own = self._keeps_owners_apart()
-        with self.quotas.request(visit.tenant), self._as_caller(visit):
-            yield
+    def authorize(
+        self, context: RequestContext, headers: Mapping[str, str]
+    ) -> AbstractContextManager[None]:
+        """Check the request's API key. The block holds a place in that key's quotas."""
+        if self.has_keys:
+            key = self.keys.find(headers)
+            self._identify(context, key.tenant, has_admin_key=key.is_admin)
+        else:
+            self._identify(context, "", has_admin_key=False)
+        return self.quotas.request(context.tenant)
 
-    def _keeps_owners_apart(self) -> bool:
-        return self.keys.has_several_names and not self.keys.has_admin
-
-    @contextmanager
-    def _as_caller(self, visit: Visit) -> Iterator[None]:
-        token = CALLER.set(Caller(tenant=visit.tenant, request_id=visit.id, limits=self.limits))
-        try:
-            yield
-        finally:
-            CALLER.reset(token)
+    def _identify(self, context: RequestContext, tenant: str, *, has_admin_key: bool) -> None:
+        """Without admin keys, each key may change models, though not those of another name."""
+        context.is_admitted = True
+        context.tenant = tenant
+        context.is_admin = has_admin_key or not self.keys.has_admin
+        context.changes_only_own = self.keys.has_several_names and not self.keys.has_admin
+        CALLER.set(Caller(tenant=tenant, request_id=context.id, limits=self.limits))

@@ -1,189 +1,206 @@
-"""The Engine as frontends get it: each call is its caller's, within the limits, and counted."""
+"""The Engine that frontends get. It wraps the real one, so that no frontend can skip a guard."""
 
 import time
-from collections.abc import AsyncGenerator, Collection, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Collection, Sequence
 from contextlib import AbstractContextManager, ExitStack, aclosing
-from typing import Literal, TypeVar
+from typing import Any, TypeVar
 
 from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
 from .._contracts.engine import Engine, ModelDetails, ModelFit, ModelInfo, ModelStats
-from .._contracts.errors import InvalidRequest, Unauthorized
+from .._contracts.errors import Forbidden, InvalidRequest, Unauthorized
 from .._contracts.events import Event, Finished, Started
+from .._contracts.importer import Progress
+from .._contracts.library import Library
+from .._contracts.limits import CountLimit
 from .._contracts.request import GenerateRequest, ModelRequest
 from .._engine.offloading import offload
 from .gate import ServerGate
-from .guarded_library import GuardedLibrary
-from .request_context import VISIT, Visit
+from .request_context import REQUEST_CONTEXT, RequestContext
 
 Request = TypeVar("Request", bound=ModelRequest)
 
-_NAME_CHARACTERS = 4096  # as long as a path can be
+_MAX_NAME_CHARACTERS = 4096  # as long as a path can be
 
 
 class GuardedEngine(Engine):
+    """Serves only admitted callers, each as its key's tenant, within the limits, and counted."""
+
     def __init__(self, engine: Engine, gate: ServerGate) -> None:
         self._engine, self._gate, self._metrics = engine, gate, gate.metrics
-        self.library = GuardedLibrary(engine.library, self._visit)
+        self.library = GuardedLibrary(engine.library, self._admitted)
 
     async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
-        visit, began = self._visit(), time.perf_counter()
-        request = await self._checked(GenerateRequest.of(request), visit)
-        model, has_token, has_finished = "", False, False
-        with ExitStack() as place:
-            place.enter_context(self._queued(visit))
+        context = self._admitted()
+        started_at = time.perf_counter()
+        request = await self._checked(request)
+        model = ""
+        has_first_token = has_counted_prompt = False
+        with context.noting_errors(), ExitStack() as place_in_queue:
+            place_in_queue.enter_context(self._queued())
             async with aclosing(self._engine.generate(request)) as events:
-                while True:
-                    try:
-                        event = await anext(events)
-                    except StopAsyncIteration:
-                        return
-                    except Exception as error:
-                        visit.error = error
-                        raise
+                async for event in events:
                     if isinstance(event, Started):
-                        place.close()
-                        model = visit.model = event.model
-                    elif not has_token:
-                        has_token, now = True, time.perf_counter()
-                        self._metrics.count_first_token(model, now - began)
-                        visit.first_token_s = visit.first_token_s or now - visit.began
+                        place_in_queue.close()
+                        model = context.model = event.model
+                    elif not has_first_token:
+                        has_first_token = True
+                        self._metrics.count_first_token(context, model, started_at)
                     if isinstance(event, Finished):
                         usage = event.usage
-                        if not has_finished:
-                            self._count(visit, model, usage.prompt_tokens, usage.cached_tokens)
-                        has_finished, visit.error = True, None
-                        visit.output_tokens += usage.output_tokens
-                        self._metrics.count_answer(model, usage)
+                        if not has_counted_prompt:  # several choices share one prompt
+                            has_counted_prompt = True
+                            self._metrics.count_prompt(
+                                context, model, usage.prompt_tokens, usage.cached_tokens
+                            )
+                        self._metrics.count_answer(context, model, usage)
+                        context.has_failed = False
                     yield event
 
     async def check(self, request: GenerateRequest | str) -> None:
-        with self._queued(visit := self._visit()):
-            await self._engine.check(await self._checked(GenerateRequest.of(request), visit))
+        with self._queued(), self._admitted().noting_errors():
+            await self._engine.check(await self._checked(request))
 
     async def count_tokens(self, request: GenerateRequest | str) -> int:
-        with self._queued(visit := self._visit()):
-            return await self._engine.count_tokens(
-                await self._checked(GenerateRequest.of(request), visit)
-            )
+        with self._queued():
+            return await self._engine.count_tokens(await self._checked(request))
 
     async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
-        with self._queued(visit := self._visit()):
-            result = await self._engine.embed(self._owned(EmbedRequest.of(request), visit))
-        self._count(visit, result.model, result.prompt_tokens)
+        with self._queued():
+            result = await self._engine.embed(self._with_tenant(EmbedRequest.of(request)))
+        self._metrics.count_prompt(self._admitted(), result.model, result.prompt_tokens)
         return result
 
     async def rerank(self, request: RerankRequest) -> Ranking:
-        with self._queued(visit := self._visit()):
-            result = await self._engine.rerank(self._owned(request, visit))
-        self._count(visit, result.model, result.prompt_tokens)
+        with self._queued():
+            result = await self._engine.rerank(self._with_tenant(request))
+        self._metrics.count_prompt(self._admitted(), result.model, result.prompt_tokens)
         return result
 
     async def tokenize(
         self, text: str, model: str | None = None, *, framed: bool = False
     ) -> list[int]:
-        with self._translating("text_characters", len(text), "text"):
-            return await self._engine.tokenize(text, _short(model), framed=framed)
+        with self._queued_within("text_characters", len(text), "text"):
+            return await self._engine.tokenize(text, _checked_name(model), framed=framed)
 
     async def pieces(self, tokens: Sequence[int], model: str | None = None) -> list[bytes]:
-        with self._translating("token_ids", len(tokens), "tokens"):
-            return await self._engine.pieces(tokens, _short(model))
+        with self._queued_within("token_ids", len(tokens), "tokens"):
+            return await self._engine.pieces(tokens, _checked_name(model))
 
     async def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:
-        with self._translating("token_ids", len(tokens), "tokens"):
-            return await self._engine.detokenize(tokens, _short(model))
+        with self._queued_within("token_ids", len(tokens), "tokens"):
+            return await self._engine.detokenize(tokens, _checked_name(model))
 
     async def models(self) -> list[ModelInfo]:
-        self._visit()
+        self._admitted()
         return await self._engine.models()
 
     async def model(self, name: str | None = None) -> ModelInfo:
-        self._visit()
-        return await self._engine.model(_short(name))
+        self._admitted()
+        return await self._engine.model(_checked_name(name))
 
     async def describe(self, name: str | None = None) -> ModelDetails:
-        self._visit()
-        return await self._engine.describe(_short(name))
+        self._admitted()
+        return await self._engine.describe(_checked_name(name))
 
     async def fit(self, name: str | None = None) -> ModelFit:
-        with self._queued(self._visit()):
-            return await self._engine.fit(_short(name))
+        with self._queued():
+            return await self._engine.fit(_checked_name(name))
 
-    async def load(
-        self,
-        name: str | None = None,
-        *,
-        context: int | None = None,
-        keep_alive_s: float | None = None,
-    ) -> ModelInfo:
-        with self._queued(self._visit()):
-            return await self._engine.load(_short(name), context=context, keep_alive_s=keep_alive_s)
+    async def load(self, name: str | None = None, **options: Any) -> ModelInfo:
+        with self._queued():
+            return await self._engine.load(_checked_name(name), **options)
 
     async def unload(self, name: str | None = None) -> None:
-        self._visit()
-        await self._engine.unload(_short(name))
+        self._admitted()
+        await self._engine.unload(_checked_name(name))
 
     async def forget(self, records: Collection[str]) -> None:
-        """No caller is needed, since what expires is erased on nobody's behalf."""
+        """No caller is needed, since expired records are erased on nobody's behalf."""
         await self._engine.forget(records)
 
     async def stats(self) -> list[ModelStats]:
-        if VISIT.get(None) is None:  # a public route may ask, for health
-            self._visit()
+        if REQUEST_CONTEXT.get(None) is None:  # a public route has a context, and may ask too
+            self._admitted()
         return await self._engine.stats()
 
-    def _visit(self) -> Visit:
-        visit = VISIT.get(None)
-        if self._gate.has_keys and (visit is None or visit.standing == "stranger"):
+    def _admitted(self) -> RequestContext:
+        """The running request's context, or Unauthorized if the gate has not admitted it."""
+        context = REQUEST_CONTEXT.get(None)
+        if self._gate.has_keys and not (context and context.is_admitted):
             raise Unauthorized(
                 "this server needs an API key, and this frontend asked for none; "
                 "its author must use the Engine inside Gate.admit or Gate.acting_for"
             )
-        return visit or Visit(id="", operation="", is_admin=True)
+        return context or RequestContext(is_admin=True)
 
-    def _owned(self, request: Request, visit: Visit) -> Request:
-        """A frontend may divide a key's tenant further, and can never name another key's."""
-        _short(request.model)
-        if not self._gate.has_keys and not visit.tenant:
-            return request
-        tenant = f"{visit.tenant}/{request.tenant}" if request.tenant else visit.tenant
-        return request.model_copy(update={"tenant": tenant})
+    def _queued(self) -> AbstractContextManager[None]:
+        """Hold a place in the server's queue, for an admitted request."""
+        return self._gate.quotas.place_in_queue(self._admitted())
 
-    async def _checked(self, request: GenerateRequest, visit: Visit) -> GenerateRequest:
-        if visit.standing != "background":
+    def _queued_within(
+        self, limit: CountLimit, count: int, field: str
+    ) -> AbstractContextManager[None]:
+        if not self._admitted().is_background:
+            self._gate.limits.check(limit, count, field)
+        return self._queued()
+
+    async def _checked(self, request: GenerateRequest | str) -> GenerateRequest:
+        request = GenerateRequest.of(request)
+        if not self._admitted().is_background:
             limits = self._gate.limits
-            limits.check("messages", len(request.messages or ()), "messages")
+            messages = request.messages or ()
+            limits.check("messages", len(messages), "messages")
             limits.check("stop_strings", len(request.stop), "stop")
-            _short(request.sampling.sampler, "sampling.sampler")
+            _checked_name(request.sampling.sampler, "sampling.sampler")
             limits.check("choices", request.n, "n")
-            calls = [call for message in request.messages or () for call in message.tool_calls]
-            limits.check("messages", len(calls), "messages", unit="tool calls")
-            arguments = [call.arguments for call in calls]
+            arguments = [call.arguments for message in messages for call in message.tool_calls]
+            limits.check("messages", len(arguments), "messages", unit="tool calls")
             size_bytes = sum(map(len, arguments))
             await offload(limits.check_json, arguments, "messages", size_bytes=size_bytes)
-        return self._owned(request, visit)
+        return self._with_tenant(request)
 
-    def _translating(
-        self, limit: Literal["text_characters", "token_ids"], count: int, field: str
-    ) -> AbstractContextManager[None]:
-        if (visit := self._visit()).standing != "background":
-            self._gate.limits.check(limit, count, field)
-        return self._queued(visit)
-
-    def _queued(self, visit: Visit) -> AbstractContextManager[None]:
-        is_owed = visit.standing == "background"
-        return self._gate.quotas.place_in_queue(visit.tenant, is_owed=is_owed)
-
-    def _count(self, visit: Visit, model: str, tokens: int, cached_tokens: int = 0) -> None:
-        visit.model = model
-        visit.prompt_tokens += tokens
-        visit.cached_tokens += cached_tokens
-        self._metrics.count_prompt(model, tokens, cached_tokens)
+    def _with_tenant(self, request: Request) -> Request:
+        """A frontend may divide a key's tenant further, and can never name another key's."""
+        _checked_name(request.model)
+        tenant = self._admitted().tenant
+        if not self._gate.has_keys and not tenant:
+            return request
+        if request.tenant:
+            tenant = f"{tenant}/{request.tenant}"
+        return request.model_copy(update={"tenant": tenant})
 
 
-def _short(name: str | None, field: str = "model") -> str | None:
-    """Names are parsed, compared and quoted on the event loop."""
-    if name and len(name) > _NAME_CHARACTERS:
-        raise InvalidRequest(
-            f"{field}: a name may have at most {_NAME_CHARACTERS} characters; check the name", field
-        )
+class GuardedLibrary(Library):
+    """Only an admin key may change models or, on a server without one, each model's owner."""
+
+    def __init__(self, library: Library, get_context: Callable[[], RequestContext]) -> None:
+        self._library, self._get_context = library, get_context
+
+    def pull(self, reference: str, **options: Any) -> AsyncGenerator[Progress, None]:
+        return self._for_caller().pull(reference, **options)
+
+    def create(self, name: str, **options: Any) -> AsyncGenerator[Progress, None]:
+        return self._for_caller().create(name, **options)
+
+    async def remove(self, name: str) -> None:
+        await self._for_caller().remove(name)
+
+    async def has_upload(self, digest: str) -> bool:
+        return await self._for_caller().has_upload(digest)
+
+    async def upload(self, digest: str, chunks: AsyncIterable[bytes]) -> None:
+        await self._for_caller().upload(digest, chunks)
+
+    def _for_caller(self) -> Library:
+        context = self._get_context()
+        if not context.is_admin:
+            raise Forbidden("this key may use models but not change them; send an admin key")
+        return self._library.for_owner(context.tenant, only_own=context.changes_only_own)
+
+
+def _checked_name(name: str | None, field: str = "model") -> str | None:
+    """Refuse a huge name, because names are parsed, compared and quoted on the event loop."""
+    if name and len(name) > _MAX_NAME_CHARACTERS:
+        problem = f"a name may have at most {_MAX_NAME_CHARACTERS} characters; check the name"
+        raise InvalidRequest(f"{field}: {problem}", field)
     return name

@@ -1,4 +1,4 @@
-"""Takes the port before any model loads, so that a taken one is an error at once."""
+"""Opens the server's ports. That comes before any model loads, so a taken port fails at once."""
 
 import contextlib
 import errno
@@ -20,36 +20,34 @@ def listen(host: str, port: int, flag: str = "--port") -> list[socket.socket]:
         raise InvalidSettings(
             f"the host {host!r} is not a known name or address; try 127.0.0.1, or 0.0.0.0 for all"
         ) from None
+    addresses = list(dict.fromkeys((entry[0], entry[4]) for entry in found))
     sockets: list[socket.socket] = []
-    failure = None
-    for family, address in dict.fromkeys((entry[0], entry[4]) for entry in found):
+    for family, address in addresses:
         try:
             server = socket.create_server(
                 (address[0], port, *address[2:]), family=family, backlog=2048
             )
         except OSError as error:
-            failure = error
-            if error.errno in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT):
-                continue  # `localhost` names ::1 even where IPv6 is off
+            # `localhost` names ::1 even where IPv6 is off, so one address that works is enough.
+            is_absent = error.errno in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
+            if is_absent and (sockets or (family, address) != addresses[-1]):
+                continue
             for opened in sockets:
                 opened.close()
-            sockets = []
-            break
+            raise InvalidSettings(_explain(error, host, port, flag)) from None
         # Connections inherit this. Without it, a stream's chunks wait for the last one's ACK.
         server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sockets.append(server)
         port = server.getsockname()[1]
-    if sockets or failure is None:
-        return sockets
-    if failure.errno == errno.EADDRINUSE:
-        raise InvalidSettings(
-            f"port {port} on {host} is taken; stop what uses it, or pick another with {flag}"
-        )
-    if failure.errno == errno.EACCES:
-        raise InvalidSettings(f"you may not listen on port {port}; pick one above 1023 with {flag}")
-    raise InvalidSettings(
-        f"{host} is not an address of this machine ({failure.strerror}); try --host 127.0.0.1"
-    )
+    return sockets
+
+
+def _explain(error: OSError, host: str, port: int, flag: str) -> str:
+    if error.errno == errno.EADDRINUSE:
+        return f"port {port} on {host} is taken; stop what uses it, or pick another with {flag}"
+    if error.errno == errno.EACCES:
+        return f"you may not listen on port {port}; pick one above 1023 with {flag}"
+    return f"{host} is not an address of this machine ({error.strerror}); try --host 127.0.0.1"
 
 
 def local_address(host: str, port: int) -> str:
@@ -59,7 +57,7 @@ def local_address(host: str, port: int) -> str:
 
 
 def url(host: str, port: int, *, tls: bool) -> str:
-    return f"http{'s' * tls}://{local_address(host, port)}"
+    return f"{'https' if tls else 'http'}://{local_address(host, port)}"
 
 
 def is_loopback(sockets: list[socket.socket]) -> bool:
@@ -67,17 +65,18 @@ def is_loopback(sockets: list[socket.socket]) -> bool:
 
 
 def files_needed(connections: int) -> int:
-    return 2 * connections + 1024  # on two ports, and the server's own
+    return 2 * connections + 1024  # the connections of two ports, and the server's own files
 
 
 def allow_open_files(connections: int) -> None:
-    """The usual 1024 would run out before the limit on connections is reached."""
+    """Raise the limit on open files, whose usual 1024 is below the limit on connections."""
     if sys.platform != "win32":
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         wanted = files_needed(connections)
-        wanted = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        if hard != resource.RLIM_INFINITY:
+            wanted = min(wanted, hard)
         if 0 <= soft < wanted:
             with contextlib.suppress(OSError, ValueError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

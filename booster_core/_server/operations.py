@@ -1,10 +1,9 @@
-"""How a frontend writes its part of the OpenAPI description."""
+"""Helpers with which a frontend describes its routes as OpenAPI operations."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema
 
 Json = dict[str, Any]
 
@@ -12,28 +11,22 @@ Json = dict[str, Any]
 _BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
 
 
-class _Untitled(GenerateJsonSchema):
-    def field_title_should_be_set(self, schema: object) -> bool:
-        return False
-
-
-def schema_of(shape: object = dict, /, **fields: object) -> Json:
+def schema_of(shape: Any = dict, /, **fields: object) -> Json:
     """The JSON Schema of `shape`, without references. `fields` add or replace properties.
 
-    A shape is a type that pydantic knows and that does not hold itself, a schema, a tuple of
-    shapes for any one of them, or a list of shapes for an array of them.
+    A shape is a type that pydantic knows and that is not recursive, a schema, a tuple of shapes
+    for any one of them, or a list of shapes for an array of them.
     """
     if isinstance(shape, Mapping):
         schema = dict(shape)
     elif isinstance(shape, tuple):
-        schema = {"anyOf": list(map(schema_of, shape))} if shape[1:] else schema_of(shape[0])
+        schema = {"anyOf": list(map(schema_of, shape))} if len(shape) > 1 else schema_of(shape[0])
     elif isinstance(shape, list):
         schema = {"type": "array", "items": schema_of(tuple(shape))}
     elif shape is dict:
         schema = {"type": "object"}
     else:
-        adapter: TypeAdapter[Any] = TypeAdapter(cast(Any, shape))
-        schema = adapter.json_schema(schema_generator=_Untitled)
+        schema = TypeAdapter(shape).json_schema()
         schema = _inlined(schema, schema.pop("$defs", {}))
     if fields:
         added = {name: schema_of(field) for name, field in fields.items()}
@@ -42,21 +35,22 @@ def schema_of(shape: object = dict, /, **fields: object) -> Json:
 
 
 def _inlined(node: Any, definitions: Json) -> Any:
-    """Without classes' names and docstrings too, which are not written for clients."""
+    """Resolve references, and drop class names and docstrings, which are not meant for clients."""
     if isinstance(node, list):
         return [_inlined(item, definitions) for item in node]
     if not isinstance(node, dict):
         return node
     if isinstance(node.get("$ref"), str):
         node = definitions[node["$ref"].rpartition("/")[2]] | node
-    return {
-        _BOUNDS.get(key, key) if isinstance(value, int | float) else key: _inlined(
-            value, definitions
-        )
-        for key, value in node.items()
-        if not (key in ("$ref", "title", "description") and isinstance(value, str))
-        and (key, value) != ("default", None)
-    }
+    # A property may be named like a keyword, so each test below also looks at the value.
+    inlined = {}
+    for key, value in node.items():
+        is_label = key in ("$ref", "title", "description") and isinstance(value, str)
+        if key in _BOUNDS and isinstance(value, int | float):
+            inlined[_BOUNDS[key]] = value
+        elif not is_label and (key, value) != ("default", None):
+            inlined[key] = _inlined(value, definitions)
+    return inlined
 
 
 def describe_route(
@@ -75,16 +69,19 @@ def describe_route(
     operation: Json = {"summary": summary}
     if query:
         schema = schema_of(query)
+        required = schema.get("required", ())
         operation["parameters"] = [
-            {"name": name, "in": "query", "schema": one}
-            | {"required": name in schema.get("required", ())}
-            for name, one in schema["properties"].items()
+            {"name": name, "in": "query", "schema": field, "required": name in required}
+            for name, field in schema["properties"].items()
         ]
     if body is not None:
-        sent = {"schema": schema_of(body)} | ({} if example is None else {"example": example})
+        sent: Json = {"schema": schema_of(body)}
+        if example is not None:
+            sent["example"] = example
         operation["requestBody"] = {"required": True, "content": {"application/json": sent}}
-    content = {} if answer is None else {"application/json": {"schema": schema_of(answer)}}
+    success: Json = {"description": "The answer."}
+    if answer is not None:
+        success["content"] = {"application/json": {"schema": schema_of(answer)}}
     if streams:
-        content[streams] = {}
-    done = {"description": "The answer."} | ({"content": content} if content else {})
-    return operation | {"responses": {"200": done}}
+        success.setdefault("content", {})[streams] = {}
+    return operation | {"responses": {"200": success}}

@@ -1,36 +1,34 @@
-"""Runs the Engine and the frontends until the process is told to stop."""
+"""Runs the Engine, the frontends and the HTTP server until the process is told to stop."""
 
 import asyncio
 import contextlib
 import gc
 import logging
+import os
 import signal
+import socket
+import ssl
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
-from socket import socket
 from typing import Any
 
 import uvicorn
-
-from booster_api_status.about import About
 
 from .._contracts.engine import Engine
 from .._contracts.errors import BoosterError, InvalidSettings
 from .._contracts.frontend import Frontend, FrontendSetup
 from .._hooks.registry import Plugins
-from .app import build_app
+from .app import Health, build_app
 from .browsers import BrowserRules
-from .connection import Connection, tls_context
+from .connection import Connection
 from .gate import ServerGate
 from .guarded_engine import GuardedEngine
-from .status import Status
-from .systemd import notify, watched
 
 logger = logging.getLogger(__name__)
 
 LAST_WORDS_S = 2
-"""After the drain, for clients to read the errors that end their answers."""
+"""The grace period after the drain, in which clients read the errors that end their answers."""
 
 
 def make_frontends(setups: Mapping[str, FrontendSetup], plugins: Plugins) -> dict[str, Frontend]:
@@ -48,20 +46,18 @@ def make_frontends(setups: Mapping[str, FrontendSetup], plugins: Plugins) -> dic
     return frontends
 
 
-def with_the_cores(
+def with_builtin_routes(
     frontends: Mapping[str, Frontend], engine: Engine, gate: ServerGate, plugins: Plugins
 ) -> dict[str, Frontend]:
-    described = {**frontends, "core.about": About(GuardedEngine(engine, gate), plugins, frontends)}
-    return {**described, "the core": Status(engine, described, gate)}
-
-
-class _Http(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # they are Server's
+    """Add the health routes and the component `status_api`, a Frontend that describes the rest."""
+    others = {**frontends, "core.health": Health(engine, frontends.values(), gate)}
+    status = plugins.component("status_api", GuardedEngine(engine, gate), gate, plugins, others)
+    return {**others, "core.status": status}
 
 
 class Server:
+    """Starts the parts of a server in order, and stops them gracefully."""
+
     def __init__(
         self,
         engine: Engine,
@@ -72,13 +68,17 @@ class Server:
     ) -> None:
         self._engine, self._frontends, self._gate = engine, frontends, gate
         self.addresses: dict[str, str] = {}
-        """Of the frontends that have a port of their own."""
-        self._told_to_stop, self._out_of_patience = asyncio.Event(), asyncio.Event()
-        everyone = with_the_cores(frontends, engine, gate, plugins)
-        connection: Any = partial(Connection, gate, tls_context(gate.tls) if gate.tls else None)
+        """The address of each frontend that has a port of its own."""
+        self.should_stop = asyncio.Event()
+        self._should_skip_drain = asyncio.Event()
+        tls = None
+        if gate.tls:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(gate.tls.certificate, gate.tls.key)
+        make_connection: Any = partial(Connection, gate, tls)
         config = uvicorn.Config(
-            build_app(everyone, gate, browsers),
-            http=connection,
+            build_app(with_builtin_routes(frontends, engine, gate, plugins), gate, browsers),
+            http=make_connection,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -88,101 +88,101 @@ class Server:
             # Longer than clients keep idle connections, so they never reuse one that is closing.
             timeout_keep_alive=120,
         )
-        self._http = _Http(config)
+        self._uvicorn = uvicorn.Server(config)
         logging.getLogger("uvicorn.error").addFilter(_is_a_fault)
 
     async def run(
         self,
-        sockets: list[socket],
+        sockets: list[socket.socket],
         ready: Callable[[], Awaitable[None]],
         drained: Callable[[], Awaitable[None]],
     ) -> None:
-        """Ports open before models load, so that probes are answered meanwhile."""
+        """Serve until told to stop. Ports open before models load, so that probes get answers."""
         async with contextlib.AsyncExitStack() as stack:
-            stack.enter_context(self._signals())
+            stack.enter_context(self._handling_signals())
             for name, frontend in self._frontends.items():
                 if address := await stack.enter_async_context(frontend.listening()):
                     self.addresses[name] = address
-            http = asyncio.create_task(self._http.serve(sockets))
-            http.add_done_callback(lambda _: self._told_to_stop.set())
-            stack.push_async_callback(self._end_http, http)
+            http = asyncio.create_task(self._uvicorn.serve(sockets))
+            http.add_done_callback(lambda _: self.should_stop.set())
+            stack.push_async_callback(self._stop_http, http)
             await stack.enter_async_context(self._engine)
             for frontend in self._frontends.values():
                 await stack.enter_async_context(frontend.running())
-            stack.enter_context(_short_pauses())
+            stack.enter_context(_tuned_for_latency())
             self._gate.open()
             await ready()
-            notify("READY=1")
-            async with watched():
-                await self._told_to_stop.wait()
-                await self._shut_down(http, drained)
+            _notify_systemd("READY=1")
+            stack.callback(asyncio.create_task(_feed_systemd_watchdog()).cancel)
+            await self.should_stop.wait()
+            await self._shut_down(http, drained)
 
     async def _shut_down(
         self, http: asyncio.Task[None], drained: Callable[[], Awaitable[None]]
     ) -> None:
-        """Answers get a while to finish. Then the Engine ends the rest with a clear error."""
-        notify("STOPPING=1")
+        """Give answers `drain_s` to finish. Then the Engine ends the rest with a clear error."""
+        _notify_systemd("STOPPING=1")
         self._gate.close()
-        self._http.should_exit = True
+        self._uvicorn.should_exit = True
         draining = asyncio.gather(*(frontend.drain() for frontend in self._frontends.values()))
-        parts: list[asyncio.Future[Any]] = [http, draining]
-        both = asyncio.create_task(asyncio.wait(parts))
-        impatience = asyncio.create_task(self._out_of_patience.wait())
-        await asyncio.wait(
-            [both, impatience], timeout=self._gate.limits.drain_s, return_when="FIRST_COMPLETED"
-        )
-        impatience.cancel()
+        ports: list[asyncio.Future[Any]] = [http, draining]
+        idle = asyncio.create_task(asyncio.wait(ports))
+        skipped = asyncio.create_task(self._should_skip_drain.wait())
+        drain_s = self._gate.limits.drain_s
+        await asyncio.wait([idle, skipped], timeout=drain_s, return_when=asyncio.FIRST_COMPLETED)
+        skipped.cancel()
         await drained()
         closing = asyncio.create_task(self._engine.close())
-        await asyncio.wait([both], timeout=LAST_WORDS_S)
+        await asyncio.wait([idle], timeout=LAST_WORDS_S)
         draining.cancel()
-        await self._end_http(http)
+        await self._stop_http(http)
         await closing
         with contextlib.suppress(asyncio.CancelledError):
             await draining
 
-    async def _end_http(self, http: asyncio.Task[None]) -> None:
+    async def _stop_http(self, http: asyncio.Task[None]) -> None:
+        """Stop uvicorn, and abort the connections and requests that do not end at once."""
         self._gate.close()
-        self._http.should_exit = True
+        self._uvicorn.should_exit = True
         await asyncio.wait([http], timeout=0.25)
-        self._http.force_exit = True
-        for connection in list(self._http.server_state.connections):
+        self._uvicorn.force_exit = True
+        for connection in list(self._uvicorn.server_state.connections):
             connection.transport.abort()
-        for task in self._http.server_state.tasks:
+        for task in self._uvicorn.server_state.tasks:
             task.cancel()
         await asyncio.wait([http], timeout=1)
         if http.done():
             http.result()
 
     @contextlib.contextmanager
-    def _signals(self) -> Iterator[None]:
+    def _handling_signals(self) -> Iterator[None]:
+        """A signal stops the server, or cancels its start. A second Ctrl-C skips the drain."""
         loop, main = asyncio.get_running_loop(), asyncio.current_task()
         assert main
 
         def stop(number: int) -> None:
-            if not (self._gate.has_started.is_set() or self._told_to_stop.is_set()):
+            if self.should_stop.is_set():
+                if number == signal.SIGINT:
+                    self._should_skip_drain.set()
+            elif not self._gate.has_started.is_set():
                 main.cancel()
-            if self._told_to_stop.is_set() and number == signal.SIGINT:
-                self._out_of_patience.set()
-            self._told_to_stop.set()
+            self.should_stop.set()
 
-        def handle(number: int, _: object) -> None:
-            loop.call_soon_threadsafe(stop, number)
+        def handle_exit(sig: int, frame: object) -> None:
+            loop.call_soon_threadsafe(stop, sig)
 
-        before = {s: signal.signal(s, handle) for s in (signal.SIGINT, signal.SIGTERM)}
+        self._uvicorn.handle_exit = handle_exit  # type: ignore[method-assign]
         try:
-            yield
+            with self._uvicorn.capture_signals():
+                yield
         except asyncio.CancelledError:
-            if not self._told_to_stop.is_set():
+            if not self.should_stop.is_set():
                 raise
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
 
 
 @contextlib.contextmanager
-def _short_pauses() -> Iterator[None]:
-    """Shortens the loop's waits for the garbage collector, and for threads that hold the GIL."""
+def _tuned_for_latency() -> Iterator[None]:
+    """Shorten the event loop's waits for threads that hold the GIL, and for garbage collection."""
     usual_s = sys.getswitchinterval()
     # The loop gives the GIL up at each system call, and waits this long to get it back.
     sys.setswitchinterval(0.001)
@@ -197,6 +197,22 @@ def _short_pauses() -> Iterator[None]:
 
 
 def _is_a_fault(record: logging.LogRecord) -> bool:
-    """uvicorn also logs clients' mistakes, and each connection that it drops at shutdown."""
+    """A log filter. uvicorn also logs clients' mistakes, and each request cancelled at shutdown."""
     cancelled = record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError)
     return record.levelno >= logging.ERROR and not cancelled
+
+
+def _notify_systemd(state: str) -> None:
+    """Report the server's state as sd_notify(3) does, if systemd is listening."""
+    if sys.platform == "linux" and (address := os.environ.get("NOTIFY_SOCKET")):
+        address = "\0" + address[1:] if address.startswith("@") else address
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as unix:
+            unix.sendto(state.encode(), socket.MSG_DONTWAIT, address)
+
+
+async def _feed_systemd_watchdog() -> None:
+    """Send a heartbeat four times in each WatchdogSec, to show that the event loop still runs."""
+    timeout_us = os.environ.get("WATCHDOG_USEC", "")
+    while timeout_us.isdecimal() and int(timeout_us):
+        _notify_systemd("WATCHDOG=1")
+        await asyncio.sleep(int(timeout_us) / 4e6)

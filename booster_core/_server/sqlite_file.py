@@ -1,4 +1,4 @@
-"""Where a frontend keeps its state: a SQLite file, its one thread, and what to say of faults."""
+"""A frontend's SQLite file: its name, its one thread, its format version and its errors."""
 
 import asyncio
 import errno
@@ -19,16 +19,16 @@ from .._contracts.errors import Unavailable
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_ELSEWHERE = "another `swap` folder (--swap DIR)"
-_MAKE_ROOM = f"check the free disk space and the permissions, or use {_ELSEWHERE}"
-_QUIET_S = 600  # a problem that was gone for this long is logged anew
+_OTHER_FOLDER = "another `swap` folder (--swap DIR)"
+_MAKE_ROOM = f"check the free disk space and the permissions, or use {_OTHER_FOLDER}"
+_LOG_AGAIN_S = 600  # a problem that was gone for this long is logged again
 _PAGE_BYTES = 1024  # small, as each padded row costs one page more
 
 
 class SqliteFile:
     """One server's file in `FrontendSetup.folder`. Its owner connects, and chooses the pragmas.
 
-    `name` begins the file's name. `contents` is a plural for messages, such as "jobs".
+    `name` begins the file's name. `contents` is a plural for messages, such as "notes".
 
     `PRAGMA secure_delete` alone does not erase a row. When SQLite rebalances a B-tree, it leaves
     copies of the rows that it moved in the pages that they came from. It never moves the part of a
@@ -45,12 +45,12 @@ class SqliteFile:
         self.path = folder / f"{name}-{plain_id}-{digest}.sqlite"
         self._contents = contents
         self._thread = ThreadPoolExecutor(1, f"{name}-database")
-        self._problem, self._problem_at = "", 0.0
+        self._last_problem, self._last_problem_at = "", 0.0
 
     async def run(self, work: Callable[[], T]) -> T:
-        """Call `work` on the file's thread, after all that were asked for before it.
+        """Call `work` on the file's thread, after all work that was submitted earlier.
 
-        If the caller is cancelled, it runs either whole or not at all. An OSError or a
+        If the caller is cancelled, `work` runs either whole or not at all. An OSError or a
         sqlite3.Error is raised as Unavailable.
         """
         return await asyncio.wrap_future(self._thread.submit(self._call, work))
@@ -66,21 +66,21 @@ class SqliteFile:
             self.path.touch(0o600)  # SQLite gives its side files the same mode
 
     def version(self, db: sqlite3.Connection, latest: int) -> int:
-        """Its `user_version`, which is 0 if it is new. A later or a foreign file is refused."""
+        """The file's `user_version`, 0 if it is new. A later format or foreign file is refused."""
         version, tables = db.execute(
             "SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version"
         ).fetchone()
         if version > latest:
             raise self.unavailable(
                 f"{self.path} has format {version}, and this Booster reads only formats up to "
-                f"{latest}; upgrade Booster, or use {_ELSEWHERE}"
+                f"{latest}; upgrade Booster, or use {_OTHER_FOLDER}"
             )
         if version < 1 and tables:
             raise sqlite3.DatabaseError("it is another program's database")
         return max(int(version), 0)
 
     def prepare(self, db: sqlite3.Connection, latest: int, padded: Sequence[str]) -> None:
-        """Call it before making or upgrading the tables. It takes the file out of WAL mode.
+        """Call this before making or upgrading the tables. The file leaves WAL mode.
 
         The file is rewritten with small pages, which also drops any deleted text that lingers in
         it. If the disk lacks room for that and for a copy of the tables, nothing is changed.
@@ -104,11 +104,12 @@ class SqliteFile:
         db.execute("VACUUM")
 
     def unavailable(self, cause: str) -> Unavailable:
-        """The error to raise. A problem that goes on is logged once."""
+        """Make the error to raise, and log it. A problem that persists is logged once."""
         problem = f"{self._contents} are unavailable: {cause}"
-        if problem != self._problem or time.monotonic() > self._problem_at + _QUIET_S:
+        now = time.monotonic()
+        if problem != self._last_problem or now > self._last_problem_at + _LOG_AGAIN_S:
             logger.warning("%s", problem)
-        self._problem, self._problem_at = problem, time.monotonic()
+        self._last_problem, self._last_problem_at = problem, now
         return Unavailable(problem)
 
     def _call(self, work: Callable[[], T]) -> T:
@@ -116,7 +117,7 @@ class SqliteFile:
             return work()
         except (OSError, sqlite3.Error) as error:
             cause = self._explain(error)
-        raise self.unavailable(cause)
+        raise self.unavailable(cause)  # raised here, so that it holds no frames of `work`
 
     def _explain(self, error: Exception) -> str:
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)  # bad UTF-8 has none
@@ -125,7 +126,7 @@ class SqliteFile:
                 return f"{self.path} cannot be written ({error.strerror}); {_MAKE_ROOM}"
             case OSError():
                 cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-                return f"{self.path.parent} cannot be used ({cause}); use {_ELSEWHERE}"
+                return f"{self.path.parent} cannot be used ({cause}); use {_OTHER_FOLDER}"
             case sqlite3.OperationalError() if code != sqlite3.SQLITE_ERROR:
                 return f"{self.path} cannot be written ({error}); {_MAKE_ROOM}"
         return f"{self.path} is damaged ({error}); restore it or move it away, and restart"

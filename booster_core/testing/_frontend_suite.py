@@ -1,6 +1,7 @@
 """The contract of a Frontend, as tests."""
 
 import json
+import logging
 import re
 import socket
 from collections.abc import Callable, Iterator, Mapping
@@ -14,33 +15,20 @@ import pytest
 from starlette.responses import Response
 from starlette.routing import compile_path
 
-from booster_api_status.openapi import describe
-
 from .._contracts import errors as errors
 from .._contracts.frontend import Frontend, Route
 from .._engine.local import LocalEngine
 from .._hooks.registry import Offer, Plugins
 from .._server.request_context import status_of
-from ._serving import CONTEXT, KEY, Serving, make_frontend
+from ._serving import CONTEXT, KEY, RecordingGate, Serving, make_frontend
 from ._suite import Suite, fail, kept, require, unfailing
 
 _NOT_OBJECTS = [b"", b'{"a": ', b"\xff\xfe{", b"[]", b"7", b"[" * 5000]
-# No text is among them, which a route might take for something to fetch or to delete.
+# None of these is a string, which a route might take for something to fetch or to delete.
 _WRONG_VALUES: list[object] = [None, -1.5, True, [[]], [None], {"": []}]
-_ERRORS = (
-    errors.InvalidRequest,
-    errors.ContextExceeded,
-    errors.RequestTooLarge,
-    errors.RequestTooSlow,
-    errors.Unauthorized,
-    errors.Forbidden,
-    errors.ModelNotFound,
-    errors.InvalidModel,
-    errors.DeadlineExceeded,
-    errors.TooManyRequests,
-    errors.Unavailable,
-    errors.BoosterError,
-)
+_CLASSES = [each for each in vars(errors).values() if isinstance(each, type)]
+_ERRORS = [each for each in _CLASSES if issubclass(each, errors.BoosterError)]
+_Serve = Callable[[Path | None], Serving]
 _NEED_ASK = (
     "test_it_answers",
     "test_answers_at_the_same_time_reach_their_own_clients",
@@ -52,7 +40,7 @@ _NEED_ASK = (
 class FrontendSuite(Suite):
     """Serves the frontend alone on loopback, with a key, over a fake backend.
 
-    That answers `Say "TEXT".` with TEXT, and any other prompt with `Hello.`
+    The backend answers `Say "TEXT".` with TEXT, and any other prompt with `Hello.`
     """
 
     _kind = "frontend"
@@ -87,16 +75,14 @@ class FrontendSuite(Suite):
     @pytest.fixture
     def _serve(
         self, tmp_path_factory: pytest.TempPathFactory, _installed: Plugins, _offer: Offer
-    ) -> Callable[[Path | None], Serving]:
+    ) -> _Serve:
         options = _offer.parse_options(self.options)
         return lambda model: Serving(
             _offer, options, _installed, tmp_path_factory.mktemp("server"), model
         )
 
     @pytest.fixture
-    def _serving(
-        self, request: pytest.FixtureRequest, model: Path, _serve: Callable[[Path | None], Serving]
-    ) -> Serving:
+    def _serving(self, request: pytest.FixtureRequest, model: Path, _serve: _Serve) -> Serving:
         serving = kept(request, f"server of {model}", lambda: _serve(model))
         serving.take_faults()
         return serving
@@ -110,14 +96,14 @@ class FrontendSuite(Suite):
 
     @pytest.fixture
     def _frontend(self, tmp_path: Path, _offer: Offer) -> Frontend:
-        """One that is not started."""
-        return make_frontend(_offer, _offer.parse_options(self.options), LocalEngine(), tmp_path)[0]
+        """A frontend that is not started."""
+        return _unstarted(_offer, self.options, tmp_path)
 
-    def test_it_starts_and_stops_cleanly(self, _serve: Callable[[Path | None], Serving]) -> None:
+    def test_it_starts_and_stops_cleanly(self, _serve: _Serve) -> None:
         with _serve(None) as serving:
             port = re.search(r"127\.0\.0\.1:(\d+)", serving.own_address or serving.url)
-            require(port, f"Listen on setup.host, and not at {serving.own_address}.")
-            assert port
+            if not port:
+                fail(f"Listen on setup.host, and not at {serving.own_address}.")
             require(_is_open(int(port[1])), "`listening` must yield the address that it opened.")
         require(not _is_open(int(port[1])), "Close the port when `listening` is left.")
         require(
@@ -136,24 +122,25 @@ class FrontendSuite(Suite):
         with ThreadPoolExecutor(len(texts)) as pool:
             list(pool.map(lambda text: self._require_said(_serving, address, text), texts))
 
-    def test_a_wrong_key_gets_no_answer(self, address: str) -> None:
-        with suppress(Exception):
-            text = self.ask(address, f"not-{KEY}", 'Say "Secret".')
-            fail(
-                f"With a wrong key, ask returned {text!r} and did not raise. Let no public route "
-                "ask a model, and serve each call on a port of your own inside gate.admit."
-            )
+    def test_a_wrong_key_gets_no_answer(self, _serving: Serving, address: str) -> None:
+        demand = "Let no public route ask a model, and use gate.admit on a port of your own."
+        outcome = self._refused(_serving, address, f"not-{KEY}", 'Say "Secret".', demand)
+        is_refused = any(request.status == 401 for request in _serving.gate.requests)
+        require(is_refused, f"The server never refused the wrong key: {outcome}. {demand}")
 
     def test_a_refusal_of_the_engine_reaches_the_client(
         self, _serving: Serving, address: str
     ) -> None:
         demand = "Let a BoosterError leave the handler, or send it in your protocol's own way."
-        with suppress(Exception):
-            text = self.ask(address, KEY, "Too long. " * CONTEXT)
-            fail(f"For a prompt past the context, ask returned {text[:80]!r}. {demand}")
+        outcome = self._refused(_serving, address, KEY, "Too long. " * CONTEXT, demand)
+        faults = _serving.take_faults()
+        require(not faults, f"{demand} Before a stream's headers, wait for Started.{faults}")
+        requests = _serving.gate.requests
+        is_refused = any(errors.ContextExceeded in request.error_types for request in requests)
+        is_server_error = any(request.status >= 500 for request in requests)
         require(
-            not (faults := _serving.take_faults()),
-            f"{demand} Before a stream's headers, wait for Started: see stream_response.{faults}",
+            is_refused and not is_server_error,
+            f"A prompt past the context must be refused as ContextExceeded: {outcome}. {demand}",
         )
 
     def test_a_route_needs_a_key_unless_it_is_public(
@@ -165,16 +152,14 @@ class FrontendSuite(Suite):
         )
         for route in _serving.frontend.routes():
             status = _send(_http, route, None, key=None).status_code
-            require(
-                (status == 401) != route.public and status != 500,
-                f"Without a key, {_named(route)} gave {status}. "
-                + (
-                    "A public route may ask the Engine only for stats."
-                    if route.public
-                    else "It must be 401: have error_response use the status that it is given."
-                )
-                + _serving.take_faults(),
-            )
+            if route.public:
+                is_right = status not in (401, 500)
+                demand = "A public route may ask the Engine only for stats."
+            else:
+                is_right = status == 401
+                demand = "It must be 401: have error_response use the status that it is given."
+            faults = _serving.take_faults()
+            require(is_right, f"Without a key, {_named(route)} gave {status}. {demand}{faults}")
 
     def test_no_malformed_request_is_an_internal_error(
         self, _serving: Serving, _http: httpx2.Client
@@ -205,7 +190,7 @@ class FrontendSuite(Suite):
 
     def test_every_error_is_rendered_with_its_message_and_status(self, _frontend: Frontend) -> None:
         for kind in _ERRORS:
-            status = status_of(error := kind("cause-and-fix"))
+            error, status = kind("cause-and-fix"), status_of(kind)
             with unfailing(f"error_response({error!r})", "It must render every BoosterError."):
                 response = _frontend.error_response(error, status)
             require(
@@ -218,10 +203,11 @@ class FrontendSuite(Suite):
             )
 
     def test_its_openapi_is_sound(
-        self, _frontend: Frontend, caplog: pytest.LogCaptureFixture
+        self, _http: httpx2.Client, caplog: pytest.LogCaptureFixture
     ) -> None:
-        describe({self.name: _frontend}, has_keys=True)
-        require(not caplog.messages, f"Correct `openapi`: {'; '.join(caplog.messages)}")
+        _http.get("/openapi.json", headers={"x-api-key": KEY}).raise_for_status()
+        faults = [each.getMessage() for each in caplog.records if each.levelno > logging.INFO]
+        require(not faults, f"Correct `openapi`: {'; '.join(faults)}")
 
     def test_its_openapi_describes_only_routes_that_it_has(self, _frontend: Frontend) -> None:
         routes = {(compile_path(r.path)[1], r.method.lower()) for r in _frontend.routes()}
@@ -243,13 +229,21 @@ class FrontendSuite(Suite):
         for name, offer in _installed.offers("frontend").items():
             theirs = set()
             with suppress(errors.BoosterError, pytest.fail.Exception):  # its own suite's business
-                other, _ = make_frontend(offer, offer.parse_options({}), LocalEngine(), tmp_path)
-                theirs = {_named(route) for route in other.routes()}
+                theirs = {_named(route) for route in _unstarted(offer, {}, tmp_path).routes()}
             require(
                 name == self.name or own.isdisjoint(theirs),
                 f"{name} serves {sorted(own & theirs)} too, so no server with both would start. "
                 "Choose other paths.",
             )
+
+    def _refused(self, serving: Serving, address: str, key: str, prompt: str, demand: str) -> str:
+        """Require that `ask` raises, and describe how. `serving.gate.requests` are its requests."""
+        serving.gate.requests = []
+        try:
+            fail(f"ask returned {self.ask(address, key, prompt)!r:.80}, not an error. {demand}")
+        except Exception as error:  # a failure of pytest's is no Exception
+            statuses = [request.status for request in serving.gate.requests]
+            return f"ask raised {error!r}, and the server recorded {statuses}"
 
     def _require_said(self, serving: Serving, address: str, text: str) -> None:
         try:
@@ -264,6 +258,11 @@ class FrontendSuite(Suite):
             f"The model said {text!r}, but ask returned {said!r}. Give the Engine the whole "
             "prompt, return all of the text, and keep no request's state on self.",
         )
+
+
+def _unstarted(offer: Offer, options: Mapping[str, Any], folder: Path) -> Frontend:
+    parsed = offer.parse_options(options)
+    return make_frontend(offer, parsed, LocalEngine(), RecordingGate(), folder)
 
 
 def _named(route: Route) -> str:
@@ -287,7 +286,7 @@ def _send(
 
 
 def _described_fields(document: Mapping[str, Any], route: Route) -> list[str] | None:
-    """Of the JSON object that its OpenAPI says the route needs. None if it says no such thing."""
+    """The fields of the JSON object that the route's OpenAPI requires, or None if there is none."""
     with suppress(LookupError, TypeError):
         body = document["paths"][compile_path(route.path)[1]][route.method.lower()]["requestBody"]
         schema = body["content"]["application/json"]["schema"]

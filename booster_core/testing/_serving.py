@@ -1,7 +1,7 @@
 """A real server with one frontend, on a thread of the test's process."""
 
 import asyncio
-import logging
+import logging.handlers
 import sys
 import threading
 from collections.abc import Iterator
@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .._contracts.engine import Engine
 from .._contracts.frontend import Frontend, FrontendSetup
 from .._contracts.limits import ServerLimits
 from .._contracts.settings import ModelSettings
@@ -20,6 +19,7 @@ from .._server.gate import ServerGate
 from .._server.guarded_engine import GuardedEngine
 from .._server.keys import Keys, parse_keys
 from .._server.listener import listen, url
+from .._server.request_context import RequestContext
 from .._server.server import Server
 from . import _quoting_plugin
 from ._suite import fail, require, unfailing
@@ -29,10 +29,24 @@ CONTEXT = 512
 _START_S, _STOP_S = 120, 30
 
 
+class RecordingGate(ServerGate):
+    """A gate with one key, which keeps the context of each request for the tests to examine."""
+
+    def __init__(self) -> None:
+        keys = parse_keys([("the key", f"tester:{KEY}")], admin=False)
+        super().__init__(Keys(keys), ServerLimits())
+        self.requests: list[RequestContext] = []
+
+    @contextmanager
+    def record(self, operation: str, headers: Any, client: str = "") -> Iterator[RequestContext]:
+        with super().record(operation, headers, client) as context:
+            self.requests.append(context)
+            yield context
+
+
 def make_frontend(
-    offer: Offer, options: Any, engine: Engine, folder: Path
-) -> tuple[Frontend, ServerGate]:
-    gate = ServerGate(Keys(parse_keys([("the key", f"tester:{KEY}")], admin=False)), ServerLimits())
+    offer: Offer, options: Any, engine: LocalEngine, gate: ServerGate, folder: Path
+) -> Frontend:
     setup = FrontendSetup(
         engine=GuardedEngine(engine, gate),
         gate=gate,
@@ -45,58 +59,44 @@ def make_frontend(
         frontend = offer.factory(setup)
     if not isinstance(frontend, Frontend):
         fail(f"The factory must return a Frontend, not {type(frontend).__name__}.")
-    return frontend, gate
-
-
-class _Threaded(Server):
-    @contextmanager
-    def _signals(self) -> Iterator[None]:
-        yield  # they are pytest's
-
-    def stop(self) -> None:
-        self._told_to_stop.set()
-
-
-class _Faults(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__(logging.ERROR)
-        self.texts: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.texts.append(self.format(record))
+    return frontend
 
 
 class Serving:
-    """Runs inside `with`. Without a `model` no worker starts."""
+    """A server that runs inside a `with` block. Without a `model`, no worker starts."""
 
     def __init__(
         self, offer: Offer, options: Any, plugins: Plugins, folder: Path, model: Path | None
     ) -> None:
         self._name, self._folder = offer.name, folder
         engine = LocalEngine(*([_settings(model)] if model else []))
-        self.frontend, gate = make_frontend(offer, options, engine, folder)
+        self.gate = RecordingGate()
+        self.frontend = make_frontend(offer, options, engine, self.gate, folder)
         with unfailing("Joining its routes", "Return a list of Routes, on paths of your own."):
             frontends = {offer.name: self.frontend}
-            self._server = _Threaded(engine, frontends, gate, BrowserRules((), [HOST]), plugins)
-        self._faults, self._is_up = _Faults(), threading.Event()
+            self._server = Server(engine, frontends, self.gate, BrowserRules((), [HOST]), plugins)
+        self._faults = logging.handlers.BufferingHandler(sys.maxsize)
+        self._faults.setLevel(logging.ERROR)
+        self._is_up = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._error: Exception | None = None
         self.stray_tasks: list[str] = []
-        """Those that were still running when the server had stopped."""
+        """The tasks that were still running when the server had stopped."""
 
     @property
     def own_address(self) -> str | None:
         return self._server.addresses.get(self._name)
 
     def take_faults(self) -> str:
-        """What has been logged as an error since the last call, to end a message with."""
-        texts, self._faults.texts = self._faults.texts, []
+        """The errors logged since the last call, as text for the end of a failure's message."""
+        records, self._faults.buffer = self._faults.buffer, []
+        texts = [self._faults.format(record) for record in records]
         return "\nThe server logged: " + "\n".join(texts) if texts else ""
 
     def __enter__(self) -> "Serving":
         self._sockets = listen(HOST, 0)
         self.url = url(HOST, self._sockets[0].getsockname()[1], tls=False)
-        # A worker finds its backend by an entry point, on the path that it takes from us.
+        # A worker finds the fake backend by an entry point, on the sys.path that it inherits.
         info = self._folder / f"{_quoting_plugin.NAME}-0.dist-info"
         info.mkdir()
         (info / "METADATA").write_text(f"Name: {_quoting_plugin.NAME}\nVersion: 0\n")
@@ -115,7 +115,7 @@ class Serving:
 
     def _end(self, step: str) -> None:
         with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._server.stop)
+            self._loop.call_soon_threadsafe(self._server.should_stop.set)
         self._thread.join(_STOP_S)
         logging.getLogger().removeHandler(self._faults)
         sys.path.remove(str(self._folder))
@@ -138,7 +138,7 @@ class Serving:
             self._loop = asyncio.get_running_loop()
             await self._server.run(self._sockets, ready, drained=lambda: asyncio.sleep(0))
             if others := asyncio.all_tasks() - {asyncio.current_task()}:
-                _, stray = await asyncio.wait(others, timeout=0.5)  # a cancelled one needs a turn
+                _, stray = await asyncio.wait(others, timeout=0.5)  # cancelled ones end here
                 self.stray_tasks = [repr(task.get_coro()) for task in stray]
 
         try:

@@ -75,7 +75,7 @@ def test_a_client_that_says_nothing_is_held_to_both_limits(small):
         assert is_closed(third)
 
 
-def test_strangers_who_read_nothing_give_way_to_a_key(small):
+def test_clients_without_a_key_are_evicted_for_one_with_a_key(small):
     with ExitStack() as stack:
         for path, headers in [("/open", ""), ("/open", ""), ("/loaded", KEY)]:
             status, client = get(small, path, headers)
@@ -83,7 +83,7 @@ def test_strangers_who_read_nothing_give_way_to_a_key(small):
             assert status == 200
 
 
-def test_keys_do_not_and_the_refusal_is_logged_and_counted(small):
+def test_busy_clients_with_a_key_stay_and_the_refusal_is_logged_and_counted(small):
     with ExitStack() as stack:
         for path, expected in [("/closed", 200), ("/closed", 200), (None, 429)]:
             status, client = get(small, path, KEY)

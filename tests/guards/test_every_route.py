@@ -150,7 +150,7 @@ def test_a_public_route_answers_anyone(keyed, name):
     assert {status for status, _ in answers} == {200}
 
 
-def test_a_stranger_is_not_told_which_routes_there_are(keyed):
+def test_a_client_without_a_key_is_not_told_which_routes_there_are(keyed):
     for method, path in ("GET", "/nowhere"), ("PUT", "/v1/models"):
         assert fetch(keyed, method, path, {})[0] == 401
 

@@ -18,7 +18,7 @@ from booster_core import InvalidSettings, ServerLimits, Unauthorized
 from booster_core._contracts.errors import Forbidden
 from booster_core._server.browsers import BrowserRules
 from booster_core._server.gate import ServerGate
-from booster_core._server.request_context import VISIT
+from booster_core._server.request_context import REQUEST_CONTEXT
 from support.certificates import self_signed
 from support.server import Server, booster, wait_until
 
@@ -179,7 +179,7 @@ class KeyFiles:
         admitted = ""
         for secret in secrets:
             with suppress(Unauthorized), self.gate.admit("test", bearer(secret)):
-                admitted += secret.upper() if VISIT.get().is_admin else secret
+                admitted += secret.upper() if REQUEST_CONTEXT.get().is_admin else secret
         return admitted
 
 
@@ -205,10 +205,10 @@ def test_a_faulty_file_revokes_what_it_lacks_and_keeps_the_rest(files, fault, ca
     files.users.write_bytes(FAULTS[fault])
     assert files.valid() == "aRO"
     assert (files.gate.has_key("ann"), files.gate.has_key("bob")) == (True, False)
-    assert caplog.text.count("Until that is mended, 1 of its keys work") == 1
+    assert caplog.text.count("Until that is fixed, 1 of its keys work") == 1
 
 
-def test_a_faulty_file_adds_no_key_until_it_is_mended(files):
+def test_a_faulty_file_adds_no_key_until_it_is_fixed(files):
     files.users.write_text("<<<<<<< ours\nann:a\n=\ncy:c\n>>>>>>> theirs\n")
     assert files.valid("abc=") == "a"
     files.users.write_text("ann:a\ncy:c\n")

@@ -154,6 +154,15 @@ def test_a_large_body_is_refused_before_it_ends(tight, rest):
         assert client.recv(12) == b"HTTP/1.1 413"
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1"])
+def test_a_body_must_be_utf_8(tight, encoding):
+    text = '{"prompt": "é", "max_tokens": 1}'
+    assert tight.call("POST", "/naive", text.encode("utf-8-sig"), ANN)[0] == 200
+    status, answer = tight.call("POST", "/naive", text.encode(encoding), ANN)
+    assert status == 400
+    assert "not UTF-8" in answer["error"]
+
+
 def test_an_upload_may_be_large_and_long(tight):
     with connect(tight) as client:
         client.sendall(HEAD % b"/file" + b"connection: close\r\ncontent-length: 8000000\r\n\r\n")

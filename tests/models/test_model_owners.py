@@ -13,8 +13,8 @@ from booster_config_file.access import read_keys
 from booster_config_file.flags import Flags
 from booster_core import Forbidden, Preset, ServerLimits
 from booster_core._server.gate import ServerGate
-from booster_core._server.guarded_library import GuardedLibrary
-from booster_core._server.request_context import VISIT
+from booster_core._server.guarded_engine import GuardedLibrary
+from booster_core._server.request_context import REQUEST_CONTEXT
 from support.core import open_store
 from support.hub import write_gguf
 from support.server import Server
@@ -31,7 +31,9 @@ class Clients:
         self.gate = ServerGate(read_keys(Flags(flags, {}), file, None), ServerLimits())
         self.gate.open()
         store = open_store(plugins=plugins)
-        self.library = GuardedLibrary(LocalLibrary(store, store.find, lambda: None), VISIT.get)
+        self.library = GuardedLibrary(
+            LocalLibrary(store, store.find, lambda: None), REQUEST_CONTEXT.get
+        )
 
     def pull(self, key, reference, name=None):
         self.follow(key, lambda: self.library.pull(reference, name=name))

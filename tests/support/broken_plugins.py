@@ -18,10 +18,12 @@ from booster_core import (
     Frontend,
     Guesser,
     InvalidRequest,
+    NotFound,
     Prompt,
     PromptFormat,
     Route,
     Sampler,
+    Unavailable,
     hookimpl,
     read_json,
 )
@@ -472,6 +474,40 @@ class SwallowsErrors(Plain):
         with suppress(BoosterError):
             return await super().answer(prompt)
         return ""
+
+
+@caught("a_wrong_key_gets_no_answer", "The server never refused the wrong key")
+class FailsForAnyKey(Plain):
+    """Its route is open to all, and `ask` raises only because the route is broken."""
+
+    def routes(self):
+        return [Route("POST", "/ask", self.ask, public=True)]
+
+    async def answer(self, prompt):
+        raise NotFound("there is nothing here")
+
+
+@caught("a_refusal_of_the_engine_reaches_the_client", "the server recorded [503]")
+class InvitesRetries(Plain):
+    async def answer(self, prompt):
+        try:
+            return await super().answer(prompt)
+        except BoosterError:
+            raise Unavailable("try again") from None
+
+
+@caught("a_refusal_of_the_engine_reaches_the_client", "the server recorded [500]")
+class HidesTheCause(Plain):
+    async def ask(self, request):
+        with suppress(BoosterError):
+            return await super().ask(request)
+        return JSONResponse("failed", 500)
+
+
+@caught("a_refusal_of_the_engine_reaches_the_client", "must be refused as ContextExceeded")
+class NeverAsksTheEngine(Plain):
+    def routes(self):
+        return [Route("POST", "/elsewhere", self.ask)]
 
 
 @caught("a_route_needs_a_key_unless_it_is_public", "use the status that it is given")

@@ -7,7 +7,7 @@ from booster_core._server.app import build_app
 from booster_core._server.browsers import BrowserRules
 from booster_core._server.gate import ServerGate
 from booster_core._server.keys import Keys
-from booster_core._server.server import make_frontends, with_the_cores
+from booster_core._server.server import make_frontends, with_builtin_routes
 
 
 def open_gate():
@@ -17,14 +17,14 @@ def open_gate():
 
 
 def all_frontends(plugins, folder):
-    """Every one that a server would have, the core's own too. None is started."""
+    """Every frontend that a server would have, the built-in ones too. None is started."""
     engine, gate = LocalEngine(), open_gate()
     shared = {"engine": engine, "gate": gate, "server_id": "walk", "folder": folder}
     options = Deployment(Flags({}, {}), plugins).frontend_options()
     setups = {name: FrontendSetup(options=each, **shared) for name, each in options.items()}
     frontends = make_frontends(setups, plugins)
     assert frontends.keys() == plugins.offers("frontend").keys()
-    return with_the_cores(frontends, engine, gate, plugins)
+    return with_builtin_routes(frontends, engine, gate, plugins)
 
 
 def app_of(frontend):

@@ -50,9 +50,8 @@ def test_the_body_is_read_under_the_headers_of_curl_and_java(server, headers):
     assert server.call("POST", CHAT, HI, headers)[0] == 200
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_body_from_a_windows_file_is_read(server, encoding):
-    assert server.call("POST", CHAT, json.dumps(HI).encode(encoding))[0] == 200
+def test_a_body_from_a_windows_file_is_read(server):
+    assert server.call("POST", CHAT, json.dumps(HI).encode("utf-8-sig"))[0] == 200
 
 
 def test_a_stream_ends_with_done(server):

@@ -1,4 +1,7 @@
-"""The OpenAPI description of all HTTP routes."""
+"""Builds the OpenAPI description of all HTTP routes from the fragments that frontends give.
+
+The routes decide what is listed and which keys and refusals apply. A fragment adds the rest.
+"""
 
 import json
 import logging
@@ -12,8 +15,8 @@ from urllib.parse import unquote
 from starlette.convertors import FloatConvertor, IntegerConvertor
 from starlette.routing import compile_path
 
+from booster_core import Frontend, Route
 from booster_core._contracts import errors as errors
-from booster_core._contracts.frontend import Frontend, Route
 from booster_core._server.operations import Json
 
 logger = logging.getLogger(__name__)
@@ -36,39 +39,42 @@ _REFUSALS: dict[str, tuple[type[errors.BoosterError], str]] = {
 
 
 def describe(frontends: Mapping[str, Frontend], *, has_keys: bool) -> Json:
+    security: list[Json] = [{name: []} for name in _SCHEMES]
+    if not has_keys:
+        security.append({})  # a server without keys takes any key, and none
     document: Json = {
         "openapi": "3.1.0",
         "info": {"title": "Booster", "version": version("booster-llm")},
-        # A server without keys takes any key, and none.
-        "security": [{name: []} for name in _SCHEMES] + ([] if has_keys else [{}]),
+        "security": security,
         "paths": {},
         "components": {"securitySchemes": dict(_SCHEMES)},
     }
     for name, frontend in frontends.items():
         try:
-            document = _joined(document, name, frontend, frontend.openapi(), has_keys)
+            document = _with_frontend(document, name, frontend, frontend.openapi(), has_keys)
         except Exception as error:
             logger.warning("the OpenAPI description of %s is left out: %r", name, error)
-            document = _joined(document, name, frontend, {}, has_keys)
+            document = _with_frontend(document, name, frontend, {}, has_keys)
     return document
 
 
-def _joined(
+def _with_frontend(
     document: Json, name: str, frontend: Frontend, fragment: Mapping[str, Any], has_keys: bool
 ) -> Json:
-    """A new document, so that a fragment which fails half-way leaves nothing behind."""
-    document, own = _as_sent(document), _as_sent(fragment)
-    for kind, parts in own.get("components", {}).items():
+    """Returns a new document, so that a fragment which fails half-way leaves nothing behind."""
+    document, fragment = _json_copy(document), _json_copy(fragment)
+    for kind, parts in fragment.get("components", {}).items():
         for key, part in parts.items():
             if document["components"].setdefault(kind, {}).setdefault(key, part) != part:
                 raise ValueError(f"components.{kind}.{key} is another frontend's; rename it")
     responses = document["components"].setdefault("responses", {})
     prefix = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
     for route in frontend.routes():
-        if (method := route.method.lower()) not in _METHODS:
+        method = route.method.lower()
+        if method not in _METHODS:
             continue
         _, path, convertors = compile_path(route.path)
-        item = own.get("paths", {}).get(path, {})
+        item = fragment.get("paths", {}).get(path, {})
         operation = {"tags": [name], **item.get(method, {})}
         given = [*item.get("parameters", ()), *operation.pop("parameters", ())]
         if parameters := _parameters(convertors, given, document):
@@ -77,57 +83,59 @@ def _joined(
         if route.public:
             operation["security"] = []
         answers = operation.setdefault("responses", {"200": {"description": "The answer."}})
-        for status in _statuses(route, has_keys, takes_body="requestBody" in operation):
+        for status in _refusal_statuses(route, has_keys, takes_body="requestBody" in operation):
             if status not in answers:
-                responses[f"{prefix}.{status}"] = _refusal(frontend, status)
+                responses[f"{prefix}.{status}"] = _describe_refusal(frontend, status)
                 answers[status] = {"$ref": f"#/components/responses/{prefix}.{status}"}
         _check(operation, f"{route.method} {path}")
         if route.accept:
-            operation["description"] = (
-                f"{operation.get('summary', name)}: `Accept: {route.accept}`."
-            )
+            summary = operation.get("summary", name)
+            operation["description"] = f"{summary}: `Accept: {route.accept}`."
         listed = document["paths"].setdefault(path, {})
         if other := listed.get(method):
             usual, other = (other, operation) if route.accept else (operation, other)
-            operation = _shared(usual, other, document["security"])
+            operation = _merge_operations(usual, other, document["security"])
         listed[method] = operation
     for reference in _references(document):
         _resolve(reference, document)
     return document
 
 
-def _shared(usual: Json, other: Json, keys: list[Json]) -> Json:
+def _merge_operations(usual: Json, other: Json, keys: list[Json]) -> Json:
     """One operation for two routes that the `Accept` header tells apart."""
     both = other | usual
     both["tags"] = list(dict.fromkeys([*usual["tags"], *other["tags"]]))
     both["responses"] = other["responses"] | usual["responses"]
     for status, answer in other["responses"].items():
-        if "content" in answer and "$ref" not in (merged := both["responses"][status]):
+        merged = both["responses"][status]
+        if "content" in answer and "$ref" not in merged:
             merged["content"] = answer["content"] | merged.get("content", {})
     if usual.get("security") != other.get("security"):  # only one of them needs a key
         both["security"] = [*filter(None, keys), {}]
     return both
 
 
-def _as_sent(data: Mapping[str, Any]) -> Json:
+def _json_copy(data: Mapping[str, Any]) -> Json:
+    """A deep copy, or an error if the data could not be sent as JSON."""
     text = json.dumps(data, allow_nan=False, ensure_ascii=False, default=dict)
     return dict(json.loads(text.encode()))
 
 
 def _parameters(convertors: Mapping[str, object], given: list[Json], document: Json) -> list[Json]:
-    """Those of the path, unless the frontend describes them itself, and the frontend's others."""
+    """The path's parameters, merged with the parameters that the frontend describes."""
     found = {
         ("path", key): {"name": key, "in": "path", "required": True}
         | {"schema": {"type": _PARAMETER_TYPES.get(type(convertor), "string")}}
         for key, convertor in convertors.items()
     }
-    for one in given:
-        one = _resolve(one["$ref"], document) if "$ref" in one else one
-        found[one["in"], one["name"]] = found.get((one["in"], one["name"]), {}) | one
+    for parameter in given:
+        if "$ref" in parameter:
+            parameter = _resolve(parameter["$ref"], document)
+        found.setdefault((parameter["in"], parameter["name"]), {}).update(parameter)
     return list(found.values())
 
 
-def _statuses(route: Route, has_keys: bool, *, takes_body: bool) -> list[str]:
+def _refusal_statuses(route: Route, has_keys: bool, *, takes_body: bool) -> list[str]:
     takes_body = takes_body or route.method in ("POST", "PUT", "PATCH")
     applies = {
         "401": has_keys and not route.public,
@@ -139,8 +147,8 @@ def _statuses(route: Route, has_keys: bool, *, takes_body: bool) -> list[str]:
     return [status for status in _REFUSALS if applies.get(status, True)]
 
 
-def _refusal(frontend: Frontend, status: str) -> Json:
-    """The frontend renders the example, so it has the form of the real thing."""
+def _describe_refusal(frontend: Frontend, status: str) -> Json:
+    """The frontend renders the example, so that it looks like a real error response."""
     kind, meaning = _REFUSALS[status]
     described: Json = {"description": meaning}
     with suppress(Exception):
@@ -156,11 +164,12 @@ def _refusal(frontend: Frontend, status: str) -> Json:
 
 
 def _check(operation: Json, where: str) -> None:
-    """The slips that make tools refuse a whole document. It is not a full validation."""
+    """Catch the common mistakes that make tools refuse a whole document."""
     for status, answer in operation["responses"].items():
         if not answer.keys() & {"description", "$ref"}:
             raise ValueError(f"the response {status} of {where} needs a description")
-    if (body := operation.get("requestBody")) is not None and not body.keys() & {"content", "$ref"}:
+    body = operation.get("requestBody")
+    if body is not None and not body.keys() & {"content", "$ref"}:
         raise ValueError(f"the requestBody of {where} needs a content")
 
 
@@ -168,12 +177,15 @@ def _references(node: object) -> Iterator[str]:
     if isinstance(node, dict):
         if isinstance(node.get("$ref"), str):
             yield node["$ref"]
-        node = [value for key, value in node.items() if key not in ("example", "examples")]
-    for item in node if isinstance(node, list) else ():
-        yield from _references(item)
+        for key in node.keys() - {"example", "examples"}:
+            yield from _references(node[key])
+    elif isinstance(node, list):
+        for item in node:
+            yield from _references(item)
 
 
 def _resolve(reference: str, document: Json) -> Any:
+    """The part of the document that a `$ref` names, or ValueError."""
     root, *steps = unquote(reference).split("/")
     node: Any = document
     with suppress(LookupError, TypeError, ValueError):
