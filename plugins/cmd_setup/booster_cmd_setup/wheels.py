@@ -16,13 +16,14 @@ import httpx2
 from packaging.tags import sys_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from booster_cmd_models.progress import progress_display
+from booster_core import Progress
 from booster_core._contracts.errors import BoosterError, InvalidSettings
 from booster_core._system.home import home
 
 from .llamacpp_plan import LlamaCppPlan
 from .machine import Machine
 from .pip import PipFailed, run_pip
-from .progress import progress
 
 BINDING = "llama-cpp-python"
 _DEFAULT_INDEX = "https://abetlen.github.io/llama-cpp-python/whl"
@@ -88,11 +89,12 @@ def _download(client: httpx2.Client, link: str, folder: Path) -> Path:
         answer.raise_for_status()
         wheel = Path(scratch, _file_name(link))
         total, done = int(answer.headers.get("Content-Length", 0)), 0
-        with wheel.open("wb") as file, progress(f"Downloading {wheel.name}") as show:
+        stage = f"downloading {wheel.name}"
+        with wheel.open("wb") as file, progress_display() as report:
             for chunk in answer.iter_bytes():
                 done += file.write(chunk)
                 digest.update(chunk)
-                show(done, total)
+                report(Progress(stage=stage, done=done, total=total or None, counts_bytes=True))
         expected = urlsplit(link).fragment
         if expected.startswith("sha256=") and expected[7:].lower() != digest.hexdigest():
             raise NoWheel(f"{wheel.name} arrived with the wrong checksum")
@@ -115,11 +117,13 @@ def build_wheel(plan: LlamaCppPlan, machine: Machine, version: str, log: Path) -
         "CMAKE_BUILD_PARALLEL_LEVEL": os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", str(plan.jobs)),
     }
     wanted = ["--no-deps", "--no-cache-dir", "--no-binary", BINDING, f"{BINDING}=={version}"]
-    with _scratch(folder) as scratch, progress("Building llama.cpp") as show:
+    with _scratch(folder) as scratch, progress_display() as report:
+        stage = "building llama.cpp"
+        report(Progress(stage=stage))
 
         def on_line(line: str) -> None:
             if step := re.match(r"\s*\[ *(\d+)(?:/(\d+)|%)\]", line):  # Ninja's, or make's
-                show(int(step[1]), int(step[2] or 100))
+                report(Progress(stage=stage, done=int(step[1]), total=int(step[2] or 100)))
 
         try:
             run_pip(
