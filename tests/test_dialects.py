@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from booster_backend_opencl._tokenizer import read_vocabulary as read_opencl_vocabulary
-from booster_cache_prefixes.disk import identify
+from booster_cache_prefixes.opening import identify
 from booster_core import InvalidModel
 from support.assets import llama_cpp_models
 from support.core import read_model_file

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from booster_cache_prefixes import disk, part_file, upkeep
-from booster_cache_prefixes.store import open_store
+from booster_cache_prefixes import disk, opening, upkeep
+from booster_cache_prefixes.part import read_part
 from booster_core import ModelSettings
 from booster_core._contracts.prefix_store import EVERYTHING, Origin
 from booster_core._worker.origin import model_label, record_label
@@ -40,7 +40,7 @@ def start(model, folder):
 
     def start(kind=FullFakeBackend, model=model, sequences=2, context=1000, **settings):
         settings = ModelSettings(model=model, prefix_folder=folder, **settings)
-        store = open_store(make(kind)[1], disk.identify(read_model_file(model)), settings)
+        store = opening.prepare_store(read_model_file(model), settings)(make(kind)[1]).store
         return make(kind, store=store, sequences=sequences, context=context)[0]
 
     return start
@@ -59,7 +59,7 @@ def save(scheduler, *prompts):
 
 
 def files(folder):
-    return sorted(folder.glob("*/*"), key=lambda path: part_file.read_part(path).start)
+    return sorted(folder.glob("*/*"), key=lambda path: read_part(path).start)
 
 
 @pytest.mark.parametrize("kind", [FullFakeBackend, SavingFakeBackend])
@@ -81,10 +81,8 @@ def open_sample(folder, version):
     shutil.copytree(Path(__file__).with_name(f"prefixes-{version}"), folder)
     for path in folder.glob("*/*"):
         path.touch()  # a checkout may be older than prefixes get
-    backend = make(SavingFakeBackend)[1]
-    backend.state_format = "sample"
     settings = ModelSettings(model="m", prefix_folder=folder)
-    return open_store(backend, f"{'a' * 12}-{'b' * 12}", settings)
+    return opening.open_store(f"{'a' * 12}-{'b' * 12}", "sample", settings)
 
 
 def test_files_of_version_1_are_deleted_since_they_name_no_owner(folder):
@@ -112,14 +110,14 @@ def test_idle_time_saves_it_before_any_shutdown(start, folder):
     cached(scheduler := start(), LONG)
     while scheduler.cache.save_ahead(busy=False):
         pass
-    scheduler.cache._archive.store.wait()
+    scheduler.cache.store.store.wait()
     assert cached(start(), LONG) == len(LONG) - 1
 
 
 def test_a_worker_can_take_in_what_its_predecessor_saved_after_it_started(start):
     old, new = start(), start()
     save(old, LONG)
-    new.cache.rescan()
+    new.cache.store.rescan()
     assert cached(new, LONG) == len(LONG) - 1
 
 
@@ -138,7 +136,7 @@ def test_with_the_disk_off_nothing_is_written(start, folder):
 
 def test_a_shared_prefix_is_stored_once(start, folder):
     save(start(), *([*LONG, *[251 + n] * 8] for n in range(5)))
-    stored = sum(len(part_file.read_part(path).tokens) for path in files(folder))
+    stored = sum(len(read_part(path).tokens) for path in files(folder))
     assert stored == 700 + 5 * 10 + 700 % 256  # the first one's last part is not for sharing
 
 
@@ -221,17 +219,55 @@ def test_state_that_the_backend_refuses_is_discarded(start, folder):
     save(start(), LONG[:100])
     scheduler = start(Refusing)
     assert cached(scheduler, LONG) == 0
-    scheduler.cache._archive.store.wait()
+    scheduler.cache.store.store.wait()
     assert files(folder) == []
 
 
-def test_a_changed_model_file_makes_its_prefixes_stale(start, model, folder):
-    save(start(), LONG)
+def overwrite(model, at):
+    """Change one byte, and keep the size and the mtime, as `cp -p` can."""
     status = model.stat()
-    model.write_bytes(flip(-1)(model.read_bytes()))
+    model.write_bytes(flip(at)(model.read_bytes()))
     os.utime(model, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.mark.parametrize("at", [-1, -12345])
+@pytest.mark.parametrize("is_linked_too", [False, True])
+def test_a_changed_model_file_makes_its_prefixes_stale(start, model, folder, at, is_linked_too):
+    save(start(), LONG)
+    overwrite(model, at)
+    if is_linked_too:
+        model.with_suffix(".link").hardlink_to(model)
     assert cached(start(), LONG) == 0
     assert files(folder) == []
+
+
+@pytest.mark.parametrize("link_stays", [True, False])
+def test_a_hard_link_to_the_model_file_keeps_its_prefixes(start, model, link_stays):
+    save(start(), LONG)
+    before = model.stat().st_ctime_ns
+    (link := model.with_suffix(".link")).hardlink_to(model)
+    if not link_stays:
+        link.unlink()
+    assert model.stat().st_ctime_ns != before
+    assert cached(start(), LONG) == len(LONG) - 1
+
+
+def test_an_unchanged_model_file_is_hashed_once(start, monkeypatch):
+    save(start(), LONG)
+    monkeypatch.delattr(opening.hashlib, "file_digest")
+    assert cached(start(), LONG) == len(LONG) - 1
+
+
+def test_weights_that_change_while_they_load_neither_use_nor_save_prefixes(start, model, folder):
+    save(start(), LONG)
+    before = files(folder)
+    settings = ModelSettings(model=model, prefix_folder=folder)
+    connect = opening.prepare_store(read_model_file(model), settings)
+    overwrite(model, -1)
+    scheduler, _ = make(FullFakeBackend, store=connect(make(FullFakeBackend)[1]).store)
+    assert cached(scheduler, [*LONG, 255]) == 0
+    scheduler.close()
+    assert files(folder) == before
 
 
 def test_another_build_or_cache_type_neither_uses_nor_deletes_them(start):
@@ -312,7 +348,7 @@ def test_a_prefix_that_found_no_room_is_written_when_it_is_next_used(start, fold
     save(scheduler := start(), LONG)
     assert files(folder) == []
     space.bytes = 10**9
-    wait_until(lambda: scheduler.cache._archive.store._disk_bytes, 10)
+    wait_until(lambda: scheduler.cache.store.store._disk.capacity_bytes, 10)
     save(scheduler, [*LONG, 255])
     assert cached(start(), LONG) == len(LONG) - 1
 
@@ -333,7 +369,7 @@ def test_a_quota_that_is_reached_makes_the_cache_give_way(start, folder, monkeyp
         raise OSError(errno.EDQUOT, "Disk quota exceeded")
 
     save(start(), LONG)
-    monkeypatch.setattr(part_file, "write", write)
+    monkeypatch.setattr(disk, "write_part", write)
     save(start(), [5] * 100)
     assert (files(folder), caplog.text.count("nearly full")) == ([], 1)
 
@@ -433,7 +469,7 @@ def of(record, store=True):
 
 def is_on_disk(folder, tokens):
     """Parts are joined along their chains, so that no boundary hides the tokens."""
-    parts = {part.id: part for part in map(part_file.read_part, files(folder))}
+    parts = {part.id: part for part in map(read_part, files(folder))}
 
     def text(part):
         before = text(parts[part.parent]) if part.parent in parts else ""
@@ -531,7 +567,7 @@ def test_the_disk_holds_only_prefixes_of_requests_that_are_stored_and_kept(start
     scheduler.close()
     kept = [job.tokens for record, job in jobs.items() if job.origin.store and record not in erased]
     assert all(job.output == job.alone() for job in jobs.values())
-    parts = list(map(part_file.read_part, files(folder)))
+    parts = list(map(read_part, files(folder)))
     assert parts
     for part in parts:
         assert part.tokens.tolist() in [tokens[part.start : part.end] for tokens in kept]

@@ -52,7 +52,7 @@ def random_traffic(seed):
         scheduler.cache.save_ahead(busy=False)
         if rng.random() < 0.25:
             victim = rng.choice(jobs)
-            scheduler.cancel(victim.tenant, victim.request)
+            scheduler.cancel(victim.request)
             cancelled |= {
                 job: job.output
                 for job in jobs
@@ -178,7 +178,7 @@ def test_a_cancelled_job_is_in_no_later_batch():
     scheduler, backend = make()
     scheduler.submit(job := Job([1] * 500))
     scheduler.step()
-    scheduler.cancel("", job)
+    scheduler.cancel(job)
     scheduler.step()
     assert len(backend.batches) == 1
     assert scheduler.running == 0

@@ -1,7 +1,7 @@
-"""A drafter guesses how an answer goes on, so that one forward pass can yield several tokens.
+"""Speculative decoding: a drafter guesses the next tokens, and one forward pass verifies them all.
 
-Each token is still sampled as usual, so a guess changes the speed and never the answer. The core
-measures how often guesses are right and what they cost, and decides how many to take.
+Each token is still sampled as usual, so a draft changes the speed and never the answer. The core
+measures the acceptance rate and the cost of draft tokens, and decides how many to take.
 """
 
 from abc import ABC, abstractmethod
@@ -16,13 +16,13 @@ from .settings import ModelSettings
 
 @dataclass(frozen=True, kw_only=True)
 class DrafterSetup:
-    """The model to guess for."""
+    """What a Drafter is made from: the target model, whose output it will guess."""
 
     settings: ModelSettings
     limits: Limits
     vocabulary: Vocabulary
     options: Any
-    """Its entry of `settings.drafters`, as the model that the drafter registered."""
+    """The drafter's entry of `settings.drafters`, as the pydantic model that it registered."""
     draft_file: ModelFile | None = None
     """The header of the draft model, if the drafter's options name one as `model`."""
     load_backend: Callable[[ModelSettings], Backend]
@@ -31,7 +31,7 @@ class DrafterSetup:
 
 @dataclass(frozen=True, kw_only=True)
 class GuesserSetup:
-    """The answer to guess at."""
+    """What a Guesser is made from: the answer that it will draft for."""
 
     tenant: str
     """What was learnt from one tenant must not show in guesses for another."""
@@ -43,7 +43,7 @@ class GuesserSetup:
 
 
 class Guesser(ABC):
-    """Guesses for one answer. It is called on the thread that steps, so it must be quick."""
+    """Drafts for one answer. It is called on the scheduler's thread, so it must be quick."""
 
     @abstractmethod
     def guess(self, tokens: Sequence[int]) -> Iterator[tuple[int, float]]:
@@ -54,10 +54,12 @@ class Guesser(ABC):
         """
 
     def finish(self, tokens: Sequence[int]) -> None:  # noqa: B027 (optional)
-        """No more will be asked."""
+        """Called when the answer has ended or was preempted. No more guesses will be asked for."""
 
 
 class Drafter(ABC):
+    """A source of draft tokens, which lives as long as its target model is loaded."""
+
     @abstractmethod
     def start(self, setup: GuesserSetup) -> Guesser | None:
         """Begin one answer, or decline it with None."""

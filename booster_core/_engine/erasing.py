@@ -3,9 +3,7 @@
 import asyncio
 from collections.abc import Collection, Sequence, Set
 
-from booster_cache_prefixes.upkeep import Upkeep, erase
-
-from .._contracts.prefix_store import Origin
+from .._contracts.prefix_store import Origin, PrefixUpkeep
 from .._contracts.request import GenerateRequest
 from .._contracts.settings import ModelSettings
 from .._hooks.registry import Plugins
@@ -14,10 +12,12 @@ from .._worker.protocol import Ask
 from .model_directory import ServedModel
 from .pod import Pod
 
-_ANSWER_S = 2
+_REPLY_TIMEOUT_S = 2
 
 
 class Eraser:
+    """Labels each request with its record and its model, so that its text can go when they do."""
+
     def __init__(
         self,
         given: Sequence[ModelSettings],
@@ -25,18 +25,17 @@ class Eraser:
         pods: Collection[Pod],
         plugins: Plugins,
     ) -> None:
-        self.upkeep = Upkeep(given, defaults)
-        self._origins = LiveOrigins()
-        """Of the requests in progress, some of which have not reached a worker yet."""
+        self._upkeep: PrefixUpkeep = plugins.component("prefix_upkeep", given, defaults)
+        self._origins = LiveOrigins()  # some requests in progress have not reached a worker yet
         self._pods = pods
         self._used_models: set[str] = set()
         self._one_at_a_time = asyncio.Lock()  # or many callers would fill the loop's threads
 
     async def start(self) -> None:
-        await asyncio.to_thread(self.upkeep.begin)
+        await asyncio.to_thread(self._upkeep.start)
 
     async def keep_expiring(self) -> None:
-        await self.upkeep.keep_expiring()
+        await self._upkeep.keep_expiring()
 
     def track(self, request: GenerateRequest) -> Origin:
         origin = Origin(store=request.store)
@@ -46,13 +45,13 @@ class Eraser:
         return origin
 
     def label(self, origin: Origin, served: ServedModel) -> None:
-        """Make a request's text go when its model is removed from the store."""
+        """Have a request's text erased when its model is removed from the store."""
         if not served.is_file:
             origin.labels |= {model_label(served.stored.name)}
             self._used_models.add(served.stored.name)
 
     async def forget_removed_models(self, stored: Set[str]) -> None:
-        """Whoever removed one has erased its files, but a worker that other names share stays."""
+        """Whoever removes a model erases its files, but a worker that other names share stays."""
         if removed := self._used_models - stored:
             self._used_models -= removed
             await self._tell_workers({model_label(name) for name in removed})
@@ -61,11 +60,11 @@ class Eraser:
         if labels := set(map(record_label, records)):
             await self._tell_workers(labels)
             async with self._one_at_a_time:
-                await asyncio.to_thread(lambda: erase(self.upkeep.roots(), labels))
+                await asyncio.to_thread(self._upkeep.erase, labels)
 
     async def _tell_workers(self, labels: Set[str]) -> None:
         """A frozen worker reads the message when it wakes, and a dead worker holds no text."""
         self._origins.mark_erased(labels)
-        workers = [process for pod in self._pods for process in pod.workers]
+        workers = [worker for pod in self._pods for worker in pod.workers]
         forget = Ask("forget", frozenset(labels))
-        await asyncio.gather(*(process.try_ask(forget, _ANSWER_S) for process in workers))
+        await asyncio.gather(*(worker.try_ask(forget, _REPLY_TIMEOUT_S) for worker in workers))

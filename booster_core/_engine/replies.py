@@ -7,14 +7,14 @@ from typing import Any
 from .._contracts.errors import BoosterError, Unavailable
 from .._contracts.events import Finished, Reasoning, Text, ToolCallPart
 
-_UNREAD_BYTES = 16 * 1024 * 1024
+_MAX_UNREAD_BYTES = 16 * 1024 * 1024
 _OBJECT_BYTES = 256  # an event or a logprob, with its fields
 
 
 class Replies:
     """The queue of one call's replies.
 
-    A worker never waits for a slow reader, as that would keep a sequence from other requests. So
+    A worker never waits for a slow reader, as that would keep a slot from other requests. So
     unread replies pile up here, and past a limit the call is given up.
     """
 
@@ -25,31 +25,31 @@ class Replies:
         self._unread_bytes = 0
         self._failed = False
         self._unfinished = 0
-        self._over: Callable[[], None] = lambda: None
+        self._on_end: Callable[[], None] = lambda: None
 
     def when_over(self, choices: int, over: Callable[[], None]) -> None:
         """Call `over` once that many choices have finished, or an error has come."""
-        self._unfinished, self._over = choices, over
+        self._unfinished, self._on_end = choices, over
 
     def put(self, reply: object) -> None:
         if self._failed:
             return
-        if self._unread_bytes > _UNREAD_BYTES:
+        if self._unread_bytes > _MAX_UNREAD_BYTES:
             self.cancel()
             reply = Unavailable(
-                f"the answer was given up with {_UNREAD_BYTES >> 20} MiB of it unread; "
+                f"the answer was given up with {_MAX_UNREAD_BYTES >> 20} MiB of it unread; "
                 "read it as it comes, or ask for less"
             )
         self._failed = isinstance(reply, BoosterError)
-        self._unread_bytes += _size(reply)
+        self._unread_bytes += _size_bytes(reply)
         self._queue.put_nowait(reply)
         if isinstance(reply, Finished):
             self._unfinished -= 1
         if not self._unfinished or self._failed:
-            self._over()
+            self._on_end()
 
     def abort_after(self, delay_s: float, error: BoosterError) -> None:
-        """Stop the work then, whether or not anyone is reading."""
+        """Stop the work after the delay, whether or not anyone is reading."""
 
         def abort() -> None:
             self.cancel()
@@ -59,7 +59,7 @@ class Replies:
 
     async def next(self) -> Any:
         reply = await self._queue.get()
-        self._unread_bytes -= _size(reply)
+        self._unread_bytes -= _size_bytes(reply)
         if isinstance(reply, BoosterError):
             try:
                 raise reply
@@ -70,7 +70,7 @@ class Replies:
         return reply
 
 
-def _size(reply: object) -> int:
+def _size_bytes(reply: object) -> int:
     """About how much memory an event holds."""
     match reply:
         case Text(text=text, logprobs=logprobs):

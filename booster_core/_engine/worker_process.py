@@ -16,33 +16,22 @@ import psutil
 
 from .._contracts.errors import Unavailable
 from .._contracts.gate import KEY_VARIABLES
-from .._worker.heartbeat import Heartbeat
-from .._worker.protocol import (
-    FLUSH_S,
-    HEARTBEAT_ID,
-    LENGTH,
-    LOG_ID,
-    Ask,
-    Cancel,
-    Generate,
-    Load,
-    SurveyBackends,
-    frame,
-)
+from .._worker import protocol
+from .._worker.protocol import Ask, Cancel, Generate, Heartbeat, Load, SurveyBackends
 from .file_watch import FileWatch
 from .recovery import WorkerDied
 from .replies import Replies
 
 logger = logging.getLogger(__name__)
 
-_EXIT_TIMEOUT_S = FLUSH_S + 2
+_EXIT_TIMEOUT_S = protocol.FLUSH_S + 2
 _KILL_TIMEOUT_S = 1
 _HEARTBEAT_S = 2.5
 _FROZEN_S = 10
 _BUSY_SHARE = 0.1  # of a core; answering heartbeats and probes takes far less
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # NumPy's own threads would only compete with the backend's
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for weights and cache, where allowed
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for weights and the KV cache
 }
 
 
@@ -66,7 +55,7 @@ class WorkerProcess:
         self.files = files
         self.shares_cores = shares_cores
         self.is_frozen = False
-        """For some seconds the worker has neither finished any work nor used the processor."""
+        """For some seconds the worker has neither finished any work nor used the CPU."""
         self._input = process.stdin
         self._ids = itertools.count()
         self._calls: dict[int, Replies] = {}
@@ -84,7 +73,7 @@ class WorkerProcess:
         inherited = {
             key: value for key, value in os.environ.items() if key not in KEY_VARIABLES.values()
         }
-        # A process group of its own keeps the terminal's Ctrl-C from it.
+        # In a process group of its own, the worker does not get the terminal's Ctrl-C.
         own_group: dict[str, Any] = {"start_new_session": True}
         if sys.platform == "win32":
             own_group = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
@@ -136,7 +125,7 @@ class WorkerProcess:
         return None
 
     async def close(self) -> None:
-        """End the worker: once its input closes, it saves its cache and exits."""
+        """End the worker: once its input closes, it saves its KV cache and exits."""
         self._end = self._end or f"{self._name} was stopped"
         self._is_closing = True
         self._watcher.cancel()
@@ -153,46 +142,48 @@ class WorkerProcess:
 
     def _send(self, call_id: int, message: object) -> None:
         if not self._input.is_closing():
-            self._input.write(frame((call_id, message)))
+            self._input.write(protocol.frame((call_id, message)))
 
     def _error(self, end: str) -> Unavailable:
         return Unavailable(end) if self._is_closing else WorkerDied(end)
 
     async def _watch(self, hang_s: float) -> None:
-        """The watchdog. It counts its own turns, so that a suspended server blames no worker."""
-        period_s, stuck_s, frozen_s = min(hang_s / 4, _HEARTBEAT_S), 0.0, 0.0
-        last: object = None
+        """The watchdog. It counts its own periods, so that a suspended server blames no worker."""
+        period_s = min(hang_s / 4, _HEARTBEAT_S)
+        stuck_s = frozen_s = 0.0
+        progress: object = None
         while stuck_s < hang_s:
-            before = self._heartbeat
+            before, progress_before = self._heartbeat, progress
             if self._on_death:
-                self._send(HEARTBEAT_ID, None)
+                self._send(protocol.HEARTBEAT_ID, None)
             await asyncio.sleep(period_s)
-            now = self._heartbeat
-            if self._on_death:
-                sign: object = now.sign if now else None
-            else:  # a new worker that has no call is waiting for room to be made
-                sign = _processor_time(self.pid) if self._calls else object()
-            stuck_s = stuck_s + period_s if sign == last else 0
-            last = sign
-            # A long step is slow and not frozen, since it keeps the processor busy.
-            used_s = now.processor_s - before.processor_s if now and before else 0
-            frozen_s = frozen_s + period_s if stuck_s and used_s < _BUSY_SHARE * period_s else 0
+            now, progress = self._heartbeat, self._progress()
+            stuck_s = stuck_s + period_s if progress == progress_before else 0
+            # A long step is slow and not frozen, since it keeps the CPU busy.
+            cpu_s = now.cpu_s - before.cpu_s if now and before else 0
+            frozen_s = frozen_s + period_s if stuck_s and cpu_s < _BUSY_SHARE * period_s else 0
             self.is_frozen = frozen_s >= _FROZEN_S
         end = (
             f"the process that runs {self._name} made no progress for {hang_s:g} s and was killed; "
             "if one step can take so long, raise --limit hang_s"
         )
-        if (
-            self._heartbeat and (culprit := self._heartbeat.sign[1]) in self._calls
-        ):  # it is not retried
-            self._calls[culprit].put(Unavailable(end))
+        # The call that hung gets a plain Unavailable, since a WorkerDied would be retried.
+        if self._heartbeat and self._heartbeat.call_id in self._calls:
+            self._calls[self._heartbeat.call_id].put(Unavailable(end))
         self._kill(end)
+
+    def _progress(self) -> object:
+        """A value that stays the same only while the worker is stuck."""
+        if self._on_death:
+            return self._heartbeat.began if self._heartbeat else None
+        # A load may take any time while it uses the CPU. Without a call, the worker waits for room.
+        return _cpu_times(self.pid) if self._calls else object()
 
     def _kill(self, end: str) -> None:
         self._end = end
         with contextlib.suppress(ProcessLookupError):
             self._process.kill()
-        # Not left to the reader, as a process that is stuck in a driver can outlast its kill.
+        # The calls fail at once, as a process that is stuck in a driver can outlast its kill.
         self._fail_all(end)
 
     def _kill_if_overwritten(self) -> None:
@@ -206,7 +197,7 @@ class WorkerProcess:
     async def _read(self, output: asyncio.StreamReader) -> None:
         try:
             while True:
-                (size,) = LENGTH.unpack(await output.readexactly(LENGTH.size))
+                (size,) = protocol.LENGTH.unpack(await output.readexactly(protocol.LENGTH.size))
                 self._deliver(pickle.loads(await output.readexactly(size)))
         except asyncio.IncompleteReadError:
             pass
@@ -226,9 +217,10 @@ class WorkerProcess:
     def _deliver(self, messages: list[tuple[int, Any]]) -> None:
         self._kill_if_overwritten()
         for call_id, reply in messages:
-            if call_id == LOG_ID:
-                logging.getLogger(reply[0]).log(reply[1], "%s", reply[2])
-            elif call_id == HEARTBEAT_ID:
+            if call_id == protocol.LOG_ID:
+                name, level, text = reply
+                logging.getLogger(name).log(level, "%s", text)
+            elif call_id == protocol.HEARTBEAT_ID:
                 self._heartbeat = reply
             elif replies := self._calls.get(call_id):
                 replies.put(reply)
@@ -241,8 +233,7 @@ class WorkerProcess:
             replies.put(self._error(end))
 
 
-def _processor_time(pid: int) -> object:
-    """A load may take any time, so long as the process keeps using the processor."""
+def _cpu_times(pid: int) -> object:
     with contextlib.suppress(psutil.Error):
         # On Windows a virtual environment's python only launches the real one.
         process = psutil.Process(pid)

@@ -41,11 +41,16 @@ class Checkpoints:
             self._warned = True
             return
         self._states[seq, n] = state
-        # The first is kept: it ends the system text, which other conversations begin with.
-        if len(lengths := sorted(self.of(seq))) > self.EACH_SEQUENCE:
+        lengths = sorted(self.of(seq))
+        if len(lengths) > self.EACH_SEQUENCE:
+            # The first checkpoint stays, as other conversations begin with the same system text.
             del self._states[seq, lengths[1]]
-        while sum({id(s): len(s) for s in self._states.values()}.values()) > self._max_bytes:
+        while self._held_bytes() > self._max_bytes:
             del self._states[next(iter(self._states))]
+
+    def _held_bytes(self) -> int:
+        sizes = {id(state): len(state) for state in self._states.values()}
+        return sum(sizes.values())
 
     def cut(self, seq: int, n: int) -> None:
         """Drop a sequence's states beyond `n` tokens."""
@@ -55,7 +60,7 @@ class Checkpoints:
 
     def pack(self, seq: int) -> bytes:
         """A sequence's checkpoints, to be appended to its own state in `Saving.save`."""
-        # They are read from the end, so each has a trailer, and one of zeros marks their start.
+        # Checkpoints are read from the end, so each has a trailer. One of zeros marks their start.
         pieces: list[bytes | memoryview] = [_TRAILER.pack(0, 0)]
         for n, state in self.of(seq).items():
             pieces += [state, _TRAILER.pack(n, len(state))]
@@ -73,5 +78,6 @@ class Checkpoints:
             saved = saved[: -_TRAILER.size]
             if not size:
                 return saved, states
-            states[n], saved = memoryview(bytearray(saved[-size:])), saved[:-size]
+            states[n] = memoryview(bytearray(saved[-size:]))
+            saved = saved[:-size]
         raise ValueError("its checkpoints are cut short")

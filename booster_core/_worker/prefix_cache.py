@@ -1,187 +1,173 @@
-"""Tracks what each of the backend's sequences holds. The idle ones are the prefix cache."""
+"""Prefix caching. Each of the backend's sequences is a slot, and the idle slots are the cache.
+
+A slot keeps its tokens in the KV cache after its request ends. A new request continues or forks
+the slot that shares its longest prefix, and then restores any more that the PrefixStore has.
+"""
 
 import contextlib
-from collections.abc import Set
-
-from booster_cache_prefixes.archive import PART_TOKENS, Archive
-from booster_cache_prefixes.store import Store
+from collections.abc import Sequence, Set
+from typing import cast
 
 from .._contracts.backend import Backend, CacheFull, Checkpointing, Forking
-from .._contracts.prefix_store import Origin
-from .slot import Slot, common_prefix
+from .._contracts.prefix_store import Origin, PrefixStore, Slot
 
-# Losing this few cached tokens is better than spending another sequence on a fork.
-_TRIVIAL_TOKENS = 4
+TRIVIAL_TOKENS = 4
+"""Losing this few cached tokens is better than spending a slot on a fork, or time on saving."""
 
 
 class PrefixCache:
-    def __init__(self, backend: Backend, store: Store | None = None) -> None:
-        self._backend = backend
-        self._fork = backend.fork if isinstance(backend, Forking) else None
-        self._checkpoint = backend.checkpoint if isinstance(backend, Checkpointing) else None
-        self._archive = Archive(backend, store) if store else None
-        self._slots = [Slot(seq) for seq in range(backend.limits.sequences)]
-        self._idle = list(self._slots)  # least recently used first
-        self._only: Slot | None = None  # the one slot used since the cache was last empty
+    """Hands out slots, and keeps them in step with what the backend holds."""
+
+    def __init__(self, backend: Backend, store: PrefixStore | None = None) -> None:
+        self.store = store
+        self.can_fork = isinstance(backend, Forking)
+        self.needs_checkpoints = isinstance(backend, Checkpointing)
         self.restored_tokens = 0
-
-    @property
-    def can_fork(self) -> bool:
-        return self._fork is not None
-
-    @property
-    def needs_checkpoints(self) -> bool:
-        return self._checkpoint is not None
-
-    @property
-    def has_idle(self) -> bool:
-        return bool(self._idle)
+        self._backend = backend
+        self._slots = [Slot(number) for number in range(backend.limits.sequences)]
+        self.idle = list(self._slots)  # least recently used first
+        self._sole_slot: Slot | None = None  # the only slot used since the KV cache was empty
 
     def claim(
-        self, tokens: list[int], tenant: str, origin: Origin, *, repeatable: bool = False
+        self, tokens: list[int], scope: str, origin: Origin, *, repeatable: bool = False
     ) -> Slot:
         """A slot that holds, or is to restore, as much of `tokens` as can be reused."""
-        # Rounding depends on where in the cache each token lies. So for an answer to repeat, its
+        # Rounding depends on where in the KV cache each token lies. So for an answer to repeat, its
         # sequence is laid out alone, from the same saved state each time.
-        alone = repeatable and self._archive and len(self._idle) == len(self._slots)
-        while alone and self.evict(but=self._only):
+        isolate = repeatable and self.store and len(self.idle) == len(self._slots)
+        while isolate and self.evict(keep=self._sole_slot):
             pass
-        held = [slot for slot in self._slots if slot.tokens or slot not in self._idle]
-        slot = next((slot for slot in self._slots if slot not in held), self._idle[0])
-        source, n = self._best_source(tokens, tenant)
-        chain = (
-            self._archive.offer(tenant, origin, tokens[:-1], n, repeatable=repeatable)
-            if self._archive
-            else []
-        )
-        missing = [(part, reach) for part, reach in chain if reach > n]
-        n = missing[0][0].start if missing else n
-        if alone and self._only:
-            slot = self._only
-        elif source in self._idle:
-            # Continuing in place costs the source its tail, which may be another conversation.
-            tail = len(source.tokens) - n
-            if tail <= (_TRIVIAL_TOKENS if self._fork else n):
-                slot = source
-        # What the new request keeps is saved with it, unless that one may not be stored.
-        is_passed_on = slot is source and (origin.store or not slot.origin.store)
-        self._save(slot, n if is_passed_on else 0)
-        self.cut(slot, n if slot is source else 0)
-        if source and slot is not source and self._fork and n:
-            with contextlib.suppress(CacheFull):
-                self._fork(source.seq, slot.seq, n)
-                slot.tokens = tokens[:n]
-                slot.checkpoints = [at for at in source.checkpoints if at <= n]
-        slot.tenant, slot.origin = tenant, origin
-        slot.to_restore = missing if len(slot.tokens) == n else chain
-        self._only = slot if not held or held == [slot] == [self._only] else None
-        self._idle.remove(slot)
+        occupied = [slot for slot in self._slots if slot.tokens or slot.in_use]
+
+        source, num_cached = self._longest_match(tokens, scope)
+        saved = []
+        if self.store:
+            saved = self.store.lookup(scope, origin, tokens[:-1], num_cached, repeatable=repeatable)
+        missing = [part for part in saved if part.end > num_cached]
+        if missing:
+            num_cached = missing[0].start  # parts are loaded whole
+
+        if isolate and self._sole_slot:
+            slot = self._sole_slot
+        else:
+            slot = self._choose_slot(source, num_cached)
+        if slot is source:
+            # The kept tokens are saved later with the new request, unless that may not be stored.
+            self._save(slot, num_cached if origin.store or not slot.origin.store else 0)
+            self.truncate(slot, num_cached)
+        else:
+            self._empty(slot)
+            if source and num_cached and self.can_fork:
+                self._fork(source, slot, num_cached)
+
+        slot.scope, slot.origin, slot.in_use = scope, origin, True
+        slot.to_restore = missing if len(slot.tokens) == num_cached else saved
+        self.idle.remove(slot)
+        is_still_sole = slot is self._sole_slot and occupied == [slot]
+        self._sole_slot = slot if is_still_sole or not occupied else None
         return slot
 
+    def release(self, slot: Slot) -> None:
+        if slot.origin.erased:
+            self.truncate(slot, 0)
+        slot.in_use = False
+        self.idle.append(slot)
+        if self.store:
+            self.store.release(slot)
+
+    def evict(self, keep: Slot | None = None) -> bool:
+        """Empty the least recently used idle slot. False if none holds anything."""
+        for slot in self.idle:
+            if slot.tokens and slot is not keep:
+                self._empty(slot)
+                return True
+        return False
+
+    def truncate(self, slot: Slot, length: int) -> None:
+        if length < len(slot.tokens):
+            try:
+                self._backend.truncate(slot.id, length)
+            except CacheFull:  # there was no room to go back to a checkpoint
+                length = 0
+            del slot.tokens[length:]
+            slot.checkpoints = [at for at in slot.checkpoints if at <= length]
+
+    def checkpoint(self, slot: Slot) -> None:
+        cast(Checkpointing, self._backend).checkpoint(slot.id)
+        slot.checkpoints.append(len(slot.tokens))
+
     def restore_part(self, slot: Slot) -> None:
-        assert self._archive
+        assert self.store
         before = len(slot.tokens)
         try:
-            self.cut(slot, self._archive.load_part(slot))
+            self.truncate(slot, self.store.restore_part(slot))
         except CacheFull:
             if not self.evict():
                 slot.to_restore.clear()
         self.restored_tokens += len(slot.tokens) - before
 
-    def checkpoint(self, slot: Slot) -> None:
-        assert self._checkpoint
-        self._checkpoint(slot.seq)
-        slot.checkpoints.append(len(slot.tokens))
-
-    def cut(self, slot: Slot, n: int) -> None:
-        if n < len(slot.tokens):
-            try:
-                self._backend.truncate(slot.seq, n)
-            except CacheFull:
-                n = 0
-            del slot.tokens[n:]
-            slot.checkpoints = [at for at in slot.checkpoints if at <= n]
-
-    def release(self, slot: Slot) -> None:
-        if slot.origin.erased:
-            self.cut(slot, 0)
-        slot.stored = None
-        slot.settled = not (self._archive and slot.tokens)
-        self._idle.append(slot)
-
-    def forget(self, labels: Set[str]) -> None:
-        """Drop the idle sequences and the parts in memory that have any of the labels."""
-        for slot in self._idle:
-            if slot.origin.labels & labels:
-                self.cut(slot, 0)
-                slot.stored, slot.settled = None, True
-        if self._archive:
-            self._archive.store.forget(labels)
-
-    def rescan(self) -> None:
-        if self._archive:
-            self._archive.store.rescan()
-
-    def evict(self, but: Slot | None = None) -> bool:
-        """Empty the least recently used idle slot. False if none holds anything."""
-        for slot in self._idle:
-            if slot.tokens and slot is not but:
-                self._save(slot, 0)
-                self.cut(slot, 0)
-                return True
-        return False
-
     def save_ahead(self, *, busy: bool) -> bool:
-        """Save one part now, so that no eviction has to wait for it. False if there is none.
-
-        Beside running answers it takes only full parts. Whole sequences are left until they are
-        evicted, since each turn of a conversation would replace the last.
-        """
-        archive = self._archive
-        if archive and archive.saves_parts:
-            least = PART_TOKENS if busy else 0
-            for slot in self._idle:
-                if not slot.settled and len(slot.tokens) >= least <= archive.unsaved(slot):
-                    if not archive.store.busy:
-                        archive.save_part(slot)
-                    return True
-        return False
+        return self.store is not None and self.store.save_ahead(busy=busy)
 
     def flush(self) -> None:
-        """Put all idle slots on disk, the latest first in case time runs out."""
-        if self._archive:
-            for slot in reversed(self._idle):
-                self._save(slot, 0, wait=True)
-            self._archive.store.wait()
+        if self.store:
+            self.store.flush(self.idle)
 
-    def _save(self, slot: Slot, kept: int, *, wait: bool = False) -> None:
-        """Save an idle slot that is about to lose all but `kept` tokens, if that is a loss."""
-        archive = self._archive
-        if archive and not slot.settled and len(slot.tokens) - kept > _TRIVIAL_TOKENS * bool(kept):
-            slot.settled = not archive.saves_parts and self._has_moved_on(slot, kept)
-            while not slot.settled:
-                archive.save_part(slot)
-                if wait:
-                    archive.store.wait()
-        slot.settled = True
+    def forget(self, labels: Set[str]) -> None:
+        for slot in self.idle:
+            if slot.origin.labels & labels:
+                self.truncate(slot, 0)
+        if self.store:
+            self.store.forget(labels)
 
-    def _has_moved_on(self, slot: Slot, kept: int) -> bool:
-        """Whether a later sequence continues this one's conversation from its last checkpoint."""
-        last = slot.checkpoints[-1] if slot.checkpoints else len(slot.tokens)
-        earlier = self._idle[: self._idle.index(slot) + 1]
-        return kept >= last or any(
-            other.tenant == slot.tenant and common_prefix(other.tokens, slot.tokens) >= last
-            for other in self._slots
-            if other not in earlier and (other.origin.store or not slot.origin.store)
-        )
-
-    def _best_source(self, tokens: list[int], tenant: str) -> tuple[Slot | None, int]:
-        busy = [slot for slot in self._slots if slot not in self._idle] if self._fork else []
+    def _longest_match(self, tokens: list[int], scope: str) -> tuple[Slot | None, int]:
+        """The slot from which the longest prefix can be reused, and the length of that prefix."""
         best, longest = None, 0
-        for slot in self._idle + busy:
-            if slot.tenant == tenant:
-                # The last token is always computed again, for its logits.
-                shared = min(common_prefix(slot.tokens, tokens), len(tokens) - 1)
-                if shared > longest and (n := self._backend.reusable(slot.seq, shared)) > longest:
-                    best, longest = slot, n
+        sources = self.idle + self._busy() if self.can_fork else self.idle
+        for slot in sources:
+            if slot.scope != scope:
+                continue
+            # The last token is always computed again, for its logits.
+            shared = min(common_prefix(slot.tokens, tokens), len(tokens) - 1)
+            if shared > longest:
+                reusable = self._backend.reusable(slot.id, shared)
+                if reusable > longest:
+                    best, longest = slot, reusable
         return best, longest
+
+    def _choose_slot(self, source: Slot | None, num_cached: int) -> Slot:
+        """The source itself if it can be continued, else an empty slot, else the oldest."""
+        if source and not source.in_use:
+            # Continuing in place costs the source its tail, which may be another conversation.
+            tail = len(source.tokens) - num_cached
+            if tail <= (TRIVIAL_TOKENS if self.can_fork else num_cached):
+                return source
+        empty = [slot for slot in self._slots if not slot.tokens and not slot.in_use]
+        return (empty or self.idle)[0]
+
+    def _fork(self, source: Slot, slot: Slot, length: int) -> None:
+        with contextlib.suppress(CacheFull):
+            cast(Forking, self._backend).fork(source.id, slot.id, length)
+            slot.tokens = source.tokens[:length]
+            slot.checkpoints = [at for at in source.checkpoints if at <= length]
+
+    def _empty(self, slot: Slot) -> None:
+        self._save(slot, 0)
+        self.truncate(slot, 0)
+
+    def _save(self, slot: Slot, num_kept: int) -> None:
+        if self.store:
+            self.store.save(slot, num_kept, self.idle[self.idle.index(slot) + 1 :] + self._busy())
+
+    def _busy(self) -> list[Slot]:
+        return [slot for slot in self._slots if slot.in_use]
+
+
+def common_prefix(a: Sequence[int], b: Sequence[int]) -> int:
+    """The length of the prefix that two lists share."""
+    shared, limit = 0, min(len(a), len(b))
+    while shared < limit and a[shared : shared + 256] == b[shared : shared + 256]:
+        shared += 256
+    while shared < limit and a[shared] == b[shared]:
+        shared += 1
+    return min(shared, limit)

@@ -1,39 +1,40 @@
-"""Continuous batching: synchronous, and blind to text and files.
+"""Continuous batching. The scheduler is synchronous, and knows nothing of text or files.
 
-There is no prompt phase and no output phase. A job has tokens that are known and tokens that are
-computed, and each step spends one budget on the gaps. Chunked prompts, prefix reuse and resuming
-a paused job all follow from that. What is left of the budget may go to drafts.
+There is no prefill phase and no decode phase. A sequence has tokens that are known and tokens that
+are computed, and each step spends one token budget on the difference. Chunked prefill, prefix
+caching and resuming after a preemption all follow from that. A step without prefill may spend the
+rest of its budget on speculative decoding.
 """
 
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Set
 
-from booster_cache_prefixes.store import Store
-
 from .._contracts.backend import Backend, CacheFull, Logits, Span
 from .._contracts.drafter import Drafter, GuesserSetup
 from .._contracts.errors import Unavailable
-from .budget import PAUSE_S, PromptBudget, divide
+from .._contracts.prefix_store import PrefixStore
+from .chunked_prefill import TARGET_STEP_S, PrefillBudget, split_budget
 from .fair_queue import FairQueue
-from .fairness import newest_of_the_greediest, next_owed, victim_for
-from .prefix_cache import PrefixCache
-from .run import Job, Run, turn_ends
-from .slot import common_prefix
+from .preemption import lowest_priority, next_starved, victim_for
+from .prefix_cache import PrefixCache, common_prefix
+from .sequence import Completion, SequenceState, turn_ends
 from .speculator import Speculator
 
 # A shared prefix of this length is worth waiting for, rather than computing twice.
 _WORTH_WAITING_TOKENS = 32
 
-_Batch = list[tuple[Run, Span]]
+_Batch = list[tuple[SequenceState, Span]]
 
 
 class Scheduler:
+    """Runs completions on one backend, with one forward pass in each `step`."""
+
     def __init__(
         self,
         backend: Backend,
         drafters: Mapping[str, Drafter] | None = None,
-        store: Store | None = None,
+        store: PrefixStore | None = None,
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         self._backend = backend
@@ -41,11 +42,11 @@ class Scheduler:
         self._clock = clock
         self.cache = PrefixCache(backend, store)
         self.speculator = Speculator(backend, drafters or {}, clock)
-        self._budget = PromptBudget(backend.limits.batch_tokens)
-        self._queue: FairQueue[Run] = FairQueue()
-        self._paused: deque[Run] = deque()  # oldest first; they go before the queue
-        self._running: list[Run] = []  # oldest first
-        self._crowded = False  # nothing more fits until a run leaves
+        self._prefill_budget = PrefillBudget(backend.limits.batch_tokens)
+        self._queue: FairQueue[SequenceState] = FairQueue()
+        self._preempted: deque[SequenceState] = deque()  # admitted again before the queue
+        self._running: list[SequenceState] = []  # oldest first
+        self._is_full = False  # nothing more fits until a sequence leaves
         self.steps = 0
         self.computed_tokens = self.prompt_tokens = self.cached_tokens = self.output_tokens = 0
         self.forward_s = 0.0
@@ -56,266 +57,269 @@ class Scheduler:
 
     @property
     def waiting(self) -> int:
-        return len(self._queue) + len(self._paused)
+        return len(self._queue) + len(self._preempted)
 
-    def submit(self, job: Job) -> None:
-        run = Run(job, len(job.tokens))
-        if short_tokens := self._limits.short_rope_tokens:
-            run.rope = "long" if len(job.tokens) > short_tokens else "short"
-        self._queue.add(job.tenant, job.request, run)
+    def submit(self, completion: Completion) -> None:
+        seq = SequenceState(completion)
+        if self._limits.short_rope_tokens:
+            seq.rope = "long" if len(seq.tokens) > self._limits.short_rope_tokens else "short"
+        self._queue.add(seq.tenant, seq.request, seq)
 
-    def cancel(self, tenant: str, request: Hashable) -> None:
-        """Drop all jobs of a request. What they computed stays cached."""
-        self._queue.remove(tenant, request)
-        self._paused = deque(run for run in self._paused if run.job.request != request)
-        for run in [run for run in self._running if run.job.request == request]:
-            self._leave(run)
-        self._crowded = False
+    def cancel(self, request: Hashable) -> None:
+        """Drop all completions of a request. What they computed stays cached."""
+        self._queue.remove(request)
+        self._preempted = deque(seq for seq in self._preempted if seq.request != request)
+        for seq in [seq for seq in self._running if seq.request == request]:
+            self._remove(seq)
+        self._is_full = False
 
     def forget(self, labels: Set[str]) -> None:
-        """Drop what ended jobs with any of the labels have left. Others see `Origin.erased`."""
+        """Drop the cached text that has any of the labels. Running sequences do so as they end."""
         self.cache.forget(labels)
         self.speculator.forget(labels)
 
     def close(self) -> None:
-        """Drop what is running, and put all that is cached on disk."""
+        """Drop what is running, and save the whole KV cache."""
         while self._running:
-            self._leave(self._running[-1])
+            self._remove(self._running[-1])
         self.cache.flush()
 
     def step(self) -> None:
-        """Run one forward pass, and give each job whose gap it closes one token or more."""
-        self._admit_the_owed()
-        self._admit()
-        self._seat()
-        if any(run.stream for run in self._running):
+        """Run one forward pass, and sample for each sequence that it brings up to date."""
+        self._admit_starved()
+        self._admit_in_order()
+        self._assign_slots()
+        if any(seq.decoding for seq in self._running):
             self.cache.save_ahead(busy=True)
         may_draft = True
-        while batch := self._plan(may_draft=may_draft):
+        while batch := self._schedule(may_draft=may_draft):
             began = self._clock()
             try:
                 logits = self._backend.forward([span for _, span in batch])
             except CacheFull:
+                # First evict cached prefixes, then drop the drafts, and only then preempt.
                 if self.cache.evict():
                     continue
                 if not any(span.logits > 1 for _, span in batch):
-                    self._pause_for_room()
+                    self._preempt_for_room()
                 may_draft = False
             else:
-                self._record(batch, logits, self._clock() - began)
+                self._update(batch, logits, self._clock() - began)
                 return
 
-    def _admit_the_owed(self) -> None:
-        """Take waiting jobs out of turn, as `fairness` says, and pause others until they fit."""
+    def _admit_starved(self) -> None:
+        """Admit starved sequences out of turn, and preempt others until they fit."""
         now = self._clock()
-        while self.waiting and (
-            run := next_owed(self._running, self._paused, self._queue, now, self._fits_the_cache)
-        ):
-            while not self._fits(run):
-                if not (victim := victim_for(run, self._running, self.steps, now)):
-                    self._crowded = True  # so that nothing else takes the room that was freed
+        while self.waiting:
+            seq = next_starved(self._running, self._preempted, self._queue, now, self._fits_cache)
+            if not seq:
+                return
+            while not self._fits(seq):
+                victim = victim_for(seq, self._running, self.steps, now)
+                if not victim:
+                    self._is_full = True  # so that nothing else takes the room that was freed
                     return
-                self._pause(victim)
-            self._begin(run)
+                self._preempt(victim)
+            self._admit(seq)
 
-    def _admit(self) -> None:
-        """Take waiting jobs, strictly in turn, while they fit beside the running ones."""
-        while self.waiting and not self._crowded:
-            run = self._paused[0] if self._paused else self._queue.peek()
-            if self._fits(run):
-                self._begin(run)
+    def _admit_in_order(self) -> None:
+        while self.waiting and not self._is_full:
+            seq = self._preempted[0] if self._preempted else self._queue.peek()
+            if self._fits(seq):
+                self._admit(seq)
             else:
-                self._crowded = True
+                self._is_full = True
 
-    def _fits(self, run: Run) -> bool:
-        return self.running < self._limits.sequences and self._fits_the_cache(run)
+    def _fits(self, seq: SequenceState) -> bool:
+        return self.running < self._limits.sequences and self._fits_cache(seq)
 
-    def _fits_the_cache(self, run: Run) -> bool:
-        if self.cache.needs_checkpoints and not run.checkpoints:
-            run.checkpoints = turn_ends(run.job.tokens, self._backend.vocabulary.end_tokens)
-        self._find_leader(run)
-        held = sum(len(other.job.tokens) - other.shared for other in (*self._running, run))
-        return not self._running or held <= self._limits.cache_tokens
+    def _fits_cache(self, seq: SequenceState) -> bool:
+        """Whether the KV cache has room beside the running sequences, given what they share."""
+        self._find_prefix_source(seq)
+        needed = sum(len(other.tokens) - other.num_shared for other in (*self._running, seq))
+        return not self._running or needed <= self._limits.cache_tokens
 
-    def _begin(self, run: Run) -> None:
-        if run in self._paused:
-            self._paused.remove(run)
+    def _admit(self, seq: SequenceState) -> None:
+        if seq in self._preempted:
+            self._preempted.remove(seq)
         else:
-            self._queue.pop_from(run.job.tenant, run.job.request)
-        run.admitted_at, run.admitted_step = self._clock(), self.steps
-        self._running.append(run)
+            self._queue.pop(seq.tenant, seq.request)
+            if self.cache.needs_checkpoints:
+                seq.checkpoints = turn_ends(seq.tokens, self._backend.vocabulary.end_tokens)
+        seq.admitted_at = self._clock()
+        seq.admitted_step = self.steps
+        self._running.append(seq)
 
-    def _find_leader(self, run: Run) -> None:
-        run.leader, run.shared = None, 0
-        for other in self._running if self.cache.can_fork else ():
-            if other is run:
+    def _find_prefix_source(self, seq: SequenceState) -> None:
+        """Find the older running sequence that shares the longest prefix with this one."""
+        seq.prefix_source, seq.num_shared = None, 0
+        if not self.cache.can_fork:
+            return
+        most = len(seq.tokens) - 1  # the last token is always computed, for its logits
+        for other in self._running:
+            if other is seq:
                 break
-            if other.cache_scope == run.cache_scope:
-                shared = common_prefix(other.job.tokens, run.job.tokens)
-                shared = min(shared, len(run.job.tokens) - 1)
-                if other.slot and other.computed > shared:
-                    shared = self._backend.reusable(other.slot.seq, shared)
-                if shared > run.shared:
-                    run.leader, run.shared = other, shared
-                if shared == len(run.job.tokens) - 1:
-                    break
-        if run.leader and self.cache.needs_checkpoints and run.shared >= _WORTH_WAITING_TOKENS:
-            run.leader.checkpoints.add(run.shared)
+            if other.cache_scope != seq.cache_scope:
+                continue
+            shared = min(common_prefix(other.tokens, seq.tokens), most)
+            if other.slot and other.num_computed > shared:
+                shared = self._backend.reusable(other.slot.id, shared)
+            if shared > seq.num_shared:
+                seq.prefix_source, seq.num_shared = other, shared
+            if shared == most:
+                break
+        is_worth_waiting = seq.num_shared >= _WORTH_WAITING_TOKENS
+        if seq.prefix_source and is_worth_waiting and self.cache.needs_checkpoints:
+            seq.prefix_source.checkpoints.add(seq.num_shared)
 
-    def _seat(self) -> None:
-        """Give admitted jobs a sequence, unless their leader is still computing their prefix."""
-        until = self._clock() + PAUSE_S
-        for run in self._running:
-            job = run.job
-            if not run.slot:
-                least = 1 if job.repeatable else _WORTH_WAITING_TOKENS
-                if run.leader and run.shared >= max(run.leader.computed + 1, least):
-                    continue
-                run.slot = self.cache.claim(
-                    job.tokens, run.cache_scope, job.origin, repeatable=job.repeatable
+    def _assign_slots(self) -> None:
+        """Give each admitted sequence a slot that holds as much of its prompt as is cached."""
+        restore_until = self._clock() + TARGET_STEP_S
+        for seq in self._running:
+            completion = seq.completion
+            if not seq.slot:
+                source = seq.prefix_source
+                least = 1 if completion.repeatable else _WORTH_WAITING_TOKENS
+                if source and seq.num_shared > source.num_computed and seq.num_shared >= least:
+                    continue  # wait until the source has computed the prefix, and then fork it
+                seq.slot = self.cache.claim(
+                    seq.tokens, seq.cache_scope, completion.origin, repeatable=completion.repeatable
                 )
-            while run.slot.to_restore and (self._clock() < until or self._all_repeatable()):
-                self.cache.restore_part(run.slot)
-            while not run.slot.to_restore and (whole := run.whole_length) < run.computed:
-                self.cache.cut(run.slot, self._backend.reusable(run.slot.seq, whole))
-            if not (run.started or run.slot.to_restore):
-                run.started = True
-                self.prompt_tokens += run.prompt_length
-                self.cached_tokens += run.computed
-                job.start(run.computed)
+            while seq.slot.to_restore and (self._clock() < restore_until or self._all_repeatable()):
+                self.cache.restore_part(seq.slot)
+            if seq.slot.to_restore:
+                continue
+            while (start := seq.start_of_split_media()) is not None:
+                self.cache.truncate(seq.slot, self._backend.reusable(seq.slot.id, start))
+            if not seq.started:
+                seq.started = True
+                self.prompt_tokens += seq.prompt_length
+                self.cached_tokens += seq.num_computed
+                completion.start(seq.num_computed)
 
-    def _plan(self, *, may_draft: bool) -> _Batch:
-        """Spend the budget: each answer's last tokens, then chunks of prompts, or else drafts."""
+    def _schedule(self, *, may_draft: bool) -> _Batch:
+        """Spend the token budget: on decodes first, then on prefill chunks or else on drafts."""
         budget = self._limits.batch_tokens
-        seated = [run for run in self._running if run.slot and not run.slot.to_restore]
-        streams = [run.stream for run in seated if run.stream]
-        for stream in streams:
-            stream.draft = None
-        shares: dict[Run, int] = {}
-        if answers := [run for run in seated if run.is_answering][:budget]:
-            shares = {run: min(run.gap, budget // len(answers)) for run in answers}
-        reading = [run for run in seated if not run.is_answering]
-        if prompts := [run for run in reading if not run.next_media]:
-            budget = self._budget.tokens(sum(shares.values()), repeatable=self._all_repeatable())
-            shares.update(zip(prompts, divide(budget, [r.stride for r in prompts]), strict=True))
-        elif may_draft and streams and all(run.stream and run.gap == 1 for run in seated):
-            self.speculator.plan(streams[:budget], budget - len(answers))
-        # One piece of media a step, so that answers go on between the pieces of a large image.
-        for run in reading:
-            if run.next_media:
-                shares[run] = run.next_media.cells
+        ready = [seq for seq in self._running if seq.slot and not seq.slot.to_restore]
+        states = [seq.decoding for seq in ready if seq.decoding]
+        for state in states:
+            state.draft = None
+
+        decodes = [seq for seq in ready if seq.is_decode][:budget]
+        scheduled = {seq: min(seq.num_uncomputed, budget // len(decodes)) for seq in decodes}
+        prefills = [seq for seq in ready if not seq.is_decode]
+        if texts := [seq for seq in prefills if not seq.next_media]:
+            decode_tokens = sum(scheduled.values())
+            budget = self._prefill_budget.tokens(decode_tokens, repeatable=self._all_repeatable())
+            chunks = split_budget(budget, [seq.longest_chunk() for seq in texts])
+            scheduled.update(zip(texts, chunks, strict=True))
+        elif may_draft and ready and all(seq.decoding and seq.num_uncomputed == 1 for seq in ready):
+            self.speculator.propose(states[:budget], budget - len(decodes))
+        # One piece of media a step, so that decoding goes on between the pieces of a large image.
+        for seq in prefills:
+            if seq.next_media:
+                scheduled[seq] = seq.next_media.cells
                 break
-        batch = []
-        for run, count in shares.items():
-            if count and run.slot:
-                start = run.computed
-                drafted = run.stream.drafted if run.stream else []
-                tokens = run.job.tokens[start : start + count] + drafted
-                wanted = (count == run.gap) + len(drafted)
-                span = Span(
-                    seq=run.slot.seq,
-                    start=start,
-                    tokens=tokens,
-                    logits=wanted,
-                    media=run.next_media,
-                    long_rope=run.rope == "long",
-                )
-                batch.append((run, span))
+
+        batch = [(seq, seq.span(count)) for seq, count in scheduled.items() if count]
         # Recurrent models run sequences together only in the order of their numbers.
         return sorted(batch, key=lambda pair: pair[1].seq)
 
-    def _record(self, batch: _Batch, logits: Logits, took_s: float) -> None:
-        computed = sum(len(span.tokens) for _, span in batch)
+    def _update(self, batch: _Batch, logits: Logits, took_s: float) -> None:
+        """Hand out the logits of a forward pass, and learn from its time."""
+        num_tokens = sum(len(span.tokens) for _, span in batch)
         self.steps += 1
-        self.computed_tokens += computed
+        self.computed_tokens += num_tokens
         self.forward_s += took_s
-        streams = [run.stream for run, _ in batch if run.stream and run.gap == 1]
-        lengths = [len(stream.tokens) for stream in streams]
+        states = [seq.decoding for seq, _ in batch if seq.decoding and seq.num_uncomputed == 1]
+        lengths = [len(state.tokens) for state in states]
         row = 0
-        for run, span in batch:
-            self._take(run, span, logits[row : row + span.logits])
+        for seq, span in batch:
+            self._advance(seq, span, logits[row : row + span.logits])
             row += span.logits
-        if len(streams) == len(batch):
-            self.speculator.record(streams, lengths, took_s)
+        if len(states) == len(batch):
+            self.speculator.record_decode(states, lengths, took_s)
         elif not any(span.media for _, span in batch):
-            self._budget.record(computed, took_s)
-            self.speculator.record_prompt(took_s)
+            self._prefill_budget.record(num_tokens, took_s)
+            self.speculator.record_prefill(took_s)
 
-    def _take(self, run: Run, span: Span, logits: Logits) -> None:
-        """Sample each row as usual, for as long as the draft agrees with what comes out."""
-        job, slot = run.job, run.slot
+    def _advance(self, seq: SequenceState, span: Span, logits: Logits) -> None:
+        completion, slot = seq.completion, seq.slot
         assert slot
         slot.tokens += span.tokens
-        if run.catch_up_s is None and run.computed > run.computed_before_pause:
-            run.catch_up_s = self._clock() - run.admitted_at
-        if run.computed in run.checkpoints:
+        if seq.catch_up_s is None and seq.num_computed > seq.num_computed_before_preemption:
+            seq.catch_up_s = self._clock() - seq.admitted_at
+        if seq.num_computed in seq.checkpoints:
             self.cache.checkpoint(slot)
         if not span.logits:
             return
-        first = length = len(job.tokens)
-        while goes_on := job.advance(logits[length - first]):
-            if slot.tokens[length : len(job.tokens)] != job.tokens[length:]:
+
+        # Sample each row as usual, for as long as the draft agrees with what comes out.
+        num_before = num_valid = len(seq.tokens)
+        while goes_on := completion.advance(logits[num_valid - num_before]):
+            if slot.tokens[num_valid : len(seq.tokens)] != seq.tokens[num_valid:]:
                 break
-            length = len(job.tokens)
-        self.output_tokens += len(job.tokens) - first
-        self.cache.cut(slot, length)
+            num_valid = len(seq.tokens)
+        self.output_tokens += len(seq.tokens) - num_before
+        self.cache.truncate(slot, num_valid)  # drop the rejected draft tokens
+
         if not goes_on:
-            self._leave(run)
-        elif run.rope == "short" and len(job.tokens) > self._limits.short_rope_tokens:
-            # What it has cached was computed with the short factors, so it starts again.
-            self._pause(run)
-            run.rope = "long"
-        elif not run.stream:
-            max_length = job.max_length
-            if run.rope == "short":  # no drafted token may lie past the short factors' reach
+            self._remove(seq)
+        elif seq.rope == "short" and len(seq.tokens) > self._limits.short_rope_tokens:
+            # All that it has cached was computed with the short factors, so it starts again.
+            self._preempt(seq)
+            seq.rope = "long"
+        elif not seq.decoding:
+            max_length = completion.max_length
+            if seq.rope == "short":  # no draft token may lie past the reach of the short factors
                 max_length = min(max_length, self._limits.short_rope_tokens + 1)
             setup = GuesserSetup(
-                tenant=job.tenant,
-                prompt=job.tokens[:length],
-                repeatable=job.repeatable,
-                labels=job.origin.labels,
+                tenant=seq.tenant,
+                prompt=seq.tokens[:num_valid],
+                repeatable=completion.repeatable,
+                labels=completion.origin.labels,
             )
-            run.stream = self.speculator.follow(
-                job.tokens, max_length, setup, has_media=bool(job.media)
-            )
+            has_media = bool(completion.media)
+            seq.decoding = self.speculator.start(seq.tokens, max_length, setup, has_media=has_media)
 
     def _all_repeatable(self) -> bool:
-        return all(run.job.repeatable for run in self._running)
+        return all(seq.completion.repeatable for seq in self._running)
 
-    def _pause_for_room(self) -> None:
-        """The oldest run is the last to be paused, so that something always finishes."""
-        run = newest_of_the_greediest(self._running)
+    def _preempt_for_room(self) -> None:
+        """The last sequence is never preempted, so that something always finishes or fails."""
+        seq = lowest_priority(self._running)
         if self.running > 1:
-            self._pause(run)
-            self._crowded = True
+            self._preempt(seq)
+            self._is_full = True
         else:
-            self._leave(run)
-            message = f"the cache cannot hold {len(run.job.tokens)} tokens; raise cache_tokens"
-            run.job.fail(Unavailable(message))
+            self._remove(seq)
+            message = f"the cache cannot hold {len(seq.tokens)} tokens; raise cache_tokens"
+            seq.completion.fail(Unavailable(message))
 
-    def _pause(self, run: Run) -> None:
-        run.computed_before_pause = max(run.computed, run.computed_before_pause)
-        run.paused_at, run.catch_up_s = self._clock(), None
-        self._leave(run)
-        self._paused.appendleft(run)
+    def _preempt(self, seq: SequenceState) -> None:
+        """Take a sequence's slot away. Its tokens stay cached for as long as there is room."""
+        before = seq.num_computed_before_preemption
+        seq.num_computed_before_preemption = max(seq.num_computed, before)
+        seq.preempted_at = self._clock()
+        seq.catch_up_s = None
+        self._remove(seq)
+        self._preempted.appendleft(seq)
 
-    def _leave(self, run: Run) -> None:
-        self._running.remove(run)
-        if run.slot:
-            self.cache.release(run.slot)
-        if run.stream:
-            run.stream.guesses.finish(run.job.tokens)
-            if run.job.origin.erased:
-                self.speculator.forget(run.job.origin.erased)
-        # Its followers still share with its own leader, and with each other.
-        heir = (run.leader, run.shared)
-        for other in [other for other in self._running if other.leader is run]:
-            shared = other.shared
+    def _remove(self, seq: SequenceState) -> None:
+        self._running.remove(seq)
+        if seq.slot:
+            self.cache.release(seq.slot)
+        if seq.decoding:
+            self.speculator.finish(seq.decoding, seq.completion.origin.erased)
+        # Sequences that shared its prefix still share with its own source, and with each other.
+        source, most_shared = seq.prefix_source, seq.num_shared
+        for other in [other for other in self._running if other.prefix_source is seq]:
+            shared = other.num_shared
             if other.slot:
-                other.leader, other.shared = heir[0], min(heir[1], shared)
+                other.prefix_source, other.num_shared = source, min(most_shared, shared)
             else:
-                self._find_leader(other)
-            if shared > heir[1]:
-                heir = (other, shared)
-        run.slot = run.leader = run.stream = None
-        self._crowded = False
+                self._find_prefix_source(other)
+            if shared > most_shared:
+                source, most_shared = other, shared
+        seq.slot = seq.prefix_source = seq.decoding = None
+        self._is_full = False

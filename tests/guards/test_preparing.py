@@ -59,7 +59,10 @@ def test_a_call_that_is_cancelled_while_it_waits_leaves_nothing_behind(task):
             released.wait(30)
         return VOCABULARY.encode(text)
 
-    gated, pipe = replace(VOCABULARY, encode=encode), SimpleNamespace(send=replies.put)
+    gated, pipe = (
+        replace(VOCABULARY, encode=encode),
+        SimpleNamespace(send=lambda call_id, reply: replies.put(call_id)),
+    )
     blank = ModelStats(model="m", pod="m", sequences=1)
     if task == "generate":
         worker = Worker(
@@ -80,7 +83,7 @@ def test_a_call_that_is_cancelled_while_it_waits_leaves_nothing_behind(task):
     del message
     is_held = request() is not None
     released.set()
-    assert [replies.get(timeout=30)[0][0] for _ in range(2)] == [0, 3]
+    assert [replies.get(timeout=30) for _ in range(2)] == [0, 3]
     assert not is_held
     assert "unwanted" not in seen
 

@@ -13,7 +13,7 @@ import pytest
 from booster_core import GenerateRequest, LocalEngine, ModelSettings, Unavailable
 from booster_core._engine import worker_process as process
 from booster_core._engine.recovery import Recovery
-from booster_core._engine.worker_process import _processor_time
+from booster_core._engine.worker_process import _cpu_times
 from support.server import Server, is_gone, wait_until
 
 SHORT = GenerateRequest(prompt="a", max_tokens=3)
@@ -113,9 +113,9 @@ def test_a_launcher_whose_child_works_is_making_progress():
     code = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
     with psutil.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as launcher:
         launcher.stdout.readline()
-        signs = set()
+        seen = set()
         try:
-            wait_until(lambda: signs.add(str(_processor_time(launcher.pid))) or len(signs) > 5, 30)
+            wait_until(lambda: seen.add(str(_cpu_times(launcher.pid))) or len(seen) > 5, 30)
         finally:
             launcher.children()[0].kill()
 

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from booster_cache_prefixes.connector import Connector
 from booster_core import Drafter, Guesser, Limits
 from booster_core._contracts.prefix_store import Origin
 from booster_core._worker.scheduler import Scheduler
@@ -46,7 +47,8 @@ class Job:
 def make(kind=ForkingFakeBackend, rewind="anywhere", drafters=None, store=None, **limits):
     limits = {"context": 1000, "cache_tokens": 10_000, "sequences": 8, "batch_tokens": 64} | limits
     backend = kind(Limits(**{"draft_tokens": 16} | limits), rewind)
-    return Scheduler(backend, drafters, store, backend.clock), backend
+    connector = Connector(backend, store) if store else None
+    return Scheduler(backend, drafters, connector, backend.clock), backend
 
 
 def run(scheduler, *jobs):

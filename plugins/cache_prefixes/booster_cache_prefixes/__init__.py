@@ -10,3 +10,21 @@ def register_commands(register: Register[Any]) -> None:
     from .command import cache
 
     register("cache", lambda: cache)
+
+
+@hookimpl
+def register_components(register: Register[Any]) -> None:
+    register("prefix_store", _prefix_store)
+    register("prefix_upkeep", _prefix_upkeep)
+
+
+def _prefix_store(*arguments: Any) -> object:
+    from .opening import prepare_store
+
+    return prepare_store(*arguments)
+
+
+def _prefix_upkeep(*arguments: Any) -> object:
+    from .upkeep import Upkeep
+
+    return Upkeep(*arguments)

@@ -7,23 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from booster_core._contracts.backend import Logits, Vocabulary
-from booster_core._contracts.data import Data, Float
-from booster_core._contracts.sampler import Picker, Sampler, SamplerSetup
+from booster_core import Float, Logits, Picker, Sampler, SamplerSetup, Vocabulary
+from booster_core._contracts.data import Data
 
-from .drawing import COLDEST, best_token, draw, top_k
+from .standard_sampler import MIN_TEMPERATURE, best_token, draw, top_k
 
 _ZIPF_TOKENS = 100
 
 
 class MirostatOptions(Data):
+    """The paper's tau, which is the target surprise in bits, and its eta."""
+
     entropy: Float = Field(default=5, gt=0, le=30)
-    """The target surprise, in bits."""
     learning_rate: Float = Field(default=0.1, gt=0, le=1)
 
 
 class Mirostat2(Sampler):
-    """Keeps the tokens whose surprise is at most the current limit."""
+    """Keeps the tokens whose surprise is at most the current limit, the paper's mu."""
 
     honours = frozenset({"temperature"})
 
@@ -38,7 +38,7 @@ class Mirostat2(Sampler):
         def pick(logits: Logits, output: Sequence[int]) -> int:
             nonlocal limit
             best = best_token(logits)
-            if temperature < COLDEST:
+            if temperature < MIN_TEMPERATURE:
                 return best
             logits -= logits[best]
             logits /= temperature
@@ -65,13 +65,11 @@ class Mirostat1(Mirostat2):
         head = head[np.isfinite(head)].astype(np.float64)
         steps = np.diff(np.log(np.arange(1, len(head) + 1)))
         exponent = float(steps @ -np.diff(head) / (steps @ steps)) if len(steps) else 0
-        if exponent <= 0:  # no order to go by
+        if exponent <= 0:  # the likeliest tokens are all equal
             return np.arange(size)
         excess = exponent - 1
         ratio = excess / (1 - size**-excess) if abs(excess) > 1e-9 else 1 / math.log(size)
         log_k = (math.log(ratio) + limit * math.log(2)) / exponent
-        return (
-            top_k(logits, max(int(math.exp(log_k)), 1))
-            if log_k < math.log(size)
-            else np.arange(size)
-        )
+        if log_k >= math.log(size):
+            return np.arange(size)
+        return top_k(logits, max(int(math.exp(log_k)), 1))

@@ -1,31 +1,41 @@
-"""Guesses with a smaller model of the same vocabulary, which runs in the same process."""
+"""Speculative decoding with a draft model: a smaller model of the same vocabulary."""
 
 from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 from pydantic import Field
 
-from booster_core._contracts.backend import CacheFull, Logits, Span
+from booster_core import (
+    CacheFull,
+    Drafter,
+    DrafterSetup,
+    Guesser,
+    GuesserSetup,
+    InvalidSettings,
+    Logits,
+    ModelSettings,
+    Span,
+)
 from booster_core._contracts.data import Data
-from booster_core._contracts.drafter import Drafter, DrafterSetup, Guesser, GuesserSetup
-from booster_core._contracts.errors import InvalidSettings
-from booster_core._contracts.prefix_store import Origin
-from booster_core._contracts.settings import ModelSettings
-from booster_core._worker.prefix_cache import PrefixCache
-from booster_core._worker.slot import Slot, common_prefix
+from booster_core._contracts.prefix_store import Origin, Slot
+from booster_core._worker.prefix_cache import PrefixCache, common_prefix
 
-# It reads a long prompt over several steps, so that no stream waits for all of it.
-_CATCH_UP_TOKENS = 128
+# The draft model prefills a long prompt over several steps, so that no stream waits for all of it.
+_PREFILL_CHUNK_TOKENS = 128
 
 
 class ModelOptions(Data):
+    """The path or the stored name of the draft model."""
+
     model: str = Field(min_length=1)
 
 
 class ModelDrafter(Drafter):
+    """Runs the draft model in the target model's process, with a prefix cache of its own."""
+
     def __init__(self, setup: DrafterSetup) -> None:
         file = setup.draft_file
-        assert file  # the core has read the one that the options name
+        assert file  # the core has read the header that the options name
         name = file.path.stem
         trained = file.trained_context or setup.limits.context
         context = min(setup.settings.context or setup.limits.context, trained)
@@ -34,15 +44,15 @@ class ModelDrafter(Drafter):
             ModelSettings(
                 model=str(file.path),
                 cache_tokens=min(setup.limits.cache_tokens, 2 * context),
-                batch_tokens=_CATCH_UP_TOKENS,
+                batch_tokens=_PREFILL_CHUNK_TOKENS,
                 **setup.settings.model_dump(include=shared),
             )
         )
-        ours, theirs = self.backend.vocabulary, setup.vocabulary
+        draft, target = self.backend.vocabulary.pieces, setup.vocabulary.pieces
         # Models of one family differ in their padding and their spare tokens.
-        self.size = min(len(ours.pieces), len(theirs.pieces))
-        unlike = sum(a != b for a, b in zip(ours.pieces, theirs.pieces, strict=False))
-        if max(unlike, abs(len(ours.pieces) - len(theirs.pieces))) > self.size / 100:
+        self.vocabulary_size = min(len(draft), len(target))
+        unlike = sum(a != b for a, b in zip(draft, target, strict=False))
+        if max(unlike, abs(len(draft) - len(target))) > self.vocabulary_size / 100:
             raise InvalidSettings(
                 f"the draft model {name} has another vocabulary; choose a smaller model of the "
                 "same family, or leave out --draft-model"
@@ -55,7 +65,7 @@ class ModelDrafter(Drafter):
         self.cache = PrefixCache(self.backend)
 
     def start(self, setup: GuesserSetup) -> Guesser | None:
-        # What it has cached, and so its guess at a near-tie, depends on earlier work.
+        # The draft model's KV cache, and so its guess at a near-tie, depends on earlier work.
         return None if setup.repeatable else _ModelGuesser(self, setup)
 
     def forget(self, labels: Set[str]) -> None:
@@ -63,47 +73,50 @@ class ModelDrafter(Drafter):
 
 
 class _ModelGuesser(Guesser):
+    """Decodes greedily in one of the draft model's slots."""
+
     def __init__(self, drafter: ModelDrafter, setup: GuesserSetup) -> None:
-        self._backend, self._cache, self._size = drafter.backend, drafter.cache, drafter.size
+        self._backend, self._cache = drafter.backend, drafter.cache
+        self._vocabulary_size = drafter.vocabulary_size
         self._tenant, self._origin = setup.tenant, Origin(setup.labels)
         self._slot: Slot | None = None
-        self._sure = 0  # how many of the slot's tokens are not guesses
+        self._num_verified = 0  # how many of the slot's tokens are not guesses
 
     def guess(self, tokens: Sequence[int]) -> Iterator[tuple[int, float]]:
         if self._slot is None:
-            if not self._cache.has_idle:
+            if not self._cache.idle:
                 return
             self._slot = self._cache.claim(list(tokens), self._tenant, self._origin)
-            self._sure = len(self._slot.tokens)
-        slot, sure = self._slot, min(self._sure, len(tokens) - 1)
-        sure += common_prefix(slot.tokens[sure:], tokens[sure:-1])
-        self._cache.cut(slot, self._backend.reusable(slot.seq, sure))
-        fresh = tokens[len(slot.tokens) :][: self._backend.limits.batch_tokens]
-        logits = self._feed(slot, fresh)
-        self._sure = len(slot.tokens)
+            self._num_verified = len(self._slot.tokens)
+        # Keep the accepted guesses, drop the rest, and compute the tokens that are new.
+        slot = self._slot
+        kept = min(self._num_verified, len(tokens) - 1)
+        kept += common_prefix(slot.tokens[kept:], tokens[kept:-1])
+        self._cache.truncate(slot, self._backend.reusable(slot.id, kept))
+        chunk = tokens[len(slot.tokens) :][: self._backend.limits.batch_tokens]
+        logits = self._forward(slot, chunk)
+        self._num_verified = len(slot.tokens)
         while logits is not None and len(slot.tokens) >= len(tokens):
             best = int(logits.argmax())
-            likely = logits[logits > logits[best] - 8]
-            if not len(likely):  # not a number
+            likely = logits[logits > logits[best] - 8]  # the others add little to the softmax
+            if not len(likely):  # the logits are not numbers
                 return
             yield best, min(1 / float(np.exp(likely - logits[best]).sum()), 1)
-            logits = self._feed(slot, [best])
+            logits = self._forward(slot, [best])
 
     def finish(self, tokens: Sequence[int]) -> None:
         if self._slot:
             self._cache.release(self._slot)
 
-    def _feed(self, slot: Slot, tokens: Sequence[int]) -> Logits | None:
-        """None if the draft model has no room for them, or lacks one of them."""
-        if (
-            len(slot.tokens) + len(tokens) > self._backend.limits.context
-            or max(tokens) >= self._size
-        ):
+    def _forward(self, slot: Slot, tokens: Sequence[int]) -> Logits | None:
+        """The next logits. None if the draft model has no room for the tokens, or lacks one."""
+        is_too_long = len(slot.tokens) + len(tokens) > self._backend.limits.context
+        if is_too_long or max(tokens) >= self._vocabulary_size:
             return None
+        span = Span(seq=slot.id, start=len(slot.tokens), tokens=tokens, logits=1)
         while True:
             try:
-                span = Span(seq=slot.seq, start=len(slot.tokens), tokens=tokens, logits=1)
-                logits: Logits = self._backend.forward([span])[0, : self._size]
+                logits: Logits = self._backend.forward([span])[0, : self._vocabulary_size]
             except CacheFull:
                 if not self._cache.evict():
                     return None

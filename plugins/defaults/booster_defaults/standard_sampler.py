@@ -1,6 +1,7 @@
 """The standard sampler: penalties, temperature, top-k, top-p, min-p and typical, in that order.
 
-It makes a few passes over the vocabulary, and sorts only what may be kept.
+It makes a few passes over the vocabulary, and sorts only the tokens that may be kept. A weight is
+a probability that is not normalized: the best token's weight is 1.
 """
 
 import math
@@ -9,33 +10,33 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from booster_core._contracts.backend import Logits, Vocabulary
-from booster_core._contracts.request import Sampling
-from booster_core._contracts.sampler import Picker, Sampler, SamplerSetup
+from booster_core import BoosterError, Logits, Picker, Sampler, SamplerSetup, Sampling, Vocabulary
 
-from .drawing import COLDEST, best_token, draw, top_k
-
+MIN_TEMPERATURE = 1e-5  # below this dividing overflows, and the best token wins anyway
 _DEFAULTS = Sampling(temperature=0.8, top_p=0.95, repetition_window=64)
 _SORT_AT_MOST = 4096
+_DRAW_BLOCK = 256
 
 Tokens = NDArray[np.intp] | None
 """The ids that a list of weights stands for. None is the whole vocabulary."""
 
 
 class StandardSampler(Sampler):
+    """The default sampler, which honours every sampling setting."""
+
     honours = frozenset(Sampling.model_fields)
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._size = len(vocabulary.pieces)
+        self._vocabulary_size = len(vocabulary.pieces)
 
     def start(self, setup: SamplerSetup) -> Picker:
         sampling = setup.sampling.over(_DEFAULTS)
-        penalties = _Penalties(sampling, setup.prompt, self._size)
+        penalties = _Penalties(sampling, setup.prompt, self._vocabulary_size)
 
         def pick(logits: Logits, output: Sequence[int]) -> int:
             penalties.apply(logits, output)
             best = best_token(logits)
-            if (sampling.temperature or 0) < COLDEST:
+            if (sampling.temperature or 0) < MIN_TEMPERATURE:
                 return best
             return _sample(logits, best, sampling, setup.rng)
 
@@ -45,20 +46,21 @@ class StandardSampler(Sampler):
 class _Penalties:
     """Repetition sees the last tokens, prompt included; presence and frequency see the output."""
 
-    def __init__(self, sampling: Sampling, prompt: Sequence[int], size: int) -> None:
+    def __init__(self, sampling: Sampling, prompt: Sequence[int], vocabulary_size: int) -> None:
         self._repetition = sampling.repetition_penalty or 1
         self._window = sampling.repetition_window or 0
         self._presence = sampling.presence_penalty or 0
         self._frequency = sampling.frequency_penalty or 0
         self._prompt = prompt
-        self._size = size
-        self._seen = 0
+        self._vocabulary_size = vocabulary_size
+        self._num_seen = 0
         self._recent: NDArray[np.intp] | None = None
-        self._costs: Logits | None = None
+        self._subtracted: Logits | None = None
         self._present: set[int] = set()
 
     def apply(self, logits: Logits, output: Sequence[int]) -> None:
-        fresh, self._seen = output[self._seen :], len(output)
+        fresh = output[self._num_seen :]
+        self._num_seen = len(output)
         if self._repetition != 1 and self._window:
             before = self._prompt if self._recent is None else self._recent
             recent = np.concatenate([np.asarray(part, np.intp) for part in (before, fresh)])
@@ -68,41 +70,42 @@ class _Penalties:
                 values > 0, values / self._repetition, values * self._repetition
             )
         if self._presence or self._frequency:
-            if self._costs is None:
-                self._costs = np.zeros(self._size, np.float32)
+            if self._subtracted is None:
+                self._subtracted = np.zeros(self._vocabulary_size, np.float32)
             for token in fresh:
-                self._costs[token] += self._frequency + self._presence * (
-                    token not in self._present
-                )
+                presence = 0 if token in self._present else self._presence
+                self._subtracted[token] += self._frequency + presence
                 self._present.add(token)
-            logits -= self._costs
+            logits -= self._subtracted
 
 
 def _sample(logits: Logits, best: int, sampling: Sampling, rng: np.random.Generator) -> int:
-    guess, top_p = None, sampling.top_p
-    others = (sampling.top_k or 0) > 0 or sampling.min_p or sampling.typical_p not in (None, 1)
-    if top_p is not None and top_p < 1 and not others:
-        # Top-p alone rarely needs all weights, or any sorting. Draw from tokens among which its
-        # nucleus must lie. Taking that draw only if it is in the nucleus changes no proportion.
+    candidate = None
+    top_p = sampling.top_p
+    cuts_more = (sampling.top_k or 0) > 0 or sampling.min_p or sampling.typical_p not in (None, 1)
+    if top_p is not None and top_p < 1 and not cuts_more:
+        # Top-p alone rarely needs all weights, or any sorting. So use rejection sampling: draw from
+        # a superset of the nucleus, and accept the draw if it is in the nucleus.
         top, temperature = float(logits[best]), sampling.temperature or 1
         near = (logits >= top + temperature * math.log((1 - top_p) / len(logits))).nonzero()[0]
         weights = np.exp((logits[near] - top) / temperature)
         at, total = draw(weights, rng)
-        guess, weight, mass = int(near[at]), float(weights[at]), top_p * total
+        candidate, weight = int(near[at]), float(weights[at])
+        mass = top_p * total
         if total - weight < mass or weights[weights > weight].sum() < mass:
-            return guess  # the tokens left out could only make the nucleus larger
+            return candidate  # the tokens left out could only make the nucleus larger
     tokens, weights = _truncate(*_weigh(logits, best, sampling), sampling)
-    if guess is not None and tokens is not None and guess in tokens:
-        return guess
+    if candidate is not None and tokens is not None and candidate in tokens:
+        return candidate
     at, _ = draw(weights, rng)
     return at if tokens is None else int(tokens[at])
 
 
 def _weigh(logits: Logits, best: int, sampling: Sampling) -> tuple[Tokens, Logits]:
-    """Top-k and temperature. The weights overwrite `logits`, and the best token's is 1."""
+    """Apply top-k and temperature. The weights overwrite `logits`."""
     tokens, top = None, logits[best]
-    if 0 < (k := sampling.top_k or 0) < len(logits):
-        tokens = top_k(logits, k)
+    if sampling.top_k and 0 < sampling.top_k < len(logits):
+        tokens = top_k(logits, sampling.top_k)
         logits = logits[tokens]
     logits -= top
     logits *= 1 / (sampling.temperature or 1)
@@ -110,18 +113,19 @@ def _weigh(logits: Logits, best: int, sampling: Sampling) -> tuple[Tokens, Logit
 
 
 def _truncate(tokens: Tokens, weights: Logits, sampling: Sampling) -> tuple[Tokens, Logits]:
-    """What top-p, min-p and typical keep."""
+    """The tokens that top-p, min-p and typical sampling keep, with their weights."""
 
     def keep(mask: NDArray[np.bool_]) -> None:
         nonlocal tokens, weights
         kept = np.flatnonzero(mask)
-        tokens, weights = kept if tokens is None else tokens[kept], weights[kept]
+        tokens = kept if tokens is None else tokens[kept]
+        weights = weights[kept]
 
     if sampling.top_p is not None and sampling.top_p < 1:
         total = float(weights.sum())
         # Even all together, tokens this light weigh less than what top-p leaves out.
         keep(weights >= min((1 - sampling.top_p) * total / len(weights), 1))
-        keep(weights >= _lowest_needed(weights, weights, sampling.top_p * total))
+        keep(weights >= _cutoff(weights, weights, sampling.top_p * total))
     if sampling.min_p:
         keep(weights >= sampling.min_p)
     if sampling.typical_p is not None and sampling.typical_p < 1:
@@ -129,12 +133,13 @@ def _truncate(tokens: Tokens, weights: Logits, sampling: Sampling) -> tuple[Toke
         shares = weights / weights.sum()
         logs = np.log(weights)
         typicality = -np.abs(logs - (shares * logs).sum())
-        keep(typicality >= _lowest_needed(typicality, shares, sampling.typical_p))
+        keep(typicality >= _cutoff(typicality, shares, sampling.typical_p))
     return tokens, weights
 
 
-def _lowest_needed(scores: Logits, weights: Logits, mass: float) -> float:
-    """Taking tokens by falling score, the score of the one at which `mass` is reached."""
+def _cutoff(scores: Logits, weights: Logits, mass: float) -> float:
+    """The score at which the weights, taken by falling score, add up to `mass`."""
+    # Quickselect narrows the tokens down until they are few enough to sort.
     while len(scores) > _SORT_AT_MOST:
         pivot = np.median(scores[:: len(scores) // 63][:63])
         above = np.flatnonzero(scores > pivot)
@@ -149,3 +154,33 @@ def _lowest_needed(scores: Logits, weights: Logits, mass: float) -> float:
     order = np.argsort(scores)[::-1]
     reached = int(np.searchsorted(np.cumsum(weights[order], dtype=np.float64), mass))
     return float(scores[order[min(reached, len(order) - 1)]])
+
+
+def best_token(logits: Logits) -> int:
+    best = int(logits.argmax())
+    if not math.isfinite(logits[best]):
+        raise BoosterError(
+            "the model's output is not a number; its file or cache type may be unsuitable"
+        )
+    return best
+
+
+def top_k(logits: Logits, k: int) -> NDArray[np.intp]:
+    """The ids of the k best tokens. Among equal logits, lower ids win."""
+    # The k-th best of a sample is a floor for the k-th best of all.
+    sample = logits[::16] if len(logits) >= 64 * k else logits
+    tokens = np.flatnonzero(logits >= np.partition(sample, -k)[-k])
+    values = logits[tokens]
+    floor = np.partition(values, -k)[-k]
+    return np.concatenate([tokens[values > floor], tokens[values == floor]])[:k]
+
+
+def draw(weights: Logits, rng: np.random.Generator) -> tuple[int, float]:
+    """A random index, in proportion to its weight, and the total weight."""
+    if len(weights) > 16 * _DRAW_BLOCK:  # a cumulative sum is slow, so first choose a block
+        block, total = draw(np.add.reduceat(weights, np.arange(0, len(weights), _DRAW_BLOCK)), rng)
+        start = block * _DRAW_BLOCK
+        return start + draw(weights[start : start + _DRAW_BLOCK], rng)[0], total
+    cumulative = np.add.accumulate(weights, dtype=np.float64)
+    total = float(cumulative[-1])
+    return int(cumulative.searchsorted((1 - rng.random()) * total)), total

@@ -1,4 +1,4 @@
-"""Guesses that text goes on as it did where it last read the same, as in SuffixDecoding.
+"""Prompt lookup, as in SuffixDecoding: guesses that text goes on as it did after the same tokens.
 
 It looks in the prompt, the output so far, and the tenant's earlier outputs. Tokens are held as the
 characters of a string, so that one native search finds a match, and no index takes memory.
@@ -10,16 +10,18 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
-from booster_core._contracts.data import Data, Int
-from booster_core._contracts.drafter import Drafter, DrafterSetup, Guesser, GuesserSetup
+from booster_core import Drafter, DrafterSetup, Guesser, GuesserSetup, Int
+from booster_core._contracts.data import Data
 
-_SHORTEST, _LONGEST = 2, 64  # of a match
-_AHEAD = 64
-_VOTERS = 8
+_MIN_MATCH, _MAX_MATCH = 2, 64
+_MAX_DRAFT = 64
+_MAX_VOTERS = 8
 _BREAK = "\0"  # between two outputs; a token is its id plus one
 
 
 class SuffixOptions(Data):
+    """How much earlier output is kept, all tenants together."""
+
     history_tokens: Int = Field(default=131072, ge=0, le=2**22)
 
 
@@ -54,10 +56,12 @@ class _History:
 
 
 class SuffixDrafter(Drafter):
+    """Keeps the earlier outputs, and trims those of the least recently active tenant first."""
+
     def __init__(self, setup: DrafterSetup) -> None:
-        self._most = setup.options.history_tokens
+        self._max_tokens = setup.options.history_tokens
         self._histories: OrderedDict[str, _History] = OrderedDict()  # least recently used first
-        self._held = 0
+        self._held_tokens = 0
 
     def start(self, setup: GuesserSetup) -> Guesser:
         return _SuffixGuesser(self, setup)
@@ -65,7 +69,7 @@ class SuffixDrafter(Drafter):
     def forget(self, labels: Set[str]) -> None:
         for history in self._histories.values():
             history.forget(labels)
-        self._held = sum(len(history.text) for history in self._histories.values())
+        self._held_tokens = sum(len(history.text) for history in self._histories.values())
 
     def history(self, tenant: str) -> str:
         return history.text if (history := self._histories.get(tenant)) else ""
@@ -73,16 +77,18 @@ class SuffixDrafter(Drafter):
     def remember(self, tenant: str, text: str, labels: frozenset[str]) -> None:
         self._histories.setdefault(tenant, _History()).add(text + _BREAK, labels)
         self._histories.move_to_end(tenant)
-        self._held += len(text) + 1
-        while (excess := self._held - self._most) > 0:
+        self._held_tokens += len(text) + 1
+        while (excess := self._held_tokens - self._max_tokens) > 0:
             oldest, history = next(iter(self._histories.items()))
-            self._held -= min(excess, len(history.text))
+            self._held_tokens -= min(excess, len(history.text))
             history.drop_oldest(excess)
             if not history.text:
                 del self._histories[oldest]
 
 
 class _SuffixGuesser(Guesser):
+    """Lets the continuations of the longest matches vote on each token."""
+
     def __init__(self, drafter: SuffixDrafter, setup: GuesserSetup) -> None:
         self._drafter = drafter
         self._tenant, self._labels = setup.tenant, setup.labels
@@ -93,15 +99,16 @@ class _SuffixGuesser(Guesser):
     def guess(self, tokens: Sequence[int]) -> Iterator[tuple[int, float]]:
         self._text = text = self._text + _as_text(tokens[len(self._text) :])
         history = "" if self._repeatable else self._drafter.history(self._tenant)
-        length, sequels = _longest_matches(text, history)
-        for at in range(_AHEAD):
-            votes = [sequel[at] for sequel in sequels if len(sequel) > at]
+        length, continuations = _longest_matches(text, history)
+        for at in range(_MAX_DRAFT):
+            votes = [each[at] for each in continuations if len(each) > at]
             if not votes:
                 return
             choice, count = Counter(votes).most_common(1)[0] if len(votes) > 1 else (votes[0], 1)
+            # A longer match, and more votes, make the guess surer.
             evidence = ((length + at + count - 1) / 4) ** 1.5
             yield ord(choice) - 1, count / len(votes) * evidence / (1 + evidence)
-            sequels = [sequel for sequel in sequels if sequel[at : at + 1] == choice]
+            continuations = [each for each in continuations if each[at : at + 1] == choice]
 
     def finish(self, tokens: Sequence[int]) -> None:
         if len(tokens) > self._prompt_length + 1:
@@ -117,24 +124,28 @@ def _as_text(tokens: Sequence[int]) -> str:
 def _longest_matches(text: str, history: str) -> tuple[int, list[str]]:
     """The longest suffix of `text` that occurred before, and what followed it the last few times.
 
-    It reads each source once, backwards.
+    Each source is read once, backwards.
     """
-    length, sequels = _SHORTEST, list[str]()
+    length = _MIN_MATCH
+    longest = min(len(text), _MAX_MATCH)
+    continuations: list[str] = []
     for source, end in ((text, len(text) - 1), (history, len(history))):
-        while (wanted := length + (len(sequels) == _VOTERS)) <= min(len(text), _LONGEST):
-            if (start := source.rfind(text[-wanted:], 0, end)) < 0:
+        while True:
+            # Once there are enough voters, only a longer match is of use.
+            wanted = length + 1 if len(continuations) == _MAX_VOTERS else length
+            start = source.rfind(text[-wanted:], 0, end) if wanted <= longest else -1
+            if start < 0:
                 break
             end = start + wanted
-            for step in (32, 16, 8, 4, 2, 1):
-                longer = wanted + step
-                if longer <= min(len(text), _LONGEST) and source.endswith(text[-longer:], 0, end):
-                    wanted = longer
+            for step in (32, 16, 8, 4, 2, 1):  # extend the match by binary search
+                if wanted + step <= longest and source.endswith(text[-(wanted + step) :], 0, end):
+                    wanted += step
             if wanted > length:
-                length, sequels = wanted, []
-            sequel = source[end : end + _AHEAD]
-            # A match that runs into the present is a pattern that repeats.
-            sequels.append(
-                (sequel * _AHEAD)[:_AHEAD] if source is text else sequel.split(_BREAK)[0]
-            )
+                length, continuations = wanted, []
+            following = source[end : end + _MAX_DRAFT]
+            if source is text:  # a match that runs into the present is a pattern that repeats
+                continuations.append((following * _MAX_DRAFT)[:_MAX_DRAFT])
+            else:
+                continuations.append(following.split(_BREAK)[0])
             end -= 1
-    return length, sequels
+    return length, continuations
