@@ -113,7 +113,7 @@ from ._server.listener import listen as listen
 from ._server.listener import local_address as local_address
 from ._server.operations import describe_route as describe_route
 from ._server.operations import schema_of as schema_of
-from ._server.server_config import ServerConfig as ServerConfig
+from ._server.commands import ServerConfig as ServerConfig
 from ._server.sqlite_file import SqliteFile as SqliteFile
 from ._server.streams import large_json_response as large_json_response
 from ._server.streams import server_sent as server_sent

@@ -6,9 +6,7 @@ import pytest
 import yaml
 
 from booster_config_file.deployment import Deployment
-from booster_config_file.flags import Flags
 from booster_config_file.schema import ENTRIES, Config
-from booster_config_file.templates import repair_newlines
 from booster_core import InvalidSettings, Sampling
 from booster_core._hooks.registry import Plugins
 from support.plugins import install_plugin
@@ -28,8 +26,8 @@ def sample(tiny, tmp_path, monkeypatch):
 def deploy(text, name="config.yaml", **flags):
     Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
     try:
-        deployment = Deployment(Flags(flags, {key: f"--{key}" for key in flags}), Plugins())
-        return deployment.config, deployment.pods(), deployment.frontend_options()
+        deployment = Deployment(flags, Plugins())
+        return deployment.config, deployment.pod_settings(), deployment.frontend_options()
     finally:
         Path(name).unlink()
 
@@ -183,38 +181,6 @@ def test_lost_backslashes_are_reported_by_key(sample, caplog):
 
 
 @pytest.mark.parametrize(
-    "template",
-    [
-        "<|start_header_id|>user<|end_header_id|>\n\n{USER}<|eot_id|>",
-        "<start_of_turn>model\n{ASSISTANT}<end_of_turn>\n",
-        "\n### User:\n{USER}",
-        "\nUSER: {USER}",
-        "\n<|im_start|>User\n{USER}<|im_end|>",
-        "<|user|>\n{USER}\n<|end|>\n",
-        "[INST] <<SYS>>\n{PROMPT}\n<</SYS>>\n\n",
-    ],
-)
-def test_other_families_lost_backslashes_are_repaired(template):
-    assert repair_newlines(template.replace("\n", "n")) == template
-
-
-@pytest.mark.parametrize(
-    "template",
-    [
-        "<|im_start|>human{USER}",
-        "<|a|>note: {USER}",
-        "Question{USER}",
-        "{USER} then<|end|>",
-        "n{USER}n",
-        r"<|a|>user\n{USER}",
-        "<|a|>\nusern{USER}",
-    ],
-)
-def test_any_other_n_is_left_alone(template):
-    assert repair_newlines(template) == template
-
-
-@pytest.mark.parametrize(
     ("entry", "expected"),
     [
         (
@@ -289,6 +255,29 @@ def test_backend_options_count_in_any_spelling_and_yield_to_flags(sample):
 def test_a_context_beyond_the_model_is_lowered_aloud(sample, caplog):
     assert deploy(sample)[1][0].context == 512
     assert "models.small.context: lowered to the 512" in caplog.text
+
+
+def test_a_context_beyond_what_the_backend_stretches_it_to_is_lowered_to_that(sample, caplog):
+    text = sample.replace("gpus: [ 100 ]", "options: {rope_scale: 2, rope_scaling: linear}")
+    assert deploy(text)[1][0].context == 1024
+    assert "models.small.context: lowered to the 1024" in caplog.text
+
+
+def test_a_pod_whose_options_name_devices_is_not_held_to_the_cpu(sample):
+    text = sample.replace("gpus: [ 100 ]", "options: {devices: '0'}")
+    assert deploy(text)[1][0].gpus is None
+
+
+def test_prompts_and_janus_say_which_plugin_they_need(sample):
+    Path("config.yaml").write_text(sample)
+    for kind, name, message in [
+        ("prompt_format", "templates", "line 24: prompts.chat: .* booster install templates"),
+        ("sampler", "janus", "line 33: samplings.janus.janus: .* booster install janus"),
+    ]:
+        plugins = Plugins()
+        del plugins.offers(kind)[name]
+        with pytest.raises(InvalidSettings, match=message):
+            Deployment({}, plugins).pod_settings()
 
 
 def test_a_pod_without_gpus_stays_on_the_cpu(sample):
@@ -461,8 +450,8 @@ def test_an_entry_or_a_flag_makes_a_plugins_sampler_the_default(tiny, tmp_path, 
     assert chosen(mirostat="2") == Sampling(sampler="mirostat2", seed=1)
     for flags, words in [
         ({"sampler": "absent"}, "--sampler: unknown sampler 'absent'; installed: standard"),
-        ({"sampler_options": {"place": "0"}}, "--sampler_options: .*place"),
-        ({"top_k": "5"}, "--top_k: the sampler runner_up has none"),
+        ({"sampler_options": {"place": "0"}}, "--sampler-option: .*place"),
+        ({"top_k": "5"}, "--top-k: the sampler runner_up has none"),
     ]:
         with pytest.raises(InvalidSettings, match=words):
             chosen(**flags)

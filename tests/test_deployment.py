@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 import pytest
 
 from booster_config_file.deployment import Deployment
-from booster_config_file.flags import Flags
 from booster_core import InvalidSettings
 from booster_core._hooks.registry import Plugins
 from support.sample_config import sample_config
@@ -82,8 +81,8 @@ def sampling(tiny, tmp_path, monkeypatch):
 
     def sampling(switch="janus: 1", **flags):
         (tmp_path / "config.yaml").write_text(sample_config(tiny).replace("janus: 1", switch))
-        deployment = Deployment(Flags(flags, {key: f"--{key}" for key in flags}), Plugins())
-        return deployment.pods()[0].sampling
+        deployment = Deployment(flags, Plugins())
+        return deployment.pod_settings()[0].sampling
 
     return sampling
 
@@ -120,11 +119,11 @@ def test_flags_that_the_sampler_has_or_that_are_off_keep_it(sampling, switch, fl
 @pytest.mark.parametrize(
     ("flags", "problem"),
     [
-        ({"janus": "1", "top_k": "1"}, "--top_k: the sampler janus has none"),
-        ({"mirostat": "2", "top_p": "0.5"}, "--top_p: the sampler mirostat2 has none"),
-        ({"sampler_options": {"lo": "0.9"}, "top_k": "1"}, "--top_k: the sampler janus"),
+        ({"janus": "1", "top_k": "1"}, "--top-k: the sampler janus has none"),
+        ({"mirostat": "2", "top_p": "0.5"}, "--top-p: the sampler mirostat2 has none"),
+        ({"sampler_options": {"lo": "0.9"}, "top_k": "1"}, "--top-k: the sampler janus"),
         ({"janus": "1", "mirostat": "2"}, "--mirostat: the sampler janus"),
-        ({"mirostat_ent": "3"}, "--mirostat_ent: .* add --mirostat 2"),
+        ({"mirostat_ent": "3"}, "--mirostat-ent: .* add --mirostat 2"),
     ],
 )
 def test_a_sampling_flag_that_could_have_no_effect_is_refused(sampling, flags, problem):

@@ -2,8 +2,11 @@ import re
 import subprocess
 import sys
 
+import click
 import pytest
+from click.testing import CliRunner
 
+from booster_core import run_flags
 from support.plugins import install_plugin
 from support.server import Server, booster
 from support.tiny_models import write_tiny_model
@@ -73,7 +76,7 @@ def test_the_environment_disables_plugins_for_every_command(monkeypatch):
     assert "names absent, which is not installed" in booster("plugins").stdout
 
 
-@pytest.mark.parametrize("name", ["ollama", "core"])
+@pytest.mark.parametrize("name", ["ollama", "core", "cmd_chat"])
 def test_a_name_that_would_disable_nothing_is_refused(tmp_path, name):
     (tmp_path / "config.yaml").write_text(f"port: 1\ndisable_plugins: {name}")
     refusal = booster("config", "check", cwd=tmp_path).stderr
@@ -87,6 +90,17 @@ def test_a_plugin_can_add_a_command(tmp_path, monkeypatch):
     )
     install_plugin(tmp_path, monkeypatch, "greeter", source=f"import click\n{HOOK}{hook}")
     assert booster("hi").stdout == "hello\n"
+
+
+def test_a_plugins_command_gets_the_flags_of_serve_with_their_defaults():
+    def command(**how):
+        return click.command("hi", **how)(run_flags(lambda **flags: click.echo(flags["limits"])))
+
+    assert CliRunner().invoke(command(), "--limit a=1 --limit b=2").stdout == (
+        "{'a': '1', 'b': '2'}\n"
+    )
+    shown = CliRunner().invoke(command(no_args_is_help=True)).output
+    assert re.search(r"--sequences N .*\[default: 16\]", shown)
 
 
 def test_help_imports_nothing_heavy():

@@ -16,9 +16,9 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from booster_cmd_service import plan
+from booster_cmd_service import service as service_module
+from booster_config_file import logs
 from booster_core import BoosterError, InvalidSettings
-from booster_core._server import logs
 from booster_core._server.cli import booster
 from support.certificates import self_signed
 from support.server import wait_until
@@ -33,7 +33,7 @@ AWKWARD = "a b%h$HOME${HOME}\"'\\n:;é#"
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(plan, "DEVICES", tmp_path / "dev")
+    monkeypatch.setattr(service_module, "DEVICES", tmp_path / "dev")
 
 
 def run(*arguments):
@@ -189,7 +189,7 @@ def test_root_must_be_asked_for(monkeypatch):
 
 def test_what_another_account_could_not_use_is_refused_with_the_fix(monkeypatch):
     monkeypatch.setenv("BOOSTER_HOME", "home")
-    monkeypatch.setattr(plan, "_install", list)  # whoever may read this checkout
+    monkeypatch.setattr(service_module, "_install_paths", list)  # whoever may read this checkout
     with pytest.raises(InvalidSettings, match=f"run: sudo install -o {OTHER} .* -d /.*/home$"):
         service(user=OTHER)
     Path("home").mkdir(0o755)

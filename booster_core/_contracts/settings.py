@@ -1,4 +1,4 @@
-"""How one model is run."""
+"""The settings with which one model is run. The config and the flags share their types."""
 
 import os
 from pathlib import Path
@@ -11,9 +11,12 @@ from .request import Overflow, Sampling
 
 
 def _expand_k(value: object) -> object:
-    if isinstance(value, str) and (count := value.strip().lower()).endswith("k"):
-        value = int(count[:-1]) * 1024 if count[:-1].strip().isdecimal() else value
-    if isinstance(value, str) and not value.strip().lstrip("+-")[:1].isdecimal():
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower()
+    if text.endswith("k") and text[:-1].strip().isdecimal():
+        return int(text[:-1]) * 1024
+    if not text.lstrip("+-")[:1].isdecimal():
         raise ValueError(f"should be a number of tokens, such as 8192 or 8K, not {value[:40]!r}")
     return value
 
@@ -25,60 +28,64 @@ def _path_as_text(value: object) -> object:
 Tokens = Annotated[Int, Field(ge=1, le=2**30), BeforeValidator(_expand_k)]
 """A count of tokens; `8K` is 8192."""
 Megabytes = Annotated[Int, Field(ge=0, le=2**30)]
+Threads = Annotated[Int, Field(ge=1, le=512)]
+Sequences = Annotated[Int, Field(ge=1, le=256)]
+GpuShares = tuple[Annotated[Float, Field(ge=0, le=100)], ...]
+Days = Annotated[Float, Field(gt=0)]
 
 
 class ModelSettings(Data):
-    """None means that Booster chooses."""
+    """How one model is loaded and run. Where a setting is None, Booster chooses."""
 
     model: Annotated[str, BeforeValidator(_path_as_text)] = Field(min_length=1)
     """A GGUF file, or the name of a stored model."""
     name: str | None = Field(default=None, min_length=1)
-    """What requests call it; by default its stored name, or its file's stem."""
+    """What requests call the model; by default its stored name, or its file's stem."""
     title: str | None = None
-    """What is shown to people."""
+    """The name that is shown to people."""
     aliases: tuple[str, ...] = ()
-    """More names for it. `*` catches every name that is otherwise unknown."""
+    """More names for the model. `*` catches every name that is otherwise unknown."""
     pod: str | None = Field(default=None, min_length=1)
     """The name of this running copy. Copies with one `name` share its load."""
     adapters: tuple[Path, ...] = ()
     """GGUF files of LoRA adapters, beside any that a stored model has."""
     projector: Path | None = None
-    """The GGUF file that lets the model see images, in place of any that a stored model has."""
+    """The GGUF file of the vision encoder, in place of any that a stored model has."""
     image_hosts: tuple[str, ...] = ()
     """The hosts from which images may be fetched. `*` in one matches only public addresses."""
     strict_tools: bool = True
-    """For tools that do not say whether they are `strict`."""
+    """The default for tools that do not say whether they are `strict`."""
     backend: str | None = None
     backend_options: dict[str, Any] = Field(default_factory=dict)
     prompt_format: str = "chat_template"
     prompt_options: dict[str, Any] = Field(default_factory=dict)
-    threads: Int | None = Field(default=None, ge=1, le=512)
-    gpus: tuple[Annotated[Float, Field(ge=0, le=100)], ...] | None = None
+    threads: Threads | None = None
+    gpus: GpuShares | None = None
     """Percent of the model on each GPU. By default all of it, if there is a GPU."""
     context: Tokens | None = None
     """The tokens of one request, prompt and output together. `expand` may go beyond it."""
     cache_tokens: Tokens | None = None
-    """The size of the cache that all requests share."""
+    """The size of the KV cache that all requests share."""
     batch_tokens: Tokens = 512
     """The most tokens in one forward pass."""
-    sequences: Int = Field(default=16, ge=1, le=256)
-    """How many answers are written at once."""
+    sequences: Sequences = 16
+    """How many answers are generated at once."""
     max_tokens: Tokens | None = None
-    """For requests that set none. By default an answer may fill the context."""
+    """The limit for requests that set none. By default an answer may fill the context."""
     sampling: Sampling = Sampling()
-    """For what requests leave unset."""
+    """The defaults for what requests leave unset."""
     samplings: dict[str, Sampling] = Field(default_factory=dict)
     """Settings that a request can choose by giving their name as its sampler."""
     overflow: Overflow | None = None
     drafters: dict[str, dict[str, Any]] = Field(default={"suffix": {}})
-    """Those that guess tokens ahead, with their options, in the order in which they are asked."""
+    """The drafters for speculative decoding, with their options, in the order they are asked."""
     hang_s: Float = Field(default=300, gt=0)
     """A worker that spends this long on one step, or on preparing one request, is killed."""
     prefix_memory_mb: Megabytes = 64
-    """For prefixes that have left the cache."""
+    """Memory for prefixes that have left the KV cache."""
     prefix_disk_mb: Megabytes = 4096
-    """For the same on disk, all models in the folder together. 0 empties the folder."""
-    prefix_days: Float = Field(default=7, gt=0)
+    """Disk space for the prefixes of all models in the folder together. 0 empties the folder."""
+    prefix_days: Days = 7
     """A prefix on disk is erased when no request has used it for this long."""
     prefix_folder: Path | None = None
     """By default `prefixes` under BOOSTER_HOME."""
@@ -96,5 +103,5 @@ class ModelSettings(Data):
 
 
 def extra_files(settings: ModelSettings) -> tuple[Path, ...]:
-    """Those that a backend loads beside the model's own."""
-    return (*settings.adapters, *filter(None, [settings.projector]))
+    """The files that a backend loads beside the model's own."""
+    return (*settings.adapters, settings.projector) if settings.projector else settings.adapters

@@ -10,6 +10,8 @@ from .._hooks.registry import Plugins
 
 
 class _Root(click.Group):
+    """The `booster` command, whose subcommands all come from plugins."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not args or (args[0].startswith("-") and args[0] not in ("-h", "--help", "--version")):
             args = ["chat", *args]
@@ -48,7 +50,7 @@ def main() -> None:
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors=stream.errors)
     try:
-        # Or on Windows click would expand `*` and `%NAME%`, in prompts too.
+        # On Windows, click would otherwise expand `*` and `%NAME%`, in prompts too.
         booster(prog_name="booster", windows_expand_args=False)
     except BoosterError as error:
         from .._system.terminal import printable

@@ -1,35 +1,104 @@
-"""The core's own plugin, which registers `booster serve` as any plugin registers a command."""
+"""What a plugin's command needs to run a server: the flags of `booster serve`, and its config.
 
-from collections.abc import Callable
-from typing import Any
+A bundled plugin declares the flags and reads the config. It supplies the components `run_flags`,
+`config_from_flags` and `config_from_data`, to which this module is the public front.
+
+The core's own entry point names this module, so every command imports it, and it must stay light.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from booster_config_file.command import config
-from booster_config_file.command_flags import run_flags as run_flags
-
-from .._hooks.hookspecs import Register, hookimpl
 from .._hooks.registry import Plugins
 
+if TYPE_CHECKING:
+    from .._contracts.deployment import PodPlan
+    from .._contracts.engine import Engine
+    from .._contracts.limits import ServerLimits
+    from .._contracts.settings import ModelSettings
 
-@hookimpl
-def register_commands(register: Register[Callable[[], click.Command]]) -> None:
-    register("serve", lambda: serve)
-    register("config", lambda: config)
-
-
-@click.command()
-@run_flags
-@click.pass_obj
-def serve(plugins: Plugins, /, **flags: Any) -> None:
-    """Serve models over the installed frontends' protocols."""
-    serve_with_flags(plugins, flags)
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def serve_with_flags(plugins: Plugins, flags: dict[str, Any]) -> None:
-    from booster_config_file.begin import begin
+def run_flags(command: Command) -> Command:
+    """Give a click command the flags of `booster serve`."""
+    return some_run_flags()(command)
 
-    from .serving import run_server
 
-    deployment = begin(plugins, flags, serving=True)
-    run_server(deployment, plugins, deployment.engine())
+def some_run_flags(*names: str) -> Callable[[Command], Command]:
+    """Like `run_flags`, but with only the flags of these settings."""
+    return click.option("--run-flags", cls=_LazyFlags, names=names, expose_value=False)
+
+
+class _LazyFlags(click.Option):
+    """A placeholder that the flags replace when their command is parsed or shows its usage.
+
+    The flags follow from pydantic models, which `booster --help` must not wait to import.
+    """
+
+    def __init__(self, *arguments: Any, names: tuple[str, ...], **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._names = names
+
+    def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
+        for option in self._expand(ctx.command):
+            option.add_to_parser(parser, ctx)
+
+    def get_usage_pieces(self, ctx: click.Context) -> list[str]:
+        self._expand(ctx.command)
+        return []
+
+    def _expand(self, command: click.Command) -> list[click.Option]:
+        options: list[click.Option] = _plugins().component("run_flags", self._names)
+        at = command.params.index(self)
+        command.params = [*command.params[:at], *options, *command.params[at + 1 :]]
+        return options
+
+
+class ServerConfig(ABC):
+    """A config file with flags over it. Make one with `from_flags` or `from_data`."""
+
+    id: str
+    """The server's name."""
+    limits: ServerLimits
+
+    @classmethod
+    def from_flags(cls, flags: Mapping[str, Any]) -> ServerConfig:
+        """Call this in a command that has `run_flags`, with their values. It starts the log."""
+        plugins = _plugins()
+        config: ServerConfig = plugins.component("config_from_flags", flags, plugins)
+        return config
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> ServerConfig:
+        """Read what `as_data` gave, on any machine. Relative paths start at the working folder."""
+        plugins = _plugins()
+        config: ServerConfig = plugins.component("config_from_data", data, plugins)
+        return config
+
+    @abstractmethod
+    def as_data(self) -> dict[str, Any]:
+        """JSON with the config's text and the flags, but without API keys."""
+
+    @abstractmethod
+    def pods(self) -> list[PodPlan]:
+        """The pods, the default model's first. No model is read, so they may be elsewhere."""
+
+    @abstractmethod
+    def settings(self, pod: str) -> ModelSettings:
+        """The settings of one of `pods`. Raises ModelNotFound if this machine lacks its model."""
+
+    @abstractmethod
+    def serve(self, engine: Engine) -> None:
+        """Serve `engine` as `booster serve` would, until the process is told to stop."""
+
+
+def _plugins() -> Plugins:
+    """The running command's registry. A process that is not a `booster` command has none yet."""
+    context = click.get_current_context(silent=True)
+    return (context and context.find_object(Plugins)) or Plugins()

@@ -1,18 +1,14 @@
-"""Puts a server together from a deployment, and runs it."""
+"""Puts a server together from plain settings, and runs it."""
 
 import asyncio
 import logging
-from socket import socket
-
-import click
-
-from booster_config_file.deployment import Deployment
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
 
 from .._contracts.engine import Engine
-from .._contracts.frontend import FrontendSetup
+from .._contracts.frontend import Frontend, FrontendSetup
 from .._hooks.registry import Plugins
 from . import listener
-from .banner import banner, show_profile
 from .browsers import BrowserRules
 from .gate import ServerGate
 from .guarded_engine import GuardedEngine
@@ -21,51 +17,52 @@ from .server import Server, make_frontends
 logger = logging.getLogger(__name__)
 
 
-def run_server(deployment: Deployment, plugins: Plugins, engine: Engine) -> None:
-    config, flags = deployment.config, deployment.flags.values
-    gate = ServerGate(deployment.keys(), deployment.limits, deployment.tls())
+def run_server(
+    engine: Engine,
+    gate: ServerGate,
+    plugins: Plugins,
+    *,
+    server_id: str,
+    host: str,
+    port: int,
+    folder: Path,
+    frontend_options: Mapping[str, object],
+    allow_origins: Sequence[str],
+    allow_hosts: Sequence[str],
+    on_ready: Callable[[str, Mapping[str, str], Mapping[str, Frontend]], Awaitable[None]],
+    on_drained: Callable[[], Awaitable[None]],
+) -> None:
+    """Serve until told to stop. `on_ready` gets the URL, other ports' addresses and frontends."""
     guarded = GuardedEngine(engine, gate)
     setups = {
         name: FrontendSetup(
-            engine=guarded,
-            gate=gate,
-            server_id=config.id,
-            folder=deployment.folder,
-            options=options,
-            host=config.host,
+            engine=guarded, gate=gate, server_id=server_id, folder=folder, options=each, host=host
         )
-        for name, options in deployment.frontend_options().items()
+        for name, each in frontend_options.items()
     }
     frontends = make_frontends(setups, plugins)
     for problem in plugins.problems():
         logger.warning("%s", problem)
     listener.allow_open_files(gate.limits.connections)
-    sockets = listener.listen(config.host, config.port)
-    url = listener.url(config.host, sockets[0].getsockname()[1], tls=gate.tls is not None)
-    _warn_of_exposure(gate, config.host, sockets)
-    checks_host = listener.is_loopback(sockets) or config.allow_hosts
-    hosts = [config.host, *config.allow_hosts] if checks_host else None
-    server = Server(engine, frontends, gate, BrowserRules(config.allow_origins, hosts), plugins)
+    sockets = listener.listen(host, port)
+    url = listener.url(host, sockets[0].getsockname()[1], tls=gate.tls is not None)
+    is_loopback = listener.is_loopback(sockets)
+    if not is_loopback:
+        _warn_of_exposure(gate, host)
+    known_hosts = [host, *allow_hosts] if is_loopback or allow_hosts else None
+    server = Server(engine, frontends, gate, BrowserRules(allow_origins, known_hosts), plugins)
 
     async def announce() -> None:
         places = " and ".join([url, *server.addresses.values()])
-        logger.info("the server %s is at %s", config.id, places)
-        if not flags.get("silent"):
-            click.echo(await banner(engine, url, server.addresses, frontends, gate.keys))
+        logger.info("the server %s is at %s", server_id, places)
+        await on_ready(url, server.addresses, frontends)
 
-    async def sum_up() -> None:
-        if flags.get("profile"):
-            show_profile(await engine.stats())
-
-    asyncio.run(server.run(sockets, announce, sum_up))
+    asyncio.run(server.run(sockets, announce, on_drained))
 
 
-def _warn_of_exposure(gate: ServerGate, host: str, sockets: list[socket]) -> None:
-    if listener.is_loopback(sockets):
-        return
+def _warn_of_exposure(gate: ServerGate, host: str) -> None:
     if not gate.has_keys:
-        # An error, so that --silent shows it too.
-        logger.error(
+        logger.error(  # an error, so that --silent shows it too
             "THIS SERVER IS OPEN: it listens on %s with no API key, so anyone who can reach it can "
             "run, pull and delete models, and read stored answers. Set --api-key-file.",
             host or "all addresses",

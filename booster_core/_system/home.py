@@ -14,4 +14,5 @@ def home() -> Path:
 
 
 def expand(path: str | Path) -> Path:
+    """The path with a leading `~` replaced by that user's home, if there is such a user."""
     return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for ~nobody)

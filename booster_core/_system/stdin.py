@@ -6,7 +6,6 @@ looks just like a pipe that nobody will write to, so giving up after a while wou
 
 import errno
 import io
-import json
 import os
 import sys
 import threading
@@ -15,6 +14,7 @@ from collections.abc import Iterator
 import click
 
 from .._contracts.errors import InvalidRequest
+from .text_file import decoded
 
 _MAX_CHARACTERS = 16_000_000  # more than any context holds; it stops an endless input
 _NOTE_AFTER_S = 3
@@ -50,14 +50,14 @@ def with_piped_text(prompt: str, *, silent: bool = False) -> str:
 
 
 def piped_lines() -> Iterator[str]:
-    """Each line as it arrives: UTF-8 or UTF-16, with or without a BOM, with any line endings."""
-    if sys.stdin is None:  # it is closed
+    """Each line of standard input as it arrives. Raises InvalidRequest if it is not text."""
+    if sys.stdin is None:  # standard input is closed
         return
     try:
         with open(sys.stdin.fileno(), "rb", closefd=False) as data:
             if sys.platform != "win32":
                 os.set_blocking(data.fileno(), True)  # or a pause would look like the end
-            lines = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]))
+            lines = decoded(data)
             while line := lines.readline(_MAX_CHARACTERS + 1):
                 if "\0" in line:
                     raise InvalidRequest(_NOT_TEXT)

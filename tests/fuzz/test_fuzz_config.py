@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 from booster_config_file.deployment import Deployment
-from booster_config_file.flags import Flags
 from booster_config_file.schema import ENTRIES, Config
 from booster_core import InvalidSettings, ServerLimits
 from booster_core._hooks.registry import Plugins
@@ -63,7 +62,7 @@ def _folder(tiny, tmp_path, monkeypatch, caplog):
 def read(case):
     """All that `serve` does with a config before it listens."""
     (path := Path(case[0])).write_bytes(case[1])
-    deployment = Deployment(Flags({"config": path}, {}), PLUGINS)
+    deployment = Deployment({"config": path}, PLUGINS)
     deployment.keys()
     deployment.tls()
     deployment.frontend_options()

@@ -13,7 +13,6 @@ import psutil
 import pytest
 
 from booster_config_file.access import read_keys, read_tls
-from booster_config_file.flags import Flags
 from booster_core import InvalidSettings, ServerLimits, Unauthorized
 from booster_core._contracts.errors import Forbidden
 from booster_core._server.browsers import BrowserRules
@@ -30,7 +29,7 @@ def bearer(secret):
 
 
 def keys_of(*api_keys, file=None, **flags):
-    return read_keys(Flags({"api_keys": api_keys, **flags}, {}), file, None)
+    return read_keys({"api_keys": api_keys, **flags}, file, None)
 
 
 @pytest.fixture(scope="module")
@@ -171,7 +170,7 @@ class KeyFiles:
         self.users, self.admins = folder / "users", folder / "admins"
         self.users.write_text("ann:a\nbob:b\n")
         self.admins.write_text("root:r\nops:o\n")
-        self.gate = ServerGate(read_keys(Flags({}, {}), self.users, self.admins), ServerLimits())
+        self.gate = ServerGate(read_keys({}, self.users, self.admins), ServerLimits())
         self.gate.open()
 
     def valid(self, secrets="abro"):

@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 
 from booster_config_file.deployment import Deployment
-from booster_config_file.flags import Flags
 from booster_core import InvalidSettings, ServerLimits, TooManyRequests
 from booster_core._hooks.registry import Plugins
 from booster_core._server.quotas import Quotas
@@ -260,7 +259,7 @@ def test_a_key_gets_its_rate_and_is_told_when_to_return():
 def test_flags_go_over_the_configs_limits_and_mistakes_are_named(tmp_path):
     def limits(text, **flagged):
         (config := tmp_path / "config.yaml").write_text(text)
-        return Deployment(Flags({"config": config, "limits": flagged}, {}), Plugins()).limits
+        return Deployment({"config": config, "limits": flagged}, Plugins()).limits
 
     both = limits('limits:\n  Body-MB: "64"\n  queue: 5', QUEUE="7")
     assert both == ServerLimits(body_mb=64, queue=7)

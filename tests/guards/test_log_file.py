@@ -9,9 +9,9 @@ from support.loopback import Handler, Site
 
 START = """
 import logging, pathlib, resource, sys
-from booster_core._server.logs import log_more, log_to_terminal
+from booster_config_file.logs import configure_log, log_to_terminal
 path, logger = pathlib.Path(sys.argv[1]), logging.getLogger("booster_core")
-log_more(log_to_terminal(silent=True), path, debug={debug}, as_json=False)
+configure_log(log_to_terminal(silent=True), path, debug={debug}, as_json=False)
 """
 
 

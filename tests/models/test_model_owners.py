@@ -10,7 +10,6 @@ import pytest
 from booster_cmd_models.library import LocalLibrary
 from booster_cmd_models.owners import Writer
 from booster_config_file.access import read_keys
-from booster_config_file.flags import Flags
 from booster_core import Forbidden, Preset, ServerLimits
 from booster_core._server.gate import ServerGate
 from booster_core._server.guarded_engine import GuardedLibrary
@@ -28,7 +27,7 @@ class Clients:
             "api_keys": [f"{name}:{name}" for name in names],
             "admin_keys": [f"{name}:{name}" for name in admins],
         }
-        self.gate = ServerGate(read_keys(Flags(flags, {}), file, None), ServerLimits())
+        self.gate = ServerGate(read_keys(flags, file, None), ServerLimits())
         self.gate.open()
         store = open_store(plugins=plugins)
         self.library = GuardedLibrary(

@@ -1,7 +1,6 @@
 """A frontend in this process, for tests that script the Engine."""
 
 from booster_config_file.deployment import Deployment
-from booster_config_file.flags import Flags
 from booster_core import FrontendSetup, LocalEngine, ServerLimits
 from booster_core._server.app import build_app
 from booster_core._server.browsers import BrowserRules
@@ -20,7 +19,7 @@ def all_frontends(plugins, folder):
     """Every frontend that a server would have, the built-in ones too. None is started."""
     engine, gate = LocalEngine(), open_gate()
     shared = {"engine": engine, "gate": gate, "server_id": "walk", "folder": folder}
-    options = Deployment(Flags({}, {}), plugins).frontend_options()
+    options = Deployment({}, plugins).frontend_options()
     setups = {name: FrontendSetup(options=each, **shared) for name, each in options.items()}
     frontends = make_frontends(setups, plugins)
     assert frontends.keys() == plugins.offers("frontend").keys()

@@ -161,6 +161,7 @@ def _offers(plugins):
 
 def _command(path, command):
     yield path
+    command.get_usage(click.Context(command))  # `run_flags` adds its flags only when they are used
     for each in command.params:
         if isinstance(each, click.Option):
             yield from (f"{path} {flag}" for flag in each.opts + each.secondary_opts)

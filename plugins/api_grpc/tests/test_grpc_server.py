@@ -18,7 +18,6 @@ from booster_api_grpc import inference_pb2 as pb
 from booster_api_grpc._interceptor import Interceptor
 from booster_api_grpc.client import Client
 from booster_config_file.deployment import Deployment
-from booster_config_file.flags import Flags
 from booster_core import InvalidSettings
 from booster_core._hooks.registry import Plugins
 from support.server import BOOSTER, Server, booster, wait_until
@@ -37,7 +36,7 @@ def has_finished_an_answer(server):
 
 
 def options_for(flags, plugins):
-    return Deployment(Flags(flags, {"grpc_port": "--grpc-port"}), plugins).frontend_options()
+    return Deployment(flags, plugins).frontend_options()
 
 
 @pytest.mark.parametrize(

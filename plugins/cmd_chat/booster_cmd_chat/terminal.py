@@ -1,4 +1,4 @@
-"""The conversation in the terminal."""
+"""Holds a conversation in the terminal: reads the turns, and prints answers as they stream."""
 
 import os
 import re
@@ -11,12 +11,10 @@ import click
 from prompt_toolkit import PromptSession
 from prompt_toolkit.input import create_input
 
-from booster_core._contracts.conversation import MAX_IMAGE_BYTES, Image, Message
-from booster_core._contracts.errors import BoosterError, ContextExceeded, InvalidRequest
+from booster_core import BoosterError, GenerateRequest, Image, Message, SyncEngine, parse_request
+from booster_core._contracts.conversation import MAX_IMAGE_BYTES
+from booster_core._contracts.errors import ContextExceeded, InvalidRequest
 from booster_core._contracts.events import Finished, Reasoning, Started, Text
-from booster_core._contracts.request import GenerateRequest
-from booster_core._contracts.validation import parse_request
-from booster_core._engine.sync import SyncEngine
 from booster_core._system.home import home
 from booster_core._system.stdin import piped_lines, stdin_is_terminal
 
@@ -29,7 +27,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Terminal:
-    """Typed lines stay in memory. Only with `store` may the Engine save the prompts' prefixes."""
+    """One conversation. It stays in memory, unless `store` lets the Engine save its prefixes."""
 
     def __init__(
         self, engine: SyncEngine, system: str | None, *, silent: bool, store: bool
@@ -37,13 +35,13 @@ class Terminal:
         self._silent = silent
         self._store = store
         self._engine = engine
-        self._opening = [Message(role="system", content=system)] if system else []
+        self._system = [Message(role="system", content=system)] if system else []
         self._turns: list[Message] = []
         self._images: list[Image] = []
         self._record = _new_record()
         self._editor: PromptSession[str] | None = None
 
-    def run(self, *, typed: bool) -> None:
+    def chat(self, *, typed: bool) -> None:
         """Take turns from the keyboard, or else one from each piped line until an error."""
         if not typed:
             for line in piped_lines():
@@ -51,8 +49,7 @@ class Terminal:
                     break
             return
         _remove_history_file()
-        if not self._silent:
-            _note(f"{_CONTROLS.sub('', self._engine.model().title)}. {_HELP}")
+        self._remark(f"{_CONTROLS.sub('', self._engine.model().title)}. {_HELP}")
         while True:
             if self._editor is None:
                 # If text was piped in, the keys come from the terminal that shows the answers.
@@ -66,7 +63,8 @@ class Terminal:
             except EOFError:
                 return
             except ContextExceeded as error:
-                _note(f"Error: {error}" + ". /clear starts a new conversation." * bool(self._turns))
+                advice = ". /clear starts a new conversation." if self._turns else ""
+                _note(f"Error: {error}{advice}")
             except BoosterError as error:
                 _note(f"Error: {error}")
 
@@ -80,8 +78,7 @@ class Terminal:
                 _note("The conversation is cleared.")
             case text if text.startswith("/image "):
                 self.attach(text.removeprefix("/image "))
-                if not self._silent:
-                    _note("The image goes with your next message.")
+                self._remark("The image goes with your next message.")
             case word if re.fullmatch(r"/[a-z?]+", word):
                 _note(_HELP)
             case text if text:
@@ -91,9 +88,14 @@ class Terminal:
     def _clear(self) -> None:
         self._turns.clear()
         self._images.clear()
-        self._editor = None  # it holds the earlier lines, and any text that was cut from them
-        cleared, self._record = self._record, _new_record()
+        self._editor = None  # the editor holds earlier lines, and any text that was cut from them
+        cleared = self._record
+        self._record = _new_record()
         self._engine.forget([cleared])
+
+    def _remark(self, text: str) -> None:
+        if not self._silent:
+            _note(text)
 
     def attach(self, typed: str) -> None:
         """Add an image to the next message. A path dragged into a terminal is quoted or escaped."""
@@ -102,9 +104,8 @@ class Terminal:
         try:
             with Path(path).open("rb") as file:
                 image = parse_request(Image, {"data": file.read(MAX_IMAGE_BYTES + 1)})
-            self._engine.check(
-                GenerateRequest(messages=(Message(role="user", content="", images=(image,)),))
-            )
+            trial = Message(role="user", content="", images=(image,))
+            self._engine.check(GenerateRequest(messages=(trial,)))
         except OSError as error:
             raise InvalidRequest(f"{path} cannot be read: {error.strerror}") from None
         except InvalidRequest as error:
@@ -112,27 +113,28 @@ class Terminal:
         self._images.append(image)
 
     def answer(self, text: str) -> None:
+        """Send one user message, print the answer, and add both to the conversation."""
         question = Message(role="user", content=text, images=tuple(self._images))
         self._images.clear()
-        messages = (*self._opening, *self._turns, question)
+        messages = (*self._system, *self._turns, question)
         fields = {"messages": messages, "store": self._store, "record": self._record}
         request = parse_request(GenerateRequest, fields)
         parts: list[str] = []
-        thoughts: list[str] = []
+        has_reasoned = has_failed = False
         ending = None
-        failed = False
         try:
             with closing(self._engine.generate(request)) as events:
                 for event in events:
                     if isinstance(event, Started) and event.dropped_messages:
                         del self._turns[: event.dropped_messages]
-                        if not self._silent:
-                            _note(f"[the oldest {event.dropped_messages} messages no longer fit]")
+                        self._remark(
+                            f"[the oldest {event.dropped_messages} messages no longer fit]"
+                        )
                     elif isinstance(event, Reasoning) and not self._silent:
-                        thoughts.append(event.text)
+                        has_reasoned = True
                         click.secho(_CONTROLS.sub("", event.text), nl=False, dim=True, err=True)
                     elif isinstance(event, Text):
-                        if thoughts and not parts:
+                        if has_reasoned and not parts:
                             _note("\n")
                         parts.append(event.text)
                         click.echo(_CONTROLS.sub("", event.text), nl=False)
@@ -140,21 +142,21 @@ class Terminal:
                         ending = "[the answer reached the token limit]"
         except KeyboardInterrupt:
             if self._editor is None and not stdin_is_terminal():
-                raise
+                raise  # nobody is at the keyboard, so Ctrl-C ends the whole command
             ending = "[stopped]"
         except BoosterError:
-            failed = True
+            has_failed = True
             raise
         finally:
-            if thoughts and not parts:
+            if has_reasoned and not parts:
                 _note("")
             if parts:
                 click.echo()
             # Keep the question even if the answer has no text, as when reasoning hits the limit.
-            if parts or not failed:
+            if parts or not has_failed:
                 self._turns += [question, Message(role="assistant", content="".join(parts))]
-        if ending and not self._silent:
-            _note(ending)
+        if ending:
+            self._remark(ending)
 
 
 def _note(text: str) -> None:
@@ -162,15 +164,15 @@ def _note(text: str) -> None:
 
 
 def _new_record() -> str:
+    """A name for one conversation, by which `/clear` erases it from the model's cache."""
     return f"terminal/{uuid.uuid4()}"
 
 
 def _remove_history_file() -> None:
     """Earlier versions wrote every typed line to this file, also those of cleared chats."""
     path = home() / "chat-history"
-    if not os.path.lexists(path):
-        return
     try:
-        path.unlink()
+        if os.path.lexists(path):
+            path.unlink()
     except OSError as error:
         _note(f"{path} holds lines of earlier chats, and cannot be removed: {error.strerror}")

@@ -9,18 +9,25 @@ from typing import Any
 
 import httpx2
 
+from booster_config_file.file import ConfigFile
+from booster_config_file.flags import Flags
 from booster_config_file.schema import Config
-from booster_core._contracts.errors import BoosterError, InvalidSettings, Unauthorized, Unavailable
+from booster_core import BoosterError, InvalidSettings, Unauthorized, Unavailable, read_text
 from booster_core._contracts.gate import KEY_VARIABLES
 from booster_core._server import listener
 from booster_core._server.keys import file_entries, split_entry
 from booster_core._system.home import expand
-from booster_core._system.text_file import read_text
 
 
-def ask_server(config: Config, flags: dict[str, Any], method: str, path: str, body: object) -> Any:
+def ask_server(
+    flags: dict[str, Any], method: str, path: str, body: object = None, *, expects: str
+) -> Any:
+    """The server's JSON answer. One without the field `expects` is not from a Booster server."""
+    config = Flags(flags).over(ConfigFile(flags["config"]).config)
     url = listener.url(config.host, config.port, tls=bool(config.tls_cert))
-    source, key = _key(flags, config)
+    source = key = None
+    if first := next(_key_entries(flags, config), None):
+        source, key = first[0], split_entry(*first)[1]
     try:
         response = httpx2.request(
             method,
@@ -40,7 +47,7 @@ def ask_server(config: Config, flags: dict[str, Any], method: str, path: str, bo
             )
         if not response.is_success:
             raise BoosterError(str(answer["error"]))
-        if ("models" if body is None else "loaded") not in answer:
+        if expects not in answer:
             raise LookupError
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, LookupError, TypeError) as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
@@ -56,16 +63,9 @@ def ask_server(config: Config, flags: dict[str, Any], method: str, path: str, bo
     return answer
 
 
-def _key(flags: dict[str, Any], config: Config) -> tuple[str, str]:
-    """Where the first key was found, and its secret. Both are empty if there is none."""
-    if (found := next(_key_entries(flags, config), None)) is None:
-        return "", ""
-    return found[0], split_entry(*found)[1]
-
-
 def _key_entries(flags: dict[str, Any], config: Config) -> Iterator[tuple[str, str]]:
-    if flags["api_key"] is not None:
-        yield "--api-key", flags["api_key"]
+    """The source and the text of each key, the nearest source first."""
+    yield from (("--api-key", entry) for entry in flags["api_keys"])
     if path := flags["api_key_file"]:
         yield from file_entries(expand(path))
     for variable in KEY_VARIABLES.values():
@@ -76,7 +76,7 @@ def _key_entries(flags: dict[str, Any], config: Config) -> Iterator[tuple[str, s
 
 
 def _trusting(path: Path) -> ssl.SSLContext:
-    """That very certificate and no issuer. So its names, which may lack ours, do not count."""
+    """Trust exactly this certificate and no issuer, so its host names need not match."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

@@ -1,56 +1,33 @@
 """`booster ps` and `booster stop`, which ask a running server."""
 
-from collections.abc import Callable
-from pathlib import Path
+import json
+import time
 from typing import Any
 
 import click
 
-from booster_config_file.command_flags import Command, given_flags
-from booster_core._hooks.registry import Plugins
+from booster_core._server.commands import some_run_flags
+from booster_core._system.terminal import amount, printable, table
 
-
-def _server_flags(command: Command) -> Command:
-    options: list[Callable[[Command], Command]] = [
-        click.option("--host", metavar="HOST", help="[default: the config's, else 127.0.0.1]"),
-        click.option("--port", metavar="N", help="[default: the config's, else 8080]"),
-        click.option("--config", metavar="FILE", type=Path, help="The server's config file."),
-        click.option(
-            "--api-key", metavar="KEY", help="[default: BOOSTER_API_KEY, or the config's]"
-        ),
-        click.option("--api-key-file", metavar="FILE", type=Path, help="Its first key is sent."),
-        click.option("--tls-cert", metavar="FILE", type=Path, help="The server's certificate."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_server_flags = some_run_flags("config", "host", "port", "api_keys", "api_key_file", "tls_cert")
 
 
 @click.command()
 @_server_flags
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@click.pass_obj
-def ps(plugins: Plugins, /, as_json: bool, **flags: Any) -> None:
-    """List the models that a running server has loaded."""
-    import json
+def ps(as_json: bool, **flags: Any) -> None:
+    """List the models that a running server has loaded.
 
-    from booster_core._system.terminal import amount, table
+    The server is found from its own config and flags. The first API key is sent.
+    """
+    from .client import ask_server
 
-    models = _call(plugins, flags, "GET", "/loaded")["models"]
+    models = ask_server(flags, "GET", "/loaded", expects="models")["models"]
     if as_json:
         click.echo(json.dumps(models, indent=2))
     elif models:
-        rows = [
-            (
-                model["name"],
-                f"{model['backend']} on {model['device']}",
-                model["context"],
-                amount(model["memory_bytes"]),
-                _until(model["expires"]),
-            )
-            for model in models
-        ]
-        click.echo(table([("NAME", "RUNS WITH", "CONTEXT", "MEMORY", "UNLOADS"), *rows]))
+        heading = ("NAME", "RUNS WITH", "CONTEXT", "MEMORY", "UNLOADS")
+        click.echo(table([heading, *map(_row, models)]))
     else:
         click.echo("No model is loaded.", err=True)
 
@@ -58,31 +35,20 @@ def ps(plugins: Plugins, /, as_json: bool, **flags: Any) -> None:
 @click.command()
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 @_server_flags
-@click.pass_obj
-def stop(plugins: Plugins, /, names: tuple[str, ...], **flags: Any) -> None:
+def stop(names: tuple[str, ...], **flags: Any) -> None:
     """Unload models from a running server, once they have answered."""
-    from booster_core._system.terminal import printable
+    from .client import ask_server
 
     for name in names:
-        answer = _call(plugins, flags, "POST", "/unload", {"model": name})
+        answer = ask_server(flags, "POST", "/unload", {"model": name}, expects="loaded")
         state = "is answering, and unloads after that" if answer["loaded"] else "is unloaded"
         click.echo(printable(f"{answer['name']} {state}"))
 
 
-def _until(expires: float | None) -> str:
-    import time
-
-    if expires is None:
-        return "never"
-    left_s = max(expires - time.time(), 0)
-    return f"in {left_s:.0f} s" if left_s < 120 else f"in {left_s / 60:.0f} min"
-
-
-def _call(
-    plugins: Plugins, flags: dict[str, Any], method: str, path: str, body: object = None
-) -> Any:
-    from booster_config_file.deployment import Deployment
-
-    from .client import ask_server
-
-    return ask_server(Deployment(given_flags(flags), plugins).config, flags, method, path, body)
+def _row(model: dict[str, Any]) -> tuple[object, ...]:
+    unloads = "never"
+    if model["expires"] is not None:
+        left_s = max(model["expires"] - time.time(), 0)
+        unloads = f"in {left_s:.0f} s" if left_s < 120 else f"in {left_s / 60:.0f} min"
+    runs_with = f"{model['backend']} on {model['device']}"
+    return model["name"], runs_with, model["context"], amount(model["memory_bytes"]), unloads

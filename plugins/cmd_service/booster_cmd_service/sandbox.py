@@ -5,10 +5,11 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from booster_core._contracts.errors import InvalidSettings
+from booster_core import InvalidSettings
 
 assert sys.platform == "linux"
 
@@ -16,18 +17,18 @@ from .account import Account  # noqa: E402
 
 logger = logging.getLogger(__name__)
 
-_HOMES = (Path("/home"), Path("/root"), Path("/run/user"))
 _TEMPORARY = (Path("/tmp"), Path("/var/tmp"))
-_HIDDEN = (*_HOMES, *_TEMPORARY)
-_MOST_LINKS = 40
+_HIDDEN = (Path("/home"), Path("/root"), Path("/run/user"), *_TEMPORARY)
+_MAX_LINKS = 40
 
 
 def is_hidden(path: Path) -> bool:
+    """Whether the service sees a path only if the unit mounts it."""
     return lies_in(path, _HIDDEN)
 
 
-def is_everyones(folder: Path) -> bool:
-    """Whether it holds far more than a service should see."""
+def is_too_broad(folder: Path) -> bool:
+    """Whether a folder holds far more than a service should see, as a whole home does."""
     return folder in (Path("/"), *_HIDDEN) or folder.parent in (Path("/home"), Path("/run/user"))
 
 
@@ -37,17 +38,42 @@ def lies_in(path: Path, folders: Iterable[Path]) -> bool:
 
 @dataclass
 class Sandbox:
-    """All paths are absolute."""
+    """The absolute paths that a service reads and writes."""
 
     programs: list[Path] = field(default_factory=list)
-    """What says how the server runs. It stays read-only even inside a folder that is written."""
+    """The install and the config, which stay read-only even inside a writable folder."""
     read: list[Path] = field(default_factory=list)
     optional: list[Path] = field(default_factory=list)
-    """Read too, but the server can do without them."""
+    """Paths that are read, but that the server can do without."""
     folders: list[Path] = field(default_factory=list)
-    """Written, with all that is in them."""
+    """Writable folders."""
     files: list[Path] = field(default_factory=list)
-    """Written, in a folder that is not."""
+    """Writable files, whose folders need not be writable."""
+
+    def add_key_file(self, file: Path) -> None:
+        """Mount the folder too, as a file mounted alone keeps its old text once it is replaced."""
+        self.read.append(file)
+        for folder in filter(is_hidden, {file.parent, file.resolve().parent}):
+            if is_too_broad(folder):
+                raise InvalidSettings(
+                    f"to see changes of {file}, the service would have to see all of {folder}; "
+                    "move the file to a folder of its own, such as /etc/booster"
+                )
+            self.read.append(folder)
+
+    def add_log(self, log: Path) -> None:
+        """Rotating a log needs a writable folder, which is granted if it holds nothing else."""
+        folder = log.parent
+        if lies_in(folder, self.folders):
+            self.files += filter(os.path.exists, [log])
+        elif is_too_broad(folder) or any(not p.name.startswith(log.stem) for p in folder.glob("*")):
+            logger.warning("%s shares its folder, so rotate it only with copytruncate", log)
+            self.files.append(log)
+        else:
+            self.folders.append(folder)
+
+    def mounted(self) -> list[Path]:
+        return [*self.readable(), *self.writable()]
 
     def writable(self) -> list[Path]:
         return _outermost([*self.folders, *self.files])
@@ -58,62 +84,65 @@ class Sandbox:
         return [path for path in paths if path not in _HIDDEN and not lies_in(path, writable)]
 
     def protected(self) -> list[Path]:
+        """The `programs` that lie inside a writable folder."""
         writable = self.writable()
         paths = _outermost(self.programs)
         return [path for path in paths if lies_in(path, writable) and path not in writable]
 
     def prepare(self, account: Account) -> None:
         """Make what the unit could not start without, and refuse what the account cannot use."""
-        mounted = [*self.readable(), *self.writable()]
+        mounted = self.mounted()
         for path in self.writable():
             if path in (Path("/"), *_HIDDEN):
-                raise InvalidSettings(
-                    f"a service cannot be given all of {path}; name a folder in it"
-                )
+                problem = f"a service cannot be given all of {path}"
+                raise InvalidSettings(problem, fix="name a folder in it")
         for path in *self.programs, *self.read:
-            _check(path, os.R_OK, account, mounted)
+            _check_access(path, os.R_OK, account, mounted)
         for path in *self.folders, *self.files:
             if not os.path.exists(path):  # noqa: PTH110 (pathlib raises where it may not look)
                 _make(path, account, is_folder=path in self.folders)
             if path in self.folders and not path.is_dir():
                 raise InvalidSettings(f"{path} is not a folder; name one")
-            _check(path, os.R_OK | os.W_OK, account, mounted)
-        if passing := [path for path in mounted if lies_in(path, _TEMPORARY)]:
-            logger.warning("%s is temporary, and the service fails once it is gone", passing[0])
+            _check_access(path, os.R_OK | os.W_OK, account, mounted)
+        if temporary := [path for path in mounted if lies_in(path, _TEMPORARY)]:
+            logger.warning("%s is temporary, and the service fails once it is gone", temporary[0])
 
 
 def _outermost(paths: Iterable[Path]) -> list[Path]:
+    """The places to mount for these paths, without any that another mount already shows."""
     kept: list[Path] = []
     for path in sorted({place for each in paths for place in _places(each)}):
-        alike = (k for k in kept if k not in _HIDDEN and is_hidden(k) == is_hidden(path))
-        if not lies_in(path, alike):
+        # Mounting a folder does not reveal the hidden folders in it.
+        covering = (k for k in kept if k not in _HIDDEN and is_hidden(k) == is_hidden(path))
+        if not lies_in(path, covering):
             kept.append(path)
     return kept
 
 
 def _places(path: Path) -> Iterator[Path]:
-    """Where it really is, and each hidden place on the way there, as links lead nowhere else."""
+    """A path's real place, and each hidden link on the way there, which must be mounted too."""
     yield Path(os.path.realpath(path))
-    for _ in range(_MOST_LINKS):
-        if is_hidden(path := Path(os.path.normpath(path))):
+    for _ in range(_MAX_LINKS):
+        path = Path(os.path.normpath(path))
+        if is_hidden(path):
             yield path
         if not os.path.islink(path):  # noqa: PTH114
             return
         path = Path(os.path.realpath(path.parent), path.readlink())
 
 
-def _check(path: Path, wanted: int, account: Account, mounted: list[Path]) -> None:
+def _check_access(path: Path, wanted: int, account: Account, mounted: list[Path]) -> None:
     real, user = Path(os.path.realpath(path)), shlex.quote(account.name)
     try:
         for folder in reversed(real.parents):
-            # Above what is mounted there, hidden folders are systemd's own, and open to all.
+            # systemd replaces the hidden folders above a mount with its own, which all may enter.
             is_real = lies_in(folder, filter(is_hidden, mounted)) or not is_hidden(folder)
             if is_real and not account.may(folder, os.X_OK):
                 raise InvalidSettings(
                     f"{account.name} may not enter {folder}, which holds {real.name}; "
                     "change its permissions, or choose another --user"
                 )
-        if account.may(real, wanted | os.X_OK * real.is_dir()):
+        if account.may(real, wanted | os.X_OK if real.is_dir() else wanted):
             return
     except OSError as error:
         raise InvalidSettings(f"{path} cannot be checked: {error.strerror}") from None
@@ -128,19 +157,14 @@ def _check(path: Path, wanted: int, account: Account, mounted: list[Path]) -> No
 
 
 def _make(path: Path, account: Account, *, is_folder: bool) -> None:
-    """Only as the account itself, so that no folder on the way gets the wrong owner."""
+    """Only the account itself makes a missing path, so that no parent gets the wrong owner."""
     if account.uid == os.geteuid():
-        try:
+        with suppress(OSError):
             (path if is_folder else path.parent).mkdir(0o700, parents=True, exist_ok=True)
             if not is_folder:
                 path.touch(0o600)
-        except OSError:
-            pass
-        else:
             return
     command = ["sudo", "install", "-o", account.name, "-g", str(account.gid)]
     command += ["-m", "700", "-d"] if is_folder else ["-m", "600", "/dev/null"]
-    raise InvalidSettings(
-        f"{path} does not exist, and the service could not make it; run: "
-        + shlex.join([*command, str(path)])
-    )
+    problem = f"{path} does not exist, and the service could not make it"
+    raise InvalidSettings(problem, fix=f"run: {shlex.join([*command, str(path)])}")

@@ -1,4 +1,4 @@
-"""Writes a plan in the syntax of a systemd unit, whose settings each read text in their own way."""
+"""Writes a Service as a systemd unit, in which each kind of setting has its own quoting rules."""
 
 import math
 import os
@@ -8,15 +8,15 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from booster_core._contracts.errors import InvalidSettings
+from booster_core import InvalidSettings
 from booster_core._server.listener import files_needed
 from booster_core._server.server import LAST_WORDS_S
 from booster_core._worker.protocol import FLUSH_S
 
 assert sys.platform == "linux"
 
-from .plan import Plan  # noqa: E402
 from .sandbox import is_hidden  # noqa: E402
+from .service import Service  # noqa: E402
 
 _SPARE_S = 10
 _PLAIN = re.compile(r"[\w@+=,./-]+", re.ASCII)
@@ -82,43 +82,41 @@ WantedBy=multi-user.target
 """
 
 
-def write_unit(plan: Plan) -> str:
-    needed = [*plan.sandbox.readable(), *plan.sandbox.writable()]
+def write_unit(service: Service) -> str:
     capabilities = ["CapabilityBoundingSet="]
-    if plan.has_low_port:
+    if service.has_low_port:
         settings = ("CapabilityBoundingSet", "AmbientCapabilities")
         capabilities = [f"{setting}=CAP_NET_BIND_SERVICE" for setting in settings]
     return _UNIT.format(
-        mounts="\n".join(f"RequiresMountsFor={_path(path)}" for path in needed),
-        start="\n".join(_start(plan)),
-        stop_s=math.ceil(plan.drain_s + LAST_WORDS_S + FLUSH_S + _SPARE_S),
-        open_files=max(files_needed(plan.connections), 1 << 16),
-        paths="\n".join(_paths(plan)),
-        devices="\n".join(_devices(plan)),
+        mounts="\n".join(f"RequiresMountsFor={_path(path)}" for path in service.sandbox.mounted()),
+        start="\n".join(_start(service)),
+        stop_s=math.ceil(service.limits.drain_s + LAST_WORDS_S + FLUSH_S + _SPARE_S),
+        open_files=max(files_needed(service.limits.connections), 1 << 16),
+        paths="\n".join(_paths(service)),
+        devices="\n".join(_devices(service)),
         capabilities="\n".join(capabilities),
     )
 
 
-def _start(plan: Plan) -> Iterator[str]:
-    python, *arguments = plan.command
+def _start(service: Service) -> Iterator[str]:
+    python, *arguments = service.command
     if not python.isprintable() or re.search("[\\\\'\"]", python):
         raise _unnameable(python, "a quote, a backslash or a control character")
-    folder = str(plan.folder)
+    folder = str(service.working_folder)
     if not folder.isprintable() or folder.endswith((" ", "\\")):
         raise _unnameable(folder, "a control character, or a space or backslash at its end")
-    if any("nvidia" in node.name for node in plan.gpu_nodes) and (
-        loader := shutil.which("nvidia-modprobe", path="/usr/bin:/usr/sbin")
-    ):
+    loader = shutil.which("nvidia-modprobe", path="/usr/bin:/usr/sbin")
+    if loader and any("nvidia" in node.name for node in service.gpu_nodes):
         yield "# CUDA would load its kernel module by itself, which the sandbox forbids."
         yield f"ExecStartPre=-+{loader} -u -c 0"
-    # After the colon, `$` means nothing.
+    # The colon keeps systemd from expanding `$` in the arguments.
     yield " ".join([f"ExecStart=:{_word(python)}", *map(_word, arguments)])
     yield f"WorkingDirectory={folder.replace('%', '%%')}"
-    for name, value in plan.environment.items():
+    for name, value in service.environment.items():
         if re.search("[\ud800-\udfff]", value):
             raise _unnameable(value, "bytes that are not UTF-8")
         yield f"Environment={_word(f'{name}={value}')}"
-    account = plan.account
+    account = service.account
     # systemd warns of names from directory services, such as ann.lee@example.
     is_plain = re.fullmatch("[a-zA-Z_][a-zA-Z0-9_-]{0,30}", account.name)
     yield f"User={account.name if is_plain else account.uid}"
@@ -128,18 +126,18 @@ def _start(plan: Plan) -> Iterator[str]:
         yield "RemoveIPC=yes"
 
 
-def _paths(plan: Plan) -> Iterator[str]:
-    # With `-`, a file that has gone is reported by the server, and in plainer words.
-    for path in filter(is_hidden, plan.sandbox.readable()):
+def _paths(service: Service) -> Iterator[str]:
+    # With `-`, systemd ignores a missing file, and the server reports it in plainer words.
+    for path in filter(is_hidden, service.sandbox.readable()):
         yield f"BindReadOnlyPaths={_path(path, '-')}"
-    for path in plan.sandbox.writable():
+    for path in service.sandbox.writable():
         yield f"{'BindPaths' if is_hidden(path) else 'ReadWritePaths'}={_path(path)}"
-    for path in plan.sandbox.protected():
+    for path in service.sandbox.protected():
         yield f"ReadOnlyPaths={_path(path, '-')}"
 
 
-def _devices(plan: Plan) -> list[str]:
-    if plan.gpu_nodes:
+def _devices(service: Service) -> list[str]:
+    if service.gpu_nodes:
         return ["# PrivateDevices and ProtectClock would each shut the GPUs out."]
     return [
         "# No GPU was found. These two would shut one out.",
@@ -149,18 +147,19 @@ def _devices(plan: Plan) -> list[str]:
 
 
 def _word(text: str) -> str:
-    """For a command or the environment, which take C's escapes."""
-    return _quoted(
-        "".join(
-            "".join(f"\\x{byte:02x}" for byte in os.fsencode(c)) if not c.isprintable() else c
-            for c in re.sub(r'[\\"]', r"\\\g<0>", text)
-        )
-    )
+    """Quote a word of a command or the environment. Those settings take C's escapes."""
+    escaped = re.sub(r'[\\"]', r"\\\g<0>", text)
+    return _quoted("".join(c if c.isprintable() else _hex_escapes(c) for c in escaped))
+
+
+def _hex_escapes(character: str) -> str:
+    return "".join(f"\\x{byte:02x}" for byte in os.fsencode(character))
 
 
 def _path(path: Path, prefix: str = "") -> str:
-    """In lists of paths, a backslash only makes the next character plain."""
-    if re.search("[\0-\x1f\x7f\ud800-\udfff]", text := str(path)):
+    """Quote an item of a list of paths. There a backslash only makes the next character plain."""
+    text = str(path)
+    if re.search("[\0-\x1f\x7f\ud800-\udfff]", text):
         raise _unnameable(text, "a control character, or bytes that are not UTF-8")
     return _quoted(prefix + re.sub(r'[\\"]', r"\\\g<0>", text))
 

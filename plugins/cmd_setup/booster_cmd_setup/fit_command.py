@@ -1,38 +1,37 @@
 """`booster fit`."""
 
+import json
+from dataclasses import replace
 from typing import Any
 
 import click
 
-from booster_config_file.command_flags import given_flags, run_flags
-from booster_core._contracts.errors import InvalidSettings
+from booster_core import InvalidSettings
 from booster_core._hooks.registry import Plugins
+from booster_core._server.commands import some_run_flags
+from booster_core._system.terminal import amount, printable, table
 
-_OF_THE_SUM = {
+_MEMORY_FLAGS = (
     *("config", "backend", "threads", "context", "cache_tokens", "sequences", "batch", "gpus"),
     *("options", "drafters", "draft_model", "prefix_memory_mb", "projector", "memory_mb"),
-}
+)
 _COLUMNS = ("weight_bytes", "cache_bytes", "working_bytes", "total_bytes", "free_bytes")
 
 
 @click.command()
 @click.argument("name", metavar="MODEL")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@run_flags
+@some_run_flags(*_MEMORY_FLAGS)
 @click.pass_obj
 def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
     """Say how MODEL fits this machine's memory, and how `serve` would run it."""
-    import json
-    from dataclasses import replace
-
     from booster_config_file.deployment import Deployment
-    from booster_core._contracts.backend_setup import Costs
+    from booster_config_file.logs import log_to_terminal
+    from booster_core import Costs
     from booster_core._models.backends import survey_backends
     from booster_core._models.locate import find_model
     from booster_core._models.memory_estimate import MemoryEstimate
     from booster_core._models.model_sizes import read_sizes
-    from booster_core._server.logs import log_to_terminal
-    from booster_core._system.terminal import amount, printable
 
     from .fit_report import report
     from .probe import probe
@@ -40,8 +39,8 @@ def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
     if not name:
         raise InvalidSettings("name a GGUF file or a stored model; `booster list` shows those")
     log_to_terminal(silent=False)
-    deployment = Deployment(given_flags(flags | {"model": name}), plugins)
-    name, files, settings = find_model(deployment.pods()[0], plugins)
+    deployment = Deployment(flags | {"model": name}, plugins)
+    name, files, settings = find_model(deployment.pod_settings()[0], plugins)
     machine = probe()  # first, since drivers take memory
     if budget_mb := deployment.config.memory_mb:
         machine = replace(machine, free_bytes=min(machine.free_bytes, budget_mb << 20))
@@ -70,15 +69,11 @@ def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
     click.echo("\n".join(map(printable, lines)))
 
 
-fit.params = [each for each in fit.params if each.name in {"name", "as_json", *_OF_THE_SUM}]
-
-
 def _lines(plan: dict[str, Any]) -> list[str]:
-    from booster_core._system.terminal import amount, table
-
+    """A table of each device's memory under one backend, and the verdict."""
     rows = [
         (
-            device["name"] + " (of main memory)" * device["shares_memory"],
+            f"{device['name']} (of main memory)" if device["shares_memory"] else device["name"],
             device["layers"],
             *(amount(device[column]) for column in _COLUMNS),
         )
@@ -93,7 +88,7 @@ def _lines(plan: dict[str, Any]) -> list[str]:
         verdict += ", and would run from disk, very slowly; use a smaller model or type"
     lines = [*table([heading, *rows]).splitlines(), f"{verdict}."]
     if plan["fitting_context"]:
-        there = " with these layers" * bool(plan["gpu_layers"])
+        there = " with these layers" if plan["gpu_layers"] else ""
         lines.append(f"The longest context that fits{there} is {plan['fitting_context']}.")
     if plan["context_all_on_gpus"] not in (0, plan["fitting_context"]):
         lines.append(f"With all layers on all GPUs it is {plan['context_all_on_gpus']}.")

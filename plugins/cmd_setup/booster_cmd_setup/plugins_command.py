@@ -5,14 +5,10 @@ from pathlib import Path
 
 import click
 
-from booster_core._hooks.loading import (
-    CORE,
-    DISABLE_VARIABLE,
-    PLUGIN_API,
-    disabled_names,
-    fold_plugin,
-)
+from booster_core import PLUGIN_API, InvalidSettings
+from booster_core._hooks.loading import CORE, DISABLE_VARIABLE, disabled_names, fold_plugin
 from booster_core._hooks.registry import KINDS, Plugins
+from booster_core._system.terminal import printable
 
 
 @click.command()
@@ -20,14 +16,12 @@ from booster_core._hooks.registry import KINDS, Plugins
 @click.pass_obj
 def plugins(registry: Plugins, config: Path | None) -> None:
     """List the installed plugins, what they offer, and why any is left out."""
+    from booster_config_file.access import disable_plugins
     from booster_config_file.file import ConfigFile
-    from booster_config_file.flags import Flags
-    from booster_config_file.plugins import disable_plugins
-    from booster_core._contracts.errors import InvalidSettings
-    from booster_core._system.terminal import printable
 
     try:
-        disable_plugins(ConfigFile(config), Flags({}, {}))
+        file = ConfigFile(config)
+        disable_plugins(file, file.config)
     except InvalidSettings as error:
         if config:
             raise
@@ -39,9 +33,10 @@ def plugins(registry: Plugins, config: Path | None) -> None:
 def _lines(registry: Plugins) -> Iterator[str]:
     offers = {kind: list(registry.offers(kind).values()) for kind in KINDS}
     for offer in offers["command"]:
-        registry.command(offer.name)  # for its problem
+        registry.command(offer.name)  # a factory's failure is known only once it has run
     for name, state in registry.states.items():
-        yield f"{name} {state.version}" + f" (plugin API {PLUGIN_API})" * (name == CORE)
+        api = f" (plugin API {PLUGIN_API})" if name == CORE else ""
+        yield f"{name} {state.version}{api}"
         for kind in KINDS:
             own = [offer for offer in offers[kind] if offer.plugin == name]
             if own:
@@ -52,4 +47,4 @@ def _lines(registry: Plugins) -> Iterator[str]:
         yield from (f"  problem: {problem}" for problem in state.problems)
     yield from (f"{name}: disabled" for name in registry.disabled)
     for name in sorted({*disabled_names()} - {*map(fold_plugin, registry.disabled)}):
-        yield f"problem: {DISABLE_VARIABLE} names {name}, which is not installed"
+        yield f"problem: {DISABLE_VARIABLE} names {name}, which is not installed or is built in"

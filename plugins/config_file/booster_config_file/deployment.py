@@ -1,132 +1,177 @@
-"""Lays the flags over the config file, and checks all that can be checked without loading."""
+"""Lays the flags over the config file, and makes a server's parts from the result."""
 
-import os
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from booster_core._contracts.deployment import PodPlan
-from booster_core._contracts.errors import InvalidSettings
-from booster_core._contracts.gate import Tls
-from booster_core._contracts.settings import ModelSettings
-from booster_core._engine.local import KEEP_ALIVE_S, LocalEngine
+from booster_core import Engine, LocalEngine, ModelSettings, PodPlan, ServerConfig, Tls
+from booster_core._engine.local import KEEP_ALIVE_S
 from booster_core._hooks.registry import Plugins
 from booster_core._server.keys import Keys
 from booster_core._system.home import expand, home
 
-from .access import read_keys, read_limits, read_tls
+from . import banner, logs, roster, shorthands
+from .access import disable_plugins, read_keys, read_limits, read_tls
 from .file import ConfigFile
-from .flags import Flags
-from .plugins import disable_plugins
-from .pods import Pods
-from .schema import Config
+from .flags import FILE_FLAGS, Flags
+from .pods import PodReader
 
-# Top-level keys that are options of the jobs frontend.
-_JOBS_OPTIONS = {"deadline": "deadline_s", "ignore": "any_id", "max_sessions": "max_sessions"}
-_OF_ONE_MODEL = {
+# These flags make sense for one model only, so they make a server load one at its start.
+_ONE_MODELS_FLAGS = (
     *("model", "draft_model", "projector"),
     *("chat_template", "prompt_format", "prompt_options", "tool_syntax"),
-}
-_PREFIX_KEYS = {"prefix_memory_mb", "prefix_disk_mb", "prefix_days"}
-_GRPC_VARIABLE = "BOOSTER_GRPC_PORT"
+)
 
 
-class Deployment:
-    """`config` has the server's effective settings. The methods give the rest."""
+class Deployment(ServerConfig):
+    """A config file with flags over it. `config` holds the effective top-level keys.
 
-    def __init__(self, flags: Flags, plugins: Plugins, file: ConfigFile | None = None) -> None:
-        self.flags = flags
-        self._plugins = plugins
-        self.file = file or ConfigFile(flags.values.get("config"))
-        self.config = flags.over(self.file.config)
-        self.folder = _expand(self.config.swap) or home()
-        self.log = _expand(self.config.log)
-        self.limits = read_limits(self.file, flags)
-        disable_plugins(self.file, flags)
+    Making one disables the plugins that it names, so make it before other plugins are needed.
+    """
+
+    def __init__(
+        self, flags: Mapping[str, Any], plugins: Plugins, file: ConfigFile | None = None
+    ) -> None:
+        self.plugins = plugins
+        self.flags = Flags(flags)
+        self.file = file or ConfigFile(self.flags.get("config"))
+        self.config = self.flags.over(self.file.config)
+        self.id = self.config.id
+        self.folder = _absolute(self.config.swap) or home()
+        self.log = _absolute(self.config.log)
+        self.limits = read_limits(self.file, self.config)
+        disable_plugins(self.file, self.config)
 
     def keys(self) -> Keys:
-        files = map(_expand, (self.config.api_key_file, self.config.admin_key_file))
+        files = map(_absolute, (self.config.api_key_file, self.config.admin_key_file))
         return read_keys(self.flags, *files)
 
     def tls(self) -> Tls | None:
-        return read_tls(_expand(self.config.tls_cert), _expand(self.config.tls_key))
-
-    def pods(self) -> list[ModelSettings]:
-        """What runs, the default model first."""
-        return [pod.model_copy(update=self._shared()) for pod in self._pods.settings()]
-
-    def plans(self) -> list[PodPlan]:
-        return self._pods.roster.plans()
-
-    def pod(self, name: str) -> ModelSettings:
-        return self._pods.one(name).model_copy(update=self._shared())
-
-    def engine(self) -> LocalEngine:
-        """For a server, which loads nothing at the start unless something is named."""
-        config = self.config
-        named = config.models or config.pods or _OF_ONE_MODEL & self.flags.values.keys()
-        return LocalEngine(
-            *(self.pods() if named else ()),
-            defaults=self._pods.defaults() | self._shared(),
-            keep_alive_s=KEEP_ALIVE_S if config.keep_alive is None else config.keep_alive,
-            memory_mb=config.memory_mb,
-            plugins=self._plugins,
-        )
-
-    @cached_property
-    def _pods(self) -> Pods:
-        return Pods(self.file, self.flags, self._plugins)
-
-    def _shared(self) -> dict[str, Any]:
-        shared = self.config.model_dump(include=_PREFIX_KEYS, exclude_none=True)
-        return shared | {
-            "prefix_folder": self.folder / "prefixes",
-            "image_hosts": tuple(self.config.image_hosts),
-            "hang_s": self.limits.hang_s,
-            "strict_tools": not self.config.loose_tools,
-        }
+        return read_tls(_absolute(self.config.tls_cert), _absolute(self.config.tls_key))
 
     def frontend_options(self) -> dict[str, Any]:
         """The checked options of each installed frontend."""
-        offers = self._plugins.offers("frontend")
-        given = {
-            self.file.entry(f"frontends.{name}", name, "booster plugins", offers): dict(
-                values or {}
-            )
-            for name, values in self.config.frontends.items()
-        }
-        for key, option in _JOBS_OPTIONS.items():
-            if (value := getattr(self.config, key)) is not None:
-                given.setdefault("jobs", {})[option] = value
-                if "jobs" not in offers:
-                    self.file.warn(key, "this needs the jobs plugin: booster install jobs")
-        if "grpc" in offers:
-            self._choose_grpc_port(given.setdefault("grpc", {}))
-        elif self.config.grpc_port not in (None, "off"):
-            advice = "this needs the gRPC plugin; run: booster install grpc"
-            if "grpc_port" in self.flags.values:
-                raise InvalidSettings(f"--grpc-port: {advice}")
-            raise self.file.error("grpc_port", advice)
+        offers = self.plugins.offers("frontend")
+        given = {}
+        for written, values in self.config.frontends.items():
+            name = self.file.entry(f"frontends.{written}", written, "booster plugins", offers)
+            given[name] = dict(values or {})
+        shorthands.add_frontend_options(given, self.file, self.flags, offers)
         options = {}
         for name, offer in offers.items():
-            try:
+            with self.file.blame(f"frontends.{name}"):
                 options[name] = offer.parse_options(given.get(name, {}))
-            except InvalidSettings as error:
-                raise self.file.error(f"frontends.{name}", str(error)) from None
         return options
 
-    def _choose_grpc_port(self, options: dict[str, Any]) -> None:
-        """The flag, the config, the environment; or a free port, if HTTP's is one."""
-        port = self.config.grpc_port
-        if port is None and "port" not in options:
-            if text := os.environ.get(_GRPC_VARIABLE):
-                variable = Flags({"grpc_port": text}, {"grpc_port": _GRPC_VARIABLE})
-                port = variable.over(Config()).grpc_port
-            elif self.config.port == 0:
-                port = 0
-        if port is not None:
-            options["port"] = None if port == "off" else port
+    def pod_settings(self) -> list[ModelSettings]:
+        """The settings of all pods, the default model's first. Their models must be here."""
+        settings = [self._reader.read(pod) for pod in roster.choose_pods(self.file, self.flags)]
+        roster.warn_of_unused_entries(self.file, settings)
+        return settings
+
+    def startup_pods(self) -> list[ModelSettings]:
+        """The pods that a server loads at its start: none, unless a model is asked for."""
+        asks = self.config.models or self.config.pods or self.flags.has_any(*_ONE_MODELS_FLAGS)
+        return self.pod_settings() if asks else []
+
+    def engine(self) -> LocalEngine:
+        keep_alive_s = self.config.keep_alive
+        return LocalEngine(
+            *self.startup_pods(),
+            defaults=self._reader.defaults(),
+            keep_alive_s=KEEP_ALIVE_S if keep_alive_s is None else keep_alive_s,
+            memory_mb=self.config.memory_mb,
+            plugins=self.plugins,
+        )
+
+    def as_data(self) -> dict[str, Any]:
+        flags = {}
+        for key, value in self.flags.items():
+            if key not in ("config", "api_keys", "admin_keys"):
+                value = list(value) if isinstance(value, tuple) else value
+                flags[key] = str(value.absolute()) if isinstance(value, Path) else value
+        if not self.file.path:
+            return {"flags": flags}
+        return {"path": str(self.file.path.absolute()), "text": self.file.text, "flags": flags}
+
+    def pods(self) -> list[PodPlan]:
+        _ = self._reader  # refuses faulty entries before a cluster starts
+        chosen = roster.choose_pods(self.file, self.flags)
+        return [roster.plan_pod(pod, self.file, self.flags) for pod in chosen]
+
+    def settings(self, pod: str) -> ModelSettings:
+        all_pods = roster.choose_pods(self.file, self.flags)
+        chosen = next(each for each in all_pods if (each.name or roster.UNNAMED) == pod)
+        self._reader.check_is_here(roster.plan_pod(chosen, self.file, self.flags).model)
+        return self._reader.read(chosen)
+
+    def serve(self, engine: Engine) -> None:
+        # Only a server should wait for the HTTP libraries to be imported.
+        from booster_core._server.gate import ServerGate
+        from booster_core._server.serving import run_server
+
+        gate = ServerGate(self.keys(), self.limits, self.tls())
+
+        async def on_ready(*places: Any) -> None:
+            if not self.flags.get("silent"):
+                await banner.show_banner(engine, gate.keys, *places)
+
+        async def on_drained() -> None:
+            if self.flags.get("profile"):
+                banner.show_profile(await engine.stats())
+
+        run_server(
+            engine,
+            gate,
+            self.plugins,
+            server_id=self.id,
+            host=self.config.host,
+            port=self.config.port,
+            folder=self.folder,
+            frontend_options=self.frontend_options(),
+            allow_origins=self.config.allow_origins,
+            allow_hosts=self.config.allow_hosts,
+            on_ready=on_ready,
+            on_drained=on_drained,
+        )
+
+    @cached_property
+    def _reader(self) -> PodReader:
+        shared = self.config.settings() | {
+            "prefix_folder": self.folder / "prefixes",
+            "hang_s": self.limits.hang_s,
+            "strict_tools": not self.config.loose_tools,
+        }
+        return PodReader(self.file, self.flags, self.plugins, shared)
 
 
-def _expand(path: Path | None) -> Path | None:
-    return path and expand(path).absolute()
+def start(flags: Mapping[str, Any], plugins: Plugins, *, serving: bool = False) -> Deployment:
+    """The first step of a command that runs models: read the config, and start the log."""
+    terminal = logs.log_to_terminal(silent=bool(flags["silent"]))
+    deployment = Deployment(flags, plugins)
+    as_json = deployment.config.log_format == "json"
+    logs.configure_log(terminal, deployment.log, debug=deployment.config.debug, as_json=as_json)
+    if serving:
+        logs.log_requests(terminal)
+    return deployment
+
+
+def for_another_engine(flags: Mapping[str, Any], plugins: Plugins) -> Deployment:
+    """`ServerConfig.from_flags`, whose caller has no use for the settings of LocalEngine."""
+    deployment = start(flags, plugins, serving=True)
+    for key in ("keep_alive", "memory_mb"):
+        if getattr(deployment.file.config, key) is not None:
+            deployment.file.warn(key, "only `booster serve` uses it")
+    return deployment
+
+
+def from_data(data: Mapping[str, Any], plugins: Plugins) -> Deployment:
+    """`ServerConfig.from_data`."""
+    flags = {key: Path(v) if key in FILE_FLAGS else v for key, v in data.get("flags", {}).items()}
+    file = ConfigFile(Path(data.get("path", "config.yaml")), data.get("text", "id: default"))
+    return Deployment(flags, plugins, file)
+
+
+def _absolute(path: Path | str | None) -> Path | None:
+    return None if path is None else expand(path).absolute()

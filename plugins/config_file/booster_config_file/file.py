@@ -1,48 +1,58 @@
-"""Finds the config file and reads it into the schema, remembering where each key stood."""
+"""Finds the config file and reads it into the schema, remembering the line of each key.
+
+A key here is a dotted path in the schema's spelling, such as `pods.main.top_k`. Messages show it
+as the user spelt it.
+"""
 
 import logging
-from collections.abc import Iterable
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from booster_core._contracts.errors import InvalidRequest, InvalidSettings
-from booster_core._contracts.validation import brief, fold, parse_request, suggest
+from booster_core import BoosterError, InvalidRequest, InvalidSettings, parse_request
+from booster_core._contracts.validation import brief, fold, suggest
 
-from .document import Table, read_config_text, read_document
-from .schema import ENTRIES, SYNONYMS, Config, Prompt, Section, on_or_off
+from .document import Table, read_document
+from .fields import Section
+from .schema import ENTRIES, Config
+from .shorthands import PLACEHOLDERS, SYNONYMS, Prompt, warn_of_debug_word
 
 logger = logging.getLogger(__name__)
 
 _USUAL_NAMES = ("config.yaml", "config.yml", "config.json")
-# Left blank by a template, these would open the server.
+# If a deployment script left one of these blank, the server would be open.
 _NEVER_BLANK = ("api_key_file", "admin_key_file", "tls_cert", "tls_key")
-_MAX_ENTRIES = 1024  # each pod gets all the samplings, so the work is their product
+_MAX_ENTRIES = 1024  # each pod gets all the samplings, so the work grows as pods times samplings
 
 
 class ConfigFile:
-    """With no `path`, the one in the working directory; an empty config if there is none."""
+    """A checked config, which can name the file and line of a key in errors and warnings."""
 
     def __init__(self, path: Path | None, text: str | None = None) -> None:
-        """With `text`, the file need not exist."""
-        self._places: dict[str, tuple[str, int | None]] = {}
-        self.path, self.text, document = _read(path, text) if path else _usual_file()
+        """With no `path`, read the working folder's config, if any. With `text`, read no file."""
+        self._places: dict[str, tuple[str, int | None]] = {"": ("", None)}
+        """The user's spelling and the line of each key."""
+        self.path = path or _usual_path()
+        self.text, document = read_document(self.path, text) if self.path else ("", Table())
         if self.path and not document:
             logger.warning("%s is empty", self.path)
-        values = self._section(Config, document, "", "")
+        values = self._read_section(Config, document, "")
         try:
             self.config = parse_request(Config, values)
         except InvalidRequest as error:
             raise self.error(error.field or "", error.problem) from None
-        if "debug" in values and on_or_off(values["debug"]) is None:
-            self.warn("debug", f"{brief(values['debug'])} leaves it off; write true or false")
+        warn_of_debug_word(self, values.get("debug", False))
 
     def where(self, key: str) -> str:
-        """The file, line and key as the user spelt it, for a dotted key of the schema."""
-        known = key
-        while known and known not in self._places:
-            known = known.rpartition(".")[0]
-        spelt, line = self._places.get(known, ("", None))
-        return f"{self.path}{f', line {line}' if line else ''}: {spelt}{key.removeprefix(known)}"
+        """The file, line and key. A key that is not written gets the line of its section."""
+        written = key
+        while written not in self._places:
+            written = written.rpartition(".")[0]
+        spelling, line = self._places[written]
+        place = f"{self.path}, line {line}" if line else self.path
+        return f"{place}: {spelling}{key.removeprefix(written)}"
 
     def error(self, key: str, problem: str) -> InvalidSettings:
         return InvalidSettings(f"{self.where(key)}: {problem}" if self.path else problem)
@@ -50,78 +60,90 @@ class ConfigFile:
     def warn(self, key: str, problem: str) -> None:
         logger.warning("%s: %s", self.where(key) if self.path else key, problem)
 
-    def entry(self, key: str, name: str, section: str, known: Iterable[str]) -> str:
-        """The entry of `section` that the value `name` of `key` refers to."""
-        known = list(known)
-        alike = [other for other in known if other.casefold() == name.casefold()]
-        if name in known or len(alike) == 1:
-            return name if name in known else alike[0]
-        raise self.error(key, f"`{section}` has no {brief(name)}; {suggest(name, known)}")
+    @contextmanager
+    def blame(self, key: str, *, unless: bool = False) -> Iterator[None]:
+        """Name `key` in any error of the block, `unless` the value at fault came from a flag."""
+        try:
+            yield
+        except BoosterError as error:
+            if unless:
+                raise
+            raise self.error(key, str(error)) from None
 
-    def _section(
-        self, schema: type[Section], table: object, key: str, spelt: str
-    ) -> dict[str, Any]:
+    def entry(self, key: str, name: str, section: str, known: Collection[str]) -> str:
+        """The entry of `section` that `name`, the value of `key`, refers to in any letter case."""
+        if name in known:
+            return name
+        alike = [other for other in known if other.casefold() == name.casefold()]
+        if len(alike) != 1:
+            raise self.error(key, f"`{section}` has no {brief(name)}; {suggest(name, known)}")
+        return alike[0]
+
+    def beside(self, path: str) -> str:
+        """A relative path starts at the working folder, or else at the config file's folder."""
+        beside = (self.path or Path()).parent / path
+        is_beside = not os.path.exists(path) and os.path.isfile(beside)  # noqa: PTH110, PTH113
+        return str(beside) if is_beside else path
+
+    def _read_section(self, schema: type[Section], section: object, at: str) -> dict[str, Any]:
+        """The values of the section at the key `at`, by the schema's names, without empty ones."""
         fields = {fold(name): name for name in schema.model_fields}
         fields |= {word: name for word, name in SYNONYMS.items() if name in schema.model_fields}
         values: dict[str, Any] = {}
-        given: dict[str, str] = {}
-        table = self._table(table, key)
+        spellings: dict[str, str] = {}
+        table = self._as_table(section, at)
         for written, value in table.items():
             field = fields.get(fold(written))
-            inner, inner_spelt = self._note(table, key, field or written, spelt, written)
+            key = self._remember(at, field or written, written, table)
             if field is None:
-                raise self.error(inner, f"unknown key; {_advice(written, schema)}")
-            if given.setdefault(field, written) != written:
-                raise self.error(inner, f"this is the same key as {given[field]!r}; remove one")
-            if schema is Config and field in ENTRIES:
-                if len(entries := self._table(value, inner)) > _MAX_ENTRIES:
-                    raise self.error(inner, f"may have at most {_MAX_ENTRIES} entries")
-                values[field] = {
-                    name: self._section(
-                        ENTRIES[field], entry, *self._note(entries, inner, name, inner_spelt, name)
-                    )
-                    for name, entry in entries.items()
-                }
-            elif isinstance(value, Table) and any(_is_placeholder(name) for name in value):
-                raise self.error(inner, "text that begins with a brace needs quotes")
+                raise self.error(key, f"unknown key; {_advice(written, schema)}")
+            if field in spellings:
+                raise self.error(key, f"this is the same key as {spellings[field]!r}; remove one")
+            spellings[field] = written
+            if field in ENTRIES:
+                values[field] = self._read_entries(self._as_table(value, key), key)
+            elif isinstance(value, Table) and value.keys() & PLACEHOLDERS:
+                raise self.error(key, "text that begins with a brace needs quotes")
             elif field in _NEVER_BLANK and not value:
-                raise self.error(inner, "this is empty; name a file, or remove the key")
-            elif value is not None and value != "":
+                raise self.error(key, "this is empty; name a file, or remove the key")
+            elif value not in (None, ""):
                 is_name = isinstance(value, str) and schema is not Prompt
                 values[field] = value.strip() if is_name else value
         return values
 
-    def _table(self, value: object, key: str) -> Table:
+    def _read_entries(self, entries: Table, at: str) -> dict[str, Any]:
+        if len(entries) > _MAX_ENTRIES:
+            raise self.error(at, f"may have at most {_MAX_ENTRIES} entries")
+        return {
+            name: self._read_section(ENTRIES[at], entry, self._remember(at, name, name, entries))
+            for name, entry in entries.items()
+        }
+
+    def _as_table(self, value: object, key: str) -> Table:
         if not isinstance(value, Table | None):
             raise self.error(key, f"should hold keys and values, not {brief(value)}")
         return value or Table()
 
-    def _note(self, table: Table, key: str, name: str, spelt: str, written: str) -> tuple[str, str]:
-        key, spelt = (f"{key}.{name}", f"{spelt}.{written}") if key else (name, written)
-        self._places[key] = (spelt[:200], table.lines.get(written))
-        return key, spelt
+    def _remember(self, at: str, name: str, written: str, table: Table) -> str:
+        """Note where `name` is written in the table at the key `at`, and return its whole key."""
+        key = f"{at}.{name}" if at else name
+        spelling = f"{self._places[at][0]}.{written}" if at else written
+        self._places[key] = (spelling[:200], table.lines.get(written))
+        return key
 
 
-def _read(path: Path, text: str | None = None) -> tuple[Path, str, Table]:
-    text = read_config_text(path) if text is None else text
-    return path, text, read_document(path, text)
-
-
-def _usual_file() -> tuple[Path | None, str, Table]:
-    ours = {fold(name) for name in Config.model_fields}
+def _usual_path() -> Path | None:
+    top_level_keys = set(map(fold, Config.model_fields))
     found = []
-    for path, text, document in map(_read, filter(Path.is_file, map(Path, _USUAL_NAMES))):
-        if not document or ours.intersection(map(fold, document)):
-            found.append((path, text, document))
+    for path in filter(Path.is_file, map(Path, _USUAL_NAMES)):
+        _, document = read_document(path)
+        if not document or top_level_keys.intersection(map(fold, document)):
+            found.append(path)
         else:  # these names are common; a model's folder has a config.json
             logger.warning("%s has none of Booster's keys and is not used", path)
     if len(found) > 1:
-        raise InvalidSettings(f"both {found[0][0]} and {found[1][0]} exist; pick one with --config")
-    return found[0] if found else (None, "", Table())
-
-
-def _is_placeholder(name: str) -> bool:
-    return name in ("PROMPT", "SYSTEM", "USER", "ASSISTANT", "DATE")
+        raise InvalidSettings(f"both {found[0]} and {found[1]} exist; pick one with --config")
+    return found[0] if found else None
 
 
 def _advice(written: str, schema: type[Section]) -> str:

@@ -1,279 +1,215 @@
-"""Joins each pod with the entries that it names and with the flags, into its ModelSettings."""
+"""Joins a pod with the entries that it names and with the flags, into its ModelSettings."""
 
-import logging
-import os
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from booster_core._contracts.errors import (
-    BoosterError,
-    InvalidRequest,
-    InvalidSettings,
-    ModelNotFound,
-)
-from booster_core._contracts.model_file import ModelFile
-from booster_core._contracts.request import Sampling
-from booster_core._contracts.settings import ModelSettings
-from booster_core._contracts.validation import fold, parse_request
+from booster_core import Costs, ModelFile, ModelSettings, parse_request, read_text
+from booster_core._contracts.errors import BoosterError, InvalidSettings, ModelNotFound
 from booster_core._hooks.registry import Plugins
-from booster_core._models.backends import possible_backends
+from booster_core._models.backends import possible_backends, survey_backends
 from booster_core._models.files import read_model_file
-from booster_core._models.locate import locate, names_file
+from booster_core._models.locate import ModelFiles, locate, names_file
 from booster_core._models.memory_plan import context_too_long
 from booster_core._models.store import Store
 from booster_core._system.home import expand
-from booster_core._system.text_file import read_text
+from booster_core._system.resources import free_memory_bytes
 
+from . import shorthands
+from .fields import Options
 from .file import ConfigFile
 from .flags import Flags
-from .roster import Chosen, Roster
-from .samplings import check_mirostat_flags, sampler_name, to_sampling, unused_keys, with_flags
+from .roster import ChosenPod
+from .samplings import read_sampling
 from .schema import Model, Pod, SamplingEntry
-from .templates import to_options
 
-logger = logging.getLogger(__name__)
-
-_SAMPLER_FLAGS = {"sampler", "janus", "mirostat"}
+Values = dict[str, Any]
+"""Fields of ModelSettings, in which None is unset."""
 
 
-class Pods:
-    def __init__(self, file: ConfigFile, flags: Flags, plugins: Plugins) -> None:
-        self.roster = Roster(file, flags)
+class PodReader:
+    """Reads pods into ModelSettings. Making one checks the entries that need no model file."""
+
+    def __init__(self, file: ConfigFile, flags: Flags, plugins: Plugins, shared: Values) -> None:
+        """`shared` has the settings that the top level of the config gives to every pod."""
+        config = file.config
         self._file = file
-        self._config = config = file.config
         self._flags = flags
         self._plugins = plugins
         self._store = Store(plugins=plugins)
-        self._samplings = {name: self._sampling(name, Flags({}, {})) for name in config.samplings}
-        self._prompts = {name: self._templates(name) for name in config.prompts}
+        samplings = {name: read_sampling(file, name, plugins) for name in config.samplings}
+        self._shared = shared | {"samplings": samplings}
+        self._prompts = {n: shorthands.prompt_options(file, n, plugins) for n in config.prompts}
         self._aliases = {
             alias: file.entry(f"aliases.{alias}", name, "models", config.models)
             for alias, name in config.aliases.items()
         }
         named = [self._sampling_name(f"pods.{name}", pod) for name, pod in config.pods.items()]
         entries = [SamplingEntry(), *(config.samplings[name] for name in named if name)]
-        check_mirostat_flags((with_flags(entry, flags) for entry in entries), flags)
+        shorthands.check_mirostat_flags(entries, flags)
 
-    def settings(self) -> list[ModelSettings]:
-        all_settings = [self._settings(chosen) for chosen in self.roster.choose()]
-        self.roster.report_loose_ends(all_settings)
-        return all_settings
-
-    def one(self, name: str) -> ModelSettings:
-        chosen = self.roster.one(name)
-        if (model := self.roster.source(chosen)) and not names_file(self._beside(model)):
-            locate(model, self._store)  # for its ModelNotFound
-        return self._settings(chosen)
-
-    def defaults(self) -> dict[str, Any]:
-        """The settings of stored models that load on demand: the flags, but for one model's own."""
-        flags = self._flags
-        model, drafters = flags.over(Model()), flags.over(Pod()).drafters
-        values: dict[str, Any] = self._hardware("", Pod(), of_file=False) | {
-            "context": model.context,
-            "max_tokens": model.predict,
-            "overflow": model.overflow,
-            "sampling": self._sampling(None, flags),
-            "samplings": self._samplings,
+    def read(self, chosen: ChosenPod) -> ModelSettings:
+        key, entries = f"pods.{chosen.name}", self._file.config.models
+        model = self._flags.over(entries[chosen.model] if chosen.model else Model())
+        values = self._values(key, chosen.pod, model)
+        header, names = self._find_model(chosen, model)
+        costs = self._costs_of_options(header, values)
+        values |= names | self._prompt_format(key, chosen, model)
+        values |= {
+            "pod": chosen.name or None,
+            "drafters": self._drafters(key, chosen.pod),
+            "context": self._context(chosen, model, header, costs),
         }
-        if drafters is not None:
-            values["drafters"] = {name: o for name, o in drafters.items() if name != "model"}
-        values = {name: value for name, value in values.items() if value is not None}
-        try:
-            parse_request(ModelSettings, values | {"model": "*"})
-            for name, options in values.get("drafters", {}).items():
-                self._plugins.get("drafter", name).parse_options(options)
-        except InvalidRequest as error:
-            raise InvalidSettings(str(error)) from None
+        if model.projector:
+            values["projector"] = expand(self._file.beside(model.projector)).absolute()
+            with self._file.blame(f"models.{chosen.model}", unless="projector" in self._flags):
+                read_model_file(values["projector"], self._plugins)
+        if not values["gpus"]:
+            # A pod that is written in the file uses a GPU only when told to.
+            places_layers = any(each.gpu_layers is not None for each in costs)
+            values["gpus"] = (0,) if self._file.config.pods and not places_layers else None
+        with self._file.blame(key):
+            return parse_request(ModelSettings, _without_unset(values))
+
+    def check_is_here(self, model: str) -> None:
+        """Raise ModelNotFound itself, which `read` would wrap, so that a cluster can pull it."""
+        if not names_file(self._file.beside(model)):
+            locate(model, self._store)
+
+    def defaults(self) -> Values:
+        """The settings of stored models that load on demand: the flags that suit any model."""
+        values = _without_unset(self._values("", Pod(), self._flags.over(Model())))
+        values.get("drafters", {}).pop("model", None)  # a draft model suits only one model
+        parse_request(ModelSettings, values | {"model": "*"})
+        self._check_drafters(values.get("drafters", {}))
         return values
 
-    def _settings(self, chosen: Chosen) -> ModelSettings:
-        key, pod, file = f"pods.{chosen.name}", chosen.pod, self._file
-        values = self._hardware(key, pod, of_file=bool(self._config.pods))
-        values["drafters"] = self._drafters(key, pod)
-        values |= self._model(chosen, stretched="ropescale" in map(fold, values["backend_options"]))
-        values["aliases"] += [
-            alias for alias, name in self._aliases.items() if name == chosen.model
-        ]
-        entry = self._sampling_name(key, pod)
-        values |= {"sampling": self._sampling(entry, self._flags), "samplings": self._samplings}
-        values |= self._prompting(key, pod, values["prompt_options"])
-        try:
-            given = {name: value for name, value in values.items() if value is not None}
-            return parse_request(ModelSettings, given | {"pod": chosen.name or None})
-        except InvalidRequest as error:
-            raise file.error(key, str(error)) from None
-
-    def _prompting(self, key: str, pod: Pod, options: dict[str, Any]) -> dict[str, Any]:
-        """`options` are the model's. A flag that chooses a format puts the pod's own aside."""
-        flags, name = self._flags.values, "chat_template"
-        if pod.prompt and pod.prompt_format:
-            raise self._file.error(f"{key}.prompt_format", "does not go with `prompt`; keep one")
-        if template := flags.get("chat_template"):
-            if "prompt_format" in flags:
-                raise InvalidSettings("--prompt-format does not go with --chat-template; keep one")
-            options = options | {"template": read_text(template)}
-        elif flags.get("prompt_format", pod.prompt_format) != pod.prompt_format:
-            name = flags["prompt_format"]
-        elif pod.prompt:
-            entry = self._file.entry(f"{key}.prompt", pod.prompt, "prompts", self._prompts)
-            name, options = "templates", self._prompts[entry] | pod.prompt_options
-        else:
-            name, options = pod.prompt_format or name, options | pod.prompt_options
-        options = options | flags.get("prompt_options", {})
-        try:
-            self._plugins.get("prompt_format", name).parse_options(options)
-        except InvalidSettings as error:
-            is_flag = flags.keys() & {"chat_template", "prompt_format", "prompt_options"}
-            raise error if is_flag else self._file.error(key, str(error)) from None
-        return {"prompt_format": name, "prompt_options": options}
-
-    def _hardware(self, key: str, written: Pod, *, of_file: bool) -> dict[str, Any]:
-        pod, flags = self._flags.over(written), self._flags.values
-        outranked = {*map(fold, flags.get("options", ())), *["gpulayers"] * ("gpus" in flags)}
-        options = {name: v for name, v in written.options.items() if fold(name) not in outranked}
-        options |= flags.get("options", {})
-        try:
-            possible_backends(self._plugins, pod.backend, options)
-        except InvalidSettings as error:
-            raise self._file.error(key, str(error)) from None
-        # A pod of the file uses a GPU only when told to.
-        cpu_only = of_file and "gpulayers" not in map(fold, options)
-        return {
-            "backend": pod.backend,
-            "backend_options": options,
-            "threads": pod.threads,
-            "gpus": pod.gpus or ([0] if cpu_only else None),
-            "batch_tokens": pod.batch,
-            "sequences": pod.sequences,
-            "cache_tokens": pod.cache_tokens,
-        }
-
-    def _model(self, chosen: Chosen, *, stretched: bool) -> dict[str, Any]:
-        name, key = chosen.model, f"models.{chosen.model}"
-        model = self._flags.over(self._config.models[name] if name else Model())
-        values: dict[str, Any] = {"max_tokens": model.predict, "overflow": model.overflow}
-        if chosen.path or not name:
-            stem, file = locate(chosen.path or _newest_model(self._store), self._store)
-            values |= {"name": stem, "aliases": [name] if name else []}
-        elif not model.path:
-            raise self._file.error(f"{key}.path", "is required; name a GGUF file or a stored model")
-        else:
-            stem, file = self._locate(f"{key}.path", model.path)
-            values |= {
-                "name": name,
-                "title": model.name,
-                "aliases": [*filter(None, [stem, model.name])],
-            }
-        values["prompt_options"] = {"tool_syntax": model.tool_syntax} if model.tool_syntax else {}
-        try:
-            self._plugins.get("prompt_format", "chat_template").parse_options(
-                values["prompt_options"]
-            )
-            if model.projector:
-                values["projector"] = expand(self._beside(model.projector)).absolute()
-                read_model_file(values["projector"], self._plugins)
-        except BoosterError as error:
-            is_flag = self._flags.values.keys() & {"projector", "tool_syntax"}
-            raise error if is_flag else self._file.error(key, str(error)) from None
-        context = model.context
-        if context and not stretched and context > (trained := file.trained_context or context):
-            if "context" in self._flags.values:
-                raise context_too_long(context, trained)
-            self._file.warn(f"{key}.context", f"lowered to the {trained} tokens that the model has")
-            context = trained
-        # A stored model goes by its name, which brings its preset and adapters.
-        stored = self._store.listed(stem, file.path)
-        return values | {"model": stem if stored else file.path, "context": context}
-
-    def _beside(self, path: str) -> str:
-        """A path that leads nowhere from the working folder may start at the config file's."""
-        beside = (self._file.path or Path()).parent / path
-        elsewhere = not os.path.exists(path) and os.path.isfile(beside)  # noqa: PTH110, PTH113
-        return str(beside) if elsewhere else path
-
-    def _locate(self, key: str, path: str) -> tuple[str, ModelFile]:
-        try:
-            return locate(self._beside(path), self._store)
-        except BoosterError as error:
-            raise self._file.error(key, str(error)) from None
-
-    def _drafters(self, key: str, written: Pod) -> dict[str, dict[str, Any]]:
-        pod, flags = self._flags.over(written), self._flags.values
-        drafters = {"suffix": {}} if pod.drafters is None else dict(pod.drafters)
-        outranked = "drafters" in flags and "draft_model" not in flags and "model" not in drafters
-        if pod.draft_model and not outranked:
-            if pod.drafters == {} and ("drafters" in flags) == ("draft_model" in flags):
-                raise self._file.error(key, "a draft model is named, but the drafters are `none`")
-            if typed := flags.get("draft_model"):
-                _, file = locate(typed, self._store)
-            else:
-                _, file = self._locate(f"{key}.draft_model", pod.draft_model)
-            drafters["model"] = {"model": str(file.path)}
-        try:
-            if drafters.get("model") == {}:
-                raise InvalidSettings("the drafter 'model' needs one; name it with --draft-model")
-            for name, options in drafters.items():
-                self._plugins.get("drafter", name).parse_options(options)
-        except InvalidSettings as error:
-            if "drafters" in flags:
-                raise
-            raise self._file.error(f"{key}.drafters", str(error)) from None
-        return drafters
+    def _values(self, key: str, written: Pod, model: Model) -> Values:
+        """The settings that do not depend on the model's files."""
+        if "gpus" in self._flags:
+            written = shorthands.without_gpu_layers(written)
+        pod = self._flags.over(written)
+        with self._file.blame(key, unless=not (written.backend or written.options)):
+            possible_backends(self._plugins, pod.backend, pod.options)
+        name = self._sampling_name(key, pod)
+        sampling = read_sampling(self._file, name, self._plugins, self._flags)
+        return self._shared | pod.settings() | model.settings() | {"sampling": sampling}
 
     def _sampling_name(self, key: str, pod: Pod) -> str | None:
         if not pod.sampling:
             return None
-        return self._file.entry(f"{key}.sampling", pod.sampling, "samplings", self._samplings)
+        known = self._file.config.samplings
+        return self._file.entry(f"{key}.sampling", pod.sampling, "samplings", known)
 
-    def _sampling(self, name: str | None, flags: Flags) -> Sampling:
-        def where(key: str) -> str:
-            in_file = self._file.where(".".join(filter(None, ["samplings", name, key])))
-            return flags.spellings[key] if key in flags.values else in_file
+    def _find_model(self, chosen: ChosenPod, model: Model) -> tuple[ModelFile, Values]:
+        """The model's header, and the settings that say where the model is and what it is named."""
+        if chosen.path or not chosen.model:
+            stem, header = locate(chosen.path or _newest_model(self._store), self._store)
+            values: Values = {"name": stem}
+            aliases = [chosen.model]
+        else:
+            with self._file.blame(f"models.{chosen.model}.path"):
+                if not model.path:
+                    raise InvalidSettings("is required; name a GGUF file or a stored model")
+                stem, header = locate(self._file.beside(model.path), self._store)
+            values = {"name": chosen.model, "title": model.name}
+            aliases = [stem, model.name]
+        values["aliases"] = [alias for alias in aliases if alias]
+        values["aliases"] += [alias for alias, to in self._aliases.items() if to == chosen.model]
+        # A stored model goes by its name, which brings its preset and adapters.
+        values["model"] = stem if self._store.listed(stem, header.path) else header.path
+        return header, values
 
-        written = self._config.samplings[name] if name else SamplingEntry()
-        entry = with_flags(written, flags)
-        sampler = sampler_name(entry)
-        if sampler != sampler_name(written) and not flags.values.keys() & _SAMPLER_FLAGS:
-            logger.warning(
-                "%s: the sampler %s lacks a setting that a flag gives, so %s is used",
-                where(""),
-                sampler_name(written),
-                sampler,
-            )
-        for key in unused_keys(entry):
-            if key in flags.values or flags is not self._flags:  # the file's are reported once
-                logger.warning("%s: the sampler %s does not use it", where(key), sampler)
-        try:
-            return to_sampling(entry, self._plugins)
-        except InvalidRequest as error:
-            raise InvalidSettings(f"{where(error.field or '')}: {error}") from None
-
-    def _templates(self, name: str) -> dict[str, str]:
-        key = f"prompts.{name}"
-        if "templates" not in self._plugins.offers("prompt_format"):
-            raise self._file.error(key, "this needs a plugin: booster install templates")
-        options = to_options(
-            self._config.prompts[name], lambda part, text: self._file.warn(f"{key}.{part}", text)
+    def _costs_of_options(self, header: ModelFile, values: Values) -> list[Costs]:
+        """The Costs of each backend that takes the pod's options, which say what those do."""
+        backend, options = values["backend"], values["backend_options"]
+        if not options:
+            return []
+        settings = ModelSettings(model=str(header.path), backend=backend, backend_options=options)
+        survey = survey_backends(
+            self._plugins, ModelFiles(header), settings, free_memory_bytes(), assumed_gpus=()
         )
-        try:
-            self._plugins.get("prompt_format", "templates").parse_options(options)
-        except InvalidSettings as error:
-            raise self._file.error(key, str(error)) from None
-        return options
+        return [candidate.estimate.costs for candidate in survey.candidates]
+
+    def _context(
+        self, chosen: ChosenPod, model: Model, header: ModelFile, costs: list[Costs]
+    ) -> int | None:
+        """A context that is too long is lowered if the file asks for it, and refused in a flag."""
+        stretched = [each.longest_context for each in costs if each.longest_context]
+        longest = max(stretched, default=header.trained_context)
+        if not (model.context and longest and model.context > longest):
+            return model.context
+        if "context" in self._flags:
+            raise context_too_long(model.context, longest)
+        problem = f"lowered to the {longest} tokens that the model has"
+        self._file.warn(f"models.{chosen.model}.context", problem)
+        return longest
+
+    def _prompt_format(self, key: str, chosen: ChosenPod, model: Model) -> Values:
+        """A flag that chooses a prompt format puts the pod's format and its options aside."""
+        file, flags, pod = self._file, self._flags, chosen.pod
+        name = "chat_template"
+        options: Options = {"tool_syntax": model.tool_syntax} if model.tool_syntax else {}
+        with file.blame(f"models.{chosen.model}", unless="tool_syntax" in flags):
+            self._plugins.get("prompt_format", name).parse_options(options)
+        if pod.prompt and pod.prompt_format:
+            raise file.error(f"{key}.prompt_format", "does not go with `prompt`; keep one")
+        if "chat_template" in flags:
+            if "prompt_format" in flags:
+                raise InvalidSettings("--prompt-format does not go with --chat-template; keep one")
+            options["template"] = read_text(flags["chat_template"])
+        elif "prompt_format" in flags and flags["prompt_format"] != pod.prompt_format:
+            name = flags["prompt_format"]
+        elif pod.prompt:
+            entry = file.entry(f"{key}.prompt", pod.prompt, "prompts", self._prompts)
+            name, options = shorthands.PROMPTS_FORMAT, self._prompts[entry] | pod.prompt_options
+        else:
+            name, options = pod.prompt_format or name, options | pod.prompt_options
+        options |= flags.get("prompt_options", {})
+        is_flagged = flags.has_any("chat_template", "prompt_format", "prompt_options")
+        with file.blame(key, unless=is_flagged):
+            self._plugins.get("prompt_format", name).parse_options(options)
+        return {"prompt_format": name, "prompt_options": options}
+
+    def _drafters(self, key: str, written: Pod) -> dict[str, Options]:
+        """`draft_model` adds the drafter `model`, unless only `--drafters` is given, without it."""
+        file, flags = self._file, self._flags
+        pod = flags.over(written)
+        usual = ModelSettings.model_fields["drafters"].default
+        drafters = dict(usual if pod.drafters is None else pod.drafters)
+        has_list_flag, has_model_flag = "drafters" in flags, "draft_model" in flags
+        is_left_out = has_list_flag and not has_model_flag and "model" not in drafters
+        if pod.draft_model and not is_left_out:
+            overrides_none = has_model_flag and not has_list_flag
+            if not drafters and not overrides_none:
+                raise file.error(key, "a draft model is named, but the drafters are `none`")
+            path = pod.draft_model if has_model_flag else file.beside(pod.draft_model)
+            with file.blame(f"{key}.draft_model", unless=has_model_flag):
+                drafters["model"] = {"model": str(locate(path, self._store)[1].path)}
+        with file.blame(f"{key}.drafters", unless=has_list_flag):
+            self._check_drafters(drafters)
+        return drafters
+
+    def _check_drafters(self, drafters: dict[str, Options]) -> None:
+        if drafters.get("model") == {}:
+            raise InvalidSettings("the drafter 'model' needs one; name it with --draft-model")
+        for name, options in drafters.items():
+            self._plugins.get("drafter", name).parse_options(options)
+
+
+def _without_unset(values: Values) -> Values:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _newest_model(store: Store) -> str:
-    """One that can chat, if there is one."""
+    """The name of the newest stored model that can chat, or else of the newest of any kind."""
     models = sorted(store.list(), key=lambda model: -model.created)
+    if not models:
+        raise ModelNotFound(
+            "no model is stored yet; name a GGUF file with --model, or get one with: "
+            "booster pull HuggingFaceTB/SmolLM2-360M-Instruct"
+        )
     for model in models:
         with suppress(BoosterError):
             if read_model_file(model.path, store.plugins).task == "generate":
                 return model.name
-    if models:
-        return models[0].name
-    raise ModelNotFound(
-        "no model is stored yet; name a GGUF file with --model, or get one with: "
-        "booster pull HuggingFaceTB/SmolLM2-360M-Instruct"
-    )
+    return models[0].name

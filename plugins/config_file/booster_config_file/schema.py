@@ -1,46 +1,20 @@
-"""The config file's keys. A flag has the name of the key that it overrides."""
+"""Declares each key of the config, and with it the flag that overrides it.
+
+None means that a key is unset. The keys that belong to one plugin are in `shorthands.py`.
+"""
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
-from booster_core._contracts.data import Data, Float, Int
-from booster_core._contracts.request import Overflow
-from booster_core._contracts.settings import Megabytes, Tokens
+from booster_core import Float, Int, Overflow
+from booster_core._contracts.settings import Days, GpuShares, Megabytes, Sequences, Threads, Tokens
 from booster_core._contracts.validation import brief
 
-SYNONYMS = {"temp": "temperature", "batchsize": "batch"}
-_ON_WORDS = ("true", "t", "yes", "y", "on", "1", "enable", "enabled")
-_OFF_WORDS = ("false", "f", "no", "n", "off", "0", "disable", "disabled", "none")
-
-
-def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def on_or_off(value: object) -> bool | None:
-    """What a word or a boolean plainly says, or None if it says neither."""
-    if not isinstance(value, str | bool):
-        return None
-    word = str(value).strip().lower()
-    if word in _ON_WORDS:
-        return True
-    if word in _OFF_WORDS:
-        return False
-    return None
-
-
-def _as_switch(value: object) -> bool:
-    if (is_on := on_or_off(value)) is None:
-        raise ValueError(f"should be true or false, not {brief(value)}")
-    return is_on
-
-
-def _is_plainly_on(value: object) -> bool:
-    """The Go program's files have words such as `cuda` for `debug`, so none is refused."""
-    return on_or_off(value) is True
+from .fields import Names, Options, Section, Switch, as_list, flag, lower, on_or_off
+from .shorthands import DebugSwitch, FrontendShorthands, Prompt, SamplerShorthands
 
 
 def _as_log(value: object) -> object:
@@ -56,152 +30,164 @@ def _as_folder(value: object) -> object:
     return value
 
 
-def _as_list(value: object) -> object:
-    if isinstance(value, str):
-        return [item.strip() for item in value.strip("[] ").split(",")]
-    return value
-
-
 def _as_drafters(value: object) -> object:
-    """Names alone, `none`, or names with their options."""
+    """Drafters are given as `none`, as a list of names, or as names with their options."""
     if on_or_off(value) is False:
         return {}
-    if isinstance(names := _as_list(value), list):
-        return {_lower(str(name)): {} for name in names}
     if isinstance(value, dict):
-        return {_lower(name): options or {} for name, options in value.items()}
-    return value
-
-
-def _as_version(value: object) -> object:
-    """A sampler's key is 0 for off, and else the version to use. A word for on is version 1."""
-    is_on = on_or_off(value)
-    return value if is_on is None else int(is_on)
-
-
-def _unlimited(value: object) -> object:
-    return None if value == "-1" else value
+        return {lower(name): options or {} for name, options in value.items()}
+    names = as_list(value)
+    return {lower(str(name)): {} for name in names} if isinstance(names, list) else value
 
 
 def _as_seconds(value: object) -> object:
     if not isinstance(value, str):
         return value
-    if not (found := re.fullmatch(r"(-?\d+(?:\.\d+)?) *([smh]?)", value.strip().lower())):
+    found = re.fullmatch(r"(-?\d+(?:\.\d+)?) *([smh]?)", value.strip().lower())
+    if not found:
         raise ValueError(f"should be a time such as 90, 5m or 2h, or -1, not {value[:40]!r}")
     return float(found[1]) * {"m": 60, "h": 3600}.get(found[2], 1)
 
 
-def _as_port(value: object) -> object:
-    word = str(value).strip()
-    if on_or_off(word) is False and word != "0":  # port 0 is any free one
-        return "off"
-    if not re.fullmatch(r"[0-9]{1,5}", word) or int(word) > 65535:
-        raise ValueError(f"should be a port from 0 to 65535, or `off`, not {word[:40]!r}")
-    return int(word)
-
-
 def _as_range(value: object) -> object:
     text = "-".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-    found = re.fullmatch(r"([0-9]{1,4})(?: *(?:-|–|\.\.) *([0-9]{1,4}))?", text.strip())
-    if not found or int(found[2] or found[1]) < max(int(found[1]), 1):
-        raise ValueError(f"should be a count such as 2, or a range such as 1-4, not {text[:40]!r}")
-    return int(found[1]), int(found[2] or found[1])
+    if found := re.fullmatch(r"([0-9]{1,4})(?: *(?:-|–|\.\.) *([0-9]{1,4}))?", text.strip()):
+        least, most = int(found[1]), int(found[2] or found[1])
+        if most >= max(least, 1):
+            return least, most
+    raise ValueError(f"should be a count such as 2, or a range such as 1-4, not {text[:40]!r}")
 
 
-class Section(Data):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+_ANY_CASE = BeforeValidator(lower)
+_MINUS_ONE_IS_UNSET = BeforeValidator(lambda value: None if value == "-1" else value)
 
 
-class Pod(Section):
-    model: str | None = None
-    prompt: str | None = None
-    prompt_format: str | None = None
-    prompt_options: dict[str, Any] = Field(default_factory=dict)
-    sampling: str | None = None
-    threads: Int | None = Field(default=None, ge=1, le=512)
-    gpus: Annotated[
-        list[Annotated[Float, Field(ge=0, le=100)]] | None, BeforeValidator(_as_list)
-    ] = None
-    batch: Tokens | None = None
-    backend: str | None = None
-    options: dict[str, Any] = Field(default_factory=dict)
-    sequences: Int | None = Field(default=None, ge=1, le=256)
-    cache_tokens: Tokens | None = None
-    drafters: Annotated[dict[str, dict[str, Any]] | None, BeforeValidator(_as_drafters)] = None
-    draft_model: str | None = None
-    replicas: Annotated[tuple[int, int] | None, BeforeValidator(_as_range)] = None
+class CommandLine(Section):
+    """The flags that have no key. API keys are among them, so that no config holds a secret."""
+
+    config: Path | None = flag("FILE", "By default config.yaml, .yml or .json in this folder.")
+    model: str | None = flag(
+        "PATH_OR_NAME", "A GGUF file, a stored model or one of the config.", spelling="-m --model"
+    )
+    chat_template: Path | None = flag("FILE", "A Jinja template to use instead of the model's.")
+    silent: bool = flag("", "Show only answers and errors.")
+    profile: bool = flag("", "At the end, say where the time went.")
+    api_keys: Names = flag("KEY", "A key that clients send, or NAME:KEY.", spelling="--api-key")
+    admin_keys: Names = flag("KEY", "Only these keys can change models.", spelling="--admin-key")
 
 
 class Model(Section):
+    """An entry of `models`: a model's files, and the limits of requests to it."""
+
     name: str | None = None
     path: str | None = None
-    projector: str | None = None
-    tool_syntax: Annotated[str | None, BeforeValidator(_lower)] = None
-    context: Tokens | None = None
-    predict: Annotated[Tokens | None, BeforeValidator(_unlimited)] = None
-    overflow: Annotated[Overflow | None, BeforeValidator(_lower)] = None
+    projector: str | None = flag("PATH", "The GGUF file of the model's vision encoder.")
+    tool_syntax: Annotated[str | None, _ANY_CASE] = flag(
+        "NAME", "How the model writes tool calls; by default as its template does."
+    )
+    context: Tokens | None = flag(
+        "N", "Tokens in one request, such as 8K; by default the model's.", sets="context"
+    )
+    predict: Annotated[Tokens | None, _MINUS_ONE_IS_UNSET] = flag(
+        "N", "The token limit for requests that set none.", sets="max_tokens"
+    )
+    overflow: Annotated[Overflow | None, _ANY_CASE] = flag(
+        "POLICY", "For a conversation past its context: error, trim or expand.", sets="overflow"
+    )
 
 
-class Prompt(Section):
-    locale: str | None = None
+class Pod(Section):
+    """An entry of `pods`: one running copy of a model."""
+
+    model: str | None = None
     prompt: str | None = None
-    system: str | None = None
-    user: str | None = None
-    assistant: str | None = None
+    sampling: str | None = None
+    replicas: Annotated[tuple[int, int] | None, BeforeValidator(_as_range)] = None
+    backend: str | None = flag("NAME", "What runs it; see `booster plugins`.", sets="backend")
+    options: Options = flag(
+        "KEY=VALUE", "A setting of the backend.", {}, spelling="-o --option", sets="backend_options"
+    )
+    threads: Threads | None = flag("N", "By default the usable cores.", sets="threads")
+    gpus: Annotated[GpuShares | None, BeforeValidator(as_list)] = flag(
+        "PERCENTS", "The model's share on each GPU: 100, 50,50, or 0 for none.", sets="gpus"
+    )
+    batch: Tokens | None = flag(
+        "N", "Tokens in one forward pass.", spelling="--batch-size", sets="batch_tokens"
+    )
+    sequences: Sequences | None = flag("N", "Answers generated at once.", sets="sequences")
+    cache_tokens: Tokens | None = flag(
+        "N", "The size of the KV cache; by default what free memory allows.", sets="cache_tokens"
+    )
+    drafters: Annotated[dict[str, Options] | None, BeforeValidator(_as_drafters)] = flag(
+        "NAMES", "What drafts tokens for speculative decoding, or `none`.", sets="drafters"
+    )
+    draft_model: str | None = flag("PATH_OR_NAME", "A small model of the same family, to draft.")
+    prompt_format: str | None = flag("NAME", "A plugin's format, instead of a chat template.")
+    prompt_options: Options = flag(
+        "KEY=VALUE", "A setting of the prompt format.", {}, spelling="--prompt-option"
+    )
 
 
-class SamplingEntry(Section):
-    """The samplers check these values' ranges."""
+class SamplingEntry(SamplerShorthands):
+    """An entry of `samplings`. Sampling and the samplers check the ranges of its values."""
 
-    sampler: str | None = None
-    sampler_options: dict[str, Any] = Field(default_factory=dict)
-    janus: Annotated[Int, BeforeValidator(_as_version)] = Field(default=0, ge=0, le=1)
-    depth: Int | None = None
-    scale: Float | None = None
-    hi: Float | None = None
-    lo: Float | None = None
-    mirostat: Annotated[Int, BeforeValidator(_as_version)] = Field(default=0, ge=0, le=2)
-    mirostat_ent: Float | None = None
-    mirostat_lr: Float | None = None
-    temperature: Float | None = None
-    top_k: Int | None = None
-    top_p: Float | None = None
+    sampler: str | None = flag("NAME", "The default sampler; see `booster plugins`.")
+    sampler_options: Options = flag(
+        "KEY=VALUE", "A setting of the sampler.", {}, spelling="--sampler-option"
+    )
+    temperature: Float | None = flag(
+        "X", "The temperature. Requests override all sampling flags.", spelling="--temp"
+    )
+    top_k: Int | None = flag("N", "Keep this many of the likeliest tokens.")
+    top_p: Float | None = flag("X", "Keep the likeliest tokens up to this total probability.")
     min_p: Float | None = None
-    typical_p: Float | None = None
-    repetition_penalty: Float | None = None
-    penalty_last_n: Int | None = None
-    seed: Annotated[Int | None, BeforeValidator(_unlimited)] = None
+    typical_p: Float | None = flag("X", "Keep the most typical tokens up to this probability.")
+    repetition_penalty: Float | None = flag("X", "1 is no penalty.", spelling="--penalty-repeat")
+    penalty_last_n: Int | None = flag("N", "The last tokens that the penalty sees; -1 is all.")
+    seed: Annotated[Int | None, _MINUS_ONE_IS_UNSET] = flag("N", "-1 is random.")
 
 
-class Config(Section):
+class Config(FrontendShorthands):
+    """The top level of the config: the server's own settings, and the named entries."""
+
     id: str = "default"
-    host: str = "127.0.0.1"
-    port: Int = Field(default=8080, ge=0, le=65535)
-    grpc_port: Annotated[int | Literal["off"] | None, BeforeValidator(_as_port)] = None
-    api_key_file: Path | None = None
-    admin_key_file: Path | None = None
-    tls_cert: Path | None = None
-    tls_key: Path | None = None
-    limits: dict[str, Any] = Field(default_factory=dict)
-    log: Annotated[Path | None, BeforeValidator(_as_log)] = None
-    log_format: Annotated[Literal["text", "json"], BeforeValidator(_lower)] = "text"
-    debug: Annotated[bool, BeforeValidator(_is_plainly_on)] = False
-    deadline: Float | None = Field(default=None, ge=0)
-    swap: Annotated[Path | None, BeforeValidator(_as_folder)] = None
-    prefix_memory_mb: Megabytes | None = None
-    prefix_disk_mb: Megabytes | None = None
-    prefix_days: Float | None = Field(default=None, gt=0)
-    keep_alive: Annotated[Float | None, BeforeValidator(_as_seconds)] = None
-    memory_mb: Int | None = Field(default=None, ge=1, le=2**30)
-    ignore: Annotated[bool | None, BeforeValidator(_as_switch)] = None
-    max_sessions: Int | None = Field(default=None, ge=0)
-    allow_origins: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
-    allow_hosts: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
-    image_hosts: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
-    loose_tools: Annotated[bool, BeforeValidator(_as_switch)] = False
-    disable_plugins: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
+    host: str = flag("HOST", "The server's address.", "127.0.0.1")
+    port: Annotated[Int, Field(ge=0, le=65535)] = flag("N", "The server's HTTP port.", 8080)
+    api_key_file: Path | None = flag("FILE", "API keys, one on each line.")
+    admin_key_file: Path | None = flag("FILE", "Admin keys, one on each line.")
+    tls_cert: Path | None = flag("FILE", "The server's PEM certificates, for TLS on every port.")
+    tls_key: Path | None = flag("FILE", "The private key of the certificate.")
+    limits: Options = flag("NAME=VALUE", "A limit, such as body_mb=64.", {}, spelling="--limit")
+    log: Annotated[Path | None, BeforeValidator(_as_log)] = flag("FILE", "Log to this file too.")
+    log_format: Annotated[Literal["text", "json"], _ANY_CASE] = flag(
+        "FORMAT", "text or json.", "text"
+    )
+    debug: DebugSwitch = flag("", "Show each rendered prompt and its timings.", False)
+    swap: Annotated[str | None, BeforeValidator(_as_folder)] = flag(
+        "FOLDER", "Where jobs, sessions, stored responses and prefixes are kept."
+    )
+    prefix_memory_mb: Megabytes | None = flag(
+        "N", "Memory for prefixes that leave the KV cache.", sets="prefix_memory_mb"
+    )
+    prefix_disk_mb: Megabytes | None = flag(
+        "N", "Disk space for saved prefixes; 0 erases them all.", sets="prefix_disk_mb"
+    )
+    prefix_days: Days | None = flag("N", "Erase prefixes unused for this long.", sets="prefix_days")
+    keep_alive: Annotated[Float | None, BeforeValidator(_as_seconds)] = flag(
+        "TIME", "How long an idle stored model stays loaded; by default 5m, and -1 is for ever."
+    )
+    memory_mb: Annotated[Int, Field(ge=1, le=2**30)] | None = flag(
+        "N", "Memory for all loaded models; by default what the machine has."
+    )
+    allow_origins: Names = flag("URL", "A web page that may call.", [], spelling="--allow-origin")
+    allow_hosts: Names = flag("NAME", "A host name of the server.", [], spelling="--allow-host")
+    image_hosts: Names = flag(
+        "HOST", "A host to fetch images from.", [], spelling="--image-host", sets="image_hosts"
+    )
+    loose_tools: Switch = flag("", "Accept tool schemas that cannot be enforced in full.", False)
+    disable_plugins: Names = flag("NAME", "A plugin to leave out.", [], spelling="--disable-plugin")
     aliases: dict[str, str] = Field(default_factory=dict)
-    frontends: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
+    frontends: dict[str, Options | None] = Field(default_factory=dict)
     pods: dict[str, Pod] = Field(default_factory=dict)
     models: dict[str, Model] = Field(default_factory=dict)
     prompts: dict[str, Prompt] = Field(default_factory=dict)
@@ -214,3 +200,4 @@ ENTRIES: dict[str, type[Section]] = {
     "prompts": Prompt,
     "samplings": SamplingEntry,
 }
+"""The keys of Config that hold named entries, with the schema of an entry."""

@@ -1,4 +1,4 @@
-"""Three plain templates, one for each role."""
+"""Renders a conversation with three plain templates, one for each role."""
 
 import logging
 import re
@@ -8,6 +8,8 @@ from itertools import takewhile
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from booster_core import Chat, Prompt, PromptFormat, PromptFormatSetup
+
+from ._entries import review_entry
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +27,8 @@ _LOOKALIKE = re.compile(
 
 
 class Options(BaseModel):
+    """The keys of an entry of the config's `prompts`."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     locale: str = "en_US"
@@ -48,7 +52,7 @@ class Options(BaseModel):
     @field_validator("system", "user", "assistant")
     @classmethod
     def _has_no_stray_placeholder(cls, template: str, info: ValidationInfo) -> str:
-        """The model would read a stray one as text, and the message would land outside its turn."""
+        """A stray placeholder would stay text, and the message would land outside its turn."""
         own = _PLACEHOLDERS[str(info.field_name)]
         rest = template.replace("{DATE}", "") if info.field_name == "system" else template
         for found in _ANY_PLACEHOLDER.findall(rest):
@@ -64,6 +68,11 @@ class Options(BaseModel):
 
 
 class Templates(PromptFormat):
+    """The prompt format `templates`."""
+
+    review_entry = staticmethod(review_entry)
+    """The config's reader calls this on each entry, and adds the file and line to warnings."""
+
     def __init__(self, setup: PromptFormatSetup) -> None:
         self._options = options = setup.options
         # Each template is cut at its placeholder once, so nothing that fills it is read again.
@@ -78,10 +87,8 @@ class Templates(PromptFormat):
 
         controls = texts(vocabulary.control_tokens)
         self._stop = _stop(self._parts["assistant"][1], controls)
-        written = set(
-            re.findall(r"<\|[\w-]+\|>", options.system + options.user + options.assistant)
-        )
-        if foreign := sorted(written - controls - texts(vocabulary.added_tokens)):
+        markers = re.findall(r"<\|[\w-]+\|>", options.system + options.user + options.assistant)
+        if foreign := sorted(set(markers) - controls - texts(vocabulary.added_tokens)):
             logger.warning(
                 "the prompt templates use %s, which this model has no token for; "
                 "they may be meant for another model",
@@ -103,13 +110,13 @@ class Templates(PromptFormat):
 
 
 def _split(template: str, placeholders: list[str]) -> list[str]:
-    """What stands around the placeholders. A template without one is a prefix."""
+    """The text around the placeholders. A template without a placeholder is a prefix."""
     parts = re.split("|".join(map(re.escape, placeholders)), template)
     return parts if len(parts) > 1 else [template, ""]
 
 
 def _stop(closing: str, controls: set[str]) -> list[str]:
-    """Control tokens never reach an answer's text, so one in `closing` must be a stop by itself."""
+    """The stop for `closing`: its first control token if it has any, as output never shows one."""
     if inside := [control for control in controls if control.strip() and control in closing]:
         return [min(inside, key=lambda control: (closing.index(control), -len(control)))]
     return [closing.rstrip() or closing] if closing else []

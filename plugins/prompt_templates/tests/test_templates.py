@@ -5,6 +5,7 @@ import pytest
 
 from booster_core import Chat, Message, PromptFormatSetup, Vocabulary
 from booster_prompt_templates import _format
+from booster_prompt_templates._entries import repair_newlines
 from booster_prompt_templates._format import Options, Templates
 
 VOCABULARY = Vocabulary(
@@ -111,3 +112,35 @@ def test_other_braces_in_a_template_stay_text():
 def test_the_system_template_may_hold_the_date():
     prompt = render(("system", "{DATE}"), system="{DATE}. {PROMPT}")
     assert re.fullmatch(r"\w+day \d+ \w+ \d{4}\. \{DATE\}A\(", prompt.text)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "<|start_header_id|>user<|end_header_id|>\n\n{USER}<|eot_id|>",
+        "<start_of_turn>model\n{ASSISTANT}<end_of_turn>\n",
+        "\n### User:\n{USER}",
+        "\nUSER: {USER}",
+        "\n<|im_start|>User\n{USER}<|im_end|>",
+        "<|user|>\n{USER}\n<|end|>\n",
+        "[INST] <<SYS>>\n{PROMPT}\n<</SYS>>\n\n",
+    ],
+)
+def test_other_families_lost_backslashes_are_repaired(template):
+    assert repair_newlines(template.replace("\n", "n")) == template
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "<|im_start|>human{USER}",
+        "<|a|>note: {USER}",
+        "Question{USER}",
+        "{USER} then<|end|>",
+        "n{USER}n",
+        r"<|a|>user\n{USER}",
+        "<|a|>\nusern{USER}",
+    ],
+)
+def test_any_other_n_is_left_alone(template):
+    assert repair_newlines(template) == template

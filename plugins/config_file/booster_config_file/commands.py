@@ -1,16 +1,28 @@
-"""`booster config check`."""
+"""`booster serve` and `booster config check`."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from booster_core._contracts.errors import InvalidSettings
+from booster_core import InvalidSettings, run_flags
 from booster_core._hooks.registry import Plugins
 
-from .command_flags import given_flags, run_flags
+_SHOWN_IF_SET = {
+    *("api_key_file", "admin_key_file", "tls_cert", "tls_key"),
+    *("allow_hosts", "log_format"),
+}
 
-_ACCESS = {"api_key_file", "admin_key_file", "tls_cert", "tls_key", "allow_hosts", "log_format"}
+
+@click.command()
+@run_flags
+@click.pass_obj
+def serve(plugins: Plugins, /, **flags: Any) -> None:
+    """Serve models over the installed frontends' protocols."""
+    from .deployment import start
+
+    deployment = start(flags, plugins, serving=True)
+    deployment.serve(deployment.engine())
 
 
 @click.group()
@@ -24,29 +36,28 @@ def config() -> None:
 @click.pass_obj
 def check(plugins: Plugins, /, file: Path | None, **flags: Any) -> None:
     """Validate FILE and print the settings that it and any flags come to."""
-    import yaml
-
-    from booster_core._server.logs import log_to_terminal
-
     from .deployment import Deployment
+    from .document import to_yaml
+    from .logs import log_to_terminal
 
     log_to_terminal(silent=bool(flags["silent"]))
-    deployment = Deployment(given_flags(flags | {"config": file or flags["config"]}), plugins)
+    deployment = Deployment(flags | {"config": file or flags["config"]}, plugins)
     if deployment.file.path is None:
         raise InvalidSettings("there is no config.yaml or config.json here; name a file")
     deployment.keys()
     deployment.tls()
-    pods, frontends = deployment.pods(), deployment.frontend_options()
+    pods, frontends = deployment.pod_settings(), deployment.frontend_options()
     effective = {
         **deployment.config.model_dump(include={"id", "host", "port", "debug", "allow_origins"}),
         **deployment.config.model_dump(include={"keep_alive", "memory_mb"}, exclude_none=True),
         **({"disable_plugins": list(plugins.disabled)} if plugins.disabled else {}),
-        "log": deployment.log and str(deployment.log),
+        "log": str(deployment.log) if deployment.log else None,
         "swap": str(deployment.folder),
-        **deployment.config.model_dump(mode="json", include=_ACCESS, exclude_defaults=True),
+        **deployment.config.model_dump(mode="json", include=_SHOWN_IF_SET, exclude_defaults=True),
         "limits": deployment.limits.model_dump(),
         "frontends": {
-            name: o.model_dump(mode="json") if o else {} for name, o in frontends.items()
+            name: options.model_dump(mode="json") if options else {}
+            for name, options in frontends.items()
         },
         "pods": {
             pod.pod: pod.model_dump(mode="json", exclude_none=True, exclude={"pod", "samplings"})
@@ -54,11 +65,4 @@ def check(plugins: Plugins, /, file: Path | None, **flags: Any) -> None:
         },
         "samplings": pods[0].model_dump(mode="json", exclude_none=True)["samplings"],
     }
-
-    class Dumper(yaml.SafeDumper):
-        def represent_scalar(
-            self, tag: str, value: Any, style: str | None = None
-        ) -> yaml.ScalarNode:
-            return super().represent_scalar(tag, value, '"' if "\n" in value else style)
-
-    click.echo(yaml.dump(effective, None, Dumper, sort_keys=False, allow_unicode=True), nl=False)
+    click.echo(to_yaml(effective), nl=False)

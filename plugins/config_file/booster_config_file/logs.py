@@ -1,4 +1,4 @@
-"""The log, on the terminal and in a file, as text or as JSON."""
+"""Sets up the log, on the terminal and in a file, as text or as JSON."""
 
 import json
 import logging
@@ -11,15 +11,15 @@ from datetime import UTC, datetime
 from io import TextIOWrapper
 from pathlib import Path
 
-from .._contracts.errors import InvalidSettings
-from .._system.terminal import printable
-from .request_context import REQUEST_LOG
+from booster_core import InvalidSettings
+from booster_core._server.request_context import REQUEST_LOG
+from booster_core._system.terminal import printable
 
 logger = logging.getLogger(__name__)
 
 
-class _Text(logging.Formatter):
-    """Users' text can neither forge a line or a field of the log, nor drive the terminal."""
+class _TextFormatter(logging.Formatter):
+    """Escapes users' text, so that it cannot forge a line or a field, or drive the terminal."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = getattr(record, "fields", {})
@@ -27,7 +27,9 @@ class _Text(logging.Formatter):
         return printable(super().formatMessage(record) + "".join(pairs))
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
+    """Writes each record as one line of JSON."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -40,7 +42,7 @@ class _Json(logging.Formatter):
         return json.dumps(line)
 
 
-class _File(logging.handlers.WatchedFileHandler):
+class _FileHandler(logging.handlers.WatchedFileHandler):
     """Follows logrotate, and loses lines to a full disk without failing whoever logs them."""
 
     _has_warned = False
@@ -56,11 +58,11 @@ class _File(logging.handlers.WatchedFileHandler):
             self.handleError(record)
 
     def handleError(self, record: logging.LogRecord) -> None:
-        # What it could not write would fail each flush, also the one before a reopening.
-        stream, self.stream = self.stream, None
-        if stream:
+        # Unwritten lines would fail every later flush, also the one before the file is reopened.
+        if self.stream:
             with suppress(OSError):
-                stream.close()
+                self.stream.close()
+            self.stream = None
         if not self._has_warned:
             self._has_warned = True
             logger.warning("the log %s is losing lines: %s", self.baseFilename, sys.exception())
@@ -71,17 +73,20 @@ def _quoted(text: str) -> str:
 
 
 def log_to_terminal(*, silent: bool) -> logging.Handler:
+    """Start the log. This comes before the config is read, since reading it may warn."""
     terminal = logging.StreamHandler()
     terminal.setLevel(logging.ERROR if silent else logging.WARNING)
-    terminal.setFormatter(_Text("%(levelname)s: %(message)s"))
+    terminal.setFormatter(_TextFormatter("%(levelname)s: %(message)s"))
     logging.getLogger().addHandler(terminal)
     return terminal
 
 
-def log_more(terminal: logging.Handler, path: Path | None, *, debug: bool, as_json: bool) -> None:
-    """Apply what the config says, once it is known."""
+def configure_log(
+    terminal: logging.Handler, path: Path | None, *, debug: bool, as_json: bool
+) -> None:
+    """Apply what the config and the flags say about the log."""
     if as_json:
-        terminal.setFormatter(_Json())
+        terminal.setFormatter(_JsonFormatter())
     if debug:
         terminal.setLevel(logging.DEBUG)
     else:
@@ -93,17 +98,17 @@ def log_more(terminal: logging.Handler, path: Path | None, *, debug: bool, as_js
     if path:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            file = _File(path, encoding="utf-8")
+            file = _FileHandler(path, encoding="utf-8")
         except OSError as error:
-            raise InvalidSettings(
-                f"the log {path} cannot be written: {error.strerror}; name another with --log"
-            ) from None
-        file.setFormatter(_Json() if as_json else _Text("%(asctime)s %(levelname)s: %(message)s"))
+            problem = f"the log {path} cannot be written: {error.strerror}"
+            raise InvalidSettings(problem, fix="name another with --log") from None
+        with_time = _TextFormatter("%(asctime)s %(levelname)s: %(message)s")
+        file.setFormatter(_JsonFormatter() if as_json else with_time)
         logging.getLogger().addHandler(file)
 
 
 def log_requests(terminal: logging.Handler) -> None:
-    """A server's line for each request, in place of a worker's for each answer."""
+    """Log the server's line for each request, in place of the worker's line for each answer."""
     if terminal.level == logging.DEBUG:
         return
     logging.getLogger("booster_core._worker.generation").setLevel(logging.WARNING)
