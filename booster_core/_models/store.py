@@ -11,6 +11,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from .._contracts.errors import InvalidModel, ModelNotFound
 from .._hooks.registry import Plugins
@@ -101,7 +102,7 @@ class Store:
 
     def with_paths(self, manifest: Manifest) -> StoredModel:
         """The manifest's model, with the places of its files in this store."""
-        paths = {
+        paths: dict[str, Any] = {
             "path": self.weight_paths(manifest.digest, manifest.parts)[0],
             "adapter_paths": tuple(map(self.adapter_path, manifest.adapters)),
             "projector_path": manifest.projector and self.projector_path(manifest.projector),
