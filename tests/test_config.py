@@ -7,7 +7,7 @@ import yaml
 
 from booster_config_file.deployment import Deployment
 from booster_config_file.schema import ENTRIES, Config
-from booster_core import InvalidSettings, Sampling
+from booster_core import InvalidSettings, ModelNotFound, Sampling, ServerConfig
 from booster_core._hooks.registry import Plugins
 from support.plugins import install_plugin
 from support.sample_config import sample_config
@@ -402,6 +402,20 @@ def test_prefixes_go_to_the_swap_folder_within_their_caps(sample, tiny, tmp_path
     (pod,) = deploy(text, prefix_memory_mb="0")[1]
     assert (pod.prefix_disk_mb, pod.prefix_memory_mb) == (100, 0)
     assert pod.prefix_folder == tmp_path / "here/prefixes"
+
+
+def test_a_config_and_its_flags_travel_as_data_but_keys_do_not(sample, tiny):
+    Path("config.yaml").write_text(sample)
+    flags = {"threads": "3", "log": Path("b.log"), "api_keys": ("secret",), "allow_hosts": ("a",)}
+    data = json.loads(json.dumps(Deployment(flags, Plugins()).as_data()))
+    Path("config.yaml").unlink()
+    assert data["flags"] == {"threads": "3", "log": str(Path.cwd() / "b.log"), "allow_hosts": ["a"]}
+    config = ServerConfig.from_data(data)
+    (plan,) = config.pods()
+    assert (config.id, plan.name, plan.model, plan.threads) == ("laptop", "gpu", str(tiny), 3)
+    assert config.settings("gpu").sampling.sampler == "janus"
+    with pytest.raises(ModelNotFound):
+        ServerConfig.from_data({"flags": {"model": "absent"}}).settings("default")
 
 
 def test_every_key_is_documented():
