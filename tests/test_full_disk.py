@@ -212,12 +212,14 @@ def test_jobs_wait_for_room_and_hold_up_no_other_request(disk, slow):
 
 
 @pytest.mark.parametrize("end", [pytest.param("terminate", marks=pytest.mark.long), "kill"])
-def test_jobs_outlive_a_restart_on_a_full_disk(disk, slow, end):
+def test_jobs_outlive_a_restart_on_a_full_disk(disk, slow, end, tmp_path):
     with slow() as server:
         done = acknowledged(server)
         answer = output(server, done)
-        waiting = [acknowledged(server, max_tokens=length) for length in (150, 4)]
+        (brake := tmp_path / "tiny.brake").touch()  # so that the long job outlasts every timeout
+        waiting = [acknowledged(server, max_tokens=150)]
         wait_until(lambda: get(server, waiting[0])["output"], 30)
+        waiting.append(acknowledged(server, max_tokens=4))  # only now, so that it cannot overtake
         disk.fill()
         getattr(server.process, end)()
         server.process.wait(30)
@@ -225,6 +227,7 @@ def test_jobs_outlive_a_restart_on_a_full_disk(disk, slow, end):
     with slow() as server:
         assert get(server, done)["output"] == answer
         assert get(server, waiting[1])["status"] == "queued"
+        brake.unlink()
         disk.empty()
         assert [len(output(server, job_id)) for job_id in waiting] == [150, 4]
 

@@ -26,6 +26,8 @@ class SlowBackend(ForkingFakeBackend):
     """Writes lower-case letters for ever. The prompt "!" aborts it, "?" hangs it, "#" spins."""
 
     vocabulary = replace(VOCABULARY, encode=gated_encode)
+    brake = None
+    """While this file exists, each step takes a second."""
 
     def forward(self, spans):
         if any(list(span.tokens) == [ord("!")] for span in spans):
@@ -35,7 +37,7 @@ class SlowBackend(ForkingFakeBackend):
         while any(list(span.tokens) == [ord("#")] for span in spans):
             pass
         print("a stray line on standard output")
-        time.sleep(0.005)
+        time.sleep(1 if self.brake and self.brake.exists() else 0.005)
         logits = super().forward(spans)
         logits[:, : ord("a")] = logits[:, ord("z") + 1 :] = -np.inf
         return logits
@@ -54,7 +56,9 @@ def load_slowly(setup):
     while (hold := setup.file.path.with_suffix(".hold")).exists():
         hold.with_suffix(".held").touch()
         time.sleep(0.01 if hold.read_text() != "hang" else 3600)
-    return SlowBackend(setup.plan_cache())
+    backend = SlowBackend(setup.plan_cache())
+    backend.brake = setup.file.path.with_suffix(".brake")
+    return backend
 
 
 @hookimpl
