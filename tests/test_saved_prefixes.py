@@ -108,7 +108,7 @@ def test_files_of_version_2_open_whole(folder, caplog):
 
 def test_idle_time_saves_it_before_any_shutdown(start, folder):
     cached(scheduler := start(), LONG)
-    while scheduler.cache.save_ahead(busy=False):
+    while scheduler.cache.store.save_ahead(busy=False):
         pass
     scheduler.cache.store.store.wait()
     assert cached(start(), LONG) == len(LONG) - 1
@@ -513,7 +513,7 @@ def test_a_forgotten_record_leaves_the_cache_memory_and_the_disk(start, folder, 
         cached(scheduler, [1] * 20)
         cached(scheduler, [2] * 20)
     if when != "unsaved":
-        scheduler.cache.flush()
+        scheduler.close()
         assert is_on_disk(folder, SECRET)
     forget(scheduler, folder, "a")
     scheduler.close()
@@ -536,14 +536,14 @@ def test_a_prefix_stays_for_as_long_as_any_request_that_has_it(start, folder):
     scheduler, first, second = start(), [*LONG, *SECRET], [*LONG, *[255] * 20]
     for record, prompt in (("a", first), ("b", second)):
         cached(scheduler, prompt, origin=of(record))
-        scheduler.cache.flush()
+        scheduler.close()
     forget(scheduler, folder, "a")
     assert not is_on_disk(folder, SECRET[:3])
     assert cached(start(), second) == len(second) - 1
     for _ in range(2):  # the first worker finds the files under their new names
         cached(scheduler, [_] * 20, origin=of("b"))
     assert cached(scheduler, second, origin=of("b")) == len(second) - 1
-    scheduler.cache.flush()
+    scheduler.close()
     forget(scheduler, folder, "b")
     assert files(folder) == []
 

@@ -49,7 +49,8 @@ def random_traffic(seed):
             scheduler.submit(jobs[-1])
         for _ in range(rng.choice([0, 0, 1, 5, 40, 200])):
             scheduler.step()
-        scheduler.cache.save_ahead(busy=False)
+        if scheduler.cache.store:
+            scheduler.cache.store.save_ahead(busy=False)
         if rng.random() < 0.25:
             victim = rng.choice(jobs)
             scheduler.cancel(victim.request)

@@ -25,17 +25,11 @@ class Eraser:
         pods: Collection[Pod],
         plugins: Plugins,
     ) -> None:
-        self._upkeep: PrefixUpkeep = plugins.component("prefix_upkeep", given, defaults)
+        self.upkeep: PrefixUpkeep = plugins.component("prefix_upkeep", given, defaults)
         self._origins = LiveOrigins()  # some requests in progress have not reached a worker yet
         self._pods = pods
         self._used_models: set[str] = set()
         self._one_at_a_time = asyncio.Lock()  # or many callers would fill the loop's threads
-
-    async def start(self) -> None:
-        await asyncio.to_thread(self._upkeep.start)
-
-    async def keep_expiring(self) -> None:
-        await self._upkeep.keep_expiring()
 
     def track(self, request: GenerateRequest) -> Origin:
         origin = Origin(store=request.store)
@@ -60,7 +54,7 @@ class Eraser:
         if labels := set(map(record_label, records)):
             await self._tell_workers(labels)
             async with self._one_at_a_time:
-                await asyncio.to_thread(self._upkeep.erase, labels)
+                await asyncio.to_thread(self.upkeep.erase, labels)
 
     async def _tell_workers(self, labels: Set[str]) -> None:
         """A frozen worker reads the message when it wakes, and a dead worker holds no text."""

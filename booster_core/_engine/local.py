@@ -85,8 +85,8 @@ class LocalEngine(Engine):
         pods = self._manager.pods.values()
         self._eraser = Eraser(self._settings, self._directory.defaults, pods, self._plugins)
         try:
-            await self._eraser.start()
-            self._in_background(self._eraser.keep_expiring())
+            await asyncio.to_thread(self._eraser.upkeep.start)
+            self._in_background(self._eraser.upkeep.keep_expiring())
             self._in_background(self._poll_store())
             given = [(model, await self._pods(model)) for model in await self._directory.given()]
             self._manager.loader.startup_threads = sum(pod.settings.threads or 0 for pod in pods)

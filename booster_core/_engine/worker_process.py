@@ -1,4 +1,4 @@
-"""The Engine's handle on one worker process."""
+"""The Engine's handle on one worker process, and the replies that come from it."""
 
 import asyncio
 import contextlib
@@ -14,13 +14,13 @@ from typing import Any, Self
 
 import psutil
 
-from .._contracts.errors import Unavailable
+from .._contracts.errors import BoosterError, Unavailable
+from .._contracts.events import Finished, Reasoning, Text, ToolCallPart
 from .._contracts.gate import KEY_VARIABLES
 from .._worker import protocol
 from .._worker.protocol import Ask, Cancel, Generate, Heartbeat, Load, SurveyBackends
 from .file_watch import FileWatch
 from .recovery import WorkerDied
-from .replies import Replies
 
 logger = logging.getLogger(__name__)
 
@@ -29,10 +29,71 @@ _KILL_TIMEOUT_S = 1
 _HEARTBEAT_S = 2.5
 _FROZEN_S = 10
 _BUSY_SHARE = 0.1  # of a core; answering heartbeats and probes takes far less
+_MAX_UNREAD_BYTES = 16 * 1024 * 1024
+_OBJECT_BYTES = 256  # an event or a logprob, with its fields
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # NumPy's own threads would only compete with the backend's
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for weights and the KV cache
 }
+
+
+class Replies:
+    """The queue of one call's replies.
+
+    A worker never waits for a slow reader, as that would keep a slot from other requests. So
+    unread replies pile up here, and past a limit the call is given up.
+    """
+
+    def __init__(self, cancel: Callable[[], None]) -> None:
+        self.timer: asyncio.TimerHandle | None = None
+        self.cancel = cancel
+        self._queue: asyncio.Queue[Any] = asyncio.Queue()
+        self._unread_bytes = 0
+        self._failed = False
+        self._unfinished = 0
+        self._on_end: Callable[[], None] = lambda: None
+
+    def when_over(self, choices: int, over: Callable[[], None]) -> None:
+        """Call `over` once that many choices have finished, or an error has come."""
+        self._unfinished, self._on_end = choices, over
+
+    def put(self, reply: object) -> None:
+        if self._failed:
+            return
+        if self._unread_bytes > _MAX_UNREAD_BYTES:
+            self.cancel()
+            reply = Unavailable(
+                f"the answer was given up with {_MAX_UNREAD_BYTES >> 20} MiB of it unread; "
+                "read it as it comes, or ask for less"
+            )
+        self._failed = isinstance(reply, BoosterError)
+        self._unread_bytes += _size_bytes(reply)
+        self._queue.put_nowait(reply)
+        if isinstance(reply, Finished):
+            self._unfinished -= 1
+        if not self._unfinished or self._failed:
+            self._on_end()
+
+    def abort_after(self, delay_s: float, error: BoosterError) -> None:
+        """Stop the work after the delay, whether or not anyone is reading."""
+
+        def abort() -> None:
+            self.cancel()
+            self.put(error)
+
+        self.timer = asyncio.get_running_loop().call_later(delay_s, abort)
+
+    async def next(self) -> Any:
+        reply = await self._queue.get()
+        self._unread_bytes -= _size_bytes(reply)
+        if isinstance(reply, BoosterError):
+            try:
+                raise reply
+            finally:
+                # The error's traceback holds this frame. Were the frame to hold the error too, the
+                # cycle would keep every caller's locals, and so the request, in memory.
+                del reply
+        return reply
 
 
 class WorkerProcess:
@@ -73,17 +134,15 @@ class WorkerProcess:
         inherited = {
             key: value for key, value in os.environ.items() if key not in KEY_VARIABLES.values()
         }
-        # In a process group of its own, the worker does not get the terminal's Ctrl-C.
-        own_group: dict[str, Any] = {"start_new_session": True}
-        if sys.platform == "win32":
-            own_group = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "booster_core._worker"),
             *(str(logger.getEffectiveLevel()), "shared" if shares_cores else "alone"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**_ENVIRONMENT, **inherited, "PYTHONPATH": path},
-            **own_group,
+            # A process group of its own, on POSIX and on Windows, keeps Ctrl-C from the worker.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         return cls(name, process, files, hang_s, shares_cores=shares_cores)
 
@@ -231,6 +290,18 @@ class WorkerProcess:
             on_death(end)
         for replies in self._calls.values():
             replies.put(self._error(end))
+
+
+def _size_bytes(reply: object) -> int:
+    """About how much memory an event holds."""
+    match reply:
+        case Text(text=text, logprobs=logprobs):
+            return len(text) + _OBJECT_BYTES * (1 + sum(1 + len(each.top) for each in logprobs))
+        case Reasoning(text=text) | ToolCallPart(arguments=text):
+            return len(text) + _OBJECT_BYTES
+        case Finished(tokens=tokens):
+            return 40 * len(tokens) + _OBJECT_BYTES
+    return _OBJECT_BYTES
 
 
 def _cpu_times(pid: int) -> object:

@@ -106,13 +106,6 @@ class PrefixCache:
                 slot.to_restore.clear()
         self.restored_tokens += len(slot.tokens) - before
 
-    def save_ahead(self, *, busy: bool) -> bool:
-        return self.store is not None and self.store.save_ahead(busy=busy)
-
-    def flush(self) -> None:
-        if self.store:
-            self.store.flush(self.idle)
-
     def forget(self, labels: Set[str]) -> None:
         for slot in self.idle:
             if slot.origin.labels & labels:

@@ -7,6 +7,7 @@ Generate, one value for any other call, or else a BoosterError.
 
 import contextlib
 import logging
+import math
 import os
 import pickle
 import struct
@@ -173,12 +174,8 @@ class Pipe:
             self._flush_at = time.perf_counter() + _BUFFER_S
         self._buffered.append((call_id, reply))
 
-    def flush_if_due(self, within_s: float) -> None:
-        if time.perf_counter() + within_s >= self._flush_at:
-            self.flush()
-
-    def flush(self) -> None:
-        if self._buffered:
+    def flush(self, *, if_due_within_s: float = math.inf) -> None:
+        if self._buffered and time.perf_counter() + if_due_within_s >= self._flush_at:
             self._write(self._buffered)
             self._buffered = []
 

@@ -82,15 +82,16 @@ class Scheduler:
         """Drop what is running, and save the whole KV cache."""
         while self._running:
             self._remove(self._running[-1])
-        self.cache.flush()
+        if self.cache.store:
+            self.cache.store.flush(self.cache.idle)
 
     def step(self) -> None:
         """Run one forward pass, and sample for each sequence that it brings up to date."""
         self._admit_starved()
         self._admit_in_order()
         self._assign_slots()
-        if any(seq.decoding for seq in self._running):
-            self.cache.save_ahead(busy=True)
+        if self.cache.store and any(seq.decoding for seq in self._running):
+            self.cache.store.save_ahead(busy=True)
         may_draft = True
         while batch := self._schedule(may_draft=may_draft):
             began = self._clock()

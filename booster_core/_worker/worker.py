@@ -52,6 +52,7 @@ class Worker(BaseWorker):
         self._initial_stats = stats
         self._planner = planner
         self._scheduler = scheduler
+        self._store = scheduler.cache.store
         self._origins = LiveOrigins()
         self._busy_s = 0.0
 
@@ -65,7 +66,7 @@ class Worker(BaseWorker):
                     scheduler.step()
                 took_s = time.perf_counter() - began
                 self._busy_s += took_s
-                self._pipe.flush_if_due(within_s=took_s)  # the next step may take as long
+                self._pipe.flush(if_due_within_s=took_s)  # the next step may take as long
             else:
                 self._pipe.flush()
                 task = self._wait_for_task()
@@ -84,7 +85,7 @@ class Worker(BaseWorker):
                     if timeout_s == _BEFORE_INDEXING_S:
                         self._planner.forms.grammars.prepare()
                         timeout_s = None
-                    elif self._scheduler.cache.save_ahead(busy=False):
+                    elif self._store and self._store.save_ahead(busy=False):
                         timeout_s = _BETWEEN_PARTS_S
                     else:
                         timeout_s = _BEFORE_INDEXING_S
@@ -106,8 +107,8 @@ class Worker(BaseWorker):
                 self._inbox.put(partial(self._scheduler.forget, labels))
                 self._pipe.send(call_id, None)
             case Ask("rescan"):
-                if store := self._scheduler.cache.store:
-                    self._inbox.put(store.rescan)
+                if self._store:
+                    self._inbox.put(self._store.rescan)
                 self._pipe.send(call_id, None)
             case _:
                 super().receive(call_id, message)

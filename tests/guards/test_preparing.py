@@ -65,9 +65,8 @@ def test_a_call_that_is_cancelled_while_it_waits_leaves_nothing_behind(task):
     )
     blank = ModelStats(model="m", pod="m", sequences=1)
     if task == "generate":
-        worker = Worker(
-            blank, pipe, SimpleNamespace(cancel=print), SimpleNamespace(tokenizer=Tokenizer(gated))
-        )
+        scheduler = SimpleNamespace(cancel=print, cache=SimpleNamespace(store=None))
+        worker = Worker(blank, pipe, scheduler, SimpleNamespace(tokenizer=Tokenizer(gated)))
         message = Generate(GenerateRequest(prompt="a"), Origin())
         request = weakref.ref(message.request)
     else:

@@ -67,6 +67,11 @@ class Disk:
         """How much the cache could hold now: nothing while the disk is full, or too far behind."""
         return self._usable_bytes if self._backlog_bytes < _MAX_BACKLOG_BYTES else 0
 
+    @property
+    def chain_bytes(self) -> int:
+        """The largest chain that pruning would leave whole."""
+        return self.capacity_bytes * 7 // 8
+
     def accepts(self, origin: Origin) -> bool:
         """Whether a request's text may be stored, and would not have been erased by now."""
         is_recent = origin.arrived > time.time() - self._max_age_s

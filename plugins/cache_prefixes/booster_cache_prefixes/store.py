@@ -62,15 +62,16 @@ class Store:
 
     def has_room(self, size_bytes: int, chain: Chain, origin: Origin) -> bool:
         """Whether a chain can grow by that much, without pushing out its own beginning."""
-        most_bytes = max(self._memory_bytes, self._disk_bytes(origin))
-        if _size_bytes(chain) + size_bytes >= most_bytes:
+        disk_bytes = self._disk.chain_bytes if self._disk and self._disk.accepts(origin) else 0
+        if _size_bytes(chain) + size_bytes >= max(self._memory_bytes, disk_bytes):
             return False
         return size_bytes <= self._memory_bytes or size_bytes < free_memory_bytes() // 2
 
     def add(self, part: Part, state: memoryview, origin: Origin) -> None:
         if part.stops:  # a whole sequence replaces those that it continues
+            may_write = self._disk and self._disk.accepts(origin)
             for other in list(self._branches.get(_branch(part), ())):
-                can_replace = other.id not in self._on_disk or self._may_write(origin)
+                can_replace = may_write or other.id not in self._on_disk
                 last_checkpoint = max(other.stops[:-1], default=other.end)
                 if can_replace and other.reach(part.tokens) >= last_checkpoint:
                     self.discard(other)
@@ -99,9 +100,9 @@ class Store:
         in_memory = [part for part in parts if part.id in self._memory]
         for part in reversed(in_memory):
             self._memory.move_to_end(part.id)
-        if not (parts and self._disk and self._may_write(origin)):
+        if not (parts and self._disk and self._disk.accepts(origin)):
             return
-        if _size_bytes(chain) < self._disk_bytes(origin):
+        if _size_bytes(chain) < self._disk.chain_bytes:
             # A part that is only in memory gets another chance, as later parts are useless alone.
             for part in in_memory:
                 state, _ = self._memory[part.id]
@@ -133,13 +134,6 @@ class Store:
         """Return once all is written."""
         if self._disk:
             self._disk.wait()
-
-    def _may_write(self, origin: Origin) -> bool:
-        return bool(self._disk and self._disk.accepts(origin))
-
-    def _disk_bytes(self, origin: Origin) -> int:
-        """The largest chain that the disk would keep."""
-        return self._disk.capacity_bytes * 7 // 8 if self._disk and self._may_write(origin) else 0
 
     def _search(self, scope: str, tokens: Sequence[int], whole_parts: bool) -> Chain:
         """Parts of different lengths may begin alike, so every path that matches is followed."""
