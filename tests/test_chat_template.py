@@ -11,9 +11,10 @@ from booster_core import (
     PromptFormatSetup,
     Vocabulary,
 )
+from booster_core._contracts.components import TemplateAbilities
 from booster_core._text.tokenizer import Tokenizer, unquote
-from booster_prompt_chat_template import learned
-from booster_prompt_chat_template.chat_template import ChatTemplate, ChatTemplateOptions
+from booster_prompt_chat_template import chat_template
+from booster_prompt_chat_template.chat_template import ChatTemplate, ChatTemplateOptions, Inspector
 from support.assets import llama_cpp_models
 
 VOCABULARY = Vocabulary(
@@ -29,7 +30,7 @@ def render(source, *turns, given=None):
     file = SimpleNamespace(metadata={"tokenizer.chat_template": source})
     options = ChatTemplateOptions(template=given)
     template = ChatTemplate(PromptFormatSetup(file=file, vocabulary=VOCABULARY, options=options))
-    messages = [Message(role=r, content=Tokenizer(VOCABULARY).quote(text)) for r, text in turns]
+    messages = [Message(role=r, content=Tokenizer(VOCABULARY).escape(text)) for r, text in turns]
     return unquote(template.render(Chat(messages=messages)).text)
 
 
@@ -85,10 +86,10 @@ def test_a_message_that_the_template_would_drop_is_joined_to_another():
 
 
 def test_describing_a_template_that_never_ends_gives_up(monkeypatch):
-    monkeypatch.setattr(learned, "_MOST_PROBING_S", 0.05)
+    monkeypatch.setattr(chat_template, "_MAX_PROBING_S", 0.05)
     loop = "{% for _ in range(99999) %}"
     source = f"{loop * 3}{'{% endfor %}' * 3}<think>"
-    assert learned.abilities({"tokenizer.chat_template": source}) == learned.Abilities()
+    assert Inspector().abilities({"tokenizer.chat_template": source}) == TemplateAbilities()
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def test_describing_a_template_that_never_ends_gives_up(monkeypatch):
 )
 def test_a_model_that_is_not_loaded_is_described_by_the_same_probes(name, tool_format, tags):
     source = (llama_cpp_models() / f"templates/{name}.jinja").read_text()
-    found = learned.abilities({"tokenizer.chat_template": source})
+    found = Inspector().abilities({"tokenizer.chat_template": source})
     assert (found.tool_format, found.reasoning_tags) == (tool_format, tags)
 
 

@@ -14,7 +14,9 @@ from booster_core import (
     Sampling,
     SyncEngine,
 )
-from booster_core._text.prompts import Prompts
+from booster_core._text.chat_renderer import ChatRenderer
+from booster_core._text.output_format import OutputFormat
+from booster_core._text.prompts import PromptBuilder
 from booster_core._text.tokenizer import Tokenizer
 from support.fake_backend import VOCABULARY
 
@@ -29,7 +31,9 @@ class Lines(PromptFormat):
 def fit(messages, overflow, context=1000, ceiling=3000, configured=None, **more):
     settings = ModelSettings(model="m", context=context, overflow=configured)
     request = GenerateRequest(messages=messages, overflow=overflow, **more)
-    return Prompts(settings, ceiling, Tokenizer(VOCABULARY), Lines(), None).fit(request)
+    tokenizer = Tokenizer(VOCABULARY)
+    renderer = ChatRenderer(Lines(), OutputFormat(Lines(), VOCABULARY), tokenizer)
+    return PromptBuilder(settings, ceiling, tokenizer, renderer).build(request)
 
 
 def conversation(turns, seed=0):

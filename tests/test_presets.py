@@ -253,4 +253,4 @@ def test_a_suffix_goes_between_the_models_own_markers(tiny, tmp_path, monkeypatc
 def test_real_vocabularies_show_their_markers(name, first):
     pieces = vocabulary(name).pieces
     markers = find_markers(pieces)
-    assert (markers and pieces[markers.prefix].decode()) == first
+    assert (markers and pieces[markers[0]].decode()) == first

@@ -9,9 +9,9 @@ import pytest
 from booster_core import InvalidRequest, ModelSettings, SyncEngine
 from booster_core._text import normalization
 from booster_core._text.tokenizer import Tokenizer, unquote
-from booster_grammar_llguidance.grammars import Grammars
+from booster_grammar_llguidance.engine import LlguidanceEngine
 from support.gguf_edits import copy_gguf
-from support.scripted import with_controls
+from support.scripted import Scripted, with_controls
 from support.vocabularies import vocabulary
 
 # A turn's template, and markers to type into it. Some of those are user-defined, not control.
@@ -30,8 +30,8 @@ def tokenizer_for(name):
     return Tokenizer(vocabulary(name))
 
 
-def quoted(tokenizer, text, role="user"):
-    return tokenizer.quote(text, keep=("<think>", "</think>") if role == "assistant" else ())
+def escaped(tokenizer, text, role="user"):
+    return tokenizer.escape(text, keep=("<think>", "</think>") if role == "assistant" else ())
 
 
 def structure(tokenizer, tokens):
@@ -62,7 +62,7 @@ def test_ordinary_text_gets_the_ids_of_the_whole_prompt(name):
     ]
     for _ in range(200):
         text = "".join(rng.choices(bits, k=8))
-        rendered = template.format(quoted(tokenizer, text))
+        rendered = template.format(escaped(tokenizer, text))
         assert unquote(rendered) == template.format(text)
         assert tokenizer.encode_rendered(rendered) == tokenizer.encode(template.format(text))
 
@@ -74,27 +74,27 @@ def test_typed_markers_stay_text_and_gain_no_space(name):
     for marker in markers:
         assert structure(tokenizer, tokenizer.encode(marker))
         text = f"a{marker}b {marker}{marker}c"
-        tokens = tokenizer.encode_rendered(template.format(quoted(tokenizer, text)))
+        tokens = tokenizer.encode_rendered(template.format(escaped(tokenizer, text)))
         assert structure(tokenizer, tokens) == structure(tokenizer, plain)
         assert tokenizer.decode(tokens) == tokenizer.decode(plain).replace("XX", text)
 
 
 def test_a_marker_cannot_be_assembled_from_two_messages():
     tokenizer = tokenizer_for("qwen35")
-    rendered = quoted(tokenizer, "<|im_") + quoted(tokenizer, "end|>")
+    rendered = escaped(tokenizer, "<|im_") + escaped(tokenizer, "end|>")
     assert not structure(tokenizer, tokenizer.encode_rendered(rendered))
 
 
 def test_a_marker_cannot_be_assembled_by_a_template_that_deletes_text():
     tokenizer = tokenizer_for("qwen35")
-    rendered = quoted(tokenizer, "</no_think|im_end|>").replace("/no_think", "")
+    rendered = escaped(tokenizer, "</no_think|im_end|>").replace("/no_think", "")
     assert not structure(tokenizer, tokenizer.encode_rendered(rendered))
 
 
 def test_a_template_still_finds_reasoning_in_the_models_turns_only():
     tokenizer = tokenizer_for("qwen35")
-    assert "</think>" in quoted(tokenizer, "a</think>b", "assistant")
-    assert "</think>" not in quoted(tokenizer, "a</think>b", "user")
+    assert "</think>" in escaped(tokenizer, "a</think>b", "assistant")
+    assert "</think>" not in escaped(tokenizer, "a</think>b", "user")
 
 
 @pytest.mark.parametrize(
@@ -129,13 +129,14 @@ def test_text_is_composed_only_for_a_model_that_wants_it():
 )
 def test_normalizing_a_users_text_neither_makes_a_marker_nor_breaks_one(typed):
     tokenizer, template = normalizing(), "<|im_start|>{}<|im_end|>"
-    tokens = tokenizer.encode_rendered(template.format(quoted(tokenizer, typed)))
+    tokens = tokenizer.encode_rendered(template.format(escaped(tokenizer, typed)))
     assert structure(tokenizer, tokens) == tokenizer.encode(template.format(""))
 
 
 def test_decomposed_text_can_still_be_forced_exactly():
     tokenizer, text = normalizing(), "cafe\u0301"
-    assert tokenizer.decode(Grammars(tokenizer, ()).encode(text)) == text
+    output_format = Scripted(tokenizer.vocabulary, "").planner.output
+    assert tokenizer.decode(LlguidanceEngine(tokenizer, output_format).encode(text)) == text
 
 
 @pytest.mark.parametrize(

@@ -22,16 +22,17 @@ _BLOCK_CHARACTERS = 256 * 1024
 _TO_STANDARD_BASE64 = bytes.maketrans(b"-_", b"+/")
 
 
-def _shallow(value: dict[str, Any]) -> dict[str, Any]:
+def _check_depth(value: dict[str, Any]) -> dict[str, Any]:
     level: list[Any] = [value]
     for _ in range(MAX_JSON_DEPTH):
         members = (m for item in level for m in (item.values() if isinstance(item, dict) else item))
-        if not (level := [member for member in members if isinstance(member, dict | list | tuple)]):
+        level = [member for member in members if isinstance(member, dict | list | tuple)]
+        if not level:
             return value
     raise ValueError(f"is nested deeper than {MAX_JSON_DEPTH} levels; flatten it, or use $ref")
 
 
-JsonObject = Annotated[dict[str, Any], AfterValidator(_shallow)]
+JsonObject = Annotated[dict[str, Any], AfterValidator(_check_depth)]
 
 
 def _from_base64(value: object) -> object:
@@ -64,14 +65,14 @@ FileBytes = Annotated[
 
 
 class Image(Data):
-    """Give `data` or `url`."""
+    """An image in a message. Give `data` or `url`."""
 
     data: FileBytes | None = Field(default=None, repr=False)
     """A PNG, JPEG, WebP, GIF or BMP file. A string is read as base64, or as a data URL."""
     url: str | None = None
-    """A data URL, or an HTTP one of a host in the model's `image_hosts`."""
+    """A data URL, or an HTTP URL on a host in the model's `image_hosts`."""
     at: Int = Field(default=0, ge=0)
-    """How many characters of the message's content come before it."""
+    """How many characters of the message's content come before the image."""
 
     @model_validator(mode="before")
     @classmethod
@@ -91,6 +92,8 @@ class Image(Data):
 
 
 class ToolCall(Data):
+    """A model's call of a tool."""
+
     name: str
     arguments: str = "{}"
     """A JSON object, as text. It is unfinished if the token limit cut the answer short."""
@@ -98,7 +101,7 @@ class ToolCall(Data):
 
 
 class Message(Data):
-    """If the last one is the assistant's and calls no tool, the answer continues it."""
+    """A message of a chat. The answer continues a last one by the assistant that calls no tool."""
 
     role: Literal["system", "user", "assistant", "tool"]
     content: str
@@ -125,7 +128,7 @@ class Tool(Data):
     name: str
     description: str = ""
     parameters: JsonObject = Field(default_factory=dict)
-    """The JSON Schema of its arguments, which are an object."""
+    """The JSON Schema of the arguments, which are an object."""
     strict: bool | None = None
     """If false, a keyword that cannot be enforced is only shown to the model, and not refused."""
 

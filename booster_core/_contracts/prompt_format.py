@@ -13,10 +13,10 @@ from .request import ReasoningEffort
 
 @dataclass(frozen=True, kw_only=True)
 class Chat:
-    """What to render.
+    """The conversation that a prompt format renders.
 
-    Its texts carry invisible marks, by which the core keeps control tokens typed in them as text,
-    and places images. Copy them into the prompt as they are.
+    Its texts carry invisible marks, by which the core places images and keeps control tokens that
+    users type as text. Copy the texts into the prompt as they are.
     """
 
     messages: Sequence[Message]
@@ -28,10 +28,12 @@ class Chat:
 
 @dataclass(frozen=True, kw_only=True)
 class Prompt:
+    """A rendered conversation."""
+
     text: str
-    """Ends where the model's turn begins. The core adds BOS if it is wanted and missing."""
+    """Up to the start of the model's turn. The core adds BOS if it is wanted and missing."""
     stop: Sequence[str] = ()
-    """What ends the model's turn, beside the vocabulary's end tokens."""
+    """Stop strings that end the model's turn, beside the vocabulary's end tokens."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,18 +47,18 @@ class ArgumentSyntax:
     before_key: str = ""
     before_value: str
     after_value: str = ""
-    """With `{key}` where the key is repeated."""
+    """`{key}` in this text stands for the key, if the model repeats it."""
     separator: str = ""
     quote: str = ""
     """What encloses a string. `'` or `"` means that values are Python's literals. Any other text
     encloses strings that have no escapes, in objects whose keys are bare. Without a quote a string
     stands bare up to `after_value`, and other values are JSON."""
     unescaped_quotes: bool = False
-    """A Python string may hold its own quote, and ends at one that stands before `,` or `)`."""
+    """Whether a Python string may hold its own quote, and ends only at one before `,` or `)`."""
     before_other_value: Sequence[str] = ()
     """What may replace `before_value` when a value is not a string, if the model names types."""
     python_literals: bool = False
-    """Beside bare strings, other values may be Python's literals too."""
+    """Whether the values that are not bare strings may be Python's literals as well as JSON."""
     wrapper: tuple[str, str] | None = None
     """What may enclose a bare string without being part of it, as CDATA does."""
     item_key: str | None = None
@@ -65,17 +67,17 @@ class ArgumentSyntax:
 
 @dataclass(frozen=True, kw_only=True)
 class CallSyntax:
-    """How a model writes tool calls. From it the core makes both the grammar and the parser.
+    """How a model writes tool calls. Both the grammar and the parser of calls are made from this.
 
     Calls read `opening NAME before_arguments ARGUMENTS (separator NAME ...)* closing`. Those four
-    are regular expressions without capturing groups. What they leave no choice in is not sampled.
+    are regular expressions without capturing groups. Text that they dictate is not sampled.
     """
 
     triggers: Sequence[str]
     """Texts that begin a call, with `{name}` for any tool's. Each must fit the start of one."""
     opening: str
     before_arguments: str
-    """With `{name}` where the name is repeated. No match of it may begin a longer one."""
+    """`{name}` stands for a repeat of the tool's name. No match may be a prefix of a longer one."""
     separator: str | None
     """None if the model makes one call at a time."""
     closing: str
@@ -85,7 +87,7 @@ class CallSyntax:
     free_spacing: bool = False
     """Whether JSON may be compact or indented. If not, a space follows each colon and comma."""
     name: str = ""
-    """What the server's banner calls it."""
+    """The name of the tool format in the server's banner."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,21 +114,23 @@ class TurnSyntax:
 
 @dataclass(frozen=True, kw_only=True)
 class PromptFormatSetup:
+    """What the factory of a prompt format is given when a model loads."""
+
     file: ModelFile
     vocabulary: Vocabulary
     options: Any
-    """`ModelSettings.prompt_options`, as the model that the format registered."""
+    """`ModelSettings.prompt_options`, parsed as the pydantic model that the format registered."""
 
 
 class PromptFormat(ABC):
-    """It renders prompts, and with `calls`, `reasoning_tags` and `turn` describes the output."""
+    """Renders one model's prompts. `calls`, `reasoning_tags` and `turn` describe its output."""
 
     calls: CallSyntax | None = None
-    """Without one it never sees tools, calls or results: the core words them as plain messages."""
+    """If None, the core rewrites tools, calls and results as plain messages before `render`."""
     reasoning_tags: tuple[str, str] = ("<think>", "</think>")
     turn: TurnSyntax = TurnSyntax()
     takes_options: bool = False
 
     @abstractmethod
     def render(self, chat: Chat) -> Prompt:
-        """Render a conversation, or raise InvalidRequest. It is called from several threads."""
+        """Render a conversation, or raise InvalidRequest. Several threads may call this at once."""

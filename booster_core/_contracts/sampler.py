@@ -1,4 +1,8 @@
-"""Three lifetimes: a Sampler for a vocabulary, a Picker for an answer, a call for a token."""
+"""Samplers choose each next token from the logits.
+
+A Sampler is made once for a vocabulary. It starts a Picker for each answer, and that Picker is
+called once for each token.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -19,23 +23,27 @@ The logit bias is applied already. A logit of -inf marks a token that must not b
 
 @dataclass(frozen=True, kw_only=True)
 class SamplerSetup:
+    """What a sampler is given to start one answer."""
+
     sampling: Sampling
     """The request's settings, with the server's and the model's defaults merged in."""
     options: Any
-    """`sampling.options`, as the model that the sampler registered."""
+    """`sampling.options`, parsed as the pydantic model that the sampler registered."""
     prompt: Sequence[int]
     max_tokens: int
     rng: np.random.Generator
-    """The only source of chance, so that a seed repeats an answer."""
+    """The only source of randomness, so that a seed repeats an answer."""
 
 
 class Sampler(ABC):
+    """A way of choosing tokens, shared by all requests to one model."""
+
     honours: frozenset[str] = frozenset()
-    """The fields of Sampling that it obeys. A request that turns on another one is refused.
+    """The fields of Sampling that the sampler obeys. A request that sets another is refused.
 
     `seed` and `logit_bias` work with every sampler.
     """
 
     @abstractmethod
     def start(self, setup: SamplerSetup) -> Picker:
-        """Begin one answer, or raise InvalidRequest. It is called from several threads."""
+        """Begin one answer, or raise InvalidRequest. Several threads may call this at once."""

@@ -1,66 +1,86 @@
-"""Decodes images, and gives them a place among a prompt's tokens."""
+"""Decodes a request's images, and puts their image tokens among the prompt's tokens.
+
+Image tokens have no ids, so negative numbers stand in for them. Those numbers are a hash of the
+image's bytes, so that two prompts share a cached prefix only as far as their images are the same.
+"""
 
 import hashlib
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._contracts.backend import Media, Seeing
-from .._contracts.conversation import Image
+from .._contracts.conversation import Image, Message
 from .._contracts.errors import InvalidRequest
 from .._contracts.request import GenerateRequest
+from .tokenizer import IMAGE, TokenizedPrompt, Tokenizer
 
 MAX_PIXELS = 50_000_000
-_LONGEST_SIDE = 4096  # no projector sees more
+_LONGEST_SIDE = 4096  # no vision encoder takes more
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP")
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"RIFF", b"GIF8", b"BM")
 _UNKNOWN_FORMAT = "the image is not a PNG, JPEG, WebP, GIF or BMP file"
 
 
-@dataclass
-class Cells:
-    """Tokens, among which negative numbers stand in for media.
-
-    Those follow from the image's bytes, so prefixes match only where their images do.
-    """
-
-    tokens: list[int] = field(default_factory=list)
-    media: dict[int, Media] = field(default_factory=dict)
-    """By where each begins."""
-
-    def extend(self, other: "Cells") -> None:
-        self.media |= {len(self.tokens) + at: piece for at, piece in other.media.items()}
-        self.tokens += other.tokens
-
-
-class Album:
-    """A request's images, each read when it is first needed."""
+class RequestImages:
+    """The images of one request. Each is decoded once, and only if trimming needs or keeps it."""
 
     def __init__(
-        self, request: GenerateRequest, eyes: Seeing | None, *, has_projector: bool
+        self, request: GenerateRequest, vision_encoder: Seeing | None, why_no_images: str
     ) -> None:
-        self._eyes = eyes
-        self._places = {id(image): where for where, image in _images(request)}
-        self._cells: dict[bytes, Cells] = {}
-        where = next(iter(self._places.values()), None)
-        if where and eyes is None:
-            problem = "this model reads only text; use a vision model, or give it its --projector"
-            if has_projector:
-                problem = "this backend reads only text; use llamacpp: booster install llamacpp"
-            raise InvalidRequest(f"{where}: images cannot be used, as {problem}", where)
+        self._vision_encoder = vision_encoder
+        self._fields = {id(image): field for field, image in _images_by_field(request)}
+        self._tokenized: dict[bytes, TokenizedPrompt] = {}
+        if self._fields and vision_encoder is None:
+            with _naming(next(iter(self._fields.values()))):
+                raise InvalidRequest(f"images cannot be used, as {why_no_images}")
         check_signatures(request)
 
-    def cells(self, image: Image) -> Cells:
-        assert self._eyes
-        assert image.data is not None  # the Engine has fetched it
-        if image.data not in self._cells:
-            self._cells[image.data] = _read_image(self._eyes, image.data, self._places[id(image)])
-        return self._cells[image.data]
+    def tokenize_prompt(
+        self, text: str, messages: Sequence[Message], tokenizer: Tokenizer, limit: int
+    ) -> TokenizedPrompt:
+        """Tokenize a rendered prompt, with image tokens for each of its placeholders."""
+        images = [image for message in messages for image in message.images]
+        first, *others = text.split(IMAGE)
+        if len(others) != len(images) or not others[-1]:
+            problem = "this model's prompt format has no place for these images"
+            raise InvalidRequest(f"{problem}; send them in a user message", "messages")
+        tokens = tokenizer.with_bos(tokenizer.encode_rendered(first))
+        media: dict[int, Media] = {}
+        for done, (image, text_after) in enumerate(zip(images, others, strict=True)):
+            if done and len(tokens) > limit:  # stop here, as each decoded image holds memory
+                return TokenizedPrompt(text, [], len(tokens) * len(images) // done)
+            tokenized = self.tokenize(image)
+            media |= {len(tokens) + at: piece for at, piece in tokenized.media.items()}
+            tokens += tokenized.tokens
+            if text_after:
+                tokens += tokenizer.encode_rendered(text_after, midway=True)
+        return TokenizedPrompt(text, tokens, media=media)
+
+    def tokenize(self, image: Image) -> TokenizedPrompt:
+        """The stretch of a prompt that stands for one image."""
+        assert self._vision_encoder
+        assert image.data is not None  # the Engine has fetched any URL
+        if image.data in self._tokenized:
+            return self._tokenized[image.data]
+        with _naming(self._fields[id(image)]):
+            pieces = self._vision_encoder.read_image(decode(image.data))
+        digest = hashlib.sha256(image.data).digest()
+        tokens: list[int] = []
+        media = {}
+        for piece in pieces:
+            if isinstance(piece, Media):
+                media[len(tokens)] = piece
+                hashed = hashlib.shake_128(digest + len(tokens).to_bytes(4)).digest(4 * piece.cells)
+                tokens += (np.frombuffer(hashed, "<i4") | np.int32(-(2**31))).tolist()
+            else:
+                tokens.append(piece)
+        self._tokenized[image.data] = TokenizedPrompt("", tokens, media=media)
+        return self._tokenized[image.data]
 
 
 def has_images(request: GenerateRequest) -> bool:
@@ -68,9 +88,9 @@ def has_images(request: GenerateRequest) -> bool:
 
 
 def check_signatures(request: GenerateRequest) -> None:
-    """Refuse what can be refused without a decoder, which may crash and so runs in a worker."""
-    for where, image in _images(request):
-        with _blaming(where):
+    """Check each image's first bytes. A decoder may crash, so only a worker runs one."""
+    for field, image in _images_by_field(request):
+        with _naming(field):
             if request.history_tokens or request.return_tokens:
                 raise InvalidRequest("an image cannot be kept as tokens")
             if not (image.data or b"").startswith(_SIGNATURES):
@@ -78,44 +98,30 @@ def check_signatures(request: GenerateRequest) -> None:
 
 
 def check_images(request: GenerateRequest) -> None:
-    """Refuse what can be refused without a projector."""
+    """Check that each image decodes, which needs no vision encoder."""
     check_signatures(request)
-    for where, image in _images(request):
-        with _blaming(where):
+    for field, image in _images_by_field(request):
+        with _naming(field):
             decode(image.data or b"")
 
 
-def _images(request: GenerateRequest) -> Iterator[tuple[str, Image]]:
-    """Each with the field that holds it."""
+def _images_by_field(request: GenerateRequest) -> Iterator[tuple[str, Image]]:
     for at, message in enumerate(request.messages or ()):
         for number, image in enumerate(message.images):
             yield f"messages.{at}.images.{number}", image
 
 
 @contextmanager
-def _blaming(where: str) -> Iterator[None]:
+def _naming(field: str) -> Iterator[None]:
+    """Add the field at fault to an InvalidRequest."""
     try:
         yield
     except InvalidRequest as error:
-        raise InvalidRequest(f"{where}: {error}", where) from None
-
-
-def _read_image(backend: Seeing, data: bytes, where: str) -> Cells:
-    with _blaming(where):
-        pieces = backend.read_image(decode(data))
-    cells, digest = Cells(), hashlib.sha256(data).digest()
-    for piece in pieces:
-        if isinstance(piece, Media):
-            cells.media[at := len(cells.tokens)] = piece
-            noise = hashlib.shake_128(digest + at.to_bytes(4)).digest(4 * piece.cells)
-            cells.tokens += (np.frombuffer(noise, "<i4") | np.int32(-(2**31))).tolist()
-        else:
-            cells.tokens.append(piece)
-    return cells
+        raise InvalidRequest(f"{field}: {error}", field) from None
 
 
 def decode(data: bytes) -> NDArray[np.uint8]:
-    """Upright and in RGB, with white behind what is transparent. Of an animation, its start."""
+    """The first frame's pixels: upright, in RGB, and with white behind what is transparent."""
     import PIL.Image
     import PIL.ImageOps
 

@@ -1,4 +1,4 @@
-"""Unicode's composed form, NFC, which some tokenizers give their text first, as Qwen's does."""
+"""Unicode NFC normalization, which some tokenizers, such as Qwen's, apply before all else."""
 
 import re
 import unicodedata
@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-# Python sorts a run of combining marks in quadratic time, and holds the interpreter's lock
-# meanwhile. No language puts 30 marks on a letter, so longer runs are normalized in pieces.
-# Every combining mark is outside ASCII and is not a word character.
+# Python sorts a run of combining marks in quadratic time, and holds the GIL meanwhile. No
+# language puts 30 marks on a letter, so longer runs are normalized in pieces. Every combining mark
+# is outside ASCII and is not a word character.
 _LONG_RUN = re.compile(r"[^\w\x00-\x7f]{30}")
 
 

@@ -1,23 +1,25 @@
-"""Turns a request to embed or rerank into an Encoder's passages."""
+"""Turns a request to embed or rerank into passages, which are the inputs of an Encoder."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from .._contracts.embedding import EmbedRequest, RerankRequest
 from .._contracts.encoder import Encoder, Passage
 from .._contracts.errors import ContextExceeded, InvalidRequest
 from .tokenizer import Tokenizer
 
-_FIRST_CHARACTERS_A_TOKEN = 8
+_GUESSED_CHARACTERS_PER_TOKEN = 8
 
 
 class Passages:
+    """Tokenizes the inputs for one embedding or reranking model, and fits them to its context."""
+
     def __init__(self, encoder: Encoder, context: int, *, nfc: bool = False) -> None:
         self.tokenizer = Tokenizer(encoder.vocabulary, nfc=nfc)
         self._encoder = encoder
         self._context = context
 
     def read(self, request: EmbedRequest | RerankRequest) -> list[Passage]:
-        """Raises InvalidRequest."""
         if isinstance(request, RerankRequest):
             query = self._encode(request.query)
             self._fit(query, len(self._encoder.frame([], []).tokens) + 1, "query", truncate=False)
@@ -30,12 +32,10 @@ class Passages:
         if (request.dimensions or 0) > self._encoder.dimensions:
             problem = f"this model's vectors have {self._encoder.dimensions}; ask for no more"
             raise InvalidRequest(f"dimensions: {problem}", "dimensions")
-        passages, taken = [], len(self._encoder.frame([]).tokens)
-        for at in range(len(request.texts or request.tokens)):
+        passages, taken = [], len(self.frame([]))
+        inputs = chain(map(self._encode, request.texts), map(self._unframed, request.tokens))
+        for at, given in enumerate(inputs):
             field = f"texts.{at}" if request.texts else f"tokens.{at}"
-            given = (
-                self._encode(request.texts[at]) if request.texts else self._bare(request.tokens[at])
-            )
             tokens = self._fit(given, taken, field, truncate=request.truncate)
             self.tokenizer.check(tokens, field)
             if not (tokens or taken):
@@ -44,10 +44,11 @@ class Passages:
         return passages
 
     def frame(self, tokens: Sequence[int]) -> list[int]:
+        """Add the model's own special tokens, such as CLS and SEP."""
         return list(self._encoder.frame(tokens).tokens)
 
-    def _bare(self, tokens: Sequence[int]) -> Sequence[int]:
-        """Without the model's own framing, if the caller has added it."""
+    def _unframed(self, tokens: Sequence[int]) -> Sequence[int]:
+        """Remove the special tokens of `frame`, if the caller has added them."""
         frame = self.frame([])
         for before in range(len(frame) + 1):
             inner = tokens[before : len(tokens) - len(frame) + before]
@@ -56,8 +57,8 @@ class Passages:
         return tokens
 
     def _encode(self, text: str) -> list[int]:
-        """Of a text that is far too long, only enough to show that."""
-        end = _FIRST_CHARACTERS_A_TOKEN * 2 * self._context
+        """Tokenize a text, or as much of it as shows that it is far too long."""
+        end = _GUESSED_CHARACTERS_PER_TOKEN * 2 * self._context
         while True:
             tokens = self.tokenizer.encode_literal(text[:end])
             if end >= len(text) or len(tokens) > 2 * self._context:
@@ -67,14 +68,14 @@ class Passages:
     def _fit(
         self, tokens: Sequence[int], taken: int, field: str, *, truncate: bool
     ) -> Sequence[int]:
-        """`taken` of the context go to other tokens."""
+        """Fit `tokens` beside the `taken` tokens that the passage has already."""
         room = max(self._context - taken, 0)
         if len(tokens) <= room or truncate:
             return tokens[:room]
-        count = f"{'at least ' * (len(tokens) > 2 * self._context)}{len(tokens) + taken}"
+        at_least = "at least " if len(tokens) > 2 * self._context else ""
         advice = "shorten it" if field == "query" else "split it, or set truncate"
         raise ContextExceeded(
-            f"{field}: makes an input of {count} tokens, but this model takes at most "
-            f"{self._context}; {advice}",
+            f"{field}: makes an input of {at_least}{len(tokens) + taken} tokens, but this model "
+            f"takes at most {self._context}; {advice}",
             field,
         )

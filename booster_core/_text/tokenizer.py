@@ -1,28 +1,31 @@
-"""Tokenizes a rendered prompt so that control tokens typed by a user stay text.
+"""Tokenizes a rendered prompt so that special tokens typed by a user stay text.
 
-`quote` puts an invisible mark after each character of a message that could begin a marker. The
-marks ride through the template, and `encode` removes them. Where a marker does begin at a marked
-character, the text is cut there and the pieces are encoded apart, so the marker cannot form. It
-cannot be assembled across messages either, or by a template that deletes text from inside it.
-Every other prompt is encoded whole, and gets exactly the ids that it would have had unmarked.
+`escape` puts an invisible mark after each character of a message that could begin a special token.
+The marks ride through the template, and `encode_rendered` removes them. Where a special token does
+begin at a marked character, the text is cut there and the pieces are encoded apart, so the token
+cannot form. It cannot be assembled across messages either, or by a template that deletes text from
+inside it. Every other prompt is encoded whole, and gets the ids that it would have had unmarked.
 """
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, groupby, islice, pairwise
+from typing import Any
 
-from .._contracts.backend import Vocabulary
+from .._contracts.backend import Media, Vocabulary
 from .._contracts.errors import InvalidRequest
 from .normalization import to_nfc
+from .output_format import TurnStart
 
-# Noncharacters, which Unicode sets aside for such use. A user's own are escaped.
+# Noncharacters, which Unicode sets aside for such use. Any that a user types are escaped.
 _MARK, _ESCAPE = "\ufdd0", "\ufdd1"
 IMAGE = "\ufdd2"
-"""Stands where an image goes."""
-PLACE = _ESCAPE + "p"
-"""No quoted text holds this, so a prompt format can use it to find a place in what it renders."""
+"""The placeholder for an image in a message's content."""
+BOOKMARK = _ESCAPE + "p"
+"""No escaped text holds this, so a prompt format can find it again in what it has rendered."""
 
 _BRACKETED = re.compile(r"[<\[].+[>\]]")
 # Some vocabularies add HTML tags as whole tokens. They are ordinary text to the model.
@@ -30,46 +33,98 @@ _HTML = re.compile(
     r"</?(a|b|i|u|s|em|strong|su[bp]|code|h[1-6]|blockquote|t[rhd]|t(head|body|foot)|table"
     r"|caption|html|body|img|span|bbox|[uo]l|li|div|iframe|footer)>"
 )
-# llama.cpp's time grows with the square of the control and added tokens in one text.
+# A backend's time may grow with the square of the control and added tokens in one text.
 _WHOLE_TOKENS_AT_ONCE = 1024
+_ESTIMATE_STEP_CHARACTERS = 16384
+
+
+@dataclass(frozen=True)
+class TokenizedPrompt:
+    """A prompt's tokens, with what the answer needs to know about them."""
+
+    text: str
+    tokens: list[int]
+    estimated_tokens: int = 0
+    """Given in place of the tokens, for a prompt that is far too long."""
+    media: Mapping[int, Media] = field(default_factory=dict)
+    """The pieces of images, by the index of their first image token."""
+    stop: Sequence[str] = ()
+    turn_start: TurnStart = field(default_factory=TurnStart)
+    dropped_messages: int = 0
+
+    @property
+    def count(self) -> int:
+        return self.estimated_tokens or len(self.tokens)
 
 
 class Tokenizer:
-    def __init__(self, vocabulary: Vocabulary, markup: str = "", *, nfc: bool = False) -> None:
-        """`markup` is the text of the model's output format, whose added tokens are markers too.
+    """Wraps a backend's vocabulary. With `nfc`, it normalizes text as the model's makers did.
 
-        With `nfc`, text is normalized as the model's original tokenizer would.
-        """
+    Special tokens are the control tokens, and the added tokens that look like tags or occur in
+    `markup`, which is that of the model's OutputFormat.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, markup: str = "", *, nfc: bool = False) -> None:
         self.vocabulary = vocabulary
         self._nfc = nfc
         pieces = vocabulary.pieces
         added = (pieces[token].decode(errors="ignore") for token in vocabulary.added_tokens)
-        markers = {
+        specials = {
             text
             for text in added
             if (_BRACKETED.fullmatch(text) and not _HTML.fullmatch(text))
             or (text in markup and not text[:1].isalnum())
         }
-        markers |= {pieces[token].decode(errors="ignore") for token in vocabulary.control_tokens}
-        markers = {text for text in markers if len(text) > 1 and not text.isspace()}
-        self._marker = re.compile(_any_of(markers))
+        specials |= {pieces[token].decode(errors="ignore") for token in vocabulary.control_tokens}
+        specials = {text for text in specials if len(text) > 1 and not text.isspace()}
+        self._special = re.compile(_any_of(specials))
         # Marking every letter or space would blind a template to the words in a message, so the
-        # rare marker that begins with one is marked only where it stands whole.
-        wordy = {text for text in markers if text[0].isalnum() or text[0].isspace()}
-        self._wordy = re.compile(f"(?={_any_of(wordy)})(.)", re.DOTALL) if wordy else None
-        self._openers = {text[0] for text in markers - wordy}
+        # rare special token that begins with one is marked only where it stands whole.
+        wordlike = {text for text in specials if text[0].isalnum() or text[0].isspace()}
+        self._wordlike = re.compile(f"(?={_any_of(wordlike)})(.)", re.DOTALL) if wordlike else None
+        self._first_characters = {text[0] for text in specials - wordlike}
         self.adds_space = self._join(vocabulary.encode("a")) == b" a"
         """Whether `encode` puts a space before its text, as SentencePiece does."""
 
-    def quote(self, text: str, *, keep: Iterable[str] = ()) -> str:
-        """The markers in the texts to `keep` still count."""
-        quoted = self._quote(text)
+    def escape(self, text: str, *, keep: Iterable[str] = ()) -> str:
+        """Mark the special tokens in a user's text, except for those in the tags to `keep`."""
+        text = text.replace(_ESCAPE, _ESCAPE + "e").replace(_MARK, _ESCAPE + "m")
+        text = text.replace(IMAGE, _ESCAPE + "i")
+        if self._wordlike:
+            text = self._wordlike.sub(rf"\1{_MARK}", text)
+        for character in self._first_characters:
+            text = text.replace(character, character + _MARK)
         for tag in keep:
-            quoted = quoted.replace(self._quote(tag), tag)
-        return quoted
+            text = text.replace(self.escape(tag), tag)
+        return text
+
+    def escape_json(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.escape_json(key): self.escape_json(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.escape_json(item) for item in value]
+        return self.escape(value) if isinstance(value, str) else value
+
+    def encode_prompt(
+        self, text: str, encode: Callable[[str], list[int]], limit: int
+    ) -> TokenizedPrompt:
+        """Tokenize a whole prompt with one of the `encode` methods, unless it is far too long."""
+        if estimate := self.estimate_overflow(text, encode, limit):
+            return TokenizedPrompt(text, [], estimate)
+        return TokenizedPrompt(text, self.with_bos(encode(text)))
+
+    def estimate_overflow(self, text: str, encode: Callable[[str], list[int]], limit: int) -> int:
+        """The approximate tokens of a text whose start is well past `limit` already, or else 0."""
+        step, count = _ESTIMATE_STEP_CHARACTERS, 0
+        if len(text) > 4 * step:
+            for end in range(step, len(text), step):
+                count += len(encode(text[end - step : end]))
+                if count > limit * 9 // 8:
+                    return count * len(text) // end
+        return 0
 
     def encode(self, text: str) -> list[int]:
-        """The ids of text in which all markers count."""
+        """The ids of text in which all special tokens count."""
         try:
             if self._nfc and not unicodedata.is_normalized("NFC", text):
                 return self._encode_normalized(text)
@@ -81,22 +136,23 @@ class Tokenizer:
             ) from None
 
     def encode_rendered(self, text: str, *, midway: bool = False) -> list[int]:
-        """The ids of a prompt made from quoted texts. `midway`, it continues other text."""
+        """The ids of a prompt made from escaped texts. With `midway`, it continues other text."""
         parts = [unquote(part) for part in text.split(_MARK)]
         text = "".join(parts)
         marks = accumulate(map(len, parts[:-1]))
-        cuts = [at for at in marks if at and self._marker.match(text, at - 1)]
+        cuts = [at for at in marks if at and self._special.match(text, at - 1)]
         tokens: list[int] = []
         for start, end in pairwise([0, *cuts, len(text)]):
-            tokens += (self._encode_midway if start or midway else self.encode)(text[start:end])
+            encode = self._encode_midway if start or midway else self.encode
+            tokens += encode(text[start:end])
         return tokens
 
     def encode_literal(self, text: str, *, midway: bool = False) -> list[int]:
-        """The ids of text in which no marker counts."""
-        return self.encode_rendered(self._quote(text), midway=midway)
+        """The ids of text in which no special token counts."""
+        return self.encode_rendered(self.escape(text), midway=midway)
 
     def with_bos(self, tokens: list[int]) -> list[int]:
-        """The one place that decides on BOS: once, if the model wants it or has nothing else."""
+        """Begin with one BOS, if the model wants it or the prompt has nothing else."""
         bos = self.vocabulary.bos
         if bos is not None and (self.vocabulary.wants_bos or not tokens) and tokens[:1] != [bos]:
             return [bos, *tokens]
@@ -118,30 +174,23 @@ class Tokenizer:
                 message = f"there is no token {token}; this model's ids go from 0 to {size - 1}"
                 raise InvalidRequest(f"{field}: {message}", field)
 
-    def _quote(self, text: str) -> str:
-        text = text.replace(_ESCAPE, _ESCAPE + "e").replace(_MARK, _ESCAPE + "m")
-        text = text.replace(IMAGE, _ESCAPE + "i")
-        if self._wordy:
-            text = self._wordy.sub(rf"\1{_MARK}", text)
-        for opener in self._openers:
-            text = text.replace(opener, opener + _MARK)
-        return text
-
     def _encode_normalized(self, text: str) -> list[int]:
-        """Normalize only between whole tokens, so that no marker is lost or gained.
+        """Normalize only between whole tokens, so that no special token is lost or gained.
 
         NFC would lose one by joining its `>` to a combining slash that follows. It would gain one
-        by turning a look-alike, such as the Kelvin sign, into a marker's own letter.
+        by turning a look-alike, such as the Kelvin sign, into one of its letters.
         """
         tokens: list[int] = []
         for at, part in enumerate(self._whole_token.split(text)):
             is_whole_token = at % 2 == 1
             normalized = part if is_whole_token else to_nfc(part)
-            tokens += self._encode_in_parts(part if self._marker.search(normalized) else normalized)
+            tokens += self._encode_in_parts(
+                part if self._special.search(normalized) else normalized
+            )
         return tokens
 
     def _encode_in_parts(self, text: str) -> list[int]:
-        """Neighbouring parts share a whole token, so that it strips or adds spaces as usual."""
+        """Encode a long text in parts. They overlap by a whole token, which may strip spaces."""
         encode, most = self.vocabulary.encode, _WHOLE_TOKENS_AT_ONCE
         if len(text) <= 4 * most:
             return encode(text)
@@ -175,13 +224,13 @@ class Tokenizer:
 
 
 def unquote(text: str) -> str:
-    """The text as it was before quoting."""
+    """The text as it was before `Tokenizer.escape`."""
     text = text.replace(_MARK, "").replace(_ESCAPE + "m", _MARK).replace(_ESCAPE + "i", IMAGE)
     return text.replace(_ESCAPE + "e", _ESCAPE)
 
 
 def _any_of(words: Iterable[str]) -> str:
-    """A pattern for the longest word at a place. As a trie, it stays quick with thousands."""
+    """A pattern for the longest of the words. It is a trie, to stay quick with thousands."""
     words = sorted(words)
     if not any(words):
         return "" if words else "(?!)"

@@ -1,85 +1,84 @@
-"""One answer: takes logits from the scheduler and emits events."""
+"""Generates one answer: samples a token from each row of logits, and emits the events."""
 
 import logging
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._contracts.backend import Logits, Media, Vocabulary
+from .._contracts.backend import Logits
 from .._contracts.errors import BoosterError
 from .._contracts.events import Event, Finished, Logprob, Reason, Started, Usage
 from .._contracts.prefix_store import Origin
 from .._contracts.request import GenerateRequest
 from .._contracts.sampler import Picker
-from .._text.composer import Composer
-from .._text.form import Form
+from .._text.output_parser import OutputParser, OutputSpec
+from .._text.structured_output import RequestGrammars, StructuredOutputParser
+from .._text.tokenizer import TokenizedPrompt
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """A request that passed every check, as all its choices need it."""
+    """A request that has been tokenized and has passed every check. Its choices share it."""
 
     request: GenerateRequest
     model: str
-    vocabulary: Vocabulary
-    prompt: list[int]
-    text: str
-    dropped_messages: int
-    sampler: str | None
+    prompt: TokenizedPrompt
     max_tokens: int
-    form: Form
-    media: Mapping[int, Media]
+    spec: OutputSpec
+    grammars: RequestGrammars | None
     bias_tokens: NDArray[np.intp]
     bias: Logits
     pickers: Sequence[Picker]
-    seeded: bool
     arrived: float
+
+    @property
+    def text(self) -> str:
+        return self.prompt.text
 
 
 class Generation:
-    """The scheduler's Job."""
+    """One choice of a request, as a job for the scheduler."""
 
     def __init__(
         self,
         request: Hashable,
         origin: Origin,
-        plan: Plan,
+        prepared: Plan,
         choice: int,
         emit: Callable[[Event | BoosterError], None],
     ) -> None:
         self.request = request
         self.origin = origin
-        self.tenant = plan.request.tenant
-        self.tokens = list(plan.prompt)
-        self.max_length = len(plan.prompt) + plan.max_tokens
-        self.media = plan.media
-        self.repeatable = plan.seeded
-        self._plan = plan
-        self._choice = choice
-        self._emit = emit
+        self.tenant = prepared.request.tenant
+        self.tokens = list(prepared.prompt.tokens)
+        self.max_length = len(self.tokens) + prepared.max_tokens
+        self.media = prepared.prompt.media
+        self.repeatable = prepared.request.sampling.seed is not None
+        self._prepared, self._choice, self._emit = prepared, choice, emit
+        self._pieces = prepared.spec.format.vocabulary.pieces
         self._output: list[int] = []
-        self._composer = Composer(plan.form, plan.vocabulary, choice, emit)
+        self._parser = (
+            StructuredOutputParser(prepared.grammars, choice, emit)
+            if prepared.grammars
+            else OutputParser(prepared.spec, choice, emit)
+        )
         self._cached_tokens = 0
-        self._started = self._first_token = 0.0
+        self._started_at = self._first_token_at = 0.0
 
     def start(self, cached_tokens: int) -> None:
         self._cached_tokens = cached_tokens
-        self._started = time.perf_counter()
-        plan = self._plan
-        self._emit(
-            Started(
-                model=plan.model,
-                prompt_tokens=len(plan.prompt),
-                dropped_messages=plan.dropped_messages,
-            )
-        )
+        self._started_at = time.perf_counter()
+        model, prompt = self._prepared.model, self._prepared.prompt
+        dropped = prompt.dropped_messages
+        self._emit(Started(model=model, prompt_tokens=prompt.count, dropped_messages=dropped))
 
     def advance(self, logits: Logits) -> bool:
+        """Append the next tokens. Returns whether the answer goes on."""
         try:
             return self._advance(logits)
         except BoosterError as error:
@@ -93,69 +92,70 @@ class Generation:
         self._emit(error)
 
     def _advance(self, logits: Logits) -> bool:
-        plan, composer = self._plan, self._composer
-        raw = None if plan.request.logprobs is None else logits.copy()
-        if plan.bias.size:
-            logits[plan.bias_tokens] += plan.bias
-        composer.restrict(logits)
-        token = int(plan.pickers[self._choice](logits, self._output))
-        if not 0 <= token < len(plan.vocabulary.pieces):
+        prepared, parser = self._prepared, self._parser
+        raw_logits = None if prepared.request.logprobs is None else logits.copy()
+        if prepared.bias.size:
+            logits[prepared.bias_tokens] += prepared.bias
+        parser.mask_logits(logits)
+        token = int(prepared.pickers[self._choice](logits, self._output))
+        if not 0 <= token < len(self._pieces):
             raise BoosterError(f"the sampler chose {token}, which is not a token of this model")
         if not self._output:
-            self._first_token = time.perf_counter()
-        self._append(composer.take(token, None if raw is None else self._logprob(raw, token)))
+            self._first_token_at = time.perf_counter()
+        logprob = None if raw_logits is None else self._logprob(raw_logits, token)
+        reason = self._append(token, logprob)
         # Forced tokens are computed together in the next step. Only a logprob needs their logits.
-        if raw is None and not composer.complete:
-            for token in composer.forced():
-                if len(self._output) < plan.max_tokens and not composer.complete:
-                    self._append(composer.take(token))
-        if not composer.complete and len(self._output) < plan.max_tokens:
-            return True
-        ending: Reason = "tool_calls" if composer.has_called else "stop"
-        composer.close()
-        self._finish(ending if composer.complete else "length", composer.stop)
-        return False
+        if not reason and logprob is None:
+            for token in parser.forced_tokens():
+                if reason := self._append(token, None):
+                    break
+        if reason:
+            self._finish(reason)
+        return reason is None
 
-    def _append(self, tokens: list[int]) -> None:
-        tokens = tokens[: self._plan.max_tokens - len(self._output)]
+    def _append(self, token: int, logprob: Logprob | None) -> Reason | None:
+        """Parse and append a token. Returns why the answer ends with it, if it does."""
+        room = self._prepared.max_tokens - len(self._output)
+        tokens = self._parser.feed(token, logprob)[:room]
         self._output += tokens
         self.tokens += tokens
+        return self._parser.finish_reason() or ("length" if len(tokens) == room else None)
 
     def _logprob(self, logits: Logits, token: int) -> Logprob:
-        piece = self._plan.vocabulary.pieces[token]
-        if self._plan.form.drops_first_space and not self._output:
+        piece = self._pieces[token]
+        if self._prepared.spec.drops_first_space and not self._output:
             piece = piece.removeprefix(b" ")
         logits -= logits.max()
         logits -= np.log(np.exp(logits).sum())
-        count = min(self._plan.request.logprobs or 0, len(logits))
+        count = min(self._prepared.request.logprobs or 0, len(logits))
         likeliest = np.argpartition(logits, -count)[-count:].tolist() if count else []
         top = tuple(
-            Logprob(
-                token=other, piece=self._plan.vocabulary.pieces[other], logprob=float(logits[other])
-            )
+            Logprob(token=other, piece=self._pieces[other], logprob=float(logits[other]))
             for other in sorted(likeliest, key=lambda other: (-logits[other], other))
         )
         return Logprob(token=token, piece=piece, logprob=float(logits[token]), top=top)
 
-    def _finish(self, reason: Reason, stop: str | None) -> None:
+    def _finish(self, reason: Reason) -> None:
+        prepared, request = self._prepared, self._prepared.request
+        self._parser.flush()
         usage = Usage(
-            prompt_tokens=len(self._plan.prompt),
+            prompt_tokens=prepared.prompt.count,
             cached_tokens=self._cached_tokens,
             output_tokens=len(self._output),
-            queue_s=self._started - self._plan.arrived,
-            prompt_s=self._first_token - self._started,
-            output_s=time.perf_counter() - self._first_token,
-            reasoning_tokens=self._composer.reasoning_tokens,
+            queue_s=self._started_at - prepared.arrived,
+            prompt_s=self._first_token_at - self._started_at,
+            output_s=time.perf_counter() - self._first_token_at,
+            reasoning_tokens=self._parser.reasoning_tokens,
         )
         logger.info(
             "%s, request %s: %d prompt tokens (%d cached) in %.3f s, after %.3f s in the queue; "
             "%d tokens by %s in %.3f s; %s",
-            *(self._plan.model, self.request, usage.prompt_tokens, usage.cached_tokens),
-            *(usage.prompt_s, usage.queue_s, usage.output_tokens, self._plan.sampler),
+            *(prepared.model, self.request, usage.prompt_tokens, usage.cached_tokens),
+            *(usage.prompt_s, usage.queue_s, usage.output_tokens, request.sampling.sampler),
             *(usage.output_s, reason),
         )
-        stop = stop if stop in self._plan.request.stop else None
-        tokens = tuple(self.tokens) if self._plan.request.return_tokens else ()
+        stop = self._parser.stop if self._parser.stop in request.stop else None
+        tokens = tuple(self.tokens) if request.return_tokens else ()
         self._emit(
             Finished(choice=self._choice, reason=reason, usage=usage, stop=stop, tokens=tokens)
         )

@@ -1,26 +1,52 @@
-"""Checks a request and turns it into tokens, away from the thread that steps."""
+"""Prepares a request for the scheduler: renders and tokenizes it, and starts its samplers.
+
+This runs on side threads, so that a long prompt or a large schema never delays a decode step.
+"""
+
+import threading
+from collections.abc import Sequence
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 
 from .._contracts.backend import Backend, Seeing
 from .._contracts.errors import InvalidRequest, InvalidSettings
+from .._contracts.grammar import GrammarEngine
 from .._contracts.model_file import ModelFile
 from .._contracts.prompt_format import PromptFormatSetup
-from .._contracts.request import GenerateRequest, Sampling
+from .._contracts.request import STANDARD_SAMPLER, GenerateRequest, Sampling
+from .._contracts.sampler import Picker, Sampler, SamplerSetup
 from .._contracts.settings import ModelSettings
+from .._contracts.validation import brief, suggest
 from .._hooks.registry import Plugins
 from .._models.sampling import merge_sampling
-from .._text.form import Forms
+from .._text.chat_renderer import ChatRenderer
+from .._text.generic_tools import wording_for
 from .._text.normalization import wants_nfc
 from .._text.output_format import OutputFormat
-from .._text.plain_tools import wording_for
-from .._text.prompts import Prompts
+from .._text.output_parser import OutputSpec
+from .._text.prompts import PromptBuilder
+from .._text.structured_output import RequestGrammars, needs_grammars
 from .._text.tokenizer import Tokenizer
 from .generation import Plan
-from .samplers import Samplers
+
+# Clients send these values out of habit. They have no effect, so no sampler need honour them.
+_NEUTRAL_VALUES: dict[str, tuple[float, ...]] = {
+    "temperature": (1,),
+    "top_k": (0, -1),
+    "top_p": (1,),
+    "min_p": (0,),
+    "typical_p": (1,),
+    "repetition_penalty": (1,),
+    "presence_penalty": (0,),
+    "frequency_penalty": (0,),
+}
 
 
 class Planner:
+    """Holds one model's prompt format, tokenizer, grammar engine and samplers."""
+
     def __init__(
         self,
         name: str,
@@ -29,49 +55,90 @@ class Planner:
         backend: Backend,
         plugins: Plugins,
     ) -> None:
-        self._name = name
-        self._vocabulary = vocabulary = backend.vocabulary
+        self._name, self._settings, self._plugins = name, settings, plugins
+        vocabulary = backend.vocabulary
         offer = plugins.get("prompt_format", settings.prompt_format)
         options = offer.parse_options(settings.prompt_options)
-        form = offer.factory(PromptFormatSetup(file=file, vocabulary=vocabulary, options=options))
-        self.output = output = OutputFormat.of(form)
+        setup = PromptFormatSetup(file=file, vocabulary=vocabulary, options=options)
+        prompt_format = offer.factory(setup)
+        self.output = output = OutputFormat(prompt_format, vocabulary)
         self.tokenizer = Tokenizer(vocabulary, output.markup, nfc=wants_nfc(file.metadata))
-        eyes = backend if isinstance(backend, Seeing) else None
-        wording = wording_for(file.parameters)
-        self.prompts = Prompts(
-            settings, backend.limits.context, self.tokenizer, form, eyes, wording
+        self.prompts = PromptBuilder(
+            settings,
+            backend.limits.context,
+            self.tokenizer,
+            ChatRenderer(prompt_format, output, self.tokenizer, wording_for(file.parameters)),
+            backend if isinstance(backend, Seeing) else None,
+            _why_no_images(file, settings, plugins),
         )
-        self.forms = Forms(self.tokenizer, output, strict=settings.strict_tools)
-        self._samplers = Samplers(plugins, vocabulary, settings)
-        try:  # defaults that no request could use fail now
+        self.grammars: GrammarEngine = plugins.component("grammar_engine", self.tokenizer, output)
+        self.forms = SimpleNamespace(grammars=SimpleNamespace(prepare=self.grammars.warm_up))
+        self._samplers: dict[str, Sampler] = {}  # each is made when it is first used
+        self._samplers_lock = threading.Lock()
+        try:  # default sampling settings that no request could use should fail the load
             sampling = merge_sampling(Sampling(), settings, Sampling(), Sampling())
             self.plan(GenerateRequest(prompt_tokens=(0,), sampling=sampling), arrived=0.0)
         except InvalidRequest as error:
             raise InvalidSettings(str(error)) from None
 
     def plan(self, request: GenerateRequest, arrived: float) -> Plan:
-        """Raises InvalidRequest for all that can be known to fail."""
-        prompt, max_tokens = self.prompts.fit(request)
-        text_tokens = (
-            [token for token in prompt.tokens if token >= 0] if prompt.media else prompt.tokens
-        )
-        sampling = request.sampling
-        self.tokenizer.check(sampling.logit_bias or (), "sampling.logit_bias")
-        bias = (sampling.logit_bias or {}) | dict.fromkeys(self._vocabulary.banned_tokens, -np.inf)
+        """Raises InvalidRequest for every fault that can be known before generating."""
+        prompt, max_tokens = self.prompts.build(request)
+        bias = request.sampling.logit_bias or {}
+        self.tokenizer.check(bias, "sampling.logit_bias")
+        bias = bias | dict.fromkeys(self.tokenizer.vocabulary.banned_tokens, -np.inf)
+        spec = OutputSpec(self.output, request, prompt)
+        grammars = None
+        if needs_grammars(request, spec):
+            strict = self._settings.strict_tools
+            grammars = RequestGrammars(self.grammars, request, spec, strict=strict)
+        # Samplers see only real ids, and not the negative stand-ins for image tokens.
+        ids = [token for token in prompt.tokens if token >= 0] if prompt.media else prompt.tokens
         return Plan(
             request=request,
             model=self._name,
-            vocabulary=self._vocabulary,
-            prompt=prompt.tokens,
-            text=prompt.text,
-            dropped_messages=prompt.dropped_messages,
-            sampler=sampling.sampler,
+            prompt=prompt,
             max_tokens=max_tokens,
-            form=self.forms.make(request, prompt.opening, [*request.stop, *prompt.stop]),
-            media=prompt.media,
+            spec=spec,
+            grammars=grammars,
             bias_tokens=np.array(list(bias), dtype=np.intp),
             bias=np.array(list(bias.values()), dtype=np.float32),
-            pickers=self._samplers.start(sampling, text_tokens, max_tokens, request.n),
-            seeded=sampling.seed is not None,
+            pickers=self._start_sampler(request.sampling, ids, max_tokens, request.n),
             arrived=arrived,
         )
+
+    def _start_sampler(
+        self, sampling: Sampling, prompt: Sequence[int], max_tokens: int, n: int
+    ) -> list[Picker]:
+        """One Picker for each of the `n` choices, each with a random stream of its own."""
+        name = sampling.sampler or STANDARD_SAMPLER
+        with self._samplers_lock:
+            try:
+                if self._settings.samplings and name not in self._plugins.offers("sampler"):
+                    known = [*self._settings.samplings, *self._plugins.offers("sampler")]
+                    raise InvalidSettings(f"unknown sampler {brief(name)}; {suggest(name, known)}")
+                offer = self._plugins.get("sampler", name)
+                options = offer.parse_options(sampling.options or {})
+            except InvalidSettings as error:
+                raise InvalidRequest(str(error), "sampling.sampler") from None
+            if name not in self._samplers:
+                self._samplers[name] = offer.factory(self.tokenizer.vocabulary)
+        sampler = self._samplers[name]
+        for field, neutral in _NEUTRAL_VALUES.items():
+            if field not in sampler.honours and getattr(sampling, field) not in (None, *neutral):
+                advice = f"leave it out or use {STANDARD_SAMPLER!r}"
+                message = f"the sampler {name!r} has no {field}; {advice}"
+                raise InvalidRequest(message, f"sampling.{field}")
+        seeds = np.random.SeedSequence(None if sampling.seed is None else sampling.seed % 2**64)
+        setup = partial(
+            SamplerSetup, sampling=sampling, options=options, prompt=prompt, max_tokens=max_tokens
+        )
+        return [sampler.start(setup(rng=np.random.default_rng(seed))) for seed in seeds.spawn(n)]
+
+
+def _why_no_images(file: ModelFile, settings: ModelSettings, plugins: Plugins) -> str:
+    """The cause and the fix, in case the backend has no vision encoder."""
+    if not settings.projector:
+        return "this model reads only text; use a vision model, or give it its --projector"
+    install = plugins.adviser.for_model(file, plugins.offers("backend"))
+    return f"this backend reads only text; {install or 'leave --backend unset'}"

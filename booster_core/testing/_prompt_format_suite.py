@@ -4,24 +4,23 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from booster_prompt_chat_template.diffs import common_prefix
-
+from .._contracts.backend import Vocabulary
 from .._contracts.conversation import Message, Tool, ToolCall
 from .._contracts.errors import InvalidRequest
 from .._contracts.prompt_format import Chat, Prompt, PromptFormat, PromptFormatSetup
 from .._contracts.request import GenerateRequest
 from .._hooks.registry import Offer, Plugins
 from .._models.files import read_model_file
-from .._text.conversation import Conversations, Opening
-from .._text.form import Form, Forms
-from .._text.output_format import OutputFormat
-from .._text.tokenizer import Tokenizer, unquote
+from .._text.chat_renderer import ChatRenderer
+from .._text.output_format import OutputFormat, TurnStart
+from .._text.output_parser import OutputSpec
+from .._text.structured_output import RequestGrammars
+from .._text.tokenizer import TokenizedPrompt, Tokenizer, unquote
 from ._script import read_back
 from ._suite import Suite, fail, require, unfailing
 from ._vocabulary import read_vocabulary
@@ -39,6 +38,8 @@ _LOOP = (
     Message(role="tool", content="Sandstorms", tool_call_id=_CALL.id),
 )
 _ASKING = GenerateRequest(messages=_LOOP[:1], tools=(_TOOL,))
+# A tag with any lower-case word after it, a word, or any other character.
+_ATOM = re.compile(r"(?:<[^<>\s]+>|\[/?[A-Z][A-Z_ ]*\])[a-z]*|\w+|.", re.DOTALL)
 
 
 def _turns(roles: str, text: str = "") -> tuple[Message, ...]:
@@ -48,12 +49,29 @@ def _turns(roles: str, text: str = "") -> tuple[Message, ...]:
     )
 
 
-@dataclass(frozen=True)
+def _after_common_prefix(text: str, other: str) -> str:
+    """The rest of `text` from where the two differ, without cutting a tag or a word in two."""
+    for ours, theirs in zip(_ATOM.finditer(text), _ATOM.findall(other), strict=False):
+        if ours[0] != theirs:
+            return text[ours.start() :]
+    return text[len(other) :]
+
+
 class _Renderer:
     """Puts the core's own work around the format, as a worker does."""
 
-    prompt_format: PromptFormat
-    tokenizer: Tokenizer
+    def __init__(
+        self, prompt_format: PromptFormat, vocabulary: Vocabulary, plugins: Plugins
+    ) -> None:
+        self.prompt_format = prompt_format
+        self.output = OutputFormat(prompt_format, vocabulary)
+        self.tokenizer = Tokenizer(vocabulary, self.output.markup)
+        self._engine = plugins.component("grammar_engine", self.tokenizer, self.output)
+
+    def _render(self, request: GenerateRequest) -> tuple[Prompt, TurnStart]:
+        renderer = ChatRenderer(self.prompt_format, self.output, self.tokenizer)
+        conversation = renderer.prepare(request)
+        return renderer.render(conversation, conversation.chat.messages)
 
     def render(self, messages: tuple[Message, ...], **fields: Any) -> Prompt:
         roles = ", ".join(message.role for message in messages)
@@ -62,9 +80,7 @@ class _Renderer:
                 isinstance(self.prompt_format.render(Chat(messages=_turns("user"))), Prompt),
                 "render must return a Prompt: Prompt(text=...).",
             )
-            conversations = Conversations(self.prompt_format, self.tokenizer)
-            read = conversations.read(GenerateRequest(messages=messages, **fields))
-            return conversations.render(read, read.chat.messages)[0]
+            return self._render(GenerateRequest(messages=messages, **fields))[0]
 
     def accepted(self, messages: tuple[Message, ...], **fields: Any) -> Prompt:
         try:
@@ -72,26 +88,26 @@ class _Renderer:
         except InvalidRequest as error:
             fail(f"Every format must render this conversation, but it was refused: {error}")
 
-    def form(self, request: GenerateRequest, opening: Opening, stops: Sequence[str] = ()) -> Form:
+    def compile(
+        self, request: GenerateRequest, start: TurnStart, stop: Sequence[str] = ()
+    ) -> RequestGrammars:
         demand = "Write the patterns of `calls` as plain regular expressions, with no lookaround."
         with unfailing("Compiling the CallSyntax", demand):
-            forms = Forms(self.tokenizer, OutputFormat.of(self.prompt_format), strict=True)
-            return forms.make(request, opening, stops)
+            prompt = TokenizedPrompt("", [], stop=stop, turn_start=start)
+            spec = OutputSpec(self.output, request, prompt)
+            return RequestGrammars(self._engine, request, spec, strict=True)
 
     def turn_as_rendered(self, turn: Message, *later: Message) -> str:
         """What a history with this turn has, after the prompt that the model wrote it for."""
         asked = unquote(self.accepted(_LOOP[:1], tools=(_TOOL,)).text)
         whole = unquote(self.accepted((_LOOP[0], turn, *later), tools=(_TOOL,)).text)
         asked, whole = (text.partition(_LOOP[0].content)[2] for text in (asked, whole))
-        return whole.removeprefix(common_prefix(asked, whole)).partition(later[0].content)[0]
+        return _after_common_prefix(whole, asked).partition(later[0].content)[0]
 
     def read(self, script: str, **fields: Any) -> Message:
         request = _ASKING.model_copy(update=fields)
-        conversations = Conversations(self.prompt_format, self.tokenizer)
-        read = conversations.read(request)
-        prompt, opening = conversations.render(read, read.chat.messages)
-        form = self.form(request, opening, prompt.stop)
-        return read_back(script, form, self.tokenizer.vocabulary)
+        prompt, start = self._render(request)
+        return read_back(script, self.compile(request, start, prompt.stop))
 
 
 def _summary(turn: Message) -> tuple[str, str, list[tuple[str, object]]]:
@@ -121,15 +137,14 @@ class PromptFormatSuite(Suite):
             vocabulary=read_vocabulary(model),
             options=_offer.parse_options(self.options),
         )
-        form = _offer.factory(setup)
-        if not isinstance(form, PromptFormat):
-            fail(f"The factory must return a PromptFormat, not {type(form).__name__}.")
-        return form
+        made = _offer.factory(setup)
+        if not isinstance(made, PromptFormat):
+            fail(f"The factory must return a PromptFormat, not {type(made).__name__}.")
+        return made
 
     @pytest.fixture
-    def _renderer(self, prompt_format: PromptFormat, model: Path) -> _Renderer:
-        markup = OutputFormat.of(prompt_format).markup
-        return _Renderer(prompt_format, Tokenizer(read_vocabulary(model), markup))
+    def _renderer(self, prompt_format: PromptFormat, model: Path, _installed: Plugins) -> _Renderer:
+        return _Renderer(prompt_format, read_vocabulary(model), _installed)
 
     def test_turns_come_in_their_order(self, _renderer: _Renderer) -> None:
         text = _renderer.accepted(_turns("user assistant user")).text
@@ -228,21 +243,21 @@ class PromptFormatSuite(Suite):
         )
 
     def test_its_call_syntax_compiles(self, _renderer: _Renderer) -> None:
-        toolbox = _renderer.form(_ASKING, Opening()).toolbox
-        assert toolbox
+        _renderer.compile(_ASKING, TurnStart())
+        calls = _renderer.output.calls
+        patterns = [calls.opening, calls.before_arguments, calls.separator or ""]
         require(
-            toolbox.first_head.groups == toolbox.next_head.groups == 1,
+            not any(re.compile(pattern).groups for pattern in patterns),
             "The patterns of `calls` may have no capturing groups. Write (?:...) for (...).",
         )
 
     def test_each_trigger_begins_a_call(self, _renderer: _Renderer) -> None:
-        form = _renderer.form(_ASKING, Opening())
-        assert form.toolbox
-        assert form.calls
-        require(form.toolbox.triggers, "`calls` needs a trigger, or no call would be noticed.")
-        for trigger in form.toolbox.triggers:
+        tools = _renderer.compile(_ASKING, TurnStart()).tools
+        assert tools
+        require(tools.triggers, "`calls` needs a trigger, or no call would be noticed.")
+        for trigger in tools.triggers:
             require(
-                form.grammars.after(form.calls, trigger),
+                tools.matcher.after(trigger),
                 f"No call can begin with the trigger {trigger!r}. Make it a start of what "
                 "`opening` matches, and remember that a trigger is plain text.",
             )

@@ -2,32 +2,31 @@
 
 import numpy as np
 
-from .._contracts.backend import Vocabulary
 from .._contracts.conversation import Message, ToolCall
 from .._contracts.events import Event, Reasoning, Text, ToolCallPart
-from .._text.composer import Composer
-from .._text.form import Form
+from .._text.structured_output import RequestGrammars, StructuredOutputParser
 
 _LONGEST_PIECE = 128
 
 
-def read_back(script: str, form: Form, vocabulary: Vocabulary) -> Message:
+def read_back(script: str, grammars: RequestGrammars) -> Message:
     """The turn that a caller would get. It ends where no allowed token goes on with the script."""
     events: list[Event] = []
-    composer = Composer(form, vocabulary, 0, events.append)
+    vocabulary = grammars.spec.format.vocabulary
+    parser = StructuredOutputParser(grammars, 0, events.append)
     ids = {piece: token for token, piece in enumerate(vocabulary.pieces)}
     left = script.encode()
-    while not composer.complete:
+    while not parser.finish_reason():
         logits = np.zeros(len(vocabulary.pieces), np.float32)
-        composer.restrict(logits)
+        parser.mask_logits(logits)
         heads = (left[:size] for size in range(min(len(left), _LONGEST_PIECE), 0, -1))
-        choices = [*(ids[head] for head in heads if head in ids), *form.end_tokens]
+        choices = [*(ids[head] for head in heads if head in ids), *grammars.spec.end_tokens]
         token = next((token for token in choices if logits[token] == 0), None)
         if token is None:
             break
-        written = b"".join(vocabulary.pieces[one] for one in composer.take(token))
+        written = b"".join(vocabulary.pieces[one] for one in parser.feed(token))
         left = left.removeprefix(written)
-    composer.close()
+    parser.flush()
 
     parts = [event for event in events if isinstance(event, ToolCallPart)]
     calls = [

@@ -13,15 +13,12 @@ import pytest
 
 from booster_core import Constraint, EmbedRequest, GenerateRequest, ModelStats, Tool
 from booster_core._contracts.prefix_store import Origin
-from booster_core._text import plain_tools
-from booster_core._text.conversation import Opening
-from booster_core._text.form import Forms
-from booster_core._text.output_format import OutputFormat
 from booster_core._text.tokenizer import Tokenizer
 from booster_core._worker.encoder_worker import EncoderWorker
 from booster_core._worker.protocol import Ask, Cancel, Generate
 from booster_core._worker.worker import Worker
 from support.fake_backend import VOCABULARY
+from support.scripted import Scripted
 from support.server import Server, wait_until
 from support.vocabularies import vocabulary
 
@@ -88,15 +85,11 @@ def test_a_call_that_is_cancelled_while_it_waits_leaves_nothing_behind(task):
 
 
 def test_a_compiled_grammar_is_kept_for_its_tenant_alone():
-    output = OutputFormat(plain_tools.SYNTAX, reasoning=())
-    forms = Forms(Tokenizer(VOCABULARY), output, strict=True)
+    model = Scripted(VOCABULARY, "{{ messages[0].content }}")
 
     def compilations_after(tenant):
-        asked = {"constraint": Constraint(regex="a+"), "tools": [Tool(name="f")]}
-        forms.make(
-            GenerateRequest(prompt="a", tenant=tenant).model_copy(update=asked), Opening(), ()
-        )
-        return forms.grammars._compile.cache_info().misses
+        model.plan(constraint=Constraint(regex="a+"), tools=[Tool(name="f")], tenant=tenant)
+        return model.planner.grammars._cached_grammar.cache_info().misses
 
     assert list(map(compilations_after, ["ann", "ann", "bob"])) == [2, 2, 4]
 

@@ -10,7 +10,7 @@ import pytest
 from pydantic import UUID4, BaseModel, Field, TypeAdapter, ValidationError
 
 from booster_core import Constraint, InvalidRequest
-from booster_grammar_llguidance.dates import DATE_FORMATS
+from booster_grammar_llguidance.json_schema import DATE_FORMATS
 from support.scripted import family
 
 
@@ -166,7 +166,7 @@ def test_a_schema_past_the_depth_limit_is_refused():
     schema = {}
     for _ in range(63):
         schema = {"items": schema}
-    assert family("qwen2.5").plan(constraint={"json_schema": schema}).form.answer
+    assert family("qwen2.5").plan(constraint={"json_schema": schema}).grammars.answer
     with pytest.raises(ValidationError, match="deeper than 64 levels"):
         Constraint(json_schema={"items": schema})
 

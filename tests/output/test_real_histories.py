@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from booster_core import GenerateRequest, Message, PromptFormatSetup, Tool, ToolCall, Vocabulary
-from booster_core._text.conversation import Conversations
+from booster_core._text.chat_renderer import ChatRenderer
+from booster_core._text.output_format import OutputFormat
 from booster_core._text.tokenizer import Tokenizer, unquote
 from booster_prompt_chat_template.chat_template import ChatTemplate, ChatTemplateOptions
 from support.real_templates import names
@@ -31,11 +32,13 @@ TOOL = Tool(name="f", description="Finds.", parameters={"type": "object", "prope
 def renderer(name):
     file = SimpleNamespace(metadata={"tokenizer.chat_template": template(name)})
     setup = PromptFormatSetup(file=file, vocabulary=VOCABULARY, options=ChatTemplateOptions())
-    conversations = Conversations(ChatTemplate(setup), Tokenizer(VOCABULARY))
+    prompt_format = ChatTemplate(setup)
+    output_format = OutputFormat(prompt_format, VOCABULARY)
+    chats = ChatRenderer(prompt_format, output_format, Tokenizer(VOCABULARY))
 
     def render(messages, **fields):
-        read = conversations.read(GenerateRequest(messages=messages, **fields))
-        return unquote(conversations.render(read, read.chat.messages)[0].text)
+        read = chats.prepare(GenerateRequest(messages=messages, **fields))
+        return unquote(chats.render(read, read.chat.messages)[0].text)
 
     return render
 

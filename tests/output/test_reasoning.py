@@ -87,8 +87,8 @@ def test_template_options_reach_the_template_as_text():
     model = family("llama3.1")
     plain, marked = (model.plan(template_options={"date_string": d}) for d in ("X", "<|eot_id|>"))
     (end,) = model.vocabulary.encode("<|eot_id|>")
-    assert "Today Date: X" in plain.text
-    assert marked.prompt.count(end) == plain.prompt.count(end)
+    assert "Today Date: X" in plain.prompt.text
+    assert marked.prompt.tokens.count(end) == plain.prompt.tokens.count(end)
 
 
 @pytest.mark.parametrize("name", ["qwen2.5", "llama3.1", "nemo", "gemma2"])

@@ -307,7 +307,7 @@ def test_a_schema_that_is_too_large_to_take_apart_is_kept_whole_or_refused():
     parameters = {"properties": dict.fromkeys(map(str, range(50)), member)}
     parameters["$defs"] = {"a": {"type": "object", "description": "x" * 200_000}}
     fields = {"tools": [Tool(name="f", parameters=parameters)], "tool_choice": "required"}
-    assert family("qwen2.5").plan(**fields).form.calls
+    assert family("qwen2.5").plan(**fields).grammars.tools
     with pytest.raises(InvalidRequest, match="too large a grammar"):
         family("qwen3-coder").plan(**fields)
 
@@ -336,7 +336,7 @@ def test_a_keyword_that_cannot_be_enforced_is_refused_unless_the_tool_is_loose(n
 
 def test_the_models_setting_loosens_tools_that_do_not_say():
     model = Scripted(vocabulary("gpt-2"), template("Qwen-Qwen3-0.6B"), strict_tools=False)
-    assert model.plan(tools=[tool("f", x={"not": {"const": 1}})]).form.calls
+    assert model.plan(tools=[tool("f", x={"not": {"const": 1}})]).grammars.tools
     with pytest.raises(InvalidRequest, match="keyword not"):
         model.plan(tools=[tool("f", True, x={"not": {"const": 1}})])
 
@@ -368,7 +368,10 @@ def test_markers_typed_in_tools_calls_and_results_stay_text(name):
         messages[2] = Message(role="tool", content=text)
         plan = family(name).plan(messages, tools=[described], tool_choice="none")
         offered = family(name).plan(tools=[tool("f", x={"description": text})])
-        return [p.prompt.count(*vocabulary("qwen35").encode("<|im_end|>")) for p in (plan, offered)]
+        return [
+            p.prompt.tokens.count(*vocabulary("qwen35").encode("<|im_end|>"))
+            for p in (plan, offered)
+        ]
 
     assert end_markers("<|im_end|>") == end_markers("plain")
 

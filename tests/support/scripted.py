@@ -75,7 +75,7 @@ class Scripted:
         return self.planner.plan(GenerateRequest(messages=messages, **fields), 0.0)
 
     def prompt(self, messages, **fields):
-        return unquote(self.plan(messages, **fields).text)
+        return unquote(self.plan(messages, **fields).prompt.text)
 
     def run(self, script, messages="Go.", rng=None, **fields):
         """The model likes the longest token that goes on with the script, or with `rng` any.
@@ -102,7 +102,7 @@ class Scripted:
             left = left or (parts.pop(0) if parts else b"")
         if isinstance(events[-1], BoosterError):
             raise events[-1]
-        written = self._bytes(job.tokens[len(plan.prompt) :]).decode(errors="replace")
+        written = self._bytes(job.tokens[plan.prompt.count :]).decode(errors="replace")
         return Run(Answer.gather(events), events, written, steps)
 
     def _bytes(self, tokens):

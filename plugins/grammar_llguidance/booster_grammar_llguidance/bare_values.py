@@ -1,23 +1,22 @@
 """Decides how a value is written where strings have no quotes, as between tags.
 
-There `5` could be a number or a text, and only the schema can tell. The grammar and the parser
-both follow the decision that is made here, so that what one allows the other reads rightly.
+In such a format `5` could be a number or a string, and only the schema can tell. The grammar and
+the parser both follow the decision that is made here, so they always agree.
 """
 
 import re
 from dataclasses import dataclass, field, replace
 
-from booster_core._contracts.prompt_format import ArgumentSyntax
+from booster_core import ArgumentSyntax
 
-from .dates import DATE_FORMATS
+from .json_schema import DATE_FORMATS, Schema
 from .lark import literal, pattern
-from .rewrites import Schema
 from .shapes import ListShape, ObjectShape, Shape
 
 # Templates print these as Python does, and models have learnt both spellings.
 SPELLINGS = {True: ("true", "True"), False: ("false", "False"), None: ("null", "None")}
 
-_LONGEST_WATCHED = 100  # looking out for the end tag over a longer count overwhelms the lexer
+_MAX_COUNTED_LENGTH = 100  # watching for the end tag over a longer count overwhelms the lexer
 _SIMPLE_PATTERN = re.compile(r"(\^?)((?:(?!\(\?[^:]|\\[1-9bBk])(?:\[\^|\\.|[^^$\\]))*)(\$?)")
 _URI_TEXT = r"(?:[\w.~!$&'()*+,;=:@/?-]|%[0-9A-Fa-f]{2})*"
 _FORMATS = DATE_FORMATS | {
@@ -47,7 +46,7 @@ class BareValue:
 
 
 def bare_value(shape: Shape, syntax: ArgumentSyntax, *, strict: bool) -> BareValue:
-    """Where bare strings could be mistaken for other values, all are literals, with quotes."""
+    """Decide for one shape. If a bare string could be mistaken for another value, it is quoted."""
     nested = BareValue()
     if syntax.item_key and len(shape.objects) <= 1 and len(shape.lists) <= 1:
         members, items = next(iter(shape.objects), None), next(iter(shape.lists), None)
@@ -55,17 +54,18 @@ def bare_value(shape: Shape, syntax: ArgumentSyntax, *, strict: bool) -> BareVal
         shape = replace(shape, objects=[], lists=[])
     quoted = replace(nested, literal=None if shape.is_empty else shape)
 
-    texts = [watchable(limits, strict=strict) for limits in shape.texts]
+    limits = [bare_limits(one, strict=strict) for one in shape.strings]
     strings = [one for one in shape.constants if isinstance(one, str)]
     end_tag = syntax.after_value.partition("{key}")[0].strip()
-    if not (texts or strings) or any(end_tag in one for one in strings):
+    if not (limits or strings) or any(end_tag in one for one in strings):
         return quoted
-    if {} not in texts and (None in texts or len(texts) > 1):
+    allows_any_string = {} in limits
+    if not allows_any_string and (None in limits or len(limits) > 1):
         return quoted
-    text = {} if {} in texts else next(iter(texts), None)
+    text = {} if allows_any_string else next(iter(limits), None)
     words: dict[str, object] = {one: one for one in strings}
     others = [one for one in shape.constants if not isinstance(one, str)]
-    rest = replace(shape, texts=[], constants=others)
+    rest = replace(shape, strings=[], constants=others)
 
     if not syntax.before_other_value:  # nothing but the value's own text tells its type
         numbers = [one for one in rest.constants if type(one) in (int, float)]
@@ -79,6 +79,7 @@ def bare_value(shape: Shape, syntax: ArgumentSyntax, *, strict: bool) -> BareVal
 
 
 def _can_tell_apart(text: Schema | None, rest: Shape) -> bool:
+    """Whether a bare string with the limits `text` can be told from the values in `rest`."""
     if text is None:
         kinds = [one.get("type") if isinstance(one, dict) else None for one in rest.schemas]
         return not (rest.objects or rest.lists) and all(k in ("integer", "number") for k in kinds)
@@ -86,14 +87,15 @@ def _can_tell_apart(text: Schema | None, rest: Shape) -> bool:
     return not text and not rest.has_limits()
 
 
-def watchable(limits: Schema, *, strict: bool) -> Schema | None:
+def bare_limits(limits: Schema, *, strict: bool) -> Schema | None:
     """The limits to enforce on a string without escapes, or None if only JSON's grammar can."""
     least, most = limits.get("minLength", 0), limits.get("maxLength", 0)
-    has_form = "pattern" in limits or "format" in limits
+    has_pattern = "pattern" in limits or "format" in limits
     is_simple = (
-        type(least) is type(most) is int
+        type(least) is int
+        and type(most) is int
         and min(least, most) >= 0
-        and max(least, most * has_form) <= _LONGEST_WATCHED
+        and max(least, most if has_pattern else 0) <= _MAX_COUNTED_LENGTH
         and str(limits.get("format", "date")) in _FORMATS
         and _whole_match(limits.get("pattern", "")) is not None
     )
@@ -102,8 +104,8 @@ def watchable(limits: Schema, *, strict: bool) -> Schema | None:
     return None if strict else {}
 
 
-def text_terminal(limits: Schema, end: str) -> str:
-    """Lark for a string with `watchable` limits, which stops at the first `end`.
+def bare_string_terminal(limits: Schema, end: str) -> str:
+    """Lark for a string with `bare_limits` limits, which stops at the first `end`.
 
     So `end` may not stand anywhere that the string could not stop.
     """

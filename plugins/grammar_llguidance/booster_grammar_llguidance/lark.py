@@ -1,4 +1,4 @@
-"""Writes constraints in llguidance's dialect of Lark."""
+"""Writes the grammar of an output constraint, in llguidance's dialect of Lark."""
 
 import json
 import re
@@ -7,32 +7,31 @@ from functools import lru_cache
 from llguidance import regex_to_lark
 from llguidance.gbnf_to_lark import gbnf_to_lark
 
-from booster_core._contracts.request import Constraint
+from booster_core import Constraint
 
-from .rewrites import MAX_PATTERN_CHARACTERS
-from .schemas import directive
+from .json_schema import MAX_PATTERN_CHARACTERS, json_rule
 
-# Converting takes time with the square of either.
+# The time to convert GBNF grows with the square of its length, and of its rules.
 _MAX_GBNF_CHARACTERS, _MAX_GBNF_RULES = 32768, 1000
 _GBNF_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
 
 
 def literal(text: str) -> str:
+    """Lark for exactly this text."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def pattern(regex: str) -> str:
-    r"""`\d` and `\w` are ASCII, as in JSON Schema."""
+    r"""Lark for a regular expression. `\d` and `\w` are ASCII, as in JSON Schema."""
     return f"/{regex_to_lark(regex, 'dw')}/" if regex else '""'
 
 
-def answer_grammar(constraint: Constraint, checks: list[str], *, may_lead_with_space: bool) -> str:
+def constraint_grammar(constraint: Constraint, checks: list[str], *, leading_space: bool) -> str:
     """Raises ValueError for GBNF that is faulty, and for it or a regex that is too long."""
-    lead = '" "? ' if may_lead_with_space else ""
+    lead = '" "? ' if leading_space else ""
     if constraint.json_schema is not None:
-        return (
-            f"start: {lead}answer\nanswer: {directive(constraint.json_schema, checks, strict=True)}"
-        )
+        rule = json_rule(constraint.json_schema, checks, strict=True)
+        return f"start: {lead}answer\nanswer: {rule}"
     if constraint.choice is not None:
         return f"start: ANSWER\nANSWER: {lead}({' | '.join(map(literal, constraint.choice))})"
     if constraint.regex is not None:
@@ -53,7 +52,7 @@ def _from_gbnf(source: str) -> str:
         lark = gbnf_to_lark(source + "\n")
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    except Exception as error:  # the converter raises plain ones
+    except Exception as error:  # the converter has no error class of its own
         raise ValueError(" ".join(str(error).split())[:300]) from None
     # Each terminal takes all that it can and never gives back, so `[a-z]+ "s"` could not end.
     # A grammar without recursion is exact as one terminal.
@@ -65,7 +64,7 @@ def _from_gbnf(source: str) -> str:
 
 
 def _plain_escape(found: re.Match[str]) -> str:
-    """The converter mangles these, so they reach it in forms that it passes on."""
+    """Respell an escape that the converter would mangle, in a form that it passes on."""
     escape = found[1]
     if len(escape) > 1:
         code = int(escape[1:], 16)

@@ -8,10 +8,8 @@ which llguidance enforces or refuses.
 
 from dataclasses import dataclass, field
 
-from booster_core._contracts.errors import InvalidRequest
-
-from .rewrites import Schema, definition
-from .schemas import lists_all_properties, prepared
+from . import json_schema
+from .json_schema import Schema, SchemaError, UnenforceableKeyword
 
 _BY_TYPE = {
     "object": {"properties", "required", "additionalProperties", "patternProperties"}
@@ -42,6 +40,8 @@ _MAX_BRANCHES = 100_000
 
 @dataclass(eq=False)
 class ObjectShape:
+    """The objects that a schema allows."""
+
     members: dict[str, "Shape"]
     required: set[str]
     extra: "Shape | None"
@@ -53,9 +53,11 @@ class ObjectShape:
 
 @dataclass(eq=False)
 class ListShape:
+    """The arrays that a schema allows."""
+
     item: "Shape"
-    least: int = 0
-    most: int | None = None
+    min_items: int = 0
+    max_items: int | None = None
 
 
 @dataclass(eq=False)
@@ -64,8 +66,8 @@ class Shape:
 
     constants: list[object] = field(default_factory=list)
     """Strings, numbers, booleans and None."""
-    texts: list[Schema] = field(default_factory=list)
-    """For each kind of string, its limits."""
+    strings: list[Schema] = field(default_factory=list)
+    """The limits, such as `maxLength`, of each kind of string."""
     objects: list[ObjectShape] = field(default_factory=list)
     lists: list[ListShape] = field(default_factory=list)
     schemas: list[object] = field(default_factory=list)
@@ -73,10 +75,10 @@ class Shape:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.constants or self.texts or self.objects or self.lists or self.schemas)
+        return not (self.constants or self.strings or self.objects or self.lists or self.schemas)
 
     def surely_allows(self, value: object) -> bool:
-        """False also where that depends on a limit, which only the grammar checks."""
+        """Whether the value fits. False if that depends on a limit that only the grammar checks."""
         if isinstance(value, dict):
             return any(_allows_object(shape, value) for shape in self.objects)
         if isinstance(value, list):
@@ -84,7 +86,7 @@ class Shape:
         if any(type(value) is type(one) and value == one for one in self.constants):
             return True
         if isinstance(value, str):
-            return {} in self.texts
+            return {} in self.strings
         kinds = [kind for kind in ("integer", "number") if {"type": kind} in self.schemas]
         return any(type(value) in _TYPES[kind] for kind in kinds)
 
@@ -93,7 +95,7 @@ class Shape:
         waiting, seen = [self], {self}
         while waiting:
             shape = waiting.pop()
-            if any(shape.texts) or any(one not in _ANY_NUMBER for one in shape.schemas):
+            if any(shape.strings) or any(one not in _ANY_NUMBER for one in shape.schemas):
                 return True
             inner = {one.item for one in shape.lists}
             for one in shape.objects:
@@ -112,23 +114,24 @@ def _allows_object(shape: ObjectShape, value: dict[str, object]) -> bool:
 
 
 def _allows_list(shape: ListShape, value: list[object]) -> bool:
-    if len(value) < shape.least or (shape.most is not None and len(value) > shape.most):
+    is_too_long = shape.max_items is not None and len(value) > shape.max_items
+    if len(value) < shape.min_items or is_too_long:
         return False
     return all(map(shape.item.surely_allows, value))
 
 
 _ANY_NUMBER = ({"type": "integer"}, {"type": "number"})
-ANYTHING = Shape(constants=[True, False, None], texts=[{}], schemas=[{"type": "number"}])
-ANYTHING.objects.append(ObjectShape({}, set(), ANYTHING))
-ANYTHING.lists.append(ListShape(ANYTHING))
+ANY_VALUE = Shape(constants=[True, False, None], strings=[{}], schemas=[{"type": "number"}])
+ANY_VALUE.objects.append(ObjectShape({}, set(), ANY_VALUE))
+ANY_VALUE.lists.append(ListShape(ANY_VALUE))
 
 
-class Shapes:
-    """The shapes in one schema. Raises InvalidRequest."""
+class ShapeFinder:
+    """Finds the shapes in one schema, or raises SchemaError. For `checks`, see `json_rule`."""
 
     def __init__(self, schema: Schema, checks: list[str], *, strict: bool) -> None:
-        self.schema = prepared(schema, checks, strict=strict)
-        self.strict = strict
+        self.schema = json_schema.prepared(schema, checks, strict=strict)
+        self.checks, self.strict = checks, strict
         self._keywords = _ENFORCED | _UNENFORCEABLE if strict else _ENFORCED
         self._by_node: dict[int, tuple[Shape, object]] = {}  # keeping a node keeps its id unique
         self._unfilled: list[tuple[Shape, object]] = []
@@ -141,14 +144,26 @@ class Shapes:
             self._fill(*self._unfilled.pop())
         return shape
 
-    def keywords(self, node: Schema) -> Schema:
-        """The node without what only describes it."""
+    def arguments(self) -> ObjectShape:
+        """The members of the whole schema, for a model that writes its arguments one by one."""
+        top = self._constraining(self.schema)
+        others = top.keys() - _PLAIN_OBJECT - {"type"}
+        if self.strict and others:
+            problem = "cannot be enforced at the top of this model's arguments"
+            raise UnenforceableKeyword(min(others), f"{problem}; move it into a property")
+        objects = self.of({key: top[key] for key in top.keys() - others}).objects
+        if not objects:
+            raise SchemaError("properties should be an object, and required a list of names")
+        return objects[0]
+
+    def _constraining(self, node: Schema) -> Schema:
+        """The node without its annotations, such as `description`."""
         return {key: value for key, value in node.items() if key in self._keywords}
 
     def _placeholder(self, node: object) -> Shape:
         """A shape that is filled later, so that recursive schemas need no recursion here."""
-        if node is True or (isinstance(node, dict) and not self.keywords(node)):
-            return ANYTHING
+        if node is True or (isinstance(node, dict) and not self._constraining(node)):
+            return ANY_VALUE
         if id(node) not in self._by_node:
             self._by_node[id(node)] = (Shape(), node)
             self._unfilled.append(self._by_node[id(node)])
@@ -163,18 +178,18 @@ class Shapes:
             seen.add(id(node))
             self._branches += 1
             if self._branches > _MAX_BRANCHES:
-                raise InvalidRequest("the schema has too many alternatives; simplify it")
+                raise SchemaError("the schema has too many alternatives; simplify it")
             if node is True:
                 node = {}
             if not isinstance(node, dict):
                 shape.schemas.append(node)
-            elif branches := self._branches_of(self.keywords(node)):
+            elif branches := self._branches_of(self._constraining(node)):
                 waiting += reversed(branches)
             else:
-                self._add(shape, self.keywords(node))
+                self._add(shape, self._constraining(node))
 
     def _branches_of(self, node: Schema) -> list[object]:
-        """What a node stands for, if it is nothing but a union or a reference."""
+        """The alternatives of a node that is nothing but a union or a reference."""
         match node:
             # That the branches of oneOf do not overlap is checked for the schema as a whole.
             case {"anyOf": [*branches], **rest} | {"oneOf": [*branches], **rest} if not rest:
@@ -184,7 +199,7 @@ class Shapes:
             case {"$ref": "#", **rest} if not rest:
                 return [self.schema]
             case {"$ref": _, **rest} if not rest:
-                target = definition(node, self.schema)
+                target = json_schema.definition(node, self.schema)
                 return [] if target is node else [target]
         return []
 
@@ -195,11 +210,11 @@ class Shapes:
         if not all(isinstance(kind, str) and kind in _TYPES for kind in kinds):
             shape.schemas.append(node)
         elif not node:
-            shape.constants += ANYTHING.constants
-            shape.texts += ANYTHING.texts
-            shape.objects += ANYTHING.objects
-            shape.lists += ANYTHING.lists
-            shape.schemas += ANYTHING.schemas
+            shape.constants += ANY_VALUE.constants
+            shape.strings += ANY_VALUE.strings
+            shape.objects += ANY_VALUE.objects
+            shape.lists += ANY_VALUE.lists
+            shape.schemas += ANY_VALUE.schemas
         elif (constants := _constants(node, kinds)) is not None:
             shape.constants += constants
         elif others or not kinds:
@@ -215,7 +230,7 @@ class Shapes:
         elif kind == "boolean":
             shape.constants += [True, False]
         elif kind == "string":
-            shape.texts.append(limits)
+            shape.strings.append(limits)
         elif kind == "object" and (members := self._object(limits)):
             shape.objects.append(members)
         elif kind == "array" and (items := self._list(limits)):
@@ -229,7 +244,7 @@ class Shapes:
             return None
         if node.keys() - _PLAIN_OBJECT or not all(isinstance(name, str) for name in required):
             return None
-        extra = node.get("additionalProperties", not lists_all_properties(node))
+        extra = node.get("additionalProperties", not json_schema.lists_all_properties(node))
         members = listed | {name: extra for name in required if name not in listed}
         return ObjectShape(
             members={name: self._placeholder(member) for name, member in members.items()},

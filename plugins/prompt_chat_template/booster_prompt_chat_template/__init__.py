@@ -1,4 +1,8 @@
-"""The default prompt format: a model's own chat template, and the output format learned from it."""
+"""The default prompt format: a model's own Jinja chat template.
+
+Templates differ in what they take and in the markup that they write, and declare neither. So both
+are learned when a model loads, by rendering small probe conversations and comparing the results.
+"""
 
 from typing import Any
 
@@ -18,6 +22,6 @@ def register_components(register: Register[Any]) -> None:
 
 
 def _template_inspector() -> object:
-    from .learned import Inspector
+    from .chat_template import Inspector
 
     return Inspector()

@@ -1,44 +1,63 @@
-"""Learns how a model writes tool calls, from how its template writes those of a history."""
+"""Learns how a model writes tool calls, from how its template renders the calls in a history."""
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from booster_core._contracts.errors import BoosterError
-from booster_core._contracts.prompt_format import CallSyntax
-from booster_grammar_llguidance.calls import CallReader, Toolbox
+from booster_core import ArgumentSyntax, BoosterError, CallSyntax
+from booster_grammar_llguidance.call_grammar import PYTHON_QUOTES, ToolSchemas
+from booster_grammar_llguidance.call_parser import CallParser
 
 from . import probes
-from .arguments import Arguments, learn_arguments
-from .diffs import TAG, after, atoms, before, common_suffix, leading_space
-from .probes import IDS, KEYS, NAMES, VALUES
+from .probes import IDS, KEYS, NAMES, TAG, VALUES, after, before, common_prefix, common_suffix
 from .renderer import Renderer
-from .turns import Turn, up_to_end_token
+from .turns import TurnFormat, up_to_end_token
 
 _ID = "[A-Za-z0-9_.:-]{1,64}"
 _JSON_ID = re.compile(f'(, "id": "(?:{"|".join(IDS)})")')
+_NUMBER = 8675309
+_OTHER_VALUES = (_NUMBER, 0.5, True, None, [_NUMBER], {KEYS[1]: _NUMBER})
+
+_WriteCall = Callable[[dict[str, object]], str]
+"""Renders one call with these arguments, and returns all that follows the tool's name."""
 
 
 @dataclass(frozen=True)
-class WrittenCalls:
+class _Arguments:
+    """How a template writes the arguments of a call."""
+
+    pairs: ArgumentSyntax | None
+    """None for a JSON object."""
+    lead: str
+    """What stands between the tool's name and the arguments."""
+    last_text: str
+    """What the arguments end with, from the last value on, where that value is VALUES[1]."""
+    free_spacing: bool = False
+
+
+@dataclass(frozen=True)
+class RenderedCalls:
     """The pieces of a turn with calls, as the template wrote them for the probes."""
 
     opening: str
-    arguments: Arguments
+    arguments: _Arguments
     separator: str | None
     closing: str
-    """Up to the end token."""
     example: str
-    """A whole call."""
+    """One whole call, up to the end token."""
 
 
-def find_calls(renderer: Renderer, turn: Turn, end_tokens: Collection[str]) -> WrittenCalls | None:
+def find_calls(
+    renderer: Renderer, turn: TurnFormat, end_tokens: Collection[str]
+) -> RenderedCalls | None:
+    """None if the template writes no calls, or writes them in a way that is not understood."""
+
     def write(*arguments: dict[str, object]) -> str:
         return turn.own_words(renderer.last_turn(probes.calling(*arguments)))
 
-    arguments = learn_arguments(lambda one: write(one).partition(NAMES[0])[2])
+    arguments = _learn_arguments(lambda one: write(one).partition(NAMES[0])[2])
     last: dict[str, object] = {KEYS[1]: VALUES[1]}
     one, two = write(last), write({KEYS[0]: VALUES[0], **last}, last)
     opening = before(NAMES[0], one)
@@ -50,14 +69,16 @@ def find_calls(renderer: Renderer, turn: Turn, end_tokens: Collection[str]) -> W
     # Others leave the end token out, and go on with what they write after one.
     closing = up_to_end_token(closing.removesuffix(turn.after_end_token), end_tokens)
     example = one.partition(arguments.last_text)[0] + arguments.last_text + closing
-    return WrittenCalls(opening, arguments, separator, closing, example)
+    return RenderedCalls(opening, arguments, separator, closing, example)
 
 
-def as_syntax(renderer: Renderer, turn: Turn, written: WrittenCalls) -> CallSyntax | None:
-    """None if the syntax would not read the probe's own call back."""
-    arguments, core = written.arguments, _opening_core(turn, written.opening)
+def as_syntax(renderer: Renderer, turn: TurnFormat, written: RenderedCalls) -> CallSyntax | None:
+    """Generalize the probe's calls to a syntax. None if that would not parse them back."""
+    arguments = written.arguments
+    core = _opening_core(turn, written.opening)
     # Before the calls may stand an empty answer, or whatever joins them to a text.
-    lead, joiner = written.opening.removesuffix(core), _joiner(renderer, turn, core)
+    lead = written.opening.removesuffix(core)
+    joiner = _joiner(renderer, turn, core)
     leads = {lead, lead.removeprefix(turn.header), joiner} - {""}
     trigger = _trigger(turn, core, arguments.lead)
 
@@ -74,7 +95,7 @@ def as_syntax(renderer: Renderer, turn: Turn, written: WrittenCalls) -> CallSynt
     closings = dict.fromkeys([written.closing, closed.rstrip() or written.closing])
     syntax = CallSyntax(
         name="learned",
-        triggers=[trigger, *([joiner + trigger] if joiner else [])],
+        triggers=[trigger, joiner + trigger] if joiner else [trigger],
         opening=_optional(leads) + _as_pattern(core),
         before_arguments=_as_pattern(arguments.lead),
         separator=None if written.separator is None else after_arguments(written.separator),
@@ -85,10 +106,10 @@ def as_syntax(renderer: Renderer, turn: Turn, written: WrittenCalls) -> CallSynt
     return syntax if _reads_back(syntax, written.example) else None
 
 
-def is_written_in(syntax: CallSyntax, turn: Turn, written: WrittenCalls) -> bool:
+def is_written_in(syntax: CallSyntax, turn: TurnFormat, written: RenderedCalls) -> bool:
     """Whether a known syntax describes what the template wrote."""
     if written.separator is None or syntax.separator is None:
-        separates_alike = written.separator is syntax.separator
+        separates_alike = written.separator is None and syntax.separator is None
     else:
         separates_alike = bool(re.fullmatch(syntax.separator, written.separator))
     return bool(
@@ -100,13 +121,13 @@ def is_written_in(syntax: CallSyntax, turn: Turn, written: WrittenCalls) -> bool
     )
 
 
-def with_leading_space(syntax: CallSyntax, written: WrittenCalls) -> CallSyntax:
+def with_leading_space(syntax: CallSyntax, written: RenderedCalls) -> CallSyntax:
     """A known syntax, with the white space that this template writes before calls."""
-    space = leading_space(written.opening)
+    space = probes.leading_space(written.opening)
     return replace(syntax, opening=_optional([space]) + syntax.opening) if space else syntax
 
 
-def _opening_core(turn: Turn, opening: str) -> str:
+def _opening_core(turn: TurnFormat, opening: str) -> str:
     """What opens calls, without the empty answer and the white space that may come first."""
     if turn.header and opening.startswith(turn.header):
         opening = opening.removeprefix(turn.header)
@@ -117,7 +138,9 @@ def _opening_core(turn: Turn, opening: str) -> str:
 
 def fixed_start(text: str) -> str:
     """The text up to its first id or counter."""
-    return "".join(takewhile(lambda atom: not atom.isdigit(), atoms(text.partition(IDS[0])[0])))
+    return "".join(
+        takewhile(lambda atom: not atom.isdigit(), probes.atoms(text.partition(IDS[0])[0]))
+    )
 
 
 def _optional(texts: Collection[str]) -> str:
@@ -128,7 +151,7 @@ def _as_pattern(text: str) -> str:
     """A regular expression for the text, in which ids and counters may have any value."""
     pieces = []
     for at, part in enumerate(_JSON_ID.split(text)):
-        pattern = "".join(map(_atom_pattern, atoms(part)))
+        pattern = "".join(map(_atom_pattern, probes.atoms(part)))
         pieces.append(f"(?:{pattern})?" if at % 2 else pattern)
     pattern = re.sub("|".join(IDS), _ID, "".join(pieces))
     return re.sub("|".join(NAMES), "{name}", pattern)
@@ -139,7 +162,7 @@ def _atom_pattern(atom: str) -> str:
     return "[0-9]{1,4}" if atom.isdigit() else re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", atom)
 
 
-def _joiner(renderer: Renderer, turn: Turn, core: str) -> str:
+def _joiner(renderer: Renderer, turn: TurnFormat, core: str) -> str:
     """What stands between a text and the calls after it, if that is not markup of the turn."""
     written = renderer.last_turn(probes.calling(text=probes.ANSWER))
     joiner = (before(NAMES[0], after(probes.ANSWER, written)) or "").removesuffix(core)
@@ -147,7 +170,7 @@ def _joiner(renderer: Renderer, turn: Turn, core: str) -> str:
     return "" if joiner.strip() in ["", *markup] or TAG.search(joiner) else joiner
 
 
-def _trigger(turn: Turn, core: str, before_arguments: str) -> str:
+def _trigger(turn: TurnFormat, core: str, before_arguments: str) -> str:
     """The shortest start of a call that ends with a tag and could not begin anything else.
 
     Where no tag is enough, it takes the tool's name too, so that ordinary text stays text.
@@ -162,9 +185,97 @@ def _trigger(turn: Turn, core: str, before_arguments: str) -> str:
 
 def _reads_back(syntax: CallSyntax, example: str) -> bool:
     try:
-        reader = CallReader(Toolbox(syntax, probes.TOOLS, parallel=True), 0)
-        parts = reader.feed(example, last=True)
+        parts = CallParser(ToolSchemas(syntax, probes.TOOLS), 0).feed(example, last=True)
         arguments = json.loads("".join(part.arguments for part in parts))
     except (BoosterError, ValueError, re.error):
         return False
     return bool(arguments == {KEYS[1]: VALUES[1]})
+
+
+def _learn_arguments(write: _WriteCall) -> _Arguments | None:
+    written = write(dict(zip(KEYS, VALUES, strict=True)))
+    lead = before(KEYS[0], written)
+    if lead is None or VALUES[1] not in written:
+        return None
+    return _as_json(written, lead.rfind("{")) or _as_pairs(write, written, lead)
+
+
+def _as_json(written: str, start: int) -> _Arguments | None:
+    try:
+        value, end = json.JSONDecoder().raw_decode(written, max(start, 0))
+    except ValueError:
+        return None
+    if value != dict(zip(KEYS, VALUES, strict=True)):
+        return None
+    text = written[start:end]
+    last_text = VALUES[1] + after(VALUES[1], text)
+    return _Arguments(None, written[:start], last_text, free_spacing=text != json.dumps(value))
+
+
+def _as_pairs(write: _WriteCall, written: str, lead: str) -> _Arguments | None:
+    """`written` reads: lead, key, head, value, middle, key, head, value, tail."""
+    head = before(VALUES[0], written.partition(KEYS[0])[2])
+    middle = before(KEYS[1], after(VALUES[0], written))
+    number_head = before(str(_NUMBER), write({KEYS[0]: _NUMBER}).partition(KEYS[0])[2])
+    if not head or middle is None or not number_head:
+        return None
+    middle = middle.replace(KEYS[0], "{key}")
+    tail = after(VALUES[1], written).replace(KEYS[1], "{key}")
+
+    quote = head.removeprefix(number_head)
+    if not (head.startswith(number_head) and middle.startswith(quote)):
+        quote = ""
+    middle, tail = middle.removeprefix(quote), tail.removeprefix(quote)
+    before_key = common_suffix(lead, middle).lstrip()
+    middle = middle.removesuffix(before_key)
+    after_value = common_prefix(middle, tail)
+    if not (quote or after_value.strip()):  # nothing would tell where a string ends
+        return None
+
+    pairs = ArgumentSyntax(
+        before_key=before_key,
+        before_value=head.removesuffix(quote),
+        after_value=after_value,
+        separator=middle.removeprefix(after_value),
+        quote=quote,
+    )
+    last_text = VALUES[1] + quote + after_value.replace("{key}", KEYS[1])
+    if not quote:
+        pairs = _with_bare_strings(write, pairs, names_types=head != number_head)
+    elif quote in PYTHON_QUOTES and middle.startswith(",") and tail.startswith(")"):
+        quoted = quote.join(VALUES)
+        pairs = replace(pairs, unescaped_quotes=quoted in write({KEYS[0]: quoted}))
+    return _Arguments(pairs, lead.removesuffix(before_key), last_text)
+
+
+def _with_bare_strings(
+    write: _WriteCall, pairs: ArgumentSyntax, *, names_types: bool
+) -> ArgumentSyntax:
+    """Where strings have no quotes, find how the other values are told from them."""
+
+    def from_key(value: object) -> str:
+        return write({KEYS[0]: value}).partition(KEYS[0])[2]
+
+    if names_types:
+        heads = [_typed_head(from_key(value), pairs.before_value) for value in _OTHER_VALUES]
+        pairs = replace(pairs, before_other_value=list(dict.fromkeys(filter(None, heads))))
+
+    listed = from_key([VALUES[0]]).removeprefix(pairs.before_value)
+    item = before(pairs.before_value + VALUES[0], listed)
+    if item and item.startswith(pairs.before_key):
+        pairs = replace(pairs, item_key=item.removeprefix(pairs.before_key))
+    pairs = replace(pairs, python_literals=f"['{VALUES[0]}']" in listed)
+
+    awkward = f"{VALUES[0]}<\n&{VALUES[1]}"
+    wrapped = from_key(awkward).removeprefix(pairs.before_value)
+    opener = before(awkward, wrapped)
+    closer = before(pairs.after_value.partition("{key}")[0], after(awkward, wrapped))
+    return replace(pairs, wrapper=(opener, closer)) if opener and closer else pairs
+
+
+def _typed_head(text: str, string_head: str) -> str:
+    """The text before a value that is not a string. It differs from `string_head` in one word."""
+    start = common_prefix(text, string_head)
+    end = string_head.removeprefix(start).lstrip("abcdefghijklmnopqrstuvwxyz")
+    word = before(end, text.removeprefix(start)) if end else None
+    return f"{start}{word}{end}" if word and not text.startswith(string_head) else ""

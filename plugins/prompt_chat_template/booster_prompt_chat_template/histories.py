@@ -5,11 +5,11 @@ loses any text, or adds any but a label for a result.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import takewhile
-from typing import Any
 
-from booster_core._contracts.conversation import Message
-from booster_core._text.plain_tools import result_as_text
+from booster_core import Message
+from booster_core._text.generic_tools import result_as_text
 
 from . import probes
 from .renderer import Renderer
@@ -17,14 +17,14 @@ from .renderer import Renderer
 Repair = Callable[[list[Message]], list[Message]]
 
 
-def needed_repairs(renderer: Renderer, *, writes_calls: bool) -> list[Repair]:
-    """In the order in which to apply them."""
+def needed_repairs(renderer: Renderer, *, renders_calls: bool) -> list[Repair]:
+    """The repairs that a template needs, in the order in which to apply them."""
     needed: list[Repair] = []
     for repair, *histories in _REPAIRS:
         for history in histories:
             messages = _history(history)
             uses_tools = any(message.tool_calls or message.role == "tool" for message in messages)
-            if (writes_calls or not uses_tools) and not _shows(renderer, messages, uses_tools):
+            if (renders_calls or not uses_tools) and not _shows(renderer, messages, uses_tools):
                 needed.append(repair)
                 break
     return needed
@@ -57,34 +57,28 @@ def _history(words: str) -> list[Message]:
     return messages
 
 
-def _joined(first: Message, second: Message, **changes: Any) -> Message:
-    """The first, with what the second says added."""
+def _joined(group: Sequence[Message]) -> Message:
+    """The first message, with all that the others say added to it."""
+    if len(group) == 1:
+        return group[0]
     fields = {
-        "content": "\n\n".join(filter(None, [first.content, second.content])),
-        "reasoning": "\n\n".join(filter(None, [first.reasoning, second.reasoning])),
-        "images": first.images + second.images,
-        "tool_calls": first.tool_calls + second.tool_calls,
+        "content": "\n\n".join(message.content for message in group if message.content),
+        "reasoning": "\n\n".join(message.reasoning for message in group if message.reasoning),
+        "images": tuple(image for message in group for image in message.images),
+        "tool_calls": tuple(call for message in group for call in message.tool_calls),
     }
-    return first.model_copy(update=fields | changes)
+    return group[0].model_copy(update=fields)
 
 
-def _join_where(
-    messages: list[Message], belong_together: Callable[[Message, Message], bool]
-) -> list[Message]:
+def _join_runs(first_roles: str, role: str, messages: list[Message]) -> list[Message]:
+    """Join the messages by `role` to the message before them, if that has one of `first_roles`."""
     groups: list[list[Message]] = []
     for message in messages:
-        if groups and belong_together(groups[-1][0], message):
+        if groups and message.role == role and groups[-1][0].role in first_roles.split():
             groups[-1].append(message)
         else:
             groups.append([message])
-    return list(map(_join_all, groups))
-
-
-def _join_all(group: Sequence[Message]) -> Message:
-    """By halves, so that the time does not grow with the square of a long run."""
-    if len(group) == 1:
-        return group[0]
-    return _joined(_join_all(group[: len(group) // 2]), _join_all(group[len(group) // 2 :]))
+    return [_joined(group) for group in groups]
 
 
 def _leading_systems(messages: Sequence[Message]) -> int:
@@ -97,7 +91,8 @@ def _as_user(message: Message) -> Message:
 
 def _stray_results_as_text(messages: list[Message]) -> list[Message]:
     """A result that answers no call becomes a user's message."""
-    repaired, waiting = [], set[str]()
+    repaired = []
+    waiting: set[str] = set()
     for message in messages:
         if message.role != "tool":
             waiting = {call.id for call in message.tool_calls}
@@ -132,16 +127,14 @@ def _later_systems_as_text(messages: list[Message]) -> list[Message]:
     As a user's message of its own it would end a tool loop, whose reasoning templates then drop.
     """
     count = _leading_systems(messages)
-    later = _join_where(
-        messages[count:], lambda first, other: other.role == "system" and first.role != "assistant"
-    )
-    later = _join_where(later, lambda first, other: (first.role, other.role) == ("system", "user"))
+    later = _join_runs("system user tool", "system", messages[count:])
+    later = _join_runs("system", "user", later)
     return messages[:count] + [_as_user(m) if m.role == "system" else m for m in later]
 
 
 def _one_leading_system(messages: list[Message]) -> list[Message]:
     count = _leading_systems(messages)
-    return [_join_all(messages[:count]), *messages[count:]] if count else messages
+    return [_joined(messages[:count]), *messages[count:]] if count else messages
 
 
 def _system_in_first_question(messages: list[Message]) -> list[Message]:
@@ -149,7 +142,7 @@ def _system_in_first_question(messages: list[Message]) -> list[Message]:
         return messages
     if messages[count:] and messages[count].role == "user":
         count += 1
-    return [_as_user(_join_all(messages[:count])), *messages[count:]]
+    return [_as_user(_joined(messages[:count])), *messages[count:]]
 
 
 def _user_first(messages: list[Message]) -> list[Message]:
@@ -160,21 +153,8 @@ def _user_first(messages: list[Message]) -> list[Message]:
     return [*messages[:count], Message(role="user", content=""), *messages[count:]]
 
 
-def _answers_joined(messages: list[Message]) -> list[Message]:
-    return _join_where(messages, lambda first, other: first.role == other.role == "assistant")
-
-
-def _questions_joined(messages: list[Message]) -> list[Message]:
-    return _join_where(messages, lambda first, other: first.role == other.role == "user")
-
-
-def _user_text_in_results(messages: list[Message]) -> list[Message]:
-    """What a user says right after a tool's result goes at the end of that result."""
-    return _join_where(messages, lambda first, other: (first.role, other.role) == ("tool", "user"))
-
-
 def _one_call_at_a_time(messages: list[Message]) -> list[Message]:
-    """Parallel calls in a history, as turns that each have one call and its result."""
+    """Parallel calls become turns that each have one call and its result."""
     turns: list[Message] = []
     waiting: dict[str, Message] = {}
     for message in messages:
@@ -196,10 +176,11 @@ def _system_in_last_question(messages: list[Message]) -> list[Message]:
     asked = [at for at, message in enumerate(messages) if message.role == "user"]
     if not asked or messages[0].role != "system" or messages[-1].role == "user":
         return messages
-    question = _joined(messages[0], messages[asked[-1]], role="user")
+    question = _joined([messages[0], messages[asked[-1]]]).model_copy(update={"role": "user"})
     return [*messages[1 : asked[-1]], question, *messages[asked[-1] + 1 :]]
 
 
+# Each repair, and the probes that show whether a template needs it.
 _REPAIRS: list[tuple[Repair, *tuple[str, ...]]] = [
     (_stray_results_as_text, "user tool", "user assistant tool", "user loop tool"),
     (_without_empty_answers, "user empty user"),
@@ -213,8 +194,12 @@ _REPAIRS: list[tuple[Repair, *tuple[str, ...]]] = [
     (_one_leading_system, "system system user"),
     (_system_in_first_question, "system user", "system user assistant user"),
     (_user_first, "assistant user", "system assistant user", "system", "loop"),
-    (_answers_joined, "user assistant assistant user", "user assistant loop"),
-    (_user_text_in_results, "user loop user"),
-    (_questions_joined, "user user"),
+    (
+        partial(_join_runs, "assistant", "assistant"),
+        "user assistant assistant user",
+        "user assistant loop",
+    ),
+    (partial(_join_runs, "tool", "user"), "user loop user"),
+    (partial(_join_runs, "user", "user"), "user user"),
     (_system_in_last_question, "system user assistant", "system user loop"),
 ]

@@ -50,7 +50,7 @@ def _refuse(message: object) -> NoReturn:
 def _to_json(
     value: object, ensure_ascii: bool = False, indent: int | None = None, **more: Any
 ) -> str:
-    """Unlike Jinja's own filter, it does not escape HTML."""
+    """The `tojson` filter. Unlike Jinja's own, it does not escape HTML."""
     text = json.dumps(value, ensure_ascii=False, indent=indent, default=_as_list, **more)
     if ensure_ascii:  # all but the noncharacters that mark users' text
         text = re.sub("[^\0-\x7e\ufdd0-\ufdd2]+", lambda found: json.dumps(found[0])[1:-1], text)

@@ -1,4 +1,4 @@
-"""The formats that are written out here, because probing cannot find all of them.
+"""The tool formats that are declared by hand, because probing cannot find all of their details.
 
 Models use spellings that their templates never write, and some templates write no calls at all.
 A format is recognised by what its template renders or by its tokens, never by a model's name.
@@ -8,8 +8,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from booster_core._contracts.conversation import ToolCall
-from booster_core._contracts.prompt_format import ArgumentSyntax, CallSyntax, TurnSyntax
+from booster_core import ArgumentSyntax, CallSyntax, ToolCall, TurnSyntax
 
 _ID = "[A-Za-z0-9]{9}"
 _LLAMA_HEADS = [
@@ -30,7 +29,7 @@ _NAMED = [
     HERMES,
     CallSyntax(
         name="qwen3_coder",
-        triggers=["<tool_call>", "<function={name}>"],  # it often forgets the outer tag
+        triggers=["<tool_call>", "<function={name}>"],  # the model often omits the outer tag
         opening=r"(?:<tool_call>\n)?<function=",
         before_arguments=r">\n",
         separator=r"</function>\n</tool_call>\n<tool_call>\n<function=",
@@ -63,7 +62,7 @@ _NAMED = [
     ),
 ]
 SYNTAXES = {syntax.name: syntax for syntax in _NAMED}
-"""Those that `--tool-syntax` can name."""
+"""The formats that `--tool-syntax` can name."""
 
 # In Harmony a call's recipient may come before its channel or after it, and text that goes with
 # calls has a channel of its own. Templates write one order, and models mostly the other. A model
@@ -99,15 +98,15 @@ HARMONY = CallSyntax(
     free_spacing=True,
 )
 HARMONY_SEPARATOR = rf"<\|end\|><\|start\|> ?assistant{_RECIPIENT}"
-"""For the models whose templates write several calls in a turn. gpt-oss makes one."""
+"""The separator for Harmony models that make several calls in a turn. gpt-oss makes only one."""
 
 
 @dataclass(frozen=True)
-class Unwritten:
+class UnrenderedFormat:
     """A format whose templates show tools, but leave it to the caller to write calls as text."""
 
     sign: str
-    """It stands in the prompt with tools, or is a token of the vocabulary."""
+    """Text that identifies the format, in a prompt with tools or as a token of the vocabulary."""
     syntax: CallSyntax
     write: Callable[[Sequence[ToolCall]], str]
 
@@ -126,8 +125,8 @@ def _literal(value: object) -> str:
     return repr(value) if is_word else json.dumps(value, ensure_ascii=False)
 
 
-UNWRITTEN = [
-    Unwritten(
+UNRENDERED_FORMATS = [
+    UnrenderedFormat(
         "<|tool_call_start|>",
         CallSyntax(
             name="python",
@@ -140,7 +139,7 @@ UNWRITTEN = [
         ),
         lambda calls: f"<|tool_call_start|>[{', '.join(map(_as_python, calls))}]<|tool_call_end|>",
     ),
-    Unwritten(
+    UnrenderedFormat(
         "<|tool_call|>",
         CallSyntax(
             name="json_list",
@@ -153,7 +152,7 @@ UNWRITTEN = [
         ),
         lambda calls: f"<|tool_call|>[{', '.join(map(_as_json, calls))}]",
     ),
-    Unwritten(
+    UnrenderedFormat(
         "<tool_call>",
         HERMES,
         lambda calls: "\n".join(f"<tool_call>\n{_as_json(one)}\n</tool_call>" for one in calls),

@@ -1,12 +1,18 @@
-"""The small conversations with which templates are probed.
+"""The small conversations with which templates are probed, and how the results are compared.
 
-Every text in them is a word of its own, so that it can be found in what a template renders.
+Every text in a probe is a word of its own, so that it can be found in what a template renders.
+Rendered texts are compared by atoms, so that nothing is cut in two. An atom is a word, a single
+other character, or a tag with any lower-case word right after it, as in `<|channel|>final`.
 """
 
 import json
+import re
+from itertools import takewhile
 
-from booster_core._contracts.conversation import Message, Tool, ToolCall
+from booster_core import Message, Tool, ToolCall
 
+TAG = re.compile(r"<[^<>\s]+>|\[/?[A-Z][A-Z_ ]*\]")
+_ATOM = re.compile(rf"(?:{TAG.pattern})[a-z]*|\w+|.", re.DOTALL)
 QUESTION, ANSWER, REASONING = "probequestion", "probeanswer", "probereasoning"
 DESCRIPTION, RESULT = "probedescription", "proberesult"
 # Some templates sort keys, so each pair is in alphabetical order.
@@ -14,7 +20,7 @@ NAMES = ("probetoola", "probetoolb")
 KEYS = ("probekeya", "probekeyb")
 VALUES = ("probevaluea", "probevalueb")
 IDS = ("probeidxa", "probeidxb")
-"""They have nine letters, which is the only length that Mistral's templates take."""
+"""Call ids have nine letters, which is the only length that Mistral's templates take."""
 
 TOOLS = tuple(
     Tool(
@@ -28,8 +34,8 @@ TOOLS = tuple(
     )
     for name in NAMES
 )
-ASKING = Message(role="user", content=QUESTION)
-ASKING_AGAIN = Message(role="user", content="probeagain")
+USER_TURN = Message(role="user", content=QUESTION)
+SECOND_USER_TURN = Message(role="user", content="probeagain")
 
 
 def answering(reasoning: str = "") -> Message:
@@ -51,4 +57,37 @@ def loop(turn: Message) -> list[Message]:
         Message(role="tool", content=f"{RESULT}{call.id[-1]}", name=call.name, tool_call_id=call.id)
         for call in turn.tool_calls
     ]
-    return [ASKING, turn, *results]
+    return [USER_TURN, turn, *results]
+
+
+def atoms(text: str) -> list[str]:
+    return _ATOM.findall(text)
+
+
+def common_prefix(*texts: str) -> str:
+    return "".join(_shared([atoms(text) for text in texts]))
+
+
+def common_suffix(*texts: str) -> str:
+    return "".join(reversed(_shared([atoms(text)[::-1] for text in texts])))
+
+
+def after(word: str, text: str) -> str:
+    """The text after the last `word`, which is empty if there is no such word."""
+    _, found, rest = text.rpartition(word)
+    return rest if found else ""
+
+
+def before(word: str, text: str) -> str | None:
+    """The text before the first `word`, or None if there is no such word."""
+    lead, found, _ = text.partition(word)
+    return lead if found else None
+
+
+def leading_space(text: str) -> str:
+    return text.removesuffix(text.lstrip())
+
+
+def _shared(sequences: list[list[str]]) -> list[str]:
+    columns = zip(*sequences, strict=False)
+    return [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]

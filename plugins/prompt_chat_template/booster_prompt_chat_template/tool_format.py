@@ -1,28 +1,18 @@
-"""Settles how a model calls tools, and makes up for what its template leaves out of that."""
+"""Chooses a model's tool format, and writes the parts of it that the template leaves out."""
 
 import json
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
-from booster_core._contracts.conversation import Message, ToolCall
-from booster_core._contracts.errors import InvalidSettings
-from booster_core._contracts.prompt_format import CallSyntax, Chat
-from booster_core._text.plain_tools import with_instructions
-from booster_core._text.tokenizer import PLACE
+from booster_core import CallSyntax, Chat, InvalidSettings, Message, ToolCall
+from booster_core._text.generic_tools import with_instructions
+from booster_core._text.tokenizer import BOOKMARK
 
-from . import known, probes
-from .calls import (
-    WrittenCalls,
-    as_syntax,
-    find_calls,
-    fixed_start,
-    is_written_in,
-    with_leading_space,
-)
-from .diffs import TAG
+from . import calls, known, probes
+from .calls import RenderedCalls
 from .renderer import Renderer
-from .turns import Turn
+from .turns import TurnFormat
 
 _TOOL_LIST = "You can call these tools:\n{tools}\n\nTo call one, write:\n{example}"
 
@@ -39,39 +29,43 @@ class _TextBeforeCalls:
 
 @dataclass(frozen=True)
 class ToolFormat:
+    """A model's call syntax, and what its template needs in order to render tool use."""
+
     renderer: Renderer
     syntax: CallSyntax
     write_calls: Callable[[Sequence[ToolCall]], str] | None = None
-    """For a template that writes no calls."""
+    """Writes calls as text, for a template that renders none."""
     example: str | None = None
-    """A call, for a template that shows no tools."""
+    """An example of a call, for a template that does not show the tools."""
     text_before_calls: _TextBeforeCalls | None = None
 
-    def prepare(self, chat: Chat) -> Chat:
-        """The chat with its tools or its calls as text, if the template would not show them."""
+    def with_tools_as_text(self, chat: Chat) -> list[Message]:
+        """The messages, with the tools or the calls as text if the template would not show them."""
         messages = list(chat.messages)
         if self.write_calls:
             messages = [_with_calls_as_text(message, self.write_calls) for message in messages]
         if self.example and chat.tools:
-            functions = [tool["function"] for tool in self.renderer.dialect.tools(chat.tools) or ()]
+            functions = [tool["function"] for tool in self.renderer.style.tools(chat.tools) or ()]
             tools = "\n".join(json.dumps(one, ensure_ascii=False) for one in functions)
             text = _TOOL_LIST.format(tools=tools, example=self.example)
             messages = with_instructions(messages, text, takes_system=True)
-        return replace(chat, messages=messages)
+        return messages
 
     def render(self, chat: Chat) -> str:
-        if not (placement := self.text_before_calls):
+        placement = self.text_before_calls
+        if not placement:
             return self.renderer.render(chat)
         # The turn's text is taken out, and its first call is marked so that it can be found.
-        messages, texts = [], dict[str, str]()
+        messages = []
+        texts: dict[str, str] = {}
         for at, message in enumerate(chat.messages):
             if message.tool_calls and message.content.strip():
                 first, *others = message.tool_calls
                 texts[str(at)] = placement.header + message.content + placement.closer
-                first = first.model_copy(update={"name": f"{PLACE}{at}{PLACE}{first.name}"})
+                first = first.model_copy(update={"name": f"{BOOKMARK}{at}{BOOKMARK}{first.name}"})
                 message = message.model_copy(update={"content": "", "tool_calls": (first, *others)})
             messages.append(message)
-        pieces = self.renderer.render(replace(chat, messages=messages)).split(PLACE)
+        pieces = self.renderer.render(replace(chat, messages=messages)).split(BOOKMARK)
         for at in range(1, len(pieces), 2):
             text, lead = texts.pop(pieces[at], ""), pieces[at - 1]
             start = lead.rfind(placement.opening) if placement.opening in lead else len(lead)
@@ -81,7 +75,7 @@ class ToolFormat:
 
 def learn_tool_format(
     renderer: Renderer,
-    turn: Turn,
+    turn: TurnFormat,
     special_tokens: Collection[str],
     end_tokens: Collection[str],
     wanted: str | None,
@@ -96,13 +90,14 @@ def learn_tool_format(
         raise InvalidSettings(f"{problem}, so {wanted} cannot be used; use generic")
     if not shows_results:
         return None
-    written = find_calls(renderer, turn, end_tokens)
+    written = calls.find_calls(renderer, turn, end_tokens)
     if written is None:
-        unwritten = _unwritten(renderer, looped, special_tokens) if shows_tools else None
-        if wanted and not (unwritten and unwritten.syntax.name == wanted):
+        unrendered = _unrendered_format(renderer, looped, special_tokens) if shows_tools else None
+        if wanted and not (unrendered and unrendered.syntax.name == wanted):
             return ToolFormat(_for_syntax(renderer, known.SYNTAXES[wanted]), known.SYNTAXES[wanted])
-        return unwritten
-    if not (syntax := known.SYNTAXES[wanted] if wanted else _syntax(renderer, turn, written)):
+        return unrendered
+    syntax = known.SYNTAXES[wanted] if wanted else _syntax(renderer, turn, written)
+    if not syntax:
         return None
     return ToolFormat(
         _for_syntax(renderer, syntax),
@@ -112,46 +107,46 @@ def learn_tool_format(
     )
 
 
-def _syntax(renderer: Renderer, turn: Turn, written: WrittenCalls) -> CallSyntax | None:
+def _syntax(renderer: Renderer, turn: TurnFormat, written: RenderedCalls) -> CallSyntax | None:
     if turn.header == known.HARMONY_FINAL:
         separator = None if written.separator is None else known.HARMONY_SEPARATOR
         return replace(known.HARMONY, separator=separator)
     for syntax in known.SYNTAXES.values():
-        if is_written_in(syntax, turn, written):
-            return with_leading_space(syntax, written)
-    return as_syntax(renderer, turn, written)
+        if calls.is_written_in(syntax, turn, written):
+            return calls.with_leading_space(syntax, written)
+    return calls.as_syntax(renderer, turn, written)
 
 
-def _unwritten(
+def _unrendered_format(
     renderer: Renderer, prompt: str, special_tokens: Collection[str]
 ) -> ToolFormat | None:
-    if probes.VALUES[0] in prompt:  # it writes calls after all, in a way that was not understood
+    if probes.VALUES[0] in prompt:  # the template writes calls, in a way that is not understood
         return None
     for signs in (prompt, special_tokens):
-        for one in known.UNWRITTEN:
+        for one in known.UNRENDERED_FORMATS:
             if one.sign in signs:
                 return ToolFormat(renderer, one.syntax, write_calls=one.write)
     return None
 
 
 def _for_syntax(renderer: Renderer, syntax: CallSyntax) -> Renderer:
-    """The dialect in which a history's calls read as the model must write its own."""
+    """Adjust the input style, so that a history's calls read as the model must write its own."""
     if syntax.name.startswith("mistral"):
-        return renderer.with_dialect(ids="nine characters")
+        return renderer.with_style(ids="nine characters")
     if not isinstance(syntax.arguments, str) and syntax.arguments.unescaped_quotes:
-        return renderer.with_dialect(doubles_backslashes=True)
+        return renderer.with_style(doubles_backslashes=True)
     return renderer
 
 
-def _example(written: WrittenCalls) -> str:
+def _example(written: RenderedCalls) -> str:
     words = {probes.NAMES[0]: "TOOL", probes.KEYS[1]: "KEY", probes.VALUES[1]: "VALUE"}
     return re.sub("|".join(words), lambda word: words[word[0]], written.example.strip())
 
 
 def _text_before_calls(
-    renderer: Renderer, turn: Turn, written: WrittenCalls
+    renderer: Renderer, turn: TurnFormat, written: RenderedCalls
 ) -> _TextBeforeCalls | None:
-    opening = fixed_start(written.opening)
+    opening = calls.fixed_start(written.opening)
     if turn.header == known.HARMONY_FINAL:
         return _TextBeforeCalls(opening, known.HARMONY_PREAMBLE, turn.syntax.separators[0])
     shown = renderer.last_turn(probes.calling(text=probes.ANSWER, reasoning=probes.REASONING))
@@ -161,7 +156,7 @@ def _text_before_calls(
     if has_call and probes.ANSWER in lead and keeps_reasoning:
         return None
     if not turn.header:
-        has_own_lines = "\n" in written.example or not TAG.match(opening)
+        has_own_lines = "\n" in written.example or not probes.TAG.match(opening)
         return _TextBeforeCalls(opening, "", "\n" if has_own_lines and opening[:1].strip() else "")
     closer = next(iter(turn.syntax.separators), turn.reasoning_tags[1])
     return _TextBeforeCalls(opening, turn.header, closer)

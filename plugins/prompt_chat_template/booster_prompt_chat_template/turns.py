@@ -10,19 +10,20 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
-from booster_core._contracts.conversation import Message
-from booster_core._contracts.prompt_format import PromptFormat, TurnSyntax
+from booster_core import Message, PromptFormat, TurnSyntax
 from booster_core._contracts.request import ReasoningEffort
 
 from . import probes
-from .diffs import TAG, after, atoms, before, common_prefix, common_suffix, leading_space
+from .probes import TAG, after, atoms, before, common_prefix, common_suffix, leading_space
 from .renderer import Renderer
 
 _USUAL_TAGS = PromptFormat.reasoning_tags
 
 
 @dataclass(frozen=True)
-class Turn:
+class TurnFormat:
+    """The markup around the model's own words in a turn."""
+
     role_header: str = ""
     """All that stands between the question and the model's own words."""
     reasoning_tags: tuple[str, str] = _USUAL_TAGS
@@ -30,9 +31,9 @@ class Turn:
     reasons: bool = False
     """Whether the template knows of reasoning. A model may use the usual tags all the same."""
     ending: str = ""
-    """What follows an answer, up to the end token."""
+    """The text between an answer and the end token."""
     after_end_token: str = ""
-    """What the template writes after that token, which no model does."""
+    """The text that the template writes after the end token, which no model generates."""
 
     @property
     def header(self) -> str:
@@ -47,21 +48,20 @@ class Turn:
         return re.sub(empty, "", written.removeprefix(self.role_header))
 
 
-def learn_turn(renderer: Renderer, end_tokens: Collection[str]) -> Turn:
-    asked = _asked(renderer, "high")
+def learn_turn(renderer: Renderer, end_tokens: Collection[str]) -> TurnFormat:
+    asked = _generation_prompt(renderer, "high")
     leads = _answer_leads(renderer)
     if not leads:
-        return Turn()
+        return TurnFormat()
     role_header = common_prefix(asked, *leads)
     if leads[0] != role_header and asked.endswith(leads[0].removeprefix(role_header)):
         role_header = leads[0]  # the template puts instructions of its own before the last turn
 
-    if marked := _marked_reasoning(renderer, asked, role_header, leads):
-        turn = marked
-    else:
+    turn = _rendered_reasoning(renderer, asked, role_header, leads)
+    if not turn:
         tags = _opened_tags(asked.removeprefix(role_header)) or _USUAL_TAGS
         gap = leading_space(after(tags[1], leads[0])) if tags[1] in leads[0] else None
-        turn = Turn(role_header, tags, TurnSyntax(after_reasoning=gap))
+        turn = TurnFormat(role_header, tags, TurnSyntax(after_reasoning=gap))
     header = common_suffix(*map(turn.own_words, leads))
     header = header if header.strip() else ""
 
@@ -78,7 +78,7 @@ def learn_turn(renderer: Renderer, end_tokens: Collection[str]) -> Turn:
     return replace(
         turn,
         syntax=syntax,
-        reasons=bool(marked) or _knows_reasoning(renderer, turn.reasoning_tags),
+        reasons=turn.reasons or _knows_reasoning(renderer, turn.reasoning_tags),
         ending=ending,
         after_end_token=rest.removeprefix(end_token),
     )
@@ -88,15 +88,15 @@ def up_to_end_token(text: str, end_tokens: Collection[str]) -> str:
     return text[: min((text.index(end) for end in end_tokens if end in text), default=None)]
 
 
-def _asked(renderer: Renderer, effort: ReasoningEffort) -> str:
-    return after(probes.QUESTION, renderer.probe([probes.ASKING], effort=effort))
+def _generation_prompt(renderer: Renderer, effort: ReasoningEffort) -> str:
+    return after(probes.QUESTION, renderer.probe([probes.USER_TURN], effort=effort))
 
 
 def _answer_leads(renderer: Renderer) -> list[str]:
     """What may stand between a question and a plain answer: earlier in a chat, and at its end."""
-    chat = [probes.ASKING, probes.answering(), probes.ASKING_AGAIN]
+    chat = [probes.USER_TURN, probes.answering(), probes.SECOND_USER_TURN]
     turns = [after(probes.QUESTION, renderer.probe(chat)), renderer.last_turn(chat[1])]
-    leads = [lead for turn in turns if (lead := before(probes.ANSWER, turn)) is not None]
+    leads = [turn.partition(probes.ANSWER)[0] for turn in turns if probes.ANSWER in turn]
     unreasoned = before(probes.ANSWER, renderer.last_turn(chat[1], "none"))
     # To turn reasoning off, some templates add a word to the question.
     if leads and unreasoned and common_prefix(unreasoned, *leads):
@@ -104,9 +104,9 @@ def _answer_leads(renderer: Renderer) -> list[str]:
     return leads
 
 
-def _marked_reasoning(
+def _rendered_reasoning(
     renderer: Renderer, asked: str, role_header: str, leads: list[str]
-) -> Turn | None:
+) -> TurnFormat | None:
     """The role's header, the tags and the gap after them, if the template renders reasoning."""
     written = renderer.last_turn(probes.answering(probes.REASONING))
     middle = before(probes.ANSWER, after(probes.REASONING, written))
@@ -134,11 +134,11 @@ def _marked_reasoning(
     if not end.strip():  # every turn closes the tag, so it was taken for the answer's header
         end = _first_atom(middle)
     syntax = TurnSyntax(after_reasoning=end.removeprefix(end.rstrip()))
-    return Turn(role_header, (start, end.rstrip()), syntax)
+    return TurnFormat(role_header, (start, end.rstrip()), syntax, reasons=True)
 
 
 def _first_atom(text: str) -> str:
-    """With the white space around it."""
+    """The first atom of a text, with the white space around it."""
     first = next(iter(atoms(text.lstrip())), "")
     rest = text.lstrip().removeprefix(first).lstrip()
     return text.removesuffix(rest)
@@ -155,13 +155,14 @@ def _tags_by_effort(
 ) -> list[tuple[str, str]]:
     pairs = {}
     for effort in get_args(ReasoningEffort):
-        prefilled = _asked(renderer, effort).removeprefix(role_header)
-        if (tags := _opened_tags(prefilled)) and tags[0] != usual[0].strip():
+        prefilled = _generation_prompt(renderer, effort).removeprefix(role_header)
+        tags = _opened_tags(prefilled)
+        if tags and tags[0] != usual[0].strip():
             pairs[prefilled] = tags[1]
     return list(pairs.items())
 
 
-def _headers(renderer: Renderer, turn: Turn, header: str) -> list[str]:
+def _headers(renderer: Renderer, turn: TurnFormat, header: str) -> list[str]:
     """The answer's header, and that of a text before calls if it has one of its own."""
     written = turn.own_words(renderer.last_turn(probes.calling(text=probes.ANSWER)))
     other = before(probes.ANSWER, written) or ""
@@ -169,7 +170,7 @@ def _headers(renderer: Renderer, turn: Turn, header: str) -> list[str]:
     return [header, other] if is_header else [header]
 
 
-def _separators(renderer: Renderer, turn: Turn, header: str, ending: str) -> list[str]:
+def _separators(renderer: Renderer, turn: TurnFormat, header: str, ending: str) -> list[str]:
     """What closes an answer, and then what closes the turn."""
     calls = turn.own_words(renderer.last_turn(probes.calling()))
     closer = ""
@@ -180,10 +181,10 @@ def _separators(renderer: Renderer, turn: Turn, header: str, ending: str) -> lis
 
 def _knows_reasoning(renderer: Renderer, tags: tuple[str, str]) -> bool:
     """Whether the template ever writes one of the tags, or takes reasoning out of an answer."""
-    prompts = [renderer.probe([probes.ASKING], (), effort) for effort in ("none", "high")]
+    prompts = [renderer.probe([probes.USER_TURN], (), effort) for effort in ("none", "high")]
     if any(tag in prompt for tag in tags for prompt in prompts):
         return True
     text = f"{tags[0]}{probes.REASONING}{tags[1]}{probes.ANSWER}"
-    chat = [probes.ASKING, Message(role="assistant", content=text), probes.ASKING_AGAIN]
+    chat = [probes.USER_TURN, Message(role="assistant", content=text), probes.SECOND_USER_TURN]
     written = renderer.probe(chat, ())
     return probes.ANSWER in written and probes.REASONING not in written

@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from booster_core import Text
-from booster_core._text.text_stream import TextStream
+from booster_core._text.detokenizer import StopChecker
 from support.scripted import family
 
 
@@ -19,7 +19,7 @@ def test_a_character_cut_by_the_limit_is_dropped():
 
 
 def test_only_what_could_begin_a_stop_is_held_back():
-    stream = TextStream(["END"])
+    stream = StopChecker(["END"])
     assert [stream.feed(piece) for piece in ("the E", "N", "TRY E")] == ["the ", "", "ENTRY "]
 
 
@@ -36,9 +36,9 @@ def test_where_tokens_split_does_not_change_the_text(seed):
             if ending := [stop for stop in stops if text[:end].endswith(stop)]:
                 expected = text[: end - max(map(len, ending))]
                 break
-        data, stream, got = text, TextStream(stops), ""
+        data, stream, got = text, StopChecker(stops), ""
         for start, end in pairwise([0, *sorted(rng.sample(range(len(data)), 6)), len(data)]):
             got += stream.feed(data[start:end], last=end == len(data))
-            if stream.stop:
+            if stream.found:
                 break
         assert got == expected

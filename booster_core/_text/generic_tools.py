@@ -1,15 +1,15 @@
 """The generic tool format: tools, calls and results as plain messages, for any model.
 
-It adds no turns to a conversation, since models take example exchanges for things that were said.
+The format adds no example turns, since models take those for things that were really said.
 """
 
 import json
 from dataclasses import dataclass, replace
 
-from .._contracts.conversation import Message, Tool, ToolCall
+from .._contracts.conversation import Message, Tool
 from .._contracts.prompt_format import CallSyntax, Chat
 
-SYNTAX = CallSyntax(
+GENERIC_SYNTAX = CallSyntax(
     name="generic",
     # Some models write the JSON that they were trained on, whatever they are shown.
     triggers=["Tool call:", "<tool_call>", '{"name": "{name}", '],
@@ -22,14 +22,15 @@ SYNTAX = CallSyntax(
 
 @dataclass(frozen=True)
 class Wording:
+    """The texts with which the generic format instructs a model."""
+
     instructions: str
-    """For the system text, with `{tools}`."""
     after_results: str
-    answer_lead: str = ""
-    """What the prompt begins the model's turn with after a result. The caller never sees it."""
+    answer_prefix: str = ""
+    """The hidden start of the model's turn after a result."""
 
 
-USUAL = Wording(
+USUAL_WORDING = Wording(
     instructions=(
         "You are a helpful assistant with these tools:\n\n{tools}\n\n"
         "First decide whether a tool's description fits the request. If one fits, reply with its "
@@ -38,21 +39,22 @@ USUAL = Wording(
     after_results="Now answer in words if you can, or else make the next call.",
 )
 # Given a choice, a tiny model hardly ever makes a call, and repeats the one that it has made.
-_FOR_TINY_MODELS = Wording(
+_TINY_MODEL_WORDING = Wording(
     instructions=(
         "You are an assistant that calls tools. Here is each tool, and how you reply to call it:"
         "\n\n{tools}\n\nReply with the Tool call that does what the user asks."
     ),
     after_results="Rewrite this result as a sentence.",
-    answer_lead="Answer:",
+    answer_prefix="Answer:",
 )
 
 
 def wording_for(parameters: int) -> Wording:
-    return _FOR_TINY_MODELS if parameters < 500_000_000 else USUAL
+    return _TINY_MODEL_WORDING if parameters < 500_000_000 else USUAL_WORDING
 
 
 def reword(chat: Chat, wording: Wording, *, takes_system: bool) -> Chat:
+    """The chat with only system, user and assistant messages, and no tools of its own."""
     turns: list[list[Message]] = []
     for message in chat.messages:
         # Many templates want the roles to alternate, so results join what stands beside them.
@@ -61,7 +63,7 @@ def reword(chat: Chat, wording: Wording, *, takes_system: bool) -> Chat:
             turns[-1].append(message)
         else:
             turns.append([message])
-    messages = [_as_plain(turn, wording) for turn in turns]
+    messages = [_as_plain_message(turn, wording) for turn in turns]
     if chat.tools:
         tools = "\n\n".join(map(_describe, chat.tools))
         text = wording.instructions.format(tools=tools)
@@ -80,7 +82,7 @@ def with_instructions(messages: list[Message], text: str, *, takes_system: bool)
 
 
 def result_as_text(result: Message) -> str:
-    # A result has no tags, since a small model would write those in place of a call's.
+    # A result gets no tags, since a small model would write them in place of a call's.
     return f"Result of {result.name or 'the tool'}:\n{result.content}"
 
 
@@ -88,10 +90,10 @@ def _with_content(message: Message, content: str) -> Message:
     return message.model_copy(update={"content": content})
 
 
-def _as_plain(turn: list[Message], wording: Wording) -> Message:
+def _as_plain_message(turn: list[Message], wording: Wording) -> Message:
     first = turn[0]
     if first.tool_calls:
-        calls = "\n".join(map(_call, first.tool_calls))
+        calls = "\n".join(f"Tool call: {call.name} {call.arguments}" for call in first.tool_calls)
         text = f"{first.content}\n\n{calls}" if first.content else calls
         return first.model_copy(update={"content": text, "tool_calls": ()})
     if len(turn) == 1 and first.role != "tool":
@@ -101,10 +103,6 @@ def _as_plain(turn: list[Message], wording: Wording) -> Message:
         texts.append(f"\n{wording.after_results}")
     images = tuple(image for message in turn for image in message.images)
     return Message(role="user", content="\n".join(texts), images=images)
-
-
-def _call(call: ToolCall) -> str:
-    return f"Tool call: {call.name} {call.arguments}"
 
 
 def _describe(tool: Tool) -> str:

@@ -1,4 +1,4 @@
-"""Writes the grammar of a call's arguments, in llguidance's dialect of Lark.
+"""Writes the grammar of tool calls in a model's own syntax, in llguidance's dialect of Lark.
 
 An object's members may come in any order, each at most once. Rules have a 64-bit parameter for
 that, in which a bit is set for each member that has been written.
@@ -6,23 +6,23 @@ that, in which a bit is set for each member that has been written.
 
 import json
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 
-from booster_core._contracts.errors import InvalidRequest
-from booster_core._contracts.prompt_format import ArgumentSyntax
+from booster_core import ArgumentSyntax, CallSyntax, Tool
+from booster_core._text.output_format import argument_syntax
 
-from .bare_values import SPELLINGS, BareValue, bare_value, text_terminal, watchable
-from .grammars import GrammarError
+from .bare_values import SPELLINGS, BareValue, bare_limits, bare_string_terminal, bare_value
+from .json_schema import GrammarError, Schema, SchemaError, definition, json_rule, member_schema
 from .lark import literal, pattern
-from .schemas import directive, member_schema
-from .shapes import ListShape, ObjectShape, Shape, Shapes
+from .shapes import ListShape, ObjectShape, Shape, ShapeFinder
 
 PYTHON_QUOTES = ("'", '"')
 BEFORE_INNER_QUOTE = " \t\n([{=,:"
 """In a Python string, a quote after one of these opens a quotation within the string."""
 AFTER_LAST_QUOTE = ",)"
 
+_MAX_CALLS = 32  # a small model may never stop calling
 _BITS = 64
 _MAX_CHARACTERS = 4 << 20
 _ANY_TEXT = "/(?s:.*)/"
@@ -33,9 +33,90 @@ _JSON_STRING = (
     r'|[dD][0-7][0-9a-fA-F]{2}|[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}))*"'
 )
 _SPACE = r"[ \n]{0,32}"
+_ANNOTATIONS = {"title", "description", "default", "examples", "deprecated"}
+_ANNOTATIONS |= {"$comment", "$schema", "$id"}
 
-# It writes one member: given its key, or None for one that is not listed, and its value's shape.
+# Writes the rule for one member, from its key (None if not listed) and its value's shape.
 _Member = Callable[[str | None, Shape], str]
+
+
+class ToolSchemas:
+    """The arguments that each tool takes, from which the grammar and the parser both work."""
+
+    def __init__(self, syntax: CallSyntax, tools: Sequence[Tool]) -> None:
+        self.syntax = syntax
+        self.pairs = argument_syntax(syntax)
+        self.checks: list[str] = []
+        self.shapes = {
+            tool.name: ShapeFinder(_object_schema(tool), self.checks, strict=bool(tool.strict))
+            for tool in tools
+        }
+        self.members = {name: one.arguments() for name, one in self.shapes.items() if self.pairs}
+        self.first_head = self._head(syntax.opening)
+        self.next_head = self._head("(?!)" if syntax.separator is None else syntax.separator)
+
+    def _head(self, lead: str) -> re.Pattern[str]:
+        """Matches from `lead` up to a call's arguments. The one group is the tool's name."""
+        names = "|".join(map(re.escape, self.shapes))
+        after = self.syntax.before_arguments.replace("{name}", r"(?:\1)")
+        if not self.pairs:  # a name may have a space in it, and so may what follows it
+            after = rf"(?:{after})(?=\{{)"
+        # With nothing after it, a name is known to be whole only when another character follows.
+        return re.compile(f" ?(?:{lead})({names})(?:{after or '(?=[^-_.:/ a-zA-Z0-9])'})")
+
+
+def call_grammar(
+    tools: ToolSchemas, *, parallel: bool, leading_space: bool, any_order: bool
+) -> str:
+    """Without `any_order`, llguidance gets JSON arguments whole, and keeps the schema's order."""
+    syntax, rules = tools.syntax, _Rules()
+    calls = []
+    for name, shapes in tools.shapes.items():
+        if tools.pairs:
+            pairs = _PairGrammar(rules, shapes, syntax, tools.pairs)
+            arguments = pairs.members(tools.members[name])
+        else:
+            whole = shapes.of(shapes.schema) if any_order else Shape(schemas=[shapes.schema])
+            arguments = _LiteralGrammar(rules, shapes, syntax).value(whole)
+        repeated = name.replace(".", r"\.")  # no other character of a name needs an escape
+        after = pattern(syntax.before_arguments.replace("{name}", repeated))
+        calls.append(f"{rules.terminal(f'{literal(name)} {after}')} {arguments}")
+    lead = '" "? ' if leading_space else ""
+    more, closing = "", syntax.closing
+    if parallel and syntax.separator is not None:
+        more = f"({pattern(syntax.separator)} call){{0,{_MAX_CALLS - 1}}} "
+        # A model that ends its last call with a line break must not be made to call again.
+        closing = rf"(?:{closing})\n{{0,2}}"
+    lines = [
+        f"start: {_optional('OPENING', syntax.opening)} call {more}"
+        + _optional(pattern(closing), closing),
+        f"OPENING: {lead}{pattern(syntax.opening)}",
+        f"call: {' | '.join(calls)}",
+    ]
+    return "\n".join([*lines, *rules.lines()])
+
+
+def _optional(terminal: str, regex: str) -> str:
+    """llguidance never matches a terminal with no text, so one that may have none is optional."""
+    if not regex:
+        return '""'
+    return f"{terminal}?" if re.fullmatch(regex, "") else terminal
+
+
+def _object_schema(tool: Tool) -> Schema:
+    schema = tool.parameters
+    if "$ref" in schema:
+        definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+        if _without_annotations(schema).keys() - definitions.keys() == {"$ref"}:
+            schema = definition(schema, schema)
+        schema = _without_annotations(schema) | definitions
+    if schema.get("type", "object") not in ("object", ["object"]):
+        raise SchemaError('should have the type "object", as arguments have names')
+    return (schema or {"properties": {}}) | {"type": "object"}
+
+
+def _without_annotations(node: Schema) -> Schema:
+    return {k: v for k, v in node.items() if k not in _ANNOTATIONS and not k.startswith("x-")}
 
 
 def unlisted_key(syntax: ArgumentSyntax) -> str:
@@ -47,7 +128,7 @@ def unlisted_key(syntax: ArgumentSyntax) -> str:
     return f"[^{never} /][^{never}]{{0,127}}"
 
 
-class Rules:
+class _Rules:
     """A grammar that is being written. Asking for the same rule twice gives the same name."""
 
     def __init__(self) -> None:
@@ -66,15 +147,15 @@ class Rules:
         """A terminal that ends at its first chance."""
         return self._named(("lazy", body), "r{}", "[lazy]", lambda: body)
 
-    def later(self, key: Hashable, write: Callable[[], str], *, parametric: bool = False) -> str:
+    def deferred(self, key: Hashable, write: Callable[[], str], *, parametric: bool = False) -> str:
         """A rule that is written afterwards, so that it can refer to itself."""
         return self._named(key, "r{}", "::_" if parametric else "", write)
 
     def lines(self) -> list[str]:
         while self._unwritten:
             head, write = self._unwritten.pop()
-            self._lines.append(line := f"{head}: {write()}")
-            self.count(line)
+            self._lines.append(f"{head}: {write()}")
+            self.count(self._lines[-1])
         return self._lines
 
     def count(self, text: str) -> None:
@@ -83,9 +164,9 @@ class Rules:
         if self._characters > _MAX_CHARACTERS:
             raise GrammarError("it makes too large a grammar; simplify it")
 
-    def _named(self, key: Hashable, form: str, suffix: str, write: Callable[[], str]) -> str:
+    def _named(self, key: Hashable, name_format: str, suffix: str, write: Callable[[], str]) -> str:
         if key not in self._names:
-            self._names[key] = form.format(len(self._names))
+            self._names[key] = name_format.format(len(self._names))
             self._unwritten.append((self._names[key] + suffix, write))
         return self._names[key]
 
@@ -93,7 +174,7 @@ class Rules:
         """An object's members, without what encloses them."""
         usable = {key: value for key, value in shape.members.items() if not value.is_empty}
         if missing := shape.required - usable.keys():
-            raise InvalidRequest(f"no value fits the required property {min(missing)[:40]!r}")
+            raise SchemaError(f"no value fits the required property {min(missing)[:40]!r}")
         required = [member(key, usable[key]) for key in usable if key in shape.required]
         optional = [member(key, usable[key]) for key in usable if key not in shape.required]
         if not optional and len(required) < 2 and not shape.extra:
@@ -121,40 +202,34 @@ class Rules:
             return f'""{may_end} | {separator} {first}::_{may_go_on}'
 
         key = (tuple(counted), tuple(uncounted), len(required), separator)
-        first = self.later(("member", key), next_member, parametric=True)
-        rest = self.later(("rest", key), end_or_more, parametric=True)
+        first = self.deferred(("member", key), next_member, parametric=True)
+        rest = self.deferred(("rest", key), end_or_more, parametric=True)
         lead = "".join(f"{text} {separator} " for text in in_order)
         return self.rule(f"{lead}{first}::0x0" + ("" if required else ' | ""'))
 
     def items(self, shape: ListShape, item: Callable[[], str], separator: str) -> str:
         """A list's items, without what encloses them."""
-        if shape.item.is_empty and shape.least:
-            raise InvalidRequest("no value fits the items of a list that must have some")
-        if shape.item.is_empty or shape.most == 0:
+        if shape.item.is_empty and shape.min_items:
+            raise SchemaError("no value fits the items of a list that must have some")
+        if shape.item.is_empty or shape.max_items == 0:
             return '""'
-        one, most = self.rule(item()), "" if shape.most is None else shape.most - 1
-        more = "" if most == 0 else f" ({separator} {one}){{{max(shape.least - 1, 0)},{most}}}"
-        return f"({one}{more})" + ("" if shape.least else "?")
+        one = self.rule(item())
+        most = "" if shape.max_items is None else shape.max_items - 1
+        more = "" if most == 0 else f" ({separator} {one}){{{max(shape.min_items - 1, 0)},{most}}}"
+        return f"({one}{more})" + ("" if shape.min_items else "?")
 
 
-class LiteralGrammar:
-    """Values in which strings have quotes: JSON, Python's literals, or a model's own variant."""
+class _LiteralGrammar:
+    """Writes rules for values whose strings have quotes: JSON, Python, or a model's own variant."""
 
-    def __init__(
-        self,
-        rules: Rules,
-        shapes: Shapes,
-        checks: list[str],
-        syntax: ArgumentSyntax | None,
-        *,
-        free_spacing: bool,
-    ) -> None:
-        self._rules, self._shapes, self._checks, self._syntax = rules, shapes, checks, syntax
+    def __init__(self, rules: _Rules, shapes: ShapeFinder, calls: CallSyntax) -> None:
+        self._rules, self._shapes = rules, shapes
+        self._syntax = syntax = argument_syntax(calls)
         quote = syntax.quote if syntax else ""
         self._is_python = quote in PYTHON_QUOTES or bool(syntax and syntax.python_literals)
         self._own_quote = "" if quote in PYTHON_QUOTES else quote
         self._is_json = not (self._is_python or self._own_quote)
-        self._space = _SPACE if free_spacing or not self._is_json else ""
+        self._space = _SPACE if calls.free_spacing or not self._is_json else ""
         self._comma = pattern(f",{self._space or ' '}")
         self._colon = pattern(": ?" if self._space else ": ")
 
@@ -162,10 +237,10 @@ class LiteralGrammar:
         """`is_argument` says that the value is not inside an object or a list."""
         is_argument = is_argument and self._syntax is not None
         write = partial(self._alternatives, shape, is_argument)
-        return self._rules.later(("literal", shape, is_argument), write)
+        return self._rules.deferred(("literal", shape, is_argument), write)
 
     def _alternatives(self, shape: Shape, is_argument: bool) -> str:
-        alternatives = [self._text(limits, is_argument) for limits in shape.texts]
+        alternatives = [self._text(limits, is_argument) for limits in shape.strings]
         if shape.constants:
             spellings = (s for one in shape.constants for s in self._spellings(one, is_argument))
             alternatives.append(self._rules.terminal(_any_of(spellings)))
@@ -209,8 +284,9 @@ class LiteralGrammar:
 
     def _text(self, limits: dict[str, object], is_argument: bool) -> str:
         quote = self._own_quote
-        if quote and (watched := watchable(limits, strict=self._shapes.strict)) is not None:
-            text = text_terminal(watched, quote) if watched else _ANY_TEXT
+        enforced = bare_limits(limits, strict=self._shapes.strict) if quote else None
+        if enforced is not None:
+            text = bare_string_terminal(enforced, quote) if enforced else _ANY_TEXT
             return self._rules.lazy(f"{literal(quote)} {text} {literal(quote)}")
         if self._is_python and not limits:
             is_lenient = is_argument and bool(self._syntax and self._syntax.unescaped_quotes)
@@ -222,7 +298,7 @@ class LiteralGrammar:
 
     def _json(self, schema: object) -> str:
         part = member_schema(schema, self._shapes.schema)
-        written = directive(part, self._checks, strict=self._shapes.strict)
+        written = json_rule(part, self._shapes.checks, strict=self._shapes.strict)
         if "$ref" in written:  # each such part has a copy of all the definitions
             self._rules.count(written)
         return self._rules.rule(written)
@@ -244,29 +320,27 @@ def _lenient_python_string(quote: str) -> str:
     start = rf"(?:[^{quote}\\{AFTER_LAST_QUOTE}]|{escape})"
     quotation = rf"{quote}(?:{start}(?:[^{quote}\\]|{escape})*)?{quote}"
     # What may follow an apostrophe is the same, less the characters that would end the string.
-    next_lead = f"[{leads.replace(f'{chr(92)}x2c', '')}]"
+    next_lead = lead.replace(r"\x2c", "")
     next_other = rf"(?:[^{quote}\\{leads})]|{escape})"
     apostrophes = f"(?:{quote}+(?:{next_other}|{next_lead}{quotation}))*(?:{quote}+{next_lead})?"
     piece = f"(?:{lead}|(?:{other}|{lead}{quotation}){apostrophes})"
     return f"{quote}(?:{quotation}{apostrophes})?{piece}*{quote}+"
 
 
-class PairGrammar:
-    """Arguments that are written as keys and values."""
+class _PairGrammar:
+    """Writes rules for arguments that are keys and values, and not a JSON object."""
 
     def __init__(
-        self,
-        rules: Rules,
-        literals: LiteralGrammar,
-        syntax: ArgumentSyntax,
-        *,
-        strict: bool,
-        may_break_lines: bool,
+        self, rules: _Rules, shapes: ShapeFinder, calls: CallSyntax, syntax: ArgumentSyntax
     ) -> None:
-        """`may_break_lines` allows a line break before each key."""
-        self._rules, self._literals, self._syntax, self._strict = rules, literals, syntax, strict
+        self._rules, self._syntax, self._strict = rules, syntax, shapes.strict
+        self._literal = partial(_LiteralGrammar(rules, shapes, calls).value, is_argument=True)
         self._end = ValueEnd(syntax)
-        self._before_key = '"\\n"? ' * may_break_lines + literal(syntax.before_key)
+        self._before_key = literal(syntax.before_key)
+        # If the closing begins with a line break, a model that writes one between two arguments
+        # would otherwise be made to close the call and leave the rest out.
+        if calls.closing.startswith("\n") and not syntax.item_key:
+            self._before_key = f'"\\n"? {self._before_key}'
 
     def members(self, shape: ObjectShape) -> str:
         separator = literal(self._syntax.separator)
@@ -280,17 +354,17 @@ class PairGrammar:
 
     def _pair(self, key: str, value: Shape) -> str:
         write = partial(self._alternatives, key, value)
-        return self._rules.later(("pair", key, value), write)
+        return self._rules.deferred(("pair", key, value), write)
 
     def _alternatives(self, key: str, shape: Shape) -> str:
         syntax, rules, end = self._syntax, self._rules, self._end
         head = rules.terminal(f"{self._before_key} {key} {literal(syntax.before_value)}")
-        closed = literal(end.space + end.tag)
+        closed = literal(end.spaced_tag)
         rest = literal(end.rest)
         if end.repeats_key:
             rest = rules.terminal(f"{key} {rest}")
         if syntax.quote:
-            return f"{head} {self._literals.value(shape, is_argument=True)} {closed} {rest}"
+            return f"{head} {self._literal(shape)} {closed} {rest}"
 
         value = bare_value(shape, syntax, strict=self._strict)
         alternatives = []
@@ -299,13 +373,9 @@ class PairGrammar:
         if value.literal and syntax.before_other_value:
             others = _any_of(syntax.before_other_value)
             other_head = rules.terminal(f"{self._before_key} {key} ({others})")
-            alternatives.append(
-                f"{other_head} {self._literals.value(value.literal, is_argument=True)} {closed}"
-            )
-        elif value.literal and value.text is None:  # otherwise it is among the bare texts
-            alternatives.append(
-                f"{head} {self._literals.value(value.literal, is_argument=True)} {closed}"
-            )
+            alternatives.append(f"{other_head} {self._literal(value.literal)} {closed}")
+        elif value.literal and value.text is None:  # else the bare strings cover the literals
+            alternatives.append(f"{head} {self._literal(value.literal)} {closed}")
         if value.members:
             alternatives.append(f"{head} {self.members(value.members)} {closed}")
         if value.items:
@@ -317,30 +387,32 @@ class PairGrammar:
     def _bare(self, value: BareValue) -> str:
         """A word or a bare string, with the tag that ends it."""
         end = self._end
-        closed = end.space + end.tag
+        closed = end.spaced_tag
         choices = [literal(word) for word in value.words]
         if value.text:
-            choices.append(text_terminal(value.text, closed))
+            choices.append(bare_string_terminal(value.text, closed))
         elif value.text is not None:
-            choices, closed = [_ANY_TEXT], end.tag  # models sometimes leave the line break out
-            if wrapper := self._syntax.wrapper:  # within it, the end tag is text
+            choices = [_ANY_TEXT]
+            closed = end.tag  # models sometimes leave the line break out
+            if wrapper := self._syntax.wrapper:  # within the wrapper, the end tag is text
                 start, stop = map(literal, wrapper)
                 choices = [f"({_ANY_TEXT} & ~({start} {_ANY_TEXT}))", f"{start} {_ANY_TEXT} {stop}"]
         text = f"({' | '.join(choices)})"
-        if value.members or value.items:  # it must not be mistaken for their first key
+        if value.members or value.items:  # a string must not look like the first nested key
             key = f"{literal(self._syntax.before_key)} {pattern(unlisted_key(self._syntax))}"
             text = f"({text} & ~({key} {_ANY_TEXT}))"
         return self._rules.lazy(f"{text} {literal(closed)}")
 
 
 class ValueEnd:
-    """`after_value` in parts: white space, the tag that ends a bare string, and what follows."""
+    """`after_value`, split into the tag that ends a bare string and the `rest` after that tag."""
 
     def __init__(self, syntax: ArgumentSyntax) -> None:
         before, key, after = syntax.after_value.partition("{key}")
         self.repeats_key = bool(key)
         self.tag = (before.lstrip() if key else before.strip()) or before
-        self.space, _, trailing = before.partition(self.tag) if self.tag else ("", "", "")
+        space, _, trailing = before.partition(self.tag) if self.tag else ("", "", "")
+        self.spaced_tag = space + self.tag
         self.rest = trailing + after
 
 

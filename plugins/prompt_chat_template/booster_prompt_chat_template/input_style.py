@@ -1,18 +1,18 @@
-"""How a template wants messages and tools handed to it, where templates disagree."""
+"""Turns messages and tools into the variables of a template, in the style that it expects."""
 
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from booster_core._contracts.conversation import Message, Tool, ToolCall
+from booster_core import Message, Tool, ToolCall
 from booster_core._text.tokenizer import IMAGE
 
-from .schemas import SchemaRepair, repaired
-
 Json = dict[str, Any]
+SchemaRepair = Callable[[Json], Json]
+"""Rewrites a node of a schema on which a template fails. Calls are still held to the original."""
 ReasoningPlace = Literal[
     "reasoning_content", "thinking", "reasoning", "thought", "tool_plan", "part", "block"
 ]
@@ -21,7 +21,9 @@ REASONING_PLACES: tuple[ReasoningPlace, ...] = get_args(ReasoningPlace)
 
 
 @dataclass(frozen=True)
-class Dialect:
+class InputStyle:
+    """The points on which templates disagree about their input. The defaults suit most."""
+
     wants_parts: bool = False
     """Content must be a list of parts, even where it is only text."""
     image: str | None = None
@@ -45,7 +47,8 @@ class Dialect:
         return described if described or self.wants_tool_list else None
 
     def messages(self, messages: Sequence[Message]) -> list[Json]:
-        described, ids = [], dict[str, str]()
+        described = []
+        ids: dict[str, str] = {}
         for message in messages:
             if message.tool_calls:
                 ids = {call.id: self._id(call, at) for at, call in enumerate(message.tool_calls)}
@@ -63,7 +66,7 @@ class Dialect:
     def _tool(self, tool: Tool) -> Json:
         parameters = tool.parameters or {"type": "object", "properties": {}}
         for repair in self.schema_repairs:
-            parameters = repaired(parameters, repair)
+            parameters = _repaired(parameters, repair)
         function = {"name": tool.name, "description": tool.description, "parameters": parameters}
         return {"type": "function", "function": function}
 
@@ -73,11 +76,11 @@ class Dialect:
         if not (self.wants_parts or (self.image and message.images and message.role == "user")):
             return message.content
         parts: list[Json] = []
-        for at, text in enumerate(message.content.split(IMAGE)):
-            if at:  # the template's own placeholder is then found by the mark after it
-                parts.append({"type": "image"})
-            if text or at or not message.images:
-                parts.append({"type": "text", "text": IMAGE * bool(at) + text})
+        first, *after_images = message.content.split(IMAGE)
+        if first or not message.images:
+            parts.append({"type": "text", "text": first})
+        for text in after_images:  # the core's placeholder shows where the template's own ends
+            parts += [{"type": "image"}, {"type": "text", "text": IMAGE + text}]
         return parts
 
     def _reasoning(self, message: Message, content: object) -> Json:
@@ -112,7 +115,7 @@ class Dialect:
 
 
 class _MarkedText(str):
-    """Some templates print lists as Python does, which would spell the invisible marks out."""
+    """A string whose repr keeps the tokenizer's invisible marks, as some templates print lists."""
 
     __slots__ = ()
 
@@ -130,3 +133,48 @@ def _keeping_marks(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_keeping_marks, value))
     return _MarkedText(value) if isinstance(value, str) and not value.isascii() else value
+
+
+def _repaired(value: Any, repair: SchemaRepair) -> Any:
+    """The value, with every object in it _repaired."""
+    if isinstance(value, list):
+        return [_repaired(item, repair) for item in value]
+    if isinstance(value, dict):
+        return repair({key: _repaired(item, repair) for key, item in value.items()})
+    return value
+
+
+def _type_lists_as_unions(node: Json) -> Json:
+    if isinstance(node.get("type"), list):
+        node["anyOf"] = [{"type": kind} for kind in node.pop("type")]
+    return node
+
+
+def _defaults_as_text(node: Json) -> Json:
+    has_choices = any(isinstance(node.get(key), list) for key in ("enum", "oneOf"))
+    if has_choices and not isinstance(node.get("default", ""), str):
+        node["default"] = json.dumps(node["default"], ensure_ascii=False)
+    return node
+
+
+def _with_descriptions(node: Json) -> Json:
+    if node.get("type") == "object" and isinstance(node.get("properties"), dict):
+        for member in node["properties"].values():
+            if isinstance(member, dict):
+                member.setdefault("description", "")
+    return node
+
+
+def _with_additional_properties(node: Json) -> Json:
+    if node.get("type") == "object" and "description" in node:
+        node.setdefault("additionalProperties", {})
+    return node
+
+
+SCHEMA_REPAIRS: list[tuple[SchemaRepair, Json]] = [
+    (_with_descriptions, {"type": "string"}),
+    (_type_lists_as_unions, {"type": ["string", "null"], "description": "Any."}),
+    (_defaults_as_text, {"type": "integer", "enum": [1], "default": 1, "description": "Any."}),
+    (_with_additional_properties, {"type": "object", "description": "Any."}),
+]
+"""Each repair, and the schema of an argument on which a template fails if it needs that repair."""
