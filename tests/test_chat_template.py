@@ -12,7 +12,7 @@ from booster_core import (
     Vocabulary,
 )
 from booster_core._contracts.components import TemplateAbilities
-from booster_core._text.tokenizer import Tokenizer, unquote
+from booster_core._text.tokenizer import Tokenizer, unescape
 from booster_prompt_chat_template import chat_template
 from booster_prompt_chat_template.chat_template import ChatTemplate, ChatTemplateOptions, Inspector
 from support.assets import llama_cpp_models
@@ -31,7 +31,7 @@ def render(source, *turns, given=None):
     options = ChatTemplateOptions(template=given)
     template = ChatTemplate(PromptFormatSetup(file=file, vocabulary=VOCABULARY, options=options))
     messages = [Message(role=r, content=Tokenizer(VOCABULARY).escape(text)) for r, text in turns]
-    return unquote(template.render(Chat(messages=messages)).text)
+    return unescape(template.render(Chat(messages=messages)).text)
 
 
 def test_real_templates_render_as_in_transformers():

@@ -21,7 +21,7 @@ from booster_core import (
     load_backend,
 )
 from booster_core._engine.presets import with_defaults
-from booster_core._text.infill import find_markers
+from booster_core._text.infill import find_infill_tokens
 from support import random_transformers
 from support.core import open_store
 from support.logits import TOKENS, error, feed, llamacpp
@@ -252,5 +252,5 @@ def test_a_suffix_goes_between_the_models_own_markers(tiny, tmp_path, monkeypatc
 )
 def test_real_vocabularies_show_their_markers(name, first):
     pieces = vocabulary(name).pieces
-    markers = find_markers(pieces)
+    markers = find_infill_tokens(pieces)
     assert (markers and pieces[markers[0]].decode()) == first

@@ -8,7 +8,7 @@ import pytest
 
 from booster_core import InvalidRequest, ModelSettings, SyncEngine
 from booster_core._text import normalization
-from booster_core._text.tokenizer import Tokenizer, unquote
+from booster_core._text.tokenizer import Tokenizer, unescape
 from booster_grammar_llguidance.engine import LlguidanceEngine
 from support.gguf_edits import copy_gguf
 from support.scripted import Scripted, with_controls
@@ -63,7 +63,7 @@ def test_ordinary_text_gets_the_ids_of_the_whole_prompt(name):
     for _ in range(200):
         text = "".join(rng.choices(bits, k=8))
         rendered = template.format(escaped(tokenizer, text))
-        assert unquote(rendered) == template.format(text)
+        assert unescape(rendered) == template.format(text)
         assert tokenizer.encode_rendered(rendered) == tokenizer.encode(template.format(text))
 
 
@@ -135,7 +135,7 @@ def test_normalizing_a_users_text_neither_makes_a_marker_nor_breaks_one(typed):
 
 def test_decomposed_text_can_still_be_forced_exactly():
     tokenizer, text = normalizing(), "cafe\u0301"
-    output_format = Scripted(tokenizer.vocabulary, "").planner.output
+    output_format = Scripted(tokenizer.vocabulary, "").preparer.output_format
     assert tokenizer.decode(LlguidanceEngine(tokenizer, output_format).encode(text)) == text
 
 

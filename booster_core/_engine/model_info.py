@@ -13,7 +13,7 @@ from .._contracts.request import Sampling
 from .._hooks.registry import Plugins
 from .._models.files import read_model_file
 from .._models.sampling import suggested_sampling
-from .._text.infill import find_markers
+from .._text.infill import find_infill_tokens
 from .file_watch import FileWatch
 from .model_directory import ServedModel, as_stored_model
 
@@ -82,7 +82,7 @@ class ModelDescriber:
         takes_suffix = False
         with suppress(TypeError, AttributeError):  # a damaged vocabulary is reported at load
             takes_suffix = bool(
-                find_markers(file.read_tokenizer().get("tokenizer.ggml.tokens", ()))
+                find_infill_tokens(file.read_tokenizer().get("tokenizer.ggml.tokens", ()))
             )
         inspector: TemplateInspector = self._plugins.component("template_inspector")
         template = inspector.abilities(file.metadata, model.pods[0].prompt_options.get("template"))

@@ -10,7 +10,7 @@ from .._contracts.prompt_format import Chat, Prompt, PromptFormat
 from .._contracts.request import GenerateRequest
 from . import generic_tools, tool_history
 from .output_format import OutputFormat, ReasoningTags, TurnStart
-from .tokenizer import IMAGE, Tokenizer, unquote
+from .tokenizer import IMAGE, Tokenizer, unescape
 
 _PROBE_QUESTION = Message(role="user", content="probe0")
 
@@ -105,7 +105,7 @@ class ChatRenderer:
                 added += headers[0]
             elif not added and text[0] != " ":
                 added = self._space_before_answer
-            return added + text, TurnStart("answer", text=unquote(text))
+            return added + text, TurnStart("answer", text=unescape(text))
         if added:
             return added, TurnStart("between")
         # Where parts have headers, the tag that closes reasoning may also end any other message.
@@ -142,5 +142,5 @@ def _continue_tagged(text: str, tags: ReasoningTags, *, is_open: bool) -> tuple[
     reasoning, closing_tag, answer = text.removeprefix(tags.start).partition(tags.end)
     added = text.removeprefix(tags.start) if is_open else text
     if closing_tag:
-        return added, TurnStart("answer", text=unquote(answer.lstrip()))
+        return added, TurnStart("answer", text=unescape(answer.lstrip()))
     return added, TurnStart("reasoning", open_tags=tags, has_reasoned=bool(reasoning.strip()))

@@ -17,7 +17,7 @@ _FAMILIES = [
 ]
 
 
-def find_markers(pieces: Sequence[bytes]) -> tuple[int, ...] | None:
+def find_infill_tokens(pieces: Sequence[bytes]) -> tuple[int, ...] | None:
     """In `pieces`, a space may also be spelt as SentencePiece's `▁`."""
     ids = {
         piece.decode(errors="replace").replace("▁", " "): token

@@ -11,7 +11,7 @@ from .tokenizer import Tokenizer
 _GUESSED_CHARACTERS_PER_TOKEN = 8
 
 
-class Passages:
+class PassageBuilder:
     """Tokenizes the inputs for one embedding or reranking model, and fits them to its context."""
 
     def __init__(self, encoder: Encoder, context: int, *, nfc: bool = False) -> None:

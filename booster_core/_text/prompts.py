@@ -98,4 +98,4 @@ class PromptBuilder:
 
     @cached_property
     def _infill_tokens(self) -> tuple[int, ...] | None:
-        return infill.find_markers(self._tokenizer.vocabulary.pieces)
+        return infill.find_infill_tokens(self._tokenizer.vocabulary.pieces)

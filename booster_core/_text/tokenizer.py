@@ -137,7 +137,7 @@ class Tokenizer:
 
     def encode_rendered(self, text: str, *, midway: bool = False) -> list[int]:
         """The ids of a prompt made from escaped texts. With `midway`, it continues other text."""
-        parts = [unquote(part) for part in text.split(_MARK)]
+        parts = [unescape(part) for part in text.split(_MARK)]
         text = "".join(parts)
         marks = accumulate(map(len, parts[:-1]))
         cuts = [at for at in marks if at and self._special.match(text, at - 1)]
@@ -223,7 +223,7 @@ class Tokenizer:
         return b"".join(self.vocabulary.pieces[token] for token in tokens)
 
 
-def unquote(text: str) -> str:
+def unescape(text: str) -> str:
     """The text as it was before `Tokenizer.escape`."""
     text = text.replace(_MARK, "").replace(_ESCAPE + "m", _MARK).replace(_ESCAPE + "i", IMAGE)
     return text.replace(_ESCAPE + "e", _ESCAPE)

@@ -24,7 +24,7 @@ from .._models.backends import load_backend, start_backend, survey_backends
 from .._text.normalization import wants_nfc
 from .base_worker import BaseWorker
 from .encoder_worker import EncoderWorker
-from .planner import Planner
+from .preparer import RequestPreparer
 from .protocol import FLUSH_S, HEARTBEAT_ID, Load, LogForwarder, Pipe, SurveyBackends, heartbeat
 from .scheduler import Scheduler
 from .worker import Worker
@@ -137,11 +137,11 @@ def _load(
     stats = ModelStats(model=load.name, pod=load.pod, on_gpu=info.on_gpu, sequences=info.sequences)
     if isinstance(backend, Encoder):
         return EncoderWorker(stats, pipe, backend, info.context, nfc=wants_nfc(file.metadata)), info
-    planner = Planner(load.name, file, settings, backend, plugins)
+    preparer = RequestPreparer(load.name, file, settings, backend, plugins)
     drafters = _start_drafters(plugins, load, backend)
     scheduler = Scheduler(backend, drafters, open_prefix_store(backend))
-    info = replace(info, tool_format=planner.output.calls.name or settings.prompt_format)
-    return Worker(stats, pipe, scheduler, planner), info
+    info = replace(info, tool_format=preparer.output_format.calls.name or settings.prompt_format)
+    return Worker(stats, pipe, scheduler, preparer), info
 
 
 def _start_drafters(plugins: Plugins, load: Load, backend: Backend) -> dict[str, Drafter]:

@@ -11,7 +11,7 @@ from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequ
 from .._contracts.encoder import Encoder, Passage
 from .._contracts.engine import ModelStats
 from .._contracts.errors import BoosterError
-from .._text.passages import Passages
+from .._text.passages import PassageBuilder
 from .base_worker import BaseWorker
 from .fair_queue import FairQueue
 from .protocol import Ask, Cancel, Generate, Pipe, Watched
@@ -34,7 +34,7 @@ class EncoderWorker(BaseWorker):
     def __init__(
         self, stats: ModelStats, pipe: Pipe, encoder: Encoder, context: int, *, nfc: bool = False
     ) -> None:
-        self._passages = Passages(encoder, context, nfc=nfc)
+        self._passages = PassageBuilder(encoder, context, nfc=nfc)
         super().__init__(pipe, self._passages.tokenizer, self._passages.frame)
         self._totals = stats
         self._encoder = encoder

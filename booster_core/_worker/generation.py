@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class PreparedRequest:
     """A request that has been tokenized and has passed every check. Its choices share it."""
 
     request: GenerateRequest
@@ -36,10 +36,6 @@ class Plan:
     pickers: Sequence[Picker]
     arrived: float
 
-    @property
-    def text(self) -> str:
-        return self.prompt.text
-
 
 class Generation:
     """One choice of a request, as a job for the scheduler."""
@@ -48,7 +44,7 @@ class Generation:
         self,
         request: Hashable,
         origin: Origin,
-        prepared: Plan,
+        prepared: PreparedRequest,
         choice: int,
         emit: Callable[[Event | BoosterError], None],
     ) -> None:

@@ -1,4 +1,4 @@
-"""The worker of a model that generates: it plans requests, steps the scheduler and sends events."""
+"""The worker of a model that generates: it prepares requests, steps and sends events."""
 
 import logging
 import time
@@ -13,12 +13,12 @@ from .._contracts.events import Event, Finished, Reasoning, Started, Text, ToolC
 from .._contracts.prefix_store import Origin
 from .._contracts.request import GenerateRequest
 from .._text.images import check_images, has_images
-from .._text.tokenizer import unquote
+from .._text.tokenizer import unescape
 from .base_worker import BaseWorker
 from .fair_queue import FairPool
-from .generation import Generation, Plan
+from .generation import Generation, PreparedRequest
 from .origin import LiveOrigins
-from .planner import Planner
+from .preparer import RequestPreparer
 from .protocol import Ask, Cancel, Generate, Pipe, Watched
 from .scheduler import Scheduler
 
@@ -46,11 +46,11 @@ class Worker(BaseWorker):
     """Turns each request into one Generation for each choice, and runs the scheduler on them."""
 
     def __init__(
-        self, stats: ModelStats, pipe: Pipe, scheduler: Scheduler, planner: Planner
+        self, stats: ModelStats, pipe: Pipe, scheduler: Scheduler, preparer: RequestPreparer
     ) -> None:
-        super().__init__(pipe, planner.tokenizer, planner.tokenizer.with_bos)
+        super().__init__(pipe, preparer.tokenizer, preparer.tokenizer.with_bos)
         self._initial_stats = stats
-        self._planner = planner
+        self._preparer = preparer
         self._scheduler = scheduler
         self._store = scheduler.cache.store
         self._origins = LiveOrigins()
@@ -83,7 +83,7 @@ class Worker(BaseWorker):
             except Empty:
                 with Watched():
                     if timeout_s == _BEFORE_INDEXING_S:
-                        self._planner.forms.grammars.prepare()
+                        self._preparer.grammar_engine.warm_up()
                         timeout_s = None
                     elif self._store and self._store.save_ahead(busy=False):
                         timeout_s = _BETWEEN_PARTS_S
@@ -119,24 +119,25 @@ class Worker(BaseWorker):
 
     def _examine(self, question: str, request: GenerateRequest) -> int | None:
         if question == "count":
-            return self._planner.prompts.count(request)
+            return self._preparer.prompts.count(request)
         if question == "check_images":
             check_images(request)
         else:
-            self._planner.plan(request, arrived=0.0)
+            self._preparer.prepare(request, arrived=0.0)
         return None
 
     def _prepare(self, call: _Call, request: GenerateRequest, arrived: float) -> None:
-        plan = self._planner.plan(request, arrived)
+        prepared = self._preparer.prepare(request, arrived)
         if logger.isEnabledFor(logging.DEBUG):
-            logger.debug("%s, request %d: prompt %r", plan.model, call.id, unquote(plan.text))
-        self._inbox.put(partial(self._submit, call, plan))
+            text = unescape(prepared.prompt.text)
+            logger.debug("%s, request %d: prompt %r", prepared.model, call.id, text)
+        self._inbox.put(partial(self._submit, call, prepared))
 
-    def _submit(self, call: _Call, plan: Plan) -> None:
+    def _submit(self, call: _Call, prepared: PreparedRequest) -> None:
         if call.id in self._open_calls:
             emit = partial(self._emit, call)
-            for choice in range(plan.request.n):
-                self._scheduler.submit(Generation(call.id, call.origin, plan, choice, emit))
+            for choice in range(prepared.request.n):
+                self._scheduler.submit(Generation(call.id, call.origin, prepared, choice, emit))
 
     def _emit(self, call: _Call, event: Event | BoosterError) -> None:
         if isinstance(event, Text | Reasoning | ToolCallPart):

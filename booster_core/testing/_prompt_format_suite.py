@@ -20,7 +20,7 @@ from .._text.chat_renderer import ChatRenderer
 from .._text.output_format import OutputFormat, TurnStart
 from .._text.output_parser import OutputSpec
 from .._text.structured_output import RequestGrammars
-from .._text.tokenizer import TokenizedPrompt, Tokenizer, unquote
+from .._text.tokenizer import TokenizedPrompt, Tokenizer, unescape
 from ._script import read_back
 from ._suite import Suite, fail, require, unfailing
 from ._vocabulary import read_vocabulary
@@ -99,8 +99,8 @@ class _Renderer:
 
     def turn_as_rendered(self, turn: Message, *later: Message) -> str:
         """What a history with this turn has, after the prompt that the model wrote it for."""
-        asked = unquote(self.accepted(_LOOP[:1], tools=(_TOOL,)).text)
-        whole = unquote(self.accepted((_LOOP[0], turn, *later), tools=(_TOOL,)).text)
+        asked = unescape(self.accepted(_LOOP[:1], tools=(_TOOL,)).text)
+        whole = unescape(self.accepted((_LOOP[0], turn, *later), tools=(_TOOL,)).text)
         asked, whole = (text.partition(_LOOP[0].content)[2] for text in (asked, whole))
         return _after_common_prefix(whole, asked).partition(later[0].content)[0]
 
@@ -181,7 +181,7 @@ class PromptFormatSuite(Suite):
 
     def test_what_users_type_is_not_read_as_a_template(self, _renderer: _Renderer) -> None:
         typed = r' {0} {user} {{ 1 + 1 }} {% if %} %s $x \1 \n "é" <b> & 世界'
-        text = unquote(_renderer.accepted(_turns("user assistant user", typed)).text)
+        text = unescape(_renderer.accepted(_turns("user assistant user", typed)).text)
         require(
             all(f"Text{at}{typed}." in text for at in range(3)),
             f"Messages that end in {typed!r} became {text!r}. Copy each text as it is: do not "

@@ -89,7 +89,7 @@ def test_a_compiled_grammar_is_kept_for_its_tenant_alone():
 
     def compilations_after(tenant):
         model.plan(constraint=Constraint(regex="a+"), tools=[Tool(name="f")], tenant=tenant)
-        return model.planner.grammars._cached_grammar.cache_info().misses
+        return model.preparer.grammar_engine._cached_grammar.cache_info().misses
 
     assert list(map(compilations_after, ["ann", "ann", "bob"])) == [2, 2, 4]
 

@@ -10,7 +10,7 @@ import pytest
 from booster_core import GenerateRequest, Message, PromptFormatSetup, Tool, ToolCall, Vocabulary
 from booster_core._text.chat_renderer import ChatRenderer
 from booster_core._text.output_format import OutputFormat
-from booster_core._text.tokenizer import Tokenizer, unquote
+from booster_core._text.tokenizer import Tokenizer, unescape
 from booster_prompt_chat_template.chat_template import ChatTemplate, ChatTemplateOptions
 from support.real_templates import names
 from support.scripted import template
@@ -38,7 +38,7 @@ def renderer(name):
 
     def render(messages, **fields):
         read = chats.prepare(GenerateRequest(messages=messages, **fields))
-        return unquote(chats.render(read, read.chat.messages)[0].text)
+        return unescape(chats.render(read, read.chat.messages)[0].text)
 
     return render
 

@@ -10,9 +10,9 @@ import numpy as np
 from booster_core import Answer, BoosterError, GenerateRequest, Limits, ModelSettings, Sampling
 from booster_core._contracts.prefix_store import Origin
 from booster_core._hooks.registry import Plugins
-from booster_core._text.tokenizer import unquote
+from booster_core._text.tokenizer import unescape
 from booster_core._worker.generation import Generation
-from booster_core._worker.planner import Planner
+from booster_core._worker.preparer import RequestPreparer
 from support.assets import llama_cpp_models
 from support.vocabularies import vocabulary
 
@@ -63,7 +63,7 @@ class Scripted:
         limits = Limits(context=100_000, cache_tokens=100_000)
         backend = SimpleNamespace(vocabulary=vocabulary, limits=limits)
         settings = ModelSettings(model="scripted", **settings)
-        self.planner = Planner("scripted", file, settings, backend, Plugins())
+        self.preparer = RequestPreparer("scripted", file, settings, backend, Plugins())
         self._ids = {piece: token for token, piece in enumerate(vocabulary.pieces)}
         controls = [vocabulary.pieces[token] for token in vocabulary.control_tokens]
         self._control = re.compile(b"|".join(map(re.escape, filter(None, controls))) or b"(?!)")
@@ -72,10 +72,10 @@ class Scripted:
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
         fields = {"max_tokens": 400, "sampling": Sampling(temperature=0), **fields}
-        return self.planner.plan(GenerateRequest(messages=messages, **fields), 0.0)
+        return self.preparer.prepare(GenerateRequest(messages=messages, **fields), 0.0)
 
     def prompt(self, messages, **fields):
-        return unquote(self.plan(messages, **fields).prompt.text)
+        return unescape(self.plan(messages, **fields).prompt.text)
 
     def run(self, script, messages="Go.", rng=None, **fields):
         """The model likes the longest token that goes on with the script, or with `rng` any.

@@ -6,7 +6,6 @@ This runs on side threads, so that a long prompt or a large schema never delays 
 import threading
 from collections.abc import Sequence
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -29,7 +28,7 @@ from .._text.output_parser import OutputSpec
 from .._text.prompts import PromptBuilder
 from .._text.structured_output import RequestGrammars, needs_grammars
 from .._text.tokenizer import Tokenizer
-from .generation import Plan
+from .generation import PreparedRequest
 
 # Clients send these values out of habit. They have no effect, so no sampler need honour them.
 _NEUTRAL_VALUES: dict[str, tuple[float, ...]] = {
@@ -44,7 +43,7 @@ _NEUTRAL_VALUES: dict[str, tuple[float, ...]] = {
 }
 
 
-class Planner:
+class RequestPreparer:
     """Holds one model's prompt format, tokenizer, grammar engine and samplers."""
 
     def __init__(
@@ -61,40 +60,40 @@ class Planner:
         options = offer.parse_options(settings.prompt_options)
         setup = PromptFormatSetup(file=file, vocabulary=vocabulary, options=options)
         prompt_format = offer.factory(setup)
-        self.output = output = OutputFormat(prompt_format, vocabulary)
-        self.tokenizer = Tokenizer(vocabulary, output.markup, nfc=wants_nfc(file.metadata))
+        self.output_format = output = OutputFormat(prompt_format, vocabulary)
+        tokenizer = Tokenizer(vocabulary, output.markup, nfc=wants_nfc(file.metadata))
+        self.tokenizer = tokenizer
         self.prompts = PromptBuilder(
             settings,
             backend.limits.context,
-            self.tokenizer,
-            ChatRenderer(prompt_format, output, self.tokenizer, wording_for(file.parameters)),
+            tokenizer,
+            ChatRenderer(prompt_format, output, tokenizer, wording_for(file.parameters)),
             backend if isinstance(backend, Seeing) else None,
             _why_no_images(file, settings, plugins),
         )
-        self.grammars: GrammarEngine = plugins.component("grammar_engine", self.tokenizer, output)
-        self.forms = SimpleNamespace(grammars=SimpleNamespace(prepare=self.grammars.warm_up))
+        self.grammar_engine: GrammarEngine = plugins.component("grammar_engine", tokenizer, output)
         self._samplers: dict[str, Sampler] = {}  # each is made when it is first used
         self._samplers_lock = threading.Lock()
         try:  # default sampling settings that no request could use should fail the load
             sampling = merge_sampling(Sampling(), settings, Sampling(), Sampling())
-            self.plan(GenerateRequest(prompt_tokens=(0,), sampling=sampling), arrived=0.0)
+            self.prepare(GenerateRequest(prompt_tokens=(0,), sampling=sampling), arrived=0.0)
         except InvalidRequest as error:
             raise InvalidSettings(str(error)) from None
 
-    def plan(self, request: GenerateRequest, arrived: float) -> Plan:
+    def prepare(self, request: GenerateRequest, arrived: float) -> PreparedRequest:
         """Raises InvalidRequest for every fault that can be known before generating."""
         prompt, max_tokens = self.prompts.build(request)
         bias = request.sampling.logit_bias or {}
         self.tokenizer.check(bias, "sampling.logit_bias")
         bias = bias | dict.fromkeys(self.tokenizer.vocabulary.banned_tokens, -np.inf)
-        spec = OutputSpec(self.output, request, prompt)
+        spec = OutputSpec(self.output_format, request, prompt)
         grammars = None
         if needs_grammars(request, spec):
             strict = self._settings.strict_tools
-            grammars = RequestGrammars(self.grammars, request, spec, strict=strict)
+            grammars = RequestGrammars(self.grammar_engine, request, spec, strict=strict)
         # Samplers see only real ids, and not the negative stand-ins for image tokens.
         ids = [token for token in prompt.tokens if token >= 0] if prompt.media else prompt.tokens
-        return Plan(
+        return PreparedRequest(
             request=request,
             model=self._name,
             prompt=prompt,
