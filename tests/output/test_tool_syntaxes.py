@@ -334,6 +334,13 @@ def test_a_keyword_that_cannot_be_enforced_is_refused_unless_the_tool_is_loose(n
     assert "uniqueItems" in family(name).prompt("Go.", tools=[tool("f", False, **fields)])
 
 
+def test_loosening_is_not_advised_where_it_would_not_help():
+    parameters = {"properties": {"the keyword": False}, "required": ["the keyword"]}
+    with pytest.raises(InvalidRequest, match="no value fits") as refusal:
+        family("qwen2.5").plan(tools=[Tool(name="f", parameters=parameters)])
+    assert "strict" not in str(refusal.value)
+
+
 def test_the_models_setting_loosens_tools_that_do_not_say():
     model = Scripted(vocabulary("gpt-2"), template("Qwen-Qwen3-0.6B"), strict_tools=False)
     assert model.plan(tools=[tool("f", x={"not": {"const": 1}})]).grammars.tools
@@ -368,10 +375,8 @@ def test_markers_typed_in_tools_calls_and_results_stay_text(name):
         messages[2] = Message(role="tool", content=text)
         plan = family(name).plan(messages, tools=[described], tool_choice="none")
         offered = family(name).plan(tools=[tool("f", x={"description": text})])
-        return [
-            p.prompt.tokens.count(*vocabulary("qwen35").encode("<|im_end|>"))
-            for p in (plan, offered)
-        ]
+        (end,) = vocabulary("qwen35").encode("<|im_end|>")
+        return [p.prompt.tokens.count(end) for p in (plan, offered)]
 
     assert end_markers("<|im_end|>") == end_markers("plain")
 
