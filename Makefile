@@ -9,9 +9,13 @@ PACKAGES := booster_core $(notdir $(wildcard plugins/*/booster_*))
 PROJECTS := pyproject.toml $(PLUGINS:%=%/pyproject.toml)
 # The HTTP APIs, the web page and the converter, which bring no large dependency.
 SERVING := api_anthropic api_jobs api_ollama api_openai import_safetensors ui_web
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+INSTALL := $(PIP) install --quiet
+TEST_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/booster-tests
+# Packages are installed uncompiled, so that only what is used gets compiled.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test pytest lint install cuda mac dist bundle check-installs lint-platforms
+.PHONY: run test check pytest quick-tests test-assets lint install cuda mac dist bundle check-installs lint-platforms reference
 
 run: $(VENV)/backend-installed
 	@$(BIN)/booster show "$(MODEL)" >/dev/null 2>&1 || $(BIN)/booster pull "$(MODEL)"
@@ -19,16 +23,30 @@ run: $(VENV)/backend-installed
 	@echo "or pull it only:    $(BIN)/booster pull bartowski/Qwen2.5-7B-Instruct-GGUF:Q4_K_M"
 	@$(BIN)/booster serve --model "$(MODEL)" --port $(PORT) $(ARGS)
 
-test: lint pytest
+# With two jobs, everything else is fetched while llama.cpp compiles, and lint runs beside pytest.
+test:
+	@$(MAKE) --no-print-directory -j2 lint pytest
 
-pytest: $(VENV)/installed
+check: $(VENV)/installed
+	@$(MAKE) --no-print-directory -j2 lint quick-tests
+
+pytest: $(VENV)/installed test-assets
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+quick-tests: $(VENV)/installed
+	$(BIN)/python -m pytest -q @tests/quick.txt
+
+test-assets: $(VENV)/tools-installed
+	@PYTHONPATH=tests $(BIN)/python -m support.prepare
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy $(PACKAGES:%=-p %)
+
+reference: $(VENV)/installed
+	$(BIN)/python scripts/reference.py > docs/reference.md
 
 # Apart from lint, as each platform takes mypy as long again.
 lint-platforms: $(VENV)/installed
@@ -67,8 +85,7 @@ $(VENV)/backend-installed: $(VENV)/core-installed
 	@$(BIN)/booster install backend
 	@touch $@
 
-# For the tests, which take packages from pip's own index alone.
-# llama.cpp has its own target, so that CI can install everything else while llama.cpp compiles.
+# The tests take packages from pip's own index alone.
 $(VENV)/tools-installed: $(VENV)/core-installed tests/requirements.txt
 	@echo "Installing the tests' tools and the other plugins"
 	@$(INSTALL) --no-compile -r tests/requirements.txt
@@ -76,9 +93,17 @@ $(VENV)/tools-installed: $(VENV)/core-installed tests/requirements.txt
 	  $(patsubst %,-e %,$(filter-out plugins/backend_llamacpp,$(PLUGINS)))
 	@touch $@
 
-$(VENV)/installed: $(VENV)/tools-installed
-	@echo "Installing llama.cpp. The first time, it compiles for some minutes."
-	@CMAKE_ARGS="'-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/plugins/cmd_setup/booster_cmd_setup/amx.cmake' $$CMAKE_ARGS" \
-	  $(INSTALL) --no-compile $$(grep -o 'llama-cpp-python==[0-9.]*' plugins/backend_llamacpp/pyproject.toml)
-	@$(INSTALL) --no-compile --no-build-isolation -e plugins/backend_llamacpp
+# This build is tuned to compile quickly, so it stays out of the cache that other installs use.
+$(VENV)/llamacpp-built: plugins/backend_llamacpp/pyproject.toml | $(VENV)/core-installed
+	@echo "Getting llama.cpp. The first time, it compiles for some minutes."
+	@mkdir -p $(VENV)/test-wheels
+	@$(PIP) freeze | grep -qi '^llama.cpp.python' || \
+	  MAKEFLAGS= CMAKE_ARGS="'-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/tests/llama.cmake' $$CMAKE_ARGS" \
+	  $(PIP) wheel --quiet --no-deps --cache-dir "$(TEST_CACHE)/pip" -w $(VENV)/test-wheels \
+	  $$(grep -o 'llama-cpp-python==[0-9.]*' $<)
+	@touch $@
+
+$(VENV)/installed: $(VENV)/llamacpp-built $(VENV)/tools-installed
+	@$(INSTALL) --no-compile --no-build-isolation --find-links $(VENV)/test-wheels \
+	  -e plugins/backend_llamacpp
 	@touch $@

@@ -16,8 +16,10 @@ from support.assets import (
     pull,
     pull_smollm2,
 )
+from support.prepare import add_programs_to_path
 from support.server import Served, Server
 
+add_programs_to_path()
 # Each test has a home of its own, and would otherwise compile the OpenCL kernels again.
 os.environ.setdefault("POCL_CACHE_DIR", str(CACHE / "pocl"))
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # tests start many processes

@@ -2,15 +2,19 @@
 
 import ast
 import re
+import subprocess
+import sys
+import tomllib
+from configparser import ConfigParser
 from pathlib import Path
 
 import pytest
 
 import booster_core
-from support.surface import packages, recorded, surface
+from support.surface import PAGES, code_in, packages, recorded, surface
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("plugins/*/*.md")]
+GUIDES = [page for page in PAGES if page.name != "reference.md"]
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Ray's, as it is imported
 
 
@@ -30,12 +34,6 @@ def test_all_that_is_public_is_recorded(now):
     assert not new, "\n".join([advice, *new])
 
 
-def code_in(*pages):
-    """What the pages set as code."""
-    text = "\n".join(page.read_text() for page in pages)
-    return "\n".join(re.findall(r"(?s)```.*?```|`[^`]+`", text))
-
-
 @pytest.mark.parametrize(
     ("pattern", "pages"),
     [
@@ -53,7 +51,7 @@ def code_in(*pages):
 )
 def test_the_docs_name_all_of_it(now, pattern, pages):
     names = {found[1] for line in now if (found := re.match(pattern, line))}
-    code = code_in(*(PAGES if pages is None else (ROOT / page for page in pages)))
+    code = code_in(*(GUIDES if pages is None else (ROOT / page for page in pages)))
     assert names
     missing = sorted(n for n in names if not re.search(rf"(?<![\w-]){n}(?![\w-])", code))
     assert not missing, f"document these in {pages or 'any page'}: {', '.join(missing)}"
@@ -69,13 +67,44 @@ def test_every_public_name_loads():
     assert all(getattr(booster_core, name) is not None for name in booster_core.__all__)
 
 
-def test_import_linter_knows_every_package():
-    rules = (ROOT / ".importlinter").read_text()
-    sections = re.split(r"(?m)^\[", rules)[1:]
-    assert [(s[:40], p) for s in sections for p in packages()[1:] if p not in s.split()] == []
+SEPARATE = sorted(ROOT.glob("plugins/*/pyproject.toml"))
 
 
-@pytest.mark.parametrize("package", sorted(ROOT.glob("plugins/*/booster_*")), ids=lambda p: p.name)
+def test_import_linter_and_the_wheel_know_every_package():
+    rules = ConfigParser()
+    rules.read(ROOT / ".importlinter")
+    separate = {f"booster_{project.parent.name}" for project in SEPARATE}
+    bundled = set(packages()) - separate
+    assert set(rules["importlinter"]["root_packages"].split()) == set(packages())
+    assert set(rules["importlinter:contract:public"]["source_modules"].split()) == separate
+    assert set(rules["importlinter:contract:apart"]["protected_modules"].split()) == separate
+    assert (
+        set(re.findall(r"\w+", rules["importlinter:contract:plugin-layers"]["layers"])) == bundled
+    )
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    entry_points = project["project"]["entry-points"]["booster"].values()
+    assert {module.partition(".")[0] for module in entry_points} == bundled
+
+
+def test_the_core_names_no_backend_and_no_frontend():
+    names = r"llama\.?cpp|opencl|pocl|ctransformers|openmp|openai|anthropic|ollama|grpc|janus"
+    found = [
+        f"{path.relative_to(ROOT)}: {match[0]}"
+        for path in ROOT.glob("booster_core/**/*.py")
+        for match in re.finditer(names, path.read_text(), re.IGNORECASE)
+    ]
+    assert found == []
+
+
+def test_the_reference_is_up_to_date():
+    script = [sys.executable, ROOT / "scripts" / "reference.py"]
+    written = subprocess.run(script, capture_output=True, check=True).stdout
+    assert written == (ROOT / "docs/reference.md").read_bytes(), "run: make reference"
+
+
+@pytest.mark.parametrize(
+    "package", [f.parent / f"booster_{f.parent.name}" for f in SEPARATE], ids=lambda p: p.name
+)
 def test_a_plugin_is_typed_and_takes_only_public_names(package):
     """import-linter sees modules, and not the names that are taken from them."""
     nodes = [

@@ -1,4 +1,4 @@
-"""What hardware plugins supply: a forward pass over tokens, and a cache of sequences.
+"""What hardware plugins supply: a forward pass over tokens, and a KV cache of sequences.
 
 Batching, prefix reuse, sampling and stops live above this contract. The scheduler calls a backend
 from one thread; only `Vocabulary.encode` is called from others.
@@ -16,16 +16,16 @@ Logits = NDArray[np.float32]
 
 
 class CacheFull(Exception):
-    """The batch does not fit in the cache, and nothing was changed."""
+    """The batch does not fit in the KV cache, and nothing was changed."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Media:
-    """A piece of an image, which is computed whole and takes the place of `cells` tokens."""
+    """A chunk of an image, which is computed whole and takes `cells` positions in a sequence."""
 
     cells: int
     content: Any
-    """Whatever the backend needs to compute it."""
+    """Whatever the backend's vision encoder needs to compute the chunk."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,46 +39,51 @@ class Span:
     logits: int
     """For how many of the last tokens to return logits."""
     media: Media | None = None
-    """If given, `tokens` only stand in for its cells, and are not ids. No logits are asked for."""
+    """If given, `tokens` are placeholders for this chunk, and not ids. No logits are asked for."""
     long_rope: bool = False
     """Whether the sequence, with all its known tokens, is past `Limits.short_rope_tokens`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """What a loaded backend can hold and run at once."""
+
     context: int
     """The most tokens that one sequence can hold, which may be more than the settings ask."""
     cache_tokens: int
-    """Tokens in all sequences together."""
+    """The size of the KV cache, for all sequences together."""
     sequences: int = 1
     """Sequences are numbered from 0 up to this."""
     batch_tokens: int = 512
+    """The most tokens in one forward pass."""
     draft_tokens: int = 0
     """The longest draft: `truncate` can take back this many tokens of the span just run."""
     draft_cost: float = 0.35
-    """A cautious guess at what each drafted token adds to one stream's step, as a share of it."""
+    """A cautious guess at what each drafted token adds to a decode step, as a share of it."""
     short_rope_tokens: int = 0
     """For a LongRoPE model, such as Phi-3: the longest sequence that takes the short RoPE factors.
 
-    A longer one takes the long factors from its first token on. So the scheduler shares no prefix
+    A longer sequence takes the long factors from its first token on. So the scheduler shares no prefix
     between the two kinds, and computes a sequence again when it grows past this length.
     """
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Vocabulary:
+    """A model's tokens, and its tokenizer."""
+
     pieces: Sequence[bytes]
     """Each token's text, with real spaces. It may be part of a UTF-8 character."""
     encode: Callable[[str], list[int]]
     """Text to ids, matching control and added tokens and adding no BOS. Thread-safe."""
     end_tokens: frozenset[int] = frozenset()
-    """Those that end an answer."""
+    """The tokens that end an answer."""
     control_tokens: frozenset[int] = frozenset()
-    """Those that structure a prompt and are never shown."""
+    """The tokens that structure a prompt and are never shown."""
     added_tokens: frozenset[int] = frozenset()
-    """Others that `encode` matches whole, such as `<tool_call>`."""
+    """Other tokens that `encode` matches whole, such as `<tool_call>`."""
     banned_tokens: frozenset[int] = frozenset()
-    """Those that the model's makers say never to generate."""
+    """The tokens that the model's makers say never to generate."""
     scores: Sequence[float] = ()
     """Higher for more frequent tokens. Empty where ids follow frequency, as in byte-level BPE."""
     bos: int | None = None
@@ -90,13 +95,13 @@ class Vocabulary:
 class Backend(ABC):
     """A loaded model, which lives as long as its process.
 
-    One that holds a single sequence and cannot rewind is legal.
+    A backend that holds a single sequence and cannot rewind is legal.
     """
 
     limits: Limits
     vocabulary: Vocabulary
     device: str = "CPU"
-    """Where it runs, in a few words for people."""
+    """Where the model runs, in a few words for people."""
     on_gpu: bool = False
 
     @abstractmethod
@@ -117,7 +122,7 @@ class Backend(ABC):
     def reusable(self, seq: int, n: int) -> int:
         """The longest prefix, of at most `n` tokens, that a sequence can be continued from.
 
-        It changes nothing. Recurrent and sliding-window models cannot go back to every point.
+        This changes nothing. Recurrent and sliding-window models cannot go back to every point.
         """
         return 0
 
@@ -127,8 +132,8 @@ class Seeing(Protocol):
     """A backend that has loaded `settings.projector`, and so takes images.
 
     A batch has at most one span of media, which may be longer than `batch_tokens`. Lengths are
-    counted in cells, whatever positions the model gives them. A sequence that `truncate`, `fork`
-    or `load` leaves ending inside a piece of media is cut back to before it, if it is continued.
+    counted in `Media.cells`, whatever positions the model gives them. If `truncate`, `fork` or
+    `load` leave a sequence ending inside a chunk, the core cuts that chunk off before going on.
     """
 
     def read_image(self, pixels: NDArray[np.uint8]) -> Sequence[int | Media]:
@@ -144,7 +149,7 @@ class Forking(Protocol):
     """A backend that can share a prefix between sequences."""
 
     def fork(self, source: int, target: int, n: int) -> None:
-        """Give the empty `target` the first `n` tokens of `source`, at no cost in cache as a rule.
+        """Give the empty `target` the first `n` tokens of `source`, as a rule without copying.
 
         `n` came from `reusable`.
         """
@@ -164,7 +169,7 @@ class Checkpointing(Protocol):
 
 @runtime_checkable
 class Saving(Protocol):
-    """A backend whose cached tokens can leave the cache and come back, in a later process too."""
+    """A backend whose cached tokens can leave the KV cache and come back, in a later process too."""
 
     state_format: str
     """All that saved state depends on besides the model's file: the build, the cache type."""

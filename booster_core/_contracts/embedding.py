@@ -16,7 +16,7 @@ MAX_INPUTS = 2048
 
 
 class EmbedRequest(ModelRequest):
-    """Give `texts` or `tokens`. With no model named, the first that embeds is used."""
+    """Asks for the vectors of `texts` or `tokens`. The default model is the first embedder."""
 
     texts: tuple[str, ...] = Field(default=(), max_length=MAX_INPUTS, fail_fast=True)
     tokens: tuple[tuple[Int, ...], ...] = Field(default=(), max_length=MAX_INPUTS, fail_fast=True)
@@ -42,7 +42,7 @@ class EmbedRequest(ModelRequest):
 
 
 class RerankRequest(ModelRequest):
-    """With no model named, the first that reranks is used."""
+    """Asks how well each document answers a query. The default model is the first reranker."""
 
     query: str
     documents: tuple[str, ...] = Field(min_length=1, max_length=MAX_INPUTS, fail_fast=True)
@@ -52,6 +52,8 @@ class RerankRequest(ModelRequest):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Embeddings:
+    """The result of an EmbedRequest."""
+
     model: str
     vectors: NDArray[np.float32]
     """One row for each input."""
@@ -61,6 +63,8 @@ class Embeddings:
 
 @dataclass(frozen=True, kw_only=True)
 class Ranking:
+    """The result of a RerankRequest."""
+
     model: str
     scores: tuple[float, ...]
     """From 0 to 1, in the order of the documents."""

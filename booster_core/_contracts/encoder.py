@@ -16,7 +16,7 @@ class Passage:
 
     tokens: Sequence[int]
     first_segment: int
-    """How many of them belong to the first text of a pair. All, if there is no pair."""
+    """How many tokens belong to the first text of a pair. All, if there is no pair."""
 
 
 class Encoder(ABC):
@@ -36,7 +36,7 @@ class Encoder(ABC):
 
     @abstractmethod
     def encode(self, passages: Sequence[Passage]) -> NDArray[np.float32]:
-        """A row for each: its pooled vector, not normalized, or a reranker's score from 0 to 1.
+        """One row a passage: its pooled vector, not normalized, or a rerank score from 0 to 1.
 
         A passage longer than `batch_tokens` comes alone. An exception ends the worker.
         """

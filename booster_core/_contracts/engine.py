@@ -24,15 +24,15 @@ class Loaded:
     device: str
     on_gpu: bool
     context: int
-    """That of a request which names none."""
+    """The context of a request that names none."""
     longest_context: int
-    """The most that a request can name without a reload."""
+    """The longest context that a request can name without a reload."""
     cache_tokens: int
     sequences: int
     memory_bytes: int = 0
-    """An estimate, with the cache full."""
+    """The memory estimate, with the KV cache full."""
     gpu_bytes: int = 0
-    """The part of that which is in GPUs' own memory."""
+    """The part of `memory_bytes` that is in GPUs' own memory."""
     reason: str = ""
     """Why this backend and this device, in a line for people."""
     expires: float | None = None
@@ -45,11 +45,13 @@ class Loaded:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
+    """A model that requests may name, loaded or not."""
+
     name: str
     title: str
-    """Its name for people."""
+    """The model's name for people."""
     context: int
-    """Until it is loaded, the most that it may get."""
+    """Until the model is loaded, this is the most that it may get."""
     overflow: Overflow | None
     """None if its settings leave that to the caller."""
     created: int
@@ -74,13 +76,13 @@ class ModelInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelDetails:
-    """What takes reading a model's file."""
+    """The facts about a model that take reading its whole header."""
 
     info: ModelInfo
     metadata: Mapping[str, Any]
     """By GGUF key, without the vocabulary's arrays."""
     tensors: Mapping[str, tuple[str, tuple[int, ...]]]
-    """Each one's type and shape, with a row's length last."""
+    """Each tensor's type and shape, with a row's length last."""
     adapters: int
     takes_suffix: bool
     reasons: bool = False
@@ -89,7 +91,7 @@ class ModelDetails:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelFit:
-    """A model's least useful load, beside the main memory that unloading others would leave."""
+    """What a model needs for its smallest useful KV cache, and the memory that there is."""
 
     fits: bool
     needs_bytes: int = 0
@@ -97,7 +99,7 @@ class ModelFit:
     layers: int = 0
     gpu_layers: int = 0
     problem: str | None = None
-    """Why it cannot run at all."""
+    """Why the model cannot run at all."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,9 +115,9 @@ class ModelStats:
     steps: int = 0
     computed_tokens: int = 0
     prompt_tokens: int = 0
-    """Of each answer that has started."""
+    """The prompt tokens of all answers that have started."""
     cached_tokens: int = 0
-    """Those of them that were not computed again."""
+    """The prompt tokens that came from the prefix cache."""
     output_tokens: int = 0
     drafted_tokens: int = 0
     accepted_tokens: int = 0
@@ -130,7 +132,7 @@ class ModelStats:
     """How often its worker has died or hung, since the Engine started."""
     restarting: bool = False
     frozen: bool = False
-    """Its worker has shown no sign of life for ten seconds."""
+    """Whether its worker has made no progress for ten seconds."""
 
 
 class Engine(ABC):
@@ -208,7 +210,7 @@ class Engine(ABC):
 
     @abstractmethod
     async def describe(self, name: str | None = None) -> ModelDetails:
-        """As `model`, with more. Neither loads it."""
+        """As `model`, with the metadata and the tensors. Neither method loads the model."""
 
     @abstractmethod
     async def fit(self, name: str | None = None) -> ModelFit:

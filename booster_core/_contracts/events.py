@@ -38,7 +38,7 @@ class Logprob:
 
 @dataclass(frozen=True, kw_only=True)
 class Text:
-    """Whole characters, never part of a stop string."""
+    """The next piece of an answer's text. It holds whole characters, and no part of a stop."""
 
     choice: int
     text: str
@@ -55,7 +55,7 @@ class Reasoning:
 
 @dataclass(frozen=True, kw_only=True)
 class ToolCallPart:
-    """A call's first part has no arguments yet. Its last comes before the next call's first."""
+    """A piece of a tool call. A call's first part has no arguments, and calls do not interleave."""
 
     choice: int
     index: int
@@ -68,19 +68,25 @@ class ToolCallPart:
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:
+    """The token counts and the timings of one choice."""
+
     prompt_tokens: int
     cached_tokens: int
-    """Of the prompt tokens, those that were not computed again."""
+    """The prompt tokens that came from the prefix cache."""
     output_tokens: int
     queue_s: float
     prompt_s: float
+    """The time for prefill, up to the first token."""
     output_s: float
+    """The time for decoding."""
     reasoning_tokens: int = 0
-    """Of the output tokens, those of the reasoning."""
+    """The output tokens that were reasoning."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finished:
+    """The last event of a choice."""
+
     choice: int
     reason: Reason
     """With `length`, the text may fall short of its constraint, and the last call be unfinished."""
@@ -96,6 +102,8 @@ Event = Started | Reasoning | Text | ToolCallPart | Finished
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
+    """One of a request's `n` answers, whole."""
+
     text: str
     reason: Reason
     logprobs: tuple[Logprob, ...]
@@ -105,7 +113,7 @@ class Choice:
 
     @property
     def message(self) -> Message:
-        """As it goes into the conversation."""
+        """The answer as a message, to add to the conversation."""
         return Message(
             role="assistant",
             content=self.text,

@@ -62,9 +62,9 @@ class Preset(Data):
     """What a stored model adds to its weights. Requests and the server's settings override it."""
 
     system: str | None = None
-    """For conversations that do not begin with a system message."""
+    """The system text of conversations that do not begin with their own."""
     messages: tuple[Message, ...] = ()
-    """They go before each conversation, after its system message."""
+    """Example turns, which go before each conversation, after its system message."""
     sampling: Sampling = Sampling()
     stop: Stops = ()
     max_tokens: Int | None = Field(default=None, ge=1)
@@ -78,18 +78,18 @@ class Preset(Data):
 
 
 class Constraint(Data):
-    """The form that an answer must have. Give one of these."""
+    """An output constraint, which every token of the answer is held to. Give one field."""
 
     json_schema: JsonObject | None = None
     """`{"type": "object"}` is any JSON object, and `{}` any JSON at all."""
     regex: str | None = None
-    """It must match the whole answer."""
+    """A pattern that must match the whole answer."""
     choice: tuple[str, ...] | None = Field(default=None, min_length=1, fail_fast=True)
     grammar: str | None = None
     """GBNF, which starts at the rule `root`."""
 
     @model_validator(mode="after")
-    def _has_one_form(self) -> Self:
+    def _has_one_kind(self) -> Self:
         if sum(value is not None for _, value in self) != 1:
             raise ValueError("give exactly one of json_schema, regex, choice and grammar")
         return self
@@ -108,7 +108,7 @@ class ModelRequest(Data):
 
 
 class GenerateRequest(ModelRequest):
-    """Give one of `messages`, `prompt` and `prompt_tokens`."""
+    """Asks a model for text. Give one of `messages`, `prompt` and `prompt_tokens`."""
 
     messages: tuple[Message, ...] | None = Field(default=None, min_length=1, fail_fast=True)
     prompt: str | None = None

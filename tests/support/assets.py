@@ -25,6 +25,7 @@ RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 GRANITE = "ibm-granite/granite-4.0-350m"
 GRANITE_MOE = "ibm-granite/granite-3.1-1b-a400m-instruct"
+USUAL_MODELS = (SMOLLM2, MINILM, RERANKER, SMOLVLM, GRANITE)  # the others are for --long
 
 _LLAMA_CPP_PARTS = (
     "models/",
@@ -97,8 +98,3 @@ def picture(color, size=(64, 64), kind="PNG"):
     file = io.BytesIO()
     Image.new("RGB", size, color).save(file, kind)
     return file.getvalue()
-
-
-if __name__ == "__main__":
-    for repository in (SMOLLM2, MINILM, RERANKER, SMOLVLM, GRANITE):
-        original_folder(repository)

@@ -1,5 +1,7 @@
 """All that programs may rely on, as lines that stay true when something is added.
 
+Of the Python API, that is only the names and arguments which the user docs show.
+
 `python tests/support/surface.py` adds the new lines to tests/surface.txt, and never removes one.
 """
 
@@ -10,6 +12,7 @@ import re
 import sys
 import tomllib
 import typing
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -18,6 +21,7 @@ from pydantic import BaseModel
 
 ROOT = Path(__file__).parents[2]
 RECORD = ROOT / "tests" / "surface.txt"
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("plugins/*/*.md")]
 _PROTOCOL = {"__init__", "__call__", "__enter__", "__aenter__"}
 
 
@@ -34,19 +38,56 @@ def public_modules():
             if not found.name.startswith("_"):
                 yield from walk(import_module(f"{module.__name__}.{found.name}"))
 
-    return [module for name in packages() for module in walk(import_module(name))]
+    separate = [f"booster_{path.parent.name}" for path in ROOT.glob("plugins/*/pyproject.toml")]
+    return [module for name in ["booster_core", *separate] for module in walk(import_module(name))]
 
 
 def surface():
     from booster_core._hooks.registry import Plugins
 
     plugins = Plugins()
-    parts = _python(), _offers(plugins), _config(), _routes(plugins), _proto(), _words()
+    parts = (
+        filter(_is_documented, _python()),
+        _offers(plugins),
+        _config(),
+        _routes(plugins),
+        _proto(),
+        _words(),
+    )
     return {line for part in parts for line in part}
 
 
 def recorded():
     return set(RECORD.read_text().splitlines())
+
+
+@cache
+def documented_names():
+    """The words that the user docs set as code. The generated reference promises nothing."""
+    internal = ("reference.md", "architecture.md")
+    pages = [page for page in PAGES if page.parent.name == "docs" and page.name not in internal]
+    return set(re.findall(r"\w+", code_in(*pages)))
+
+
+def code_in(*pages):
+    text = "\n".join(page.read_text() for page in pages)
+    return "\n".join(re.findall(r"(?s)```.*?```|`[^`]+`", text))
+
+
+def is_promised(owner, member):
+    """`booster config check` shows all fields of ModelSettings, so the docs need not."""
+    return member in documented_names() or owner == "ModelSettings"
+
+
+def _is_documented(line):
+    """Whether the docs show the member that a line is about, and any argument that it names."""
+    path = re.match(r"\w+ (?:testing\.)?([\w.]+)", line)[1].split(".")
+    if line.startswith("module "):
+        return True
+    if line.startswith("hook "):
+        return path[0] in documented_names()
+    names = [name for name in path[1:] if name not in _PROTOCOL] + re.findall(r"(\w+)=", line)
+    return all(is_promised(path[0], name) for name in names)
 
 
 def _python():
@@ -85,7 +126,9 @@ def _class(path, cls):
         yield from _fields(path, cls)
     elif dataclasses.is_dataclass(cls):
         fields = [field.name for field in dataclasses.fields(cls)]
-        if not any(name.startswith("_") for name in fields):
+        yield from (f"{path}.{name}" for name in fields if not name.startswith("_"))
+        is_made_by_the_core = path.endswith("Setup") or path == "python ServerConfig"
+        if not is_made_by_the_core:
             yield from _function(path, cls)
     for base in ours:
         if base in bases:
@@ -148,8 +191,9 @@ def _fields(path, model):
 def _offers(plugins):
     from booster_core._hooks.registry import KINDS
 
-    yield from (f"plugin {name}" for name in plugins.states)
-    for kind in KINDS:
+    bundled = {path.name for path in ROOT.glob("plugins/*") if not any(path.glob("*.toml"))}
+    yield from (f"plugin {name}" for name in plugins.states.keys() - bundled)
+    for kind in set(KINDS) - {"component"}:
         for name, offer in plugins.offers(kind).items():
             if kind == "command":
                 yield from _command(f"command {name}", offer.factory())

@@ -52,7 +52,7 @@ class Api(httpx.Client):
 @pytest.fixture(scope="session")
 def ollama_program():
     program = shutil.which("ollama")
-    assert program, "these tests need the `ollama` program on PATH; .ci/run shows how to get it"
+    assert program, "these tests need the `ollama` program on PATH; `make test` fetches it"
     return program
 
 

@@ -165,7 +165,7 @@ class Visitor:
 @pytest.fixture(scope="module")
 def browser():
     program = shutil.which("chromium")
-    assert program, "these tests need `chromium` on PATH; .ci/run shows how to get it"
+    assert program, "these tests need `chromium` on PATH; `make test` fetches it"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=QUIET)
 

@@ -1,0 +1,82 @@
+"""Fetches the programs and the models that the tests need, unless they are here already.
+
+`make test` runs this. Programs come from Debian's packages, or else from conda-forge into the
+tests' cache, which conftest.py puts on PATH.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+
+from support import assets
+
+FROM_DEBIAN = {
+    "oclgrind": "oclgrind",
+    "openssl": "openssl",
+    "chromium": "chromium",
+    "systemd-analyze": "systemd",
+}
+FROM_CONDA_FORGE = {
+    "ollama": "ollama=0.24.0=cpu*",  # the release that the tests compare Booster's answers with
+    "grpcurl": "grpcurl=1.9.3",
+    "buf": "buf=1.66.0",
+    "npm": "nodejs",
+}
+
+_COMPILE_A_KERNEL = """
+import pyopencl as cl
+context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
+cl.Program(context, "kernel void k(global int *a) { *a = 1; }").build()
+"""
+
+
+def add_programs_to_path():
+    folders = [str(assets.CACHE / program / "bin") for program in FROM_CONDA_FORGE]
+    os.environ["PATH"] = os.pathsep.join([os.environ["PATH"], *folders])
+
+
+def pips_pocl_is_too_old():
+    """Its compiler does not know the newest CPUs, such as Zen 5."""
+    with tempfile.TemporaryDirectory() as empty:
+        alone = os.environ | {"OCL_ICD_VENDORS": empty, "POCL_CACHE_DIR": empty}
+        command = [sys.executable, "-c", _COMPILE_A_KERNEL]
+        return (
+            b"unknown target CPU" in subprocess.run(command, env=alone, capture_output=True).stderr
+        )
+
+
+def install_from_debian():
+    packages = [package for program, package in FROM_DEBIAN.items() if not shutil.which(program)]
+    if not os.path.exists("/etc/OpenCL/vendors/pocl.icd") and pips_pocl_is_too_old():  # noqa: PTH110
+        packages.append("pocl-opencl-icd")
+    if not packages:
+        return
+    if not shutil.which("apt-get"):
+        sys.exit(f"The tests need these; install your system's packages of: {' '.join(packages)}")
+    apt = ["apt-get", "-qq"] if os.geteuid() == 0 else ["sudo", "apt-get", "-qq"]
+    print(f"Installing with {' '.join(apt[:-1])}: {' '.join(packages)}", flush=True)
+    subprocess.run([*apt, "update"], check=True)
+    subprocess.run([*apt, "install", "-y", "--no-install-recommends", *packages], check=True)
+
+
+def install_from_conda_forge():
+    missing = [program for program in FROM_CONDA_FORGE if not shutil.which(program)]
+    tool = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    if missing and not tool:
+        sys.exit(
+            f"The tests need {', '.join(missing)}; install micromamba, which then fetches them"
+        )
+    for program in missing:
+        print(f"Installing {program} into {assets.CACHE}", flush=True)
+        where = ["-p", assets.CACHE / program, "--override-channels", "-c", "conda-forge"]
+        subprocess.run([tool, "create", "-y", "-q", *where, FROM_CONDA_FORGE[program]], check=True)
+
+
+if __name__ == "__main__":
+    add_programs_to_path()
+    install_from_debian()
+    install_from_conda_forge()
+    for repository in assets.USUAL_MODELS:
+        assets.original_folder(repository)
