@@ -108,12 +108,12 @@ from ._hooks.loading import PLUGIN_API as PLUGIN_API
 from ._models.backends import load_backend as load_backend
 from ._models.names import match_name as match_name
 from ._server.bodies import read_json as read_json
+from ._server.commands import ServerConfig as ServerConfig
 from ._server.commands import run_flags as run_flags
 from ._server.listener import listen as listen
 from ._server.listener import local_address as local_address
 from ._server.operations import describe_route as describe_route
 from ._server.operations import schema_of as schema_of
-from ._server.commands import ServerConfig as ServerConfig
 from ._server.sqlite_file import SqliteFile as SqliteFile
 from ._server.streams import large_json_response as large_json_response
 from ._server.streams import server_sent as server_sent

@@ -63,8 +63,8 @@ class Limits:
     short_rope_tokens: int = 0
     """For a LongRoPE model, such as Phi-3: the longest sequence that takes the short RoPE factors.
 
-    A longer sequence takes the long factors from its first token on. So the scheduler shares no prefix
-    between the two kinds, and computes a sequence again when it grows past this length.
+    A longer sequence takes the long factors from its first token on. So the scheduler shares no
+    prefix between the two kinds, and computes a sequence again when it grows past this length.
     """
 
 
@@ -169,7 +169,7 @@ class Checkpointing(Protocol):
 
 @runtime_checkable
 class Saving(Protocol):
-    """A backend whose cached tokens can leave the KV cache and come back, in a later process too."""
+    """A backend whose cached tokens can leave the KV cache and come back, even after a restart."""
 
     state_format: str
     """All that saved state depends on besides the model's file: the build, the cache type."""

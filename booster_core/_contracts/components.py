@@ -15,8 +15,8 @@ from .model_file import ModelFile
 class InstallAdviser(ABC):
     """The component `install_adviser`, which knows this machine and Booster's own plugins.
 
-    Each `for_` method returns a clause for the end of an error message, or None if no install would help.
-    `installed` holds the names of the installed backends.
+    Each `for_` method returns a clause for the end of an error message, or None if no install
+    would help. `installed` holds the names of the installed backends.
     """
 
     @abstractmethod

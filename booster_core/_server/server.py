@@ -27,7 +27,7 @@ from .guarded_engine import GuardedEngine
 
 logger = logging.getLogger(__name__)
 
-LAST_WORDS_S = 2
+SHUTDOWN_GRACE_S = 2
 """The grace period after the drain, in which clients read the errors that end their answers."""
 
 
@@ -133,7 +133,7 @@ class Server:
         skipped.cancel()
         await drained()
         closing = asyncio.create_task(self._engine.close())
-        await asyncio.wait([idle], timeout=LAST_WORDS_S)
+        await asyncio.wait([idle], timeout=SHUTDOWN_GRACE_S)
         draining.cancel()
         await self._stop_http(http)
         await closing

@@ -134,7 +134,7 @@ class PromptFormatSuite(Suite):
         """Newly made, for tests of your own."""
         setup = PromptFormatSetup(
             file=read_model_file(model, _installed),
-            vocabulary=read_vocabulary(model),
+            vocabulary=read_vocabulary(model, _installed),
             options=_offer.parse_options(self.options),
         )
         made = _offer.factory(setup)
@@ -144,7 +144,7 @@ class PromptFormatSuite(Suite):
 
     @pytest.fixture
     def _renderer(self, prompt_format: PromptFormat, model: Path, _installed: Plugins) -> _Renderer:
-        return _Renderer(prompt_format, read_vocabulary(model), _installed)
+        return _Renderer(prompt_format, read_vocabulary(model, _installed), _installed)
 
     def test_turns_come_in_their_order(self, _renderer: _Renderer) -> None:
         text = _renderer.accepted(_turns("user assistant user")).text

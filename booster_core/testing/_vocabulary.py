@@ -16,9 +16,9 @@ _CONTROL_TYPES = (TokenType.UNKNOWN, TokenType.CONTROL)
 
 
 @lru_cache(1)
-def read_vocabulary(path: Path, plugins: Plugins | None = None) -> Vocabulary:
+def read_vocabulary(path: Path, plugins: Plugins) -> Vocabulary:
     """The result's `encode` takes the longest match. Its ids are valid, but not the model's own."""
-    metadata = read_model_file(path, plugins or Plugins()).read_tokenizer()
+    metadata = read_model_file(path, plugins).read_tokenizer()
     keys = {key.removeprefix("tokenizer.ggml."): value for key, value in metadata.items()}
     kinds = list(keys.get("token_type", [TokenType.NORMAL] * len(keys["tokens"])))
     is_byte_level = keys.get("model") == "gpt2"

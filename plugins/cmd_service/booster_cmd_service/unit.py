@@ -10,7 +10,7 @@ from pathlib import Path
 
 from booster_core import InvalidSettings
 from booster_core._server.listener import files_needed
-from booster_core._server.server import LAST_WORDS_S
+from booster_core._server.server import SHUTDOWN_GRACE_S
 from booster_core._worker.protocol import FLUSH_S
 
 assert sys.platform == "linux"
@@ -90,7 +90,7 @@ def write_unit(service: Service) -> str:
     return _UNIT.format(
         mounts="\n".join(f"RequiresMountsFor={_path(path)}" for path in service.sandbox.mounted()),
         start="\n".join(_start(service)),
-        stop_s=math.ceil(service.limits.drain_s + LAST_WORDS_S + FLUSH_S + _SPARE_S),
+        stop_s=math.ceil(service.limits.drain_s + SHUTDOWN_GRACE_S + FLUSH_S + _SPARE_S),
         open_files=max(files_needed(service.limits.connections), 1 << 16),
         paths="\n".join(_paths(service)),
         devices="\n".join(_devices(service)),
