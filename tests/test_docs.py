@@ -103,3 +103,17 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
     inside = re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text())
     assert [at for to, at in inside if at not in anchors(page.parent / (to or page.name))] == []
+
+
+def test_a_request_can_be_followed_through_about_3000_lines():
+    page = (ROOT / "docs/architecture.md").read_text()
+
+    def files(text):
+        names = re.findall(r"`(\w+/[\w/]+\.py)`", text)
+        return [
+            ROOT / (n if n.startswith(("plugins", "tests")) else f"booster_core/{n}") for n in names
+        ]
+
+    assert [file for file in files(page) if not file.exists()] == []
+    path = files(page[page.index("## One request") : page.index("The answer comes back")])
+    assert 2500 < sum(len(file.read_text().splitlines()) for file in path) < 3300

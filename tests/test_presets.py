@@ -183,7 +183,7 @@ def test_an_adapter_gives_what_merged_weights_do(tmp_path):
     pull(str(base), open_store(), name="base")
     create("tuned", write_adapter(tmp_path / "lora.gguf", down, up), base="base")
 
-    def logits(backend):  # deep and alone, so that the lane takes over
+    def logits(backend):  # deep and alone, so that the decode context takes over
         feed(backend, 0, 0, TOKENS[:500], 0)
         return np.concatenate([feed(backend, 0, at, [TOKENS[at]]) for at in range(500, 508)])
 

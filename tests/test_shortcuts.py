@@ -29,7 +29,7 @@ def read_scores(path):
             scores[name] = scores.get(name, 0) + int(points)
     return scores
 """
-REWRITE = f"{CODE}\n\n" * 6 + "def load_scores(path):\n    scores = {}"  # long enough for the lane
+REWRITE = f"{CODE}\n\n" * 6 + "def load_scores(path):\n    scores = {}"  # for the decode context
 GREEDY = Sampling(temperature=0)
 NEAR_TIE = 0.35  # in logits. Between batch shapes, this model's differ by up to about half of it.
 

@@ -16,7 +16,7 @@ def opencl(path, options=None, **settings):
 
 
 def llamacpp(path, options=None, **settings):
-    # With flash attention it sums values in halves, which is too coarse to compare with.
+    # With flash attention it sums values in fp16, which is too coarse to compare with.
     options = options or {"flash_attention": False}
     settings = {"cache_tokens": 1024} | settings
     return load_backend(
