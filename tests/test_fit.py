@@ -1,8 +1,10 @@
 """The memory estimate, on described machines and then on this one."""
 
 import json
+import pickle
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -20,15 +22,16 @@ from booster_core import (
     ModelSettings,
     SyncEngine,
     TensorInfo,
+    hookimpl,
 )
-from booster_core._engine import memory_budget
 from booster_core._hooks.registry import Plugins
 from booster_core._models.backend_choice import Candidate, Survey
-from booster_core._models.backends import possible_backends
-from booster_core._models.locate import read_companions
+from booster_core._models.backends import possible_backends, survey_backends
+from booster_core._models.locate import ModelFiles, read_companions
 from booster_core._models.memory_estimate import MemoryEstimate
 from booster_core._models.memory_plan import plan_memory
 from booster_core._models.model_sizes import read_sizes, sizes_of
+from support import gpu_plugin
 from support.core import open_store, read_model_file, start_backend
 from support.machines import GIB, MACHINES
 from support.server import Server, booster
@@ -306,12 +309,44 @@ def test_what_fits_a_tight_budget_is_served_within_it(smollm2):
     assert loaded.memory_bytes <= 400 << 20
 
 
-def test_a_gpu_that_goes_unused_does_not_let_a_model_past_the_budget(smollm2, monkeypatch):
-    machine = MACHINES["windows laptop"]
-    monkeypatch.setattr(memory_budget, "probe", lambda: machine)
-    settings = ModelSettings(model=smollm2, backend="llamacpp", context=1024)
+def test_a_gpu_that_goes_unused_does_not_let_a_model_past_the_budget(tmp_path, monkeypatch, caplog):
+    gpu_plugin.install(tmp_path, monkeypatch, gpus_mb=[800])
+    settings = ModelSettings(model=write_tiny_model(tmp_path / "m.gguf"), cache_tokens=1024)
+    (tmp_path / "m.fault").write_text("refuse")
     with pytest.raises(InvalidSettings, match="--memory-mb"), SyncEngine(settings, memory_mb=300):
         pass
+    assert "its kernels are missing" in caplog.text
+
+
+def test_a_tight_budget_demands_no_more_than_a_useful_cache(tmp_path, monkeypatch):
+    gpu_plugin.install(tmp_path, monkeypatch, gpus_mb=[])
+    monkeypatch.setenv("FAKE_TOKEN_BYTES", "1")
+    model = write_tiny_model(tmp_path / "m.gguf", context=10**5)
+    with SyncEngine(model, memory_mb=400) as engine:  # which leaves out the larger backend
+        assert engine.model().loaded.cache_tokens == gpu_plugin.MOST_TOKENS
+
+
+def test_what_a_backend_cannot_send_to_the_engine_spoils_no_survey(tiny):
+    def refuse(setup):
+        raise InvalidModel(OSError(threading.Lock()))
+
+    @hookimpl
+    def register_backends(register):
+        register("locked", None, costs=lambda setup: Costs(smaller_cache=threading.Lock()))
+        register("refusing", None, costs=refuse)
+
+    plugins = Plugins()
+    plugins.add("odd", lambda: type("Odd", (), {"register_backends": register_backends}))
+    files, settings = ModelFiles(read_model_file(tiny)), ModelSettings(model="m")
+    survey = survey_backends(plugins, files, settings, GIB, assumed_gpus=())
+    sent = pickle.loads(pickle.dumps(survey))
+    assert sent.candidates
+    assert sent.refusals.keys() >= {"locked", "refusing"}
+
+
+def test_another_drafters_option_named_model_is_its_own(tiny):
+    settings = ModelSettings(model="m", drafters={"other": {"model": "trigram"}})
+    assert read_companions(read_model_file(tiny), settings, open_store()).draft is None
 
 
 @pytest.mark.parametrize("backend", ["opencl", "llamacpp"])

@@ -188,6 +188,20 @@ def test_a_model_stays_if_the_one_that_wanted_its_room_is_given_up(caplog):
     run(test, memory_mb=ONE_MB)
 
 
+def test_a_load_outlives_a_caller_who_gives_up_while_its_worker_starts():
+    async def test(engine):
+        before = set(psutil.Process().children())
+        call = asyncio.create_task(engine.load("a"))
+        async with asyncio.timeout(20):
+            while set(psutil.Process().children()) <= before:
+                await asyncio.sleep(0.01)
+            call.cancel()
+            while not await loaded(engine):
+                await asyncio.sleep(0.01)
+
+    run(test)
+
+
 def test_a_slow_reader_does_not_keep_a_model_loaded():
     async def test(engine):
         async with aclosing(engine.generate(ask("a"))) as events:

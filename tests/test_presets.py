@@ -119,6 +119,13 @@ def test_a_named_sampling_replaces_all_defaults_but_the_seed():
     assert merged == Sampling(sampler="standard", temperature=2, seed=7)
 
 
+def test_a_preset_may_choose_a_named_sampling():
+    settings = ModelSettings(model="m", samplings={"wild": {"temperature": 2, "top_k": 9}})
+    preset = Preset(sampling=Sampling(sampler="wild", top_k=3))
+    request = with_defaults(GenerateRequest(prompt="a"), settings, preset, Sampling())
+    assert request.sampling == Sampling(sampler="standard", temperature=2, top_k=3)
+
+
 def test_a_presets_own_sampler_holds_under_a_servers_defaults(tiny):
     pull(str(tiny), open_store(), name="base")
     create("odd", base="base", preset=Preset(sampling=Sampling(sampler="mirostat2")))

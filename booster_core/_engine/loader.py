@@ -1,7 +1,8 @@
 """One load of a pod: survey the backends, make room, plan, and have the worker load the plan.
 
 The new worker reports which backends could run the model and which GPUs they see. The plan is made
-here, once, because only the Engine knows what the other models hold.
+here, because only the Engine knows what the other models hold. If making room has outdated the
+survey, the load begins again with a new worker.
 
 To make room, idle pods are evicted first, the least recently used first. If that is not enough, a
 busy pod gives no more leases and goes when it has answered, so that no model can starve another. A
@@ -11,25 +12,40 @@ busy pod that loads again keeps its old worker meanwhile, if there is memory for
 import asyncio
 import logging
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._contracts.engine import Loaded, ModelFit
 from .._contracts.errors import InvalidSettings, Unavailable
 from .._contracts.settings import extra_files
-from .._models.backend_choice import LoadPlan, Survey, plan_load
+from .._models.backend_choice import Candidate, LoadPlan, Survey, plan_load
 from .._models.backends import no_backend_error
 from .._models.files import read_model_file
 from .._models.locate import ModelFiles, read_companions
-from .._models.memory_plan import MemoryPlan
+from .._models.memory_plan import MemoryPlan, useful_tokens
 from .._models.store import Store
 from .._system.resources import usable_cores
 from .._worker.protocol import Load, SurveyBackends
 from .file_watch import FileWatch
 from .memory_budget import MemoryBudget
 from .pod import Lease, Need, Pod
+from .recovery import WorkerDied
 from .worker_process import WorkerProcess
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Job:
+    """What the attempts of one load share."""
+
+    pod: Pod
+    need: Need
+    files: ModelFiles
+    on_death: Callable[[str], None]
+    earlier_calls: set[Lease]
+    fallbacks: list[Candidate] = field(default_factory=list)
+    """The backends that lacked memory when the others had failed. Room is then made for these."""
 
 
 class Loader:
@@ -46,54 +62,26 @@ class Loader:
         self._changed = changed
 
     async def load(self, pod: Pod, need: Need, on_death: Callable[[str], None]) -> None:
-        """Give the pod a worker that meets the need, unless its waiters go away meanwhile."""
+        """Give the pod a worker that meets the need, unless its waiters give up on a busy pod."""
         if need.images and pod.loaded and pod.loaded.image_backend:
             # A warning, so that the terminal too explains the pause and the change of speed.
             logger.warning(
                 "%s moves from %s to %s, as a request has an image; it stays until it is unloaded",
                 *(pod.model_name, pod.loaded.backend, pod.loaded.image_backend),
             )
-        earlier_calls = set(pod.leases)
         files, watch = await asyncio.to_thread(self._read_files, pod)
-        worker = await self._spawn(pod, watch, beside_old_worker=bool(pod.leases))
-        try:
-            room, on_gpus = self._budget.room_bytes(), self._budget.held_gpu_bytes()
-            survey: Survey = await worker.ask(SurveyBackends(files, pod.settings, room, on_gpus))
-            if not survey.candidates:
-                raise no_backend_error(self._store.plugins, files.model, survey.refusals)
-
-            smallest = self._evict_from_gpus(pod, survey, need)
-            self._budget.check(pod, smallest, need)
-            needed = smallest.required_main_bytes
-            fits_twice = not smallest.gpu_layers and needed <= self._budget.left_bytes(worker)
-            beside = bool(pod.leases) and fits_twice
-            if not beside:
-                await self._wait_for_calls(pod, earlier_calls)
-                if not await self._make_room(pod, needed, worker):
+        job = _Job(pod, need, files, on_death, earlier_calls=set(pod.leases))
+        while True:
+            shares_cores = self._shares_cores(pod, beside_old_worker=bool(pod.leases))
+            worker = await WorkerProcess.spawn(
+                pod.model_name, watch, shares_cores=shares_cores, hang_s=pod.settings.hang_s
+            )
+            try:
+                if await self._attempt(job, worker):
                     return
-
-            while True:
-                if not worker.alive or worker.shares_cores != self._shares_cores(pod, beside):
+            finally:
+                if worker is not pod.worker:
                     await worker.close()
-                    worker = await self._spawn(pod, watch, beside_old_worker=beside)
-                plan = self._plan(pod, survey, smallest, need, worker, beside_old_worker=beside)
-                load = Load(pod.model_name, pod.name, files, pod.settings, plan)
-                try:
-                    loaded: Loaded = await worker.ask(load)
-                    break
-                except (InvalidSettings, Unavailable):
-                    # Not every driver knows what a GPU has left, so there the attempt is the test.
-                    if not self._evict_one_from_gpus(pod):
-                        raise
-                await worker.close()
-                await self.wait_until_stopped()
-            pod.adopt(worker, loaded, on_death)
-            pod.had_images |= need.images
-        finally:
-            if worker is not pod.worker:
-                await worker.close()
-        if need.context > loaded.longest_context:
-            raise InvalidSettings(f"{pod.model_name} cannot have a context of {need.context}")
 
     async def fit(self, pod: Pod) -> ModelFit:
         """Whether the pod would fit with all others unloaded. No worker is started for this."""
@@ -119,45 +107,106 @@ class Loader:
         watch.add(file.parts)
         return read_companions(file, pod.settings, self._store), watch
 
-    async def _spawn(self, pod: Pod, watch: FileWatch, *, beside_old_worker: bool) -> WorkerProcess:
-        shares_cores = self._shares_cores(pod, beside_old_worker)
-        return await WorkerProcess.spawn(
-            pod.model_name, watch, shares_cores=shares_cores, hang_s=pod.settings.hang_s
-        )
+    async def _attempt(self, job: _Job, worker: WorkerProcess) -> bool:
+        """Survey, make room and load with this worker. False if the load must begin again."""
+        pod = job.pod
+        await self.wait_until_stopped()  # an exiting worker's memory is neither free nor counted
+        room, on_gpus = self._budget.room_bytes(), self._budget.held_gpu_bytes()
+        try:
+            survey = await worker.ask(SurveyBackends(job.files, pod.settings, room, on_gpus))
+        except WorkerDied:  # a driver may abort when it starts on a GPU that is full
+            if pod.loaded and pod.loaded.on_gpu:
+                return not await self._make_room(pod, 0, worker)
+            if self._evict_one_from_gpus(pod):
+                return False
+            raise
+        if not survey.candidates:
+            raise no_backend_error(self._store.plugins, job.files.model, survey.refusals)
 
-    def _shares_cores(self, pod: Pod, beside_old_worker: bool) -> bool:
+        expected = Survey(job.fallbacks or survey.candidates)
+        smallest = await self._evict_from_gpus(pod, expected, job.need)
+        self._budget.check(pod, smallest, job.need)
+        needed = smallest.required_main_bytes
+        fits_twice = not smallest.gpu_layers and needed <= self._budget.left_bytes(worker)
+        beside = bool(pod.leases) and fits_twice
+        if not beside:
+            await self._wait_for_calls(pod, job.earlier_calls)
+            if not await self._make_room(pod, needed, worker):
+                return True
+        if on_gpus != self._budget.held_gpu_bytes():
+            return False  # only the driver knows how much has been freed, and on which GPU
+        if worker.shares_cores != self._shares_cores(pod, beside_old_worker=beside):
+            return False
+        plan = await self._plan(job, survey, smallest, worker, beside_old_worker=beside)
+        return await self._carry_out(job, plan, worker)
+
+    async def _carry_out(self, job: _Job, plan: LoadPlan, worker: WorkerProcess) -> bool:
+        """Have the worker load the plan. False if it failed, and more room might help."""
+        pod, need = job.pod, job.need
+        load = Load(pod.model_name, pod.name, job.files, pod.settings, plan)
+        try:
+            loaded: Loaded = await worker.ask(load)
+        except (InvalidSettings, Unavailable) as error:
+            # Not every driver knows what a GPU has left, so there the attempt is the test.
+            if self._evict_one_from_gpus(pod):
+                return False
+            first, *others = plan.backends
+            cramped = [each.candidate for each in others if each.memory.problem]
+            was_declined = isinstance(error, InvalidSettings) and first.memory.fits
+            if not was_declined or not cramped or job.fallbacks:
+                raise
+            logger.warning("%s needs more memory for a fallback: %s", pod.model_name, error)
+            job.fallbacks = cramped
+            return False
+        pod.adopt(worker, loaded, job.on_death)
+        pod.had_images |= need.images
+        if need.context > loaded.longest_context:
+            raise InvalidSettings(f"{pod.model_name} cannot have a context of {need.context}")
+        return True
+
+    def _shares_cores(self, pod: Pod, *, beside_old_worker: bool) -> bool:
         running = [pod, *self._budget.others(pod)]
         if beside_old_worker:
             running.append(pod)
         threads = sum(each.settings.threads or 0 for each in running)
         return max(threads, self.startup_threads) > usable_cores()
 
-    def _plan(
+    async def _plan(
         self,
-        pod: Pod,
+        job: _Job,
         survey: Survey,
         smallest: MemoryPlan,
-        need: Need,
         worker: WorkerProcess,
         *,
         beside_old_worker: bool,
     ) -> LoadPlan:
+        pod, need = job.pod, job.need
         spare_bytes = self._budget.left_bytes(worker) - smallest.required_main_bytes
         free_bytes = self._budget.system_free_bytes(worker)
+        may_page = True
         if beside_old_worker or self._budget.others(pod) or self._budget.limit_bytes is not None:
             # Half of the memory that this model does not need is kept for the next model.
             free_bytes = min(free_bytes, smallest.required_main_bytes + max(spare_bytes // 2, 0))
+            may_page = spare_bytes < 0  # or a larger fallback would take more than this share
         least_context = need.context
         if spare_bytes >= 0 and not smallest.gpu_layers:  # room was made for a cache of this size
-            least_context = max(least_context, smallest.cache_tokens)
-        survey = self._budget.beside_others(survey, pod)
-        return plan_load(survey, free_bytes, least_context=least_context, images=need.images)
+            useful = useful_tokens(pod.settings, smallest.estimate.longest_context)
+            least_context = max(least_context, min(useful, smallest.cache_tokens))
+        return await asyncio.to_thread(
+            plan_load,
+            self._budget.beside_others(survey, pod),
+            free_bytes,
+            least_context=least_context,
+            images=need.images,
+            may_page=may_page,
+        )
 
-    def _evict_from_gpus(self, pod: Pod, survey: Survey, need: Need) -> MemoryPlan:
+    async def _evict_from_gpus(self, pod: Pod, survey: Survey, need: Need) -> MemoryPlan:
         """Evict idle pods while that gives this one more GPU layers. Returns its smallest load."""
-        alone = self._budget.smallest_load(survey, need)
+        alone = await asyncio.to_thread(self._budget.smallest_load, survey, need)
         while alone.gpu_layers:
-            shared = self._budget.smallest_load(self._budget.beside_others(survey, pod), need)
+            beside_others = self._budget.beside_others(survey, pod)
+            shared = await asyncio.to_thread(self._budget.smallest_load, beside_others, need)
             is_cramped = shared.gpu_layers < alone.gpu_layers or (alone.fits and not shared.fits)
             if not is_cramped or not self._evict_one_from_gpus(pod):
                 return shared
@@ -178,15 +227,16 @@ class Loader:
             await self._changed.wait()
 
     async def _make_room(self, pod: Pod, needed_bytes: int, worker: WorkerProcess) -> bool:
-        """Evict the pod's old worker and enough others. False if no call waits for it any more."""
+        """Evict the pod's old worker and enough others. False if the load is given up."""
         while True:
             await self.wait_until_stopped()
             self._changed.clear()
-            if not pod.waiters:
-                return False
             victims = self._budget.victims(pod, needed_bytes, worker)
             if not victims:
                 return True
+            # A load outlives the callers who gave up, but then it holds up no busy pod.
+            if not pod.waiters and any(victim.leases for victim in victims):
+                return False
             self.mark_for_eviction(victims)
             idle = [victim for victim in victims if not victim.leases]
             for victim in idle:

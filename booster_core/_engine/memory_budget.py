@@ -77,7 +77,8 @@ class MemoryBudget:
     def smallest_load(self, survey: Survey, need: Need) -> MemoryPlan:
         """The memory for the smallest useful KV cache, on the backend that needs the most.
 
-        So a fallback has room too. If that is past `--memory-mb`, a smaller KV cache will do.
+        So a fallback has room too, unless only the first choice uses a GPU. If that memory is past
+        `--memory-mb`, a smaller KV cache or a leaner backend will do.
         """
         useful = Survey([_with_useful_cache(each, need.context) for each in survey.candidates])
         plans = [

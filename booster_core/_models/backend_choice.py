@@ -57,7 +57,12 @@ class LoadPlan:
 
 
 def plan_load(
-    survey: Survey, free_bytes: int, *, least_context: int = 0, images: bool = False
+    survey: Survey,
+    free_bytes: int,
+    *,
+    least_context: int = 0,
+    images: bool = False,
+    may_page: bool = True,
 ) -> LoadPlan:
     """`free_bytes` is the main memory for the whole worker process.
 
@@ -68,7 +73,9 @@ def plan_load(
         refusals |= {c.name: BoosterError(c.text_only) for c in candidates if c.text_only}
         candidates = [each for each in candidates if not each.text_only]
     backends = [
-        BackendPlan(each, plan_memory(each.estimate, free_bytes, each.gpus, least_context))
+        BackendPlan(
+            each, plan_memory(each.estimate, free_bytes, each.gpus, least_context, may_page)
+        )
         for each in candidates
     ]
     return LoadPlan(sorted(backends, key=_drawbacks), refusals, least_context)

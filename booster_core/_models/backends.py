@@ -3,6 +3,7 @@
 import gc
 import logging
 import math
+import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -148,7 +149,9 @@ def survey_backends(
             rank = _rank(offer, setup) if needs_rank else 0
             sizes = read_sizes(replace(files, projector=setup.projector_file), settings)
             estimate = MemoryEstimate(sizes, setup.costs, setup.settings)
-            survey.candidates.append(Candidate(offer.name, estimate, setup.gpus, rank, text_only))
+            candidate = Candidate(offer.name, estimate, setup.gpus, rank, text_only)
+            pickle.dumps(candidate)  # what cannot be sent to the Engine fails only its own backend
+            survey.candidates.append(candidate)
         except Exception as error:
             survey.refusals[offer.name] = _as_refusal(offer.name, error)
     return survey
@@ -308,7 +311,7 @@ def _as_refusal(name: str, error: Exception) -> BoosterError:
     logger.debug("%s does not run it: %s", name, error, exc_info=is_bug)
     if isinstance(error, InvalidModel | InvalidSettings):
         kind = InvalidModel if isinstance(error, InvalidModel) else InvalidSettings
-        return kind(error.cause, fix=error.fix)
+        return kind(str(error.cause), fix=error.fix)
     return InvalidModel(f"it could not be loaded by {name}: {error!r}")
 
 

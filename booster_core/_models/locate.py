@@ -71,9 +71,9 @@ def find_model(settings: ModelSettings, plugins: Plugins) -> tuple[str, ModelFil
 def read_companions(file: ModelFile, settings: ModelSettings, store: Store) -> ModelFiles:
     """Read the adapters, the projector and the draft model that the settings name."""
     draft = None
-    for options in settings.drafters.values():
-        if file.task == "generate" and options.get("model"):
-            draft = locate(str(options["model"]), store)[1]
+    draft_model = settings.drafters.get("model", {}).get("model")
+    if draft_model and file.task == "generate":
+        draft = locate(str(draft_model), store)[1]
     adapters = [read_model_file(path, store.plugins) for path in settings.adapters]
     projector = read_model_file(settings.projector, store.plugins) if settings.projector else None
     return ModelFiles(file, adapters, projector, draft)

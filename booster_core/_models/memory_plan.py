@@ -117,9 +117,13 @@ class MemoryPlan:
 
 
 def plan_memory(
-    estimate: MemoryEstimate, free_bytes: int, gpus: Sequence[Gpu] = (), least_context: int = 0
+    estimate: MemoryEstimate,
+    free_bytes: int,
+    gpus: Sequence[Gpu] = (),
+    least_context: int = 0,
+    may_page: bool = True,
 ) -> MemoryPlan:
-    """`least_context` is the context that a waiting request needs."""
+    """`least_context` is what a waiting request needs. `may_page` lets weights run from disk."""
     settings, longest = estimate.settings, estimate.longest_context
     if estimate.model.generates:
         required = max(least_tokens(settings, longest), least_context)
@@ -135,7 +139,7 @@ def plan_memory(
     on_gpus = _most_tokens(plan.gpus_hold)
     in_memory = _most_tokens(plan.main_memory_holds)
     plan = replace(plan, fitting_context=min(on_gpus, in_memory, longest))
-    if in_memory < required and estimate.costs.pages_weights:
+    if in_memory < required and may_page and estimate.costs.pages_weights:
         when_paged = _most_tokens(replace(plan, pages=True).main_memory_holds)
         plan = replace(plan, pages=when_paged >= required)
         in_memory = max(in_memory, when_paged)

@@ -27,18 +27,18 @@ def merge_sampling(
     """The settings that an answer is sampled with. The result always names its sampler.
 
     Each argument overrides those after it. Settings that were made for one sampler do not apply to
-    another, except for the server's seed and logit bias. A request that names an entry of
-    `settings.samplings` gets that entry in place of the server's default and the preset.
+    another, except for the server's seed and logit bias. If the request or the preset names an
+    entry of `settings.samplings`, that entry replaces the defaults that were made for others.
     """
     server = settings.sampling
-    if request.sampler in settings.samplings:
-        defaults = [settings.samplings[request.sampler]]
-        sampler = _sampler_of(defaults[0])
-    else:
-        defaults = [server, preset]
-        # The standard sampler is what a server has when nobody chose, so a preset may replace it.
-        usual = preset if _sampler_of(server) == STANDARD_SAMPLER else server
-        sampler = request.sampler or _sampler_of(usual)
+    # The standard sampler is what a server has when nobody chose, so a preset may replace it.
+    name = request.sampler or (preset.sampler if _sampler_of(server) == STANDARD_SAMPLER else None)
+    defaults, sampler = [server, preset], name or _sampler_of(server)
+    if name in settings.samplings:
+        entry = settings.samplings[name]
+        if preset.sampler == name:
+            entry = preset.model_copy(update={"sampler": None}).over(entry)
+        defaults, sampler = [entry], _sampler_of(entry)
 
     merged = request.model_copy(update={"sampler": sampler})
     for layer in (*defaults, suggested):
