@@ -252,10 +252,44 @@ def test_a_hard_link_to_the_model_file_keeps_its_prefixes(start, model, link_sta
     assert cached(start(), LONG) == len(LONG) - 1
 
 
-def test_an_unchanged_model_file_is_hashed_once(start, monkeypatch):
+@pytest.fixture
+def large(monkeypatch):
+    """Makes the tiny model far larger than the sample that identifies it."""
+    monkeypatch.setattr(opening, "_BLOCK_BYTES", 1024)
+
+
+@pytest.mark.parametrize("is_linked_too", [False, True])
+def test_a_change_outside_the_sample_makes_prefixes_stale(start, model, large, is_linked_too):
     save(start(), LONG)
-    monkeypatch.delattr(opening.hashlib, "file_digest")
     assert cached(start(), LONG) == len(LONG) - 1
+    overwrite(model, -12345)
+    if is_linked_too:
+        model.with_suffix(".link").hardlink_to(model)
+    assert cached(start(), LONG) == 0
+
+
+@pytest.mark.parametrize("change", ["mtime", "sampled byte"])
+def test_a_stored_model_keeps_its_prefixes_until_it_changes(start, tiny, tmp_path, large, change):
+    (tmp_path / ("a" * 64)).mkdir()
+    stored = Path(shutil.copy(tiny, tmp_path / ("a" * 64)))
+    save(start(model=stored), LONG)
+    (tmp_path / "link").hardlink_to(stored)
+    assert cached(start(model=stored), LONG) == len(LONG) - 1
+    if change == "mtime":
+        os.utime(stored, (1, 1))
+    else:
+        overwrite(stored, stored.stat().st_size // 64 * 50)
+    assert cached(start(model=stored), LONG) == 0
+
+
+def test_identifying_a_huge_model_reads_little_of_it(model, monkeypatch):
+    file, sizes = read_model_file(model), []
+    os.truncate(model, 40 * 2**30)  # a hole, which takes no space
+    counter = SimpleNamespace(update=lambda block: sizes.append(len(block)), hexdigest=str)
+    monkeypatch.setattr(opening.xxhash, "xxh3_128", lambda: counter)
+    opening.identify(file)
+    model.unlink()
+    assert sum(sizes) == 16 * 2**20
 
 
 def test_weights_that_change_while_they_load_neither_use_nor_save_prefixes(start, model, folder):

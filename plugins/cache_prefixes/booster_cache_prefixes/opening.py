@@ -1,21 +1,18 @@
 """Opens a model's saved prefixes, in a folder whose name stands for the model's exact weights.
 
-Size and mtime do not identify weights, since `cp -p` can keep both. Nor does ctime, which a new
-hard link changes. So each file is hashed, and is hashed again only when its status has changed.
+Reading all of a large model would delay its first answer, and push its weights out of the page
+cache. So a file is known by its status and by a sample of its bytes.
 """
 
-import contextlib
-import hashlib
 import logging
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import xxhash
 
 from booster_core import Backend, ModelFile, ModelSettings, Saving
 from booster_core._contracts.settings import extra_files
-from booster_core._system.home import home
+from booster_core._models.manifest import DIGEST
 from booster_core._worker.origin import digest
 
 from .connector import Connector
@@ -25,22 +22,21 @@ from .upkeep import DAY_S, root_of
 
 logger = logging.getLogger(__name__)
 
+_SAMPLE_BLOCKS, _BLOCK_BYTES = 64, 256 * 2**10
+
 
 def prepare_store(
     file: ModelFile, settings: ModelSettings
 ) -> Callable[[Backend], Connector | None]:
-    """Identify a model while its weights load. The result opens the store once they have."""
+    """Note how a model's files look before they load. The result opens the store afterwards."""
     extras = extra_files(settings)
     paths = [*file.parts, *extras]
     before = [_status(path) for path in paths]
-    identity = None
-    if settings.prefix_disk_mb and file.task == "generate":
-        identity = ThreadPoolExecutor(1).submit(identify, file, extras)
 
     def connect(backend: Backend) -> Connector | None:
         if not isinstance(backend, Saving):
             return None
-        model = identity.result() if identity else None
+        model = identify(file, extras) if settings.prefix_disk_mb else None
         if [_status(path) for path in paths] != before:
             model = None  # there is no telling which weights were read
         return Connector(backend, open_store(model, backend.state_format, settings))
@@ -68,28 +64,29 @@ def open_store(model: str | None, state_format: str, settings: ModelSettings) ->
 def identify(file: ModelFile, extras: Sequence[Path] = ()) -> str:
     """A hash of the model's paths, and a hash of its content."""
     place = "\n".join(str(path.resolve()) for path in (file.path, *extras))
-    content = [_content_hash(path) for path in (*file.parts, *extras)]
+    content = [_fingerprint(path.resolve()) for path in (*file.parts, *extras)]
     if file.is_corrected:  # the same bytes give another state under other corrections
         content.append(repr(file.metadata))
     return f"{digest(place)[:12]}-{digest(*content)[:12]}"
 
 
-def _content_hash(path: Path) -> str:
-    """A file's hash is remembered in the name of an empty file, PLACE-STATUS-HASH."""
-    folder, place, status = home() / "file-hashes", digest(str(path.resolve())), _status(path)
-    with contextlib.suppress(OSError):
-        for note in folder.glob(f"{place}-*"):
-            if note.name.startswith(f"{place}-{status}-"):
-                return note.name.rpartition("-")[2]
-            note.unlink()
+def _fingerprint(path: Path) -> str:
+    """A hash that changes when the file's bytes do. It reads at most about 16 MiB."""
+    status, sample = path.stat(), xxhash.xxh3_128()
+    stride = max(status.st_size // _SAMPLE_BLOCKS, _BLOCK_BYTES)
     with path.open("rb") as file:
-        content = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
-    with contextlib.suppress(OSError):  # a home may be read-only
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        (folder / f"{place}-{status}-{content}").touch()
-    return content
+        for offset in range(0, status.st_size, stride):
+            file.seek(offset)
+            sample.update(file.read(_BLOCK_BYTES))
+    if stride == _BLOCK_BYTES:  # the sample is the whole file
+        return sample.hexdigest()
+    # A store names a file by its digest and never overwrites it, but its links change the ctime.
+    if DIGEST.search(f"{path.parent.name}/{path.name}"):
+        return digest(sample.hexdigest(), repr((status.st_size, status.st_mtime_ns)))
+    return digest(sample.hexdigest(), _status(path))
 
 
 def _status(path: Path) -> str:
+    """The ctime counts, since `cp -p` can leave the size and the mtime as they were."""
     status = path.stat()
-    return digest(repr((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)))
+    return repr((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
