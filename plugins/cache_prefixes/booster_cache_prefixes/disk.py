@@ -13,10 +13,9 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from queue import SimpleQueue
 
 from booster_core._contracts.prefix_store import Origin
 from booster_core._system.resources import yield_to_other_threads
@@ -42,7 +41,6 @@ class Disk:
         self._root, self._folder = root, root / name
         self._max_bytes, self._max_age_s = max_bytes, max_age_s
         self.backlog: dict[str, memoryview] = {}  # states that wait to be written, by id
-        self.lost: SimpleQueue[str] = SimpleQueue()  # ids that left the disk, or never reached it
         self._backlog_bytes = 0
         self._paths: dict[str, Path] = {}  # by id
         self._lock = threading.Lock()  # for changes to the backlog and the paths
@@ -72,6 +70,14 @@ class Disk:
         """The largest chain that pruning would leave whole."""
         return self.capacity_bytes * 7 // 8
 
+    @property
+    def num_parts(self) -> int:
+        return len(self.backlog) + len(self._paths)
+
+    def has(self, part_id: str) -> bool:
+        """Whether a part waits to be written, or had a file when that was last checked."""
+        return part_id in self.backlog or part_id in self._paths
+
     def accepts(self, origin: Origin) -> bool:
         """Whether a request's text may be stored, and would not have been erased by now."""
         is_recent = origin.arrived > time.time() - self._max_age_s
@@ -88,18 +94,14 @@ class Disk:
                         self._paths[part_id] = path
         return parts
 
-    def write(self, part: Part, state: memoryview, origin: Origin) -> bool:
-        """Queue a part. False if it may not be written, or there is no capacity for it."""
-        if not self.accepts(origin):
-            return False
-        with self._lock:
-            if len(state) > self.capacity_bytes:
-                return False
-            if part.id not in self.backlog:
-                self.backlog[part.id] = state
-                self._backlog_bytes += len(state)
-                self._writer.submit(self._write, part, origin)
-        return True
+    def write(self, part: Part, state: memoryview, origin: Origin) -> None:
+        """Queue a part, unless it may not be written or there is no capacity for it."""
+        if self.accepts(origin) and len(state) <= self.capacity_bytes:
+            with self._lock:
+                if part.id not in self.backlog:
+                    self.backlog[part.id] = state
+                    self._backlog_bytes += len(state)
+                    self._writer.submit(self._write, part, origin)
 
     def read(self, part: Part) -> memoryview | None:
         state = self.backlog.get(part.id)
@@ -108,16 +110,13 @@ class Disk:
                 state = read_state(path)
         return state
 
-    def verify(self, ids: Iterable[str]) -> None:
-        """List the folder again if the file of any of these parts was erased or renamed."""
+    def verify(self, ids: Iterable[str]) -> bool:
+        """False if any of these parts' files was erased or renamed. Then all are listed again."""
         if all(os.path.exists(path) for path in map(self._paths.get, ids) if path):  # noqa: PTH110
-            return
+            return True
         with self._lock:
-            known = set(self._paths)
-        listed = self._list()
-        with self._lock:
-            self._note_lost(known - listed.keys())
-            self._paths |= {part_id: listed[part_id] for part_id in known & listed.keys()}
+            self._paths = {id_: path for id_, path in self._list().items() if id_ in self._paths}
+        return False
 
     def touch(self, ids: list[str]) -> None:
         """Mark these parts as used, the last one most recently."""
@@ -134,7 +133,6 @@ class Disk:
         size_bytes = max(len(state), LEAST_BYTES)
         try:
             if was_erased(self._root, origin):
-                self.lost.put(part.id)
                 return
             self._make_folder()  # the user may have deleted it
             if size_bytes > min(self._room_bytes, self._spare_bytes()):
@@ -143,15 +141,14 @@ class Disk:
                 raise OSError(0, _NEARLY_FULL)
             path = write_part(self._folder, part, state, origin.labels)
             self._room_bytes -= size_bytes
-            with self._lock:
-                self._paths[part.id] = path
             if was_erased(self._root, origin):  # meanwhile, by someone who may have missed the file
                 path.unlink()
-                self.lost.put(part.id)
+                return
+            with self._lock:
+                self._paths[part.id] = path
         except FileNotFoundError:  # the file was erased while it was being written
-            self.lost.put(part.id)
+            pass
         except OSError as error:
-            self.lost.put(part.id)
             self._warn(_NEARLY_FULL if error.errno in _NO_SPACE else error.strerror)
             if error.errno in _NO_SPACE:  # a quota, or no inodes: the free space does not show it
                 self._prune(0, missing_bytes=RESERVE_BYTES)
@@ -207,7 +204,7 @@ class Disk:
             spare_bytes += oldest.size_bytes
         kept = {file.id for file in files}
         with self._lock:
-            self._note_lost(self._paths.keys() - kept)
+            self._paths = {id_: path for id_, path in self._paths.items() if id_ in kept}
 
     def _list(self) -> dict[str, Path]:
         """The finished files, by id."""
@@ -216,12 +213,6 @@ class Disk:
         except OSError:
             return {}
         return {n.id: self._folder / text for text, n in files if n and text.endswith(SUFFIX)}
-
-    def _note_lost(self, ids: Set[str]) -> None:
-        """The caller holds the lock."""
-        for part_id in ids:
-            if self._paths.pop(part_id, None) and part_id not in self.backlog:
-                self.lost.put(part_id)
 
     def _warn(self, cause: str | None) -> None:
         """A trouble is logged again only after a day without it."""

@@ -29,7 +29,10 @@ Chain = list[Match]
 
 
 class Store:
-    """A prefix tree of parts, with an LRU cache of their states in front of the Disk."""
+    """A prefix tree of parts, with an LRU cache of their states in front of the Disk.
+
+    Parts leave the disk without notice, so the tree may list some that are kept nowhere.
+    """
 
     def __init__(self, name: str, memory_bytes: int, disk: Disk | None) -> None:
         self._name = name
@@ -39,7 +42,6 @@ class Store:
         self._branches: defaultdict[tuple[str, int, int], list[Part]] = defaultdict(list)
         self._memory: OrderedDict[str, tuple[memoryview, Origin]] = OrderedDict()
         self._held_bytes = 0
-        self._on_disk: set[str] = set()
         self.rescan()
 
     @property
@@ -52,12 +54,9 @@ class Store:
 
     def find(self, scope: str, tokens: Sequence[int], *, whole_parts: bool = False) -> Chain:
         """The longest saved prefix of `tokens`. Unless `whole_parts`, its last part may go on."""
-        self._drop_lost()
         chain = self._search(scope, tokens, whole_parts)
-        if self._disk:
-            self._disk.verify(part.id for part, _ in chain)
-            if self._drop_lost():
-                chain = self._search(scope, tokens, whole_parts)
+        if self._disk and not self._disk.verify(part.id for part, _ in chain):
+            chain = self._search(scope, tokens, whole_parts)
         return chain
 
     def has_room(self, size_bytes: int, chain: Chain, origin: Origin) -> bool:
@@ -71,25 +70,27 @@ class Store:
         if part.stops:  # a whole sequence replaces those that it continues
             may_write = self._disk and self._disk.accepts(origin)
             for other in list(self._branches.get(_branch(part), ())):
-                can_replace = may_write or other.id not in self._on_disk
+                can_replace = may_write or not self._is_on_disk(other.id)
                 last_checkpoint = max(other.stops[:-1], default=other.end)
                 if can_replace and other.reach(part.tokens) >= last_checkpoint:
                     self.discard(other)
-        if self._disk and self._disk.write(part, state, origin):
-            self._on_disk.add(part.id)
+        if self._disk:
+            self._disk.write(part, state, origin)
         self._index(part)
         if len(state) <= self._memory_bytes and part.id not in self._memory:
             self._memory[part.id] = state, origin
             self._held_bytes += len(state)
-        self._unindex_if_gone(part.id)
         while self._held_bytes > self._memory_bytes:
             self._drop_from_memory(next(iter(self._memory)))
+        if len(self._parts) > 2 * (len(self._memory) + (self._disk.num_parts if self._disk else 0)):
+            for gone in [one for one in self._parts if not self._is_kept(one)]:
+                self._unindex(gone)
 
     def state(self, part: Part) -> memoryview | None:
         """None if the part has gone, or was damaged."""
         if part.id in self._memory:
             return self._memory[part.id][0]
-        state = self._disk.read(part) if self._disk and part.id in self._on_disk else None
+        state = self._disk.read(part) if self._disk else None
         if state is None:
             self.discard(part)
         return state
@@ -105,16 +106,15 @@ class Store:
         if _size_bytes(chain) < self._disk.chain_bytes:
             # A part that is only in memory gets another chance, as later parts are useless alone.
             for part in in_memory:
-                state, _ = self._memory[part.id]
-                if part.id not in self._on_disk and self._disk.write(part, state, origin):
-                    self._on_disk.add(part.id)
+                if not self._disk.has(part.id):
+                    self._disk.write(part, self._memory[part.id][0], origin)
         self._disk.touch([part.id for part in reversed(parts)])
 
     def discard(self, part: Part) -> None:
         if self._disk:
-            self._on_disk.discard(part.id)
             self._disk.remove(part.id)
         self._drop_from_memory(part.id)
+        self._unindex(part.id)
 
     def forget(self, labels: Set[str]) -> None:
         """Drop from memory what has any of the labels. Files are erased by `upkeep.erase`."""
@@ -125,10 +125,8 @@ class Store:
     def rescan(self) -> None:
         """Index the files that are not known yet, such as those that another worker wrote."""
         if self._disk:
-            self._drop_lost()
             for part in self._disk.new_parts():
                 self._index(part)
-                self._on_disk.add(part.id)
 
     def wait(self) -> None:
         """Return once all is written."""
@@ -145,7 +143,7 @@ class Store:
             if start >= len(tokens):
                 continue
             for part in self._branches.get((parent_id, start, tokens[start]), ()):
-                reach = part.reach(wanted)
+                reach = part.reach(wanted) if self._is_kept(part.id) else 0
                 if reach == part.end:
                     paths.append((part.id, reach))
                 if reach == part.end or (reach > start and not whole_parts):
@@ -157,29 +155,25 @@ class Store:
             chain.append(Match(parent, parent.end))
         return chain[::-1]
 
-    def _drop_lost(self) -> bool:
-        """Catch up with the parts that have left the disk. False if there were none."""
-        any_lost = False
-        while self._disk and not self._disk.lost.empty():
-            part_id = self._disk.lost.get()
-            self._on_disk.discard(part_id)
-            self._unindex_if_gone(part_id)
-            any_lost = True
-        return any_lost
+    def _is_on_disk(self, part_id: str) -> bool:
+        return self._disk is not None and self._disk.has(part_id)
+
+    def _is_kept(self, part_id: str) -> bool:
+        return part_id in self._memory or self._is_on_disk(part_id)
 
     def _drop_from_memory(self, part_id: str) -> None:
         if part_id in self._memory:
             self._held_bytes -= len(self._memory.pop(part_id)[0])
-        self._unindex_if_gone(part_id)
+        if not self._is_on_disk(part_id):
+            self._unindex(part_id)
 
     def _index(self, part: Part) -> None:
         if part.id not in self._parts:
             self._parts[part.id] = part
             self._branches[_branch(part)].append(part)
 
-    def _unindex_if_gone(self, part_id: str) -> None:
-        if part_id in self._parts and part_id not in self._memory and part_id not in self._on_disk:
-            part = self._parts.pop(part_id)
+    def _unindex(self, part_id: str) -> None:
+        if part := self._parts.pop(part_id, None):
             self._branches[_branch(part)].remove(part)
             if not self._branches[_branch(part)]:
                 del self._branches[_branch(part)]
