@@ -8,9 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from .._contracts.backend import Backend, CacheFull, Checkpointing, Saving
-from .._contracts.errors import BoosterError
-from .._contracts.settings import ModelSettings
+from .. import Backend, BoosterError, CacheFull, Checkpointing, ModelSettings, Saving
 from .._hooks.registry import Offer, Plugins
 from .._models.backends import load_here
 from .._models.files import read_model_file

@@ -8,11 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from .._contracts.backend import Limits, Vocabulary
-from .._contracts.drafter import Drafter, DrafterSetup, GuesserSetup
-from .._contracts.settings import ModelSettings
+from .. import Drafter, DrafterSetup, GuesserSetup, Limits, ModelSettings, Vocabulary, load_backend
 from .._hooks.registry import Offer, Plugins
-from .._models.backends import load_backend
 from .._models.files import read_model_file
 from .._models.locate import read_companions
 from .._models.store import Store

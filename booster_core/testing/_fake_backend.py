@@ -1,15 +1,18 @@
-"""A backend that needs no model, for testing whatever calls a backend."""
+"""Backends that need no model, for testing whatever calls a backend."""
 
 import itertools
 import json
 import math
+import re
 import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from .._contracts.backend import Backend, CacheFull, Limits, Logits, Span, Vocabulary
+from .._hooks.hookspecs import RegisterBackend, hookimpl
 
+QUOTING_BACKEND = "booster_testing"
 END = 256
 _END_TEXT = "<end>"
 
@@ -113,3 +116,22 @@ class FakeBackend(Backend):
     def _append(self, seq: int, tokens: Sequence[int]) -> None:
         self._held[seq] += [(next(self._cells), token) for token in tokens]
         assert len(self._held[seq]) <= self.limits.context, "see limits.context"
+
+
+class _Quoting(FakeBackend):
+    """The backend of FrontendSuite's server. It answers the prompt `Say "text"` with that text."""
+
+    def logits_after(self, tokens: Sequence[int]) -> Logits:
+        text = bytes(token for token in tokens if token != END)
+        told = re.fullmatch(rb'(?s).*Say "([^"]*)"(.*)', text)
+        reply, after = told.groups() if told else (b"Hello.", text)
+        said = max(n for n in range(len(reply) + 1) if after.endswith(reply[:n]))
+        logits = np.zeros(END + 1, np.float32)
+        next_token = reply[said] if said < len(reply) else END
+        logits[next_token] = 100  # so that every sampler picks it
+        return logits
+
+
+@hookimpl
+def register_backends(register: RegisterBackend) -> None:
+    register(QUOTING_BACKEND, lambda setup: _Quoting(setup.plan_cache()))

@@ -15,9 +15,8 @@ import pytest
 from starlette.responses import Response
 from starlette.routing import compile_path
 
+from .. import Frontend, LocalEngine, Route
 from .._contracts import errors as errors
-from .._contracts.frontend import Frontend, Route
-from .._engine.local import LocalEngine
 from .._hooks.registry import Offer, Plugins
 from .._server.request_context import status_of
 from ._serving import CONTEXT, KEY, RecordingGate, Serving, make_frontend

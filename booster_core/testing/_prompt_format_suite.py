@@ -7,21 +7,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pytest
 
+from .. import Answer, Finished, GenerateRequest, InvalidRequest, Message, Tool, ToolCall, Usage
 from .._contracts.backend import Vocabulary
-from .._contracts.conversation import Message, Tool, ToolCall
-from .._contracts.errors import InvalidRequest
+from .._contracts.events import Event
 from .._contracts.prompt_format import Chat, Prompt, PromptFormat, PromptFormatSetup
-from .._contracts.request import GenerateRequest
 from .._hooks.registry import Offer, Plugins
 from .._models.files import read_model_file
 from .._text.chat_renderer import ChatRenderer
 from .._text.output_format import OutputFormat, TurnStart
 from .._text.output_parser import OutputSpec
-from .._text.structured_output import RequestGrammars
+from .._text.structured_output import RequestGrammars, StructuredOutputParser
 from .._text.tokenizer import TokenizedPrompt, Tokenizer, unescape
-from ._script import read_back
 from ._suite import Suite, fail, require, unfailing
 from ._vocabulary import read_vocabulary
 
@@ -37,6 +36,8 @@ _LOOP = (
     Message(role="assistant", content="", tool_calls=(_CALL,)),
     Message(role="tool", content="Sandstorms", tool_call_id=_CALL.id),
 )
+_LONGEST_PIECE = 128
+_USAGE = Usage(prompt_tokens=0, cached_tokens=0, output_tokens=0, queue_s=0, prompt_s=0, output_s=0)
 _ASKING = GenerateRequest(messages=_LOOP[:1], tools=(_TOOL,))
 # A tag with any lower-case word after it, a word, or any other character.
 _ATOM = re.compile(r"(?:<[^<>\s]+>|\[/?[A-Z][A-Z_ ]*\])[a-z]*|\w+|.", re.DOTALL)
@@ -105,9 +106,26 @@ class _Renderer:
         return _after_common_prefix(whole, asked).partition(later[0].content)[0]
 
     def read(self, script: str, **fields: Any) -> Message:
+        """The turn that a caller gets if the model writes `script`, as far as it is allowed to."""
         request = _ASKING.model_copy(update=fields)
         prompt, start = self._render(request)
-        return read_back(script, self.compile(request, start, prompt.stop))
+        grammars, pieces = self.compile(request, start, prompt.stop), self.output.vocabulary.pieces
+        events: list[Event] = []
+        parser = StructuredOutputParser(grammars, 0, events.append)
+        ids = {piece: token for token, piece in enumerate(pieces)}
+        left = script.encode()
+        while not parser.finish_reason():
+            logits = np.zeros(len(pieces), np.float32)
+            parser.mask_logits(logits)
+            heads = (left[:size] for size in range(min(len(left), _LONGEST_PIECE), 0, -1))
+            choices = [*(ids[head] for head in heads if head in ids), *grammars.spec.end_tokens]
+            token = next((token for token in choices if logits[token] == 0), None)
+            if token is None:
+                break
+            left = left.removeprefix(b"".join(pieces[one] for one in parser.feed(token)))
+        parser.flush()
+        events.append(Finished(choice=0, reason="stop", usage=_USAGE))
+        return Answer.gather(events).choices[0].message
 
 
 def _summary(turn: Message) -> tuple[str, str, list[tuple[str, object]]]:

@@ -8,10 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytest
 
-from .._contracts.backend import Logits, Vocabulary
-from .._contracts.errors import InvalidRequest
-from .._contracts.request import Sampling
-from .._contracts.sampler import Sampler, SamplerSetup
+from .. import InvalidRequest, Logits, Sampler, SamplerSetup, Sampling, Vocabulary
 from .._hooks.registry import Offer
 from ._suite import Suite, fail, require, unfailing
 

@@ -9,10 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .._contracts.frontend import Frontend, FrontendSetup
-from .._contracts.limits import ServerLimits
-from .._contracts.settings import ModelSettings
-from .._engine.local import LocalEngine
+from .. import Frontend, FrontendSetup, LocalEngine, ModelSettings, ServerLimits
 from .._hooks.registry import Offer, Plugins
 from .._server.browsers import BrowserRules
 from .._server.gate import ServerGate
@@ -21,7 +18,7 @@ from .._server.keys import Keys, parse_keys
 from .._server.listener import listen, url
 from .._server.request_context import RequestContext
 from .._server.server import Server
-from . import _quoting_plugin
+from ._fake_backend import QUOTING_BACKEND, FakeBackend
 from ._suite import fail, require, unfailing
 
 HOST, KEY = "127.0.0.1", "the-key-of-the-frontend-suite"
@@ -97,10 +94,10 @@ class Serving:
         self._sockets = listen(HOST, 0)
         self.url = url(HOST, self._sockets[0].getsockname()[1], tls=False)
         # A worker finds the fake backend by an entry point, on the sys.path that it inherits.
-        info = self._folder / f"{_quoting_plugin.NAME}-0.dist-info"
+        info = self._folder / f"{QUOTING_BACKEND}-0.dist-info"
         info.mkdir()
-        (info / "METADATA").write_text(f"Name: {_quoting_plugin.NAME}\nVersion: 0\n")
-        point = f"{_quoting_plugin.NAME} = {_quoting_plugin.__name__}"
+        (info / "METADATA").write_text(f"Name: {QUOTING_BACKEND}\nVersion: 0\n")
+        point = f"{QUOTING_BACKEND} = {FakeBackend.__module__}"
         (info / "entry_points.txt").write_text(f"[booster]\n{point}\n")
         sys.path.append(str(self._folder))
         logging.getLogger().addHandler(self._faults)
@@ -152,7 +149,7 @@ class Serving:
 def _settings(model: Path) -> ModelSettings:
     return ModelSettings(
         model=str(model),
-        backend=_quoting_plugin.NAME,
+        backend=QUOTING_BACKEND,
         prompt_options={"template": "{% for m in messages %}{{ m.content }}\n{% endfor %}"},
         context=CONTEXT,
         prefix_disk_mb=0,
