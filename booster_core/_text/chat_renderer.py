@@ -61,7 +61,7 @@ class ChatRenderer:
             messages=messages[:-1] if continues else messages,
             tools=[tool_history.escape_tool(tool, self._tokenizer) for tool in tools],
             reasoning_effort=request.reasoning_effort,
-            options=self._tokenizer.escape_json(request.template_options),
+            options=tool_history.map_texts(self._tokenizer.escape, request.template_options),
         )
         is_free_text = request.tool_choice != "required" and request.constraint is None
         follows_generic_result = self._format.calls is None and last.role == "tool"

@@ -75,19 +75,17 @@ def with_instructions(messages: list[Message], text: str, *, takes_system: bool)
     """Add text to the system message, or to the first question if there can be no such message."""
     first_role = messages[0].role if messages else None
     if first_role == "system":
-        return [_with_content(messages[0], f"{messages[0].content}\n\n{text}"), *messages[1:]]
-    if first_role == "user" and not takes_system:
-        return [_with_content(messages[0], f"{text}\n\n{messages[0].content}"), *messages[1:]]
-    return [Message(role="system" if takes_system else "user", content=text), *messages]
+        content = f"{messages[0].content}\n\n{text}"
+    elif first_role == "user" and not takes_system:
+        content = f"{text}\n\n{messages[0].content}"
+    else:
+        return [Message(role="system" if takes_system else "user", content=text), *messages]
+    return [messages[0].model_copy(update={"content": content}), *messages[1:]]
 
 
 def result_as_text(result: Message) -> str:
     # A result gets no tags, since a small model would write them in place of a call's.
     return f"Result of {result.name or 'the tool'}:\n{result.content}"
-
-
-def _with_content(message: Message, content: str) -> Message:
-    return message.model_copy(update={"content": content})
 
 
 def _as_plain_message(turn: list[Message], wording: Wording) -> Message:

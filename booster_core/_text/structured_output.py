@@ -8,8 +8,8 @@ any token that one of their grammars allows, and the grammars that do not allow 
 
 import re
 from collections.abc import Callable, Sequence
-from enum import Enum, auto
 from functools import reduce
+from typing import Literal
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from .._contracts.validation import brief, suggest
 from .detokenizer import StopChecker
 from .output_format import PartStart
 from .output_parser import OutputParser, OutputSpec, Phase
+
+_Part = Literal["answer", "calls", "header", "reasoning tag"]  # what a matcher is the grammar of
 
 
 def needs_grammars(request: GenerateRequest, spec: OutputSpec) -> bool:
@@ -63,15 +65,6 @@ class RequestGrammars:
         ids = spec.format.markup_tokens
         forbidden = spec.format.calls.triggers if request.tool_choice == "none" else ()
         self.banned_tokens = [ids[trigger] for trigger in forbidden if trigger in ids]
-
-
-class _Part(Enum):
-    """What a matcher is the grammar of."""
-
-    ANSWER = auto()
-    CALLS = auto()
-    HEADER = auto()
-    REASONING_TAG = auto()
 
 
 class StructuredOutputParser(OutputParser):
@@ -124,7 +117,7 @@ class StructuredOutputParser(OutputParser):
         if self._phase is Phase.CALLS:
             self._read_calls("", last=self.finish_reason() is not None)
         elif self._phase is Phase.CHOOSING:
-            if _Part.ANSWER in self._matchers:
+            if "answer" in self._matchers:
                 self._flush_text(self._undecided.removeprefix(self._header))
         elif self._phase is Phase.REASONING and self._undecided:
             self._write(self._undecided)
@@ -138,10 +131,10 @@ class StructuredOutputParser(OutputParser):
         if not fitting:
             raise next(iter(self._matchers.values())).error()
         if token in self._format.markup_control_ids and len(fitting) > 1:
-            fitting.pop(_Part.ANSWER, None)
+            fitting.pop("answer", None)
         self._matchers = fitting
         # A constraint may dictate a control token's text, which is then part of the answer.
-        is_control = token in self._vocabulary.control_tokens and _Part.ANSWER not in fitting
+        is_control = token in self._vocabulary.control_tokens and "answer" not in fitting
         piece = self._vocabulary.pieces[token]
         return self._detokenizer.decode(piece, logprob, is_control=is_control)
 
@@ -183,18 +176,19 @@ class StructuredOutputParser(OutputParser):
         grammars = self._grammars
         matchers = self._answer_or_calls()
         if grammars.header and not grammars.must_call:
-            matchers.pop(_Part.ANSWER, None)
-            matchers[_Part.HEADER] = grammars.header.copy()
+            matchers.pop("answer", None)
+            matchers["header"] = grammars.header.copy()
         if grammars.reasoning_tag and self._may_reason:
-            matchers[_Part.REASONING_TAG] = grammars.reasoning_tag.copy()
+            matchers["reasoning tag"] = grammars.reasoning_tag.copy()
         return matchers
 
     def _answer_or_calls(self) -> dict[_Part, Matcher]:
-        grammars, matchers = self._grammars, {}
+        grammars = self._grammars
+        matchers: dict[_Part, Matcher] = {}
         if grammars.answer and not grammars.must_call:
-            matchers[_Part.ANSWER] = grammars.answer.copy()
+            matchers["answer"] = grammars.answer.copy()
         if grammars.tools and (grammars.must_call or not self._spec.turn_start.text):
-            matchers[_Part.CALLS] = grammars.tools.matcher.copy()
+            matchers["calls"] = grammars.tools.matcher.copy()
         return matchers
 
     def _begin_choosing(self, matchers: dict[_Part, Matcher]) -> None:
@@ -207,13 +201,13 @@ class StructuredOutputParser(OutputParser):
         self._undecided += text
         names_a_tool = tools and tools.head.match(self._undecided)
         complete = {part for part, matcher in matchers.items() if matcher.can_end()}
-        if _Part.REASONING_TAG in complete:
+        if "reasoning tag" in complete:
             self._finish_reasoning_tag()
-        elif _Part.HEADER in complete:
+        elif "header" in complete:
             self._finish_header()
-        elif _Part.CALLS in matchers and (len(matchers) == 1 or names_a_tool):
-            self._begin_calls(matchers[_Part.CALLS], self._undecided)
-        elif matchers.keys() == {_Part.ANSWER}:
+        elif "calls" in matchers and (len(matchers) == 1 or names_a_tool):
+            self._begin_calls(matchers["calls"], self._undecided)
+        elif matchers.keys() == {"answer"}:
             self._phase = Phase.TEXT
             self._checker = StopChecker(self._spec.stops)  # markup means nothing in this text
             self._read_text(self._undecided.removeprefix(self._header))
@@ -235,9 +229,9 @@ class StructuredOutputParser(OutputParser):
             self._skips_space = False
             return
         header = self._undecided
-        matchers = {_Part.ANSWER: self._grammars.answer.copy()}
-        if _Part.CALLS in self._matchers:  # some formats write an empty answer before calls
-            matchers[_Part.CALLS] = self._matchers[_Part.CALLS]
+        matchers: dict[_Part, Matcher] = {"answer": self._grammars.answer.copy()}
+        if "calls" in self._matchers:  # some formats write an empty answer before calls
+            matchers["calls"] = self._matchers["calls"]
         self._begin_choosing(matchers)
         self._undecided = self._header = header
 
@@ -318,7 +312,7 @@ class StructuredOutputParser(OutputParser):
 
     def _begin_calls(self, matcher: Matcher, text: str) -> None:
         self._enter(Phase.CALLS)
-        self._matchers = {_Part.CALLS: matcher}
+        self._matchers = {"calls": matcher}
         self._read_calls(text)
 
     def _read_calls(self, text: str, *, last: bool = False) -> None:

@@ -13,11 +13,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, groupby, islice, pairwise
-from typing import Any
 
 from .._contracts.backend import Media, Vocabulary
 from .._contracts.errors import InvalidRequest
-from .normalization import to_nfc
+from .normalization import normalized_parts
 from .output_format import TurnStart
 
 # Noncharacters, which Unicode sets aside for such use. Any that a user types are escaped.
@@ -98,13 +97,6 @@ class Tokenizer:
             text = text.replace(self.escape(tag), tag)
         return text
 
-    def escape_json(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {self.escape_json(key): self.escape_json(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.escape_json(item) for item in value]
-        return self.escape(value) if isinstance(value, str) else value
-
     def encode_prompt(
         self, text: str, encode: Callable[[str], list[int]], limit: int
     ) -> TokenizedPrompt:
@@ -127,13 +119,12 @@ class Tokenizer:
         """The ids of text in which all special tokens count."""
         try:
             if self._nfc and not unicodedata.is_normalized("NFC", text):
-                return self._encode_normalized(text)
+                parts = normalized_parts(text, self._whole_token, self._special)
+                return [token for part in parts for token in self._encode_in_parts(part)]
             return self._encode_in_parts(text)
         except UnicodeEncodeError as error:
-            found = ascii(error.object[error.start])
-            raise InvalidRequest(
-                f"the text holds half a character, {found}; send it whole"
-            ) from None
+            problem = f"the text holds half a character, {error.object[error.start]!a}"
+            raise InvalidRequest(f"{problem}; send it whole") from None
 
     def encode_rendered(self, text: str, *, midway: bool = False) -> list[int]:
         """The ids of a prompt made from escaped texts. With `midway`, it continues other text."""
@@ -173,21 +164,6 @@ class Tokenizer:
             if not 0 <= token < size:
                 message = f"there is no token {token}; this model's ids go from 0 to {size - 1}"
                 raise InvalidRequest(f"{field}: {message}", field)
-
-    def _encode_normalized(self, text: str) -> list[int]:
-        """Normalize only between whole tokens, so that no special token is lost or gained.
-
-        NFC would lose one by joining its `>` to a combining slash that follows. It would gain one
-        by turning a look-alike, such as the Kelvin sign, into one of its letters.
-        """
-        tokens: list[int] = []
-        for at, part in enumerate(self._whole_token.split(text)):
-            is_whole_token = at % 2 == 1
-            normalized = part if is_whole_token else to_nfc(part)
-            tokens += self._encode_in_parts(
-                part if self._special.search(normalized) else normalized
-            )
-        return tokens
 
     def _encode_in_parts(self, text: str) -> list[int]:
         """Encode a long text in parts. They overlap by a whole token, which may strip spaces."""

@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import pydantic_core
 
@@ -12,9 +13,18 @@ from .._contracts.validation import brief
 from .tokenizer import Tokenizer
 
 
+def map_texts(change: Callable[[str], str], value: Any) -> Any:
+    """A copy of a JSON value in which every string is changed, keys too."""
+    if isinstance(value, dict):
+        return {map_texts(change, key): map_texts(change, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_texts(change, item) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
 def escape_tool(tool: Tool, tokenizer: Tokenizer) -> Tool:
-    fields = {"description": tool.description, "parameters": tool.parameters}
-    return tool.model_copy(update={key: tokenizer.escape_json(fields[key]) for key in fields})
+    description, parameters = map_texts(tokenizer.escape, [tool.description, tool.parameters])
+    return tool.model_copy(update={"description": description, "parameters": parameters})
 
 
 def escape_calls(message: Message, index: int, tokenizer: Tokenizer) -> tuple[ToolCall, ...]:
@@ -29,7 +39,7 @@ def escape_calls(message: Message, index: int, tokenizer: Tokenizer) -> tuple[To
             field = f"messages.{index}.tool_calls.{number}.arguments"
             problem = f"should be a JSON object, not {brief(call.arguments)}"
             raise InvalidRequest(f"{field}: {problem}; leave out a call that was cut short", field)
-        name, call_id, arguments = tokenizer.escape_json([call.name, call.id, arguments])
+        name, call_id, arguments = map_texts(tokenizer.escape, [call.name, call.id, arguments])
         text = json.dumps(arguments, ensure_ascii=False)
         calls.append(ToolCall.model_construct(name=name, id=call_id, arguments=text))
     return tuple(calls)

@@ -58,11 +58,10 @@ class Generation:
         self._prepared, self._choice, self._emit = prepared, choice, emit
         self._pieces = prepared.spec.format.vocabulary.pieces
         self._output: list[int] = []
-        self._parser = (
-            StructuredOutputParser(prepared.grammars, choice, emit)
-            if prepared.grammars
-            else OutputParser(prepared.spec, choice, emit)
-        )
+        if prepared.grammars:
+            self._parser: OutputParser = StructuredOutputParser(prepared.grammars, choice, emit)
+        else:
+            self._parser = OutputParser(prepared.spec, choice, emit)
         self._cached_tokens = 0
         self._started_at = self._first_token_at = 0.0
 
@@ -152,6 +151,5 @@ class Generation:
         )
         stop = self._parser.stop if self._parser.stop in request.stop else None
         tokens = tuple(self.tokens) if request.return_tokens else ()
-        self._emit(
-            Finished(choice=self._choice, reason=reason, usage=usage, stop=stop, tokens=tokens)
-        )
+        end = Finished(choice=self._choice, reason=reason, usage=usage, stop=stop, tokens=tokens)
+        self._emit(end)

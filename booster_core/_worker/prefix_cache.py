@@ -58,7 +58,10 @@ class PrefixCache:
         else:
             self._empty(slot)
             if source and num_cached and self.can_fork:
-                self._fork(source, slot, num_cached)
+                with contextlib.suppress(CacheFull):
+                    cast(Forking, self._backend).fork(source.id, slot.id, num_cached)
+                    slot.tokens = source.tokens[:num_cached]
+                    slot.checkpoints = [at for at in source.checkpoints if at <= num_cached]
 
         slot.scope, slot.origin, slot.in_use = scope, origin, True
         slot.to_restore = missing if len(slot.tokens) == num_cached else saved
@@ -122,10 +125,9 @@ class PrefixCache:
                 continue
             # The last token is always computed again, for its logits.
             shared = min(common_prefix(slot.tokens, tokens), len(tokens) - 1)
-            if shared > longest:
-                reusable = self._backend.reusable(slot.id, shared)
-                if reusable > longest:
-                    best, longest = slot, reusable
+            reusable = self._backend.reusable(slot.id, shared) if shared > longest else 0
+            if reusable > longest:
+                best, longest = slot, reusable
         return best, longest
 
     def _choose_slot(self, source: Slot | None, num_cached: int) -> Slot:
@@ -137,12 +139,6 @@ class PrefixCache:
                 return source
         empty = [slot for slot in self._slots if not slot.tokens and not slot.in_use]
         return (empty or self.idle)[0]
-
-    def _fork(self, source: Slot, slot: Slot, length: int) -> None:
-        with contextlib.suppress(CacheFull):
-            cast(Forking, self._backend).fork(source.id, slot.id, length)
-            slot.tokens = source.tokens[:length]
-            slot.checkpoints = [at for at in source.checkpoints if at <= length]
 
     def _empty(self, slot: Slot) -> None:
         self._save(slot, 0)

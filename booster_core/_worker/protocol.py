@@ -35,11 +35,9 @@ HEARTBEAT_ID = -2  # the call id of a Heartbeat, and of the Engine's request for
 # model's tokens are buffered for up to this long.
 _BUFFER_S = 0.1
 
-TokenizerQuestion = Literal["tokenize", "frame", "detokenize", "pieces"]
-CacheQuestion = Literal["forget", "rescan"]
-Question = Literal[
-    "check", "check_images", "count", "encode", "stats", TokenizerQuestion, CacheQuestion
-]
+_TokenizerQuestion = Literal["tokenize", "frame", "detokenize", "pieces"]
+_RequestQuestion = Literal["check", "check_images", "count", "encode"]
+Question = Literal[_TokenizerQuestion, _RequestQuestion, "stats", "forget", "rescan"]
 
 
 @dataclass(frozen=True)

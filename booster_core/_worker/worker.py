@@ -140,23 +140,23 @@ class Worker(BaseWorker):
                 self._scheduler.submit(Generation(call.id, call.origin, prepared, choice, emit))
 
     def _emit(self, call: _Call, event: Event | BoosterError) -> None:
-        if isinstance(event, Text | Reasoning | ToolCallPart):
-            self._pipe.buffer(call.id, event, urgent=not call.has_text)
-            call.has_text = True
-        elif not isinstance(event, Started):
-            self._pipe.buffer(call.id, event, urgent=True)
-        elif not call.started:
-            call.started = True
-            # If the forward pass that follows is fatal, the Engine must not queue this call again.
-            self._pipe.buffer(call.id, event, urgent=True)
-            self._pipe.flush()
-
-        if isinstance(event, Finished):
-            call.unfinished_choices -= 1
-            if not call.unfinished_choices:
-                self._open_calls.discard(call.id)
-        elif isinstance(event, BoosterError):
-            self._close(call.id)
+        match event:
+            case Text() | Reasoning() | ToolCallPart():
+                self._pipe.buffer(call.id, event, urgent=not call.has_text)
+                call.has_text = True
+            case Started() if not call.started:
+                call.started = True
+                # If the next forward pass is fatal, the Engine must not queue this call again.
+                self._pipe.buffer(call.id, event, urgent=True)
+                self._pipe.flush()
+            case Finished():
+                self._pipe.buffer(call.id, event, urgent=True)
+                call.unfinished_choices -= 1
+                if not call.unfinished_choices:
+                    self._open_calls.discard(call.id)
+            case BoosterError():
+                self._pipe.buffer(call.id, event, urgent=True)
+                self._close(call.id)
 
     def _close(self, call_id: int) -> None:
         was_open = call_id in self._open_calls

@@ -51,27 +51,23 @@ class _Penalties:
         self._window = sampling.repetition_window or 0
         self._presence = sampling.presence_penalty or 0
         self._frequency = sampling.frequency_penalty or 0
-        self._prompt = prompt
-        self._vocabulary_size = vocabulary_size
         self._num_seen = 0
-        self._recent: NDArray[np.intp] | None = None
-        self._subtracted: Logits | None = None
+        self._recent: Sequence[int] | NDArray[np.intp] = prompt
+        self._counts_output = bool(self._presence or self._frequency)
+        self._subtracted = np.zeros(vocabulary_size if self._counts_output else 0, np.float32)
         self._present: set[int] = set()
 
     def apply(self, logits: Logits, output: Sequence[int]) -> None:
         fresh = output[self._num_seen :]
         self._num_seen = len(output)
         if self._repetition != 1 and self._window:
-            before = self._prompt if self._recent is None else self._recent
-            recent = np.concatenate([np.asarray(part, np.intp) for part in (before, fresh)])
+            recent = np.concatenate([np.asarray(part, np.intp) for part in (self._recent, fresh)])
             self._recent = recent = recent[-self._window :] if self._window > 0 else recent
             values = logits[recent]
             logits[recent] = np.where(
                 values > 0, values / self._repetition, values * self._repetition
             )
-        if self._presence or self._frequency:
-            if self._subtracted is None:
-                self._subtracted = np.zeros(self._vocabulary_size, np.float32)
+        if self._counts_output:
             for token in fresh:
                 presence = 0 if token in self._present else self._presence
                 self._subtracted[token] += self._frequency + presence

@@ -33,10 +33,6 @@ class _History:
     outputs: deque[tuple[int, frozenset[str]]] = field(default_factory=deque)
     """The length and the labels of each, oldest first."""
 
-    def add(self, text: str, labels: frozenset[str]) -> None:
-        self.text += text
-        self.outputs.append((len(text), labels))
-
     def drop_oldest(self, count: int) -> None:
         self.text = self.text[count:]
         while count > 0 and self.outputs:
@@ -75,7 +71,9 @@ class SuffixDrafter(Drafter):
         return history.text if (history := self._histories.get(tenant)) else ""
 
     def remember(self, tenant: str, text: str, labels: frozenset[str]) -> None:
-        self._histories.setdefault(tenant, _History()).add(text + _BREAK, labels)
+        history = self._histories.setdefault(tenant, _History())
+        history.text += text + _BREAK
+        history.outputs.append((len(text) + 1, labels))
         self._histories.move_to_end(tenant)
         self._held_tokens += len(text) + 1
         while (excess := self._held_tokens - self._max_tokens) > 0:

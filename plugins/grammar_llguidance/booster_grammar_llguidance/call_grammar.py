@@ -386,14 +386,13 @@ class _PairGrammar:
 
     def _bare(self, value: BareValue) -> str:
         """A word or a bare string, with the tag that ends it."""
-        end = self._end
-        closed = end.spaced_tag
+        closed = self._end.spaced_tag
         choices = [literal(word) for word in value.words]
         if value.text:
             choices.append(bare_string_terminal(value.text, closed))
         elif value.text is not None:
             choices = [_ANY_TEXT]
-            closed = end.tag  # models sometimes leave the line break out
+            closed = self._end.tag  # models sometimes leave the line break out
             if wrapper := self._syntax.wrapper:  # within the wrapper, the end tag is text
                 start, stop = map(literal, wrapper)
                 choices = [f"({_ANY_TEXT} & ~({start} {_ANY_TEXT}))", f"{start} {_ANY_TEXT} {stop}"]

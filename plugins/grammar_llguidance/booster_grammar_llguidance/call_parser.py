@@ -10,6 +10,7 @@ import re
 import secrets
 import string
 from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -300,13 +301,16 @@ def _as_json(text: str, value: BareValue, other: Shape | None) -> str:
     """A whole bare value as JSON. It is a string, unless it reads as a value of `other`."""
     if text in value.words:
         return json.dumps(value.words[text], ensure_ascii=False)
-    if other and (written := _literal_as_json(text)):
-        try:
+    if other:
+        source = _Source(text.strip(), has_ended=True)
+        pieces: list[str] = []
+        with suppress(ValueError):
+            for _ in _LiteralParser(source, None, pieces.append).value():
+                raise ValueError("the literal is cut short")  # the parser waits for more text
+            written = "".join(pieces)
             parsed = pydantic_core.from_json(written, allow_inf_nan=False)
-        except ValueError:
-            return json.dumps(text, ensure_ascii=False)
-        if value.text is None or other.surely_allows(parsed):
-            return written
+            if not source.unread and (value.text is None or other.surely_allows(parsed)):
+                return written
     return json.dumps(text, ensure_ascii=False)
 
 
@@ -401,18 +405,6 @@ class _LiteralParser:
                 return str(json.loads(f'"{found[0]}"')) if is_json else chr(int(found[0][2:], 16))
         source.skip(len(pair))
         return _SHORT_ESCAPES.get(pair[1:], pair)
-
-
-def _literal_as_json(text: str) -> str | None:
-    """The text as JSON, if all of it is one literal."""
-    source = _Source(text.strip(), has_ended=True)
-    pieces: list[str] = []
-    try:
-        for _ in _LiteralParser(source, None, pieces.append).value():
-            return None  # the parser waits for more text
-    except ValueError:
-        return None
-    return None if source.unread else "".join(pieces)
 
 
 def _escaped(text: str) -> str:

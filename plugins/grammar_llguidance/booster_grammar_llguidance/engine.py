@@ -77,17 +77,15 @@ class LlguidanceEngine(GrammarEngine):
             _check_size(key, "tools")
             return self._cached_tools(key, tenant, parallel, leading_space)
         except (ValueError, TypeError) as error:
-            problem = str(explain(error))
-            is_due_to_keyword = isinstance(explain(error), UnenforceableKeyword)
+            problem = explain(error)
         if len(tools) > 1:  # compile each tool alone, to name the one at fault
-            for at, tool in tools.items():
-                self.compile_tools(
-                    {at: tool}, tenant, parallel=parallel, leading_space=leading_space
-                )
+            for at in tools:
+                alone = {at: tools[at]}
+                self.compile_tools(alone, tenant, parallel=parallel, leading_space=leading_space)
             raise InvalidRequest(f"tools: {problem}", "tools")
         ((at, tool),) = tools.items()
         field = f"tools.{at}.parameters"
-        advice = f". {_LOOSEN}" if tool.strict and is_due_to_keyword else ""
+        advice = f". {_LOOSEN}" if tool.strict and isinstance(problem, UnenforceableKeyword) else ""
         raise InvalidRequest(f"{field}: in {tool.name!r}, {problem}{advice}", field)
 
     def compile_headers(self) -> "_Matcher":

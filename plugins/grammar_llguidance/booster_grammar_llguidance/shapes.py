@@ -50,6 +50,13 @@ class ObjectShape:
     def member(self, key: str) -> "Shape | None":
         return self.members.get(key, self.extra)
 
+    def surely_allows(self, value: dict[str, object]) -> bool:
+        for key, item in value.items():
+            member = self.member(key)
+            if member is None or not member.surely_allows(item):
+                return False
+        return self.required <= value.keys()
+
 
 @dataclass(eq=False)
 class ListShape:
@@ -58,6 +65,10 @@ class ListShape:
     item: "Shape"
     min_items: int = 0
     max_items: int | None = None
+
+    def surely_allows(self, value: list[object]) -> bool:
+        most = len(value) if self.max_items is None else self.max_items
+        return self.min_items <= len(value) <= most and all(map(self.item.surely_allows, value))
 
 
 @dataclass(eq=False)
@@ -80,9 +91,9 @@ class Shape:
     def surely_allows(self, value: object) -> bool:
         """Whether the value fits. False if that depends on a limit that only the grammar checks."""
         if isinstance(value, dict):
-            return any(_allows_object(shape, value) for shape in self.objects)
+            return any(shape.surely_allows(value) for shape in self.objects)
         if isinstance(value, list):
-            return any(_allows_list(shape, value) for shape in self.lists)
+            return any(shape.surely_allows(value) for shape in self.lists)
         if any(type(value) is type(one) and value == one for one in self.constants):
             return True
         if isinstance(value, str):
@@ -103,21 +114,6 @@ class Shape:
             waiting += inner - seen
             seen |= inner
         return False
-
-
-def _allows_object(shape: ObjectShape, value: dict[str, object]) -> bool:
-    for key, item in value.items():
-        member = shape.member(key)
-        if member is None or not member.surely_allows(item):
-            return False
-    return shape.required <= value.keys()
-
-
-def _allows_list(shape: ListShape, value: list[object]) -> bool:
-    is_too_long = shape.max_items is not None and len(value) > shape.max_items
-    if len(value) < shape.min_items or is_too_long:
-        return False
-    return all(map(shape.item.surely_allows, value))
 
 
 _ANY_NUMBER = ({"type": "integer"}, {"type": "number"})
@@ -204,17 +200,12 @@ class ShapeFinder:
         return []
 
     def _add(self, shape: Shape, node: Schema) -> None:
+        node = node or {"type": ["boolean", "null", "string", "object", "array", "number"]}
         kinds = node.get("type") or [k for k, keys in _BY_TYPE.items() if keys & node.keys()]
         kinds = kinds if isinstance(kinds, list) else [kinds]
         others = node.keys() - {"type"} - set().union(*_BY_TYPE.values())
         if not all(isinstance(kind, str) and kind in _TYPES for kind in kinds):
             shape.schemas.append(node)
-        elif not node:
-            shape.constants += ANY_VALUE.constants
-            shape.strings += ANY_VALUE.strings
-            shape.objects += ANY_VALUE.objects
-            shape.lists += ANY_VALUE.lists
-            shape.schemas += ANY_VALUE.schemas
         elif (constants := _constants(node, kinds)) is not None:
             shape.constants += constants
         elif others or not kinds:

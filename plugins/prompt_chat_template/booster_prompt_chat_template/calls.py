@@ -10,7 +10,7 @@ from booster_core import ArgumentSyntax, BoosterError, CallSyntax
 from booster_grammar_llguidance.call_grammar import PYTHON_QUOTES, ToolSchemas
 from booster_grammar_llguidance.call_parser import CallParser
 
-from . import probes
+from . import known, probes
 from .probes import IDS, KEYS, NAMES, TAG, VALUES, after, before, common_prefix, common_suffix
 from .renderer import Renderer
 from .turns import TurnFormat, up_to_end_token
@@ -72,7 +72,19 @@ def find_calls(
     return RenderedCalls(opening, arguments, separator, closing, example)
 
 
-def as_syntax(renderer: Renderer, turn: TurnFormat, written: RenderedCalls) -> CallSyntax | None:
+def find_syntax(renderer: Renderer, turn: TurnFormat, written: RenderedCalls) -> CallSyntax | None:
+    """A known syntax that describes the probe's calls, or else one that is learned from them."""
+    if turn.header == known.HARMONY_FINAL:
+        separator = None if written.separator is None else known.HARMONY_SEPARATOR
+        return replace(known.HARMONY, separator=separator)
+    for syntax in known.SYNTAXES.values():
+        if not turn.header and _is_written_in(syntax, written):
+            space = probes.leading_space(written.opening)  # which this template writes before calls
+            return replace(syntax, opening=_optional({space} - {""}) + syntax.opening)
+    return _as_syntax(renderer, turn, written)
+
+
+def _as_syntax(renderer: Renderer, turn: TurnFormat, written: RenderedCalls) -> CallSyntax | None:
     """Generalize the probe's calls to a syntax. None if that would not parse them back."""
     arguments = written.arguments
     core = _opening_core(turn, written.opening)
@@ -106,25 +118,17 @@ def as_syntax(renderer: Renderer, turn: TurnFormat, written: RenderedCalls) -> C
     return syntax if _reads_back(syntax, written.example) else None
 
 
-def is_written_in(syntax: CallSyntax, turn: TurnFormat, written: RenderedCalls) -> bool:
-    """Whether a known syntax describes what the template wrote."""
+def _is_written_in(syntax: CallSyntax, written: RenderedCalls) -> bool:
     if written.separator is None or syntax.separator is None:
         separates_alike = written.separator is None and syntax.separator is None
     else:
         separates_alike = bool(re.fullmatch(syntax.separator, written.separator))
     return bool(
         separates_alike
-        and not turn.header
         and re.fullmatch(syntax.opening, written.opening.lstrip())
         and re.match(syntax.closing, written.closing)
         and _reads_back(syntax, written.example.lstrip())
     )
-
-
-def with_leading_space(syntax: CallSyntax, written: RenderedCalls) -> CallSyntax:
-    """A known syntax, with the white space that this template writes before calls."""
-    space = probes.leading_space(written.opening)
-    return replace(syntax, opening=_optional([space]) + syntax.opening) if space else syntax
 
 
 def _opening_core(turn: TurnFormat, opening: str) -> str:
@@ -138,9 +142,8 @@ def _opening_core(turn: TurnFormat, opening: str) -> str:
 
 def fixed_start(text: str) -> str:
     """The text up to its first id or counter."""
-    return "".join(
-        takewhile(lambda atom: not atom.isdigit(), probes.atoms(text.partition(IDS[0])[0]))
-    )
+    atoms = probes.atoms(text.partition(IDS[0])[0])
+    return "".join(takewhile(lambda atom: not atom.isdigit(), atoms))
 
 
 def _optional(texts: Collection[str]) -> str:

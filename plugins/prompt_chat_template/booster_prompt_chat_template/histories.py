@@ -24,17 +24,15 @@ def needed_repairs(renderer: Renderer, *, renders_calls: bool) -> list[Repair]:
         for history in histories:
             messages = _history(history)
             uses_tools = any(message.tool_calls or message.role == "tool" for message in messages)
-            if (renders_calls or not uses_tools) and not _shows(renderer, messages, uses_tools):
+            if uses_tools and not renders_calls:
+                continue
+            text = renderer.probe(messages, probes.TOOLS if uses_tools else (), None)
+            calls = max(len(message.tool_calls) for message in messages)
+            words = [*(message.content for message in messages), *probes.VALUES[:calls]]
+            if not (text and all(word in text for word in words)):
                 needed.append(repair)
                 break
     return needed
-
-
-def _shows(renderer: Renderer, messages: list[Message], uses_tools: bool) -> bool:
-    text = renderer.probe(messages, probes.TOOLS if uses_tools else (), None)
-    calls = max(len(message.tool_calls) for message in messages)
-    words = [*(message.content for message in messages), *probes.VALUES[:calls]]
-    return bool(text) and all(word in text for word in words)
 
 
 def _history(words: str) -> list[Message]:

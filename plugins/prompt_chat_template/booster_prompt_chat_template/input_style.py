@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 
 from booster_core import Message, Tool, ToolCall
 from booster_core._text.tokenizer import IMAGE
+from booster_core._text.tool_history import map_texts
 
 Json = dict[str, Any]
 SchemaRepair = Callable[[Json], Json]
@@ -43,7 +44,7 @@ class InputStyle:
     """The template puts Python's quotes around an argument and escapes nothing."""
 
     def tools(self, tools: Sequence[Tool]) -> list[Json] | None:
-        described = [_keeping_marks(self._tool(tool)) for tool in tools]
+        described = [map_texts(_keeping_marks, self._tool(tool)) for tool in tools]
         return described if described or self.wants_tool_list else None
 
     def messages(self, messages: Sequence[Message]) -> list[Json]:
@@ -102,7 +103,7 @@ class InputStyle:
                 key: value.replace("\\", "\\\\") if isinstance(value, str) else value
                 for key, value in arguments.items()
             }
-        written = call.arguments if self.arguments_as_text else _keeping_marks(arguments)
+        written = call.arguments if self.arguments_as_text else map_texts(_keeping_marks, arguments)
         function = {"name": call.name, "arguments": written}
         return {"id": call_id, "type": "function", "function": function}
 
@@ -127,16 +128,12 @@ class _MarkedText(str):
         )
 
 
-def _keeping_marks(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {_keeping_marks(key): _keeping_marks(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_keeping_marks, value))
-    return _MarkedText(value) if isinstance(value, str) and not value.isascii() else value
+def _keeping_marks(text: str) -> str:
+    return text if text.isascii() else _MarkedText(text)
 
 
 def _repaired(value: Any, repair: SchemaRepair) -> Any:
-    """The value, with every object in it _repaired."""
+    """The value, with every object in it repaired."""
     if isinstance(value, list):
         return [_repaired(item, repair) for item in value]
     if isinstance(value, dict):

@@ -42,8 +42,11 @@ class ToolFormat:
     def with_tools_as_text(self, chat: Chat) -> list[Message]:
         """The messages, with the tools or the calls as text if the template would not show them."""
         messages = list(chat.messages)
-        if self.write_calls:
-            messages = [_with_calls_as_text(message, self.write_calls) for message in messages]
+        for at, message in enumerate(chat.messages):
+            if self.write_calls and message.tool_calls:
+                written = self.write_calls(message.tool_calls)
+                text = f"{message.content}\n{written}" if message.content else written
+                messages[at] = message.model_copy(update={"content": text, "tool_calls": ()})
         if self.example and chat.tools:
             functions = [tool["function"] for tool in self.renderer.style.tools(chat.tools) or ()]
             tools = "\n".join(json.dumps(one, ensure_ascii=False) for one in functions)
@@ -96,25 +99,17 @@ def learn_tool_format(
         if wanted and not (unrendered and unrendered.syntax.name == wanted):
             return ToolFormat(_for_syntax(renderer, known.SYNTAXES[wanted]), known.SYNTAXES[wanted])
         return unrendered
-    syntax = known.SYNTAXES[wanted] if wanted else _syntax(renderer, turn, written)
+    syntax = known.SYNTAXES[wanted] if wanted else calls.find_syntax(renderer, turn, written)
     if not syntax:
         return None
+    words = {probes.NAMES[0]: "TOOL", probes.KEYS[1]: "KEY", probes.VALUES[1]: "VALUE"}
+    example = re.sub("|".join(words), lambda word: words[word[0]], written.example.strip())
     return ToolFormat(
         _for_syntax(renderer, syntax),
         syntax,
-        example=None if shows_tools else _example(written),
+        example=None if shows_tools else example,
         text_before_calls=_text_before_calls(renderer, turn, written),
     )
-
-
-def _syntax(renderer: Renderer, turn: TurnFormat, written: RenderedCalls) -> CallSyntax | None:
-    if turn.header == known.HARMONY_FINAL:
-        separator = None if written.separator is None else known.HARMONY_SEPARATOR
-        return replace(known.HARMONY, separator=separator)
-    for syntax in known.SYNTAXES.values():
-        if calls.is_written_in(syntax, turn, written):
-            return calls.with_leading_space(syntax, written)
-    return calls.as_syntax(renderer, turn, written)
 
 
 def _unrendered_format(
@@ -138,11 +133,6 @@ def _for_syntax(renderer: Renderer, syntax: CallSyntax) -> Renderer:
     return renderer
 
 
-def _example(written: RenderedCalls) -> str:
-    words = {probes.NAMES[0]: "TOOL", probes.KEYS[1]: "KEY", probes.VALUES[1]: "VALUE"}
-    return re.sub("|".join(words), lambda word: words[word[0]], written.example.strip())
-
-
 def _text_before_calls(
     renderer: Renderer, turn: TurnFormat, written: RenderedCalls
 ) -> _TextBeforeCalls | None:
@@ -160,10 +150,3 @@ def _text_before_calls(
         return _TextBeforeCalls(opening, "", "\n" if has_own_lines and opening[:1].strip() else "")
     closer = next(iter(turn.syntax.separators), turn.reasoning_tags[1])
     return _TextBeforeCalls(opening, turn.header, closer)
-
-
-def _with_calls_as_text(message: Message, write: Callable[[Sequence[ToolCall]], str]) -> Message:
-    if not message.tool_calls:
-        return message
-    text = "\n".join(filter(None, [message.content, write(message.tool_calls)]))
-    return message.model_copy(update={"content": text, "tool_calls": ()})
