@@ -1,18 +1,12 @@
 """Commands that measure: `booster bench`, `booster perplexity` and `booster profile`."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any
 
 from booster_core import Register, hookimpl
 
-if TYPE_CHECKING:
-    import click
-
 
 @hookimpl
-def register_commands(register: Register[Callable[[], click.Command]]) -> None:
+def register_commands(register: Register[Any]) -> None:
     from ._commands import bench, perplexity, profile
 
     register("bench", lambda: bench)

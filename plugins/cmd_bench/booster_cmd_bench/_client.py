@@ -34,6 +34,12 @@ class Request:
     schema: Mapping[str, Any] | None = None
     """The JSON Schema that the answer is held to."""
 
+    @property
+    def sampling(self) -> dict[str, float]:
+        """Penalties are turned off, as servers differ in their defaults."""
+        penalties = {"frequency_penalty": 0, "presence_penalty": 0}
+        return {"temperature": self.temperature, "top_p": self.top_p, **penalties}
+
 
 @dataclass
 class Reply:

@@ -8,7 +8,7 @@ import secrets
 import sysconfig
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from booster_core import BoosterError
@@ -42,8 +42,8 @@ class Corpus:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self._seen: set[str] = set()
-        self._sentences = self._all_sentences()
-        self._functions = self._all_functions()
+        self._sentences = self._from_library(_sentences_in)
+        self._functions = self._from_library(_functions_in)
         self._tasks = self._shuffled_forever(_TASKS)
         self._people = self._shuffled_forever(_PEOPLE.split())
         self._places = self._shuffled_forever(_PLACES.split())
@@ -89,47 +89,42 @@ class Corpus:
         while True:
             yield from self.random.sample(items, len(items))
 
-    def _batches(self) -> Iterator[list[tuple[str, ast.Module]]]:
-        """Yield modules 30 at a time, which mixes their styles without parsing them all."""
+    def _from_library(self, extract: Callable[[str, ast.Module], Iterator[str]]) -> Iterator[str]:
+        """Shuffle the texts of 30 modules at a time, which mixes styles without parsing all."""
         root = Path(sysconfig.get_path("stdlib"))
         packages = _PACKAGES.split()
         paths = sorted([*root.glob("*.py"), *(p for n in packages for p in root.glob(f"{n}/*.py"))])
         self.random.shuffle(paths)
         for start in range(0, len(paths), 30):
-            yield list(itertools.chain.from_iterable(map(_parse, paths[start : start + 30])))
-
-    def _all_sentences(self) -> Iterator[str]:
-        documented = (ast.Module, ast.ClassDef, ast.FunctionDef)
-        for batch in self._batches():
-            found: list[str] = []
-            for _, tree in batch:
-                for node in _definitions(tree):
-                    if isinstance(node, documented):
-                        text = " ".join((ast.get_docstring(node) or "").split())
-                        found += filter(_PLAIN_SENTENCE.fullmatch, re.split(r"(?<=\.) ", text))
-            yield from self.random.sample(found, len(found))
-
-    def _all_functions(self) -> Iterator[str]:
-        for batch in self._batches():
-            found = []
-            for source, tree in batch:
-                lines = source.split("\n")
-                for node in _definitions(tree):
-                    if isinstance(node, ast.FunctionDef) and not node.name.startswith("__"):
-                        text = textwrap.dedent("\n".join(lines[node.lineno - 1 : node.end_lineno]))
-                        if 150 < len(text) < 1500 and text.startswith("def ") and text.isascii():
-                            found.append(text)
+            modules = filter(None, map(_parse, paths[start : start + 30]))
+            found = [text for source, tree in modules for text in extract(source, tree)]
             yield from self.random.sample(found, len(found))
 
 
-def _parse(path: Path) -> list[tuple[str, ast.Module]]:
-    """Return the module's source and syntax tree, or nothing if it cannot be parsed."""
+def _sentences_in(source: str, tree: ast.Module) -> Iterator[str]:
+    for node in _definitions(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            text = " ".join((ast.get_docstring(node) or "").split())
+            yield from filter(_PLAIN_SENTENCE.fullmatch, re.split(r"(?<=\.) ", text))
+
+
+def _functions_in(source: str, tree: ast.Module) -> Iterator[str]:
+    lines = source.split("\n")
+    for node in _definitions(tree):
+        if isinstance(node, ast.FunctionDef) and not node.name.startswith("__"):
+            text = textwrap.dedent("\n".join(lines[node.lineno - 1 : node.end_lineno]))
+            if 150 < len(text) < 1500 and text.startswith("def ") and text.isascii():
+                yield text
+
+
+def _parse(path: Path) -> tuple[str, ast.Module] | None:
+    """Return the module's source and syntax tree, or None if it cannot be parsed."""
     try:
         source = path.read_text(encoding="utf-8")
         with warnings.catch_warnings(action="ignore"):
-            return [(source, ast.parse(source))]
+            return source, ast.parse(source)
     except (OSError, ValueError, SyntaxError):
-        return []
+        return None
 
 
 def _definitions(parent: ast.Module | ast.ClassDef) -> Iterator[ast.AST]:

@@ -82,12 +82,7 @@ class GrpcClient:
             "model": self.model(),
             "messages": [{"role": role, "content": text} for role, text in turns if text],
             "max_tokens": request.max_tokens,
-            "sampling": {
-                "temperature": request.temperature,
-                "top_p": request.top_p,
-                "frequency_penalty": 0,
-                "presence_penalty": 0,
-            },
+            "sampling": request.sampling,
             "constraint": {"json_schema": json.dumps(request.schema)} if request.schema else None,
         }
         reply = Reply(request, time.perf_counter())

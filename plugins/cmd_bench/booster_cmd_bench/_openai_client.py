@@ -41,10 +41,7 @@ class OpenAIClient:
             "model": self.model(),
             "messages": [{"role": role, "content": text} for role, text in turns if text],
             "max_tokens": request.max_tokens,
-            "temperature": request.temperature,
-            "top_p": request.top_p,
-            "frequency_penalty": 0,
-            "presence_penalty": 0,
+            **request.sampling,
             "stream": True,
             "stream_options": {"include_usage": True},
         }

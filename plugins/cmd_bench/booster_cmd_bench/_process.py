@@ -48,7 +48,7 @@ class Process:
     def __init__(self, command: Sequence[str]) -> None:
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (closed by stop)
         try:
-            self._popen = subprocess.Popen(
+            self.popen = subprocess.Popen(
                 command,
                 bufsize=0,
                 # Several Boosters run at once, and would all want gRPC's usual port.
@@ -61,22 +61,12 @@ class Process:
         except OSError as error:
             self._log.close()
             raise ServerError(f"{command[0]} cannot be run: {error.strerror}") from None
-        self.pid = self._popen.pid
-        self._tree = {psutil.Process(self.pid)}
-
-    def write_line(self, line: str) -> None:
-        """Write a line to the process's standard input."""
-        assert self._popen.stdin
-        with contextlib.suppress(BrokenPipeError):
-            self._popen.stdin.write(f"{line}\n".encode())
-
-    def send_signal(self, number: int) -> None:
-        self._popen.send_signal(number)
+        self._tree = {psutil.Process(self.popen.pid)}
 
     def wait(self, timeout_s: float) -> int | None:
         """Return the exit status, or None if the process is still running after the timeout."""
         try:
-            return self._popen.wait(timeout_s)
+            return self.popen.wait(timeout_s)
         except subprocess.TimeoutExpired:
             return None
 
@@ -94,24 +84,24 @@ class Process:
         while True:
             try:
                 return attempt()
-            except NotReady as error:
-                self.check()
+            except ServerError as error:
+                may_pass = isinstance(error, NotReady)
+                # A server may listen, fail to load its model, and only then exit.
+                if death := self.death(wait_s=0.05 if may_pass else 2):
+                    raise ServerError(death) from None
+                if not may_pass:
+                    raise
                 if time.monotonic() > deadline:
-                    raise ServerError(
-                        f"it was not ready in {_START_TIMEOUT_S} s: {error}"
-                    ) from None
-            except ServerError:
-                self.check(wait_s=2)  # a server may listen, fail to load its model, and exit
-                raise
-            time.sleep(0.05)
+                    message = f"it was not ready in {_START_TIMEOUT_S} s: {error}"
+                    raise ServerError(message) from None
 
-    def check(self, wait_s: float = 0) -> None:
-        """If the process has ended, raise ServerError with the end of its output."""
+    def death(self, wait_s: float) -> str | None:
+        """If the process ends within this time, return how, with the end of its output."""
         status = self.wait(wait_s)
         if status is None:
-            return
+            return None
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        raise ServerError(f"its process ended ({cause}): {self.log_tail() or 'no output'}")
+        return f"its process ended ({cause}): {self.log_tail() or 'no output'}"
 
     def log_tail(self) -> str:
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - 600, 0))
@@ -142,7 +132,7 @@ class Process:
         """Send SIGTERM, give the server time to save its state, and kill whatever is left."""
         tree = self.tree()
         try:
-            self._popen.terminate()
+            self.popen.terminate()
             self.wait(_STOP_TIMEOUT_S)
             for process in tree:  # a wrapper script may not pass the signal on
                 with contextlib.suppress(psutil.Error):
@@ -154,7 +144,7 @@ class Process:
             for process in tree:
                 with contextlib.suppress(psutil.Error):
                     process.kill()
-            self._popen.communicate()
+            self.popen.communicate()
             self._log.close()
 
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
-from booster_cmd_bench._profile import recording
+from booster_cmd_bench._profile import command as recording
 from booster_cmd_bench._profile.flame_graph import as_svg
 from booster_cmd_bench._profile.stacks import activity, parse_stacks
 from booster_core import BoosterError

@@ -1,8 +1,7 @@
 """Draws the results as an SVG, with a panel for each workload and a bar for each server."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from html import escape
 
 from .results import Results, Spread, spread
@@ -15,20 +14,10 @@ _SUBJECT_COLOUR = "#1f6feb"
 _BASELINE_COLOUR = "#a8b1bb"
 
 
-@dataclass(frozen=True)
-class _Panel:
-    """One bar chart. `bars` and `failed` are by server name."""
-
-    title: str
-    scale: str
-    bars: dict[str, Spread | None]
-    failed: frozenset[str] = frozenset()
-
-
 def as_svg(results: Results) -> str:
     names = results.names
-    panels = list(_panels(results))
     label_width = 8 * max(map(len, names)) + 8
+    panels = list(_panels(results, label_width))
     width, height = label_width + _BAR_PX + 110, _ROW_PX * len(names) + 58
     columns = min(len(panels), 2)
     total_width = max(columns * width, 420) + 2 * _MARGIN_PX
@@ -42,7 +31,7 @@ def as_svg(results: Results) -> str:
     ]
     for index, panel in enumerate(panels):
         x, y = _MARGIN_PX + index % 2 * width, _MARGIN_PX + index // 2 * height
-        parts += [f'<g transform="translate({x} {y})">', *_draw(panel, label_width), "</g>"]
+        parts += [f'<g transform="translate({x} {y})">', *panel, "</g>"]
     caption = "Bars are medians; lines span the rounds."
     if not results.complete:
         caption += " The run was cut short."
@@ -50,26 +39,29 @@ def as_svg(results: Results) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def _panels(results: Results) -> Iterator[_Panel]:
+def _panels(results: Results, left: int) -> Iterator[Iterator[str]]:
     for series in results.workloads:
         lower = series.unit == "s"
-        scale = "seconds, lower is better" if lower else f"{series.unit}, higher is better"
+        unit = "seconds, lower is better" if lower else f"{series.unit}, higher is better"
         bars = {name: series.value(name) for name in results.names}
-        yield _Panel(series.title, scale, bars, frozenset(series.failures))
+        yield _panel(series.title, unit, bars, series.failures, left)
     peaks = {server.name: server.peak_rss_bytes for server in results.servers}
     if any(peaks.values()):
         bars = {name: spread([peak / 1e6] if peak else []) for name, peak in peaks.items()}
-        yield _Panel("Peak memory, all processes", "MB of RSS, lower is better", bars)
+        yield _panel("Peak memory, all processes", "MB of RSS, lower is better", bars, (), left)
 
 
-def _draw(panel: _Panel, left: int) -> Iterator[str]:
-    yield f'<text y="12" font-weight="bold">{escape(panel.title)}</text>'
-    yield f'<text y="28" fill="#59636e">{escape(panel.scale)}</text>'
-    scale = _BAR_PX / max((bar.high for bar in panel.bars.values() if bar), default=1)
-    for row, (name, bar) in enumerate(panel.bars.items()):
+def _panel(
+    title: str, unit: str, bars: dict[str, Spread | None], failed: Collection[str], left: int
+) -> Iterator[str]:
+    """The elements of one bar chart. `bars` and `failed` are by server name."""
+    yield f'<text y="12" font-weight="bold">{escape(title)}</text>'
+    yield f'<text y="28" fill="#59636e">{escape(unit)}</text>'
+    scale = _BAR_PX / max((bar.high for bar in bars.values() if bar), default=1)
+    for row, (name, bar) in enumerate(bars.items()):
         y, end = 38 + row * _ROW_PX, float(left)
         yield f'<text x="{left - 8}" y="{y + 11}" text-anchor="end">{escape(name)}</text>'
-        words = ["failed"] if name in panel.failed else []
+        words = ["failed"] if name in failed else []
         if bar:
             end += bar.high * scale
             yield (

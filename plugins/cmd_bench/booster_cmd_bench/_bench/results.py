@@ -92,7 +92,7 @@ class ServerRecord:
     command: Sequence[str] | None
     model: str
     template_tokens: int
-    characters_per_token: float
+    characters_per_token: float  # in prose
     peak_rss_bytes: int | None = None
 
 

@@ -2,31 +2,23 @@
 
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 from .._client import Client, Reply, Request, ServerError
 from .._corpus import Corpus
 from .._openai_client import OpenAIClient
 from .._process import Process, free_port
+from .results import ServerRecord
 from .specs import ServerSpec
 
 _PAUSE_S = 0.2
 _MAX_IDLE_WAIT_S = 5
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """The size of a server's chat template, and its tokenizer's density on prose."""
-
-    template_tokens: int
-    characters_per_token: float
-
-
 class Server:
     """A server under test. It has a `process` only if the benchmark started it."""
 
     client: Client
-    calibration: Calibration
+    record: ServerRecord
 
     def __init__(self, spec: ServerSpec, corpus: Corpus, *, embeds: bool) -> None:
         self.spec = spec
@@ -52,15 +44,22 @@ class Server:
         if process:
             process.stop()
 
-    def calibrate(self, nonce: str, prose: str) -> None:
-        """Measure `calibration` with a short and a long prompt, which also warm the server up."""
+    def calibrate(self, nonce: str, prose: str, shown_command: list[str]) -> None:
+        """Make the `record` with a short and a long prompt, which also warm the server up."""
         if self._embeds:
             prose = prose[:500]  # some models take only 256 tokens
         short = self._ask(nonce, max_tokens=4).prompt_tokens
         long = self._ask(f"{prose} {nonce}", max_tokens=4).prompt_tokens
         if long <= short:
             raise ServerError(f"it counts {short} tokens in a word and {long} in a page of text")
-        self.calibration = Calibration(short, len(prose) / (long - short))
+        self.record = ServerRecord(
+            name=self.name,
+            url=self.spec.url,
+            command=shown_command or None,
+            model=self.client.model(),
+            template_tokens=short,
+            characters_per_token=len(prose) / (long - short),
+        )
 
     def wait_until_idle(self) -> None:
         """Wait, so that this server's background work does not slow the next server's turn."""
@@ -74,23 +73,15 @@ class Server:
 
     def explain(self, error: ServerError) -> str:
         """Return the cause of a failure: the process's death if it died, or else the error."""
-        try:
-            if self.process:
-                self.process.check(wait_s=0.2)
-        except ServerError as death:
-            return str(death)
-        return str(error)
+        death = self.process.death(wait_s=0.2) if self.process else None
+        return death or str(error)
 
     def _launch(self) -> str:
         """Run the server's command, and return its URL."""
         port = free_port()
         grpc_port = free_port(besides=port)
-        self.process = Process(
-            [
-                word.replace("{port}", str(port)).replace("{grpc_port}", str(grpc_port))
-                for word in self.spec.command
-            ]
-        )
+        words = [word.replace("{port}", str(port)) for word in self.spec.command]
+        self.process = Process([word.replace("{grpc_port}", str(grpc_port)) for word in words])
         return f"grpc://127.0.0.1:{grpc_port}" if self.spec.grpc else f"http://127.0.0.1:{port}"
 
     def _connect(self, url: str) -> Client:

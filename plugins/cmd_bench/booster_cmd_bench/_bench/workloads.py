@@ -3,7 +3,7 @@
 import re
 import statistics
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,6 +16,7 @@ from . import ticket
 from .server import Server
 
 _CONCURRENCY = 8
+_REQUESTS_PER_STREAM = 4
 _FORMS = 4
 _TEXTS = 256
 
@@ -31,9 +32,6 @@ class Outcome:
     details: dict[str, float] = field(default_factory=dict)
 
 
-Turn = Callable[[Server], Outcome]
-
-
 class Workload(ABC):
     """One kind of work. Prompts are sized for the tokenizer of the first server, the subject."""
 
@@ -42,43 +40,37 @@ class Workload(ABC):
     unit: ClassVar[str] = "tokens/s"
     restarts: ClassVar[bool] = False
     embeds: ClassVar[bool] = False
+    prefix_tokens: ClassVar[int] = 0
+    """The size of a system text that the requests share, and that each server prefills first."""
 
     def __init__(self, corpus: Corpus, subject: Server, output_tokens: int) -> None:
         self._corpus = corpus
-        self._calibration = subject.calibration
+        self._subject = subject.record
         self._output_tokens = output_tokens
+        self._prefix = self._passage(self.prefix_tokens) if self.prefix_tokens else ""
 
-    def prime(self, server: Server) -> None:  # noqa: B027 (most need nothing)
-        """Warm a server's prefix cache. This is called once for each server, and is not timed."""
+    def primer(self) -> Request | None:
+        """A request that warms the prefix cache. Each server gets it once, and it is not timed."""
+        return replace(self._task(self._prefix), max_tokens=1) if self._prefix else None
 
     @abstractmethod
-    def next_round(self) -> Turn:
-        """Draw fresh prompts, and return what each server does with them."""
+    def draw(self) -> list[Request]:
+        """Return fresh requests for one round, in which all servers get the same."""
+
+    @abstractmethod
+    def measure(self, server: Server, requests: Sequence[Request]) -> Outcome:
+        """Have one server do a round's work."""
 
     def _passage(self, tokens: int) -> str:
-        characters = round(tokens * self._calibration.characters_per_token)
+        characters = round(tokens * self._subject.characters_per_token)
         return f"{self._corpus.nonce()} {self._corpus.prose(characters)}"
 
     def _task(self, system: str = "") -> Request:
         return Request(f"{self._corpus.nonce()} {self._corpus.task()}", self._output_tokens, system)
 
     def _long_prompt(self) -> Request:
-        passage = self._passage(1000 - self._calibration.template_tokens)
+        passage = self._passage(1000 - self._subject.template_tokens)
         return Request(f"{passage}\n\nSummarise this.", max_tokens=1)
-
-
-class _CachedPrefix(Workload):
-    """A workload whose requests share a system text that each server has already prefilled."""
-
-    _prefix_tokens: ClassVar[int]
-
-    def __init__(self, corpus: Corpus, subject: Server, output_tokens: int) -> None:
-        super().__init__(corpus, subject, output_tokens)
-        self._prefix = self._passage(self._prefix_tokens)
-        self._primer = replace(self._task(self._prefix), max_tokens=1)
-
-    def prime(self, server: Server) -> None:
-        server.client.chat(self._primer)
 
 
 class Chat(Workload):
@@ -86,18 +78,19 @@ class Chat(Workload):
 
     name, title = "chat", "One chat stream"
 
-    def next_round(self) -> Turn:
-        return partial(_one_stream, self._task())
+    def draw(self) -> list[Request]:
+        return [self._task(self._prefix)]
+
+    def measure(self, server: Server, requests: Sequence[Request]) -> Outcome:
+        reply = server.client.chat(requests[0])
+        return Outcome(output_rate(reply), reply.first_token_s, [reply])
 
 
-class Depth(_CachedPrefix):
+class Depth(Chat):
     """Decode speed with a long KV cache."""
 
     name, title = "depth", "One stream at depth 2,500"
-    _prefix_tokens = 2500
-
-    def next_round(self) -> Turn:
-        return partial(_one_stream, self._task(self._prefix))
+    prefix_tokens = 2500
 
 
 class Prompt(Workload):
@@ -105,14 +98,12 @@ class Prompt(Workload):
 
     name, title = "prompt", "A fresh 1,000-token prompt"
 
-    def next_round(self) -> Turn:
-        request = self._long_prompt()
+    def draw(self) -> list[Request]:
+        return [self._long_prompt()]
 
-        def turn(server: Server) -> Outcome:
-            reply = server.client.chat(request)
-            return Outcome(reply.prompt_tokens / reply.first_token_s, reply.first_token_s, [reply])
-
-        return turn
+    def measure(self, server: Server, requests: Sequence[Request]) -> Outcome:
+        reply = server.client.chat(requests[0])
+        return Outcome(reply.prompt_tokens / reply.first_token_s, reply.first_token_s, [reply])
 
 
 class Streams(Workload):
@@ -120,18 +111,16 @@ class Streams(Workload):
 
     name, title = "streams", "Eight chat streams"
 
-    def next_round(self) -> Turn:
-        streams = [[self._task() for _ in range(4)] for _ in range(_CONCURRENCY)]
+    def draw(self) -> list[Request]:
+        return [self._task() for _ in range(_CONCURRENCY * _REQUESTS_PER_STREAM)]
 
-        def turn(server: Server) -> Outcome:
-            results = concurrently(
-                [partial(self._run_stream, server, stream) for stream in streams]
-            )
-            replies = [reply for stream in results for reply in stream]
-            rate = sum(reply.output_tokens for reply in replies) / wall_s(replies)
-            return Outcome(rate, _median_first_token_s([stream[0] for stream in results]), replies)
-
-        return turn
+    def measure(self, server: Server, requests: Sequence[Request]) -> Outcome:
+        starts = range(0, len(requests), _REQUESTS_PER_STREAM)
+        streams = [requests[at : at + _REQUESTS_PER_STREAM] for at in starts]
+        results = concurrently([partial(self._run_stream, server, stream) for stream in streams])
+        replies = [reply for stream in results for reply in stream]
+        rate = sum(reply.output_tokens for reply in replies) / wall_s(replies)
+        return Outcome(rate, _median_first_token_s([stream[0] for stream in results]), replies)
 
     def _run_stream(self, server: Server, requests: Sequence[Request]) -> list[Reply]:
         """An answer that ends early is followed by another, so that eight streams stay eight."""
@@ -145,28 +134,27 @@ class Streams(Workload):
         return replies
 
 
-class Rewrite(Workload):
+class Rewrite(Chat):
     """Decode speed when the output copies the prompt, where speculation helps most."""
 
     name, title = "rewrite", "Rewriting code, greedy"
 
-    def next_round(self) -> Turn:
+    def draw(self) -> list[Request]:
         # Code has about three quarters of prose's characters in a token.
-        code = self._corpus.code(round(300 * 0.75 * self._calibration.characters_per_token))
-        name = code.removeprefix("def ").partition("(")[0]
+        self._code = self._corpus.code(round(300 * 0.75 * self._subject.characters_per_token))
+        name = self._code.removeprefix("def ").partition("(")[0]
         text = (
-            f"{self._corpus.nonce()} Here is some Python code:\n\n```python\n{code}\n```\n\n"
+            f"{self._corpus.nonce()} Here is some Python code:\n\n```python\n{self._code}\n```\n\n"
             f"Rename the function `{name}` to `{name}_v2`. Repeat all the code with that one "
             "change, and keep everything else exactly as it is."
         )
         # The limit falls inside the code, before any remarks that the model would add.
-        request = Request(text, max_tokens=256, temperature=0, top_p=1)
+        return [Request(text, max_tokens=256, temperature=0, top_p=1)]
 
-        def turn(server: Server) -> Outcome:
-            outcome = _one_stream(request, server)
-            return replace(outcome, details={"copied": copied_share(outcome.replies[0].text, code)})
-
-        return turn
+    def measure(self, server: Server, requests: Sequence[Request]) -> Outcome:
+        outcome = super().measure(server, requests)
+        outcome.details["copied"] = copied_share(outcome.replies[0].text, self._code)
+        return outcome
 
 
 class Shared(Workload):
@@ -174,15 +162,13 @@ class Shared(Workload):
 
     name, title, unit = "shared", "Eight requests, one new 900-token system text", "s"
 
-    def next_round(self) -> Turn:
+    def draw(self) -> list[Request]:
         system = self._passage(900)
-        requests = [replace(self._task(system), max_tokens=8) for _ in range(_CONCURRENCY)]
+        return [replace(self._task(system), max_tokens=8) for _ in range(_CONCURRENCY)]
 
-        def turn(server: Server) -> Outcome:
-            replies = concurrently([partial(server.client.chat, request) for request in requests])
-            return Outcome(wall_s(replies), _median_first_token_s(replies), replies)
-
-        return turn
+    def measure(self, server: Server, requests: Sequence[Request]) -> Outcome:
+        replies = concurrently([partial(server.client.chat, request) for request in requests])
+        return Outcome(wall_s(replies), _median_first_token_s(replies), replies)
 
 
 class Stall(Workload):
@@ -190,10 +176,11 @@ class Stall(Workload):
 
     name, title, unit = "stall", "Longest gap while a 1,000-token prompt arrives", "s"
 
-    def next_round(self) -> Turn:
-        return partial(self._turn, replace(self._task(), max_tokens=768), self._long_prompt())
+    def draw(self) -> list[Request]:
+        return [replace(self._task(), max_tokens=768), self._long_prompt()]
 
-    def _turn(self, running: Request, arriving: Request, server: Server) -> Outcome:
+    def measure(self, server: Server, requests: Sequence[Request]) -> Outcome:
+        running, arriving = requests
         answers: list[Future[Reply]] = []
         times: list[float] = []
 
@@ -213,25 +200,23 @@ class Stall(Workload):
         return Outcome(value, reply.first_token_s, [reply], {"overlap": overlap})
 
 
-class Restart(_CachedPrefix):
+class Restart(Workload):
     """Whether the prefix cache survives a restart."""
 
     name, title, unit = "restart", "First token, known 1,300-token prefix, restarted", "s"
     restarts = True
-    _prefix_tokens = 1300
+    prefix_tokens = 1300
 
-    def next_round(self) -> Turn:
-        request = replace(self._task(self._prefix), max_tokens=1)
+    def draw(self) -> list[Request]:
+        return [replace(self._task(self._prefix), max_tokens=1)]
 
-        def turn(server: Server) -> Outcome:
-            # The previous round's request has put the prefix in the cache.
-            server.stop()
-            server.start()
-            server.wait_until_idle()
-            reply = server.client.chat(request)
-            return Outcome(reply.first_token_s, reply.first_token_s, [reply])
-
-        return turn
+    def measure(self, server: Server, requests: Sequence[Request]) -> Outcome:
+        # The previous round's request has put the prefix in the cache.
+        server.stop()
+        server.start()
+        server.wait_until_idle()
+        reply = server.client.chat(requests[0])
+        return Outcome(reply.first_token_s, reply.first_token_s, [reply])
 
 
 class Form(Workload):
@@ -239,22 +224,15 @@ class Form(Workload):
 
     name, title, unit = "form", "Filling a form of 12 fields", "s"
 
-    def __init__(self, corpus: Corpus, subject: Server, output_tokens: int) -> None:
-        super().__init__(corpus, subject, output_tokens)
-        self._primer = self._request()
-
-    def prime(self, server: Server) -> None:
-        server.client.chat(self._primer)
-
-    def next_round(self) -> Turn:
-        return partial(self._turn, [self._request() for _ in range(_FORMS)])
-
-    def _request(self) -> Request:
+    def primer(self) -> Request:
         text = f"Ticket {self._corpus.nonce()} {ticket.message(self._corpus.random)}"
         # Greedy, so that servers write much the same. The schema ends an answer, not the limit.
         return Request(text, 512, ticket.INSTRUCTIONS, temperature=0, top_p=1, schema=ticket.SCHEMA)
 
-    def _turn(self, requests: Sequence[Request], server: Server) -> Outcome:
+    def draw(self) -> list[Request]:
+        return [self.primer() for _ in range(_FORMS)]  # each is a fresh ticket
+
+    def measure(self, server: Server, requests: Sequence[Request]) -> Outcome:
         replies = [server.client.chat(request) for request in requests]
         details = {
             "characters": statistics.mean(ticket.compact_size(reply.answer) for reply in replies),
@@ -270,14 +248,12 @@ class Embed(Workload):
     name, title, unit = "embed", f"Embedding {_TEXTS} short texts", "texts/s"
     embeds = True
 
-    def next_round(self) -> Turn:
-        texts = self._corpus.snippets(_TEXTS)
+    def draw(self) -> list[Request]:
+        return [Request(text, max_tokens=0) for text in self._corpus.snippets(_TEXTS)]
 
-        def turn(server: Server) -> Outcome:
-            reply = server.client.embed(texts)
-            return Outcome(_TEXTS / reply.first_token_s, reply.first_token_s, [reply])
-
-        return turn
+    def measure(self, server: Server, requests: Sequence[Request]) -> Outcome:
+        reply = server.client.embed([request.user for request in requests])
+        return Outcome(_TEXTS / reply.first_token_s, reply.first_token_s, [reply])
 
 
 WORKLOADS: dict[str, type[Workload]] = {
@@ -306,11 +282,6 @@ def copied_share(output: str, source: str, run: int = 6) -> float:
     known = {tuple(theirs[at : at + run]) for at in range(len(theirs) - run + 1)}
     starts = (at for at in range(len(ours)) if tuple(ours[at : at + run]) in known)
     return len({at for start in starts for at in range(start, start + run)}) / max(len(ours), 1)
-
-
-def _one_stream(request: Request, server: Server) -> Outcome:
-    reply = server.client.chat(request)
-    return Outcome(output_rate(reply), reply.first_token_s, [reply])
 
 
 def _median_first_token_s(replies: Sequence[Reply]) -> float:
