@@ -4,6 +4,8 @@
 schema, and `deployment.py` lays the flags over it. `pods.py` gives each pod its ModelSettings.
 """
 
+from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Any
 
 from booster_core import Register, hookimpl
@@ -19,24 +21,11 @@ def register_commands(register: Register[Any]) -> None:
 
 @hookimpl
 def register_components(register: Register[Any]) -> None:
-    register("run_flags", _run_flags)
-    register("config_from_flags", _config_from_flags)
-    register("config_from_data", _config_from_data)
+    register("run_flags", _deferred("flags:click_options"))
+    register("config_from_flags", _deferred("deployment:for_another_engine"))
+    register("config_from_data", _deferred("deployment:from_data"))
 
 
-def _run_flags(names: tuple[str, ...]) -> object:
-    from .flags import click_options
-
-    return click_options(names)
-
-
-def _config_from_flags(*arguments: Any) -> object:
-    from .deployment import for_another_engine
-
-    return for_another_engine(*arguments)
-
-
-def _config_from_data(*arguments: Any) -> object:
-    from .deployment import from_data
-
-    return from_data(*arguments)
+def _deferred(name: str) -> Callable[..., object]:
+    """This package's MODULE:FUNCTION, which is imported when it is called, as pydantic is slow."""
+    return lambda *arguments: resolve_name(f"{__name__}.{name}")(*arguments)

@@ -1,4 +1,4 @@
-"""Reads the settings that guard a server: API keys, limits, TLS and the disabled plugins."""
+"""Reads the settings that guard a server: API keys, TLS and the disabled plugins."""
 
 import os
 import ssl
@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from booster_core import InvalidSettings, ServerLimits, Tls
+from booster_core import InvalidSettings, Tls
 from booster_core._contracts.gate import KEY_VARIABLES
-from booster_core._contracts.validation import brief, parse_options
+from booster_core._contracts.validation import brief
 from booster_core._hooks.loading import disable, fold_plugin, installed, is_bundled
 from booster_core._server.keys import KeyFile, Keys, parse_keys
 
@@ -28,13 +28,6 @@ def read_keys(flags: Mapping[str, Any], api_file: Path | None, admin_file: Path 
         if path:
             files.append(KeyFile(path, admin=kind == "admin"))
     return Keys(given, files)
-
-
-def read_limits(file: ConfigFile, with_flags: Config) -> ServerLimits:
-    with file.blame("limits"):
-        parse_options(ServerLimits, file.config.limits, "the section")
-    limits: ServerLimits = parse_options(ServerLimits, with_flags.limits, "--limit")
-    return limits
 
 
 def read_tls(certificate: Path | None, key: Path | None) -> Tls | None:

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from booster_core import Engine, LocalEngine, ModelSettings, PodPlan, ServerConfig, Tls
+from booster_core._contracts.limits import ServerLimits
+from booster_core._contracts.validation import parse_options
 from booster_core._engine.local import KEEP_ALIVE_S
 from booster_core._hooks.registry import Plugins
 from booster_core._server.keys import Keys
 from booster_core._system.home import expand, home
 
-from . import banner, logs, roster, shorthands
-from .access import disable_plugins, read_keys, read_limits, read_tls
+from . import banner, logs, shorthands
+from .access import disable_plugins, read_keys, read_tls
 from .file import ConfigFile
 from .flags import FILE_FLAGS, Flags
 from .pods import PodReader
@@ -40,7 +42,9 @@ class Deployment(ServerConfig):
         self.id = self.config.id
         self.folder = _absolute(self.config.swap) or home()
         self.log = _absolute(self.config.log)
-        self.limits = read_limits(self.file, self.config)
+        with self.file.blame("limits"):
+            parse_options(ServerLimits, self.file.config.limits, "the section")
+        self.limits = parse_options(ServerLimits, self.config.limits, "--limit")
         disable_plugins(self.file, self.config)
 
     def keys(self) -> Keys:
@@ -66,8 +70,8 @@ class Deployment(ServerConfig):
 
     def pod_settings(self) -> list[ModelSettings]:
         """The settings of all pods, the default model's first. Their models must be here."""
-        settings = [self._reader.read(pod) for pod in roster.choose_pods(self.file, self.flags)]
-        roster.warn_of_unused_entries(self.file, settings)
+        settings = [self._reader.read(pod) for pod in self._reader.chosen]
+        self._reader.warn_of_unused_entries(settings)
         return settings
 
     def startup_pods(self) -> list[ModelSettings]:
@@ -96,15 +100,10 @@ class Deployment(ServerConfig):
         return {"path": str(self.file.path.absolute()), "text": self.file.text, "flags": flags}
 
     def pods(self) -> list[PodPlan]:
-        _ = self._reader  # refuses faulty entries before a cluster starts
-        chosen = roster.choose_pods(self.file, self.flags)
-        return [roster.plan_pod(pod, self.file, self.flags) for pod in chosen]
+        return [self._reader.plan(pod) for pod in self._reader.chosen]
 
     def settings(self, pod: str) -> ModelSettings:
-        all_pods = roster.choose_pods(self.file, self.flags)
-        chosen = next(each for each in all_pods if (each.name or roster.UNNAMED) == pod)
-        self._reader.check_is_here(roster.plan_pod(chosen, self.file, self.flags).model)
-        return self._reader.read(chosen)
+        return self._reader.read_planned(pod)
 
     def serve(self, engine: Engine) -> None:
         # Only a server should wait for the HTTP libraries to be imported.

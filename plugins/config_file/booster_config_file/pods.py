@@ -1,9 +1,19 @@
-"""Joins a pod with the entries that it names and with the flags, into its ModelSettings."""
+"""Chooses the pods that run, and joins each with its entries and the flags into ModelSettings."""
 
+import os
+from collections import Counter
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from booster_core import Costs, ModelFile, ModelSettings, parse_request, read_text
+from booster_core import (
+    Costs,
+    ModelFile,
+    ModelSettings,
+    PodPlan,
+    match_name,
+    parse_request,
+    read_text,
+)
 from booster_core._contracts.errors import BoosterError, InvalidSettings, ModelNotFound
 from booster_core._hooks.registry import Plugins
 from booster_core._models.backends import possible_backends, survey_backends
@@ -18,12 +28,24 @@ from . import shorthands
 from .fields import Options
 from .file import ConfigFile
 from .flags import Flags
-from .roster import ChosenPod
 from .samplings import read_sampling
 from .schema import Model, Pod, SamplingEntry
 
+_UNNAMED = "default"  # what a cluster calls the pod that has no name
+
 Values = dict[str, Any]
 """Fields of ModelSettings, in which None is unset."""
+
+
+class ChosenPod(NamedTuple):
+    """A pod that runs. With no config there is one, whose name is empty."""
+
+    name: str
+    pod: Pod
+    model: str | None
+    """The name of its entry of `models`."""
+    path: str | None = None
+    """What `--model` gives in place of that entry's path."""
 
 
 class PodReader:
@@ -32,6 +54,7 @@ class PodReader:
     def __init__(self, file: ConfigFile, flags: Flags, plugins: Plugins, shared: Values) -> None:
         """`shared` has the settings that the top level of the config gives to every pod."""
         config = file.config
+        self.chosen = _choose_pods(file, flags)
         self._file = file
         self._flags = flags
         self._plugins = plugins
@@ -70,10 +93,53 @@ class PodReader:
         with self._file.blame(key):
             return parse_request(ModelSettings, _without_unset(values))
 
-    def check_is_here(self, model: str) -> None:
-        """Raise ModelNotFound itself, which `read` would wrap, so that a cluster can pull it."""
+    def plan(self, chosen: ChosenPod) -> PodPlan:
+        """This reads no model file, since a cluster's files may be on other machines."""
+        entries = self._file.config.models
+        model = chosen.path or (entries[chosen.model].path if chosen.model else None)
+        if not model:
+            raise InvalidSettings("no model is named; give --model, or a config with a `path`")
+        pod = self._flags.over(chosen.pod)
+        gpu_count = sum(share > 0 for share in pod.gpus or ())
+        return PodPlan(
+            name=chosen.name or _UNNAMED,
+            model=model,
+            threads=pod.threads,
+            gpus=gpu_count or int(shorthands.asks_for_gpu_layers(pod)),
+            sequences=pod.sequences or ModelSettings.model_fields["sequences"].default,
+            replicas=pod.replicas or (1, 1),
+        )
+
+    def read_planned(self, name: str) -> ModelSettings:
+        chosen = next(each for each in self.chosen if (each.name or _UNNAMED) == name)
+        model = self.plan(chosen).model
         if not names_file(self._file.beside(model)):
+            # `read` would wrap ModelNotFound, which tells a cluster to pull the model.
             locate(model, self._store)
+        return self.read(chosen)
+
+    def warn_of_unused_entries(self, running: list[ModelSettings]) -> None:
+        """Warn of what the config says that has no effect on a single server."""
+        file, config = self._file, self._file.config
+        pods = config.pods.values()
+        for section, key in (("models", "model"), ("prompts", "prompt")):
+            named = {getattr(pod, key).casefold() for pod in pods if getattr(pod, key)}
+            is_optional = section == "models" and not named  # pods need not name the only model
+            for name in getattr(config, section):
+                if name.casefold() not in named and not is_optional:
+                    problem = f"no pod names it as its `{key}`, so it is not used"
+                    file.warn(f"{section}.{name}", problem)
+        if config.samplings and not any(pod.sampling for pod in pods):
+            file.warn("samplings", "no pod names one, so they apply only to requests that do")
+        pod_counts = Counter(settings.name for settings in running)
+        for settings in running:
+            is_models_only_pod = settings.pod == settings.name and pod_counts[settings.name] == 1
+            if settings.pod in pod_counts and not is_models_only_pod:
+                problem = "requests for this name go to the model, not this pod"
+                file.warn(f"pods.{settings.pod}", problem)
+        for name, pod in config.pods.items():
+            if pod.replicas not in (None, (1, 1)):
+                file.warn(f"pods.{name}.replicas", "only `booster cluster` runs replicas")
 
     def defaults(self) -> Values:
         """The settings of stored models that load on demand: the flags that suit any model."""
@@ -194,6 +260,32 @@ class PodReader:
             raise InvalidSettings("the drafter 'model' needs one; name it with --draft-model")
         for name, options in drafters.items():
             self._plugins.get("drafter", name).parse_options(options)
+
+
+def _choose_pods(file: ConfigFile, flags: Flags) -> list[ChosenPod]:
+    """The pods that run, the default model's first."""
+    models, chosen = file.config.models, []
+    pods = file.config.pods or {name: Pod(model=name) for name in models} or {"": Pod()}
+    for name, pod in pods.items():
+        key = f"pods.{name}.model"
+        if pod.model is None and len(models) > 1:
+            raise file.error(key, f"is required; name one of: {', '.join(models)}")
+        only_model = next(iter(models), None)
+        model = file.entry(key, pod.model, "models", models) if pod.model else only_model
+        chosen.append(ChosenPod(name, pod, model))
+
+    wanted = flags.get("model")
+    if not wanted:
+        return chosen
+    if not os.path.isfile(wanted):  # noqa: PTH113 (pathlib raises for a very long name)
+        for name, entry in models.items():
+            if match_name(wanted, [name, entry.name or name]):
+                its_pods = [each for each in chosen if each.model == name]
+                return its_pods or [ChosenPod(name, Pod(), name)]
+        if named := [each for each in chosen if match_name(wanted, [each.name])]:
+            return named
+    first_model = chosen[0].model
+    return [each._replace(path=wanted) if each.model == first_model else each for each in chosen]
 
 
 def _without_unset(values: Values) -> Values:

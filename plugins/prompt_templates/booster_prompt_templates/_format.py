@@ -1,15 +1,17 @@
-"""Renders a conversation with three plain templates, one for each role."""
+"""Renders a conversation with three plain templates, one for each role.
+
+The templates are an entry of the config's `prompts`, whose likely mistakes are found here too.
+"""
 
 import logging
 import re
+from collections.abc import Callable
 from datetime import date
 from itertools import takewhile
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from booster_core import Chat, Prompt, PromptFormat, PromptFormatSetup
-
-from ._entries import review_entry
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +25,14 @@ _ANY_PLACEHOLDER = re.compile(r"\{(?:PROMPT|SYSTEM|USER|ASSISTANT|DATE)\}")
 _LOOKALIKE = re.compile(
     r"\{[ .$]*[A-Za-z][\w .-]{0,40}\}"
     r"|\{(?:PROMPT|SYSTEM|USER|ASSISTANT)|(?:PROMPT|SYSTEM|USER|ASSISTANT)\}"
+)
+_CONTROL = r"(?:<\|[\w-]+\|>|</?s>|<(?:start|end)_of_turn>|\[/?INST\]|<</?SYS>>)"
+_PLACEHOLDER = r"\{[A-Z]+\}"
+_ROLE = r"(?i:system|user|assistant|model)"
+# The n's must be all that stands between two landmarks, of which one is a control token or role.
+_LOST_NEWLINES = re.compile(
+    rf"({_CONTROL}{_ROLE}?|(?<![\w\\]){_ROLE}:?)(n+)(?={_CONTROL}|{_PLACEHOLDER}|$)"
+    rf"|(^|{_PLACEHOLDER})(n+)(?={_CONTROL}|(?:#+ )?{_ROLE}:)"
 )
 
 
@@ -70,9 +80,6 @@ class Options(BaseModel):
 class Templates(PromptFormat):
     """The prompt format `templates`."""
 
-    review_entry = staticmethod(review_entry)
-    """The config's reader calls this on each entry, and adds the file and line to warnings."""
-
     def __init__(self, setup: PromptFormatSetup) -> None:
         self._options = options = setup.options
         # Each template is cut at its placeholder once, so nothing that fills it is read again.
@@ -95,6 +102,26 @@ class Templates(PromptFormat):
                 ", ".join(foreign),
             )
 
+    @staticmethod
+    def review_entry(entry: dict[str, str], warn: Callable[[str, str], None]) -> dict[str, str]:
+        """Repair a config's entry into options. `warn` takes a key of the entry and its problem."""
+        options = dict(entry)
+        if not (entry.get("user") or entry.get("assistant")):
+            warn("user", "with no `user` and `assistant` templates, the model gets bare text")
+        # `prompt` is free text, in which braces may be meant. Options refuses them in a template.
+        prompt = entry.get("prompt", "")
+        if "{DATE}" not in prompt and (stray := re.search(r"\{[A-Za-z]+\}", prompt)):
+            warn("prompt", f"{stray[0]} is not filled in here; did you mean {{DATE}}?")
+        for key in ("prompt", "system", "user", "assistant"):
+            written = entry.get(key, "")
+            repaired = written if key == "prompt" else repair_newlines(written)
+            if repaired != written:
+                warn(key, f"its backslashes were lost, so it is read as {repaired!r}")
+                options[key] = repaired
+            elif "\\n" in written:
+                warn(key, "it holds a backslash and an n; a newline needs double quotes")
+        return options
+
     def render(self, chat: Chat) -> Prompt:
         messages = chat.messages
         leading = [m.content for m in takewhile(lambda m: m.role == "system", messages)]
@@ -106,7 +133,12 @@ class Templates(PromptFormat):
         return Prompt(text=text + self._parts["assistant"][0], stop=self._stop)
 
     def _dated(self, text: str) -> str:
-        return text.replace("{DATE}", _today(self._options.locale)) if "{DATE}" in text else text
+        if "{DATE}" not in text:
+            return text
+        from babel.dates import format_date
+
+        today = format_date(date.today(), "EEEE d MMMM y", self._options.locale)
+        return text.replace("{DATE}", today)
 
 
 def _split(template: str, placeholders: list[str]) -> list[str]:
@@ -122,7 +154,13 @@ def _stop(closing: str, controls: set[str]) -> list[str]:
     return [closing.rstrip() or closing] if closing else []
 
 
-def _today(locale: str) -> str:
-    from babel.dates import format_date
+def repair_newlines(template: str) -> str:
+    """A widely copied sample lost its backslashes, so that each newline became an `n`."""
+    if "\n" in template.rstrip("\n"):
+        return template
 
-    return format_date(date.today(), "EEEE d MMMM y", locale)
+    def restore(found: re.Match[str]) -> str:
+        return (found[1] or found[3] or "") + "\n" * len(found[2] or found[4])
+
+    # Twice, since a role's name is a landmark only once the `n` before it is gone.
+    return _LOST_NEWLINES.sub(restore, _LOST_NEWLINES.sub(restore, template))

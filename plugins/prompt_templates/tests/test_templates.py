@@ -5,8 +5,7 @@ import pytest
 
 from booster_core import Chat, Message, PromptFormatSetup, Vocabulary
 from booster_prompt_templates import _format
-from booster_prompt_templates._entries import repair_newlines
-from booster_prompt_templates._format import Options, Templates
+from booster_prompt_templates._format import Options, Templates, repair_newlines
 
 VOCABULARY = Vocabulary(
     pieces=[b"<|im_start|>", b"<|im_end|>"], encode=list, control_tokens=frozenset({0, 1})
