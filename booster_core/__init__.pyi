@@ -118,6 +118,6 @@ from ._server.sqlite_file import SqliteFile as SqliteFile
 from ._server.streams import large_json_response as large_json_response
 from ._server.streams import server_sent as server_sent
 from ._server.streams import stream_response as stream_response
-from ._system.stdin import with_piped_text as with_piped_text
 from ._system.text_file import read_text as read_text
+from ._system.text_file import with_piped_text as with_piped_text
 from ._worker.checkpoints import Checkpoints as Checkpoints

@@ -194,7 +194,7 @@ def test_a_message_stays_in_the_conversation_if_its_answer_ends_in_reasoning(tin
 ASK = [
     sys.executable,
     "-c",
-    "from booster_core._system.stdin import with_piped_text; print(ascii(with_piped_text('Q')))",
+    "from booster_core import with_piped_text; print(ascii(with_piped_text('Q')))",
 ]
 
 

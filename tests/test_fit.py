@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from booster_cmd_setup.fit_command import fit as fit_command
+from booster_cmd_setup.commands import fit as fit_command
 from booster_cmd_setup.fit_report import report
 from booster_core import (
     Costs,

@@ -12,7 +12,7 @@ import openai
 import pytest
 from click.testing import CliRunner
 
-from booster_cmd_setup.fit_command import fit as fit_command
+from booster_cmd_setup.commands import fit as fit_command
 from booster_core import (
     BoosterError,
     Finished,

@@ -11,6 +11,7 @@ import zipfile
 from importlib.metadata import PathDistribution, distribution
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from booster_cmd_setup import installer, staging
@@ -188,6 +189,16 @@ def test_a_damaged_download_is_not_kept(monkeypatch):
             download_wheel("cpu", BINDING.version)
         offer(site, whole := b"PK\5\6" + bytes(18))  # an empty archive
         assert download_wheel("cpu", BINDING.version).read_bytes() == whole
+
+
+def test_a_network_error_without_a_message_is_named_by_its_type(monkeypatch):
+    def time_out(*_, **__):
+        raise httpx2.ReadTimeout("")
+
+    monkeypatch.setenv("BOOSTER_WHEEL_INDEX", "http://127.0.0.1")
+    monkeypatch.setattr(httpx2.Client, "send", time_out)
+    with pytest.raises(NoWheel, match=r"does not answer \(ReadTimeout\)"):
+        download_wheel("cpu", BINDING.version)
 
 
 def test_ctrl_c_does_not_reach_a_child_that_is_replacing_a_package():

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from booster_cmd_setup.host import Host
 from booster_cmd_setup.llamacpp_plan import plan_llamacpp
 from booster_cmd_setup.machine import Toolchain
-from booster_cmd_setup.probe import find_toolchain, probe
+from booster_cmd_setup.probe import Host, find_toolchain, probe
 from support.machines import GIB
 
 CPUINFO = "model name\t: Core i5\nflags\t\t: fpu sse4_2 avx avx2 fma f16c bmi2\n\nprocessor\t: 1"

@@ -16,7 +16,7 @@ from booster_core._contracts.conversation import MAX_IMAGE_BYTES
 from booster_core._contracts.errors import ContextExceeded, InvalidRequest
 from booster_core._contracts.events import Finished, Reasoning, Started, Text
 from booster_core._system.home import home
-from booster_core._system.stdin import piped_lines, stdin_is_terminal
+from booster_core._system.text_file import piped_lines, stdin_is_terminal
 
 _HELP = (
     "Ctrl-C stops an answer, /image FILE adds a picture, /clear starts anew, "

@@ -7,8 +7,7 @@ from booster_core import Register, hookimpl
 
 @hookimpl
 def register_commands(register: Register[Any]) -> None:
-    from .commands import list_models, pull, remove, show
-    from .server_commands import ps, stop
+    from .commands import list_models, ps, pull, remove, show, stop
 
     register("pull", lambda: pull)
     register("list", lambda: list_models)

@@ -43,7 +43,7 @@ def create(
     base: StoredModel | None,
     files: Mapping[str, str],
     quant: str | None,
-    adapters: Sequence[str] | None,
+    adapter_digests: Sequence[str] | None,
     preset: Preset | None,
     progress: Report,
 ) -> None:
@@ -54,6 +54,8 @@ def create(
     _check_file_names(files)
     preset = preset or (base.preset if base else Preset())
     preset_record(preset)  # so that a bad preset is refused before the long work
+    plugins = store.plugins
+    quant = quant and quant.upper()
     waiting = Progress(stage=f"waiting for another change to {name}")
     with (
         disk_errors(store.root),
@@ -61,52 +63,30 @@ def create(
         store.uploads.workspace(name_key(fold_name(name))) as workspace,
     ):
         store.check_writable(name)
-        creation = _Creation(store, name, base, workspace, progress)
-        creation.run(files, quant and quant.upper(), adapters, preset)
-        store.uploads.discard([*files.values(), *(adapters or ())])
-
-
-@dataclass(frozen=True)
-class _Creation:
-    """One create. It gathers in its workspace the files that the store lacks, and adds them."""
-
-    store: WritableStore
-    name: str
-    base: StoredModel | None
-    workspace: Path
-    progress: Report
-
-    def run(
-        self,
-        files: Mapping[str, str],
-        quant: str | None,
-        adapter_digests: Sequence[str] | None,
-        preset: Preset,
-    ) -> None:
-        name, base, plugins = self.name, self.base, self.store.plugins
-        uploads = {label: self._find_upload(digest, label) for label, digest in files.items()}
-        projector = self._take_projector(uploads)
+        gather = _Gatherer(store, name, base, workspace, progress)
+        uploads = {label: gather.find_upload(digest, label) for label, digest in files.items()}
+        projector = gather.take_projector(uploads)
         if base and uploads:
             raise InvalidRequest(f"{_ONE_SOURCE}; only a projector can go with a base")
-        adapters = self._adapters(adapter_digests)
+        adapters = gather.adapters(adapter_digests)
 
-        with errors_naming(name, self.workspace / "model.gguf", self.workspace):
-            weights, converted_projector = Staged([]) if base else self._weights(uploads, quant)
+        with errors_naming(name, workspace / "model.gguf", workspace):
+            weights, converted_projector = Staged([]) if base else gather.weights(uploads, quant)
             file = read_model_file(base.path if base else weights[0].path, plugins)
             check_runs_alone(file, name)
             for adapter in adapters:
                 check_adapter(adapter, file.architecture, plugins)
             if quant and quant != file.quant:
-                target = self.workspace / "quantized.gguf"
-                weights = [quantize(file, name, quant, target, plugins, self.progress)]
+                target = workspace / "quantized.gguf"
+                weights = [quantize(file, name, quant, target, plugins, progress)]
             if base and not weights:
-                manifest, weights = self._base_weights(base, file)
+                manifest, weights = gather.base_weights(base, file)
             else:
                 manifest = new_manifest(weights, name, plugins)
 
         projector = projector or converted_projector
         if not projector and base and base.projector_path:
-            projector = self._inherit(base, base.projector_path, base.projector, "kept-projector")
+            projector = gather.inherit(base, base.projector_path, base.projector, "kept-projector")
         projector_digest = projector.digest if projector else None
         manifest = replace(
             manifest,
@@ -118,11 +98,23 @@ class _Creation:
             projector=projector_digest,
             preset=choose_template(preset, file.metadata, plugins),
         )
-        self.progress(Progress(stage="writing the manifest"))  # the last chance to cancel
+        progress(Progress(stage="writing the manifest"))  # the last chance to cancel
         used = [*weights, *adapters, projector]
-        self.store.add(manifest, [f for f in used if f and f.path.parent == self.workspace])
+        store.add(manifest, [f for f in used if f and f.path.parent == workspace])
+        store.uploads.discard([*files.values(), *(adapter_digests or ())])
 
-    def _find_upload(self, digest: str, label: str) -> HashedFile:
+
+@dataclass(frozen=True)
+class _Gatherer:
+    """Finds the files of one create, and brings those that the store lacks into its workspace."""
+
+    store: WritableStore
+    name: str
+    base: StoredModel | None
+    workspace: Path
+    progress: Report
+
+    def find_upload(self, digest: str, label: str) -> HashedFile:
         if path := self.store.find_file(digest):
             return HashedFile(path, checked_digest(digest))
         raise InvalidRequest(
@@ -144,7 +136,7 @@ class _Creation:
                     found[label] = read_header(path).metadata
         return found
 
-    def _take_projector(self, uploads: dict[str, HashedFile]) -> HashedFile | None:
+    def take_projector(self, uploads: dict[str, HashedFile]) -> HashedFile | None:
         """Take the image projector out of `uploads`, if one is among them."""
         ggufs = self._gguf_metadata(uploads)
         labels = [label for label, metadata in ggufs.items() if is_projector(metadata)]
@@ -158,20 +150,18 @@ class _Creation:
             raise not_a_model(labels[0])
         return self._link(uploads.pop(labels[0]), labels[0], "kept-projector")
 
-    def _adapters(self, digests: Sequence[str] | None) -> list[HashedFile]:
+    def adapters(self, digests: Sequence[str] | None) -> list[HashedFile]:
         if digests is not None:
-            uploads = [self._find_upload(digest, "an adapter") for digest in digests]
-            return [
-                self._link(each, "an adapter", f"adapter-{n}") for n, each in enumerate(uploads)
-            ]
+            uploads = enumerate(self.find_upload(digest, "an adapter") for digest in digests)
+            return [self._link(upload, "an adapter", f"adapter-{n}") for n, upload in uploads]
         if not self.base:
             return []
         pairs = enumerate(zip_longest(self.base.adapter_paths, self.base.adapters))
         return [
-            self._inherit(self.base, path, digest, f"adapter-{n}") for n, (path, digest) in pairs
+            self.inherit(self.base, path, digest, f"adapter-{n}") for n, (path, digest) in pairs
         ]
 
-    def _weights(self, uploads: Mapping[str, HashedFile], quant: str | None) -> Staged:
+    def weights(self, uploads: Mapping[str, HashedFile], quant: str | None) -> Staged:
         """Uploaded GGUF files as they are, or else the folder of the uploads, converted."""
         if ggufs := self._gguf_metadata(uploads):
             # A folder may hold draft files beside its model. One sent alone is refused later.
@@ -188,9 +178,7 @@ class _Creation:
             converter = find_converter(source, quant, self.store.plugins, default="F16")
             return converter.run(self.workspace, self.progress)
 
-    def _base_weights(
-        self, base: StoredModel, file: ModelFile
-    ) -> tuple[Manifest, list[HashedFile]]:
+    def base_weights(self, base: StoredModel, file: ModelFile) -> tuple[Manifest, list[HashedFile]]:
         """A manifest for the base's weights, and those of their files that the store lacks."""
         if not base.read_only:
             return base, []
@@ -203,10 +191,10 @@ class _Creation:
         if same:
             return same, []
         pairs = zip(file.parts, part_names("model", len(file.parts)), strict=True)
-        weights = [self._inherit(base, path, digest, part) for path, part in pairs]
+        weights = [self.inherit(base, path, digest, part) for path, part in pairs]
         return replace(new_manifest(weights, base.name, plugins), fingerprint=fingerprint), weights
 
-    def _inherit(
+    def inherit(
         self, base: StoredModel, path: Path, digest: str | None, filename: str
     ) -> HashedFile:
         """Use a file of the base. One that lies outside the store is brought into the workspace."""

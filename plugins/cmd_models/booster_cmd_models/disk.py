@@ -91,13 +91,10 @@ def _give_to_folders_owner(path: Path) -> None:
 
 def copy_file(path: Path, target: Path, label: str, progress: Report) -> str:
     """Copy a file, and return the SHA-256 of the copy."""
-    sha256 = hashlib.sha256()
+    step = Progress(stage=f"copying {label}", counts_bytes=True)
     target.unlink(missing_ok=True)  # never write through a link
     with target.open("wb") as writer:
-        for chunk in _chunks(path, Progress(stage=f"copying {label}", counts_bytes=True), progress):
-            writer.write(chunk)
-            sha256.update(chunk)
-    return sha256.hexdigest()
+        return _hash(path, step, progress, writer.write)
 
 
 def link_file(path: Path, target: Path, label: str, progress: Report) -> str | None:
@@ -111,19 +108,18 @@ def link_file(path: Path, target: Path, label: str, progress: Report) -> str | N
     return None
 
 
-def hash_file(path: Path, stage: str, progress: Report, *others: "hashlib._Hash") -> str:
-    """Return a file's SHA-256, and feed any `others` in the same pass."""
-    sha256 = hashlib.sha256()
+def hash_file(path: Path, stage: str, progress: Report, *sinks: Callable[[bytes], object]) -> str:
+    """Return a file's SHA-256, and feed its bytes to any `sinks` in the same pass."""
     step = Progress(stage=stage, is_brief=path.stat().st_size < _BRIEF_HASH_BYTES)
-    for chunk in _chunks(path, step, progress):
-        for each in (sha256, *others):
-            each.update(chunk)
-    return sha256.hexdigest()
+    return _hash(path, step, progress, *sinks)
 
 
-def _chunks(path: Path, step: Progress, progress: Report) -> Iterator[bytes]:
+def _hash(path: Path, step: Progress, progress: Report, *sinks: Callable[[bytes], object]) -> str:
+    sha256 = hashlib.sha256()
     total = path.stat().st_size
     with path.open("rb") as reader:
         while chunk := reader.read(CHUNK_BYTES):
-            yield chunk
+            for sink in (sha256.update, *sinks):
+                sink(chunk)
             progress(replace(step, done=reader.tell(), total=total))
+    return sha256.hexdigest()

@@ -51,7 +51,7 @@ def download(file: SourceFile, target: Path, get: Get, progress: Report) -> str:
     stage = f"verifying {file.path}"
     if len(file.version) == 40:
         blob_id = hashlib.sha1(b"blob %d\0" % file.size_bytes, usedforsecurity=False)
-        sha256 = hash_file(partial, stage, progress, blob_id)
+        sha256 = hash_file(partial, stage, progress, blob_id.update)
         checksum = blob_id.hexdigest()
     else:
         checksum = sha256 = hash_file(partial, stage, progress)

@@ -18,8 +18,7 @@ from booster_core._system.home import expand, home
 
 assert sys.platform == "linux"
 
-from .account import find_account  # noqa: E402
-from .sandbox import Sandbox, is_hidden, is_too_broad  # noqa: E402
+from .sandbox import Sandbox, find_account, is_hidden, is_too_broad  # noqa: E402
 
 logger = logging.getLogger(__name__)
 

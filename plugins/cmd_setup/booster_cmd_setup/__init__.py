@@ -7,10 +7,7 @@ from booster_core import Register, hookimpl
 
 @hookimpl
 def register_commands(register: Register[Any]) -> None:
-    from .doctor_command import doctor
-    from .fit_command import fit
-    from .install_command import install
-    from .plugins_command import plugins
+    from .commands import doctor, fit, install, plugins
 
     register("install", lambda: install)
     register("doctor", lambda: doctor)

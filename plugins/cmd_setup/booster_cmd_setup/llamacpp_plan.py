@@ -7,14 +7,14 @@ flag comes from here. A choice that cannot work is refused before any time is sp
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from booster_core import InvalidSettings
+from booster_core import Gpu, InvalidSettings
 
-from .accelerators import SWITCHES, Support, find_support
 from .machine import Machine, Toolchain
 
+SWITCHES = {"cuda": "GGML_CUDA", "metal": "GGML_METAL", "rocm": "GGML_HIP", "vulkan": "GGML_VULKAN"}
 _BY_VENDOR = {"nvidia": ["cuda"], "amd": ["rocm", "vulkan"], "intel": ["vulkan"]}
 _OTHER_SWITCHES = ("GGML_SYCL", "GGML_OPENCL", "GGML_MUSA", "GGML_CANN", "GGML_OPENVINO")
 _COMPILERS = {
@@ -38,6 +38,29 @@ _INSTRUCTIONS = {
     **{f"GGML_{name.upper()}": name for name in ("avx", "avx2", "fma", "f16c", "bmi2")},
     "GGML_AVX512": "avx512f",
 }
+# llama-cpp-python's CUDA wheels, newest first: the major version of CUDA, the first driver that
+# came with that release, and the range of compute capabilities that the wheel was built for.
+_CUDA_WHEELS = {
+    "cu132": (13, 595, (7, 5), (99, 0)),
+    "cu130": (13, 580, (7, 5), (99, 0)),
+    "cu125": (12, 555, (6, 0), (99, 0)),
+    "cu124": (12, 550, (6, 0), (99, 0)),
+    "cu123": (12, 545, (6, 0), (99, 0)),
+    "cu122": (12, 535, (6, 0), (99, 0)),
+    "cu121": (12, 530, (6, 0), (99, 0)),
+    "cu118": (11, 520, (6, 0), (8, 9)),
+}
+_MIN_DRIVERS = {11: 450, 12: 525, 13: 580}  # by the major version of CUDA
+
+
+@dataclass(frozen=True, kw_only=True)
+class Support:
+    """How one accelerator can be had on a machine."""
+
+    impossible: str | None = None  # why no software would make it work
+    indexes: tuple[str, ...] = ()  # the indexes whose prebuilt wheels would run, best first
+    flags: dict[str, str] = field(default_factory=dict)  # for CMake, in a build
+    lacks: str | None = None  # what to install before a build, besides a C++ compiler
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -239,3 +262,107 @@ def _flag_problem(given: CmakeArgs, name: str, machine: Machine) -> str | None:
     if name in ("LLAMA_BUILD", "BUILD_SHARED_LIBS", "GGML_CPU") and not is_on:
         return "Booster needs llama.cpp's shared libraries and its CPU code; remove the flag"
     return None
+
+
+def find_support(accelerator: str, machine: Machine, tools: Toolchain) -> Support:
+    """What an accelerator needs of this machine, as a prebuilt wheel and as a build."""
+    if machine.os == "macos" and accelerator not in ("cpu", "metal"):
+        return Support(impossible=f"a Mac's GPU is reached through Metal, not {accelerator}")
+    by_name = {"cpu": _cpu, "cuda": _cuda, "metal": _metal, "rocm": _rocm, "vulkan": _vulkan}
+    return by_name[accelerator](machine, tools)
+
+
+def _is_x86_pc(machine: Machine) -> bool:
+    architecture = machine.emulated_python or machine.architecture
+    return machine.os in ("linux", "windows") and architecture == "x86_64"
+
+
+def _cards(machine: Machine, vendor: str) -> list[Gpu]:
+    return [gpu for gpu in machine.gpus if gpu.vendor == vendor and gpu.driver]
+
+
+def _cpu(machine: Machine, _: Toolchain) -> Support:
+    if _is_x86_pc(machine):
+        suits = machine.cpu_features >= {"avx", "avx2", "fma", "f16c", "bmi2"}
+    else:
+        suits = (machine.os, machine.architecture) == ("linux", "arm64")
+    return Support(indexes=("cpu",) if suits else ())
+
+
+def _metal(machine: Machine, _: Toolchain) -> Support:
+    if machine.os != "macos":
+        return Support(impossible="Metal exists only on macOS")
+    # The "cpu" wheel for a Mac has Metal too.
+    return Support(indexes=("metal", "cpu") if machine.is_native_arm else ())
+
+
+def _cuda(machine: Machine, tools: Toolchain) -> Support:
+    cards = _cards(machine, "nvidia")
+    if not cards:
+        return Support(impossible="CUDA needs an NVIDIA GPU and its driver; nvidia-smi lists none")
+    release = (cards[0].driver or "").partition(".")[0]
+    driver = int(release) if release.isdecimal() else 0
+    capabilities = sorted({gpu.compute_capability for gpu in cards if gpu.compute_capability})
+    indexes = tuple(
+        name
+        for name, (major, first_driver, least, most) in _CUDA_WHEELS.items()
+        if major in tools.cuda_runtimes  # the wheels leave these libraries out
+        and driver >= first_driver
+        and all(least <= capability <= most for capability in capabilities)
+        and _is_x86_pc(machine)
+        and "avx" in machine.cpu_features
+    )
+    flags = {}
+    if capabilities:
+        flags["CMAKE_CUDA_ARCHITECTURES"] = ";".join(f"{a}{b}" for a, b in capabilities)
+    if tools.cuda_compiler:
+        flags["CMAKE_CUDA_COMPILER"] = tools.cuda_compiler
+    lacks = _missing_toolkit(tools.cuda_version, driver, capabilities)
+    return Support(indexes=indexes, flags=flags, lacks=lacks)
+
+
+def _missing_toolkit(
+    version: tuple[int, int] | None, driver: int, capabilities: list[tuple[int, int]]
+) -> str | None:
+    """The CUDA toolkit to install, unless the one here suits the driver and the cards."""
+    newest = max((major for major, least in _MIN_DRIVERS.items() if driver >= least), default=11)
+    if capabilities and capabilities[0] < (7, 5):  # CUDA 13 dropped the cards before Turing
+        newest = min(newest, 12)
+    oldest = (11, 1)
+    if capabilities and capabilities[-1] >= (8, 9):  # Ada, and from 10.0 on Blackwell
+        oldest = (12, 8) if capabilities[-1] >= (10, 0) else (11, 8)
+    if version and oldest <= version < (newest + 1, 0):
+        return None
+    wanted = f"NVIDIA's CUDA toolkit {newest}"
+    if oldest[0] == newest and oldest[1] > 1:
+        wanted += f".{oldest[1]} or a later {newest}.x"
+    if version:
+        return f"{wanted} ({version[0]}.{version[1]} does not suit this driver and GPU)"
+    return wanted
+
+
+def _rocm(machine: Machine, tools: Toolchain) -> Support:
+    # WSL shows no card but NVIDIA's, so there only the trial can tell.
+    if not (_cards(machine, "amd") or machine.wsl):
+        return Support(impossible="ROCm needs an AMD GPU and its driver, and none was found")
+    is_windows = machine.os == "windows"
+    suits = _is_x86_pc(machine) and (7 in tools.hip_runtimes or (is_windows and tools.hip_runtimes))
+    flags = {}
+    if tools.hip_compiler and is_windows:
+        flags["CMAKE_C_COMPILER"] = tools.hip_compiler.replace("clang++", "clang")
+        flags["CMAKE_CXX_COMPILER"] = tools.hip_compiler
+    elif tools.hip_compiler:
+        flags["CMAKE_HIP_COMPILER"] = tools.hip_compiler
+    return Support(
+        indexes=("hip-radeon" if is_windows else "rocm72",) if suits else (),
+        flags=flags,
+        lacks=None if tools.hip_compiler else "AMD's ROCm",
+    )
+
+
+def _vulkan(machine: Machine, tools: Toolchain) -> Support:
+    suits = tools.vulkan_loader and _is_x86_pc(machine) and _cpu(machine, tools).indexes
+    return Support(
+        indexes=("vulkan",) if suits else (),
+        lacks=None if tools.vulkan_loader and tools.shader_compiler else "the Vulkan SDK",
+    )

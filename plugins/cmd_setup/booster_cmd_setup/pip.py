@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from booster_core._contracts.errors import BoosterError
+from booster_core import BoosterError
 
 _CAUSE = re.compile(r"CMake Error|error:|error [A-Z]+\d+:|^ERROR|Killed|No space left")
 _NOISE = re.compile(r"subprocess-exited-with-error|Failed (building|to build)|failed-wheel-build")

@@ -1,20 +1,29 @@
 """Finds out what this machine has, without loading any GPU driver's library.
 
 `probe` describes the hardware. `find_toolchain` is separate because it is slower, and only
-installing needs it.
+installing needs it. Both reach the system only through a Host, so tests can describe another.
 """
 
+import contextlib
 import os
+import platform
 import re
 import shlex
-from collections.abc import Iterator
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
+
+import psutil
 
 from booster_core import Gpu
 from booster_core._system.resources import free_memory_bytes, memory_limit_bytes, usable_cores
 
-from .host import Host
 from .machine import Machine, Toolchain
 
 _ARCHITECTURES = {"amd64": "x86_64", "aarch64": "arm64", "win32": "x86", "i686": "x86"}
@@ -43,6 +52,83 @@ _NVIDIA_FIELDS = ("index", "uuid", "memory.total", "memory.free", "driver_versio
 _ADAPTERS = r"SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce-bfc1-08002be10318}"
 # An integrated GPU reports the slice of main memory that the firmware set aside for it.
 _MAX_INTEGRATED_BYTES = 2 << 30
+_TIMEOUT_S = 5.0  # nvidia-smi takes a second or two to wake a sleeping card
+
+
+class Host:
+    """The operating system. No method raises or hangs: an unknown answer is an empty one."""
+
+    def __init__(self) -> None:
+        self.system: str = sys.platform
+        self.root = Path("/")
+        self.environment: Mapping[str, str] = os.environ
+        self.python_architecture = platform.machine()
+        if self.system == "win32":  # there, the above may name the hardware under an emulator
+            self.python_architecture = sysconfig.get_platform().removeprefix("win-")
+
+    def memory_bytes(self) -> tuple[int, int]:
+        """The total and the free memory, ignoring any container's limit."""
+        try:
+            memory = psutil.virtual_memory()
+        except (OSError, psutil.Error):
+            return 0, 0
+        return memory.total, memory.available
+
+    def read(self, path: str | Path) -> str:
+        try:
+            return (self.root / path).read_text(errors="replace").strip()
+        except OSError:
+            return ""
+
+    def glob(self, pattern: str) -> list[Path]:
+        try:
+            return sorted(self.root.glob(pattern))
+        except OSError:
+            return []
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return [path.name for path in (self.root / folder).iterdir()]
+        except OSError:
+            return []
+
+    def find(self, *names: str) -> str | None:
+        """The path of the first of these programs that exists."""
+        return next((path for path in map(shutil.which, names) if path), None)
+
+    def run(self, *command: str, timeout_s: float = _TIMEOUT_S) -> str:
+        """The output of a command, if it succeeds."""
+        # A file, not a pipe: a program stuck in a driver survives being killed, and holds it open.
+        with contextlib.suppress(OSError), tempfile.TemporaryFile() as output:
+            nothing = subprocess.DEVNULL
+            child = subprocess.Popen(command, stdin=nothing, stdout=output, stderr=nothing)
+            try:
+                if child.wait(timeout_s) == 0:
+                    output.seek(0)
+                    return output.read().decode(errors="replace")
+            except subprocess.TimeoutExpired:
+                child.kill()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    child.wait(1)
+        return ""
+
+    def registry(self, key: str) -> dict[str, object]:
+        """The values of a key under Windows' HKEY_LOCAL_MACHINE."""
+        if sys.platform == "win32":
+            import winreg
+
+            with contextlib.suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, key) as at:
+                count = winreg.QueryInfoKey(at)[1]
+                return dict(winreg.EnumValue(at, n)[:2] for n in range(count))
+        return {}
+
+    def has_processor_feature(self, number: int) -> bool:
+        """Windows' IsProcessorFeaturePresent."""
+        if sys.platform == "win32":
+            import ctypes
+
+            return bool(ctypes.windll.kernel32.IsProcessorFeaturePresent(number))
+        return False
 
 
 def probe(host: Host | None = None) -> Machine:

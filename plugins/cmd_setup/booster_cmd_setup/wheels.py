@@ -17,8 +17,7 @@ from packaging.tags import sys_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from booster_cmd_models.progress import progress_display
-from booster_core import Progress
-from booster_core._contracts.errors import BoosterError, InvalidSettings
+from booster_core import BoosterError, InvalidSettings, Progress
 from booster_core._system.home import home
 
 from .llamacpp_plan import LlamaCppPlan
@@ -63,7 +62,7 @@ def download_wheel(index: str, version: str) -> Path:
         raise NoWheel(f"the {index} index answered {error.response.status_code}") from None
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         host = urlsplit(url).netloc.rpartition("@")[2]
-        raise NoIndex(f"{host} does not answer ({error or type(error).__name__})") from None
+        raise NoIndex(f"{host} does not answer ({str(error) or type(error).__name__})") from None
 
 
 def _ranked_links(page: str, url: str, version: str) -> Iterator[tuple[int, str]]:
@@ -116,7 +115,7 @@ def build_wheel(plan: LlamaCppPlan, machine: Machine, version: str, log: Path) -
         "CMAKE_ARGS": shlex.join(plan.arguments),
         "CMAKE_BUILD_PARALLEL_LEVEL": os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", str(plan.jobs)),
     }
-    wanted = ["--no-deps", "--no-cache-dir", "--no-binary", BINDING, f"{BINDING}=={version}"]
+    flags = ["-v", "--no-deps", "--no-cache-dir", "--no-binary", BINDING, f"{BINDING}=={version}"]
     with _scratch(folder) as scratch, progress_display() as report:
         stage = "building llama.cpp"
         report(Progress(stage=stage))
@@ -126,9 +125,7 @@ def build_wheel(plan: LlamaCppPlan, machine: Machine, version: str, log: Path) -
                 report(Progress(stage=stage, done=int(step[1]), total=int(step[2] or 100)))
 
         try:
-            run_pip(
-                "wheel", "-v", "-w", scratch, *wanted, log=log, variables=settings, on_line=on_line
-            )
+            run_pip("wheel", "-w", scratch, *flags, log=log, variables=settings, on_line=on_line)
         except PipFailed as error:
             raise NoWheel(f"the build failed: {error}") from None
         return _keep(next(Path(scratch).glob("*.whl")), folder)
