@@ -110,12 +110,15 @@ from ._models.names import match_name as match_name
 from ._server.bodies import read_json as read_json
 from ._server.commands import ServerConfig as ServerConfig
 from ._server.commands import run_flags as run_flags
+from ._server.eraser import Eraser as Eraser
 from ._server.listener import listen as listen
 from ._server.listener import local_address as local_address
 from ._server.operations import describe_route as describe_route
 from ._server.operations import schema_of as schema_of
+from ._server.request_context import status_of as status_of
 from ._server.sqlite_file import SqliteFile as SqliteFile
 from ._server.streams import large_json_response as large_json_response
+from ._server.streams import read_ahead as read_ahead
 from ._server.streams import server_sent as server_sent
 from ._server.streams import stream_response as stream_response
 from ._system.text_file import read_text as read_text

@@ -64,7 +64,11 @@ class NotFound(BoosterError):
 
 
 class ModelNotFound(NotFound):
-    """No model has this name or path."""
+    """No model has this name or path or, if `is_ambiguous`, the name fits several."""
+
+    def __init__(self, cause: str = "", *, fix: str = "", is_ambiguous: bool = False) -> None:
+        super().__init__(cause, fix=fix)
+        self.is_ambiguous = is_ambiguous
 
 
 class InvalidModel(BoosterError):

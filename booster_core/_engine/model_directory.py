@@ -141,7 +141,8 @@ class ModelDirectory:
         advice = "none is stored yet, so get one with `booster pull`"
         if names:
             advice = f"name one of these: {', '.join(names)}"
-        raise ModelNotFound(f"the model {brief(name or 'default')} {problem}; {advice}")
+        cause = f"the model {brief(name or 'default')} {problem}"
+        raise ModelNotFound(cause, fix=advice, is_ambiguous=len(matches) > 1)
 
     def stored_names(self) -> Set[str]:
         return self._listing.keys()

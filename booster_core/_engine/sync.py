@@ -2,20 +2,32 @@
 
 import asyncio
 import threading
-from collections.abc import Collection, Coroutine, Generator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Generator, Mapping
 from concurrent.futures import Future
 from contextlib import aclosing
+from functools import wraps
 from queue import SimpleQueue
-from typing import Any, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
-from .._contracts.engine import ModelDetails, ModelFit, ModelInfo, ModelStats
-from .._contracts.events import Answer, Event
+from .._contracts.events import Event
 from .._contracts.request import GenerateRequest
 from .._hooks.registry import Plugins
 from .local import KEEP_ALIVE_S, LocalEngine, ModelSpec
 
+Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+
+def _blocking(
+    method: Callable[Concatenate[LocalEngine, Arguments], Coroutine[Any, Any, Result]],
+) -> Callable[Concatenate["SyncEngine", Arguments], Result]:
+    """Make a method of SyncEngine that takes the same arguments, and waits for the result."""
+
+    @wraps(method)
+    def wait(self: "SyncEngine", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return self._wait(method(self._engine, *args, **kwargs))
+
+    return wait
 
 
 class SyncEngine:
@@ -77,59 +89,22 @@ class SyncEngine:
         finally:
             task.cancel()
 
-    def answer(self, request: GenerateRequest | str) -> Answer:
-        return self._wait(self._engine.answer(request))
-
-    def check(self, request: GenerateRequest | str) -> None:
-        self._wait(self._engine.check(request))
-
-    def count_tokens(self, request: GenerateRequest | str) -> int:
-        return self._wait(self._engine.count_tokens(request))
-
-    def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
-        return self._wait(self._engine.embed(request))
-
-    def rerank(self, request: RerankRequest) -> Ranking:
-        return self._wait(self._engine.rerank(request))
-
-    def tokenize(self, text: str, model: str | None = None, *, framed: bool = False) -> list[int]:
-        return self._wait(self._engine.tokenize(text, model, framed=framed))
-
-    def pieces(self, tokens: Sequence[int], model: str | None = None) -> list[bytes]:
-        return self._wait(self._engine.pieces(tokens, model))
-
-    def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:
-        return self._wait(self._engine.detokenize(tokens, model))
-
-    def models(self) -> list[ModelInfo]:
-        return self._wait(self._engine.models())
-
-    def model(self, name: str | None = None) -> ModelInfo:
-        return self._wait(self._engine.model(name))
-
-    def describe(self, name: str | None = None) -> ModelDetails:
-        return self._wait(self._engine.describe(name))
-
-    def fit(self, name: str | None = None) -> ModelFit:
-        return self._wait(self._engine.fit(name))
-
-    def load(
-        self,
-        name: str | None = None,
-        *,
-        context: int | None = None,
-        keep_alive_s: float | None = None,
-    ) -> ModelInfo:
-        return self._wait(self._engine.load(name, context=context, keep_alive_s=keep_alive_s))
-
-    def unload(self, name: str | None = None) -> None:
-        self._wait(self._engine.unload(name))
-
-    def forget(self, records: Collection[str]) -> None:
-        self._wait(self._engine.forget(records))
-
-    def stats(self) -> list[ModelStats]:
-        return self._wait(self._engine.stats())
+    answer = _blocking(LocalEngine.answer)
+    check = _blocking(LocalEngine.check)
+    count_tokens = _blocking(LocalEngine.count_tokens)
+    embed = _blocking(LocalEngine.embed)
+    rerank = _blocking(LocalEngine.rerank)
+    tokenize = _blocking(LocalEngine.tokenize)
+    pieces = _blocking(LocalEngine.pieces)
+    detokenize = _blocking(LocalEngine.detokenize)
+    models = _blocking(LocalEngine.models)
+    model = _blocking(LocalEngine.model)
+    describe = _blocking(LocalEngine.describe)
+    fit = _blocking(LocalEngine.fit)
+    load = _blocking(LocalEngine.load)
+    unload = _blocking(LocalEngine.unload)
+    forget = _blocking(LocalEngine.forget)
+    stats = _blocking(LocalEngine.stats)
 
     async def _live(self, ready: Future[asyncio.AbstractEventLoop]) -> None:
         ready.set_result(asyncio.get_running_loop())

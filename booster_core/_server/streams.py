@@ -3,13 +3,19 @@
 import asyncio
 import json
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Iterator
 from contextlib import aclosing, suppress
 from functools import partial
+from typing import TypeVar
 
 from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
+
+from .._contracts.errors import BoosterError
+from .request_context import status_of
+
+Item = TypeVar("Item")
 
 _CHUNKS_AHEAD = 64
 _SILENCE_S = 5.0
@@ -26,18 +32,73 @@ def server_sent(data: object, event: str | None = None) -> bytes:
     return f"{header}data: {json.dumps(data)}\n\n".encode()
 
 
+async def read_ahead(
+    *sources: AsyncGenerator[Item, None], limit: int = 64
+) -> AsyncGenerator[list[Item], None]:
+    """Run generators side by side, and yield lists of the items that are ready together.
+
+    At most `limit` items wait to be read, or any number with 0. An item is never None. A source's
+    error is raised after the items that came before it. Closing this generator stops the sources.
+    """
+    ready: asyncio.Queue[Item | Exception | None] = asyncio.Queue(limit)  # None ends one source
+
+    async def relay(source: AsyncGenerator[Item, None]) -> None:
+        try:
+            async with aclosing(source):
+                async for item in source:
+                    await ready.put(item)
+            await ready.put(None)
+        except Exception as error:
+            await ready.put(error)
+
+    tasks = [asyncio.create_task(relay(source)) for source in sources]
+    unfinished = len(tasks)
+    try:
+        while unfinished:
+            batch = [await ready.get(), *(ready.get_nowait() for _ in range(ready.qsize()))]
+            unfinished -= sum(each is None for each in batch)
+            errors = [each for each in batch if isinstance(each, Exception)]
+            if items := [e for e in batch if not (e is None or isinstance(e, Exception))]:
+                yield items
+            if errors:
+                raise errors[0]
+    finally:
+        for task in tasks:
+            task.cancel()
+        # An error's traceback holds this frame, and a cycle would keep the request in memory.
+        batch, errors = [], []
+        while not ready.empty():
+            ready.get_nowait()
+
+
 async def stream_response(
     chunks: AsyncGenerator[bytes, None],
     media_type: str,
     *,
     filler: Callable[[], bytes] | None = None,
+    on_error: Callable[[BoosterError, int], bytes] | None = None,
 ) -> Response:
     """A response that streams `chunks`, and closes them when it ends for any reason.
 
-    This waits for the first chunk, so an error before that becomes a real error response. `filler`
-    makes the keep-alive that is sent after five silent seconds, so that no proxy times out.
+    This waits for the first chunk, so an error before that becomes a real error response.
+    `on_error` makes the last chunk of a later BoosterError and its HTTP status. `filler` makes the
+    keep-alive that is sent after five silent seconds, so that no proxy times out.
     """
-    return _Stream(await anext(chunks, b""), chunks, media_type, filler)
+    first = await anext(chunks, b"")
+
+    async def produce(ready: asyncio.Queue[bytes | None]) -> None:
+        try:
+            async with aclosing(chunks):
+                await ready.put(first)
+                async for chunk in chunks:
+                    await ready.put(chunk)
+        except BoosterError as error:
+            if on_error is None:
+                raise
+            await ready.put(on_error(error, status_of(type(error))))
+        await ready.put(None)
+
+    return _Stream(produce, media_type, filler)
 
 
 class _Stream(Response):
@@ -45,25 +106,17 @@ class _Stream(Response):
 
     def __init__(
         self,
-        first: bytes,
-        rest: AsyncGenerator[bytes, None],
+        produce: Callable[[asyncio.Queue[bytes | None]], Coroutine[None, None, None]],
         media_type: str,
         filler: Callable[[], bytes] | None,
     ) -> None:
         headers = {"cache-control": "no-cache", "x-accel-buffering": "no"}
         super().__init__(None, 200, headers, media_type)
         del self.headers["content-length"]
-        self._first, self._rest, self._filler = first, rest, filler
+        self._produce, self._filler = produce, filler
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         ready: asyncio.Queue[bytes | None] = asyncio.Queue(_CHUNKS_AHEAD)  # None marks the end
-
-        async def produce() -> None:
-            async with aclosing(self._rest):
-                await ready.put(self._first)
-                async for chunk in self._rest:
-                    await ready.put(chunk)
-            await ready.put(None)
 
         async def next_chunk() -> bytes | None:
             if self._filler is None or not ready.empty():
@@ -74,7 +127,7 @@ class _Stream(Response):
             return self._filler() if ready.empty() else ready.get_nowait()
 
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(produce())
+            tasks.create_task(self._produce(ready))
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             more = True
             while more:

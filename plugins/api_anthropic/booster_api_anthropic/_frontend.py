@@ -14,7 +14,6 @@ from booster_core import (
     FrontendSetup,
     InvalidRequest,
     Route,
-    Unavailable,
     current_caller,
     offload,
     read_json,
@@ -66,7 +65,7 @@ class AnthropicFrontend(Frontend):
         try:
             if parsed.stream:
                 return await stream_response(
-                    self._stream(parsed), "text/event-stream", filler=_ping
+                    self._stream(parsed), "text/event-stream", filler=_ping, on_error=_error_event
                 )
             return _json_response(whole_message(parsed, await self._engine.answer(parsed.request)))
         except ContextExceeded:
@@ -82,24 +81,11 @@ class AnthropicFrontend(Frontend):
             raise error.renamed(parsed.paths) from None
 
     async def _stream(self, parsed: ParsedRequest) -> AsyncGenerator[bytes, None]:
-        """An error before the first event gets its HTTP status, and a later one is an event."""
         stream = MessageStream(parsed)
-        has_begun = False
-        try:
-            async with aclosing(self._engine.generate(parsed.request)) as events:
-                async for event in events:
-                    for data in stream.translate(event):
-                        has_begun = True
-                        yield server_sent(data, data["type"])
-        except BoosterError as error:
-            if not has_begun:
-                raise
-            status = 500
-            if isinstance(error, InvalidRequest):
-                status = 400
-            elif isinstance(error, Unavailable):
-                status = 503
-            yield server_sent(_error_json(error, status), "error")
+        async with aclosing(self._engine.generate(parsed.request)) as events:
+            async for event in events:
+                for data in stream.translate(event):
+                    yield server_sent(data, data["type"])
 
     async def _prompt_too_long(self, parsed: ParsedRequest) -> ContextExceeded:
         """Agents look for these words, and compact their history by the two numbers."""
@@ -113,6 +99,10 @@ class AnthropicFrontend(Frontend):
 
 def _ping() -> bytes:
     return server_sent({"type": "ping"}, "ping")
+
+
+def _error_event(error: BoosterError, status: int) -> bytes:
+    return server_sent(_error_json(error, status), "error")
 
 
 def _error_json(error: BoosterError, status: int) -> Json:

@@ -100,10 +100,8 @@ class Conversation:
                 has_results = True
             else:
                 content.add(block)
-        if content.text or content.images or not has_results:
-            images = tuple(content.images.values())
-            message = Message(role="user", content=content.text, images=images)
-            self._append(message, path, content.images.keys())
+        if content.texts or content.images or not has_results:
+            self._append(content.message("user"), path, content.images)
 
     def _add_result(self, result: ToolResult, path: str) -> None:
         if result.tool_use_id not in self._tool_of_call:
@@ -114,14 +112,9 @@ class Conversation:
             content.add_text("The tool failed.")  # templates have no other place to say so
         content.add_all(result.content, f"{path}.content", (*_CONTENT_TYPES, "tool_reference"))
         self.referenced_tools.update(content.referenced_tools)
-        message = Message(
-            role="tool",
-            content=content.text,
-            images=tuple(content.images.values()),
-            name=self._tool_of_call[result.tool_use_id],
-            tool_call_id=result.tool_use_id,
-        )
-        self._append(message, path, content.images.keys())
+        name = self._tool_of_call[result.tool_use_id]
+        message = content.message("tool", name=name, tool_call_id=result.tool_use_id)
+        self._append(message, path, content.images)
 
     def _add_assistant(self, blocks: Iterable[_Block], path: str) -> None:
         texts, thoughts = [], []
@@ -245,17 +238,17 @@ class _Content:
     def __init__(self) -> None:
         self.images: dict[str, Image] = {}  # by path
         self.referenced_tools: list[str] = []
-        self._texts: list[str] = []
+        self.texts: list[str] = []
         self._length = 0
 
-    @property
-    def text(self) -> str:
-        return "".join(self._texts)
+    def message(self, role: Literal["user", "tool"], **fields: Any) -> Message:
+        images = tuple(self.images.values())
+        return Message(role=role, content="".join(self.texts), images=images, **fields)
 
     def add_text(self, text: str) -> None:
         if text:
-            self._texts.append(f"\n\n{text}" if self._texts else text)
-            self._length += len(self._texts[-1])
+            self.texts.append(f"\n\n{text}" if self.texts else text)
+            self._length += len(self.texts[-1])
 
     def add_all(self, content: object, path: str, allowed_types: Collection[str]) -> None:
         for block in _blocks(content, path, allowed_types):

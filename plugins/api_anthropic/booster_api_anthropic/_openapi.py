@@ -8,6 +8,8 @@ from ._request import SAMPLING_NAMES, MessagesBody, OutputConfig, OutputFormat
 from ._thinking import Thinking
 from ._tools import CustomTool, ToolChoice
 
+_SSE = "text/event-stream"
+
 
 def fragment() -> Json:
     body = {"$ref": "#/components/schemas/anthropic.request"}
@@ -21,23 +23,15 @@ def fragment() -> Json:
         stop_sequence=str | None,
         usage=schema_of(input_tokens=int, cache_read_input_tokens=int, output_tokens=int),
     )
-    posts = {
-        "/v1/messages": describe_route(
-            "Answer a conversation",
-            body=body,
-            example=example | {"max_tokens": 20},
-            answer=answer,
-            streams="text/event-stream",
-        ),
-        "/v1/messages/count_tokens": describe_route(
-            "Count a prompt's tokens",
-            body=body,
-            example=example,
-            answer=schema_of(input_tokens=int),
-        ),
-    }
+    limited = example | {"max_tokens": 20}
+    post = describe_route(
+        "Answer a conversation", body=body, example=limited, answer=answer, streams=_SSE
+    )
+    count = describe_route(
+        "Count a prompt's tokens", body=body, example=example, answer=schema_of(input_tokens=int)
+    )
     return {
-        "paths": {path: {"post": operation} for path, operation in posts.items()},
+        "paths": {"/v1/messages": {"post": post}, "/v1/messages/count_tokens": {"post": count}},
         "components": {"schemas": {"anthropic.request": _request_schema()}},
     }
 

@@ -7,7 +7,7 @@ import json
 import os
 import shlex
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field
@@ -44,12 +44,10 @@ class GrpcFrontend(Frontend):
         trust = f"-cacert {shlex.quote(str(tls.certificate))}" if tls else "-plaintext"
         return f"grpcurl {trust} -d '{body}' {self._server.address} {method}"
 
-    @asynccontextmanager
-    async def listening(self) -> AsyncIterator[str | None]:
+    def listening(self) -> AbstractAsyncContextManager[str | None]:
         options: Options = self._setup.options
         if options.port is None:
-            yield None
-            return
+            return nullcontext()
         # grpc reads these variables at import. By default its fork handlers delay the start of
         # workers, and it prints every failed TLS handshake.
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
@@ -57,11 +55,7 @@ class GrpcFrontend(Frontend):
         from ._server import Server
 
         self._server = Server(self._setup.engine, self._setup.gate, self._setup.host, options.port)
-        await self._server.start()
-        try:
-            yield self._server.address
-        finally:
-            await self._server.stop()
+        return self._server
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

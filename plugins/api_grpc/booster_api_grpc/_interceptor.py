@@ -1,33 +1,35 @@
-"""Wraps every call of every service: admits it through the Gate, and maps errors to statuses."""
+"""Wraps every call: admits it through the Gate, times it out, and maps its errors to statuses."""
 
 import asyncio
 import inspect
 import logging
 import secrets
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from booster_core import (
     BoosterError,
-    DeadlineExceeded,
     Forbidden,
     Gate,
-    InvalidModel,
     InvalidRequest,
-    InvalidSettings,
     NotFound,
-    RequestTooLarge,
     RequestTooSlow,
+    ServerLimits,
     TooManyRequests,
-    Unauthorized,
     Unavailable,
+    status_of,
 )
 
-from ._context import Context, Handler, TimeoutContext
+if TYPE_CHECKING:
+    Context = grpc.aio.ServicerContext[Any, Any]
+    Handler = grpc.RpcMethodHandler[Any, Any]
+else:
+    Context, Handler = grpc.aio.ServicerContext, grpc.RpcMethodHandler
 
 logger = logging.getLogger(__name__)
 
@@ -36,20 +38,16 @@ class _NoMethod(NotFound):
     """The call names a method that this server does not have."""
 
 
-# The first match wins, so a subclass comes before its base.
-_STATUSES = {
-    RequestTooLarge: grpc.StatusCode.RESOURCE_EXHAUSTED,
-    RequestTooSlow: grpc.StatusCode.DEADLINE_EXCEEDED,
-    InvalidRequest: grpc.StatusCode.INVALID_ARGUMENT,
-    InvalidModel: grpc.StatusCode.INVALID_ARGUMENT,
-    InvalidSettings: grpc.StatusCode.INVALID_ARGUMENT,
-    Unauthorized: grpc.StatusCode.UNAUTHENTICATED,
-    Forbidden: grpc.StatusCode.PERMISSION_DENIED,
-    _NoMethod: grpc.StatusCode.UNIMPLEMENTED,
-    NotFound: grpc.StatusCode.NOT_FOUND,
-    TooManyRequests: grpc.StatusCode.RESOURCE_EXHAUSTED,
-    Unavailable: grpc.StatusCode.UNAVAILABLE,
-    DeadlineExceeded: grpc.StatusCode.DEADLINE_EXCEEDED,
+_CODE_OF_HTTP_STATUS = {
+    400: grpc.StatusCode.INVALID_ARGUMENT,
+    401: grpc.StatusCode.UNAUTHENTICATED,
+    403: grpc.StatusCode.PERMISSION_DENIED,
+    404: grpc.StatusCode.NOT_FOUND,
+    408: grpc.StatusCode.DEADLINE_EXCEEDED,
+    413: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    429: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    503: grpc.StatusCode.UNAVAILABLE,
+    504: grpc.StatusCode.DEADLINE_EXCEEDED,
 }
 # An error message is percent-encoded into a trailer, which can triple its length, and clients
 # drop trailers of more than 8 KiB.
@@ -111,6 +109,85 @@ class Interceptor(grpc.aio.ServerInterceptor):
             error.__traceback__ = error.__context__ = None
 
 
+class TimeoutContext:
+    """A proxy of grpc's ServicerContext that applies `receive_s` and `send_s`, as grpc cannot."""
+
+    def __init__(
+        self,
+        context: Context,
+        handler: Handler | None,
+        limits: ServerLimits,
+        tasks: set[asyncio.Task[Any]],
+    ) -> None:
+        self._context = context
+        self._limits = limits
+        self._tasks = tasks
+        self._decode: Any = handler and handler.request_deserializer
+        self._encode: Any = handler and handler.response_serializer
+        self._headers: tuple[tuple[str, str], ...] | None = ()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def set_response_metadata(self, metadata: tuple[tuple[str, str], ...]) -> None:
+        """Send the metadata in the trailers, and in the headers too if a message follows.
+
+        A refusal has no headers, since a client that has received headers will not retry.
+        """
+        self._headers = metadata
+        self._context.set_trailing_metadata(metadata)
+
+    async def read(self) -> Any:
+        try:
+            data = await self._with_timeout(self._limits.receive_s, self._context.read())
+        except TimeoutError:
+            raise RequestTooSlow(
+                f"the request took more than {self._limits.receive_s:g} s to arrive; "
+                "send it faster, or raise the server's --limit receive_s"
+            ) from None
+        try:
+            return self._decode(data) if self._decode and data is not grpc.aio.EOF else data
+        except DecodeError:
+            raise InvalidRequest("the request is not a message of this method's type") from None
+
+    async def requests(self) -> AsyncIterator[Any]:
+        while (request := await self.read()) is not grpc.aio.EOF:
+            yield request
+
+    async def write(self, message: Any) -> None:
+        data = self._encode(message) if self._encode else message
+        try:
+            await self._with_timeout(self._limits.send_s, self._send(data))
+        except TimeoutError:
+            raise Unavailable(
+                f"the answer was not read for {self._limits.send_s:g} s; "
+                "read it as it comes, or raise the server's --limit send_s"
+            ) from None
+
+    async def _send(self, data: bytes) -> None:
+        if self._headers is not None:
+            headers, self._headers = self._headers, None
+            await self._context.send_initial_metadata(headers)
+        await self._context.write(data)
+
+    async def _with_timeout(self, limit_s: float, operation: Coroutine[Any, Any, Any]) -> Any:
+        """grpc cannot cancel a read or write, so one that times out runs until its call ends."""
+        task = asyncio.create_task(operation)
+        self._tasks.add(task)
+        task.add_done_callback(self._on_done)
+        await asyncio.wait([task], timeout=limit_s)
+        if not task.done():
+            raise TimeoutError
+        if isinstance(task.exception(), grpc.aio.BaseError):  # the call was cancelled meanwhile
+            raise asyncio.CancelledError
+        return task.result()
+
+    def _on_done(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled():
+            task.exception()  # asyncio logs an exception that nobody has retrieved
+
+
 async def _run(handler: Handler | None, context: TimeoutContext) -> None:
     if handler is None:
         raise _NoMethod("there is no such method; `booster grpc proto` prints those there are")
@@ -135,9 +212,9 @@ def _set_error_status(error: Exception, context: TimeoutContext) -> None:
     if not isinstance(error, BoosterError):
         logger.error("a gRPC call failed", exc_info=error)
         error = BoosterError("an internal error occurred; the server's log has it")
-    statuses = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    code = _CODE_OF_HTTP_STATUS.get(status_of(type(error)), grpc.StatusCode.INTERNAL)
     message = str(error).encode(errors="replace")[:_MAX_MESSAGE_BYTES].decode(errors="ignore")
-    context.set_code(next(statuses, grpc.StatusCode.INTERNAL))
+    context.set_code(grpc.StatusCode.UNIMPLEMENTED if isinstance(error, _NoMethod) else code)
     context.set_details(message)
     if isinstance(error, TooManyRequests):
         # A channel with a retry policy obeys the pushback trailer.

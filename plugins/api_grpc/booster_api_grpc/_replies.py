@@ -1,10 +1,11 @@
 """Converts the Engine's results to the schema's messages, whole or as a stream of events."""
 
-import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
-from dataclasses import asdict, replace
+from dataclasses import replace
+from typing import TypeVar
 
+from google.protobuf.message import Message
 from pydantic_core import to_json
 
 from booster_core import (
@@ -13,7 +14,6 @@ from booster_core import (
     Embeddings,
     Event,
     Finished,
-    Loaded,
     Logprob,
     ModelDetails,
     ModelInfo,
@@ -21,14 +21,20 @@ from booster_core import (
     Started,
     Text,
     ToolCallPart,
-    Usage,
     offload,
 )
 
 from . import inference_pb2 as pb
 
+Reply = TypeVar("Reply", bound=Message)
+
 _TOKENS_PER_COPY = 65536
-_MAX_QUEUED_EVENTS = 64
+
+
+def convert(kind: type[Reply], source: object, **given: object) -> Reply:
+    """Make a message. A field that is not given is the attribute of that name, if there is one."""
+    names = kind.DESCRIPTOR.fields_by_name
+    return kind(**{name: getattr(source, name, None) for name in names} | given)
 
 
 async def answer(generated: AsyncGenerator[Event, None]) -> pb.Answer:
@@ -52,50 +58,12 @@ async def answer(generated: AsyncGenerator[Event, None]) -> pb.Answer:
         written.MergeFrom(_choice(choice))
     message.model = whole.model
     message.dropped_messages = whole.dropped_messages
-    message.usage.CopyFrom(_usage(whole.usage))
+    message.usage.CopyFrom(convert(pb.Usage, whole.usage))
     return message
 
 
-async def stream(
-    generated: AsyncGenerator[Event, None], write: Callable[[pb.Event], Awaitable[None]]
-) -> None:
-    """Write a generation's events as fast as the client reads them.
-
-    A write waits for HTTP/2 flow control. Meanwhile the queue fills, and then the Engine buffers.
-    """
-    # The last item is the Engine's error, or None after a success.
-    ready: asyncio.Queue[Event | Exception | None] = asyncio.Queue(_MAX_QUEUED_EVENTS)
-
-    async def produce() -> None:
-        try:
-            async with aclosing(generated):
-                async for event in generated:
-                    await ready.put(event)
-        except Exception as error:
-            await ready.put(error)
-        else:
-            await ready.put(None)
-
-    producer = asyncio.create_task(produce())
-    try:
-        while True:
-            batch = [await ready.get(), *(ready.get_nowait() for _ in range(ready.qsize()))]
-            for message in events(item for item in batch if isinstance(item, Event)):
-                await write(message)
-            if batch[-1] is None:
-                return
-            if isinstance(batch[-1], Exception):
-                raise batch[-1]
-    finally:
-        producer.cancel()
-        # An error's traceback holds this frame. A cycle would keep the request in memory.
-        batch = []
-        while not ready.empty():
-            ready.get_nowait()
-
-
 def embeddings(result: Embeddings) -> pb.EmbedResponse:
-    message = pb.EmbedResponse(model=result.model, prompt_tokens=result.prompt_tokens)
+    message = convert(pb.EmbedResponse, result)
     for vector in result.vectors:
         message.embeddings.add(values=vector.tolist())
     return message
@@ -124,30 +92,15 @@ def events(batch: Iterable[Event]) -> list[pb.Event]:
 
 
 def model(info: ModelInfo) -> pb.Model:
-    return pb.Model(
-        name=info.name,
-        title=info.title,
-        task=f"TASK_{info.task.upper()}",
-        takes_images=info.takes_images,
-        context=info.context,
-        architecture=info.architecture,
-        parameter_count=info.parameters,
-        quant=info.quant,
-        size_bytes=info.size_bytes,
-        digest=info.digest,
-        created_s=info.created,
-        loaded=_loaded(info.loaded) if info.loaded else None,
-    )
+    loaded = convert(pb.Loaded, info.loaded, expires_s=info.loaded.expires) if info.loaded else None
+    renamed = {"parameter_count": info.parameters, "created_s": info.created}
+    return convert(pb.Model, info, task=f"TASK_{info.task.upper()}", loaded=loaded, **renamed)
 
 
 def description(details: ModelDetails) -> pb.DescribeModelResponse:
-    return pb.DescribeModelResponse(
-        model=model(details.info),
-        takes_suffix=details.takes_suffix,
-        reasons=details.reasons,
-        adapter_count=details.adapters,
-        metadata_json=to_json(dict(details.metadata), inf_nan_mode="null").decode(),
-    )
+    metadata = to_json(dict(details.metadata), inf_nan_mode="null").decode()
+    renamed = {"adapter_count": details.adapters, "metadata_json": metadata}
+    return convert(pb.DescribeModelResponse, details, model=model(details.info), **renamed)
 
 
 def _event(event: Event) -> pb.Event | None:
@@ -163,17 +116,10 @@ def _event(event: Event) -> pb.Event | None:
             )
             return pb.Event(choice=event.choice, tool_call=call)
         case Started():
-            started = pb.Started(
-                model=event.model,
-                prompt_tokens=event.prompt_tokens,
-                dropped_messages=event.dropped_messages,
-                load_s=event.load_s,
-            )
-            return pb.Event(started=started)
+            return pb.Event(started=convert(pb.Started, event))
         case Finished():
-            finished = pb.Finished(
-                finish_reason=_reason(event.reason), stop=event.stop, usage=_usage(event.usage)
-            )
+            usage = convert(pb.Usage, event.usage)
+            finished = pb.Finished(finish_reason=_reason(event), stop=event.stop, usage=usage)
             return pb.Event(choice=event.choice, finished=finished)
     return None
 
@@ -194,20 +140,12 @@ def _merge(last: pb.Event, more: pb.Event) -> bool:
 
 
 def _choice(choice: Choice) -> pb.Choice:
-    return pb.Choice(
-        text=choice.text,
-        reasoning=choice.reasoning,
-        tool_calls=[
-            pb.ToolCall(id=call.id, name=call.name, arguments_json=call.arguments)
-            for call in choice.tool_calls
-        ],
-        finish_reason=_reason(choice.reason),
-        stop=choice.stop,
-    )
+    calls = [convert(pb.ToolCall, one, arguments_json=one.arguments) for one in choice.tool_calls]
+    return convert(pb.Choice, choice, tool_calls=calls, finish_reason=_reason(choice))
 
 
-def _reason(reason: str) -> str:
-    return f"FINISH_REASON_{reason.upper()}"
+def _reason(end: Choice | Finished) -> str:
+    return f"FINISH_REASON_{end.reason.upper()}"
 
 
 def _logprob(logprob: Logprob) -> pb.Logprob:
@@ -216,23 +154,4 @@ def _logprob(logprob: Logprob) -> pb.Logprob:
         piece=logprob.piece,
         logprob=logprob.logprob,
         alternatives=map(_logprob, logprob.top),
-    )
-
-
-def _usage(usage: Usage) -> pb.Usage:
-    known = pb.Usage.DESCRIPTOR.fields_by_name
-    return pb.Usage(**{name: value for name, value in asdict(usage).items() if name in known})
-
-
-def _loaded(loaded: Loaded) -> pb.Loaded:
-    return pb.Loaded(
-        backend=loaded.backend,
-        device=loaded.device,
-        on_gpu=loaded.on_gpu,
-        cache_tokens=loaded.cache_tokens,
-        sequences=loaded.sequences,
-        memory_bytes=loaded.memory_bytes,
-        expires_s=loaded.expires,
-        gpu_bytes=loaded.gpu_bytes,
-        reason=loaded.reason,
     )

@@ -35,10 +35,11 @@ class Server:
         reflection.enable_server_reflection(names, self._server)
         self.address = local_address(host, self._bind(host, port, gate.tls))
 
-    async def start(self) -> None:
+    async def __aenter__(self) -> str:
         """Answer health probes. The Gate refuses other calls until the models have loaded."""
         await self._set_health(health_pb2.HealthCheckResponse.NOT_SERVING)
         await self._server.start()
+        return self.address
 
     async def report_serving(self) -> None:
         await self._set_health(health_pb2.HealthCheckResponse.SERVING)
@@ -48,7 +49,7 @@ class Server:
         await self._set_health(health_pb2.HealthCheckResponse.NOT_SERVING)
         await self._interceptor.wait_for_admitted_calls()
 
-    async def stop(self) -> None:
+    async def __aexit__(self, *_: object) -> None:
         await self._server.stop(_STOP_GRACE_S)
         # `stop` can return early, and a call that outlives the event loop prints a traceback.
         if self._interceptor.tasks:

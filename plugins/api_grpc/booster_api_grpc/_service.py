@@ -2,19 +2,20 @@
 
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
 from functools import partial
 from typing import Any
 
 import grpc
 from google.protobuf.message import Message
 
-from booster_core import Engine, Event, InvalidRequest, offload
+from booster_core import Engine, Event, InvalidRequest, offload, read_ahead
 
 from . import _replies as replies
 from . import _requests as requests
 from . import inference_pb2 as pb
-from ._context import Context
-from ._decoding import Fields, decode
+from ._interceptor import Context
+from ._requests import Fields, decode
 
 SERVICE = pb.DESCRIPTOR.services_by_name["InferenceService"]
 
@@ -23,27 +24,15 @@ Method = Callable[[Fields], Awaitable[Message | AsyncGenerator[Event, None]]]
 
 
 class Service:
-    """The implementation of InferenceService on an Engine."""
+    """The implementation of InferenceService on an Engine. Its methods have the schema's names."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
     def handler(self) -> grpc.GenericRpcHandler:
-        methods: dict[str, Method] = {
-            "Generate": self._generate,
-            "StreamGenerate": self._stream_generate,
-            "Chat": self._chat,
-            "StreamChat": self._stream_chat,
-            "Embed": self._embed,
-            "Rerank": self._rerank,
-            "Tokenize": self._tokenize,
-            "Detokenize": self._detokenize,
-            "ListModels": self._list_models,
-            "DescribeModel": self._describe_model,
-        }
         handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
         for rpc in SERVICE.methods:
-            serve = partial(_serve, methods[rpc.name], getattr(pb, rpc.input_type.name))
+            serve = partial(_serve, getattr(self, rpc.name), getattr(pb, rpc.input_type.name))
             make_handler = grpc.unary_unary_rpc_method_handler
             if rpc.server_streaming:
                 make_handler = grpc.unary_stream_rpc_method_handler
@@ -51,42 +40,40 @@ class Service:
             handlers[rpc.name] = make_handler(serve, response_serializer=serialize)
         return grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
 
-    async def _generate(self, fields: Fields) -> pb.Answer:
-        return await replies.answer(await self._stream_generate(fields))
+    async def Generate(self, fields: Fields) -> pb.Answer:
+        return await replies.answer(await self.StreamGenerate(fields))
 
-    async def _stream_generate(self, fields: Fields) -> AsyncGenerator[Event, None]:
+    async def StreamGenerate(self, fields: Fields) -> AsyncGenerator[Event, None]:
         return self._engine.generate(await offload(requests.generate_request, fields))
 
-    async def _chat(self, fields: Fields) -> pb.Answer:
-        return await replies.answer(await self._stream_chat(fields))
+    async def Chat(self, fields: Fields) -> pb.Answer:
+        return await replies.answer(await self.StreamChat(fields))
 
-    async def _stream_chat(self, fields: Fields) -> AsyncGenerator[Event, None]:
+    async def StreamChat(self, fields: Fields) -> AsyncGenerator[Event, None]:
         return self._engine.generate(await offload(requests.chat_request, fields))
 
-    async def _embed(self, fields: Fields) -> pb.EmbedResponse:
+    async def Embed(self, fields: Fields) -> pb.EmbedResponse:
         result = await self._engine.embed(await offload(requests.embed_request, fields))
         return await offload(replies.embeddings, result, size_bytes=result.vectors.nbytes)
 
-    async def _rerank(self, fields: Fields) -> pb.RerankResponse:
+    async def Rerank(self, fields: Fields) -> pb.RerankResponse:
         result = await self._engine.rerank(await offload(requests.rerank_request, fields))
-        return pb.RerankResponse(
-            model=result.model, scores=result.scores, prompt_tokens=result.prompt_tokens
-        )
+        return replies.convert(pb.RerankResponse, result)
 
-    async def _tokenize(self, fields: Fields) -> pb.TokenizeResponse:
+    async def Tokenize(self, fields: Fields) -> pb.TokenizeResponse:
         tokens = await self._engine.tokenize(
             fields.get("text", ""), fields.get("model"), framed=fields.get("framed", False)
         )
         return await offload(replies.tokens, tokens, size_bytes=len(tokens))
 
-    async def _detokenize(self, fields: Fields) -> pb.DetokenizeResponse:
+    async def Detokenize(self, fields: Fields) -> pb.DetokenizeResponse:
         text = await self._engine.detokenize(fields.get("tokens", ()), fields.get("model"))
         return pb.DetokenizeResponse(text=text)
 
-    async def _list_models(self, fields: Fields) -> pb.ListModelsResponse:
+    async def ListModels(self, fields: Fields) -> pb.ListModelsResponse:
         return pb.ListModelsResponse(models=map(replies.model, await self._engine.models()))
 
-    async def _describe_model(self, fields: Fields) -> pb.DescribeModelResponse:
+    async def DescribeModel(self, fields: Fields) -> pb.DescribeModelResponse:
         return replies.description(await self._engine.describe(fields.get("model")))
 
 
@@ -100,7 +87,11 @@ async def _serve(
         result = await method(fields | {"deadline": deadline})
         if isinstance(result, Message):
             return result
-        await replies.stream(result, context.write)
+        # A write waits for flow control. Meanwhile events gather here, and then in the Engine.
+        async with aclosing(read_ahead(result)) as batches:
+            async for batch in batches:
+                for message in replies.events(batch):
+                    await context.write(message)
         return None
     except InvalidRequest as error:
         raise requests.with_proto_names(error, is_embed=request_type is pb.EmbedRequest) from None

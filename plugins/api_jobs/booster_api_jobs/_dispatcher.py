@@ -17,6 +17,7 @@ from typing import TypeVar
 from booster_core import (
     BoosterError,
     Engine,
+    Eraser,
     Finished,
     Gate,
     GenerateRequest,
@@ -27,7 +28,6 @@ from booster_core import (
     current_caller,
 )
 
-from ._eraser import Eraser
 from ._requests import Job, cache_record, engine_request
 from ._store import Result, Store
 
@@ -68,7 +68,7 @@ class Dispatcher:
         self._engine = engine
         self._gate = gate
         self._store = store
-        self._eraser = Eraser(engine, store)
+        self._eraser = Eraser(self._erase_copies)
         self._changed = asyncio.Event()
         self._runnable: dict[int, str] | None = None
         self._held_tenants: set[str] = set()
@@ -104,27 +104,37 @@ class Dispatcher:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        loops: list[asyncio.Task[None]] = []
+        loops = self._dispatch, self._sweep, self._watch_capacity, self._watch_keys
         try:
             with suppress(Unavailable):  # so that a fault is logged as the server starts
                 await self._store.sweep()
-            for loop in (self._dispatch, self._sweep, self._watch_capacity, self._watch_keys):
-                loops.append(asyncio.create_task(loop()))
-            loops.append(asyncio.create_task(self._eraser.run()))
-            yield
+            async with self._eraser.running(*loops):
+                yield
         finally:
-            tasks = [*loops, *self._tasks.values()]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-            with suppress(Unavailable):
-                await self._eraser.flush()
             await self._store.database.close()
+
+    async def _erase_copies(self) -> None:
+        """Deleted text has copies in SQLite's WAL, and in what the Engine caches."""
+        if erased := await self._store.erased():
+            with self._eraser.reporting():
+                try:
+                    await self._store.database.truncate_wal()
+                finally:
+                    await self._engine.forget(set(erased.values()))
+            await self._store.clear_erased(max(erased))
 
     async def _dispatch(self) -> None:
         await self._count_sequences()
         await _when_available(self._store.apply_session_limit)
         self._eraser.wake()
+        try:
+            await self._follow_queues()
+        finally:
+            for task in self._tasks.values():
+                task.cancel()
+            await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    async def _follow_queues(self) -> None:
         while True:
             self._changed.clear()
             self._runnable = await _when_available(lambda: self._store.runnable(self._sequences))

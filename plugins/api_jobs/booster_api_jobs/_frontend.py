@@ -26,9 +26,8 @@ from booster_core import (
 from ._database import Database
 from ._dispatcher import Dispatcher
 from ._openapi import describe
-from ._options import Options
 from ._requests import engine_request, parse_erasure, parse_job
-from ._store import Store
+from ._store import Options, Store
 
 _CHECK_TIMEOUT_S = 2
 

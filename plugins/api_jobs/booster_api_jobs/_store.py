@@ -13,10 +13,11 @@ from collections.abc import Callable, Collection, Coroutine, Mapping
 from sqlite3 import Connection, Row
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from booster_core import InvalidRequest, Message, NotFound, TooManyRequests
+from pydantic import BaseModel, ConfigDict, Field
+
+from booster_core import Float, Int, InvalidRequest, Message, NotFound, TooManyRequests
 
 from ._database import Database
-from ._options import Options
 from ._requests import Job, cache_record, canonical_id
 
 P = ParamSpec("P")
@@ -29,6 +30,23 @@ _DEFAULT_SEQUENCES = 16  # assumed for a model that is not loaded yet
 _RETRY_AFTER_S = 5
 _MAX_INTEGER = 2**63 - 1
 _UNSTARTED = "started IS NULL AND ended IS NULL"
+
+
+class Options(BaseModel):
+    """The settings under `frontends.jobs`, some of which are flags of `booster serve` too."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    deadline_s: Float | None = Field(default=None, ge=0)
+    """A job that has not started this long after it was posted is dropped. Unset or 0 is never."""
+    any_id: bool = False
+    """Accept job ids that are not UUIDs."""
+    max_sessions: Int | None = Field(default=None, ge=0, lt=2**63)
+    """Sessions per key; the least recently used idle one is evicted. Unset or 0 is no limit."""
+    max_unfinished: Int = Field(default=100_000, ge=1)
+    """The most queued and running jobs that one key may have. More are refused."""
+    retention_s: Float = Field(default=7 * 24 * 3600, gt=0)
+    """How long a job is kept after it has ended."""
 
 
 def _transaction(
@@ -57,10 +75,6 @@ class Store:
             self._evict_sessions(db, tenant)
 
     @_transaction
-    def check_quota(self, db: Connection, tenant: str) -> None:
-        self._check_quota(db, tenant)
-
-    @_transaction
     def add(self, db: Connection, tenant: str, job: Job, queue: str) -> None:
         key, system = canonical_id(job.id), job.system
         if _scalar(db, "SELECT 1 FROM jobs WHERE tenant = ? AND key = ?", tenant, key):
@@ -86,10 +100,6 @@ class Store:
             self._advance_session(db, tenant, job.session)
         else:
             _enqueue(db, number)
-
-    @_transaction
-    def find(self, db: Connection, tenant: str, job_id: str) -> Row:
-        return self._find(db, tenant, job_id)
 
     @_transaction
     def runnable(self, db: Connection, sequences: Mapping[str, int]) -> dict[int, str]:
@@ -248,6 +258,10 @@ class Store:
                 "or raise the server's frontends.jobs.max_unfinished",
                 _RETRY_AFTER_S,
             )
+
+    # These two are steps of other transactions, and also transactions of their own.
+    find = _transaction(_find)
+    check_quota = _transaction(_check_quota)
 
     def _drop_late(self, db: Connection, number: int) -> None:
         error = f"the job had not started {self._deadline_s:.10g} s after it was posted"

@@ -13,9 +13,8 @@ import pytest
 
 from booster_api_jobs._database import Database
 from booster_api_jobs._dispatcher import Dispatcher
-from booster_api_jobs._options import Options
 from booster_api_jobs._requests import parse_job
-from booster_api_jobs._store import Store
+from booster_api_jobs._store import Options, Store
 from booster_core import Finished, Started, Text, Unavailable, Usage
 from support.frontends import open_gate
 
@@ -34,7 +33,7 @@ def plain_sqlite(monkeypatch):
         return db
 
     monkeypatch.setattr(sqlite3, "connect", connect_plainly)
-    monkeypatch.setattr("booster_api_jobs._eraser._PAUSE_S", 0.01)
+    monkeypatch.setattr("booster_core._server.eraser._PAUSE_S", 0.01)
 
 
 @pytest.fixture

@@ -8,11 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from booster_api_jobs._database import Database
-from booster_api_jobs._options import Options
+from booster_api_jobs._database import Database, upgrade_script
 from booster_api_jobs._requests import parse_job
-from booster_api_jobs._schema import upgrade_script
-from booster_api_jobs._store import Store
+from booster_api_jobs._store import Options, Store
 
 
 def layout(*scripts):

@@ -1,42 +1,36 @@
 """This plugin stands in for Ollama: its API, its model folder, its registry and its Modelfiles."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any
 
 from booster_core import Register, hookimpl
 
-if TYPE_CHECKING:
-    import click
-
-    from booster_core import Catalog, Frontend, FrontendSetup
+BOOSTER_API = 2
 
 
 @hookimpl
-def register_frontends(register: Register[Callable[[FrontendSetup], Frontend]]) -> None:
+def register_frontends(register: Register[Any]) -> None:
     from ._frontend import OllamaFrontend
 
     register("ollama", OllamaFrontend)
 
 
 @hookimpl
-def register_catalogs(register: Register[Callable[[], Catalog]]) -> None:
+def register_catalogs(register: Register[Any]) -> None:
     register("ollama", _catalog)
 
 
 @hookimpl
-def register_commands(register: Register[Callable[[], click.Command]]) -> None:
+def register_commands(register: Register[Any]) -> None:
     register("create", _create)
 
 
-def _catalog() -> Catalog:
+def _catalog() -> object:
     from ._models.catalog import OllamaCatalog
 
     return OllamaCatalog()
 
 
-def _create() -> click.Command:
+def _create() -> object:
     from ._models.command import create
 
     return create

@@ -3,7 +3,6 @@
 import time
 from typing import Any
 
-from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -11,36 +10,10 @@ from booster_core import Embeddings, EmbedRequest, Engine, InvalidRequest, offlo
 
 from ._models.names import short_name
 from ._models.parameters import parse_options
-from ._protocol import (
-    Json,
-    OllamaObject,
-    Options,
-    json_response,
-    keep_alive_s,
-    large_response,
-    model_lookup,
-    nanoseconds,
-    read_body,
-    without_empty,
-)
+from ._protocol import Json, ModelBody, keep_alive_s, large_response, model_lookup, nanoseconds
 
 
-class _BaseBody(OllamaObject):
-    """What the bodies of both routes have in common."""
-
-    model: str = ""
-    options: Options = Field(default_factory=dict)
-    keep_alive: Any = None
-
-    def warnings(self) -> Json:
-        options = parse_options(self.options)
-        warnings = list(options.warnings)
-        if options.context:
-            warnings.append("num_ctx has no effect: the model's context decides")
-        return without_empty(warnings=warnings)
-
-
-class EmbedBody(_BaseBody):
+class EmbedBody(ModelBody):
     """The body of `POST /api/embed`."""
 
     input: Any = ""
@@ -48,7 +21,7 @@ class EmbedBody(_BaseBody):
     dimensions: int = 0
 
 
-class EmbeddingsBody(_BaseBody):
+class EmbeddingsBody(ModelBody):
     """The body of `POST /api/embeddings`."""
 
     prompt: str = ""
@@ -56,11 +29,11 @@ class EmbeddingsBody(_BaseBody):
 
 async def embed(engine: Engine, request: Request) -> Response:
     start_s = time.perf_counter()
-    body = await read_body(request, EmbedBody)
-    warnings = await offload(body.warnings)
+    body = await EmbedBody.read(request)
+    warnings = await offload(_warnings, body)
     if body.input in ("", []):
         name = await _load_or_unload(engine, body)
-        return json_response({"model": name, "embeddings": []} | warnings)
+        return await large_response({"model": name, "embeddings": []} | warnings)
     texts = body.input
     paths = {"texts": "input"}
     if isinstance(texts, str):
@@ -79,28 +52,33 @@ async def embed(engine: Engine, request: Request) -> Response:
 
 
 async def embeddings(engine: Engine, request: Request) -> Response:
-    body = await read_body(request, EmbeddingsBody)
-    warnings = await offload(body.warnings)
+    body = await EmbeddingsBody.read(request)
+    warnings = await offload(_warnings, body)
     if not body.prompt:
         await _load_or_unload(engine, body)
-        return json_response({"embedding": []} | warnings)
+        return await large_response({"embedding": []} | warnings)
     fields = {"texts": [body.prompt], "normalize": False}
     result = await _embed(engine, body, fields, {"texts": "prompt", "texts.0": "prompt"})
-    return json_response({"embedding": result.vectors[0].tolist()} | warnings)
+    return await large_response({"embedding": result.vectors[0].tolist()} | warnings)
 
 
-async def _embed(
-    engine: Engine, body: _BaseBody, fields: Json, paths: dict[str, str]
-) -> Embeddings:
-    common = {"model": short_name(body.model), "keep_alive_s": keep_alive_s(body.keep_alive)}
+def _warnings(body: ModelBody) -> Json:
+    options = parse_options(body.options)
+    warnings = list(options.warnings)
+    if options.context:
+        warnings.append("num_ctx has no effect: the model's context decides")
+    return {"warnings": warnings} if warnings else {}
+
+
+async def _embed(engine: Engine, body: ModelBody, fields: Json, paths: Json) -> Embeddings:
     with model_lookup(body.model):
         try:
-            return await engine.embed(parse_request(EmbedRequest, common | fields))
+            return await engine.embed(parse_request(EmbedRequest, body.common_fields() | fields))
         except InvalidRequest as error:
             raise error.renamed(paths) from None
 
 
-async def _load_or_unload(engine: Engine, body: _BaseBody) -> str:
+async def _load_or_unload(engine: Engine, body: ModelBody) -> str:
     """Load the model that the request would use, or with `keep_alive: 0` unload it."""
     seconds = keep_alive_s(body.keep_alive)
     name = body.model or next((m.name for m in await engine.models() if m.task == "embed"), "")

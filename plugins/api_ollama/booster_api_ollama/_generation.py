@@ -30,13 +30,11 @@ from booster_core import (
 from ._models.names import short_name
 from ._protocol import (
     Json,
-    json_response,
     keep_alive_s,
     large_response,
     model_lookup,
     nanoseconds,
     ndjson_response,
-    read_body,
     timestamp,
     without_empty,
 )
@@ -45,7 +43,7 @@ from ._requests import GenerationBody
 
 async def generate(engine: Engine, body_type: type[GenerationBody], request: Request) -> Response:
     start_s = time.perf_counter()
-    body = await read_body(request, body_type)
+    body = await body_type.read(request)
     name = short_name(body.model)
     with model_lookup(body.model):
         info = await engine.model(name)
@@ -53,7 +51,7 @@ async def generate(engine: Engine, body_type: type[GenerationBody], request: Req
         body.refuse_unsupported()
         if body.is_empty:
             reason = await _load_or_unload(engine, name, body)
-            return json_response(reply.line() | {"done": True, "done_reason": reason})
+            return await large_response(reply.line() | {"done": True, "done_reason": reason})
         if body.think and not (await engine.describe(name)).reasons:
             # Clients look for these words.
             raise InvalidRequest(f'"{info.name}" does not support thinking; leave think out')

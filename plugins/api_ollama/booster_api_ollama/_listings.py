@@ -9,15 +9,7 @@ from booster_core import Engine, Loaded, ModelDetails, ModelInfo
 
 from ._models.names import short_name
 from ._models.presets import describe, modelfile
-from ._protocol import (
-    Json,
-    NamedBody,
-    json_response,
-    model_lookup,
-    read_body,
-    timestamp,
-    without_empty,
-)
+from ._protocol import Json, NamedBody, json_response, model_lookup, timestamp, without_empty
 
 # The protocol has no "never". The `ollama` command shows a date this far off as "Forever".
 _NEVER_S = 200 * 365 * 86400
@@ -41,7 +33,7 @@ async def ps(engine: Engine, request: Request) -> Response:
 
 
 async def show(engine: Engine, request: Request) -> Response:
-    name = (await read_body(request, NamedBody)).model_name
+    name = (await NamedBody.read(request)).model_name
     with model_lookup(name):
         details = await engine.describe(short_name(name))
     info = details.info

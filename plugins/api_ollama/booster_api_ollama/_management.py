@@ -23,7 +23,6 @@ from ._protocol import (
     json_response,
     model_lookup,
     ndjson_response,
-    read_body,
     without_empty,
 )
 from ._requests import refuse_if_asked
@@ -81,13 +80,13 @@ class CopyBody(OllamaObject):
 
 
 async def pull(engine: Engine, request: Request) -> Response:
-    body = await read_body(request, PullBody)
+    body = await PullBody.read(request)
     reference, name = pull_reference(body.model_name, body.insecure)
     return await _progress_response(engine, name, _pull(engine, reference, name), body.stream)
 
 
 async def create(engine: Engine, request: Request) -> Response:
-    body = await read_body(request, CreateBody)
+    body = await CreateBody.read(request)
     name = canonical_name(body.model_name)
     await offload(body.refuse_unsupported)
     if not (body.base or body.files):
@@ -96,7 +95,7 @@ async def create(engine: Engine, request: Request) -> Response:
 
 
 async def copy(engine: Engine, request: Request) -> Response:
-    body = await read_body(request, CopyBody)
+    body = await CopyBody.read(request)
     name = canonical_name(body.destination)
     with model_lookup(body.source):
         async with aclosing(engine.library.create(name, base=short_name(body.source))) as steps:
@@ -106,7 +105,7 @@ async def copy(engine: Engine, request: Request) -> Response:
 
 
 async def delete(engine: Engine, request: Request) -> Response:
-    name = (await read_body(request, NamedBody)).model_name
+    name = (await NamedBody.read(request)).model_name
     if not name:
         raise InvalidRequest("model: is required", "model")
     with model_lookup(name):

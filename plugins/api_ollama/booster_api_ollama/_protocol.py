@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from datetime import UTC, datetime
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
@@ -13,7 +13,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from booster_core import (
-    BoosterError,
     InvalidRequest,
     ModelNotFound,
     large_json_response,
@@ -23,7 +22,7 @@ from booster_core import (
     stream_response,
 )
 
-from ._models.names import canonical_name
+from ._models.names import canonical_name, short_name
 
 Json = dict[str, Any]
 Options = Annotated[Json, Field(max_length=128)]
@@ -49,6 +48,22 @@ class OllamaObject(BaseModel):
             return data
         return {key.lower(): value for key, value in data.items() if value is not None}
 
+    @classmethod
+    async def read(cls, request: Request) -> Self:
+        return await offload(parse_request, cls, await read_json(request))
+
+
+class ModelBody(OllamaObject):
+    """A body that asks a model for work. With no input, it only loads or unloads the model."""
+
+    model: str = ""
+    options: Options = Field(default_factory=dict)
+    keep_alive: Any = None
+
+    def common_fields(self) -> Json:
+        """The fields that every request for the Engine has."""
+        return {"model": short_name(self.model), "keep_alive_s": keep_alive_s(self.keep_alive)}
+
 
 class NamedBody(OllamaObject):
     """A body that names a model."""
@@ -60,13 +75,6 @@ class NamedBody(OllamaObject):
     @property
     def model_name(self) -> str:
         return self.model or self.name
-
-
-Body = TypeVar("Body", bound=OllamaObject)
-
-
-async def read_body(request: Request, body_type: type[Body]) -> Body:
-    return await offload(parse_request, body_type, await read_json(request))
 
 
 def json_response(content: Json, status: int = 200) -> Response:
@@ -83,19 +91,16 @@ async def ndjson_response(
     """Stream JSON lines. A None just sends the headers. After those, an error is the last line."""
 
     async def chunks() -> AsyncGenerator[bytes, None]:
-        has_begun = False
-        try:
-            async with aclosing(lines):
-                async for line in lines:
-                    has_begun = True
-                    yield b"" if line is None else _encode(line) + b"\n"
-        except BoosterError as error:
-            if not has_begun:
-                raise
-            yield _encode({"error": str(error)}) + b"\n"
+        async with aclosing(lines):
+            async for line in lines:
+                yield b"" if line is None else _encode(line) + b"\n"
 
-    filler = (lambda: _encode(heartbeat()) + b"\n") if heartbeat else None
-    return await stream_response(chunks(), "application/x-ndjson", filler=filler)
+    return await stream_response(
+        chunks(),
+        "application/x-ndjson",
+        filler=(lambda: _encode(heartbeat()) + b"\n") if heartbeat else None,
+        on_error=lambda error, _: _encode({"error": str(error)}) + b"\n",
+    )
 
 
 def without_empty(**fields: object) -> Json:
@@ -133,7 +138,10 @@ def model_lookup(name: str) -> Iterator[None]:
     except ModelNotFound as error:
         if name:
             canonical_name(name)
-        raise ModelNotFound(f"model '{name}' not found: {error}") from None
+        if not error.fix:  # a message in one piece names the model itself
+            raise
+        reason = ", as the name fits several models" if error.is_ambiguous else ""
+        raise ModelNotFound(f"model '{name}' not found{reason}", fix=error.fix) from None
 
 
 def _encode(content: Json) -> bytes:

@@ -18,9 +18,8 @@ from booster_core import (
 )
 
 from ._messages import MessageBodies, ToolBody, parse_images, parse_messages
-from ._models.names import short_name
 from ._models.parameters import parse_options
-from ._protocol import Json, OllamaObject, Options, keep_alive_s
+from ._protocol import Json, ModelBody
 
 _STOP_THAT_NEVER_MATCHES = "\0" * 1024
 _UNLIMITED_TOKENS = 2**30
@@ -38,13 +37,10 @@ def refuse_if_asked(fields: Json, prefix: str = "") -> None:
             raise InvalidRequest(f"this server does not support {field}; leave it out", field)
 
 
-class GenerationBody(OllamaObject):
+class GenerationBody(ModelBody):
     """What the bodies of chat and generate have in common."""
 
-    model: str = ""
     stream: bool = True
-    options: Options = Field(default_factory=dict)
-    keep_alive: Any = None
     truncate: bool | None = None
     logprobs: bool = False
     top_logprobs: int = Field(default=0, ge=0, le=20)
@@ -107,18 +103,16 @@ class GenerationBody(OllamaObject):
         if self.truncate is not None:
             overflow = "trim" if self.truncate else "error"
         fields = {
-            "model": short_name(self.model),
             "sampling": sampling,
             "stop": stop,
             "max_tokens": max_tokens,
             "context": options.context,
-            "keep_alive_s": keep_alive_s(self.keep_alive),
             "logprobs": self.top_logprobs if self.logprobs else None,
             "overflow": overflow,
             "constraint": self._constraint(),
             "reasoning_effort": _EFFORTS[self.think],
         }
-        return parse_request(GenerateRequest, fields | self._input_fields())
+        return parse_request(GenerateRequest, self.common_fields() | fields | self._input_fields())
 
     def _constraint(self) -> Json | None:
         match self.format:

@@ -1,5 +1,12 @@
 """Other spellings of a name, and options that are reported or lift a model's own."""
 
+from types import SimpleNamespace
+
+from starlette.testclient import TestClient
+
+from booster_api_ollama._frontend import OllamaFrontend
+from booster_core import LocalEngine, ModelSettings
+from support.frontends import app_of
 from support.server import Server
 from support.tiny_models import write_tiny_model
 
@@ -23,3 +30,19 @@ def test_long_names_a_random_seed_and_unused_options(tmp_path):
         assert server.call("POST", "/api/create", body | {"stream": False})[0] == 200
         stopped, lifted = (generate(seed=1, num_predict=200, **o) for o in ({}, {"stop": []}))
         assert stopped["eval_count"] < lifted["eval_count"]
+
+
+def test_a_missing_or_ambiguous_name_is_explained_once_and_starts_no_pull(tmp_path):
+    models = [write_tiny_model(tmp_path / f"{name}.gguf") for name in "ab"]
+    given = [ModelSettings(model=str(path), aliases=[f"twin:{path.stem}"]) for path in models]
+    engine = LocalEngine(*given)
+    engine.library = None  # a pull would be an internal error
+    http = TestClient(app_of(OllamaFrontend(SimpleNamespace(engine=engine))))
+
+    missing = http.post("/api/show", json={"model": "absent"})
+    assert missing.status_code == 404
+    assert missing.json()["error"] == "model 'absent' not found; name one of these: a, b"
+    for route, body in ("show", {"model": "twin"}), ("create", {"model": "kid", "from": "twin"}):
+        ambiguous = http.post(f"/api/{route}", json=body)
+        assert ambiguous.status_code == 404
+        assert "fits several models; name one of these: twin:" in ambiguous.json()["error"]

@@ -1,7 +1,6 @@
 """The JSON body of a chat completion is checked here, and becomes the Engine's GenerateRequest."""
 
 import json
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from pydantic import Field
@@ -28,24 +27,14 @@ class ChatBody(CompletionBody):
     tools: list[Json] = Field(default=[], max_length=MAX_TOOLS, fail_fast=True)
     tool_choice: Any = None
     functions: list[Function] = Field(default=[], max_length=MAX_TOOLS, fail_fast=True)
+    """The older form of `tools`. A client that sends it expects `function_call` in the answer."""
     function_call: Any = None
     reasoning_effort: Any = None
     continue_final_message: bool | None = None
     add_generation_prompt: bool | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class ParsedChat:
-    """The request for the Engine, and how the client wants its answer written."""
-
-    request: GenerateRequest
-    stream: bool
-    include_usage: bool
-    legacy_functions: bool
-    """The client sent the older `functions` in place of `tools`, and expects `function_call`."""
-
-
-def parse_chat(data: Json, paths: FieldPaths) -> ParsedChat:
+def parse_chat(data: Json, paths: FieldPaths) -> tuple[ChatBody, GenerateRequest]:
     if isinstance(data.get("messages"), list):  # counted first, since parsing each takes time
         current_caller().limits.check("messages", len(data["messages"]), "messages")
     body = ChatBody.parse(data)
@@ -61,12 +50,7 @@ def parse_chat(data: Json, paths: FieldPaths) -> ParsedChat:
         **_tool_fields(body, paths),
         **template_fields(data, body.reasoning_effort, paths),
     }
-    return ParsedChat(
-        request=parse_request(GenerateRequest, fields),
-        stream=body.stream,
-        include_usage=body.stream_options.include_usage,
-        legacy_functions=bool(body.functions),
-    )
+    return body, parse_request(GenerateRequest, fields)
 
 
 class _FunctionCall(OpenObject):

@@ -1,7 +1,7 @@
-"""This module serves `POST /v1/completions`, which continues text without a chat template.
+"""This module serves the routes without a chat template: completions, and llama-server's infill.
 
-A body may hold several prompts. Each becomes an Engine request, and they run side by side. Their
-choices are numbered prompt by prompt, so choice `c` of prompt `p` has the index `p * n + c`.
+A completion may have several prompts. Each becomes an Engine request, and they run side by side.
+Their choices are numbered prompt by prompt, so choice `c` of prompt `p` has the index `p * n + c`.
 """
 
 import asyncio
@@ -11,12 +11,14 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from pydantic import Field
 from pydantic_core import to_json
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from booster_core import (
     Answer,
+    Choice,
     Engine,
     Event,
     Finished,
@@ -25,18 +27,22 @@ from booster_core import (
     Logprob,
     Started,
     Text,
+    Usage,
     current_caller,
     large_json_response,
     offload,
     parse_request,
+    read_ahead,
     read_json,
+    server_sent,
 )
 
-from ._generation import CompletionBody
-from ._parsing import FieldPaths, Json, Unsupported, client_paths, invalid
+from ._constraints import CONSTRAINT_FIELDS, parse_constraint
+from ._generation import GENERATION_FIELDS, CompletionBody, generation_fields
+from ._parsing import ClosedObject, FieldPaths, Json, OpenObject, Unsupported, client_paths, invalid
 from ._replies import Envelope, finite_logprob, sse_response, token_text
 
-_MAX_QUEUED_EVENTS = 64
+_INFILL_LIMIT_NAMES = ("n_predict", "max_tokens")
 
 
 class TextCompletionBody(CompletionBody):
@@ -61,14 +67,16 @@ class TextCompletionBody(CompletionBody):
 async def completions(engine: Engine, request: Request) -> Response:
     data = await read_json(request)
     with client_paths() as paths:
-        body, requests = await offload(_parse, data, paths)
+        body, requests = await offload(_parse_completion, data, paths)
         completion = _Completion(engine, requests, echo=body.echo)
         if body.stream:
             return await sse_response(completion.stream(body.stream_options.include_usage))
         return await large_json_response(await completion.whole())
 
 
-def _parse(data: Json, paths: FieldPaths) -> tuple[TextCompletionBody, list[GenerateRequest]]:
+def _parse_completion(
+    data: Json, paths: FieldPaths
+) -> tuple[TextCompletionBody, list[GenerateRequest]]:
     body = TextCompletionBody.parse(data)
     logprobs = None if body.logprobs is False else body.logprobs
     if body.echo and logprobs is not None:
@@ -119,7 +127,7 @@ class _Completion:
         self._text_offsets: Counter[int] = Counter()
 
     async def stream(self, include_usage: bool) -> AsyncGenerator[bytes, None]:
-        envelope = Envelope("cmpl", "text_completion", include_usage=include_usage)
+        envelope = Envelope("cmpl", "text_completion", include_usage)
         finished: list[list[Finished]] = [[] for _ in self._requests]
         async with aclosing(_merged_events(self._engine, self._requests)) as events:
             async for prompt, event in events:
@@ -140,9 +148,7 @@ class _Completion:
                         finished[prompt].append(event)
                         choice = self._choice(first + event.choice, "", reason=event.reason)
                         yield envelope.chunk(choice)
-        if include_usage:
-            yield envelope.usage_chunk([Answer.gather(events) for events in finished])
-        yield b"data: [DONE]\n\n"
+        yield envelope.last_chunks(finished)
 
     async def whole(self) -> Json:
         envelope = Envelope("cmpl", "text_completion")
@@ -207,45 +213,94 @@ async def _merged_events(
     Events are held back until every request has started, so that a refusal of any prompt still
     gets its HTTP status.
     """
-    if len(requests) == 1:
+    if len(requests) == 1:  # the usual case needs no task and no queue
         async with aclosing(engine.generate(requests[0])) as events:
             async for event in events:
                 yield 0, event
         return
-    # None in the queue says that one request has ended.
-    queue: asyncio.Queue[tuple[int, Event] | Exception | None] = asyncio.Queue(_MAX_QUEUED_EVENTS)
 
-    async def relay(index: int) -> None:
-        try:
-            async with aclosing(engine.generate(requests[index])) as events:
-                async for event in events:
-                    await queue.put((index, event))
-            await queue.put(None)
-        except Exception as error:
-            await queue.put(error)
+    async def numbered(index: int) -> AsyncGenerator[tuple[int, Event], None]:
+        async with aclosing(engine.generate(requests[index])) as events:
+            async for event in events:
+                yield index, event
 
-    tasks = [asyncio.create_task(relay(index)) for index in range(len(requests))]
-    unstarted = unfinished = len(requests)
+    unstarted = len(requests)
     held = []
-    try:
-        while unfinished:
-            item = await queue.get()
-            if isinstance(item, Exception):
-                raise item
-            if item is None:
-                unfinished -= 1
-                continue
-            held.append(item)
-            if isinstance(item[1], Started):
-                unstarted -= 1
+    async with aclosing(read_ahead(*map(numbered, range(len(requests))))) as batches:
+        async for batch in batches:
+            held += batch
+            unstarted -= sum(isinstance(event, Started) for _, event in batch)
             if not unstarted:
-                for ready in held:
-                    yield ready
+                for pair in held:
+                    yield pair
                 held.clear()
-    finally:
-        for task in tasks:
-            task.cancel()
-        # An error's traceback holds these variables, and a cycle would keep the request in memory.
-        item = None
-        while not queue.empty():
-            queue.get_nowait()
+
+
+class _ExtraFile(OpenObject):
+    """One entry of `input_extra`: text from another file, as context."""
+
+    text: str
+
+
+class InfillBody(ClosedObject):
+    """The body of `POST /infill`, which fills in the middle of a text."""
+
+    other_fields = frozenset(
+        {*GENERATION_FIELDS, *CONSTRAINT_FIELDS, *_INFILL_LIMIT_NAMES, "id_slot"}
+    )
+
+    input_prefix: str
+    input_suffix: str
+    input_extra: list[_ExtraFile] = Field(default=[], max_length=1024, fail_fast=True)
+    prompt: str = ""
+    response_format: Any = None
+    stream: bool = False
+
+
+async def infill(engine: Engine, request: Request) -> Response:
+    data = await read_json(request)
+    with client_paths() as paths:
+        body, engine_request = await offload(_parse_infill, data, paths)
+        if body.stream:
+            return await sse_response(_stream_infill(engine, engine_request))
+        answer = await engine.answer(engine_request)
+    return JSONResponse(_infill_json(answer.model, answer.text, answer.choices[0], answer.usage))
+
+
+def _parse_infill(data: Json, paths: FieldPaths) -> tuple[InfillBody, GenerateRequest]:
+    body = InfillBody.parse(data)
+    context = "".join(f"{extra.text}\n" for extra in body.input_extra)
+    paths |= {"prompt": "input_prefix", "suffix": "input_suffix"}
+    fields = generation_fields(data, _INFILL_LIMIT_NAMES, paths) | {
+        "prompt": context + body.input_prefix + body.prompt,
+        "suffix": body.input_suffix,
+        "constraint": parse_constraint(data, body.response_format, "response_format", paths),
+    }
+    return body, parse_request(GenerateRequest, fields)
+
+
+async def _stream_infill(engine: Engine, request: GenerateRequest) -> AsyncGenerator[bytes, None]:
+    async with aclosing(engine.generate(request)) as events:
+        async for event in events:
+            match event:
+                case Started():
+                    model = event.model
+                    yield b""  # sends the headers
+                case Text():
+                    yield server_sent({"content": event.text, "stop": False})
+                case Finished():
+                    yield server_sent(_infill_json(model, "", event, event.usage))
+
+
+def _infill_json(model: str, text: str, end: Choice | Finished, usage: Usage) -> Json:
+    stop_type = "word" if end.stop else "eos"
+    return {
+        "content": text,
+        "model": model,
+        "stop": True,
+        "stop_type": "limit" if end.reason == "length" else stop_type,
+        "stopping_word": end.stop or "",
+        "tokens_evaluated": usage.prompt_tokens,
+        "tokens_cached": usage.cached_tokens,
+        "tokens_predicted": usage.output_tokens,
+    }

@@ -10,8 +10,7 @@ from starlette.responses import JSONResponse, Response
 from booster_core import BoosterError, Frontend, FrontendSetup, ModelInfo, Route
 
 from ._chat import chat_completions
-from ._completions import completions
-from ._infill import infill
+from ._completions import completions, infill
 from ._parsing import Json
 from ._replies import error_json
 from ._responses.routes import ResponseRoutes

@@ -17,10 +17,9 @@ from booster_core import (
 )
 
 from ._chat_request import ChatBody, ChatMessage
-from ._completions import TextCompletionBody
+from ._completions import InfillBody, TextCompletionBody
 from ._constraints import CONSTRAINT_NAMES, ResponseFormat, StructuredOutputs
 from ._generation import REASONING_BUDGET_NAMES, SAMPLING_NAMES
-from ._infill import InfillBody
 from ._parsing import ClosedObject, Json
 from ._responses import items
 from ._responses.request import ResponseBody

@@ -3,7 +3,6 @@
 import time
 import uuid
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
 
 from starlette.responses import Response
 
@@ -11,6 +10,7 @@ from booster_core import (
     Answer,
     BoosterError,
     ContextExceeded,
+    Finished,
     InvalidRequest,
     Logprob,
     ModelNotFound,
@@ -33,30 +33,19 @@ _ERROR_CODES = {
 
 
 async def sse_response(chunks: AsyncGenerator[bytes, None]) -> Response:
-    """Stream server-sent events, with a comment as the heartbeat while no chunk is ready.
-
-    An error before the first chunk is raised, and so gets its HTTP status. A later error becomes
-    the stream's last event.
-    """
-
-    async def chunks_or_error() -> AsyncGenerator[bytes, None]:
-        async with aclosing(chunks):
-            yield await anext(chunks)
-            try:
-                async for chunk in chunks:
-                    yield chunk
-            except BoosterError as error:
-                status = 400 if isinstance(error, InvalidRequest) else 500
-                yield server_sent(error_json(error, status))
-
-    heartbeat = b": waiting\n\n"
-    return await stream_response(chunks_or_error(), "text/event-stream", filler=lambda: heartbeat)
+    """Stream server-sent events. A comment is the heartbeat, and an error is the last event."""
+    return await stream_response(
+        chunks,
+        "text/event-stream",
+        filler=lambda: b": waiting\n\n",
+        on_error=lambda error, status: server_sent(error_json(error, status)),
+    )
 
 
 class Envelope:
     """The JSON around the `choices` of one completion, whose chunks all share one id."""
 
-    def __init__(self, id_prefix: str, object_type: str, *, include_usage: bool = False) -> None:
+    def __init__(self, id_prefix: str, object_type: str, include_usage: bool = False) -> None:
         self._head: Json = {
             "id": f"{id_prefix}-{uuid.uuid4().hex}",
             "object": object_type,
@@ -73,8 +62,13 @@ class Envelope:
     def chunk(self, choice: Json) -> bytes:
         return server_sent({**self._head, "choices": [choice], **self._tail})
 
-    def usage_chunk(self, answers: Sequence[Answer]) -> bytes:
-        return server_sent({**self._head, "choices": [], "usage": _usage_json(answers)})
+    def last_chunks(self, finished: Sequence[Sequence[Finished]]) -> bytes:
+        """End the stream, after the usage if that was asked for. `finished` is by prompt."""
+        done = b"data: [DONE]\n\n"
+        if not self._tail:
+            return done
+        usage = _usage_json([Answer.gather(events) for events in finished])
+        return server_sent({**self._head, "choices": [], "usage": usage}) + done
 
     def whole(self, choices: list[Json], answers: Sequence[Answer]) -> Json:
         self.start(answers[0])

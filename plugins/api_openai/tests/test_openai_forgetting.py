@@ -37,7 +37,7 @@ def files(tmp_path):
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr("booster_api_openai._responses.purger._PAUSE_S", 0.01)
+    monkeypatch.setattr("booster_core._server.eraser._PAUSE_S", 0.01)
     monkeypatch.setattr("booster_api_openai._responses.store._MIN_SWEEP_INTERVAL_S", 0.01)
 
 

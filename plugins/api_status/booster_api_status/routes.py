@@ -27,10 +27,14 @@ _FILE = ("size_bytes", "architecture", "parameters", "quant")
 
 
 class _FitQuery(Data):
+    """The query string of `GET /fit`."""
+
     model: str | None = None
 
 
 class _UnloadBody(Data):
+    """The body of `POST /unload`."""
+
     model: str
 
 

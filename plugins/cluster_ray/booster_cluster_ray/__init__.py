@@ -1,13 +1,10 @@
 """Runs Booster on several machines, with Ray Serve."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
+from booster_core import Register, hookimpl
 
-from booster_core import hookimpl
-
-if TYPE_CHECKING:
-    from booster_core import Register
+BOOSTER_API = 2
 
 
 @hookimpl

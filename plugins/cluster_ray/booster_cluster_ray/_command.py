@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from booster_core import InvalidSettings, run_flags
+from booster_core import InvalidSettings, ServerConfig, run_flags
 
 _address = click.option("--address", metavar="RAY", help="A running Ray, as HOST:PORT or `auto`.")
 _replicas = click.option(
@@ -35,8 +35,6 @@ def cluster(
         if address or attach or wait_for_nodes or any(flags.values()):
             raise InvalidSettings(f"write the flags after `{command}`")
         return
-    from booster_core import ServerConfig
-
     from ._connection import join_ray, start_local_ray
 
     _refuse_unloading_flags(flags)
@@ -62,9 +60,7 @@ def cluster(
 @run_flags
 def export(**flags: Any) -> None:
     """Print the config as applications for `serve deploy` and KubeRay."""
-    from booster_core import ServerConfig
-
-    from ._export import as_yaml
+    from ._specs import as_yaml
 
     _refuse_unloading_flags(flags)
     if flags["api_keys"] or flags["admin_keys"]:

@@ -5,15 +5,7 @@ for a generation that has already produced events.
 """
 
 import asyncio
-from collections.abc import (
-    AsyncGenerator,
-    AsyncIterable,
-    Awaitable,
-    Callable,
-    Collection,
-    Hashable,
-    Sequence,
-)
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Hashable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar
@@ -25,10 +17,12 @@ from booster_core import (
     Event,
     Forbidden,
     GenerateRequest,
+    InvalidSettings,
     Library,
     ModelDetails,
     ModelFit,
     ModelInfo,
+    ModelNotFound,
     ModelStats,
     Progress,
     Ranking,
@@ -36,14 +30,16 @@ from booster_core import (
     ServerConfig,
     Task,
     Unavailable,
+    match_name,
 )
 
 from ._balancer import Balancer, Placement, prefixes_of
-from ._directory import Directory
 from ._pod import Pod, ReplicaLost, enforce_deadline
 from ._specs import app_name
 
+Result = TypeVar("Result")
 Request = TypeVar("Request", GenerateRequest, EmbedRequest, RerankRequest)
+Method = Callable[..., Awaitable[Result]]
 
 _MAX_RETRIES = 8
 _REFRESH_S = 1
@@ -66,8 +62,46 @@ class ReadOnlyLibrary(Library):
     async def has_upload(self, digest: str) -> bool:
         return False
 
-    async def upload(self, digest: str, chunks: AsyncIterable[bytes]) -> None:
+    async def upload(self, digest: str, chunks: object) -> None:
         raise Forbidden(_READ_ONLY)
+
+
+class Directory:
+    """Resolves the name in a request, which may be a model, an alias or a pod, to its pods."""
+
+    def __init__(self, pods: Sequence[Pod]) -> None:
+        self.models: dict[str, list[Pod]] = {}
+        """The pods of each model. The default model comes first."""
+        for pod in pods:
+            siblings = self.models.setdefault(pod.info.name, [])
+            siblings.append(pod)
+            pod.siblings = siblings
+            if siblings[0].plan.model != pod.plan.model:
+                raise InvalidSettings(f"two models are named {pod.info.name!r}; rename one")
+        # Later entries win: a model's name over an alias, and an alias over a pod's name.
+        self._names = {pod.plan.name: [pod] for pod in pods}
+        for pod in reversed(pods):
+            self._names |= dict.fromkeys(pod.details.aliases, self.models[pod.info.name])
+        self._names |= self.models
+
+    def find(self, name: str | None, task: Task | None = None) -> list[Pod]:
+        """Return the pods for a name. With no name, use the first model that can do the task."""
+        able = [model for model, pods in self.models.items() if task in (None, pods[0].info.task)]
+        if not name or name == "default":
+            name = next(iter(able or self.models))
+        matches = match_name(name, self._names)
+        matches = [match for match in matches if match in self.models] or matches
+        # The alias `*` catches every name that matches nothing else.
+        pods = self._names.get(matches[0] if matches else "*")
+        if len(matches) > 1 or not pods:
+            problem = "fits several models" if matches else "was not found"
+            cause = f"the model {name[:80]!r} {problem}"
+            advice = f"name one of these: {', '.join(matches or self.models)}"
+            raise ModelNotFound(cause, fix=advice, is_ambiguous=len(matches) > 1)
+        if task and pods[0].info.task != task:
+            advice = f"name one of these: {', '.join(able)}" if able else "add one to the config"
+            raise pods[0].info.wrong_task(task, advice)
+        return pods
 
 
 class ClusterEngine(Engine):
@@ -124,33 +158,27 @@ class ClusterEngine(Engine):
 
     async def check(self, request: GenerateRequest | str) -> None:
         request = GenerateRequest.of(request).model_copy(update={"deadline": None})
-        await self._send("check", request, "generate")
+        await self._send(Engine.check, request, "generate")
 
     async def count_tokens(self, request: GenerateRequest | str) -> int:
-        count: int = await self._send("count_tokens", GenerateRequest.of(request), "generate")
-        return count
+        return await self._send(Engine.count_tokens, GenerateRequest.of(request), "generate")
 
     async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
-        embeddings: Embeddings = await self._send("embed", EmbedRequest.of(request), "embed")
-        return embeddings
+        return await self._send(Engine.embed, EmbedRequest.of(request), "embed")
 
     async def rerank(self, request: RerankRequest) -> Ranking:
-        ranking: Ranking = await self._send("rerank", request, "rerank")
-        return ranking
+        return await self._send(Engine.rerank, request, "rerank")
 
     async def tokenize(
         self, text: str, model: str | None = None, *, framed: bool = False
     ) -> list[int]:
-        tokens: list[int] = await self._call(self._find(model), "tokenize", text, framed=framed)
-        return tokens
+        return await self._call(self._find(model), Engine.tokenize, text, framed=framed)
 
     async def pieces(self, tokens: Sequence[int], model: str | None = None) -> list[bytes]:
-        pieces: list[bytes] = await self._call(self._find(model), "pieces", list(tokens))
-        return pieces
+        return await self._call(self._find(model), Engine.pieces, list(tokens))
 
     async def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:
-        text: str = await self._call(self._find(model), "detokenize", list(tokens))
-        return text
+        return await self._call(self._find(model), Engine.detokenize, list(tokens))
 
     async def models(self) -> list[ModelInfo]:
         return [_info(pods) for pods in self._ready_directory().models.values()]
@@ -163,18 +191,10 @@ class ClusterEngine(Engine):
         return replace(pods[0].details.model, info=_info(pods))
 
     async def fit(self, name: str | None = None) -> ModelFit:
-        fit: ModelFit = await self._call(self._find(name), "fit")
-        return fit
+        return await self._call(self._find(name), Engine.fit)
 
-    async def load(
-        self,
-        name: str | None = None,
-        *,
-        context: int | None = None,
-        keep_alive_s: float | None = None,
-    ) -> ModelInfo:
-        info: ModelInfo = await self._call(self._find(name), "load", context=context)
-        return info
+    async def load(self, name: str | None = None, **options: Any) -> ModelInfo:
+        return await self._call(self._find(name), Engine.load, context=options.get("context"))
 
     async def unload(self, name: str | None = None) -> None:
         raise Forbidden(
@@ -211,16 +231,18 @@ class ClusterEngine(Engine):
         up = [pod for pod in pods if not pod.is_down] or pods
         return self._balancer.choose(placement, {pod: pod.sequences for pod in up})
 
-    async def _send(self, method: str, request: Request, task: Task) -> Any:
+    async def _send(self, method: Method[Result], request: Request, task: Task) -> Result:
         pods = self._find(request.model, task)
         async with enforce_deadline(request.deadline):
             return await self._call(pods, method, _for_replica(request, pods))
 
-    async def _call(self, pods: Sequence[Pod], method: str, *args: Any, **kwargs: Any) -> Any:
+    async def _call(
+        self, pods: Sequence[Pod], method: Method[Result], *args: Any, **kwargs: Any
+    ) -> Result:
         """Call a method of a replica's LocalEngine, whose default model is the pod's model."""
         avoid: set[Hashable] = set()
 
-        async def attempt() -> Any:
+        async def attempt() -> Result:
             with Placement(self._balancer, avoid=avoid) as placement:
                 return await self._choose(placement, pods).call(avoid, method, *args, **kwargs)
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import pickle
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Hashable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Hashable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -100,10 +100,7 @@ class Pod:
     async def forget(self, records: list[str]) -> None:
         """Erase the records on every replica. A dead replica had them only in its memory."""
         try:
-            broadcast = self._handle.broadcast("forget", records)
-            for result in await broadcast.results_async(
-                timeout_s=_FORGET_TIMEOUT_S, return_exceptions=True
-            ):
+            for result in await broadcast(self._handle, _FORGET_TIMEOUT_S, "forget", records):
                 if isinstance(result, RayTaskError):
                     raise result
         except DeploymentUnavailableError:
@@ -111,11 +108,17 @@ class Pod:
         except (TimeoutError, RayError):
             raise Unavailable(f"a replica of {self.plan.name} could not erase; try again") from None
 
-    async def call(self, avoid: set[Hashable], method: str, *args: Any, **kwargs: Any) -> Any:
+    async def call(
+        self,
+        avoid: set[Hashable],
+        method: Callable[..., Awaitable[Result]],
+        *args: Any,
+        **kwargs: Any,
+    ) -> Result:
         """Call a method of one replica's Engine. A replica that fails is added to `avoid`."""
         with self._placement(avoid) as placement:
-            response = self._calls.remote(method, *args, placement=placement, **kwargs)
-            result = await self._await_response(response, response)
+            response = self._calls.remote(method.__name__, *args, placement=placement, **kwargs)
+            result: Result = await self._await_response(response, response)
         if isinstance(result, BoosterError):
             raise result
         return result
@@ -226,10 +229,7 @@ class Pod:
     async def _report(self) -> None:
         """Ask all replicas. While one is silent, the old reports stand until Ray gives it up."""
         try:
-            broadcast = self._handle.broadcast("report")
-            results = await broadcast.results_async(
-                timeout_s=_REPORT_TIMEOUT_S, return_exceptions=True
-            )
+            results = await broadcast(self._handle, _REPORT_TIMEOUT_S, "report")
         except DeploymentUnavailableError:
             results = []
         except (TimeoutError, RayError):
@@ -240,6 +240,12 @@ class Pod:
             if old.replica not in alive:
                 logger.warning("the replica %s has left the node %s", old.stats.pod, old.node)
         self.reports = sorted(reports, key=lambda report: report.replica)
+
+
+async def broadcast(handle: Any, timeout_s: float, method: str, *args: object) -> Any:
+    """Call a method of every replica, and return the list of their results and exceptions."""
+    responses = handle.broadcast(method, *args)
+    return await responses.results_async(timeout_s=timeout_s, return_exceptions=True)
 
 
 @asynccontextmanager

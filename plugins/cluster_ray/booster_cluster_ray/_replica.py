@@ -27,6 +27,7 @@ from booster_core import (
     ModelSettings,
     ModelStats,
     ServerConfig,
+    read_ahead,
 )
 
 from ._specs import read_config
@@ -106,33 +107,16 @@ class Replica:
             return error
 
     async def generate(self, request: GenerateRequest, *, placement: None) -> AsyncIterator[bytes]:
-        """Yield pickled lists of events. The last item of the last list may be an error.
+        """Yield pickled lists of events. The last list may hold an error instead.
 
         Ray's cost for each yield is high, so all the events that are ready are sent together.
         """
-        ready: asyncio.Queue[object] = asyncio.Queue()
-
-        async def produce() -> None:
-            try:
-                async with aclosing(self._engine.generate(request)) as events:
-                    async for event in events:
-                        ready.put_nowait(event)
-            except BoosterError as error:
-                ready.put_nowait(error)
-            finally:
-                ready.put_nowait(None)
-
-        producer = asyncio.create_task(produce())
         try:
-            while True:
-                batch = [await ready.get(), *(ready.get_nowait() for _ in range(ready.qsize()))]
-                if items := [item for item in batch if item is not None]:
-                    yield pickle.dumps(items)
-                if batch[-1] is None:
-                    await producer
-                    return
-        finally:
-            producer.cancel()
+            async with aclosing(read_ahead(self._engine.generate(request), limit=0)) as batches:
+                async for batch in batches:
+                    yield pickle.dumps(batch)
+        except BoosterError as error:
+            yield pickle.dumps([error])
 
 
 async def _settings(config: ServerConfig, arguments: dict[str, Any]) -> ModelSettings:

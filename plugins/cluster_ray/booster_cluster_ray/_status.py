@@ -4,7 +4,12 @@ import asyncio
 from dataclasses import asdict
 from typing import Any
 
+from ray import serve
+from ray.serve.exceptions import DeploymentUnavailableError
+
 from ._connection import join_ray
+from ._pod import broadcast
+from ._replica import Report, start_failure
 from ._specs import DEPLOYMENT, PREFIX
 
 _REPORT_TIMEOUT_S = 10
@@ -13,8 +18,6 @@ _COLUMNS = ("REPLICA", "NODE", "MODEL", "RUNNING", "WAITING", "PROMPT", "CACHED"
 
 def gather(address: str) -> list[dict[str, Any]]:
     with join_ray(address):
-        from ray import serve
-
         states = {
             name: application.deployments[DEPLOYMENT]
             for name, application in sorted(serve.status().applications.items())
@@ -30,11 +33,6 @@ def gather(address: str) -> list[dict[str, Any]]:
 
 
 async def _pod_status(name: str, state: Any) -> dict[str, Any]:
-    from ray import serve
-    from ray.serve.exceptions import DeploymentUnavailableError
-
-    from ._replica import Report, start_failure
-
     counts = {
         str(getattr(kind, "value", kind)).lower(): n for kind, n in state.replica_states.items()
     }
@@ -42,10 +40,8 @@ async def _pod_status(name: str, state: Any) -> dict[str, Any]:
     results = []
     if counts.get("running"):
         try:
-            broadcast = serve.get_deployment_handle(DEPLOYMENT, name).broadcast("report")
-            results = await broadcast.results_async(
-                timeout_s=_REPORT_TIMEOUT_S, return_exceptions=True
-            )
+            handle = serve.get_deployment_handle(DEPLOYMENT, name)
+            results = await broadcast(handle, _REPORT_TIMEOUT_S, "report")
         except (TimeoutError, DeploymentUnavailableError):
             message = f"not all of its replicas answer. {message}"
     replicas = [

@@ -1,13 +1,8 @@
 """A web page for Booster: chat, models and live speed."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
-from booster_core import hookimpl
-
-if TYPE_CHECKING:
-    from booster_core import Register
+from booster_core import Register, hookimpl
 
 
 @hookimpl

@@ -8,7 +8,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from booster_core import Frontend, FrontendSetup, NotFound, Route
+from booster_core import Frontend, FrontendSetup, NotFound, Route, describe_route
 
 _STATIC = Path(__file__).parent / "static"
 # `mimetypes` is not used, because on Windows it often reports a script as plain text.
@@ -59,15 +59,9 @@ class WebFrontend(Frontend):
         ]
 
     def openapi(self) -> Mapping[str, Any]:
-        def get(summary: str, media_type: str) -> dict[str, Any]:
-            answer = {"description": "The file.", "content": {media_type: {}}}
-            return {"get": {"summary": summary, "responses": {"200": answer}}}
-
-        paths = {
-            "/": get("The web page", "text/html"),
-            "/ui/{name}": get("One of its files", "*/*"),
-        }
-        return {"paths": paths}
+        page = describe_route("The web page", streams="text/html")
+        file = describe_route("One of its files", streams="*/*")
+        return {"paths": {"/": {"get": page}, "/ui/{name}": {"get": file}}}
 
     def example(self, url: str) -> str:
         return f"# or chat in a browser, at {url}/"

@@ -4,6 +4,7 @@ Ollama's folder is only ever read. It holds `manifests/HOST/NAMESPACE/MODEL/TAG`
 that those manifests list as `blobs/sha256-DIGEST`.
 """
 
+import glob
 import logging
 import os
 import sys
@@ -61,7 +62,9 @@ def _folders() -> list[Path]:
 
 
 def _models_in(folder: Path) -> Iterator[CatalogModel]:
-    for path in _entries_at_depth(folder / "manifests", 4):
+    # Path.glob would raise for a folder that this user may not enter, such as the service's.
+    names = glob.glob("manifests/*/*/*/*", root_dir=folder)  # noqa: PTH207
+    for path in sorted(folder / name for name in names):
         try:
             stat = path.stat()
             model = _read_manifest(folder, path, (stat.st_mtime_ns, stat.st_size, stat.st_ino))
@@ -72,18 +75,6 @@ def _models_in(folder: Path) -> Iterator[CatalogModel]:
             logger.info("the Ollama model at %s is left out: %s", path, error)
         else:
             yield model
-
-
-def _entries_at_depth(folder: Path, depth: int) -> Iterator[Path]:
-    try:
-        entries = sorted(folder.iterdir())
-    except OSError:
-        return
-    for entry in entries:
-        if depth == 1:
-            yield entry
-        else:
-            yield from _entries_at_depth(entry, depth - 1)
 
 
 @lru_cache(maxsize=4096)

@@ -20,7 +20,6 @@ from booster_core import (
     ModelNotFound,
     Preset,
     Progress,
-    match_name,
 )
 
 from .modelfile import Instruction, read_modelfile
@@ -66,10 +65,9 @@ async def pull_if_missing(engine: Engine, base: str) -> AsyncGenerator[Progress,
     """Pull a base model if need be, so that the Engine then knows it as `short_name(base)`."""
     try:
         await engine.model(short_name(base))
-    except ModelNotFound:
-        known = [info.name for info in await engine.models()]
-        if len(match_name(short_name(base), known)) > 1:
-            raise  # the name is ambiguous, not missing
+    except ModelNotFound as error:
+        if error.is_ambiguous:
+            raise
         reference, name = pull_reference(base, insecure=False)
         async with aclosing(engine.library.pull(reference, name=name)) as steps:
             # The first step follows `pull`, so that a refusal still gets its HTTP status.

@@ -7,6 +7,7 @@ variable becomes a numbered slot of the Jinja namespace `v`.
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from .go_syntax import (
     Access,
@@ -150,18 +151,13 @@ class _Writer:
         piped: list[Value] = []
         for first, *rest in pipeline.commands:
             if isinstance(first, Function):
-                piped = [call(first.name, self._arguments(rest, piped, scope))]
+                lazy_arguments = chain((self._operand(each, scope) for each in rest), piped)
+                piped = [call(first.name, lazy_arguments)]
             elif rest or piped:
                 raise Untranslatable("gives arguments to something that is not a function")
             else:
                 piped = [self._operand(first, scope)]
         return piped[0]
-
-    def _arguments(
-        self, operands: Sequence[Operand], piped: Sequence[Value], scope: Scope
-    ) -> Iterator[Value]:
-        yield from (self._operand(operand, scope) for operand in operands)
-        yield from piped
 
     def _operand(self, operand: Operand, scope: Scope) -> Value:
         match operand:

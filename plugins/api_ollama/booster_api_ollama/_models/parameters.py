@@ -9,27 +9,18 @@ import reprlib
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import from_json
 
-from booster_core import InvalidRequest, Preset, Sampling, parse_request
+from booster_core import Float, Int, InvalidRequest, Preset, Sampling, parse_request
 
-# Maps Ollama's name of each sampling option to the field of Sampling.
-_SAMPLING = {
-    "temperature": "temperature",
-    "top_k": "top_k",
-    "top_p": "top_p",
-    "min_p": "min_p",
-    "typical_p": "typical_p",
-    "repeat_penalty": "repetition_penalty",
-    "repeat_last_n": "repetition_window",
-    "presence_penalty": "presence_penalty",
-    "frequency_penalty": "frequency_penalty",
-    "seed": "seed",
-    "logit_bias": "logit_bias",
-    "sampler": "sampler",
-    "sampler_options": "options",
+_OLLAMA_NAMES = {
+    "repetition_penalty": "repeat_penalty",
+    "repetition_window": "repeat_last_n",
+    "options": "sampler_options",
 }
+# Maps Ollama's name of each sampling option to the field of Sampling.
+_SAMPLING = {_OLLAMA_NAMES.get(field, field): field for field in Sampling.model_fields}
 _MIROSTAT_SAMPLERS = ("standard", "mirostat1", "mirostat2")
 _MIROSTAT_OPTIONS = {"mirostat_tau": "entropy", "mirostat_eta": "learning_rate"}
 # Mirostat truncates the distribution itself, so it replaces these options.
@@ -53,22 +44,15 @@ class _OtherOptions(BaseModel):
 
     model_config = ConfigDict(allow_inf_nan=False)
 
-    num_predict: int = Field(default=-1, ge=-2)
-    num_ctx: int = Field(default=0, ge=-1, le=2**30)
+    num_predict: Int = Field(default=-1, ge=-2)
+    num_ctx: Int = Field(default=0, ge=-1, le=2**30)
     mirostat: int | None = Field(default=None, ge=0, le=2)
-    mirostat_tau: float | None = None
-    mirostat_eta: float | None = None
+    mirostat_tau: Float | None = None
+    mirostat_eta: Float | None = None
     tfs_z: float | None = None
     rope_frequency_base: float | None = None
     rope_frequency_scale: float | None = None
     penalize_newline: bool = True
-
-    @field_validator("num_predict", "num_ctx", "mirostat_tau", "mirostat_eta", mode="before")
-    @classmethod
-    def _not_boolean(cls, value: object) -> object:
-        if isinstance(value, bool):
-            raise ValueError(f"should be a number, not {str(value).lower()}")
-        return value
 
 
 class _MirostatRanges(BaseModel):

@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from itertools import chain
-from pathlib import Path
 from typing import TypeVar
 
 from booster_core import SqliteFile
@@ -88,47 +87,42 @@ _MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
 _LATEST = len(_MIGRATIONS)
 
 
-class Database:
+class Database(SqliteFile):
     """Runs transactions on the file. Any fault of the file is logged once, and is Unavailable."""
 
-    def __init__(self, folder: Path, server_id: str) -> None:
-        self._file = SqliteFile(folder, server_id, name="responses", contents="stored responses")
-        self.path = self._file.path
-
     def exists(self) -> bool:
-        """Background tasks ask this first, since `run` would create the file."""
+        """Background tasks ask this first, since a transaction would create the file."""
         return os.access(self.path, os.F_OK)
 
-    async def run(self, work: Callable[[sqlite3.Connection], T], *, writes: bool = False) -> T:
-        """Run `work` as one transaction."""
-        return await self._file.run(lambda: self._transact(work, writes))
+    async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        return await self.run(lambda: self._transact(work, "BEGIN"))
 
-    async def close(self) -> None:
-        await self._file.close()
+    async def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        return await self.run(lambda: self._transact(work, "BEGIN IMMEDIATE"))
 
-    def _transact(self, work: Callable[[sqlite3.Connection], T], writes: bool) -> T:
+    def _transact(self, work: Callable[[sqlite3.Connection], T], begin: str) -> T:
         # The file is opened each time, so servers can share it, and it can be moved or removed.
         try:
             with closing(self._open()) as db, db:
-                db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                db.execute(begin)
                 return work(db)
         except ValueError as error:  # a row that is not JSON
             raise sqlite3.DataError(error) from None
 
     def _open(self) -> sqlite3.Connection:
-        self._file.create()
+        self.create()
         with ExitStack() as stack:
             db = stack.enter_context(closing(sqlite3.connect(self.path, isolation_level=None)))
-            version = self._file.version(db, _LATEST)
+            version = self.version(db, _LATEST)
             if version == 0:
                 db.execute("PRAGMA auto_vacuum=FULL")  # the file shrinks when rows are deleted
             db.execute("PRAGMA secure_delete=1")
             db.execute("PRAGMA foreign_keys=1")
             if version < _LATEST:
-                self._file.prepare(db, _LATEST, ["bodies"])
+                self.prepare(db, _LATEST, ["bodies"])
                 with db:
                     db.execute("BEGIN IMMEDIATE")
-                    version = self._file.version(db, _LATEST)  # another server may have migrated
+                    version = self.version(db, _LATEST)  # another server may have migrated
                     for statement in chain(*_MIGRATIONS[version:]):
                         db.execute(statement)
                     db.execute(f"PRAGMA user_version={_LATEST}")

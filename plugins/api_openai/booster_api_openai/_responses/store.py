@@ -2,6 +2,9 @@
 
 Each row holds one turn and names the turn before it. Responses expire, and a full store evicts the
 least recently used response of the API key that holds the most.
+
+When a response is deleted, its whole conversation must leave the prefix cache too. A trigger lists
+the response in the table `erased`, where it stays until the Engine has forgotten that conversation.
 """
 
 import asyncio
@@ -14,12 +17,11 @@ from sqlite3 import Connection
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from booster_core import Float, FrontendSetup, NotFound, Unavailable, current_caller
+from booster_core import Eraser, Float, FrontendSetup, NotFound, Unavailable, current_caller
 
 from .._parsing import Json
 from .database import Database
 from .ids import cache_record, conversation_of, new_conversation_id, response_of
-from .purger import CachePurger
 
 _MIN_SWEEP_INTERVAL_S = 1
 _MAX_SWEEP_INTERVAL_S = 60  # in case the clock jumps
@@ -63,28 +65,27 @@ class ResponseStore:
 
     def __init__(self, setup: FrontendSetup) -> None:
         options: StoreOptions = setup.options
-        self._database = Database(setup.folder, setup.server_id)
-        self._purger = CachePurger(setup.engine, self._database)
+        self._database = Database(
+            setup.folder, setup.server_id, name="responses", contents="stored responses"
+        )
+        self._engine = setup.engine
+        self._eraser = Eraser(self._purge_cache)
+        self._ended_turns: set[tuple[str, str, tuple[str, ...]]] = set()
         self._retention_s = options.retention_s
         self._max_bytes = options.store_mb * 2**20
         self.enabled = options.store_mb > 0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        loops = [asyncio.create_task(loop()) for loop in (self._keep_sweeping, self._purger.run)]
         try:
-            yield
+            async with self._eraser.running(self._keep_sweeping):
+                yield
         finally:
-            for loop in loops:
-                loop.cancel()
-            await asyncio.gather(*loops, return_exceptions=True)
-            with suppress(Unavailable):
-                await self._purger.flush()
             await self._database.close()
 
     async def check_writable(self) -> None:
         """Raise Unavailable if the file cannot be written."""
-        await self._database.run(lambda db: None, writes=True)
+        await self._database.write(lambda db: None)
 
     async def save(self, response: Json, items: list[Json]) -> bool:
         """Keep a response and its input. Return False if its conversation has no room."""
@@ -117,26 +118,30 @@ class ResponseStore:
             return False
 
         try:
-            return await self._database.run(work, writes=True)
+            return await self._database.write(work)
         finally:
-            self._purger.wake()
+            self._eraser.wake()
 
     def turn_ended(self, tenant: str, conversation: Conversation) -> None:
-        """Call this when the Engine is done with a turn, however the turn ended."""
+        """Call this when the Engine is done with a turn, however the turn ended.
+
+        A response that the turn's prompt held may have been deleted and purged after the turn read
+        it, but before the turn put its text back in the cache. It is then purged again.
+        """
         if conversation.response_ids:
-            self._purger.turn_ended(tenant, conversation.id, conversation.response_ids)
+            self._ended_turns.add((tenant, conversation.id, conversation.response_ids))
+            self._eraser.wake()
 
     async def response(self, response_id: str) -> Json:
-        tenant = current_caller().tenant
+        params = self._params(current_caller().tenant, response_id)
 
         def work(db: Connection) -> Json:
-            params = self._params(tenant, response_id)
             row = db.execute(f"SELECT response, output {_FROM_RESPONSE}", params).fetchone()
             if not row:
                 raise self._missing(response_id)
             return {**json.loads(row[0]), "output": json.loads(row[1])}
 
-        return await self._database.run(work)
+        return await self._database.read(work)
 
     async def conversation(self, response_id: str) -> Conversation:
         tenant = current_caller().tenant
@@ -161,7 +166,7 @@ class ResponseStore:
                 output = turn_output
             return Conversation(conversation_ids[0], ids, items, output)
 
-        return await self._database.run(work)
+        return await self._database.read(work)
 
     async def items(self, item_ids: Collection[str]) -> dict[str, Json]:
         """Map each of these ids to its stored item. An id that is not stored is left out."""
@@ -176,7 +181,7 @@ class ResponseStore:
                     found |= {item["id"]: item for item in items if item["id"] in item_ids}
             return found
 
-        return await self._database.run(work)
+        return await self._database.read(work)
 
     async def delete(self, response_id: str) -> None:
         tenant = current_caller().tenant
@@ -187,15 +192,39 @@ class ResponseStore:
                 raise self._missing(response_id)
 
         try:
-            await self._database.run(work, writes=True)
+            await self._database.write(work)
         except (NotFound, Unavailable):
             # The Engine may have cached a response that was never stored.
             if conversation := conversation_of(response_id):
-                await self._purger.forget({cache_record(tenant, conversation)})
+                with self._eraser.reporting():
+                    await self._engine.forget({cache_record(tenant, conversation)})
             raise
         finally:
-            self._purger.wake()  # the purger goes on if the client hangs up or the flush fails
-        await self._purger.flush()
+            self._eraser.wake()  # the eraser goes on if the client hangs up or the flush fails
+        await self._eraser.flush()
+
+    async def _purge_cache(self) -> None:
+        if not self._database.exists():
+            return
+        ended_turns = set(self._ended_turns)
+
+        def read(db: Connection) -> tuple[set[str], int]:
+            rows = db.execute("SELECT number, tenant, conversation FROM erased").fetchall()
+            records = {cache_record(tenant, conversation) for _, tenant, conversation in rows}
+            query = "SELECT 1 FROM responses WHERE tenant = ? AND id = ?"
+            for tenant, conversation, response_ids in ended_turns:
+                if not all(db.execute(query, (tenant, id_)).fetchone() for id_ in response_ids):
+                    records.add(cache_record(tenant, conversation))
+            return records, max((number for number, _, _ in rows), default=0)
+
+        records, last_row = await self._database.read(read)
+        if records:
+            with self._eraser.reporting():
+                await self._engine.forget(records)
+        self._ended_turns -= ended_turns
+        if last_row:
+            query = "DELETE FROM erased WHERE number <= ?"
+            await self._database.write(lambda db: db.execute(query, (last_row,)).close())
 
     async def _keep_sweeping(self) -> None:
         def work(db: Connection) -> float:
@@ -209,8 +238,8 @@ class ResponseStore:
             pause_s = self._retention_s
             if self._database.exists():
                 with suppress(Unavailable):
-                    pause_s = await self._database.run(work, writes=True)
-                self._purger.wake()
+                    pause_s = await self._database.write(work)
+                self._eraser.wake()
             await asyncio.sleep(min(max(pause_s, _MIN_SWEEP_INTERVAL_S), _MAX_SWEEP_INTERVAL_S))
 
     def _sweep(self, db: Connection, now: float) -> bool:
