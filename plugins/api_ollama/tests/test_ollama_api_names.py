@@ -1,8 +1,9 @@
 """Other spellings of a name, and options that are reported or lift a model's own."""
 
+import asyncio
 from types import SimpleNamespace
 
-from starlette.testclient import TestClient
+import httpx
 
 from booster_api_ollama._frontend import OllamaFrontend
 from booster_core import LocalEngine, ModelSettings
@@ -35,14 +36,18 @@ def test_long_names_a_random_seed_and_unused_options(tmp_path):
 def test_a_missing_or_ambiguous_name_is_explained_once_and_starts_no_pull(tmp_path):
     models = [write_tiny_model(tmp_path / f"{name}.gguf") for name in "ab"]
     given = [ModelSettings(model=str(path), aliases=[f"twin:{path.stem}"]) for path in models]
-    engine = LocalEngine(*given)
-    engine.library = None  # a pull would be an internal error
-    http = TestClient(app_of(OllamaFrontend(SimpleNamespace(engine=engine))))
 
-    missing = http.post("/api/show", json={"model": "absent"})
-    assert missing.status_code == 404
-    assert missing.json()["error"] == "model 'absent' not found; name one of these: a, b"
-    for route, body in ("show", {"model": "twin"}), ("create", {"model": "kid", "from": "twin"}):
-        ambiguous = http.post(f"/api/{route}", json=body)
-        assert ambiguous.status_code == 404
-        assert "fits several models; name one of these: twin:" in ambiguous.json()["error"]
+    async def errors(*calls):
+        async with LocalEngine(*given) as engine:
+            without_library = SimpleNamespace(model=engine.model, describe=engine.describe)
+            app = app_of(OllamaFrontend(SimpleNamespace(engine=without_library)))
+            async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as http:
+                replies = [await http.post(f"http://test/api/{p}", json=body) for p, body in calls]
+        assert {reply.status_code for reply in replies} == {404}
+        return [reply.json()["error"] for reply in replies]
+
+    derived = {"model": "kid", "from": "twin"}
+    calls = ("show", {"model": "absent"}), ("show", {"model": "twin"}), ("create", derived)
+    missing, *ambiguous = asyncio.run(errors(*calls))
+    assert missing == "model 'absent' not found; name one of these: a, b"
+    assert all("fits several models; name one of these: twin:" in each for each in ambiguous)
