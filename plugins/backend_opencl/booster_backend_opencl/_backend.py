@@ -1,15 +1,20 @@
-"""The Backend contract, for a model whose KV cache keeps every token."""
+"""The Backend contract, over a paged KV cache that is rewound directly or through checkpoints."""
 
+import struct
 from collections.abc import Sequence
 
 import numpy as np
 
-from booster_core import Backend, Limits, Logits, Span, Vocabulary
+from booster_core import Backend, CacheFull, Checkpoints, Limits, Logits, Span, Vocabulary
 
 from ._device.model import DeviceModel
+from ._graph.sizes import PAGE_TOKENS
 from ._kv_cache import KvPool
+from ._plan import pools
 from ._plan.batch import Batch, SpanPages
 from ._plan.pools import Pool
+
+_LENGTH = struct.Struct("<Q")
 
 
 class OpenCLBackend(Backend):
@@ -74,3 +79,159 @@ class OpenCLBackend(Backend):
                 raise ValueError(f"a sequence cannot hold more than {limits.context} tokens")
             if min(span.tokens) < 0 or max(span.tokens) >= vocab_size:
                 raise ValueError(f"token ids must be from 0 to {vocab_size - 1}")
+
+
+class CheckpointingBackend(OpenCLBackend):
+    """The backend for hybrid models, and for sliding-window models at long contexts.
+
+    As a sequence grows, these models overwrite their recurrent states and evict the tokens that
+    leave their windows. A snapshot is a copy of both, and a checkpoint is a snapshot in main memory
+    that the sequence can be rewound to. A model with no recurrent state makes its checkpoints
+    lazily: it marks the length, and copies the window only when that is about to be evicted.
+    """
+
+    saves_parts = False
+
+    def __init__(
+        self, model: DeviceModel, limits: Limits, vocabulary: Vocabulary, spare_bytes: int
+    ) -> None:
+        super().__init__(model, limits, vocabulary)
+        self._window = model.layout.window
+        self._window_pool = KvPool(model, Pool.WINDOW_POOL, limits.sequences)
+        self._recurrent_bytes = model.layout.page_bytes[Pool.STATE_POOL]
+        self._checkpoints = Checkpoints(spare_bytes)
+        self._spare_bytes = spare_bytes
+        self._marks: list[list[int]] = [[] for _ in range(limits.sequences)]
+
+    def checkpoint(self, seq: int) -> None:
+        length = self._full_pool.lengths[seq]
+        if length and self._recurrent_bytes:
+            self._checkpoints.add(seq, length, self._snapshot(seq, length))
+        elif length:
+            marks = self._marks[seq]
+            marks.append(length)
+            if len(marks) > Checkpoints.EACH_SEQUENCE:
+                del marks[1]  # keep the first: it ends the system prompt, which chats share
+
+    def reusable(self, seq: int, n: int) -> int:
+        if self._can_rewind(seq, n):
+            return n
+        return max((length for length in self._checkpoints.of(seq) if length <= n), default=0)
+
+    def truncate(self, seq: int, n: int) -> None:
+        can_rewind = self._can_rewind(seq, n)
+        self._checkpoints.cut(seq, n)
+        self._marks[seq] = [length for length in self._marks[seq] if length <= n]
+        self._full_pool.truncate(seq, n)
+        self._window_pool.truncate(seq, n)
+        if not can_rewind:
+            self._restore(seq, self._checkpoints.of(seq)[n])
+
+    def fork(self, source: int, target: int, n: int) -> None:
+        for length, snapshot in self._checkpoints.of(source).items():
+            if length <= n:
+                self._checkpoints.add(target, length, snapshot)
+        self._marks[target] = [length for length in self._marks[source] if length <= n]
+        self._full_pool.fork(source, target, n)
+        if self._can_rewind(source, n):
+            self._window_pool.fork(source, target, n)
+            self._model.copy_page(Pool.STATE_POOL, source, target)
+        else:
+            self._restore(target, self._checkpoints.of(source)[n])
+
+    def state_bytes(self, seq: int) -> int:
+        lengths = [self._full_pool.lengths[seq], *{*self._marks[seq], *self._checkpoints.of(seq)}]
+        return super().state_bytes(seq) + sum(map(self._snapshot_bytes, lengths))
+
+    def save(self, seq: int, start: int, end: int) -> memoryview:
+        length = self._full_pool.lengths[seq]
+        self._copy_marks_before(seq, length)
+        tokens = self._full_pool.save(seq, 0, length).data
+        snapshot = self._snapshot(seq, length)
+        parts = (_LENGTH.pack(length), tokens, snapshot, self._checkpoints.pack(seq))
+        return memoryview(b"".join(parts))
+
+    def load(self, seq: int, start: int, state: memoryview) -> None:
+        current, checkpoints = Checkpoints.unpack(state)
+        length = _LENGTH.unpack_from(current)[0] if len(current) >= _LENGTH.size else 0
+        tokens_end = _LENGTH.size + length * self._full_pool.token_bytes
+        snapshots = checkpoints | {length: current[tokens_end:]}
+        is_whole = all(len(each) == self._snapshot_bytes(n) for n, each in snapshots.items())
+        fits = 0 < length <= self.limits.context and max(snapshots) == length
+        if not (is_whole and fits) or start or self._full_pool.lengths[seq]:
+            raise ValueError("it is not a whole sequence of this model, or the target is not empty")
+        tokens = np.frombuffer(current[_LENGTH.size : tokens_end], np.uint8)
+        self._full_pool.load(seq, length, tokens)
+        self._restore(seq, snapshots[length])
+        for n in sorted(checkpoints):
+            self._checkpoints.add(seq, n, checkpoints[n])
+
+    def _make_room(self, spans: Sequence[Span]) -> list[SpanPages]:
+        if not self._window:
+            return super()._make_room(spans)
+        additions = [(span.seq, len(span.tokens)) for span in spans]
+        if not self._full_pool.has_room(additions):
+            raise CacheFull
+        for span in spans:
+            self._evict_before(span.seq, span.start - self._window - pools.REWIND_TOKENS)
+        self._evict_until_room(additions)
+        self._window_pool.grow(additions)
+        self._full_pool.grow(additions)
+        return [
+            (self._full_pool.pages_of[span.seq], self._window_pool.pages_of[span.seq])
+            for span in spans
+        ]
+
+    def _evict_until_room(self, additions: Sequence[tuple[int, int]]) -> None:
+        """Evict the tokens before sequences' windows, which are kept only for rewinding."""
+        for seq, length in enumerate(self._window_pool.lengths):
+            if self._window_pool.has_room(additions):
+                return
+            self._evict_before(seq, length - self._window)
+
+    def _evict_before(self, seq: int, position: int) -> None:
+        self._copy_marks_before(seq, position // PAGE_TOKENS * PAGE_TOKENS)
+        self._window_pool.evict_before(seq, position)
+
+    def _copy_marks_before(self, seq: int, position: int) -> None:
+        """Make checkpoints of the marks whose windows begin before `position`."""
+        marks = self._marks[seq]
+        while marks and self._window_start(marks[0]) < position:
+            length = marks.pop(0)
+            if self._snapshot_bytes(length) <= self._spare_bytes:
+                self._checkpoints.add(seq, length, self._snapshot(seq, length))
+
+    def _can_rewind(self, seq: int, n: int) -> bool:
+        """Whether the sequence can continue from `n` tokens without a checkpoint."""
+        if n == 0 or n >= self._full_pool.lengths[seq]:
+            return True
+        has_window = self._window_pool.first_held(seq) <= self._window_start(n)
+        return has_window and not self._recurrent_bytes
+
+    def _window_start(self, length: int) -> int:
+        return max(length - self._window, 0) // PAGE_TOKENS * PAGE_TOKENS
+
+    def _snapshot_bytes(self, length: int) -> int:
+        window_tokens = length - self._window_start(length)
+        return self._recurrent_bytes + window_tokens * self._window_pool.token_bytes
+
+    def _snapshot(self, seq: int, length: int) -> memoryview:
+        parts = [self._model.read_page(Pool.STATE_POOL, seq)]
+        if self._window:
+            parts.append(self._window_pool.save(seq, self._window_start(length), length))
+        return np.concatenate(parts).data
+
+    def _restore(self, seq: int, snapshot: memoryview) -> None:
+        """The full pool must have the snapshot's length already. CacheFull empties the sequence."""
+        states, window = np.split(np.frombuffer(snapshot, np.uint8), [self._recurrent_bytes])
+        self._model.write_page(Pool.STATE_POOL, seq, states)
+        if self._window:
+            length = self._full_pool.lengths[seq]
+            start = self._window_start(length)
+            self._window_pool.restart_at(seq, start)
+            self._evict_until_room([(seq, length - start)])
+            try:
+                self._window_pool.load(seq, length - start, window)
+            except CacheFull:
+                self.truncate(seq, 0)
+                raise

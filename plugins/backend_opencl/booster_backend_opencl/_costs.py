@@ -3,13 +3,13 @@
 from booster_core import BackendSetup, Checkpoints, Costs
 
 from ._architectures import build_graph
+from ._architectures.bert import Pooling
 from ._graph.graph import Graph
 from ._graph.operations import AttentionMerge
 from ._graph.sizes import PAGE_TOKENS
 from ._plan.planner import make_plan
 from ._plan.pools import PageLayout, Pool
 from ._plan.split import split_model
-from ._pooling import Pooling
 
 
 def costs(setup: BackendSetup) -> Costs:

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from booster_core import Encoder, Limits, Passage, Span, Vocabulary
 
+from ._architectures.bert import Pooling
 from ._device.model import DeviceModel
 from ._plan.batch import Batch
 from ._plan.pools import pages_for
-from ._pooling import Pooling
 from ._tokenizer.encoders import Framing
 
 

@@ -1,40 +1,31 @@
 """Loads a model: reads it, divides it, checks that it fits, and only then touches a device."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from booster_core import Backend, BackendSetup, Encoder, Gpu, InvalidSettings, Limits
 
 from ._architectures import build_graph
+from ._architectures.bert import Pooling
 from ._costs import max_batch_rows, padding_tokens
 from ._device.discovery import Device, choose_devices, find_devices, layer_devices, usable_gpus
-from ._device.environment import provide_linker, usable_cache_folder
-from ._device.source import KernelVariant, choose_variant
-from ._driver_limits import max_cache_tokens
+from ._device.environment import usable_cache_folder
+from ._device.source import choose_variant
 from ._graph.graph import Graph
-from ._graph.sizes import CPU_PANEL_ROWS
+from ._graph.sizes import CPU_PANEL_ROWS, PAGE_TOKENS
 from ._model.reader import damaged
-from ._plan.batch import Batch
 from ._plan.plan import ExecutionPlan
 from ._plan.planner import make_plan
 from ._plan.pools import PageLayout, Pool, pages_for
 from ._plan.split import Split, split_as_given, split_model
-from ._pooling import Pooling
-from ._tokenizer import read_vocabulary
-from ._tokenizer.encoders import Framing
 from ._warmup import warm_up_backend, warm_up_encoder
 
-if TYPE_CHECKING:
-    from ._device.model import DeviceModel
+_UNLIMITED_TOKENS = 1 << 30
 
 
 def gpus(setup: BackendSetup) -> list[Gpu]:
     """The GPUs that the core's memory estimate may give layers to."""
-    found = find_devices(setup.threads, _cache_folder(setup))
+    found = _find_devices(setup)
     if setup.settings.gpus and not setup.options.devices:
         return [device.as_gpu() for device in found if device.is_gpu]
     return [device.as_gpu() for device in usable_gpus(found, setup.options.devices)]
@@ -42,11 +33,15 @@ def gpus(setup: BackendSetup) -> list[Gpu]:
 
 def rank(setup: BackendSetup) -> float:
     """Rank above llama.cpp on a CPU, unless the model would get the slow portable kernels."""
-    devices = find_devices(setup.threads, _cache_folder(setup))
+    devices = _find_devices(setup)
     return 20 if setup.layout.gpu_layers or any(device.has_avx2 for device in devices) else 5
 
 
 def load(setup: BackendSetup) -> Backend | Encoder:
+    # The server's process imports this module too, and has no use for the `tokenizers` library.
+    from ._tokenizer import read_vocabulary
+    from ._tokenizer.encoders import Framing
+
     file = setup.file
     graph = build_graph(file, setup.adapter_files)
     devices, split = _split_among_devices(setup, graph)
@@ -64,13 +59,13 @@ def load(setup: BackendSetup) -> Backend | Encoder:
     # These imports must follow `find_devices`, which configures PoCL and explains a failed import.
     import pyopencl as cl
 
-    from ._backend import OpenCLBackend
-    from ._checkpointing import CheckpointingBackend
+    from ._backend import CheckpointingBackend, OpenCLBackend
+    from ._device.model import DeviceModel
     from ._encoder import OpenCLEncoder
 
     compare = any(variant.name == "gpu" for variant in variants.values())
     try:
-        model = _upload(setup, graph, plan, variants, limits)
+        model = DeviceModel(setup, graph, plan, variants, limits)
         if framing:
             encoder = OpenCLEncoder(model, limits, vocabulary, framing, Pooling(file, graph))
             warm_up_encoder(encoder, compare=compare)
@@ -89,14 +84,14 @@ def load(setup: BackendSetup) -> Backend | Encoder:
     return backend
 
 
-def _cache_folder(setup: BackendSetup) -> Path:
-    return usable_cache_folder(setup.cache_folder / "opencl")
+def _find_devices(setup: BackendSetup) -> list[Device]:
+    return find_devices(setup.threads, usable_cache_folder(setup.cache_folder / "opencl"))
 
 
 def _split_among_devices(setup: BackendSetup, graph: Graph) -> tuple[list[Device], Split]:
     """Follow the user's `gpus` and `devices`, or else the layout of the core's memory estimate."""
     percents, options = setup.settings.gpus, setup.options
-    found = find_devices(setup.threads, _cache_folder(setup))
+    found = _find_devices(setup)
     if percents is None and not options.devices:
         owners = layer_devices(found, setup.layout.owners)
         devices = list(dict.fromkeys(owners))
@@ -111,10 +106,7 @@ def _split_among_devices(setup: BackendSetup, graph: Graph) -> tuple[list[Device
 def _plan_limits(
     setup: BackendSetup, graph: Graph, devices: list[Device], plan: ExecutionPlan
 ) -> Limits:
-    sequences = setup.settings.sequences
-    layout = PageLayout(graph, setup.options.cache_type, graph.context)
-    window_pages = pages_for(setup.costs.window_tokens)
-    max_tokens = max_cache_tokens(devices, plan, layout, sequences, window_pages)
+    max_tokens = _max_cache_tokens(setup, graph, devices, plan)
     limits = setup.plan_cache(most_tokens=max(max_tokens - padding_tokens(setup), 0))
     if setup.file.task != "generate":
         batch_tokens = min(setup.settings.batch_tokens, plan.max_rows)
@@ -128,36 +120,41 @@ def _plan_limits(
     )
 
 
-def _upload(
-    setup: BackendSetup,
-    graph: Graph,
-    plan: ExecutionPlan,
-    variants: dict[Device, KernelVariant],
-    limits: Limits,
-) -> DeviceModel:
-    from ._device.model import DeviceModel, Shard
+def _max_cache_tokens(
+    setup: BackendSetup, graph: Graph, devices: list[Device], plan: ExecutionPlan
+) -> int:
+    """The largest KV cache that fits each device's total memory, and its largest buffer."""
+    layout = PageLayout(graph, setup.options.cache_type, graph.context)
+    sequences = setup.settings.sequences
+    window_pages = pages_for(setup.costs.window_tokens)  # the window pool grows no further
+    page_limits = []
+    for device, own in zip(devices, plan.device_plans, strict=True):
+        # The bytes that each layer takes in one page of each pool.
+        full, window, states = (list(map(len, layout.slices(own, pool).values())) for pool in Pool)
+        fixed_bytes = own.weight_bytes + own.scratch_bytes + sequences * sum(states)
+        usable_bytes = device.as_gpu().usable_bytes
+        if fixed_bytes > usable_bytes:
+            raise _too_large(device.name, fixed_bytes, f"has {_size(usable_bytes)} to use")
+        matrices = [matrix.size_bytes for matrix in own.matrices]
+        largest = max(own.scratch_bytes, sequences * max(states, default=0), *matrices)
+        allowed = min(device.max_buffer_bytes, 1 << 33)  # the kernels' offsets are 32-bit
+        if largest > allowed:
+            raise _too_large(device.name, largest, f"allows {_size(allowed)} in one buffer")
+        if full or window:
+            pages = (usable_bytes - fixed_bytes) // sum(full + window)
+            if pages > window_pages:
+                left_bytes = usable_bytes - fixed_bytes - window_pages * sum(window)
+                pages = left_bytes // sum(full) if full else _UNLIMITED_TOKENS
+            page_limits += [pages, device.max_buffer_bytes // max(full + window)]
+    return min([_UNLIMITED_TOKENS, *(PAGE_TOKENS * pages for pages in page_limits)])
 
-    layout = PageLayout(graph, setup.options.cache_type, limits.context)
-    full_pages = pages_for(limits.cache_tokens) + limits.sequences
-    pages = {
-        Pool.FULL_POOL: full_pages,
-        Pool.WINDOW_POOL: min(pages_for(setup.costs.window_tokens), full_pages),
-        Pool.STATE_POOL: limits.sequences,
-    }
-    if any(device.is_pocl for device in variants):
-        provide_linker()
-    batch_bytes = Batch.max_bytes(plan.max_rows, limits.sequences * pages_for(limits.context))
-    shards = [
-        Shard(
-            device,
-            variant,
-            device_plan,
-            layout,
-            pages=pages,
-            batch_bytes=batch_bytes,
-            threads=setup.threads,
-            cache_folder=_cache_folder(setup),
-        )
-        for (device, variant), device_plan in zip(variants.items(), plan.device_plans, strict=True)
-    ]
-    return DeviceModel(plan, layout, pages, shards)
+
+def _too_large(where: str, needed: int, has: str) -> InvalidSettings:
+    return InvalidSettings(
+        f"the model is too large for {where}: it needs {_size(needed)} there, which {has}; use a "
+        "smaller model, type or --batch, share it out with --gpus, or use --backend llamacpp"
+    )
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

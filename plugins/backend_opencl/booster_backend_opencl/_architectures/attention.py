@@ -6,6 +6,7 @@ brings every model to that layout.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -87,12 +88,10 @@ def attention(
     qk_normed: bool = False,
     window: int = 0,
     scale: float = 0,
-    softcap: float = 0,
     sinks: bool = False,
-    temperature_scale: float = 0,
-    temperature_period: int = 0,
+    **scoring: Any,
 ) -> Value:
-    """Self-attention, up to but not including the output projection."""
+    """Self-attention without the output projection. `scoring` is passed on to `Graph.attend`."""
     queries, keys, values = g.matmul(x, qkv_weights(g, heads))
     if qk_normed:
         queries = qk_norm(g, queries, heads, "attn_q_norm")
@@ -101,16 +100,8 @@ def attention(
         queries, keys = g.rope(queries, angles), g.rope(keys, angles)
     cache = g.new_cache(heads.kv_count, heads.padded_size, window)
     g.store(cache, keys, values)
-    return g.attend(
-        queries,
-        cache,
-        heads.size,
-        scale or heads.size**-0.5,
-        softcap=softcap,
-        sinks=g.floats("attn_sinks.weight", heads.count) if sinks else None,
-        temperature_scale=temperature_scale,
-        temperature_period=temperature_period,
-    )
+    sink_scores = g.floats("attn_sinks.weight", heads.count) if sinks else None
+    return g.attend(queries, cache, heads.size, scale or heads.size**-0.5, sink_scores, **scoring)
 
 
 def qkv_weights(g: Graph, heads: Heads, *, gated: bool = False) -> list[Weight]:

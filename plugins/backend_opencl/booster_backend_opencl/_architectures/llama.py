@@ -1,5 +1,7 @@
 """Llama, and the architectures that differ from it only in details."""
 
+from typing import Any
+
 from .._graph.graph import Graph
 from .._graph.operations import Function
 from .attention import attention, read_heads
@@ -20,29 +22,21 @@ def qwen3(g: Graph) -> None:
     _decoder(g, qk_normed=True)
 
 
-def _decoder(g: Graph, *, interleaved: bool = False, qk_normed: bool = False) -> None:
-    x = g.embed("token_embd", g.width)
-    heads = read_heads(g, interleaved=interleaved)
-    angles = rope_angles(g, heads)
-    for _ in g.layers():
-        attended = attention(g, g.rms_norm(x, "attn_norm"), heads, angles, qk_normed=qk_normed)
-        x = g.add(x, g.linear(attended, "attn_output"))
-        x = g.add(x, dense_or_experts(g, g.rms_norm(x, "ffn_norm")))
-    g.logits(g.rms_norm(x, "output_norm"))
-
-
 def mistral3(g: Graph) -> None:
     """Beyond the original context, queries are scaled by the logarithm of their position."""
-    x = g.embed("token_embd", g.width)
-    heads = read_heads(g, interleaved=True)
-    angles = rope_angles(g, heads, tunes_yarn=True)
     scale = g.hparams.number("attention.temperature_scale", 0)
     period = original_context(g.hparams) if scale else 0
+    _decoder(g, interleaved=True, own_yarn=True, temperature_scale=scale, temperature_period=period)
+
+
+def _decoder(
+    g: Graph, *, interleaved: bool = False, own_yarn: bool = False, **attention_options: Any
+) -> None:
+    x = g.embed("token_embd", g.width)
+    heads = read_heads(g, interleaved=interleaved)
+    angles = rope_angles(g, heads, own_yarn=own_yarn)
     for _ in g.layers():
-        normed = g.rms_norm(x, "attn_norm")
-        attended = attention(
-            g, normed, heads, angles, temperature_scale=scale, temperature_period=period
-        )
+        attended = attention(g, g.rms_norm(x, "attn_norm"), heads, angles, **attention_options)
         x = g.add(x, g.linear(attended, "attn_output"))
         x = g.add(x, dense_or_experts(g, g.rms_norm(x, "ffn_norm")))
     g.logits(g.rms_norm(x, "output_norm"))

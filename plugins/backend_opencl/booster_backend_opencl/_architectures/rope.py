@@ -14,9 +14,9 @@ Doubles = NDArray[np.float64]
 
 
 def rope_angles(
-    g: Graph, heads: Heads, *, base: float | None = None, tunes_yarn: bool = False
+    g: Graph, heads: Heads, *, base: float | None = None, own_yarn: bool = False
 ) -> Value:
-    """The angles, scaled as the file says. `tunes_yarn` also reads YaRN's ramp and gain from it."""
+    """The angles, scaled as the file says. `own_yarn` also reads YaRN's ramp and gain from it."""
     hparams = g.hparams
     scaling = hparams.get("rope.scaling.type", "linear")
     if scaling not in ("none", "linear", "yarn", "longrope"):
@@ -27,10 +27,10 @@ def rope_angles(
     gain = hparams.number("rope.scaling.attn_factor", 1)
     frequencies = _frequencies(heads, base)
     if scaling == "yarn":
-        interpolation = _yarn_ramp(hparams, heads.rotated, base, tunes_yarn)
+        interpolation = _yarn_ramp(hparams, heads.rotated, base, own_yarn)
         frequencies *= 1 - interpolation + interpolation / factor
         growth = 0.1 * math.log(max(factor, 1))
-        damping = hparams.number("rope.scaling.yarn_log_multiplier", 0) if tunes_yarn else 0
+        damping = hparams.number("rope.scaling.yarn_log_multiplier", 0) if own_yarn else 0
         gain *= (1 + growth) / (1 + growth * damping)
     else:
         frequencies /= factor

@@ -12,8 +12,6 @@ import psutil
 
 from booster_core import Gpu, InvalidSettings
 
-from .environment import configure_pocl
-
 logger = logging.getLogger(__name__)
 
 _NO_DRIVER = (
@@ -54,7 +52,11 @@ class Device:
 
 def find_devices(threads: int, cache_folder: Path) -> list[Device]:
     """Return the usable devices, best first. Raises InvalidSettings if there is none."""
-    configure_pocl(threads, cache_folder)
+    # PoCL reads these variables once, when it loads. Values that the user has set are kept.
+    os.environ.setdefault("POCL_MAX_PTHREAD_COUNT", str(threads))
+    os.environ.setdefault("POCL_CPU_MAX_CU_COUNT", str(threads))  # the same, since PoCL 4
+    os.environ.setdefault("POCL_SIGFPE_HANDLER", "0")
+    os.environ.setdefault("POCL_CACHE_DIR", str(cache_folder))
     cl = _import_pyopencl(cache_folder)
     try:
         drivers = cl.get_platforms()

@@ -1,4 +1,4 @@
-"""What drivers need from the process: a cache folder, and for PoCL, settings and a linker."""
+"""What drivers need from the process: a cache folder, and for PoCL a linker."""
 
 import contextlib
 import logging
@@ -53,14 +53,6 @@ def usable_cache_folder(wanted: Path) -> Path:
     )
     _cleaners.append(cleaner)
     return Path(folder)
-
-
-def configure_pocl(threads: int, cache_folder: Path) -> None:
-    """PoCL reads these variables once, when it loads. Values that the user has set are kept."""
-    os.environ.setdefault("POCL_MAX_PTHREAD_COUNT", str(threads))
-    os.environ.setdefault("POCL_CPU_MAX_CU_COUNT", str(threads))  # the same, since PoCL 4
-    os.environ.setdefault("POCL_SIGFPE_HANDLER", "0")
-    os.environ.setdefault("POCL_CACHE_DIR", str(cache_folder))
 
 
 @cache

@@ -1,23 +1,25 @@
 """A model on its devices. It runs batches and moves pages, and knows nothing of sequences."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from booster_core import BackendSetup, Limits
+
 from .._graph import operations as ops
+from .._graph.graph import Graph
 from .._graph.sizes import MAX_LOGIT_ROWS
 from .._graph.values import Activation
 from .._plan.batch import Batch
 from .._plan.plan import DevicePlan, Exchange, ExecutionPlan
-from .._plan.pools import PageLayout, Pool
-from .buffers import MatrixLocations, PoolBuffers, upload_matrices
-from .context import DeviceContext
+from .._plan.pools import PageLayout, Pool, pages_for
+from .context import DeviceContext, MatrixLocations, PoolBuffers, upload_matrices
 from .discovery import Device
+from .environment import provide_linker, usable_cache_folder
 from .launching import BoundStep, CpuLauncher, GpuLauncher
-from .packing import Packer
+from .packing import pack_operations
 from .source import KernelVariant, write_source
 
 Floats = NDArray[np.float32]
@@ -27,26 +29,18 @@ class Shard:
     """One device, loaded with its part of a model."""
 
     def __init__(
-        self,
-        device: Device,
-        variant: KernelVariant,
-        plan: DevicePlan,
-        layout: PageLayout,
-        *,
-        pages: Mapping[Pool, int],
-        batch_bytes: int,
-        threads: int,
-        cache_folder: Path,
+        self, model: "DeviceModel", device: Device, variant: KernelVariant, plan: DevicePlan
     ) -> None:
-        """`batch_bytes` is the largest size of a batch without its counters."""
         self.device, self.variant, self.plan = device, variant, plan
         self._context = context = DeviceContext(device)
-        matrices = plan.matrices
+        matrices, layout = plan.matrices, model.layout
         types = sorted({matrix.type for matrix in matrices})
-        program = context.compile(write_source(variant, types, layout.cache_type), cache_folder)
-        locations = upload_matrices(context, matrices, variant.tile_rows, threads)
+        source = write_source(variant, types, layout.cache_type)
+        program = context.compile(source, model.cache_folder)
+        locations = upload_matrices(context, matrices, variant.tile_rows, model.threads)
         self.pools = {
-            pool: PoolBuffers(context, layout.slices(plan, pool), pages[pool]) for pool in Pool
+            pool: PoolBuffers(context, layout.slices(plan, pool), pages)
+            for pool, pages in model.pages.items()
         }
         self._scratch = context.allocate(plan.scratch_bytes)
 
@@ -56,18 +50,17 @@ class Shard:
             for store, page_slice in buffers.slices.items()
         }
         offsets = {identity: offset for identity, (_, offset) in locations.items()}
-        table, vectors = Packer(plan, types, offsets, page_slices).pack()
+        table, vectors = pack_operations(plan, types, offsets, page_slices)
         if device.is_gpu:
             threads = device.compute_units
             self.description = f"{device.name} ({variant.name} kernels)"
         else:
-            threads = min(threads, device.compute_units)
+            threads = min(model.threads, device.compute_units)
             noun = "threads" if threads > 1 else "thread"
             self.description = f"{device.name} ({threads} {noun}, {variant.name} kernels)"
         max_counters = (threads + 1) * (len(list(plan.operations)) + 16)
-        self._batch = context.allocate(batch_bytes + 4 * max_counters)
-        operations = context.upload(np.frombuffer(table, np.uint8))
-        steps = self._bind(locations, layout, context.upload(vectors), operations)
+        self._batch = context.allocate(model.batch_bytes + 4 * max_counters)
+        steps = self._bind(locations, layout, context.upload(vectors), context.upload(table))
         launcher_class = GpuLauncher if variant.name == "gpu" else CpuLauncher
         self._launcher = launcher_class(context.queue, program, steps, variant, threads)
         self._pending_writes: list[object] = []
@@ -131,14 +124,31 @@ class DeviceModel:
 
     def __init__(
         self,
+        setup: BackendSetup,
+        graph: Graph,
         plan: ExecutionPlan,
-        layout: PageLayout,
-        pages: Mapping[Pool, int],
-        shards: Sequence[Shard],
+        variants: Mapping[Device, KernelVariant],
+        limits: Limits,
     ) -> None:
-        self.plan, self.layout, self.pages, self.shards = plan, layout, pages, shards
-        self.device = " + ".join(shard.description for shard in shards)
-        self.on_gpu = any(shard.device.is_gpu for shard in shards)
+        self.plan, self.threads = plan, setup.threads
+        self.cache_folder = usable_cache_folder(setup.cache_folder / "opencl")
+        self.layout = PageLayout(graph, setup.options.cache_type, limits.context)
+        full_pages = pages_for(limits.cache_tokens) + limits.sequences
+        self.pages = {
+            Pool.FULL_POOL: full_pages,
+            Pool.WINDOW_POOL: min(pages_for(setup.costs.window_tokens), full_pages),
+            Pool.STATE_POOL: limits.sequences,
+        }
+        batch_pages = limits.sequences * pages_for(limits.context)
+        self.batch_bytes = Batch.max_bytes(plan.max_rows, batch_pages)
+        if any(device.is_pocl for device in variants):
+            provide_linker()
+        self.shards = [
+            Shard(self, device, variants[device], own)
+            for device, own in zip(variants, plan.device_plans, strict=True)
+        ]
+        self.device = " + ".join(shard.description for shard in self.shards)
+        self.on_gpu = any(device.is_gpu for device in variants)
 
     def run(self, batch: Batch) -> Floats:
         """Return the graph's result for each output row. Rows have padding after their columns."""

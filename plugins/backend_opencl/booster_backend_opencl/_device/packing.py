@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._graph.operations import OPERATIONS, Operation
+from .._graph.operations import OPERATIONS
 from .._graph.values import KvCache, Matrix, State, Value
 from .._model.reader import Vector
-from .._plan.plan import DevicePlan, Step
+from .._plan.plan import DevicePlan
 
 OPERATION_WORDS = 32
 
@@ -40,61 +40,47 @@ def _structure(field: Field[Any]) -> str:
     return _STRUCTURES.get(field.type, "uint")
 
 
-class Packer:
-    """Replaces the operands of one device's operations with offsets into its buffers."""
+def pack_operations(
+    plan: DevicePlan,
+    types: Sequence[str],
+    matrix_offsets: Mapping[object, int],
+    page_slices: Mapping[KvCache | State, tuple[int, int, int]],
+) -> tuple[bytearray, bytearray]:
+    """Return a device's table of operations, and the vectors that the table points into.
 
-    def __init__(
-        self,
-        plan: DevicePlan,
-        types: Sequence[str],
-        matrix_offsets: Mapping[object, int],
-        page_slices: Mapping[KvCache | State, tuple[int, int, int]],
-    ) -> None:
-        """Offsets are in bytes. A page slice is a pool, an offset in a page, and a page's size."""
-        self._plan, self._types = plan, types
-        self._matrix_offsets, self._page_slices = matrix_offsets, page_slices
-        self._vectors = [np.zeros(16, np.float32)]  # the kernels read an offset of 0 as None
-        self._vector_floats = 16
+    Offsets are in bytes. A page slice is a pool, an offset in a page, and a page's size.
+    """
+    table = bytearray()
+    vectors = bytearray(64)  # the kernels read an offset of 0 as None
 
-    def pack(self) -> tuple[bytes, Vector]:
-        """The table of operations, and the vectors that they point into."""
-        table = b"".join(
-            self._pack(operation, step)
-            for step in self._plan.steps
-            for operation in step.operations
-        )
-        return table, np.concatenate(self._vectors)
-
-    def _pack(self, operation: Operation, step: Step) -> bytes:
-        opcode = OPERATIONS.index(type(operation))
-        words = [opcode, step.rows, step.rows_per_token, len(step.operations)]  # the `Header`
-        for field in fields(operation):
-            words += self._words(_structure(field), getattr(operation, field.name))
-        return struct.pack(f"<{OPERATION_WORDS}I", *words, *[0] * (OPERATION_WORDS - len(words)))
-
-    def _words(self, structure: str, value: Any) -> Sequence[int]:
+    def to_words(structure: str, value: Any) -> Sequence[int]:
         if value is None:
             return [0, 0, 0] if structure == "Value" else [0]
         match structure:
             case "Value":
-                offset = self._plan.offsets[value.activation] + value.start
+                offset = plan.offsets[value.activation] + value.start
                 return [offset, value.activation.stride, value.width]
             case "Vector":
-                return [self._add_vector(value)]
+                offset = len(vectors) // 4
+                vectors.extend(value.astype(np.float32).tobytes() + bytes(-len(value) % 16 * 4))
+                return [offset]
             case "Matrix":
-                kind = self._types.index(value.type)
-                offset = self._matrix_offsets[value.identity]
-                return [kind, value.weights[0].width, value.height, offset // 64]
+                offset = matrix_offsets[value.identity]
+                return [types.index(value.type), value.weights[0].width, value.height, offset // 64]
             case "PageSlice":
-                pool, offset, page_bytes = self._page_slices[value]
+                pool, offset, page_bytes = page_slices[value]
                 return [pool, offset // 64, page_bytes // 64]
             case "float":
                 return struct.unpack("<I", np.float32(value).tobytes())
             case _:
                 return [int(value)]
 
-    def _add_vector(self, vector: Vector) -> int:
-        offset = self._vector_floats
-        self._vectors += [vector.astype(np.float32), np.zeros(-len(vector) % 16, np.float32)]
-        self._vector_floats += len(vector) + len(self._vectors[-1])
-        return offset
+    for step in plan.steps:
+        for operation in step.operations:
+            opcode = OPERATIONS.index(type(operation))
+            words = [opcode, step.rows, step.rows_per_token, len(step.operations)]  # the `Header`
+            for field in fields(operation):
+                words += to_words(_structure(field), getattr(operation, field.name))
+            words += [0] * (OPERATION_WORDS - len(words))
+            table += struct.pack(f"<{OPERATION_WORDS}I", *words)
+    return table, vectors

@@ -3,7 +3,7 @@
 Tensor names are relative: inside the loop over `layers`, `attn_norm` means `blk.7.attn_norm`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from booster_core import ModelFile
 
 from .._model.lora import Adapter
 from .._model.reader import Hparams, Tensors, Vector, damaged
-from .._model.weights import Weight, padded, read_weight, with_scale
+from .._model.weights import Weight, padded, read_weight
 from . import operations as ops
 from .operations import Function, Index, Operation
 from .sizes import SPARE_PARTIALS
@@ -88,8 +88,7 @@ class Graph:
         return self.tensors.floats(self._prefix + name, *shape)
 
     def weight(self, name: str, width: int, experts: int = 1, *, scaled: bool = True) -> Weight:
-        weight = read_weight(self.tensors, self._prefix + name, width, experts)
-        return with_scale(self.tensors, weight) if scaled else weight
+        return read_weight(self.tensors, self._prefix + name, width, experts, scaled)
 
     # Matrices. These methods apply the LoRA adapters too.
 
@@ -128,7 +127,7 @@ class Graph:
 
     def logits(self, x: Value, softcap: float = 0) -> None:
         """End the graph. A file with no output matrix reuses its embeddings, without adapters."""
-        selected = self._emit(ops.Select(target=_like(x), source=x))
+        selected = self._map(ops.Select, x)
         if self.has("output.weight"):
             weight = self.weight("output", x.width)
             if weight.tensor.shape[1] != self.vocab_size:
@@ -145,14 +144,10 @@ class Graph:
 
     def add(self, x: Value, other: Value, scale: float = 1, other_scale: float = 1) -> Value:
         self._check_same_width(x, other)
-        return self._emit(
-            ops.Add(target=_like(x), source=x, other=other, scale=scale, other_scale=other_scale)
-        )
+        return self._map(ops.Add, x, other=other, scale=scale, other_scale=other_scale)
 
     def scale(self, x: Value, scale: float) -> Value:
-        if scale == 1:
-            return x
-        return self._emit(ops.Add(target=_like(x), source=x, scale=scale))
+        return x if scale == 1 else self._map(ops.Add, x, scale=scale)
 
     def multiply(self, x: Value, factor: Value) -> Value:
         return self.activate(x, Function.IDENTITY, factor)
@@ -184,32 +179,20 @@ class Graph:
     def rms_norm(self, x: Value, weight: str | Vector) -> Value:
         if isinstance(weight, str):
             weight = self.floats(f"{weight}.weight", x.width)
-        return self._emit(ops.Norm(target=_like(x), source=x, weight=weight, epsilon=self.epsilon))
+        return self._map(ops.Norm, x, weight=weight, epsilon=self.epsilon)
 
     def layer_norm(self, x: Value, name: str) -> Value:
-        operation = ops.Norm(
-            target=_like(x),
-            source=x,
-            weight=self.floats(f"{name}.weight", x.width),
-            bias=self.floats(f"{name}.bias", x.width),
-            subtracts_mean=True,
-            epsilon=self.hparams.number("attention.layer_norm_epsilon"),
-        )
-        return self._emit(operation)
+        weight, bias = self.floats(f"{name}.weight", x.width), self.floats(f"{name}.bias", x.width)
+        eps = self.hparams.number("attention.layer_norm_epsilon")
+        return self._map(ops.Norm, x, weight=weight, bias=bias, subtracts_mean=True, epsilon=eps)
 
     def head_norm(
         self, x: Value, weight: Vector, unpadded_size: int, epsilon: float | None = None
     ) -> Value:
         """RMSNorm of each head. `weight` is as long as a head with its padding."""
-        operation = ops.HeadNorm(
-            target=_like(x),
-            source=x,
-            weight=weight,
-            head_size=len(weight),
-            unpadded_size=unpadded_size,
-            epsilon=self.epsilon if epsilon is None else epsilon,
-        )
-        return self._emit(operation)
+        sizes = {"head_size": len(weight), "unpadded_size": unpadded_size}
+        epsilon = self.epsilon if epsilon is None else epsilon
+        return self._map(ops.HeadNorm, x, weight=weight, epsilon=epsilon, **sizes)
 
     @property
     def epsilon(self) -> float:
@@ -225,8 +208,7 @@ class Graph:
         return self._emit(operation)
 
     def rope(self, x: Value, angles: Value) -> Value:
-        operation = ops.Rope(target=_like(x), source=x, angles=angles, head_size=angles.width)
-        return self._emit(operation)
+        return self._map(ops.Rope, x, angles=angles, head_size=angles.width)
 
     def new_cache(self, kv_heads: int, head_size: int, window: int = 0) -> KvCache:
         self.caches.append(KvCache(self._stage, kv_heads, head_size, window))
@@ -242,13 +224,13 @@ class Graph:
         cache: KvCache,
         unpadded_size: int,
         scale: float,
-        *,
-        softcap: float = 0,
         sinks: Vector | None = None,
-        temperature_scale: float = 0,
-        temperature_period: int = 0,
+        **scoring: Any,
     ) -> Value:
-        """Attention runs in the stage of its KV cache, which may be an earlier layer's."""
+        """Attention runs in the stage of its KV cache, which may be an earlier layer's.
+
+        `scoring` holds any optional fields of `Attention`, such as `softcap`.
+        """
         heads = queries.width // cache.head_size
         width = heads * (16 + cache.head_size)  # a `Partial` for each head, as in the kernels
         partials = Value.new(width, extra_floats=SPARE_PARTIALS * width)
@@ -258,9 +240,7 @@ class Graph:
             queries=queries,
             queries_per_kv=heads // cache.kv_heads,
             scale=scale,
-            softcap=softcap,
-            temperature_scale=temperature_scale,
-            temperature_period=temperature_period,
+            **scoring,
             **_cache_fields(cache),
         )
         merge = ops.AttentionMerge(
@@ -303,11 +283,8 @@ class Graph:
 
     def convolve(self, x: Value, name: str, taps: int) -> Value:
         weights = self.floats(f"{name}.weight", x.width, taps).T.ravel()
-        state = State((taps - 1) * x.width)
-        self.states.append(state)
-        return self._emit(
-            ops.Convolve(target=_like(x), source=x, tap_weights=weights, taps=taps, state=state)
-        )
+        self.states.append(State((taps - 1) * x.width))
+        return self._map(ops.Convolve, x, tap_weights=weights, taps=taps, state=self.states[-1])
 
     def delta_rule(
         self, queries: Value, keys: Value, values: Value, decays: Value, betas: Value, size: int
@@ -347,6 +324,10 @@ class Graph:
             results.append(target.columns(start, len(weight.rows)))
             start += len(weight.rows)
         return results
+
+    def _map(self, kind: Callable[..., Operation], x: Value, **fields: Any) -> Value:
+        """Append an operation that has `x` as its `source`, and a result of the same shape."""
+        return self._emit(kind(target=_like(x), source=x, **fields))
 
     def _emit(self, operation: Operation) -> Value:
         assert operation.target

@@ -6,7 +6,7 @@ here is 0 there. `kernels/operations` has the code that runs them.
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import ClassVar
+from typing import ClassVar, dataclass_transform
 
 from .._model.reader import Vector
 from .._model.types import InputQuant
@@ -38,8 +38,15 @@ class Index(IntEnum):
     SEGMENT = 2
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Operation:
+@dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
+class _Dataclass:
+    """Makes each of its subclasses a frozen dataclass, which compares by identity."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True, eq=False)(cls)
+
+
+class Operation(_Dataclass):
     """The base class. An operation reads its other `Value` fields and writes `target`."""
 
     target: Value | None = None
@@ -58,7 +65,6 @@ class Operation:
         return {name: value for name, value in named.items() if isinstance(value, Value)}
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Embed(Operation):
     """Looks up a row of the matrix, and scales it."""
 
@@ -69,7 +75,6 @@ class Embed(Operation):
     """Where the matrix begins, if it is one piece of a table. Other indexes give zeros."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Matmul(Operation):
     """The matrix times each row, then times `gain`, plus `bias`."""
 
@@ -85,7 +90,6 @@ class Matmul(Operation):
     bias: Vector | None = None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Quantize(Operation):
     """Quantizes a matmul's input to int8 or int16."""
 
@@ -94,7 +98,6 @@ class Quantize(Operation):
     input_quant: InputQuant
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Select(Operation):
     """Copies the next few output rows, whose logits the following operations compute."""
 
@@ -102,7 +105,6 @@ class Select(Operation):
     source: Value
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Add(Operation):
     """source * scale + other * other_scale"""
 
@@ -113,7 +115,6 @@ class Add(Operation):
     other_scale: float = 0
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Activate(Operation):
     """function(source) * factor * weight"""
 
@@ -127,7 +128,6 @@ class Activate(Operation):
     """Whether the source is one number for each row, repeated in its first 16 columns."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Norm(Operation):
     """RMSNorm, or LayerNorm if it `subtracts_mean`."""
 
@@ -139,7 +139,6 @@ class Norm(Operation):
     epsilon: float
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class HeadNorm(Operation):
     """RMSNorm of each head, which has `unpadded_size` numbers and then zeros up to `head_size`."""
 
@@ -151,7 +150,6 @@ class HeadNorm(Operation):
     epsilon: float
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class RopeAngles(Operation):
     """The cosines and then the sines of each token's position times the frequencies."""
 
@@ -162,7 +160,6 @@ class RopeAngles(Operation):
     gains: Vector
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Rope(Operation):
     """Rotates dimension i of each head together with dimension i + head_size / 2."""
 
@@ -172,7 +169,6 @@ class Rope(Operation):
     head_size: int
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class KvHeadOperation(Operation):
     """A part of attention. KV heads are independent in it, so devices can divide them."""
 
@@ -182,7 +178,6 @@ class KvHeadOperation(Operation):
     window: int
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class KvStore(KvHeadOperation):
     """Writes each token's keys and values to the KV cache."""
 
@@ -191,20 +186,18 @@ class KvStore(KvHeadOperation):
     values: Value
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Attention(KvHeadOperation):
     """Computes each query's partial result, for each chunk of keys or for all of them."""
 
     queries: Value
     queries_per_kv: int
     scale: float
-    softcap: float
-    temperature_scale: float
-    temperature_period: int
+    softcap: float = 0
+    temperature_scale: float = 0
+    temperature_period: int = 0
     """If not 0, the scale is multiplied by 1 + temperature_scale * log(1 + position // period)."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class AttentionMerge(KvHeadOperation):
     """Merges `Attention`'s partial results, ends the softmax, and drops each head's padding."""
 
@@ -216,7 +209,6 @@ class AttentionMerge(KvHeadOperation):
     """For each head, the score of one more key, whose value is zero."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Route(Operation):
     """Chooses a token's top k experts. The target holds their weights, and then their indexes."""
 
@@ -230,7 +222,6 @@ class Route(Operation):
     """Whether the weights are a softmax of the chosen scores, or else the scores over their sum."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class SortByExpert(Operation):
     """Groups the batch's rows by expert, so that a matmul reads an expert once for many rows."""
 
@@ -239,7 +230,6 @@ class SortByExpert(Operation):
     top_k: int
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Combine(Operation):
     """The weighted sum of a token's rows, one from each of its experts."""
 
@@ -249,7 +239,6 @@ class Combine(Operation):
     top_k: int
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Convolve(Operation):
     """A causal, depthwise convolution over time. The state holds the last few inputs."""
 
@@ -261,7 +250,6 @@ class Convolve(Operation):
     state: State
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class DeltaRule(Operation):
     """The gated delta rule. Each head of values has a square matrix S, and for each token
 

@@ -1,7 +1,6 @@
 """Reads a model's hyperparameters and tensors. The kernels trust them, so all are checked here."""
 
-import math
-from math import prod
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -39,11 +38,9 @@ class Hparams:
             raise self._invalid(key, value)
         return value
 
-    def counts(
-        self, key: str, layers: int, default: int | None = None, *, least: int = 1
-    ) -> list[int]:
+    def counts(self, key: str, layers: int, *, least: int = 1) -> list[int]:
         """A count for each layer. A file may give a list, or one value for all layers."""
-        values = self.get(key, default)
+        values = self.get(key)
         if not isinstance(values, list):
             values = [values] * layers
         if len(values) < layers:
@@ -55,7 +52,7 @@ class Hparams:
 
     def number(self, key: str, default: float | None = None, *, above: float = -1) -> float:
         value = self.get(key, default)
-        if not isinstance(value, int | float) or not (value >= 0 and above < value < math.inf):
+        if not isinstance(value, int | float) or not (value >= 0 and above < value < inf):
             raise self._invalid(key, value)
         return float(value)
 

@@ -93,18 +93,14 @@ def whole_weight(name: str, tensor: TensorInfo) -> Weight:
     return Weight(name, tensor, np.where(rows < height, rows, -1))
 
 
-def read_weight(tensors: Tensors, name: str, width: int, experts: int = 1) -> Weight:
-    """The tensor `name`.weight, with the bias that the file has for it."""
+def read_weight(tensors: Tensors, name: str, width: int, experts: int, scaled: bool) -> Weight:
+    """The tensor `name`.weight with any bias that the file has, and if `scaled` with any scale."""
     height, columns = tensors.height(f"{name}.weight"), tensors.shape(f"{name}.weight")[-1]
     if columns % 32:
         raise unsupported(f"a model with rows of {columns} values, only multiples of 32")
     weight = whole_weight(name, tensors.info(f"{name}.weight", experts, height, width))
     if (bias := tensors.optional_floats(f"{name}.bias", experts, height)) is not None:
         weight = replace(weight, bias=take(bias, weight.rows))
-    return weight
-
-
-def with_scale(tensors: Tensors, weight: Weight) -> Weight:
-    """BitNet's matrices and Gemma 4's experts each have a number that scales their result."""
-    scales = tensors.optional_floats(f"{weight.name}.scale", weight.experts, 1)
+    # BitNet's matrices and Gemma 4's experts each have a number that scales their result.
+    scales = tensors.optional_floats(f"{name}.scale", experts, 1) if scaled else None
     return weight if scales is None else replace(weight, gain=scales.repeat(len(weight.rows), 1))

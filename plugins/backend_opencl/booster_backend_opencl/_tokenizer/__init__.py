@@ -10,21 +10,11 @@ from typing import Any
 
 from booster_core import InvalidModel, Vocabulary
 
-from .base import (
-    BYTE,
-    NORMAL,
-    TokenizerKeys,
-    TokenizerModel,
-    Tokens,
-    damaged,
-    read_tokens,
-    show,
-    unsupported,
-)
+from .base import TokenizerKeys, TokenizerModel, Tokens, read_tokens, show, unsupported
 from .bpe import ByteLevel, Gemma4
 from .encoders import Unigram, WordPiece
 from .sentencepiece import SentencePiece
-from .special_tokens import SpecialTokenSplitter, TokenRoles, read_roles
+from .special_tokens import SpecialTokenSplitter, read_roles
 
 _MODELS: dict[str, Callable[[TokenizerKeys, Tokens], TokenizerModel]] = {
     "bert": WordPiece,
@@ -59,8 +49,11 @@ def read_vocabulary(keys: Mapping[str, Any], *, name: str = "") -> Vocabulary:
             ids += (part,) if isinstance(part, int) else next(encoded)
         return ids
 
+    pieces = tokens.pieces(model.piece)
+    for token in roles.control | roles.added | roles.plain:
+        pieces[token] = tokens.texts[token]
     return Vocabulary(
-        pieces=_pieces(tokens, roles, model.piece),
+        pieces=pieces,
         encode=encode,
         end_tokens=roles.end,
         control_tokens=roles.control,
@@ -79,21 +72,3 @@ def _stripping(special_ids: Mapping[bytes, int], name: str) -> set[int]:
         return set()
     exempt = (b"<unk>", b"<s>", b"<|endoftext|>")
     return {token for text, token in special_ids.items() if text not in exempt}
-
-
-def _pieces(tokens: Tokens, roles: TokenRoles, piece: Callable[[bytes], bytes]) -> list[bytes]:
-    pieces = [b""] * len(tokens.texts)
-    for token, (text, kind) in enumerate(zip(tokens.texts, tokens.types, strict=True)):
-        if kind == NORMAL:
-            pieces[token] = piece(text)
-        elif kind == BYTE:
-            pieces[token] = _byte(text)
-    for token in roles.control | roles.added | roles.plain:
-        pieces[token] = tokens.texts[token]
-    return pieces
-
-
-def _byte(text: bytes) -> bytes:
-    if not re.fullmatch(rb"<0x[0-9A-Fa-f]{2}>", text):
-        raise damaged("token_type", f"calls {show(text)} a byte, but bytes look like <0x0A>")
-    return bytes([int(text[3:5], 16)])

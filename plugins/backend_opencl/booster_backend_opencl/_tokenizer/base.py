@@ -1,8 +1,9 @@
 """What all tokenizer models share: the file's checked keys, its tokens, and their interface."""
 
+import re
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import isnan
 from typing import Any, TypeVar
@@ -101,6 +102,19 @@ class Tokens:
     ids: dict[bytes, int]
     types: list[int]
     scores: list[float]
+
+    def pieces(self, normal_piece: Callable[[bytes], bytes]) -> list[bytes]:
+        """The text that each normal token and each byte token stands for. Others have none."""
+        pieces = [b""] * len(self.texts)
+        for token, (text, kind) in enumerate(zip(self.texts, self.types, strict=True)):
+            if kind == NORMAL:
+                pieces[token] = normal_piece(text)
+            elif kind == BYTE and re.fullmatch(rb"<0x[0-9A-Fa-f]{2}>", text):
+                pieces[token] = bytes([int(text[3:5], 16)])
+            elif kind == BYTE:
+                problem = f"calls {show(text)} a byte, but bytes look like <0x0A>"
+                raise damaged("token_type", problem)
+        return pieces
 
     def byte_tokens(self, *, allows_plain: bool = False) -> list[int]:
         """The id of each byte's token. With `allows_plain`, the byte itself may stand in for it."""

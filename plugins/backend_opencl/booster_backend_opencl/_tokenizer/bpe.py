@@ -8,7 +8,7 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from .base import SPACE, TokenizerKeys, Tokens, damaged, show, unsupported
 from .chunking import LibraryModel
-from .pre_tokenizers import SAFE_CUT, find_pre_tokenizer
+from .pre_tokenizers import PRE_TOKENIZERS, SAFE_CUT
 
 # Byte-level BPE spells each byte as a visible character: its own in Latin-1 if that is visible, or
 # else the next free one from U+0100.
@@ -90,7 +90,10 @@ class ByteLevel(Bpe):
     default_bos = default_eos = 11
 
     def __init__(self, keys: TokenizerKeys, tokens: Tokens) -> None:
-        pre_tokenizer = find_pre_tokenizer(keys.scalar("pre", "default"))
+        name = keys.scalar("pre", "default")
+        if name not in PRE_TOKENIZERS:
+            raise unsupported(f"the pre-tokenizer {show(name)}", ", ".join(sorted(PRE_TOKENIZERS)))
+        pre_tokenizer = PRE_TOKENIZERS[name]
         scheme = keys.scalar("metaspace.prepend_scheme", "never")
         if scheme != "never":
             raise unsupported(f"the prepend scheme {show(scheme)} in byte-level BPE", "never")

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 
 from tokenizers import Regex, pre_tokenizers
 
-from .base import show, unsupported
-
 SAFE_CUT = r"""[A-Za-z\u4e00-\u9fa5](?=[ \n0-9,."\uff0c\u3002])|\S\n(?=\w)"""
 """Every pre-tokenizer ends a word where a match of this Python pattern ends, whatever is around."""
 
@@ -101,9 +99,3 @@ _ROWS = {
     "deepseek-coder": PreTokenizer(_DEEPSEEK_CODER),
 }
 PRE_TOKENIZERS = {name: row for names, row in _ROWS.items() for name in names.split()}
-
-
-def find_pre_tokenizer(name: str) -> PreTokenizer:
-    if name not in PRE_TOKENIZERS:
-        raise unsupported(f"the pre-tokenizer {show(name)}", ", ".join(sorted(PRE_TOKENIZERS)))
-    return PRE_TOKENIZERS[name]
