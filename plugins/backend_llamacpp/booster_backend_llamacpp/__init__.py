@@ -50,23 +50,12 @@ def _limit_spinning(setup: BackendSetup) -> None:
 
 def _gpus(setup: BackendSetup) -> list[Gpu]:
     _limit_spinning(setup)
-    from booster_core import Gpu
-
     from ._native import list_gpus
-    from ._placement import check_shares
+    from ._options import check_shares
 
     devices = list_gpus()
     check_shares(setup.settings.gpus, setup.options, len(devices))
-    return [
-        Gpu(
-            vendor="other",
-            name=device.name,
-            memory_bytes=device.memory_bytes or None,
-            free_bytes=device.free_bytes,
-            shares_memory=device.shares_memory or not device.memory_bytes,
-        )
-        for device in devices
-    ]
+    return [device.gpu for device in devices]
 
 
 def _rank(setup: BackendSetup) -> float:
@@ -76,16 +65,15 @@ def _rank(setup: BackendSetup) -> float:
 def _load(setup: BackendSetup) -> Backend | Encoder:
     _limit_spinning(setup)
     from ._backend import CheckpointingBackend, LlamaBackend
-    from ._encoding.encoder import LlamaEncoder
+    from ._encoder import LlamaEncoder
     from ._loading import LoadedModel
     from ._single_stream import SingleStreamBackend
 
     if setup.file.task != "generate":
         return LlamaEncoder(setup)
     loaded = LoadedModel(setup)
-    needs_checkpoints = loaded.window_tokens > 0 or not loaded.can_rewind
     backend: LlamaBackend
-    if needs_checkpoints:
+    if loaded.window_tokens > 0 or not loaded.can_rewind:
         backend = CheckpointingBackend(loaded)
     elif loaded.allows_decode_context:
         backend = SingleStreamBackend(loaded)
@@ -94,7 +82,6 @@ def _load(setup: BackendSetup) -> Backend | Encoder:
     if not loaded.images:
         return backend
 
-    from ._vision.backend import CheckpointingVisionBackend, VisionBackend
+    from ._vision.backend import VisionBackend
 
-    wrapper = CheckpointingVisionBackend if needs_checkpoints else VisionBackend
-    return wrapper(backend, loaded.images)
+    return VisionBackend(backend, loaded.images)

@@ -47,11 +47,15 @@ def corrected_parts(file: ModelFile) -> Iterator[Sequence[Path]]:
     if not corrections:
         yield file.parts
         return
-    with _temporary_file() as first, _read_header(file.path) as (original, _):
-        with _corrected_metadata(original, corrections) as metadata:
-            for key in _SPLIT_KEYS:  # the model's own parts now all follow as extra files
-                ggml("gguf_remove_key", ctypes.c_int64, c_void_p, c_char_p)(metadata, key)
-            first.write_bytes(_serialize(metadata))
+    with _temporary_file() as first:
+        with _corrected_header(file.path, corrections) as header:
+            metadata = ggml("gguf_init_empty", c_void_p)()
+            ggml("gguf_set_kv", None, c_void_p, c_void_p)(metadata, header)  # but no tensors
+        for key in _SPLIT_KEYS:  # the model's own parts now all follow as extra files
+            ggml("gguf_remove_key", ctypes.c_int64, c_void_p, c_char_p)(metadata, key)
+        data = _serialize(metadata)
+        ggml("gguf_free", None, c_void_p)(metadata)
+        first.write_bytes(data)
         yield [first, *file.parts]
 
 
@@ -62,17 +66,10 @@ def corrected_projector(file: ModelFile) -> Iterator[Path]:
     if not corrections:
         yield file.path
         return
-    with _temporary_file() as copy, _read_header(file.path) as (original, tensors):
-        with _corrected_metadata(original, corrections) as metadata:
-            tensor = ggml("ggml_get_first_tensor", c_void_p, c_void_p)(tensors)
-            while tensor:
-                ggml("gguf_add_tensor", None, c_void_p, c_void_p)(metadata, tensor)
-                tensor = ggml("ggml_get_next_tensor", c_void_p, c_void_p, c_void_p)(tensors, tensor)
-            header = _serialize(metadata)
+    with _temporary_file() as copy, _corrected_header(file.path, corrections) as header:
         with file.path.open("rb") as reader, copy.open("wb") as writer:
-            alignment = file.metadata.get("general.alignment", 32)
-            writer.write(header + bytes(-len(header) % alignment))
-            reader.seek(ggml("gguf_get_data_offset", c_size_t, c_void_p)(original))
+            writer.write(_serialize(header))  # which ends with padding to the file's alignment
+            reader.seek(ggml("gguf_get_data_offset", c_size_t, c_void_p)(header))
             shutil.copyfileobj(reader, writer)
         yield copy
 
@@ -91,31 +88,18 @@ def _temporary_file() -> Iterator[Path]:
 
 
 @contextmanager
-def _read_header(path: Path) -> Iterator[tuple[int, c_void_p]]:
-    """Yield a file's `gguf_context`, and a `ggml_context` with its tensors but not their data."""
-    tensors = c_void_p()
-    params = _InitParams(no_alloc=True, context=ctypes.addressof(tensors))
-    header = ggml("gguf_init_from_file", c_void_p, c_char_p, _InitParams)(os.fsencode(path), params)
+def _corrected_header(path: Path, corrections: Mapping[str, Any]) -> Iterator[int]:
+    """Yield a file's `gguf_context`, which has its keys and lists its tensors, with corrections."""
+    read = ggml("gguf_init_from_file", c_void_p, c_char_p, _InitParams)
+    header = read(os.fsencode(path), _InitParams(no_alloc=True))
     if not header:
         raise InvalidModel(f"llama.cpp cannot load {path}: {take_error()}")
     try:
-        yield header, tensors
+        for key, value in corrections.items():
+            _set_value(header, key.encode(), value)
+        yield header
     finally:
         ggml("gguf_free", None, c_void_p)(header)
-        ggml("ggml_free", None, c_void_p)(tensors)
-
-
-@contextmanager
-def _corrected_metadata(original: int, corrections: Mapping[str, Any]) -> Iterator[int]:
-    """Yield a new `gguf_context` with the keys of `original`, corrected, and no tensors."""
-    metadata: int = ggml("gguf_init_empty", c_void_p)()
-    try:
-        ggml("gguf_set_kv", None, c_void_p, c_void_p)(metadata, original)
-        for key, value in corrections.items():
-            _set_value(metadata, key.encode(), value)
-        yield metadata
-    finally:
-        ggml("gguf_free", None, c_void_p)(metadata)
 
 
 def _set_value(metadata: int, key: bytes, value: Any) -> None:

@@ -63,7 +63,7 @@ class LoadedModel:
                     "llama.cpp runs this model's sparse attention as dense in a shared cache, "
                     "which may degrade its answers; avoid that with --sequences 1"
                 )
-        self.context = self._make_context(setup, sequences + 1 if has_scratch_seq else sequences)
+        self.context = self._make_context(sequences + 1 if has_scratch_seq else sequences)
         self.can_rewind = not is_recurrent and _can_rewind(self.context)
         self.saves_parts = has_scratch_seq and self.can_rewind
         self.limits = replace(
@@ -91,7 +91,7 @@ class LoadedModel:
             and allows_decode_context(setup.options)
         )
 
-    def _make_context(self, setup: BackendSetup, sequences: int) -> Context:
+    def _make_context(self, sequences: int) -> Context:
         limits = self.weights.limits
         batch_tokens = ubatch_tokens = limits.batch_tokens
         if self.images:
@@ -103,7 +103,6 @@ class LoadedModel:
             sequences=sequences,
             batch_tokens=batch_tokens,
             ubatch_tokens=ubatch_tokens,
-            flash_attention=setup.options.flash_attention,
         )
         return Context(handle, self.weights.rope_factors)
 

@@ -4,13 +4,12 @@ import ctypes
 import logging
 from collections import deque
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
-from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from booster_core import InvalidSettings
+from booster_core import Gpu, InvalidSettings
 
 try:
     import llama_cpp.llama_cpp as _binding
@@ -90,15 +89,11 @@ def _thread_pool(threads: int) -> int:
     return int(cpu_function("ggml_threadpool_new")(params))
 
 
-@dataclass(frozen=True)
-class GpuDevice:
-    """A GPU as ggml reports it. `handle` is its `ggml_backend_dev_t`."""
+class GpuDevice(NamedTuple):
+    """A GPU's `ggml_backend_dev_t`, and its description for the core."""
 
     handle: int
-    name: str
-    free_bytes: int
-    memory_bytes: int = 0
-    shares_memory: bool = False
+    gpu: Gpu
 
 
 def list_gpus() -> list[GpuDevice]:
@@ -113,6 +108,13 @@ def list_gpus() -> list[GpuDevice]:
             get_memory(device, ctypes.byref(free), ctypes.byref(total))
             description = ggml("ggml_backend_dev_description", c_char_p, c_void_p)(device)
             name = description.decode(errors="replace")
-            shares_memory = kind == _INTEGRATED_GPU or name.startswith("Apple")
-            found[kind].append(GpuDevice(device, name, free.value, total.value, shares_memory))
+            shares_memory = kind == _INTEGRATED_GPU or name.startswith("Apple") or not total.value
+            gpu = Gpu(
+                vendor="other",
+                name=name,
+                memory_bytes=total.value or None,
+                free_bytes=free.value,
+                shares_memory=shares_memory,
+            )
+            found[kind].append(GpuDevice(device, gpu))
     return found[_DEDICATED_GPU] or found[_INTEGRATED_GPU]

@@ -117,8 +117,7 @@ class SingleStreamBackend(LlamaBackend):
             cache_tokens=min(cache_tokens, self._max_tokens),
             sequences=2,  # the copy, and the scratch sequence
             batch_tokens=MAX_DRAFT_TOKENS + 1,
-            ubatch_tokens=MAX_DRAFT_TOKENS + 1,
-            flash_attention=False,
+            allows_flash=False,
         )
         return Context(handle, self._loaded.weights.rope_factors)
 

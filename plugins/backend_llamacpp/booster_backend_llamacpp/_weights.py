@@ -9,13 +9,12 @@ from typing import Any
 from booster_core import BackendSetup, InvalidModel, InvalidSettings
 
 from ._amx import avoid_broken_amx
-from ._batch import Batch
+from ._context import Batch
 from ._corrected import corrected_parts
 from ._costs import CACHE_TYPES, repacked_bytes
 from ._long_rope import RopeFactors, short_rope_tokens
 from ._native import attach_thread_pool, ggml, list_gpus, llama, take_error
-from ._options import Options
-from ._placement import place
+from ._options import Options, place
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +46,7 @@ class Weights:
         self.gpus = [gpus[index] for index, layers in enumerate(placement.layers_per_gpu) if layers]
         self.on_gpu = bool(self.gpus)
         if self.on_gpu:
-            names = " + ".join(gpu.name for gpu in self.gpus)
+            names = " + ".join(device.gpu.name for device in self.gpus)
             self.device = f"{names} ({placement.gpu_layers} of {len(owners)} layers)"
         else:
             self.device = f"CPU, {setup.threads} {'threads' if setup.threads > 1 else 'thread'}"
@@ -66,8 +65,8 @@ class Weights:
         cache_tokens: int,
         sequences: int,
         batch_tokens: int,
-        ubatch_tokens: int,
-        flash_attention: bool | None,
+        ubatch_tokens: int = 0,
+        allows_flash: bool = True,
         pooling: int | None = None,
         eval_callback: Any = None,
     ) -> Any:
@@ -78,7 +77,7 @@ class Weights:
         params.n_ctx = max(cache_tokens, sequences)
         # llama.cpp aborts when a batch cannot hold one output for each sequence.
         params.n_batch = max(batch_tokens, sequences)
-        params.n_ubatch = max(ubatch_tokens, sequences)
+        params.n_ubatch = max(ubatch_tokens or batch_tokens, sequences)
         if pooling:
             params.embeddings = True
             params.pooling_type = pooling
@@ -89,6 +88,7 @@ class Weights:
         params.swa_full = True  # so that sliding-window models can go back to a shared prefix
         params.op_offload = params.offload_kqv = self.on_gpu
         params.no_perf = True
+        flash_attention = options.flash_attention if allows_flash else False
         params.flash_attn_type = FLASH_ATTENTION_MODES[flash_attention]
         params.type_k = CACHE_TYPES[options.cache_type][0]
         params.type_v = CACHE_TYPES[options.value_type][0]
@@ -116,8 +116,6 @@ class Weights:
             cache_tokens=self._short_rope_tokens + 1,
             sequences=1,
             batch_tokens=1,
-            ubatch_tokens=1,
-            flash_attention=self._options.flash_attention,
             eval_callback=eval_callback,
         )
         batch = Batch(1)

@@ -7,12 +7,12 @@ import pytest
 from booster_backend_llamacpp import _gpus, _load, _native, _single_stream, _weights
 from booster_backend_llamacpp._costs import costs
 from booster_backend_llamacpp._native import GpuDevice, ggml
-from booster_backend_llamacpp._options import Options
-from booster_backend_llamacpp._placement import Placement, check_shares, place
+from booster_backend_llamacpp._options import Options, Placement, check_shares, place
 from booster_backend_llamacpp._quantizer import LlamaCppQuantizer
 from booster_core import (
     CacheFull,
     Conversion,
+    Gpu,
     InvalidModel,
     InvalidSettings,
     ModelSettings,
@@ -294,7 +294,10 @@ def test_the_gpu_settings_are_passed_in_a_form_that_llama_cpp_takes(tmp_path, mo
     path = write_tiny_model(tmp_path / "m.gguf", experts=4)
     expected = feed(load(path), 0, A)
     cpu = ggml("ggml_backend_dev_by_type", ctypes.c_void_p, ctypes.c_int)(0)
-    found = [GpuDevice(cpu, "first", 10**8, 10**9), GpuDevice(cpu, "second", 10**9, 10**9)]
+    found = [
+        GpuDevice(cpu, Gpu(vendor="other", name=name, memory_bytes=10**9, free_bytes=free_bytes))
+        for name, free_bytes in (("first", 10**8), ("second", 10**9))
+    ]
     for module in (_weights, _native):
         monkeypatch.setattr(module, "list_gpus", lambda: found)
     assert load(path).device == "second (3 of 3 layers)"

@@ -8,7 +8,7 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
-from booster_backend_llamacpp._encoding.reranking import SegmentEmbeddings
+from booster_backend_llamacpp._encoder_input import SegmentEmbeddings
 from booster_core import BoosterError, InvalidModel, InvalidSettings, Span, TensorInfo
 from support.assets import MINILM, RERANKER, original_folder
 from support.tiny_models import TOKENS

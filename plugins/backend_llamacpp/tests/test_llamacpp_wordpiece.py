@@ -3,7 +3,7 @@ import random
 import pytest
 from tokenizers import Tokenizer, normalizers
 
-from booster_backend_llamacpp._encoding.wordpiece import WordPiece
+from booster_backend_llamacpp._encoder_input import use_original_wordpiece
 from support.assets import MINILM, original_folder
 from support.vocabularies import vocabulary_of
 
@@ -24,7 +24,7 @@ def test_ids_are_the_originals_in_every_script(minilm, lowers, strips):
     original.normalizer = normalizers.BertNormalizer(lowercase=lowers, strip_accents=strips)
     keys = {"lowercase": lowers, "strip_accents": strips}
     metadata = {f"tokenizer.ggml.normalizer.{key}": value for key, value in keys.items()}
-    ours, rng = WordPiece(vocabulary_of(minilm.path), metadata), random.Random(0)
+    ours, rng = use_original_wordpiece(vocabulary_of(minilm.path), metadata), random.Random(0)
     for _ in range(300):
         text = "".join(rng.choices(WORDS, k=8))
         assert ours.encode(text) == original.encode(text, add_special_tokens=False).ids, text

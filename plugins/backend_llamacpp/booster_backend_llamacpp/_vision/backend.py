@@ -25,6 +25,8 @@ class VisionBackend(Backend):
         self.on_gpu = text.on_gpu
         self.state_format = text.state_format
         self.saves_parts = text.saves_parts
+        if isinstance(text, CheckpointingBackend):
+            self.checkpoint = text.checkpoint  # the core looks for this method
         self._can_rewind = text.limits.draft_tokens > 0
         if not images.encoder.causal and not self._can_rewind:
             raise InvalidModel(
@@ -105,12 +107,3 @@ class VisionBackend(Backend):
                 self._text.truncate(span.seq, span.start)
             raise
         return logits
-
-
-class CheckpointingVisionBackend(VisionBackend):
-    """A VisionBackend that passes on the `checkpoint` method, which the core looks for."""
-
-    _text: CheckpointingBackend
-
-    def checkpoint(self, seq: int) -> None:
-        self._text.checkpoint(seq)

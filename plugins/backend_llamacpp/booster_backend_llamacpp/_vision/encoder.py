@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from booster_core import BackendSetup, BoosterError, InvalidModel, InvalidRequest, Media
 
-from .._batch import ImageTokens
+from .._context import ImageTokens
 from .._corrected import corrected_projector
 from .._native import llama, log_callback, take_error
 from .._weights import FLASH_ATTENTION_MODES, Weights

@@ -1,8 +1,8 @@
 """Implements the Encoder contract: one pooled vector or score for each passage of a batch."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from math import ceil
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,22 +14,22 @@ from booster_core import (
     InvalidModel,
     InvalidSettings,
     Limits,
+    ModelFile,
     Passage,
+    TensorInfo,
 )
 
-from .._batch import Batch
-from .._context import forward_failure
-from .._costs import shape
-from .._native import llama
-from .._vocabulary import read_vocabulary
-from .._weights import Weights
-from .framing import Framing
-from .reranking import RerankHead, SegmentEmbeddings, refuse_adapted_embeddings
-from .wordpiece import WordPiece
+from ._context import Batch, forward_failure
+from ._costs import shape
+from ._encoder_input import Framing, SegmentEmbeddings, use_original_wordpiece
+from ._native import llama
+from ._vocabulary import read_vocabulary
+from ._weights import Weights
 
 # Attention runs over the whole batch under a mask, so on a CPU a larger one is slower per token.
 _CPU_BATCH_TOKENS = 256
 _MEAN, _CLS, _LAST, _RANK = 1, 2, 3, 4  # llama_pooling_type
+_ARCHITECTURES_WITH_SOFTMAX = ("qwen3", "qwen3vl")  # llama.cpp returns probabilities for these
 
 
 class LlamaEncoder(Encoder):
@@ -53,8 +53,7 @@ class LlamaEncoder(Encoder):
         self.vocabulary = read_vocabulary(model)
         self._framing = Framing(model, self.vocabulary)
         if self._framing.is_wordpiece:
-            encode = WordPiece(self.vocabulary, file.metadata).encode
-            self.vocabulary = replace(self.vocabulary, encode=encode)
+            self.vocabulary = use_original_wordpiece(self.vocabulary, file.metadata)
         self._head = self._segments = None
         self.dimensions = self._output_width = llama.llama_model_n_embd_out(model)
         if file.task == "rerank":
@@ -65,7 +64,7 @@ class LlamaEncoder(Encoder):
             # RoBERTa and its kin have token type embeddings too, but use only the first.
             types = tensors.get("token_types.weight")
             if self._framing.is_wordpiece and types and types.shape[:-1] >= (2,):
-                refuse_adapted_embeddings(setup.adapter_files)
+                _refuse_adapted_embeddings(setup.adapter_files)
                 self._segments = SegmentEmbeddings(tensors["token_embd.weight"], types)
 
         self._make_context(setup)
@@ -124,7 +123,6 @@ class LlamaEncoder(Encoder):
             sequences=sequences,
             batch_tokens=cache_tokens,
             ubatch_tokens=ubatch_tokens,
-            flash_attention=options.flash_attention,
             pooling=pooling,
         )
 
@@ -145,3 +143,43 @@ class LlamaEncoder(Encoder):
             is_second = batch.positions[:count] >= boundaries
             batch.embeddings[:count] = self._segments.embed(batch.tokens[:count], is_second)
         return count
+
+
+class RerankHead:
+    """Turns the output of a reranker's classification head into a score from 0 to 1."""
+
+    def __init__(self, file: ModelFile, tensors: Mapping[str, TensorInfo], model: Any) -> None:
+        self.classes: int = llama.llama_model_n_cls_out(model)
+        head = tensors.get("cls.output.weight") or tensors.get("cls.weight")
+        if not head or np.prod(head.shape[:-1]) != self.classes:
+            raise InvalidModel(
+                f"{file.path} is marked as a reranker, but has no head that gives a score; "
+                "convert the original again"
+            )
+        if self.classes > 2:
+            raise InvalidModel(
+                f"{file.path} sorts texts into {self.classes} classes, and gives no one score; "
+                "choose a reranker"
+            )
+        labels = [llama.llama_model_cls_label(model, index) for index in range(self.classes)]
+        self._relevant_class = labels.index(b"yes") if b"yes" in labels else self.classes - 1
+        self._has_softmax = file.architecture in _ARCHITECTURES_WITH_SOFTMAX
+
+    def scores(self, outputs: NDArray[np.float32]) -> NDArray[np.float32]:
+        relevant = outputs[:, [self._relevant_class]]
+        if self._has_softmax:
+            return relevant
+        if self.classes == 2:
+            relevant -= outputs[:, [1 - self._relevant_class]]
+        sigmoid: NDArray[np.float32] = np.exp(-np.logaddexp(0, -relevant))  # this cannot overflow
+        return sigmoid
+
+
+def _refuse_adapted_embeddings(adapters: Sequence[ModelFile]) -> None:
+    """llama.cpp applies a LoRA adapter only to the embeddings that it looks up itself."""
+    for adapter in adapters:
+        if "token_embd.weight.lora_a" in adapter.read_tensors():
+            raise InvalidModel(
+                f"{adapter.path} adapts the embeddings, which a BERT reranker cannot have adapted; "
+                "merge it into the original and convert that"
+            )

@@ -1,1 +1,0 @@
-"""Runs the models that embed or rerank text."""
