@@ -1,15 +1,8 @@
 """Converts safetensors repositories to GGUF, without torch."""
 
-from __future__ import annotations
+from collections.abc import Callable
 
-from typing import TYPE_CHECKING
-
-from booster_core import Register, hookimpl
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from booster_core import Importer
+from booster_core import Importer, Register, hookimpl
 
 
 @hookimpl

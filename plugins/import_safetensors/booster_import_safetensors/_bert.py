@@ -1,4 +1,7 @@
-"""Converts a BERT that embeds or reranks: checks its config.json, and maps its tensors."""
+"""Converts a BERT that embeds or reranks: checks its config files, and maps its tensors.
+
+The files of sentence-transformers, if it has any, say how its outputs become one vector.
+"""
 
 import re
 from collections.abc import Iterator
@@ -7,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from gguf import PoolingType
+from pydantic import Field
 
 from booster_core import InvalidModel
 
 from ._checkpoint import StoredTensor
 from ._config import Count, LayerCount, Positive, refuse_quantized, unsupported
-from ._files import Schema, parse, read_json
+from ._files import Schema, parse, parse_optional, read_any_json, read_json
 from ._mapping import TensorMapping, map_tensors, weight_and_bias
-from ._sentence_transformers import read_modules
 from ._tokenizer.tokenizer_config import read_tokenizer_config
 from ._writer import EMBEDDING, Metadata, Tensor
 
@@ -23,6 +26,10 @@ _HEADS = ("pooler.", "classifier.", "cls.")  # an embedding model may carry them
 _CLASSIFIER = "BertForSequenceClassification"
 # llama.cpp has the tanh form of GELU only, which is within 0.0005 of the exact one.
 _ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "gelu_python", "gelu_fast")
+POOLING_FILE = re.compile(r"\d+_Pooling/config\.json")
+_SUPPORTED_MODULES = {1: "Transformer", 2: "Pooling", 3: "Normalize"}  # by place in the list
+_POOLINGS = {"mean": PoolingType.MEAN, "cls": PoolingType.CLS, "lasttoken": PoolingType.LAST}
+_OLD_MODES = {"mean_tokens": "mean", "cls_token": "cls"}
 
 
 class _CrossEncoder(Schema):
@@ -55,6 +62,41 @@ class BertConfig(Schema):
     sentence_transformers: _CrossEncoder = _CrossEncoder()
 
 
+class _Module(Schema):
+    """One entry of modules.json."""
+
+    type: str
+    path: str = ""
+
+    @property
+    def kind(self) -> str:
+        """The class name alone if it is the library's, whose releases move classes around."""
+        is_builtin = self.type.startswith("sentence_transformers.")
+        return self.type.rpartition(".")[2] if is_builtin else self.type
+
+
+class _Pooling(Schema):
+    """The Pooling module's config. Newer files name a mode, and older ones set a flag for each."""
+
+    mode: str | list[str] | None = None
+    flags: dict[str, bool]
+
+
+class _Input(Schema):
+    """sentence_bert_config.json."""
+
+    max_seq_length: Count | None = None
+    do_lower_case: bool = False
+
+
+class _Usage(Schema):
+    """config_sentence_transformers.json."""
+
+    prompts: dict[str, str | None] = Field(default_factory=dict)
+    default_prompt_name: str | None = None
+    truncate_dim: Count | None = None
+
+
 @dataclass(frozen=True)
 class Bert:
     """A checked BERT, with what its sentence-transformers files add to config.json."""
@@ -85,12 +127,13 @@ def read_bert(folder: Path) -> Bert:
     refuse_quantized(content)
     config = parse(BertConfig, content, "config.json")
     _check_layers(config)
-    modules = read_modules(folder)
-    limit = modules.max_tokens or read_tokenizer_config(folder).model_max_length
+    _check_usage(folder)
+    inputs = parse_optional(_Input, folder / "sentence_bert_config.json")
+    limit = inputs.max_seq_length or read_tokenizer_config(folder).model_max_length
     positions = config.max_position_embeddings
     context = int(limit) if limit and 1 < limit < positions else positions
-    pooling = modules.pooling or _pooling_without_modules(config)
-    return Bert(config, pooling, context, modules.lowercase)
+    pooling = _read_pooling(folder) or _pooling_without_modules(config)
+    return Bert(config, pooling, context, inputs.do_lower_case)
 
 
 def _check_layers(config: BertConfig) -> None:
@@ -180,3 +223,57 @@ def _layer_mappings(config: BertConfig, old: str, new: str) -> Iterator[TensorMa
         ("output.LayerNorm", "layer_output_norm", (width,)),
     ):
         yield from weight_and_bias(f"{old}.{source}", f"{new}.{name}", *shape)
+
+
+def _unusable(name: str, feature: str) -> InvalidModel:
+    return InvalidModel(
+        f"{name} asks for {feature}, so the converted model would give other vectors; "
+        "use a release of the model without it"
+    )
+
+
+def _read_pooling(folder: Path) -> PoolingType | None:
+    """The pooling that modules.json asks for, or None if no module pools."""
+    path = folder / "modules.json"
+    if not path.exists():
+        return None
+    modules = parse(list[_Module], read_any_json(path), path.name)
+    for place, module in enumerate(modules, start=1):
+        if module.kind != _SUPPORTED_MODULES.get(place):
+            raise _unusable(path.name, f"a {module.kind} module in place {place}")
+    if modules and modules[0].path not in ("", "."):
+        raise _unusable(path.name, f"the weights in {modules[0].path!r}")
+    if len(modules) < 2:
+        return None
+    name = f"{modules[1].path}/config.json"
+    if not POOLING_FILE.fullmatch(name) or not (folder / name).is_file():
+        raise InvalidModel(
+            f"{name} is missing, and modules.json names it; "
+            "add the folder 1_Pooling of the original repository"
+        )
+    content = read_json(folder / name)
+    prefix = "pooling_mode_"
+    flags = {key.removeprefix(prefix): on for key, on in content.items() if key.startswith(prefix)}
+    # sentence-transformers takes the mean unless that flag is turned off.
+    stated = {"mode": content.get("pooling_mode"), "flags": {"mean_tokens": True} | flags}
+    pooling = parse(_Pooling, stated, name)
+    modes = [pooling.mode] if isinstance(pooling.mode, str) else pooling.mode
+    modes = modes or [_OLD_MODES.get(flag, flag) for flag, on in pooling.flags.items() if on]
+    if len(modes) != 1 or modes[0] not in _POOLINGS:
+        raise _unusable(name, f"pooling by {' and '.join(modes) or 'nothing'}")
+    return _POOLINGS[modes[0]]
+
+
+def _check_usage(folder: Path) -> None:
+    name = "config_sentence_transformers.json"
+    usage = parse_optional(_Usage, folder / name)
+    if prompt := usage.prompts.get(usage.default_prompt_name or ""):
+        raise InvalidModel(
+            f"{name} puts {prompt!r} before every text, which a GGUF file cannot; remove "
+            "default_prompt_name from a local copy, and send that prompt with each text"
+        )
+    if usage.truncate_dim:
+        raise InvalidModel(
+            f"{name} cuts vectors to {usage.truncate_dim} values, which a GGUF file cannot; "
+            "remove truncate_dim from a local copy, and ask for those dimensions in each request"
+        )

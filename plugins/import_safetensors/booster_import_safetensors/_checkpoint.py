@@ -6,7 +6,8 @@ The safetensors package cannot do this job, as it has no BF16 for NumPy.
 import json
 import math
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
@@ -17,10 +18,11 @@ from pydantic import NonNegativeInt
 from booster_core import InvalidModel
 
 from ._files import Schema, damaged, open_file, parse, read_json
-from ._repository import INDEX, weight_files
 
 Rows = NDArray[np.float32]
 
+INDEX = "model.safetensors.index.json"
+_SINGLE = "model.safetensors"
 _DTYPES = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 _MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 _CHUNK_VALUES = 1 << 17  # small enough for every step to run in the processor's cache
@@ -76,6 +78,21 @@ class StoredTensor:
                     yield values.astype(np.float32)
 
 
+def weight_files(files: Sequence[str]) -> list[str]:
+    """Choose one copy of the weights and its index, in transformers' order of preference."""
+    if _SINGLE in files:
+        return [_SINGLE]
+    candidates = sorted(
+        name
+        for name in files
+        if name.endswith(".safetensors")
+        and "/" not in name
+        and not name.startswith(("consolidated", "adapter_", "."))
+    )
+    shards = [name for name in candidates if re.fullmatch(r"model-\d+-of-\d+\.safetensors", name)]
+    return ([INDEX] if INDEX in files else []) + (shards or candidates)
+
+
 def read_checkpoint(folder: Path) -> dict[str, StoredTensor]:
     """Find the tensors of all shards, by name, reading only the headers."""
     try:
@@ -85,7 +102,7 @@ def read_checkpoint(folder: Path) -> dict[str, StoredTensor]:
     if INDEX in shards:
         shards = read_index(folder)
     tensors: dict[str, StoredTensor] = {}
-    for shard in shards or ["model.safetensors"]:
+    for shard in shards or [_SINGLE]:
         for tensor in _read_header(folder / shard):
             if tensor.name in tensors:
                 raise InvalidModel(
@@ -125,7 +142,7 @@ def _read_header(path: Path) -> Iterator[StoredTensor]:
     if not isinstance(header, dict):
         raise damaged(path.name, "is not a safetensors file")
     header.pop("__metadata__", None)
-    entries = {name: parse(_Entry, raw, f"{path.name}'s {name}") for name, raw in header.items()}
+    entries = parse(dict[str, _Entry], header, path.name)
     end = start + max((entry.data_offsets[1] for entry in entries.values()), default=0)
     if end > size:
         raise damaged(path.name, f"is truncated: it has {size:,} of {end:,} bytes")

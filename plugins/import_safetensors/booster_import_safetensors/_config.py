@@ -1,19 +1,22 @@
-"""Reads a decoder's config.json, and refuses the settings that llama.cpp cannot run."""
+"""Reads a decoder's config files, and refuses the settings that llama.cpp cannot run."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from booster_core import InvalidModel
 
 from ._architectures import ARCHITECTURES, Architecture
-from ._files import Schema, parse, read_json
+from ._files import Schema, parse, parse_optional, read_json
+from ._writer import Metadata
 
 # The upper bounds are what GGUF's 32-bit fields hold.
 Count = Annotated[int, Field(gt=0, lt=2**31)]
 Positive = Annotated[float, Field(gt=0, lt=1e38)]
 LayerCount = Annotated[int, Field(gt=0, le=512)]  # llama.cpp's limit
+_Probability = Annotated[float, Field(ge=0, le=1)]
 
 IDEFICS3 = ("idefics3", "smolvlm")
 # transformers leaves out of a nested config what equals Llama's defaults.
@@ -221,10 +224,8 @@ def _check_heads(config: Config) -> None:
         )
     if config.head_size % 2 or not config.head_size:
         raise config.unsupported(f"heads of size {config.head_size}")
-    if (
-        not config.architecture.allows_any_head_dim
-        and heads * config.head_size != config.hidden_size
-    ):
+    heads_fill_width = heads * config.head_size == config.hidden_size
+    if not (heads_fill_width or config.architecture.allows_any_head_dim):
         raise config.unsupported("a head_dim other than hidden_size / num_attention_heads")
 
 
@@ -258,3 +259,30 @@ def _check_experts(config: Config) -> None:
             f"config.json: num_experts_per_tok ({used}) is not between 1 and "
             f"num_local_experts ({experts}); correct one of them"
         )
+
+
+class Generation(Schema):
+    """The keys of generation_config.json that a GGUF file can hold."""
+
+    eos_token_id: int | list[int] | None = None
+    temperature: Annotated[float, Field(ge=0, lt=1e38)] | None = None
+    top_k: Annotated[int, Field(lt=2**31)] | None = None
+    top_p: _Probability | None = None
+    min_p: _Probability | None = None
+    repetition_penalty: Positive | None = None
+
+    def metadata(self) -> Metadata:
+        keys: dict[str, float | np.int32 | None] = {
+            "temp": self.temperature,
+            # vLLM spells "off" as -1.
+            "top_k": None if self.top_k is None else np.int32(max(self.top_k, 0)),
+            "top_p": self.top_p,
+            "min_p": self.min_p,
+            "penalty_repeat": self.repetition_penalty,
+        }
+        stated = {key: value for key, value in keys.items() if value is not None}
+        return {f"general.sampling.{key}": value for key, value in stated.items()}
+
+
+def read_generation(folder: Path) -> Generation:
+    return parse_optional(Generation, folder / "generation_config.json")

@@ -6,18 +6,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from booster_core import InvalidModel
+from booster_core import InvalidModel, InvalidSettings, read_text
+
+T = TypeVar("T")
 
 
 class Schema(BaseModel):
     """The base of all JSON schemas here. Unknown keys are ignored, and numbers may be quoted."""
 
     model_config = ConfigDict(allow_inf_nan=False, protected_namespaces=())
-
-
-SchemaT = TypeVar("SchemaT", bound=Schema)
 
 
 def damaged(name: str, cause: str) -> InvalidModel:
@@ -48,22 +47,18 @@ def open_file(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
-def read_text(path: Path) -> str:
-    """The text of a UTF-8, UTF-16 or UTF-32 file, without its BOM and with Unix line ends."""
-    with open_file(path) as file:
-        data = file.read()
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        raise InvalidModel(
-            f"{path.name} is not Unicode text (at byte {error.start}); save it as UTF-8"
-        ) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def read_text_file(path: Path) -> str:
+    with open_file(path):  # which names a missing file, or one that only stands in for the real one
+        try:
+            return read_text(path, max_bytes=path.stat().st_size)
+        except InvalidSettings as error:
+            raise InvalidModel(str(error)) from None
 
 
 def read_any_json(path: Path) -> object:
     try:
-        return json.loads(read_text(path))
+        with open_file(path) as file:
+            return json.load(file)
     except (ValueError, RecursionError) as error:
         raise InvalidModel(
             f"{path.name} is not valid JSON ({error}); correct it or download it again"
@@ -81,15 +76,15 @@ def read_optional_json(path: Path) -> dict[str, Any]:
     return read_json(path) if path.exists() else {}
 
 
-def parse_optional(schema: type[SchemaT], path: Path) -> SchemaT:
+def parse_optional(schema: type[T], path: Path) -> T:
     """Read and validate a JSON file. A missing file gives the schema's defaults."""
     return parse(schema, read_optional_json(path), path.name)
 
 
-def parse(schema: type[SchemaT], content: object, name: str) -> SchemaT:
+def parse(schema: type[T], content: object, name: str) -> T:
     """Validate the content of the file `name`, reporting the first key at fault."""
     try:
-        return schema.model_validate(content)
+        return TypeAdapter(schema).validate_python(content)
     except ValidationError as error:
         first = error.errors()[0]
     # The location also holds pydantic's labels for the branches of a union, which are not keys.

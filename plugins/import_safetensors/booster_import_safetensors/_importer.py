@@ -1,22 +1,38 @@
 """Runs a conversion: it reads and checks all the small files first, then streams the weights."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from booster_core import Conversion, Importer, InvalidModel, Progress
 
-from . import _repository as repository
-from ._bert import bert_tensors, read_bert
-from ._checkpoint import read_checkpoint, read_index
-from ._config import Config, read_config
+from ._bert import POOLING_FILE, bert_tensors, read_bert
+from ._checkpoint import INDEX, read_checkpoint, read_index, weight_files
+from ._config import Config, read_config, read_generation
+from ._decoder import decoder_tensors, hyperparameters
 from ._files import read_optional_json
-from ._generation import read_generation, sampling_metadata
-from ._hyperparameters import hyperparameters
 from ._projector import read_projector
 from ._rope import read_rope
-from ._tensors import decoder_tensors
-from ._tokenizer.metadata import bert_tokenizer_metadata, tokenizer_metadata
+from ._tokenizer import bert_tokenizer_metadata, tokenizer_metadata
+from ._tokenizer.tokenizer_config import TEMPLATE_FOLDER
 from ._writer import QUANTS, Metadata, OutputFile, write_gguf
+
+_TEMPLATE_FILE = re.compile(rf"{TEMPLATE_FOLDER}/[^/]+\.jinja")
+_TOKENIZERS = ("tokenizer.json", "tokenizer.model", "vocab.txt")
+_SETTINGS = (
+    "config.json",
+    "generation_config.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+)
 
 
 class SafetensorsImporter(Importer):
@@ -25,7 +41,15 @@ class SafetensorsImporter(Importer):
     quants = QUANTS
 
     def select(self, files: Sequence[str]) -> Sequence[str]:
-        return repository.select(files)
+        weights = weight_files(files)
+        if not weights:
+            # This one file lets `check` refuse a LoRA adapter by name, before any large download.
+            return ["adapter_config.json"] if "adapter_model.safetensors" in files else []
+        settings = [name for name in _SETTINGS if name in files]
+        tokenizer = [name for name in _TOKENIZERS if name in files][:1]
+        pooling = [name for name in files if POOLING_FILE.fullmatch(name)]
+        templates = [name for name in files if _TEMPLATE_FILE.fullmatch(name)]
+        return settings + tokenizer + pooling + templates + weights
 
     def usual_quant(self, files: Sequence[str]) -> str:
         # These files mark a BERT, which is small. Q8_0 would move its vectors and save no time.
@@ -39,7 +63,7 @@ class SafetensorsImporter(Importer):
             hyperparameters(config, read_rope(config))
             read_generation(folder)
             read_projector(folder, config.hidden_size)
-        if (folder / repository.INDEX).exists():
+        if (folder / INDEX).exists():
             read_index(folder)
 
     def convert(self, conversion: Conversion) -> None:
@@ -74,7 +98,14 @@ def _read_decoder_config(folder: Path) -> Config:
 
 
 def _general_metadata(folder: Path) -> Metadata:
-    return {"general.type": "model", "general.name": repository.model_name(folder)}
+    """The model is named after its folder."""
+    folder = folder.resolve()
+    name = folder.name
+    if folder.parent.name == "snapshots":  # the hub's cache: models--OWNER--NAME/snapshots/COMMIT
+        name = folder.parent.parent.name.rpartition("--")[2]
+    # llama.cpp takes any model with "phi3" in its name for Phi-3, and tokenizes it differently.
+    name = re.sub(r"(?i)(phi)-?3", r"\1 3", name)
+    return {"general.type": "model", "general.name": name.encode(errors="replace").decode()}
 
 
 def _bert_files(conversion: Conversion) -> list[OutputFile]:
@@ -92,7 +123,7 @@ def _decoder_files(conversion: Conversion) -> list[OutputFile]:
     config = _read_decoder_config(folder)
     rope = read_rope(config)
     generation = read_generation(folder)
-    metadata = _general_metadata(folder) | sampling_metadata(generation)
+    metadata = _general_metadata(folder) | generation.metadata()
     metadata |= hyperparameters(config, rope)
     # The weights come first, as they confirm the vocab_size that the tokens are padded to.
     checkpoint = read_checkpoint(folder)

@@ -48,15 +48,6 @@ def weight_and_bias(
 
 def map_tensors(mappings: list[TensorMapping], stored: dict[str, StoredTensor]) -> list[Tensor]:
     """Raises InvalidModel unless the mappings use exactly the stored tensors."""
-    _check(mappings, stored)
-    tensors = []
-    for mapping in mappings:
-        chunks = partial(_transform, mapping, stored[mapping.source])
-        tensors.append(Tensor(mapping.name, mapping.shape, chunks, mapping.fixed_type))
-    return tensors
-
-
-def _check(mappings: list[TensorMapping], stored: dict[str, StoredTensor]) -> None:
     fix = "check that config.json and the weights come from the same model"
     sources = dict.fromkeys(mapping.source for mapping in mappings)  # mappings may share a source
     if missing := [source for source in sources if source not in stored]:
@@ -67,12 +58,16 @@ def _check(mappings: list[TensorMapping], stored: dict[str, StoredTensor]) -> No
         raise InvalidModel(
             f"the weights hold {_summarize(unknown)}, for which config.json has no place; {fix}"
         )
+    tensors = []
     for mapping in mappings:
         if (shape := stored[mapping.source].shape) != mapping.stored_shape:
             raise InvalidModel(
                 f"{mapping.source} has shape {list(shape)}, but config.json implies "
                 f"{list(mapping.stored_shape)}; {fix}"
             )
+        chunks = partial(_transform, mapping, stored[mapping.source])
+        tensors.append(Tensor(mapping.name, mapping.shape, chunks, mapping.fixed_type))
+    return tensors
 
 
 def _summarize(names: list[str]) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import AliasPath, Field
+
 from booster_core import InvalidModel
 
 from ._checkpoint import StoredTensor
@@ -37,17 +39,11 @@ class _Config(Schema):
     scale_factor: Count = 2
 
 
-class _Edge(Schema):
-    """An image size in pixels."""
-
-    longest_edge: Count
-
-
 class _Preprocessor(Schema):
     """preprocessor_config.json, which says how an image is resized and normalized."""
 
-    size: _Edge
-    max_image_size: _Edge
+    image_pixels: Count = Field(validation_alias=AliasPath("size", "longest_edge"))
+    tile_pixels: Count = Field(validation_alias=AliasPath("max_image_size", "longest_edge"))
     do_resize: bool = True
     do_image_splitting: bool = True
     resample: int = _LANCZOS
@@ -72,7 +68,7 @@ class Projector:
         vision, images = self.vision, self.images
         keys: Metadata = {
             "image_size": vision.image_size,
-            "preproc_image_size": images.size.longest_edge,
+            "preproc_image_size": images.image_pixels,
             "patch_size": vision.patch_size,
             "embedding_length": vision.hidden_size,
             "feed_forward_length": vision.intermediate_size,
@@ -146,7 +142,7 @@ def read_projector(folder: Path, text_width: int) -> Projector | None:
         "do_image_splitting": images.do_image_splitting,
         "do_rescale": images.do_rescale,
         "rescale_factor": math.isclose(images.rescale_factor, 1 / 255, rel_tol=1e-3),
-        "max_image_size": images.max_image_size.longest_edge == vision.image_size,
+        "max_image_size": images.tile_pixels == vision.image_size,
     }
     for key, supported in is_supported.items():
         if not supported:

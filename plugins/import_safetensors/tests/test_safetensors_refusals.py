@@ -90,7 +90,7 @@ def test_a_stand_in_for_a_file_is_named(name, content, cause, tiny, convert):
         ("tokenizer_config.json", b'{"chat_template": 3}', ": chat_template is 3"),
         ("generation_config.json", b'{"top_p": 90}', ": top_p is 90"),
         ("generation_config.json", b'{"eos_token_id": "end"}', ': eos_token_id is "end"'),
-        ("chat_template.jinja", "café au lait".encode("cp1252"), " is not Unicode text"),
+        ("chat_template.jinja", "café au lait".encode("cp1252"), ", line 1: this is not UTF-8"),
         (WEIGHTS, b"PK\x03\x04 a zip archive", " is not a safetensors file"),
     ],
 )

@@ -6,10 +6,45 @@ from gguf import TokenType
 from pydantic import NonNegativeInt
 
 from .._files import Schema, damaged, parse, read_json
-from .byte_level import byte_level_keys
+from .._writer import Metadata
 from .sentencepiece_bpe import BYTE_TOKENS, PrependScheme, sentencepiece_vocabulary
-from .tokenizer_json import FILE_NAME, Step, TokenizerJson, flatten, tokens_by_id
-from .vocabulary import SPACE_MARK, Token, Vocabulary, unsupported
+from .vocabulary import (
+    FILE_NAME,
+    SPACE_MARK,
+    Step,
+    Token,
+    TokenizerJson,
+    Vocabulary,
+    flatten,
+    tokenizer_kind,
+    tokens_by_id,
+    unsupported,
+)
+
+_DIGIT = r"\p{N}"
+_GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+_WORDS = rf"{_CONTRACTION}|{_LEAD}\p{{L}}+"
+_CASED_WORDS = rf"{_LEAD}{_UPPER}*{_LOWER}+|{_LEAD}{_UPPER}+{_LOWER}*"
+_LLAMA3 = _WORDS + r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|" + _SPACES
+_QWEN2 = _WORDS + r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|" + _SPACES
+_TEKKEN = _CASED_WORDS + r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|" + _SPACES
+_CJK = "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+"
+
+# llama.cpp's name for each pre-tokenizer, by its regular expressions in order and `ignore_merges`.
+_NAMES: dict[tuple[tuple[str, ...], bool], str] = {
+    ((_GPT2,), False): "gpt-2",
+    ((_DIGIT, _GPT2), False): "smollm",
+    ((_LLAMA3,), True): "llama-bpe",
+    ((_LLAMA3,), False): "dbrx",
+    ((_QWEN2,), False): "qwen2",
+    ((_TEKKEN,), True): "tekken",
+    ((r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", _CJK, _DIGIT), False): "deepseek-coder",
+}
 
 
 class _Model(Schema):
@@ -24,15 +59,11 @@ class _Model(Schema):
     end_of_word_suffix: str | None = None
 
 
-class _File(TokenizerJson):
-    """The tokenizer.json of a BPE tokenizer."""
-
-    model: _Model
-    post_processor: Step | None = None
-
-
 def read_bpe(path: Path) -> Vocabulary:
-    file = _read(path)
+    content = read_json(path)
+    if (kind := tokenizer_kind(content, "BPE")) != "BPE":
+        raise unsupported(FILE_NAME, f"a {kind} model, not BPE")
+    file = parse(TokenizerJson[_Model], content, FILE_NAME)
     model = file.model
     if model.continuing_subword_prefix or model.end_of_word_suffix:
         raise unsupported(FILE_NAME, "marks for the start or end of a word")
@@ -43,7 +74,7 @@ def read_bpe(path: Path) -> Vocabulary:
     normalizers, pre_tokenizers = flatten(file.normalizer), flatten(file.pre_tokenizer)
 
     if any(step.type == "ByteLevel" for step in pre_tokenizers):
-        keys = byte_level_keys(normalizers, pre_tokenizers, merges, model.ignore_merges)
+        keys = _byte_level_keys(normalizers, pre_tokenizers, merges, model.ignore_merges)
         vocabulary = Vocabulary(tokens, keys)
     elif model.byte_fallback:
         _recover_types_and_scores(model, tokens, merges)
@@ -60,14 +91,6 @@ def read_bpe(path: Path) -> Vocabulary:
         vocabulary.add(token.id, text, token.special)
     _read_bos(flatten(file.post_processor), vocabulary)
     return vocabulary
-
-
-def _read(path: Path) -> _File:
-    content = read_json(path)
-    model = content.get("model")
-    if isinstance(model, dict) and model.get("type", "BPE") != "BPE":
-        raise unsupported(FILE_NAME, f"a {model['type']} model, not BPE")
-    return parse(_File, content, FILE_NAME)
 
 
 def _recover_types_and_scores(model: _Model, tokens: dict[int, Token], merges: list[str]) -> None:
@@ -123,3 +146,36 @@ def _read_bos(post_processors: list[Step], vocabulary: Vocabulary) -> None:
             raise unsupported(FILE_NAME, "several tokens at the start of each text")
         vocabulary.add_bos = bool(leading)
         vocabulary.bos = leading[0] if leading else None
+
+
+def _byte_level_keys(
+    normalizers: list[Step], pre_tokenizers: list[Step], merges: list[str], ignore_merges: bool
+) -> Metadata:
+    """Recognise the pre-tokenizer of a byte-level BPE, which GGUF can store only by name."""
+    for step in normalizers:
+        if step.type != "NFC":
+            raise unsupported(FILE_NAME, f"the normalizer {step.type}")
+    patterns = tuple(pattern for pattern in map(_pattern, pre_tokenizers) if pattern)
+    name = _NAMES.get((patterns, ignore_merges))
+    if name is None:
+        skip = " with ignore_merges" if ignore_merges else ""
+        raise unsupported(FILE_NAME, f"an unknown pre-tokenizer ({' '.join(patterns)}{skip})")
+    keys: Metadata = {"model": "gpt2", "pre": name, "merges": merges, "add_space_prefix": False}
+    # Some names make llama.cpp drop the space before punctuation when it decodes.
+    keys["clean_spaces"] = False
+    if normalizers:
+        keys["normalizer.nfc"] = True
+    return keys
+
+
+def _pattern(step: Step) -> str | None:
+    """The regular expression that `step` amounts to, if it splits at all."""
+    if step.type == "ByteLevel" and not step.add_prefix_space:
+        return _GPT2 if step.use_regex else None
+    if step.type == "Digits" and step.individual_digits:
+        return _DIGIT
+    # Removing all but the matches isolates them too, as the known patterns match everything.
+    isolates = (step.behavior, step.invert) in (("Isolated", False), ("Removed", True))
+    if step.type == "Split" and isolates and "Regex" in step.pattern:
+        return step.pattern["Regex"].replace("\r", r"\r").replace("\n", r"\n")
+    raise unsupported(FILE_NAME, f"an unknown pre-tokenizer ({step})")

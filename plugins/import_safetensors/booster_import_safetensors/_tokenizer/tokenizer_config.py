@@ -5,9 +5,10 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, NonNegativeInt
 
-from .._files import Schema, parse, parse_optional, read_optional_json, read_text
-from .._repository import TEMPLATE_FOLDER
+from .._files import Schema, parse_optional, read_text_file
 from .._writer import Metadata
+
+TEMPLATE_FOLDER = "additional_chat_templates"
 
 
 def _content(token: object) -> object:
@@ -35,12 +36,6 @@ class NamedTemplate(Schema):
 
     name: str
     template: str
-
-
-class _AddedTokensFile(Schema):
-    """added_tokens.json, wrapped in an object so that an error can name the token."""
-
-    token: dict[str, NonNegativeInt]
 
 
 class TokenizerConfig(Schema):
@@ -83,11 +78,6 @@ def read_tokenizer_config(folder: Path) -> TokenizerConfig:
     return main.model_copy(update={key: getattr(older, key) for key in keys})
 
 
-def read_added_tokens(folder: Path) -> dict[str, int]:
-    path = folder / "added_tokens.json"
-    return parse(_AddedTokensFile, {"token": read_optional_json(path)}, path.name).token
-
-
 def chat_template_metadata(folder: Path, settings: TokenizerConfig, has_vision: bool) -> Metadata:
     templates = _template_files(folder) or _templates_in_json(folder, settings, has_vision)
     templates = {name: text for name, text in templates.items() if text.strip()}
@@ -105,7 +95,7 @@ def _template_files(folder: Path) -> dict[str, str]:
     paths["default"] = folder / "chat_template.jinja"
     # transformers saves an empty file for a model whose template is the empty string.
     return {
-        name: read_text(path)
+        name: read_text_file(path)
         for name, path in paths.items()
         if path.exists() and path.stat().st_size
     }
