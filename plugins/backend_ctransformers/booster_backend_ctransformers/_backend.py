@@ -52,11 +52,9 @@ class CTransformers(Backend):
                 str(file.path), file.architecture, config=config, lib=setup.options.variant
             )
         except OSError as error:
-            advice = (
-                "pip install --force-reinstall --no-deps --no-binary :all: ctransformers==0.2.27"
-            )
             raise InvalidSettings(
-                f"ctransformers has no build for this machine ({error}); run: {advice}"
+                f"ctransformers has no build for this machine ({error}); run: pip install "
+                "--force-reinstall --no-deps --no-binary :all: ctransformers==0.2.27"
             ) from None
         except RuntimeError:
             raise InvalidModel(f"ctransformers cannot load {file.path}; see its log") from None
@@ -70,9 +68,8 @@ class CTransformers(Backend):
         # The library keeps only the last token's logits, so each row takes a call of its own.
         for row, end in enumerate(range(len(span.tokens) - span.logits, len(span.tokens))):
             self._run(span.tokens[done : end + 1], span.start + done)
-            rows[row] = np.ctypeslib.as_array(
-                self._llm.ctransformers_llm_logits_data(), rows.shape[1:]
-            )
+            logits = self._llm.ctransformers_llm_logits_data()
+            rows[row] = np.ctypeslib.as_array(logits, rows.shape[1:])
             done = end + 1
         self._run(span.tokens[done:], span.start + done)
         return rows

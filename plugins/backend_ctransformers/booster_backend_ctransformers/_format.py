@@ -106,9 +106,7 @@ class GgmlFile(ModelFile):
 
     def read_tokenizer(self) -> dict[str, Any]:
         tokens = list(self.tokens)
-        if (
-            self.architecture == "mpt"
-        ):  # its converter wrote each byte as the character of that code
+        if self.architecture == "mpt":  # its converter wrote each byte as a character of that code
             try:
                 tokens = [bytes(ord(char) & 255 for char in token.decode()) for token in tokens]
             except UnicodeDecodeError:
