@@ -201,16 +201,11 @@ def test_the_longest_passage_runs_and_a_longer_one_is_an_error(load, minilm):
         encoder.encode([encoder.frame([2000] * (longest + 1))])
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"projector": "p.gguf"}, "takes no projector"),
-        ({"options": {"rope_scaling": "linear", "rope_scale": 2}}, "does not use RoPE"),
-    ],
-)
-def test_a_setting_that_cannot_apply_is_refused(load, minilm, settings, message):
-    with pytest.raises(InvalidSettings, match=message):
-        load(minilm.path, **settings)
+def test_a_setting_that_cannot_apply_is_refused(load, minilm, smolvlm):
+    with pytest.raises(InvalidSettings, match="takes no projector"):
+        load(minilm.path, projector=smolvlm.projector_path)
+    with pytest.raises(InvalidSettings, match="does not use RoPE"):
+        load(minilm.path, options={"rope_scaling": "linear", "rope_scale": 2})
 
 
 def test_a_decoder_gives_the_state_of_its_last_token(load, write_decoder, tmp_path):

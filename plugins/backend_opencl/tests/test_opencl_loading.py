@@ -15,8 +15,8 @@ import pytest
 from booster_backend_opencl._device import model as device_model
 from booster_backend_opencl._options import Options
 from booster_core import InvalidModel, InvalidSettings, Seeing
-from support import pocl_wheel
 from support.logits import opencl
+from support.prepare import pips_pocl_is_too_old
 from support.random_transformers import write_transformer
 from support.server import Server, booster
 from support.tiny_models import write_tiny_model
@@ -148,7 +148,7 @@ def test_it_serves_smollm2_with_no_llamacpp_and_no_compiler(smollm2, tmp_path, m
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))  # which leaves the wheel's driver
     monkeypatch.delenv("POCL_CACHE_DIR")
-    if pocl_wheel.is_too_old():
+    if pips_pocl_is_too_old():
         refused = booster("serve", "--port", 0, "--model", smollm2, "--backend", "opencl")
         assert refused.returncode == 1
         assert "older than this CPU, so install your system's PoCL" in refused.stderr
