@@ -28,6 +28,8 @@ def signature(member: griffe.Object) -> str:
             "(self)", "()"
         ).replace("cls, ", "")
     assert isinstance(member, griffe.Attribute)
+    if str(member.value).startswith("_blocking("):  # SyncEngine's methods follow from the Engine's
+        return signature(member.package["Engine"][member.name].final_target).removeprefix("async ")
     annotation = f": {member.annotation}" if member.annotation else ""
     is_set_by_init = "instance-attribute" in member.labels and not member.annotation
     value = f" = {member.value}" if member.value and not is_set_by_init else ""

@@ -24,7 +24,7 @@ class DrafterSetup:
     options: Any
     """The drafter's entry of `settings.drafters`, as the pydantic model that it registered."""
     draft_file: ModelFile | None = None
-    """The header of the draft model, if the drafter's options name one as `model`."""
+    """The header of the draft model that the `model` drafter's options name."""
     load_backend: Callable[[ModelSettings], Backend]
     """Loads another model into this worker, as `booster_core.load_backend` does."""
 

@@ -55,7 +55,7 @@ def main() -> None:
     plugins = Plugins()
     call_id, call = load_calls.get()
     try:
-        while isinstance(call, SurveyBackends):
+        if isinstance(call, SurveyBackends):
             survey = survey_backends(
                 plugins,
                 call.files,
@@ -66,6 +66,7 @@ def main() -> None:
             )
             pipe.send(call_id, survey)
             call_id, call = load_calls.get()
+        assert isinstance(call, Load)
         worker, info = _load(plugins, call, pipe, shares_cores)
     except BoosterError as error:
         pipe.send(call_id, error)

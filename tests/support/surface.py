@@ -82,7 +82,7 @@ def is_promised(owner, member):
 def _is_documented(line):
     """Whether the docs show the member that a line is about, and any argument that it names."""
     path = re.match(r"\w+ (?:testing\.)?([\w.]+)", line)[1].split(".")
-    if line.startswith("module "):
+    if line.startswith(("module ", "python booster_")):  # a plugin's page shows its own modules
         return True
     if line.startswith("hook "):
         return path[0] in documented_names()

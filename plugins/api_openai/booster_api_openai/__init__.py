@@ -1,14 +1,20 @@
 """This plugin serves the OpenAI API, and the routes that llama-server and vLLM add to it."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from booster_core import Register, hookimpl
+
+if TYPE_CHECKING:
+    from booster_core import Frontend, FrontendSetup
 
 BOOSTER_API = 2
 
 
 @hookimpl
-def register_frontends(register: Register[Any]) -> None:
+def register_frontends(register: Register[Callable[[FrontendSetup], Frontend]]) -> None:
     from ._frontend import OpenAIFrontend
     from ._responses.store import StoreOptions
 

@@ -23,13 +23,12 @@ def each_byte(text):
     return [bytes([byte]) for byte in text.encode()]
 
 
-def shares(logits, output=(), *, draws=200, options=None, suggested=None, seed=0, **sampling):
+def shares(logits, output=(), *, draws=200, options=None, seed=0, **sampling):
     """How often each text is picked. `logits` maps texts to theirs; all else is masked."""
     texts = list(dict.fromkeys([*logits, *output]))
     pick = JanusSampler(vocabulary_of(texts)).start(
         SamplerSetup(
             sampling=Sampling(**sampling),
-            suggested=suggested or Sampling(),
             options=Options(**options or {}),
             prompt=[0] * 50,
             max_tokens=10,
@@ -227,10 +226,6 @@ def test_the_draw_is_from_the_softmax_of_the_kept_tokens(sampling, weights):
     logits = {text: 50 + math.log(4 - at) for at, text in enumerate("ABCD")} | {"E": 49}
     expected = {text: weight / sum(weights) for text, weight in zip("ABCD", weights, strict=False)}
     assert shares(logits, draws=3000, **sampling) == pytest.approx(expected, abs=0.025)
-
-
-def test_the_models_suggestions_are_ignored():
-    assert picked({"A": 20, "B": 19.9}, suggested=Sampling(temperature=0, top_p=0)) == {"A", "B"}
 
 
 def test_the_seed_decides_the_draws():
