@@ -1,9 +1,9 @@
-"""A worker's peak memory against the sum of `booster fit`. It needs Linux's /proc.
+"""A worker's peak memory against the estimate of `booster fit`. It needs Linux's /proc.
 
     python benchmarks/peak_memory.py MODEL.gguf CONTEXT [flags of booster serve]
 
 The cache holds one context. A prompt and its answer fill it, and then a second prompt pushes the
-first out, into the memory for prefixes. It exits with 1 if the sum is more than 15% off.
+first out, into the memory for prefixes. It exits with 1 if the estimate is more than 15% off.
 """
 
 import json

@@ -15,7 +15,7 @@ _INTRODUCTION = """\
 # Reference
 
 Every name that `booster_core` exports, generated from the source by `make reference`. The guides
-are [Python API](python.md) and [Plugins](plugins.md). A member marked † is in neither guide, and so
+are [Python API](python.md) and [Plugins](plugins.md). A member marked † is in no guide, and so
 is outside [what you can rely on](plugins.md#what-you-can-rely-on).
 A later release may change it.
 """

@@ -144,7 +144,7 @@ class PromptFormatSuite(Suite):
     outputs: Mapping[str, Message] = {}
     """Texts that the model may write after its prompt, and the turn that each must be read as."""
     tools: Sequence[Tool] = (_TOOL,)
-    """Those that `outputs` may call."""
+    """The tools that `outputs` may call."""
     _kind = "prompt_format"
 
     @pytest.fixture

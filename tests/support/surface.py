@@ -22,6 +22,11 @@ from pydantic import BaseModel
 ROOT = Path(__file__).parents[2]
 RECORD = ROOT / "tests" / "surface.txt"
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("plugins/*/*.md")]
+# Plugins only read the other dataclasses, so the core may give those new required fields.
+_MADE_BY_PLUGINS = {
+    *("ArgumentSyntax", "CallSyntax", "CatalogFile", "CatalogModel", "Costs", "Gpu", "Limits"),
+    *("Media", "Passage", "Progress", "Prompt", "Route", "Span", "TurnSyntax", "Vocabulary"),
+}
 _PROTOCOL = {"__init__", "__call__", "__enter__", "__aenter__"}
 
 
@@ -62,21 +67,30 @@ def recorded():
 
 
 @cache
-def documented_names():
-    """The words that the user docs set as code. The generated reference promises nothing."""
+def documented_with(owner):
+    """The words set as code in the pages that name `owner`, or in such sections of plugins.md."""
     internal = ("reference.md", "architecture.md")
-    pages = [page for page in PAGES if page.parent.name == "docs" and page.name not in internal]
-    return set(re.findall(r"\w+", code_in(*pages)))
+    texts = []
+    for page in ROOT.glob("docs/*.md"):
+        if page.name == "plugins.md":
+            texts += re.split(r"(?m)^(?=##+ )", page.read_text())
+        elif page.name not in internal:
+            texts.append(page.read_text())
+    about = "\n".join(text for text in texts if re.search(rf"\b{owner}\b", text))
+    return set(re.findall(r"\w+", _code_of(about)))
 
 
 def code_in(*pages):
-    text = "\n".join(page.read_text() for page in pages)
+    return _code_of("\n".join(page.read_text() for page in pages))
+
+
+def _code_of(text):
     return "\n".join(re.findall(r"(?s)```.*?```|`[^`]+`", text))
 
 
 def is_promised(owner, member):
-    """`booster config check` shows all fields of ModelSettings, so the docs need not."""
-    return member in documented_names() or owner == "ModelSettings"
+    """Fields that are config keys, or that `booster config check` prints, count as shown."""
+    return member in documented_with(owner) or owner in ("ModelSettings", "ServerLimits")
 
 
 def _is_documented(line):
@@ -85,7 +99,7 @@ def _is_documented(line):
     if line.startswith(("module ", "python booster_")):  # a plugin's page shows its own modules
         return True
     if line.startswith("hook "):
-        return path[0] in documented_names()
+        return path[0] in documented_with(path[0])
     names = [name for name in path[1:] if name not in _PROTOCOL] + re.findall(r"(\w+)=", line)
     return all(is_promised(path[0], name) for name in names)
 
@@ -127,8 +141,7 @@ def _class(path, cls):
     elif dataclasses.is_dataclass(cls):
         fields = [field.name for field in dataclasses.fields(cls)]
         yield from (f"{path}.{name}" for name in fields if not name.startswith("_"))
-        is_made_by_the_core = path.endswith("Setup") or path == "python ServerConfig"
-        if not is_made_by_the_core:
+        if path.removeprefix("python ") in _MADE_BY_PLUGINS:
             yield from _function(path, cls)
     for base in ours:
         if base in bases:
@@ -161,6 +174,9 @@ def _function(path, function):
     if ".test_" in path or not getattr(function, "__module__", "").startswith("booster_"):
         return
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    if path.startswith("python testing.") and any(p.name.startswith("_") for p in parameters):
+        yield path  # a fixture, whose arguments are other fixtures
+        return
     stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
     words, optional = [], []
     for place, each in enumerate(parameters):
