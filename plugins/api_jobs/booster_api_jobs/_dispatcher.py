@@ -139,10 +139,11 @@ class Dispatcher:
             self._changed.clear()
             self._runnable = await _when_available(lambda: self._store.runnable(self._sequences))
             revoked = self._revoked(self._runnable)
+            started = {number for number, progress in self._progress.items() if progress.started}
             wanted = [
                 number
                 for number, tenant in self._runnable.items()
-                if tenant not in revoked or self._has_started(number)
+                if tenant not in revoked or number in started
             ]
             for number in self._tasks.keys() - set(wanted):
                 self._tasks[number].cancel()
@@ -153,9 +154,6 @@ class Dispatcher:
                 logger.warning("no key is named %r, so its jobs are held", tenant or "default")
             self._held_tenants = revoked
             await self._changed.wait()
-
-    def _has_started(self, number: int) -> bool:
-        return number in self._progress and self._progress[number].started is not None
 
     def _revoked(self, runnable: dict[int, str]) -> set[str]:
         return {tenant for tenant in set(runnable.values()) if not self._gate.has_key(tenant)}

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from sqlite3 import Row
-from typing import Any
+from typing import Any, Literal
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -15,21 +15,26 @@ from starlette.responses import JSONResponse, Response
 from booster_core import (
     Frontend,
     FrontendSetup,
+    Overflow,
     Route,
     TooManyRequests,
     Unavailable,
+    Usage,
     current_caller,
+    describe_route,
     offload,
     read_json,
+    schema_of,
 )
 
 from ._database import Database
 from ._dispatcher import Dispatcher
-from ._openapi import describe
-from ._requests import engine_request, parse_erasure, parse_job
+from ._requests import UUID, Body, Erasure, engine_request, parse_erasure, parse_job
 from ._store import Options, Store
 
 _CHECK_TIMEOUT_S = 2
+_EXAMPLE_ID = "5f0c2a9e-7b1d-4c3a-9e58-0d6b4a1f2c77"
+_Status = Literal["queued", "processing", "finished", "stopped"]
 
 
 class JobsFrontend(Frontend):
@@ -52,7 +57,7 @@ class JobsFrontend(Frontend):
         ]
 
     def openapi(self) -> Mapping[str, Any]:
-        return describe(any_id=self._options.any_id)
+        return _describe_routes(any_id=self._options.any_id)
 
     def running(self) -> AbstractAsyncContextManager[object]:
         return self._dispatcher.running()
@@ -137,3 +142,70 @@ class JobsFrontend(Frontend):
         if job["result"]:
             return posted | dict(json.loads(job["result"]))
         return posted | self._dispatcher.progress(job["number"])
+
+
+def _describe_routes(*, any_id: bool) -> dict[str, Any]:
+    """This frontend's part of the server's `/openapi.json`."""
+    pattern = "^[^/]+$" if any_id else f"^({UUID.pattern})$".replace("a-f", "a-fA-F")
+    job_id = {"type": "string", "maxLength": 256, "pattern": pattern}
+    job = schema_of(
+        Body,
+        id=job_id,
+        prompt={"type": "string", "pattern": r"\S"},
+        model=str | None,
+        overflow=Overflow | None,
+        max_tokens={"type": ["integer", "null"], "minimum": 1},
+        stop=str | list[str] | None,
+    )
+    del job["properties"]["options"]  # a job calls this field `sampler_options`
+    report = schema_of(
+        _object(id=str, status=_Status, prompt=str, output=str),
+        session=str,
+        model=str,
+        dropped_messages=int,
+        reason=Literal["stop", "length", "deleted", "deadline", "revoked", "failed"],
+        error=str,
+        usage=Usage,
+    )
+    stopped = schema_of(_object(status=Literal["stopped"]), already=Literal["finished", "stopped"])
+
+    def by_id(summary: str, answer: object) -> dict[str, Any]:
+        operation = describe_route(summary, answer=answer)
+        operation["responses"]["404"] = _error_response("This key has no such job.")
+        parameter = {"name": "id", "in": "path", "schema": job_id, "example": _EXAMPLE_ID}
+        return operation | {"parameters": [parameter]}
+
+    post = describe_route(
+        "Store a job, to be run in its turn",
+        body=job,
+        example={"id": _EXAMPLE_ID, "prompt": "What is the capital of France?", "max_tokens": 16},
+        answer=_object(id=str, status=Literal["queued"]),
+    )
+    post["responses"]["400"] = _error_response("A field is wrong, or the id is taken.")
+    post["responses"]["404"] = _error_response("There is no such model.")
+    erase = describe_route(
+        "Erase a job by its id, or a session and all its jobs",
+        body=Erasure,
+        example={"id": _EXAMPLE_ID},
+        answer=_object(status=Literal["erased"]),
+    )
+    erase["responses"]["404"] = _error_response("This key has no such job or session.")
+    paths = {
+        "/jobs": {"post": post},
+        "/jobs/": {"post": post},
+        "/jobs/erase": {"post": erase},
+        "/jobs/status/{id}": {"get": by_id("Get a job's status", _object(status=_Status))},
+        "/jobs/{id}": {
+            "get": by_id("Get a job, with its output so far", report),
+            "delete": by_id("Stop a job", stopped),
+        },
+    }
+    return {"paths": paths}
+
+
+def _object(**required: object) -> dict[str, Any]:
+    return schema_of({"type": "object", "required": list(required)}, **required)
+
+
+def _error_response(meaning: str) -> dict[str, Any]:
+    return {"description": meaning, "content": {"application/json": {"schema": _object(error=str)}}}

@@ -37,7 +37,7 @@ from booster_core import (
     server_sent,
 )
 
-from ._constraints import CONSTRAINT_FIELDS, parse_constraint
+from ._constraints import parse_constraint
 from ._generation import GENERATION_FIELDS, CompletionBody, generation_fields
 from ._parsing import ClosedObject, FieldPaths, Json, OpenObject, Unsupported, client_paths, invalid
 from ._replies import Envelope, finite_logprob, sse_response, token_text
@@ -245,9 +245,7 @@ class _ExtraFile(OpenObject):
 class InfillBody(ClosedObject):
     """The body of `POST /infill`, which fills in the middle of a text."""
 
-    other_fields = frozenset(
-        {*GENERATION_FIELDS, *CONSTRAINT_FIELDS, *_INFILL_LIMIT_NAMES, "id_slot"}
-    )
+    other_fields = frozenset({*GENERATION_FIELDS, *_INFILL_LIMIT_NAMES, "id_slot"})
 
     input_prefix: str
     input_suffix: str

@@ -24,11 +24,12 @@ REASONING_BUDGET_NAMES = (
     "thinking_token_budget",  # vLLM
 )
 _MAX_TOKENS_NAMES = ("max_completion_tokens", "max_tokens")
+_SETTINGS = {"model", "stop", "overflow", "store"}
 _WITHOUT_EFFECT = {
     *("user", "metadata", "service_tier", "safety_identifier", "prediction", "keep_alive"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "cache_prompt"),
 }
-GENERATION_FIELDS = {"model", "stop", "overflow", "store", *SAMPLING_NAMES, *_WITHOUT_EFFECT}
+GENERATION_FIELDS = {*_SETTINGS, *SAMPLING_NAMES, *CONSTRAINT_FIELDS, *_WITHOUT_EFFECT}
 TEMPLATE_FIELDS = {"chat_template_kwargs", *REASONING_BUDGET_NAMES}
 
 
@@ -41,7 +42,7 @@ class _StreamOptions(OpenObject):
 class CompletionBody(ClosedObject):
     """What the bodies of chat completions and text completions have in common."""
 
-    other_fields = frozenset({*GENERATION_FIELDS, *CONSTRAINT_FIELDS, *_MAX_TOKENS_NAMES})
+    other_fields = frozenset({*GENERATION_FIELDS, *_MAX_TOKENS_NAMES})
     unsupported: ClassVar[Unsupported] = {
         "modalities": [["text"]],
         "verbosity": ["medium"],

@@ -22,9 +22,8 @@ from ._constraints import CONSTRAINT_NAMES, ResponseFormat, StructuredOutputs
 from ._generation import REASONING_BUDGET_NAMES, SAMPLING_NAMES
 from ._parsing import ClosedObject, Json
 from ._responses import items
-from ._responses.request import ResponseBody
+from ._responses.request import Namespace, ResponseBody
 from ._responses.routes import PageQuery
-from ._responses.tools import Namespace
 from ._retrieval import EmbeddingsBody, RerankBody
 from ._tokens import DetokenizeBody, TokenizeBody
 from ._tools import Function
@@ -37,24 +36,6 @@ def fragment() -> Json:
     # Each route is listed with and without /v1, so the schemas are shared by reference.
     schemas = {f"openai.{name}.request": body for name, body in _request_schemas().items()}
     schemas |= {f"openai.{name}": answer for name, answer in _answer_schemas().items()}
-    paths = _paths()
-    versioned = {f"/v1{path}": item for path, item in paths.items()}
-    versioned["/v2/rerank"] = paths["/rerank"]
-    return {"paths": paths | versioned, "components": {"schemas": schemas}}
-
-
-def _ref(name: str) -> Json:
-    return {"$ref": f"#/components/schemas/openai.{name}"}
-
-
-def _post(name: str, summary: str, example: Json, streams: str | None = None) -> Json:
-    operation = describe_route(
-        summary, body=_ref(f"{name}.request"), example=example, answer=_ref(name), streams=streams
-    )
-    return {"post": operation}
-
-
-def _paths() -> Json:
     hello = {"messages": [{"role": "user", "content": "Hello!"}]}
     count = describe_route(
         "Count the tokens of a response's prompt",
@@ -65,7 +46,7 @@ def _paths() -> Json:
     deleted = schema_of(id=str, object=str, deleted=bool)
     page = schema_of(object=str, data=[dict], first_id=str, last_id=str, has_more=bool)
     models = schema_of(object=str, data=[_ref("model")])
-    return {
+    paths = {
         "/chat/completions": _post("chat", "Answer a conversation", hello, _SSE),
         "/completions": _post("completion", "Continue a text", {"prompt": "Once upon"}, _SSE),
         "/responses": _post("response", "Make and store a response", {"input": "Hello!"}, _SSE),
@@ -89,14 +70,33 @@ def _paths() -> Json:
         "/models": {"get": describe_route("List the models", answer=models)},
         "/models/{name}": {"get": describe_route("Describe a model", answer=_ref("model"))},
     }
+    versioned = {f"/v1{path}": item for path, item in paths.items()}
+    versioned["/v2/rerank"] = paths["/rerank"]
+    return {"paths": paths | versioned, "components": {"schemas": schemas}}
+
+
+def _ref(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/openai.{name}"}
+
+
+def _post(name: str, summary: str, example: Json, streams: str | None = None) -> Json:
+    operation = describe_route(
+        summary, body=_ref(f"{name}.request"), example=example, answer=_ref(name), streams=streams
+    )
+    return {"post": operation}
 
 
 def _request_schemas() -> dict[str, Json]:
+    roles = Literal["system", "developer", "user", "assistant", "tool", "function"]
+    text = _tagged(_required(text=str), "text")
+    image = _tagged(_required(image_url=_required(url=str)), "image_url")
+    message = schema_of(ChatMessage, role=roles, content=(str, [text, image], None))
+    tool = _required(type=Literal["function"], function=Function)
     texts_or_ids = (str, [str], [int], [[int]])
     dimensions = schema_of(EmbedRequest)["properties"]["dimensions"]
     document = (str, _required(text=str))
     return {
-        "chat": _chat_schema(),
+        "chat": _body_schema(ChatBody, messages=[message], tools=[tool]),
         "completion": _body_schema(
             TextCompletionBody, prompt=texts_or_ids, logprobs=_ENGINE_FIELDS["logprobs"]
         ),
@@ -107,15 +107,6 @@ def _request_schemas() -> dict[str, Json]:
         "detokenize": _body_schema(DetokenizeBody),
         "infill": _body_schema(InfillBody),
     }
-
-
-def _chat_schema() -> Json:
-    roles = Literal["system", "developer", "user", "assistant", "tool", "function"]
-    text = _tagged(_required(text=str), "text")
-    image = _tagged(_required(image_url=_required(url=str)), "image_url")
-    message = schema_of(ChatMessage, role=roles, content=(str, [text, image], None))
-    tool = _required(type=Literal["function"], function=Function)
-    return _body_schema(ChatBody, messages=[message], tools=[tool])
 
 
 def _response_schema() -> Json:

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import closing
 from itertools import chain
 from typing import TypeVar
 
@@ -102,29 +102,26 @@ class Database(SqliteFile):
 
     def _transact(self, work: Callable[[sqlite3.Connection], T], begin: str) -> T:
         # The file is opened each time, so servers can share it, and it can be moved or removed.
-        try:
-            with closing(self._open()) as db, db:
-                db.execute(begin)
-                return work(db)
-        except ValueError as error:  # a row that is not JSON
-            raise sqlite3.DataError(error) from None
-
-    def _open(self) -> sqlite3.Connection:
         self.create()
-        with ExitStack() as stack:
-            db = stack.enter_context(closing(sqlite3.connect(self.path, isolation_level=None)))
-            version = self.version(db, _LATEST)
-            if version == 0:
-                db.execute("PRAGMA auto_vacuum=FULL")  # the file shrinks when rows are deleted
-            db.execute("PRAGMA secure_delete=1")
-            db.execute("PRAGMA foreign_keys=1")
-            if version < _LATEST:
-                self.prepare(db, _LATEST, ["bodies"])
-                with db:
-                    db.execute("BEGIN IMMEDIATE")
-                    version = self.version(db, _LATEST)  # another server may have migrated
-                    for statement in chain(*_MIGRATIONS[version:]):
-                        db.execute(statement)
-                    db.execute(f"PRAGMA user_version={_LATEST}")
-            stack.pop_all()
-        return db
+        with closing(sqlite3.connect(self.path, isolation_level=None)) as db, db:
+            self._set_up(db)
+            db.execute(begin)
+            try:
+                return work(db)
+            except ValueError as error:  # a row that is not JSON
+                raise sqlite3.DataError(error) from None
+
+    def _set_up(self, db: sqlite3.Connection) -> None:
+        version = self.version(db, _LATEST)
+        if version == 0:
+            db.execute("PRAGMA auto_vacuum=FULL")  # the file shrinks when rows are deleted
+        db.execute("PRAGMA secure_delete=1")
+        db.execute("PRAGMA foreign_keys=1")
+        if version < _LATEST:
+            self.prepare(db, _LATEST, ["bodies"])
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                version = self.version(db, _LATEST)  # another server may have migrated
+                for statement in chain(*_MIGRATIONS[version:]):
+                    db.execute(statement)
+                db.execute(f"PRAGMA user_version={_LATEST}")

@@ -86,7 +86,15 @@ def _parse_item(item: object, path: str) -> Json:
         kind = "item_reference" if without_nulls(item).keys() == {"id"} else "message"
     match kind:
         case "message":
-            return _normalize_message(MessageItem.parse(item, path), f"{path}.content")
+            message = MessageItem.parse(item, path)
+            parts = parse_content(message.content, f"{path}.content")
+            for index, part in enumerate(parts):
+                if "text" not in part and message.role != "user":
+                    problem = "only a user or a function can send an image"
+                    raise invalid(f"{path}.content.{index}", problem)
+            if message.role == "assistant":
+                parts = [part | {"type": "output_text", "annotations": []} for part in parts]
+            return message.normalized(kind, role=message.role, content=parts)
         case "reasoning":
             reasoning = ReasoningItem.parse(item, path)
             summary = [{"type": "summary_text", "text": part.text} for part in reasoning.summary]
@@ -108,16 +116,6 @@ def _parse_item(item: object, path: str) -> Json:
             return {"type": kind, "id": ItemReference.parse(item, path).id}
     problem = "only messages, reasoning, and function calls and outputs are supported"
     raise invalid(f"{path}.type", f"{problem}, not {str(kind)[:40]!r}; leave this item out")
-
-
-def _normalize_message(message: MessageItem, content_path: str) -> Json:
-    parts = parse_content(message.content, content_path)
-    for index, part in enumerate(parts):
-        if "text" not in part and message.role != "user":
-            raise invalid(f"{content_path}.{index}", "only a user or a function can send an image")
-    if message.role == "assistant":
-        parts = [part | {"type": "output_text", "annotations": []} for part in parts]
-    return message.normalized("message", role=message.role, content=parts)
 
 
 def items_to_messages(

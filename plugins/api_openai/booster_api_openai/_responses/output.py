@@ -20,7 +20,7 @@ from booster_core import (
 from .._parsing import Json, invalid
 from .._replies import logprobs_json
 from .ids import item_id, new_response_id
-from .request import ParsedResponse
+from .request import Turn
 
 # A response is encoded whole, for several events and for storage. With more log probabilities,
 # that encoding would hold up other streams.
@@ -30,8 +30,8 @@ _MAX_LOGPROBS = 40_000
 class ResponseBuilder:
     """A response while it is being generated."""
 
-    def __init__(self, parsed: ParsedResponse, conversation_id: str, *, store: bool) -> None:
-        self.id = new_response_id(conversation_id)
+    def __init__(self, turn: Turn, *, store: bool) -> None:
+        self.id = new_response_id(turn.conversation.id)
         self.fields: Json = {
             "id": self.id,
             "object": "response",
@@ -40,9 +40,9 @@ class ResponseBuilder:
             "model": "",
             "store": store,
             **dict.fromkeys(("completed_at", "error", "incomplete_details", "usage")),
-            **parsed.echo,
+            **turn.echo,
         }
-        self._tools = parsed.tools
+        self._tools = turn.tools
         self._items: list[_OutputItem] = []
         self._call_count = 0
         self._logprob_count = 0

@@ -1,5 +1,6 @@
 """The JSON body of `POST /v1/responses` is checked here, and becomes a GenerateRequest."""
 
+import difflib
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -7,12 +8,20 @@ from pydantic import Field
 
 from booster_core import GenerateRequest, parse_request
 
-from .._constraints import CONSTRAINT_FIELDS, parse_constraint
+from .._constraints import parse_constraint
 from .._generation import GENERATION_FIELDS, TEMPLATE_FIELDS, generation_fields, template_fields
-from .._parsing import ClosedObject, FieldPaths, Json, Unsupported, invalid, without_nulls
-from .._tools import MAX_TOOLS, tool_choice_fields
+from .._parsing import (
+    ClosedObject,
+    FieldPaths,
+    Json,
+    OpenObject,
+    Unsupported,
+    invalid,
+    without_nulls,
+)
+from .._tools import MAX_TOOLS, Function, qualified_name, tool_choice_fields
 from .items import items_to_messages
-from .tools import OfferedTools
+from .store import Conversation
 
 _OVERFLOW_OF_TRUNCATION = {"auto": "trim", "disabled": "error"}
 
@@ -21,7 +30,7 @@ class ResponseBody(ClosedObject):
     """The body of `POST /v1/responses`."""
 
     other_fields = frozenset(
-        {*GENERATION_FIELDS, *CONSTRAINT_FIELDS, *TEMPLATE_FIELDS, "max_output_tokens"}
+        {*GENERATION_FIELDS, *TEMPLATE_FIELDS, "max_output_tokens"}
         # These fields cannot change the answer. `max_tool_calls` counts only hosted tools.
         | {"stream_options", "client_metadata", "max_tool_calls"}
         | {"access_programs", "storage_routing"}
@@ -73,22 +82,99 @@ class _ReasoningSettings(ClosedObject):
     effort: Any = None
 
 
-@dataclass(frozen=True)
-class ParsedResponse:
-    """The request for the Engine, and what is needed to write its response."""
+class _AnyTool(OpenObject):
+    """A tool of which only the type is known so far."""
 
+    type: str
+
+
+class Namespace(OpenObject):
+    """A named group of tools."""
+
+    name: str = Field(max_length=128)
+    description: str = ""
+    tools: list[Json] = Field(max_length=MAX_TOOLS, fail_fast=True)
+
+
+class OfferedTools:
+    """The functions among a request's tools and namespaces. Hosted tools are left out."""
+
+    def __init__(self, tools: list[Json], paths: FieldPaths) -> None:
+        self.functions: list[Json] = []
+        self.echo: list[Json] = []
+        """The response's `tools`, from which a client can see what was left out."""
+        self._namespaced: dict[str, Json] = {}
+        self._paths = paths
+        for index, tool in enumerate(tools):
+            path = f"tools.{index}"
+            match _tool_type(tool, path):
+                case "function":
+                    function = dict(Function.parse(tool, path))
+                    self._add(function, path)
+                    self.echo.append({"type": "function", **function})
+                case "namespace":
+                    self._add_namespace(Namespace.parse(tool, path), path)
+
+    def client_name(self, name: str) -> Json:
+        """The `name`, and any `namespace`, by which the client knows the model's function."""
+        return self._namespaced.get(name, {"name": name})
+
+    def _add_namespace(self, namespace: Namespace, namespace_path: str) -> None:
+        members: list[Json] = []
+        for index, tool in enumerate(namespace.tools):
+            path = f"{namespace_path}.tools.{index}"
+            if _tool_type(tool, path) != "function":
+                continue
+            function = Function.parse(tool, path)
+            name = qualified_name(namespace.name, function.name)
+            self._namespaced[name] = {"name": function.name, "namespace": namespace.name}
+            description = function.description
+            if not members:  # a chat template has no other place for a namespace's description
+                description = f"{namespace.description}\n\n{description}"
+            self._add(dict(function) | {"name": name, "description": description.strip()}, path)
+            members.append({"type": "function", **dict(function)})
+        if members:
+            self.echo.append({"type": "namespace", **dict(namespace), "tools": members})
+
+    def _add(self, function: Json, path: str) -> None:
+        if len(self.functions) == MAX_TOOLS:
+            raise invalid("tools", f"may have at most {MAX_TOOLS} functions")
+        self._paths[f"tools.{len(self.functions)}"] = path
+        self.functions.append(function)
+
+
+def _tool_type(tool: Json, path: str) -> str:
+    """Agents send hosted tools by default, so only one that a user surely wanted is refused."""
+    kind = _AnyTool.parse(tool, path).type
+    if kind == "function":
+        return kind
+    if kind in ("file_search", "mcp"):
+        problem = f"this server cannot run {kind}, so the model would not see your data"
+        raise invalid(f"{path}.type", f"{problem}; offer it through a function")
+    if difflib.get_close_matches(kind[:40].lower(), ["function"], cutoff=0.8):
+        raise invalid(f"{path}.type", f"{kind[:40]!r} is unknown; did you mean 'function'?")
+    return kind
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A parsed body, with its own input items and the stored conversation that it continues."""
+
+    body: ResponseBody
+    items: list[Json]
+    conversation: Conversation
     request: GenerateRequest
     tools: OfferedTools
     echo: Json
     """The fields of the response that repeat the request's settings."""
 
 
-def parse_response(
-    data: Json, body: ResponseBody, history: list[Json], items: list[Json], paths: FieldPaths
-) -> ParsedResponse:
-    """`history` holds the items of the previous responses, and `items` this request's input."""
+def parse_turn(
+    data: Json, body: ResponseBody, items: list[Json], conversation: Conversation, paths: FieldPaths
+) -> Turn:
     text = _TextSettings.parse(body.text, "text")
     reasoning = _ReasoningSettings.parse(body.reasoning, "reasoning")
+    history = conversation.inputs + conversation.output
     messages = items_to_messages(body.instructions, history, items, paths)
     if not messages:
         raise invalid("input", "is required, and may not be empty")
@@ -116,7 +202,8 @@ def parse_response(
     # With a web search as its only tool, the model would invent a result.
     if body.tools and not tools.functions and request.tool_choice != "none":
         raise invalid("tools", "only functions can be offered to the model; send one, or no tools")
-    return ParsedResponse(request, tools, _echo_settings(body, text, request, tools))
+    echo = _echo_settings(body, text, request, tools)
+    return Turn(body, items, conversation, request, tools, echo)
 
 
 def _echo_settings(

@@ -7,7 +7,6 @@ answers, and the new turn is saved before the client learns that it has ended.
 import itertools
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
@@ -18,7 +17,6 @@ from booster_core import (
     BoosterError,
     Engine,
     NotFound,
-    Unavailable,
     current_caller,
     large_json_response,
     offload,
@@ -29,10 +27,10 @@ from booster_core import (
 
 from .._parsing import FieldPaths, Json, OpenObject, client_paths, invalid
 from .._replies import PreviousResponseNotFound
-from .ids import cache_record, item_id
+from .ids import cache_record
 from .items import parse_items
 from .output import ResponseBuilder
-from .request import ParsedResponse, ResponseBody, parse_response
+from .request import ResponseBody, Turn, parse_turn
 from .store import Conversation, ResponseStore
 
 
@@ -42,16 +40,6 @@ class PageQuery(OpenObject):
     after: str | None = None
     limit: int = Field(default=20, ge=1, le=100)
     order: Literal["asc", "desc"] = "desc"
-
-
-@dataclass(frozen=True)
-class _Turn:
-    """A parsed request, with its own input items and the stored conversation that it continues."""
-
-    body: ResponseBody
-    parsed: ParsedResponse
-    items: list[Json]
-    conversation: Conversation
 
 
 class ResponseRoutes:
@@ -69,7 +57,7 @@ class ResponseRoutes:
                     raise invalid("store", "this server's `store_mb` is 0; leave it out")
                 await self._store.check_writable()
             store = self._store.enabled and turn.body.store is not False
-            builder = ResponseBuilder(turn.parsed, turn.conversation.id, store=store)
+            builder = ResponseBuilder(turn, store=store)
             batches = self._generate(turn, builder)
             if turn.body.stream:
                 return await _sse_response(builder, batches)
@@ -81,7 +69,7 @@ class ResponseRoutes:
     async def count_tokens(self, request: Request) -> Response:
         with client_paths() as paths:
             turn = await self._read_turn(request, paths)
-            count = await self._engine.count_tokens(turn.parsed.request)
+            count = await self._engine.count_tokens(turn.request)
         return JSONResponse({"object": "response.input_tokens", "input_tokens": count})
 
     async def get(self, request: Request) -> Response:
@@ -115,15 +103,20 @@ class ResponseRoutes:
             }
         )
 
-    async def _read_turn(self, request: Request, paths: FieldPaths) -> _Turn:
+    async def _read_turn(self, request: Request, paths: FieldPaths) -> Turn:
         data = await read_json(request)
         if "messages" in data:
             raise invalid("messages", "belongs to /v1/chat/completions; here it is called input")
         body = await offload(ResponseBody.parse, data)
         items = await offload(parse_items, body.input)
-        has_references = any(item["type"] == "item_reference" for item in items)
-        if has_references:
-            await self._resolve_references(items)
+        # Each reference is replaced with the stored item that it names.
+        references = [index for index, item in enumerate(items) if item["type"] == "item_reference"]
+        stored = await self._store.items({items[i]["id"] for i in references}) if references else {}
+        for index in references:
+            if items[index]["id"] not in stored:
+                problem = "names no stored item, or one that came before; send the item itself"
+                raise invalid(f"input.{index}.id", problem)
+            items[index] = stored.pop(items[index]["id"])
         conversation = Conversation()
         if body.previous_response_id:
             try:
@@ -131,28 +124,12 @@ class ResponseRoutes:
             except NotFound as error:
                 message = f"previous_response_id: {error}; send the whole conversation as input"
                 raise PreviousResponseNotFound(message, "previous_response_id") from None
-        history = conversation.inputs + conversation.output
         # Stored items can be far larger than any body, so they are always parsed on a thread.
-        size = 2**20 if history or has_references else 0
-        parsed = await offload(parse_response, data, body, history, items, paths, size_bytes=size)
-        return _Turn(body, parsed, items, conversation)
-
-    async def _resolve_references(self, items: list[Json]) -> None:
-        """Replace each `item_reference` in the list with the stored item."""
-        references = {
-            index: item["id"]
-            for index, item in enumerate(items)
-            if item["type"] == "item_reference"
-        }
-        stored = await self._store.items(set(references.values()))
-        for index, id_ in references.items():
-            if id_ not in stored:
-                problem = "names no stored item, or one that came before; send the item itself"
-                raise invalid(f"input.{index}.id", problem)
-            items[index] = stored.pop(id_)
+        size = 2**20 if conversation.response_ids or references else 0
+        return await offload(parse_turn, data, body, items, conversation, paths, size_bytes=size)
 
     async def _generate(
-        self, turn: _Turn, builder: ResponseBuilder
+        self, turn: Turn, builder: ResponseBuilder
     ) -> AsyncGenerator[list[Json], None]:
         """Run the turn, and yield the stream events for each of the Engine's events."""
         tenant = current_caller().tenant
@@ -161,7 +138,7 @@ class ResponseRoutes:
         # turn that is not stored, if its prompt repeats the text of stored turns.
         needs_record = store or turn.conversation.response_ids
         record = cache_record(tenant, turn.conversation.id) if needs_record else ""
-        request = turn.parsed.request.model_copy(update={"store": store, "record": record})
+        request = turn.request.model_copy(update={"store": store, "record": record})
         is_streaming = False
         try:
             async with aclosing(self._engine.generate(request)) as events:
@@ -176,19 +153,8 @@ class ResponseRoutes:
             self._store.turn_ended(tenant, turn.conversation)
         # Saving comes first, since a client may continue the response as soon as it has ended.
         if store:
-            builder.fields["store"] = await self._save(builder, turn.items)
+            builder.fields["store"] = await self._store.save(builder.response(), turn.items)
         yield [builder.status_event()]
-
-    async def _save(self, builder: ResponseBuilder, items: list[Json]) -> bool:
-        """Return False if the store fails, since the answer is still worth sending."""
-        with_ids = [
-            item | {"id": item_id(builder.id, item["type"], f"in{index}")}
-            for index, item in enumerate(items)
-        ]
-        try:
-            return await self._store.save(builder.response(), with_ids)
-        except Unavailable:  # the store has logged the cause
-            return False
 
 
 async def _sse_response(

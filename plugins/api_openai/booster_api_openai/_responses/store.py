@@ -21,7 +21,7 @@ from booster_core import Eraser, Float, FrontendSetup, NotFound, Unavailable, cu
 
 from .._parsing import Json
 from .database import Database
-from .ids import cache_record, conversation_of, new_conversation_id, response_of
+from .ids import cache_record, conversation_of, item_id, new_conversation_id, response_of
 
 _MIN_SWEEP_INTERVAL_S = 1
 _MAX_SWEEP_INTERVAL_S = 60  # in case the clock jumps
@@ -88,13 +88,17 @@ class ResponseStore:
         await self._database.write(lambda db: None)
 
     async def save(self, response: Json, items: list[Json]) -> bool:
-        """Keep a response and its input. Return False if its conversation has no room."""
+        """Keep a response and its input. Return False if there is no room, or the file fails."""
         tenant = current_caller().tenant
 
         def work(db: Connection) -> bool:
             now = time.time()
             previous = response["previous_response_id"]
-            parts = items, response["output"], response | {"output": None}
+            inputs = [
+                item | {"id": item_id(response["id"], item["type"], f"in{index}")}
+                for index, item in enumerate(items)
+            ]
+            parts = inputs, response["output"], response | {"output": None}
             texts = [json.dumps(part, separators=(",", ":")) for part in parts]
             size = sum(map(len, texts))
             params = self._params(tenant, previous)
@@ -119,6 +123,8 @@ class ResponseStore:
 
         try:
             return await self._database.write(work)
+        except Unavailable:  # the cause is logged, and the answer is still worth sending
+            return False
         finally:
             self._eraser.wake()
 
@@ -185,14 +191,11 @@ class ResponseStore:
 
     async def delete(self, response_id: str) -> None:
         tenant = current_caller().tenant
-
-        def work(db: Connection) -> None:
-            query = f"DELETE FROM responses WHERE id = :id AND {_LIVE}"
-            if not db.execute(query, self._params(tenant, response_id)).rowcount:
-                raise self._missing(response_id)
-
+        query = f"DELETE FROM responses WHERE id = :id AND {_LIVE}"
+        params = self._params(tenant, response_id)
         try:
-            await self._database.write(work)
+            if not await self._database.write(lambda db: db.execute(query, params).rowcount):
+                raise self._missing(response_id)
         except (NotFound, Unavailable):
             # The Engine may have cached a response that was never stored.
             if conversation := conversation_of(response_id):
