@@ -12,13 +12,13 @@ import httpx
 import psutil
 import pytest
 
-from booster_config_file.access import read_keys, read_tls
 from booster_core import InvalidSettings, ServerLimits, Unauthorized
 from booster_core._contracts.errors import Forbidden
 from booster_core._server.browsers import BrowserRules
 from booster_core._server.gate import ServerGate
 from booster_core._server.request_context import REQUEST_CONTEXT
 from support.certificates import self_signed
+from support.core import read_keys, read_tls
 from support.server import Server, booster, wait_until
 
 SECRETS = {"ann": "ann-s3cret-0123456789", "bob": "bob-s3cret-0123456789", "root": "r00t-s3cret-01"}

@@ -217,7 +217,7 @@ def test_errors_cannot_drive_the_terminal(booster):
 
 def test_commands_import_nothing_heavy_for_help():
     heavy = "{'rich', 'huggingface_hub', 'filelock', 'numpy'}"
-    code = f"import sys, booster_cmd_models.commands; print(*{heavy} & set(sys.modules))"
+    code = f"import sys, booster_cmd_models; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
 
 

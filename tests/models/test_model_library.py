@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from booster_cmd_models import uploads
-from booster_cmd_models.library import LocalLibrary, relay
+from booster_cmd_models.library import relay
 from booster_core import (
     Forbidden,
     InvalidModel,
@@ -24,7 +24,7 @@ from booster_core import (
     Unavailable,
 )
 from booster_core._models.manifest import StoredModel
-from support.core import read_model_file
+from support.core import open_library, read_model_file
 from support.hub import write_gguf
 
 BAD_DIGESTS = ["", "../" * 21 + "x", "a" * 63, "a" * 64 + "\n", "sha256:" + "a" * 64]
@@ -48,10 +48,10 @@ class Client:
 
     def __init__(self, store):
         self.store, self.given, self.changes = store, {}, []
-        self.library = LocalLibrary(
+        self.library = open_library(
             store,
-            lambda name: self.given.get(name) or store.find(name),
-            lambda: self.changes.append(threading.current_thread()),
+            find=lambda name: self.given.get(name) or store.find(name),
+            changed=lambda: self.changes.append(threading.current_thread()),
         )
 
     def upload(self, data, digest=None):
@@ -471,7 +471,7 @@ def test_unused_uploads_are_swept_after_a_day(client):
 
 
 def test_library_without_an_engine(store, base):
-    asyncio.run(collect(LocalLibrary(store, store.find, lambda: None).create("copy", base="base")))
+    asyncio.run(collect(open_library(store).create("copy", base="base")))
     assert store.get("copy").path == base.path
 
 

@@ -108,7 +108,7 @@ def outcomes(variants):
 
 
 def _outcome(repository, pick, variants):
-    variant = variants.choose(pick.tag)
+    variant = variants.choose(pick.tag, lambda _: None)
     if variant is None:
         return Outcome(repository, pick, [], None, None)
     paths = [file.path for file in variants.files(variant)]
@@ -173,6 +173,6 @@ def test_each_tag_that_llama_cpp_lists_can_be_pulled_unless_it_is_a_drafts(varia
         f"{listing.repository}:{tag}"
         for listing in repository_listings()
         for tag in listing.tags
-        if variants[listing.repository].choose(tag) is None
+        if variants[listing.repository].choose(tag, lambda _: None) is None
     }
     assert absent == {reference for reference, model in NOT_THE_DRAFT.items() if model is None}

@@ -7,14 +7,12 @@ from contextlib import aclosing
 
 import pytest
 
-from booster_cmd_models.library import LocalLibrary
 from booster_cmd_models.owners import Writer
-from booster_config_file.access import read_keys
 from booster_core import Forbidden, Preset, ServerLimits
 from booster_core._server.gate import ServerGate
 from booster_core._server.guarded_engine import GuardedLibrary
 from booster_core._server.request_context import REQUEST_CONTEXT
-from support.core import open_store
+from support.core import open_library, open_store, read_keys
 from support.hub import write_gguf
 from support.server import Server
 
@@ -30,9 +28,7 @@ class Clients:
         self.gate = ServerGate(read_keys(flags, file, None), ServerLimits())
         self.gate.open()
         store = open_store(plugins=plugins)
-        self.library = GuardedLibrary(
-            LocalLibrary(store, store.find, lambda: None), REQUEST_CONTEXT.get
-        )
+        self.library = GuardedLibrary(open_library(store), REQUEST_CONTEXT.get)
 
     def pull(self, key, reference, name=None):
         self.follow(key, lambda: self.library.pull(reference, name=name))
@@ -97,6 +93,12 @@ def test_the_operators_models_belong_to_the_key_named_default(clients, weights, 
     CHANGES[change](clients, "default", "base")
 
 
+def written_by(owner, store):
+    store = open_store(store.root, store.plugins)
+    store.writer = Writer(owner)
+    return store
+
+
 def test_a_damaged_manifest_is_the_operators_to_clear(clients, store):
     clients.create("ann", "hers")
     next(store.root.glob("manifests/hers-*")).write_text("{")
@@ -148,7 +150,7 @@ def test_of_two_keys_that_race_for_a_name_one_gets_it(clients, store):
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_an_unfinished_pull_is_its_owners(clients, store, weights, change):
-    store.for_writer(Writer("ann")).workspace("hers", "a" * 64).joinpath("part").write_text("1")
+    written_by("ann", store).workspace("hers", "a" * 64).joinpath("part").write_text("1")
     with pytest.raises(Forbidden):
         CHANGES[change](clients, "bob", "hers")
     assert list(store.unfinished()) == ["hers"]
@@ -157,7 +159,7 @@ def test_an_unfinished_pull_is_its_owners(clients, store, weights, change):
 
 def test_any_key_may_pull_what_is_up_to_date_and_gains_nothing(clients, store, weights):
     clients.pull("ann", "acme/tiny")
-    store.for_writer(Writer("ann")).workspace("acme/tiny:Q4_K_M", "a" * 64)
+    written_by("ann", store).workspace("acme/tiny:Q4_K_M", "a" * 64)
     clients.pull("bob", "acme/tiny")
     assert store.find("tiny").owner == "ann"
     assert list(store.unfinished()) == ["acme/tiny:Q4_K_M"]

@@ -1,6 +1,10 @@
 """The core's private functions that take the plugin registry, with one filled in."""
 
+import asyncio
+
+from booster_cmd_models.library import LocalLibrary
 from booster_cmd_models.store import WritableStore
+from booster_config_file.deployment import Deployment
 from booster_core._hooks.registry import Plugins
 from booster_core._models import backends, files
 from booster_core._models import locate as locating
@@ -12,8 +16,23 @@ def read_model_file(path):
     return files.read_model_file(path, PLUGINS)
 
 
+def read_keys(flags, api_file, admin_file):
+    files = {"api_key_file": api_file, "admin_key_file": admin_file}
+    return Deployment(flags | files, PLUGINS).keys()
+
+
+def read_tls(certificate, key):
+    return Deployment({"tls_cert": certificate, "tls_key": key}, PLUGINS).tls()
+
+
 def open_store(root=None, plugins=None):
     return WritableStore(root, plugins=plugins or Plugins())
+
+
+def open_library(store, changed=lambda: None, find=None):
+    """A Library with no Engine behind it."""
+    find = find or store.find
+    return LocalLibrary(store, find, changed, lambda name: None, lambda: asyncio.sleep(0))
 
 
 def locate(name, in_store=None):

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from booster_config_file.commands import serve
+from booster_config_file import serve
 from booster_core import InvalidSettings, Register, hookimpl, run_flags
 from booster_core._hooks.registry import Plugins
 from booster_core._system.text_file import stdin_is_terminal, with_piped_text

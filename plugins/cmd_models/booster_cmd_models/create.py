@@ -16,20 +16,12 @@ from booster_core._models.projectors import is_projector, not_a_model
 from booster_core._models.store import name_key
 from booster_format_gguf.header import read_header
 
+from . import staging
 from .convert import find_converter, input_folder, quantize
 from .disk import Report, check_space, copy_file, disk_errors, hash_file, link_file
 from .owners import CREATED_FROM
 from .source import LocalSource, fingerprint_of, stays_inside
-from .staging import (
-    HashedFile,
-    Staged,
-    check_adapter,
-    check_projector,
-    check_runs_alone,
-    errors_naming,
-    has_gguf_magic,
-    new_manifest,
-)
+from .staging import HashedFile, Staged, errors_naming, new_manifest
 from .store import WritableStore
 from .variants import is_draft_file
 
@@ -73,9 +65,9 @@ def create(
         with errors_naming(name, workspace / "model.gguf", workspace):
             weights, converted_projector = Staged([]) if base else gather.weights(uploads, quant)
             file = read_model_file(base.path if base else weights[0].path, plugins)
-            check_runs_alone(file, name)
+            staging.check_runs_alone(file, name)
             for adapter in adapters:
-                check_adapter(adapter, file.architecture, plugins)
+                staging.check_adapter(adapter, file.architecture, plugins)
             if quant and quant != file.quant:
                 target = workspace / "quantized.gguf"
                 weights = [quantize(file, name, quant, target, plugins, progress)]
@@ -129,7 +121,7 @@ class _Gatherer:
         """The metadata of the uploads that are GGUF files, by their names or their first bytes."""
         found: dict[str, Mapping[str, Any]] = {}
         for label, (path, _) in uploads.items():
-            if label.lower().endswith(".gguf") or has_gguf_magic(path):
+            if label.lower().endswith(".gguf") or staging.has_gguf_magic(path):
                 with errors_naming(label, path):
                     if find_format(path, self.store.plugins) != "gguf":
                         raise InvalidModel(f"{label} is not GGUF; store it with `booster pull`")
@@ -141,7 +133,7 @@ class _Gatherer:
         ggufs = self._gguf_metadata(uploads)
         labels = [label for label, metadata in ggufs.items() if is_projector(metadata)]
         for label in labels:
-            check_projector(uploads[label].path, label, self.store.plugins)
+            staging.check_projector(uploads[label].path, label, self.store.plugins)
         if not labels:
             return None
         if len(labels) > 1:

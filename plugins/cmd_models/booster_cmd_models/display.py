@@ -65,7 +65,14 @@ def print_model(plugins: Plugins, path_or_name: str, only_template: bool, as_jso
     if not isinstance(template, str):
         template = ""
     if only_template:
-        _print_template(name, template, as_json)
+        if not template:
+            raise InvalidModel(f"{name} has no chat template")
+        if as_json:
+            click.echo(json.dumps(template))
+        elif sys.stdout.isatty():
+            click.echo(printable(template, keep="\n\t"))
+        else:  # exact bytes, to edit and use again
+            click.echo(template.encode(), nl=False)
         return
 
     abilities = TemplateAbilities()
@@ -75,21 +82,16 @@ def print_model(plugins: Plugins, path_or_name: str, only_template: bool, as_jso
         inspector = plugins.component("template_inspector")
         abilities = inspector.abilities(file.metadata, preset.template, pieces)
     if as_json:
+        keys = ("task", "format", "architecture", "parameters", "quant", "trained_context", "path")
         facts = {
             "name": name,
-            "task": file.task,
-            "format": file.format,
-            "architecture": file.architecture,
-            "parameters": file.parameters,
-            "quant": file.quant,
-            "trained_context": file.trained_context,
+            **{key: getattr(file, key) for key in keys},
             "size_bytes": file.size_bytes,
             "parts": len(file.parts),
             "chat_template": bool(template),
             "tool_format": abilities.tool_format,
             "reasoning_tags": abilities.reasoning_tags,
             "problem": file.problem,
-            "path": file.path,
             "source": stored.source if stored else None,
             "read_only": not stored or stored.read_only,
             "preset": preset_record(preset),
@@ -130,17 +132,6 @@ def total_bytes(model: StoredModel) -> int:
         with suppress(OSError):
             return model.size_bytes + model.projector_path.stat().st_size
     return model.size_bytes
-
-
-def _print_template(name: str, template: str, as_json: bool) -> None:
-    if not template:
-        raise InvalidModel(f"{name} has no chat template")
-    if as_json:
-        click.echo(json.dumps(template))
-    elif sys.stdout.isatty():
-        click.echo(printable(template, keep="\n\t"))
-    else:  # exact bytes, to edit and use again
-        click.echo(template.encode(), nl=False)
 
 
 def _purpose(file: ModelFile, projector: Path | None) -> str:

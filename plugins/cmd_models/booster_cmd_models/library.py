@@ -28,10 +28,6 @@ _MAX_QUEUED_STAGES = 256
 _STOP_TIMEOUT_S = 1.0  # work that waits on a socket or a child process notices a stop only later
 
 
-async def _nothing() -> None:
-    pass
-
-
 class LocalLibrary(Library):
     """The Library of an Engine. The Engine gives it callbacks, which run on the event loop.
 
@@ -45,8 +41,8 @@ class LocalLibrary(Library):
         store: Store,
         find: Callable[[str], StoredModel],
         changed: Callable[[], None],
-        check_name: Callable[[str], None] = lambda _: None,
-        catch_up: Callable[[], Awaitable[None]] = _nothing,
+        check_name: Callable[[str], None],
+        catch_up: Callable[[], Awaitable[None]],
     ) -> None:
         self._store = WritableStore(store.root, plugins=store.plugins)
         self._find = find
@@ -56,7 +52,8 @@ class LocalLibrary(Library):
 
     def for_owner(self, owner: str, *, only_own: bool) -> Library:
         library = copy.copy(self)
-        library._store = self._store.for_writer(Writer(owner, only_own))
+        library._store = copy.copy(self._store)
+        library._store.writer = Writer(owner, only_own)
         return library
 
     def pull(self, reference: str, *, name: str | None = None) -> AsyncGenerator[Progress, None]:

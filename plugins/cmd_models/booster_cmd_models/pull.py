@@ -73,11 +73,9 @@ def _pull_from_source(
     source: Source, quant: str | None, name: str | None, store: WritableStore, progress: Report
 ) -> Pulled:
     variants = Variants(source)
-    if variant := variants.choose(quant):
+    if variant := variants.choose(quant, progress):
         tag = variants.tag(variant, quant)
         parts, projector = variants.files(variant), variants.projector(variant)
-        if notice := variants.notice(variant, quant):
-            progress(Progress(stage=notice, is_notice=True))
         fingerprint = fingerprint_of([*parts, projector] if projector else parts)
         stage = partial(_fetch_variant, source, parts, projector, store)
     else:

@@ -5,15 +5,13 @@ files in or deletes them. Owners are checked under the name's lock, so two keys 
 name. After each change, a sweep deletes the files that no manifest uses.
 """
 
-import copy
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
 
 from filelock import FileLock, Timeout
 
@@ -44,11 +42,6 @@ class WritableStore(Store):
     @property
     def uploads(self) -> Uploads:
         return Uploads(self.root / "uploads")
-
-    def for_writer(self, writer: Writer) -> Self:
-        store = copy.copy(self)
-        store.writer = writer
-        return store
 
     def unfinished(self) -> dict[str, int]:
         """The names of pulls that are running or were interrupted, with the bytes they hold."""
@@ -81,19 +74,14 @@ class WritableStore(Store):
         model = self.find_intact(lambda model: digest in self._weights_by_digest(model))
         return self._weights_by_digest(model)[digest] if model else None
 
-    @contextmanager
-    def reserve(self, name: str, waiting: Callable[[], None]) -> Iterator[None]:
-        """Be the only writer of `name`. While another is, call `waiting`, which may raise."""
+    def reserve(self, name: str, waiting: Callable[[], None]) -> AbstractContextManager[object]:
+        """Lock `name` for a `with` block. While another has it, call `waiting`, which may raise."""
         lock = self._lock(name_key(fold_name(name)))
-        while not lock.is_locked:
+        while True:
             try:
-                lock.acquire(timeout=0.2)
+                return lock.acquire(timeout=0.2)
             except Timeout:
                 waiting()
-        try:
-            yield
-        finally:
-            lock.release()
 
     def check_writable(self, name: str, pulled_from: str = "") -> None:
         """Refuse a reserved name if storing it would replace or hide what the writer may not.

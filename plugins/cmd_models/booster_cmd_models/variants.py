@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from booster_core import InvalidModel, InvalidRequest, ModelNotFound, match_name
+from booster_core import InvalidModel, InvalidRequest, ModelNotFound, Progress, match_name
 from booster_core._models.files import part_names, read_model_file
 from booster_core._models.names import split_part
 from booster_core._models.projectors import not_a_model
@@ -18,6 +18,7 @@ from booster_core._models.quants import as_quant, nominal_bits, quant_in, quant_
 from booster_format_gguf.header import read_header
 from booster_format_gguf.problems import DRAFT_PROBLEM, is_draft
 
+from .disk import Report
 from .source import LocalSource, Source, SourceFile
 
 _DRAFT_PREFIXES = ("mtp-", "eagle3-", "dflash-", "dspark-")  # as llama.cpp's converter names them
@@ -76,7 +77,7 @@ class Variants:
         # The name alone is not short for a tag that looks like a size, such as that of `7b.gguf`.
         return tag if match_name(name, [f"{name}:{tag}"]) else "latest"
 
-    def choose(self, wanted: str | None) -> Variant | None:
+    def choose(self, wanted: str | None, progress: Report) -> Variant | None:
         """The model that the tag asks for, or without a tag the default one."""
         best = self._best(wanted)
         # A repository holds versions of one model, but a folder may hold unrelated models.
@@ -86,14 +87,12 @@ class Variants:
                 f"colon: {', '.join(map(self.label, best))}"
             )
         # Like llama.cpp, take the first by path. Booster has no use for an MTP head, though.
-        return min(best, key=lambda variant: bool(_MTP_WORD.search(variant.stem)), default=None)
-
-    def notice(self, variant: Variant, wanted: str | None) -> str | None:
-        """What to tell the user if other models fit the tag as well as the chosen one."""
-        others = [self.label(other) for other in self._best(wanted) if other != variant]
-        if not others:
-            return None
-        return f"choosing {variant.stem}; other tags that fit: {', '.join(others)}"
+        chosen = min(best, key=lambda variant: bool(_MTP_WORD.search(variant.stem)), default=None)
+        if chosen and len(best) > 1:
+            others = ", ".join(self.label(other) for other in best if other != chosen)
+            notice = f"choosing {chosen.stem}; other tags that fit: {others}"
+            progress(Progress(stage=notice, is_notice=True))
+        return chosen
 
     def files(self, variant: Variant) -> list[SourceFile]:
         if missing := [path for path in variant.paths if path not in self._source.files]:

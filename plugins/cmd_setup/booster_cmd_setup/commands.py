@@ -68,7 +68,7 @@ def doctor(registry: Plugins, as_json: bool) -> None:
 @click.pass_obj
 def plugins(registry: Plugins, config: Path | None) -> None:
     """List the installed plugins, what they offer, and why any is left out."""
-    from booster_config_file.access import disable_plugins
+    from booster_config_file.deployment import disable_plugins
     from booster_config_file.file import ConfigFile
 
     try:

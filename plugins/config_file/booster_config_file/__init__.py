@@ -2,19 +2,27 @@
 
 `schema.py` declares each key with its flag. `document.py` and `file.py` read a file into that
 schema, and `deployment.py` lays the flags over it. `pods.py` gives each pod its ModelSettings.
+The commands import these modules only when they run, to keep `--help` quick.
 """
 
 from collections.abc import Callable
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from booster_core import Register, hookimpl
+import click
+
+from booster_core import InvalidSettings, Register, hookimpl, run_flags
+from booster_core._hooks.registry import Plugins
+
+_SHOWN_IF_SET = {
+    *("api_key_file", "admin_key_file", "tls_cert", "tls_key"),
+    *("allow_hosts", "log_format"),
+}
 
 
 @hookimpl
 def register_commands(register: Register[Any]) -> None:
-    from .commands import config, serve
-
     register("serve", lambda: serve)
     register("config", lambda: config)
 
@@ -29,3 +37,57 @@ def register_components(register: Register[Any]) -> None:
 def _deferred(name: str) -> Callable[..., object]:
     """This package's MODULE:FUNCTION, which is imported when it is called, as pydantic is slow."""
     return lambda *arguments: resolve_name(f"{__name__}.{name}")(*arguments)
+
+
+@click.command()
+@run_flags
+@click.pass_obj
+def serve(plugins: Plugins, /, **flags: Any) -> None:
+    """Serve models over the installed frontends' protocols."""
+    from .deployment import start
+
+    deployment = start(flags, plugins, serving=True)
+    deployment.serve(deployment.engine())
+
+
+@click.group()
+def config() -> None:
+    """Check a config file."""
+
+
+@config.command()
+@click.argument("file", required=False, type=Path)
+@run_flags
+@click.pass_obj
+def check(plugins: Plugins, /, file: Path | None, **flags: Any) -> None:
+    """Validate FILE and print the settings that it and any flags come to."""
+    from .deployment import Deployment
+    from .document import to_yaml
+    from .logs import log_to_terminal
+
+    log_to_terminal(silent=bool(flags["silent"]))
+    deployment = Deployment(flags | {"config": file or flags["config"]}, plugins)
+    if deployment.file.path is None:
+        raise InvalidSettings("there is no config.yaml or config.json here; name a file")
+    deployment.keys()
+    deployment.tls()
+    pods, frontends = deployment.pod_settings(), deployment.frontend_options()
+    effective = {
+        **deployment.config.model_dump(include={"id", "host", "port", "debug", "allow_origins"}),
+        **deployment.config.model_dump(include={"keep_alive", "memory_mb"}, exclude_none=True),
+        **({"disable_plugins": list(plugins.disabled)} if plugins.disabled else {}),
+        "log": str(deployment.log) if deployment.log else None,
+        "swap": str(deployment.folder),
+        **deployment.config.model_dump(mode="json", include=_SHOWN_IF_SET, exclude_defaults=True),
+        "limits": deployment.limits.model_dump(),
+        "frontends": {
+            name: options.model_dump(mode="json") if options else {}
+            for name, options in frontends.items()
+        },
+        "pods": {
+            pod.pod: pod.model_dump(mode="json", exclude_none=True, exclude={"pod", "samplings"})
+            for pod in pods
+        },
+        "samplings": pods[0].model_dump(mode="json", exclude_none=True)["samplings"],
+    }
+    click.echo(to_yaml(effective), nl=False)

@@ -1,23 +1,35 @@
 """Lays the flags over the config file, and makes a server's parts from the result."""
 
+import os
+import ssl
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from booster_core import Engine, LocalEngine, ModelSettings, PodPlan, ServerConfig, Tls
+from booster_core import (
+    Engine,
+    InvalidSettings,
+    LocalEngine,
+    ModelSettings,
+    PodPlan,
+    ServerConfig,
+    Tls,
+)
+from booster_core._contracts.gate import KEY_VARIABLES
 from booster_core._contracts.limits import ServerLimits
-from booster_core._contracts.validation import parse_options
+from booster_core._contracts.validation import brief, parse_options
 from booster_core._engine.local import KEEP_ALIVE_S
+from booster_core._hooks.loading import disable, fold_plugin, installed, is_bundled
 from booster_core._hooks.registry import Plugins
-from booster_core._server.keys import Keys
+from booster_core._server.keys import KeyFile, Keys, parse_keys
 from booster_core._system.home import expand, home
 
 from . import banner, logs, shorthands
-from .access import disable_plugins, read_keys, read_tls
 from .file import ConfigFile
 from .flags import FILE_FLAGS, Flags
 from .pods import PodReader
+from .schema import Config
 
 # These flags make sense for one model only, so they make a server load one at its start.
 _ONE_MODELS_FLAGS = (
@@ -48,11 +60,43 @@ class Deployment(ServerConfig):
         disable_plugins(self.file, self.config)
 
     def keys(self) -> Keys:
-        files = map(_absolute, (self.config.api_key_file, self.config.admin_key_file))
-        return read_keys(self.flags, *files)
+        """The keys of the flags, the environment and the key files, all together."""
+        given, files = [], []
+        for kind, path in ("api", self.config.api_key_file), ("admin", self.config.admin_key_file):
+            entries = [(f"--{kind}-key", entry) for entry in self.flags.get(f"{kind}_keys", ())]
+            variable = KEY_VARIABLES[kind]
+            if variable in os.environ:
+                entries += [(variable, entry) for entry in os.environ[variable].split(",")]
+            given += parse_keys(entries, admin=kind == "admin")
+            if path:
+                files.append(KeyFile(expand(path).absolute(), admin=kind == "admin"))
+        return Keys(given, files)
 
     def tls(self) -> Tls | None:
-        return read_tls(_absolute(self.config.tls_cert), _absolute(self.config.tls_key))
+        certificate, key = _absolute(self.config.tls_cert), _absolute(self.config.tls_key)
+        if not certificate and not key:
+            return None
+        if not certificate or not key:
+            raise InvalidSettings("--tls-cert and --tls-key go together; both may name one file")
+
+        def refuse_password() -> str:
+            fix = "remove it with: openssl pkey -in OLD -out NEW"
+            raise InvalidSettings(f"{key} has a password", fix=fix)
+
+        try:
+            for path in certificate, key:
+                path.open("rb").close()  # ssl would not say which file is missing
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate, key, refuse_password)
+        except ssl.SSLError as error:
+            cause = error.reason or "unreadable"
+            problem = f"they should be a certificate and a private key in PEM ({cause})"
+            if cause.endswith("_MISMATCH"):
+                problem = "the key is another certificate's"
+            raise InvalidSettings(f"{certificate} and {key} cannot serve TLS: {problem}") from None
+        except OSError as error:
+            raise InvalidSettings(f"{error.filename} cannot be read: {error.strerror}") from None
+        return Tls(certificate=certificate, key=key)
 
     def frontend_options(self) -> dict[str, Any]:
         """The checked options of each installed frontend."""
@@ -170,6 +214,24 @@ def from_data(data: Mapping[str, Any], plugins: Plugins) -> Deployment:
     flags = {key: Path(v) if key in FILE_FLAGS else v for key, v in data.get("flags", {}).items()}
     file = ConfigFile(Path(data.get("path", "config.yaml")), data.get("text", "id: default"))
     return Deployment(flags, plugins, file)
+
+
+def disable_plugins(file: ConfigFile, with_flags: Config) -> None:
+    """The flags add to the file's list. A misspelt name is refused, as its plugin would stay on."""
+    names = [name for name in (*file.config.disable_plugins, *with_flags.disable_plugins) if name]
+    if not names:
+        return
+    known = [fold_plugin(point.name) for point in installed() if not is_bundled(point)]
+    for name in names:
+        if fold_plugin(name) not in known:
+            problem = (
+                f"{brief(name)} is not an installed plugin that can be disabled; "
+                f"those are: {', '.join(known) or 'none'}"
+            )
+            if name in file.config.disable_plugins:
+                raise file.error("disable_plugins", problem)
+            raise InvalidSettings(f"--disable-plugin: {problem}")
+    disable(names)
 
 
 def _absolute(path: Path | str | None) -> Path | None:

@@ -99,7 +99,7 @@ def _from_yaml(text: str) -> object:
         if sum(_expanded_bytes(node, {}) for node in nodes) > _MAX_EXPANDED_BYTES:
             limit_kb = _MAX_EXPANDED_BYTES >> 10
             raise _Mistake(f"its aliases expand to over {limit_kb} KB; use fewer of them")
-        documents = [_convert(node, {}) for node in nodes]
+        documents = [_convert(node) for node in nodes]
     except yaml.MarkedYAMLError as error:
         raise _likely_mistake(error, text) from None
     except yaml.YAMLError:
@@ -139,23 +139,16 @@ def _expanded_bytes(node: yaml.Node, seen: dict[yaml.Node, int]) -> int:
     return seen[node]
 
 
-def _convert(node: yaml.Node, seen: dict[yaml.Node, object]) -> object:
+def _convert(node: yaml.Node) -> object:
     if isinstance(node, yaml.ScalarNode):
         text = node.value.encode("utf-16", "surrogatepass").decode("utf-16")  # joins \u pairs
         return None if node.tag.endswith(":null") else text
-    if node not in seen:  # an anchor is converted once, however often it is used
-        if isinstance(node, yaml.SequenceNode):
-            seen[node] = [_convert(item, seen) for item in node.value]
-        else:
-            seen[node] = _table(node, seen)
-    return seen[node]
-
-
-def _table(node: yaml.Node, seen: dict[yaml.Node, object]) -> Table:
+    if isinstance(node, yaml.SequenceNode):
+        return [_convert(item) for item in node.value]
     table = Table()
     bases: list[object] = []  # the tables that `<<` merges in
     for key, value in node.value:
-        line, converted = key.start_mark.line + 1, _convert(value, seen)
+        line, converted = key.start_mark.line + 1, _convert(value)
         if not isinstance(key, yaml.ScalarNode):
             raise _Mistake("text that begins with a brace needs quotes", line)
         if key.tag.endswith(":merge"):

@@ -42,18 +42,12 @@ def read_sampling(
     for key in shorthands.unused_keys(entry):
         if flags is None or key in flags:
             logger.warning("%s: the sampler %s does not use it", where(key), sampler)
-    try:
-        return _translate(entry, sampler, plugins)
-    except InvalidRequest as error:
-        raise InvalidSettings(f"{where(error.field)}: {error}") from None
 
-
-def _translate(entry: SamplingEntry, sampler: str, plugins: Plugins) -> Sampling:
-    """Raises InvalidRequest, with the entry's key at fault as its field."""
     try:
         offer = plugins.get("sampler", sampler)
     except InvalidSettings as error:
-        raise InvalidRequest(str(error), "sampler" if entry.sampler else sampler) from None
+        chooser = "sampler" if entry.sampler else sampler
+        raise InvalidSettings(f"{where(chooser)}: {error}") from None
     fields = shorthands.SWITCHED_SAMPLERS.get(sampler, _STANDARD_KEYS)
     keys = {field: key for key, field in fields.items() if getattr(entry, key) is not None}
     honours = getattr(offer.factory, "honours", None)  # known only if the factory is a class
@@ -64,7 +58,7 @@ def _translate(entry: SamplingEntry, sampler: str, plugins: Plugins) -> Sampling
         elif honours is None or field in {"seed", *honours}:
             values[field] = getattr(entry, key)
         else:
-            raise InvalidRequest(f"the sampler {sampler} has none; leave it out", key)
+            raise InvalidSettings(f"{where(key)}: the sampler {sampler} has none; leave it out")
     options |= entry.sampler_options
     try:
         if entry.sampler_options:
@@ -73,7 +67,7 @@ def _translate(entry: SamplingEntry, sampler: str, plugins: Plugins) -> Sampling
             parse_request(offer.options, options)  # its error has a field, and so leads to a key
         return parse_request(Sampling, values | {"sampler": sampler, "options": options or None})
     except InvalidSettings as error:
-        raise InvalidRequest(str(error), "sampler_options") from None
+        raise InvalidSettings(f"{where('sampler_options')}: {error}") from None
     except InvalidRequest as error:
         at_fault = keys.get(error.field or "") or keys.get(f"options.{error.field}")
-        raise InvalidRequest(error.problem, at_fault) from None
+        raise InvalidSettings(f"{where(at_fault)}: {error.problem}") from None

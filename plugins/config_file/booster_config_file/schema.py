@@ -17,10 +17,6 @@ from .fields import Names, Options, Section, Switch, as_list, flag, lower, on_or
 from .shorthands import DebugSwitch, FrontendShorthands, Prompt, SamplerShorthands
 
 
-def _as_log(value: object) -> object:
-    return None if on_or_off(value) is False else value
-
-
 def _as_folder(value: object) -> object:
     if on_or_off(value) is False:
         raise ValueError(
@@ -59,6 +55,7 @@ def _as_range(value: object) -> object:
 
 
 _ANY_CASE = BeforeValidator(lower)
+_OFF_IS_UNSET = BeforeValidator(lambda value: None if on_or_off(value) is False else value)
 _MINUS_ONE_IS_UNSET = BeforeValidator(lambda value: None if value == "-1" else value)
 
 
@@ -158,7 +155,7 @@ class Config(FrontendShorthands):
     tls_cert: Path | None = flag("FILE", "The server's PEM certificates, for TLS on every port.")
     tls_key: Path | None = flag("FILE", "The private key of the certificate.")
     limits: Options = flag("NAME=VALUE", "A limit, such as body_mb=64.", {}, spelling="--limit")
-    log: Annotated[Path | None, BeforeValidator(_as_log)] = flag("FILE", "Log to this file too.")
+    log: Annotated[Path | None, _OFF_IS_UNSET] = flag("FILE", "Log to this file too.")
     log_format: Annotated[Literal["text", "json"], _ANY_CASE] = flag(
         "FORMAT", "text or json.", "text"
     )
