@@ -5,7 +5,7 @@ import json
 import jinja2
 import pytest
 
-from booster_api_ollama._models.modelfile import read_modelfile
+from booster_api_ollama._models.modelfile import Modelfile
 from booster_api_ollama._models.parameters import KNOWN
 from booster_api_ollama._models.presets import describe, modelfile
 from booster_api_ollama._models.template import translate
@@ -137,7 +137,7 @@ def test_mutated_templates():
 def read(tmp_path):
     def read(data):
         (path := tmp_path / "Modelfile").write_bytes(data)
-        found = read_modelfile(path)
+        found = Modelfile(path)
         preset = found.preset(None)
         # It is stored, shown, and built upon.
         record = json.loads(json.dumps(preset_record(preset), allow_nan=False))

@@ -24,21 +24,13 @@ def register_frontends(register: Register[Callable[[FrontendSetup], Frontend]]) 
 
 @hookimpl
 def register_catalogs(register: Register[Callable[[], Catalog]]) -> None:
-    register("ollama", _catalog)
+    from ._models.catalog import OllamaCatalog
+
+    register("ollama", OllamaCatalog)
 
 
 @hookimpl
 def register_commands(register: Register[Callable[[], click.Command]]) -> None:
-    register("create", _create)
-
-
-def _catalog() -> Catalog:
-    from ._models.catalog import OllamaCatalog
-
-    return OllamaCatalog()
-
-
-def _create() -> click.Command:
     from ._models.command import create
 
-    return create
+    register("create", lambda: create)

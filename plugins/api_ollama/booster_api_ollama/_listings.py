@@ -26,9 +26,7 @@ async def tags(engine: Engine, request: Request) -> Response:
 
 
 async def ps(engine: Engine, request: Request) -> Response:
-    models = [
-        _entry(info) | _running(info, info.loaded) for info in await engine.models() if info.loaded
-    ]
+    models = [_running(info, info.loaded) for info in await engine.models() if info.loaded]
     return json_response({"models": models})
 
 
@@ -102,7 +100,7 @@ def _entry(info: ModelInfo) -> Json:
 
 def _running(info: ModelInfo, loaded: Loaded) -> Json:
     expires = time.time() + _NEVER_S if loaded.expires is None else loaded.expires
-    return {
+    return _entry(info) | {
         "size": loaded.memory_bytes,
         # A GPU that shares main memory has none of its own.
         "size_vram": (loaded.gpu_bytes or loaded.memory_bytes) if loaded.on_gpu else 0,

@@ -11,7 +11,6 @@ from starlette.responses import Response
 
 from booster_core import Engine, InvalidRequest, NotFound, Preset, Progress, offload
 
-from ._messages import MessageBodies, parse_messages
 from ._models.creating import pull_if_missing
 from ._models.names import canonical_name, pull_reference, short_name
 from ._models.presets import make_preset
@@ -25,7 +24,7 @@ from ._protocol import (
     ndjson_response,
     without_empty,
 )
-from ._requests import refuse_if_asked
+from ._requests import MessageBodies, parse_messages, refuse_if_asked
 
 
 class PullBody(NamedBody):

@@ -1,25 +1,28 @@
 """The bodies of `/api/chat` and `/api/generate` are checked here, and become GenerateRequests."""
 
+import json
 import secrets
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from booster_core import (
     GenerateRequest,
+    Image,
     InvalidRequest,
     Message,
     ModelInfo,
     Preset,
     Sampling,
+    ToolCall,
     current_caller,
     parse_request,
 )
 
-from ._messages import MessageBodies, ToolBody, parse_images, parse_messages
 from ._models.parameters import parse_options
-from ._protocol import Json, ModelBody
+from ._protocol import Json, ModelBody, OllamaObject
 
 _STOP_THAT_NEVER_MATCHES = "\0" * 1024
 _UNLIMITED_TOKENS = 2**30
@@ -27,6 +30,108 @@ THINK_LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
 _EFFORTS = {None: None, "": None, False: "none", True: "medium"} | {
     name: name for name in THINK_LEVELS
 }
+
+
+class _FunctionCall(OllamaObject):
+    """The function that an earlier answer called, and its arguments."""
+
+    name: str
+    arguments: Json = Field(default_factory=dict)
+
+
+class _Call(OllamaObject):
+    """One entry of a message's `tool_calls`."""
+
+    id: str = ""
+    function: _FunctionCall
+
+
+class _MessageBody(OllamaObject):
+    """One entry of `messages`."""
+
+    role: str
+    content: str = ""
+    thinking: str = ""
+    images: list[str] = Field(default=[], fail_fast=True)
+    tool_calls: list[_Call] = Field(default=[], fail_fast=True)
+    tool_name: str = ""
+    tool_call_id: str = ""
+
+
+def _check_count(given: object) -> object:
+    if isinstance(given, list):
+        current_caller().limits.check("messages", len(given), "messages")
+    return given
+
+
+MessageBodies = Annotated[list[_MessageBody], Field(fail_fast=True), BeforeValidator(_check_count)]
+
+
+def parse_messages(bodies: Sequence[_MessageBody]) -> list[Message]:
+    messages = []
+    for index, body in enumerate(bodies):
+        path = f"messages.{index}"
+        fields = {
+            "role": body.role.lower(),
+            "content": body.content,
+            "name": body.tool_name or None,
+            "images": _parse_images(body.images, f"{path}.images"),
+            "reasoning": body.thinking,
+            "tool_calls": [_tool_call(call) for call in body.tool_calls],
+            "tool_call_id": body.tool_call_id,
+        }
+        messages.append(parse_request(Message, fields, path))
+    return messages
+
+
+def _parse_images(encoded: Sequence[str], path: str) -> tuple[Image, ...]:
+    images = []
+    for index, data in enumerate(encoded):
+        try:
+            images.append(parse_request(Image, {"data": data}))
+        except InvalidRequest as error:
+            raise InvalidRequest(f"{path}.{index}: {error.problem}", f"{path}.{index}") from None
+    return tuple(images)
+
+
+def _tool_call(call: _Call) -> ToolCall:
+    arguments = json.dumps(call.function.arguments, ensure_ascii=False)
+    return ToolCall(id=call.id, name=call.function.name, arguments=arguments)
+
+
+class _Function(OllamaObject):
+    """A function that the model may call. Its fields are those of the Engine's Tool."""
+
+    name: str
+    description: str = ""
+    parameters: Json = Field(default_factory=dict)
+    strict: bool | None = None
+
+
+class _ToolBody(OllamaObject):
+    """One entry of `tools`."""
+
+    type: Literal["function", ""] = "function"
+    function: _Function
+
+    def engine_fields(self) -> Json:
+        schema = _to_json_schema(self.function.parameters)
+        if isinstance(properties := schema.get("properties"), dict):
+            schema["properties"] = {
+                name: _to_json_schema(one) if isinstance(one, dict) else one
+                for name, one in properties.items()
+            }
+        return dict(self.function) | {"parameters": schema}
+
+
+def _to_json_schema(schema: Json) -> Json:
+    """Go clients write null or "" for what is unset, and the Python SDK a union as "a, b"."""
+    schema = {k: v for k, v in schema.items() if v is not None or k in ("const", "default")}
+    if schema.get("type") == "":
+        del schema["type"]
+    elif isinstance(kind := schema.get("type"), str) and "," in kind:
+        schema["type"] = sorted(name.strip() for name in kind.split(","))
+    return schema
 
 
 def refuse_if_asked(fields: Json, prefix: str = "") -> None:
@@ -129,7 +234,7 @@ class ChatBody(GenerationBody):
     """The body of `POST /api/chat`."""
 
     messages: MessageBodies = Field(default=[])
-    tools: list[ToolBody] = Field(default=[], max_length=512, fail_fast=True)
+    tools: list[_ToolBody] = Field(default=[], max_length=512, fail_fast=True)
     images: Any = None
 
     @property
@@ -183,9 +288,9 @@ class GenerateBody(GenerationBody):
             suffix = self.suffix or None
             return {"prompt": self.prompt, "suffix": suffix, "return_tokens": not self.raw}
         system = [Message(role="system", content=self.system)] if self.system else []
-        user = Message(role="user", content=self.prompt, images=parse_images(self.images, "images"))
+        images = _parse_images(self.images, "images")
         return {
-            "messages": [*system, user],
+            "messages": [*system, Message(role="user", content=self.prompt, images=images)],
             "history_tokens": self.context,
             "return_tokens": not self.images,  # token ids cannot carry an image to the next request
         }

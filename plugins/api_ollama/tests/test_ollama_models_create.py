@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from booster_api_ollama._models.command import create
-from booster_api_ollama._models.modelfile import read_modelfile
+from booster_api_ollama._models.modelfile import Modelfile
 from booster_api_ollama._models.presets import make_preset, modelfile
 from booster_core import InvalidSettings
 from support.assets import MINILM, SMOLLM2, llama_cpp_models, original_folder
@@ -57,7 +57,7 @@ def make(file):
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_a_modelfile_is_read_however_it_was_saved(file, encoding, ending):
     file.write_bytes(TEXT.replace("\n", ending).encode(encoding))
-    read = read_modelfile(file)
+    read = Modelfile(file)
     assert read.parameters == {"temperature": 0.5, "stop": ["1"], "use_mmap": False}
     preset = read.preset(None)
     assert (read.all("FROM")[0].value, preset.system) == ("base", "Sois\nbrève.")
@@ -70,7 +70,7 @@ def test_a_modelfile_is_read_however_it_was_saved(file, encoding, ending):
 def test_a_written_modelfile_reads_back(file, text):
     preset = make_preset(None, system=text, parameters={"stop": [text]}, license=text)
     file.write_text(modelfile("base", preset))
-    assert read_modelfile(file).preset(None) == preset
+    assert Modelfile(file).preset(None) == preset
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_written_modelfile_reads_back(file, text):
 def test_an_error_gives_its_line(file, line, problem):
     file.write_text(f'FROM base\nLICENSE "a\nb"\n{line}\n')
     with pytest.raises(InvalidSettings, match=f"Modelfile, line 4: .*{problem}"):
-        read_modelfile(file)
+        Modelfile(file)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_an_error_gives_its_line(file, line, problem):
 def test_a_quoting_mistake_that_ollama_would_read_as_text_is_refused(file, line, problem):
     file.write_text(f'FROM base\n{line}\nPARAMETER top_k 1\nTEMPLATE """{{{{ .Prompt }}}}"""\n')
     with pytest.raises(InvalidSettings, match=f"Modelfile, line 2: .*{problem}"):
-        read_modelfile(file)
+        Modelfile(file)
 
 
 @pytest.mark.parametrize(

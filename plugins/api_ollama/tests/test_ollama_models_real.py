@@ -3,7 +3,7 @@
 import pytest
 
 from booster_api_ollama._models.catalog import OllamaCatalog
-from booster_api_ollama._models.modelfile import read_modelfile
+from booster_api_ollama._models.modelfile import Modelfile
 from booster_api_ollama._models.presets import describe, modelfile
 from booster_api_ollama._models.template import translate
 from booster_prompt_chat_template.jinja import compile_template
@@ -129,7 +129,7 @@ def test_models_have_the_names_that_ollama_lists(ollama):
 
 
 def test_a_modelfile_means_what_it_means_to_ollama(ollama, made):
-    assert read_modelfile(ollama.home / "Modelfile").preset(None) == made.preset
+    assert Modelfile(ollama.home / "Modelfile").preset(None) == made.preset
 
 
 def test_quotes_mean_what_they_mean_to_ollama(ollama):
@@ -138,7 +138,7 @@ def test_quotes_mean_what_they_mean_to_ollama(ollama):
     lines = ["FROM plain", *messages, *(f"PARAMETER stop {stop}" for stop in stops)]
     (file := ollama.home / "Quoted").write_text("\n".join(lines), encoding="utf-8")
     ollama.run("create", "quoted", "-f", file)
-    theirs, ours = ollama.ask("show", model="quoted"), read_modelfile(file).preset(None)
+    theirs, ours = ollama.ask("show", model="quoted"), Modelfile(file).preset(None)
     assert len(ours.messages) == len(QUOTED)
     assert [m.content for m in ours.messages] == [m["content"] for m in theirs["messages"]]
     assert describe(ours)["parameters"] == theirs["parameters"]

@@ -17,7 +17,7 @@ from pathlib import Path
 from booster_core import Catalog, CatalogFile, CatalogModel, InvalidModel, InvalidRequest
 
 from .manifest import MAX_METADATA_BYTES, Layer, read_model
-from .names import parse_name
+from .names import canonical_name, parse_name
 
 logger = logging.getLogger(__name__)
 
@@ -81,16 +81,17 @@ def _models_in(folder: Path) -> Iterator[CatalogModel]:
 def _read_manifest(folder: Path, path: Path, version: tuple[int, int, int]) -> CatalogModel:
     """Only the manifest has a `version` in the cache's key, since a blob never changes."""
 
-    def blob(layer: Layer) -> Path:
-        return folder / "blobs" / f"sha256-{layer.sha256}"
+    def locate(layer: Layer) -> CatalogFile:
+        blob = folder / "blobs" / f"sha256-{layer.sha256}"
+        return CatalogFile(location=blob, digest=layer.sha256, size_bytes=layer.size)
 
     host, namespace, model, tag = path.parts[-4:]
     found = read_model(
-        str(parse_name(f"{host}/{namespace}/{model}:{tag}")),
+        canonical_name(f"{host}/{namespace}/{model}:{tag}"),
         f"Ollama's folder {folder}",
         _read_metadata(path),
-        lambda layer: _read_metadata(blob(layer)),
-        lambda layer: CatalogFile(location=blob(layer), digest=layer.sha256, size_bytes=layer.size),
+        locate,
+        lambda file: _read_metadata(Path(file.location)),
     )
     mtime_ns = version[0]
     return replace(found, created=mtime_ns // 10**9)

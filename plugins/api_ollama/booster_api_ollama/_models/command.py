@@ -26,12 +26,5 @@ def create(name: str, file: Path, quantize: str | None) -> None:
     name = canonical_name(name)
     path = file / "Modelfile" if file.is_dir() else file
     quant = quantize.upper() if quantize else None
-    preset = asyncio.run(create_model(name, path, quant, _report))
-    for warning in preset.warnings:
-        _report(f"Warning: {warning}")
+    asyncio.run(create_model(name, path, quant))
     click.echo(f"Created {name}")
-
-
-def _report(line: str) -> None:
-    """Escape control characters, since a line may quote text from a file or a server."""
-    click.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), err=True)

@@ -6,26 +6,16 @@ Local files reach the store as uploads, just as those of `/api/create` do.
 import hashlib
 import os
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from pathlib import Path
 
-from booster_core import (
-    BoosterError,
-    Engine,
-    InvalidSettings,
-    Library,
-    LocalEngine,
-    ModelInfo,
-    ModelNotFound,
-    Preset,
-    Progress,
-)
+import click
 
-from .modelfile import Instruction, read_modelfile
+from booster_core import BoosterError, Engine, InvalidSettings, LocalEngine, ModelNotFound, Progress
+
+from .modelfile import Instruction, Modelfile
 from .names import pull_reference, short_name
-
-Report = Callable[[str], None]
 
 _CHUNK_BYTES = 4 * 1024 * 1024
 _CHECKPOINT_FILES = (
@@ -39,26 +29,28 @@ _CHECKPOINT_FILES = (
 )
 
 
-async def create_model(name: str, path: Path, quant: str | None, report: Report) -> Preset:
-    modelfile = read_modelfile(path)
+async def create_model(name: str, path: Path, quant: str | None) -> None:
+    modelfile = Modelfile(path)
     base_line, files = _sources(modelfile.all("FROM"), path.parent)
     adapters = [_adapter_file(each, path.parent) for each in modelfile.all("ADAPTER")]
     # No model is loaded. The Engine is needed because a Library cannot give the base's preset.
     async with LocalEngine() as engine:
-        library = engine.library
-        base = await _find_or_pull(engine, base_line, report) if base_line else None
+        base = None
+        if base_line:
+            await _pull_base(engine, base_line)
+            base = await engine.model(short_name(base_line.value))
         preset = modelfile.preset(base.preset if base else None)
-        digests = {key: await _upload(library, file, report) for key, file in files.items()}
-        steps = library.create(
+        steps = engine.library.create(
             name,
             base=base.name if base else None,
-            files=digests or None,
-            adapters=[await _upload(library, file, report) for file in adapters] or None,
+            files={key: await _upload(engine, file) for key, file in files.items()} or None,
+            adapters=[await _upload(engine, file) for file in adapters] or None,
             quant=quant,
             preset=preset,
         )
-        await _report_progress(steps, report)
-    return preset
+        await _report_progress(steps)
+    for warning in preset.warnings:
+        _report(f"Warning: {warning}")
 
 
 async def pull_if_missing(engine: Engine, base: str) -> AsyncGenerator[Progress, None]:
@@ -137,16 +129,15 @@ def _adapter_file(adapter: Instruction, folder: Path) -> Path:
     return path
 
 
-async def _find_or_pull(engine: Engine, base: Instruction, report: Report) -> ModelInfo:
+async def _pull_base(engine: Engine, base: Instruction) -> None:
     try:
-        await _report_progress(pull_if_missing(engine, base.value), report)
+        await _report_progress(pull_if_missing(engine, base.value))
     except BoosterError as error:
         raise base.error(f"{base.value[:200]} is not a stored model, and {error}") from None
-    return await engine.model(short_name(base.value))
 
 
-async def _upload(library: Library, path: Path, report: Report) -> str:
-    report(f"copying {path.name}")
+async def _upload(engine: Engine, path: Path) -> str:
+    _report(f"copying {path.name}")
     try:
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
@@ -156,19 +147,24 @@ async def _upload(library: Library, path: Path, report: Report) -> str:
                 while chunk := file.read(_CHUNK_BYTES):
                     yield chunk
 
-            if not await library.has_upload(digest):
-                await library.upload(digest, chunks())
+            if not await engine.library.has_upload(digest):
+                await engine.library.upload(digest, chunks())
     except OSError as error:
         raise InvalidSettings(f"{path} cannot be read: {error.strerror}") from None
     return digest
 
 
-async def _report_progress(steps: AsyncGenerator[Progress, None], report: Report) -> None:
+async def _report_progress(steps: AsyncGenerator[Progress, None]) -> None:
     shown = ""
     async with aclosing(steps):
         async for step in steps:
             tenths = 10 * step.done // step.total if step.total and step.digest else 0
             line = f"{step.stage} {10 * tenths}%" if tenths else step.stage
             if line != shown:
-                report(line)
+                _report(line)
                 shown = line
+
+
+def _report(line: str) -> None:
+    """Escape control characters, since a line may quote text from a file or a server."""
+    click.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), err=True)

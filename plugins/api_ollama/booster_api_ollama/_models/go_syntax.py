@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from .go_values import Untranslatable, Value, literal
+
 # These limits keep the translated Jinja well inside Python's recursion limit.
 _MAX_BLOCK_DEPTH = 24
 _MAX_PARENTHESES = 8
@@ -27,17 +29,6 @@ _CONSTANTS = {"true": True, "false": False, "nil": None}
 _SIMPLE_ESCAPES = dict(zip(b'abfnrtv\\"', b'\a\b\f\n\r\t\v\\"', strict=True))
 
 
-class Untranslatable(Exception):
-    """A template cannot be translated. The message completes the sentence "the template ..."."""
-
-
-@dataclass(frozen=True)
-class Literal:
-    """A string, an integer, a boolean or `nil`."""
-
-    value: str | int | bool | None
-
-
 @dataclass(frozen=True)
 class Function:
     """The name of a function."""
@@ -54,7 +45,7 @@ class Access:
     fields: tuple[str, ...]
 
 
-Operand = Literal | Function | Access
+Operand = Value | Function | Access  # a Value is a literal
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,16 +201,16 @@ def _parse_operand(token: str) -> Operand:
         start, *fields = token.removesuffix(".").split(".")
         return Access(start or ".", tuple(fields))
     if token[0] == "`":
-        return Literal(token[1:-1].replace("\r", ""))
+        return literal(token[1:-1].replace("\r", ""))
     if token[0] == '"':
         try:
-            return Literal(_ESCAPE.sub(_unescape, token[1:-1].encode()).decode())
+            return literal(_ESCAPE.sub(_unescape, token[1:-1].encode()).decode())
         except (KeyError, ValueError, OverflowError):
             raise Untranslatable(f"has a bad escape in {token[:40]!r}") from None
     if token in _CONSTANTS:
-        return Literal(_CONSTANTS[token])
+        return literal(_CONSTANTS[token])
     if re.fullmatch(r"[+-]?(0|[1-9][0-9]{0,17})", token):
-        return Literal(int(token))
+        return literal(int(token))
     if token.isidentifier():
         return Function(token)
     raise Untranslatable(f"has {token[:40]!r} where a value belongs")

@@ -6,37 +6,17 @@ variable becomes a numbered slot of the Jinja namespace `v`.
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 
-from .go_syntax import (
-    Access,
-    Block,
-    Function,
-    Jump,
-    Literal,
-    Node,
-    Operand,
-    Pipeline,
-    Untranslatable,
-)
-from .go_values import MISSING, Kind, Value, as_text, call, literal, message_field
+from .go_syntax import Access, Block, Function, Jump, Node, Operand, Pipeline
+from .go_values import MISSING, Kind, Untranslatable, Value, as_text, call, literal, message_field
 
 _MAX_LOOP_DEPTH = 2
 _MAX_PASSES = 8
 
 Declaration = tuple[Pipeline, str]
-
-
-@dataclass(frozen=True)
-class _Variable:
-    """A Go variable in scope. The dot and `$` have no declaration."""
-
-    value: Value
-    declaration: Declaration | None = None
-
-
-Scope = ChainMap[str, _Variable]
+Scope = ChainMap[str, Value]
 
 
 def write_jinja(nodes: Sequence[Node], data: Mapping[str, Value]) -> tuple[list[str], set[str]]:
@@ -45,7 +25,7 @@ def write_jinja(nodes: Sequence[Node], data: Mapping[str, Value]) -> tuple[list[
     A variable counts as a constant until a reachable branch assigns to it, which may make more
     branches reachable. So the tree is compiled again until a pass finds no new assignment.
     """
-    root = _Variable(Value(Kind.ROOT, "true", truth=True))
+    root = Value(Kind.ROOT, "true", truth=True)
     assigned: dict[Declaration, Kind] = {}
     for _ in range(_MAX_PASSES):
         writer = _Writer(data, dict(assigned))
@@ -62,6 +42,7 @@ class _Writer:
     def __init__(self, data: Mapping[str, Value], assigned: dict[Declaration, Kind]) -> None:
         self._data = data
         self._slots = 0
+        self._declaration_of_slot: dict[str, Declaration] = {}
         self.assigned = assigned
         self.read: set[str] = set()
 
@@ -93,7 +74,7 @@ class _Writer:
         if block.pipeline.variables:
             yield self._bind(block.pipeline, value, scope)
         if block.keyword == "with":
-            inner["."] = _Variable(value)
+            inner["."] = value
         yield from _if_else(
             value, self.body(block.body, inner, loops), self.body(block.otherwise, scope, loops)
         )
@@ -111,7 +92,7 @@ class _Writer:
         if loops > _MAX_LOOP_DEPTH:
             raise Untranslatable(f"nests more than {_MAX_LOOP_DEPTH} ranges")
         item = Value(Kind.MESSAGE, f"m{loops}", truth=True)
-        scope["."] = _Variable(item)
+        scope["."] = item
         yield f"{{% for {item.code} in {items.code} %}}"
         # `range $item :=` binds the item, and `range $index, $item :=` binds the index too.
         values = (item, Value(Kind.NUMBER, "loop.index0"))
@@ -132,14 +113,15 @@ class _Writer:
                 # A later assignment changes this variable, so its value is not a constant.
                 kind = kind if kind is value.kind else Kind.MIXED
                 stored = Value(kind, stored.code, is_built=True)
-            scope[name] = _Variable(stored, (pipeline, name))
+            scope[name] = stored
+            self._declaration_of_slot[stored.code] = (pipeline, name)
             return statement
         variable = _look_up(name, scope)
-        assert variable.declaration
-        earlier_kind = self.assigned.get(variable.declaration, value.kind)
-        keeps_kind = value.kind is variable.value.kind and value.kind is earlier_kind
-        self.assigned[variable.declaration] = value.kind if keeps_kind else Kind.MIXED
-        return f"{{% set {variable.value.code} = {value.code} %}}"
+        declaration = self._declaration_of_slot[variable.code]
+        earlier_kind = self.assigned.get(declaration, value.kind)
+        keeps_kind = value.kind is variable.kind and value.kind is earlier_kind
+        self.assigned[declaration] = value.kind if keeps_kind else Kind.MIXED
+        return f"{{% set {variable.code} = {value.code} %}}"
 
     def _store(self, value: Value) -> tuple[str, Value]:
         """Put a value in a new slot, so that its uses do not repeat a long expression."""
@@ -161,14 +143,14 @@ class _Writer:
 
     def _operand(self, operand: Operand, scope: Scope) -> Value:
         match operand:
-            case Literal():
-                return literal(operand.value)
+            case Value():
+                return operand
             case Function():
                 return call(operand.name, ())
             case Access(start=Pipeline() as inner):
                 value = self._evaluate(inner, scope)
             case _:
-                value = _look_up(str(operand.start), scope).value
+                value = _look_up(str(operand.start), scope)
         for name in operand.fields:
             if value.kind is Kind.ROOT:
                 self.read.add(name)
@@ -178,7 +160,7 @@ class _Writer:
         return value
 
 
-def _look_up(name: str, scope: Scope) -> _Variable:
+def _look_up(name: str, scope: Scope) -> Value:
     if name not in scope:
         raise Untranslatable(f"uses {name[:40]} without declaring it")
     return scope[name]

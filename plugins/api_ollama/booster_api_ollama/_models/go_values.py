@@ -13,7 +13,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from .go_syntax import Untranslatable
+
+class Untranslatable(Exception):
+    """A template cannot be translated. The message completes the sentence "the template ..."."""
 
 
 class Kind(Enum):

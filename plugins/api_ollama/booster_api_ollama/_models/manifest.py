@@ -15,7 +15,8 @@ from booster_core import CatalogFile, CatalogModel, InvalidModel, InvalidRequest
 
 from .presets import make_preset
 
-MAX_METADATA_BYTES = 1024 * 1024
+MAX_METADATA_MB = 1
+MAX_METADATA_BYTES = MAX_METADATA_MB << 20
 
 _Shape = TypeVar("_Shape", dict[str, Any], list[Any])
 
@@ -47,16 +48,15 @@ def read_model(
     name: str,
     source: str,
     manifest: bytes,
-    read: Callable[[Layer], bytes],
     locate: Callable[[Layer], CatalogFile],
+    read: Callable[[CatalogFile], bytes],
 ) -> CatalogModel:
-    """`read` returns the bytes of a metadata layer, and `locate` says where a large layer is."""
+    """`locate` says where a layer is, and `read` returns the bytes of a metadata layer."""
 
     def text(layer: Layer) -> str:
         if layer.size > MAX_METADATA_BYTES:
-            limit_mb = MAX_METADATA_BYTES >> 20
-            raise InvalidModel(f"its layer {layer.sha256[:12]} is over {limit_mb} MB")
-        data = read(layer)
+            raise InvalidModel(f"its layer {layer.sha256[:12]} is over {MAX_METADATA_MB} MB")
+        data = read(locate(layer))
         if hashlib.sha256(data).hexdigest() != layer.sha256:
             raise InvalidModel(f"its layer {layer.sha256[:12]} does not match its digest")
         return data.decode(errors="replace")

@@ -40,12 +40,18 @@ class Instruction:
         return InvalidSettings(f"{self.place}: {problem}")
 
 
-@dataclass
 class Modelfile:
     """A parsed Modelfile, with its PARAMETER lines gathered as typed values."""
 
-    instructions: list[Instruction]
-    parameters: dict[str, object]
+    def __init__(self, path: Path) -> None:
+        self.instructions = list(_instructions(path))
+        bases = self.all("FROM")
+        if not bases:
+            raise InvalidSettings(f"{path} has no FROM line; name a model, a GGUF file or a folder")
+        if len(bases) > 2:
+            problem = "a third FROM; keep those of the weights and of an image projector"
+            raise bases[2].error(problem)
+        self.parameters = _parameters(self.all("PARAMETER"))
 
     def all(self, keyword: str) -> list[Instruction]:
         return [each for each in self.instructions if each.keyword == keyword]
@@ -67,17 +73,6 @@ class Modelfile:
             unused.append(renderer_warning(last["RENDERER"]))
             preset = preset.model_copy(update={"template": None})
         return preset.model_copy(update={"warnings": (*preset.warnings, *unused)})
-
-
-def read_modelfile(path: Path) -> Modelfile:
-    instructions = list(_instructions(path))
-    bases = [each for each in instructions if each.keyword == "FROM"]
-    if not bases:
-        raise InvalidSettings(f"{path} has no FROM line; name a model, a GGUF file or a folder")
-    if len(bases) > 2:
-        raise bases[2].error("a third FROM; keep those of the weights and of an image projector")
-    parameters = _parameters([each for each in instructions if each.keyword == "PARAMETER"])
-    return Modelfile(instructions, parameters)
 
 
 def _instructions(path: Path) -> Iterator[Instruction]:

@@ -23,10 +23,10 @@ _DEFAULT_PREFIX = re.compile(
 class Name:
     """A model's name, with the defaults filled in."""
 
-    host: str
-    namespace: str
     model: str
-    tag: str
+    host: str = DEFAULT_HOST
+    namespace: str = _DEFAULT_NAMESPACE
+    tag: str = "latest"
 
     @property
     def has_default_host(self) -> bool:
@@ -49,12 +49,7 @@ def parse_name(text: str) -> Name:
             "beginning with a letter or digit",
             "model",
         )
-    return Name(
-        found["host"] or DEFAULT_HOST,
-        found["namespace"] or _DEFAULT_NAMESPACE,
-        found["model"],
-        found["tag"] or "latest",
-    )
+    return Name(**{part: given for part, given in found.groupdict().items() if given})
 
 
 def canonical_name(name: str) -> str:

@@ -6,8 +6,7 @@ The registry speaks Docker's protocol. The core downloads the large layers from 
 import json
 import os
 import re
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import closing, suppress
 
 import httpx2
 
@@ -22,7 +21,7 @@ from booster_core import (
     Unavailable,
 )
 
-from .manifest import MAX_METADATA_BYTES, Layer, read_model
+from .manifest import MAX_METADATA_BYTES, MAX_METADATA_MB, Layer, read_model
 from .names import DEFAULT_HOST, Name
 
 MIRROR_VARIABLE = "BOOSTER_OLLAMA_REGISTRY"
@@ -60,15 +59,6 @@ def _origin(name: Name, insecure: bool) -> str:
     return mirror or f"https://{DEFAULT_HOST}"
 
 
-@dataclass(frozen=True)
-class _Response:
-    """An HTTP response. `challenge` is its WWW-Authenticate header."""
-
-    status: int
-    body: bytes
-    challenge: str
-
-
 class _Repository:
     """One model's manifests and blobs in a registry."""
 
@@ -91,19 +81,16 @@ class _Repository:
                 f"{self._origin} did not answer like a registry; "
                 "check its address, and any proxy or network sign-in page"
             )
-        return read_model(str(self._name), url, manifest, self._read, self._locate)
+        return read_model(str(self._name), url, manifest, self._locate, self._read)
 
-    def _blob_url(self, layer: Layer) -> str:
-        return f"{self._url}/blobs/sha256:{layer.sha256}"
-
-    def _read(self, layer: Layer) -> bytes:
-        if (data := self._fetch(self._blob_url(layer), "*/*")) is None:
-            raise InvalidModel(f"the registry lacks its layer {layer.sha256[:12]}")
+    def _read(self, file: CatalogFile) -> bytes:
+        if (data := self._fetch(str(file.location), "*/*")) is None:
+            raise InvalidModel(f"the registry lacks its layer {file.digest[:12]}")
         return data
 
     def _locate(self, layer: Layer) -> CatalogFile:
         return CatalogFile(
-            location=self._blob_url(layer),
+            location=f"{self._url}/blobs/sha256:{layer.sha256}",
             digest=layer.sha256,
             size_bytes=layer.size,
             headers=self._authorization,
@@ -111,22 +98,23 @@ class _Repository:
 
     def _fetch(self, url: str, accept: str) -> bytes | None:
         """Return the body, or None for a 404. On a 401, try again with an anonymous token."""
-        answer = self._get(url, {"Accept": accept, **self._authorization})
-        if answer.status == 401 and (token := self._anonymous_token(answer.challenge)):
+        response, body = self._get(url, {"Accept": accept, **self._authorization})
+        if response.status_code == 401 and (token := self._anonymous_token(response)):
             self._authorization = {"Authorization": f"Bearer {token}"}
-            answer = self._get(url, {"Accept": accept, **self._authorization})
-        if answer.status in (401, 403):
+            response, body = self._get(url, {"Accept": accept, **self._authorization})
+        status = response.status_code
+        if status in (401, 403):
             raise Forbidden(
                 f"{self._name} was not found on {self._origin}, or is private "
-                f"(HTTP {answer.status}). Booster does not sign in: pull a private model with "
+                f"(HTTP {status}). Booster does not sign in: pull a private model with "
                 "`ollama`, and Booster runs it from Ollama's folder"
             )
-        if answer.status not in (200, 404):
-            raise Unavailable(f"{self._origin} answered HTTP {answer.status} for {self._name}")
-        return answer.body if answer.status == 200 else None
+        if status not in (200, 404):
+            raise Unavailable(f"{self._origin} answered HTTP {status} for {self._name}")
+        return body if status == 200 else None
 
-    def _anonymous_token(self, challenge: str) -> str | None:
-        scheme, _, rest = challenge.partition(" ")
+    def _anonymous_token(self, refusal: httpx2.Response) -> str | None:
+        scheme, _, rest = refusal.headers.get("WWW-Authenticate", "").partition(" ")
         fields = {key.lower(): value for key, value in re.findall(r'(\w{1,20})="([^"]*)"', rest)}
         if scheme.lower() != "bearer" or "realm" not in fields:
             return None
@@ -136,25 +124,22 @@ class _Repository:
         if (realm.scheme, realm.netloc) != (origin.scheme, origin.netloc):
             raise Forbidden(f"{self._origin} asks for a token from another host, which is not done")
         query = {key: fields[key] for key in ("service", "scope") if key in fields}
-        answer = self._get(str(realm.copy_merge_params(query)), {}, redirects=0)
+        _, body = self._get(str(realm.copy_merge_params(query)), {}, redirects=0)
         with suppress(ValueError, AttributeError, TypeError, RecursionError):
-            grant = json.loads(answer.body)
+            grant = json.loads(body)
             if found := re.fullmatch("[!-~]+", grant.get("token") or grant.get("access_token")):
                 return found[0]
         return None
 
-    def _get(self, url: str, headers: dict[str, str], redirects: int = _MAX_REDIRECTS) -> _Response:
+    def _get(
+        self, url: str, headers: dict[str, str], redirects: int = _MAX_REDIRECTS
+    ) -> tuple[httpx2.Response, bytes]:
         """Redirects are followed here, so that no body is read without a limit."""
         request = self._client.build_request("GET", url, headers=headers)
         while True:
-            response = self._client.send(request, stream=True)
-            try:
+            with closing(self._client.send(request, stream=True)) as response:
                 if not (response.next_request and redirects):
-                    body = _read_body(response) if response.status_code == 200 else b""
-                    challenge = response.headers.get("WWW-Authenticate", "")
-                    return _Response(response.status_code, body, challenge)
-            finally:
-                response.close()
+                    return response, _read_body(response) if response.status_code == 200 else b""
             if request.url.scheme == "https" and response.next_request.url.scheme != "https":
                 raise Unavailable(f"{self._origin} redirects to an address without TLS")
             request = response.next_request
@@ -166,6 +151,5 @@ def _read_body(response: httpx2.Response) -> bytes:
     for chunk in response.iter_bytes():
         body += chunk
         if len(body) > MAX_METADATA_BYTES:
-            limit_mb = MAX_METADATA_BYTES >> 20
-            raise InvalidModel(f"its manifest or a metadata layer is over {limit_mb} MB")
+            raise InvalidModel(f"its manifest or a metadata layer is over {MAX_METADATA_MB} MB")
     return bytes(body)

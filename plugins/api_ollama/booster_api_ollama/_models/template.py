@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from .go_syntax import Access, Block, Node, Pipeline, Untranslatable, parse
+from .go_syntax import Access, Block, Node, Pipeline, parse
 from .go_to_jinja import write_jinja
-from .go_values import EMPTY, Kind, Value, literal
+from .go_values import EMPTY, Kind, Untranslatable, Value, literal
 
 _MAX_CHARACTERS = 32 * 1024
 _MAX_JINJA_CHARACTERS = 256 * 1024
