@@ -23,7 +23,7 @@ from booster_core import (
 
 from ._parsing import Json
 from ._replies import MessageStream, whole_message
-from ._request import ParsedRequest, parse_body
+from ._request import ParsedRequest
 
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -61,7 +61,7 @@ class AnthropicFrontend(Frontend):
         return response
 
     async def _messages(self, request: Request) -> Response:
-        parsed = await offload(parse_body, await read_json(request))
+        parsed = await offload(ParsedRequest, await read_json(request))
         try:
             if parsed.stream:
                 return await stream_response(
@@ -74,7 +74,7 @@ class AnthropicFrontend(Frontend):
             raise error.renamed(parsed.paths) from None
 
     async def _count_tokens(self, request: Request) -> Response:
-        parsed = await offload(parse_body, await read_json(request))
+        parsed = await offload(ParsedRequest, await read_json(request))
         try:
             return _json_response({"input_tokens": await self._engine.count_tokens(parsed.request)})
         except InvalidRequest as error:

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from booster_core import Image, Message, ToolCall
 
-from ._parsing import FieldPaths, Json, OpenObject, invalid, parse
+from ._parsing import FieldPaths, Json, OpenObject, invalid, parse, string_field
 from ._thinking import reasoning_of
 
 # Claude Code begins its system prompt with this line. The line changes with every request, and
@@ -62,7 +62,7 @@ class _Block(NamedTuple):
     path: str
 
     def text(self) -> str:
-        return parse(_TextBlock, self.fields, self.path).text
+        return string_field(self.fields, self.path, "text")
 
 
 class Conversation:
@@ -174,23 +174,11 @@ def _blocks(content: object, path: str, allowed_types: Collection[str]) -> Itera
     if not isinstance(content, list):
         raise invalid(path, "should be a string or a list of content blocks")
     for index, fields in enumerate(content):
-        kind = parse(_AnyBlock, fields, f"{path}.{index}").type
+        kind = string_field(fields, f"{path}.{index}", "type")
         if kind not in allowed_types:
             problem = f"this server takes no {kind[:60]!r} block here"
             raise invalid(f"{path}.{index}.type", f"{problem}; use {', '.join(allowed_types)}")
         yield _Block(kind, fields, f"{path}.{index}")
-
-
-class _AnyBlock(OpenObject):
-    """The one field that every block has."""
-
-    type: str
-
-
-class _TextBlock(OpenObject):
-    """A `text` block."""
-
-    text: str
 
 
 class _ImageBlock(OpenObject):
@@ -226,12 +214,6 @@ class _DocumentSource(OpenObject):
     content: Any = ""
 
 
-class _ToolReference(OpenObject):
-    """A `tool_reference` block: a deferred tool that a tool search has found."""
-
-    tool_name: str
-
-
 class _Content:
     """Blocks flattened into one text, joined by empty lines. Each image keeps its position."""
 
@@ -261,8 +243,8 @@ class _Content:
                 self.add_text(block.text())
             case "image":
                 self._add_image(parse(_ImageBlock, fields, path), path)
-            case "tool_reference":
-                name = parse(_ToolReference, fields, path).tool_name
+            case "tool_reference":  # a deferred tool that a tool search has found
+                name = string_field(fields, path, "tool_name")
                 self.referenced_tools.append(name)
                 self.add_text(f"You can now call {name}.")
             case "document" | "search_result":

@@ -1,8 +1,9 @@
 """A client's JSON is parsed with pydantic models, and each error names the field at fault."""
 
+from functools import cache
 from typing import Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, create_model
 
 from booster_core import InvalidRequest, parse_request, refuse_unknown
 
@@ -32,6 +33,18 @@ def parse(model: type[Model], data: object, path: str = "") -> Model:
             known = [field.alias or name for name, field in model.model_fields.items()]
             refuse_unknown(data, [*known, *model.without_effect], path)
     return parse_request(model, data, path)
+
+
+def string_field(data: object, path: str, name: str, default: str | None = None) -> str:
+    """Read one string from the JSON object at `path`. Without a `default`, it is required."""
+    value: str = getattr(parse(_model_with_string(name, default), data, path), name)
+    return value
+
+
+@cache
+def _model_with_string(name: str, default: str | None) -> type[OpenObject]:
+    fields: Json = {name: (str, ... if default is None else default)}
+    return create_model(name, __base__=OpenObject, **fields)
 
 
 def invalid(path: str, problem: str) -> InvalidRequest:

@@ -1,6 +1,5 @@
 """The JSON body of a request is checked here, and becomes the Engine's GenerateRequest."""
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field
@@ -65,60 +64,46 @@ class OutputFormat(ClosedObject):
     json_schema: Json = Field(alias="schema")
 
 
-@dataclass(frozen=True, kw_only=True)
 class ParsedRequest:
-    """The request for the Engine, and how the client wants its answer written."""
+    """The `request` for the Engine, and how the client wants its answer written."""
 
-    request: GenerateRequest
-    stream: bool
-    prefill_only: bool
-    """`max_tokens: 0` asks to cache the prompt, and for no answer."""
-    shows_thinking: bool
-    warnings: list[str]
-    paths: FieldPaths
-
-
-def parse_body(data: Json) -> ParsedRequest:
-    sampling = {name: data[key] for key, name in SAMPLING_NAMES.items() if key in data}
-    body = parse(MessagesBody, {key: data[key] for key in data if key not in SAMPLING_NAMES})
-    limits = current_caller().limits
-    limits.check("messages", len(body.messages), "messages")
-    limits.check("stop_strings", len(body.stop_sequences), "stop_sequences")
-    if body.mcp_servers:
-        raise invalid("mcp_servers", "this server connects to none; send their tools in tools")
-    conversation = Conversation(body.system, body.messages)
-    tools = OfferedTools(body.tools, body.tool_choice, conversation.referenced_tools)
-    output = parse(OutputConfig, body.output_config, "output_config")
-    # As in Anthropic's API, the model thinks only if it is asked to.
-    default_thinking = {"type": "adaptive" if output.effort else "disabled"}
-    thinking = parse(Thinking, body.thinking or default_thinking, "thinking")
-    thinks = thinking.type != "disabled"
-    paths = _PATHS | conversation.paths | tools.paths
-    constraint = _parse_constraint(body, output, paths)
-    fields = {
-        "model": body.model,
-        "messages": clear_old_thinking(conversation.messages, body.context_management),
-        "sampling": sampling,
-        "max_tokens": 1 if body.max_tokens == 0 else body.max_tokens,
-        "stop": body.stop_sequences,
-        "constraint": constraint,
-        "reasoning_effort": (output.effort or "medium") if thinks else "none",
-        "max_reasoning_tokens": thinking.budget_tokens if thinks else None,
-        "template_options": body.chat_template_kwargs,
-        "overflow": body.overflow,
-    }
-    try:
-        request = parse(GenerateRequest, fields | tools.fields())
-    except InvalidRequest as error:
-        raise error.renamed(paths) from None
-    return ParsedRequest(
-        request=request,
-        stream=body.stream,
-        prefill_only=body.max_tokens == 0,
-        shows_thinking=thinking.display == "summarized",
-        warnings=tools.warnings,
-        paths=paths,
-    )
+    def __init__(self, data: Json) -> None:
+        sampling = {name: data[key] for key, name in SAMPLING_NAMES.items() if key in data}
+        body = parse(MessagesBody, {key: data[key] for key in data if key not in SAMPLING_NAMES})
+        limits = current_caller().limits
+        limits.check("messages", len(body.messages), "messages")
+        limits.check("stop_strings", len(body.stop_sequences), "stop_sequences")
+        if body.mcp_servers:
+            raise invalid("mcp_servers", "this server connects to none; send their tools in tools")
+        conversation = Conversation(body.system, body.messages)
+        tools = OfferedTools(body.tools, body.tool_choice, conversation.referenced_tools)
+        output = parse(OutputConfig, body.output_config, "output_config")
+        # As in Anthropic's API, the model thinks only if it is asked to.
+        default_thinking = {"type": "adaptive" if output.effort else "disabled"}
+        thinking = parse(Thinking, body.thinking or default_thinking, "thinking")
+        thinks = thinking.type != "disabled"
+        self.paths = _PATHS | conversation.paths | tools.paths
+        constraint = _parse_constraint(body, output, self.paths)
+        fields = {
+            "model": body.model,
+            "messages": clear_old_thinking(conversation.messages, body.context_management),
+            "sampling": sampling,
+            "max_tokens": 1 if body.max_tokens == 0 else body.max_tokens,
+            "stop": body.stop_sequences,
+            "constraint": constraint,
+            "reasoning_effort": (output.effort or "medium") if thinks else "none",
+            "max_reasoning_tokens": thinking.budget_tokens if thinks else None,
+            "template_options": body.chat_template_kwargs,
+            "overflow": body.overflow,
+        }
+        try:
+            self.request = parse(GenerateRequest, fields | tools.fields())
+        except InvalidRequest as error:
+            raise error.renamed(self.paths) from None
+        self.stream = body.stream
+        self.prefill_only = body.max_tokens == 0  # which asks only to cache the prompt
+        self.shows_thinking = thinking.display == "summarized"
+        self.warnings = tools.warnings
 
 
 def _parse_constraint(body: MessagesBody, output: OutputConfig, paths: FieldPaths) -> Json | None:

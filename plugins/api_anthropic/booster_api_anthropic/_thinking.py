@@ -8,7 +8,7 @@ from pydantic import Field
 
 from booster_core import Message
 
-from ._parsing import ClosedObject, Json, OpenObject, invalid, parse
+from ._parsing import ClosedObject, Json, OpenObject, invalid, parse, string_field
 
 # Clients store signatures. Base64 has no colon, so a later format can begin with `booster:2:`.
 _SIGNATURE_PREFIX = "booster:"
@@ -22,13 +22,6 @@ class Thinking(ClosedObject):
     type: Literal["enabled", "adaptive", "disabled"]
     budget_tokens: int | None = Field(default=None, ge=1)
     display: Literal["summarized", "omitted", "updates", "titles"] = "summarized"
-
-
-class _ThinkingBlock(OpenObject):
-    """A `thinking` block of an earlier answer."""
-
-    thinking: str = ""
-    signature: str = ""
 
 
 class _ContextManagement(ClosedObject):
@@ -57,12 +50,13 @@ def signature(hidden: str) -> str:
 
 
 def reasoning_of(data: Json, path: str) -> str:
-    block = parse(_ThinkingBlock, data, path)
-    if block.thinking or not block.signature.startswith(_SIGNATURE_PREFIX):
-        return block.thinking
+    """The reasoning in a `thinking` block of an earlier answer."""
+    shown = string_field(data, path, "thinking", default="")
+    signed = string_field(data, path, "signature", default="")
+    if shown or not signed.startswith(_SIGNATURE_PREFIX):
+        return shown
     try:
-        encoded = block.signature.removeprefix(_SIGNATURE_PREFIX)
-        return base64.b64decode(encoded, validate=True).decode()
+        return base64.b64decode(signed.removeprefix(_SIGNATURE_PREFIX), validate=True).decode()
     except ValueError:
         raise invalid(f"{path}.signature", "is damaged; send it back unchanged") from None
 

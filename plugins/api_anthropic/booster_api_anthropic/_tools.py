@@ -8,17 +8,11 @@ from pydantic import Field
 
 from booster_core import InvalidRequest, Tool
 
-from ._parsing import ClosedObject, FieldPaths, Json, OpenObject, invalid, parse
+from ._parsing import ClosedObject, FieldPaths, Json, invalid, parse, string_field
 
 # The tools that run on Anthropic's servers. Each type ends with a date.
 _HOSTED = ("web_search", "web_fetch", "code_execution", "tool_search_tool", "advisor")
 _CHOICES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
-
-
-class _AnyTool(OpenObject):
-    """A tool of which only the type is known so far."""
-
-    type: str = "custom"
 
 
 class CustomTool(ClosedObject):
@@ -54,7 +48,8 @@ class OfferedTools:
         if (self._choice.type == "tool") != (self._choice.name is not None):
             raise invalid("tool_choice.name", "goes with the type tool, which requires it")
         kinds = [
-            parse(_AnyTool, data, f"tools.{index}").type[:60] for index, data in enumerate(tools)
+            string_field(data, f"tools.{index}", "type", default="custom")[:60]
+            for index, data in enumerate(tools)
         ]
         # A hosted tool search cannot run here, so the tools that it would find are all offered.
         offers_all = any(kind.startswith("tool_search_tool") for kind in kinds)

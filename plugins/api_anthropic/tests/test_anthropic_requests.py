@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from booster_api_anthropic._request import parse_body
+from booster_api_anthropic._request import ParsedRequest
 from booster_api_anthropic._thinking import signature
 from booster_core import Image, InvalidRequest, Message, ToolCall
 
@@ -40,7 +40,7 @@ def assistant(*blocks):
 
 
 def request(*messages, **fields):
-    return parse_body({"messages": list(messages or [HELLO]), **fields}).request
+    return ParsedRequest({"messages": list(messages or [HELLO]), **fields}).request
 
 
 def said(request):
@@ -271,6 +271,6 @@ FIRST = "messages.0.content.0"
 )
 def test_a_refusal_names_the_callers_field(fields, field):
     with pytest.raises(InvalidRequest) as caught:
-        parse_body({"messages": [HELLO]} | fields)
+        ParsedRequest({"messages": [HELLO]} | fields)
     assert caught.value.field == field
     assert field in str(caught.value)
