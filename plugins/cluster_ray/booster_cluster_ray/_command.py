@@ -43,16 +43,14 @@ def cluster(
     with ExitStack() as stack:
         stack.enter_context(join_ray(address or "auto") if address or attach else start_local_ray())
         # Ray reads its environment as it is imported, so these imports must come after it starts.
-        from ._deploying import Deployer, await_deployed
+        from ._deploying import await_deployed, deploy
         from ._engine import ClusterEngine
 
         if attach:
             config.serve(ClusterEngine(config, lambda: await_deployed(config, wait_for_nodes)))
-            return
-        deployer = Deployer(config, wait_for_nodes)
-        if address:
-            stack.callback(deployer.remove)
-        config.serve(ClusterEngine(config, deployer.deploy))
+        else:
+            on_exit = stack if address else None  # a local Ray takes its pods with it
+            config.serve(ClusterEngine(config, lambda: deploy(config, wait_for_nodes, on_exit)))
 
 
 @cluster.command()

@@ -6,7 +6,7 @@ import secrets
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,12 @@ from booster_core import InvalidSettings, Unauthorized, Unavailable
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 _OBJECT_STORE_BYTES = 1 << 30  # enough for requests; Ray's default is 30% of the memory
 
+# Serve warns of every replica that is slow to answer. It resets its log level, so use a filter.
+logging.getLogger("ray.serve").addFilter(lambda record: record.levelno >= logging.ERROR)
 
-@contextmanager
-def join_ray(address: str) -> Iterator[None]:
+
+def join_ray(address: str) -> AbstractContextManager[object]:
+    """Connect now. The connection ends with the `with` block that is given the result."""
     advice = "run this on one of its nodes, and give the head's HOST:PORT, or `auto`"
     if "://" in address:
         raise InvalidSettings(f"--address: Ray Client and the dashboard cannot stream; {advice}")
@@ -27,7 +30,7 @@ def join_ray(address: str) -> Iterator[None]:
     try:
         if address != "auto":  # fail fast, since Ray itself would retry for many minutes
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(address, **_QUIET)
+        return ray.init(address, **_QUIET)
     except ray.exceptions.AuthenticationError:
         raise Unauthorized(
             f"the Ray at {address!r} needs its token; run `ray get-auth-token` on its head, "
@@ -36,8 +39,6 @@ def join_ray(address: str) -> Iterator[None]:
     except (OSError, ValueError, OverflowError, RuntimeError) as error:
         cause = str(error).partition(". ")[0]
         raise Unavailable(f"no Ray answers at {address!r} ({cause}); {advice}") from None
-    with _ray_session():
-        yield
 
 
 @contextmanager
@@ -57,7 +58,7 @@ def start_local_ray() -> Iterator[None]:
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
         os.environ["HOME"] = folder
         try:
-            ray.init(
+            session = ray.init(
                 "local",
                 include_dashboard=False,
                 object_store_memory=_OBJECT_STORE_BYTES,
@@ -66,7 +67,7 @@ def start_local_ray() -> Iterator[None]:
             )
         finally:
             os.environ["HOME"] = home
-        with _ray_session():
+        with session:
             yield
 
 
@@ -81,15 +82,3 @@ def _default_token_file() -> Path:
     except OSError as error:
         raise InvalidSettings(f"Ray's token cannot be kept: {error}; set RAY_AUTH_TOKEN") from None
     return path
-
-
-@contextmanager
-def _ray_session() -> Iterator[None]:
-    import ray
-
-    # Serve warns of every replica that is slow to answer. It resets its log level, so use a filter.
-    logging.getLogger("ray.serve").addFilter(lambda record: record.levelno >= logging.ERROR)
-    try:
-        yield
-    finally:
-        ray.shutdown()

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import ray
 from ray import serve
@@ -19,47 +19,42 @@ _UNPLACED = "to be scheduled"  # in Serve's message, once a replica has had no n
 _STALE_S = 35  # how long a redeployed pod may still show its predecessor's message
 
 
-class Deployer:
-    """The owner of one server's Serve applications, which it deploys and later removes."""
+async def deploy(config: ServerConfig, wait_s: float, on_exit: ExitStack | None) -> None:
+    """Deploy the config's pods and wait for them. Closing `on_exit` removes them again."""
+    stale = await asyncio.to_thread(_submit, config, wait_s, on_exit)
+    await await_deployed(config, wait_s, stale)
 
-    def __init__(self, config: ServerConfig, wait_s: float) -> None:
-        self._config = config
-        self._wait_s = wait_s
-        self._has_deployed = False
 
-    async def deploy(self) -> None:
-        stale = await asyncio.to_thread(self._submit)
-        await await_deployed(self._config, self._wait_s, stale)
+def _submit(config: ServerConfig, wait_s: float, on_exit: ExitStack | None) -> set[str]:
+    """Submit the pods, and return the status messages of the deployments that came before."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+    pods = with_threads(config.pods(), nodes)
+    if not wait_s:
+        check_resources(pods, nodes)
+    by_name = {app_name(config.id, pod.name): pod for pod in pods}
+    before = serve.status().applications
+    if not before:
+        serve.start(proxy_location="Disabled")
+    if on_exit:  # only now, so that a refused config leaves the running pods alone
+        on_exit.callback(_remove, config)
+    _delete_all_but(config, set(by_name))
+    targets = [
+        serve.RunTarget(apps.pod(pod_arguments(config, pod)), name, route_prefix=None)
+        for name, pod in by_name.items()
+    ]
+    serve.run_many(targets, wait_for_applications_running=False)
+    return {state.message for app in before.values() for state in app.deployments.values()}
 
-    def remove(self) -> None:
-        if self._has_deployed:
-            with suppress(RayServeException, ray.exceptions.RayError):  # Ray may have gone first
-                self._delete_all_but(set())
 
-    def _submit(self) -> set[str]:
-        """Deploy the pods, and return the status messages of the deployments that came before."""
-        config = self._config
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-        pods = with_threads(config.pods(), nodes)
-        if not self._wait_s:
-            check_resources(pods, nodes)
-        names = [app_name(config.id, pod.name) for pod in pods]
-        before = serve.status().applications
-        if not before:
-            serve.start(proxy_location="Disabled")
-        self._has_deployed = True
-        self._delete_all_but(set(names))
-        targets = [
-            serve.RunTarget(apps.pod(pod_arguments(config, pod)), name, route_prefix=None)
-            for pod, name in zip(pods, names, strict=True)
-        ]
-        serve.run_many(targets, wait_for_applications_running=False)
-        return {state.message for app in before.values() for state in app.deployments.values()}
+def _remove(config: ServerConfig) -> None:
+    with suppress(RayServeException, ray.exceptions.RayError):  # Ray may have gone first
+        _delete_all_but(config, set())
 
-    def _delete_all_but(self, kept: set[str]) -> None:
-        for name in serve.status().applications.keys() - kept:
-            if name.startswith(server_prefix(self._config.id)):
-                serve.delete(name, _blocking=False)
+
+def _delete_all_but(config: ServerConfig, kept: set[str]) -> None:
+    for name in serve.status().applications.keys() - kept:
+        if name.startswith(server_prefix(config.id)):
+            serve.delete(name, _blocking=False)
 
 
 async def await_deployed(

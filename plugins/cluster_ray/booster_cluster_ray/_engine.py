@@ -81,7 +81,7 @@ class Directory:
         # Later entries win: a model's name over an alias, and an alias over a pod's name.
         self._names = {pod.plan.name: [pod] for pod in pods}
         for pod in reversed(pods):
-            self._names |= dict.fromkeys(pod.details.aliases, self.models[pod.info.name])
+            self._names |= dict.fromkeys(pod.aliases, self.models[pod.info.name])
         self._names |= self.models
 
     def find(self, name: str | None, task: Task | None = None) -> list[Pod]:
@@ -145,8 +145,7 @@ class ClusterEngine(Engine):
             try:
                 with Placement(self._balancer, prefixes, request.n, avoid) as placement:
                     pod = self._choose(placement, pods)
-                    events = pod.events(avoid, sent, prefixes, request.deadline)
-                    async with aclosing(events):
+                    async with aclosing(pod.events(placement, sent, request.deadline)) as events:
                         async for event in events:
                             has_started = True
                             yield event
@@ -188,7 +187,7 @@ class ClusterEngine(Engine):
 
     async def describe(self, name: str | None = None) -> ModelDetails:
         pods = self._find(name)
-        return replace(pods[0].details.model, info=_info(pods))
+        return replace(pods[0].details, info=_info(pods))
 
     async def fit(self, name: str | None = None) -> ModelFit:
         return await self._call(self._find(name), Engine.fit)
@@ -244,7 +243,7 @@ class ClusterEngine(Engine):
 
         async def attempt() -> Result:
             with Placement(self._balancer, avoid=avoid) as placement:
-                return await self._choose(placement, pods).call(avoid, method, *args, **kwargs)
+                return await self._choose(placement, pods).call(placement, method, *args, **kwargs)
 
         for retries in range(_MAX_RETRIES):
             with suppress(ReplicaLost):

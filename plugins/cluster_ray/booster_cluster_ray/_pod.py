@@ -4,7 +4,7 @@ import asyncio
 import logging
 import pickle
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Hashable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -18,14 +18,15 @@ from booster_core import (
     DeadlineExceeded,
     Event,
     GenerateRequest,
+    ModelDetails,
     ModelInfo,
     ModelStats,
     PodPlan,
     Unavailable,
 )
 
-from ._balancer import Balancer, Placement, Prefix
-from ._replica import PodDetails, Report
+from ._balancer import Balancer, Placement
+from ._replica import Report
 from ._specs import DEPLOYMENT
 
 logger = logging.getLogger(__name__)
@@ -44,7 +45,8 @@ class ReplicaLost(Unavailable):
 class Pod:
     """The ingress's handle on one pod, which is a Serve deployment of identical replicas."""
 
-    details: PodDetails
+    details: ModelDetails
+    aliases: tuple[str, ...]
 
     def __init__(self, plan: PodPlan, app: str, wait_s: float) -> None:
         """While the pod has no replica, a call waits for up to `wait_s`."""
@@ -71,8 +73,7 @@ class Pod:
 
     @property
     def info(self) -> ModelInfo:
-        known = self.details.model.info
-        return self.reports[0].info if self.reports else replace(known, loaded=None)
+        return self.reports[0].info if self.reports else replace(self.details.info, loaded=None)
 
     @property
     def stats(self) -> list[ModelStats]:
@@ -81,7 +82,7 @@ class Pod:
 
     async def connect(self) -> None:
         response = self._handle.pod_details.remote(placement=None)
-        self.details = await self._await_response(response, response)
+        self.details, self.aliases = await self._await_response(response, response)
         await self.refresh()
 
     def close(self) -> None:
@@ -100,7 +101,7 @@ class Pod:
     async def forget(self, records: list[str]) -> None:
         """Erase the records on every replica. A dead replica had them only in its memory."""
         try:
-            for result in await broadcast(self._handle, _FORGET_TIMEOUT_S, "forget", records):
+            for result in await _broadcast(self._handle, _FORGET_TIMEOUT_S, "forget", records):
                 if isinstance(result, RayTaskError):
                     raise result
         except DeploymentUnavailableError:
@@ -109,14 +110,10 @@ class Pod:
             raise Unavailable(f"a replica of {self.plan.name} could not erase; try again") from None
 
     async def call(
-        self,
-        avoid: set[Hashable],
-        method: Callable[..., Awaitable[Result]],
-        *args: Any,
-        **kwargs: Any,
+        self, outer: Placement, method: Callable[..., Awaitable[Result]], *args: Any, **kwargs: Any
     ) -> Result:
-        """Call a method of one replica's Engine. A replica that fails is added to `avoid`."""
-        with self._placement(avoid) as placement:
+        """Call a method of one replica's Engine. A replica that fails is added to `outer.avoid`."""
+        with self._placement(outer) as placement:
             response = self._calls.remote(method.__name__, *args, placement=placement, **kwargs)
             result: Result = await self._await_response(response, response)
         if isinstance(result, BoosterError):
@@ -124,11 +121,7 @@ class Pod:
         return result
 
     async def events(
-        self,
-        avoid: set[Hashable],
-        request: GenerateRequest,
-        prefixes: Sequence[Prefix],
-        deadline: float | None,
+        self, outer: Placement, request: GenerateRequest, deadline: float | None
     ) -> AsyncGenerator[Event, None]:
         batches: asyncio.Queue[bytes | None] = asyncio.Queue()
         unread_bytes = 0
@@ -147,7 +140,7 @@ class Pod:
 
         async def receive() -> None:
             async with enforce_deadline(deadline):
-                with self._placement(avoid, prefixes, request.n) as placement:
+                with self._placement(outer) as placement:
                     response = self._streams.remote(request, placement=placement)
                     await self._await_response(response, buffer(response))
 
@@ -168,17 +161,15 @@ class Pod:
         finally:
             _abandon(receiver)
 
-    def _placement(
-        self, avoid: set[Hashable], prefixes: Sequence[Prefix] = (), load: int = 1
-    ) -> Placement:
+    def _placement(self, outer: Placement) -> Placement:
+        """A placement among the replicas, for the call that `outer` has placed on this pod."""
         if self._closed.done():
             raise self._stopped()
-        avoid.update(
-            report.replica
-            for report in self.reports
-            if report.stats.restarting or report.stats.frozen
-        )
-        return Placement(self._balancer, prefixes, load, avoid, self.plan.sequences)
+        for report in self.reports:
+            if report.stats.restarting or report.stats.frozen:
+                outer.avoid.add(report.replica)
+        capacity = self.plan.sequences
+        return Placement(self._balancer, outer.prefixes, outer.load, outer.avoid, capacity)
 
     async def _await_response(self, response: Any, work: Awaitable[Result]) -> Result:
         """Await `work`, which reads Serve's `response`. On any failure, cancel the response."""
@@ -229,20 +220,25 @@ class Pod:
     async def _report(self) -> None:
         """Ask all replicas. While one is silent, the old reports stand until Ray gives it up."""
         try:
-            results = await broadcast(self._handle, _REPORT_TIMEOUT_S, "report")
+            reports = await fetch_reports(self._handle, _REPORT_TIMEOUT_S)
         except DeploymentUnavailableError:
-            results = []
+            reports = []
         except (TimeoutError, RayError):
             return
-        reports = [result for result in results if isinstance(result, Report)]
         alive = {report.replica for report in reports}
         for old in self.reports:
             if old.replica not in alive:
                 logger.warning("the replica %s has left the node %s", old.stats.pod, old.node)
-        self.reports = sorted(reports, key=lambda report: report.replica)
+        self.reports = reports
 
 
-async def broadcast(handle: Any, timeout_s: float, method: str, *args: object) -> Any:
+async def fetch_reports(handle: Any, timeout_s: float) -> list[Report]:
+    results = await _broadcast(handle, timeout_s, "report")
+    reports = [result for result in results if isinstance(result, Report)]
+    return sorted(reports, key=lambda report: report.replica)
+
+
+async def _broadcast(handle: Any, timeout_s: float, method: str, *args: object) -> Any:
     """Call a method of every replica, and return the list of their results and exceptions."""
     responses = handle.broadcast(method, *args)
     return await responses.results_async(timeout_s=timeout_s, return_exceptions=True)

@@ -38,14 +38,6 @@ _FILE_PATH = re.compile(r"[/\\~.].*|[A-Za-z]:[/\\].*|.*\.(gguf|bin)", re.IGNOREC
 
 
 @dataclass(frozen=True)
-class PodDetails:
-    """The facts about a pod's model that never change, which the ingress fetches once."""
-
-    model: ModelDetails
-    aliases: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class Report:
     """A replica's current state, which the ingress polls."""
 
@@ -89,8 +81,9 @@ class Replica:
         elif time.monotonic() - self._healthy_at > self._settings.hang_s:
             raise RuntimeError("its worker cannot be restarted")
 
-    async def pod_details(self, *, placement: None) -> PodDetails:
-        return PodDetails(await self._engine.describe(), self._settings.aliases)
+    async def pod_details(self, *, placement: None) -> tuple[ModelDetails, tuple[str, ...]]:
+        """The model's details and aliases, which never change."""
+        return await self._engine.describe(), self._settings.aliases
 
     async def report(self) -> Report:
         stats = (await self._engine.stats())[0]

@@ -72,9 +72,8 @@ def as_yaml(config: ServerConfig) -> str:
             raise InvalidSettings(
                 f"the pod {pod.name} needs `threads`, or --threads, as the nodes are not known here"
             )
-        applications.append(
-            _entry(app_name(config.id, pod.name), "pod", pod_arguments(config, pod))
-        )
+        name = app_name(config.id, pod.name)
+        applications.append(_entry(name, "pod", pod_arguments(config, pod)))
     # Escaped pod names have their plus signs in pairs, so no pod can have this name.
     name = f"{server_prefix(config.id)}ingress+"
     applications.append(_entry(name, "ingress", server_arguments(config)))

@@ -8,8 +8,8 @@ from ray import serve
 from ray.serve.exceptions import DeploymentUnavailableError
 
 from ._connection import join_ray
-from ._pod import broadcast
-from ._replica import Report, start_failure
+from ._pod import fetch_reports
+from ._replica import start_failure
 from ._specs import DEPLOYMENT, PREFIX
 
 _REPORT_TIMEOUT_S = 10
@@ -18,18 +18,16 @@ _COLUMNS = ("REPLICA", "NODE", "MODEL", "RUNNING", "WAITING", "PROMPT", "CACHED"
 
 def gather(address: str) -> list[dict[str, Any]]:
     with join_ray(address):
-        states = {
-            name: application.deployments[DEPLOYMENT]
-            for name, application in sorted(serve.status().applications.items())
-            if name.startswith(PREFIX) and DEPLOYMENT in application.deployments
-        }
+        return asyncio.run(_all_statuses(serve.status().applications))
 
-        async def ask_all() -> list[dict[str, Any]]:
-            return await asyncio.gather(
-                *(_pod_status(name, state) for name, state in states.items())
-            )
 
-        return asyncio.run(ask_all())
+async def _all_statuses(applications: dict[str, Any]) -> list[dict[str, Any]]:
+    statuses = [
+        _pod_status(name, application.deployments[DEPLOYMENT])
+        for name, application in sorted(applications.items())
+        if name.startswith(PREFIX) and DEPLOYMENT in application.deployments
+    ]
+    return await asyncio.gather(*statuses)
 
 
 async def _pod_status(name: str, state: Any) -> dict[str, Any]:
@@ -37,24 +35,20 @@ async def _pod_status(name: str, state: Any) -> dict[str, Any]:
         str(getattr(kind, "value", kind)).lower(): n for kind, n in state.replica_states.items()
     }
     message = start_failure(state.message) or state.message.strip()
-    results = []
+    reports = []
     if counts.get("running"):
         try:
             handle = serve.get_deployment_handle(DEPLOYMENT, name)
-            results = await broadcast(handle, _REPORT_TIMEOUT_S, "report")
+            reports = await fetch_reports(handle, _REPORT_TIMEOUT_S)
         except (TimeoutError, DeploymentUnavailableError):
             message = f"not all of its replicas answer. {message}"
-    replicas = [
-        {"replica": report.replica, "node": report.node, **asdict(report.stats)}
-        for report in results
-        if isinstance(report, Report)
-    ]
+    replicas = [{"replica": r.replica, "node": r.node, **asdict(r.stats)} for r in reports]
     return {
         "application": name,
         "status": state.status.value.lower(),
         "message": message,
         "replica_states": counts,
-        "replicas": sorted(replicas, key=lambda replica: replica["replica"]),
+        "replicas": replicas,
     }
 
 
