@@ -2,9 +2,9 @@
 
 This is the one description of those differences. They are of two kinds:
 
-- **Metadata** that is missing, misnamed or wrong. `correct_keys` and `correct_vocabulary` give the
-  values that llama.cpp's converter would have written. `GgufFile` applies them, so every backend
-  sees the corrected model, and the file itself is never changed.
+- **Metadata** that is missing, misnamed or wrong. `correct_keys` and `VOCABULARY_CORRECTORS` give
+  the values that llama.cpp's converter would have written. `GgufFile` applies them, so every
+  backend sees the corrected model, and the file itself is never changed.
 - **Tensors** that are named or arranged otherwise. llama.cpp cannot load such a file without a
   rewritten copy of all its weights, so `layout_difference` describes it and the file is refused.
 
@@ -82,9 +82,6 @@ _PRE_TOKENIZER_BY_VOCABULARY_SIZE: dict[float, str] = {
     131072: "tekken",  # Mistral NeMo and its successors
 }
 
-ARCHITECTURES_WITH_VOCABULARY_CORRECTIONS = ("gemma3", "bert")
-"""For all others `correct_vocabulary` finds nothing, so their vocabulary need not be read."""
-
 
 def layout_difference(metadata: Metadata, tensors: Tensors) -> str | None:
     """How a model's tensors differ from what llama.cpp loads, or None if they do not."""
@@ -124,16 +121,6 @@ def correct_keys(metadata: Metadata) -> dict[str, Any]:
         corrections = correct(metadata)
     corrections |= _name_pre_tokenizer({**metadata, **corrections})
     return {key: value for key, value in corrections.items() if metadata.get(key) != value}
-
-
-def correct_vocabulary(metadata: Metadata, tensors: Tensors) -> dict[str, Any]:
-    """The tokenizer's arrays to replace. `metadata` must have been read with its vocabulary."""
-    architecture = metadata.get("general.architecture")
-    if architecture == "gemma3" and "token_embd.weight" in tensors:
-        return _drop_tokens_without_embeddings(metadata, tensors["token_embd.weight"])
-    if architecture == "bert":
-        return _decode_charsmap(metadata)
-    return {}
 
 
 def _llava_projector(metadata: Metadata) -> dict[str, Any]:
@@ -281,9 +268,10 @@ def _name_pre_tokenizer(metadata: Metadata) -> dict[str, Any]:
     return {_PRE_TOKENIZER: name} if name else {}
 
 
-def _drop_tokens_without_embeddings(metadata: Metadata, embeddings: TensorInfo) -> dict[str, Any]:
+def _drop_tokens_without_embeddings(metadata: Metadata, tensors: Tensors) -> dict[str, Any]:
     """Gemma 3's text models list an image token after the last one that has an embedding."""
-    rows = math.prod(embeddings.shape[:-1])
+    embeddings = tensors.get("token_embd.weight")
+    rows = math.prod(embeddings.shape[:-1]) if embeddings else 0
     corrections = {}
     for key in ("tokenizer.ggml.tokens", "tokenizer.ggml.scores", "tokenizer.ggml.token_type"):
         values = metadata.get(key)
@@ -292,7 +280,7 @@ def _drop_tokens_without_embeddings(metadata: Metadata, embeddings: TensorInfo) 
     return corrections
 
 
-def _decode_charsmap(metadata: Metadata) -> dict[str, Any]:
+def _decode_charsmap(metadata: Metadata, tensors: Tensors) -> dict[str, Any]:
     """Snowflake Arctic Embed 2 has its normalizer as base64, one character to a string."""
     characters = metadata.get(_CHARSMAP)
     if not (isinstance(characters, list) and characters and isinstance(characters[0], bytes)):
@@ -301,6 +289,10 @@ def _decode_charsmap(metadata: Metadata) -> dict[str, Any]:
         return {_CHARSMAP: base64.b64decode(b"".join(characters), validate=True)}
     except binascii.Error:
         return {}  # the backend reports the damaged key
+
+
+VOCABULARY_CORRECTORS = {"gemma3": _drop_tokens_without_embeddings, "bert": _decode_charsmap}
+"""Each takes metadata that was read with its vocabulary, and gives the arrays to replace."""
 
 
 def _rename_architecture(metadata: Metadata, name: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from booster_core import FileFormat, InvalidModel, ModelFile, ModelNotFound, Tas
 from booster_core._models.files import part_names
 from booster_core._models.names import split_part
 
-from .dialects import ARCHITECTURES_WITH_VOCABULARY_CORRECTIONS, correct_keys, correct_vocabulary
+from .dialects import VOCABULARY_CORRECTORS, correct_keys
 from .ggml_types import FILE_TYPES, TENSOR_TYPES
 from .header import Header, count_parameters, is_gguf, read_header
 from .problems import RANK_POOLING, find_problem, pull_advice
@@ -62,16 +62,16 @@ class GgufFile(ModelFile):
         return {key: value for key, value in metadata.items() if key.startswith("tokenizer.")}
 
     def read_corrections(self) -> dict[str, Any]:
-        needs_vocabulary = self.architecture in ARCHITECTURES_WITH_VOCABULARY_CORRECTIONS
+        needs_vocabulary = self.architecture in VOCABULARY_CORRECTORS
         if not (needs_vocabulary or self.is_corrected):
             return {}
         return self._corrections(read_header(self.path, vocabulary=needs_vocabulary))
 
     def _corrections(self, header: Header) -> dict[str, Any]:
         keys = correct_keys(header.metadata)
-        if self.architecture not in ARCHITECTURES_WITH_VOCABULARY_CORRECTIONS:
-            return keys
-        return keys | correct_vocabulary(header.metadata, self.read_tensors())
+        if correct_vocabulary := VOCABULARY_CORRECTORS.get(self.architecture):
+            keys |= correct_vocabulary(header.metadata, self.read_tensors())
+        return keys
 
 
 def _read_parts(path: Path) -> dict[Path, Header]:
