@@ -47,10 +47,6 @@ OPENINGS = {
 }
 
 
-def words(text):
-    return re.findall(r"[^\W\d_]+", text.lower())
-
-
 def changes_alphabet(word):
     return len({unicodedata.name(letter, "").partition(" ")[0] for letter in word}) > 1
 
@@ -76,7 +72,7 @@ def variety(texts):
 def row(kind, name, groups):
     """`groups` has a list of answers for each prompt."""
     answers = [answer for group in groups for answer in group]
-    found = [word for answer in answers for word in words(answer["text"])]
+    words = re.findall(r"[^\W\d_]+", " ".join(answer["text"] for answer in answers).lower())
     # Answers to one prompt are not independent, so the error is taken over prompts.
     repeated = [mean(repetition(answer["text"]) for answer in group) for group in groups]
     cells = (
@@ -84,7 +80,7 @@ def row(kind, name, groups):
         name,
         f"{mean(answer['tokens'] for answer in answers):.0f}",
         f"{mean(repeated):.0%} ± {100 * stdev(repeated) / len(repeated) ** 0.5:.0f}",
-        f"{sum(map(changes_alphabet, found))} of {len(found)}",
+        f"{sum(map(changes_alphabet, words))} of {len(words)}",
         f"{mean(variety([answer['text'] for answer in group]) for group in groups):.0%}",
     )
     return f"| {' | '.join(cells)} |"

@@ -39,15 +39,9 @@ def times_us(vocabulary, sampler, text, best, shift):
         row[rng.integers(len(row), size=8)] = shift + rng.uniform(19.5, 20, 8)
         row[vocabulary.pieces.index(best.encode())] = shift + 21
     output = vocabulary.encode(" ".join([text] * 30))
-    pick = sampler.start(
-        SamplerSetup(
-            sampling=Sampling(temperature=0.8, top_p=0.95),
-            options=Options(),
-            prompt=[],
-            max_tokens=1024,
-            rng=rng,
-        )
-    )
+    sampling = Sampling(temperature=0.8, top_p=0.95)
+    setup = SamplerSetup(sampling=sampling, options=Options(), prompt=[], max_tokens=1024, rng=rng)
+    pick = sampler.start(setup)
     for step in range(STEPS):
         logits = rows[step % len(rows)].copy()
         start = time.perf_counter()

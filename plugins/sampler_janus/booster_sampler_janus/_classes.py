@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from functools import reduce
+from functools import cache, reduce
 from operator import and_
 
 import numpy as np
@@ -35,8 +35,8 @@ class TokenClasses:
         """The set of scripts in which the token continues a word."""
         self.foreign_to = np.zeros(size, np.uint32)
         """The set of scripts whose words the token would continue in a different script."""
-        self._weights_after = {0: self.weights}
-        self._script_factors_after: dict[int, Logits] = {}
+        self.weights_after = cache(self._weights_after)
+        self.script_factors_after = cache(self._script_factors_after)
 
         self.uses_hi[list(vocabulary.end_tokens)] = True
         textless = vocabulary.end_tokens | vocabulary.control_tokens
@@ -53,19 +53,13 @@ class TokenClasses:
                 tokens = heapq.nlargest(ranks, tokens, key=scores.__getitem__)
             self.weights[tokens[:ranks]] = _WORD_START_WEIGHTS[: len(tokens)]
 
-    def weights_after(self, alphabet: int) -> Logits:
+    def _weights_after(self, alphabet: int) -> Logits:
         """The penalty weights inside a word of this alphabet, whose continuations take a fifth."""
-        if alphabet not in self._weights_after:
-            own = self.continues & alphabet
-            self._weights_after[alphabet] = np.where(own, self.weights / 5, self.weights)
-        return self._weights_after[alphabet]
+        return np.where(self.continues & alphabet, self.weights / 5, self.weights)
 
-    def script_factors_after(self, alphabet: int) -> Logits:
+    def _script_factors_after(self, alphabet: int) -> Logits:
         """The logit factors inside a word of this alphabet: a half for foreign tokens, else 1."""
-        if alphabet not in self._script_factors_after:
-            foreign = self.foreign_to & alphabet
-            self._script_factors_after[alphabet] = np.where(foreign, np.float32(0.5), np.float32(1))
-        return self._script_factors_after[alphabet]
+        return np.where(self.foreign_to & alphabet, np.float32(0.5), np.float32(1))
 
     def _classify(self, token: int, piece: bytes) -> int:
         """Fill in a token's entries. Returns its script if it begins a word, else 0."""
