@@ -25,12 +25,10 @@ from booster_core import (
     hookimpl,
 )
 from booster_core._hooks.registry import Plugins
-from booster_core._models.backend_choice import Candidate, Survey
-from booster_core._models.backends import possible_backends, survey_backends
+from booster_core._models.backends import Candidate, Survey, possible_backends, survey_backends
 from booster_core._models.locate import ModelFiles, read_companions
-from booster_core._models.memory_estimate import MemoryEstimate
+from booster_core._models.memory_estimate import MemoryEstimate, read_sizes, sizes_of
 from booster_core._models.memory_plan import plan_memory
-from booster_core._models.model_sizes import read_sizes, sizes_of
 from support import gpu_plugin
 from support.core import open_store, read_model_file, start_backend
 from support.machines import GIB, MACHINES

@@ -22,7 +22,7 @@ from booster_core import (
     SyncEngine,
 )
 from booster_core._engine.image_fetching import with_fetched_images
-from booster_core._engine.presets import numbered_as_asked, with_defaults
+from booster_core._models.request_defaults import numbered_as_asked, with_defaults
 from booster_core._text.images import decode
 from support.assets import picture
 from support.loopback import Handler, Site

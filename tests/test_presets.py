@@ -20,7 +20,7 @@ from booster_core import (
     SyncEngine,
     load_backend,
 )
-from booster_core._engine.presets import with_defaults
+from booster_core._models.request_defaults import with_defaults
 from booster_core._text.infill import find_infill_tokens
 from support import random_transformers
 from support.core import open_store

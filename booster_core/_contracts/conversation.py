@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from .data import Data, Int
+from .validation import Data, Int
 
 MAX_JSON_DEPTH = 64
 MAX_IMAGE_BYTES = 20 * 1024 * 1024

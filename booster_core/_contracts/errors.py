@@ -95,6 +95,10 @@ class TooManyRequests(Unavailable):
         self.retry_after_s = retry_after_s
 
 
+class WorkerDied(Unavailable):
+    """A worker crashed or hung during a call, which may not have been the cause."""
+
+
 def drop_tracebacks(error: BaseException | None) -> None:
     """Free a failed request at once, even if a frame that raised the error also holds it.
 

@@ -1,19 +1,24 @@
 """The limits on what a server takes from its clients, and on how long it waits."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 from pydantic import Field
 from pydantic_core import from_json
 
-from .data import Data, Float, Int
 from .errors import InvalidRequest, RequestTooLarge
-from .json_size import is_deeper, running_totals
 from .request import MAX_CHOICES, MAX_STOP_STRINGS
+from .validation import Data, Float, Int
 
 _DAY_S = 86400
 CountLimit = Literal["messages", "stop_strings", "choices", "text_characters", "token_ids"]
 _UNITS = {"stop_strings": "stop strings", "text_characters": "characters", "token_ids": "tokens"}
+_BLOCK_CHARACTERS = 32 * 1024
+_INTEGERS_PER_VALUE = 4
+_SHORT_INTEGER = re.compile(r"(?<![0-9.eE+-])-?[0-9]{1,10}(?![0-9.eE])")
+# Each of true, false and null has exactly one of these letters.
+_DIGIT_OR_LITERAL = re.compile(r"[0-9tfn]")
 
 
 class ServerLimits(Data):
@@ -76,7 +81,7 @@ class ServerLimits(Data):
         except ValueError as error:
             is_deep = "recursion limit" in str(error)
             raise _refusal(field, too_deep if is_deep else f"is not valid JSON: {error}") from None
-        if is_deeper(data, self.json_depth):
+        if _is_deeper(data, self.json_depth):
             raise _refusal(field, f"{too_deep}, or raise the server's --limit json_depth")
         return data
 
@@ -88,7 +93,7 @@ class ServerLimits(Data):
         if sum(map(len, texts)) <= min(self.json_containers, self.json_values):
             return
         fix = "send less, or raise the server's --limit"
-        for containers, values in running_totals(texts):
+        for containers, values in _running_totals(texts):
             if containers > self.json_containers:
                 cause = f"has more than {self.json_containers} arrays and objects"
                 raise _refusal(field, f"{cause}; {fix} json_containers")
@@ -107,3 +112,41 @@ class ServerLimits(Data):
 
 def _refusal(field: str | None, problem: str) -> InvalidRequest:
     return InvalidRequest(f"{field}: {problem}" if field else f"the body {problem}", field)
+
+
+def _running_totals(texts: Iterable[str]) -> Iterator[tuple[int, float]]:
+    """Yield the containers and the values so far, counted as `ServerLimits` describes.
+
+    The texts are not parsed, and need not be valid. They are scanned a block at a time, so that
+    other threads can run meanwhile and the caller can stop early.
+    """
+    containers, values = 0, 0.0
+    for text in texts:
+        in_string = False
+        open_escape = ""
+        for start in range(0, len(text), _BLOCK_CHARACTERS):
+            block = open_escape + text[start : start + _BLOCK_CHARACTERS]
+            block = block.replace("\\\\", "").replace('\\"', "")
+            open_escape = "\\" if block.endswith("\\") else ""
+            parts = block.split('"')
+            outside_strings = parts[1::2] if in_string else parts[::2]
+            quotes = len(parts) - 1
+            if quotes % 2:
+                in_string = not in_string
+            rest, integers = _SHORT_INTEGER.subn("", " ".join(outside_strings))
+            opened = rest.count("[") + rest.count("{")
+            others = len(_DIGIT_OR_LITERAL.findall(rest))
+            containers += opened
+            values += opened + quotes / 2 + others + integers / _INTEGERS_PER_VALUE
+            yield containers, values
+
+
+def _is_deeper(data: object, depth: int) -> bool:
+    """Whether parsed JSON has more than `depth` levels of arrays and objects."""
+    level: list[Any] = [[data]]
+    for _ in range(depth + 1):
+        items = (item for box in level for item in (box.values() if type(box) is dict else box))
+        level = [item for item in items if type(item) in (dict, list)]
+        if not level:
+            return False
+    return True

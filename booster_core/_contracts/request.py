@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from .conversation import JsonObject, Message, Tool
-from .data import Data, Float, Int
+from .validation import Data, Float, Int
 
 Bias = Annotated[Float, Field(ge=-100, le=100)]
 TokenId = Annotated[Int, Field(ge=-(2**31), lt=2**31)]

@@ -1,13 +1,14 @@
 """The settings with which one model is run. The config and the flags share their types."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from .data import Data, Float, Int
 from .request import Overflow, Sampling
+from .validation import Data, Float, Int
 
 
 def _expand_k(value: object) -> object:
@@ -105,3 +106,18 @@ class ModelSettings(Data):
 def extra_files(settings: ModelSettings) -> tuple[Path, ...]:
     """The files that a backend loads beside the model's own."""
     return (*settings.adapters, settings.projector) if settings.projector else settings.adapters
+
+
+@dataclass(frozen=True, kw_only=True)
+class PodPlan:
+    """The resources that a pod asks for, before its model is read."""
+
+    name: str
+    model: str
+    """A path, or the name of a stored model."""
+    threads: int | None
+    gpus: int
+    """How many GPUs the pod is told to use."""
+    sequences: int
+    replicas: tuple[int, int]
+    """The least and the most copies of the pod that may run."""

@@ -1,11 +1,14 @@
-"""Validates with pydantic, and words each error as a sentence with the field, value and fix."""
+"""The pydantic types that requests and settings are built from, and their validation.
+
+Each error is worded as a sentence with the field, the value and the fix.
+"""
 
 import difflib
 import reprlib
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from .errors import InvalidRequest, InvalidSettings
 
@@ -16,6 +19,23 @@ _MANY_KEYS = 100
 _brief = reprlib.Repr()
 _brief.maxstring = 60
 _brief.maxlevel = 2
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, not {str(value).lower()}")
+    return value
+
+
+Int = Annotated[int, BeforeValidator(_not_boolean)]
+Float = Annotated[float, BeforeValidator(_not_boolean)]
+"""Numbers that refuse booleans. pydantic's own take `true`, and so YAML's `on`, for 1."""
+
+
+class Data(BaseModel):
+    """A frozen model that refuses unknown fields, infinity and NaN."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 def parse_request(model: type[Model], data: object, where: str = "") -> Model:

@@ -16,10 +16,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._contracts.engine import Loaded, ModelFit
-from .._contracts.errors import InvalidSettings, Unavailable
+from .._contracts.errors import InvalidSettings, Unavailable, WorkerDied
 from .._contracts.settings import extra_files
-from .._models.backend_choice import Candidate, LoadPlan, Survey, plan_load
-from .._models.backends import no_backend_error
+from .._models.backends import Candidate, LoadPlan, Survey, no_backend_error, plan_load
 from .._models.files import read_model_file
 from .._models.locate import ModelFiles, read_companions
 from .._models.memory_plan import MemoryPlan, useful_tokens
@@ -29,7 +28,6 @@ from .._worker.protocol import Load, SurveyBackends
 from .file_watch import FileWatch
 from .memory_budget import MemoryBudget
 from .pod import Lease, Need, Pod
-from .recovery import WorkerDied
 from .worker_process import WorkerProcess
 
 logger = logging.getLogger(__name__)

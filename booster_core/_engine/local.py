@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
 from .._contracts.engine import Engine, ModelDetails, ModelFit, ModelInfo, ModelStats
-from .._contracts.errors import BoosterError, InvalidRequest, ModelNotFound
+from .._contracts.errors import BoosterError, InvalidRequest, ModelNotFound, WorkerDied
 from .._contracts.events import Event
 from .._contracts.gate import current_caller
 from .._contracts.model_file import Task
@@ -17,22 +17,20 @@ from .._contracts.request import GenerateRequest, ModelRequest
 from .._contracts.settings import ModelSettings
 from .._contracts.validation import parse_request
 from .._hooks.registry import Plugins
+from .._models.request_defaults import numbered_as_asked, with_defaults
 from .._models.store import Store
 from .._worker.protocol import Ask, Question
 from .erasing import Eraser
 from .image_fetching import with_fetched_images
-from .model_directory import ModelDirectory, ServedModel
-from .model_info import ModelDescriber
-from .model_manager import ModelManager
+from .model_directory import ModelDescriber, ModelDirectory, ServedModel
+from .model_manager import ModelManager, Router
 from .pod import Pod
 from .pod_client import PodClient
-from .presets import numbered_as_asked, with_defaults
-from .recovery import MAX_REQUEUES, WorkerDied
-from .router import Router
 
 ModelSpec = ModelSettings | str | os.PathLike[str]
 KEEP_ALIVE_S = 300
 _STORE_POLL_S = 30
+_MAX_REQUEUES = 8
 
 
 class LocalEngine(Engine):
@@ -117,7 +115,7 @@ class LocalEngine(Engine):
         arrived = time.perf_counter()
         asked = GenerateRequest.of(request)
         origin = self._eraser.track(asked)
-        for requeues in range(MAX_REQUEUES + 1):
+        for requeues in range(_MAX_REQUEUES + 1):
             client, request = await self._route(asked)
             self._eraser.label(origin, client.model)
             with numbered_as_asked(asked, request):
@@ -131,7 +129,7 @@ class LocalEngine(Engine):
                             yield event
                     return
                 except WorkerDied:
-                    if has_started or requeues == MAX_REQUEUES:
+                    if has_started or requeues == _MAX_REQUEUES:
                         raise
 
     async def check(self, request: GenerateRequest | str) -> None:

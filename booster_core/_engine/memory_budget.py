@@ -12,8 +12,14 @@ from .._contracts.engine import ModelFit
 from .._contracts.errors import InvalidSettings
 from .._contracts.settings import ModelSettings
 from .._hooks.registry import Plugins
-from .._models.backend_choice import Candidate, Survey, plan_load
-from .._models.backends import no_backend_error, survey_backends, with_freed_memory
+from .._models.backends import (
+    Candidate,
+    Survey,
+    no_backend_error,
+    plan_load,
+    survey_backends,
+    with_freed_memory,
+)
 from .._models.locate import ModelFiles
 from .._models.memory_plan import MemoryPlan, useful_tokens
 from .._system.resources import free_memory_bytes

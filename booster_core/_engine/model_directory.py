@@ -1,4 +1,7 @@
-"""Finds the model that a name means: one that the Engine was given, or else a stored one."""
+"""Finds the model that a name means, and describes it without loading it.
+
+That is a model that the Engine was given, or else a stored one.
+"""
 
 import asyncio
 import hashlib
@@ -12,15 +15,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from .._contracts.components import TemplateInspector
+from .._contracts.engine import Loaded, ModelDetails, ModelInfo
 from .._contracts.errors import BoosterError, InvalidRequest, InvalidSettings, ModelNotFound
 from .._contracts.model_file import ModelFile
+from .._contracts.request import Sampling
 from .._contracts.settings import ModelSettings
 from .._contracts.validation import brief
+from .._hooks.registry import Plugins
+from .._models.files import read_model_file
 from .._models.locate import locate, names_file, with_stored
 from .._models.manifest import StoredModel
 from .._models.names import fold_name, match_name, prefer_default_type
+from .._models.request_defaults import suggested_sampling
 from .._models.store import Store
 from .._system.resources import usable_cores
+from .._text.infill import find_infill_tokens
+from .file_watch import FileWatch
 
 _LISTING_MAX_AGE_S = 1.0  # other processes change the store too
 _NAMES_SHOWN = 20
@@ -199,7 +210,7 @@ def _group_by_name(given: Sequence[ModelSettings], store: Store) -> dict[str, _G
         name = settings.name or stored_name
         if paths.setdefault(name, file.path) != file.path:
             raise InvalidSettings(f"two models are named {name!r}; rename one")
-        as_file = as_stored_model(name, file) if names_file(settings.model) else None
+        as_file = _as_stored_model(name, file) if names_file(settings.model) else None
         model = models.setdefault(name, _GivenModel(name, (), stored_name, as_file))
         models[name] = replace(model, pods=(*model.pods, settings))
 
@@ -215,7 +226,7 @@ def _group_by_name(given: Sequence[ModelSettings], store: Store) -> dict[str, _G
     return models
 
 
-def as_stored_model(name: str, file: ModelFile) -> StoredModel:
+def _as_stored_model(name: str, file: ModelFile) -> StoredModel:
     """The record of a file that is served in place. Its digest follows its size and time."""
     stat = file.path.stat()
     identity = os.fsencode(f"{file.path} {stat.st_size} {stat.st_mtime_ns}")
@@ -231,3 +242,81 @@ def as_stored_model(name: str, file: ModelFile) -> StoredModel:
         path=file.path,
         read_only=True,
     )
+
+
+class CachedHeader:
+    """What one reading of a model's file gave. It is kept until the file changes."""
+
+    def __init__(self, path: Path, plugins: Plugins) -> None:
+        self.watch = FileWatch([path])
+        self.file = read_model_file(path, plugins)
+        self.watch.add(self.file.parts)
+        self.as_stored = _as_stored_model(path.name, self.file)
+        """How the model is listed if the server was given the file itself."""
+
+    @cached_property
+    def suggested_sampling(self) -> Sampling:
+        return suggested_sampling(self.file.metadata)
+
+
+class ModelDescriber:
+    """Makes the ModelInfo and the ModelDetails of an Engine's models."""
+
+    def __init__(self, plugins: Plugins) -> None:
+        self._plugins = plugins
+        self._headers: dict[Path, CachedHeader] = {}
+
+    async def header(self, model: ServedModel) -> CachedHeader:
+        path = model.stored.path
+        if path not in self._headers or self._headers[path].watch.has_changed():
+            self._headers[path] = await asyncio.to_thread(CachedHeader, path, self._plugins)
+        return self._headers[path]
+
+    async def info(self, model: ServedModel, loaded: Loaded | None) -> ModelInfo:
+        header = await self.header(model)
+        file, settings = header.file, model.pods[0]
+        stored = header.as_stored if model.is_file else model.stored
+        context = loaded.context if loaded else settings.context or file.trained_context or 0
+        if stored.preset.context and not settings.context:
+            context = stored.preset.context
+        # Only a backend that has loaded with an explicit context can have stretched the model.
+        if not (loaded and settings.context):
+            context = min(context, file.trained_context or context)
+        return ModelInfo(
+            name=model.name,
+            title=model.title,
+            context=context,
+            overflow=settings.overflow,
+            created=stored.created,
+            digest=stored.digest,
+            size_bytes=stored.size_bytes,
+            architecture=file.architecture,
+            parameters=file.parameters,
+            quant=file.quant,
+            preset=stored.preset,
+            task=file.task,
+            format=file.format,
+            takes_images=settings.projector is not None,
+            loaded=replace(loaded, context=context) if loaded else None,
+        )
+
+    async def details(self, model: ServedModel, info: ModelInfo) -> ModelDetails:
+        header = await self.header(model)
+        return await asyncio.to_thread(self._read_details, header.file, model, info)
+
+    def _read_details(self, file: ModelFile, model: ServedModel, info: ModelInfo) -> ModelDetails:
+        takes_suffix = False
+        with suppress(TypeError, AttributeError):  # a damaged vocabulary is reported at load
+            takes_suffix = bool(
+                find_infill_tokens(file.read_tokenizer().get("tokenizer.ggml.tokens", ()))
+            )
+        inspector: TemplateInspector = self._plugins.component("template_inspector")
+        template = inspector.abilities(file.metadata, model.pods[0].prompt_options.get("template"))
+        return ModelDetails(
+            info=info,
+            metadata=file.metadata,
+            tensors={name: (each.type, each.shape) for name, each in file.read_tensors().items()},
+            adapters=len(model.pods[0].adapters),
+            takes_suffix=takes_suffix,
+            reasons=template.reasoning_tags is not None,
+        )

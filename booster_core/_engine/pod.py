@@ -1,17 +1,18 @@
-"""A pod: one running copy of a model, with its worker, its leases and its keep-alive timer."""
+"""A pod: one running copy of a model, with its worker, leases, keep-alive timer and crashes."""
 
 import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from .._contracts.engine import Loaded, ModelStats
-from .._contracts.errors import BoosterError
+from .._contracts.errors import BoosterError, WorkerDied
 from .._contracts.settings import ModelSettings
 from .._worker.protocol import Ask
-from .recovery import Recovery
 from .worker_process import WorkerProcess
 
 logger = logging.getLogger(__name__)
@@ -19,6 +20,11 @@ logger = logging.getLogger(__name__)
 _AVOID_S = 30  # after a failed load
 _REPLY_TIMEOUT_S = 1
 _CENTURY_S = 100 * 365 * 86400
+Result = TypeVar("Result")
+
+_STEADY_S = 60
+_FIRST_PAUSE_S = 0.25
+_LONGEST_PAUSE_S = 10
 
 
 @dataclass(frozen=True)
@@ -300,3 +306,46 @@ async def _ask_stats(worker: WorkerProcess | None) -> ModelStats | None:
         return None
     stats: ModelStats | None = await worker.try_ask(Ask("stats"), _REPLY_TIMEOUT_S)
     return stats
+
+
+class Recovery:
+    """One pod's record of crashes: the back-off before a restart, and how calls are retried."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.restarts = 0
+        self.failures = 0
+        """Crashes and failed restarts, since a worker last ran for a minute."""
+        self._clock = clock
+        self._up_since = self._not_before = clock()
+        self._one_at_a_time = asyncio.Lock()
+
+    @property
+    def pause_s(self) -> float:
+        """The time until the next worker may start."""
+        return max(self._not_before - self._clock(), 0)
+
+    def note_start(self) -> None:
+        self._up_since = self._clock()
+
+    def note_death(self) -> None:
+        self.restarts += 1
+        if self._clock() - self._up_since >= _STEADY_S:
+            self.failures = 0
+        self.note_failure()
+
+    def note_failure(self) -> None:
+        pause_s = _FIRST_PAUSE_S * 2 ** min(self.failures - 1, 16) if self.failures else 0
+        self._not_before = self._clock() + min(pause_s, _LONGEST_PAUSE_S)
+        self.failures += 1
+
+    async def retry_after_crash(self, call: Callable[[], Awaitable[Result]]) -> Result:
+        with suppress(WorkerDied):
+            return await call()
+        return await self.retry_alone(call)
+
+    async def retry_alone(self, call: Callable[[], Awaitable[Result]]) -> Result:
+        """Retry calls one at a time, so that a call that crashes the worker again fails alone."""
+        async with self._one_at_a_time:
+            with suppress(WorkerDied):
+                return await call()
+            return await call()

@@ -14,13 +14,12 @@ from typing import Any, Self
 
 import psutil
 
-from .._contracts.errors import BoosterError, Unavailable
+from .._contracts.errors import BoosterError, Unavailable, WorkerDied
 from .._contracts.events import Finished, Reasoning, Text, ToolCallPart
 from .._contracts.gate import KEY_VARIABLES
 from .._worker import protocol
 from .._worker.protocol import Ask, Cancel, Generate, Heartbeat, Load, SurveyBackends
 from .file_watch import FileWatch
-from .recovery import WorkerDied
 
 logger = logging.getLogger(__name__)
 

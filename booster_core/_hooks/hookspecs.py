@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .._contracts.backend import Backend, Vocabulary
     from .._contracts.backend_setup import BackendSetup, Costs, Gpu
     from .._contracts.drafter import Drafter, DrafterSetup
-    from .._contracts.encoder import Encoder
+    from .._contracts.embedding import Encoder
     from .._contracts.frontend import Frontend, FrontendSetup
     from .._contracts.importer import Importer, Quantizer
     from .._contracts.library import Catalog

@@ -17,10 +17,9 @@ import click
 from .._hooks.registry import Plugins
 
 if TYPE_CHECKING:
-    from .._contracts.deployment import PodPlan
     from .._contracts.engine import Engine
     from .._contracts.limits import ServerLimits
-    from .._contracts.settings import ModelSettings
+    from .._contracts.settings import ModelSettings, PodPlan
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from .._contracts.embedding import EmbedRequest, RerankRequest
-from .._contracts.encoder import Encoder, Passage
+from .._contracts.embedding import EmbedRequest, Encoder, Passage, RerankRequest
 from .._contracts.errors import ContextExceeded, InvalidRequest
 from .tokenizer import Tokenizer
 

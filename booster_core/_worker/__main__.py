@@ -15,7 +15,7 @@ from queue import SimpleQueue
 
 from .._contracts.backend import Backend
 from .._contracts.drafter import Drafter, DrafterSetup
-from .._contracts.encoder import Encoder
+from .._contracts.embedding import Encoder
 from .._contracts.engine import Loaded, ModelStats
 from .._contracts.errors import BoosterError, InvalidModel
 from .._contracts.settings import ModelSettings

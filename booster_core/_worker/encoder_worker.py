@@ -7,8 +7,14 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
-from .._contracts.encoder import Encoder, Passage
+from .._contracts.embedding import (
+    Embeddings,
+    EmbedRequest,
+    Encoder,
+    Passage,
+    Ranking,
+    RerankRequest,
+)
 from .._contracts.engine import ModelStats
 from .._contracts.errors import BoosterError
 from .._text.passages import PassageBuilder

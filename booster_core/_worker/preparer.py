@@ -19,7 +19,7 @@ from .._contracts.sampler import Picker, Sampler, SamplerSetup
 from .._contracts.settings import ModelSettings
 from .._contracts.validation import brief, suggest
 from .._hooks.registry import Plugins
-from .._models.sampling import merge_sampling
+from .._models.request_defaults import merge_sampling
 from .._text.chat_renderer import ChatRenderer
 from .._text.generic_tools import wording_for
 from .._text.normalization import wants_nfc

@@ -21,7 +21,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 from .._contracts.prefix_store import Origin
 from .._contracts.request import GenerateRequest
 from .._contracts.settings import ModelSettings
-from .._models.backend_choice import LoadPlan
+from .._models.backends import LoadPlan
 from .._models.locate import ModelFiles
 
 Value = TypeVar("Value")

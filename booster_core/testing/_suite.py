@@ -9,8 +9,7 @@ import pytest
 
 from .._contracts.backend import Vocabulary
 from .._contracts.errors import InvalidSettings
-from .._hooks.loading import installed
-from .._hooks.registry import Offer, Plugins
+from .._hooks.registry import Offer, Plugins, installed
 from ._tiny_model import write_tiny_model
 from ._vocabulary import read_vocabulary
 

@@ -14,8 +14,7 @@ from booster_core._contracts.backend_setup import Costs
 from booster_core._hooks.registry import Plugins
 from booster_core._models.backends import survey_backends
 from booster_core._models.locate import ModelFiles
-from booster_core._models.memory_estimate import MemoryEstimate
-from booster_core._models.model_sizes import read_sizes
+from booster_core._models.memory_estimate import MemoryEstimate, read_sizes
 from fuzz.harness import fuzz
 from support.core import locate
 from support.legacy_ggml import write

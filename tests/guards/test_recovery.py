@@ -12,7 +12,7 @@ import pytest
 
 from booster_core import GenerateRequest, LocalEngine, ModelSettings, Unavailable
 from booster_core._engine import worker_process as process
-from booster_core._engine.recovery import Recovery
+from booster_core._engine.pod import Recovery
 from booster_core._engine.worker_process import _cpu_times
 from support.server import Server, is_gone, wait_until
 

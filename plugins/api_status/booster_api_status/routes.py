@@ -11,8 +11,7 @@ from starlette.responses import JSONResponse, Response
 from booster_cmd_setup.machine import Machine
 from booster_cmd_setup.probe import probe
 from booster_core import Engine, Frontend, Gate, Loaded, ModelFit, ModelInfo, ModelStats, Route
-from booster_core._contracts.data import Data
-from booster_core._contracts.validation import parse_request
+from booster_core._contracts.validation import Data, parse_request
 from booster_core._hooks.registry import Offer, Plugins
 from booster_core._server.bodies import read_json
 from booster_core._server.operations import Json, describe_route, schema_of

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from booster_core import Conversion, Importer, InvalidModel, InvalidRequest, ModelFile, Quantizer
 from booster_core._hooks.registry import Plugins
-from booster_core._models.quants import nominal_bits
+from booster_core._models.names import nominal_bits
 from booster_format_gguf.problems import DRAFT_PROBLEM
 
 from .disk import Report, check_space, folder_bytes, hash_file

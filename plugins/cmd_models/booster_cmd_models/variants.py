@@ -12,9 +12,8 @@ from pathlib import Path
 
 from booster_core import InvalidModel, InvalidRequest, ModelNotFound, Progress, match_name
 from booster_core._models.files import part_names, read_model_file
-from booster_core._models.names import split_part
+from booster_core._models.names import as_quant, nominal_bits, quant_in, quant_rank, split_part
 from booster_core._models.projectors import not_a_model
-from booster_core._models.quants import as_quant, nominal_bits, quant_in, quant_rank
 from booster_format_gguf.header import read_header
 from booster_format_gguf.problems import DRAFT_PROBLEM, is_draft
 

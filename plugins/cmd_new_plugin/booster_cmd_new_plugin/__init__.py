@@ -13,8 +13,7 @@ from typing import Any
 import click
 
 from booster_core import InvalidSettings, Register, hookimpl
-from booster_core._hooks.loading import fold_plugin
-from booster_core._hooks.registry import Plugins
+from booster_core._hooks.registry import Plugins, fold_plugin
 
 _NAME = re.compile(r"(?=.{1,32}\Z)[a-z][a-z0-9]*(_[a-z0-9]+)*")
 _EXAMPLES = Path(__file__).with_name("examples")

@@ -9,8 +9,14 @@ from typing import Any
 import click
 
 from booster_core import PLUGIN_API, InvalidSettings
-from booster_core._hooks.loading import CORE, DISABLE_VARIABLE, disabled_names, fold_plugin
-from booster_core._hooks.registry import KINDS, Plugins
+from booster_core._hooks.registry import (
+    CORE,
+    DISABLE_VARIABLE,
+    KINDS,
+    Plugins,
+    disabled_names,
+    fold_plugin,
+)
 from booster_core._server.commands import some_run_flags
 from booster_core._system.terminal import amount, printable, table
 
@@ -114,8 +120,7 @@ def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
     from booster_core import Costs
     from booster_core._models.backends import survey_backends
     from booster_core._models.locate import find_model
-    from booster_core._models.memory_estimate import MemoryEstimate
-    from booster_core._models.model_sizes import read_sizes
+    from booster_core._models.memory_estimate import MemoryEstimate, read_sizes
 
     from .fit_report import report
     from .probe import probe

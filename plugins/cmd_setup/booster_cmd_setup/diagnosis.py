@@ -10,8 +10,7 @@ from importlib.metadata import Distribution, distribution
 from typing import Literal
 
 from booster_core import InvalidSettings
-from booster_core._hooks.loading import DISABLE_VARIABLE, installed, is_bundled
-from booster_core._hooks.registry import KINDS, Plugins
+from booster_core._hooks.registry import DISABLE_VARIABLE, KINDS, Plugins, installed, is_bundled
 from booster_core._system.terminal import printable
 
 from .llamacpp_plan import LlamaCppPlan, plan_llamacpp

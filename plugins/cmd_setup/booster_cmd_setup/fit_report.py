@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from booster_core import ModelFile
-from booster_core._models.backend_choice import Survey, explain_choice, image_backend, plan_load
+from booster_core._models.backends import Survey, explain_choice, image_backend, plan_load
 from booster_core._models.memory_estimate import MemoryEstimate
 from booster_core._models.memory_plan import MemoryPlan, plan_memory
 

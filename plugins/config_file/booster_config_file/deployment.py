@@ -20,8 +20,7 @@ from booster_core._contracts.gate import KEY_VARIABLES
 from booster_core._contracts.limits import ServerLimits
 from booster_core._contracts.validation import brief, parse_options
 from booster_core._engine.local import KEEP_ALIVE_S
-from booster_core._hooks.loading import disable, fold_plugin, installed, is_bundled
-from booster_core._hooks.registry import Plugins
+from booster_core._hooks.registry import Plugins, disable, fold_plugin, installed, is_bundled
 from booster_core._server.keys import KeyFile, Keys, parse_keys
 from booster_core._system.home import expand, home
 

@@ -7,8 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from booster_core._contracts.data import Data
-from booster_core._contracts.validation import brief
+from booster_core._contracts.validation import Data, brief
 
 _ON_WORDS = ("true", "t", "yes", "y", "on", "1", "enable", "enabled")
 _OFF_WORDS = ("false", "f", "no", "n", "off", "0", "disable", "disabled", "none")

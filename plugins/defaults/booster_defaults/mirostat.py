@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from booster_core import Float, Logits, Picker, Sampler, SamplerSetup, Vocabulary
-from booster_core._contracts.data import Data
+from booster_core._contracts.validation import Data
 
 from .standard_sampler import MIN_TEMPERATURE, best_token, draw, top_k
 

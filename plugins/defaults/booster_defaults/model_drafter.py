@@ -16,8 +16,8 @@ from booster_core import (
     ModelSettings,
     Span,
 )
-from booster_core._contracts.data import Data
 from booster_core._contracts.prefix_store import Origin, Slot
+from booster_core._contracts.validation import Data
 from booster_core._worker.prefix_cache import PrefixCache, common_prefix
 
 # The draft model prefills a long prompt over several steps, so that no stream waits for all of it.

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pydantic import Field
 
 from booster_core import Drafter, DrafterSetup, Guesser, GuesserSetup, Int
-from booster_core._contracts.data import Data
+from booster_core._contracts.validation import Data
 
 _MIN_MATCH, _MAX_MATCH = 2, 64
 _MAX_DRAFT = 64

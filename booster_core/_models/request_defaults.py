@@ -1,11 +1,14 @@
-"""Merges the sampling settings of a request, the server, a stored model and the model's file."""
+"""Completes a request from the server's settings, a stored model's preset and the model's file."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any
 
+from .._contracts.conversation import Message
 from .._contracts.errors import InvalidRequest
-from .._contracts.request import STANDARD_SAMPLER, Sampling
+from .._contracts.request import STANDARD_SAMPLER, GenerateRequest, Preset, Sampling
 from .._contracts.settings import ModelSettings
 from .._contracts.validation import parse_request
 
@@ -19,6 +22,43 @@ _HEADER_KEYS = {
     "repetition_penalty": "general.sampling.penalty_repeat",
     "repetition_window": "general.sampling.penalty_last_n",
 }
+
+
+def with_defaults(
+    request: GenerateRequest, settings: ModelSettings, preset: Preset, suggested: Sampling
+) -> GenerateRequest:
+    """The request overrides the settings, which override the preset."""
+    update: dict[str, object] = {
+        "sampling": merge_sampling(request.sampling, settings, preset.sampling, suggested)
+    }
+    if request.messages is not None:
+        system = tuple(takewhile(lambda message: message.role == "system", request.messages))
+        turns = request.messages[len(system) :]
+        if not system and preset.system:
+            system = (Message(role="system", content=preset.system),)
+        examples = () if request.history_tokens else preset.messages
+        update["messages"] = (*system, *examples, *turns)
+    if not request.stop and not request.constraint:
+        update["stop"] = preset.stop
+    if not request.max_tokens and not settings.max_tokens:
+        update["max_tokens"] = preset.max_tokens
+    if not request.context and not settings.context:
+        update["context"] = preset.context
+    return request.model_copy(update=update)
+
+
+@contextmanager
+def numbered_as_asked(asked: GenerateRequest, sent: GenerateRequest) -> Iterator[None]:
+    """Make errors number the messages as the caller does, without those that a preset added."""
+    try:
+        yield
+    except InvalidRequest as error:
+        match (error.field or "").split("."):
+            case ["messages", number, *_] if number.isdecimal():
+                added = len(sent.messages or ()) - len(asked.messages or ())
+                names = {f"messages.{number}": f"messages.{max(int(number) - added, 0)}"}
+                raise error.renamed(names) from None
+        raise
 
 
 def merge_sampling(
