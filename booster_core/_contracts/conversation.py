@@ -1,7 +1,6 @@
 """The parts of a conversation: messages, their images, and tools."""
 
 import base64
-import binascii
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -53,7 +52,7 @@ def _from_base64(value: object) -> object:
         starts = range(0, len(text), _BLOCK_CHARACTERS)
         blocks = (text[start : start + _BLOCK_CHARACTERS] for start in starts)
         return b"".join(base64.b64decode(block, validate=True) for block in blocks)
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise ValueError("is not base64; send the image file's bytes, encoded") from None
 
 

@@ -6,7 +6,7 @@ Later versions add kinds of event, so skip those that you do not know.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from .conversation import Message, ToolCall
@@ -150,13 +150,10 @@ class Answer:
                     ends.append(event)
         ends.sort(key=lambda end: end.choice)
         choices = tuple(_choice(parts.get(end.choice, []), end) for end in ends)
-        first = ends[0].usage
-        usage = Usage(
-            prompt_tokens=first.prompt_tokens,
+        usage = replace(
+            ends[0].usage,
             cached_tokens=min(end.usage.cached_tokens for end in ends),
             output_tokens=sum(end.usage.output_tokens for end in ends),
-            queue_s=first.queue_s,
-            prompt_s=first.prompt_s,
             output_s=max(end.usage.output_s for end in ends),
             reasoning_tokens=sum(end.usage.reasoning_tokens for end in ends),
         )

@@ -1,12 +1,10 @@
 """Erases deleted text from all that an Engine caches: in its workers, and on disk."""
 
 import asyncio
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Collection, Set
 
 from .._contracts.prefix_store import Origin, PrefixUpkeep
 from .._contracts.request import GenerateRequest
-from .._contracts.settings import ModelSettings
-from .._hooks.registry import Plugins
 from .._worker.origin import LiveOrigins, model_label, record_label
 from .._worker.protocol import Ask
 from .model_directory import ServedModel
@@ -15,17 +13,11 @@ from .pod import Pod
 _REPLY_TIMEOUT_S = 2
 
 
-class Eraser:
+class CacheEraser:
     """Labels each request with its record and its model, so that its text can go when they do."""
 
-    def __init__(
-        self,
-        given: Sequence[ModelSettings],
-        defaults: ModelSettings,
-        pods: Collection[Pod],
-        plugins: Plugins,
-    ) -> None:
-        self.upkeep: PrefixUpkeep = plugins.component("prefix_upkeep", given, defaults)
+    def __init__(self, pods: Collection[Pod], upkeep: PrefixUpkeep) -> None:
+        self._upkeep = upkeep
         self._origins = LiveOrigins()  # some requests in progress have not reached a worker yet
         self._pods = pods
         self._used_models: set[str] = set()
@@ -54,7 +46,7 @@ class Eraser:
         if labels := set(map(record_label, records)):
             await self._tell_workers(labels)
             async with self._one_at_a_time:
-                await asyncio.to_thread(self.upkeep.erase, labels)
+                await asyncio.to_thread(self._upkeep.erase, labels)
 
     async def _tell_workers(self, labels: Set[str]) -> None:
         """A frozen worker reads the message when it wakes, and a dead worker holds no text."""

@@ -20,10 +20,6 @@ _MAX_REDIRECTS = 3
 _ALL_IMAGES_BYTES = 4 * MAX_IMAGE_BYTES
 
 
-class _Refused(Exception):
-    """Why an image was not fetched."""
-
-
 async def with_fetched_images(request: GenerateRequest, hosts: Sequence[str]) -> GenerateRequest:
     if not any(image.url is not None for m in request.messages or () for image in m.images):
         return request
@@ -39,7 +35,7 @@ async def with_fetched_images(request: GenerateRequest, hosts: Sequence[str]) ->
             try:
                 async with asyncio.timeout_at(until):
                     data = await _fetch(image.url, hosts, min(room, MAX_IMAGE_BYTES))
-            except (_Refused, OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
+            except (OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
                 where = f"messages.{at}.images.{number}"
                 cause = str(error) or f"there was no whole answer within {_TIMEOUT_S} s"
                 problem = f"{brief(image.url)} was not fetched: {cause}"
@@ -51,6 +47,7 @@ async def with_fetched_images(request: GenerateRequest, hosts: Sequence[str]) ->
 
 
 async def _fetch(address: str, hosts: Sequence[str], most_bytes: int) -> bytes:
+    """The bytes at a URL. A ValueError says why it is refused."""
     import httpx2
 
     url = httpx2.URL(address)
@@ -67,26 +64,27 @@ async def _fetch(address: str, hosts: Sequence[str], most_bytes: int) -> bytes:
                 url = url.join(response.headers["location"])
                 continue
             if response.status_code != 200:
-                raise _Refused(f"its host answered with status {response.status_code}")
+                raise ValueError(f"its host answered with status {response.status_code}")
             data = bytearray()
             async for chunk in response.aiter_raw():
                 data += chunk
                 if len(data) > most_bytes:
-                    raise _Refused(f"it is larger than {most_bytes >> 20} MiB; shrink it")
+                    raise ValueError(f"it is larger than {most_bytes >> 20} MiB; shrink it")
             return bytes(data)
-    raise _Refused(f"it redirects more than {_MAX_REDIRECTS} times")
+    raise ValueError(f"it redirects more than {_MAX_REDIRECTS} times")
 
 
 async def _allowed_address(url: "httpx2.URL", hosts: Sequence[str]) -> str:
     if url.scheme not in ("http", "https") or not url.host:
-        raise _Refused("it is not an HTTP or data URL; send the image as base64 data")
+        raise ValueError("it is not an HTTP or data URL; send the image as base64 data")
     host, patterns = url.host.lower(), [pattern.lower() for pattern in hosts]
     if not any(fnmatchcase(host, pattern) or host == pattern for pattern in patterns):
         advice = "send the image as data, or start the server with --image-host"
-        raise _Refused(f"fetching from {brief(host)} is off; {advice}")
+        raise ValueError(f"fetching from {brief(host)} is off; {advice}")
     loop = asyncio.get_running_loop()
     found = await loop.getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
     addresses = sorted((ipaddress.ip_address(e[4][0]) for e in found), key=lambda a: a.version)
     if host not in patterns and not all(address.is_global for address in addresses):
-        raise _Refused(f"{brief(host)} is not a public host, so --image-host must name it in full")
+        advice = "--image-host must name it in full"
+        raise ValueError(f"{brief(host)} is not a public host, so {advice}")
     return str(addresses[0])

@@ -15,10 +15,19 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .._contracts.backend_setup import Gpu
 from .._contracts.engine import Loaded, ModelFit
 from .._contracts.errors import InvalidSettings, Unavailable, WorkerDied
 from .._contracts.settings import extra_files
-from .._models.backends import Candidate, LoadPlan, Survey, no_backend_error, plan_load
+from .._models.backends import (
+    Candidate,
+    LoadPlan,
+    Survey,
+    no_backend_error,
+    plan_load,
+    survey_backends,
+    with_freed_memory,
+)
 from .._models.files import read_model_file
 from .._models.locate import ModelFiles, read_companions
 from .._models.memory_plan import MemoryPlan, useful_tokens
@@ -58,6 +67,7 @@ class Loader:
         self._store = store
         self._budget = MemoryBudget(pods, budget_bytes)
         self._changed = changed
+        self._probed_gpus: list[Gpu] | None = None
 
     async def load(self, pod: Pod, need: Need, on_death: Callable[[str], None]) -> None:
         """Give the pod a worker that meets the need, unless its waiters give up on a busy pod."""
@@ -83,8 +93,28 @@ class Loader:
 
     async def fit(self, pod: Pod) -> ModelFit:
         """Whether the pod would fit with all others unloaded. No worker is started for this."""
+        plugins = self._store.plugins
         files, _ = await asyncio.to_thread(self._read_files, pod)
-        return await self._budget.fit(self._store.plugins, files, pod.settings)
+        # Drivers must stay out of this process, so assume that backends see all GPUs.
+        if self._probed_gpus is None:
+            gpus = await asyncio.to_thread(plugins.adviser.useful_gpus)
+            self._probed_gpus = with_freed_memory(gpus, self._budget.held_gpu_bytes())
+        room = self._budget.room_bytes()
+        survey = await asyncio.to_thread(
+            survey_backends, plugins, files, pod.settings, room, assumed_gpus=self._probed_gpus
+        )
+        if not survey.candidates:
+            error = no_backend_error(plugins, files.model, survey.refusals)
+            return ModelFit(fits=False, problem=str(error))
+        smallest = await asyncio.to_thread(self._budget.smallest_load, survey, Need())
+        return ModelFit(
+            fits=smallest.fits and smallest.required_main_bytes <= room,
+            needs_bytes=smallest.required_main_bytes,
+            room_bytes=max(room, 0),
+            layers=len(smallest.devices),
+            gpu_layers=smallest.gpu_layers,
+            problem=str(smallest.problem) if smallest.problem else None,
+        )
 
     def mark_for_eviction(self, victims: Collection[Pod]) -> None:
         """Stop these pods from giving leases, and let all others serve their waiting calls."""

@@ -3,9 +3,9 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncGenerator, Collection, Coroutine, Hashable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Hashable, Mapping, Sequence
 from contextlib import aclosing, suppress
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
 from .._contracts.engine import Engine, ModelDetails, ModelFit, ModelInfo, ModelStats
@@ -13,6 +13,7 @@ from .._contracts.errors import BoosterError, InvalidRequest, ModelNotFound, Wor
 from .._contracts.events import Event
 from .._contracts.gate import current_caller
 from .._contracts.model_file import Task
+from .._contracts.prefix_store import PrefixUpkeep
 from .._contracts.request import GenerateRequest, ModelRequest
 from .._contracts.settings import ModelSettings
 from .._contracts.validation import parse_request
@@ -20,7 +21,7 @@ from .._hooks.registry import Plugins
 from .._models.request_defaults import numbered_as_asked, with_defaults
 from .._models.store import Store
 from .._worker.protocol import Ask, Question
-from .erasing import Eraser
+from .erasing import CacheEraser
 from .image_fetching import with_fetched_images
 from .model_directory import ModelDescriber, ModelDirectory, ServedModel
 from .model_manager import ModelManager, Router
@@ -72,7 +73,6 @@ class LocalEngine(Engine):
         )
         self._router = Router()
         self._describer = ModelDescriber(self._plugins)
-        self._background: set[asyncio.Task[None]] = set()
         self._open_directory: ModelDirectory | None = None
 
     async def __aenter__(self) -> Self:
@@ -81,11 +81,14 @@ class LocalEngine(Engine):
         self._open_directory = ModelDirectory(self._settings, self._defaults, self._store)
         self._manager = ModelManager(self._store, self._budget_bytes)
         pods = self._manager.pods.values()
-        self._eraser = Eraser(self._settings, self._directory.defaults, pods, self._plugins)
         try:
-            await asyncio.to_thread(self._eraser.upkeep.start)
-            self._in_background(self._eraser.upkeep.keep_expiring())
-            self._in_background(self._poll_store())
+            upkeep: PrefixUpkeep = self._plugins.component(
+                "prefix_upkeep", self._settings, self._directory.defaults
+            )
+            self._eraser = CacheEraser(pods, upkeep)
+            await asyncio.to_thread(upkeep.start)
+            self._manager.in_background(upkeep.keep_expiring())
+            self._manager.in_background(self._poll_store())
             given = [(model, await self._pods(model)) for model in await self._directory.given()]
             self._manager.loader.startup_threads = sum(pod.settings.threads or 0 for pod in pods)
             for model, own_pods in given:
@@ -104,10 +107,7 @@ class LocalEngine(Engine):
     async def close(self) -> None:
         """Stop all models now. Unfinished and later requests get Unavailable."""
         if self._open_directory:
-            for task in self._background:
-                task.cancel()
             await self._manager.close()
-            await asyncio.gather(*self._background, return_exceptions=True)
 
     async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
         """If a worker crashes before the request has started, the request is queued again."""
@@ -143,34 +143,27 @@ class LocalEngine(Engine):
         asked = GenerateRequest.of(request)
         client, request = await self._route(asked)
         with numbered_as_asked(asked, request):
-            count: int = await client.ask(request, Ask("count", request))
-        return count
+            return cast(int, await client.ask(request, Ask("count", request)))
 
     async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
-        embeddings: Embeddings = await self._encode(EmbedRequest.of(request), "embed")
-        return embeddings
+        return cast(Embeddings, await self._encode(EmbedRequest.of(request), "embed"))
 
     async def rerank(self, request: RerankRequest) -> Ranking:
-        ranking: Ranking = await self._encode(request, "rerank")
-        return ranking
+        return cast(Ranking, await self._encode(request, "rerank"))
 
     async def tokenize(
         self, text: str, model: str | None = None, *, framed: bool = False
     ) -> list[int]:
         if not isinstance(text, str):
             raise TypeError(f"text must be a string, not {type(text).__name__}")
-        tokens: list[int] = await self._ask_tokenizer(
-            model, "frame" if framed else "tokenize", text
-        )
-        return tokens
+        question: Question = "frame" if framed else "tokenize"
+        return cast(list[int], await self._ask_tokenizer(model, question, text))
 
     async def pieces(self, tokens: Sequence[int], model: str | None = None) -> list[bytes]:
-        pieces: list[bytes] = await self._ask_tokenizer(model, "pieces", list(tokens))
-        return pieces
+        return cast(list[bytes], await self._ask_tokenizer(model, "pieces", list(tokens)))
 
     async def detokenize(self, tokens: Sequence[int], model: str | None = None) -> str:
-        text: str = await self._ask_tokenizer(model, "detokenize", list(tokens))
-        return text
+        return cast(str, await self._ask_tokenizer(model, "detokenize", list(tokens)))
 
     async def models(self) -> list[ModelInfo]:
         await self._sync_with_store()
@@ -219,9 +212,8 @@ class LocalEngine(Engine):
         await self._eraser.erase_records(records)
 
     async def stats(self) -> list[ModelStats]:
-        pods = [
-            pod for model in await self._directory.given() for pod in self._existing_pods(model)
-        ]
+        given = await self._directory.given()
+        pods = [pod for model in given for pod in self._existing_pods(model)]
         pods += [
             pod for pod in self._manager.pods.values() if pod.worker or pod.answers_awaiting_load
         ]
@@ -303,15 +295,10 @@ class LocalEngine(Engine):
                 return await self._describer.info(model, loaded)
         return await self._describer.info(model, None)
 
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._background.add(task)
-        task.add_done_callback(self._background.discard)
-
     def _note_store_change(self) -> None:
         if self._open_directory:
             self._open_directory.invalidate()
-            self._in_background(self._sync_with_store())
+            self._manager.in_background(self._sync_with_store())
 
     async def _poll_store(self) -> None:
         """`booster rm` runs in another process, and tells nobody."""
@@ -330,9 +317,5 @@ class LocalEngine(Engine):
                 return key in directory.find_listed(name, catch_all=False).pod_keys
             return False
 
-        for key, pod in self._manager.pods.items():
-            for name in list(pod.keep_alive_s):
-                if not is_current(key, name):
-                    pod.end_keep_alive(name)
         self._manager.prune(is_current)
         await self._eraser.forget_removed_models(directory.stored_names())

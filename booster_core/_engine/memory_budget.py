@@ -1,6 +1,5 @@
 """The memory that all pods share: what is left, what a load needs of it, and whom to evict."""
 
-import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -8,19 +7,8 @@ from dataclasses import replace
 import psutil
 
 from .._contracts.backend_setup import Gpu
-from .._contracts.engine import ModelFit
 from .._contracts.errors import InvalidSettings
-from .._contracts.settings import ModelSettings
-from .._hooks.registry import Plugins
-from .._models.backends import (
-    Candidate,
-    Survey,
-    no_backend_error,
-    plan_load,
-    survey_backends,
-    with_freed_memory,
-)
-from .._models.locate import ModelFiles
+from .._models.backends import Candidate, Survey, plan_load
 from .._models.memory_plan import MemoryPlan, useful_tokens
 from .._system.resources import free_memory_bytes
 from .pod import Need, Pod
@@ -39,7 +27,6 @@ class MemoryBudget:
     def __init__(self, pods: Collection[Pod], limit_bytes: int | None) -> None:
         self.limit_bytes = limit_bytes
         self._pods = pods
-        self._probed_gpus: list[Gpu] | None = None
 
     def others(self, pod: Pod) -> list[Pod]:
         """The other pods that are loaded."""
@@ -87,9 +74,8 @@ class MemoryBudget:
         `--memory-mb`, a smaller KV cache or a leaner backend will do.
         """
         useful = Survey([_with_useful_cache(each, need.context) for each in survey.candidates])
-        plans = [
-            each.memory for each in plan_load(useful, _ENDLESS_BYTES, images=need.images).backends
-        ]
+        roomy = plan_load(useful, _ENDLESS_BYTES, images=need.images)
+        plans = [each.memory for each in roomy.backends]
         alike = [plan for plan in plans if bool(plan.gpu_layers) == bool(plans[0].gpu_layers)]
         largest = max(alike, key=lambda plan: plan.required_main_bytes)
         if self.limit_bytes is None or largest.required_main_bytes <= self.limit_bytes:
@@ -130,28 +116,6 @@ class MemoryBudget:
                 victims.remove(victim)
                 missing += victim.main_bytes
         return [pod, *victims] if pod.loaded else victims
-
-    async def fit(self, plugins: Plugins, files: ModelFiles, settings: ModelSettings) -> ModelFit:
-        """Drivers must stay out of this process, so it assumes that backends see all GPUs."""
-        if self._probed_gpus is None:
-            gpus = await asyncio.to_thread(plugins.adviser.useful_gpus)
-            self._probed_gpus = with_freed_memory(gpus, self.held_gpu_bytes())
-        room = self.room_bytes()
-        survey = await asyncio.to_thread(
-            survey_backends, plugins, files, settings, room, assumed_gpus=self._probed_gpus
-        )
-        if not survey.candidates:
-            error = no_backend_error(plugins, files.model, survey.refusals)
-            return ModelFit(fits=False, problem=str(error))
-        smallest = await asyncio.to_thread(self.smallest_load, survey, Need())
-        return ModelFit(
-            fits=smallest.fits and smallest.required_main_bytes <= room,
-            needs_bytes=smallest.required_main_bytes,
-            room_bytes=max(room, 0),
-            layers=len(smallest.devices),
-            gpu_layers=smallest.gpu_layers,
-            problem=str(smallest.problem) if smallest.problem else None,
-        )
 
 
 def _with_useful_cache(candidate: Candidate, context: int) -> Candidate:

@@ -307,9 +307,8 @@ class ModelDescriber:
     def _read_details(self, file: ModelFile, model: ServedModel, info: ModelInfo) -> ModelDetails:
         takes_suffix = False
         with suppress(TypeError, AttributeError):  # a damaged vocabulary is reported at load
-            takes_suffix = bool(
-                find_infill_tokens(file.read_tokenizer().get("tokenizer.ggml.tokens", ()))
-            )
+            tokens = file.read_tokenizer().get("tokenizer.ggml.tokens", ())
+            takes_suffix = bool(find_infill_tokens(tokens))
         inspector: TemplateInspector = self._plugins.component("template_inspector")
         template = inspector.abilities(file.metadata, model.pods[0].prompt_options.get("template"))
         return ModelDetails(

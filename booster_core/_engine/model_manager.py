@@ -36,7 +36,7 @@ class ModelManager:
         self.loader = Loader(self.pods.values(), store, budget_bytes, self._changed)
         self._load_queue: list[Pod] = []
         self._loading: asyncio.Task[None] | None = None
-        self._restarts: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
         self._closed = False
 
     async def acquire(self, pod: Pod, need: Need) -> Lease:
@@ -45,11 +45,8 @@ class ModelManager:
             raise Unavailable(f"{pod.model_name} was stopped")
         if pod.can_serve(need) and not pod.is_being_evicted:
             return pod.acquire()
-        if failure := pod.recent_failure(need):
-            try:
-                raise failure
-            finally:
-                del failure  # or its traceback makes a cycle, which keeps the caller's request
+        if failed := pod.recent_failure(need):
+            raise failed.kind(failed.message)
         if pod not in self.pods.values():  # it was pruned after this call had chosen it
             self.pods[pod] = pod
 
@@ -59,7 +56,7 @@ class ModelManager:
             self._load_queue.append(pod)
         self._changed.set()
         if self._loading is None or self._loading.done():
-            self._loading = asyncio.create_task(self._load_all())
+            self._loading = self.in_background(self._load_all())
         try:
             return await lease
         except asyncio.CancelledError:
@@ -75,7 +72,11 @@ class ModelManager:
         self._changed.set()
 
     def prune(self, is_current: Callable[[Hashable, str], bool]) -> None:
-        """Forget the unloaded pods whose key and name no longer stand for a model."""
+        """Unload the pods whose key and name no longer stand for a model, and then forget them."""
+        for key, pod in self.pods.items():
+            for name in list(pod.keep_alive_s):
+                if not is_current(key, name):
+                    pod.end_keep_alive(name)
         if self._loading and not self._loading.done():  # a pod that is loading looks unloaded
             return
         for key, pod in list(self.pods.items()):
@@ -83,16 +84,22 @@ class ModelManager:
             if has_ended and not is_current(key, pod.model_name):
                 del self.pods[key]
 
+    def in_background(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        """Start a task that belongs to no single call, and that `close` cancels."""
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+        return task
+
     async def close(self) -> None:
         self._closed = True
-        if self._loading:
-            self._loading.cancel()
+        for task in self._background:
+            task.cancel()
         for pod in self.pods.values():
             pod.fail_waiters(Need(), Unavailable(f"{pod.model_name} was stopped"))
             pod.close()
-        if self._loading:
-            await asyncio.wait([self._loading])
-        await asyncio.gather(*self._restarts)
+        if self._background:
+            await asyncio.wait(self._background)
         await self.loader.wait_until_stopped()
 
     async def _load_all(self) -> None:
@@ -141,7 +148,7 @@ class ModelManager:
                 error = Unavailable(f"{pod.model_name} could not be loaded: {error}")
             self._note_failed_load(pod, need, error)
             if need.images and was_loaded and not pod.loaded:
-                self._in_background(self._reload_for_text(pod))
+                self.in_background(self._reload_for_text(pod))
         return True
 
     def _note_failed_load(self, pod: Pod, need: Need, error: BoosterError) -> None:
@@ -161,12 +168,7 @@ class ModelManager:
     def _note_death(self, pod: Pod, cause: str) -> None:
         pod.recovery.note_death()
         logger.warning("%s; it is started again in %.2g s", cause, pod.recovery.pause_s)
-        self._in_background(self._restart(pod))
-
-    def _in_background(self, work: Coroutine[None, None, None]) -> None:
-        task = asyncio.create_task(work)
-        self._restarts.add(task)
-        task.add_done_callback(self._restarts.discard)
+        self.in_background(self._restart(pod))
 
     async def _restart(self, pod: Pod) -> None:
         """Restart a crashed pod even if no call asks for it, so that readiness returns."""

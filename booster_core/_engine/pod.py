@@ -17,12 +17,12 @@ from .worker_process import WorkerProcess
 
 logger = logging.getLogger(__name__)
 
+Result = TypeVar("Result")
+
 _AVOID_S = 30  # after a failed load
 _REPLY_TIMEOUT_S = 1
 _CENTURY_S = 100 * 365 * 86400
-Result = TypeVar("Result")
-
-_STEADY_S = 60
+_STEADY_S = 60  # a worker that has run this long clears the back-off
 _FIRST_PAUSE_S = 0.25
 _LONGEST_PAUSE_S = 10
 
@@ -54,7 +54,7 @@ class Waiter:
 
 
 @dataclass(frozen=True)
-class _FailedMove:
+class FailedMove:
     """A failed load of a backend that takes images, which is not tried again until `until`."""
 
     need: Need
@@ -90,7 +90,7 @@ class Pod:
         self._last_stats: ModelStats | None = None
         self._unload_timer: asyncio.TimerHandle | None = None
         self._avoid_until = 0.0
-        self._failed_move: _FailedMove | None = None
+        self._failed_move: FailedMove | None = None
 
     @property
     def loaded(self) -> Loaded | None:
@@ -169,14 +169,14 @@ class Pod:
         self._avoid_until = time.monotonic() + _AVOID_S
 
     def note_failed_move(self, need: Need, error: BoosterError) -> None:
-        self._failed_move = _FailedMove(need, type(error), str(error), time.monotonic() + _AVOID_S)
+        self._failed_move = FailedMove(need, type(error), str(error), time.monotonic() + _AVOID_S)
 
-    def recent_failure(self, need: Need) -> BoosterError | None:
-        """The error of a recent move for this need. Trying again would interrupt text requests."""
+    def recent_failure(self, need: Need) -> FailedMove | None:
+        """A recent move for this need that failed. Trying again would interrupt text requests."""
         failed = self._failed_move
         if not failed or time.monotonic() >= failed.until or self.can_serve(need):
             return None
-        return failed.kind(failed.message) if need.includes(failed.need) else None
+        return failed if need.includes(failed.need) else None
 
     def adopt(self, worker: WorkerProcess, loaded: Loaded, on_death: Callable[[str], None]) -> None:
         """Send new calls to a worker that has just loaded. An earlier worker finishes its calls."""

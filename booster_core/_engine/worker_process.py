@@ -9,6 +9,7 @@ import pickle
 import signal
 import subprocess
 import sys
+from asyncio.subprocess import Process
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -99,13 +100,7 @@ class WorkerProcess:
     """Sends calls down a worker's pipe, hands out the replies, and kills the worker if it hangs."""
 
     def __init__(
-        self,
-        name: str,
-        process: asyncio.subprocess.Process,
-        files: FileWatch,
-        hang_s: float,
-        *,
-        shares_cores: bool,
+        self, name: str, process: Process, files: FileWatch, hang_s: float, *, shares_cores: bool
     ) -> None:
         assert process.stdin
         assert process.stdout

@@ -25,15 +25,14 @@ if TYPE_CHECKING:
 
     from .._contracts.components import InstallAdviser
 
+PLUGIN_API = 2
+"""It rises with each release that gives plugins more. Plugins for an older one keep working."""
 KINDS = tuple(
     name.removeprefix("register_").removesuffix("s")
     for name in vars(hookspecs)
     if name.startswith("register_")
 )
 """What plugins can offer, such as `backend` for the hook `register_backends`."""
-PLUGIN_API = 2
-"""It rises with each release that gives plugins more. Plugins for an older one keep working."""
-
 CORE = "core"
 DISABLE_VARIABLE = "BOOSTER_DISABLE_PLUGINS"
 _CORE_PACKAGE = "booster-llm"
@@ -118,9 +117,8 @@ class Plugins:
         if advice := self.adviser.for_offer(kind, name):
             message = f"the {_in_words(kind)} {name} is not installed; {advice}"
         else:
-            message = (
-                f"unknown {_in_words(kind)} {name!r}; installed: {', '.join(offers) or 'none'}"
-            )
+            names = ", ".join(offers) or "none"
+            message = f"unknown {_in_words(kind)} {name!r}; installed: {names}"
         raise InvalidSettings("; ".join([message, *self.gaps()]))
 
     def component(self, name: str, *arguments: object) -> Any:

@@ -197,10 +197,9 @@ def survey_backends(
 
 def with_freed_memory(gpus: Sequence[Gpu], freed_bytes: int) -> list[Gpu]:
     """Workers say only what they hold on all GPUs together, so it is spread over them evenly."""
+    share = freed_bytes // max(len(gpus), 1)
     return [
-        gpu
-        if gpu.free_bytes is None
-        else replace(gpu, free_bytes=gpu.free_bytes + freed_bytes // len(gpus))
+        gpu if gpu.free_bytes is None else replace(gpu, free_bytes=gpu.free_bytes + share)
         for gpu in gpus
     ]
 
@@ -221,12 +220,10 @@ def plan_load(
     if images and any(not each.text_only for each in candidates):
         refusals |= {c.name: BoosterError(c.text_only) for c in candidates if c.text_only}
         candidates = [each for each in candidates if not each.text_only]
-    backends = [
-        BackendPlan(
-            each, plan_memory(each.estimate, free_bytes, each.gpus, least_context, may_page)
-        )
-        for each in candidates
-    ]
+    backends = []
+    for each in candidates:
+        memory = plan_memory(each.estimate, free_bytes, each.gpus, least_context, may_page)
+        backends.append(BackendPlan(each, memory))
     return LoadPlan(sorted(backends, key=_drawbacks), refusals, least_context)
 
 

@@ -230,9 +230,8 @@ def _tokens_in_half(plan: MemoryPlan, fitting: int) -> int:
     # Two equal caches take as much as one with twice the tokens and twice the windows.
     costs = replace(costs, window_tokens=2 * costs.window_tokens)
     doubled = replace(plan, estimate=replace(plan.estimate, costs=costs))
-    return (
-        _most_tokens(lambda n: doubled.gpus_hold(n) and doubled.main_memory_holds(n), fitting) // 2
-    )
+    in_both = _most_tokens(lambda n: doubled.gpus_hold(n) and doubled.main_memory_holds(n), fitting)
+    return in_both // 2
 
 
 def _place_layers(estimate: MemoryEstimate, rooms: Sequence[int], tokens: int) -> list[Device]:
