@@ -63,6 +63,14 @@ def _own_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("BOOSTER_HOME", str(tmp_path_factory.mktemp("home")))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _free_models(request):
+    from support.freeing import freeing_models  # not before OpenMP's variable above is set
+
+    with freeing_models(request.module):
+        yield
+
+
 @pytest.fixture(scope="session")
 def smollm2_home(tmp_path_factory):
     return tmp_path_factory.mktemp("smollm2-home")
@@ -118,7 +126,7 @@ def granite_moe(specialists_home):
     return pull(specialists_home, original_folder(GRANITE_MOE), "granite-moe")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def specialists(specialists_home):
     """`booster serve` on that home. A test also names the fixtures of the models that it needs."""
     with Server("--context", "2048", home=specialists_home) as running:

@@ -67,12 +67,12 @@ def stand_in_hub():
         yield hub
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def stand_in_home(tmp_path_factory):
     return tmp_path_factory.mktemp("stand-in")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def stand_in(smollm2, tiny_file, stand_in_home, stand_in_hub, tmp_path_factory):
     """Booster, with the models `tiny` (the default) and `smol`, and the sampler `broken`."""
     with pytest.MonkeyPatch.context() as patch:
@@ -89,7 +89,7 @@ def stand_in(smollm2, tiny_file, stand_in_home, stand_in_hub, tmp_path_factory):
         yield api
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def real_ollama(ollama_program, smollm2, tmp_path_factory):
     home = tmp_path_factory.mktemp("real-ollama")
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -3,11 +3,9 @@ from dataclasses import replace
 import gguf
 import numpy as np
 import pytest
-from llama_cpp import mtmd_cpp as mtmd
 
 from booster_backend_llamacpp import _load
 from booster_backend_llamacpp._costs import costs
-from booster_backend_llamacpp._native import llama
 from booster_backend_llamacpp._options import Options
 from booster_core import ModelSettings
 from support.core import backend_setup
@@ -34,31 +32,6 @@ _GATED_SHAPES = {
     "blk.0.ssm_out.weight": (256, 128),
     "blk.1.attn_q.weight": (512, 256),
 }
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _free_what_was_loaded():
-    """The backend leaves that to the end of its process, which here would come gigabytes later."""
-    alive = {}
-
-    def track(library, make_name, free_name):
-        make, free = getattr(library, make_name), getattr(library, free_name)
-
-        def tracked(*arguments):
-            if handle := make(*arguments):
-                alive[handle] = free
-            return handle
-
-        patch.setattr(library, make_name, tracked)
-        patch.setattr(library, free_name, lambda handle: alive.pop(handle, free)(handle))
-
-    with pytest.MonkeyPatch.context() as patch:
-        track(llama, "llama_model_load_from_splits", "llama_model_free")
-        track(llama, "llama_init_from_model", "llama_free")
-        track(mtmd, "mtmd_init_from_file", "mtmd_free")
-        yield
-    for handle, free in reversed(alive.items()):
-        free(handle)
 
 
 @pytest.fixture(scope="session")
