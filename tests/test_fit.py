@@ -259,7 +259,6 @@ def only(monkeypatch, *names):
         ([], "llama", {}, "llamacpp, or booster install opencl"),
         (["opencl"], "mamba", {}, "llamacpp"),
         (["opencl"], "llama", {"task": "embed"}, "llamacpp"),
-        (["opencl", "llamacpp"], "llama", {"format": "ggml"}, "ctransformers"),
     ],
 )
 def test_a_missing_backend_is_named(tmp_path, monkeypatch, installed, arch, change, command):

@@ -20,7 +20,7 @@ from booster_core import (
     SyncEngine,
     load_backend,
 )
-from booster_core._models.request_defaults import with_defaults
+from booster_core._models.request_defaults import numbered_as_asked, with_defaults
 from booster_core._text.infill import find_infill_tokens
 from support import random_transformers
 from support.core import open_store
@@ -261,3 +261,13 @@ def test_real_vocabularies_show_their_markers(name, first):
     pieces = vocabulary(name).pieces
     markers = find_infill_tokens(pieces)
     assert (markers and pieces[markers[0]].decode()) == first
+
+
+@pytest.mark.parametrize(("sent_at", "asked_at"), [(1, 1), (4, 2)])
+def test_an_error_numbers_messages_without_the_presets_examples(sent_at, asked_at):
+    messages, field = [OWN, OWN, USER], f"messages.{sent_at}.content"
+    with (
+        pytest.raises(InvalidRequest, match=rf"^messages\.{asked_at}\.content: bad"),
+        numbered_as_asked(GenerateRequest(messages=messages), applied(messages=messages)),
+    ):
+        raise InvalidRequest(f"{field}: bad", field)

@@ -24,9 +24,10 @@ from .._worker.protocol import Ask, Question
 from .erasing import CacheEraser
 from .image_fetching import with_fetched_images
 from .model_directory import ModelDescriber, ModelDirectory, ServedModel
-from .model_manager import ModelManager, Router
+from .model_manager import ModelManager
 from .pod import Pod
 from .pod_client import PodClient
+from .router import Router
 
 ModelSpec = ModelSettings | str | os.PathLike[str]
 KEEP_ALIVE_S = 300

@@ -1,4 +1,4 @@
-"""Chooses a pod for each call and leases it, loads pods on demand, and restarts crashed ones.
+"""Gives calls their leases on pods, loads pods on demand, and restarts crashed ones.
 
 Loads happen one at a time, in the order in which they were asked for, and each serves all the calls
 that wait for it. A loaded pod may have to load again: for a larger context, for a changed file, or
@@ -7,23 +7,19 @@ to move to a backend that takes images.
 
 import asyncio
 import logging
-from collections import OrderedDict
-from collections.abc import Callable, Coroutine, Hashable, Sequence
+from collections.abc import Callable, Coroutine, Hashable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from .._contracts.errors import BoosterError, Unavailable, WorkerDied
-from .._contracts.request import GenerateRequest, ModelRequest
 from .._models.store import Store
-from .._text.images import has_images
 from .loader import Loader
 from .pod import Lease, Need, Pod, Waiter
 
 logger = logging.getLogger(__name__)
 
 _MAX_RESTARTS = 4  # failures in a row, after which the calls that wait for a restart are refused
-_REMEMBERED_CONVERSATIONS = 4096
 
 
 class ModelManager:
@@ -186,41 +182,3 @@ class ModelManager:
         if pod.is_wanted:
             with suppress(BoosterError):  # the next call is told why
                 self.release(pod, await self.acquire(pod, Need()))
-
-
-class Router:
-    """Balances the load, and sends a conversation back to the pod that has its prefix cached."""
-
-    def __init__(self) -> None:
-        self._pod_by_question: OrderedDict[int, Pod] = OrderedDict()
-
-    def choose(self, pods: Sequence[Pod], request: ModelRequest) -> Pod:
-        """The least loaded pod, unless a pod that is nearly as free has the conversation cached."""
-        if len(pods) == 1:
-            return pods[0]
-        images = isinstance(request, GenerateRequest) and has_images(request)
-
-        def fails(pod: Pod) -> bool:
-            return pod.failing or pod.recent_failure(Need(images=images)) is not None
-
-        def drawbacks(pod: Pod) -> tuple[int, ...]:
-            must_move = images and pod.moves_for_images
-            return fails(pod), pod.unfinished_answers, not pod.loaded, must_move
-
-        chosen = min(pods, key=drawbacks)
-        if not isinstance(request, GenerateRequest) or not request.messages:
-            return chosen
-        # A conversation is known by its last turns, which outlive trimming: this request's
-        # question is the next request's question before last.
-        questions = [m.content for m in request.messages[-8:] if m.role == "user"]
-        keys = [hash((request.tenant, question)) for question in questions[-2:]]
-        earlier = self._pod_by_question.get(keys[0]) if len(keys) == 2 else None
-        if earlier and earlier in pods and not fails(earlier):
-            is_nearly_as_free = earlier.unfinished_answers <= chosen.unfinished_answers + 1
-            chosen = earlier if is_nearly_as_free else chosen
-        if keys:
-            self._pod_by_question[keys[-1]] = chosen
-            self._pod_by_question.move_to_end(keys[-1])
-        if len(self._pod_by_question) > _REMEMBERED_CONVERSATIONS:
-            self._pod_by_question.popitem(last=False)
-        return chosen

@@ -56,8 +56,10 @@ def numbered_as_asked(asked: GenerateRequest, sent: GenerateRequest) -> Iterator
         match (error.field or "").split("."):
             case ["messages", number, *_] if number.isdecimal():
                 added = len(sent.messages or ()) - len(asked.messages or ())
-                names = {f"messages.{number}": f"messages.{max(int(number) - added, 0)}"}
-                raise error.renamed(names) from None
+                # Examples come after the caller's system messages, which so keep their numbers.
+                before = list(takewhile(lambda m: m.role == "system", asked.messages or ()))
+                own = int(number) if int(number) < len(before) else max(int(number) - added, 0)
+                raise error.renamed({f"messages.{number}": f"messages.{own}"}) from None
         raise
 
 

@@ -298,7 +298,7 @@ def test_a_draft_uploaded_beside_its_model_is_left_out(client, gguf):
 
 def test_a_legacy_file_cannot_be_uploaded_as_gguf(client):
     with pytest.raises(
-        InvalidModel, match=r"^m\.gguf is not GGUF, .* booster install ctransformers"
+        InvalidModel, match=r"^m\.gguf is a legacy GGML file, .* booster install ctransformers"
     ):
         client.create("a", files={"m.gguf": b"tjgg\3\0\0\0"})
 

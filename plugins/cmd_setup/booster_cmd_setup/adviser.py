@@ -18,9 +18,6 @@ _PLUGINS: dict[tuple[str, str | None], str] = {
     ("frontend", None): "openai",
 }
 _LEGACY_MAGICS = (b"lmgg", b"fmgg", b"tjgg")  # ggml, ggmf and ggjt, as little-endian numbers
-_LEGACY_ADVICE = (
-    "legacy GGML files need the ctransformers backend; run: booster install ctransformers"
-)
 
 
 class Adviser(InstallAdviser):
@@ -31,8 +28,6 @@ class Adviser(InstallAdviser):
         return f"run: booster install {plugin}" if plugin else None
 
     def for_model(self, file: ModelFile, installed: Collection[str]) -> str | None:
-        if file.format == "ggml":
-            return None if "ctransformers" in installed else _LEGACY_ADVICE
         if file.format != "gguf" or "llamacpp" in installed:
             return None
         if not installed:
@@ -48,7 +43,7 @@ class Adviser(InstallAdviser):
 
     def for_unknown_file(self, start: bytes) -> str | None:
         if start[:4] in _LEGACY_MAGICS:
-            return f"is not GGUF, and {_LEGACY_ADVICE}"
+            return "is a legacy GGML file, which needs a plugin; run: booster install ctransformers"
         if start[:4] in (b"algg", b"ccgg"):  # old adapters, and Falcon's own format
             return "is in a legacy GGML format that cannot be used here; get a GGUF version of it"
         return None
