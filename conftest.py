@@ -71,6 +71,15 @@ def _free_models(request):
         yield
 
 
+@pytest.fixture
+def freed_at_once(request):
+    """For a test that loads large models: they are freed after it, and not after its file."""
+    from support.freeing import freeing_models
+
+    with freeing_models(request.module):
+        yield
+
+
 @pytest.fixture(scope="session")
 def smollm2_home(tmp_path_factory):
     return tmp_path_factory.mktemp("smollm2-home")

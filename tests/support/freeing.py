@@ -41,7 +41,8 @@ def freeing_models(test_module):
         for value in vars(module).values():
             if hasattr(value, "cache_clear") and value.__module__ == module.__name__:
                 value.cache_clear()
-    for handle, free in reversed(alive.items()):
+    while alive:
+        handle, free = alive.popitem()  # the newest first, as a context needs its model
         free(handle)
     gc.collect()
     if sys.platform == "linux":

@@ -297,6 +297,7 @@ def test_a_projector_that_is_cut_short_is_refused(tiny, write_projector, tmp_pat
             tiny["plain"](projector=path)
 
 
+@pytest.mark.usefixtures("freed_at_once")
 def test_a_projector_for_another_model_of_the_same_width_is_refused(load, smollm2, smolvlm):
     with pytest.raises(InvalidModel, match="lacks the tokens that mark its images"):
         load(smollm2, projector=smolvlm.projector_path)
@@ -356,6 +357,7 @@ def test_smolvlm_gives_the_originals_logits(smolvlm_backend, processor):
         ((2000, 2000), {"max_image_tokens": 400}, 1024),
     ],
 )
+@pytest.mark.usefixtures("freed_at_once")
 def test_tiles_and_markers_are_the_originals(
     load, smolvlm, smolvlm_backend, processor, size, options, side
 ):
