@@ -177,7 +177,11 @@ def test_the_cache_makes_way_for_jobs_and_comes_back(disk, smollm2):
     with Server("--model", smollm2, "--context", 512, "--swap", disk.path) as server:
         answer = chat(server)
         wait_until(disk.prefixes, 30)
+        # Filling takes a while, and would also take any room that the worker freed meanwhile.
+        (worker,) = psutil.Process(server.process.pid).children()
+        worker.suspend()
         disk.fill()
+        worker.resume()
         assert chat(server) == answer
         wait_until(lambda: not disk.prefixes(), 30)
         assert output(server, acknowledged(server)) == answer

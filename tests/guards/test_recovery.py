@@ -177,6 +177,7 @@ def quick_heartbeat(monkeypatch):
     monkeypatch.setattr(process, "_FROZEN_S", process._FROZEN_S / 10)
 
 
+@pytest.mark.long
 def test_readiness_follows_a_frozen_worker_long_before_it_is_killed(model):
     with Server("--model", model, "--backend", "slow") as server:
         (worker,) = psutil.Process(server.process.pid).children()

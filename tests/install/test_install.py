@@ -123,7 +123,7 @@ def test_doctor_works_with_no_plugin(booster):
 @pytest.mark.long
 def test_a_prebuilt_wheel_is_installed_survives_a_bad_one_and_is_repaired(booster, tmp_path):
     # Its other requirements are borrowed, as there is no index to stage them from.
-    write_plugin(tmp_path, "backend_llamacpp", requires=[f"{BINDING.name}=={BINDING.version}"])
+    write_plugin(tmp_path, "backend_llamacpp", requires=[f"llama-cpp-python=={BINDING.version}"])
     install = ("install", "llamacpp", "--accelerator", "cpu", "--from", tmp_path)
     (served := tmp_path / "served").mkdir()
     crash = "import os; os.abort()"

@@ -47,6 +47,7 @@ def test_other_plugins_pass_without_a_model(name):
     assert try_plugin(name) == Trial()
 
 
+@pytest.mark.long
 def test_a_broken_quantized_kernel_fails_the_trial(tmp_path, monkeypatch):
     install_plugin(tmp_path, monkeypatch, "mine", source=SELF_TEST + SWAPPED_NIBBLES)
     assert "it computes wrong numbers" in try_plugin("mine").problem

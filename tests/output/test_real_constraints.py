@@ -69,6 +69,7 @@ def answers(path, backend, requests):
     return asyncio.run(main())
 
 
+@pytest.mark.long
 def test_over_varied_schemas_95_percent_of_generations_stop_and_those_are_valid(smollm2, long):
     count, on_opencl = (200, 160) if long else (40, 32)
     schemas = [random_schema(random.Random(seed)) | {"$defs": DEFINITIONS} for seed in range(count)]
