@@ -1,7 +1,7 @@
 """The parts of the product that the core calls but does not contain.
 
 The plugins in Booster's own wheel supply each of these once, through `register_components`. These
-contracts are private: unlike the others in this folder, they may change with any release.
+contracts are private, so they may change with any release.
 """
 
 from abc import ABC, abstractmethod

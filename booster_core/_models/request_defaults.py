@@ -32,7 +32,7 @@ def with_defaults(
         "sampling": merge_sampling(request.sampling, settings, preset.sampling, suggested)
     }
     if request.messages is not None:
-        system = tuple(takewhile(lambda message: message.role == "system", request.messages))
+        system = _leading_system_messages(request)
         turns = request.messages[len(system) :]
         if not system and preset.system:
             system = (Message(role="system", content=preset.system),)
@@ -56,8 +56,8 @@ def numbered_as_asked(asked: GenerateRequest, sent: GenerateRequest) -> Iterator
         match (error.field or "").split("."):
             case ["messages", number, *_] if number.isdecimal():
                 added = len(sent.messages or ()) - len(asked.messages or ())
-                # Examples come after the caller's system messages, which so keep their numbers.
-                before = list(takewhile(lambda m: m.role == "system", asked.messages or ()))
+                # The caller's leading system messages keep their numbers: examples follow them.
+                before = _leading_system_messages(asked)
                 own = int(number) if int(number) < len(before) else max(int(number) - added, 0)
                 raise error.renamed({f"messages.{number}": f"messages.{own}"}) from None
         raise
@@ -99,6 +99,10 @@ def suggested_sampling(metadata: Mapping[str, Any]) -> Sampling:
         except InvalidRequest as error:
             logger.warning("the model's %s is not used: %s", key, error)
     return Sampling(**values)
+
+
+def _leading_system_messages(request: GenerateRequest) -> tuple[Message, ...]:
+    return tuple(takewhile(lambda message: message.role == "system", request.messages or ()))
 
 
 def _sampler_of(sampling: Sampling) -> str:

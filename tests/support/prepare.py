@@ -38,7 +38,7 @@ def add_programs_to_path():
 
 
 def pips_pocl_is_too_old():
-    """Its compiler does not know the newest CPUs, such as Zen 5."""
+    """Whether the PoCL that pip installs cannot compile for this CPU, as happens on Zen 5."""
     with tempfile.TemporaryDirectory() as empty:
         alone = os.environ | {"OCL_ICD_VENDORS": empty, "POCL_CACHE_DIR": empty}
         command = [sys.executable, "-c", _COMPILE_A_KERNEL]
