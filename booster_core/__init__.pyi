@@ -7,6 +7,8 @@ from ._contracts.backend import Logits as Logits
 from ._contracts.backend import Media as Media
 from ._contracts.backend import Saving as Saving
 from ._contracts.backend import Seeing as Seeing
+from ._contracts.backend import Shortlist as Shortlist
+from ._contracts.backend import Shortlisting as Shortlisting
 from ._contracts.backend import Span as Span
 from ._contracts.backend import Vocabulary as Vocabulary
 from ._contracts.backend_setup import BackendSetup as BackendSetup

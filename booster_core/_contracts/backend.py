@@ -44,6 +44,18 @@ class Span:
     """Whether the sequence, with all its known tokens, is past `Limits.short_rope_tokens`."""
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Shortlist:
+    """The highest logits of one row. Every token that is left out has a strictly lower logit."""
+
+    tokens: NDArray[np.integer[Any]]
+    """At least one, and in any order, which may vary from run to run."""
+    logits: Logits
+    temperature: float
+    total_weight: float
+    """The sum of `exp((logit - best logit) / temperature)` over the whole vocabulary."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     """What a loaded backend can hold and run at once."""
@@ -141,6 +153,25 @@ class Seeing(Protocol):
 
         It is called from other threads, also for images that turn out to be cached, so it leaves
         running the projector to `forward`. It raises InvalidRequest for an image it cannot take.
+        """
+
+
+@runtime_checkable
+class Shortlisting(Protocol):
+    """A backend that can keep its logits on the device, and hand over only the highest."""
+
+    def forward_shortlists(
+        self, spans: Sequence[Span], temperatures: Sequence[float]
+    ) -> Sequence[Shortlist | None]:
+        """Like `forward`, with a positive temperature for each span and a result for each row.
+
+        A row that has no shortlist, as with NaNs or thousands of ties, gets None.
+        """
+
+    def whole_logits(self, row: int) -> Logits:
+        """One row of the last `forward_shortlists`, which the caller may change.
+
+        Other methods may have been called since that pass, but no other pass has run.
         """
 
 
