@@ -1,25 +1,23 @@
 """Write a Q4_K_M model of random weights, with the layers of a real one.
 
-    python benchmarks/random_model.py SOURCE.gguf TARGET.gguf [--shape NAME] [--template FILE]
+    python benchmarks/random_model.py TARGET.gguf [--shape NAME] [--vocabulary FILE]
 
-It takes its tokenizer and chat template from SOURCE, which may be one of the vocabularies in
-llama.cpp's `models` folder. What it says is noise, so it is good for timing alone, and only
-without drafts.
+Its tokenizer and chat template are made up, unless `--vocabulary` names a model or one of the
+vocabularies in llama.cpp's `models` folder. What it says is noise, so it is good for timing alone,
+and only without drafts.
 """
 
 import argparse
-import ctypes
 import math
 from functools import cache
 from pathlib import Path
 
 import gguf
-import llama_cpp
 import numpy as np
 from gguf import GGMLQuantizationType as Kind
-from gguf import GGUFValueType, TokenType
-from gguf.vocab import bytes_to_unicode
+from gguf import GGUFValueType
 from random_shapes import SHAPES
+from random_vocabulary import made_up_tokenizer, read_tokenizer, unsafe_tokens
 
 POOL_BLOCKS = 4096
 # The values of vectors, which are near 1 unless named here. Logits are spread widely, so that
@@ -30,85 +28,83 @@ LEVELS = {
     "layer_output_scale.weight": 0.8,
     "ssm_a": -0.05,
 }
+# Where the embeddings are not also the output, they are this large. The token then outweighs what
+# attention adds to every token alike, so that tokens choose different experts, as in a real model.
+EMBEDDING_SIZE = 4.0
 
 
-def read_tokenizer(source, size):
-    """The tokenizer's keys with their types, and with made-up words added to make `size` tokens."""
-    fields = gguf.GGUFReader(source).fields
-    keys = {
-        name: (field.contents(), *field.types)
-        for name, field in fields.items()
-        if name.startswith("tokenizer.")
-    }
-    added = range(len(keys["tokenizer.ggml.tokens"][0]), size)
-    keys["tokenizer.ggml.tokens"][0].extend(f"w{token}" for token in added)
-    for name, value in (("token_type", TokenType.NORMAL.value), ("scores", -1000.0)):
-        if key := keys.get(f"tokenizer.ggml.{name}"):
-            key[0].extend([value] * len(added))
-    return keys
-
-
-def unsafe_tokens(tokenizer):
-    """Control tokens, tags and parts of characters, which would end or break an answer."""
-    tokens, types, model = (
-        tokenizer[f"tokenizer.ggml.{name}"][0] for name in ("tokens", "token_type", "model")
-    )
-    byte_of = {letter: byte for byte, letter in bytes_to_unicode().items()}
-
-    def is_safe(text, kind):
-        if model == "gpt2":
-            text = bytes(byte_of.get(letter, 0xFF) for letter in text).decode(errors="replace")
-        return kind == TokenType.NORMAL and "<" not in text and "\ufffd" not in text
-
-    return [n for n, token in enumerate(zip(tokens, types, strict=True)) if not is_safe(*token)]
-
-
-def choose_kinds(shapes, layers):
-    """The type that llama.cpp's quantizer gives each tensor of a tied model for Q4_K_M."""
+def choose_kinds(shapes):
+    """The type that llama.cpp's quantizer gives each tensor for Q4_K_M."""
     kinds = {
-        name: Kind.F32 if len(shape) == 1 or "conv1d" in name else Kind.Q4_K
+        name: Kind.F32 if len(shape) == 1 or "conv1d" in name or "gate_inp" in name else Kind.Q4_K
         for name, shape in shapes.items()
     }
-    values = [name for name in shapes if name.endswith(("attn_v.weight", "attn_qkv.weight"))]
-    for group in (values, [f"blk.{n}.ffn_down.weight" for n in range(layers)]):
+    for endings in (
+        ("attn_v.weight", "attn_qkv.weight"),
+        ("ffn_down.weight", "ffn_down_exps.weight"),
+    ):
+        group = [name for name in shapes if name.endswith(endings)]
         # The first and last eighths get more bits, and so does every third between them.
         start, end = len(group) // 8, len(group) * 7 // 8
         for name in (*group[:start], *group[start + 2 : end : 3], *group[end:]):
             kinds[name] = Kind.Q6_K
-    kinds |= {name: Kind.Q6_K for name in shapes if name.endswith("token_embd.weight")}
+    tables = (output_name(shapes), "per_layer_token_embd.weight")
+    kinds |= {name: Kind.Q6_K for name in shapes if name in tables}
     # The quantizer leaves this one as it was trained.
     return kinds | {name: Kind.BF16 for name in shapes if "per_layer_model_proj" in name}
 
 
+def output_name(shapes):
+    return "output.weight" if "output.weight" in shapes else "token_embd.weight"
+
+
+def tensor_bytes(shapes):
+    """The size of each tensor in the file."""
+    return {
+        name: math.prod(gguf.quant_shape_to_byte_shape(shapes[name], kind))
+        for name, kind in choose_kinds(shapes).items()
+    }
+
+
 @cache
-def pool(kind, columns):
-    """Blocks of 256 quantized values, of the size that suits rows of `columns`."""
-    values = np.random.default_rng(columns).standard_normal((POOL_BLOCKS, 256), np.float32)
-    values *= columns**-0.5
-    blocks = np.empty(gguf.quant_shape_to_byte_shape(values.shape, kind), np.uint8)
-    sizes = map(ctypes.c_int64, (0, *values.shape))
-    quantize = llama_cpp.llama_cpp._lib.ggml_quantize_chunk
-    quantize(kind.value, values.ctypes, blocks.ctypes, *sizes, None)
+def pool(kind, size):
+    """Blocks of 256 values, with a mean of 0 and a standard deviation of `size`."""
+    rng = np.random.default_rng(kind.value)
+    if kind == Kind.BF16:
+        return gguf.quantize(rng.standard_normal((POOL_BLOCKS, 256), np.float32) * size, kind)
+    blocks = rng.integers(256, size=(POOL_BLOCKS, gguf.GGML_QUANT_SIZES[kind][1]), dtype=np.uint8)
+    if kind == Kind.Q4_K:
+        # A value is d * scale * q - dmin * min, for q from 0 to 15. With each min equal to its
+        # scale, and dmin at 7.5 times d, the values are centred.
+        blocks[:, 8:12] = blocks[:, 4:8]
+        blocks[:, 12:16] = (blocks[:, 12:16] & 0x0F) * 0x11
+        factors = blocks[:, :4].view(np.float16)
+        factors[:] = (1, 7.5)
+    else:
+        # Q6_K's scales are signed, so its values are centred already. Its d comes last.
+        factors = blocks[:, -2:].view(np.float16)
+        factors[:] = 1
+    # A small d is subnormal in fp16. On a multiple of this step, 7.5 times d is not rounded either.
+    step = 2.0**-23
+    d = round(size / gguf.dequantize(blocks, kind).std() / step) * step
+    factors[:] = factors.astype(np.float32) * d
     return blocks
 
 
-def draw(rng, name, shape, kind):
-    """Matrices are drawn from a pool, as quantizing billions of weights takes many minutes."""
+def draw(rng, name, shape, kind, size):
+    """Matrices are drawn from a pool, as making billions of weights one by one takes minutes."""
     if kind != Kind.F32:
         picks = rng.integers(POOL_BLOCKS, size=math.prod(shape) // 256)
-        return pool(kind, shape[-1])[picks].reshape(shape[0], -1)
+        return pool(kind, size).take(picks, axis=0).reshape(shape[0], -1)
     if name == "rope_freqs.weight":  # A huge divisor stops all but a quarter of the pairs turning.
         return np.where(np.arange(shape[0]) < shape[0] // 4, 1, 1e30).astype(np.float32)
     values = rng.standard_normal(shape, np.float32)
     if len(shape) > 1:
-        return values * shape[-1] ** -0.5
+        return values * size
     return (1 + values / 32) * LEVELS.get(name.split(".", 2)[-1] if "blk" in name else name, 1)
 
 
-def write_model(source, target, shape, template=None):
-    tokenizer = read_tokenizer(source, shape.tokens)
-    if template:
-        tokenizer["tokenizer.chat_template"] = (template.read_text("utf-8"), GGUFValueType.STRING)
+def write_model(target, shape, tokenizer):
     writer = gguf.GGUFWriter(target, shape.architecture)
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_K_M)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
@@ -119,27 +115,44 @@ def write_model(source, target, shape, template=None):
         writer.add_key_value(key, *value)
 
     shapes = shape.tensors(len(tokenizer["tokenizer.ggml.tokens"][0]))
-    kinds = choose_kinds(shapes, len(shape.layers))
-    for name, sizes in shapes.items():
-        size_bytes = math.prod(gguf.quant_shape_to_byte_shape(sizes, kinds[name]))
-        writer.add_tensor_info(name, sizes, np.float32, size_bytes, kinds[name])
+    kinds = choose_kinds(shapes)
+    for name, size_bytes in tensor_bytes(shapes).items():
+        writer.add_tensor_info(name, shapes[name], np.float32, size_bytes, kinds[name])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
     rng = np.random.default_rng(0)
+    output = output_name(shapes)
     for name, sizes in shapes.items():
-        data = draw(rng, name, sizes, kinds[name])
-        if name == "token_embd.weight":
+        only_embeds = name == "token_embd.weight" and name != output
+        size = EMBEDDING_SIZE if only_embeds else sizes[-1] ** -0.5
+        data = draw(rng, name, sizes, kinds[name], size)
+        if name == output:
             data[unsafe_tokens(tokenizer)] = 0
         writer.write_tensor_data(data)
     writer.close()
 
 
-if __name__ == "__main__":
+def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("source", type=Path)
     parser.add_argument("target", type=Path)
     parser.add_argument("--shape", choices=SHAPES, default="llama-1b")
-    parser.add_argument("--template", type=Path, help="a chat template, in place of the source's")
+    parser.add_argument("--vocabulary", type=Path, help="a GGUF file whose tokenizer to take")
+    parser.add_argument("--tokens", type=int, help="the vocabulary's size, if not the real model's")
+    parser.add_argument("--template", type=Path, help="a chat template, in place of its own")
     args = parser.parse_args()
-    write_model(args.source, args.target, SHAPES[args.shape](), args.template)
+    shape = SHAPES[args.shape]()
+    size = shape.tokens if args.tokens is None else args.tokens
+    if size < 512:
+        parser.error("--tokens must be 512 or more, to leave room for the bytes and some words")
+    tokenizer = (
+        read_tokenizer(args.vocabulary, size) if args.vocabulary else made_up_tokenizer(size)
+    )
+    if args.template:
+        template = args.template.read_text("utf-8")
+        tokenizer["tokenizer.chat_template"] = (template, GGUFValueType.STRING)
+    write_model(args.target, shape, tokenizer)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,7 @@
 """The keys and tensor shapes of the real models that `random_model.py` imitates.
 
-All of them tie their output to their embeddings. Shapes have the length of a row last.
+A model with no `output` among its tables ties its output to its embeddings. Shapes have the length
+of a row last.
 """
 
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ class Shape:
     architecture: str
     keys: dict
     layers: list[dict]
-    tokens: int = 0  # A smaller vocabulary is padded to this size.
+    tokens: int  # The size of the real model's vocabulary.
     tables: dict = field(default_factory=dict)  # The width of each further table of tokens.
     others: dict = field(default_factory=dict)
 
@@ -55,13 +56,74 @@ def vectors(size, *names):
     return dict.fromkeys(names, (size,))
 
 
-def llama_1b():
-    """Llama 3.2 1B's layers, with a vocabulary of any size."""
-    layers, width, hidden, heads, kv_heads = 16, 2048, 8192, 32, 8
+def experts(width, hidden, count):
+    matrices = {f"{name}_exps": (count, *shape) for name, shape in ffn(width, hidden).items()}
+    return {"ffn_gate_inp": (count, width)} | matrices
+
+
+def llama(layers, width, hidden, heads, kv_heads, tokens=128256):
     keys = sizes(layers, width, hidden, heads, kv_heads)
     keys |= {"context_length": 8192, "attention.layer_norm_rms_epsilon": 1e-5}
     layer = attention(width, heads, kv_heads, width // heads) | ffn(width, hidden)
-    return Shape("llama", keys, [layer | vectors(width, "attn_norm", "ffn_norm")] * layers)
+    return Shape("llama", keys, [layer | vectors(width, "attn_norm", "ffn_norm")] * layers, tokens)
+
+
+def llama_1b():
+    """Llama 3.2 1B, with a context of 8,192 tokens."""
+    return llama(layers=16, width=2048, hidden=8192, heads=32, kv_heads=8)
+
+
+def llama_8b():
+    """Llama 3.1 8B, with a context of 8,192 tokens."""
+    shape = llama(layers=32, width=4096, hidden=14336, heads=32, kv_heads=8)
+    shape.keys["rope.freq_base"] = 5e5
+    shape.tables["output"] = 4096
+    return shape
+
+
+def tiny():
+    """No real model: one that is small enough to rehearse a benchmark with."""
+    return llama(layers=2, width=256, hidden=512, heads=4, kv_heads=2, tokens=8192)
+
+
+def qwen3_30b_a3b():
+    layers, width, hidden, heads, kv_heads, head = 48, 2048, 768, 32, 4, 128
+    keys = sizes(layers, width, 6144, heads, kv_heads) | {
+        "context_length": 40960,
+        "attention.key_length": head,
+        "attention.value_length": head,
+        "attention.layer_norm_rms_epsilon": 1e-6,
+        "rope.freq_base": 1e6,
+        "expert_count": 128,
+        "expert_used_count": 8,
+        "expert_feed_forward_length": hidden,
+    }
+    layer = attention(width, heads, kv_heads, head) | experts(width, hidden, 128)
+    layer |= vectors(width, "attn_norm", "ffn_norm") | vectors(head, "attn_q_norm", "attn_k_norm")
+    return Shape("qwen3moe", keys, [layer] * layers, tokens=151936, tables={"output": width})
+
+
+def granite_3b_a800m():
+    """Granite 3.1 3B-A800M, a model with experts that fits a small card.
+
+    The real one ties its output. With random weights it would then repeat one token, and so use
+    the same few experts in every stream.
+    """
+    layers, width, hidden, heads, kv_heads = 32, 1536, 512, 24, 8
+    keys = sizes(layers, width, hidden, heads, kv_heads) | {
+        "context_length": 131072,
+        "attention.layer_norm_rms_epsilon": 1e-6,
+        "attention.scale": 0.015625,
+        "rope.freq_base": 1e7,
+        "embedding_scale": 12.0,
+        "residual_scale": 0.22,
+        "logit_scale": 1.0,  # The real 6 would let sampling draw the tokens that end an answer.
+        "expert_count": 40,
+        "expert_used_count": 8,
+    }
+    layer = attention(width, heads, kv_heads, width // heads) | experts(width, hidden, 40)
+    layer |= vectors(width, "attn_norm", "ffn_norm")
+    return Shape("granitemoe", keys, [layer] * layers, tokens=49155, tables={"output": width})
 
 
 def qwen35_08b():
@@ -135,4 +197,12 @@ def gemma4_e2b():
     return Shape("gemma4", keys, stack, tokens=262144, tables=tables, others=others)
 
 
-SHAPES = {"llama-1b": llama_1b, "qwen3.5-0.8b": qwen35_08b, "gemma4-e2b": gemma4_e2b}
+SHAPES = {
+    "tiny": tiny,
+    "llama-1b": llama_1b,
+    "llama-8b": llama_8b,
+    "granite-3b-a800m": granite_3b_a800m,
+    "qwen3-30b-a3b": qwen3_30b_a3b,
+    "qwen3.5-0.8b": qwen35_08b,
+    "gemma4-e2b": gemma4_e2b,
+}
