@@ -53,7 +53,7 @@ class Shortlist:
     logits: Logits
     temperature: float
     total_weight: float
-    """The sum of `exp((logit - best logit) / temperature)` over the whole vocabulary."""
+    """The sum of `exp((logit - best logit) / temperature)` over the whole row, to within 0.01%."""
 
 
 @dataclass(frozen=True, kw_only=True)

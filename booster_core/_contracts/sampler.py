@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .backend import Logits
+from .backend import Logits, Shortlist
 from .request import Sampling
 
 Picker = Callable[[Logits, Sequence[int]], int]
@@ -19,6 +20,31 @@ Picker = Callable[[Logits, Sequence[int]], int]
 
 The logit bias is applied already. A logit of -inf marks a token that must not be chosen.
 """
+
+
+@dataclass(frozen=True, eq=False)
+class Bias:
+    """What is added to some tokens' logits: the request's logit bias, and -inf for banned ones."""
+
+    tokens: NDArray[np.intp]
+    values: Logits
+
+    def apply(self, logits: Logits) -> None:
+        if len(self.tokens):
+            logits[self.tokens] += self.values
+
+
+class ShortlistPicker(ABC):
+    """A Picker that can also choose from a Shortlist, with the same chances as from its row."""
+
+    shortlist_temperature: float | None = None
+    """The temperature for its shortlists, or None if this answer needs whole rows."""
+
+    @abstractmethod
+    def pick_from(
+        self, shortlist: Shortlist, bias: Bias, output: Sequence[int], whole: Callable[[], Logits]
+    ) -> int:
+        """The shortlist lacks the bias. `whole` fetches the row with it, at most once."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,6 +72,10 @@ class OutputParser:
     def finish_reason(self) -> Reason | None:
         return None if self.stop is None else "stop"
 
+    def is_masking(self) -> bool:
+        """Whether `mask_logits` would change anything now."""
+        return False
+
     def mask_logits(self, logits: Logits) -> None:
         """Rule out the tokens that may not come next."""
 

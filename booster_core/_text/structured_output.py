@@ -100,6 +100,9 @@ class StructuredOutputParser(OutputParser):
             return None
         return "tool_calls" if self._has_called else "stop"
 
+    def is_masking(self) -> bool:
+        return bool(self._matchers or self._grammars.are_mandatory or self._grammars.banned_tokens)
+
     def mask_logits(self, logits: Logits) -> None:
         if self._matchers:
             masks = (one.token_mask(self._end_tokens) for one in self._matchers.values())

@@ -6,17 +6,17 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._contracts.backend import Logits
 from .._contracts.errors import BoosterError
 from .._contracts.events import Event, Finished, Logprob, Reason, Started, Usage
 from .._contracts.prefix_store import Origin
 from .._contracts.request import GenerateRequest
-from .._contracts.sampler import Picker
+from .._contracts.sampler import Bias, Picker, ShortlistPicker
 from .._text.output_parser import OutputParser, OutputSpec
 from .._text.structured_output import RequestGrammars, StructuredOutputParser
 from .._text.tokenizer import TokenizedPrompt
+from .sequence import DeviceRow
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +31,7 @@ class PreparedRequest:
     max_tokens: int
     spec: OutputSpec
     grammars: RequestGrammars | None
-    bias_tokens: NDArray[np.intp]
-    bias: Logits
+    bias: Bias
     pickers: Sequence[Picker]
     arrived: float
 
@@ -56,6 +55,10 @@ class Generation:
         self.media = prepared.prompt.media
         self.repeatable = prepared.request.sampling.seed is not None
         self._prepared, self._choice, self._emit = prepared, choice, emit
+        self._picker = prepared.pickers[choice]
+        self.shortlist_temperature: float | None = None
+        if isinstance(self._picker, ShortlistPicker) and prepared.request.logprobs is None:
+            self.shortlist_temperature = self._picker.shortlist_temperature
         self._pieces = prepared.spec.format.vocabulary.pieces
         self._output: list[int] = []
         if prepared.grammars:
@@ -72,10 +75,13 @@ class Generation:
         dropped = prompt.dropped_messages
         self._emit(Started(model=model, prompt_tokens=prompt.count, dropped_messages=dropped))
 
-    def advance(self, logits: Logits) -> bool:
+    def needs_whole_row(self) -> bool:
+        return self.shortlist_temperature is None or self._parser.is_masking()
+
+    def advance(self, row: Logits | DeviceRow) -> bool:
         """Append the next tokens. Returns whether the answer goes on."""
         try:
-            return self._advance(logits)
+            return self._advance(row)
         except BoosterError as error:
             self.fail(error)
         except Exception as error:  # a faulty sampler costs its own request only
@@ -86,13 +92,26 @@ class Generation:
     def fail(self, error: BoosterError) -> None:
         self._emit(error)
 
-    def _advance(self, logits: Logits) -> bool:
-        prepared, parser = self._prepared, self._parser
-        raw_logits = None if prepared.request.logprobs is None else logits.copy()
-        if prepared.bias.size:
-            logits[prepared.bias_tokens] += prepared.bias
-        parser.mask_logits(logits)
-        token = int(prepared.pickers[self._choice](logits, self._output))
+    def _pick(self, row: Logits | DeviceRow) -> tuple[int, Logits | None]:
+        """The next token, and the model's own logits if a logprob is wanted."""
+        picker, bias = self._picker, self._prepared.bias
+        if isinstance(row, DeviceRow) and row.shortlist and not self.needs_whole_row():
+            assert isinstance(picker, ShortlistPicker)
+            token = picker.pick_from(
+                row.shortlist, bias, self._output, lambda: self._steer(row.fetch())
+            )
+            return token, None
+        logits = row.fetch() if isinstance(row, DeviceRow) else row
+        raw_logits = None if self._prepared.request.logprobs is None else logits.copy()
+        return int(picker(self._steer(logits), self._output)), raw_logits
+
+    def _steer(self, logits: Logits) -> Logits:
+        self._prepared.bias.apply(logits)
+        self._parser.mask_logits(logits)
+        return logits
+
+    def _advance(self, row: Logits | DeviceRow) -> bool:
+        token, raw_logits = self._pick(row)
         if not 0 <= token < len(self._pieces):
             raise BoosterError(f"the sampler chose {token}, which is not a token of this model")
         if not self._output:
@@ -101,7 +120,7 @@ class Generation:
         reason = self._append(token, logprob)
         # Forced tokens are computed together in the next step. Only a logprob needs their logits.
         if not reason and logprob is None:
-            for token in parser.forced_tokens():
+            for token in self._parser.forced_tokens():
                 if reason := self._append(token, None):
                     break
         if reason:

@@ -15,7 +15,7 @@ from .._contracts.grammar import GrammarEngine
 from .._contracts.model_file import ModelFile
 from .._contracts.prompt_format import PromptFormatSetup
 from .._contracts.request import STANDARD_SAMPLER, GenerateRequest, Sampling
-from .._contracts.sampler import Picker, Sampler, SamplerSetup
+from .._contracts.sampler import Bias, Picker, Sampler, SamplerSetup
 from .._contracts.settings import ModelSettings
 from .._contracts.validation import brief, suggest
 from .._hooks.registry import Plugins
@@ -100,8 +100,7 @@ class RequestPreparer:
             max_tokens=max_tokens,
             spec=spec,
             grammars=grammars,
-            bias_tokens=np.array(list(bias), dtype=np.intp),
-            bias=np.array(list(bias.values()), dtype=np.float32),
+            bias=Bias(np.array(list(bias), np.intp), np.array(list(bias.values()), np.float32)),
             pickers=self._start_sampler(request.sampling, ids, max_tokens, request.n),
             arrived=arrived,
         )

@@ -9,8 +9,9 @@ rest of its budget on speculative decoding.
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Set
+from functools import partial
 
-from .._contracts.backend import Backend, CacheFull, Logits, Span
+from .._contracts.backend import Backend, CacheFull, Logits, Shortlisting, Span
 from .._contracts.drafter import Drafter, GuesserSetup
 from .._contracts.errors import Unavailable
 from .._contracts.prefix_store import PrefixStore
@@ -18,13 +19,14 @@ from .chunked_prefill import TARGET_STEP_S, PrefillBudget, split_budget
 from .fair_queue import FairQueue
 from .preemption import lowest_priority, next_starved, victim_for
 from .prefix_cache import PrefixCache, common_prefix
-from .sequence import Completion, SequenceState, turn_ends
+from .sequence import Completion, DeviceRow, SequenceState, turn_ends
 from .speculator import Speculator
 
 # A shared prefix of this length is worth waiting for, rather than computing twice.
 _WORTH_WAITING_TOKENS = 32
 
 _Batch = list[tuple[SequenceState, Span]]
+_Rows = Logits | list[DeviceRow]
 
 
 class Scheduler:
@@ -38,6 +40,7 @@ class Scheduler:
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         self._backend = backend
+        self._shortlisting = backend if isinstance(backend, Shortlisting) else None
         self._limits = backend.limits
         self._clock = clock
         self.cache = PrefixCache(backend, store)
@@ -96,7 +99,7 @@ class Scheduler:
         while batch := self._schedule(may_draft=may_draft):
             began = self._clock()
             try:
-                logits = self._backend.forward([span for _, span in batch])
+                rows = self._forward(batch)
             except CacheFull:
                 # First evict cached prefixes, then drop the drafts, and only then preempt.
                 if self.cache.evict():
@@ -105,7 +108,7 @@ class Scheduler:
                     self._preempt_for_room()
                 may_draft = False
             else:
-                self._update(batch, logits, self._clock() - began)
+                self._update(batch, rows, self._clock() - began)
                 return
 
     def _admit_starved(self) -> None:
@@ -226,7 +229,17 @@ class Scheduler:
         # Recurrent models run sequences together only in the order of their numbers.
         return sorted(batch, key=lambda pair: pair[1].seq)
 
-    def _update(self, batch: _Batch, logits: Logits, took_s: float) -> None:
+    def _forward(self, batch: _Batch) -> _Rows:
+        """Run the batch. Its logits stay on the device if any sequence can use a shortlist."""
+        spans, backend = [span for _, span in batch], self._shortlisting
+        sampled = (seq.completion for seq, span in batch if span.logits)
+        if not backend or all(completion.needs_whole_row() for completion in sampled):
+            return self._backend.forward(spans)
+        temperatures = [seq.completion.shortlist_temperature or 1.0 for seq, _ in batch]
+        shortlists = enumerate(backend.forward_shortlists(spans, temperatures))
+        return [DeviceRow(each, partial(backend.whole_logits, row)) for row, each in shortlists]
+
+    def _update(self, batch: _Batch, rows: _Rows, took_s: float) -> None:
         """Hand out the logits of a forward pass, and learn from its time."""
         num_tokens = sum(len(span.tokens) for _, span in batch)
         self.steps += 1
@@ -236,7 +249,7 @@ class Scheduler:
         lengths = [len(state.tokens) for state in states]
         row = 0
         for seq, span in batch:
-            self._advance(seq, span, logits[row : row + span.logits])
+            self._advance(seq, span, rows[row : row + span.logits])
             row += span.logits
         if len(states) == len(batch):
             self.speculator.record_decode(states, lengths, took_s)
@@ -244,7 +257,7 @@ class Scheduler:
             self._prefill_budget.record(num_tokens, took_s)
             self.speculator.record_prefill(took_s)
 
-    def _advance(self, seq: SequenceState, span: Span, logits: Logits) -> None:
+    def _advance(self, seq: SequenceState, span: Span, rows: _Rows) -> None:
         completion, slot = seq.completion, seq.slot
         assert slot
         slot.tokens += span.tokens
@@ -257,7 +270,7 @@ class Scheduler:
 
         # Sample each row as usual, for as long as the draft agrees with what comes out.
         num_before = num_valid = len(seq.tokens)
-        while goes_on := completion.advance(logits[num_valid - num_before]):
+        while goes_on := completion.advance(rows[num_valid - num_before]):
             if slot.tokens[num_valid : len(seq.tokens)] != seq.tokens[num_valid:]:
                 break
             num_valid = len(seq.tokens)

@@ -1,15 +1,22 @@
 """What the scheduler runs: a completion, and the scheduler's own state for it."""
 
-from collections.abc import Collection, Hashable, Mapping
-from typing import Literal, Protocol
+from collections.abc import Callable, Collection, Hashable, Mapping
+from typing import Literal, NamedTuple, Protocol
 
-from .._contracts.backend import Logits, Media, Span
+from .._contracts.backend import Logits, Media, Shortlist, Span
 from .._contracts.errors import BoosterError
 from .._contracts.prefix_store import Origin, Slot
 from .speculator import DecodeState
 
 _MOST_FORCED_TOKENS = 64  # that still count as a decode, where a grammar forced them
 _MOST_TOKENS_AFTER_TURN = 16  # with which a chat template opens the next answer
+
+
+class DeviceRow(NamedTuple):
+    """A row of logits that is still on the device. It can be fetched until the next pass."""
+
+    shortlist: Shortlist | None
+    fetch: Callable[[], Logits]
 
 
 class Completion(Protocol):
@@ -26,11 +33,16 @@ class Completion(Protocol):
     """The most that `tokens` can grow to."""
     repeatable: bool
     """When it runs alone it must get the same batches each time, whatever happened before."""
+    shortlist_temperature: float | None
+    """The temperature for its shortlists, or None if it never uses one."""
+
+    def needs_whole_row(self) -> bool:
+        """Whether a shortlist would be of no use for the next token."""
 
     def start(self, cached_tokens: int) -> None:
         """Called once, when the completion first has a slot."""
 
-    def advance(self, logits: Logits) -> bool:
+    def advance(self, row: Logits | DeviceRow) -> bool:
         """Append one token or more and return True, or end and return False."""
 
     def fail(self, error: BoosterError) -> None: ...

@@ -8,7 +8,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._contracts.backend import Backend, CacheFull, Checkpointing, Forking, Logits, Saving, Span
+from .._contracts.backend import (
+    Backend,
+    CacheFull,
+    Checkpointing,
+    Forking,
+    Logits,
+    Saving,
+    Shortlist,
+    Shortlisting,
+    Span,
+)
 from ._suite import fail, require, unfailing
 
 _FATAL = "The call was within the contract, and such an exception ends the model's worker."
@@ -34,14 +44,22 @@ class BackendDriver:
         alphabet = random.Random(0).sample(self._plain, min(len(self._plain), 12))
         return random.Random(seed).choices(alphabet, k=count)
 
-    def forward(self, *parts: tuple[int, Sequence[int], int]) -> None:
-        """Run one batch. Each part is a sequence, its new tokens and a number of rows."""
+    def forward(
+        self, *parts: tuple[int, Sequence[int], int], temperatures: Sequence[float] = ()
+    ) -> None:
+        """Run one batch. Each part is a sequence, its new tokens and a number of rows.
+
+        With a temperature for each part, a backend that is Shortlisting is asked for shortlists.
+        """
         spans = [
             Span(seq=seq, start=len(self.held[seq]), tokens=list(tokens), logits=rows)
             for seq, tokens, rows in parts
         ]
-        with unfailing(f"forward({_brief(spans)})", _FATAL, CacheFull):
-            logits = self.backend.forward(spans)
+        if temperatures and isinstance(self.backend, Shortlisting):
+            logits = _through_shortlists(self.backend, spans, temperatures)
+        else:
+            with unfailing(f"forward({_brief(spans)})", _FATAL, CacheFull):
+                logits = self.backend.forward(spans)
         rows = iter(self._validated_copy(logits, spans))
         for seq, tokens, count in parts:
             held = self.held[seq] = [*self.held[seq], *tokens]
@@ -209,6 +227,39 @@ def logit_error(row: Logits, baseline: Logits) -> float:
     if not np.array_equal(possible, np.isfinite(row)):
         return np.inf
     return float((row[possible] - baseline[possible]).std() / (baseline[possible].std() or 1))
+
+
+def _through_shortlists(
+    backend: Shortlisting, spans: Sequence[Span], temperatures: Sequence[float]
+) -> Logits:
+    """The whole rows of a pass, each of which is checked against its shortlist."""
+    by_row = np.repeat(temperatures, [span.logits for span in spans]).tolist()
+    with unfailing(f"forward_shortlists({_brief(spans)})", _FATAL, CacheFull):
+        shortlists = backend.forward_shortlists(spans, temperatures)
+    require(len(shortlists) == len(by_row), "forward_shortlists must give a result for each row.")
+    require(any(shortlists), "forward_shortlists gave only None, for rows of ordinary logits.")
+    with unfailing("whole_logits", _FATAL):
+        rows = [backend.whole_logits(row).copy() for row in range(len(by_row))]
+    for shortlist, row, temperature in zip(shortlists, rows, by_row, strict=True):
+        if shortlist:
+            _check_shortlist(shortlist, row, temperature)
+    return np.array(rows)
+
+
+def _check_shortlist(shortlist: Shortlist, row: Logits, temperature: float) -> None:
+    listed = np.flatnonzero(row >= shortlist.logits.min())
+    require(
+        np.array_equal(np.sort(shortlist.tokens), listed)
+        and np.array_equal(shortlist.logits, row[shortlist.tokens]),
+        "A shortlist must hold, once each and with the logits of whole_logits, all the tokens "
+        "whose logit is at least its lowest one.",
+    )
+    total = np.exp((row.astype(np.float64) - row.max()) / temperature).sum()
+    require(
+        shortlist.temperature == temperature and abs(shortlist.total_weight / total - 1) < 1e-4,
+        f"A shortlist has the total weight {shortlist.total_weight} at {shortlist.temperature}, "
+        f"not {total} at {temperature}. Sum over the whole row, at its span's temperature.",
+    )
 
 
 def _brief(spans: Sequence[Span]) -> str:

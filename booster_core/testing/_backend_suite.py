@@ -194,6 +194,17 @@ class BackendSuite(Suite):
             "spans, not of the sequences' numbers. Or else set limits.sequences to 1."
         )
 
+    def test_shortlists_agree_with_whole_rows(self, _driver: BackendDriver) -> None:
+        seqs = [seq for seq in (2, 0, 1) if seq <= _driver.last][: _driver.limits.batch_tokens]
+        most = _driver.limits.batch_tokens // len(seqs)
+        for step, (count, rows) in enumerate([(7, (3, 0, 1)), (1, (1, 1, 1))]):
+            parts = [
+                (seq, _driver.text(min(count, most), 4 * step + seq), min(rows[at], most))
+                for at, seq in enumerate(seqs)
+            ]
+            _driver.forward(*parts, temperatures=[0.8, 2.0, 0.05][: len(seqs)])
+        _driver.check("forward_shortlists must compute what forward does, in the same order.")
+
     def test_a_sequence_holds_a_whole_context(self, _driver: BackendDriver) -> None:
         tokens = _driver.text(min(_driver.limits.context, _MAX_TOKENS))
         _driver.feed(_driver.last, tokens[:-1], rows=0)

@@ -11,11 +11,16 @@ from dataclasses import replace
 
 from booster_core import hookimpl
 from booster_core.testing import FakeBackend
+from support.fake_backend import Shortlists
+
+
+class Fake(Shortlists, FakeBackend):
+    pass
 
 
 @hookimpl
 def register_backends(register):
-    register("fake", lambda setup: FakeBackend(replace(setup.plan_cache(), draft_tokens=8)))
+    register("fake", lambda setup: Fake(replace(setup.plan_cache(), draft_tokens=8)))
 """
 
 

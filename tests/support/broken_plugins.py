@@ -28,6 +28,7 @@ from booster_core import (
     read_json,
 )
 from booster_core.testing import FakeBackend
+from support.fake_backend import Shortlists
 
 CASES = {}
 
@@ -105,6 +106,20 @@ class KeepsState(Fake):
 
     def logits_after(self, tokens):
         return super().logits_after([self.cuts, *tokens])
+
+
+@caught("shortlists_agree_with_whole_rows", "all the tokens whose logit is at least its lowest")
+class ShortlistLacksAToken(Shortlists, Fake):
+    def shortlist(self, logits, temperature):
+        whole = super().shortlist(logits, temperature)
+        kept = whole.logits < whole.logits.max()
+        return replace(whole, tokens=whole.tokens[kept], logits=whole.logits[kept])
+
+
+@caught("shortlists_agree_with_whole_rows", "at its span's temperature")
+class OneTemperatureForAll(Shortlists, Fake):
+    def forward_shortlists(self, spans, temperatures):
+        return super().forward_shortlists(spans, temperatures[:1] * len(spans))
 
 
 @caught("reusable_changes_nothing", "that is truncate's work")

@@ -2,7 +2,9 @@
 
 import json
 
-from booster_core import CacheFull, Limits
+import numpy as np
+
+from booster_core import CacheFull, Limits, Shortlist
 from booster_core.testing import FakeBackend
 
 VOCABULARY = FakeBackend.vocabulary
@@ -45,6 +47,41 @@ class FullFakeBackend(FakeBackend):
         except CacheFull:
             self.refusals += 1
             raise
+
+
+def shortlist_of(logits, length, temperature, rng=None):
+    """The `length` best tokens and their ties, in a random order."""
+    tokens = np.flatnonzero(logits >= np.sort(logits)[-length])
+    tokens = (rng or np.random.default_rng()).permutation(tokens).astype(np.int32)
+    total = np.exp((logits.astype(np.float64) - logits.max()) / temperature).sum()
+    return Shortlist(
+        tokens=tokens, logits=logits[tokens], temperature=temperature, total_weight=float(total)
+    )
+
+
+class Shortlists:
+    """Makes a fake backend Shortlisting, and counts the rows that leave it in each way."""
+
+    length = 50
+    listed = fetched = 0
+
+    def forward_shortlists(self, spans, temperatures):
+        assert min(temperatures) > 0
+        by_row = np.repeat(temperatures, [span.logits for span in spans]).tolist()
+        self.rows = self.forward(spans)
+        self.listed += len(by_row)
+        return [self.shortlist(*each) for each in zip(self.rows, by_row, strict=True)]
+
+    def shortlist(self, logits, temperature):
+        return shortlist_of(logits, self.length, temperature)
+
+    def whole_logits(self, row):
+        self.fetched += 1
+        return self.rows[row]
+
+
+class ShortlistingFakeBackend(Shortlists, FullFakeBackend):
+    pass
 
 
 # A method that is None does not count towards a protocol.

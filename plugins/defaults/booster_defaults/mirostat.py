@@ -10,7 +10,8 @@ from pydantic import Field
 from booster_core import Float, Logits, Picker, Sampler, SamplerSetup, Vocabulary
 from booster_core._contracts.validation import Data
 
-from .standard_sampler import MIN_TEMPERATURE, best_token, draw, top_k
+from .drawing import draw
+from .standard_sampler import MIN_TEMPERATURE, best_token, top_k
 
 _ZIPF_TOKENS = 100
 

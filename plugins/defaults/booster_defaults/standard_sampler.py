@@ -1,21 +1,35 @@
 """The standard sampler: penalties, temperature, top-k, top-p, min-p and typical, in that order.
 
 It makes a few passes over the vocabulary, and sorts only the tokens that may be kept. A weight is
-a probability that is not normalized: the best token's weight is 1.
+a probability that is not normalized: the best token's weight is 1. Where a backend hands over
+only a row's highest logits, `shortlists.py` draws from those.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from booster_core import BoosterError, Logits, Picker, Sampler, SamplerSetup, Sampling, Vocabulary
+from booster_core import (
+    BoosterError,
+    Logits,
+    Picker,
+    Sampler,
+    SamplerSetup,
+    Sampling,
+    Shortlist,
+    Vocabulary,
+)
+from booster_core._contracts.sampler import Bias, ShortlistPicker
+
+from .drawing import draw
+from .penalties import Penalties
+from .shortlists import draw_from_head, greedy, lowered_head, settle, top_k_head, whole_head
 
 MIN_TEMPERATURE = 1e-5  # below this dividing overflows, and the best token wins anyway
 _DEFAULTS = Sampling(temperature=0.8, top_p=0.95, repetition_window=64)
 _SORT_AT_MOST = 4096
-_DRAW_BLOCK = 256
 
 Tokens = NDArray[np.intp] | None
 """The ids that a list of weights stands for. None is the whole vocabulary."""
@@ -27,52 +41,77 @@ class StandardSampler(Sampler):
     honours = frozenset(Sampling.model_fields)
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary_size = len(vocabulary.pieces)
+        self._blank_row = np.full(len(vocabulary.pieces), np.nan, np.float32)
 
     def start(self, setup: SamplerSetup) -> Picker:
-        sampling = setup.sampling.over(_DEFAULTS)
-        penalties = _Penalties(sampling, setup.prompt, self._vocabulary_size)
-
-        def pick(logits: Logits, output: Sequence[int]) -> int:
-            penalties.apply(logits, output)
-            best = best_token(logits)
-            if (sampling.temperature or 0) < MIN_TEMPERATURE:
-                return best
-            return _sample(logits, best, sampling, setup.rng)
-
-        return pick
+        return _StandardPicker(setup, self._blank_row)
 
 
-class _Penalties:
-    """Repetition sees the last tokens, prompt included; presence and frequency see the output."""
+class _StandardPicker(ShortlistPicker):
+    """Picks the tokens of one answer, from whole rows or from shortlists."""
 
-    def __init__(self, sampling: Sampling, prompt: Sequence[int], vocabulary_size: int) -> None:
-        self._repetition = sampling.repetition_penalty or 1
-        self._window = sampling.repetition_window or 0
-        self._presence = sampling.presence_penalty or 0
-        self._frequency = sampling.frequency_penalty or 0
-        self._num_seen = 0
-        self._recent: Sequence[int] | NDArray[np.intp] = prompt
-        self._counts_output = bool(self._presence or self._frequency)
-        self._subtracted = np.zeros(vocabulary_size if self._counts_output else 0, np.float32)
-        self._present: set[int] = set()
+    def __init__(self, setup: SamplerSetup, blank_row: Logits) -> None:
+        self._sampling = sampling = setup.sampling.over(_DEFAULTS)
+        self._rng, self._blank_row = setup.rng, blank_row
+        self._penalties = Penalties(sampling, setup.prompt)
+        self._is_greedy = (sampling.temperature or 0) < MIN_TEMPERATURE
+        self._top_k = sampling.top_k if 0 < (sampling.top_k or 0) < len(blank_row) else None
+        # A token whose logit is raised may come from anywhere in the vocabulary. Typical sampling
+        # needs every weight. And a seed must give one answer, however the logits arrive.
+        highest_bias = max((sampling.logit_bias or {}).values(), default=0)
+        only_lowers = self._penalties.only_lower and highest_bias <= 0
+        if only_lowers and self._is_greedy:
+            self.shortlist_temperature = 1.0
+        elif only_lowers and sampling.typical_p in (None, 1) and sampling.seed is None:
+            self.shortlist_temperature = sampling.temperature
 
-    def apply(self, logits: Logits, output: Sequence[int]) -> None:
-        fresh = output[self._num_seen :]
-        self._num_seen = len(output)
-        if self._repetition != 1 and self._window:
-            recent = np.concatenate([np.asarray(part, np.intp) for part in (self._recent, fresh)])
-            self._recent = recent = recent[-self._window :] if self._window > 0 else recent
-            values = logits[recent]
-            logits[recent] = np.where(
-                values > 0, values / self._repetition, values * self._repetition
-            )
-        if self._counts_output:
-            for token in fresh:
-                presence = 0 if token in self._present else self._presence
-                self._subtracted[token] += self._frequency + presence
-                self._present.add(token)
-            logits -= self._subtracted
+    def __call__(self, logits: Logits, output: Sequence[int]) -> int:
+        self._penalties.apply(logits, output)
+        best = best_token(logits)
+        return best if self._is_greedy else _sample(logits, best, self._sampling, self._rng)
+
+    def pick_from(
+        self, shortlist: Shortlist, bias: Bias, output: Sequence[int], whole: Callable[[], Logits]
+    ) -> int:
+        tokens, logits = shortlist.tokens, shortlist.logits
+        floor, num_ranked = -math.inf, len(tokens)
+        is_lowered = self._penalties.are_on or len(bias.tokens)
+        if is_lowered:
+            floor = float(logits[logits.argmin()])
+            logits = self._lowered_logits(shortlist, bias, output)
+            num_ranked = int(np.count_nonzero(logits >= floor))  # others may trail unlisted tokens
+        num_needed = 1 if self._is_greedy else self._top_k or 1
+        if num_ranked < num_needed or not math.isfinite(logits[logits.argmax()]):
+            return self(whole(), output)
+        if self._is_greedy:
+            return greedy(tokens, logits)
+
+        if self._top_k:
+            head = top_k_head(tokens, logits, self._top_k, shortlist.temperature)
+        elif is_lowered:
+            num_lowered = len(bias.tokens) + self._penalties.most_tokens
+            head = lowered_head(shortlist, logits, floor, num_lowered, len(self._blank_row))
+        else:
+            head = whole_head(shortlist)
+        token, is_accepted = draw_from_head(head, self._sampling, self._rng)
+        if token is not None and is_accepted:
+            return token
+        logits = whole()
+        self._penalties.apply(logits, output)
+        token = settle(head, token, logits, self._sampling, self._rng)
+        if token is None:
+            return _sample(logits, best_token(logits), self._sampling, self._rng)
+        return token
+
+    def _lowered_logits(self, shortlist: Shortlist, bias: Bias, output: Sequence[int]) -> Logits:
+        """Apply the bias and the penalties, which find logits by id, in a row that is else NaN."""
+        row, tokens = self._blank_row, shortlist.tokens.astype(np.intp)
+        row[tokens] = shortlist.logits
+        bias.apply(row)
+        self._penalties.apply(row, output)
+        logits = row[tokens]
+        row[tokens] = np.nan
+        return logits
 
 
 def _sample(logits: Logits, best: int, sampling: Sampling, rng: np.random.Generator) -> int:
@@ -169,14 +208,3 @@ def top_k(logits: Logits, k: int) -> NDArray[np.intp]:
     values = logits[tokens]
     floor = np.partition(values, -k)[-k]
     return np.concatenate([tokens[values > floor], tokens[values == floor]])[:k]
-
-
-def draw(weights: Logits, rng: np.random.Generator) -> tuple[int, float]:
-    """A random index, in proportion to its weight, and the total weight."""
-    if len(weights) > 16 * _DRAW_BLOCK:  # a cumulative sum is slow, so first choose a block
-        block, total = draw(np.add.reduceat(weights, np.arange(0, len(weights), _DRAW_BLOCK)), rng)
-        start = block * _DRAW_BLOCK
-        return start + draw(weights[start : start + _DRAW_BLOCK], rng)[0], total
-    cumulative = np.add.accumulate(weights, dtype=np.float64)
-    total = float(cumulative[-1])
-    return int(cumulative.searchsorted((1 - rng.random()) * total)), total
