@@ -30,11 +30,11 @@ def run(tmp_path, monkeypatch):
 
 @pytest.fixture
 def model(tmp_path):
-    def model(name, fault=None, **settings):
+    def model(name, fault=None, experts=0, **settings):
         if fault:
             (tmp_path / f"{name}.fault").write_text(fault)
         usual = {"backend": "gpu", "cache_tokens": 1024, "threads": 1, "prefix_disk_mb": 0}
-        path = write_tiny_model(tmp_path / f"{name}.gguf", context=4096)
+        path = write_tiny_model(tmp_path / f"{name}.gguf", context=4096, experts=experts)
         return ModelSettings(model=path, **usual | settings)
 
     return model
@@ -57,6 +57,10 @@ def test_models_that_fit_a_gpu_together_both_stay(run, model):
 
 def test_an_idle_model_leaves_the_gpu_so_that_a_new_one_gets_more_layers(run, model):
     run(loaded_are(b=ALL_LAYERS), model("a"), model("b"), gpus_mb=[1200])
+
+
+def test_an_idle_model_leaves_the_gpu_so_that_a_new_one_gets_more_experts(run, model):
+    run(loaded_are(b=ALL_LAYERS), model("a"), model("b", experts=32), gpus_mb=[1370])
 
 
 def test_freed_memory_counts_only_on_the_gpu_that_had_it(run, model):

@@ -71,8 +71,13 @@ class Costs:
     """How many states of each sequence it keeps in `spare_bytes`, if they cannot be rewound."""
     looks_up_on_cpu: bool = True
     """Whether the embedding table stays in main memory, wherever the layers are."""
+    splits_experts: bool = False
+    """Whether it can keep a layer's routed experts in main memory while the rest is on a GPU.
+
+    If so, it must follow `Layout.cpu_expert_layers`.
+    """
     cpu_expert_layers: int = 0
-    """The experts of this many first layers stay in main memory."""
+    """Its options keep the experts of this many first layers in main memory."""
     gpu_layers: int | None = None
     """How many layers its options put on GPUs, if they say. The output is a layer too."""
     longest_context: int | None = None
@@ -99,10 +104,15 @@ class Layout:
     """The KV cache of one token in all layers."""
     spare_bytes: int
     """The main memory that a backend may take besides, for speed."""
+    cpu_expert_layers: int = 0
+    """The routed experts of this many first layers stay in main memory, whatever `owners` says.
+
+    Layers without experts count too. It is 0 if every layer on a GPU has its experts there.
+    """
 
     @property
     def gpu_layers(self) -> int:
-        """How many layers are on GPUs."""
+        """How many layers are on GPUs, with or without their experts."""
         return sum(owner is not None for owner in self.owners)
 
 

@@ -98,6 +98,11 @@ class ModelFit:
     room_bytes: int = 0
     layers: int = 0
     gpu_layers: int = 0
+    """The layers on GPUs, with or without their experts."""
+    expert_layers: int = 0
+    """The layers that have routed experts."""
+    gpu_expert_layers: int = 0
+    """The layers whose routed experts are on GPUs."""
     problem: str | None = None
     """Why the model cannot run at all."""
 

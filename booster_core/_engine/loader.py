@@ -113,6 +113,8 @@ class Loader:
             room_bytes=max(room, 0),
             layers=len(smallest.devices),
             gpu_layers=smallest.gpu_layers,
+            expert_layers=smallest.expert_layers,
+            gpu_expert_layers=smallest.gpu_expert_layers,
             problem=str(smallest.problem) if smallest.problem else None,
         )
 
@@ -230,12 +232,13 @@ class Loader:
         )
 
     async def _evict_from_gpus(self, pod: Pod, survey: Survey, need: Need) -> MemoryPlan:
-        """Evict idle pods while that gives this one more GPU layers. Returns its smallest load."""
+        """Evict idle pods while that puts more of this one on GPUs. Returns its smallest load."""
         alone = await asyncio.to_thread(self._budget.smallest_load, survey, need)
         while alone.gpu_layers:
             beside_others = self._budget.beside_others(survey, pod)
             shared = await asyncio.to_thread(self._budget.smallest_load, beside_others, need)
             is_cramped = shared.gpu_layers < alone.gpu_layers or (alone.fits and not shared.fits)
+            is_cramped |= shared.gpu_expert_layers < alone.gpu_expert_layers
             if not is_cramped or not self._evict_one_from_gpus(pod):
                 return shared
         return alone

@@ -87,6 +87,7 @@ class PlannedSetup(BackendSetup):
             pages=plan.pages,
             token_bytes=plan.estimate.token_bytes,
             spare_bytes=plan.spare_bytes,
+            cpu_expert_layers=plan.cpu_expert_layers,
         )
 
     def plan_cache(self, *, most_tokens: int | None = None) -> Limits:
@@ -359,6 +360,9 @@ def _why_these_layers(plan: MemoryPlan) -> list[str]:
         some = f"all {count}" if plan.gpu_layers == count else f"{plan.gpu_layers} of {count}"
         cache = f"a cache of {plan.cache_tokens} tokens"
         reasons.append(f"{some} layers fit in GPU memory with {cache}")
+    if plan.cpu_expert_layers:
+        on_cpu = f"{plan.expert_layers - plan.gpu_expert_layers} of {plan.expert_layers} layers"
+        reasons[-1] += f", but the experts of {on_cpu} stay in main memory"
     if plan.pages:
         reasons.append("it is larger than free memory, so it runs from disk, very slowly")
     return reasons

@@ -3,6 +3,7 @@
 A model's sizes come from its header alone. A damaged header gives odd sizes, never an error.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ _MAX_LAYERS = 1024
 _LAST_TOKEN_POOLING = 3
 _RECURRENT_TENSORS = ("ssm_", "time_mix", "shortconv")
 _INPUT_TENSORS = ("token_embd.", "per_layer_token_embd.", "position_embd.", "token_types.")
+_EXPERT_TENSOR = re.compile(r"ffn_(gate|up|gate_up|down)_(ch)?exps\.")
 PYTHON_BYTES = 70_000_000
 """A worker process before it has a backend."""
 _GPU_DRIVER_BYTES = 400_000_000  # a context and its kernels, with a margin
@@ -33,7 +35,7 @@ class Layer:
 
     weight_bytes: int
     expert_bytes: int = 0
-    """The part of the weights that belongs to experts."""
+    """The part of the weights that belongs to routed experts, with their biases and scales."""
     keys: int = 0
     """The elements of one token's key in the KV cache."""
     values: int = 0
@@ -144,7 +146,7 @@ def _layer(header: _Hyperparameters, n: int, layer_count: int, tensors: Mapping[
     is_recurrent = any(name.startswith(_RECURRENT_TENSORS) for name in tensors)
     layer = Layer(
         weight_bytes=sum(tensors.values()),
-        expert_bytes=sum(size for name, size in tensors.items() if "exps." in name),
+        expert_bytes=sum(size for name, size in tensors.items() if _EXPERT_TENSOR.match(name)),
         state_bytes=4 * _state_floats(header) if is_recurrent else 0,
     )
     heads = header.get("attention.head_count", n)
@@ -184,6 +186,8 @@ class DeviceMemory:
     """What a model takes on one device."""
 
     layers: int = 0
+    expert_layers: int = 0
+    """The layers whose routed experts are here."""
     weight_bytes: int = 0
     cache_bytes: int = 0
     working_bytes: int = 0
@@ -211,23 +215,35 @@ class MemoryEstimate:
         """The KV cache of one token in all layers."""
         return self._token_bytes_in(self.model.layers)
 
-    def by_device(self, devices: Sequence[Device], tokens: int) -> dict[Device, DeviceMemory]:
-        """Given each layer's device: the GPUs that have a layer, in order, and then main memory."""
+    def by_device(
+        self, devices: Sequence[Device], tokens: int, cpu_expert_layers: int = 0
+    ) -> dict[Device, DeviceMemory]:
+        """Given each layer's device: the GPUs that have a layer, in order, and then main memory.
+
+        The experts of the first `cpu_expert_layers` layers are in main memory.
+        """
         model, costs = self.model, self.costs
         gpus = sorted({device for device in devices if device is not None})
         memory: dict[Device, DeviceMemory] = {device: DeviceMemory() for device in (*gpus, None)}
         main = memory[None]
         first = memory[gpus[0]] if gpus else main
 
-        largest_cpu_layer = 0
+        # Prefill copies the matrices that stay in main memory to the first GPU, one by one. Of the
+        # experts, one matrix can be two thirds, and the next may not fit the gap that it leaves.
+        staging_bytes = 0
         for n, (layer, device) in enumerate(zip(model.layers, devices, strict=True)):
-            weight_bytes, cache_bytes = self.layer_bytes(n, tokens)
+            weight_bytes, cache_bytes = self.layer_bytes(n, tokens, cpu_expert_layers)
             memory[device].layers += 1
             memory[device].weight_bytes += weight_bytes
             memory[device].cache_bytes += cache_bytes
-            main.weight_bytes += layer.weight_bytes - weight_bytes
-            gpu_bytes = 0 if device is None else weight_bytes
-            largest_cpu_layer = max(largest_cpu_layer, layer.weight_bytes - gpu_bytes)
+            if device is None:
+                staging_bytes = max(staging_bytes, layer.weight_bytes // 2)
+            if layer.expert_bytes and n < cpu_expert_layers:
+                main.expert_layers += 1
+                main.weight_bytes += layer.expert_bytes
+                staging_bytes = max(staging_bytes, layer.expert_bytes)
+            elif layer.expert_bytes:
+                memory[device].expert_layers += 1
         for device in self._embedding_devices(devices):
             memory[device].weight_bytes += model.input_bytes
         for device in memory:
@@ -235,8 +251,7 @@ class MemoryEstimate:
         for device in gpus:
             memory[device].working_bytes += _GPU_DRIVER_BYTES
         if gpus:
-            # Prefill copies the matrices that stay in main memory to the first GPU, one by one.
-            first.working_bytes += largest_cpu_layer // 2
+            first.working_bytes += staging_bytes
         else:
             main.weight_bytes += costs.copied_bytes
 
@@ -255,11 +270,11 @@ class MemoryEstimate:
             main.working_bytes += costs.tokenizer_bytes * draft.vocabulary
         return memory
 
-    def layer_bytes(self, n: int, tokens: int) -> tuple[int, int]:
+    def layer_bytes(self, n: int, tokens: int, cpu_expert_layers: int) -> tuple[int, int]:
         """The weights and the cache that go to the device of layer `n`."""
         layer = self.model.layers[n]
         weight_bytes = layer.weight_bytes
-        if n < self.costs.cpu_expert_layers:
+        if n < cpu_expert_layers:
             weight_bytes -= layer.expert_bytes
         cache_bytes = self._layer_cache_bytes(n, tokens + self.costs.padding_tokens)
         return weight_bytes, cache_bytes + self.settings.sequences * layer.state_bytes

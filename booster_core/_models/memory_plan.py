@@ -1,11 +1,12 @@
-"""Plans a model's memory: which layers go on which GPU, and how large the KV cache is.
+"""Plans a model's memory: which layers and experts go on which GPU, and how large the KV cache is.
 
 Everything here is a pure function of a memory estimate and the memory that is free.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 
 from .._contracts.backend_setup import Gpu
@@ -32,6 +33,8 @@ class MemoryPlan:
     """The main memory for the whole worker process."""
     devices: Sequence[Device] = ()
     """The device of each layer. The output is the last layer."""
+    cpu_expert_layers: int = 0
+    """The routed experts of this many first layers stay in main memory, as in `Layout`."""
     cache_tokens: int = 0
     required_tokens: int = 0
     """The smallest KV cache that meets the settings and the waiting request."""
@@ -49,6 +52,16 @@ class MemoryPlan:
     @property
     def gpu_layers(self) -> int:
         return sum(device is not None for device in self.devices)
+
+    @property
+    def expert_layers(self) -> int:
+        """How many layers have routed experts."""
+        return sum(layer.expert_bytes > 0 for layer in self.estimate.model.layers)
+
+    @property
+    def gpu_expert_layers(self) -> int:
+        """How many layers have their routed experts on a GPU."""
+        return self.expert_layers - self._memory(0)[None].expert_layers
 
     @property
     def fits(self) -> bool:
@@ -106,7 +119,7 @@ class MemoryPlan:
         return cache_bytes <= min(self.free_bytes // 4, left_bytes)
 
     def _memory(self, tokens: int) -> dict[Device, DeviceMemory]:
-        return self.estimate.by_device(self.devices, tokens)
+        return self.estimate.by_device(self.devices, tokens, self.cpu_expert_layers)
 
     def _main_bytes(self, tokens: int) -> int:
         return sum(memory.total_bytes for memory in self._in_main_memory(self._memory(tokens)))
@@ -134,8 +147,7 @@ def plan_memory(
         required = useful = min(limits)
 
     plan = MemoryPlan(estimate=estimate, gpus=gpus, free_bytes=free_bytes, required_tokens=required)
-    rooms = [plan.room_bytes(gpu) for gpu in range(len(gpus))]
-    plan = replace(plan, devices=_place_layers(estimate, rooms, useful))
+    plan = _place_model(plan, useful)
     on_gpus = _most_tokens(plan.gpus_hold)
     in_memory = _most_tokens(plan.main_memory_holds)
     plan = replace(plan, fitting_context=min(on_gpus, in_memory, longest))
@@ -234,6 +246,72 @@ def _tokens_in_half(plan: MemoryPlan, fitting: int) -> int:
     return in_both // 2
 
 
+def _place_model(plan: MemoryPlan, tokens: int) -> MemoryPlan:
+    """The plan with its layers and experts placed beside a KV cache of `tokens`."""
+    estimate, costs = plan.estimate, plan.estimate.costs
+    rooms = [plan.room_bytes(gpu) for gpu in range(len(plan.gpus))]
+    devices, cpu_expert_layers = _place_layers(estimate, rooms, tokens), costs.cpu_expert_layers
+
+    # Experts that leave an integrated GPU would stay in the same memory.
+    dedicated = {gpu: room for gpu, room in enumerate(rooms) if not plan.gpus[gpu].shares_memory}
+    user_decides = requested_gpu_layers(estimate) is not None or cpu_expert_layers > 0
+    may_split = costs.splits_experts and plan.expert_layers > 0 and not user_decides
+    if may_split and dedicated and None in devices:
+        devices, cpu_expert_layers = _place_without_experts(estimate, dedicated, tokens)
+
+    split_layers = [
+        n
+        for n, layer in enumerate(estimate.model.layers[:cpu_expert_layers])
+        if layer.expert_bytes and devices[n] is not None
+    ]
+    return replace(plan, devices=devices, cpu_expert_layers=max(split_layers, default=-1) + 1)
+
+
+def _place_without_experts(
+    estimate: MemoryEstimate, rooms: Mapping[int, int], tokens: int
+) -> tuple[list[Device], int]:
+    """Each layer's device, and how many first layers leave their experts in main memory.
+
+    A token reads only a few of a layer's experts, but all of the rest. So the experts leave the
+    GPUs first, layer by layer, and whole layers follow only once all experts have left.
+    """
+    count = len(estimate.model.layers)
+    steps = [(0, cpu_expert_layers) for cpu_expert_layers in range(count)]
+    steps += [(cpu_layers, count) for cpu_layers in range(1, count + 1)]
+
+    def fill(step: tuple[int, int]) -> list[Device]:
+        # The first GPU in use has more to hold, so a small one may be better left out.
+        for skipped in range(len(rooms)):
+            used = dict(list(rooms.items())[skipped:])
+            if devices := _fill_gpus(estimate, used, tokens, *step):
+                return devices
+        return []
+
+    step = steps[bisect_left(steps, True, key=lambda step: bool(fill(step)))]
+    return fill(step), step[1]
+
+
+def _fill_gpus(
+    estimate: MemoryEstimate,
+    rooms: Mapping[int, int],
+    tokens: int,
+    cpu_layers: int,
+    cpu_expert_layers: int,
+) -> list[Device]:
+    """Give each GPU in turn as many layers as it holds. Empty if any layer is left over."""
+    count, later_gpu = len(estimate.model.layers), max(rooms) + 1
+    devices: list[Device] = [None] * cpu_layers
+
+    def overflows(gpu: int, layers: int) -> bool:
+        trial = devices + [gpu] * layers + [later_gpu] * (count - len(devices) - layers)
+        return estimate.by_device(trial, tokens, cpu_expert_layers)[gpu].total_bytes > rooms[gpu]
+
+    for gpu in rooms:
+        layer_counts = range(1, count - len(devices) + 1)
+        devices += [gpu] * bisect_left(layer_counts, True, key=partial(overflows, gpu))
+    return devices if len(devices) == count else []
+
+
 def _place_layers(estimate: MemoryEstimate, rooms: Sequence[int], tokens: int) -> list[Device]:
     """Put the last layers on GPUs: as many as requested, or else all that fit beside the KV cache.
 
@@ -246,10 +324,12 @@ def _place_layers(estimate: MemoryEstimate, rooms: Sequence[int], tokens: int) -
     if estimate.settings.gpus is not None:
         return _split([1] * count, requested or 0, estimate.settings.gpus[: len(rooms)])
 
-    sizes = [sum(estimate.layer_bytes(n, tokens)) for n in range(count)]
-    overhead = estimate.by_device([0, *on_cpu[1:]], tokens)[0].working_bytes
+    cpu_expert_layers = estimate.costs.cpu_expert_layers
+    by_device = partial(estimate.by_device, tokens=tokens, cpu_expert_layers=cpu_expert_layers)
+    sizes = [sum(estimate.layer_bytes(n, tokens, cpu_expert_layers)) for n in range(count)]
+    overhead = by_device([0, *on_cpu[1:]])[0].working_bytes
     # Whichever GPU has the output layer also has the logits, and perhaps the embedding table.
-    with_output = estimate.by_device([*on_cpu[1:], 0], tokens)[0].total_bytes
+    with_output = by_device([*on_cpu[1:], 0])[0].total_bytes
     sizes[-1] = max(with_output - overhead, sizes[-1])
     usable = [max(room - overhead, 1) for room in rooms]
     if requested is not None:
@@ -260,7 +340,7 @@ def _place_layers(estimate: MemoryEstimate, rooms: Sequence[int], tokens: int) -
         for used in range(1, len(rooms) + 1):
             shares = [room if gpu in roomiest[:used] else 0 for gpu, room in enumerate(usable)]
             devices = _split(sizes, gpu_layers, shares)
-            memory = estimate.by_device(devices, tokens).items()
+            memory = by_device(devices).items()
             if all(gpu is None or each.total_bytes <= rooms[gpu] for gpu, each in memory):
                 return devices
     return on_cpu

@@ -70,13 +70,16 @@ def load(setup):
     if backend.on_gpu:
         (setup.file.path.parent / f"{os.getpid()}.gpu").write_text(json.dumps(held))
     backend.device = f"{setup.layout.gpu_layers} of {len(owners)} layers"
+    if setup.layout.cpu_expert_layers:
+        backend.device += ", without experts"
     return backend
 
 
 @hookimpl
 def register_backends(register):
     token_bytes = int(os.environ["FAKE_TOKEN_BYTES"])
-    register("gpu", load, gpus=gpus, costs=lambda setup: Costs(token_bytes=token_bytes))
+    costs = Costs(token_bytes=token_bytes, splits_experts=True)
+    register("gpu", load, gpus=gpus, costs=lambda setup: costs)
     register(
         "cpu",
         lambda setup: SlowBackend(setup.plan_cache()),

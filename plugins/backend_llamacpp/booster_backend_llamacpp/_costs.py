@@ -36,6 +36,8 @@ def costs(setup: BackendSetup) -> Costs:
         pages_weights=options.mmap is not False,
         copies_a_sequence=allows_decode_context(options) and file.task == "generate",
         checkpoints=Checkpoints.EACH_SEQUENCE,
+        # Rows are shared out by each GPU's number of layers, which presumes layers of one size.
+        splits_experts=options.cpu_moe_layers is None and options.split_mode == "layer",
         cpu_expert_layers=1 << 20 if options.cpu_moe else options.cpu_moe_layers or 0,
         gpu_layers=options.gpu_layers,
         longest_context=longest,

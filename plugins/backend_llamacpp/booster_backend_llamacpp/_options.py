@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from booster_core import InvalidSettings
+from booster_core import InvalidSettings, Layout
 
 _EXPERT_TENSORS = r"\.ffn_(up|down|gate|gate_up)_(ch|)exps"
 _ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
@@ -77,10 +77,10 @@ def check_shares(percents: Sequence[float] | None, options: Options, gpus: int) 
 
 
 def place(
-    owners: Sequence[int | None], percents: Sequence[float] | None, options: Options, gpus: int
+    layout: Layout, percents: Sequence[float] | None, options: Options, gpus: int
 ) -> Placement:
-    """`owners` holds the index of each layer's GPU, or None for the CPU."""
-    layers_per_gpu = tuple(owners.count(gpu) for gpu in range(gpus))
+    """The layout in llama.cpp's terms. It already follows the options that place weights."""
+    layers_per_gpu = tuple(layout.owners.count(gpu) for gpu in range(gpus))
     if not any(layers_per_gpu):
         wants_gpu = any(percents or ()) if options.gpu_layers is None else options.gpu_layers > 0
         cause = "gpus are percents, and give less than a layer; 100 is all"
@@ -88,9 +88,7 @@ def place(
             cause = "there is no GPU, or this llama.cpp cannot use it; `booster doctor` says which"
         return Placement(warning=f"running on the CPU: {cause}" if wants_gpu else None)
     cpu_tensors = None
-    if options.cpu_moe_layers:
-        layers = "|".join(map(str, range(options.cpu_moe_layers)))
+    if layout.cpu_expert_layers:
+        layers = "|".join(map(str, range(layout.cpu_expert_layers)))
         cpu_tensors = rf"blk\.({layers}){_EXPERT_TENSORS}"
-    elif options.cpu_moe:
-        cpu_tensors = _EXPERT_TENSORS
     return Placement(sum(layers_per_gpu), layers_per_gpu, cpu_tensors)

@@ -38,16 +38,19 @@ class Weights:
         self._setup = setup
         self._options: Options = setup.options
         self.limits = setup.plan_cache()  # first, so that a model that does not fit is not read
-        owners = setup.layout.owners
+        layout = setup.layout
         gpus = list_gpus()
-        self.placement = placement = place(owners, setup.settings.gpus, self._options, len(gpus))
+        self.placement = placement = place(layout, setup.settings.gpus, self._options, len(gpus))
         if placement.warning:
             logger.warning("%s", placement.warning)
         self.gpus = [gpus[index] for index, layers in enumerate(placement.layers_per_gpu) if layers]
         self.on_gpu = bool(self.gpus)
         if self.on_gpu:
             names = " + ".join(device.gpu.name for device in self.gpus)
-            self.device = f"{names} ({placement.gpu_layers} of {len(owners)} layers)"
+            layers = f"{placement.gpu_layers} of {len(layout.owners)} layers"
+            if layout.cpu_expert_layers:
+                layers += f", with the experts of the first {layout.cpu_expert_layers} on the CPU"
+            self.device = f"{names} ({layers})"
         else:
             self.device = f"CPU, {setup.threads} {'threads' if setup.threads > 1 else 'thread'}"
 
@@ -151,7 +154,10 @@ class Weights:
             paths = (ctypes.c_char_p * len(parts))(*map(os.fsencode, parts))
             model = llama.llama_model_load_from_splits(paths, len(paths), params)
         if not model:
-            advice = "; if the GPU is too small, lower --gpus" if self.on_gpu else ""
+            fix = "lower --gpus"
+            if layers := self._setup.layout.cpu_expert_layers:
+                fix = f"set cpu_moe_layers above {layers}, or lower the context"
+            advice = f"; if the GPU is too small, {fix}" if self.on_gpu else ""
             raise InvalidModel(f"llama.cpp cannot load {file.path}: {take_error()}{advice}")
         return model
 

@@ -1,4 +1,5 @@
 import ctypes
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from booster_core import (
     Gpu,
     InvalidModel,
     InvalidSettings,
+    Layout,
     ModelSettings,
     Span,
 )
@@ -289,25 +291,71 @@ def test_a_gpu_that_is_not_there_is_said_so(llama, monkeypatch, caplog):
     assert "running on the CPU" in caplog.text
 
 
-def test_the_gpu_settings_are_passed_in_a_form_that_llama_cpp_takes(tmp_path, monkeypatch, caplog):
-    """ggml's CPU device stands in for a GPU. This checks the structures, not any GPU."""
-    path = write_tiny_model(tmp_path / "m.gguf", experts=4)
-    expected = feed(load(path), 0, A)
+def pretend_gpus(monkeypatch, **free_bytes):
+    """ggml's CPU device stands in for each GPU. That checks the structures, not any GPU."""
     cpu = ggml("ggml_backend_dev_by_type", ctypes.c_void_p, ctypes.c_int)(0)
     found = [
-        GpuDevice(cpu, Gpu(vendor="other", name=name, memory_bytes=10**9, free_bytes=free_bytes))
-        for name, free_bytes in (("first", 10**8), ("second", 10**9))
+        GpuDevice(cpu, Gpu(vendor="other", name=name, memory_bytes=10**9, free_bytes=free))
+        for name, free in free_bytes.items()
     ]
     for module in (_weights, _native):
         monkeypatch.setattr(module, "list_gpus", lambda: found)
+
+
+def test_the_gpu_settings_are_passed_in_a_form_that_llama_cpp_takes(tmp_path, monkeypatch, caplog):
+    path = write_tiny_model(tmp_path / "m.gguf", experts=4)
+    expected = feed(load(path), 0, A)
+    pretend_gpus(monkeypatch, first=10**8, second=10**9)
     assert load(path).device == "second (3 of 3 layers)"
     with caplog.at_level("DEBUG"):
         backend = load(path, {"cpu_moe_layers": 1}, gpus=[0, 100])
-    assert backend.device == "second (3 of 3 layers)"
+    assert backend.device == "second (3 of 3 layers, with the experts of the first 1 on the CPU)"
     overridden = [line for line in caplog.messages if "overridden" in line]
     assert len(overridden) == 3
     assert all("blk.0.ffn" in line for line in overridden)
     assert distance(feed(backend, 0, A), expected) < 0.005
+
+
+@pytest.mark.parametrize(
+    ("options", "layers", "moved"),
+    [
+        ({}, "3 of 3 layers, with the experts of the first 2 on the CPU", 6),
+        ({"cpu_moe_layers": 0}, "1 of 3 layers", 0),
+        ({"gpu_layers": 2}, "2 of 3 layers", 0),
+    ],
+)
+def test_experts_leave_a_small_gpu_unless_an_option_says_otherwise(
+    tmp_path, monkeypatch, caplog, options, layers, moved
+):
+    path = write_tiny_model(tmp_path / "m.gguf", experts=16)
+    expected = feed(load(path, batch_tokens=40), 0, A)
+    # Beside its driver, the GPU has room for a little more than one layer's experts.
+    pretend_gpus(monkeypatch, small=400_000_000 + path.stat().st_size * 2 // 3)
+    with caplog.at_level("DEBUG"):
+        backend = load(path, options, batch_tokens=40)
+    assert backend.device == f"small ({layers})"
+    overridden = [line for line in caplog.messages if "overridden" in line]
+    assert len(overridden) == moved
+    assert all("_exps.weight" in line for line in overridden)
+    assert distance(feed(backend, 0, A), expected) < 0.005
+
+
+def layout(owners, cpu_expert_layers=0):
+    return Layout(
+        owners=owners,
+        pages=False,
+        token_bytes=0,
+        spare_bytes=0,
+        cpu_expert_layers=cpu_expert_layers,
+    )
+
+
+def test_only_the_routed_experts_of_the_first_layers_are_moved():
+    pattern = place(layout([0] * 30, cpu_expert_layers=2), None, Options(), 1).cpu_tensors
+    moved = ["0.ffn_gate_up_exps.weight", "1.ffn_down_exps.bias", "1.ffn_up_chexps.weight"]
+    kept = ["2.ffn_up_exps.weight", "10.ffn_up_exps.weight", "21.ffn_up_exps.weight"]
+    kept += ["0.ffn_up_shexp.weight", "0.ffn_gate_inp.weight", "0.ffn_norm_exps.weight"]
+    assert [name for name in moved + kept if re.search(pattern, f"blk.{name}")] == moved
 
 
 @pytest.mark.parametrize(
@@ -319,11 +367,11 @@ def test_the_gpu_settings_are_passed_in_a_form_that_llama_cpp_takes(tmp_path, mo
     ],
 )
 def test_layers_are_counted_for_each_gpu(owners, gpus, expected):
-    assert place(owners, None, Options(), gpus) == expected
+    assert place(layout(owners), None, Options(), gpus) == expected
 
 
 def test_a_share_below_one_layer_is_said_so():
-    assert "100 is all" in place([None] * 31, [1], Options(), 1).warning
+    assert "100 is all" in place(layout([None] * 31), [1], Options(), 1).warning
 
 
 def test_a_share_for_a_gpu_that_is_missing_is_refused():

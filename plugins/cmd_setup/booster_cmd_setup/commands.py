@@ -135,7 +135,7 @@ def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
         machine = replace(machine, free_bytes=min(machine.free_bytes, budget_mb << 20))
     survey = survey_backends(plugins, files, settings, machine.free_bytes)
     estimates = {each.name: each.estimate for each in survey.candidates}
-    generic = MemoryEstimate(read_sizes(files, settings), Costs(), settings)
+    generic = MemoryEstimate(read_sizes(files, settings), Costs(splits_experts=True), settings)
     file = files.model
     advice = plugins.adviser.for_model(file, plugins.offers("backend"))
     result = report(file, estimates.get("llamacpp", generic), machine, survey, advice)
@@ -160,15 +160,18 @@ def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
 
 def _fit_lines(plan: dict[str, Any]) -> list[str]:
     """A table of each device's memory under one backend, and the verdict."""
+    counts = {"LAYERS": "layers"}
+    if plan["expert_layers"] and plan["gpu_layers"]:
+        counts["EXPERT LAYERS"] = "expert_layers"
     rows = [
         (
             f"{device['name']} (of main memory)" if device["shares_memory"] else device["name"],
-            device["layers"],
+            *(device[column] for column in counts.values()),
             *(amount(device[column]) for column in _COLUMNS),
         )
         for device in plan["devices"]
     ]
-    heading = ("DEVICE", "LAYERS", "WEIGHTS", "CACHE", "WORKING", "TOTAL", "FREE")
+    heading = ("DEVICE", *counts, "WEIGHTS", "CACHE", "WORKING", "TOTAL", "FREE")
     verdict = f"It {'fits' if plan['fits'] else 'does not fit'}"
     verdict += f" with a context of {plan['context']} and a cache of {plan['cache_tokens']} tokens"
     if plan["problem"]:

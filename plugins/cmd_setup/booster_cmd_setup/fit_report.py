@@ -64,6 +64,8 @@ def _describe(plan: MemoryPlan) -> dict[str, Any]:
         "problem": str(plan.problem) if plan.problem else None,
         "layers": len(plan.devices),
         "gpu_layers": plan.gpu_layers,
+        "expert_layers": plan.expert_layers,
+        "gpu_expert_layers": plan.gpu_expert_layers,
         "context": min(plan.estimate.settings.context or plan.context, plan.context),
         "cache_tokens": plan.cache_tokens,
         "fitting_context": plan.fitting_context,

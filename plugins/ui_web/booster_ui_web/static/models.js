@@ -91,7 +91,8 @@ function verdict(fit) {
   const sum = `: it needs ${format.bytes(fit.needs_bytes)} of ${format.bytes(fit.room_bytes)}`;
   if (fit.problem) return [h("strong.bad", {}, "Cannot run"), `: ${fit.problem}`];
   if (!fit.fits) return [h("strong.bad", {}, "Does not fit"), sum];
-  return [h("strong.good", {}, "Fits"), sum, fit.gpu_layers > 0 && `, with ${fit.gpu_layers} of ${fit.layers} layers on the GPU`];
+  const experts = fit.gpu_expert_layers < fit.expert_layers ? `, but the experts of ${fit.expert_layers - fit.gpu_expert_layers} layers in main memory` : "";
+  return [h("strong.good", {}, "Fits"), sum, fit.gpu_layers > 0 && `, with ${fit.gpu_layers} of ${fit.layers} layers on the GPU${experts}`];
 }
 
 function expiryText({ expires }) {
