@@ -158,7 +158,10 @@ class Weights:
             if layers := self._setup.layout.cpu_expert_layers:
                 fix = f"set cpu_moe_layers above {layers}, or lower the context"
             advice = f"; if the GPU is too small, {fix}" if self.on_gpu else ""
-            raise InvalidModel(f"llama.cpp cannot load {file.path}: {take_error()}{advice}")
+            cause = take_error()
+            if "does not support split buffers" in cause:
+                advice = "; leave out split_mode=row"
+            raise InvalidModel(f"llama.cpp cannot load {file.path}: {cause}{advice}")
         return model
 
     def _wants_mmap(self) -> bool | None:

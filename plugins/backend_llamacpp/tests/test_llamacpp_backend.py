@@ -340,6 +340,12 @@ def test_experts_leave_a_small_gpu_unless_an_option_says_otherwise(
     assert distance(feed(backend, 0, A), expected) < 0.005
 
 
+def test_a_device_that_cannot_split_rows_names_the_option(llama, monkeypatch):
+    pretend_gpus(monkeypatch, only=10**9)
+    with pytest.raises(InvalidModel, match="leave out split_mode=row"):
+        load(llama, {"split_mode": "row"})
+
+
 def layout(owners, cpu_expert_layers=0):
     return Layout(
         owners=owners,
