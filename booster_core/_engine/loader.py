@@ -2,7 +2,7 @@
 
 The new worker reports which backends could run the model and which GPUs they see. The plan is made
 here, because only the Engine knows what the other models hold. If making room has outdated the
-survey, the load begins again with a new worker.
+survey, the load begins again with a new worker. So it does after backends have been measured.
 
 To make room, idle pods are evicted first, the least recently used first. If that is not enough, a
 busy pod gives no more leases and goes when it has answered, so that no model can starve another. A
@@ -25,16 +25,20 @@ from .._models.backends import (
     Survey,
     no_backend_error,
     plan_load,
+    rivals,
     survey_backends,
     with_freed_memory,
+    with_speeds,
 )
 from .._models.files import read_model_file
 from .._models.locate import ModelFiles, read_companions
 from .._models.memory_plan import MemoryPlan, useful_tokens
+from .._models.speed import Speed
 from .._models.store import Store
 from .._system.resources import usable_cores
 from .._worker.protocol import Load, SurveyBackends
 from .file_watch import FileWatch
+from .measuring import Measurer
 from .memory_budget import MemoryBudget
 from .pod import Lease, Need, Pod
 from .worker_process import WorkerProcess
@@ -53,6 +57,8 @@ class _Job:
     earlier_calls: set[Lease]
     fallbacks: list[Candidate] = field(default_factory=list)
     """The backends that lacked memory when the others had failed. Room is then made for these."""
+    speeds: dict[str, Speed] = field(default_factory=dict)
+    """By backend. An attempt never measures what an earlier one has."""
 
 
 class Loader:
@@ -67,6 +73,7 @@ class Loader:
         self._store = store
         self._budget = MemoryBudget(pods, budget_bytes)
         self._changed = changed
+        self._measurer = Measurer(store.plugins, pods)
         self._probed_gpus: list[Gpu] | None = None
 
     async def load(self, pod: Pod, need: Need, on_death: Callable[[str], None]) -> None:
@@ -168,7 +175,12 @@ class Loader:
         if worker.shares_cores != self._shares_cores(pod, beside_old_worker=beside):
             return False
         plan = await self._plan(job, survey, smallest, worker, beside_old_worker=beside)
-        return await self._carry_out(job, plan, worker)
+        if unknown := [each for each in rivals(plan) if each.name not in job.speeds]:
+            job.speeds |= await self._measurer.recall(job.files, unknown)
+        if unmeasured := [each for each in unknown if each.name not in job.speeds]:
+            job.speeds |= await self._measurer.measure(pod, job.files, unmeasured, worker)
+            return False
+        return await self._carry_out(job, with_speeds(plan, job.speeds), worker)
 
     async def _carry_out(self, job: _Job, plan: LoadPlan, worker: WorkerProcess) -> bool:
         """Have the worker load the plan. False if it failed, and more room might help."""

@@ -19,7 +19,7 @@ from .._contracts.errors import BoosterError, Unavailable, WorkerDied
 from .._contracts.events import Finished, Reasoning, Text, ToolCallPart
 from .._contracts.gate import KEY_VARIABLES
 from .._worker import protocol
-from .._worker.protocol import Ask, Cancel, Generate, Heartbeat, Load, SurveyBackends
+from .._worker.protocol import Ask, Cancel, Generate, Heartbeat, Load, Measure, SurveyBackends
 from .file_watch import FileWatch
 
 logger = logging.getLogger(__name__)
@@ -149,7 +149,7 @@ class WorkerProcess:
         self._on_death = on_death
 
     @contextlib.contextmanager
-    def call(self, message: SurveyBackends | Load | Generate | Ask) -> Iterator[Replies]:
+    def call(self, message: SurveyBackends | Measure | Load | Generate | Ask) -> Iterator[Replies]:
         """Send a message. Leaving the block by an exception cancels what it began."""
         if self._end:
             raise self._error(self._end)
@@ -166,7 +166,7 @@ class WorkerProcess:
                 replies.timer.cancel()
             del self._calls[call_id]
 
-    async def ask(self, message: SurveyBackends | Load | Ask) -> Any:
+    async def ask(self, message: SurveyBackends | Measure | Load | Ask) -> Any:
         with self.call(message) as replies:
             return await replies.next()
 
@@ -177,7 +177,7 @@ class WorkerProcess:
                 return await self.ask(message)
         return None
 
-    async def close(self) -> None:
+    async def close(self, kill_timeout_s: float = _KILL_TIMEOUT_S) -> None:
         """End the worker: once its input closes, it saves its KV cache and exits."""
         self._end = self._end or f"{self._name} was stopped"
         self._is_closing = True
@@ -191,7 +191,7 @@ class WorkerProcess:
             with contextlib.suppress(ProcessLookupError):
                 self._process.kill()
             # A process that is stuck in a driver can outlast its kill, and a child hold its pipe.
-            await asyncio.wait([self._reader], timeout=_KILL_TIMEOUT_S)
+            await asyncio.wait([self._reader], timeout=kill_timeout_s)
 
     def _send(self, call_id: int, message: object) -> None:
         if not self._input.is_closing():

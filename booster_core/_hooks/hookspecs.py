@@ -63,7 +63,7 @@ class RegisterBackend(Protocol):
         `gpus` may ask a driver which GPUs it could use. Either declines the model by raising a
         BoosterError, as the factory does. Backends that fit in memory go first, then those on a
         GPU, and then the highest `rank`: 0 by default, 10 or 20 if tuned for this CPU, and 30 if
-        tuned for this GPU.
+        tuned for this GPU. Among several that would generate on a GPU, a measurement chooses.
         """
 
 

@@ -1,30 +1,29 @@
-"""Chooses a backend for a model and loads it, in three steps.
+"""Chooses a backend for a model.
 
 `survey_backends` asks each backend plugin what the model would cost, and runs where drivers can be
 asked. `plan_load` is pure: it lays the model out for each backend, and puts the best first.
-`start_backend` carries that plan out.
+Where that leaves several `rivals` on a GPU, `with_speeds` orders them by a measurement.
 """
 
-import gc
 import logging
 import math
 import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from .._contracts.backend import Backend, Limits
+from .._contracts.backend import Limits
 from .._contracts.backend_setup import BackendSetup, Gpu, Layout
-from .._contracts.embedding import Encoder
 from .._contracts.errors import BoosterError, InvalidModel, InvalidSettings
 from .._contracts.model_file import ModelFile
 from .._contracts.settings import ModelSettings
 from .._hooks.registry import Offer, Plugins
 from .._system.home import home
-from .._system.resources import free_memory_bytes, usable_cores
-from .locate import ModelFiles, find_model
+from .._system.resources import usable_cores
+from .locate import ModelFiles
 from .memory_estimate import PYTHON_BYTES, MemoryEstimate, read_sizes
 from .memory_plan import MemoryPlan, plan_memory, requested_gpu_layers, too_large
 from .projectors import doubt_about
+from .speed import Speed
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +38,8 @@ class Candidate:
     rank: float = 0
     text_only: str | None = None
     """If the backend would leave out the model's projector, its own words for that."""
+    cpu_rank: float | None = None
+    """If it has GPUs, its rank for a load that gets none of them."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,18 @@ class BackendPlan:
 
     candidate: Candidate
     memory: MemoryPlan
+    speed: Speed | None = None
+    """None unless it has rivals, and was measured."""
 
     @property
     def name(self) -> str:
         return self.candidate.name
+
+    @property
+    def rank(self) -> float:
+        if self.memory.gpu_layers or self.candidate.cpu_rank is None:
+            return self.candidate.rank
+        return self.candidate.cpu_rank
 
 
 @dataclass(frozen=True)
@@ -114,19 +123,6 @@ class PlannedSetup(BackendSetup):
         return plan_memory(estimate, self.free_bytes + PYTHON_BYTES, self.gpus, self.least_context)
 
 
-@dataclass(frozen=True)
-class RunningBackend:
-    """A backend that has loaded a model."""
-
-    name: str
-    backend: Backend | Encoder
-    memory: MemoryPlan
-    reason: str
-    """Why it was chosen, for people."""
-    image_backend: str
-    """The backend to try for an image, if this one takes none."""
-
-
 def possible_backends(
     plugins: Plugins, name: str | None, options: Mapping[str, object]
 ) -> list[Offer]:
@@ -177,7 +173,7 @@ def survey_backends(
             if offer not in possible:
                 options = ", ".join(settings.backend_options)
                 raise InvalidSettings(f"it does not take {options} as given")
-            setup = _setup(offer, files, settings, free_bytes, shares_cores)
+            setup = make_setup(offer, files, settings, free_bytes, shares_cores)
             setup, text_only = _with_costs(offer, setup)
             if offer.gpus:
                 gpus = assumed_gpus
@@ -186,13 +182,14 @@ def survey_backends(
                 setup = replace(setup, gpus=gpus)
             needs_rank = assumed_gpus is None and len(possible) > 1
             rank = _rank(offer, setup) if needs_rank else 0
+            cpu_rank = _rank(offer, replace(setup, gpus=())) if needs_rank and setup.gpus else None
             sizes = read_sizes(replace(files, projector=setup.projector_file), settings)
             estimate = MemoryEstimate(sizes, setup.costs, setup.settings)
-            candidate = Candidate(offer.name, estimate, setup.gpus, rank, text_only)
+            candidate = Candidate(offer.name, estimate, setup.gpus, rank, text_only, cpu_rank)
             pickle.dumps(candidate)  # what cannot be sent to the Engine fails only its own backend
             survey.candidates.append(candidate)
         except Exception as error:
-            survey.refusals[offer.name] = _as_refusal(offer.name, error)
+            survey.refusals[offer.name] = as_refusal(offer.name, error)
     return survey
 
 
@@ -225,83 +222,39 @@ def plan_load(
     for each in candidates:
         memory = plan_memory(each.estimate, free_bytes, each.gpus, least_context, may_page)
         backends.append(BackendPlan(each, memory))
-    return LoadPlan(sorted(backends, key=_drawbacks), refusals, least_context)
+    backends.sort(key=lambda each: (_drawbacks(each), -each.rank, bool(each.candidate.text_only)))
+    return LoadPlan(backends, refusals, least_context)
 
 
-def _drawbacks(plan: BackendPlan) -> tuple[float, ...]:
-    """What speaks against a backend, the gravest first."""
+def _drawbacks(plan: BackendPlan) -> tuple[bool, ...]:
+    """What speaks against a backend besides its speed, the gravest first."""
     candidate, memory = plan.candidate, plan.memory
     return (
         memory.problem is not None,
         bool(candidate.estimate.costs.lacks),
         memory.pages,
         memory.gpu_layers == 0,
-        -candidate.rank,
-        bool(candidate.text_only),
     )
 
 
-def start_backend(
-    plugins: Plugins, files: ModelFiles, plan: LoadPlan, *, shares_cores: bool = False
-) -> RunningBackend:
-    """Load the model with the first backend of the plan that manages to."""
-    file, refusals = files.model, dict(plan.refusals)
-    failed = []
-    for at, chosen in enumerate(plan.backends):
-        offer, memory = plugins.get("backend", chosen.name), chosen.memory
-        setup = replace(
-            _setup(offer, files, memory.estimate.settings, memory.free_bytes, shares_cores),
-            costs=memory.estimate.costs,
-            gpus=memory.gpus,
-            least_context=plan.least_context,
-            plan=memory,
-        )
-        try:
-            backend = offer.factory(setup)
-            if isinstance(backend, Encoder) == (file.task == "generate"):
-                raise InvalidModel(f"{chosen.name} cannot {file.task} with this model")
-        except Exception as error:
-            refusals[chosen.name] = _as_refusal(chosen.name, error)
-            if not isinstance(error, InvalidModel):  # declining a model needs no warning
-                failed.append(chosen.name)
-        else:
-            for name in failed:
-                logger.warning("falling back from %s to %s: %s", name, chosen.name, refusals[name])
-            for_images = image_backend(chosen, plan.backends)
-            _warn_if_text_only(plugins, file, chosen, for_images, refusals)
-            return RunningBackend(
-                chosen.name,
-                backend,
-                replace(memory, cache_tokens=backend.limits.cache_tokens),
-                explain_choice(chosen, plan.backends[at + 1 :], refusals),
-                for_images.name if for_images else "",
-            )
-        gc.collect()  # the backend that failed may hold a whole model
-    raise no_backend_error(plugins, file, refusals)
+def rivals(plan: LoadPlan) -> list[BackendPlan]:
+    """The first backends, if several would generate on a GPU and only speed tells them apart."""
+    tied = [each for each in plan.backends if _drawbacks(each) == _drawbacks(plan.backends[0])]
+    if len(tied) < 2:
+        return []
+    memory = tied[0].memory
+    runs_on_gpu = memory.gpu_layers and not memory.problem and not memory.pages
+    return tied if runs_on_gpu and memory.estimate.model.generates else []
 
 
-def load_here(plugins: Plugins, files: ModelFiles, settings: ModelSettings) -> RunningBackend:
-    """Survey, plan and load in this process, with all the memory that is free."""
-    free_bytes = free_memory_bytes() + PYTHON_BYTES
-    survey = survey_backends(plugins, files, settings, free_bytes)
-    plan = plan_load(survey, free_bytes, images=settings.projector is not None)
-    return start_backend(plugins, files, plan)
-
-
-def load_backend(settings: ModelSettings, *, plugins: Plugins | None = None) -> Backend:
-    """Load a model into this process, for work on tokens and logits that no Engine offers.
-
-    It stays until the process ends, and a fault in native code ends the process. It cannot move
-    to another backend, so one that takes images is chosen if the settings name a projector.
-    """
-    plugins = plugins or Plugins()
-    name, files, settings = find_model(settings, plugins)
-    if files.model.task != "generate":
-        problem = f"{name} is made to {files.model.task}, and has no logits"
-        raise InvalidModel(problem, fix="name another model")
-    backend = load_here(plugins, files, settings).backend
-    assert isinstance(backend, Backend)
-    return backend
+def with_speeds(plan: LoadPlan, speeds: Mapping[str, Speed]) -> LoadPlan:
+    """The plan with its rivals in the order of their speed, if all of them have been measured."""
+    tied = rivals(plan)
+    if any(each.name not in speeds for each in tied):
+        return plan
+    measured = [replace(each, speed=speeds[each.name]) for each in tied]
+    measured.sort(key=lambda each: speeds[each.name].request_s)
+    return replace(plan, backends=measured + plan.backends[len(tied) :])
 
 
 def image_backend(chosen: BackendPlan, backends: Sequence[BackendPlan]) -> BackendPlan | None:
@@ -312,10 +265,16 @@ def image_backend(chosen: BackendPlan, backends: Sequence[BackendPlan]) -> Backe
 
 
 def explain_choice(
-    chosen: BackendPlan, others: Sequence[BackendPlan], refusals: Mapping[str, BoosterError]
+    chosen: BackendPlan,
+    others: Sequence[BackendPlan],
+    refusals: Mapping[str, BoosterError],
+    unmeasured: Sequence[BackendPlan] = (),
 ) -> str:
     """One line for people: why this backend and not the `others`, and why these layers on GPUs."""
     reasons = [_why_this_backend(chosen, others, refusals), *_why_these_layers(chosen.memory)]
+    if unmeasured:  # rivals that may still win
+        names = " or ".join(each.name for each in unmeasured)
+        reasons[0] = f"it or {names}, whichever the first load measures as quicker"
     for_images = image_backend(chosen, others)
     if for_images and not for_images.memory.problem:
         reasons.append(f"the model moves to {for_images.name} when the first image arrives")
@@ -337,6 +296,12 @@ def _why_this_backend(
             causes[other.name] = other.memory.problem.cause
         elif other.candidate.estimate.costs.lacks:
             causes[other.name] = other.candidate.estimate.costs.lacks
+        elif other.speed and other.speed.problem:
+            causes[other.name] = f"it failed when it was measured: {other.speed.problem}"
+    slower = [each for each in others if each.speed and not each.speed.problem]
+    if chosen.speed and slower:
+        figures = " and ".join(f"{each.speed} on {each.name}" for each in slower)
+        return f"it was measured: a typical request takes {chosen.speed}, against {figures}"
     if causes:
         return "not " + " or ".join(f"{name} ({cause})" for name, cause in causes.items())
     if not others:
@@ -346,7 +311,7 @@ def _why_this_backend(
         return f"{second.name} would not fit in memory"
     if chosen.memory.gpu_layers and not second.memory.gpu_layers:
         return f"{second.name} would not use the GPU"
-    if chosen.candidate.rank == second.candidate.rank:
+    if chosen.rank == second.rank:
         return "it is the first by name"
     return f"it is usually quicker than {second.name} on such hardware"
 
@@ -384,7 +349,7 @@ def no_backend_error(
     return kind(". ".join(sentences) or f"no installed backend reads {file.format.upper()} files")
 
 
-def _setup(
+def make_setup(
     offer: Offer, files: ModelFiles, settings: ModelSettings, free_bytes: int, shares_cores: bool
 ) -> PlannedSetup:
     return PlannedSetup(
@@ -425,25 +390,7 @@ def _rank(offer: Offer, setup: BackendSetup) -> float:
         return -math.inf
 
 
-def _warn_if_text_only(
-    plugins: Plugins,
-    file: ModelFile,
-    chosen: BackendPlan,
-    for_images: BackendPlan | None,
-    refusals: Mapping[str, BoosterError],
-) -> None:
-    """Warn if the model has a projector that no backend will use."""
-    if not chosen.candidate.text_only or (for_images and for_images.name not in refusals):
-        return
-    if for_images:
-        advice = str(refusals[for_images.name])
-    else:
-        install = plugins.adviser.for_model(file, plugins.offers("backend"))
-        advice = install or "for images, leave the backend and its options to Booster"
-    logger.warning("%s runs only text, as %s; %s", chosen.name, chosen.candidate.text_only, advice)
-
-
-def _as_refusal(name: str, error: Exception) -> BoosterError:
+def as_refusal(name: str, error: Exception) -> BoosterError:
     """A copy of a backend's error without the traceback, which would keep a whole model alive."""
     is_bug = not isinstance(error, BoosterError)
     logger.debug("%s does not run it: %s", name, error, exc_info=is_bug)

@@ -20,19 +20,29 @@ from .._contracts.engine import Loaded, ModelStats
 from .._contracts.errors import BoosterError, InvalidModel
 from .._contracts.settings import ModelSettings
 from .._hooks.registry import Plugins
-from .._models.backends import load_backend, start_backend, survey_backends
+from .._models.backend_loading import load_backend, load_planned, start_backend
+from .._models.backends import survey_backends
 from .._text.normalization import wants_nfc
 from .base_worker import BaseWorker
 from .encoder_worker import EncoderWorker
 from .preparer import RequestPreparer
-from .protocol import FLUSH_S, HEARTBEAT_ID, Load, LogForwarder, Pipe, SurveyBackends, heartbeat
+from .protocol import (
+    FLUSH_S,
+    HEARTBEAT_ID,
+    Load,
+    LogForwarder,
+    Measure,
+    Pipe,
+    SurveyBackends,
+    heartbeat,
+)
 from .scheduler import Scheduler
 from .worker import Worker
 
 logger = logging.getLogger("booster_core.worker")
 
 _PR_SET_PDEATHSIG = 1
-_LoadCalls = SimpleQueue[tuple[int, SurveyBackends | Load]]
+_LoadCalls = SimpleQueue[tuple[int, SurveyBackends | Measure | Load]]
 
 
 def main() -> None:
@@ -55,6 +65,10 @@ def main() -> None:
     plugins = Plugins()
     call_id, call = load_calls.get()
     try:
+        if isinstance(call, Measure):
+            backend = load_planned(plugins, call.files, call.backend, 0, shares_cores)
+            pipe.send(call_id, plugins.component("backend_timer", backend))
+            return
         if isinstance(call, SurveyBackends):
             survey = survey_backends(
                 plugins,
@@ -97,7 +111,7 @@ def _read(pipe: Pipe, load_calls: _LoadCalls, loaded: Future[BaseWorker]) -> Non
             call_id, message = pipe.receive()
             if call_id == HEARTBEAT_ID:
                 pipe.send(HEARTBEAT_ID, heartbeat())
-            elif isinstance(message, SurveyBackends | Load):
+            elif isinstance(message, SurveyBackends | Measure | Load):
                 load_calls.put((call_id, message))
             elif loaded.done():  # until then only a Cancel can come, and the pipe closes after it
                 loaded.result().receive(call_id, message)

@@ -21,7 +21,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 from .._contracts.prefix_store import Origin
 from .._contracts.request import GenerateRequest
 from .._contracts.settings import ModelSettings
-from .._models.backends import LoadPlan
+from .._models.backends import BackendPlan, LoadPlan
 from .._models.locate import ModelFiles
 
 Value = TypeVar("Value")
@@ -61,6 +61,14 @@ class Load:
     files: ModelFiles
     settings: ModelSettings
     plan: LoadPlan
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Has a new worker load one backend, time it, and exit. The reply is a Speed."""
+
+    files: ModelFiles
+    backend: BackendPlan
 
 
 @dataclass(frozen=True)

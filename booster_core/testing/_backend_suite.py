@@ -10,7 +10,7 @@ import pytest
 
 from .. import Backend, BoosterError, CacheFull, Checkpointing, ModelSettings, Saving
 from .._hooks.registry import Offer, Plugins
-from .._models.backends import load_here
+from .._models.backend_loading import load_here
 from .._models.files import read_model_file
 from .._models.locate import ModelFiles
 from ._backend_driver import BackendDriver, logit_error

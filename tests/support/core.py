@@ -6,7 +6,7 @@ from booster_cmd_models.library import LocalLibrary
 from booster_cmd_models.store import WritableStore
 from booster_config_file.deployment import Deployment
 from booster_core._hooks.registry import Plugins
-from booster_core._models import backends, files
+from booster_core._models import backend_loading, backends, files
 from booster_core._models import locate as locating
 
 PLUGINS = Plugins()
@@ -42,9 +42,9 @@ def locate(name, in_store=None):
 def start_backend(plugins, file, settings):
     """Load a model into this process, with the best backend for text."""
     headers = locating.read_companions(file, settings, open_store(plugins=plugins))
-    free_bytes = backends.free_memory_bytes()
+    free_bytes = backend_loading.free_memory_bytes()
     survey = backends.survey_backends(plugins, headers, settings, free_bytes)
-    return backends.start_backend(plugins, headers, backends.plan_load(survey, free_bytes))
+    return backend_loading.start_backend(plugins, headers, backends.plan_load(survey, free_bytes))
 
 
 def backend_setup(path, settings, options, *, threads=1, free_bytes=2**33):

@@ -17,9 +17,9 @@ MOST_TOKENS = 8192
 DRIVER_BYTES = 400_000_000
 
 
-def install(folder, monkeypatch, *, gpus_mb):
+def install(folder, monkeypatch, *, gpus_mb, module=__name__):
     """Install only these backends. A cache of 1024 tokens takes 256 MB of a GPU."""
-    install_plugin(folder, monkeypatch, "gpus", module=__name__)
+    install_plugin(folder, monkeypatch, "gpus", module=module)
     monkeypatch.setenv(
         "BOOSTER_DISABLE_PLUGINS", "backend_opencl,backend_llamacpp,backend_ctransformers"
     )

@@ -18,9 +18,23 @@ def register_commands(register: Register[Any]) -> None:
 @hookimpl
 def register_components(register: Register[Any]) -> None:
     register("install_adviser", _install_adviser)
+    register("backend_timer", _backend_timer)
+    register("speed_records", _speed_records)
 
 
 def _install_adviser() -> object:
     from .adviser import Adviser
 
     return Adviser()
+
+
+def _backend_timer(backend: Any) -> object:
+    from .backend_timer import time_backend
+
+    return time_backend(backend)
+
+
+def _speed_records(plugins: Any) -> object:
+    from .speed_records import SpeedFiles
+
+    return SpeedFiles(plugins)

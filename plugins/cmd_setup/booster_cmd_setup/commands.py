@@ -124,6 +124,7 @@ def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
 
     from .fit_report import report
     from .probe import probe
+    from .speed_records import SpeedFiles
 
     if not name:
         raise InvalidSettings("name a GGUF file or a stored model; `booster list` shows those")
@@ -138,7 +139,11 @@ def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
     generic = MemoryEstimate(read_sizes(files, settings), Costs(splits_experts=True), settings)
     file = files.model
     advice = plugins.adviser.for_model(file, plugins.offers("backend"))
-    result = report(file, estimates.get("llamacpp", generic), machine, survey, advice)
+    speeds = SpeedFiles(plugins)
+    result = report(
+        *(file, estimates.get("llamacpp", generic), machine, survey, advice),
+        recall=lambda backend: speeds.get(backend.name, files, backend.memory),
+    )
     if file.problem:
         result["refusals"] = dict.fromkeys(plugins.offers("backend"), file.problem)
     if as_json:

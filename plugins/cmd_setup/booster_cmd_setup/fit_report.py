@@ -1,12 +1,22 @@
 """What `booster fit` says, as plain data. It is a pure function of a survey and a machine."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
 from booster_core import ModelFile
-from booster_core._models.backends import Survey, explain_choice, image_backend, plan_load
+from booster_core._models.backends import (
+    BackendPlan,
+    Survey,
+    explain_choice,
+    image_backend,
+    plan_load,
+    rivals,
+    with_speeds,
+)
 from booster_core._models.memory_estimate import MemoryEstimate
 from booster_core._models.memory_plan import MemoryPlan, plan_memory
+from booster_core._models.speed import Speed
 
 from .adviser import gpu_advice
 from .machine import Machine
@@ -18,17 +28,22 @@ def report(
     machine: Machine,
     survey: Survey,
     advice: str | None = None,
+    recall: Callable[[BackendPlan], Speed | None] = lambda _: None,
 ) -> dict[str, Any]:
     """`serve` is what the installed backends would do, and `possible` what needs an install first.
 
     `images` is the backend that the model would move to for an image, if it would move. `estimate`
     is for the backend that would be installed, and `advice` says how to get that backend.
+    `recall` gives a speed that an earlier load has measured.
     """
     serve = images = possible = None
-    backends = plan_load(survey, machine.free_bytes).backends
+    plan = plan_load(survey, machine.free_bytes)
+    speeds = {each.name: speed for each in rivals(plan) if (speed := recall(each))}
+    backends = with_speeds(plan, speeds).backends
     chosen = backends[0] if backends else None
     if chosen:
-        reason = explain_choice(chosen, backends[1:], survey.refusals)
+        unmeasured = [] if chosen.speed else rivals(plan)[1:]
+        reason = explain_choice(chosen, backends[1:], survey.refusals, unmeasured)
         serve = {"backend": chosen.name, "reason": reason, **_describe(chosen.memory)}
         if for_images := image_backend(chosen, backends):
             images = {"backend": for_images.name, **_describe(for_images.memory)}
