@@ -72,6 +72,41 @@ def test_an_evicted_prefix_comes_back_from_either_place(start, kind, off):
     assert scheduler.cache.restored_tokens == 600
 
 
+def with_copy_time(scheduler, part_s):
+    """The fake backend computes a part in about 0.8 s."""
+    backend = scheduler._backend
+    save = backend.save
+
+    def slow_save(*arguments):
+        backend.now_s += part_s
+        return save(*arguments)
+
+    backend.save = slow_save
+    return scheduler
+
+
+@pytest.mark.parametrize(("part_s", "expected"), [(0.1, 600), (0.4, 256)])
+def test_eviction_stops_copying_once_computing_proves_about_as_fast(start, part_s, expected):
+    scheduler = with_copy_time(start(), part_s)
+    for prompt in (LONG, [1, 1], [2, 2], [3, 3]):
+        cached(scheduler, prompt)
+    assert cached(scheduler, [*LONG[:600], 255]) == expected
+
+
+def test_slow_copies_wait_for_idle_time_or_the_shutdown(start, folder):
+    scheduler = with_copy_time(start(), 0.4)
+    store = scheduler.cache.store
+    cached(scheduler, LONG)
+    assert store.save_ahead(busy=True)
+    store.store.wait()
+    assert not store.save_ahead(busy=True)
+    assert store.save_ahead(busy=False)
+    store.store.wait()
+    assert len(files(folder)) == 2
+    scheduler.close()
+    assert len(files(folder)) == 3
+
+
 def test_a_prefix_outlives_a_restart(start):
     save(start(), LONG)
     assert cached(start(), LONG) == len(LONG) - 1

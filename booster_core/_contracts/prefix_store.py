@@ -56,6 +56,9 @@ class PrefixStore(ABC):
     It is a function that takes the loaded Backend, and returns a store, or None if it cannot save.
     """
 
+    prefill_token_s = 0.0
+    """What it takes to compute a prompt token, as the scheduler last measured it, or 0."""
+
     @abstractmethod
     def lookup(
         self, scope: str, origin: Origin, tokens: list[int], num_cached: int, *, repeatable: bool

@@ -13,22 +13,22 @@ class PrefillBudget:
 
     def __init__(self, batch_tokens: int) -> None:
         self._batch_tokens = batch_tokens
-        self._token_s = 0.0  # a moving average
+        self.token_s = 0.0  # a moving average
 
     def tokens(self, decode_tokens: int, *, repeatable: bool) -> int:
         """How many prompt tokens go into a step beside that many decode tokens."""
         if not decode_tokens:
             wanted = self._batch_tokens
-        elif repeatable or not self._token_s:
+        elif repeatable or not self.token_s:
             wanted = max(self._batch_tokens // 4, 1)
         else:
-            wanted = max(int(TARGET_STEP_S / self._token_s) - decode_tokens, _MIN_CHUNK_TOKENS)
+            wanted = max(int(TARGET_STEP_S / self.token_s) - decode_tokens, _MIN_CHUNK_TOKENS)
         return min(wanted, self._batch_tokens - decode_tokens)
 
     def record(self, tokens: int, took_s: float) -> None:
         if tokens >= _MIN_CHUNK_TOKENS:
             token_s = took_s / tokens
-            self._token_s = (token_s + (self._token_s or token_s)) / 2
+            self.token_s = (token_s + (self.token_s or token_s)) / 2
 
 
 def split_budget(budget: int, wanted: Sequence[int]) -> list[int]:

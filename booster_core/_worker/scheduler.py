@@ -179,7 +179,7 @@ class Scheduler:
     def _assign_slots(self) -> None:
         """Give each admitted sequence a slot that holds as much of its prompt as is cached."""
         restore_until = self._clock() + TARGET_STEP_S
-        for seq in self._running:
+        for seq in [seq for seq in self._running if not seq.decoding]:
             completion = seq.completion
             if not seq.slot:
                 source = seq.prefix_source
@@ -256,6 +256,8 @@ class Scheduler:
         elif not any(span.media for _, span in batch):
             self._prefill_budget.record(num_tokens, took_s)
             self.speculator.record_prefill(took_s)
+            if self.cache.store:
+                self.cache.store.prefill_token_s = self._prefill_budget.token_s
 
     def _advance(self, seq: SequenceState, span: Span, rows: _Rows) -> None:
         completion, slot = seq.completion, seq.slot

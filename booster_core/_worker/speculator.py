@@ -116,7 +116,9 @@ class Speculator:
 
     def propose(self, states: Sequence[DecodeState], budget: int) -> None:
         """Give the sequences, which are the whole batch, up to `budget` draft tokens in all."""
-        if not (self._records and self._max_draft_tokens):
+        has_credit = any(record.credit_steps > 0 for record in self._records)
+        may_ask = has_credit or any(state.repeatable and state.guessers for state in states)
+        if not (may_ask and self._max_draft_tokens):
             return
         batch_size = len(states)
         kv_tokens = sum(len(state.tokens) for state in states)

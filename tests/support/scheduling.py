@@ -47,7 +47,7 @@ class Job:
 def make(kind=ForkingFakeBackend, rewind="anywhere", drafters=None, store=None, **limits):
     limits = {"context": 1000, "cache_tokens": 10_000, "sequences": 8, "batch_tokens": 64} | limits
     backend = kind(Limits(**{"draft_tokens": 16} | limits), rewind)
-    connector = Connector(backend, store) if store else None
+    connector = Connector(backend, store, backend.clock) if store else None
     return Scheduler(backend, drafters, connector, backend.clock), backend
 
 

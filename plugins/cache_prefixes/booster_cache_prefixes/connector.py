@@ -1,7 +1,8 @@
 """Copies state between the backend's KV cache and the Store, one part at a time."""
 
 import logging
-from collections.abc import Sequence, Set
+import time
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,9 @@ logger = logging.getLogger(__name__)
 
 _PART_TOKENS = 256
 _FEW_TOKENS = 16  # computing fewer is about as quick as loading them
+# Copying a token out and back in pays only if it takes well under the time to compute it again.
+_MAX_COPY_SHARE = 0.25
+_NEGLIGIBLE_COPY_S = 0.002  # for one part
 
 
 @dataclass
@@ -30,10 +34,13 @@ class _Progress:
 class Connector(PrefixStore):
     """Saves a slot in parts, or else whole, for a backend that cannot cut its state."""
 
-    def __init__(self, backend: Backend, store: Store) -> None:
+    def __init__(
+        self, backend: Backend, store: Store, clock: Callable[[], float] = time.perf_counter
+    ) -> None:
         assert isinstance(backend, Saving)
         self.store = store
-        self._backend = backend
+        self._backend, self._clock = backend, clock
+        self._part_copy_s: float | None = None  # the least that a full part has taken
         self._unsaved: dict[Slot, _Progress | None] = {}  # idle slots, the oldest first
 
     def lookup(
@@ -74,7 +81,7 @@ class Connector(PrefixStore):
 
     def save_ahead(self, *, busy: bool) -> bool:
         # A whole sequence waits for its eviction, as each turn of a chat would replace the last.
-        if not self._backend.saves_parts:
+        if not self._backend.saves_parts or (busy and self._is_copying_slow()):
             return False
         least = _PART_TOKENS if busy else 0  # beside running answers, only full parts are saved
         for slot in self._unsaved:
@@ -90,6 +97,9 @@ class Connector(PrefixStore):
         if slot not in self._unsaved or loses_little or self._is_superseded(slot, num_kept, newer):
             self._unsaved.pop(slot, None)
         while slot in self._unsaved:
+            if self._is_copying_slow() and not wait:
+                del self._unsaved[slot]
+                return
             self._save_part(slot)
             if wait:
                 self.store.wait()
@@ -107,6 +117,13 @@ class Connector(PrefixStore):
 
     def rescan(self) -> None:
         self.store.rescan()
+
+    def _is_copying_slow(self) -> bool:
+        """Whether no request should wait for a copy. A fast GPU computes about as fast as that."""
+        if self._part_copy_s is None or not self.prefill_token_s:
+            return False
+        compute_s = _PART_TOKENS * self.prefill_token_s
+        return self._part_copy_s > max(_MAX_COPY_SHARE * compute_s, _NEGLIGIBLE_COPY_S)
 
     def _is_superseded(self, slot: Slot, num_kept: int, newer: Sequence[Slot]) -> bool:
         """Whether a whole sequence's conversation goes on from its last checkpoint."""
@@ -150,7 +167,11 @@ class Connector(PrefixStore):
 
         is_worthwhile = backend.saves_parts or end >= _FEW_TOKENS
         if is_worthwhile and self.store.has_room(size_bytes, chain, slot.origin):
+            began = self._clock()
             state = backend.save(slot.id, start, end)
+            if backend.saves_parts and end - start == _PART_TOKENS:
+                took_s = self._clock() - began
+                self._part_copy_s = min(took_s, self._part_copy_s or took_s)
             parent = chain[-1].part.id if chain else self.store.root(slot.scope)
             part = Part(parent, start, np.array(slot.tokens[start:end], TOKEN), stops, len(state))
             self.store.add(part, state, slot.origin)
