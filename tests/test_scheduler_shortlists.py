@@ -2,12 +2,16 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import islice
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from booster_core import Answer, Sampling
+from booster_core import Answer, GuesserSetup, ModelSettings, Sampling
 from booster_core._contracts.prefix_store import Origin
 from booster_core._worker.generation import Generation
+from booster_defaults.model_drafter import ModelDrafter
 from support.fake_backend import END, VOCABULARY, FullFakeBackend, ShortlistingFakeBackend
 from support.scheduling import Oracle, make, run
 from support.scripted import Scripted, template
@@ -107,3 +111,20 @@ def test_each_sequence_gets_shortlists_at_its_own_temperature(monkeypatch):
     monkeypatch.setattr(ShortlistingFakeBackend, "forward_shortlists", watch)
     answers(ShortlistingFakeBackend, {"sampling": {"temperature": 0.3}}, {"sampling": {}})
     assert asked == {(0, 0.3), (1, 0.8)}
+
+
+def test_a_draft_model_guesses_the_same_from_shortlists():
+    def guesses(backend):
+        setup = SimpleNamespace(
+            draft_file=SimpleNamespace(path=Path("draft.gguf"), trained_context=None),
+            settings=ModelSettings(model="target"),
+            limits=backend.limits,
+            vocabulary=VOCABULARY,
+            load_backend=lambda settings: backend,
+        )
+        guesser = ModelDrafter(setup).start(GuesserSetup(tenant="", prompt=[1], repeatable=False))
+        return [number for guess in islice(guesser.guess([1, 2]), 5) for number in guess]
+
+    backend = make(ShortlistingFakeBackend)[1]
+    assert guesses(backend) == pytest.approx(guesses(make(FullFakeBackend)[1]))
+    assert (backend.listed, backend.fetched) == (5, 0)

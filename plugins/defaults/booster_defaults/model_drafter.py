@@ -12,8 +12,8 @@ from booster_core import (
     Guesser,
     GuesserSetup,
     InvalidSettings,
-    Logits,
     ModelSettings,
+    Shortlisting,
     Span,
 )
 from booster_core._contracts.prefix_store import Origin, Slot
@@ -77,6 +77,7 @@ class _ModelGuesser(Guesser):
 
     def __init__(self, drafter: ModelDrafter, setup: GuesserSetup) -> None:
         self._backend, self._cache = drafter.backend, drafter.cache
+        self._shortlisting = self._backend if isinstance(self._backend, Shortlisting) else None
         self._vocabulary_size = drafter.vocabulary_size
         self._tenant, self._origin = setup.tenant, Origin(setup.labels)
         self._slot: Slot | None = None
@@ -94,32 +95,46 @@ class _ModelGuesser(Guesser):
         kept += common_prefix(slot.tokens[kept:], tokens[kept:-1])
         self._cache.truncate(slot, self._backend.reusable(slot.id, kept))
         chunk = tokens[len(slot.tokens) :][: self._backend.limits.batch_tokens]
-        logits = self._forward(slot, chunk)
+        guess = self._forward(slot, chunk)
         self._num_verified = len(slot.tokens)
-        while logits is not None and len(slot.tokens) >= len(tokens):
-            best = int(logits.argmax())
-            likely = logits[logits > logits[best] - 8]  # the others add little to the softmax
-            if not len(likely):  # the logits are not numbers
-                return
-            yield best, min(1 / float(np.exp(likely - logits[best]).sum()), 1)
-            logits = self._forward(slot, [best])
+        while guess and len(slot.tokens) >= len(tokens):
+            yield guess
+            guess = self._forward(slot, [guess[0]])
 
     def finish(self, tokens: Sequence[int]) -> None:
         if self._slot:
             self._cache.release(self._slot)
 
-    def _forward(self, slot: Slot, tokens: Sequence[int]) -> Logits | None:
-        """The next logits. None if the draft model has no room for the tokens, or lacks one."""
+    def _forward(self, slot: Slot, tokens: Sequence[int]) -> tuple[int, float] | None:
+        """The next guess. None if the draft model has no room for the tokens, or lacks one."""
         is_too_long = len(slot.tokens) + len(tokens) > self._backend.limits.context
         if is_too_long or max(tokens) >= self._vocabulary_size:
             return None
         span = Span(seq=slot.id, start=len(slot.tokens), tokens=tokens, logits=1)
         while True:
             try:
-                logits: Logits = self._backend.forward([span])[0, : self._vocabulary_size]
+                guess = self._best_after(span)
             except CacheFull:
                 if not self._cache.evict():
                     return None
             else:
                 slot.tokens += tokens
-                return logits
+                return guess
+
+    def _best_after(self, span: Span) -> tuple[int, float] | None:
+        """The likeliest token that the target model has too, and its probability."""
+        if self._shortlisting:
+            (shortlist,) = self._shortlisting.forward_shortlists([span], [1.0])
+            if shortlist and shortlist.total_weight >= 1:  # which NaN is not
+                best = int(shortlist.tokens[shortlist.logits.argmax()])
+                if best < self._vocabulary_size:
+                    return best, 1 / shortlist.total_weight
+            row = self._shortlisting.whole_logits(0)
+        else:
+            row = self._backend.forward([span])[0]
+        logits = row[: self._vocabulary_size]
+        best = int(logits.argmax())
+        likely = logits[logits > logits[best] - 8]  # the others add little to the softmax
+        if not len(likely):  # the logits are not numbers
+            return None
+        return best, min(1 / float(np.exp(likely - logits[best]).sum()), 1)
