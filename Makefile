@@ -15,7 +15,7 @@ TEST_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/booster-tests
 # Packages are installed uncompiled, so that only what is used gets compiled.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test check pytest quick-tests test-assets lint install cuda mac dist bundle check-installs lint-platforms reference
+.PHONY: run test check pytest quick-tests test-assets lint install cuda mac dist bundle check-installs lint-platforms reference gpu-check
 
 run: $(VENV)/backend-installed
 	@$(BIN)/booster show "$(MODEL)" >/dev/null 2>&1 || $(BIN)/booster pull "$(MODEL)"
@@ -63,6 +63,11 @@ bundle: $(VENV)/core-installed
 
 check-installs: $(VENV)/core-installed
 	@$(BIN)/python scripts/check_installs.py $(ARGS)
+
+# It checks what is installed and installs nothing, so it has no prerequisites.
+gpu-check:
+	@$(or $(wildcard $(BIN)/python),$(PYTHON)) scripts/gpu_check \
+	  $(if $(LLAMA_SERVER),--llama-server "$(LLAMA_SERVER)") $(ARGS)
 
 install: $(VENV)/core-installed
 	@$(BIN)/booster install all $(ARGS)

@@ -6,8 +6,6 @@ from functools import lru_cache
 import gguf
 import numpy as np
 
-from booster_backend_llamacpp._native import llama
-
 # The `gguf` package cannot read these two, so each has its number, block size and block bytes here.
 _NEW_TYPES = {"Q1_0": (41, 128, 18), "Q2_0": (42, 64, 18)}
 _ALWAYS_F32 = (
@@ -69,6 +67,13 @@ def layout(kind):
     return number, *gguf.GGML_QUANT_SIZES[number]
 
 
+def _library():
+    """It is imported late, so that F32 models can be written where llama.cpp is not installed."""
+    from booster_backend_llamacpp._native import llama
+
+    return llama._lib
+
+
 @lru_cache(maxsize=64)  # The IQ types are slow, and a file's dequantized twin needs them again.
 def _quantize(floats, columns, kind):
     number, block, block_bytes = layout(kind)
@@ -78,7 +83,7 @@ def _quantize(floats, columns, kind):
     data = np.zeros((rows, columns // block * block_bytes), np.uint8)
     importance = np.ones(columns, np.float32)
     needs_importance = kind in ("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS")
-    llama._lib["ggml_quantize_chunk"](
+    _library()["ggml_quantize_chunk"](
         int(number),
         floats,
         data.ctypes,
@@ -92,5 +97,5 @@ def _dequantize(data, count, kind):
     if kind not in _NEW_TYPES:
         return gguf.dequantize(data, gguf.GGMLQuantizationType[kind])
     values = np.empty(count, np.float32)
-    llama._lib[f"dequantize_row_{kind.lower()}"](data.ctypes, values.ctypes, ctypes.c_int64(count))
+    _library()[f"dequantize_row_{kind.lower()}"](data.ctypes, values.ctypes, ctypes.c_int64(count))
     return values

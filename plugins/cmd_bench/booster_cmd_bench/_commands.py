@@ -28,6 +28,14 @@ _POSITIVE = click.IntRange(min=1)
     show_default=True,
     help="The length of an answer in chat, depth and streams.",
 )
+@click.option(
+    "--streams",
+    type=click.IntRange(2, 256),
+    metavar="N",
+    default=8,
+    show_default=True,
+    help="The chats at once in streams.",
+)
 @click.option("--seed", type=int, metavar="N", help="Repeats a run's texts and order of turns.")
 @click.option(
     "--model",

@@ -80,6 +80,12 @@ def test_eight_streams_stay_eight_when_answers_end_early(bench, mock):
     assert found["value"] <= 8 / 0.0005
 
 
+def test_the_number_of_streams_can_be_chosen(bench, mock):
+    series = bench(mock().url, "-w", "streams", "--streams", 16, "--output-tokens", 16).streams
+    assert series["title"] == "16 chat streams"
+    assert [request["output_tokens"] for request in sample(series)["requests"]] == [16] * 16
+
+
 def test_each_round_shares_a_new_system_text_among_eight(bench, mock):
     server = mock()
     bench(server.url, "-w", "shared=2")

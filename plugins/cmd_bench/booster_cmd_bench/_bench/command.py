@@ -26,7 +26,7 @@ from .results import Results, Sample, Series, describe_hardware
 from .server import Server
 from .specs import ServerSpec, parse_specs
 from .tables import as_markdown, as_text
-from .workloads import WORKLOADS, Outcome, Workload
+from .workloads import WORKLOADS, Outcome, Sizes, Workload
 
 _REPORTS = {"json": Results.to_json, "markdown": as_markdown, "chart": as_svg}  # by their flags
 
@@ -37,6 +37,7 @@ def run(
     workloads: Sequence[str],
     rounds: int,
     output_tokens: int,
+    streams: int,
     seed: int | None,
     models: Sequence[str],
     key_variables: Sequence[str],
@@ -66,7 +67,7 @@ def run(
     try:
         with signals_as_interrupts(), runner.serving():
             for kind, count in schedule.items():
-                for _ in runner.measure(kind, count, output_tokens):
+                for _ in runner.measure(kind, count, Sizes(output_tokens, streams)):
                     save()
             results.complete = True
     except KeyboardInterrupt:
@@ -131,10 +132,10 @@ class _Runner:
                 self._results.servers.append(server.record)
             yield
 
-    def measure(self, kind: type[Workload], rounds: int, output_tokens: int) -> Iterator[None]:
+    def measure(self, kind: type[Workload], rounds: int, sizes: Sizes) -> Iterator[None]:
         """Yields after each round. A server that fails sits out the rest of this workload."""
-        workload = kind(self._corpus, self._servers[0], output_tokens)
-        series = Series(kind.name, kind.title, kind.unit)
+        workload = kind(self._corpus, self._servers[0], sizes)
+        series = Series(kind.name, workload.title, kind.unit)
         self._results.workloads.append(series)
         active = [server for server in self._servers if server.spec.command or not kind.restarts]
         primer = workload.primer()

@@ -22,6 +22,14 @@ _TEXTS = 256
 
 
 @dataclass(frozen=True)
+class Sizes:
+    """The sizes of the work that flags can change."""
+
+    output_tokens: int
+    streams: int
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What one server did in one round."""
 
@@ -36,17 +44,17 @@ class Workload(ABC):
     """One kind of work. Prompts are sized for the tokenizer of the first server, the subject."""
 
     name: ClassVar[str]
-    title: ClassVar[str]
+    title: str
     unit: ClassVar[str] = "tokens/s"
     restarts: ClassVar[bool] = False
     embeds: ClassVar[bool] = False
     prefix_tokens: ClassVar[int] = 0
     """The size of a system text that the requests share, and that each server prefills first."""
 
-    def __init__(self, corpus: Corpus, subject: Server, output_tokens: int) -> None:
+    def __init__(self, corpus: Corpus, subject: Server, sizes: Sizes) -> None:
         self._corpus = corpus
         self._subject = subject.record
-        self._output_tokens = output_tokens
+        self._output_tokens = sizes.output_tokens
         self._prefix = self._passage(self.prefix_tokens) if self.prefix_tokens else ""
 
     def primer(self) -> Request | None:
@@ -111,8 +119,14 @@ class Streams(Workload):
 
     name, title = "streams", "Eight chat streams"
 
+    def __init__(self, corpus: Corpus, subject: Server, sizes: Sizes) -> None:
+        super().__init__(corpus, subject, sizes)
+        self._streams = sizes.streams
+        if sizes.streams != _CONCURRENCY:
+            self.title = f"{sizes.streams} chat streams"
+
     def draw(self) -> list[Request]:
-        return [self._task() for _ in range(_CONCURRENCY * _REQUESTS_PER_STREAM)]
+        return [self._task() for _ in range(self._streams * _REQUESTS_PER_STREAM)]
 
     def measure(self, server: Server, requests: Sequence[Request]) -> Outcome:
         starts = range(0, len(requests), _REQUESTS_PER_STREAM)
@@ -123,7 +137,7 @@ class Streams(Workload):
         return Outcome(rate, _median_first_token_s([stream[0] for stream in results]), replies)
 
     def _run_stream(self, server: Server, requests: Sequence[Request]) -> list[Reply]:
-        """An answer that ends early is followed by another, so that eight streams stay eight."""
+        """An answer that ends early is followed by another, so that the batch keeps its size."""
         replies = []
         left = self._output_tokens
         for request in requests:
