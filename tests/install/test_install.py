@@ -226,7 +226,7 @@ def test_flags_that_conda_sets_do_not_force_a_build(monkeypatch, capsys):
     monkeypatch.setenv("CMAKE_ARGS", "-DCMAKE_BUILD_TYPE=Release")
     monkeypatch.setattr(installer, "try_installed", lambda plugin: None)
     installer.Installer(dry_run=True).install(("backend",))
-    assert "opencl, else a build" in capsys.readouterr().out
+    assert "wheel, else opencl" in capsys.readouterr().out
 
 
 def test_a_failed_build_is_reported_by_its_first_error():

@@ -9,7 +9,8 @@ import pytest
 from booster_cmd_setup.llamacpp_plan import plan_llamacpp
 from booster_cmd_setup.machine import Toolchain
 from booster_core import InvalidSettings
-from support.machines import LAPTOP_GPU, MACHINES
+from support.machines import LAPTOP_GPU, MACHINES, radeon
+from support.machines import machine as described
 
 BARE = Toolchain()
 FULL = Toolchain(
@@ -19,7 +20,9 @@ FULL = Toolchain(
     cuda_runtimes=frozenset({12}),
     hip_compiler="clang++",
     hip_runtimes=frozenset({7}),
+    hip_targets=frozenset({"gfx1100"}),
     vulkan_loader=True,
+    nvidia_vulkan=True,
     shader_compiler="glslc",
 )
 LAPTOP = MACHINES["wsl2 laptop"]
@@ -28,13 +31,13 @@ LAPTOP = MACHINES["wsl2 laptop"]
 @pytest.mark.parametrize(
     ("name", "accelerator", "index", "flag", "without_toolkits"),
     [
-        ("wsl2 laptop", "cuda", "cu125", "-DCMAKE_CUDA_ARCHITECTURES=86", "cpu"),
+        ("wsl2 laptop", "cuda", "cu125", "-DCMAKE_CUDA_ARCHITECTURES=86", "cuda"),
         ("windows laptop", "cuda", "cu125", "-DGGML_CUDA=ON", "cpu"),
         ("apple silicon", "metal", "metal", "-DGGML_METAL=ON", "metal"),
         ("intel mac", "cpu", None, "-DCMAKE_OSX_ARCHITECTURES=x86_64", "cpu"),
         ("arm linux", "cpu", "cpu", "-DGGML_NATIVE=ON", "cpu"),
         ("amd gpu", "rocm", "rocm72", "-DGGML_HIP=ON", "cpu"),
-        ("two 3090s", "cuda", "cu125", "-DCMAKE_CUDA_ARCHITECTURES=86", "cpu"),
+        ("two 3090s", "cuda", "cu125", "-DCMAKE_CUDA_ARCHITECTURES=86", "cuda"),
         ("2 GB container", "cpu", "cpu", "-DGGML_NATIVE=ON", "cpu"),
     ],
 )
@@ -139,13 +142,57 @@ def test_memory_limits_the_compilers():
 def test_cuda_must_suit_the_driver_and_the_card(driver, capability, toolkit, index, lacks):
     gpu = replace(LAPTOP_GPU, driver=driver, compute_capability=capability)
     tools = replace(FULL, cuda_version=toolkit, cuda_runtimes=frozenset(toolkit[:1]))
-    plan = plan_llamacpp(replace(LAPTOP, gpus=(gpu,)), tools, accelerator="cuda")
+    windows = replace(MACHINES["windows laptop"], gpus=(gpu,))  # where pip adds no libraries
+    plan = plan_llamacpp(windows, tools, accelerator="cuda")
     assert next(iter(plan.indexes), None) == index
     assert lacks in plan.lacks if lacks else plan.lacks is None
 
 
 def test_an_amd_gpu_without_rocm_gets_vulkan():
     assert plan_llamacpp(MACHINES["amd gpu"], Toolchain(vulkan_loader=True)).indexes == ("vulkan",)
+
+
+@pytest.mark.parametrize(
+    ("os", "targets", "accelerator", "indexes"),
+    [
+        ("linux", ["gfx1201"], "rocm", ("rocm72",)),
+        ("linux", ["gfx1100", "gfx1036"], "rocm", ("rocm72",)),  # beside a Ryzen's own graphics
+        ("linux", ["gfx1100", "gfx906"], "vulkan", ("vulkan",)),
+        ("linux", ["gfx1031"], "vulkan", ("vulkan",)),
+        ("windows", ["gfx1031"], "rocm", ("hip-radeon",)),
+        ("windows", ["gfx1010"], "vulkan", ("vulkan",)),
+        ("linux", ["gfx950"], "rocm", ()),
+        ("linux", [], "vulkan", ("vulkan",)),
+    ],
+)
+def test_an_amd_card_gets_no_wheel_that_lacks_its_code(os, targets, accelerator, indexes):
+    pc, tools = described(os, 32, radeon(None, 16)), replace(FULL, hip_targets=frozenset(targets))
+    plan = plan_llamacpp(pc, tools)
+    assert (plan.accelerator, plan.indexes) == (accelerator, indexes)
+    asked = plan_llamacpp(pc, tools, accelerator="rocm")
+    assert asked.indexes == (indexes if accelerator == "rocm" else ())
+
+
+def test_a_card_that_the_rocm_wheel_lacks_is_told_why_and_can_have_a_build():
+    pc = described("linux", 32, radeon("gfx1031", 12))
+    tools = replace(FULL, hip_targets=frozenset({"gfx1031"}))
+    assert "the ROCm wheel has no code for gfx1031" in plan_llamacpp(pc, tools).why
+    assert "-DGPU_TARGETS=gfx1031" in plan_llamacpp(pc, tools, accelerator="rocm").arguments
+    (note,) = plan_llamacpp(pc, replace(tools, vulkan_loader=False)).notes
+    assert "install the Vulkan SDK" in note
+
+
+@pytest.mark.parametrize(
+    ("target", "has_rocm", "accelerator"),
+    [("gfx1151", True, "rocm"), ("gfx1151", False, "vulkan"), ("gfx1103", True, "cpu")],
+)
+def test_of_the_apus_only_strix_halo_is_used_unasked(target, has_rocm, accelerator):
+    pc = described("linux", 128, radeon(target, 64, shares_memory=True))
+    tools = FULL if has_rocm else Toolchain(vulkan_loader=True)
+    plan = plan_llamacpp(pc, replace(tools, hip_targets=frozenset({target})))
+    assert plan.accelerator == accelerator
+    assert bool(pc.useful_gpus) == (accelerator != "cpu")
+    assert any("--accelerator vulkan" in note for note in plan.notes) == (accelerator == "cpu")
 
 
 def test_a_python_under_rosetta_is_refused_unless_the_user_insists():

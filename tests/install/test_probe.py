@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from booster_cmd_setup.host import Host
 from booster_cmd_setup.llamacpp_plan import plan_llamacpp
 from booster_cmd_setup.machine import Toolchain
-from booster_cmd_setup.probe import Host, find_toolchain, probe
+from booster_cmd_setup.probe import find_toolchain, probe
 from support.machines import GIB
 
 CPUINFO = "model name\t: Core i5\nflags\t\t: fpu sse4_2 avx avx2 fma f16c bmi2\n\nprocessor\t: 1"
@@ -63,7 +64,7 @@ def test_this_machine_is_described():
     assert machine.cpu_features
 
 
-def test_a_laptop_gets_one_verdict_under_wsl_and_windows(tmp_path):
+def test_a_laptop_looks_the_same_under_wsl_and_windows(tmp_path):
     files = {
         "proc/cpuinfo": CPUINFO,
         "proc/sys/kernel/osrelease": "5.15.167.4-microsoft-standard-WSL2",
@@ -80,9 +81,9 @@ def test_a_laptop_gets_one_verdict_under_wsl_and_windows(tmp_path):
     assert (wsl.architecture, wsl.cpu_features) == (windows.architecture, windows.cpu_features)
     assert wsl.gpus == tuple(gpu for gpu in windows.gpus if not gpu.shares_memory)
     assert (wsl.gpus[0].memory_bytes, wsl.gpus[0].compute_capability) == (4 * GIB, (8, 6))
-    for tools in (Toolchain(compiler="c++"), Toolchain(cuda_runtimes=frozenset({12}))):
-        plans = [plan_llamacpp(machine, tools) for machine in (wsl, windows)]
-        assert replace(plans[0], lacks=None) == replace(plans[1], lacks=None)
+    tools = Toolchain(cuda_runtimes=frozenset({12}))
+    plans = [plan_llamacpp(machine, tools) for machine in (wsl, windows)]
+    assert replace(plans[0], lacks=None) == replace(plans[1], lacks=None)
 
 
 def test_an_old_nvidia_driver_is_asked_without_the_field_that_it_lacks(tmp_path):
@@ -124,6 +125,84 @@ def test_linux_cards_are_usable_only_with_a_driver_and_a_node(tmp_path):
         ("nvidia", None, None, False),
         ("amd", None, None, False),
     ]
+
+
+def test_an_nvidia_driver_is_found_without_nvidia_smi(tmp_path):
+    files = card("0000:01:00.0", "0x10de", uevent="DRIVER=nvidia")
+    files["sys/module/nvidia/version"] = "550.163.01\n"
+    assert probe(Described(tmp_path, "linux", "x86_64", files)).main_gpu is None
+    files["dev/nvidia0"] = ""
+    assert probe(Described(tmp_path, "linux", "x86_64", files)).main_gpu.driver == "550.163.01"
+    hidden = Described(tmp_path, "linux", "x86_64", files, CUDA_VISIBLE_DEVICES="")
+    assert probe(hidden).main_gpu is None
+
+
+def amd_card(minor, version, vram_gib, gtt_gib):
+    sizes = {"vram_total": vram_gib, "vram_used": 0.25, "gtt_total": gtt_gib, "gtt_used": 1}
+    files = {f"mem_info_{name}": str(int(gib * GIB)) for name, gib in sizes.items()}
+    files |= {"uevent": "DRIVER=amdgpu", f"drm/renderD{minor}": ""}
+    nodes = "sys/class/kfd/kfd/topology/nodes"
+    return {
+        **card(f"0000:{minor:x}:00.0", "0x1002", **files),
+        f"dev/dri/renderD{minor}": "",
+        f"{nodes}/0/properties": "cpu_cores_count 32\ngfx_target_version 0\ndrm_render_minor 0",
+        f"{nodes}/{minor}/properties": f"gfx_target_version {version}\ndrm_render_minor {minor}",
+    }
+
+
+@pytest.mark.parametrize(
+    ("version", "vram_gib", "gtt_gib", "target", "free_gib", "shares_memory"),
+    [
+        (110501, 0.5, 62, "gfx1151", 61, True),
+        (110501, 8, 60, "gfx1151", 59, True),
+        (110501, 96, 16, "gfx1151", 95.75, False),  # the system does not count these 96 GiB
+        (110003, 4, 14, "gfx1103", 13, True),
+        (100301, 12, 32, "gfx1031", 11.75, False),
+        (90010, 64, 256, "gfx90a", 63.75, False),
+        (0, 0.5, 8, None, 7, True),
+    ],
+)
+def test_an_amd_gpu_has_its_target_and_the_memory_that_it_computes_in(
+    tmp_path, version, vram_gib, gtt_gib, target, free_gib, shares_memory
+):
+    files = amd_card(128, version, vram_gib, gtt_gib)
+    (gpu,) = probe(Described(tmp_path, "linux", "x86_64", files)).gpus
+    assert (gpu.gfx_target, gpu.free_bytes / GIB) == (target, free_gib)
+    assert gpu.shares_memory == shares_memory
+
+
+def test_rocm_sees_the_cards_that_have_nodes_as_what_the_override_says(tmp_path):
+    def targets(**variables):
+        return find_toolchain(
+            Described(tmp_path, "linux", "x86_64", files, **variables)
+        ).hip_targets
+
+    files = amd_card(128, 100301, 12, 16) | amd_card(129, 100306, 0.5, 16)
+    files |= amd_card(130, 110000, 24, 16)
+    del files["dev/dri/renderD130"]
+    assert targets() == set()
+    files["dev/kfd"] = ""
+    assert targets() == targets(HSA_OVERRIDE_GFX_VERSION="?") == {"gfx1031", "gfx1036"}
+    assert targets(HSA_OVERRIDE_GFX_VERSION="10.3.0") == {"gfx1030"}
+
+
+@pytest.mark.parametrize(
+    ("name", "vram_gib", "gib", "shares_memory", "is_used"),
+    [
+        ("AMD Radeon(TM) 8060S Graphics", 4, 8, True, True),
+        ("AMD Radeon(TM) 8060S Graphics", 48, 48, False, True),
+        ("AMD Radeon 780M Graphics", 4, 8, True, False),
+        ("AMD Radeon(TM) RX 7700S", 4, 4, False, True),
+    ],
+)
+def test_on_windows_an_apu_is_known_by_its_name(
+    tmp_path, name, vram_gib, gib, shares_memory, is_used
+):
+    keys = {rf"{ADAPTERS}\0000": adapter("1002", name, vram_gib * GIB)}
+    machine = probe(Described(tmp_path, "win32", "amd64", keys=keys))
+    (gpu,) = machine.gpus
+    assert (gpu.memory_bytes, gpu.shares_memory) == (gib * GIB, shares_memory)
+    assert (machine.main_gpu is gpu) == is_used
 
 
 def test_an_arm_container_has_its_own_limits(tmp_path):
@@ -177,13 +256,15 @@ def test_toolkits_are_found_on_linux(tmp_path):
     programs = {
         "g++": "",
         "/usr/local/cuda/bin/nvcc": "Cuda compilation tools, release 12.4, V12.4.131",
-        "/sbin/ldconfig": "\tlibcudart.so.12 (libc6)\n\tlibcublas.so.12\n\tlibcudart.so.11.0",
+        "/sbin/ldconfig": "\tlibcudart.so.12 (libc6)\n\tlibcublas.so.12\n\tlibcudart.so.11.0"
+        "\n\tlibnvidia-opencl.so.1",
     }
     assert find_toolchain(Described(tmp_path, "linux", "x86_64", (), programs)) == Toolchain(
         compiler="g++",
         cuda_compiler="/usr/local/cuda/bin/nvcc",
         cuda_version=(12, 4),
         cuda_runtimes=frozenset({12}),
+        nvidia_opencl=True,
     )
 
 
@@ -191,7 +272,9 @@ def test_toolkits_are_found_on_windows(tmp_path):
     names = ["cuda/bin/cudart64_110", "cuda/bin/cublas64_11", "win/System32/vulkan-1"]
     files = {f"{name}.dll": "" for name in [*names, "win/System32/amdhip64_6", "hip/bin/hipblas"]}
     places = {"CUDA_PATH": "cuda", "HIP_PATH": "hip", "SYSTEMROOT": "win"}
-    tools = find_toolchain(Described(tmp_path, "win32", "amd64", files, **places))
+    programs = {"hip/bin/hipInfo.exe": "Name:   Radeon\r\ngcnArchName:     gfx1010:xnack-\r\n"}
+    tools = find_toolchain(Described(tmp_path, "win32", "amd64", files, programs, **places))
+    assert tools.hip_targets == {"gfx1010"}
     assert (tools.cuda_runtimes, tools.hip_runtimes, tools.vulkan_loader) == ({11}, {6}, True)
 
 

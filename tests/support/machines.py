@@ -1,6 +1,6 @@
 """Described machines, for the decisions that depend on hardware."""
 
-from booster_cmd_setup.machine import Machine
+from booster_cmd_setup.machine import AmdGpu, Machine
 from booster_core._contracts.backend_setup import Gpu
 
 GIB = 1 << 30
@@ -23,6 +23,11 @@ def machine(os, gib, *gpus, architecture="x86_64", cores=8, **more):
 
 def gpu(vendor, name, gib, **more):
     return Gpu(vendor=vendor, name=name, memory_bytes=gib * GIB, **more)
+
+
+def radeon(target, gib, **more):
+    sizes = {"memory_bytes": gib * GIB, **more}
+    return AmdGpu(vendor="amd", name="Radeon", driver="amdgpu", gfx_target=target, **sizes)
 
 
 AMPERE = {"driver": "566.36", "compute_capability": (8, 6)}

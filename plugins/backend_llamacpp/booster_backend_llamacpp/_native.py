@@ -11,7 +11,10 @@ from typing import Any, NamedTuple
 
 from booster_core import Gpu, InvalidSettings
 
+from ._cuda_libraries import provide_cuda_libraries
+
 try:
+    provide_cuda_libraries()
     import llama_cpp.llama_cpp as _binding
     from llama_cpp._ctypes_extensions import load_shared_library
 except (ImportError, OSError, RuntimeError) as error:

@@ -45,7 +45,7 @@ _COLUMNS = ("weight_bytes", "cache_bytes", "working_bytes", "total_bytes", "free
 def install(names: tuple[str, ...], **flags: Any) -> None:
     """Install plugins, such as llamacpp or opencl, to suit this machine.
 
-    `backend` is whichever of those two is ready sooner, and `all` is every plugin but `cluster`.
+    `backend` is the first of those two to work, on the GPU if any. `all` is all but `cluster`.
     Each is tried first, so a failure changes nothing. Flags in CMAKE_ARGS override Booster's.
     """
     from .installer import Installer

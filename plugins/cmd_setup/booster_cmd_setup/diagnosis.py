@@ -14,7 +14,7 @@ from booster_core._hooks.registry import DISABLE_VARIABLE, KINDS, Plugins, insta
 from booster_core._system.terminal import printable
 
 from .llamacpp_plan import LlamaCppPlan, plan_llamacpp
-from .machine import Machine, Toolchain
+from .machine import AmdGpu, Machine, Toolchain
 from .packages import CORE, is_met, own_plugins, requirements
 from .probe import find_toolchain, probe
 from .trial import Trial, try_plugin
@@ -51,7 +51,8 @@ def diagnose(registry: Plugins) -> Diagnosis:
     except InvalidSettings as error:
         plan = None
         problems.append(str(error))
-    reports = list(_reports(registry, expects_gpu=plan is not None and plan.accelerator != "cpu"))
+    llamacpp_has_gpu = plan is not None and plan.accelerator != "cpu"
+    reports = list(_reports(registry, llamacpp_has_gpu, has_gpu=machine.main_gpu is not None))
     working = {report.name for report in reports if report.state == "installed"}
     for kind, fix in (("backend", "backend"), ("frontend", "openai")):
         if not any(offer.plugin in working for offer in registry.offers(kind).values()):
@@ -60,7 +61,7 @@ def diagnose(registry: Plugins) -> Diagnosis:
     return Diagnosis(python, machine, tools, plan, reports, problems)
 
 
-def _reports(registry: Plugins, expects_gpu: bool) -> Iterator[PluginReport]:
+def _reports(registry: Plugins, llamacpp_has_gpu: bool, has_gpu: bool) -> Iterator[PluginReport]:
     for kind in KINDS:
         registry.offers(kind)  # a hook's problems show only once it has run
     fixes = {own.name: f"booster install {own.extra}" for own in own_plugins().values()}
@@ -69,6 +70,7 @@ def _reports(registry: Plugins, expects_gpu: bool) -> Iterator[PluginReport]:
     testable = list({offer.plugin for offer in registry.offers("self_test").values()})
     with ThreadPoolExecutor() as pool:
         trials = dict(zip(testable, pool.map(try_plugin, testable), strict=True))
+    gpu_is_unused = has_gpu and not any(trial.on_gpu for trial in trials.values())
     for name in sorted({*fixes, *registry.states, *registry.disabled}):
         state = registry.states.get(name)
         if name in registry.disabled:
@@ -86,7 +88,10 @@ def _reports(registry: Plugins, expects_gpu: bool) -> Iterator[PluginReport]:
             if problem := "; ".join(unmet or state.problems) or trial.problem:
                 fix = fixes.get(name, f"reinstall or uninstall {package.name if package else name}")
                 yield PluginReport(name, "broken", state.version, problem, fix)
-            elif name == "backend_llamacpp" and expects_gpu and not trial.on_gpu:
+            elif trial.device and gpu_is_unused:
+                why += ", and no backend uses the GPU"
+                yield PluginReport(name, "installed", state.version, why, "booster install backend")
+            elif name == "backend_llamacpp" and llamacpp_has_gpu and not trial.on_gpu:
                 why += ", and does not use the GPU"
                 yield PluginReport(name, "installed", state.version, why, fixes[name])
             else:
@@ -125,9 +130,21 @@ def _machine_rows(found: Diagnosis) -> Iterator[tuple[str, str]]:
     for gpu in machine.gpus:
         shared = " (shared)" if gpu.shares_memory else ""
         driver = f"driver {gpu.driver}" if gpu.driver else "no usable driver"
-        yield "GPU", f"{gpu.name}, {_memory(gpu.memory_bytes, gpu.free_bytes)}{shared}, {driver}"
+        target = f" ({gpu.gfx_target})" if isinstance(gpu, AmdGpu) and gpu.gfx_target else ""
+        memory = _memory(gpu.memory_bytes, gpu.free_bytes)
+        yield "GPU", f"{gpu.name}{target}, {memory}{shared}, {driver}"
     if not machine.gpus:
         yield "GPU", "none"
+    if machine.main_gpu and machine.main_gpu.vendor == "nvidia":
+        parts = {
+            "CUDA toolkit": tools.cuda_runtimes,
+            "Vulkan": tools.nvidia_vulkan and tools.vulkan_loader,
+            "OpenCL": tools.nvidia_opencl,
+        }
+        yield (
+            "NVIDIA",
+            ", ".join(f"{name}: {'yes' if has else 'no'}" for name, has in parts.items()),
+        )
     yield "Python", found.python
     compilers = tools.compiler, tools.cuda_compiler, tools.hip_compiler, tools.shader_compiler
     yield "Compilers", ", ".join(filter(None, compilers)) or "none"

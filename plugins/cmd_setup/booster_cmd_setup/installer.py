@@ -2,13 +2,14 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import click
 
 from booster_core import BoosterError, InvalidSettings
 from booster_core._system.terminal import printable
 
+from .backend_routes import Route, cpu_routes, gpu_routes
 from .llamacpp_plan import LlamaCppPlan, plan_llamacpp
 from .machine import Machine
 from .packages import OwnPlugin, find_source, own_plugins
@@ -66,38 +67,66 @@ class Installer:
             click.echo("That was a dry run: nothing was changed.")
 
     def _quickest_backend(self) -> None:
-        """Keep a backend that works, or try prebuilt llama.cpp, then OpenCL, then a build."""
+        """Get a backend that runs on the GPU. Only if there is no way, get one for the CPU."""
         # A user who sets llama.cpp's own flags wants a build. conda sets other flags unasked.
         if re.search("GGML_|LLAMA_", os.environ.get("CMAKE_ARGS", "")):
             self._llamacpp(self._plan())
             return
-        if self._works("llamacpp") or self._works("opencl"):
-            return
-        plan = self._plan(use_cmake_args=False)
-        plugin = self.plugins["llamacpp"]
-        source = find_source(plugin, self.source)
+        gpu = self.machine.main_gpu
+        working: list[str] = []  # on the CPU
+        for name in "llamacpp", "opencl":
+            if trial := try_installed(self.plugins[name]):
+                _report(name, trial)
+                if trial.on_gpu or not gpu:
+                    return
+                working.append(name)
+
+        plan, tools = self._plan(use_cmake_args=False), find_toolchain()
+        for_gpu = gpu_routes(self.machine, tools)
+        routes = [route for route in for_gpu if route.kind not in working]
+        if not working:
+            routes += [route for route in cpu_routes(self.machine, tools) if route not in for_gpu]
+        find_source(self.plugins["llamacpp"], self.source)  # a bad source would fail every route
         if self.dry_run:
-            first = f"llama.cpp's {plan.accelerator} wheel, else " if plan.indexes else ""
-            click.echo(f"Installing {first}opencl, else a build of llama.cpp")
+            click.echo(f"Installing {', else '.join(map(str, routes)) or 'nothing'}")
             return
-        if plan.indexes:
+        failure = None
+        for route in routes:
+            if working and route not in for_gpu:
+                break
             try:
-                trial = install_llamacpp(plugin, source, plan, self.machine, may_build=False)
-                _report("llamacpp", trial)
-                for note in plan.notes:
-                    click.echo(f"Note: {note}")
-                return
+                if self._follow(route).on_gpu or not gpu:
+                    return
+                working.append(route.kind)
             except BoosterError as error:
-                click.echo(printable(f"No prebuilt llama.cpp: {error}"))
-        try:
-            self._plugin("opencl")
-            click.echo("To add llama.cpp (images, more models): booster install llamacpp")
-        except BoosterError as error:
-            if plan.lacks:
-                advice = f"Or install {plan.lacks}, then run: booster install llamacpp"
-                raise BoosterError(f"{error}. {advice}") from None
-            click.echo(printable(str(error)))
-            self._llamacpp(self._plan())
+                failure = error
+                click.echo(printable(f"That failed: {error}"))
+        if gpu and working:
+            warning = f"Warning: no backend could use the {gpu.name}, so models will run on the CPU"
+            click.echo(printable(f"{warning}. For what is missing, run: booster doctor"))
+            return
+        advice = f". Or install {plan.lacks}, then run: booster install llamacpp"
+        raise BoosterError(
+            f"no backend could be installed: {failure}{advice if plan.lacks else ''}"
+        )
+
+    def _follow(self, route: Route) -> Trial:
+        name = "llamacpp" if route.plan else "opencl"
+        plugin = self.plugins[name]
+        source = find_source(plugin, self.source)
+        click.echo(f"Installing {route}")
+        if not route.plan:
+            trial = install_plugin(plugin, source)
+            notes = ["To add llama.cpp (images, more models): booster install llamacpp"]
+        else:
+            plan, may_build = route.plan, route.kind == "build"
+            if may_build:  # the flags that conda sets matter only to a build
+                plan = replace(self, accelerator=plan.accelerator, build=True)._plan()
+            trial = install_llamacpp(plugin, source, plan, self.machine, may_build)
+            notes = [f"Note: {note}" for note in plan.notes]
+        _report(name, trial)
+        click.echo("".join(f"{printable(note)}\n" for note in notes), nl=False)
+        return trial
 
     def _works(self, name: str) -> bool:
         trial = try_installed(self.plugins[name])

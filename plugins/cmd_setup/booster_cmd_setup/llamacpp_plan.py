@@ -7,15 +7,16 @@ flag comes from here. A choice that cannot work is refused before any time is sp
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from booster_core import Gpu, InvalidSettings
 
-from .machine import Machine, Toolchain
+from .accelerators import Support, find_support
+from .machine import AmdGpu, Machine, Toolchain, beats_its_cpu
 
 SWITCHES = {"cuda": "GGML_CUDA", "metal": "GGML_METAL", "rocm": "GGML_HIP", "vulkan": "GGML_VULKAN"}
-_BY_VENDOR = {"nvidia": ["cuda"], "amd": ["rocm", "vulkan"], "intel": ["vulkan"]}
+_BY_VENDOR = {"nvidia": ["cuda", "vulkan"], "amd": ["rocm", "vulkan"], "intel": ["vulkan"]}
 _OTHER_SWITCHES = ("GGML_SYCL", "GGML_OPENCL", "GGML_MUSA", "GGML_CANN", "GGML_OPENVINO")
 _COMPILERS = {
     "linux": "a C++ compiler (Debian and Ubuntu: sudo apt install build-essential)",
@@ -38,29 +39,6 @@ _INSTRUCTIONS = {
     **{f"GGML_{name.upper()}": name for name in ("avx", "avx2", "fma", "f16c", "bmi2")},
     "GGML_AVX512": "avx512f",
 }
-# llama-cpp-python's CUDA wheels, newest first: the major version of CUDA, the first driver that
-# came with that release, and the range of compute capabilities that the wheel was built for.
-_CUDA_WHEELS = {
-    "cu132": (13, 595, (7, 5), (99, 0)),
-    "cu130": (13, 580, (7, 5), (99, 0)),
-    "cu125": (12, 555, (6, 0), (99, 0)),
-    "cu124": (12, 550, (6, 0), (99, 0)),
-    "cu123": (12, 545, (6, 0), (99, 0)),
-    "cu122": (12, 535, (6, 0), (99, 0)),
-    "cu121": (12, 530, (6, 0), (99, 0)),
-    "cu118": (11, 520, (6, 0), (8, 9)),
-}
-_MIN_DRIVERS = {11: 450, 12: 525, 13: 580}  # by the major version of CUDA
-
-
-@dataclass(frozen=True, kw_only=True)
-class Support:
-    """How one accelerator can be had on a machine."""
-
-    impossible: str | None = None  # why no software would make it work
-    indexes: tuple[str, ...] = ()  # the indexes whose prebuilt wheels would run, best first
-    flags: dict[str, str] = field(default_factory=dict)  # for CMake, in a build
-    lacks: str | None = None  # what to install before a build, besides a C++ compiler
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +48,7 @@ class LlamaCppPlan:
     accelerator: str
     why: str
     indexes: tuple[str, ...]  # of prebuilt wheels, best first
+    packages: tuple[str, ...]  # what pip adds for those wheels
     arguments: tuple[str, ...]  # for CMake
     jobs: int  # compilers to run at once
     lacks: str | None  # what to install before a build
@@ -79,6 +58,8 @@ class LlamaCppPlan:
         yield f"llama.cpp for {self.accelerator}, as {self.why}."
         if self.indexes:
             yield f"  First: a prebuilt wheel, from {' or '.join(self.indexes)}"
+        if self.packages:
+            yield f"  With it, as there is no toolkit: {' and '.join(self.packages)}"
         yield f"  {'Else' if self.indexes else 'Only'}: a build, with {shlex.join(self.arguments)}"
         if self.lacks:
             yield f"  A build needs {self.lacks}."
@@ -131,6 +112,8 @@ def plan_llamacpp(
     # Any argument but the accelerator's own switch takes effect only in a build.
     is_custom = given.others or given.flags.keys() - {SWITCHES.get(accelerator)}
     indexes = () if build or is_custom else support.indexes
+    if support.doubt:
+        notes.append(f"it may not find or run on the GPU, as {support.doubt}")
     if indexes and accelerator in ("cuda", "rocm"):
         notes.append("the wheel's CPU code lacks AVX2; for models larger than the GPU, add --build")
     if indexes and accelerator == "cpu" and "amx" in machine.cpu_features:
@@ -146,6 +129,7 @@ def plan_llamacpp(
         accelerator=accelerator,
         why=why,
         indexes=indexes,
+        packages=support.packages if indexes else (),
         arguments=_build_arguments(accelerator, support, machine, given),
         jobs=max(1, min(machine.cores, machine.free_bytes // _BYTES_PER_JOB)),
         lacks=" and ".join(filter(None, needs)) or None,
@@ -178,19 +162,44 @@ def _choose_accelerator(
         )
     if machine.os == "macos" and machine.is_native_arm:
         return "metal", "this is Apple Silicon"
-    # An integrated GPU is seldom quicker than its CPU, and WSL would not show it.
-    for gpu in dict.fromkeys(gpu for gpu in machine.gpus if not gpu.shares_memory):
+    for gpu in dict.fromkeys(filter(beats_its_cpu, machine.gpus)):
         names = [n for n in _BY_VENDOR.get(gpu.vendor, []) if given.is_on(SWITCHES[n]) is None]
-        for name in names:
-            support = find_support(name, machine, tools)
-            if gpu.driver and not support.impossible and (support.indexes or not support.lacks):
-                return name, f"there is a {gpu.name}"
-        if names:
-            lacks = find_support(names[0], machine, tools).lacks if gpu.driver else "its driver"
-            note = f"to use the {gpu.name}, install {lacks}, then run: booster install llamacpp"
-            if note not in notes:
-                notes.append(note)
-    return "cpu", "no GPU is ready for llama.cpp" if notes else "there is no GPU to use"
+        supports = {name: find_support(name, machine, tools) for name in names}
+        if gpu.driver and (name := _best_ready(supports)):
+            doubts = [each.doubt for each in supports.values() if each.doubt and not each.lacks]
+            if name == "vulkan" and "cuda" in supports:
+                cuda = supports["cuda"]
+                first = "" if cuda.packages else f"install {cuda.lacks}, then "
+                command = "booster install llamacpp --accelerator cuda"
+                notes.append(f"CUDA is often quicker; for that, {first}run: {command}")
+            return name, " and ".join([f"there is a {gpu.name}", *doubts])
+        if supports and (note := _how_to_use(gpu, supports, tools)) not in notes:
+            notes.append(note)
+    why = "no GPU is ready for llama.cpp" if notes else "there is no GPU to use"
+    if apus := [gpu for gpu in machine.gpus if isinstance(gpu, AmdGpu) and not beats_its_cpu(gpu)]:
+        why = why if notes else "its GPU is an integrated one"
+        notes.append(f"to try the integrated {apus[0].name}, add --accelerator vulkan")
+    return "cpu", why
+
+
+def _best_ready(supports: dict[str, Support]) -> str | None:
+    """The first accelerator that needs nothing more, or else the first that pip can complete."""
+    ready = [
+        name
+        for name, each in supports.items()
+        if not each.impossible and not each.doubt and (each.indexes or not each.lacks)
+    ]
+    return min(ready, key=lambda name: bool(supports[name].packages), default=None)
+
+
+def _how_to_use(gpu: Gpu, supports: dict[str, Support], tools: Toolchain) -> str:
+    """Advice for a GPU that no accelerator is ready for."""
+    if gpu.driver and gpu.vendor == "nvidia" and tools.nvidia_opencl:
+        return f"to use the {gpu.name}, run: booster install opencl"
+    lacks = next((each.lacks for each in supports.values() if each.lacks and not each.doubt), None)
+    if not gpu.driver or not lacks:
+        lacks = "its whole driver" if gpu.driver else "its driver"
+    return f"to use the {gpu.name}, install {lacks}, then run: booster install llamacpp"
 
 
 def _build_arguments(
@@ -262,107 +271,3 @@ def _flag_problem(given: CmakeArgs, name: str, machine: Machine) -> str | None:
     if name in ("LLAMA_BUILD", "BUILD_SHARED_LIBS", "GGML_CPU") and not is_on:
         return "Booster needs llama.cpp's shared libraries and its CPU code; remove the flag"
     return None
-
-
-def find_support(accelerator: str, machine: Machine, tools: Toolchain) -> Support:
-    """What an accelerator needs of this machine, as a prebuilt wheel and as a build."""
-    if machine.os == "macos" and accelerator not in ("cpu", "metal"):
-        return Support(impossible=f"a Mac's GPU is reached through Metal, not {accelerator}")
-    by_name = {"cpu": _cpu, "cuda": _cuda, "metal": _metal, "rocm": _rocm, "vulkan": _vulkan}
-    return by_name[accelerator](machine, tools)
-
-
-def _is_x86_pc(machine: Machine) -> bool:
-    architecture = machine.emulated_python or machine.architecture
-    return machine.os in ("linux", "windows") and architecture == "x86_64"
-
-
-def _cards(machine: Machine, vendor: str) -> list[Gpu]:
-    return [gpu for gpu in machine.gpus if gpu.vendor == vendor and gpu.driver]
-
-
-def _cpu(machine: Machine, _: Toolchain) -> Support:
-    if _is_x86_pc(machine):
-        suits = machine.cpu_features >= {"avx", "avx2", "fma", "f16c", "bmi2"}
-    else:
-        suits = (machine.os, machine.architecture) == ("linux", "arm64")
-    return Support(indexes=("cpu",) if suits else ())
-
-
-def _metal(machine: Machine, _: Toolchain) -> Support:
-    if machine.os != "macos":
-        return Support(impossible="Metal exists only on macOS")
-    # The "cpu" wheel for a Mac has Metal too.
-    return Support(indexes=("metal", "cpu") if machine.is_native_arm else ())
-
-
-def _cuda(machine: Machine, tools: Toolchain) -> Support:
-    cards = _cards(machine, "nvidia")
-    if not cards:
-        return Support(impossible="CUDA needs an NVIDIA GPU and its driver; nvidia-smi lists none")
-    release = (cards[0].driver or "").partition(".")[0]
-    driver = int(release) if release.isdecimal() else 0
-    capabilities = sorted({gpu.compute_capability for gpu in cards if gpu.compute_capability})
-    indexes = tuple(
-        name
-        for name, (major, first_driver, least, most) in _CUDA_WHEELS.items()
-        if major in tools.cuda_runtimes  # the wheels leave these libraries out
-        and driver >= first_driver
-        and all(least <= capability <= most for capability in capabilities)
-        and _is_x86_pc(machine)
-        and "avx" in machine.cpu_features
-    )
-    flags = {}
-    if capabilities:
-        flags["CMAKE_CUDA_ARCHITECTURES"] = ";".join(f"{a}{b}" for a, b in capabilities)
-    if tools.cuda_compiler:
-        flags["CMAKE_CUDA_COMPILER"] = tools.cuda_compiler
-    lacks = _missing_toolkit(tools.cuda_version, driver, capabilities)
-    return Support(indexes=indexes, flags=flags, lacks=lacks)
-
-
-def _missing_toolkit(
-    version: tuple[int, int] | None, driver: int, capabilities: list[tuple[int, int]]
-) -> str | None:
-    """The CUDA toolkit to install, unless the one here suits the driver and the cards."""
-    newest = max((major for major, least in _MIN_DRIVERS.items() if driver >= least), default=11)
-    if capabilities and capabilities[0] < (7, 5):  # CUDA 13 dropped the cards before Turing
-        newest = min(newest, 12)
-    oldest = (11, 1)
-    if capabilities and capabilities[-1] >= (8, 9):  # Ada, and from 10.0 on Blackwell
-        oldest = (12, 8) if capabilities[-1] >= (10, 0) else (11, 8)
-    if version and oldest <= version < (newest + 1, 0):
-        return None
-    wanted = f"NVIDIA's CUDA toolkit {newest}"
-    if oldest[0] == newest and oldest[1] > 1:
-        wanted += f".{oldest[1]} or a later {newest}.x"
-    if version:
-        return f"{wanted} ({version[0]}.{version[1]} does not suit this driver and GPU)"
-    return wanted
-
-
-def _rocm(machine: Machine, tools: Toolchain) -> Support:
-    # WSL shows no card but NVIDIA's, so there only the trial can tell.
-    if not (_cards(machine, "amd") or machine.wsl):
-        return Support(impossible="ROCm needs an AMD GPU and its driver, and none was found")
-    is_windows = machine.os == "windows"
-    suits = _is_x86_pc(machine) and (7 in tools.hip_runtimes or (is_windows and tools.hip_runtimes))
-    flags = {}
-    if tools.hip_compiler and is_windows:
-        flags["CMAKE_C_COMPILER"] = tools.hip_compiler.replace("clang++", "clang")
-        flags["CMAKE_CXX_COMPILER"] = tools.hip_compiler
-    elif tools.hip_compiler:
-        flags["CMAKE_HIP_COMPILER"] = tools.hip_compiler
-    return Support(
-        indexes=("hip-radeon" if is_windows else "rocm72",) if suits else (),
-        flags=flags,
-        lacks=None if tools.hip_compiler else "AMD's ROCm",
-    )
-
-
-def _vulkan(machine: Machine, tools: Toolchain) -> Support:
-    suits = tools.vulkan_loader and _is_x86_pc(machine) and _cpu(machine, tools).indexes
-    return Support(
-        indexes=("vulkan",) if suits else (),
-        lacks=None if tools.vulkan_loader and tools.shader_compiler else "the Vulkan SDK",
-    )

@@ -5,6 +5,28 @@ from typing import Literal
 
 from booster_core import Gpu
 
+STRIX_HALO = "gfx1151"
+# The targets that LLVM's AMDGPU guide lists as APUs, from Vega on.
+APU_TARGETS = frozenset(
+    {
+        *("gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036"),
+        *("gfx1103", "gfx1150", STRIX_HALO, "gfx1152", "gfx1153"),
+    }
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AmdGpu(Gpu):
+    """An AMD GPU, with the name that compilers have for its instruction set, if that is known."""
+
+    gfx_target: str | None = None
+
+
+def beats_its_cpu(gpu: Gpu) -> bool:
+    """An integrated GPU is seldom much quicker than its CPU. Apple's and AMD's Strix Halo are."""
+    is_strix_halo = isinstance(gpu, AmdGpu) and gpu.gfx_target == STRIX_HALO
+    return not gpu.shares_memory or gpu.vendor == "apple" or is_strix_halo
+
 
 @dataclass(frozen=True, kw_only=True)
 class Machine:
@@ -29,9 +51,13 @@ class Machine:
 
     @property
     def useful_gpus(self) -> list[Gpu]:
-        """The GPUs that are worth running on. No integrated GPU but Apple's beats its CPU."""
-        gpus = (gpu for gpu in self.gpus if gpu.memory_bytes)
-        return [gpu for gpu in gpus if not gpu.shares_memory or gpu.vendor == "apple"]
+        """The GPUs that are worth running on, and whose memory is known."""
+        return [gpu for gpu in self.gpus if gpu.memory_bytes and beats_its_cpu(gpu)]
+
+    @property
+    def main_gpu(self) -> Gpu | None:
+        """The GPU that an install should end up on: the first useful one that has a driver."""
+        return next((gpu for gpu in self.gpus if gpu.driver and beats_its_cpu(gpu)), None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,5 +70,8 @@ class Toolchain:
     cuda_runtimes: frozenset[int] = frozenset()  # major versions with both cudart and cuBLAS
     hip_compiler: str | None = None
     hip_runtimes: frozenset[int] = frozenset()
+    hip_targets: frozenset[str] = frozenset()  # of the GPUs that ROCm would see, such as gfx1100
     vulkan_loader: bool = False
     shader_compiler: str | None = None
+    nvidia_vulkan: bool = False  # whether NVIDIA's driver, if there is one, has this part
+    nvidia_opencl: bool = False

@@ -76,9 +76,10 @@ def install_llamacpp(
             current = try_installed(plugin) if origin.get("url") == wheel.as_uri() else None
             if current and not problem_of(current):
                 return current
-            problem = problem_of(stage.try_with([*others, str(wheel)]))
+            packages = [*others, *(() if kind == "built" else plan.packages), str(wheel)]
+            problem = problem_of(stage.try_with(packages))
             if not problem:
-                return stage.commit([*others, str(wheel)], reinstall=[str(wheel)])
+                return stage.commit(packages, reinstall=[str(wheel)])
             if kind == "built":  # a build is too slow to discard, and may only lack a library
                 problem += f" (to build it anew, delete {wheel.parent})"
             else:
@@ -101,8 +102,7 @@ def install_llamacpp(
             return install(build_wheel(plan, machine, pin.version, stage.log), "built")
         except NoWheel as error:
             fix = "Install that" if plan.lacks else f"Fix that (the log is {stage.log})"
-            could_use_cpu = plan.accelerator not in ("cpu", "metal")
-            other = "llamacpp --accelerator cpu" if could_use_cpu else "opencl"
+            other = "opencl" if plan.accelerator in ("cpu", "metal") else "backend"
             raise NoWheel(
                 f"{error}. Nothing was changed. {fix} and repeat the command, or run: "
                 f"booster install {other}"
