@@ -19,6 +19,7 @@ with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(ROOT / "scripts")
     from gpu_check import worker
     from gpu_check.cases import CASES
+    from gpu_check.command import main
     from gpu_check.loading import Target, WrongDevice
     from gpu_check.processes import FINDING, Ending, Runner
     from gpu_check.results import Report, Result, Status
@@ -47,6 +48,13 @@ def test_there_is_a_case_for_every_type_and_architecture():
     assert {case.kind for case in CASES.values()} == {None, *TYPES}
     names = {name for group in ARCHITECTURES.values() for name in group}
     assert {case.architecture for case in CASES.values()} == names
+
+
+@pytest.mark.parametrize("flag", ["--cases", "--models", "--seconds", "--llama-server"])
+def test_a_bad_option_is_refused_by_name(flag, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([flag, "no-such"])
+    assert f"argument {flag}: " in capsys.readouterr().err
 
 
 def test_the_table_counts_cases_gives_ratios_and_names_no_folder():
