@@ -38,7 +38,6 @@ from .._models.store import Store
 from .._system.resources import usable_cores
 from .._worker.protocol import Load, SurveyBackends
 from .file_watch import FileWatch
-from .measuring import Measurer
 from .memory_budget import MemoryBudget
 from .pod import Lease, Need, Pod
 from .worker_process import WorkerProcess
@@ -73,7 +72,7 @@ class Loader:
         self._store = store
         self._budget = MemoryBudget(pods, budget_bytes)
         self._changed = changed
-        self._measurer = Measurer(store.plugins, pods)
+        self._measurer = store.plugins.component("backend_measurer", store.plugins, pods)
         self._probed_gpus: list[Gpu] | None = None
 
     async def load(self, pod: Pod, need: Need, on_death: Callable[[str], None]) -> None:

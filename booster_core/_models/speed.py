@@ -1,15 +1,11 @@
 """A backend's measured speed, which chooses among backends that would all use a GPU.
 
-Two components serve this. `backend_timer` takes a loaded Backend and gives its Speed, and
-`speed_records` keeps the results.
+The component `backend_timer` gives the Speed of a loaded Backend. In the Engine, the component
+`backend_measurer` starts the workers for that, and keeps the results.
 """
 
 import math
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
-
-from .locate import ModelFiles
-from .memory_plan import MemoryPlan
 
 # A typical request.
 _PROMPT_TOKENS = 512
@@ -33,15 +29,3 @@ class Speed:
     def __str__(self) -> str:
         rates = f"prefill {self.prefill_rate:.0f}, decode {self.decode_rate:.1f} tokens/s"
         return f"{self.request_s:.2f} s ({rates})"
-
-
-class SpeedRecords(ABC):
-    """Keeps each Speed until something changes that it depends on. No method raises."""
-
-    @abstractmethod
-    def get(self, backend: str, files: ModelFiles, memory: MemoryPlan) -> Speed | None: ...
-
-    @abstractmethod
-    def put(
-        self, backend: str, files: ModelFiles, memory: MemoryPlan, speed: Speed, gpu_was_busy: bool
-    ) -> None: ...

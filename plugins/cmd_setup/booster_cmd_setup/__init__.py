@@ -19,7 +19,7 @@ def register_commands(register: Register[Any]) -> None:
 def register_components(register: Register[Any]) -> None:
     register("install_adviser", _install_adviser)
     register("backend_timer", _backend_timer)
-    register("speed_records", _speed_records)
+    register("backend_measurer", _backend_measurer)
 
 
 def _install_adviser() -> object:
@@ -34,7 +34,7 @@ def _backend_timer(backend: Any) -> object:
     return time_backend(backend)
 
 
-def _speed_records(plugins: Any) -> object:
-    from .speed_records import SpeedFiles
+def _backend_measurer(plugins: Any, pods: Any) -> object:
+    from .measurer import Measurer
 
-    return SpeedFiles(plugins)
+    return Measurer(plugins, pods)

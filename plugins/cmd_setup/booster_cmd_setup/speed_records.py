@@ -20,7 +20,7 @@ from pathlib import Path
 from booster_core._hooks.registry import Plugins, installed
 from booster_core._models.locate import ModelFiles
 from booster_core._models.memory_plan import MemoryPlan
-from booster_core._models.speed import Speed, SpeedRecords
+from booster_core._models.speed import Speed
 from booster_core._system.home import home
 from booster_core._system.resources import usable_cores
 
@@ -40,8 +40,8 @@ class _Record:
     doubts: int
 
 
-class SpeedFiles(SpeedRecords):
-    """The component `speed_records`. What cannot be written is kept while this process lives."""
+class SpeedFiles:
+    """Each Speed on record. What cannot be written is kept while this process lives."""
 
     def __init__(self, plugins: Plugins) -> None:
         self._plugins = plugins

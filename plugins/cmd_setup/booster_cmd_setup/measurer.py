@@ -8,14 +8,16 @@ import asyncio
 import logging
 from collections.abc import Collection, Sequence
 
-from .._contracts.errors import BoosterError
-from .._hooks.registry import Plugins
-from .._models.backends import BackendPlan
-from .._models.locate import ModelFiles
-from .._models.speed import Speed, SpeedRecords
-from .._worker.protocol import Measure
-from .pod import Pod
-from .worker_process import WorkerProcess
+from booster_core._contracts.errors import BoosterError
+from booster_core._engine.pod import Pod
+from booster_core._engine.worker_process import WorkerProcess
+from booster_core._hooks.registry import Plugins
+from booster_core._models.backends import BackendPlan
+from booster_core._models.locate import ModelFiles
+from booster_core._models.speed import Speed
+from booster_core._worker.protocol import Measure
+
+from .speed_records import SpeedFiles
 
 logger = logging.getLogger(__name__)
 
@@ -23,10 +25,10 @@ _EXIT_TIMEOUT_S = 15  # a driver may take seconds to free the memory of a proces
 
 
 class Measurer:
-    """Finds the speeds of backends, by their names."""
+    """The component `backend_measurer`, which gives the Engine each backend's Speed by its name."""
 
     def __init__(self, plugins: Plugins, pods: Collection[Pod]) -> None:
-        self._records: SpeedRecords = plugins.component("speed_records", plugins)
+        self._records = SpeedFiles(plugins)
         self._pods = pods
 
     async def recall(self, files: ModelFiles, backends: Sequence[BackendPlan]) -> dict[str, Speed]:
