@@ -5,7 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from booster_core import Backend, CacheFull, Checkpoints, Limits, Logits, Span, Vocabulary
+from booster_core import (
+    Backend,
+    CacheFull,
+    Checkpoints,
+    Limits,
+    Logits,
+    Shortlist,
+    Span,
+    Vocabulary,
+)
 
 from ._device.model import DeviceModel
 from ._graph.sizes import PAGE_TOKENS
@@ -26,10 +35,13 @@ class OpenCLBackend(Backend):
         self.limits, self.vocabulary = limits, vocabulary
         self.device, self.on_gpu = model.device, model.on_gpu
         # Other kernels could use the state, but round differently, and seeded answers must repeat.
-        kernels = sorted({shard.variant.name for shard in model.shards})
+        kernels = sorted({str(shard.variant).removesuffix(" kernels") for shard in model.shards})
         self.state_format = f"opencl 2 {model.layout.cache_type} {model.layout.window} {kernels}"
         self._model = model
         self._full_pool = KvPool(model, Pool.FULL_POOL, limits.sequences)
+        if model.shortlister:  # having these two methods makes a backend `Shortlisting`
+            self.forward_shortlists = self._forward_shortlists
+            self.whole_logits = self._whole_logits
 
     def forward(self, spans: Sequence[Span]) -> Logits:
         self._check(spans)
@@ -56,6 +68,16 @@ class OpenCLBackend(Backend):
         if rest or not count or start != self._full_pool.lengths[seq]:
             raise ValueError("it does not hold whole tokens that continue this sequence")
         self._full_pool.load(seq, count, np.frombuffer(state, np.uint8))
+
+    def _forward_shortlists(
+        self, spans: Sequence[Span], temperatures: Sequence[float]
+    ) -> Sequence[Shortlist | None]:
+        self._check(spans)
+        self._last_batch = Batch(spans, self._make_room(spans), temperatures=temperatures)
+        return self._model.run_shortlists(self._last_batch)
+
+    def _whole_logits(self, row: int) -> Logits:
+        return self._model.read_logits(self._last_batch, row)[: len(self.vocabulary.pieces)]
 
     def _make_room(self, spans: Sequence[Span]) -> list[SpanPages]:
         """Allocate pages for the spans' tokens, and return each span's page tables."""

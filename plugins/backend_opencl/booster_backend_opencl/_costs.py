@@ -17,7 +17,7 @@ def costs(setup: BackendSetup) -> Costs:
     file, settings = setup.file, setup.settings
     graph = build_graph(file, setup.adapter_files)
     rows = max_batch_rows(setup, graph)
-    plan = make_plan(graph, split_model(graph, [1], "layer"), [True], rows)
+    plan = make_plan(graph, split_model(graph, [1], "layer"), ["x86"], rows)
     layout = PageLayout(graph, setup.options.cache_type, graph.context)
     pass_bytes = plan.device_plans[0].scratch_bytes
     if file.task != "generate":
@@ -42,6 +42,7 @@ def costs(setup: BackendSetup) -> Costs:
         pages_weights=False,
         checkpoints=Checkpoints.EACH_SEQUENCE if windows or graph.states else 0,
         looks_up_on_cpu=False,
+        splits_experts=setup.options.split_mode == "layer",
         gpu_layers=graph.hparams.count("block_count") + 1 if has_named_devices else None,
         smaller_cache="give -o cache_type=q8_0",
         lacks="it takes no images" if settings.projector else None,

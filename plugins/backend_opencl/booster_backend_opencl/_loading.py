@@ -10,15 +10,15 @@ from ._architectures.bert import Pooling
 from ._costs import max_batch_rows, padding_tokens
 from ._device.discovery import Device, choose_devices, find_devices, layer_devices, usable_gpus
 from ._device.environment import usable_cache_folder
-from ._device.source import choose_variant
+from ._device.source import choose_variants
 from ._graph.graph import Graph
+from ._graph.operations import SortByExpert
 from ._graph.sizes import CPU_PANEL_ROWS, PAGE_TOKENS
 from ._model.reader import damaged
 from ._plan.plan import ExecutionPlan
 from ._plan.planner import make_plan
 from ._plan.pools import PageLayout, Pool, pages_for
 from ._plan.split import Split, split_as_given, split_model
-from ._warmup import warm_up_backend, warm_up_encoder
 
 _UNLIMITED_TOKENS = 1 << 30
 
@@ -44,10 +44,11 @@ def load(setup: BackendSetup) -> Backend | Encoder:
 
     file = setup.file
     graph = build_graph(file, setup.adapter_files)
-    devices, split = _split_among_devices(setup, graph)
-    variants = {device: choose_variant(device, graph, setup.options.kernels) for device in devices}
-    int_matmuls = [variant.name == "x86" for variant in variants.values()]
-    plan = make_plan(graph, split, int_matmuls, max_batch_rows(setup, graph))
+    devices, split, expert_devices = _split_among_devices(setup, graph)
+    variants = {device: choose_variants(device, setup.options) for device in devices}
+    best = {device: own[0] for device, own in variants.items()}
+    kernels = [variant.name for variant in best.values()]
+    plan = make_plan(graph, split, kernels, max_batch_rows(setup, graph), expert_devices)
     limits = _plan_limits(setup, graph, devices, plan)
     keys = file.read_tokenizer()
     vocabulary = read_vocabulary(keys, name=str(file.metadata.get("general.name", "")))
@@ -62,25 +63,24 @@ def load(setup: BackendSetup) -> Backend | Encoder:
     from ._backend import CheckpointingBackend, OpenCLBackend
     from ._device.model import DeviceModel
     from ._encoder import OpenCLEncoder
+    from ._warmup import warm_up
 
-    compare = any(variant.name == "gpu" for variant in variants.values())
     try:
-        model = DeviceModel(setup, graph, plan, variants, limits)
-        if framing:
-            encoder = OpenCLEncoder(model, limits, vocabulary, framing, Pooling(file, graph))
-            warm_up_encoder(encoder, compare=compare)
-            return encoder
-        if graph.states or model.layout.window:
-            spare_bytes = setup.layout.spare_bytes
-            backend: Backend = CheckpointingBackend(model, limits, vocabulary, spare_bytes)
-        else:
-            backend = OpenCLBackend(model, limits, vocabulary)
-        warm_up_backend(backend, compare=compare)
+        model = DeviceModel(setup, graph, plan, best, limits)
+        warm_up(model, variants, file, graph, limits)
     except (cl.Error, MemoryError, OSError) as error:
         fix = "use --backend llamacpp"
         if isinstance(error, MemoryError) or re.search("(?i)memory|ALLOC|RESOURCES", str(error)):
             fix = "close other programs that use the device's memory, or lower the context"
         raise InvalidSettings(f"OpenCL could not load the model ({error}); {fix}") from None
+    if framing:
+        return OpenCLEncoder(model, limits, vocabulary, framing, Pooling(file, graph))
+    if graph.states or model.layout.window:
+        backend: Backend = CheckpointingBackend(model, limits, vocabulary, setup.layout.spare_bytes)
+    else:
+        backend = OpenCLBackend(model, limits, vocabulary)
+    if expert_devices:
+        backend.device += f", with the experts of {len(expert_devices)} layers on the CPU"
     return backend
 
 
@@ -88,19 +88,29 @@ def _find_devices(setup: BackendSetup) -> list[Device]:
     return find_devices(setup.threads, usable_cache_folder(setup.cache_folder / "opencl"))
 
 
-def _split_among_devices(setup: BackendSetup, graph: Graph) -> tuple[list[Device], Split]:
-    """Follow the user's `gpus` and `devices`, or else the layout of the core's memory estimate."""
+def _split_among_devices(
+    setup: BackendSetup, graph: Graph
+) -> tuple[list[Device], Split, dict[int, int]]:
+    """Follow the user's `gpus` and `devices`, or else the layout of the core's memory estimate.
+
+    The last result has the device of the experts, for the stages whose experts are apart.
+    """
     percents, options = setup.settings.gpus, setup.options
     found = _find_devices(setup)
     if percents is None and not options.devices:
         owners = layer_devices(found, setup.layout.owners)
         devices = list(dict.fromkeys(owners))
         if options.split_mode == "layer":
-            return devices, split_as_given(graph, [devices.index(owner) for owner in owners])
+            routed = [stage for stage, op in graph.operations if isinstance(op, SortByExpert)]
+            apart = [stage for stage in routed if stage <= setup.layout.cpu_expert_layers]
+            cpus = layer_devices(found, [None] * len(apart))
+            devices = list(dict.fromkeys(devices + cpus))
+            split = split_as_given(graph, [devices.index(owner) for owner in owners])
+            return devices, split, dict(zip(apart, map(devices.index, cpus), strict=True))
         shares: dict[Device, float] = {device: owners.count(device) for device in devices}
     else:
         shares = choose_devices(found, percents, options.devices)
-    return list(shares), split_model(graph, list(shares.values()), options.split_mode)
+    return list(shares), split_model(graph, list(shares.values()), options.split_mode), {}
 
 
 def _plan_limits(

@@ -18,6 +18,7 @@ class Options(BaseModel):
     devices: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(default=None, min_length=1)
     split_mode: Annotated[Literal["layer", "head"], _ANY_CASE] = "layer"
     kernels: Annotated[Kernels, _ANY_CASE] | None = None
+    intrinsics: bool = True
     cache_type: Annotated[CacheType, _ANY_CASE] = "f16"
 
     @field_validator("devices", mode="before")

@@ -1,62 +1,94 @@
-"""Runs a model's first passes while it loads, and checks their results.
+"""Compiles a model's kernels and runs its first passes while it loads.
 
 Drivers finish compiling, and allocate memory, only when a kernel runs. A failure then would
-otherwise reach the first request.
+otherwise reach the first request. The first time that a GPU gets a model, its results are also
+checked, and kernels that its driver compiles wrongly give way to plainer ones.
 """
 
-from collections.abc import Sequence
+import contextlib
+import hashlib
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from booster_core import Backend, Encoder, InvalidSettings, Logits, Passage, Span
+from booster_core import InvalidSettings, Limits, ModelFile, Span
 
-from ._graph.sizes import FEW_ROWS, MANY_ROWS
+from ._check.passes import check_model
+from ._check.steps import WrongResult
+from ._device.discovery import Device
+from ._device.gpu_launcher import GpuLauncher
+from ._device.model import DeviceModel
+from ._device.shard import Shard
+from ._device.source import KernelVariant
+from ._graph.graph import Graph
+from ._plan.batch import Batch
 
-
-def warm_up_backend(backend: Backend, *, compare: bool) -> None:
-    """With `compare`, the kernels for one row, a few and many must agree on the same tokens."""
-    tokens = _arbitrary_tokens(backend, MANY_ROWS if compare else 1)
-
-    def last_logits(last_batch_rows: int) -> Logits:
-        start = max(len(tokens) - last_batch_rows, 0)
-        if start:
-            backend.forward([Span(seq=0, start=0, tokens=tokens[:start], logits=0)])
-        own = tokens[start:]
-        logits = backend.forward([Span(seq=0, start=start, tokens=own, logits=len(own))])
-        backend.truncate(0, 0)
-        return logits[-1:]
-
-    others = [last_logits(FEW_ROWS), last_logits(1)] if compare else []
-    expected = last_logits(len(tokens))
-    _check(backend.device, expected, others, float(expected.std()))
+logger = logging.getLogger(__name__)
 
 
-def warm_up_encoder(encoder: Encoder, *, compare: bool) -> None:
-    """With `compare`, a short passage must give the same result alone and beside a longer one."""
-    tokens = _arbitrary_tokens(encoder, MANY_ROWS)
-    short, rest = (Passage(own, len(own)) for own in (tokens[:FEW_ROWS], tokens[FEW_ROWS:]))
-    expected = encoder.encode([short])[0]
-    has_room = rest.tokens and encoder.limits.sequences > 1
-    others = [encoder.encode([short, rest])[0]] if compare and has_room else []
-    _check(encoder.device, expected, others, float(np.abs(expected).mean()))
-
-
-def _arbitrary_tokens(model: Backend | Encoder, limit: int) -> list[int]:
-    count = min(limit, model.limits.batch_tokens, model.limits.context)
-    return [n * 7919 % len(model.vocabulary.pieces) for n in range(1, count + 1)]
-
-
-def _check(
-    device: str, expected: NDArray[np.float32], others: Sequence[NDArray[np.float32]], scale: float
+def warm_up(
+    model: DeviceModel,
+    variants: Mapping[Device, Sequence[KernelVariant]],
+    file: ModelFile,
+    graph: Graph,
+    limits: Limits,
 ) -> None:
-    if not np.isfinite(expected).all():
+    """`variants` has each device's, best first. Raises InvalidSettings if none of them works."""
+    untried = {shard: list(variants[shard.device]) for shard in model.shards}
+    for shard in model.shards:
+        _compile_next(shard, untried[shard])
+    is_encoder = file.task != "generate"
+    while unchecked := _unchecked(model, file, limits):
+        try:
+            check_model(model, list(unchecked), limits, graph.vocab_size, is_encoder)
+        except WrongResult as error:
+            shard = error.shard
+            problem = f"on {shard.device.name}, the kernel {error}, so its driver is at fault"
+            if not untried[shard]:
+                fix = "update it, or use --gpus 0 or --backend llamacpp"
+                raise InvalidSettings(f"{problem}; {fix}") from None
+            logger.warning("%s; trying the %s", problem, untried[shard][0])
+            _compile_next(shard, untried[shard])
+        else:
+            for record in unchecked.values():
+                with contextlib.suppress(OSError):  # the next load then checks again
+                    record.parent.mkdir(exist_ok=True)
+                    record.touch()
+            break
+
+    span = Span(seq=0, start=0, tokens=[7919 % graph.vocab_size], logits=1)
+    result = model.run(Batch([span], [([0], [0])], [1] if is_encoder else None))
+    if not np.isfinite(result[:, : graph.result.width]).all():
         raise InvalidSettings(
-            f"the results from {device} are not numbers: the model's file is damaged, or the "
+            f"the results from {model.device} are not numbers: the model's file is damaged, or the "
             "driver is at fault; try --backend llamacpp"
         )
-    if not all(np.abs(other - expected).mean() <= 0.05 * scale for other in others):
-        raise InvalidSettings(
-            f"the kernels disagree on {device}, so its driver compiled them wrongly; "
-            "update it, or use --gpus 0 or --backend llamacpp"
-        )
+
+
+def _compile_next(shard: Shard, untried: list[KernelVariant]) -> None:
+    """Compile the first of the variants that the driver accepts, and take it off the list."""
+    while True:
+        try:
+            return shard.compile(untried.pop(0))
+        except InvalidSettings as error:
+            if not untried:
+                raise
+            logger.warning("%s; trying the %s", error.cause, untried[0])
+
+
+def _unchecked(model: DeviceModel, file: ModelFile, limits: Limits) -> dict[Shard, Path]:
+    """The GPUs that have not passed a check yet, each with the file that will record its pass."""
+    records = {}
+    for shard in model.shards:
+        if isinstance(shard.launcher, GpuLauncher):
+            device = shard.device
+            sources = [compiled.source for compiled in shard.launcher.kernels.compiled.values()]
+            steps = list(dict.fromkeys(step.signature for step in shard.plan.steps))
+            sizes = (file.size_bytes, model.plan.max_rows, min(limits.context, 1024))
+            key = repr((device.name, device.driver, device.driver_version, sources, steps, sizes))
+            records[shard] = (
+                model.cache_folder / "checked" / hashlib.sha256(key.encode()).hexdigest()
+            )
+    return {shard: record for shard, record in records.items() if not record.exists()}

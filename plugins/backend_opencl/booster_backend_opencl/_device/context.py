@@ -8,9 +8,10 @@ import mmap
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,14 +41,15 @@ class DeviceContext:
         self.device = device
         self._context = cl.Context([device.handle])
         self.queue = cl.CommandQueue(self._context)
+        # Kernels compile in several threads, so this cannot be set for the duration of a build.
+        warnings.filterwarnings("ignore", category=cl.CompilerWarning)
 
     def compile(self, source: str, cache_folder: Path) -> cl.Program:
         """pyopencl keeps the binary in `cache_folder`, unless the driver has a cache of its own."""
         program = cl.Program(self._context, source)
         options = ["-cl-std=CL1.2", "-cl-denorms-are-zero", "-w"]
         try:
-            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                program.build(options, cache_dir=str(cache_folder))
+            program.build(options, cache_dir=str(cache_folder))
         except cl.Error as error:
             lines = [line for line in str(error).splitlines() if "error" in line] or [str(error)]
             fix = "update it, or use --backend llamacpp"
@@ -58,6 +60,17 @@ class DeviceContext:
                 f"kernels: {' '.join(lines)[:600]}; {fix}"
             ) from None
         return program
+
+    def work_group_limit(self, program: cl.Program, name: str) -> int:
+        """The largest work-group that a compiled kernel can have."""
+        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        return int(cl.Kernel(program, name).get_work_group_info(query, self.device.handle))
+
+    def prepare(
+        self, kernel: cl.Kernel, global_size: tuple[int, ...], local_size: tuple[int, ...]
+    ) -> Callable[[], object]:
+        """A function that enqueues a kernel whose arguments are set."""
+        return partial(cl.enqueue_nd_range_kernel, self.queue, kernel, global_size, local_size)
 
     def allocate(self, size_bytes: int) -> cl.Buffer:
         size_bytes = max(size_bytes, 64)

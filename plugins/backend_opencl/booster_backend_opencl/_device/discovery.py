@@ -12,6 +12,8 @@ import psutil
 
 from booster_core import Gpu, InvalidSettings
 
+from .environment import name_nvidia_driver
+
 logger = logging.getLogger(__name__)
 
 _NO_DRIVER = (
@@ -38,6 +40,9 @@ class Device:
     """Whether the CPU has AVX2 and the driver's compiler can use it."""
     has_vnni: bool = False
     """Whether the CPU has AVX-512's integer dot product instructions."""
+    nvidia_sm: int = 0
+    """For an NVIDIA GPU: its compute capability, such as 86."""
+    driver_version: str = ""
     handle: Any = None
 
     def as_gpu(self) -> Gpu:
@@ -47,6 +52,7 @@ class Device:
             name=self.name,
             memory_bytes=self.memory_bytes,
             shares_memory=self.in_main_memory,
+            driver=self.driver_version or None,
         )
 
 
@@ -57,6 +63,7 @@ def find_devices(threads: int, cache_folder: Path) -> list[Device]:
     os.environ.setdefault("POCL_CPU_MAX_CU_COUNT", str(threads))  # the same, since PoCL 4
     os.environ.setdefault("POCL_SIGFPE_HANDLER", "0")
     os.environ.setdefault("POCL_CACHE_DIR", str(cache_folder))
+    name_nvidia_driver()
     cl = _import_pyopencl(cache_folder)
     try:
         drivers = cl.get_platforms()
@@ -112,6 +119,9 @@ def _describe(cl: Any, handle: Any) -> Device:
     if is_cpu and is_pocl:
         # PoCL reports a part of main memory but does not enforce that. The core knows what is free.
         memory_bytes = max(memory_bytes, psutil.virtual_memory().total * 10 // 9)
+    nvidia_sm = 0
+    if "cl_nv_device_attribute_query" in handle.extensions and not is_pocl:
+        nvidia_sm = 10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv
     return Device(
         name=handle.name.strip(),
         driver=" ".join(handle.platform.version.split()),
@@ -125,6 +135,8 @@ def _describe(cl: Any, handle: Any) -> Device:
         is_pocl=is_pocl,
         has_avx2=is_cpu and is_pocl and has_avx2 and handle.native_vector_width_int >= 8,
         has_vnni=is_cpu and "AVX512_ICL" in features,  # numpy's group that includes VNNI
+        nvidia_sm=nvidia_sm,
+        driver_version=handle.driver_version,
         handle=handle,
     )
 

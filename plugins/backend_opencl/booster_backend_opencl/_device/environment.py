@@ -1,4 +1,4 @@
-"""What drivers need from the process: a cache folder, and for PoCL a linker."""
+"""What drivers need from the process: to be found, a cache folder, and for PoCL a linker."""
 
 import contextlib
 import logging
@@ -33,6 +33,17 @@ _LINKER = """#!/bin/sh
 for argument; do shift; case $argument in -l*) ;; *) set -- "$@" "$argument" ;; esac; done
 exec {} "$@"
 """
+
+
+def name_nvidia_driver() -> None:
+    """Containers get NVIDIA's OpenCL library, but often not the ICD file that tells of it.
+
+    The loader ignores a library that is not there. It is left alone if the user has chosen drivers.
+    """
+    if sys.platform != "linux" or "OCL_ICD_VENDORS" in os.environ:
+        return
+    if not any(Path("/etc/OpenCL/vendors").glob("*nvidia*.icd")):
+        os.environ.setdefault("OCL_ICD_FILENAMES", "libnvidia-opencl.so.1")
 
 
 @cache

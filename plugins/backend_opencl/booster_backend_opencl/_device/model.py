@@ -1,122 +1,25 @@
 """A model on its devices. It runs batches and moves pages, and knows nothing of sequences."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import NDArray
 
-from booster_core import BackendSetup, Limits
+from booster_core import BackendSetup, Limits, Shortlist
 
-from .._graph import operations as ops
 from .._graph.graph import Graph
 from .._graph.sizes import MAX_LOGIT_ROWS
-from .._graph.values import Activation
 from .._plan.batch import Batch
-from .._plan.plan import DevicePlan, Exchange, ExecutionPlan
+from .._plan.plan import Exchange, ExecutionPlan, RowSet
 from .._plan.pools import PageLayout, Pool, pages_for
-from .context import DeviceContext, MatrixLocations, PoolBuffers, upload_matrices
 from .discovery import Device
 from .environment import provide_linker, usable_cache_folder
-from .launching import BoundStep, CpuLauncher, GpuLauncher
-from .packing import pack_operations
-from .source import KernelVariant, write_source
+from .shard import Floats, Shard, ShardSetup
+from .shortlists import Shortlister
+from .source import KernelVariant
 
-Floats = NDArray[np.float32]
-
-
-class Shard:
-    """One device, loaded with its part of a model."""
-
-    def __init__(
-        self, model: "DeviceModel", device: Device, variant: KernelVariant, plan: DevicePlan
-    ) -> None:
-        self.device, self.variant, self.plan = device, variant, plan
-        self._context = context = DeviceContext(device)
-        matrices, layout = plan.matrices, model.layout
-        types = sorted({matrix.type for matrix in matrices})
-        source = write_source(variant, types, layout.cache_type)
-        program = context.compile(source, model.cache_folder)
-        locations = upload_matrices(context, matrices, variant.tile_rows, model.threads)
-        self.pools = {
-            pool: PoolBuffers(context, layout.slices(plan, pool), pages)
-            for pool, pages in model.pages.items()
-        }
-        self._scratch = context.allocate(plan.scratch_bytes)
-
-        page_slices = {
-            store: (int(pool), page_slice.offset_bytes, page_slice.page_bytes)
-            for pool, buffers in self.pools.items()
-            for store, page_slice in buffers.slices.items()
-        }
-        offsets = {identity: offset for identity, (_, offset) in locations.items()}
-        table, vectors = pack_operations(plan, types, offsets, page_slices)
-        if device.is_gpu:
-            threads = device.compute_units
-            self.description = f"{device.name} ({variant.name} kernels)"
-        else:
-            threads = min(model.threads, device.compute_units)
-            noun = "threads" if threads > 1 else "thread"
-            self.description = f"{device.name} ({threads} {noun}, {variant.name} kernels)"
-        max_counters = (threads + 1) * (len(list(plan.operations)) + 16)
-        self._batch = context.allocate(model.batch_bytes + 4 * max_counters)
-        steps = self._bind(locations, layout, context.upload(vectors), context.upload(table))
-        launcher_class = GpuLauncher if variant.name == "gpu" else CpuLauncher
-        self._launcher = launcher_class(context.queue, program, steps, variant, threads)
-        self._pending_writes: list[object] = []
-
-    def begin(self, batch: Batch) -> None:
-        data = batch.pack(self._launcher.counters)
-        self._pending_writes.append(self._context.write(self._batch, 0, data, wait=False))
-
-    def run(self, batch: Batch, start: int, stop: int) -> None:
-        """Enqueue the steps from `start` up to `stop`, without waiting for them."""
-        self._launcher.run(batch, start, stop)
-        self._context.queue.flush()
-
-    def read(self, activation: Activation, rows: int) -> Floats:
-        values = np.empty((rows, activation.stride), np.float32)
-        self._context.read(self._scratch, 4 * self.plan.offsets[activation], values)
-        return values
-
-    def write(self, activation: Activation, values: Floats) -> None:
-        offset = 4 * self.plan.offsets[activation]
-        self._pending_writes.append(self._context.write(self._scratch, offset, values, wait=False))
-
-    def finish(self) -> None:
-        self._context.queue.finish()
-        self._pending_writes.clear()
-
-    def _bind(
-        self,
-        locations: MatrixLocations,
-        layout: PageLayout,
-        vectors: cl.Buffer,
-        operations: cl.Buffer,
-    ) -> list[BoundStep]:
-        """Choose each step's buffers. A step keeps those of the step before it where it can,
-        because only steps with the same buffers can share a launch."""
-        empty = self._context.allocate(0)
-        matrices = next((buffer for buffer, _ in locations.values()), empty)
-        pools = {
-            pool: next((page_slice.buffer for page_slice in buffers.slices.values()), empty)
-            for pool, buffers in self.pools.items()
-        }
-        steps, op_index = [], 0
-        for step in self.plan.steps:
-            for operation in step.operations:
-                if isinstance(operation, ops.Embed | ops.Matmul):
-                    matrices = locations[operation.matrix.identity][0]
-                elif isinstance(operation, ops.KvStore | ops.Attention):
-                    pool = layout.pool_of(operation.cache)
-                    pools[pool] = self.pools[pool].slices[operation.cache].buffer
-                elif isinstance(operation, ops.Convolve | ops.DeltaRule):
-                    pool = Pool.STATE_POOL
-                    pools[pool] = self.pools[pool].slices[operation.state].buffer
-            buffers = (matrices, vectors, *pools.values(), self._scratch, self._batch, operations)
-            steps.append(BoundStep(step, op_index, buffers))
-            op_index += len(step.operations)
-        return steps
+StepRunner = Callable[[Shard, Batch, int, int], None]
+"""`Shard.run`, or something that watches it."""
 
 
 class DeviceModel:
@@ -130,7 +33,8 @@ class DeviceModel:
         variants: Mapping[Device, KernelVariant],
         limits: Limits,
     ) -> None:
-        self.plan, self.threads = plan, setup.threads
+        """Each shard must then be told to `compile` its kernels."""
+        self.plan = plan
         self.cache_folder = usable_cache_folder(setup.cache_folder / "opencl")
         self.layout = PageLayout(graph, setup.options.cache_type, limits.context)
         full_pages = pages_for(limits.cache_tokens) + limits.sequences
@@ -140,30 +44,69 @@ class DeviceModel:
             Pool.STATE_POOL: limits.sequences,
         }
         batch_pages = limits.sequences * pages_for(limits.context)
-        self.batch_bytes = Batch.max_bytes(plan.max_rows, batch_pages)
+        shard_setup = ShardSetup(
+            layout=self.layout,
+            pages=self.pages,
+            max_rows=plan.max_rows,
+            batch_bytes=Batch.max_bytes(plan.max_rows, batch_pages),
+            threads=setup.threads,
+            cache_folder=self.cache_folder,
+        )
         if any(device.is_pocl for device in variants):
             provide_linker()
         self.shards = [
-            Shard(self, device, variants[device], own)
+            Shard(shard_setup, device, own, variants[device].tile_rows)
             for device, own in zip(variants, plan.device_plans, strict=True)
         ]
-        self.device = " + ".join(shard.description for shard in self.shards)
         self.on_gpu = any(device.is_gpu for device in variants)
 
-    def run(self, batch: Batch) -> Floats:
+        self.shortlister: Shortlister | None = None
+        """Set if the logits all end up on one device that has the GPU's kernels."""
+        (holder, _), *others = plan.exchanges[-1].sources
+        has_logits = plan.exchanges[-1].rows == RowSet.LOGIT_ROWS
+        if has_logits and not others and list(variants.values())[holder].name == "gpu":
+            self.shortlister = Shortlister(self.shards[holder], graph.result, graph.vocab_size)
+
+    @property
+    def device(self) -> str:
+        return " + ".join(shard.description for shard in self.shards)
+
+    def run(self, batch: Batch, run_steps: StepRunner = Shard.run) -> Floats:
         """Return the graph's result for each output row. Rows have padding after their columns."""
-        result = self._run_from(batch, 0, [0] * len(self.shards))
+        self._compute(batch, 0, [0] * len(self.shards), run_steps)
+        result = self._exchange(self.plan.exchanges[-1], batch)
         if len(result) < batch.outputs:
             # A pass gives the logits of a few rows. Its last steps are repeated for the others.
             first_rows = result
             result = np.empty((batch.outputs, first_rows.shape[1]), np.float32)
             result[:MAX_LOGIT_ROWS] = first_rows
             for row in range(MAX_LOGIT_ROWS, batch.outputs, MAX_LOGIT_ROWS):
-                batch.choose_logits(row)
-                result[row : row + MAX_LOGIT_ROWS] = self._run_from(batch, *self.plan.logits_from)
-        for shard in self.shards:
-            shard.finish()
+                self._compute_logits(batch, row)
+                result[row : row + MAX_LOGIT_ROWS] = self._exchange(self.plan.exchanges[-1], batch)
+        self._finish()
         return result
+
+    def run_shortlists(self, batch: Batch) -> list[Shortlist | None]:
+        """Like `run`, but the logits stay on their device, where `read_logits` finds them."""
+        assert self.shortlister
+        self._compute(batch, 0, [0] * len(self.shards))
+        shortlists = []
+        for row in range(0, batch.outputs, MAX_LOGIT_ROWS):
+            if row:
+                self._compute_logits(batch, row)
+            shortlists += self.shortlister.find(batch.temperatures[row : row + MAX_LOGIT_ROWS])
+        self._finish()
+        return shortlists
+
+    def read_logits(self, batch: Batch, row: int) -> Floats:
+        """One row of the batch that `run_shortlists` has just run."""
+        assert self.shortlister
+        first_row = row - row % MAX_LOGIT_ROWS
+        if first_row != batch.first_logit_row:
+            self._compute_logits(batch, first_row)
+        logits = self.shortlister.logits.activation
+        values: Floats = self.shortlister.shard.read(logits, 1, row - first_row)[0]
+        return values
 
     def read_page(self, pool: Pool, page: int) -> NDArray[np.uint8]:
         values = np.empty(self.layout.page_bytes[pool], np.uint8)
@@ -179,15 +122,30 @@ class DeviceModel:
         for shard in self.shards:
             shard.pools[pool].copy(source, target)
 
-    def _run_from(self, batch: Batch, first_exchange: int, starts: Sequence[int]) -> Floats:
+    def _compute(
+        self,
+        batch: Batch,
+        first_exchange: int,
+        starts: Sequence[int],
+        run_steps: StepRunner = Shard.run,
+    ) -> None:
+        """Enqueue all that is left of a pass, but for the last exchange, which reads its result."""
         for shard in self.shards:
             shard.begin(batch)
         for exchange in self.plan.exchanges[first_exchange:]:
             for shard, start, stop in zip(self.shards, starts, exchange.stops, strict=True):
-                shard.run(batch, start, stop)
-            whole = self._exchange(exchange, batch)
+                run_steps(shard, batch, start, stop)
+            if exchange.targets:
+                self._exchange(exchange, batch)
             starts = exchange.stops
-        return whole
+
+    def _compute_logits(self, batch: Batch, first_row: int) -> None:
+        batch.choose_logits(first_row)
+        self._compute(batch, *self.plan.logits_from)
+
+    def _finish(self) -> None:
+        for shard in self.shards:
+            shard.finish()
 
     def _exchange(self, exchange: Exchange, batch: Batch) -> Floats:
         activation = exchange.activation

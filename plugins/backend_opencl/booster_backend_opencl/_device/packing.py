@@ -2,85 +2,127 @@
 
 import re
 import struct
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import Field, fields
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from functools import cache
+from typing import Any, get_args
 
 import numpy as np
 
 from .._graph.operations import OPERATIONS
 from .._graph.values import KvCache, Matrix, State, Value
 from .._model.reader import Vector
+from .._model.types import TYPES
+from .._plan.fused import STRUCTURES
 from .._plan.plan import DevicePlan
 
 OPERATION_WORDS = 32
+TYPE_NUMBERS = {name: number for number, name in enumerate(TYPES)}
 
-# The C type for each annotation of a field. Any other field is a `uint`.
-_STRUCTURES: dict[object, str] = {
+# The C type for each annotation of a field, which may also allow None. Any other is a `uint`.
+_C_TYPES: dict[object, str] = {
     Value: "Value",
-    Value | None: "Value",
     Vector: "Vector",
-    Vector | None: "Vector",
     Matrix: "Matrix",
     KvCache: "PageSlice",
     State: "PageSlice",
     float: "float",
+    **{kind: kind.__name__ for kind in STRUCTURES},
 }
+_NESTED = {kind.__name__: kind for kind in STRUCTURES}
+_WORDS = {"Value": 3, "Matrix": 4, "PageSlice": 3}
 
 
-def declarations() -> Iterator[str]:
+def operation_declarations() -> Iterator[str]:
     for number, kind in enumerate(OPERATIONS):
-        members = " ".join(f"{_structure(field)} {field.name};" for field in fields(kind))
         opcode_name = re.sub(r"\B([A-Z])", r"_\1", kind.__name__).upper()
         yield f"#define {opcode_name} {number}"
-        yield f"typedef struct {{ Header header; {members} }} {kind.__name__};"
+        yield f"typedef struct {{ Header header; {_declare_members(kind)} }} {kind.__name__};"
 
 
-def _structure(field: Field[Any]) -> str:
-    return _STRUCTURES.get(field.type, "uint")
+def fused_declarations() -> Iterator[str]:
+    return (
+        f"typedef struct {{ {_declare_members(kind)} }} {kind.__name__};" for kind in STRUCTURES
+    )
 
 
-def pack_operations(
-    plan: DevicePlan,
-    types: Sequence[str],
-    matrix_offsets: Mapping[object, int],
-    page_slices: Mapping[KvCache | State, tuple[int, int, int]],
-) -> tuple[bytearray, bytearray]:
-    """Return a device's table of operations, and the vectors that the table points into.
+def _declare_members(kind: type) -> str:
+    return " ".join(f"{c_type} {name};" for name, c_type in _members(kind).items())
 
-    Offsets are in bytes. A page slice is a pool, an offset in a page, and a page's size.
-    """
-    table = bytearray()
-    vectors = bytearray(64)  # the kernels read an offset of 0 as None
 
-    def to_words(structure: str, value: Any) -> Sequence[int]:
+@cache
+def _members(kind: type) -> dict[str, str]:
+    """The C type of each field."""
+    members = {}
+    for field in fields(kind):
+        is_optional = type(None) in get_args(field.type)
+        annotation = get_args(field.type)[0] if is_optional else field.type
+        members[field.name] = _C_TYPES.get(annotation, "uint")
+    return members
+
+
+class Packer:
+    """Serializes one device's operations, and collects the vectors that they point to."""
+
+    def __init__(
+        self,
+        plan: DevicePlan,
+        matrix_offsets: Mapping[object, int],
+        page_slices: Mapping[KvCache | State, tuple[int, int, int]],
+    ) -> None:
+        """Offsets are in bytes. A page slice is a pool, an offset in a page, and a page's size."""
+        self._plan, self._matrix_offsets, self._page_slices = plan, matrix_offsets, page_slices
+        self.vectors = bytearray(64)  # the kernels read an offset of 0 as None
+        self._vector_offsets: dict[int, int] = {}
+        self.table = bytearray()
+        for step in plan.steps:
+            for operation in step.operations:
+                opcode = OPERATIONS.index(type(operation))
+                header = struct.pack(
+                    "<4I", opcode, step.rows, step.rows_per_token, len(step.operations)
+                )
+                self.table += (header + self.pack(operation)).ljust(4 * OPERATION_WORDS, b"\0")
+
+    def pack(self, structure: Any) -> bytes:
+        """An operation's fields, or a fused kernel's argument, which has no other vectors."""
+        words = self._words(type(structure).__name__, structure)
+        return struct.pack(f"<{len(words)}I", *words)
+
+    def _words(self, c_type: str, value: Any) -> list[int]:
         if value is None:
-            return [0, 0, 0] if structure == "Value" else [0]
-        match structure:
+            if c_type in _NESTED:
+                members = _members(_NESTED[c_type]).values()
+                return [word for member in members for word in self._words(member, None)]
+            return [0] * _WORDS.get(c_type, 1)
+        match c_type:
             case "Value":
-                offset = plan.offsets[value.activation] + value.start
+                offset = self._plan.offsets[value.activation] + value.start
                 return [offset, value.activation.stride, value.width]
             case "Vector":
-                offset = len(vectors) // 4
-                vectors.extend(value.astype(np.float32).tobytes() + bytes(-len(value) % 16 * 4))
-                return [offset]
+                return [self._vector_offset(value)]
             case "Matrix":
-                offset = matrix_offsets[value.identity]
-                return [types.index(value.type), value.weights[0].width, value.height, offset // 64]
+                offset = self._matrix_offsets[value.identity]
+                return [
+                    TYPE_NUMBERS[value.type],
+                    value.weights[0].width,
+                    value.height,
+                    offset // 64,
+                ]
             case "PageSlice":
-                pool, offset, page_bytes = page_slices[value]
+                pool, offset, page_bytes = self._page_slices[value]
                 return [pool, offset // 64, page_bytes // 64]
             case "float":
-                return struct.unpack("<I", np.float32(value).tobytes())
-            case _:
+                return list(struct.unpack("<I", np.float32(value).tobytes()))
+            case "uint":
                 return [int(value)]
+            case _:
+                words = []
+                for name, member in _members(type(value)).items():
+                    words += self._words(member, getattr(value, name))
+                return words
 
-    for step in plan.steps:
-        for operation in step.operations:
-            opcode = OPERATIONS.index(type(operation))
-            words = [opcode, step.rows, step.rows_per_token, len(step.operations)]  # the `Header`
-            for field in fields(operation):
-                words += to_words(_structure(field), getattr(operation, field.name))
-            words += [0] * (OPERATION_WORDS - len(words))
-            table += struct.pack(f"<{OPERATION_WORDS}I", *words)
-    return table, vectors
+    def _vector_offset(self, vector: Vector) -> int:
+        if id(vector) not in self._vector_offsets:
+            self._vector_offsets[id(vector)] = len(self.vectors) // 4
+            self.vectors += vector.astype(np.float32).tobytes() + bytes(-len(vector) % 16 * 4)
+        return self._vector_offsets[id(vector)]

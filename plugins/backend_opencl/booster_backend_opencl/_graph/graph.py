@@ -12,11 +12,11 @@ import numpy as np
 from booster_core import ModelFile
 
 from .._model.lora import Adapter
-from .._model.reader import Hparams, Tensors, Vector, damaged
+from .._model.reader import Hparams, Tensors, Vector, damaged, unsupported
 from .._model.weights import Weight, padded, read_weight
 from . import operations as ops
 from .operations import Function, Index, Operation
-from .sizes import SPARE_PARTIALS
+from .sizes import MAX_EXPERTS, SPARE_PARTIALS
 from .values import KvCache, Matrix, State, Value
 
 _MAX_LAYERS = 1024
@@ -261,6 +261,8 @@ class Graph:
         top_k = self.hparams.count("expert_used_count")
         if top_k > experts or scores.width != padded(experts):
             raise damaged("its counts of experts do not match its router")
+        if experts > MAX_EXPERTS:
+            raise unsupported(f"{experts} experts in a layer, only up to {MAX_EXPERTS}")
         choices = Value.new(2 * top_k)
         route = ops.Route(
             target=choices, scores=scores, bias=bias, experts=experts, top_k=top_k, softmax=softmax

@@ -85,13 +85,13 @@ class Matmul(Operation):
     fan_out: int = 1
     """How many rows of the target each row of the source gives."""
     quantized: Value | None = None
-    """The source as `Quantize` wrote it, where the kernels multiply integers."""
+    """The source as `Quantize` wrote it, where the kernels do not read the source itself."""
     gain: Vector | None = None
     bias: Vector | None = None
 
 
 class Quantize(Operation):
-    """Quantizes a matmul's input to int8 or int16."""
+    """Quantizes a matmul's input to int8 or int16. On a GPU it packs every matmul's input."""
 
     row_wise = True
     source: Value

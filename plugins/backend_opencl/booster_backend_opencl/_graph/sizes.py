@@ -11,5 +11,11 @@ MAX_LOGIT_ROWS = 32
 """Logits are computed for this many rows at a time, which bounds their scratch memory."""
 CPU_PANEL_ROWS = 32
 """A CPU's matmul decodes its weights once for each panel, which is up to this many input rows."""
-FEW_ROWS, MANY_ROWS = 4, 16
-"""The panel sizes of a GPU's kernels `matmul_few` and `matmul_many`."""
+MIN_WORK_GROUP_SIZE, MIN_LOCAL_BYTES = 64, 32 << 10
+"""What the GPU kernels need of a device."""
+MAX_EXPERTS = 2048
+"""A GPU sorts a batch's rows with a counter for each expert in local memory."""
+CONVOLVED_TOKENS = 16
+"""A work-item of a GPU's convolution takes this many tokens."""
+SHORTLIST_TOKENS = 1536
+"""The most tokens in a shortlist."""

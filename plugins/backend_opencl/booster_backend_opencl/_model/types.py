@@ -32,6 +32,8 @@ class InputQuant(IntEnum):
     """Any of the four inputs in one int16 sum add up to at most 136, for codes of up to 240."""
     TO_INT16 = 3
     """Twelve bits, for Q8_0's signed bytes, which are more precise than an int8 input would be."""
+    TO_FLOAT = 4
+    """Not quantized, but laid out for a GPU's matmul of float weights."""
 
 
 @dataclass(frozen=True)

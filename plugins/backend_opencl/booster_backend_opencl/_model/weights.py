@@ -67,6 +67,10 @@ class Weight:
         return (self.rows[start : start + step] for start in range(0, len(self.rows), step))
 
     def repack(self, expert: int, rows: Rows, tile: int) -> NDArray[np.uint8]:
+        return TYPES[self.tensor.type].repack(self.read(expert, rows), tile)
+
+    def read(self, expert: int, rows: Rows) -> NDArray[np.uint8]:
+        """Some rows of the tensor as the file has them. They should lie close together."""
         experts, height, width = self.tensor.shape
         stored_bytes = self.tensor.size_bytes // (experts * height)
         real = rows[rows >= 0]
@@ -79,7 +83,7 @@ class Weight:
             data[rows < 0] = 0
         if width < self.width:  # only float rows need this: a quantized row is whole blocks
             data = np.pad(data, ((0, 0), (0, self.row_bytes - stored_bytes)))
-        return TYPES[self.tensor.type].repack(data, tile)
+        return data
 
 
 def take(vector: Vector, indexes: Rows) -> Vector:

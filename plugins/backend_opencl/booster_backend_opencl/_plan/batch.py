@@ -30,13 +30,15 @@ class Batch:
         spans: Sequence[Span],
         pages: Sequence[SpanPages],
         first_segments: Sequence[int] | None = None,
+        temperatures: Sequence[float] = (),
     ) -> None:
         """An encoder gives the length of each span's first text in `first_segments`. That also
-        makes attention bidirectional."""
+        makes attention bidirectional. Shortlists need a temperature for each span."""
         self.rows = sum(len(span.tokens) for span in spans)
         self.outputs = sum(span.logits for span in spans)
         self.longest = max(span.start + len(span.tokens) for span in spans)
         self.spans = len(spans)
+        self.longest_span = max(len(span.tokens) for span in spans)
         # A small batch gives attention too few tasks, unless each chunk of keys is one (split-K).
         chunks = -(-self.longest // CHUNK_KEYS)
         partials_fit = self.rows * chunks <= self.rows + SPARE_PARTIALS
@@ -68,7 +70,11 @@ class Batch:
         run_counts = [len(runs) // _RUN_INTS, len(output_runs) // _RUN_INTS]
         # The fields of the kernels' `Batch`, in order. `choose_logits` fills in the two zeros.
         header = [self.rows, self.outputs, 0, 0, *run_counts, self.spans, self.splits]
-        for table in (output_rows + other_rows, runs, span_ints):
+        self.temperatures: list[float] = []  # of each output row
+        for span, temperature in zip(spans, temperatures, strict=False):
+            self.temperatures += [temperature] * span.logits
+        temperature_bits = array("i", array("f", self.temperatures).tobytes())
+        for table in (output_rows + other_rows, runs, span_ints, temperature_bits):
             header.append(len(ints))
             ints.extend(table)
         ints.extend([0] * (-len(ints) % 16))
@@ -79,7 +85,7 @@ class Batch:
     def choose_logits(self, first: int) -> None:
         """Make the last steps compute the logits of the output rows that begin at `first`."""
         self._ints[RowSet.LOGIT_ROWS] = min(self.outputs - first, MAX_LOGIT_ROWS)
-        self._ints[_FIRST_LOGIT_ROW] = first
+        self._ints[_FIRST_LOGIT_ROW] = self.first_logit_row = first
 
     def count(self, rows: RowSet) -> int:
         return self._ints[rows]
@@ -90,7 +96,8 @@ class Batch:
     @staticmethod
     def max_bytes(rows: int, pages: int) -> int:
         """The largest size without counters, which has a run and a span for every row."""
-        return 4 * (_HEADER_INTS + 2 * pages + (_ROW_INTS + _RUN_INTS + _SPAN_INTS) * rows + 16)
+        row_ints = _ROW_INTS + _RUN_INTS + _SPAN_INTS + 1
+        return 4 * (_HEADER_INTS + 2 * pages + row_ints * rows + 16)
 
 
 def _add_runs(runs: "array[int]", first: int, count: int) -> None:

@@ -7,7 +7,8 @@ from enum import IntEnum
 import numpy as np
 
 from .._graph.operations import Embed, Matmul, Operation
-from .._graph.values import Activation, KvCache, Matrix, State
+from .._graph.values import Activation, KvCache, Matrix, State, Value
+from .fused import FusedAttention, FusedMatmul
 
 
 class RowSet(IntEnum):
@@ -22,11 +23,27 @@ class RowSet(IntEnum):
 
 @dataclass(eq=False)
 class Step:
-    """The work between two barriers: one operation, or several `row_wise` ones, fused."""
+    """The work between two barriers: one operation, or several that are fused."""
 
     operations: list[Operation]
     rows: RowSet
     rows_per_token: int
+    fused: FusedMatmul | FusedAttention | None = None
+    """On a GPU: a matmul or an attention with the operations around it, for its kernel."""
+
+    @property
+    def signature(self) -> tuple[object, ...]:
+        """Equal for steps that run the same kernels on the same sizes."""
+        fields = [(type(op).__name__, *map(_describe, vars(op).values())) for op in self.operations]
+        return int(self.rows), *fields
+
+
+def _describe(field: object) -> object:
+    if isinstance(field, Value):
+        return field.width
+    if isinstance(field, Matrix):
+        return field.type, field.height
+    return field if isinstance(field, int) else field is None
 
 
 @dataclass(eq=False)

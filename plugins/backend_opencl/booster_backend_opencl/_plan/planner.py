@@ -3,12 +3,13 @@
 Devices that share a stage use tensor parallelism: each computes some rows of every matrix, and some
 KV heads of attention. An operation whose columns are independent continues on a device's own
 columns. Before any other operation the devices gather all columns, and then each runs all of it. So
-no dot product is split across devices, and a split model gives the same numbers as a whole one.
+no dot product is split across devices, and on CPUs a split model gives the same numbers as a whole.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,10 @@ from .._graph.values import Activation, Matrix, Value
 from .._model.reader import Vector
 from .._model.types import TYPES, InputQuant
 from .._model.weights import Weight
+from .._options import Kernels
+from .fusion import Fusion, fuse_rows
 from .plan import DevicePlan, Exchange, ExecutionPlan, RowSet, Step
-from .scratch import Scratch
+from .scratch import lay_out_scratch
 from .split import DeviceShare, Split
 
 # Two inputs of operations that are divided by heads do not have a block of columns for each head.
@@ -30,11 +33,23 @@ _SHARED_INPUT = "angles"  # all heads use the same angles
 _LOCAL_INPUT = "partials"  # a device lays these out for its own heads, and no other needs them
 
 
-def make_plan(graph: Graph, split: Split, int_matmuls: Sequence[bool], rows: int) -> ExecutionPlan:
-    """`int_matmuls` says for each device whether its matmuls take quantized inputs."""
-    planner = _Planner(int_matmuls, _find_row_sets(graph))
+def make_plan(
+    graph: Graph,
+    split: Split,
+    kernels: Sequence[Kernels],
+    rows: int,
+    expert_devices: Mapping[int, int] | None = None,
+) -> ExecutionPlan:
+    """`kernels` has each device's. `expert_devices` moves some stages' experts to other devices."""
+    planner = _Planner(kernels, _find_row_sets(graph))
+    expert_device = None  # set from a mixture's sort by expert until its results are combined
     for stage, operation in graph.operations:
-        planner.place(operation, split[stage])
+        if isinstance(operation, ops.SortByExpert) and expert_devices:
+            expert_device = expert_devices.get(stage)
+        shares = split[stage] if expert_device is None else [DeviceShare(expert_device)]
+        planner.place(operation, shares)
+        if isinstance(operation, ops.Combine):
+            expert_device = None
     return planner.finish(graph.result, rows)
 
 
@@ -60,12 +75,12 @@ def _find_row_sets(graph: Graph) -> dict[Activation, RowSet]:
 class _Planner:
     """Takes operations in order, and tracks which device has which columns of each activation."""
 
-    def __init__(self, int_matmuls: Sequence[bool], row_sets: dict[Activation, RowSet]) -> None:
-        self._int_matmuls, self._row_sets = int_matmuls, row_sets
-        self._device_plans = [DevicePlan() for _ in int_matmuls]
-        self._scratches = [Scratch() for _ in int_matmuls]
+    def __init__(self, kernels: Sequence[Kernels], row_sets: dict[Activation, RowSet]) -> None:
+        self._kernels, self._row_sets = kernels, row_sets
+        self._device_plans = [DevicePlan() for _ in kernels]
+        """Each operation is a step of its own until `finish` fuses them."""
         self._exchanges: list[Exchange] = []
-        self._logits_from = (0, [0] * len(int_matmuls))
+        self._logits_from = (0, [0] * len(kernels))
         self._holders: dict[Activation, set[int]] = defaultdict(set)
         """The devices that have all of an activation."""
         self._columns: dict[Activation, list[tuple[int, range]]] = defaultdict(list)
@@ -99,8 +114,6 @@ class _Planner:
                 plan.kv_heads[operation.cache] = share.of(operation.kv_heads)
             elif isinstance(operation, ops.Convolve | ops.DeltaRule):
                 plan.states.append(operation.state)
-            elif isinstance(operation, ops.Select):  # each group of logit rows reads its source
-                self._scratches[share.device].pin(operation.source.activation)
         is_divided = len(shares) > 1 and (blocks or isinstance(operation, ops.Matmul | ops.Embed))
         if operation.target and not is_divided:
             self._holders[operation.target.activation].update(devices)
@@ -113,10 +126,37 @@ class _Planner:
             return count * activation.rows_per_token * activation.stride + extra_floats
 
         self._exchange(result.activation, [])
-        for plan, scratch in zip(self._device_plans, self._scratches, strict=True):
-            plan.offsets, total_floats = scratch.allocate(floats)
+        for device, plan in enumerate(self._device_plans):
+            self._fuse(device)
+            plan.offsets, total_floats = lay_out_scratch(
+                plan.steps, self._exchanged(device), floats
+            )
             plan.scratch_bytes = 4 * total_floats
         return ExecutionPlan(rows, self._device_plans, self._exchanges, self._logits_from)
+
+    def _fuse(self, device: int) -> None:
+        """Fuse a device's steps, but never across a point where it stops."""
+        plan = self._device_plans[device]
+        all_stops = [self._logits_from[1], *(exchange.stops for exchange in self._exchanges)]
+        cuts = sorted({0, *(stops[device] for stops in all_stops)})
+        single_steps, plan.steps = plan.steps, []
+        fuse = fuse_rows
+        if self._kernels[device] == "gpu":
+            fuse = Fusion(single_steps, {each for _, each in self._exchanged(device)}).fuse
+        new_cuts = {0: 0}
+        for start, stop in pairwise(cuts):
+            plan.steps += fuse(single_steps[start:stop])
+            new_cuts[stop] = len(plan.steps)
+        for stops in all_stops:
+            stops[device] = new_cuts[stops[device]]
+
+    def _exchanged(self, device: int) -> list[tuple[int, Activation]]:
+        """The activations that the host reads or writes on a device, each with the next step."""
+        return [
+            (exchange.stops[device], exchange.activation)
+            for exchange in self._exchanges
+            if device in exchange.targets or any(device == own for own, _ in exchange.sources)
+        ]
 
     def _count_blocks(self, operation: Operation) -> int:
         """The blocks of columns that devices can divide the operation by, or 0 if they cannot."""
@@ -199,21 +239,20 @@ class _Planner:
             self._append(share.device, own_matmul)
 
     def _quantize_input(self, matmul: ops.Matmul, weight: Weight, device: int) -> Value | None:
-        """Matmuls with the same input share its quantized copy. Float matmuls need none."""
+        """Matmuls with the same input share its quantized copy."""
         assert matmul.target
-        kind, source = TYPES[weight.tensor.type], matmul.source
-        if not (self._int_matmuls[device] and kind.is_quantized):
+        source, input_quant = matmul.source, _input_quant(self._kernels[device], weight)
+        if input_quant is None:
             return None
         rows = self._row_sets[matmul.target.activation]
-        key = (device, source, kind.input_quant, rows)
+        key = (device, source, input_quant, rows)
         if key not in self._quantized:
-            # The size of an Int16Group or an Int8Group in `kernels/cpu/quantize.cl`.
-            group_floats = 17 if kind.input_quant == InputQuant.TO_INT16 else 12
-            width = source.width // 32 * group_floats
+            width = source.width // 32 * _group_floats(self._kernels[device], input_quant)
             target = self._quantized[key] = Value.new(width, rows_per_token=source.rows_per_token)
             self._row_sets[target.activation] = rows
-            quantize = ops.Quantize(target=target, source=source, input_quant=kind.input_quant)
-            self._append(device, quantize)
+            self._append(
+                device, ops.Quantize(target=target, source=source, input_quant=input_quant)
+            )
         return self._quantized[key]
 
     def _note_columns(self, device: int, whole: Value, own: Value, blocks: int) -> None:
@@ -221,20 +260,10 @@ class _Planner:
         self._columns[whole.activation].append((device, range(own.start, own.start + own.width)))
 
     def _append(self, device: int, operation: Operation) -> None:
-        """Fuse the operation into the device's last step, or else start a new step."""
-        steps, target = self._device_plans[device].steps, operation.target
+        target = operation.target
         rows = self._row_sets[target.activation] if target else RowSet.ALL_ROWS
         rows_per_token = target.rows_per_token if target else 1
-        follows_exchange = self._exchanges and self._exchanges[-1].stops[device] == len(steps)
-        last = steps[-1] if steps and not follows_exchange else None
-        same_rows = last and (last.rows, last.rows_per_token) == (rows, rows_per_token)
-        if last and same_rows and operation.row_wise and last.operations[-1].row_wise:
-            last.operations.append(operation)
-        else:
-            steps.append(Step([operation], rows, rows_per_token))
-        for value in (*operation.inputs.values(), target):
-            if value:
-                self._scratches[device].use(value.activation, len(steps) - 1, operation)
+        self._device_plans[device].steps.append(Step([operation], rows, rows_per_token))
 
     def _gather(self, activation: Activation, devices: Sequence[int]) -> None:
         if missing := [device for device in devices if device not in self._holders[activation]]:
@@ -247,13 +276,26 @@ class _Planner:
             sources = [(min(holders), range(activation.width))]
         else:
             sources = self._columns[activation]
-        for device in {*targets, *(device for device, _ in sources)}:
-            self._scratches[device].use(activation, stops[device])
         rows = self._row_sets[activation]
         self._exchanges.append(Exchange(stops, activation, rows, sources, targets))
 
     def _stops(self) -> list[int]:
         return [len(plan.steps) for plan in self._device_plans]
+
+
+def _input_quant(kernels: Kernels, weight: Weight) -> InputQuant | None:
+    """The form in which a matmul takes its input, or None if it reads the floats as they are."""
+    kind = TYPES[weight.tensor.type]
+    if kernels == "gpu":
+        return InputQuant.TO_INT8 if kind.is_quantized else InputQuant.TO_FLOAT
+    return kind.input_quant if kernels == "x86" and kind.is_quantized else None
+
+
+def _group_floats(kernels: Kernels, input_quant: InputQuant) -> int:
+    """The room for 32 inputs, as in `kernels/gpu/inputs.cl` and `kernels/cpu/quantize.cl`."""
+    if kernels == "gpu":
+        return 48 if input_quant == InputQuant.TO_FLOAT else 16
+    return 17 if input_quant == InputQuant.TO_INT16 else 12
 
 
 def _fuse_vectors(

@@ -1,10 +1,11 @@
 """Lays out activations in a device's scratch memory, reusing the memory of dead ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from .._graph.operations import Activate, Operation
+from .._graph.operations import Activate, Operation, Select
 from .._graph.values import Activation
+from .plan import Step
 
 _FOREVER = 1 << 62
 
@@ -19,24 +20,48 @@ class _Lifetime:
     last_user: Operation | None
 
 
-class Scratch:
+def lay_out_scratch(
+    steps: Sequence[Step],
+    exchanged: Sequence[tuple[int, Activation]],
+    floats: Callable[[Activation], int],
+) -> tuple[dict[Activation, int], int]:
+    """Return each activation's offset, and the total size. Both are counted in floats.
+
+    `exchanged` has the activations that the host reads or writes, each with the step after that.
+    """
+    uses: list[tuple[int, Activation, Operation | None]] = [(*each, None) for each in exchanged]
+    for number, step in enumerate(steps):
+        for operation in step.operations:
+            # A fused kernel does its operations in an order of its own, so none works in place.
+            user = None if step.fused else operation
+            values = (*operation.inputs.values(), operation.target)
+            uses += [(number, value.activation, user) for value in values if value]
+    scratch = _Scratch()
+    for number, activation, user in sorted(uses, key=lambda use: use[0]):
+        scratch.use(activation, number, user)
+        # Each group of logit rows reads the source of the `Select` again.
+        if activation.is_pinned or (
+            isinstance(user, Select) and activation is user.source.activation
+        ):
+            scratch.pin(activation)
+    return scratch.allocate(floats)
+
+
+class _Scratch:
     """A first-fit allocator. Lifetimes are whole steps, as a step's rows run in any order."""
 
     def __init__(self) -> None:
         self._lifetimes: dict[Activation, _Lifetime] = {}
 
-    def use(self, activation: Activation, step: int, operation: Operation | None = None) -> None:
-        """Record a use, in execution order. A use without an `operation` is an exchange."""
+    def use(self, activation: Activation, step: int, operation: Operation | None) -> None:
+        """Record a use, in execution order."""
         life = self._lifetimes.setdefault(activation, _Lifetime(step, step, operation, operation))
         life.last_step, life.last_user = max(life.last_step, step), operation
-        if activation.is_pinned:
-            self.pin(activation)
 
     def pin(self, activation: Activation) -> None:
         self._lifetimes[activation].last_step = _FOREVER
 
     def allocate(self, floats: Callable[[Activation], int]) -> tuple[dict[Activation, int], int]:
-        """Return each activation's offset, and the total size. Both are counted in floats."""
         offsets: dict[Activation, int] = {}
         alive: list[Activation] = []
         end = 16  # the kernels read an offset of 0 as None

@@ -27,7 +27,7 @@ typedef struct {
     int runs[2];  // the count of RowRuns in the first two sets
     int spans;
     int splits;  // the number of chunks of keys if each is its own task (split-K), or else 1
-    int rows_offset, runs_offset, spans_offset, counters_offset;
+    int rows_offset, runs_offset, spans_offset, temperatures_offset, counters_offset;
 } Batch;
 
 // The buffers of a launch. Every operation gets them as `c`.
@@ -45,10 +45,10 @@ typedef struct {
 #endif
 } Context;
 
-#define BUFFERS                                                                         \
-    global const uchar *matrices, global const float *vectors, global uchar *full_pool, \
-        global uchar *window_pool, global uchar *state_pool, global float *scratch,     \
-        global int *batch, global const Operation *operations
+#define BUFFERS                                                                             \
+    global const uchar *restrict matrices, global const float *restrict vectors,            \
+        global uchar *full_pool, global uchar *window_pool, global uchar *state_pool,       \
+        global float *scratch, global int *batch, global const Operation *restrict operations
 #define CONTEXT(last)                                                                       \
     {matrices, vectors, full_pool, window_pool, state_pool, scratch, (global Batch *)batch, \
      batch, last}

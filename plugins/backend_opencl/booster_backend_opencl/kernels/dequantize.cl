@@ -26,16 +26,21 @@ INLINE void T(find_points)(Block b, int first, const int groups, vuint *points) 
             points[i * POINTS + n] = T(grid_index)(b, first + i, n);
     look_up_words(T(grid), points, groups * POINTS);
 }
+
+// Word `i` of a group's codes, from the grid point that it lies in.
+INLINE vuint T(point_codes)(Block b, int group, int i, vuint point) {
+    vuint signs = T(signs)(b, group, i / 2);
+    vuint ranks = POINTS == 8 ? point | (signs >> i % 2 * 4 & EACH_BYTE(8))
+                              : (point | signs) >> i % 2 * 4 & EACH_BYTE(15);
+    return look_up_bytes(T(codes), ranks);
+}
 #endif
 
 #if MAX_CODE
 // Word `i` of a group's codes. Only a type with a grid reads the group's `points`.
 INLINE vuint T(code_word)(Block b, int group, int i, const vuint *points) {
 #if POINTS
-    vuint signs = T(signs)(b, group, i / 2);
-    vuint ranks = POINTS == 8 ? points[i] | (signs >> i % 2 * 4 & EACH_BYTE(8))
-                              : (points[i / 2] | signs) >> i % 2 * 4 & EACH_BYTE(15);
-    return look_up_bytes(T(codes), ranks);
+    return T(point_codes)(b, group, i, points[i * POINTS / 8]);
 #else
     return T(four_codes)(b, group, i);
 #endif

@@ -4,35 +4,43 @@
 #if WORK_GROUP_SIZE == 1
 
 #define LOCAL_ID 0
-#define POST_INCREMENT(counter) ((*(counter))++)
 INLINE void sync_work_group(void) {}
 INLINE float2 sum_over_work_group(const Context *c, float2 value) { return value; }
 
 #else
 
 #define LOCAL_ID ((int)get_local_id(0))
-#define POST_INCREMENT(counter) atomic_inc(counter)
 #define GPU_KERNEL kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void
 
-// The first lines of a GPU kernel. They declare the operation `op`, the context `c`, and `shared`,
-// which is `shared_floats` floats of local memory.
-#define KERNEL_PROLOGUE(Kind, shared_floats) \
-    local float shared[shared_floats];       \
-    const Context context = CONTEXT(shared); \
-    const Context *c = &context;             \
-    global const Kind *op = (global const Kind *)(operations + op_index)
+// The first lines of a GPU kernel. They declare the context `c`, and `shared`, which is
+// `shared_floats` floats of local memory.
+#define KERNEL_PROLOGUE(shared_floats)                   \
+    local float4 aligned[((shared_floats) + 3) / 4];     \
+    local float *const shared = (local float *)aligned;  \
+    const Context context = CONTEXT(shared);             \
+    const Context *c = &context
+
+// Local memory is aligned to four floats, and no more.
+INLINE float16 local16(local const float *x) {
+    local const float4 *fours = (local const float4 *)x;
+    return (float16)(fours[0], fours[1], fours[2], fours[3]);
+}
 
 INLINE void sync_work_group(void) { barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); }
 
 // The work-group must pass a barrier before the next call, which overwrites the local memory.
 INLINE float2 sum_over_work_group(const Context *c, float2 value) {
-    c->shared[LOCAL_ID] = value.x;
-    c->shared[WORK_GROUP_SIZE + LOCAL_ID] = value.y;
+    local float2 *each = (local float2 *)c->shared, *parts = each + WORK_GROUP_SIZE;
+    each[LOCAL_ID] = value;
+    sync_work_group();
+    if (LOCAL_ID < 16) {
+        UNROLLED_FOR (int i = 16; i < WORK_GROUP_SIZE; i += 16) value += each[LOCAL_ID + i];
+        parts[LOCAL_ID] = value;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
-    float16 x = 0.0f, y = 0.0f;
-    for (int i = 0; i < WORK_GROUP_SIZE / 16; i++)
-        x += vload16(i, c->shared), y += vload16(i, c->shared + WORK_GROUP_SIZE);
-    return (float2)(sum16(x), sum16(y));
+    float2 sum = 0.0f;
+    UNROLLED_FOR (int i = 0; i < 16; i++) sum += parts[i];
+    return sum;
 }
 
 #endif

@@ -39,7 +39,7 @@ INLINE void run_task(OP_PARAMS(Operation), int task_index) {
     case SORT_BY_EXPERT: sort_by_expert(OP_ARGS(SortByExpert)); break;
     case CONVOLVE: convolve(OP_ARGS(Convolve), task_index); break;
     case DELTA_RULE: delta_rule(OP_ARGS(DeltaRule), task_index); break;
-    default: run_row_step(c, op, task_index);
+    default: run_row_step(c, op, op->header.length, task_index);
     }
 }
 

@@ -23,6 +23,11 @@ INLINE int first_visible(uint window, int position) {
     return window ? max(position + 1 - (int)window, 0) : 0;
 }
 
+// What a query's scores are multiplied by. `Attention` describes the parameters.
+INLINE float score_scale(float scale, float temperature_scale, uint period, int position) {
+    return period ? scale * (1.0f + temperature_scale * log(1.0f + position / period)) : scale;
+}
+
 // Writes a token's 32 numbers into a tile, starting at the element `first` and `stride` apart.
 INLINE void store_token(global KvTile *tile, int token, int first, const int stride,
                         global const float16 *x) {

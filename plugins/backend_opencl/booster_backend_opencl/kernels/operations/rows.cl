@@ -2,14 +2,17 @@
 
 #define OP_ARGS(Kind) c, (global const Kind *)op
 
-INLINE void run_row_step(const Context *c, global const Operation *op, int row) {
-    for (int left = op->header.length; left > 0; left--, op++) {
+INLINE void run_row_step(const Context *c, global const Operation *op, int count, int row) {
+    for (; count > 0; count--, op++) {
         uint kind = op->header.op;
+#if WORK_GROUP_SIZE > 1
+        if (kind == ROUTE) choose_experts(OP_ARGS(Route), row);
+#endif
         // Every operation runs this reduction, because PoCL miscompiles a barrier under a branch.
         float2 sums = sum_over_work_group(
             c, kind == NORM ? partial_norm_sums(OP_ARGS(Norm), row) : (float2)0.0f);
         switch (kind) {
-#if X86
+#if X86 || WORK_GROUP_SIZE > 1
         case QUANTIZE: quantize_row(OP_ARGS(Quantize), row); break;
 #endif
         case SELECT: select_row(OP_ARGS(Select), row); break;
@@ -20,7 +23,9 @@ INLINE void run_row_step(const Context *c, global const Operation *op, int row) 
         case ROPE_ANGLES: rope_angles(OP_ARGS(RopeAngles), row); break;
         case ROPE: rope(OP_ARGS(Rope), row); break;
         case KV_STORE: kv_store(OP_ARGS(KvStore), row); break;
+#if WORK_GROUP_SIZE == 1
         case ATTENTION_MERGE: attention_merge(OP_ARGS(AttentionMerge), row); break;
+#endif
         case ROUTE: route(OP_ARGS(Route), row); break;
         case COMBINE: combine(OP_ARGS(Combine), row); break;
         }

@@ -1,8 +1,8 @@
 // The operations that go through a span's tokens in order, and keep a state for its sequence.
 // A task is one span and some of the columns.
 
-#define CONVOLVED_COLUMNS (16 * (WORK_GROUP_SIZE > 16 ? WORK_GROUP_SIZE : 16))
-#define RECURRENT_COLUMNS (WORK_GROUP_SIZE * LANES)
+#define CONVOLVED_COLUMNS 256
+#define RECURRENT_COLUMNS LANES
 
 INLINE int tasks_per_span(Value target, int columns) {
     return (target.width + columns - 1) / columns;
@@ -16,7 +16,8 @@ CPU_NOINLINE void convolve(OP_PARAMS(Convolve), int task) {
     int count = min(vectors - first, CONVOLVED_COLUMNS / 16);
     global float16 *state = (global float16 *)page_of(c, args.state, span.sequence) + first;
     if (!span.start)
-        for (int n = 0; n < kept; n++) PARALLEL_FOR(i, count) state[n * vectors + i] = 0.0f;
+        for (int n = 0; n < kept; n++)
+            for (int i = 0; i < count; i++) state[n * vectors + i] = 0.0f;
     // The inputs before the span's first token are in the state.
 #define INPUT(token)                                  \
     ((token) < 0 ? state + (kept + (token)) * vectors \
@@ -26,12 +27,13 @@ CPU_NOINLINE void convolve(OP_PARAMS(Convolve), int task) {
         for (int tap = 0; tap <= kept; tap++) {
             global const float16 *x = INPUT(token - kept + tap);
             global const float16 *weight = vector_of(c, args.tap_weights) + tap * vectors + first;
-            PARALLEL_FOR(i, count) to[i] = x[i] * weight[i] + (tap ? to[i] : (float16)0.0f);
+            for (int i = 0; i < count; i++)
+                to[i] = x[i] * weight[i] + (tap ? to[i] : (float16)0.0f);
         }
     }
     for (int n = 0; n < kept; n++) {
         global const float16 *x = INPUT(span.count - kept + n);
-        PARALLEL_FOR(i, count) state[n * vectors + i] = x[i];
+        for (int i = 0; i < count; i++) state[n * vectors + i] = x[i];
     }
 #undef INPUT
 }
@@ -43,11 +45,10 @@ CPU_NOINLINE void delta_rule(OP_PARAMS(DeltaRule), int task) {
     const DeltaRule args = *op;
     int tasks = tasks_per_span(args.target, RECURRENT_COLUMNS), head_size = args.head_size;
     Span span = batch_span(c, task / tasks);
-    int column = task % tasks * RECURRENT_COLUMNS + LOCAL_ID;
-    if (column >= args.target.width) return;
+    int column = task % tasks * RECURRENT_COLUMNS;
     int head = column / head_size, key_offset = head * head_size % args.keys.width;
     global float *state = (global float *)page_of(c, args.state, span.sequence);
-    state += column / 16 * 16 * head_size + column % 16;
+    state += column / 16 * 16 * head_size;
 #define STATE(i) (*(global vfloat *)(state + 16 * (i)))
     if (!span.start)
         for (int i = 0; i < head_size; i++) STATE(i) = 0.0f;

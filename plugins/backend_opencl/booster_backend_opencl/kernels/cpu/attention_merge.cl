@@ -59,7 +59,5 @@ CPU_NOINLINE void attention_merge(OP_PARAMS(AttentionMerge), int row_index) {
 }
 
 INLINE float query_scale(global const Attention *op, int position) {
-    if (!op->temperature_period) return op->scale;
-    return op->scale *
-           (1.0f + op->temperature_scale * log(1.0f + position / op->temperature_period));
+    return score_scale(op->scale, op->temperature_scale, op->temperature_period, position);
 }

@@ -1,0 +1,99 @@
+"""Chooses the GPU kernel for a step, by the step's sizes and the batch's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .._graph import operations as ops
+from .._graph.sizes import MAX_LOGIT_ROWS
+from .._plan.fused import FusedAttention, FusedMatmul
+from .._plan.plan import RowSet, Step
+from .gpu_kernels import KernelSpec
+
+RUN_ROWS, SORT = KernelSpec("run_rows"), KernelSpec("sort_by_expert")
+SHORTLIST = KernelSpec("shortlist", 1024)
+
+_FEW_ROWS = 4
+_MAX_FEW_ROWS = 32  # up to here, reading the weights again from the cache costs less than tiling
+_MAX_FEW_EXPERT_ROWS = 12
+_SHORT_MATRIX_ROWS = 256  # such as a router, which would give a tiled matmul too few tasks
+
+
+class KernelChooser:
+    """The choices for one device's steps."""
+
+    def __init__(self, steps: Sequence[Step], compute_units: int) -> None:
+        self._steps, self._units = steps, compute_units
+        matmuls = [step.fused for step in steps if isinstance(step.fused, FusedMatmul)]
+        self._types = tuple(sorted({part.matrix.type for each in matmuls for part in each.parts}))
+
+    def all_kernels(self, max_rows: int) -> list[KernelSpec]:
+        """Every kernel that a batch of up to `max_rows` tokens may need."""
+        specs = [RUN_ROWS]
+        for step in {step.signature: step for step in self._steps}.values():
+            if isinstance(step.fused, FusedMatmul):
+                specs += sorted(self._all_matmuls(step.fused, max_rows), key=repr)
+            elif step.fused:
+                specs += self.attention(step.fused)
+            else:
+                specs.append(self.other(step))
+        if self._steps[-1].rows == RowSet.LOGIT_ROWS:
+            specs.append(SHORTLIST)
+        return list(dict.fromkeys(specs))
+
+    def matmul(self, fused: FusedMatmul, rows: Sequence[int]) -> KernelSpec:
+        """`rows` has the batch's count in each RowSet. A tiled kernel is for the first part's type.
+
+        The matmuls of one mixture of experts must all get the same size of panel.
+        """
+        tokens = rows[fused.rows]
+        # A matrix with few tiles needs more warps on each to keep the memory busy.
+        is_small = fused.width // 32 * fused.rows_per_token < 2 * self._units
+        if tokens == 1:
+            return KernelSpec("matmul_few", 512 if is_small else 256, self._types, rows=1)
+        if fused.routing:
+            is_few = _rows_per_expert(fused, tokens) <= _MAX_FEW_EXPERT_ROWS
+        else:
+            is_few = tokens <= _MAX_FEW_ROWS or fused.width <= _SHORT_MATRIX_ROWS
+        if is_few:
+            return KernelSpec("matmul_few", 256, self._types, rows=_FEW_ROWS)
+        return KernelSpec("matmul_many", 256, (fused.first.matrix.type,))
+
+    def attention(self, fused: FusedAttention) -> tuple[KernelSpec, KernelSpec, KernelSpec]:
+        """The kernels that store keys and values, attend for one row, and attend for a tile."""
+        head_size = fused.cache.head_size
+        most = 8 if head_size <= 256 else 4  # each query takes local memory
+        queries = min(1 << (fused.queries_per_kv - 1).bit_length(), most)
+        return (
+            KernelSpec("store_kv", 128, head_size=head_size),
+            KernelSpec("attend_row", rows=queries, head_size=head_size),
+            KernelSpec("attend_tile", head_size=head_size),
+        )
+
+    def other(self, step: Step) -> KernelSpec:
+        """The kernel of a step that is no matmul and no attention."""
+        match step.operations[0]:
+            case ops.Embed(matrix=matrix):
+                return KernelSpec("embed", 128, (matrix.type,))
+            case ops.SortByExpert():
+                return SORT
+            case ops.Convolve():
+                return KernelSpec("convolve")
+            case ops.DeltaRule(head_size=head_size):
+                return KernelSpec("delta_rule", 128, head_size=head_size)
+            case _:
+                return RUN_ROWS
+
+    def _all_matmuls(self, fused: FusedMatmul, max_rows: int) -> set[KernelSpec]:
+        specs = set()
+        # No choice changes between two of these counts without showing at one of them.
+        for count in (*range(1, min(max_rows, 64)), *range(64, max_rows, 16), max_rows):
+            # Only output rows, or only a few of them, reach a model's last steps.
+            for own in (count, 1):
+                specs.add(self.matmul(fused, (count, own, min(own, MAX_LOGIT_ROWS))))
+        for_one_type = {spec for spec in specs if spec.types != self._types}
+        types = {part.matrix.type for part in fused.parts}
+        return specs | {replace(spec, types=(name,)) for spec in for_one_type for name in types}
+
+
+def _rows_per_expert(fused: FusedMatmul, tokens: int) -> float:
+    return tokens * fused.rows_per_token / fused.first.matrix.weights[0].experts

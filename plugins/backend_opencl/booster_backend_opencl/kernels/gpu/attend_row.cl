@@ -1,0 +1,213 @@
+// Attention for decoding. A work-group takes one row, one KV head with up to QUERIES of its
+// queries, and one split of the row's keys. The split that ends last merges all of them.
+//
+// The keys come in chunks of CHUNK_PAGES pages. An item of work is one tile of one page, and a pair
+// of its columns: two tokens in a tile of keys, and two dimensions in a tile of values.
+
+#define CHUNK_TOKENS (CHUNK_PAGES * PAGE_TOKENS)
+#define ITEMS (CHUNK_PAGES * HEAD_TILES * 16)
+#define OWN_ITEMS ((ITEMS + WORK_GROUP_SIZE - 1) / WORK_GROUP_SIZE)
+#define MAX_PARTS 16 // the work-items that find each query's highest score in a chunk
+#define EACH_QUERY UNROLLED_FOR (int q = 0; q < QUERIES; q++)
+#define EACH_ITEM UNROLLED_FOR (int n = 0; n < OWN_ITEMS; n++)
+
+typedef struct {
+    float queries[HEAD_SIZE][QUERIES];
+    union {
+        float dots[HEAD_TILES][QUERIES][CHUNK_TOKENS];  // each tile's part of the scores
+        float sums[CHUNK_PAGES][QUERIES][HEAD_SIZE];    // each page's part of the result
+    };
+    float weights[CHUNK_TOKENS][QUERIES];  // the scores, and then their exponentials
+    float staged[2 * HEAD_SIZE];
+    float maxima[MAX_PARTS][QUERIES], exp_sums[CHUNK_PAGES][QUERIES];
+    float max_scores[QUERIES], rescales[QUERIES];
+    int is_last;
+} Shared;
+
+typedef struct {
+    int page, tile, pair;  // the page is counted within the chunk
+} Item;
+
+INLINE Item own_item(int n) {
+    uint i = n * WORK_GROUP_SIZE + LOCAL_ID;
+    return (Item){i / (16 * HEAD_TILES), i / 16 % HEAD_TILES, i % 16};
+}
+
+INLINE void multiply_keys(local Shared *s, global const KvTile *keys, Item item) {
+    float2 dots[QUERIES];
+    EACH_QUERY dots[q] = 0.0f;
+    UNROLLED_FOR (int i = 0; i < 32; i++) {
+        float2 two = tile_pair(keys, i, item.pair);
+        EACH_QUERY dots[q] += two * s->queries[item.tile * 32 + i][q];
+    }
+    float2 scales = (float2)(token_scale(keys, 2 * item.pair), token_scale(keys, 2 * item.pair + 1));
+    EACH_QUERY ((local float2 *)s->dots[item.tile][q])[item.page * 16 + item.pair] = dots[q] * scales;
+}
+
+// `visible` is the page's tokens that the row attends to. The other slots may hold anything.
+INLINE void add_values(local Shared *s, global const KvTile *values, Item item, int2 visible,
+                       float2 sums[QUERIES], float exp_sums[QUERIES]) {
+    UNROLLED_FOR (int token = 0; token < PAGE_TOKENS; token++) {
+        float2 two = tile_pair(values, token, item.pair) * token_scale(values, token);
+        if (token < visible.x || token >= visible.y) two = 0.0f;
+        EACH_QUERY {
+            float weight = s->weights[item.page * PAGE_TOKENS + token][q];
+            sums[q] += two * weight, exp_sums[q] += weight;
+        }
+    }
+}
+
+// Turns the chunk's dot products into weights, and updates each query's highest score.
+INLINE void softmax_chunk(local Shared *s, const FusedAttention *op, int2 visible) {
+    PARALLEL_FOR(i, CHUNK_TOKENS * QUERIES) {
+        int token = i % CHUNK_TOKENS, q = i / CHUNK_TOKENS;
+        float score = NEG_INF;
+        if (token >= visible.x && token < visible.y) {
+            score = 0.0f;
+            UNROLLED_FOR (int tile = 0; tile < HEAD_TILES; tile++) score += s->dots[tile][q][token];
+            score = cap_score(op, score);
+        }
+        s->weights[token][q] = score;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    PARALLEL_FOR(i, MAX_PARTS * QUERIES) {
+        int q = i % QUERIES;
+        float highest = s->max_scores[q];
+        UNROLLED_FOR (int token = 0; token < CHUNK_TOKENS; token += MAX_PARTS)
+            highest = fmax(highest, s->weights[token + i / QUERIES][q]);
+        s->maxima[i / QUERIES][q] = highest;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int q = LOCAL_ID % QUERIES;
+    float highest = NEG_INF;
+    UNROLLED_FOR (int part = 0; part < MAX_PARTS; part++) highest = fmax(highest, s->maxima[part][q]);
+    PARALLEL_FOR(i, CHUNK_TOKENS * QUERIES)
+        s->weights[i / QUERIES][q] = fast_exp(s->weights[i / QUERIES][q] - highest);
+    if (LOCAL_ID < QUERIES)
+        s->rescales[q] = fast_exp(s->max_scores[q] - highest), s->max_scores[q] = highest;
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+// A split's result for one query: its highest score, its sum of weights, and from 16 on its values.
+INLINE global float *partial_result(const Context *c, const FusedAttention *op, int query, int split) {
+    size_t number = (size_t)query * get_num_groups(0) + split;
+    return c->scratch + op->partials.offset + number * (HEAD_SIZE + 16);
+}
+
+// With `stores`, the kernel first writes the row's key and value to the cache. `arrivals` counts
+// the finished splits of each row and head, and is left at zero.
+GPU_KERNEL attend_row(ATTENTION_PARAMS, volatile global int *arrivals, int stores) {
+    KERNEL_PROLOGUE(sizeof(Shared) / 4);
+    local Shared *s = (local Shared *)shared;
+    const int per_kv = op.queries_per_kv, passes = (per_kv + QUERIES - 1) / QUERIES;
+    const int split = get_group_id(0), head = get_group_id(1) / passes, row_index = get_group_id(2);
+    const int first_query = head * per_kv + get_group_id(1) % passes * QUERIES;
+    const int queries = min((head + 1) * per_kv - first_query, QUERIES);
+    global const Row *row = batch_row(c, row_index);
+    const int2 visible = (int2)(first_visible(op.window, row->position), row->last + 1);
+
+    int page = visible.x / PAGE_TOKENS, end_page = row->last / PAGE_TOKENS + 1;
+    int chunks = (end_page - page + CHUNK_PAGES - 1) / CHUNK_PAGES;
+    int split_chunks = (chunks + get_num_groups(0) - 1) / get_num_groups(0);
+    const int splits = (chunks + split_chunks - 1) / split_chunks;
+    if (split >= splits) return;
+    page += split * split_chunks * CHUNK_PAGES;
+    end_page = min(end_page, page + split_chunks * CHUNK_PAGES);
+
+    // Each item has the same tile of every chunk. Spare items repeat the last page, and read nothing.
+    global const KvTile *tiles[OWN_ITEMS];
+#define FIND_TILES                                                                            \
+    EACH_ITEM {                                                                               \
+        Item item = own_item(n);                                                              \
+        tiles[n] = page_tiles(c, &op, head, row, min(page + item.page, end_page - 1)) + item.tile; \
+        prefetch_line((global const uchar *)tiles[n] + item.pair * (sizeof(KvTile) / 16));    \
+        prefetch_line((global const uchar *)(tiles[n] + HEAD_TILES) + item.pair * (sizeof(KvTile) / 16)); \
+    }
+#define HAS_PAGE(item) (item.page < min(end_page - page, CHUNK_PAGES))
+    FIND_TILES
+
+    const bool has_newest = stores && split == splits - 1;
+    global KvTile *newest = page_tiles(c, &op, head, row, end_page - 1);
+    if (has_newest) stage_token(c, &op, row_index, head, s->staged);
+    PARALLEL_FOR(i, QUERIES * HALF_HEAD) {
+        int q = i / HALF_HEAD, query = first_query + min(q, queries - 1), at = i % HALF_HEAD;
+        float2 y = head_pair(find_head(c, op.queries, row_index, query, scale_at(&op, row->position)), at);
+        s->queries[at][q] = y.x, s->queries[at + HALF_HEAD][q] = y.y;
+    }
+    if (LOCAL_ID < QUERIES) s->max_scores[LOCAL_ID] = NEG_INF;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (has_newest) store_staged(newest, row->position % PAGE_TOKENS, s->staged);
+    barrier(CLK_GLOBAL_MEM_FENCE);
+
+    float2 sums[OWN_ITEMS][QUERIES];
+    float exp_sums[OWN_ITEMS][QUERIES];
+    EACH_ITEM EACH_QUERY sums[n][q] = 0.0f, exp_sums[n][q] = 0.0f;
+    do {
+        EACH_ITEM if (HAS_PAGE(own_item(n))) multiply_keys(s, tiles[n], own_item(n));
+        barrier(CLK_LOCAL_MEM_FENCE);
+        softmax_chunk(s, &op, visible - page * PAGE_TOKENS);
+        EACH_ITEM {
+            Item item = own_item(n);
+            EACH_QUERY sums[n][q] *= s->rescales[q], exp_sums[n][q] *= s->rescales[q];
+            int2 own = visible - (page + item.page) * PAGE_TOKENS;
+            if (HAS_PAGE(item)) add_values(s, tiles[n] + HEAD_TILES, item, own, sums[n], exp_sums[n]);
+        }
+        page += CHUNK_PAGES;
+        if (page < end_page) FIND_TILES
+    } while (page < end_page);
+
+    EACH_ITEM {
+        Item item = own_item(n);
+        if (item.page >= CHUNK_PAGES) continue;
+        EACH_QUERY ((local float2 *)s->sums[item.page][q])[item.tile * 16 + item.pair] = sums[n][q];
+        if (item.tile == 0 && item.pair == 0) EACH_QUERY s->exp_sums[item.page][q] = exp_sums[n][q];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    const int row_query = row_index * op.kv_heads * per_kv + first_query;
+    PARALLEL_FOR(i, queries * HEAD_SIZE) {
+        int q = i / HEAD_SIZE, at = i % HEAD_SIZE;
+        float sum = 0.0f, exp_sum = 0.0f;
+        UNROLLED_FOR (int p = 0; p < CHUNK_PAGES; p++)
+            sum += s->sums[p][q][at], exp_sum += s->exp_sums[p][q];
+        if (splits == 1) {
+            s->sums[0][q][at] = sum * final_factor(c, &op, first_query + q, s->max_scores[q], exp_sum);
+        } else {
+            global float *partial = partial_result(c, &op, row_query + q, split);
+            publish(partial + 16 + at, sum);
+            if (at == 0) publish(partial, s->max_scores[q]), publish(partial + 1, exp_sum);
+        }
+    }
+    if (splits > 1) fence_device();
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    if (LOCAL_ID == 0) {
+        volatile global int *arrived = arrivals + row_index * get_num_groups(1) + get_group_id(1);
+        s->is_last = splits == 1 || atomic_inc(arrived) == splits - 1;
+        if (splits > 1 && s->is_last) atomic_xchg(arrived, 0), fence_device();
+    }
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+
+    PARALLEL_FOR(i, s->is_last ? queries * HEAD_SIZE : 0) {
+        int q = i / HEAD_SIZE, at = i % HEAD_SIZE;
+        if (splits > 1) {
+            float max_score = NEG_INF, exp_sum = 0.0f, sum = 0.0f;
+            _Pragma("unroll 4") for (int other = 0; other < splits; other++) {
+                global float *partial = partial_result(c, &op, row_query + q, other);
+                float own_max = read_published(partial), higher = fmax(max_score, own_max);
+                float kept = fast_exp(max_score - higher), added = fast_exp(own_max - higher);
+                exp_sum = exp_sum * kept + read_published(partial + 1) * added;
+                sum = sum * kept + read_published(partial + 16 + at) * added;
+                max_score = higher;
+            }
+            s->sums[0][q][at] = sum * final_factor(c, &op, first_query + q, max_score, exp_sum);
+        }
+        if (at < op.unpadded_size)
+            floats_of(c, op.result, row_index)[(first_query + q) * op.unpadded_size + at] =
+                s->sums[0][q][at];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    PARALLEL_FOR(i, s->is_last ? queries * HEAD_TILES : 0) {
+        local const float *y = s->sums[0][0] + i * 32;
+        pack_group(c, op.packed, row_index, first_query * HEAD_TILES + i, local16(y), local16(y + 16));
+    }
+}
