@@ -51,14 +51,28 @@ def install_from_debian():
     packages = [package for program, package in FROM_DEBIAN.items() if not shutil.which(program)]
     if not os.path.exists("/etc/OpenCL/vendors/pocl.icd") and pips_pocl_is_too_old():  # noqa: PTH110
         packages.append("pocl-opencl-icd")
-    if not packages:
-        return
+    if packages:
+        apt_install(packages)
+
+
+def apt_install(packages):
     if not shutil.which("apt-get"):
         sys.exit(f"The tests need these; install your system's packages of: {' '.join(packages)}")
     apt = ["apt-get", "-qq"] if os.geteuid() == 0 else ["sudo", "apt-get", "-qq"]
     print(f"Installing with {' '.join(apt[:-1])}: {' '.join(packages)}", flush=True)
     subprocess.run([*apt, "update"], check=True)
     subprocess.run([*apt, "install", "-y", "--no-install-recommends", *packages], check=True)
+
+
+def pip_prefix(name, *requirements):
+    """A folder of the cache with programs that only long tests need, from their makers' wheels."""
+    folder = assets.CACHE / name
+    if not folder.exists():
+        partial = tempfile.mkdtemp(dir=assets.CACHE)
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--ignore-installed"]
+        subprocess.run([*install, "--prefix", partial, *requirements], check=True)
+        shutil.move(partial, folder)
+    return folder
 
 
 def install_from_conda_forge():

@@ -45,9 +45,9 @@ def warm_up(
             check_model(model, list(unchecked), limits, graph.vocab_size, is_encoder)
         except WrongResult as error:
             shard = error.shard
-            problem = f"on {shard.device.name}, the kernel {error}, so its driver is at fault"
+            problem = f"on {shard.device.name}, the kernel {error}"
             if not untried[shard]:
-                fix = "update it, or use --gpus 0 or --backend llamacpp"
+                fix = "update its driver, or use --gpus 0 or --backend llamacpp"
                 raise InvalidSettings(f"{problem}; {fix}") from None
             logger.warning("%s; trying the %s", problem, untried[shard][0])
             _compile_next(shard, untried[shard])

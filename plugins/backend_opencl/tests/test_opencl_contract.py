@@ -14,6 +14,12 @@ class TestQ8Cache(TestOpenCl):
     options = {"cache_type": "q8_0"}
 
 
+@pytest.mark.long
+class TestGpuKernels(TestOpenCl):
+    options = {"kernels": "gpu"}
+    tolerance = 0.01
+
+
 class TestArchitectures(TestOpenCl):
     @pytest.fixture(
         scope="class",

@@ -1,18 +1,22 @@
 """Choosing devices, and one model over several."""
 
+import os
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 
 from booster_backend_opencl import _loading
-from booster_backend_opencl._architectures import build_graph
 from booster_backend_opencl._device.discovery import Device, choose_devices, find_devices
-from booster_backend_opencl._device.source import choose_variant
+from booster_backend_opencl._device.source import choose_variants
+from booster_backend_opencl._options import Options
 from booster_backend_opencl._plan.pools import Pool
 from booster_core import InvalidSettings
-from support.core import read_model_file
+from booster_core._models.backends import PlannedSetup
 from support.logits import TOKENS, error, feed, opencl, read_through
 from support.random_transformers import write_transformer
 from support.server import Server
@@ -78,25 +82,39 @@ def test_shares_that_cannot_work_are_refused(devices, percents, numbers, message
 
 
 @pytest.mark.parametrize(
-    ("device", "name", "work_group_size"),
+    ("device", "options", "expected"),
     [
-        (GPU, "gpu", 128),
-        (replace(GPU, max_work_group_size=96), "gpu", 64),
-        (CPU, "x86", 1),
-        (replace(CPU, has_avx2=False), "portable", 1),
+        (GPU, {}, ["gpu kernels", "gpu kernels without intrinsics"]),
+        (GPU, {"intrinsics": "false"}, ["gpu kernels without intrinsics"]),
+        (CPU, {}, ["x86 kernels"]),
+        (replace(CPU, has_avx2=False), {}, ["portable kernels"]),
     ],
 )
-def test_the_devices_limits_choose_the_kernels(tmp_path, device, name, work_group_size):
-    graph = build_graph(read_model_file(write_transformer(tmp_path / "m.gguf")))
-    variant = choose_variant(device, graph, None)
-    assert (variant.name, variant.work_group_size) == (name, work_group_size)
+def test_the_device_and_the_options_choose_the_kernels(device, options, expected):
+    assert list(map(str, choose_variants(device, Options(**options)))) == expected
+
+
+@pytest.mark.parametrize("has_library", [True, False])
+def test_nvidias_driver_is_found_without_an_icd_file(tmp_path, has_library):
+    """Oclgrind's library stands in for it."""
+    if has_library:
+        oclgrind = next(Path("/usr").glob("lib*/**/liboclgrind-rt-icd.so"))
+        (tmp_path / "libnvidia-opencl.so.1").symlink_to(oclgrind)
+    script = f"""
+from booster_backend_opencl._device.discovery import find_devices
+print(*(device.driver for device in find_devices(1, {str(tmp_path)!r})))
+"""
+    environment = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
+    drivers = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert ("Oclgrind" in drivers) == has_library
+    assert "PoCL" in drivers
 
 
 @pytest.mark.parametrize(
     ("limits", "kernels", "message"),
     [
         ({"has_avx2": False}, "X86", "cannot run the x86 kernels; use -o kernels=gpu or portable"),
-        ({"is_gpu": True, "max_work_group_size": 16}, None, "cannot run the gpu kernels"),
+        ({"is_gpu": True, "max_work_group_size": 32}, None, "cannot run the gpu kernels"),
         ({"is_gpu": True, "local_bytes": 1024}, None, "cannot run the gpu kernels"),
     ],
 )
@@ -112,7 +130,7 @@ def test_kernels_that_a_device_cannot_run_are_refused(
 def test_the_smallest_work_groups_give_the_same(tmp_path, alter_devices):
     path = write_transformer(tmp_path / "m.gguf")
     expected = read_through(opencl(path))
-    alter_devices(max_work_group_size=32, is_gpu=True)
+    alter_devices(max_work_group_size=64, local_bytes=32768, is_gpu=True)
     backend = opencl(path)
     assert backend.on_gpu
     assert "gpu kernels" in backend.device
@@ -126,7 +144,7 @@ def test_the_smallest_work_groups_give_the_same(tmp_path, alter_devices):
         ({"kind": "Q4_K"}, None),
         ({"arch": "bitnet", "each_layer": ["attn_v.scale", "ffn_down.scale"]}, None),
         ({"arch": "gemma3", "keys": {"attention.sliding_window": 40}}, None),
-        ({"arch": "qwen2", "each_layer": ["attn_q.bias", "attn_v.bias"], "tied": True}, "gpu"),
+        ({"arch": "qwen2", "each_layer": ["attn_q.bias", "attn_v.bias"], "tied": True}, "portable"),
     ],
 )
 def test_a_model_over_two_devices_gives_the_same_bits_as_on_one(tmp_path, mode, model, kernels):
@@ -227,6 +245,41 @@ def test_layers_that_a_small_gpu_cannot_hold_go_to_the_cpu(smollm2, monkeypatch)
     backend = opencl(smollm2)
     assert all(kernels in backend.device for kernels in ("gpu kernels", "thread"))
     assert abs(feed(backend, 0, 0, [5, 6]) - expected).mean() < 0.1 * expected.std()
+
+
+def test_experts_that_a_gpu_cannot_hold_go_to_the_cpu(tmp_path, monkeypatch):
+    """A CPU device stands in for the GPU. The core's own tests cover which layers these are."""
+    path = write_transformer(tmp_path / "m.gguf", "gpt-oss", layers=3)
+    expected = read_through(opencl(path, {"kernels": "portable"}), (45, 3, 1))
+
+    def devices(*arguments):
+        cpu = find_devices(*arguments)[0]
+        return [replace(cpu, name="card", is_gpu=True, in_main_memory=False), cpu]
+
+    layout = PlannedSetup.layout.fget
+    with_experts_apart = property(lambda setup: replace(layout(setup), cpu_expert_layers=2))
+    monkeypatch.setattr(PlannedSetup, "layout", with_experts_apart)
+    monkeypatch.setattr(_loading, "find_devices", devices)
+    backend = opencl(path)
+    card, cpu = (
+        [m.weights[0].name for m in shard.plan.matrices] for shard in backend._model.shards
+    )
+    assert cpu == [f"blk.{n}.ffn_{name}_exps" for n in (0, 1) for name in ("gate", "down")]
+    assert [name for name in card if "exps" in name] == [
+        "blk.2.ffn_gate_exps",
+        "blk.2.ffn_down_exps",
+    ]
+    assert backend.device.endswith("with the experts of 2 layers on the CPU")
+    assert error(read_through(backend, (45, 3, 1)), expected) < 0.002
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("mode", ["layer", "head"])
+@pytest.mark.parametrize("arch", ["qwen3", "gpt-oss", "gemma4"])
+def test_the_gpu_kernels_work_over_two_devices(tmp_path, mode, arch):
+    path = write_transformer(tmp_path / "m.gguf", arch, layers=6)
+    split = opencl(path, {"kernels": "gpu", "split_mode": mode}, gpus=[60, 40])
+    assert error(read_through(split), read_through(opencl(path))) < 0.002
 
 
 @pytest.mark.long

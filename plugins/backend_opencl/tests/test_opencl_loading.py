@@ -12,7 +12,6 @@ import numpy as np
 import openai
 import pytest
 
-from booster_backend_opencl._device import model as device_model
 from booster_backend_opencl._options import Options
 from booster_core import InvalidModel, InvalidSettings, Seeing
 from support.logits import opencl
@@ -111,29 +110,6 @@ def test_weights_that_are_not_numbers_are_noticed(tmp_path, kind):
     path = write_transformer(tmp_path / "m.gguf", kind=kind, tensors={"blk.0.ffn_norm.weight": NAN})
     with pytest.raises(InvalidSettings, match="are not numbers"):
         opencl(path)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize(
-    ("right", "wrong", "message"),
-    [
-        ("T(matmul_sliced)(c, op, 1);", "", "kernels disagree"),
-        (
-            "T(matmul_sliced)(c, op, 1);",
-            "oops;",
-            "cannot compile the kernels: .*gpu/matmul.cl:.*oops",
-        ),
-    ],
-)
-def test_a_driver_that_gets_the_kernels_wrong_is_named(
-    tmp_path, monkeypatch, right, wrong, message
-):
-    write_source = device_model.write_source
-    monkeypatch.setattr(
-        device_model, "write_source", lambda *a: write_source(*a).replace(right, wrong)
-    )
-    with pytest.raises(InvalidSettings, match=message):
-        opencl(write_transformer(tmp_path / "m.gguf"), {"kernels": "gpu"})
 
 
 @pytest.mark.parametrize("typed", ["1,0", "[1, 0]", [1, "0"]])

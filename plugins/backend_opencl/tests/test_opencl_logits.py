@@ -100,12 +100,8 @@ MODELS = {
     "lfm2": {"arch": "lfm2"},
     "lfm2moe": {"arch": "lfm2moe"},
 }
-# The GPU's kernels take long to compile, and these need their own for their larger heads.
-SLOW_ON_GPU = ("gemma4", "gemma4 trimmed", "gemma4 experts")
-
-
-def gpu_unless_slow(name):
-    return [] if name in SLOW_ON_GPU else ["gpu"]
+# The GPU's kernels are slow to compile and to check on a CPU. Between them, these models need all.
+QUICK_ON_GPU = ("gemma2", "gpt-oss", "qwen35moe")
 
 
 @pytest.fixture(scope="module")
@@ -130,13 +126,14 @@ def test_every_architecture_has_a_model_here():
 @pytest.mark.parametrize("name", MODELS)
 def test_an_architecture_matches_llamacpp(written, name):
     path, truth = written(name)
-    for kernels in (None, "portable", *gpu_unless_slow(name)):
+    for kernels in (None, "portable"):
         assert error(read_through(opencl(path, {"kernels": kernels})), truth) < EXACT, kernels
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("name", SLOW_ON_GPU)
-def test_heads_of_two_sizes_match_llamacpp_on_a_gpu(written, name):
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[] if n in QUICK_ON_GPU else pytest.mark.long) for n in MODELS]
+)
+def test_an_architecture_matches_llamacpp_on_a_gpu(written, name):
     path, truth = written(name)
     assert error(read_through(opencl(path, {"kernels": "gpu"})), truth) < EXACT
 
@@ -408,5 +405,5 @@ def test_a_batch_of_sequences_gives_the_rows_asked_for_in_order(written, name):
         Span(seq=1, start=0, tokens=list(range(90, 100)), logits=2),
     ]
     truth = llamacpp(path).forward(spans).copy()
-    for kernels in (None, *gpu_unless_slow(name)):
+    for kernels in (None, "gpu") if name in QUICK_ON_GPU else (None,):
         assert error(opencl(path, {"kernels": kernels}).forward(spans), truth) < EXACT

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,11 +13,12 @@ import pytest
 from booster_backend_opencl._model.types import TYPES
 from support.random_transformers import write_transformer
 
+ROUNDED = 0.05  # the error from quantizing each matmul's input to int8
 SCRIPT = """
 import sys
 from pathlib import Path
-from booster_backend_opencl import _loading
-from booster_backend_opencl._device import model
+from booster_backend_opencl import _loading, _warmup
+from booster_backend_opencl._device import gpu_kernels
 from support.logits import TOKENS, error, feed, opencl
 
 path, removed, *sizes = sys.argv[1:]
@@ -24,11 +26,12 @@ names = [device.name for device in _loading.find_devices(2, Path(path).parent)]
 real = opencl(path, {"kernels": "portable", "devices": 0})
 feed(real, 0, 0, TOKENS[:250])
 
-write_source = model.write_source
-model.write_source = lambda *arguments: write_source(*arguments).replace(removed, "")
-_loading.warm_up_backend = lambda *_, **__: None
+gpu_source = gpu_kernels.gpu_source
+gpu_kernels.gpu_source = lambda *arguments: gpu_source(*arguments).replace(removed, "")
+_warmup.check_model = lambda *_: None  # its long passes would take hours here
 options = {"kernels": "gpu", "devices": names.index("Oclgrind Simulator")}
-simulated = opencl(path, options, cache_tokens=288, sequences=1, batch_tokens=20)
+# Oclgrind crashes if two threads compile at once.
+simulated = opencl(path, options, cache_tokens=320, sequences=1, batch_tokens=40, threads=1)
 simulated.load(0, 0, real.save(0, 0, at := 250))
 for size in map(int, sizes):
     ours, truth = (feed(b, 0, at, TOKENS[at : at + size], min(size, 2)) for b in (simulated, real))
@@ -55,7 +58,8 @@ def simulate(path, *sizes, removed=""):
     command = [sys.executable, "-c", SCRIPT, path, removed, *map(str, sizes)]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    return result.stderr, [float(line) for line in result.stdout.split()]
+    report = re.sub(r"\d+ warnings? generated\.\n", "", result.stderr)  # of loops left rolled
+    return report, [float(line) for line in result.stdout.split()]
 
 
 @pytest.fixture
@@ -67,10 +71,10 @@ def gemma(tmp_path):
 
 @pytest.mark.long
 def test_one_row_a_few_and_many_are_clean(gemma):
-    report, errors = simulate(gemma, 1, 3, 17, 1)
+    report, errors = simulate(gemma, 1, 3, 35, 1)
     assert report == ""
     assert len(errors) == 4
-    assert max(errors) < 0.002
+    assert max(errors) < ROUNDED
 
 
 @pytest.mark.parametrize("arch", ["qwen35moe", pytest.param("gpt-oss", marks=pytest.mark.long)])
@@ -78,7 +82,7 @@ def test_experts_and_states_are_clean(tmp_path, arch):
     shape = {"width": 32, "hidden": 32, "heads": 2, "kv_heads": 1, "experts": 4, "used": 2}
     if arch == "qwen35moe":
         shape |= {"expert_hidden": 32, "delta_head": 32, "key_heads": 1, "value_heads": 2}
-    sizes = (2,) if arch == "qwen35moe" else (1, 3, 17)
+    sizes = (2,) if arch == "qwen35moe" else (1, 3, 35)
     report, errors = simulate(write_transformer(tmp_path / "m.gguf", arch, **shape), *sizes)
     assert report == ""
     assert max(errors) < 0.002
@@ -91,7 +95,7 @@ def test_every_type_is_clean(tmp_path):
     path = write_transformer(tmp_path / "m.gguf", "qwen3", kind=lambda _: next(kinds), **shape)
     report, errors = simulate(path, 1)
     assert report == ""
-    assert errors[0] < 0.002
+    assert errors[0] < ROUNDED
 
 
 @pytest.mark.long

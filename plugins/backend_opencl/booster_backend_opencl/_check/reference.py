@@ -119,13 +119,13 @@ class Reference:
             case ops.Norm():
                 x = x - x.mean(axis=1, keepdims=True) if op.subtracts_mean else x
                 x = x / np.sqrt((x * x).mean(axis=1, keepdims=True) + op.epsilon) * op.weight
-                return x if op.bias is None else x + op.bias
+                return np.asarray(x if op.bias is None else x + op.bias)
             case ops.HeadNorm():
                 heads = x.reshape(len(x), -1, op.head_size)
                 squares = (heads * heads).sum(axis=2, keepdims=True) / op.unpadded_size
                 return np.reshape(heads / np.sqrt(squares + op.epsilon) * op.weight, x.shape)
             case ops.RopeAngles():
-                angles = np.float32([[token.position] for token in tokens]) * op.frequencies
+                angles = np.array([[token.position] for token in tokens], "f4") * op.frequencies
                 return np.hstack([np.cos(angles) * op.gains, np.sin(angles) * op.gains])
             case ops.Rope():
                 first, second = np.split(x.reshape(len(x), -1, op.head_size), 2, axis=2)

@@ -65,7 +65,8 @@ class StepChecker:
                 names = " and ".join(dict.fromkeys(launch.spec.name for launch in launches))
                 types = [op.matrix.type for op in step.operations if isinstance(op, ops.Matmul)]
                 where = " ".join([f"step {number},", *types, f"{batch.rows} rows"])
-                raise WrongResult(self._shard, f"{names} is off by {error:.0%} ({where})")
+                fault = f"is off by {error:.0%}" if np.isfinite(error) else "gives no numbers"
+                raise WrongResult(self._shard, f"{names} {fault} ({where})")
 
 
 class _StepCheck:

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyopencl as cl
@@ -64,7 +64,7 @@ class DeviceContext:
     def work_group_limit(self, program: cl.Program, name: str) -> int:
         """The largest work-group that a compiled kernel can have."""
         query = cl.kernel_work_group_info.WORK_GROUP_SIZE
-        return int(cl.Kernel(program, name).get_work_group_info(query, self.device.handle))
+        return cast(int, cl.Kernel(program, name).get_work_group_info(query, self.device.handle))
 
     def prepare(
         self, kernel: cl.Kernel, global_size: tuple[int, ...], local_size: tuple[int, ...]

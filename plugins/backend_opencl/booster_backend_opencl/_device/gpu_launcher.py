@@ -7,7 +7,7 @@ shape are made once, with all their arguments set, so a pass only enqueues them.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -180,7 +180,7 @@ class GpuLauncher:
     def _constant(self, spec: KernelSpec, name: str) -> int:
         return self.kernels.compiled[spec].constants[name]
 
-    def _launch(self, spec: KernelSpec, grid: Sequence[int], *arguments: object) -> Launch:
+    def _launch(self, spec: KernelSpec, grid: Sequence[int], *arguments: Any) -> Launch:
         """`grid` counts work-groups."""
         kernel = self._bound_kernels.get((spec, *arguments))
         if kernel is None:

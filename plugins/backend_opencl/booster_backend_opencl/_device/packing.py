@@ -116,8 +116,9 @@ class Packer:
             case "uint":
                 return [int(value)]
             case _:
+                kind: type = type(value)
                 words = []
-                for name, member in _members(type(value)).items():
+                for name, member in _members(kind).items():
                     words += self._words(member, getattr(value, name))
                 return words
 

@@ -219,8 +219,13 @@ class Fusion:
             HeadInput(source=rope.source, angles=rope.angles) if rope else HeadInput(source=value)
         )
         if norm := self._private_writer(head.source, ops.HeadNorm):
-            sizes = {"unpadded_size": norm.unpadded_size, "epsilon": norm.epsilon}
-            head = replace(head, source=norm.source, norm_weight=norm.weight, **sizes)
+            head = HeadInput(
+                source=norm.source,
+                norm_weight=norm.weight,
+                unpadded_size=norm.unpadded_size,
+                epsilon=norm.epsilon,
+                angles=head.angles,
+            )
             self._take(step, norm)
         if rope:
             self._take(step, rope)
