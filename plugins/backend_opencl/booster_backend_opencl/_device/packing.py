@@ -82,9 +82,11 @@ class Packer:
                     "<4I", opcode, step.rows, step.rows_per_token, len(step.operations)
                 )
                 self.table += (header + self.pack(operation)).ljust(4 * OPERATION_WORDS, b"\0")
+            if step.fused:
+                self.pack(step.fused)  # to collect its vectors
 
     def pack(self, structure: Any) -> bytes:
-        """An operation's fields, or a fused kernel's argument, which has no other vectors."""
+        """An operation's fields, or a kernel's argument. Its vectors must be those of the plan."""
         words = self._words(type(structure).__name__, structure)
         return struct.pack(f"<{len(words)}I", *words)
 

@@ -28,6 +28,9 @@ class MatmulPart:
     gain: Vector | None
     bias: Vector | None
     first_column: int
+    grid: Vector | None
+    """The bits of an IQ type's grid. A GPU reads constant memory one address at a time, so the
+    matmuls take the grid from global memory."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

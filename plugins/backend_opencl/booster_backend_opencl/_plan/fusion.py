@@ -8,13 +8,18 @@ of Llama is then five steps: QKV, attention, its output, gate and up, and down.
 from collections import defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from typing import TypeVar
+
+import numpy as np
 
 from .._graph import operations as ops
 from .._graph.operations import Function, Operation
 from .._graph.values import Activation, Value
-from .._model.types import InputQuant
+from .._model.codebooks import codebooks
+from .._model.reader import Vector
+from .._model.types import TYPES, InputQuant
 from .fused import FusedAttention, FusedMatmul, HeadInput, MatmulPart, PackedInput
 from .plan import Step
 
@@ -258,7 +263,13 @@ def _as_part(matmul: ops.Matmul, whole: Value) -> MatmulPart:
         gain=matmul.gain,
         bias=matmul.bias,
         first_column=matmul.target.start - whole.start,
+        grid=_grid(matmul.matrix.type),
     )
+
+
+@cache
+def _grid(kind: str) -> Vector | None:
+    return codebooks(kind, has_grid=True)["grid"].view(np.float32) if TYPES[kind].points else None
 
 
 def _gates_halves(activate: ops.Activate, value: Value) -> bool:

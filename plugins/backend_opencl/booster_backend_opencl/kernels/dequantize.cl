@@ -46,6 +46,19 @@ INLINE vuint T(code_word)(Block b, int group, int i, const vuint *points) {
 #endif
 }
 
+#if WORK_GROUP_SIZE > 1
+// The same for a GPU's matmul, which has the type's grid, if there is one, in global memory.
+INLINE vuint T(codes_from_grid)(Block b, int group, int i, global const uint *grid) {
+#if POINTS
+#define GRID_POINT(index) grid[index]
+    vuint indexes = T(grid_index)(b, group, i * POINTS / 8);
+    return T(point_codes)(b, group, i, EACH_LANE(GRID_POINT, indexes));
+#else
+    return T(four_codes)(b, group, i);
+#endif
+}
+#endif
+
 INLINE void T(decode)(Block b, int group, Group *g) {
     vuint points[8];
 #if POINTS

@@ -25,6 +25,7 @@ typedef struct {
     bool is_sorted;  // whether the panel's rows are found through the sort by expert
     MatmulPart part;
     global const uchar *matrices;
+    global const uint *grid;
     int tile, tiles;  // the first tile in the part, and how many tiles the work-group takes
 } Task;
 
@@ -79,6 +80,7 @@ INLINE Task find_task(const Context *c, const FusedMatmul *op, global const ucha
         task.part = op->second, task.matrices = second_matrices, number -= in_first;
     }
     task.tile = number * step;
+    task.grid = (global const uint *)(c->vectors + task.part.grid);
     return task;
 }
 

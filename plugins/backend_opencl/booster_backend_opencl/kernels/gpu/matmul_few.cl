@@ -30,7 +30,7 @@ GPU_KERNEL matmul_few(MATMUL_PARAMS) {
         }
         barrier(CLK_LOCAL_MEM_FENCE);
 #define MULTIPLY_AS(name) \
-    case name: multiply_staged_##name(tile, inputs, first, count, slice, slices, sums); break;
+    case name: multiply_staged_##name(tile, task.grid, inputs, first, count, slice, slices, sums); break;
         switch (task.part.matrix.type) { EACH_TYPE(MULTIPLY_AS) }
         barrier(CLK_LOCAL_MEM_FENCE);
         first += STAGED_STRIPS;

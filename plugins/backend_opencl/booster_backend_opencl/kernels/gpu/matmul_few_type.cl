@@ -1,8 +1,9 @@
 // The main loop of `matmul_few`, compiled once for each weight type.
 
 // Multiplies a row of a tile by this slice's share of the staged strips, which begin at `first`.
-INLINE void T(multiply_staged)(global const uchar *tile, local const Strip *inputs, int first,
-                               int count, int slice, int slices, float sums[PANEL_ROWS]) {
+INLINE void T(multiply_staged)(global const uchar *tile, global const uint *grid,
+                               local const Strip *inputs, int first, int count, int slice,
+                               int slices, float sums[PANEL_ROWS]) {
     tile += (size_t)(first / CHUNK_STRIPS) * CHUNK_BYTES;
     int chunks = count / CHUNK_STRIPS;
     // Unrolling a chunk lets all its loads start at once, and makes its decoder's shifts constants.
@@ -14,7 +15,7 @@ INLINE void T(multiply_staged)(global const uchar *tile, local const Strip *inpu
 #pragma unroll 2
 #endif
         for (int i = 0; i < CHUNK_STRIPS; i++) {
-            Strip w = T(weight_strip)(own, i, LANE);
+            Strip w = T(weight_strip)(own, i, LANE, grid);
             local const Strip *x = inputs + chunk * CHUNK_STRIPS + i;
             UNROLLED_FOR (int r = 0; r < PANEL_ROWS; r++)
                 sums[r] = T(dot_strips)(w, x[r * STAGED_STRIPS], sums[r]);
@@ -22,7 +23,7 @@ INLINE void T(multiply_staged)(global const uchar *tile, local const Strip *inpu
     }
 #if BLOCK_STRIPS < CHUNK_STRIPS
     _Pragma("unroll 1") for (int i = chunks * CHUNK_STRIPS + slice; i < count; i += slices) {
-        Strip w = T(weight_strip)(tile, i, LANE);
+        Strip w = T(weight_strip)(tile, i, LANE, grid);
         UNROLLED_FOR (int r = 0; r < PANEL_ROWS; r++)
             sums[r] = T(dot_strips)(w, inputs[r * STAGED_STRIPS + i], sums[r]);
     }

@@ -28,7 +28,7 @@ GPU_KERNEL matmul_many(MATMUL_PARAMS) {
         if (LOCAL_ID % 2 < count) inputs[LOCAL_ID] = own_input[first + LOCAL_ID % 2];
         PARALLEL_FOR(i, count * COLUMNS) {
             global const uchar *tile = tile_address(&op, &task, i % COLUMNS / TILE);
-            weights[i] = T(weight_strip)(tile, first + i / COLUMNS, LANE);
+            weights[i] = T(weight_strip)(tile, first + i / COLUMNS, LANE, task.grid);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         _Pragma("unroll 1") for (int strip = 0; strip < count; strip++) {

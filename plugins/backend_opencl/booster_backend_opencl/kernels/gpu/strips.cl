@@ -7,13 +7,15 @@
 INLINE int T(count_strips)(Matrix matrix) { return matrix.width / (MAX_CODE ? 32 : 8); }
 
 // Decodes a strip of the tile's row `lane`.
-INLINE Strip T(weight_strip)(global const uchar *tile, uint strip, int lane) {
+INLINE Strip T(weight_strip)(global const uchar *tile, uint strip, int lane,
+                             global const uint *grid) {
 #if MAX_CODE
-    Group g;
-    T(decode)(T(block)(tile, strip, lane), strip % BLOCK_GROUPS, &g);
-    Scale first = g.scales[0], second = g.scales[SCALES - 1];
-    Strip w = {(uint4)(g.codes[0], g.codes[1], g.codes[2], g.codes[3]),
-               (uint4)(g.codes[4], g.codes[5], g.codes[6], g.codes[7]),
+    Block b = T(block)(tile, strip, lane);
+    int group = strip % BLOCK_GROUPS;
+    Scale first = T(scale)(b, group, 0), second = T(scale)(b, group, SCALES - 1);
+#define CODES(i) T(codes_from_grid)(b, group, i, grid)
+    Strip w = {(uint4)(CODES(0), CODES(1), CODES(2), CODES(3)),
+               (uint4)(CODES(4), CODES(5), CODES(6), CODES(7)),
                (float4)(first.scale, second.scale, first.offset, second.offset)};
     if (MAX_CODE > 127) {  // `dot4` takes signed bytes, so the codes move down by 128
         w.low ^= EACH_BYTE(128u), w.high ^= EACH_BYTE(128u);
