@@ -9,6 +9,12 @@
 #define OWN_ITEMS ((ITEMS + WORK_GROUP_SIZE - 1) / WORK_GROUP_SIZE)
 #define MAX_PARTS 16 // the work-items that find each query's highest score in a chunk
 #define EACH_QUERY UNROLLED_FOR (int q = 0; q < QUERIES; q++)
+// Unrolling lets a tile's loads start at once, as far as the registers allow.
+#if QUERIES > 4
+#define OVER_TILE_ROWS _Pragma("unroll 16") for
+#else
+#define OVER_TILE_ROWS UNROLLED_FOR
+#endif
 #define EACH_ITEM UNROLLED_FOR (int n = 0; n < OWN_ITEMS; n++)
 
 typedef struct {
@@ -36,7 +42,7 @@ INLINE Item own_item(int n) {
 INLINE void multiply_keys(local Shared *s, global const KvTile *keys, Item item) {
     float2 dots[QUERIES];
     EACH_QUERY dots[q] = 0.0f;
-    UNROLLED_FOR (int i = 0; i < 32; i++) {
+    OVER_TILE_ROWS (int i = 0; i < 32; i++) {
         float2 two = tile_pair(keys, i, item.pair);
         EACH_QUERY dots[q] += two * s->queries[item.tile * 32 + i][q];
     }
@@ -47,7 +53,7 @@ INLINE void multiply_keys(local Shared *s, global const KvTile *keys, Item item)
 // `visible` is the page's tokens that the row attends to. The other slots may hold anything.
 INLINE void add_values(local Shared *s, global const KvTile *values, Item item, int2 visible,
                        float2 sums[QUERIES], float exp_sums[QUERIES]) {
-    UNROLLED_FOR (int token = 0; token < PAGE_TOKENS; token++) {
+    OVER_TILE_ROWS (int token = 0; token < PAGE_TOKENS; token++) {
         float2 two = tile_pair(values, token, item.pair) * token_scale(values, token);
         if (token < visible.x || token >= visible.y) two = 0.0f;
         EACH_QUERY {

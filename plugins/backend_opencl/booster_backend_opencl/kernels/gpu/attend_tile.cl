@@ -40,7 +40,7 @@ GPU_KERNEL attend_tile(ATTENTION_PARAMS, int takes_others, int takes_outputs) {
         float4 scores[2] = {(float4)0.0f, (float4)0.0f};
         _Pragma("unroll 1") for (int n = 0; n < HEAD_TILES; n++) {
             float4 dots[2] = {(float4)0.0f, (float4)0.0f};
-            UNROLLED_FOR (int i = 0; i < 32; i++) {
+            _Pragma("unroll 8") for (int i = 0; i < 32; i++) {
                 float2 two = tile_pair(tiles + n, i, pair);
                 float4 four = s->queries[n * 32 + i][quad];
                 dots[0] += four * two.x, dots[1] += four * two.y;
@@ -71,7 +71,7 @@ GPU_KERNEL attend_tile(ATTENTION_PARAMS, int takes_others, int takes_outputs) {
 
         // The slots of the page outside the range may hold anything.
         int end = min(range.y - start, PAGE_TOKENS);
-        _Pragma("unroll 2") for (int token = max(range.x - start, 0); token < end; token++) {
+        _Pragma("unroll 1") for (int token = max(range.x - start, 0); token < end; token++) {
             float4 weights = s->weights[token][quad];
             UNROLLED_FOR (int n = 0; n < HEAD_TILES; n++) {
                 global const KvTile *values = tiles + HEAD_TILES + n;
