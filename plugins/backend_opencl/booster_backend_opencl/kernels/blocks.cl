@@ -85,7 +85,8 @@ INLINE void look_up_words(constant uint *table, vuint *indexes, int count) {
 #if WORK_GROUP_SIZE > 1
 INLINE uint look_up_four(constant uint *table, uint indexes) {
     uint within = indexes & EACH_BYTE(7), is_high = (indexes >> 3 & EACH_BYTE(1)) * 255;
-    uint low = pick_bytes(table[0], table[1], within), high = pick_bytes(table[2], table[3], within);
+    uint low = pick_bytes(table[0], table[1], within);
+    uint high = pick_bytes(table[2], table[3], within);
     return (low & ~is_high) | (high & is_high);
 }
 

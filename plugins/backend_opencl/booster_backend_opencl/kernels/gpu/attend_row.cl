@@ -39,6 +39,21 @@ INLINE Item own_item(int n) {
     return (Item){i / (16 * HEAD_TILES), i / 16 % HEAD_TILES, i % 16};
 }
 
+// The spare items, and those past the last page, have no work.
+INLINE bool has_page(Item item, int2 pages) {
+    return item.page < min(pages.y - pages.x, CHUNK_PAGES);
+}
+
+// Finds the item's tile of keys in the chunk that begins `pages`, and asks for it and its values.
+INLINE global const KvTile *fetch_tile(const Context *c, const FusedAttention *op, int head,
+                                       global const Row *row, int2 pages, Item item) {
+    int page = min(pages.x + item.page, pages.y - 1), part = item.pair * (sizeof(KvTile) / 16);
+    global const KvTile *keys = page_tiles(c, op, head, row, page) + item.tile;
+    prefetch_line((global const uchar *)keys + part);
+    prefetch_line((global const uchar *)(keys + HEAD_TILES) + part);
+    return keys;
+}
+
 INLINE void multiply_keys(local Shared *s, global const KvTile *keys, Item item) {
     float2 dots[QUERIES];
     EACH_QUERY dots[q] = 0.0f;
@@ -46,8 +61,9 @@ INLINE void multiply_keys(local Shared *s, global const KvTile *keys, Item item)
         float2 two = tile_pair(keys, i, item.pair);
         EACH_QUERY dots[q] += two * s->queries[item.tile * 32 + i][q];
     }
-    float2 scales = (float2)(token_scale(keys, 2 * item.pair), token_scale(keys, 2 * item.pair + 1));
-    EACH_QUERY ((local float2 *)s->dots[item.tile][q])[item.page * 16 + item.pair] = dots[q] * scales;
+    int token = 2 * item.pair, at = item.page * 16 + item.pair;
+    float2 scales = (float2)(token_scale(keys, token), token_scale(keys, token + 1));
+    EACH_QUERY ((local float2 *)s->dots[item.tile][q])[at] = dots[q] * scales;
 }
 
 // `visible` is the page's tokens that the row attends to. The other slots may hold anything.
@@ -86,7 +102,8 @@ INLINE void softmax_chunk(local Shared *s, const FusedAttention *op, int2 visibl
     barrier(CLK_LOCAL_MEM_FENCE);
     int q = LOCAL_ID % QUERIES;
     float highest = NEG_INF;
-    UNROLLED_FOR (int part = 0; part < MAX_PARTS; part++) highest = fmax(highest, s->maxima[part][q]);
+    UNROLLED_FOR (int part = 0; part < MAX_PARTS; part++)
+        highest = fmax(highest, s->maxima[part][q]);
     PARALLEL_FOR(i, CHUNK_TOKENS * QUERIES)
         s->weights[i / QUERIES][q] = fast_exp(s->weights[i / QUERIES][q] - highest);
     if (LOCAL_ID < QUERIES)
@@ -95,9 +112,24 @@ INLINE void softmax_chunk(local Shared *s, const FusedAttention *op, int2 visibl
 }
 
 // A split's result for one query: its highest score, its sum of weights, and from 16 on its values.
-INLINE global float *partial_result(const Context *c, const FusedAttention *op, int query, int split) {
+INLINE global float *partial_of(const Context *c, const FusedAttention *op, int query, int split) {
     size_t number = (size_t)query * get_num_groups(0) + split;
     return c->scratch + op->partials.offset + number * (HEAD_SIZE + 16);
+}
+
+// One dimension of a query's result, from all its splits. `query` counts those of all rows.
+INLINE float merge_splits(const Context *c, const FusedAttention *op, int query, int head,
+                          int splits, int at) {
+    float max_score = NEG_INF, exp_sum = 0.0f, sum = 0.0f;
+    _Pragma("unroll 4") for (int split = 0; split < splits; split++) {
+        global float *partial = partial_of(c, op, query, split);
+        float own_max = read_published(partial), higher = fmax(max_score, own_max);
+        float kept = fast_exp(max_score - higher), added = fast_exp(own_max - higher);
+        exp_sum = exp_sum * kept + read_published(partial + 1) * added;
+        sum = sum * kept + read_published(partial + 16 + at) * added;
+        max_score = higher;
+    }
+    return sum * final_factor(c, op, head, max_score, exp_sum);
 }
 
 // With `stores`, the kernel first writes the row's key and value to the cache. `arrivals` counts
@@ -112,32 +144,25 @@ GPU_KERNEL attend_row(ATTENTION_PARAMS, volatile global int *arrivals, int store
     global const Row *row = batch_row(c, row_index);
     const int2 visible = (int2)(first_visible(op.window, row->position), row->last + 1);
 
-    int page = visible.x / PAGE_TOKENS, end_page = row->last / PAGE_TOKENS + 1;
-    int chunks = (end_page - page + CHUNK_PAGES - 1) / CHUNK_PAGES;
+    // Divide the row's range of pages among the splits. A short row does not need all of them.
+    int2 pages = (int2)(visible.x / PAGE_TOKENS, row->last / PAGE_TOKENS + 1);
+    int chunks = (pages.y - pages.x + CHUNK_PAGES - 1) / CHUNK_PAGES;
     int split_chunks = (chunks + get_num_groups(0) - 1) / get_num_groups(0);
     const int splits = (chunks + split_chunks - 1) / split_chunks;
     if (split >= splits) return;
-    page += split * split_chunks * CHUNK_PAGES;
-    end_page = min(end_page, page + split_chunks * CHUNK_PAGES);
-
-    // Each item has the same tile of every chunk. Spare items repeat the last page, and read nothing.
+    pages.x += split * split_chunks * CHUNK_PAGES;
+    pages.y = min(pages.y, pages.x + split_chunks * CHUNK_PAGES);
     global const KvTile *tiles[OWN_ITEMS];
-#define FIND_TILES                                                                            \
-    EACH_ITEM {                                                                               \
-        Item item = own_item(n);                                                              \
-        tiles[n] = page_tiles(c, &op, head, row, min(page + item.page, end_page - 1)) + item.tile; \
-        prefetch_line((global const uchar *)tiles[n] + item.pair * (sizeof(KvTile) / 16));    \
-        prefetch_line((global const uchar *)(tiles[n] + HEAD_TILES) + item.pair * (sizeof(KvTile) / 16)); \
-    }
-#define HAS_PAGE(item) (item.page < min(end_page - page, CHUNK_PAGES))
-    FIND_TILES
+    EACH_ITEM tiles[n] = fetch_tile(c, &op, head, row, pages, own_item(n));
 
+    // Prepare the queries. The last split stores the new token, as no other reads its page.
     const bool has_newest = stores && split == splits - 1;
-    global KvTile *newest = page_tiles(c, &op, head, row, end_page - 1);
+    global KvTile *newest = page_tiles(c, &op, head, row, pages.y - 1);
     if (has_newest) stage_token(c, &op, row_index, head, s->staged);
     PARALLEL_FOR(i, QUERIES * HALF_HEAD) {
         int q = i / HALF_HEAD, query = first_query + min(q, queries - 1), at = i % HALF_HEAD;
-        float2 y = head_pair(find_head(c, op.queries, row_index, query, scale_at(&op, row->position)), at);
+        Head own = find_head(c, op.queries, row_index, query, scale_at(&op, row->position));
+        float2 y = head_pair(own, at);
         s->queries[at][q] = y.x, s->queries[at + HALF_HEAD][q] = y.y;
     }
     if (LOCAL_ID < QUERIES) s->max_scores[LOCAL_ID] = NEG_INF;
@@ -149,19 +174,22 @@ GPU_KERNEL attend_row(ATTENTION_PARAMS, volatile global int *arrivals, int store
     float exp_sums[OWN_ITEMS][QUERIES];
     EACH_ITEM EACH_QUERY sums[n][q] = 0.0f, exp_sums[n][q] = 0.0f;
     do {
-        EACH_ITEM if (HAS_PAGE(own_item(n))) multiply_keys(s, tiles[n], own_item(n));
+        EACH_ITEM if (has_page(own_item(n), pages)) multiply_keys(s, tiles[n], own_item(n));
         barrier(CLK_LOCAL_MEM_FENCE);
-        softmax_chunk(s, &op, visible - page * PAGE_TOKENS);
+        softmax_chunk(s, &op, visible - pages.x * PAGE_TOKENS);
         EACH_ITEM {
             Item item = own_item(n);
             EACH_QUERY sums[n][q] *= s->rescales[q], exp_sums[n][q] *= s->rescales[q];
-            int2 own = visible - (page + item.page) * PAGE_TOKENS;
-            if (HAS_PAGE(item)) add_values(s, tiles[n] + HEAD_TILES, item, own, sums[n], exp_sums[n]);
+            int2 in_page = visible - (pages.x + item.page) * PAGE_TOKENS;
+            if (has_page(item, pages))
+                add_values(s, tiles[n] + HEAD_TILES, item, in_page, sums[n], exp_sums[n]);
         }
-        page += CHUNK_PAGES;
-        if (page < end_page) FIND_TILES
-    } while (page < end_page);
+        pages.x += CHUNK_PAGES;
+        if (pages.x < pages.y)
+            EACH_ITEM tiles[n] = fetch_tile(c, &op, head, row, pages, own_item(n));
+    } while (pages.x < pages.y);
 
+    // Add up the items' sums. They are the result, or one split's part of it.
     EACH_ITEM {
         Item item = own_item(n);
         if (item.page >= CHUNK_PAGES) continue;
@@ -169,21 +197,22 @@ GPU_KERNEL attend_row(ATTENTION_PARAMS, volatile global int *arrivals, int store
         if (item.tile == 0 && item.pair == 0) EACH_QUERY s->exp_sums[item.page][q] = exp_sums[n][q];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-
     const int row_query = row_index * op.kv_heads * per_kv + first_query;
     PARALLEL_FOR(i, queries * HEAD_SIZE) {
         int q = i / HEAD_SIZE, at = i % HEAD_SIZE;
-        float sum = 0.0f, exp_sum = 0.0f;
-        UNROLLED_FOR (int p = 0; p < CHUNK_PAGES; p++)
-            sum += s->sums[p][q][at], exp_sum += s->exp_sums[p][q];
+        float sum = 0.0f, exp_sum = 0.0f, max_score = s->max_scores[q];
+        UNROLLED_FOR (int page = 0; page < CHUNK_PAGES; page++)
+            sum += s->sums[page][q][at], exp_sum += s->exp_sums[page][q];
         if (splits == 1) {
-            s->sums[0][q][at] = sum * final_factor(c, &op, first_query + q, s->max_scores[q], exp_sum);
+            s->sums[0][q][at] = sum * final_factor(c, &op, first_query + q, max_score, exp_sum);
         } else {
-            global float *partial = partial_result(c, &op, row_query + q, split);
+            global float *partial = partial_of(c, &op, row_query + q, split);
             publish(partial + 16 + at, sum);
-            if (at == 0) publish(partial, s->max_scores[q]), publish(partial + 1, exp_sum);
+            if (at == 0) publish(partial, max_score), publish(partial + 1, exp_sum);
         }
     }
+
+    // No work-group waits for another: the one that arrives last does what is left.
     if (splits > 1) fence_device();
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     if (LOCAL_ID == 0) {
@@ -192,28 +221,17 @@ GPU_KERNEL attend_row(ATTENTION_PARAMS, volatile global int *arrivals, int store
         if (splits > 1 && s->is_last) atomic_xchg(arrived, 0), fence_device();
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-
+    global float *result = floats_of(c, op.result, row_index) + first_query * op.unpadded_size;
     PARALLEL_FOR(i, s->is_last ? queries * HEAD_SIZE : 0) {
         int q = i / HEAD_SIZE, at = i % HEAD_SIZE;
-        if (splits > 1) {
-            float max_score = NEG_INF, exp_sum = 0.0f, sum = 0.0f;
-            _Pragma("unroll 4") for (int other = 0; other < splits; other++) {
-                global float *partial = partial_result(c, &op, row_query + q, other);
-                float own_max = read_published(partial), higher = fmax(max_score, own_max);
-                float kept = fast_exp(max_score - higher), added = fast_exp(own_max - higher);
-                exp_sum = exp_sum * kept + read_published(partial + 1) * added;
-                sum = sum * kept + read_published(partial + 16 + at) * added;
-                max_score = higher;
-            }
-            s->sums[0][q][at] = sum * final_factor(c, &op, first_query + q, max_score, exp_sum);
-        }
-        if (at < op.unpadded_size)
-            floats_of(c, op.result, row_index)[(first_query + q) * op.unpadded_size + at] =
-                s->sums[0][q][at];
+        if (splits > 1)
+            s->sums[0][q][at] = merge_splits(c, &op, row_query + q, first_query + q, splits, at);
+        if (at < op.unpadded_size) result[q * op.unpadded_size + at] = s->sums[0][q][at];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     PARALLEL_FOR(i, s->is_last ? queries * HEAD_TILES : 0) {
-        local const float *y = s->sums[0][0] + i * 32;
-        pack_group(c, op.packed, row_index, first_query * HEAD_TILES + i, local16(y), local16(y + 16));
+        local const float *y = (local const float *)s->sums + i * 32;
+        int group = first_query * HEAD_TILES + i;
+        pack_group(c, op.packed, row_index, group, local16(y), local16(y + 16));
     }
 }

@@ -10,6 +10,8 @@ typedef struct {
     float4 partials[QUADS][16];              // each work-item's highest score, or sum of weights
 } Shared;
 
+INLINE float of_query(float4 x, int q) { return q < 2 ? (q ? x.s1 : x.s0) : q == 2 ? x.s2 : x.s3; }
+
 GPU_KERNEL attend_tile(ATTENTION_PARAMS, int takes_others, int takes_outputs) {
     KERNEL_PROLOGUE(sizeof(Shared) / 4);
     local Shared *s = (local Shared *)shared;
@@ -86,13 +88,15 @@ GPU_KERNEL attend_tile(ATTENTION_PARAMS, int takes_others, int takes_outputs) {
     barrier(CLK_LOCAL_MEM_FENCE);
     exp_sums = 0.0f;
     UNROLLED_FOR (int i = 0; i < 16; i++) exp_sums += s->partials[quad][i];
-#define STORE(q)                                                                                  \
-    if (queries[q].is_real) {                                                                     \
-        float factor = final_factor(c, &op, queries[q].head, max_scores.s##q, exp_sums.s##q);     \
-        global float *to = floats_of(c, op.result, queries[q].row) + queries[q].head * op.unpadded_size; \
-        UNROLLED_FOR (int n = 0; n < HEAD_TILES; n++)                                             \
-            if (n * 32 + 2 * pair < op.unpadded_size)                                             \
-                ((global float2 *)to)[n * 16 + pair] = (float2)(sums[n][0].s##q, sums[n][1].s##q) * factor; \
+    UNROLLED_FOR (int q = 0; q < 4; q++) {
+        if (!queries[q].is_real) continue;
+        int head = queries[q].head;
+        float factor = final_factor(c, &op, head, of_query(max_scores, q), of_query(exp_sums, q));
+        global float *to = floats_of(c, op.result, queries[q].row) + head * op.unpadded_size;
+        UNROLLED_FOR (int n = 0; n < HEAD_TILES; n++) {
+            float2 two = (float2)(of_query(sums[n][0], q), of_query(sums[n][1], q));
+            int at = n * 32 + 2 * pair;
+            if (at < op.unpadded_size) *(global float2 *)(to + at) = two * factor;
+        }
     }
-    STORE(0) STORE(1) STORE(2) STORE(3)
 }

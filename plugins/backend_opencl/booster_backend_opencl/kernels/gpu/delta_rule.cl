@@ -53,7 +53,8 @@ GPU_KERNEL delta_rule(BUFFERS, int op_index) {
             UNROLLED_FOR (int i = 0; i < OWN_ROWS; i++) part += state[i] * key[i];
             s->predictions[token % 2][slice][lane] = part;
             barrier(CLK_LOCAL_MEM_FENCE);
-            UNROLLED_FOR (int n = 0; n < SLICES; n++) predicted += s->predictions[token % 2][n][lane];
+            UNROLLED_FOR (int n = 0; n < SLICES; n++)
+                predicted += s->predictions[token % 2][n][lane];
             float delta = (s->values[token][lane] - predicted * decay) * s->betas[token];
             UNROLLED_FOR (int i = 0; i < OWN_ROWS; i++) {
                 state[i] = state[i] * decay + delta * key[i];

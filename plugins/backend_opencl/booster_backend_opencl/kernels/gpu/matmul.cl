@@ -102,8 +102,8 @@ INLINE int task_tile(const FusedMatmul *op, const Task *task, int n) {
 }
 
 INLINE global const uchar *tile_address(const FusedMatmul *op, const Task *task, int n) {
-    size_t offset = task->part.matrix.offset + (size_t)task_tile(op, task, n) * task->part.tile_size;
-    return task->matrices + offset * 64;
+    size_t tile = task_tile(op, task, n);
+    return task->matrices + (task->part.matrix.offset + tile * task->part.tile_size) * 64;
 }
 
 // Asks for the start of a tile, so that memory is busy while the work-group still gets its input.
@@ -143,7 +143,8 @@ INLINE void prepare_epilogue(const Context *c, const FusedMatmul *op, const Task
     if (!op->input_squares.offset || LOCAL_ID >= SQUARE_FLOATS) return;
     int row = source_row(c, op, task, LOCAL_ID % PANEL_ROWS), groups = task->part.matrix.width / 32;
     float sum = 0.0f;
-    _Pragma("unroll 8") for (int group = LOCAL_ID / PANEL_ROWS; group < groups; group += SQUARE_PARTS)
+    _Pragma("unroll 8")
+    for (int group = LOCAL_ID / PANEL_ROWS; group < groups; group += SQUARE_PARTS)
         sum += *square_of(c, op->input_squares, row, group);
     c->shared[LOCAL_ID] = sum;
 }
@@ -152,7 +153,8 @@ INLINE void prepare_epilogue(const Context *c, const FusedMatmul *op, const Task
 INLINE float norm_factor(const Context *c, const FusedMatmul *op, const Task *task, int r) {
     if (!op->input_squares.offset) return 1.0f;
     float sum = 0.0f;
-    UNROLLED_FOR (int part = 0; part < SQUARE_PARTS; part++) sum += c->shared[part * PANEL_ROWS + r];
+    UNROLLED_FOR (int part = 0; part < SQUARE_PARTS; part++)
+        sum += c->shared[part * PANEL_ROWS + r];
     return rsqrt(sum / task->part.matrix.width + op->epsilon);
 }
 
@@ -208,7 +210,8 @@ INLINE void finish_rows(const Context *c, const FusedMatmul *op, const Task *tas
         if (r >= rows || n >= tiles) continue;
         float factor = norm_factor(c, op, task, first + r);
         float4 y = add_slices(c, op, task, n, slices, r, quad, factor);
-        if (op->gate) y = apply_gate(op, y, add_slices(c, op, task, ups + n, slices, r, quad, factor));
+        if (op->gate)
+            y = apply_gate(op, y, add_slices(c, op, task, ups + n, slices, r, quad, factor));
         y = y * op->scale + residuals[i] * op->residual_scale;
         sums_of(c, n * slices, r)[quad] = y;
         if (op->result.offset)

@@ -29,14 +29,17 @@ GPU_KERNEL matmul_few(MATMUL_PARAMS) {
                 if (i + LOCAL_ID < count * STRIP_VECTORS) to[i + LOCAL_ID] = from[i + LOCAL_ID];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-#define MULTIPLY_AS(name) \
-    case name: multiply_staged_##name(tile, task.grid, inputs, first, count, slice, slices, sums); break;
+#define MULTIPLY_AS(name)                                                                   \
+    case name:                                                                              \
+        multiply_staged_##name(tile, task.grid, inputs, first, count, slice, slices, sums); \
+        break;
         switch (task.part.matrix.type) { EACH_TYPE(MULTIPLY_AS) }
         barrier(CLK_LOCAL_MEM_FENCE);
         first += STAGED_STRIPS;
     } while (first < strips);
 
-    UNROLLED_FOR (int r = 0; r < PANEL_ROWS; r++) ((local float *)sums_of(c, WARP, r))[LANE] = sums[r];
+    UNROLLED_FOR (int r = 0; r < PANEL_ROWS; r++)
+        ((local float *)sums_of(c, WARP, r))[LANE] = sums[r];
     barrier(CLK_LOCAL_MEM_FENCE);
     finish_rows(c, &op, &task, 0, slices);
 }

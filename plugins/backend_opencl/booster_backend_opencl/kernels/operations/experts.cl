@@ -1,4 +1,4 @@
-// Mixture of experts: tokens are routed to experts, whose outputs are then summed. Between those two
+// Mixture of experts: tokens are routed to experts, whose outputs are summed. Between those two
 // operations, the activations have a token's choice n in row token * top_k + n.
 
 #define MIN_ROUTED_WEIGHT 0x1p-14f  // llama.cpp has the same lower bound on the weights' sum
