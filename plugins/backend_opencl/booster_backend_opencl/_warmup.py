@@ -86,7 +86,12 @@ def _unchecked(model: DeviceModel, file: ModelFile, limits: Limits) -> dict[Shar
             device = shard.device
             sources = [compiled.source for compiled in shard.launcher.kernels.compiled.values()]
             steps = list(dict.fromkeys(step.signature for step in shard.plan.steps))
-            sizes = (file.size_bytes, model.plan.max_rows, min(limits.context, 1024))
+            sizes = (
+                file.size_bytes,
+                file.path.stat().st_mtime_ns,
+                model.plan.max_rows,
+                min(limits.context, 1024),
+            )
             key = repr((device.name, device.driver, device.driver_version, sources, steps, sizes))
             records[shard] = (
                 model.cache_folder / "checked" / hashlib.sha256(key.encode()).hexdigest()

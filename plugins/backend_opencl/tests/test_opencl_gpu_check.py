@@ -46,7 +46,7 @@ def slow(*values):
         slow("llama", "Q4_K", "matmul_many", "- w.factors.s2 * x.factors.s3", ""),
         slow("llama", "Q4_K", "matmul_many", "sum16(a * a + b * b)", "sum16(a * a)"),
         slow("llama", "Q4_K", "run_rows", "first + second)}", "first)}"),
-        slow("llama", "F32", "attend_row", "sum * kept +", "sum * 0 +"),
+        slow("llama", "F32", "attend_row", "+ 16 + at) * rescale", "+ 16 + at)"),
         slow("llama", "F32", "attend_tile", "position < ends", "position <= ends"),
         slow("llama", "F32", "shortlist", "(four - best) * inverse", "four - best"),
         slow("llama", "F32", "embed", "index % TILE;", "index % 16;"),
@@ -58,8 +58,9 @@ def slow(*values):
 )
 def test_a_wrong_kernel_refuses_the_model(tmp_path, miscompile, arch, kind, kernel, right, wrong):
     miscompile(kernel, right, wrong)
+    width = 512 if kernel == "matmul_many" else 256  # a short matrix does not get that kernel
     with pytest.raises(InvalidSettings, match=r"on .*, the kernel \w+ .*; update its driver, or"):
-        opencl(write_transformer(tmp_path / "m.gguf", arch, kind=kind), PLAIN)
+        opencl(write_transformer(tmp_path / "m.gguf", arch, kind=kind, width=width), PLAIN)
 
 
 @pytest.mark.long

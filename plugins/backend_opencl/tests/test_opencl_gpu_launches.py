@@ -57,6 +57,17 @@ def test_a_dense_layer_is_five_steps_and_two_more_for_norms_of_outputs(tmp_path,
     assert len(three) - len(two) == count
 
 
+@pytest.mark.parametrize("kind", ["Q4_K", "F16"])
+def test_a_gpu_needs_no_more_scratch_than_the_memory_estimate_allows(tmp_path, kind):
+    shape = {"hidden": 1024, "kind": kind}
+    graph = build_graph(read_model_file(write_transformer(tmp_path / "m.gguf", **shape)))
+    gpu, estimated = (
+        make_plan(graph, split_model(graph, [1], "layer"), [kernels], 512).device_plans[0]
+        for kernels in ("gpu", "x86")
+    )
+    assert gpu.scratch_bytes <= estimated.scratch_bytes
+
+
 def test_a_decode_has_a_launch_for_each_step_and_makes_none_anew(backend, monkeypatch):
     def decode(start):
         backend.forward([Span(seq=n, start=start, tokens=[5], logits=1) for n in range(3)])

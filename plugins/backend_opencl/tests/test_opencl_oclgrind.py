@@ -100,4 +100,5 @@ def test_every_type_is_clean(tmp_path):
 
 @pytest.mark.long
 def test_a_missing_barrier_would_be_reported(gemma):
-    assert "data race" in simulate(gemma, 1, removed="barrier(CLK_LOCAL_MEM_FENCE);")[0]
+    barrier = "barrier(CLK_GLOBAL_MEM_FENCE);"  # between storing a key and attending to it
+    assert "data race" in simulate(gemma, 1, removed=barrier)[0]

@@ -36,7 +36,7 @@ path, exact = sys.argv[1:]
 drivers = [device.handle.platform.name for device in _loading.find_devices(2, Path(path).parent)]
 options = {"kernels": "gpu", "devices": drivers.index("Intel(R) OpenCL")}
 backend = opencl(path, options)
-assert "without intrinsics" not in backend.device
+assert backend._model.shards[0].variant.uses_khr_dot
 print(error(read_through(backend), read_through(llamacpp(exact))))
 """
 

@@ -1,14 +1,16 @@
-"""The passes of a check. Between them they need every kernel that the model has."""
+"""The passes of a check. They have one row, a few and many, of one sequence and of two."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyopencl as cl
 
 from booster_core import Limits, Span
 
 from .._device.model import DeviceModel
 from .._device.shard import Shard
-from .._plan.batch import Batch
+from .._graph.sizes import PAGE_TOKENS
+from .._plan.batch import Batch, SpanPages
 from .._plan.pools import Pool, pages_for
 from .reference import Token
 from .steps import StepChecker, WrongResult
@@ -29,12 +31,15 @@ def check_model(
     model: DeviceModel, shards: Sequence[Shard], limits: Limits, vocabulary: int, is_encoder: bool
 ) -> None:
     """Run the passes, and check the steps of the given shards. Raises WrongResult."""
-    checkers = {shard: StepChecker(shard, model.layout.cache_type) for shard in shards}
+    checkers = {shard: StepChecker(shard) for shard in shards}
     tokens: list[Token] = []
 
     def run_steps(shard: Shard, batch: Batch, start: int, stop: int) -> None:
         if shard in checkers:
-            checkers[shard].run(batch, tokens, start, stop)
+            try:
+                checkers[shard].run(batch, tokens, start, stop)
+            except (cl.LogicError, cl.RuntimeError) as error:
+                raise WrongResult(shard, f"launch fails ({error})") from None
         else:
             shard.run(batch, start, stop)
 
@@ -48,7 +53,7 @@ def check_model(
             tables.append((own, own))
         segments = [len(span.tokens) for span in spans] if is_encoder else None
         batch = Batch(spans, tables, segments, [_TEMPERATURE] * len(spans))
-        tokens[:] = _rows(spans, is_encoder)
+        tokens[:] = _rows(spans, tables, is_encoder)
         model.run(batch, run_steps)
     if model.shortlister and model.shortlister.shard in checkers:
         _check_shortlist(model, batch)
@@ -59,9 +64,9 @@ def _passes(
 ) -> Iterator[list[Span]]:
     """The passes above, cut down to the limits, with room kept for the later ones."""
     rng = np.random.default_rng(0)
-    room = min(limits.context, 32 * pages)
+    room = min(limits.context, PAGE_TOKENS * pages)
     sequences = 2 if limits.sequences > 1 and room >= 256 else 1
-    room = min(room, 32 * (pages - 2)) if sequences > 1 else room
+    room = min(room, PAGE_TOKENS * (pages - 2)) if sequences > 1 else room
     passes = _ENCODER_PASSES if is_encoder else _DECODER_PASSES
     lengths = [0, 0]
     for number, sizes in enumerate(passes):
@@ -83,15 +88,18 @@ def _passes(
             yield spans
 
 
-def _rows(spans: Sequence[Span], is_encoder: bool) -> list[Token]:
+def _rows(spans: Sequence[Span], tables: Sequence[SpanPages], is_encoder: bool) -> list[Token]:
     """The tokens in the order of a batch's rows, in which those that need logits come first."""
     outputs: list[Token] = []
     others: list[Token] = []
-    for span in spans:
+    for span, (pages, _) in zip(spans, tables, strict=True):
         end = span.start + len(span.tokens)
         for position, token in enumerate(span.tokens, span.start):
             rows = outputs if position >= end - span.logits else others
-            rows.append(Token(token, span.seq, position, end - 1 if is_encoder else position))
+            last_visible = end - 1 if is_encoder else position
+            rows.append(
+                Token(token, span.seq, position, last_visible, pages[position // PAGE_TOKENS])
+            )
     return outputs + others
 
 

@@ -16,7 +16,6 @@ from .._graph import operations as ops
 from .._graph.operations import Function, Index
 from .._graph.values import KvCache, State
 from .._model.weights import Rows, Weight
-from .._options import CacheType
 
 Array = NDArray[Any]
 
@@ -29,14 +28,14 @@ class Token:
     sequence: int
     position: int
     last_visible: int
-    segment: int = 0
+    page: int
+    """The page of the KV cache that it is stored in."""
 
 
 class Reference:
     """Keeps the KV caches and states of the operations that it has been given."""
 
-    def __init__(self, cache_type: CacheType) -> None:
-        self._cache_type = cache_type
+    def __init__(self) -> None:
         self._keys_and_values: dict[tuple[KvCache, int, int], Array] = {}
         self._states: dict[tuple[State, int], Array] = {}
         self._samples: dict[tuple[Weight, int, int], Array] = {}
@@ -62,16 +61,9 @@ class Reference:
         return y
 
     def store(self, op: ops.KvStore, tokens: Sequence[Token], keys: Array, values: Array) -> None:
-        both = np.stack([keys, values], axis=1).clip(-65504, 65504)
-        if self._cache_type == "q8_0":
-            groups = both.reshape(-1, 32)
-            scales = np.maximum(np.abs(groups).max(axis=1, keepdims=True) / 127, 1e-30)
-            both = (np.rint(groups / scales) * scales.astype(np.float16)).reshape(both.shape)
-        else:
-            both = both.astype(np.float16).astype(np.float32)
-        for token, own in zip(tokens, both, strict=True):
-            by_head = own.reshape(2, op.kv_heads, op.head_size)
-            self._keys_and_values[op.cache, token.sequence, token.position] = by_head
+        """Keys and values have the axes row, KV head and dimension."""
+        for token, both in zip(tokens, np.stack([keys, values], axis=1), strict=True):
+            self._keys_and_values[op.cache, token.sequence, token.position] = both
 
     def attend(
         self, op: ops.Attention, merge: ops.AttentionMerge, tokens: Sequence[Token], queries: Array
@@ -203,7 +195,8 @@ def _embed(op: ops.Embed, tokens: Sequence[Token]) -> Array:
     result = np.zeros((len(tokens), table.width), np.float32)
     for row, token in enumerate(tokens):
         indexes = {Index.TOKEN: token.id, Index.POSITION: token.position}
-        index = indexes.get(op.index, token.segment) - op.first_row
+        # The check's passages have one segment, whose number is 0.
+        index = indexes.get(op.index, 0) - op.first_row
         if 0 <= index < len(table.rows):
             result[row] = dequantize(table, 0, table.rows[index : index + 1])[0] * op.scale
     return result

@@ -12,16 +12,16 @@ from .._device.gpu_launcher import BatchShape, GpuLauncher
 from .._device.shard import Shard
 from .._graph import operations as ops
 from .._graph.operations import Operation
+from .._graph.sizes import PAGE_TOKENS
 from .._graph.values import Activation, KvCache, Value
 from .._model.types import TYPES, InputQuant
-from .._options import CacheType
 from .._plan.batch import Batch
 from .._plan.fused import FusedAttention, FusedMatmul
 from .._plan.plan import RowSet, Step
 from .reference import Array, Reference, Token, route
 
 # The root mean square error allowed in a row, as a share of the row's own. Packing a row as int8
-# costs at most a third of this.
+# costs at most 2.2%, and usually 0.5%.
 TOLERANCE = 0.04
 
 
@@ -36,18 +36,13 @@ class WrongResult(Exception):
 class StepChecker:
     """Checks one shard. It must see every pass, as the reference has KV caches of its own."""
 
-    def __init__(self, shard: Shard, cache_type: CacheType) -> None:
-        self._shard, self._reference = shard, Reference(cache_type)
+    def __init__(self, shard: Shard) -> None:
+        self._shard, self._reference = shard, Reference()
         steps = shard.plan.steps
         self._checked = set({step.signature: step for step in reversed(steps)}.values())
         caches = {cache for step in self._checked for cache in _caches(step, ops.Attention)}
         self._checked |= {step for step in steps if _caches(step, ops.KvStore) & caches}
-        self._last_readers = {
-            value.activation: step
-            for step in steps
-            for operation in step.operations
-            for value in operation.inputs.values()
-        }
+        self._last_users = {value.activation: step for step in steps for value in step.operands}
 
     def run(self, batch: Batch, tokens: Sequence[Token], start: int, stop: int) -> None:
         """Like `Shard.run`. Raises WrongResult."""
@@ -58,7 +53,7 @@ class StepChecker:
             check = _StepCheck(self._shard, self._reference, step, batch, tokens)
             self._shard.run(batch, number, number + 1)
             with np.errstate(all="ignore"):
-                error = check.worst_error(self._last_readers)
+                error = check.worst_error(self._last_users)
             if not error <= TOLERANCE:
                 assert isinstance(self._shard.launcher, GpuLauncher)
                 launches = self._shard.launcher.launches(BatchShape.of(batch), number, number + 1)
@@ -82,14 +77,11 @@ class _StepCheck:
         """The rows of each activation: as the device had them, or as the reference made them."""
         self._errors = [0.0]
         written = {op.target.activation for op in step.operations if op.target}
-        inputs = [value for op in step.operations for value in op.inputs.values()]
-        if isinstance(step.fused, FusedMatmul) and step.fused.choices:
-            inputs.append(step.fused.choices)
-        for activation in {value.activation for value in inputs} - written:
+        for activation in {value.activation for value in step.operands} - written:
             tokens_held = self._count if step.rows == RowSet.LOGIT_ROWS else batch.rows
             self._held[activation] = self._read(activation, tokens_held)
 
-    def worst_error(self, last_readers: dict[Activation, Step]) -> float:
+    def worst_error(self, last_users: dict[Activation, Step]) -> float:
         """Compute the step, and compare those of its results that the device has kept."""
         step, fused = self._step, self._step.fused
         for operation in step.operations:
@@ -103,7 +95,7 @@ class _StepCheck:
             results = [fused.result] if fused.result else []
         else:
             targets = [op.target for op in step.operations if not isinstance(op, _UNLIKE_FLOATS)]
-            results = [t for t in targets if t and last_readers.get(t.activation) is not step]
+            results = [t for t in targets if t and not _is_temporary(t, step, last_users)]
         for value in results:
             self._compare(self._on_device(value), self._get(value, self._count))
         for operation in step.operations:
@@ -126,7 +118,12 @@ class _StepCheck:
             self._set(op, self._reference.attend(attention, op, tokens, queries))
         elif isinstance(op, ops.KvStore):
             keys, values = self._get(op.keys, count), self._get(op.values, count)
-            self._reference.store(op, tokens, keys, values)
+            # A large key that is rounded the other way changes the scores far too much, so the
+            # reference attends to the cache as the device has rounded it.
+            stored = self._read_cache(op, tokens)
+            for own, expected in zip(stored, (keys, values), strict=True):
+                self._compare(own.reshape(count, -1), expected.clip(-65504, 65504))
+            self._reference.store(op, tokens, *stored)
         elif isinstance(op, ops.Norm) and isinstance(fused, FusedMatmul):
             x = self._get(op.source, count)
             assert op.target
@@ -167,6 +164,27 @@ class _StepCheck:
         values: Array = strips[..., :8].view(np.int8) * strips[..., 8:9]
         return values.reshape(len(packed), width)
 
+    def _read_cache(self, op: ops.KvStore, tokens: Sequence[Token]) -> tuple[Array, Array]:
+        """The tokens' keys and values. `kernels/operations/kv_cache.cl` describes the layout."""
+        layout = self._shard.layout
+        page_slice = self._shard.pools[layout.pool_of(op.cache)].slices[op.cache]
+        pages = {}
+        for page in {token.page for token in tokens}:
+            tiles = np.empty((op.kv_heads, 2, op.head_size // 32), layout.kv_tile)
+            offset = page * page_slice.page_bytes + page_slice.offset_bytes
+            self._shard.context.read(page_slice.buffer, offset, tiles)
+            is_q8 = layout.cache_type == "q8_0"
+            elements = tiles["elements"].view(np.int8 if is_q8 else np.float16).astype(np.float32)
+            elements[:, 0] = elements[:, 0].swapaxes(2, 3).copy()  # a row for each token
+            pages[page] = (
+                elements * tiles["scales"].view(np.float16)[..., None] if is_q8 else elements
+            )
+        held = np.array(
+            [pages[token.page][:, :, :, token.position % PAGE_TOKENS] for token in tokens]
+        )
+        keys, values = held.reshape(len(tokens), op.kv_heads, 2, -1).transpose(2, 0, 1, 3)
+        return keys, values
+
     def _squares(self, memory: Array, normed: Value) -> Array:
         """The sums of squares that lie in the memory of a norm's result."""
         groups, rows = normed.width // 32, self._batch.rows
@@ -200,6 +218,12 @@ class _StepCheck:
 
 
 _UNLIKE_FLOATS = ops.Quantize | ops.Route | ops.SortByExpert
+
+
+def _is_temporary(value: Value, step: Step, last_users: dict[Activation, Step]) -> bool:
+    """Whether only this step reads the value, so that it may have overwritten it in place."""
+    read = {each.activation for op in step.operations for each in op.inputs.values()}
+    return last_users[value.activation] is step and value.activation in read
 
 
 def _follows_attention(operation: Operation) -> bool:

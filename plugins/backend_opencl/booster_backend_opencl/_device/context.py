@@ -44,10 +44,10 @@ class DeviceContext:
         # Kernels compile in several threads, so this cannot be set for the duration of a build.
         warnings.filterwarnings("ignore", category=cl.CompilerWarning)
 
-    def compile(self, source: str, cache_folder: Path) -> cl.Program:
+    def compile(self, source: str, cache_folder: Path, version: str = "1.2") -> cl.Program:
         """pyopencl keeps the binary in `cache_folder`, unless the driver has a cache of its own."""
         program = cl.Program(self._context, source)
-        options = ["-cl-std=CL1.2", "-cl-denorms-are-zero", "-w"]
+        options = [f"-cl-std=CL{version}", "-cl-denorms-are-zero", "-w"]
         try:
             program.build(options, cache_dir=str(cache_folder))
         except cl.Error as error:

@@ -40,6 +40,8 @@ class Device:
     """Whether the CPU has AVX2 and the driver's compiler can use it."""
     has_vnni: bool = False
     """Whether the CPU has AVX-512's integer dot product instructions."""
+    has_khr_dot: bool = False
+    """Whether it has the standard integer dot product, which needs OpenCL C 3.0."""
     nvidia_sm: int = 0
     """For an NVIDIA GPU: its compute capability, such as 86."""
     driver_version: str = ""
@@ -135,6 +137,7 @@ def _describe(cl: Any, handle: Any) -> Device:
         is_pocl=is_pocl,
         has_avx2=is_cpu and is_pocl and has_avx2 and handle.native_vector_width_int >= 8,
         has_vnni=is_cpu and "AVX512_ICL" in features,  # numpy's group that includes VNNI
+        has_khr_dot="cl_khr_integer_dot_product" in handle.extensions.split(),
         nvidia_sm=nvidia_sm,
         driver_version=handle.driver_version,
         handle=handle,

@@ -11,7 +11,13 @@ import pyopencl as cl
 
 from booster_core import InvalidSettings
 
-from .._graph.sizes import CONVOLVED_TOKENS, MAX_EXPERTS, MIN_WORK_GROUP_SIZE, SHORTLIST_TOKENS
+from .._graph.sizes import (
+    CONVOLVED_TOKENS,
+    MAX_EXPERTS,
+    MAX_SPLITS,
+    MIN_WORK_GROUP_SIZE,
+    SHORTLIST_TOKENS,
+)
 from .._options import CacheType
 from .context import DeviceContext
 from .source import KernelVariant, gpu_source
@@ -88,7 +94,9 @@ class GpuKernels:
             )
         constants = kernel_constants(spec, size, device.local_bytes)
         source = gpu_source(self._variant, spec.name, spec.types, self._cache_type, constants)
-        return CompiledKernel(self._context.compile(source, self._cache_folder), source, constants)
+        version = "3.0" if self._variant.uses_khr_dot else "1.2"
+        program = self._context.compile(source, self._cache_folder, version)
+        return CompiledKernel(program, source, constants)
 
 
 def kernel_constants(spec: KernelSpec, size: int, local_bytes: int) -> dict[str, int]:
@@ -104,7 +112,7 @@ def kernel_constants(spec: KernelSpec, size: int, local_bytes: int) -> dict[str,
             constants |= _matmul(size // 2, _WARP, tiles=4)
         case "attend_row":
             pages = min(max(2 * size // spec.head_size, 1), 8)
-            constants |= {"QUERIES": spec.rows, "CHUNK_PAGES": pages}
+            constants |= {"QUERIES": spec.rows, "CHUNK_PAGES": pages, "MAX_SPLITS": MAX_SPLITS}
         case "attend_tile":
             queries = size // 4
             while queries * (4 * spec.head_size + 192) + 512 > local_bytes:  # its `Shared`

@@ -6,14 +6,14 @@ shape are made once, with all their arguments set, so a pass only enqueues them.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
 from .._graph import operations as ops
-from .._graph.sizes import CONVOLVED_TOKENS, SPARE_PARTIALS
+from .._graph.sizes import CONVOLVED_TOKENS, MAX_SPLITS, SPARE_PARTIALS
 from .._graph.values import Value
 from .._plan.batch import Batch
 from .._plan.fused import FusedAttention, FusedMatmul, MatmulPart
@@ -24,8 +24,8 @@ from .gpu_choices import RUN_ROWS, SHORTLIST, SORT, KernelChooser
 from .gpu_kernels import GpuKernels, KernelSpec
 from .packing import Packer
 
-_MAX_SPLITS = 32
-_SPLIT_TOKENS = 128  # the fewest keys that are worth a split of their own
+_MIN_SPLIT_TOKENS = 128  # the fewest keys that are worth a split of their own
+_MAX_SPLIT_TOKENS = 2048  # so that a batch does not wait long for its one long sequence
 _MAX_LONE_ROWS = 32  # up to this many rows attend one by one, and more of them in tiles
 
 
@@ -36,13 +36,16 @@ class BatchShape(NamedTuple):
     """The count in each RowSet."""
     spans: int
     longest_span: int
+    min_splits: int
     max_splits: int
+    """How many splits the keys of the longest sequence need, and how many are of any use."""
 
     @staticmethod
     def of(batch: Batch) -> "BatchShape":
         rows = (batch.rows, batch.outputs, batch.count(RowSet.LOGIT_ROWS))
-        splits = min(_divide_up(batch.longest, _SPLIT_TOKENS), _MAX_SPLITS)
-        return BatchShape(rows, batch.spans, batch.longest_span, splits)
+        least = min(_divide_up(batch.longest, _MAX_SPLIT_TOKENS), MAX_SPLITS)
+        most = min(_divide_up(batch.longest, _MIN_SPLIT_TOKENS), MAX_SPLITS)
+        return BatchShape(rows, batch.spans, batch.longest_span, least, most)
 
 
 @dataclass(frozen=True)
@@ -69,14 +72,21 @@ class GpuLauncher:
         """`kernels` must have compiled all that the `chooser` may choose."""
         self._context, self.kernels, self._chooser, self._steps = context, kernels, chooser, steps
         self._busy_tasks = 2 * context.device.compute_units  # enough work-groups to fill the GPU
-        self._arrivals = context.upload(bytearray(4 * self._busy_tasks))
+        # A row is split only where there are partial results for two splits of every row.
+        attentions = [b.step.fused for b in steps if isinstance(b.step.fused, FusedAttention)]
+        heads = max((each.kv_heads * each.queries_per_kv for each in attentions), default=0)
+        self._arrivals = context.upload(bytearray(4 * heads * SPARE_PARTIALS // 2 + 4))
         self._pack, self._alone = cache(packer.pack), cache(_with_one_part)
         self._bound_kernels: dict[tuple[object, ...], cl.Kernel] = {}
-        self.launches = lru_cache(256)(self._plan_launches)
+        self._launches_of = lru_cache(64)(lambda shape: cache(partial(self._plan_launches, shape)))
 
     def run(self, batch: Batch, start: int, stop: int) -> None:
         for launch in self.launches(BatchShape.of(batch), start, stop):
             launch.enqueue()
+
+    def launches(self, shape: BatchShape, start: int, stop: int) -> list[Launch]:
+        """The launches for the steps from `start` up to `stop`."""
+        return self._launches_of(shape)(start, stop)
 
     def shortlist_launch(self, logits: Value, size: int, results: cl.Buffer, rows: int) -> Launch:
         """The launch that shortlists the first `size` columns of the last step's result."""
@@ -140,8 +150,9 @@ class GpuLauncher:
             lone_rows = outputs if outputs <= max(shape.spans, _MAX_LONE_ROWS) else 0
         if lone_rows:
             tasks = fused.kv_heads * passes
-            splits = min(self._busy_tasks // (tasks * lone_rows), SPARE_PARTIALS // lone_rows)
-            grid = (max(min(splits, shape.max_splits), 1), tasks, lone_rows)
+            splits = max(self._busy_tasks // (tasks * lone_rows), shape.min_splits)
+            splits = min(splits, shape.max_splits, max(SPARE_PARTIALS // lone_rows, 1))
+            grid = (splits, tasks, lone_rows)
             yield self._launch(by_row, grid, *arguments, self._arrivals, stores_itself)
         if lone_rows < rows:
             queries = shape.longest_span * fused.queries_per_kv

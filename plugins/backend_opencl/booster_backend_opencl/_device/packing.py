@@ -98,7 +98,8 @@ class Packer:
             return [0] * _WORDS.get(c_type, 1)
         match c_type:
             case "Value":
-                offset = self._plan.offsets[value.activation] + value.start
+                # A value within a fused kernel has no memory, and no kernel reads its offset.
+                offset = self._plan.offsets.get(value.activation, 0) + value.start
                 return [offset, value.activation.stride, value.width]
             case "Vector":
                 return [self._vector_offset(value)]

@@ -44,6 +44,7 @@ class Shard:
 
     def __init__(self, setup: ShardSetup, device: Device, plan: DevicePlan, tile_rows: int) -> None:
         self.device, self.plan, self._setup = device, plan, setup
+        self.layout = setup.layout
         self.context = context = DeviceContext(device)
         locations = upload_matrices(context, plan.matrices, tile_rows, setup.threads)
         self.pools = {
@@ -78,7 +79,7 @@ class Shard:
         self._pending_writes: list[object] = []
 
     def compile(self, variant: KernelVariant) -> None:
-        setup, context, cache_type = self._setup, self.context, self._setup.layout.cache_type
+        setup, context, cache_type = self._setup, self.context, self.layout.cache_type
         self.variant = variant
         if variant.name == "gpu":
             chooser = KernelChooser(self.plan.steps, self.device.compute_units)

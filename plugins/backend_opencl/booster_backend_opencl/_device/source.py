@@ -51,6 +51,7 @@ class KernelVariant:
     has_vnni: bool = False
     uses_intrinsics: bool = False
     """Whether a GPU's kernels use its maker's own instructions, and not only OpenCL C."""
+    uses_khr_dot: bool = False
     nvidia_sm: int = 0
 
     @property
@@ -82,7 +83,8 @@ def choose_variants(device: Device, options: Options) -> list[KernelVariant]:
         return [KernelVariant(name, has_vnni=device.has_vnni)]
     variants = [KernelVariant(name, nvidia_sm=device.nvidia_sm)]
     if options.intrinsics:
-        variants.insert(0, replace(variants[0], uses_intrinsics=True))
+        uses_khr_dot = device.has_khr_dot and not device.nvidia_sm
+        variants.insert(0, replace(variants[0], uses_intrinsics=True, uses_khr_dot=uses_khr_dot))
     return variants
 
 
@@ -113,6 +115,7 @@ def gpu_source(
     instructions = {
         "X86": 0,
         "USE_INTRINSICS": int(variant.uses_intrinsics),
+        "HAS_KHR_DOT": int(variant.uses_khr_dot),
         "NVIDIA_SM": variant.nvidia_sm,
     }
     parts = [*_preamble(variant, types, cache_type, {**instructions, **constants})]

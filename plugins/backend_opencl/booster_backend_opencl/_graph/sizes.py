@@ -19,3 +19,5 @@ CONVOLVED_TOKENS = 16
 """A work-item of a GPU's convolution takes this many tokens."""
 SHORTLIST_TOKENS = 1536
 """The most tokens in a shortlist."""
+MAX_SPLITS = 32
+"""A GPU divides a row's keys among at most this many work-groups."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._graph.operations import Embed, Matmul, Operation
 from .._graph.values import Activation, KvCache, Matrix, State, Value
-from .fused import FusedAttention, FusedMatmul
+from .fused import STRUCTURES, FusedAttention, FusedMatmul
 
 
 class RowSet(IntEnum):
@@ -32,10 +32,24 @@ class Step:
     """On a GPU: a matmul or an attention with the operations around it, for its kernel."""
 
     @property
+    def operands(self) -> list[Value]:
+        """The values that it reads or writes in memory. Those within a fused kernel have none."""
+        holders = [self.fused] if self.fused else self.operations
+        return [value for holder in holders for value in _values_in(holder)]
+
+    @property
     def signature(self) -> tuple[object, ...]:
         """Equal for steps that run the same kernels on the same sizes."""
         fields = [(type(op).__name__, *map(_describe, vars(op).values())) for op in self.operations]
         return int(self.rows), *fields
+
+
+def _values_in(holder: object) -> Iterator[Value]:
+    for member in vars(holder).values():
+        if isinstance(member, Value):
+            yield member
+        elif isinstance(member, STRUCTURES):
+            yield from _values_in(member)
 
 
 def _describe(field: object) -> object:

@@ -31,11 +31,12 @@ def lay_out_scratch(
     """
     uses: list[tuple[int, Activation, Operation | None]] = [(*each, None) for each in exchanged]
     for number, step in enumerate(steps):
+        if step.fused:  # its kernel has an order of its own, so nothing works in place
+            uses += [(number, value.activation, None) for value in step.operands]
+            continue
         for operation in step.operations:
-            # A fused kernel does its operations in an order of its own, so none works in place.
-            user = None if step.fused else operation
             values = (*operation.inputs.values(), operation.target)
-            uses += [(number, value.activation, user) for value in values if value]
+            uses += [(number, value.activation, operation) for value in values if value]
     scratch = _Scratch()
     for number, activation, user in sorted(uses, key=lambda use: use[0]):
         scratch.use(activation, number, user)

@@ -18,7 +18,10 @@
 #define EACH_ITEM UNROLLED_FOR (int n = 0; n < OWN_ITEMS; n++)
 
 typedef struct {
-    float queries[HEAD_SIZE][QUERIES];
+    union {
+        float queries[HEAD_SIZE][QUERIES];
+        float2 splits[QUERIES][MAX_SPLITS];  // the highest score and the sum of weights of each
+    };
     union {
         float dots[HEAD_TILES][QUERIES][CHUNK_TOKENS];  // each tile's part of the scores
         float sums[CHUNK_PAGES][QUERIES][HEAD_SIZE];    // each page's part of the result
@@ -118,16 +121,14 @@ INLINE global float *partial_of(const Context *c, const FusedAttention *op, int 
 }
 
 // One dimension of a query's result, from all its splits. `query` counts those of all rows.
-INLINE float merge_splits(const Context *c, const FusedAttention *op, int query, int head,
-                          int splits, int at) {
+INLINE float merge_splits(const Context *c, const FusedAttention *op, local const float2 *headers,
+                          int query, int head, int splits, int at) {
     float max_score = NEG_INF, exp_sum = 0.0f, sum = 0.0f;
-    _Pragma("unroll 4") for (int split = 0; split < splits; split++) {
-        global float *partial = partial_of(c, op, query, split);
-        float own_max = read_published(partial), higher = fmax(max_score, own_max);
-        float kept = fast_exp(max_score - higher), added = fast_exp(own_max - higher);
-        exp_sum = exp_sum * kept + read_published(partial + 1) * added;
-        sum = sum * kept + read_published(partial + 16 + at) * added;
-        max_score = higher;
+    for (int split = 0; split < splits; split++) max_score = fmax(max_score, headers[split].x);
+    _Pragma("unroll 8") for (int split = 0; split < splits; split++) {
+        float rescale = fast_exp(headers[split].x - max_score);
+        exp_sum += headers[split].y * rescale;
+        sum += read_published(partial_of(c, op, query, split) + 16 + at) * rescale;
     }
     return sum * final_factor(c, op, head, max_score, exp_sum);
 }
@@ -221,11 +222,18 @@ GPU_KERNEL attend_row(ATTENTION_PARAMS, volatile global int *arrivals, int store
         if (splits > 1 && s->is_last) atomic_xchg(arrived, 0), fence_device();
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    PARALLEL_FOR(i, s->is_last && splits > 1 ? queries * splits : 0) {
+        int q = i % queries, other = i / queries;
+        global float *partial = partial_of(c, &op, row_query + q, other);
+        s->splits[q][other] = (float2)(read_published(partial), read_published(partial + 1));
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
     global float *result = floats_of(c, op.result, row_index) + first_query * op.unpadded_size;
     PARALLEL_FOR(i, s->is_last ? queries * HEAD_SIZE : 0) {
         int q = i / HEAD_SIZE, at = i % HEAD_SIZE;
         if (splits > 1)
-            s->sums[0][q][at] = merge_splits(c, &op, row_query + q, first_query + q, splits, at);
+            s->sums[0][q][at] =
+                merge_splits(c, &op, s->splits[q], row_query + q, first_query + q, splits, at);
         if (at < op.unpadded_size) result[q * op.unpadded_size + at] = s->sums[0][q][at];
     }
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -2,12 +2,12 @@
 // A work-item has four queries, and a pair of columns in each tile of the page: two tokens of the
 // keys, and two dimensions of the values.
 
-#define QUADS (TILE_QUERIES / 4)
+#define QUARTETS (TILE_QUERIES / 4)
 
 typedef struct {
-    float4 queries[HEAD_SIZE][QUADS];
-    float4 weights[PAGE_TOKENS][QUADS + 1];  // the padding spreads a column over the banks
-    float4 partials[QUADS][16];              // each work-item's highest score, or sum of weights
+    float4 queries[HEAD_SIZE][QUARTETS];
+    float4 weights[PAGE_TOKENS][QUARTETS + 1];  // the padding spreads a column over the banks
+    float4 partials[QUARTETS][16];              // each work-item's highest score, or sum of weights
 } Shared;
 
 INLINE float of_query(float4 x, int q) { return q < 2 ? (q ? x.s1 : x.s0) : q == 2 ? x.s2 : x.s3; }
@@ -17,7 +17,7 @@ GPU_KERNEL attend_tile(ATTENTION_PARAMS, int takes_others, int takes_outputs) {
     local Shared *s = (local Shared *)shared;
     const QueryTile tile = find_query_tile(c, &op, takes_others, takes_outputs);
     if (tile.first >= tile.end) return;
-    const int quad = LOCAL_ID / 16, pair = LOCAL_ID % 16;
+    const int quartet = LOCAL_ID / 16, pair = LOCAL_ID % 16;
 
     const int own = LOCAL_ID % TILE_QUERIES;
     Head head = query_head(c, &op, find_query(c, &op, tile, own));
@@ -27,7 +27,7 @@ GPU_KERNEL attend_tile(ATTENTION_PARAMS, int takes_others, int takes_outputs) {
         ((local float *)s->queries[i + HALF_HEAD])[own] = y.y;
     }
     Query queries[4];
-    UNROLLED_FOR (int q = 0; q < 4; q++) queries[q] = find_query(c, &op, tile, 4 * quad + q);
+    UNROLLED_FOR (int q = 0; q < 4; q++) queries[q] = find_query(c, &op, tile, 4 * quartet + q);
 #define OF_EACH(field) (queries[0].field, queries[1].field, queries[2].field, queries[3].field)
     const int4 firsts = (int4)OF_EACH(visible.x), ends = (int4)OF_EACH(visible.y);
     const int2 range = tile_range(c, &op, tile);
@@ -44,7 +44,7 @@ GPU_KERNEL attend_tile(ATTENTION_PARAMS, int takes_others, int takes_outputs) {
             float4 dots[2] = {(float4)0.0f, (float4)0.0f};
             _Pragma("unroll 8") for (int i = 0; i < 32; i++) {
                 float2 two = tile_pair(tiles + n, i, pair);
-                float4 four = s->queries[n * 32 + i][quad];
+                float4 four = s->queries[n * 32 + i][quartet];
                 dots[0] += four * two.x, dots[1] += four * two.y;
             }
             UNROLLED_FOR (int k = 0; k < 2; k++)
@@ -57,16 +57,16 @@ GPU_KERNEL attend_tile(ATTENTION_PARAMS, int takes_others, int takes_outputs) {
             is_visible[k] = position >= firsts & position < ends;
             scores[k] = is_visible[k] ? scores[k] : (float4)NEG_INF;
         }
-        s->partials[quad][pair] = fmax(scores[0], scores[1]);
+        s->partials[quartet][pair] = fmax(scores[0], scores[1]);
         barrier(CLK_LOCAL_MEM_FENCE);
 
         float4 highest = max_scores;
-        UNROLLED_FOR (int i = 0; i < 16; i++) highest = fmax(highest, s->partials[quad][i]);
+        UNROLLED_FOR (int i = 0; i < 16; i++) highest = fmax(highest, s->partials[quartet][i]);
         float4 rescale = fast_exp4(max_scores - highest);
         max_scores = highest, exp_sums *= rescale;
         UNROLLED_FOR (int k = 0; k < 2; k++) {
             float4 weights = is_visible[k] ? fast_exp4(scores[k] - highest) : (float4)0.0f;
-            s->weights[2 * pair + k][quad] = weights, exp_sums += weights;
+            s->weights[2 * pair + k][quartet] = weights, exp_sums += weights;
         }
         UNROLLED_FOR (int n = 0; n < HEAD_TILES; n++) sums[n][0] *= rescale, sums[n][1] *= rescale;
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -74,7 +74,7 @@ GPU_KERNEL attend_tile(ATTENTION_PARAMS, int takes_others, int takes_outputs) {
         // The slots of the page outside the range may hold anything.
         int end = min(range.y - start, PAGE_TOKENS);
         _Pragma("unroll 1") for (int token = max(range.x - start, 0); token < end; token++) {
-            float4 weights = s->weights[token][quad];
+            float4 weights = s->weights[token][quartet];
             UNROLLED_FOR (int n = 0; n < HEAD_TILES; n++) {
                 global const KvTile *values = tiles + HEAD_TILES + n;
                 float2 two = tile_pair(values, token, pair) * token_scale(values, token);
@@ -84,10 +84,10 @@ GPU_KERNEL attend_tile(ATTENTION_PARAMS, int takes_others, int takes_outputs) {
         start += PAGE_TOKENS;
     } while (start < range.y);
 
-    s->partials[quad][pair] = exp_sums;
+    s->partials[quartet][pair] = exp_sums;
     barrier(CLK_LOCAL_MEM_FENCE);
     exp_sums = 0.0f;
-    UNROLLED_FOR (int i = 0; i < 16; i++) exp_sums += s->partials[quad][i];
+    UNROLLED_FOR (int i = 0; i < 16; i++) exp_sums += s->partials[quartet][i];
     UNROLLED_FOR (int q = 0; q < 4; q++) {
         if (!queries[q].is_real) continue;
         int head = queries[q].head;

@@ -1,6 +1,6 @@
 // All that the GPU kernels ask of a maker's own instructions, each with a form in plain OpenCL C.
-// The host sets USE_INTRINSICS to 0 if a driver fails with them, and NVIDIA_SM to an NVIDIA GPU's
-// compute capability, such as 86.
+// The host sets USE_INTRINSICS to 0 if a driver fails with them, which leaves only NVIDIA's fence.
+// NVIDIA_SM is such a GPU's compute capability, as in 86.
 
 #define HAS_PTX (USE_INTRINSICS && NVIDIA_SM >= 61)
 #if USE_INTRINSICS && defined(__AMDGCN__) && defined(__has_builtin)
@@ -18,7 +18,7 @@ INLINE int dot4(uint a, uint b, int sum) {
     return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
 #elif HAS_AMD(__builtin_amdgcn_sdot4)
     return __builtin_amdgcn_sdot4(a, b, sum, false);
-#elif USE_INTRINSICS && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+#elif HAS_KHR_DOT
     return sum + dot_4x8packed_ss_int(a, b);  // Intel's GPUs, among others
 #else
     char4 x = as_char4(a), y = as_char4(b);

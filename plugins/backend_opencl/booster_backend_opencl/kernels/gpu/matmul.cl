@@ -160,12 +160,12 @@ INLINE float norm_factor(const Context *c, const FusedMatmul *op, const Task *ta
 
 // Four results of the plain matmul, from the task's tile `n`.
 INLINE float4 add_slices(const Context *c, const FusedMatmul *op, const Task *task, int n,
-                         int slices, int pass_row, int quad, float factor) {
+                         int slices, int pass_row, int quartet, float factor) {
     float4 sum = 0.0f;
     _Pragma("unroll 4") for (int slice = 0; slice < slices; slice++)
-        sum += sums_of(c, n * slices + slice, pass_row)[quad];
+        sum += sums_of(c, n * slices + slice, pass_row)[quartet];
     sum *= factor;
-    int at = task_tile(op, task, n) * (TILE / 4) + quad;
+    int at = task_tile(op, task, n) * (TILE / 4) + quartet;
     if (task->part.gain) sum *= ((global const float4 *)(c->vectors + task->part.gain))[at];
     if (task->part.bias) sum += ((global const float4 *)(c->vectors + task->part.bias))[at];
     return sum;
@@ -182,8 +182,8 @@ INLINE float4 apply_gate(const FusedMatmul *op, float4 x, float4 up) {
     return x * up * native_recip(1.0f + fast_exp4(-x * slope));
 }
 
-#define QUADS (PASS_ROWS * TASK_TILES * (TILE / 4))
-#define OWN_QUADS ((QUADS + WORK_GROUP_SIZE - 1) / WORK_GROUP_SIZE)
+#define QUARTETS (PASS_ROWS * TASK_TILES * (TILE / 4))
+#define OWN_QUARTETS ((QUARTETS + WORK_GROUP_SIZE - 1) / WORK_GROUP_SIZE)
 
 // The epilogue for the panel's rows from `first` on. A barrier must come before it, and another
 // before the sums are overwritten.
@@ -195,9 +195,9 @@ INLINE void finish_rows(const Context *c, const FusedMatmul *op, const Task *tas
     int first_tile = task->part.first_column / TILE + task->tile;
 
     // First each work-item takes four columns at a time, so that reads and writes coalesce.
-    int quad = LOCAL_ID % 8, n = LOCAL_ID / 8 % TASK_TILES, at = (first_tile + n) * 8 + quad;
-    float4 residuals[OWN_QUADS];
-    UNROLLED_FOR (int i = 0; i < OWN_QUADS; i++) {
+    int quartet = LOCAL_ID % 8, n = LOCAL_ID / 8 % TASK_TILES, at = (first_tile + n) * 8 + quartet;
+    float4 residuals[OWN_QUARTETS];
+    UNROLLED_FOR (int i = 0; i < OWN_QUARTETS; i++) {
         int r = (i * WORK_GROUP_SIZE + LOCAL_ID) / (8 * TASK_TILES);
         residuals[i] = 0.0f;
         if (op->residual.offset && r < rows && n < tiles) {
@@ -205,15 +205,15 @@ INLINE void finish_rows(const Context *c, const FusedMatmul *op, const Task *tas
             residuals[i] = ((global const float4 *)floats_of(c, op->residual, row))[at];
         }
     }
-    UNROLLED_FOR (int i = 0; i < OWN_QUADS; i++) {
+    UNROLLED_FOR (int i = 0; i < OWN_QUARTETS; i++) {
         int r = (i * WORK_GROUP_SIZE + LOCAL_ID) / (8 * TASK_TILES);
         if (r >= rows || n >= tiles) continue;
         float factor = norm_factor(c, op, task, first + r);
-        float4 y = add_slices(c, op, task, n, slices, r, quad, factor);
+        float4 y = add_slices(c, op, task, n, slices, r, quartet, factor);
         if (op->gate)
-            y = apply_gate(op, y, add_slices(c, op, task, ups + n, slices, r, quad, factor));
+            y = apply_gate(op, y, add_slices(c, op, task, ups + n, slices, r, quartet, factor));
         y = y * op->scale + residuals[i] * op->residual_scale;
-        sums_of(c, n * slices, r)[quad] = y;
+        sums_of(c, n * slices, r)[quartet] = y;
         if (op->result.offset)
             ((global float4 *)floats_of(c, op->result, target_row(c, op, task, first + r)))[at] = y;
     }
