@@ -36,7 +36,10 @@ def test_on_a_cpu_no_batch_shape_or_thread_count_changes_a_bit(model, kernels):
 
 
 @pytest.mark.parametrize(("seed", "kernels"), [(0, None), (1, None), (2, None), (3, "gpu")])
-def test_random_use_gives_what_a_fresh_sequence_does(model, seed, kernels):
+def test_random_use_gives_what_a_fresh_sequence_does(tmp_path, model, seed, kernels):
+    if kernels:  # with quantized weights, a GPU's rounding would need a far looser tolerance
+        keys = {"attention.sliding_window": 100}
+        model = write_transformer(tmp_path / "floats.gguf", "gemma2", keys=keys)
     rng, backend = random.Random(seed), opencl(model, {"kernels": kernels}, cache_tokens=256)
     fresh, held, refused = (
         opencl(model, {"kernels": "portable" if kernels else None}),

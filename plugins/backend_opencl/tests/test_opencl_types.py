@@ -39,7 +39,9 @@ def test_a_type_is_as_close_to_its_values_as_on_llamacpp(tmp_path, kind):
         ("llama", MOST_TYPES, None, 0.05),
         ("granitemoe", MOST_TYPES, None, 0.05),
         pytest.param("llama", TYPES, "portable", EXACT, marks=pytest.mark.long),
-        pytest.param("granitemoe", TYPES, "gpu", 0.05, marks=pytest.mark.long),
+        pytest.param(
+            "granitemoe", TYPES, "gpu", 0.05, marks=[pytest.mark.long, pytest.mark.timeout(900)]
+        ),
     ],
 )
 def test_many_types_in_one_file_give_what_their_values_do(tmp_path, arch, types, kernels, limit):

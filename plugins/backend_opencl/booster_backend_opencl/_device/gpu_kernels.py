@@ -115,7 +115,7 @@ def kernel_constants(spec: KernelSpec, size: int, local_bytes: int) -> dict[str,
             constants |= {"QUERIES": spec.rows, "CHUNK_PAGES": pages, "MAX_SPLITS": MAX_SPLITS}
         case "attend_tile":
             queries = size // 4
-            while queries * (4 * spec.head_size + 192) + 512 > local_bytes:  # its `Shared`
+            while queries * (4 * spec.head_size + 216) + 512 > local_bytes:  # its `Shared`
                 queries //= 2
             constants |= {"WORK_GROUP_SIZE": 4 * queries, "TILE_QUERIES": queries}
         case "sort_by_expert":

@@ -8,6 +8,7 @@ typedef struct {
     float4 queries[HEAD_SIZE][QUARTETS];
     float4 weights[PAGE_TOKENS][QUARTETS + 1];  // the padding spreads a column over the banks
     float4 partials[QUARTETS][16];              // each work-item's highest score, or sum of weights
+    Query found[TILE_QUERIES];
 } Shared;
 
 INLINE float of_query(float4 x, int q) { return q < 2 ? (q ? x.s1 : x.s0) : q == 2 ? x.s2 : x.s3; }
@@ -20,20 +21,21 @@ GPU_KERNEL attend_tile(ATTENTION_PARAMS, int takes_others, int takes_outputs) {
     const int quartet = LOCAL_ID / 16, pair = LOCAL_ID % 16;
 
     const int own = LOCAL_ID % TILE_QUERIES;
-    Head head = query_head(c, &op, find_query(c, &op, tile, own));
+    const Query own_query = find_query(c, &op, tile, own);
+    if (LOCAL_ID < TILE_QUERIES) s->found[own] = own_query;
+    Head head = query_head(c, &op, own_query);
     for (int i = LOCAL_ID / TILE_QUERIES; i < HALF_HEAD; i += 4) {
         float2 y = head_pair(head, i);
         ((local float *)s->queries[i])[own] = y.x;
         ((local float *)s->queries[i + HALF_HEAD])[own] = y.y;
     }
-    Query queries[4];
-    UNROLLED_FOR (int q = 0; q < 4; q++) queries[q] = find_query(c, &op, tile, 4 * quartet + q);
-#define OF_EACH(field) (queries[0].field, queries[1].field, queries[2].field, queries[3].field)
-    const int4 firsts = (int4)OF_EACH(visible.x), ends = (int4)OF_EACH(visible.y);
     const int2 range = tile_range(c, &op, tile);
-    global const Row *row = batch_row(c, queries[0].row);
+    global const Row *row = batch_row(c, own_query.row);  // all the span's rows have its pages
     barrier(CLK_LOCAL_MEM_FENCE);
 
+    local const Query *queries = s->found + 4 * quartet;
+#define OF_EACH(field) (queries[0].field, queries[1].field, queries[2].field, queries[3].field)
+    const int4 firsts = (int4)OF_EACH(visible.x), ends = (int4)OF_EACH(visible.y);
     float4 max_scores = NEG_INF, exp_sums = 0.0f, sums[HEAD_TILES][2];
     UNROLLED_FOR (int n = 0; n < HEAD_TILES; n++) sums[n][0] = sums[n][1] = 0.0f;
     int start = range.x / PAGE_TOKENS * PAGE_TOKENS;
@@ -89,10 +91,11 @@ GPU_KERNEL attend_tile(ATTENTION_PARAMS, int takes_others, int takes_outputs) {
     exp_sums = 0.0f;
     UNROLLED_FOR (int i = 0; i < 16; i++) exp_sums += s->partials[quartet][i];
     UNROLLED_FOR (int q = 0; q < 4; q++) {
-        if (!queries[q].is_real) continue;
-        int head = queries[q].head;
+        Query query = queries[q];
+        if (!query.is_real) continue;
+        int head = query.head;
         float factor = final_factor(c, &op, head, of_query(max_scores, q), of_query(exp_sums, q));
-        global float *to = floats_of(c, op.result, queries[q].row) + head * op.unpadded_size;
+        global float *to = floats_of(c, op.result, query.row) + head * op.unpadded_size;
         UNROLLED_FOR (int n = 0; n < HEAD_TILES; n++) {
             float2 two = (float2)(of_query(sums[n][0], q), of_query(sums[n][1], q));
             int at = n * 32 + 2 * pair;

@@ -9,7 +9,7 @@ typedef struct {
 typedef struct {
     int row, head;  // the query's row in the batch, and its head among all the query heads
     int2 visible;   // the range of positions that it attends to
-    bool is_real;   // queries past the tile's end repeat its last one
+    int is_real;    // queries past the tile's end repeat its last one
 } Query;
 
 // The flags say whether the launch takes each span's tokens that need no logits, and those that do.
