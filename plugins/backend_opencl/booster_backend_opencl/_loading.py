@@ -162,7 +162,7 @@ def _max_cache_tokens(
 def _too_large(where: str, needed: int, has: str) -> InvalidSettings:
     return InvalidSettings(
         f"the model is too large for {where}: it needs {_size(needed)} there, which {has}; use a "
-        "smaller model, type or --batch, share it out with --gpus, or use --backend llamacpp"
+        "smaller model, type or --batch-size, share it out with --gpus, or use --backend llamacpp"
     )
 
 
