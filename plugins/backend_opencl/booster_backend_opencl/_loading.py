@@ -93,20 +93,21 @@ def _split_among_devices(
 ) -> tuple[list[Device], Split, dict[int, int]]:
     """Follow the user's `gpus` and `devices`, or else the layout of the core's memory estimate.
 
-    The last result has the device of the experts, for the stages whose experts are apart.
+    The last result maps each stage whose experts stay on the CPU to that device's index.
     """
     percents, options = setup.settings.gpus, setup.options
     found = _find_devices(setup)
     if percents is None and not options.devices:
-        owners = layer_devices(found, setup.layout.owners)
+        layout = setup.layout
+        owners = layer_devices(found, layout.owners)
         devices = list(dict.fromkeys(owners))
         if options.split_mode == "layer":
             routed = [stage for stage, op in graph.operations if isinstance(op, SortByExpert)]
-            apart = [stage for stage in routed if stage <= setup.layout.cpu_expert_layers]
-            cpus = layer_devices(found, [None] * len(apart))
+            on_cpu = [stage for stage in routed if stage <= layout.cpu_expert_layers]
+            cpus = layer_devices(found, [None] * len(on_cpu))
             devices = list(dict.fromkeys(devices + cpus))
             split = split_as_given(graph, [devices.index(owner) for owner in owners])
-            return devices, split, dict(zip(apart, map(devices.index, cpus), strict=True))
+            return devices, split, dict(zip(on_cpu, map(devices.index, cpus), strict=True))
         shares: dict[Device, float] = {device: owners.count(device) for device in devices}
     else:
         shares = choose_devices(found, percents, options.devices)

@@ -35,7 +35,7 @@ def warm_up(
     graph: Graph,
     limits: Limits,
 ) -> None:
-    """`variants` has each device's, best first. Raises InvalidSettings if none of them works."""
+    """`variants` has each device's kernels, best first. Raises InvalidSettings if none works."""
     untried = {shard: list(variants[shard.device]) for shard in model.shards}
     for shard in model.shards:
         _compile_next(shard, untried[shard])
@@ -79,7 +79,7 @@ def _compile_next(shard: Shard, untried: list[KernelVariant]) -> None:
 
 
 def _unchecked(model: DeviceModel, file: ModelFile, limits: Limits) -> dict[Shard, Path]:
-    """The GPUs that have not passed a check yet, each with the file that will record its pass."""
+    """The GPUs that have not passed a check yet, each with the file that will record that."""
     records = {}
     for shard in model.shards:
         if isinstance(shard.launcher, GpuLauncher):

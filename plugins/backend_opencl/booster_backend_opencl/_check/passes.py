@@ -24,6 +24,8 @@ _DECODER_PASSES = (
     [(1, 1)],
 )
 _ENCODER_PASSES = ([(384, 384), (128, 128)], [(70, 70)], [(9, 9), (3, 3)], [(1, 1)])
+_SECOND_PAGES = 2  # the pages at the back of the pool that are kept for the second sequence
+_SECOND_TOKENS = _SECOND_PAGES * PAGE_TOKENS
 _TEMPERATURE = 0.8
 
 
@@ -66,17 +68,17 @@ def _passes(
     rng = np.random.default_rng(0)
     room = min(limits.context, PAGE_TOKENS * pages)
     sequences = 2 if limits.sequences > 1 and room >= 256 else 1
-    room = min(room, PAGE_TOKENS * (pages - 2)) if sequences > 1 else room
+    room = min(room, PAGE_TOKENS * (pages - _SECOND_PAGES)) if sequences > 1 else room
     passes = _ENCODER_PASSES if is_encoder else _DECODER_PASSES
     lengths = [0, 0]
     for number, sizes in enumerate(passes):
         if is_encoder:
-            lengths, kept = [0, 0], 64 * (sequences - 1)
+            lengths, kept = [0, 0], _SECOND_TOKENS * (sequences - 1)
         else:
             kept = min(sum(later[0][0] for later in passes[number + 1 :]), room - 1)
         spans, rows = [], max_rows
         for seq, (count, logits) in enumerate(sizes[:sequences]):
-            count = min(count, rows, 64 if seq else room - kept - lengths[0])
+            count = min(count, rows, _SECOND_TOKENS if seq else room - kept - lengths[0])
             if count > 0:
                 ids = rng.integers(vocabulary, size=count).tolist()
                 spans.append(

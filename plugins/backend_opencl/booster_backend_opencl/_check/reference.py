@@ -101,7 +101,7 @@ class Reference:
         match op:
             case ops.Embed():
                 return _embed(op, tokens)
-            case ops.Select() | ops.Quantize():
+            case ops.Select():
                 return x
             case ops.Add():
                 total: Array = x * op.scale + inputs.get("other", 0) * op.other_scale

@@ -94,14 +94,15 @@ class _StepCheck:
         if fused:
             results = [fused.result] if fused.result else []
         else:
-            targets = [op.target for op in step.operations if not isinstance(op, _UNLIKE_FLOATS)]
+            targets = [op.target for op in step.operations if not isinstance(op, _NOT_FLOATS)]
             results = [t for t in targets if t and not _is_temporary(t, step, last_users)]
         for value in results:
             self._compare(self._on_device(value), self._get(value, self._count))
         for operation in step.operations:
             if isinstance(operation, ops.Quantize) and operation.target:
                 packed = self._on_device(operation.target)
-                unpacked = self._unpack(packed, operation.source.width, operation.input_quant)
+                is_int8 = operation.input_quant == InputQuant.TO_INT8
+                unpacked = self._unpack(packed, operation.source.width, is_int8)
                 self._compare(unpacked, self._get(operation.source, self._count))
         return float(np.max(self._errors))
 
@@ -145,8 +146,8 @@ class _StepCheck:
             self._set(op, self._reference.run(op, tokens, inputs))
 
     def _matmul(self, op: ops.Matmul, fused: FusedMatmul) -> Array:
-        input_quant = InputQuant.TO_INT8 if TYPES[op.matrix.type].is_quantized else None
-        x = self._unpack(self._get(fused.input, self._count), op.source.width, input_quant)
+        is_int8 = TYPES[op.matrix.type].is_quantized
+        x = self._unpack(self._get(fused.input, self._count), op.source.width, is_int8)
         if fused.input_squares:
             squares = self._squares(self._held[op.source.activation], op.source)
             x = x / np.sqrt(squares.sum(axis=1, keepdims=True) / op.source.width + fused.epsilon)
@@ -156,12 +157,12 @@ class _StepCheck:
             experts = choices[:, fused.rows_per_token :].view(np.int32).ravel()
         return self._reference.matmul(op, x, experts)
 
-    def _unpack(self, packed: Array, width: int, input_quant: InputQuant | None) -> Array:
+    def _unpack(self, packed: Array, width: int, is_int8: bool) -> Array:
         """Undo `pack_group` of `kernels/gpu/inputs.cl`."""
-        if input_quant != InputQuant.TO_INT8:
-            return packed.reshape(len(packed), -1, 12)[..., :8].reshape(len(packed), width)
-        strips = packed[:, : width // 32 * 12].reshape(len(packed), -1, 12)
-        values: Array = strips[..., :8].view(np.int8) * strips[..., 8:9]
+        strips = packed.reshape(len(packed), -1, 12)
+        values: Array = strips[..., :8]
+        if is_int8:
+            values = values.view(np.int8) * strips[..., 8:9]
         return values.reshape(len(packed), width)
 
     def _read_cache(self, op: ops.KvStore, tokens: Sequence[Token]) -> tuple[Array, Array]:
@@ -217,7 +218,8 @@ class _StepCheck:
         self._errors.append(float(np.max(np.linalg.norm(differences, axis=1) / (sizes + floor))))
 
 
-_UNLIKE_FLOATS = ops.Quantize | ops.Route | ops.SortByExpert
+# Operations whose results are packed or hold indexes, so they cannot be compared as rows of floats.
+_NOT_FLOATS = ops.Quantize | ops.Route | ops.SortByExpert
 
 
 def _is_temporary(value: Value, step: Step, last_users: dict[Activation, Step]) -> bool:

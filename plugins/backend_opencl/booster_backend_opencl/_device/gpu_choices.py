@@ -84,12 +84,9 @@ class KernelChooser:
                 return RUN_ROWS
 
     def _all_matmuls(self, fused: FusedMatmul, max_rows: int) -> set[KernelSpec]:
-        specs = set()
-        # No choice changes between two of these counts without showing at one of them.
-        for count in (*range(1, min(max_rows, 64)), *range(64, max_rows, 16), max_rows):
-            # Only output rows, or only a few of them, reach a model's last steps.
-            for own in (count, 1):
-                specs.add(self.matmul(fused, (count, own, min(own, MAX_LOGIT_ROWS))))
+        # The kernel depends only on whether there is one row, a few or many.
+        counts = (1, min(2, max_rows), max_rows)
+        specs = {self.matmul(fused, (n, n, min(n, MAX_LOGIT_ROWS))) for n in counts}
         for_one_type = {spec for spec in specs if spec.types != self._types}
         types = {part.matrix.type for part in fused.parts}
         return specs | {replace(spec, types=(name,)) for spec in for_one_type for name in types}

@@ -128,5 +128,4 @@ def kernel_constants(spec: KernelSpec, size: int, local_bytes: int) -> dict[str,
 
 
 def _matmul(panel_rows: int, pass_rows: int, tiles: int) -> dict[str, int]:
-    rows = {"PANEL_ROWS": panel_rows, "PASS_ROWS": pass_rows}
-    return rows | {"TASK_TILES": tiles, "PREFETCH_BYTES": 1 << 16}
+    return {"PANEL_ROWS": panel_rows, "PASS_ROWS": pass_rows, "TASK_TILES": tiles}

@@ -7,6 +7,7 @@ shape are made once, with all their arguments set, so a pass only enqueues them.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from .packing import Packer
 
 _MIN_SPLIT_TOKENS = 128  # the fewest keys that are worth a split of their own
 _MAX_SPLIT_TOKENS = 2048  # so that a batch does not wait long for its one long sequence
-_MAX_LONE_ROWS = 32  # up to this many rows attend one by one, and more of them in tiles
+_MAX_UNTILED_ROWS = 32  # up to this many rows attend one by one, and more of them in tiles
 
 
 class BatchShape(NamedTuple):
@@ -72,11 +73,12 @@ class GpuLauncher:
         """`kernels` must have compiled all that the `chooser` may choose."""
         self._context, self.kernels, self._chooser, self._steps = context, kernels, chooser, steps
         self._busy_tasks = 2 * context.device.compute_units  # enough work-groups to fill the GPU
-        # A row is split only where there are partial results for two splits of every row.
+        # `attend_row` counts finished splits for each row and head. A batch of more than half of
+        # SPARE_PARTIALS rows is never split.
         attentions = [b.step.fused for b in steps if isinstance(b.step.fused, FusedAttention)]
         heads = max((each.kv_heads * each.queries_per_kv for each in attentions), default=0)
         self._arrivals = context.upload(bytearray(4 * heads * SPARE_PARTIALS // 2 + 4))
-        self._pack, self._alone = cache(packer.pack), cache(_with_one_part)
+        self._pack, self._with_one_part = cache(packer.pack), cache(_with_one_part)
         self._bound_kernels: dict[tuple[object, ...], cl.Kernel] = {}
         self._launches_of = lru_cache(64)(lambda shape: cache(partial(self._plan_launches, shape)))
 
@@ -118,7 +120,8 @@ class GpuLauncher:
         def launch(spec: KernelSpec, fused: FusedMatmul, matrices: Sequence[cl.Buffer]) -> Launch:
             columns = 32 * max(self._constant(spec, "TASK_TILES"), 2 if fused.gate else 1)
             tasks = sum(_divide_up(part.matrix.height, columns) for part in fused.parts)
-            first, second, third = [*matrices, *matrices, *matrices][:3]
+            # The kernel takes three buffers, and does not read those of parts that are absent.
+            first, second, third = islice(cycle(matrices), 3)
             buffers = (first, *bound.buffers[1:], second, third)
             return self._launch(spec, (panels, tasks), *buffers, self._pack(fused))
 
@@ -127,7 +130,7 @@ class GpuLauncher:
             return
         for part, matrices in zip(fused.parts, bound.matrices, strict=True):
             own = replace(spec, types=(part.matrix.type,))
-            yield launch(own, self._alone(fused, part), [matrices])
+            yield launch(own, self._with_one_part(fused, part), [matrices])
 
     def _attention(
         self, bound: BoundStep, fused: FusedAttention, shape: BatchShape
@@ -136,29 +139,29 @@ class GpuLauncher:
         arguments = (*bound.buffers, self._pack(fused))
         all_rows, outputs = shape.rows[RowSet.ALL_ROWS], shape.rows[RowSet.OUTPUT_ROWS]
         rows = shape.rows[bound.step.rows]
-        passes = _divide_up(fused.queries_per_kv, by_row.rows)
+        query_groups = _divide_up(fused.queries_per_kv, by_row.rows)
         # When each row is the one token of its sequence, no work-group needs another's key.
         is_decode = rows == all_rows == shape.spans
-        stores_itself = is_decode and passes == 1 and fused.keys is not None
+        stores_itself = is_decode and query_groups == 1 and fused.keys is not None
         if fused.keys and not stores_itself:
             yield self._launch(store, (fused.kv_heads, all_rows), *arguments)
 
         # The output rows come first. Beside a prompt they are mostly sequences that are decoding.
-        if is_decode or rows <= _MAX_LONE_ROWS:
-            lone_rows = rows
+        if is_decode or rows <= _MAX_UNTILED_ROWS:
+            untiled_rows = rows
         else:
-            lone_rows = outputs if outputs <= max(shape.spans, _MAX_LONE_ROWS) else 0
-        if lone_rows:
-            tasks = fused.kv_heads * passes
-            splits = max(self._busy_tasks // (tasks * lone_rows), shape.min_splits)
-            splits = min(splits, shape.max_splits, max(SPARE_PARTIALS // lone_rows, 1))
-            grid = (splits, tasks, lone_rows)
+            untiled_rows = outputs if outputs <= max(shape.spans, _MAX_UNTILED_ROWS) else 0
+        if untiled_rows:
+            tasks = fused.kv_heads * query_groups
+            splits = max(self._busy_tasks // (tasks * untiled_rows), shape.min_splits)
+            splits = min(splits, shape.max_splits, max(SPARE_PARTIALS // untiled_rows, 1))
+            grid = (splits, tasks, untiled_rows)
             yield self._launch(by_row, grid, *arguments, self._arrivals, stores_itself)
-        if lone_rows < rows:
+        if untiled_rows < rows:
             queries = shape.longest_span * fused.queries_per_kv
             tiles = _divide_up(queries, self._constant(by_tile, "TILE_QUERIES"))
             grid = (tiles, fused.kv_heads, shape.spans)
-            yield self._launch(by_tile, grid, *arguments, rows > outputs, not lone_rows)
+            yield self._launch(by_tile, grid, *arguments, rows > outputs, not untiled_rows)
             operations = bound.step.operations
             if packings := sum(isinstance(op, ops.Quantize) for op in operations):
                 first = bound.op_index + len(operations) - packings

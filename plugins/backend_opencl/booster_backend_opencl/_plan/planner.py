@@ -40,7 +40,8 @@ def make_plan(
     rows: int,
     expert_devices: Mapping[int, int] | None = None,
 ) -> ExecutionPlan:
-    """`kernels` has each device's. `expert_devices` moves some stages' experts to other devices."""
+    """`kernels` names each device's kernels. `expert_devices` maps a stage to the device of its
+    experts, where that is not the stage's own device."""
     planner = _Planner(kernels, _find_row_sets(graph))
     expert_device = None  # set from a mixture's sort by expert until its results are combined
     for stage, operation in graph.operations:
@@ -294,7 +295,7 @@ def _input_quant(kernels: Kernels, weight: Weight) -> InputQuant | None:
 def _group_floats(kernels: Kernels, input_quant: InputQuant) -> int:
     """The room for 32 inputs, as in `kernels/gpu/inputs.cl` and `kernels/cpu/quantize.cl`."""
     if kernels == "gpu":
-        return 48 if input_quant == InputQuant.TO_FLOAT else 16
+        return 48 if input_quant == InputQuant.TO_FLOAT else 12
     return 17 if input_quant == InputQuant.TO_INT16 else 12
 
 

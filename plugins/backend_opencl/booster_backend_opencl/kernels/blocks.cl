@@ -26,7 +26,6 @@ INLINE vfloat fp16_value(Block b, int i) { return LOAD_FP16((global half *)b.fp1
 typedef uint vuint;
 typedef int vint;
 typedef float vfloat;
-#define EACH_LANE(function, v) function(v)
 #define as_vint as_int
 #define as_vfloat as_float
 #define to_vfloat(ints) convert_float(as_int(ints))
@@ -76,23 +75,17 @@ INLINE void look_up_words(constant uint *table, vuint *indexes, int count) {
     for (volatile uint *at = (uint *)indexes; count > 0; count--, at += LANES)
         UNROLLED_FOR (int lane = 0; lane < LANES; lane++) at[lane] = table[at[lane]];
 #else
-#define TABLE_WORD(index) table[index]
-    UNROLL_TO(i, count, 8) indexes[i] = EACH_LANE(TABLE_WORD, indexes[i]);
+    UNROLL_TO(i, count, 8) indexes[i] = table[indexes[i]];
 #endif
 }
 
 // In `look_up_bytes`, each byte of `indexes` is below 16, and selects one of the table's 16 bytes.
 #if WORK_GROUP_SIZE > 1
-INLINE uint look_up_four(constant uint *table, uint indexes) {
+INLINE uint look_up_bytes(constant uint *table, uint indexes) {
     uint within = indexes & EACH_BYTE(7), is_high = (indexes >> 3 & EACH_BYTE(1)) * 255;
     uint low = pick_bytes(table[0], table[1], within);
     uint high = pick_bytes(table[2], table[3], within);
     return (low & ~is_high) | (high & is_high);
-}
-
-INLINE vuint look_up_bytes(constant uint *table, vuint indexes) {
-#define FOUR_BYTES(own) look_up_four(table, own)
-    return EACH_LANE(FOUR_BYTES, indexes);
 }
 #elif !X86
 INLINE vuint look_up_bytes(constant uint *table, vuint indexes) {

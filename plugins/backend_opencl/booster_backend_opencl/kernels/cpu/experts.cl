@@ -49,15 +49,14 @@ INLINE global const int *routing_of(OP_PARAMS(Matmul)) {
     return (global const int *)floats_of(c, op->routing, 0);
 }
 
-INLINE int count_panels(OP_PARAMS(Matmul), int max_rows) {
+INLINE int count_panels(OP_PARAMS(Matmul)) {
     return op->routing.offset ? routing_of(c, op)[0]
-                              : (count_rows(c, op->header) + max_rows - 1) / max_rows;
+                              : (count_rows(c, op->header) + CPU_PANEL_ROWS - 1) / CPU_PANEL_ROWS;
 }
 
-INLINE Panel find_panel(OP_PARAMS(Matmul), int panel, int max_rows) {
-    int rows = count_rows(c, op->header);
-    if (!op->routing.offset)
-        return (Panel){0, panel * max_rows, min(rows - panel * max_rows, max_rows)};
+INLINE Panel find_panel(OP_PARAMS(Matmul), int panel) {
+    int rows = count_rows(c, op->header), first = panel * CPU_PANEL_ROWS;
+    if (!op->routing.offset) return (Panel){0, first, min(rows - first, CPU_PANEL_ROWS)};
     return ((global const Panel *)(routing_of(c, op) + SORTED_ROWS_OFFSET + rows))[panel];
 }
 

@@ -25,7 +25,7 @@ INLINE int tasks_per_panel(OP_PARAMS(Matmul)) {
 
 INLINE void find_matmul_task(OP_PARAMS(Matmul), int task_index, MatmulTask *task) {
     int tile_step = tasks_per_panel(c, op), tiles = op->matrix.height / TILE;
-    Panel panel = find_panel(c, op, task_index / tile_step, CPU_PANEL_ROWS);
+    Panel panel = find_panel(c, op, task_index / tile_step);
     task->tile = task_index % tile_step, task->tile_step = tile_step;
     task->tiles = task->tile + tile_step < tiles ? 2 : 1;
     task->tiles_before = panel.expert * tiles, task->rows = panel.count;

@@ -10,7 +10,7 @@ INLINE int count_tasks(OP_PARAMS(Operation)) {
     int spans = c->batch->spans;
     switch (op->header.op) {
     case MATMUL:
-        return tasks_per_panel(OP_ARGS(Matmul)) * count_panels(OP_ARGS(Matmul), CPU_PANEL_ROWS);
+        return tasks_per_panel(OP_ARGS(Matmul)) * count_panels(OP_ARGS(Matmul));
     case ATTENTION: return count_attention_tasks(OP_ARGS(Attention));
     case SORT_BY_EXPERT: return 1;
     case CONVOLVE: return spans * tasks_per_span(TARGET(Convolve), CONVOLVED_COLUMNS);

@@ -47,7 +47,7 @@ INLINE bool has_page(Item item, int2 pages) {
     return item.page < min(pages.y - pages.x, CHUNK_PAGES);
 }
 
-// Finds the item's tile of keys in the chunk that begins `pages`, and asks for it and its values.
+// Finds the item's tile of keys in the first chunk of `pages`, and prefetches it and its values.
 INLINE global const KvTile *fetch_tile(const Context *c, const FusedAttention *op, int head,
                                        global const Row *row, int2 pages, Item item) {
     int page = min(pages.x + item.page, pages.y - 1), part = item.pair * (sizeof(KvTile) / 16);
@@ -138,9 +138,9 @@ INLINE float merge_splits(const Context *c, const FusedAttention *op, local cons
 GPU_KERNEL attend_row(ATTENTION_PARAMS, volatile global int *arrivals, int stores) {
     KERNEL_PROLOGUE(sizeof(Shared) / 4);
     local Shared *s = (local Shared *)shared;
-    const int per_kv = op.queries_per_kv, passes = (per_kv + QUERIES - 1) / QUERIES;
-    const int split = get_group_id(0), head = get_group_id(1) / passes, row_index = get_group_id(2);
-    const int first_query = head * per_kv + get_group_id(1) % passes * QUERIES;
+    const int per_kv = op.queries_per_kv, groups = (per_kv + QUERIES - 1) / QUERIES;
+    const int split = get_group_id(0), head = get_group_id(1) / groups, row_index = get_group_id(2);
+    const int first_query = head * per_kv + get_group_id(1) % groups * QUERIES;
     const int queries = min((head + 1) * per_kv - first_query, QUERIES);
     global const Row *row = batch_row(c, row_index);
     const int2 visible = (int2)(first_visible(op.window, row->position), row->last + 1);

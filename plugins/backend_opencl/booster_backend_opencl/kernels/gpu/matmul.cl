@@ -106,9 +106,11 @@ INLINE global const uchar *tile_address(const FusedMatmul *op, const Task *task,
     return task->matrices + (task->part.matrix.offset + tile * task->part.tile_size) * 64;
 }
 
-// Asks for the start of a tile, so that memory is busy while the work-group still gets its input.
+#define PREFETCH_BYTES 65536u
+
+// Prefetches the start of a tile, so that memory is busy while the work-group loads its input.
 INLINE void prefetch_tile(global const uchar *tile, MatmulPart part, int item, int items) {
-    int bytes = min(part.tile_size * 64, (uint)PREFETCH_BYTES);
+    int bytes = min(part.tile_size * 64, PREFETCH_BYTES);
     for (int at = item * 128; at < bytes; at += items * 128) prefetch_line(tile + at);
 }
 
