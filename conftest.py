@@ -23,7 +23,6 @@ add_programs_to_path()
 # Each test has a home of its own, and would otherwise compile the OpenCL kernels again.
 os.environ.setdefault("POCL_CACHE_DIR", str(CACHE / "pocl"))
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # tests start many processes
-os.environ["OMP_WAIT_POLICY"] = "passive"  # the tests' processes share the cores
 os.environ["OLLAMA_MODELS"] = os.devnull  # and not the developer's own
 os.environ["BOOSTER_GRPC_PORT"] = "0"  # several servers run at once
 os.environ["POCL_DEVICES"] = "pthread pthread"  # two, to split models over
@@ -65,7 +64,7 @@ def _own_home(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="module", autouse=True)
 def _free_models(request):
-    from support.freeing import freeing_models  # not before OpenMP's variable above is set
+    from support.freeing import freeing_models  # it imports llama.cpp
 
     with freeing_models(request.module):
         yield

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from booster_core import BoosterError, CacheFull, Logits, Span
 
 from ._long_rope import RopeFactors
-from ._native import llama, take_error
+from ._native import llama, take_error, use_threads
+from ._threads import ThreadCount
 
 _NO_CACHE_SLOT = 1  # a status of llama_decode
 _STATE_FLAGS = {False: 0, True: llama.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY}  # by `partial`
@@ -102,8 +103,9 @@ def _set_position(batch: Any, index: int, position: Sequence[int]) -> None:
 class Context:
     """One llama.cpp context. Its errors become CacheFull, ValueError or BoosterError."""
 
-    def __init__(self, handle: Any, rope_factors: RopeFactors | None = None) -> None:
+    def __init__(self, handle: Any, threads: ThreadCount, rope_factors: RopeFactors | None) -> None:
         self._handle = handle
+        self._threads = threads
         self._rope_factors = rope_factors
         self._memory = llama.llama_get_memory(handle)
         self._scratch_seq = llama.llama_n_seq_max(handle) - 1
@@ -146,7 +148,9 @@ class Context:
         return np.concatenate([rows[span.seq] for span in spans])
 
     def _forward(self, spans: Sequence[Span]) -> Logits:
-        status = self._run(spans)
+        with self._threads.forward_pass() as threads:
+            use_threads(self._handle, threads)
+            status = self._run(spans)
         # llama.cpp finds room for the whole batch before it runs any, so the cache is unchanged.
         if status == _NO_CACHE_SLOT:
             take_error()  # some caches log an error, which a later failure must not report

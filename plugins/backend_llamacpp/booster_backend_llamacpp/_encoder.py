@@ -22,7 +22,7 @@ from booster_core import (
 from ._context import Batch, forward_failure
 from ._costs import shape
 from ._encoder_input import Framing, SegmentEmbeddings, use_original_wordpiece
-from ._native import llama
+from ._native import llama, use_threads
 from ._vocabulary import read_vocabulary
 from ._weights import Weights
 
@@ -82,7 +82,10 @@ class LlamaEncoder(Encoder):
             factors.use(long=longest > factors.short_tokens)
         if self._memory:
             llama.llama_memory_clear(self._memory, False)
-        if status := self._batch.run(self._context, count):
+        with self._weights.threads.forward_pass() as threads:
+            use_threads(self._context, threads)
+            status = self._batch.run(self._context, count)
+        if status:
             raise forward_failure(status)
         rows = np.empty((len(passages), self._output_width), np.float32)
         for seq, row in enumerate(rows):

@@ -76,7 +76,7 @@ class LoadedModel:
         # Some models apply RoPE differently once the cache is larger than their original context.
         original_context = shape(file, "rope.scaling.original_context_length")
         is_stretched = 0 < original_context < self.context.cache_tokens
-        options = setup.options.model_dump_json(exclude={"mmap"})
+        options = setup.options.model_dump_json(exclude={"mmap", "fixed_threads"})
         self.state_format = (
             f"{build_id()} {options} {is_stretched} {self.saves_parts} {weights.on_gpu}"
         )
@@ -104,7 +104,7 @@ class LoadedModel:
             batch_tokens=batch_tokens,
             ubatch_tokens=ubatch_tokens,
         )
-        return Context(handle, self.weights.rope_factors)
+        return Context(handle, self.weights.threads, self.weights.rope_factors)
 
 
 def _draft_cost(setup: BackendSetup, weights: Weights) -> float:

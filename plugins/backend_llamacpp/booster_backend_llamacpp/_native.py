@@ -77,11 +77,20 @@ def build_id() -> str:
     return f"{version('llama-cpp-python')} {library.st_size} {library.st_mtime_ns} {features}"
 
 
-def attach_thread_pool(context: Any, threads: int) -> None:
-    """Without a lasting thread pool, a context makes and destroys one in each forward pass."""
-    prototype = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_void_p)
-    attach = prototype(("llama_attach_threadpool", llama._lib))
-    attach(context, _thread_pool(threads), _thread_pool(threads))
+_attach_thread_pool = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_void_p)(
+    ("llama_attach_threadpool", llama._lib)
+)
+
+
+def use_threads(context: Any, threads: int) -> None:
+    """Run the context's next forward passes on a lasting pool of this many threads.
+
+    Without one, a context makes and destroys a pool in each pass. A larger pool would not do, as
+    in a build without OpenMP its unused threads spin too.
+    """
+    if llama.llama_n_threads(context) != threads:
+        llama.llama_set_n_threads(context, threads, threads)
+    _attach_thread_pool(context, _thread_pool(threads), _thread_pool(threads))
 
 
 @cache

@@ -26,6 +26,7 @@ class Options(BaseModel):
     cpu_moe: bool = False
     cpu_moe_layers: int | None = Field(default=None, ge=0, le=1000)
     mmap: bool | None = None
+    fixed_threads: bool = False
     cache_type: CacheType = "f16"
     cache_type_v: CacheType | None = None
     flash_attention: bool | None = None

@@ -113,13 +113,14 @@ class SingleStreamBackend(LlamaBackend):
         self._copied_tokens[seq] = length
 
     def _make_decode_context(self, cache_tokens: int) -> Context:
-        handle = self._loaded.weights.make_context(
+        weights = self._loaded.weights
+        handle = weights.make_context(
             cache_tokens=min(cache_tokens, self._max_tokens),
             sequences=2,  # the copy, and the scratch sequence
             batch_tokens=MAX_DRAFT_TOKENS + 1,
             allows_flash=False,
         )
-        return Context(handle, self._loaded.weights.rope_factors)
+        return Context(handle, weights.threads, weights.rope_factors)
 
     def _close_decode_context(self) -> None:
         if self._decode_context:

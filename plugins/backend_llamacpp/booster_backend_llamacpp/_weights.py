@@ -13,8 +13,9 @@ from ._context import Batch
 from ._corrected import corrected_parts
 from ._costs import CACHE_TYPES, repacked_bytes
 from ._long_rope import RopeFactors, short_rope_tokens
-from ._native import attach_thread_pool, ggml, list_gpus, llama, take_error
+from ._native import ggml, list_gpus, llama, take_error
 from ._options import Options, place
+from ._threads import ThreadCount
 
 logger = logging.getLogger(__name__)
 
@@ -57,6 +58,7 @@ class Weights:
         cache_tokens = max(self.limits.cache_tokens, self.limits.sequences)
         self._short_rope_tokens = short_rope_tokens(setup.file, cache_tokens)
         self.model = self._load_model()
+        self.threads = ThreadCount(setup.threads, fixed=self._options.fixed_threads)
         self._adapters = [self._load_adapter(path) for path in setup.settings.adapters]
         self.rope_factors: RopeFactors | None = None
         if self._short_rope_tokens:
@@ -105,7 +107,6 @@ class Weights:
                 f"llama.cpp cannot make a cache of {cache_tokens} tokens: {take_error()}; "
                 "try a smaller --cache-tokens or --context, or another cache_type"
             )
-        attach_thread_pool(context, self._setup.threads)
         if count := len(self._adapters):
             adapters = (llama.llama_adapter_lora_p_ctypes * count)(*self._adapters)
             scales = (ctypes.c_float * count)(*[1] * count)
