@@ -16,8 +16,8 @@ _POSITIVE = click.IntRange(min=1)
     "workloads",
     metavar="NAME[=ROUNDS]",
     multiple=True,
-    help="chat, depth, prompt, streams, rewrite, shared, stall, form, restart or embed; may be "
-    "repeated.  [default: all but embed]",
+    help="chat, depth, prompt, streams, rewrite, shared, stall, form, restart, busy or embed; may "
+    "be repeated.  [default: all but embed]",
 )
 @click.option("--rounds", type=_POSITIVE, metavar="N", default=5, show_default=True)
 @click.option(
@@ -26,7 +26,7 @@ _POSITIVE = click.IntRange(min=1)
     metavar="N",
     default=128,
     show_default=True,
-    help="The length of an answer in chat, depth and streams.",
+    help="The length of an answer in chat, depth, streams and busy.",
 )
 @click.option(
     "--streams",

@@ -125,15 +125,19 @@ class Results:
         return json.dumps(document, indent=1, default=asdict) + "\n"
 
 
+def usable_cpus() -> int:
+    affinity = getattr(psutil.Process(), "cpu_affinity", None)  # macOS has none
+    return len(affinity()) if affinity else psutil.cpu_count() or 1
+
+
 def describe_hardware() -> dict[str, Any]:
     cpu = platform.processor() or platform.machine()
     with contextlib.suppress(OSError):
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             cpu = found[1]
-    affinity = getattr(psutil.Process(), "cpu_affinity", None)
     return {
         "cpu": cpu,
-        "usable_cpus": len(affinity()) if affinity else psutil.cpu_count(),
+        "usable_cpus": usable_cpus(),
         "physical_cores": psutil.cpu_count(logical=False),
         "memory_bytes": psutil.virtual_memory().total,
         "system": f"{platform.system()} {platform.machine()}",

@@ -92,6 +92,16 @@ def _form_sizes(series: Series, names: list[str]) -> Iterator[str]:
             yield f"{name} {characters:.0f}, {tokens:.0f}"
 
 
+def _shares_kept_when_busy(results: Results) -> Iterator[str]:
+    by_name = {series.name: series for series in results.workloads}
+    if "chat" not in by_name or "busy" not in by_name:
+        return
+    for name in results.names:
+        idle, busy = by_name["chat"].value(name), by_name["busy"].value(name)
+        if idle and busy:
+            yield f"{name} {busy.median / idle.median:.0%}"
+
+
 def _notes(results: Results) -> Iterator[str]:
     if not results.complete:
         yield "The run was cut short. These are the rounds that it finished."
@@ -114,6 +124,8 @@ def _notes(results: Results) -> Iterator[str]:
             yield f"Output copied from the prompt in {series.name}: {listed}.{doubt}"
         if sizes := list(_form_sizes(series, results.names)):
             yield f"A form's characters without whitespace, and its tokens: {'; '.join(sizes)}."
+    if kept := list(_shares_kept_when_busy(results)):
+        yield f"Share of its chat speed kept beside busy processes: {', '.join(kept)}."
     templates = {server.name: server.template_tokens for server in results.servers}
     if max(templates.values()) - min(templates.values()) > 2:
         listed = ", ".join(f"{name} {tokens}" for name, tokens in templates.items())

@@ -13,6 +13,8 @@ from typing import ClassVar
 from .._client import Reply, Request, concurrently, in_thread, wall_s
 from .._corpus import Corpus
 from . import ticket
+from .busy import busy_processes
+from .results import usable_cpus
 from .server import Server
 
 _CONCURRENCY = 8
@@ -256,6 +258,24 @@ class Form(Workload):
         return Outcome(each_s, _median_first_token_s(replies), replies, details)
 
 
+class Busy(Chat):
+    """Decode speed while other programs take half of the CPUs."""
+
+    name = "busy"
+
+    def __init__(self, corpus: Corpus, subject: Server, sizes: Sizes) -> None:
+        super().__init__(corpus, subject, sizes)
+        self._processes = max(usable_cpus() // 2, 1)
+        noun = "process" if self._processes == 1 else "processes"
+        self.title = f"One chat beside {self._processes} busy {noun}"
+
+    def measure(self, server: Server, requests: Sequence[Request]) -> Outcome:
+        with busy_processes(self._processes):
+            outcome = super().measure(server, requests)
+        outcome.details["processes"] = self._processes
+        return outcome
+
+
 class Embed(Workload):
     """Embedding throughput."""
 
@@ -272,7 +292,7 @@ class Embed(Workload):
 
 WORKLOADS: dict[str, type[Workload]] = {
     kind.name: kind
-    for kind in (Chat, Depth, Prompt, Streams, Rewrite, Shared, Stall, Form, Restart, Embed)
+    for kind in (Chat, Depth, Prompt, Streams, Rewrite, Shared, Stall, Form, Restart, Busy, Embed)
 }
 
 
