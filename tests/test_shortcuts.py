@@ -17,6 +17,7 @@ from booster_core import (
     SyncEngine,
     load_backend,
 )
+from support.random_transformers import write_transformer
 from support.server import Server, booster
 from support.tiny_models import write_tiny_model
 
@@ -213,7 +214,10 @@ def test_a_draft_model_of_another_family_is_refused(smollm2, tiny):
     assert (result.returncode, "has another vocabulary" in result.stderr) == (1, True)
 
 
-def test_a_recurrent_draft_model_is_refused(tiny, tmp_path):
-    mamba = write_tiny_model(tmp_path / "m.gguf", "mamba")
+@pytest.mark.parametrize(
+    ("write", "arch"), [(write_tiny_model, "mamba"), (write_transformer, "lfm2")]
+)
+def test_a_recurrent_draft_model_is_refused(tiny, tmp_path, write, arch):
+    recurrent = write(tmp_path / "m.gguf", arch)
     with pytest.raises(InvalidSettings, match="cannot take back"):
-        engine_of(tiny, drafters={"model": {"model": str(mamba)}}).__enter__()
+        engine_of(tiny, drafters={"model": {"model": str(recurrent)}}).__enter__()

@@ -69,7 +69,10 @@ class Limits:
     batch_tokens: int = 512
     """The most tokens in one forward pass."""
     draft_tokens: int = 0
-    """The longest draft: `truncate` can take back this many tokens of the span just run."""
+    """The longest draft: `truncate` can take back this many tokens of the span just run.
+
+    That span asked for the logits of each of them, and of the token before them.
+    """
     draft_cost: float = 0.35
     """A cautious guess at what each drafted token adds to a decode step, as a share of it."""
     short_rope_tokens: int = 0

@@ -51,6 +51,8 @@ class Costs:
     """The size of one element of a value in the KV cache."""
     token_bytes: int | None = None
     """The KV cache of one token in all layers, if the header is no guide to it."""
+    state_scale: float = 1
+    """A recurrent state with what is kept to take drafts back, as a multiple of the state alone."""
     padding_tokens: int = 0
     """The KV cache that it allocates beyond `cache_tokens`."""
     window_layers: frozenset[int] = frozenset()

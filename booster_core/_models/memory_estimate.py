@@ -277,7 +277,8 @@ class MemoryEstimate:
         if n < cpu_expert_layers:
             weight_bytes -= layer.expert_bytes
         cache_bytes = self._layer_cache_bytes(n, tokens + self.costs.padding_tokens)
-        return weight_bytes, cache_bytes + self.settings.sequences * layer.state_bytes
+        state_bytes = ceil(layer.state_bytes * self.costs.state_scale)
+        return weight_bytes, cache_bytes + self.settings.sequences * state_bytes
 
     def kv_cache_bytes(self, tokens: int) -> int:
         """The keys and values of so many tokens. Sliding windows make it less than linear."""

@@ -247,6 +247,45 @@ class BackendSuite(Suite):
             "reusable says. If it cannot, set draft_tokens to 0."
         )
 
+    def test_each_sequence_keeps_its_own_part_of_drafts_in_a_row(
+        self, _driver: BackendDriver
+    ) -> None:
+        seqs = range(min(_driver.limits.sequences, 2, _driver.limits.batch_tokens))
+        longest = min(_driver.limits.draft_tokens, _driver.limits.batch_tokens // len(seqs) - 1, 3)
+        for step in range(4):
+            tokens = [_driver.text(longest + 1, seed=2 * step + seq) for seq in seqs]
+            _driver.batch(*((seq, tokens[seq], longest + 1) for seq in seqs))
+            for seq in seqs:
+                _driver.truncate(seq, len(_driver.held[seq]) - (step + seq) % (longest + 1))
+        _driver.check(
+            "A draft may follow a draft, and each sequence of a batch may keep any part of its "
+            "own. Keep what truncate needs for each sequence, until that sequence's next pass."
+        )
+
+    @pytest.mark.parametrize("copy", ["fork", "checkpoint", "save"])
+    def test_what_is_left_of_a_draft_is_copied(self, _driver: BackendDriver, copy: str) -> None:
+        longest = min(_driver.limits.draft_tokens, _driver.limits.batch_tokens - 1, 4)
+        _driver.feed(0, _driver.text(12))
+        _driver.batch((0, _driver.text(longest + 1, seed=1), longest + 1))
+        _driver.truncate(0, len(_driver.held[0]) - longest // 2)
+        tokens, target = _driver.held[0], _driver.last
+        if copy == "fork" and target:
+            _driver.fork(0, target, len(tokens))
+        elif copy == "save" and isinstance(_driver.backend, Saving):
+            state = _driver.save(0, 0, len(tokens))
+            _driver.truncate(target, 0)
+            _driver.load(target, state, tokens)
+        elif copy == "checkpoint":
+            _driver.checkpoint(0)
+            _driver.feed(0, _driver.text(9, seed=2))
+            _driver.rewind(0, len(tokens))
+        for seq in (target, 0):
+            _driver.feed(seq, _driver.text(2, seed=3))
+        _driver.check(
+            "After part of a draft is taken back, fork, checkpoint and save must copy the state "
+            "after the tokens that are left, and leave their source as it was."
+        )
+
     @pytest.mark.parametrize("n", [13, 40])
     def test_a_fork_and_its_source_go_their_own_ways(self, _driver: BackendDriver, n: int) -> None:
         tokens, target = _driver.text(40), _driver.last

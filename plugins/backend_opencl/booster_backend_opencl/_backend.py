@@ -20,8 +20,9 @@ from ._device.model import DeviceModel
 from ._graph.sizes import PAGE_TOKENS
 from ._kv_cache import KvPool
 from ._plan import pools
-from ._plan.batch import Batch, SpanPages
+from ._plan.batch import Batch, LogUse, SpanPages
 from ._plan.pools import Pool
+from ._rollback import RecurrentStates
 
 _LENGTH = struct.Struct("<Q")
 
@@ -44,9 +45,7 @@ class OpenCLBackend(Backend):
             self.whole_logits = self._whole_logits
 
     def forward(self, spans: Sequence[Span]) -> Logits:
-        self._check(spans)
-        batch = Batch(spans, self._make_room(spans))
-        return self._model.run(batch)[:, : len(self.vocabulary.pieces)]
+        return self._model.run(self._begin_pass(spans))[:, : len(self.vocabulary.pieces)]
 
     def reusable(self, seq: int, n: int) -> int:
         return n
@@ -72,12 +71,19 @@ class OpenCLBackend(Backend):
     def _forward_shortlists(
         self, spans: Sequence[Span], temperatures: Sequence[float]
     ) -> Sequence[Shortlist | None]:
-        self._check(spans)
-        self._last_batch = Batch(spans, self._make_room(spans), temperatures=temperatures)
+        self._last_batch = self._begin_pass(spans, temperatures)
         return self._model.run_shortlists(self._last_batch)
 
     def _whole_logits(self, row: int) -> Logits:
         return self._model.read_logits(self._last_batch, row)[: len(self.vocabulary.pieces)]
+
+    def _begin_pass(self, spans: Sequence[Span], temperatures: Sequence[float] = ()) -> Batch:
+        self._check(spans)
+        pages = self._make_room(spans)  # only this can fail, so it comes before any other change
+        return Batch(spans, pages, temperatures=temperatures, logs=self._use_logs(spans))
+
+    def _use_logs(self, spans: Sequence[Span]) -> Sequence[LogUse]:
+        return ()
 
     def _make_room(self, spans: Sequence[Span]) -> list[SpanPages]:
         """Allocate pages for the spans' tokens, and return each span's page tables."""
@@ -120,14 +126,14 @@ class CheckpointingBackend(OpenCLBackend):
         super().__init__(model, limits, vocabulary)
         self._window = model.layout.window
         self._window_pool = KvPool(model, Pool.WINDOW_POOL, limits.sequences)
-        self._recurrent_bytes = model.layout.page_bytes[Pool.STATE_POOL]
+        self._states = RecurrentStates(model, limits.sequences)
         self._checkpoints = Checkpoints(spare_bytes)
         self._spare_bytes = spare_bytes
         self._marks: list[list[int]] = [[] for _ in range(limits.sequences)]
 
     def checkpoint(self, seq: int) -> None:
         length = self._full_pool.lengths[seq]
-        if length and self._recurrent_bytes:
+        if length and self._states.size_bytes:
             self._checkpoints.add(seq, length, self._snapshot(seq, length))
         elif length:
             marks = self._marks[seq]
@@ -141,7 +147,10 @@ class CheckpointingBackend(OpenCLBackend):
         return max((length for length in self._checkpoints.of(seq) if length <= n), default=0)
 
     def truncate(self, seq: int, n: int) -> None:
-        can_rewind = self._can_rewind(seq, n)
+        dropped = max(self._full_pool.lengths[seq] - n, 0)
+        is_draft = dropped <= self._states.logged[seq] and self._has_window(seq, n)
+        can_rewind = is_draft or self._can_rewind(seq, n)
+        self._states.take_back(seq, dropped)
         self._checkpoints.cut(seq, n)
         self._marks[seq] = [length for length in self._marks[seq] if length <= n]
         self._full_pool.truncate(seq, n)
@@ -157,7 +166,8 @@ class CheckpointingBackend(OpenCLBackend):
         self._full_pool.fork(source, target, n)
         if self._can_rewind(source, n):
             self._window_pool.fork(source, target, n)
-            self._model.copy_page(Pool.STATE_POOL, source, target)
+            if n:
+                self._states.fork(source, target)
         else:
             self._restore(target, self._checkpoints.of(source)[n])
 
@@ -187,6 +197,9 @@ class CheckpointingBackend(OpenCLBackend):
         self._restore(seq, snapshots[length])
         for n in sorted(checkpoints):
             self._checkpoints.add(seq, n, checkpoints[n])
+
+    def _use_logs(self, spans: Sequence[Span]) -> Sequence[LogUse]:
+        return self._states.begin_pass(spans)
 
     def _make_room(self, spans: Sequence[Span]) -> list[SpanPages]:
         if not self._window:
@@ -227,26 +240,28 @@ class CheckpointingBackend(OpenCLBackend):
         """Whether the sequence can continue from `n` tokens without a checkpoint."""
         if n == 0 or n >= self._full_pool.lengths[seq]:
             return True
-        has_window = self._window_pool.first_held(seq) <= self._window_start(n)
-        return has_window and not self._recurrent_bytes
+        return self._has_window(seq, n) and not self._states.size_bytes
+
+    def _has_window(self, seq: int, n: int) -> bool:
+        return self._window_pool.first_held(seq) <= self._window_start(n)
 
     def _window_start(self, length: int) -> int:
         return max(length - self._window, 0) // PAGE_TOKENS * PAGE_TOKENS
 
     def _snapshot_bytes(self, length: int) -> int:
         window_tokens = length - self._window_start(length)
-        return self._recurrent_bytes + window_tokens * self._window_pool.token_bytes
+        return self._states.size_bytes + window_tokens * self._window_pool.token_bytes
 
     def _snapshot(self, seq: int, length: int) -> memoryview:
-        parts = [self._model.read_page(Pool.STATE_POOL, seq)]
+        parts = self._states.save(seq, length)
         if self._window:
             parts.append(self._window_pool.save(seq, self._window_start(length), length))
         return np.concatenate(parts).data
 
     def _restore(self, seq: int, snapshot: memoryview) -> None:
         """The full pool must have the snapshot's length already. CacheFull empties the sequence."""
-        states, window = np.split(np.frombuffer(snapshot, np.uint8), [self._recurrent_bytes])
-        self._model.write_page(Pool.STATE_POOL, seq, states)
+        states, window = np.split(np.frombuffer(snapshot, np.uint8), [self._states.size_bytes])
+        self._states.load(seq, states)
         if self._window:
             length = self._full_pool.lengths[seq]
             start = self._window_start(length)

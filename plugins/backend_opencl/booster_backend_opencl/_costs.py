@@ -28,12 +28,14 @@ def costs(setup: BackendSetup) -> Costs:
     element_bytes = layout.kv_tile.itemsize / (32 * PAGE_TOKENS) * _head_padding(graph)
     window_budget_bytes = (setup.free_bytes - file.size_bytes) // 4
     window_pages = layout.window_pages(settings.sequences, rows, window_budget_bytes)
+    state_bytes = sum(4 * state.floats for state in graph.states)
     has_named_devices = setup.options.devices and settings.gpus is None
     return Costs(
         process_bytes=25_000_000,
         tokenizer_bytes=1300 if file.metadata.get("tokenizer.ggml.model") == "t5" else 700,
         key_bytes=element_bytes,
         value_bytes=element_bytes,
+        state_scale=layout.page_bytes[Pool.STATE_POOL] / state_bytes if state_bytes else 1,
         padding_tokens=padding_tokens(setup),
         window_layers=frozenset(cache.stage - 1 for cache in windows),
         window_tokens=PAGE_TOKENS * window_pages,

@@ -125,7 +125,7 @@ def _plan_limits(
     switches_rope = limits.context > graph.short_rope_tokens
     return replace(
         limits,
-        draft_tokens=0 if graph.states else CPU_PANEL_ROWS - 1,  # a state cannot be rewound
+        draft_tokens=graph.states[0].LOGGED_TOKENS if graph.states else CPU_PANEL_ROWS - 1,
         draft_cost=0.2,
         short_rope_tokens=graph.short_rope_tokens if switches_rope else 0,
     )

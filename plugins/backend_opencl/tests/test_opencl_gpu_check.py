@@ -54,6 +54,7 @@ def slow(*values):
         slow("qwen35moe", "F32", "sort_by_expert", "(Panel){expert,", "(Panel){expert / 2,"),
         slow("qwen35moe", "F32", "convolve", "if (first == 0)", "if (first == 9999)"),
         slow("qwen35moe", "F32", "delta_rule", "span.start ? stored[16 * i]", "0 ? 0"),
+        slow("qwen35moe", "F32", "delta_rule", "n < span.replayed", "n < 0"),
     ],
 )
 def test_a_wrong_kernel_refuses_the_model(tmp_path, miscompile, arch, kind, kernel, right, wrong):

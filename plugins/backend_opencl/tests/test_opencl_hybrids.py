@@ -9,7 +9,10 @@ from booster_backend_opencl._architectures import build_graph
 from booster_backend_opencl._kv_cache import PageTable
 from booster_backend_opencl._plan import pools
 from booster_backend_opencl._plan.pools import Pool
-from booster_core import CacheFull, Checkpointing, Span
+from booster_core import CacheFull, Checkpointing, ModelSettings, Span
+from booster_core._hooks.registry import Plugins
+from booster_core._models.backend_loading import load_here
+from booster_core._models.locate import ModelFiles
 from support.core import read_model_file
 from support.logits import TOKENS, feed, opencl, read_through
 from support.random_transformers import write_transformer
@@ -50,7 +53,7 @@ def test_random_use_gives_what_a_fresh_sequence_does(model, seed):
     for _ in range(120):
         seq, other = rng.sample(range(4), 2)
         n = backend.reusable(other, rng.randint(len(held[other]) // 3, len(held[other])))
-        action = rng.choice(["truncate", "fork", "load", "checkpoint", *["forward"] * 4])
+        action = rng.choice(["truncate", "fork", "load", "checkpoint", "draft", *["forward"] * 4])
         went_back += action in ("truncate", "fork") and 0 < n < len(held[other])
         if action in ("fork", "load"):
             backend.truncate(seq, 0)
@@ -69,6 +72,11 @@ def test_random_use_gives_what_a_fresh_sequence_does(model, seed):
                 case "load" if held[other]:
                     backend.load(seq, 0, backend.save(other, 0, len(held[other])))
                     held[seq] = list(held[other])
+                case "draft" if len(held[seq]) < 240:
+                    tokens, kept = rng.sample(TOKENS, 8), rng.randint(1, 8)
+                    feed(backend, seq, len(held[seq]), tokens)
+                    held[seq] += tokens[:kept]
+                    backend.truncate(seq, len(held[seq]))
                 case "forward":
                     spans = [
                         Span(seq=s, start=len(held[s]), tokens=rng.sample(TOKENS, count), logits=1)
@@ -84,6 +92,45 @@ def test_random_use_gives_what_a_fresh_sequence_does(model, seed):
         except CacheFull:
             pass
     assert went_back > 3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, *(pytest.param({"kernels": k}, marks=pytest.mark.long) for k in ("portable", "gpu"))],
+)
+def test_drafts_that_are_taken_back_leave_no_trace(model, options):
+    """Both sequences get batches of one shape, since a GPU's rounding depends on that."""
+    backend, length = opencl(model, options), 0
+    for kept in (8, 1, 3, 7, 2):
+        right = TOKENS[length : length + 8]
+        drafted = feed(backend, 0, length, right[:kept] + TOKENS[300 + kept : 308])
+        backend.truncate(1, 0)
+        for start in range(0, length + kept, 8):
+            expected = feed(backend, 1, start, TOKENS[start : start + 8])
+        length += kept
+        backend.truncate(0, length)
+        assert np.array_equal(drafted[kept - 1], expected[(length - 1) % 8])
+
+
+def test_a_saved_state_is_the_same_after_drafts_and_leaves_the_draft_to_take_back(model):
+    backend = opencl(model)
+    feed(backend, 0, 0, TOKENS[:25], 1)
+    plain = bytes(backend.save(0, 0, 25))
+    feed(backend, 1, 0, TOKENS[:20], 1)
+    feed(backend, 1, 20, TOKENS[20:25] + TOKENS[:3])
+    backend.save(1, 0, 28)
+    backend.truncate(1, 25)
+    assert bytes(backend.save(1, 0, 25)) == plain
+
+
+def test_the_estimate_counts_the_states_with_their_logs(tmp_path):
+    path = write_transformer(tmp_path / "m.gguf", "qwen35")
+    settings = ModelSettings(model=path, backend="opencl", sequences=3)
+    running = load_here(Plugins(), ModelFiles(read_model_file(path)), settings)
+    estimate = running.memory.estimate
+    counted = sum(estimate.layer_bytes(n, 0, 0)[1] for n in range(3))
+    held = 3 * running.backend._model.layout.page_bytes[Pool.STATE_POOL]
+    assert counted == pytest.approx(held, abs=10)
 
 
 @pytest.mark.usefixtures("short_rewind")

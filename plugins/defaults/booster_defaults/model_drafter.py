@@ -6,7 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from booster_core import (
+    Backend,
     CacheFull,
+    Checkpointing,
     Drafter,
     DrafterSetup,
     Guesser,
@@ -57,7 +59,7 @@ class ModelDrafter(Drafter):
                 f"the draft model {name} has another vocabulary; choose a smaller model of the "
                 "same family, or leave out --draft-model"
             )
-        if not self.backend.limits.draft_tokens:
+        if not _takes_back_guesses(self.backend):
             raise InvalidSettings(
                 f"the draft model {name} cannot take back a wrong guess, as recurrent models "
                 "cannot; choose another, or leave out --draft-model"
@@ -70,6 +72,18 @@ class ModelDrafter(Drafter):
 
     def forget(self, labels: Set[str]) -> None:
         self.cache.forget(labels)
+
+
+def _takes_back_guesses(backend: Backend) -> bool:
+    """Each guess is a pass of its own, and a recurrent model can undo only part of its last."""
+    if not backend.limits.draft_tokens:
+        return False
+    if not isinstance(backend, Checkpointing):
+        return True
+    backend.forward([Span(seq=0, start=0, tokens=[0, 0], logits=1)])
+    can_rewind = backend.reusable(0, 1) == 1
+    backend.truncate(0, 0)
+    return can_rewind
 
 
 class _ModelGuesser(Guesser):

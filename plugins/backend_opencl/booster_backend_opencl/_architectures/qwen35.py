@@ -10,6 +10,7 @@ import numpy as np
 
 from .._graph.graph import Graph
 from .._graph.operations import Function
+from .._graph.sizes import MAX_HEAD_SIZE
 from .._graph.values import Value
 from .._model.reader import damaged, unsupported
 from .._model.weights import Weight, padded
@@ -49,8 +50,9 @@ def _gated_attention(g: Graph, x: Value, heads: Heads, angles: Value) -> Value:
 def _gated_delta_net(g: Graph, x: Value) -> Value:
     size, value_heads = g.hparams.count("ssm.state_size"), g.hparams.count("ssm.time_step_rank")
     key_width, value_width = size * g.hparams.count("ssm.group_count"), size * value_heads
-    if size % 32:
-        raise unsupported(f"a delta net with heads of {size} values, only multiples of 32")
+    if size % 32 or size > MAX_HEAD_SIZE:
+        sizes = f"multiples of 32 up to {MAX_HEAD_SIZE}"
+        raise unsupported(f"a delta net with heads of {size} values, only {sizes}")
     weights = [
         *_fused_or_separate(g, "attn_qkv_gate", "attn_qkv", "attn_gate", value_width),
         *_fused_or_separate(g, "ssm_beta_alpha", "ssm_beta", "ssm_alpha", value_heads),

@@ -12,6 +12,7 @@ from .._device.shard import Shard
 from .._graph.sizes import PAGE_TOKENS
 from .._plan.batch import Batch, SpanPages
 from .._plan.pools import Pool, pages_for
+from .._rollback import RecurrentStates
 from .reference import Token
 from .steps import StepChecker, WrongResult
 
@@ -35,6 +36,7 @@ def check_model(
     """Run the passes, and check the steps of the given shards. Raises WrongResult."""
     checkers = {shard: StepChecker(shard) for shard in shards}
     tokens: list[Token] = []
+    states = RecurrentStates(model, limits.sequences)
 
     def run_steps(shard: Shard, batch: Batch, start: int, stop: int) -> None:
         if shard in checkers:
@@ -54,7 +56,9 @@ def check_model(
             own = pages[: pages_for(span.start + len(span.tokens))]
             tables.append((own, own))
         segments = [len(span.tokens) for span in spans] if is_encoder else None
-        batch = Batch(spans, tables, segments, [_TEMPERATURE] * len(spans))
+        batch = Batch(
+            spans, tables, segments, [_TEMPERATURE] * len(spans), states.begin_pass(spans)
+        )
         tokens[:] = _rows(spans, tables, is_encoder)
         model.run(batch, run_steps)
     if model.shortlister and model.shortlister.shard in checkers:

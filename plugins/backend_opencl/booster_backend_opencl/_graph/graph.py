@@ -285,13 +285,15 @@ class Graph:
 
     def convolve(self, x: Value, name: str, taps: int) -> Value:
         weights = self.floats(f"{name}.weight", x.width, taps).T.ravel()
-        self.states.append(State((taps - 1) * x.width))
+        self.states.append(State((taps - 1) * x.width, token_floats=x.width))
         return self._map(ops.Convolve, x, tap_weights=weights, taps=taps, state=self.states[-1])
 
     def delta_rule(
         self, queries: Value, keys: Value, values: Value, decays: Value, betas: Value, size: int
     ) -> Value:
-        self.states.append(State(values.width * size))
+        # The log has two halves: tasks read the last span's keys while others write this span's.
+        token_floats = 2 * (keys.width + values.width + decays.width)
+        self.states.append(State(values.width * size, token_floats))
         operation = ops.DeltaRule(
             target=_like(values),
             queries=queries,

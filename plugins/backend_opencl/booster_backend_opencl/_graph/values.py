@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 from .._model.weights import Weight
 
@@ -88,3 +89,12 @@ class State:
     """The fixed-size state that one convolution or recurrence keeps for each sequence."""
 
     floats: int
+    token_floats: int
+    """What each tentative token takes in the log that follows the state. See `_rollback.py`."""
+
+    LOGGED_TOKENS: ClassVar[int] = 7
+    """The length of the log, and so of a draft. Qwen3.5's log is about a third of its state."""
+
+    @property
+    def size_bytes(self) -> int:
+        return 4 * (self.floats + self.LOGGED_TOKENS * self.token_floats)

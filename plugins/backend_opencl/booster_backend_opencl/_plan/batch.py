@@ -6,6 +6,7 @@ on fewer rows. So a span has two ranges of rows: one for its outputs, and one fo
 
 from array import array
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 from booster_core import Span
 
@@ -15,11 +16,23 @@ from .plan import RowSet
 SpanPages = tuple[Sequence[int], Sequence[int]]
 """A span's page table in the full pool, and its page table in the window pool."""
 
-_HEADER_INTS, _ROW_INTS, _RUN_INTS, _SPAN_INTS = 16, 6, 2, 6
-_FIRST_LOGIT_ROW = 3  # an index in the header
+_HEADER_INTS, _ROW_INTS, _RUN_INTS, _SPAN_INTS = 16, 6, 2, 9
+_FIRST_LOGIT_ROW, _SPANS_OFFSET = 3, 10  # indexes in the header
+_SPAN_COUNT = 2  # an index in a span
 # The rows of a run attend together, and so share each KV page while it is in the L1 cache.
 _RUN_ROWS = 12
 _MAX_SPLIT_K_ROWS = 128
+
+
+class LogUse(NamedTuple):
+    """What a span does with the logs of its sequence's recurrent states. See `_rollback.py`."""
+
+    replayed: int = 0
+    """The logged tokens that enter the states before the span's own."""
+    tentative: int = 0
+    """How many of the span's last tokens are logged, and do not enter the states."""
+    half: int = 0
+    """The half of a log that is replayed. Tentative tokens go to the other."""
 
 
 class Batch:
@@ -31,6 +44,7 @@ class Batch:
         pages: Sequence[SpanPages],
         first_segments: Sequence[int] | None = None,
         temperatures: Sequence[float] = (),
+        logs: Sequence[LogUse] = (),
     ) -> None:
         """An encoder gives the length of each span's first text in `first_segments`. That also
         makes attention bidirectional. Shortlists need a temperature for each span."""
@@ -63,6 +77,7 @@ class Batch:
             _add_runs(other_runs, other_row, others)
             _add_runs(output_runs, output_row, span.logits)
             span_ints.extend((span.seq, span.start, count, others, other_row, output_row))
+            span_ints.extend(logs[number] if logs else LogUse())
             output_row += span.logits
             other_row += others
 
@@ -81,6 +96,14 @@ class Batch:
         header.append(len(ints))  # the counters follow, at the start of a cache line
         ints[: len(header)] = array("i", header)
         self.choose_logits(0)
+
+    @classmethod
+    def for_replay(cls, seq: int, length: int, log: LogUse) -> Self:
+        """A batch in which recurrent steps replay a sequence's log, and do nothing else."""
+        # Steps are launched only for a batch that has a row, but the kernels see a span of none.
+        batch = cls([Span(seq=seq, start=length, tokens=[0], logits=0)], [((), ())], logs=[log])
+        batch._ints[batch._ints[_SPANS_OFFSET] + _SPAN_COUNT] = 0
+        return batch
 
     def choose_logits(self, first: int) -> None:
         """Make the last steps compute the logits of the output rows that begin at `first`."""

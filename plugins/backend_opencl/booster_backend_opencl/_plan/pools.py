@@ -29,7 +29,7 @@ class Pool(IntEnum):
     WINDOW_POOL = 1
     """A page is 32 tokens in the sliding-window layers, which keep only a sequence's end."""
     STATE_POOL = 2
-    """A page is one sequence's state in all convolutions and recurrences."""
+    """A page is one sequence's state in all convolutions and recurrences, each with its log."""
 
 
 def pages_for(tokens: int) -> int:
@@ -49,7 +49,7 @@ class PageLayout:
         for cache in graph.caches:
             self._add(cache, cache.kv_heads * self._head_bytes(cache))
         for state in graph.states:
-            self._add(state, 4 * state.floats)
+            self._add(state, state.size_bytes)
 
     def pool_of(self, store: KvCache | State) -> Pool:
         if isinstance(store, State):
@@ -64,6 +64,11 @@ class PageLayout:
                 count = cache.head_size // 32
                 flags += ([True] * count + [False] * count) * cache.kv_heads
         return np.array(flags, np.bool_)
+
+    def state_slices(self) -> list[slice]:
+        """The bytes of a page of the state pool that are states, and not their logs."""
+        states = (each for each in self._starts if isinstance(each, State))
+        return [slice(self._starts[each], self._starts[each] + 4 * each.floats) for each in states]
 
     def window_pages(self, sequences: int, batch_tokens: int, affordable_bytes: int) -> int:
         """The size of the window pool. It holds a batch, one sequence's `REWIND_TOKENS`, and the
@@ -80,7 +85,7 @@ class PageLayout:
             start, size = self._starts[cache], self._head_bytes(cache)
             slices[cache] = range(start + heads.start * size, start + heads.stop * size)
         for state in plan.states:
-            slices[state] = range(self._starts[state], self._starts[state] + 4 * state.floats)
+            slices[state] = range(self._starts[state], self._starts[state] + state.size_bytes)
         return {store: own for store, own in slices.items() if self.pool_of(store) == pool}
 
     def _head_bytes(self, cache: KvCache) -> int:

@@ -14,10 +14,12 @@ typedef struct {
 } RowRun;
 
 // One sequence's tokens in this batch. The first `non_outputs` of them need no logits. The other
-// two fields are the first row of each kind of token.
+// two fields of that line are the first row of each kind of token. The last line is a `LogUse` of
+// `_plan/batch.py`.
 typedef struct {
     int sequence, start, count;
     int non_outputs, non_output_row, output_row;
+    int replayed, tentative, log_half;
 } Span;
 
 // The header of the batch, which is an array of ints. The `_offset` fields index that array.

@@ -1,5 +1,6 @@
 // A causal convolution. A work-item takes one column of a span, for up to CONVOLVED_TOKENS tokens.
 // The first of them also takes all the tokens that read the state, and so it alone may update that.
+// The state's log simply continues it, with the inputs of the tentative tokens.
 
 GPU_KERNEL convolve(BUFFERS, int op_index) {
     KERNEL_PROLOGUE(4);
@@ -11,7 +12,7 @@ GPU_KERNEL convolve(BUFFERS, int op_index) {
     global float *state = (global float *)page_of(c, op.state, span.sequence) + column;
 #define INPUT(token)                                                              \
     ((token) >= 0 ? floats_of(c, op.source, row_in_span(span, token))[column]     \
-     : span.start ? state[(kept + (token)) * width]                               \
+     : span.start ? state[(kept + span.replayed + (token)) * width]               \
                   : 0.0f)
     for (int token = first; token < min(first + tokens, span.count); token++) {
         float sum = 0.0f;
@@ -19,6 +20,7 @@ GPU_KERNEL convolve(BUFFERS, int op_index) {
             sum += INPUT(token - kept + tap) * c->vectors[op.tap_weights + tap * width + column];
         floats_of(c, op.target, row_in_span(span, token))[column] = sum;
     }
+    const int stored = kept + span.tentative;
     if (first == 0)
-        for (int n = 0; n < kept; n++) state[n * width] = INPUT(span.count - kept + n);
+        for (int n = 0; n < stored; n++) state[n * width] = INPUT(span.count - stored + n);
 }
