@@ -20,7 +20,8 @@ from support.prepare import add_programs_to_path
 from support.server import Served, Server
 
 add_programs_to_path()
-# Each test has a home of its own, and would otherwise compile the OpenCL kernels again.
+# Each test has a home of its own, and would otherwise compile the kernels again.
+os.environ.setdefault("BOOSTER_KERNEL_CACHE", str(CACHE / "kernels"))
 os.environ.setdefault("POCL_CACHE_DIR", str(CACHE / "pocl"))
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # tests start many processes
 os.environ["OLLAMA_MODELS"] = os.devnull  # and not the developer's own

@@ -1,4 +1,4 @@
-"""Runs GGUF models on OpenCL devices. The driver loads only in a model's worker."""
+"""Runs GGUF models on the CPU and on OpenCL devices. Kernels load only in a model's worker."""
 
 from collections.abc import Callable
 

@@ -8,12 +8,19 @@ from booster_core import Backend, BackendSetup, Encoder, Gpu, InvalidSettings, L
 from ._architectures import build_graph
 from ._architectures.bert import Pooling
 from ._costs import max_batch_rows, padding_tokens
-from ._device.discovery import Device, choose_devices, find_devices, layer_devices, usable_gpus
-from ._device.environment import usable_cache_folder
+from ._device.discovery import (
+    Device,
+    choose_devices,
+    driver_errors,
+    find_devices,
+    layer_devices,
+    usable_gpus,
+)
+from ._device.environment import kernel_cache_folder
 from ._device.source import choose_variants
 from ._graph.graph import Graph
 from ._graph.operations import SortByExpert
-from ._graph.sizes import CPU_PANEL_ROWS, PAGE_TOKENS
+from ._graph.sizes import MAX_LOGIT_ROWS, PAGE_TOKENS
 from ._model.reader import damaged
 from ._plan.plan import ExecutionPlan
 from ._plan.planner import make_plan
@@ -34,7 +41,9 @@ def gpus(setup: BackendSetup) -> list[Gpu]:
 def rank(setup: BackendSetup) -> float:
     """Rank above llama.cpp on a CPU, unless the model would get the slow portable kernels."""
     devices = _find_devices(setup)
-    return 20 if setup.layout.gpu_layers or any(device.has_avx2 for device in devices) else 5
+    return (
+        20 if setup.layout.gpu_layers or any(device.instruction_sets for device in devices) else 5
+    )
 
 
 def load(setup: BackendSetup) -> Backend | Encoder:
@@ -57,22 +66,21 @@ def load(setup: BackendSetup) -> Backend | Encoder:
     if len(vocabulary.pieces) != graph.vocab_size:
         raise damaged(f"it has {len(vocabulary.pieces)} tokens and {graph.vocab_size} embeddings")
 
-    # These imports must follow `find_devices`, which configures PoCL and explains a failed import.
-    import pyopencl as cl
-
+    # Only a worker needs these.
     from ._backend import CheckpointingBackend, OpenCLBackend
     from ._device.model import DeviceModel
     from ._encoder import OpenCLEncoder
     from ._warmup import warm_up
 
+    failures: tuple[type[Exception], ...] = (*driver_errors(), MemoryError, OSError)
     try:
         model = DeviceModel(setup, graph, plan, best, limits)
         warm_up(model, variants, file, graph, limits)
-    except (cl.Error, MemoryError, OSError) as error:
+    except failures as error:
         fix = "use --backend llamacpp"
         if isinstance(error, MemoryError) or re.search("(?i)memory|ALLOC|RESOURCES", str(error)):
             fix = "close other programs that use the device's memory, or lower the context"
-        raise InvalidSettings(f"OpenCL could not load the model ({error}); {fix}") from None
+        raise InvalidSettings(f"the engine could not load the model ({error}); {fix}") from None
     if framing:
         return OpenCLEncoder(model, limits, vocabulary, framing, Pooling(file, graph))
     if graph.states or model.layout.window:
@@ -85,7 +93,7 @@ def load(setup: BackendSetup) -> Backend | Encoder:
 
 
 def _find_devices(setup: BackendSetup) -> list[Device]:
-    return find_devices(setup.threads, usable_cache_folder(setup.cache_folder / "opencl"))
+    return find_devices(setup.threads, kernel_cache_folder(setup), setup.options.kernels)
 
 
 def _split_among_devices(
@@ -125,7 +133,7 @@ def _plan_limits(
     switches_rope = limits.context > graph.short_rope_tokens
     return replace(
         limits,
-        draft_tokens=graph.states[0].LOGGED_TOKENS if graph.states else CPU_PANEL_ROWS - 1,
+        draft_tokens=graph.states[0].LOGGED_TOKENS if graph.states else MAX_LOGIT_ROWS - 1,
         draft_cost=0.2,
         short_rope_tokens=graph.short_rope_tokens if switches_rope else 0,
     )

@@ -6,7 +6,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 _ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
-Kernels = Literal["x86", "portable", "gpu"]
+Kernels = Literal[
+    "gpu", "portable", "x86", "avx2", "avx_vnni", "avx512", "avx512_vnni", "amx", "neon", "i8mm"
+]
 CacheType = Literal["f16", "q8_0"]
 
 

@@ -11,8 +11,10 @@ def alter_devices(monkeypatch):
     """Make the real devices claim other limits."""
 
     def alter(**limits):
-        monkeypatch.setattr(
-            _loading, "find_devices", lambda *a: [replace(d, **limits) for d in find_devices(*a)]
-        )
+        def altered(threads, folder, kernels):
+            kernels = "gpu" if limits.get("is_gpu") else kernels
+            return [replace(device, **limits) for device in find_devices(threads, folder, kernels)]
+
+        monkeypatch.setattr(_loading, "find_devices", altered)
 
     return alter

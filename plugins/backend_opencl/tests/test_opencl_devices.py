@@ -13,6 +13,7 @@ import pytest
 from booster_backend_opencl import _loading
 from booster_backend_opencl._device.discovery import Device, choose_devices, find_devices
 from booster_backend_opencl._device.source import choose_variants
+from booster_backend_opencl._native.instruction_sets import ARM, X86
 from booster_backend_opencl._options import Options
 from booster_backend_opencl._plan.pools import Pool
 from booster_core import InvalidSettings
@@ -30,7 +31,7 @@ GPU = Device(
     local_bytes=32768,
 )
 SMALL = replace(GPU, name="small")
-CPU = Device(name="cpu", driver="b", is_gpu=False, memory_bytes=8 << 30, has_avx2=True)
+CPU = Device(name="cpu", driver="b", is_gpu=False, memory_bytes=8 << 30, instruction_sets=X86[-2:])
 TWIN, OTHER = replace(CPU, name="twin"), replace(CPU, name="other", driver="c")
 
 
@@ -69,7 +70,7 @@ def test_asking_for_a_gpu_that_is_not_there_warns(caplog, percents, warns):
     ("devices", "percents", "numbers", "message"),
     [
         ([GPU, CPU], [50, 50], None, "2 shares, for 1 device.*0: big; 1: cpu"),
-        ([GPU], [60], None, "leaves 40% .* pip install"),
+        ([GPU], [60], None, "leaves 40% .* --backend llamacpp"),
         ([GPU], [0], None, "leaves 100%"),
         ([GPU, CPU], None, [2], "from this list: 0: big; 1: cpu"),
         ([GPU, CPU], None, [1, 1], "different numbers"),
@@ -86,8 +87,11 @@ def test_shares_that_cannot_work_are_refused(devices, percents, numbers, message
     [
         (GPU, {}, ["gpu kernels", "gpu kernels without intrinsics"]),
         (GPU, {"intrinsics": "false"}, ["gpu kernels without intrinsics"]),
-        (CPU, {}, ["x86 kernels"]),
-        (replace(CPU, has_avx2=False), {}, ["portable kernels"]),
+        (GPU, {"kernels": "portable"}, ["gpu kernels", "gpu kernels without intrinsics"]),
+        (CPU, {}, ["avx_vnni kernels", "avx2 kernels"]),
+        (CPU, {"kernels": "x86"}, ["avx_vnni kernels", "avx2 kernels"]),
+        (CPU, {"kernels": "AVX2"}, ["avx2 kernels"]),
+        (replace(CPU, instruction_sets=()), {}, ["portable kernels"]),
     ],
 )
 def test_the_device_and_the_options_choose_the_kernels(device, options, expected):
@@ -113,7 +117,11 @@ print(*(device.driver for device in find_devices(1, {str(tmp_path)!r})))
 @pytest.mark.parametrize(
     ("limits", "kernels", "message"),
     [
-        ({"has_avx2": False}, "X86", "cannot run the x86 kernels; use -o kernels=gpu or portable"),
+        (
+            {"instruction_sets": ARM},
+            "X86",
+            "cannot run the x86 kernels; use .*=i8mm or neon or portable",
+        ),
         ({"is_gpu": True, "max_work_group_size": 32}, None, "cannot run the gpu kernels"),
         ({"is_gpu": True, "local_bytes": 1024}, None, "cannot run the gpu kernels"),
     ],
@@ -202,7 +210,7 @@ def test_a_share_that_would_be_empty_is_refused(tmp_path, mode, message):
 
 def test_small_buffers_hold_a_model_between_them(tmp_path, alter_devices):
     path = write_transformer(tmp_path / "m.gguf", layers=6, heads=2)
-    sizes, settings = (32, 32, 1), {"batch_tokens": 32}
+    sizes, settings = (32, 32, 1), {"batch_tokens": 32, "options": {"kernels": "gpu"}}
     expected = read_through(opencl(path, **settings), sizes)
     alter_devices(max_buffer_bytes=1_300_000)
     backend = opencl(path, **settings)
@@ -237,9 +245,9 @@ def test_layers_that_a_small_gpu_cannot_hold_go_to_the_cpu(smollm2, monkeypatch)
     expected = feed(opencl(smollm2), 0, 0, [5, 6])
 
     def devices(*arguments):
-        cpu = find_devices(*arguments)[0]
-        small = {"memory_bytes": 560_000_000, "in_main_memory": False, "has_avx2": False}
-        return [replace(cpu, name="small", is_gpu=True, **small), cpu]
+        cpu, card = (find_devices(*arguments[:2], kernels)[0] for kernels in (None, "gpu"))
+        small = {"memory_bytes": 560_000_000, "in_main_memory": False}
+        return [replace(card, name="small", is_gpu=True, **small), cpu]
 
     monkeypatch.setattr(_loading, "find_devices", devices)
     backend = opencl(smollm2)
@@ -253,8 +261,8 @@ def test_experts_that_a_gpu_cannot_hold_go_to_the_cpu(tmp_path, monkeypatch):
     expected = read_through(opencl(path, {"kernels": "portable"}), (45, 3, 1))
 
     def devices(*arguments):
-        cpu = find_devices(*arguments)[0]
-        return [replace(cpu, name="card", is_gpu=True, in_main_memory=False), cpu]
+        cpu, card = (find_devices(*arguments[:2], kernels)[0] for kernels in (None, "gpu"))
+        return [replace(card, name="card", is_gpu=True, in_main_memory=False), cpu]
 
     layout = PlannedSetup.layout.fget
     with_experts_apart = property(lambda setup: replace(layout(setup), cpu_expert_layers=2))
@@ -283,8 +291,7 @@ def test_the_gpu_kernels_work_over_two_devices(tmp_path, mode, arch):
 
 
 @pytest.mark.long
-def test_one_thread_or_more_than_the_cores_give_the_same_answer(smollm2, monkeypatch):
-    monkeypatch.delenv("POCL_MAX_PTHREAD_COUNT")
+def test_one_thread_or_more_than_the_cores_give_the_same_answer(smollm2):
     body = {"prompt": "1, 2, 3, " * 9, "max_tokens": 9, "temperature": 0, "logprobs": 1}
     choices = []
     for threads in (1, 7):

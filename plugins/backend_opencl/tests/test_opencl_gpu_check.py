@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from booster_backend_opencl import _warmup
+from booster_backend_opencl._check import passes
 from booster_backend_opencl._device import gpu_kernels
 from booster_backend_opencl._device.gpu_launcher import GpuLauncher
 from booster_core import InvalidSettings
@@ -42,7 +42,7 @@ def slow(*values):
     ("arch", "kind", "kernel", "right", "wrong"),
     [
         ("llama", "F32", "store_kv", "y.x * sine + y.y", "y.x * -sine + y.y"),
-        slow("llama", "Q4_K", "matmul_few", "scale >> 2 & 48u", "scale >> 2 & 16u"),
+        slow("llama", "Q4_K", "matmul_few", "bits >> 2 & 48u", "bits >> 2 & 16u"),
         slow("llama", "Q4_K", "matmul_many", "- w.factors.s2 * x.factors.s3", ""),
         slow("llama", "Q4_K", "matmul_many", "sum16(a * a + b * b)", "sum16(a * a)"),
         slow("llama", "Q4_K", "run_rows", "first + second)}", "first)}"),
@@ -92,7 +92,7 @@ def test_only_a_first_load_is_checked_and_it_runs_every_kernel(tmp_path, monkeyp
     assert launched == set(opencl(path, GPU)._model.shards[0].launcher.kernels.compiled)
 
     checked = []
-    monkeypatch.setattr(_warmup, "check_model", lambda *arguments: checked.append(arguments))
+    monkeypatch.setattr(passes, "check_model", lambda *arguments: checked.append(arguments))
     opencl(path, GPU)
     assert not checked
     opencl(write_transformer(tmp_path / "other.gguf", hidden=256), GPU)

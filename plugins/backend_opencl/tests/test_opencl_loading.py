@@ -15,7 +15,6 @@ import pytest
 from booster_backend_opencl._options import Options
 from booster_core import InvalidModel, InvalidSettings, Seeing
 from support.logits import opencl
-from support.prepare import pips_pocl_is_too_old
 from support.random_transformers import write_transformer
 from support.server import Server, booster
 from support.tiny_models import write_tiny_model
@@ -117,18 +116,14 @@ def test_devices_are_read_as_people_type_them(typed):
     assert Options(devices=typed).devices == (1, 0)
 
 
-@pytest.mark.long
-def test_it_serves_smollm2_with_no_llamacpp_and_no_compiler(smollm2, tmp_path, monkeypatch):
-    (tmp_path / "llama_cpp.py").write_text("raise ImportError('not installed')")
+def test_it_serves_smollm2_with_no_llamacpp_no_driver_and_no_compiler(
+    smollm2, tmp_path, monkeypatch
+):
+    for module in ("llama_cpp", "pyopencl"):
+        (tmp_path / f"{module}.py").write_text("raise ImportError('not installed')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))  # which leaves the wheel's driver
-    monkeypatch.delenv("POCL_CACHE_DIR")
-    if pips_pocl_is_too_old():
-        refused = booster("serve", "--port", 0, "--model", smollm2, "--backend", "opencl")
-        assert refused.returncode == 1
-        assert "older than this CPU, so install your system's PoCL" in refused.stderr
-        monkeypatch.delenv("OCL_ICD_VENDORS")
+    monkeypatch.delenv("BOOSTER_KERNEL_CACHE")
     with (
         Server("--model", smollm2, "--backend", "opencl") as server,
         openai.OpenAI(base_url=f"{server.url}/v1", api_key="none") as client,
@@ -136,15 +131,12 @@ def test_it_serves_smollm2_with_no_llamacpp_and_no_compiler(smollm2, tmp_path, m
         question = {"role": "user", "content": "What is the capital of France?"}
         answer = client.chat.completions.create(model="default", messages=[question], temperature=0)
     assert "Paris" in answer.choices[0].message.content
-    compiled = list(Path(os.environ["BOOSTER_HOME"], "cache", "opencl").rglob("run.so"))
-    assert len(compiled) == 1
-    assert b"Linker: LLD" in compiled[0].read_bytes()
+    cache = Path(os.environ["BOOSTER_HOME"], "cache", "opencl", "cpu")
+    made = {path: path.stat().st_mtime_ns for path in cache.iterdir()}
+    assert {path.suffix for path in made} == {".o", ".so"}
 
-    made = compiled[0].stat().st_mtime_ns
     with Server("--model", smollm2, "--backend", "opencl"):
-        assert [path.stat().st_mtime_ns for path in compiled[0].parents[5].rglob("run.so")] == [
-            made
-        ]
+        assert {path: path.stat().st_mtime_ns for path in cache.iterdir()} == made
 
 
 def test_it_goes_first_where_llamacpp_would_use_the_cpu(tmp_path):
@@ -159,15 +151,16 @@ def test_an_option_chooses_the_backend_that_has_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arch", "environment", "cause"),
+    ("arch", "missing", "cause"),
     [
-        ("mamba", {}, "cannot run the architecture 'mamba'"),
-        ("llama", {"POCL_DEVICES": "none", "OCL_ICD_VENDORS": os.devnull}, "no OpenCL 1.2 driver"),
+        ("mamba", None, "cannot run the architecture 'mamba'"),
+        ("llama", "ziglang", "the compiler of the CPU's kernels is missing"),
     ],
 )
-def test_it_falls_back_unless_it_was_named(tmp_path, monkeypatch, arch, environment, cause):
-    for name, value in environment.items():
-        monkeypatch.setenv(name, value)
+def test_it_falls_back_unless_it_was_named(tmp_path, monkeypatch, arch, missing, cause):
+    if missing:
+        (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules[{missing!r}] = None")
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     path = write_tiny_model(tmp_path / "m.gguf", arch)
     with Server("--model", path) as server:
         assert "llamacpp on CPU" in backend_of(server)
@@ -194,7 +187,7 @@ def test_a_broken_pyopencl_breaks_nothing_else(tmp_path, monkeypatch):
     assert "problem" not in booster("plugins").stdout
     with Server("--model", write_tiny_model(tmp_path / "m.gguf")) as server:
         assert "pyopencl cannot be loaded (libOpenCL.so.1: no such file)" in server.log
-        assert "llamacpp" in backend_of(server)
+        assert "opencl on CPU" in backend_of(server)
 
 
 @pytest.mark.long
@@ -202,6 +195,7 @@ def test_a_cache_folder_that_cannot_be_written_costs_only_time(tmp_path, monkeyp
     Path(os.environ["BOOSTER_HOME"], "cache").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path(os.environ["BOOSTER_HOME"], "cache")))
     monkeypatch.delenv("POCL_CACHE_DIR")
+    monkeypatch.delenv("BOOSTER_KERNEL_CACHE")
     with Server("--model", write_tiny_model(tmp_path / "m.gguf"), "--backend", "opencl") as server:
         assert "kernels are compiled at each start" in server.log
 
@@ -239,7 +233,11 @@ input()
 def test_the_wheel_has_the_kernels(tmp_path):
     pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, PLUGIN]
     subprocess.run(pip, check=True)
-    kernels = {path.relative_to(PLUGIN).as_posix() for path in PLUGIN.rglob("*.cl")}
+    kernels = {
+        path.relative_to(PLUGIN).as_posix()
+        for path in PLUGIN.rglob("*.c*")
+        if path.suffix in (".c", ".cl")
+    }
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert kernels
         assert kernels <= set(wheel.namelist())

@@ -3,7 +3,6 @@
 import itertools
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,18 +16,19 @@ ROUNDED = 0.05  # the error from quantizing each matmul's input to int8
 SCRIPT = """
 import sys
 from pathlib import Path
-from booster_backend_opencl import _loading, _warmup
+from booster_backend_opencl import _loading
+from booster_backend_opencl._check import passes
 from booster_backend_opencl._device import gpu_kernels
 from support.logits import TOKENS, error, feed, opencl
 
 path, removed, *sizes = sys.argv[1:]
-names = [device.name for device in _loading.find_devices(2, Path(path).parent)]
-real = opencl(path, {"kernels": "portable", "devices": 0})
+names = [device.name for device in _loading.find_devices(2, Path(path).parent, "gpu")]
+real = opencl(path, {"kernels": "portable"})
 feed(real, 0, 0, TOKENS[:250])
 
 gpu_source = gpu_kernels.gpu_source
 gpu_kernels.gpu_source = lambda *arguments: gpu_source(*arguments).replace(removed, "")
-_warmup.check_model = lambda *_: None  # its long passes would take hours here
+passes.check_model = lambda *_: None  # its long passes would take hours here
 options = {"kernels": "gpu", "devices": names.index("Oclgrind Simulator")}
 # Oclgrind crashes if two threads compile at once.
 simulated = opencl(path, options, cache_tokens=320, sequences=1, batch_tokens=40, threads=1)
@@ -45,8 +45,6 @@ def simulate(path, *sizes, removed=""):
     library = next(Path("/usr").glob("lib*/**/liboclgrind-rt-icd.so"), None)
     assert library, "these tests need Oclgrind: apt-get install oclgrind"
     (path.parent / "oclgrind.icd").write_text(str(library))
-    for driver in Path("/etc/OpenCL/vendors").glob("pocl*.icd"):  # pip's may not know the CPU
-        shutil.copy(driver, path.parent)
     environment = {
         **os.environ,
         "OCL_ICD_VENDORS": str(path.parent),

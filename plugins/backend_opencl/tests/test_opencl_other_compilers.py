@@ -33,7 +33,8 @@ from booster_backend_opencl import _loading
 from support.logits import error, llamacpp, opencl, read_through
 
 path, exact = sys.argv[1:]
-drivers = [device.handle.platform.name for device in _loading.find_devices(2, Path(path).parent)]
+devices = _loading.find_devices(2, Path(path).parent, "gpu")
+drivers = [device.handle.platform.name for device in devices]
 options = {"kernels": "gpu", "devices": drivers.index("Intel(R) OpenCL")}
 backend = opencl(path, options)
 assert backend._model.shards[0].variant.uses_khr_dot

@@ -52,14 +52,6 @@ def test_many_types_in_one_file_give_what_their_values_do(tmp_path, arch, types,
     assert error(read_through(backend), read_through(llamacpp(exact))) < limit
 
 
-@pytest.mark.long
-def test_logits_are_the_same_with_and_without_vnni(tmp_path, alter_devices):
-    path = write_types(tmp_path / "m.gguf", "llama", TYPES)
-    expected = read_through(opencl(path))
-    alter_devices(has_vnni=False)
-    assert np.array_equal(read_through(opencl(path)), expected)
-
-
 @pytest.mark.parametrize("kind", ["Q5_K", "Q6_K", "IQ2_XXS", "IQ3_XXS", "IQ4_NL", "IQ4_XS", "Q8_0"])
 def test_the_largest_dot_products_do_not_overflow(tmp_path, kind):
     """The output's input is the same in every column, and nearly all its weights are the largest.

@@ -7,14 +7,16 @@ import pyopencl as cl
 
 from booster_core import Limits, Span
 
+from .._device.gpu_shard import GpuShard
 from .._device.model import DeviceModel
 from .._device.shard import Shard
 from .._graph.sizes import PAGE_TOKENS
 from .._plan.batch import Batch, SpanPages
 from .._plan.pools import Pool, pages_for
 from .._rollback import RecurrentStates
+from . import WrongResult
 from .reference import Token
-from .steps import StepChecker, WrongResult
+from .steps import StepChecker
 
 # In each pass, the tokens that each sequence gets, and how many of them need logits.
 _DECODER_PASSES = (
@@ -34,12 +36,12 @@ def check_model(
     model: DeviceModel, shards: Sequence[Shard], limits: Limits, vocabulary: int, is_encoder: bool
 ) -> None:
     """Run the passes, and check the steps of the given shards. Raises WrongResult."""
-    checkers = {shard: StepChecker(shard) for shard in shards}
+    checkers = {shard: StepChecker(shard) for shard in shards if isinstance(shard, GpuShard)}
     tokens: list[Token] = []
     states = RecurrentStates(model, limits.sequences)
 
     def run_steps(shard: Shard, batch: Batch, start: int, stop: int) -> None:
-        if shard in checkers:
+        if isinstance(shard, GpuShard) and shard in checkers:
             try:
                 checkers[shard].run(batch, tokens, start, stop)
             except (cl.LogicError, cl.RuntimeError) as error:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._device.gpu_launcher import BatchShape, GpuLauncher
-from .._device.shard import Shard
+from .._device.gpu_launcher import BatchShape
+from .._device.gpu_shard import GpuShard
 from .._graph import operations as ops
 from .._graph.operations import Operation
 from .._graph.sizes import PAGE_TOKENS
@@ -18,6 +18,7 @@ from .._model.types import TYPES, InputQuant
 from .._plan.batch import Batch
 from .._plan.fused import FusedAttention, FusedMatmul
 from .._plan.plan import RowSet, Step
+from . import WrongResult
 from .reference import Array, Reference, Token, route
 
 # The root mean square error allowed in a row, as a share of the row's own. Packing a row as int8
@@ -25,18 +26,10 @@ from .reference import Array, Reference, Token, route
 TOLERANCE = 0.04
 
 
-class WrongResult(Exception):
-    """A kernel's result is not the reference's."""
-
-    def __init__(self, shard: Shard, message: str) -> None:
-        super().__init__(message)
-        self.shard = shard
-
-
 class StepChecker:
     """Checks one shard. It must see every pass, as the reference has KV caches of its own."""
 
-    def __init__(self, shard: Shard) -> None:
+    def __init__(self, shard: GpuShard) -> None:
         self._shard, self._reference = shard, Reference()
         steps = shard.plan.steps
         self._checked = set({step.signature: step for step in reversed(steps)}.values())
@@ -55,7 +48,6 @@ class StepChecker:
             with np.errstate(all="ignore"):
                 error = check.worst_error(self._last_users)
             if not error <= TOLERANCE:
-                assert isinstance(self._shard.launcher, GpuLauncher)
                 launches = self._shard.launcher.launches(BatchShape.of(batch), number, number + 1)
                 names = " and ".join(dict.fromkeys(launch.spec.name for launch in launches))
                 types = [op.matrix.type for op in step.operations if isinstance(op, ops.Matmul)]
@@ -68,7 +60,12 @@ class _StepCheck:
     """One step in one pass. It is made before the step runs, and reads the step's inputs then."""
 
     def __init__(
-        self, shard: Shard, reference: Reference, step: Step, batch: Batch, tokens: Sequence[Token]
+        self,
+        shard: GpuShard,
+        reference: Reference,
+        step: Step,
+        batch: Batch,
+        tokens: Sequence[Token],
     ) -> None:
         self._shard, self._reference, self._step = shard, reference, step
         self._batch, self._tokens = batch, tokens

@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import pyopencl as cl
-
 from .._graph import operations as ops
 from .._plan.plan import DevicePlan, Step
 from .._plan.pools import PageLayout, Pool
-from .context import MatrixLocations, PoolBuffers
+from .buffers import Buffer, MatrixLocations, PoolBuffers
 
 
 @dataclass(frozen=True)
@@ -18,9 +16,9 @@ class BoundStep:
     step: Step
     op_index: int
     """The index of the step's first operation in the device's table of operations."""
-    buffers: tuple[cl.Buffer, ...]
+    buffers: tuple[Buffer, ...]
     """The `BUFFERS` of `kernels/batch.cl`."""
-    matrices: tuple[cl.Buffer, ...]
+    matrices: tuple[Buffer, ...]
     """The buffer of each of the step's matrices. A fused matmul may have several."""
 
 
@@ -30,14 +28,13 @@ def bind_steps(
     locations: MatrixLocations,
     pools: Mapping[Pool, PoolBuffers],
     *,
-    vectors: cl.Buffer,
-    scratch: cl.Buffer,
-    batch: cl.Buffer,
-    operations: cl.Buffer,
-    empty: cl.Buffer,
+    vectors: Buffer,
+    scratch: Buffer,
+    batch: Buffer,
+    operations: Buffer,
+    empty: Buffer,
 ) -> list[BoundStep]:
-    """A step keeps the buffers of the step before it where it can, because on a CPU only steps
-    with the same buffers can share a launch."""
+    """A step that needs no matrix, or no page of a pool, keeps the buffer of the step before."""
     last_matrices = next((buffer for buffer, _ in locations.values()), empty)
     pool_buffers = {
         pool: next((page_slice.buffer for page_slice in buffers.slices.values()), empty)

@@ -1,30 +1,34 @@
-"""Finds the OpenCL devices, and decides which of them run a model."""
+"""Finds the CPU and the OpenCL devices, and decides which of them run a model."""
 
 import logging
 import os
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import psutil
 
 from booster_core import Gpu, InvalidSettings
 
+from .._native.compiler import host_macros
+from .._native.instruction_sets import InstructionSet, supported_sets
+from .._options import Kernels
 from .environment import name_nvidia_driver
 
 logger = logging.getLogger(__name__)
 
 _NO_DRIVER = (
-    "no OpenCL 1.2 driver was found; install your GPU maker's, or for the CPU your "
-    "system's PoCL package, such as pocl-opencl-icd (on x86-64 Linux: booster install opencl)"
+    "the gpu kernels need an OpenCL 1.2 driver, and none was found; install your GPU maker's, or "
+    "to run them on the CPU your system's PoCL package, such as pocl-opencl-icd"
 )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Device:
-    """An OpenCL device, with the limits that its driver reports."""
+    """The CPU, or an OpenCL device with the limits that its driver reports."""
 
     name: str
     driver: str
@@ -35,11 +39,8 @@ class Device:
     compute_units: int = 1
     max_work_group_size: int = 1
     local_bytes: int = 0
-    is_pocl: bool = False
-    has_avx2: bool = False
-    """Whether the CPU has AVX2 and the driver's compiler can use it."""
-    has_vnni: bool = False
-    """Whether the CPU has AVX-512's integer dot product instructions."""
+    instruction_sets: tuple[InstructionSet, ...] = ()
+    """For the CPU: those that it has and that have kernels, the best first."""
     has_khr_dot: bool = False
     """Whether it has the standard integer dot product, which needs OpenCL C 3.0."""
     nvidia_sm: int = 0
@@ -58,19 +59,65 @@ class Device:
         )
 
 
-def find_devices(threads: int, cache_folder: Path) -> list[Device]:
-    """Return the usable devices, best first. Raises InvalidSettings if there is none."""
+def find_devices(threads: int, cache_folder: Path, kernels: Kernels | None = None) -> list[Device]:
+    """Return the usable devices, best first.
+
+    The CPU needs no driver, except to run the GPU's kernels. It is listed once for each of its
+    OpenCL devices, if it has any, so that a model can be split among them.
+    """
+    found = _opencl_devices(threads, cache_folder)
+    if kernels == "gpu":
+        if not found:
+            raise InvalidSettings(_NO_DRIVER)
+        return found
+    gpus = [device for device in found if device.is_gpu]
+    try:
+        cpu = _host_cpu(threads)
+    except InvalidSettings:
+        if not gpus:
+            raise
+        return gpus
+    cpus = [
+        replace(cpu, driver=each.driver, handle=each.handle) for each in found if not each.is_gpu
+    ]
+    return gpus + (cpus or [cpu])
+
+
+def driver_errors() -> tuple[type[Exception], ...]:
+    """The exceptions that an OpenCL driver may raise, if one has been looked for."""
+    return (sys.modules["pyopencl"].Error,) if "pyopencl" in sys.modules else ()
+
+
+def _host_cpu(threads: int) -> Device:
+    return Device(
+        name="CPU",
+        driver="",
+        is_gpu=False,
+        # A tenth of a device's memory counts as taken. The core knows what is really free.
+        memory_bytes=psutil.virtual_memory().total * 10 // 9,
+        in_main_memory=True,
+        compute_units=threads,
+        instruction_sets=tuple(supported_sets(host_macros())),
+    )
+
+
+def _opencl_devices(threads: int, cache_folder: Path) -> list[Device]:
     # PoCL reads these variables once, when it loads. Values that the user has set are kept.
     os.environ.setdefault("POCL_MAX_PTHREAD_COUNT", str(threads))
     os.environ.setdefault("POCL_CPU_MAX_CU_COUNT", str(threads))  # the same, since PoCL 4
     os.environ.setdefault("POCL_SIGFPE_HANDLER", "0")
     os.environ.setdefault("POCL_CACHE_DIR", str(cache_folder))
     name_nvidia_driver()
-    cl = _import_pyopencl(cache_folder)
+    try:
+        cl = _import_pyopencl(cache_folder)
+    except (ImportError, OSError) as error:
+        if find_spec("pyopencl"):  # it is not installed where it has no wheel
+            logger.warning("no GPU can be used, as pyopencl cannot be loaded (%s)", error)
+        return []
     try:
         drivers = cl.get_platforms()
     except cl.Error:
-        raise InvalidSettings(_NO_DRIVER) from None
+        return []
     devices = []
     for driver in drivers:
         try:
@@ -78,8 +125,6 @@ def find_devices(threads: int, cache_folder: Path) -> list[Device]:
             devices += [_describe(cl, handle) for handle in handles if _is_usable(cl, handle)]
         except cl.Error:  # a driver whose hardware is not there
             continue
-    if not devices:
-        raise InvalidSettings(_NO_DRIVER)
     return sorted(devices, key=_preference, reverse=True)
 
 
@@ -89,8 +134,6 @@ def _import_pyopencl(cache_folder: Path) -> Any:
     os.environ["XDG_CACHE_HOME"] = str(cache_folder)
     try:
         import pyopencl.invoker
-    except (ImportError, OSError) as error:
-        raise InvalidSettings(f"pyopencl cannot be loaded ({error}); install it again") from None
     finally:
         if usual is None:
             del os.environ["XDG_CACHE_HOME"]
@@ -105,22 +148,14 @@ def _is_usable(cl: Any, handle: Any) -> bool:
     return bool(is_processor and handle.available and handle.compiler_available and not is_old)
 
 
-def _preference(device: Device) -> tuple[bool, bool, int]:
+def _preference(device: Device) -> tuple[bool, int]:
     dedicated_bytes = 0 if device.in_main_memory else device.memory_bytes
-    return device.is_gpu, device.has_avx2, dedicated_bytes
+    return device.is_gpu, dedicated_bytes
 
 
 def _describe(cl: Any, handle: Any) -> Device:
     is_cpu = bool(handle.type & cl.device_type.CPU)
     is_pocl = handle.platform.name == "Portable Computing Language"
-    # PoCL reports eight lanes for plain AVX too, so ask numpy for the CPU's features.
-    extensions = np.show_config(mode="dicts")["SIMD Extensions"]
-    features = {*extensions.get("baseline", ()), *extensions.get("found", ())}
-    has_avx2 = bool({"AVX2", "X86_V3"} & features)
-    memory_bytes = handle.global_mem_size
-    if is_cpu and is_pocl:
-        # PoCL reports a part of main memory but does not enforce that. The core knows what is free.
-        memory_bytes = max(memory_bytes, psutil.virtual_memory().total * 10 // 9)
     nvidia_sm = 0
     if "cl_nv_device_attribute_query" in handle.extensions and not is_pocl:
         nvidia_sm = 10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv
@@ -128,15 +163,12 @@ def _describe(cl: Any, handle: Any) -> Device:
         name=handle.name.strip(),
         driver=" ".join(handle.platform.version.split()),
         is_gpu=not is_cpu,
-        memory_bytes=memory_bytes,
+        memory_bytes=handle.global_mem_size,
         in_main_memory=is_cpu or bool(handle.host_unified_memory),
         max_buffer_bytes=handle.max_mem_alloc_size,
         compute_units=handle.max_compute_units,
         max_work_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
         local_bytes=handle.local_mem_size,
-        is_pocl=is_pocl,
-        has_avx2=is_cpu and is_pocl and has_avx2 and handle.native_vector_width_int >= 8,
-        has_vnni=is_cpu and "AVX512_ICL" in features,  # numpy's group that includes VNNI
         has_khr_dot="cl_khr_integer_dot_product" in handle.extensions.split(),
         nvidia_sm=nvidia_sm,
         driver_version=handle.driver_version,
@@ -160,8 +192,8 @@ def layer_devices(devices: Sequence[Device], owners: Sequence[int | None]) -> li
     cpus = [device for device in devices if not device.is_gpu]
     if None in owners and not cpus:
         raise InvalidSettings(
-            "the model is too large for the GPU, and the CPU has no OpenCL driver; use a smaller "
-            "model or context, or run: booster install llamacpp"
+            "the model is too large for the GPU, and the CPU cannot run these kernels; use a "
+            "smaller model or context, or run: booster install llamacpp"
         )
     return [cpus[0] if owner is None else gpus[owner] for owner in owners]
 
@@ -196,15 +228,15 @@ def choose_devices(
         chosen = gpus or cpus
     if any(percents[len(chosen) :]):
         raise InvalidSettings(
-            f"gpus has {len(percents)} shares, for {len(chosen)} device(s); OpenCL has {listing}"
+            f"gpus has {len(percents)} shares, for {len(chosen)} device(s); there are {listing}"
         )
     shares = {device: share for device, share in zip(chosen, percents, strict=False) if share}
     rest = 100 - sum(percents)
     if rest > 1:  # 33,33,33 counts as the whole model
         if not cpus:
             raise InvalidSettings(
-                f"gpus leaves {rest:g}% of the model to the CPU, for which there is no OpenCL "
-                'driver; run: pip install "pyopencl[pocl]"'
+                f"gpus leaves {rest:g}% of the model to the CPU, which cannot run these kernels; "
+                "give it all to GPUs, or use --backend llamacpp"
             )
         shares[cpus[0]] = shares.get(cpus[0], 0) + rest
     return shares

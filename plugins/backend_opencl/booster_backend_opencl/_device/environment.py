@@ -1,18 +1,15 @@
-"""What drivers need from the process: to be found, a cache folder, and for PoCL a linker."""
+"""What drivers need from the process: to be found, and a cache folder."""
 
 import contextlib
 import logging
 import os
-import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 
-from booster_core import InvalidSettings
+from booster_core import BackendSetup
 
 logger = logging.getLogger(__name__)
 
@@ -26,13 +23,6 @@ sys.stdin.read()
 shutil.rmtree(sys.argv[1], ignore_errors=True)
 """
 _cleaners: list[subprocess.Popen[bytes]] = []  # holding them keeps their input open
-
-# A stand-in for `ld` that drops the `-l` arguments. The few C functions that kernels call are in
-# the process already.
-_LINKER = """#!/bin/sh
-for argument; do shift; case $argument in -l*) ;; *) set -- "$@" "$argument" ;; esac; done
-exec {} "$@"
-"""
 
 
 def name_nvidia_driver() -> None:
@@ -48,7 +38,7 @@ def name_nvidia_driver() -> None:
 
 @cache
 def usable_cache_folder(wanted: Path) -> Path:
-    """PoCL must have a cache folder, so a temporary one replaces one that is not writable."""
+    """Compiling needs a cache folder, so a temporary one replaces one that is not writable."""
     with contextlib.suppress(OSError):
         wanted.mkdir(parents=True, exist_ok=True)
         if os.access(wanted, os.W_OK):
@@ -66,31 +56,6 @@ def usable_cache_folder(wanted: Path) -> Path:
     return Path(folder)
 
 
-@cache
-def provide_linker() -> None:
-    """PoCL links each kernel with `ld` and a C compiler's libraries, and aborts without them."""
-    if os.name != "posix" or _has_toolchain():
-        return
-    zig = find_spec("ziglang")
-    if zig and zig.origin:
-        command = [str(Path(zig.origin).with_name("zig")), "ld.lld"]
-    elif system := shutil.which("ld"):
-        command = [system]
-    else:
-        raise InvalidSettings("PoCL needs a linker, and there is none; run: booster install opencl")
-    folder = Path(os.environ["POCL_CACHE_DIR"], "linker")
-    folder.mkdir(exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as script:
-        script.write(_LINKER.format(shlex.join(command)))
-    Path(script.name).chmod(0o755)
-    Path(script.name).replace(folder / "ld")
-    os.environ["PATH"] = os.pathsep.join([str(folder), os.environ.get("PATH", os.defpath)])
-
-
-def _has_toolchain() -> bool:
-    compiler = shutil.which("cc")
-    if not (compiler and shutil.which("ld")):
-        return False
-    # The compiler prints the full path of a library that it has, and the bare name otherwise.
-    found = subprocess.run([compiler, "-print-file-name=libc.so"], capture_output=True).stdout
-    return found.startswith(b"/") or sys.platform != "linux"
+def kernel_cache_folder(setup: BackendSetup) -> Path:
+    named = os.environ.get("BOOSTER_KERNEL_CACHE")
+    return usable_cache_folder(Path(named) if named else setup.cache_folder / "opencl")

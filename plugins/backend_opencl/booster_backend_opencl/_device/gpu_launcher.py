@@ -60,8 +60,6 @@ class Launch:
 class GpuLauncher:
     """Enqueues one GPU's steps."""
 
-    counters = 0  # the CPU's kernels need counters after the batch, and these do not
-
     def __init__(
         self,
         context: DeviceContext,

@@ -1,6 +1,7 @@
 """A model on its devices. It runs batches and moves pages, and knows nothing of sequences."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +11,23 @@ from booster_core import BackendSetup, Limits, Shortlist
 from .._graph.graph import Graph
 from .._graph.sizes import MAX_LOGIT_ROWS
 from .._plan.batch import Batch
-from .._plan.plan import Exchange, ExecutionPlan, RowSet
+from .._plan.plan import DevicePlan, Exchange, ExecutionPlan, RowSet
 from .._plan.pools import PageLayout, Pool, pages_for
+from .cpu_shard import CpuShard
 from .discovery import Device
-from .environment import provide_linker, usable_cache_folder
+from .environment import kernel_cache_folder
 from .shard import Floats, Shard, ShardSetup
-from .shortlists import Shortlister
 from .source import KernelVariant
 
+if TYPE_CHECKING:
+    from .shortlists import Shortlister
+
 StepRunner = Callable[[Shard, Batch, int, int], None]
-"""`Shard.run`, or something that watches it."""
+"""`_run_steps`, or something that watches it."""
+
+
+def _run_steps(shard: Shard, batch: Batch, start: int, stop: int) -> None:
+    shard.run(batch, start, stop)
 
 
 class DeviceModel:
@@ -35,7 +43,7 @@ class DeviceModel:
     ) -> None:
         """Each shard must then be told to `compile` its kernels."""
         self.plan = plan
-        self.cache_folder = usable_cache_folder(setup.cache_folder / "opencl")
+        self.cache_folder = kernel_cache_folder(setup)
         self.layout = PageLayout(graph, setup.options.cache_type, limits.context)
         full_pages = pages_for(limits.cache_tokens) + limits.sequences
         self.pages = {
@@ -52,10 +60,8 @@ class DeviceModel:
             threads=setup.threads,
             cache_folder=self.cache_folder,
         )
-        if any(device.is_pocl for device in variants):
-            provide_linker()
         self.shards = [
-            Shard(shard_setup, device, own, variants[device].tile_rows)
+            _new_shard(shard_setup, device, own, variants[device])
             for device, own in zip(variants, plan.device_plans, strict=True)
         ]
         self.on_gpu = any(device.is_gpu for device in variants)
@@ -64,14 +70,14 @@ class DeviceModel:
         """Set if the logits all end up on one device that has the GPU's kernels."""
         (holder, _), *others = plan.exchanges[-1].sources
         has_logits = plan.exchanges[-1].rows == RowSet.LOGIT_ROWS
-        if has_logits and not others and list(variants.values())[holder].name == "gpu":
-            self.shortlister = Shortlister(self.shards[holder], graph.result, graph.vocab_size)
+        if has_logits and not others:
+            self.shortlister = self.shards[holder].new_shortlister(graph.result, graph.vocab_size)
 
     @property
     def device(self) -> str:
         return " + ".join(shard.description for shard in self.shards)
 
-    def run(self, batch: Batch, run_steps: StepRunner = Shard.run) -> Floats:
+    def run(self, batch: Batch, run_steps: StepRunner = _run_steps) -> Floats:
         """Return the graph's result for each output row. Rows have padding after their columns."""
         self._compute(batch, 0, [0] * len(self.shards), run_steps)
         result = self._exchange(self.plan.exchanges[-1], batch)
@@ -127,7 +133,7 @@ class DeviceModel:
         batch: Batch,
         first_exchange: int,
         starts: Sequence[int],
-        run_steps: StepRunner = Shard.run,
+        run_steps: StepRunner = _run_steps,
     ) -> None:
         """Enqueue all that is left of a pass, but for the last exchange, which reads its result."""
         for shard in self.shards:
@@ -164,3 +170,13 @@ class DeviceModel:
         for target in exchange.targets:
             self.shards[target].write(activation, whole)
         return whole
+
+
+def _new_shard(
+    setup: ShardSetup, device: Device, plan: DevicePlan, variant: KernelVariant
+) -> Shard:
+    if variant.name != "gpu":
+        return CpuShard(setup, device, plan, variant)
+    from .gpu_shard import GpuShard  # it imports pyopencl, which a machine with no GPU may lack
+
+    return GpuShard(setup, device, plan, variant)

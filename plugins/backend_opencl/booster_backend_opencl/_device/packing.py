@@ -78,9 +78,8 @@ class Packer:
         for step in plan.steps:
             for operation in step.operations:
                 opcode = OPERATIONS.index(type(operation))
-                header = struct.pack(
-                    "<4I", opcode, step.rows, step.rows_per_token, len(step.operations)
-                )
+                sizes = (step.rows_per_token, len(step.operations), step.slices)
+                header = struct.pack("<5I", opcode, step.rows, *sizes)
                 self.table += (header + self.pack(operation)).ljust(4 * OPERATION_WORDS, b"\0")
             if step.fused:
                 self.pack(step.fused)  # to collect its vectors

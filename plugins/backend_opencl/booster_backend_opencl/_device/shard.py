@@ -1,25 +1,25 @@
 """One device, loaded with its part of a model."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._graph.values import Activation
+from .._graph.values import Activation, Value
 from .._plan.batch import Batch
 from .._plan.plan import DevicePlan
 from .._plan.pools import PageLayout, Pool
 from .binding import bind_steps
-from .context import DeviceContext, PoolBuffers, upload_matrices
-from .cpu_launcher import CpuLauncher
-from .discovery import Device
-from .gpu_choices import KernelChooser
-from .gpu_kernels import GpuKernels
-from .gpu_launcher import GpuLauncher
+from .buffers import DeviceMemory, PoolBuffers, upload_matrices
 from .packing import Packer
-from .source import KernelVariant, cpu_source
+from .source import KernelVariant
+
+if TYPE_CHECKING:
+    from .shortlists import Shortlister
 
 Floats = NDArray[np.float32]
 
@@ -36,26 +36,21 @@ class ShardSetup:
     cache_folder: Path
 
 
-class Shard:
+class Shard(ABC):
     """Holds a device's buffers, and runs its steps once `compile` has given it kernels."""
 
-    variant: KernelVariant
-    launcher: CpuLauncher | GpuLauncher
-
-    def __init__(self, setup: ShardSetup, device: Device, plan: DevicePlan, tile_rows: int) -> None:
-        self.device, self.plan, self._setup = device, plan, setup
-        self.layout = setup.layout
-        self.context = context = DeviceContext(device)
-        locations = upload_matrices(context, plan.matrices, tile_rows, setup.threads)
+    def __init__(
+        self, setup: ShardSetup, context: DeviceMemory, plan: DevicePlan, variant: KernelVariant
+    ) -> None:
+        self.context, self.device, self.variant = context, context.device, variant
+        self.plan, self.layout, self._setup = plan, setup.layout, setup
+        locations = upload_matrices(context, plan.matrices, variant.tile_rows, setup.threads)
         self.pools = {
             pool: PoolBuffers(context, setup.layout.slices(plan, pool), pages)
             for pool, pages in setup.pages.items()
         }
         self._scratch = context.allocate(plan.scratch_bytes)
-        units = device.compute_units
-        self._threads = units if device.is_gpu else min(setup.threads, units)
-        max_counters = (self._threads + 1) * (len(list(plan.operations)) + 16)
-        self._batch = context.allocate(setup.batch_bytes + 4 * max_counters)
+        self._batch = context.allocate(setup.batch_bytes)
 
         page_slices = {
             store: (int(pool), page_slice.offset_bytes, page_slice.page_bytes)
@@ -78,34 +73,29 @@ class Shard:
         self._packer.vectors.clear()
         self._pending_writes: list[object] = []
 
+    @abstractmethod
     def compile(self, variant: KernelVariant) -> None:
-        setup, context, cache_type = self._setup, self.context, self.layout.cache_type
-        self.variant = variant
-        if variant.name == "gpu":
-            chooser = KernelChooser(self.plan.steps, self.device.compute_units)
-            kernels = GpuKernels(context, variant, cache_type, setup.cache_folder)
-            kernels.compile(chooser.all_kernels(setup.max_rows), setup.threads)
-            self.launcher = GpuLauncher(context, kernels, chooser, self._steps, self._packer)
-        else:
-            types = sorted({matrix.type for matrix in self.plan.matrices})
-            program = context.compile(cpu_source(variant, types, cache_type), setup.cache_folder)
-            self.launcher = CpuLauncher(context.queue, program, self._steps, variant, self._threads)
+        """Switch to these kernels, which must suit the plan. Raises InvalidSettings."""
 
     @property
-    def description(self) -> str:
-        if self.device.is_gpu:
-            return f"{self.device.name} ({self.variant})"
-        noun = "threads" if self._threads > 1 else "thread"
-        return f"{self.device.name} ({self._threads} {noun}, {self.variant})"
+    @abstractmethod
+    def description(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def code(self) -> list[str]:
+        """What tells its compiled kernels from any others."""
+
+    @abstractmethod
+    def run(self, batch: Batch, start: int, stop: int) -> None:
+        """Run the steps from `start` up to `stop`. A GPU goes on with them after this returns."""
+
+    def new_shortlister(self, logits: Value, vocabulary_size: int) -> "Shortlister | None":
+        """What picks the best logits on the device, where fetching whole rows is slow."""
+        return None
 
     def begin(self, batch: Batch) -> None:
-        data = batch.pack(self.launcher.counters)
-        self._pending_writes.append(self.context.write(self._batch, 0, data, wait=False))
-
-    def run(self, batch: Batch, start: int, stop: int) -> None:
-        """Enqueue the steps from `start` up to `stop`, without waiting for them."""
-        self.launcher.run(batch, start, stop)
-        self.context.queue.flush()
+        self._pending_writes.append(self.context.write(self._batch, 0, batch.pack(0), wait=False))
 
     def read(self, activation: Activation, rows: int, first_row: int = 0) -> Floats:
         values = np.empty((rows, activation.stride), np.float32)
@@ -118,5 +108,5 @@ class Shard:
         self._pending_writes.append(self.context.write(self._scratch, offset, values, wait=False))
 
     def finish(self) -> None:
-        self.context.queue.finish()
+        self.context.finish()
         self._pending_writes.clear()

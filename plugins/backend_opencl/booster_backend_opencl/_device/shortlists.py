@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from booster_core import Shortlist
 from .._graph.sizes import MAX_LOGIT_ROWS, SHORTLIST_TOKENS
 from .._graph.values import Value
 from .gpu_launcher import GpuLauncher, Launch
-from .shard import Shard
+
+if TYPE_CHECKING:
+    from .gpu_shard import GpuShard
 
 _RESULT = np.dtype(
     [
@@ -26,7 +29,7 @@ _RESULT = np.dtype(
 class Shortlister:
     """Works on the logits that a shard's last step has left on its device."""
 
-    def __init__(self, shard: Shard, logits: Value, vocabulary_size: int) -> None:
+    def __init__(self, shard: "GpuShard", logits: Value, vocabulary_size: int) -> None:
         self.shard, self.logits, self.vocabulary_size = shard, logits, vocabulary_size
         self._results = shard.context.allocate(MAX_LOGIT_ROWS * _RESULT.itemsize)
         self._launch = cache(self._make_launch)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
+from typing import cast
 
 from booster_core import InvalidSettings
 
@@ -10,12 +11,14 @@ from .._graph import sizes
 from .._graph.operations import Function, Index
 from .._model.codebooks import codebooks
 from .._model.types import TYPES, InputQuant
+from .._native.instruction_sets import BY_NAME, X86, InstructionSet
 from .._options import CacheType, Kernels, Options
 from .._plan.plan import RowSet
 from .._plan.pools import Pool
 from .discovery import Device
 from .packing import OPERATION_WORDS, TYPE_NUMBERS, fused_declarations, operation_declarations
 
+_KERNELS = files("booster_backend_opencl").joinpath("kernels")
 _ENUMS = (Function, Index, InputQuant, RowSet, Pool)
 _SIZES = ("PAGE_TOKENS", "CHUNK_KEYS", "MAX_HEAD_SIZE", "CPU_PANEL_ROWS")
 
@@ -23,7 +26,10 @@ _SIZES = ("PAGE_TOKENS", "CHUNK_KEYS", "MAX_HEAD_SIZE", "CPU_PANEL_ROWS")
 _ROW_OPERATIONS = [
     f"operations/{name}" for name in ["arithmetic", "norms", "rope", "kv_cache", "experts"]
 ]
-_CPU_OPERATIONS = ["cpu/attention_merge", "cpu/experts", "cpu/recurrence", "operations/rows"]
+_CPU_FILES = [
+    *("cpu/quantize", *_ROW_OPERATIONS, "cpu/attention_merge", "cpu/experts", "cpu/recurrence"),
+    *("operations/rows", "cpu/attention", "cpu/matmul", "cpu/run"),
+]
 _MATMUL = ["operations/experts", "gpu/matmul"]
 _ATTENTION = ["operations/kv_cache", "gpu/heads"]
 _GPU_FILES = {
@@ -48,7 +54,8 @@ class KernelVariant:
     """Which kernels a device runs, and which of its instructions they use."""
 
     name: Kernels
-    has_vnni: bool = False
+    multiplies_floats: bool = False
+    """Whether a CPU's matmuls turn quantized weights into floats, and leave their inputs exact."""
     uses_intrinsics: bool = False
     """Whether a GPU's kernels use its maker's own instructions, and not only OpenCL C."""
     uses_khr_dot: bool = False
@@ -58,50 +65,74 @@ class KernelVariant:
     def tile_rows(self) -> int:
         return 32 if self.name == "gpu" else 16
 
+    @property
+    def instruction_set(self) -> InstructionSet:
+        return BY_NAME[self.name]
+
     def __str__(self) -> str:
         is_plain = self.name == "gpu" and not self.uses_intrinsics
         return "gpu kernels without intrinsics" if is_plain else f"{self.name} kernels"
 
 
 def choose_variants(device: Device, options: Options) -> list[KernelVariant]:
-    """The best variant, and then those to step down to if a GPU's driver fails with it."""
-    can_run: dict[Kernels, bool] = {
-        "gpu": device.max_work_group_size >= sizes.MIN_WORK_GROUP_SIZE
-        and device.local_bytes >= sizes.MIN_LOCAL_BYTES,
-        "x86": device.has_avx2,
-        "portable": True,
-    }
-    # A GPU never defaults to the portable kernels, which would use a few of its thousands of lanes.
-    for_cpu: Kernels = "x86" if device.has_avx2 else "portable"
-    name = options.kernels or ("gpu" if device.is_gpu else for_cpu)
-    if not can_run[name]:
-        others = " or ".join(other for other in can_run if can_run[other])
+    """The best variant, and then those to step down to if it fails its first check."""
+    if not device.is_gpu and options.kernels != "gpu":
+        return _cpu_variants(device, options.kernels)
+    if (
+        device.max_work_group_size < sizes.MIN_WORK_GROUP_SIZE
+        or device.local_bytes < sizes.MIN_LOCAL_BYTES
+    ):
         raise InvalidSettings(
-            f"{device.name} cannot run the {name} kernels; use -o kernels={others}"
+            f"{device.name} cannot run the gpu kernels, as its work-groups or their local memory "
+            "are too small; use --gpus 0 or --backend llamacpp"
         )
-    if name != "gpu":
-        return [KernelVariant(name, has_vnni=device.has_vnni)]
-    variants = [KernelVariant(name, nvidia_sm=device.nvidia_sm)]
+    variants = [KernelVariant("gpu", nvidia_sm=device.nvidia_sm)]
     if options.intrinsics:
         uses_khr_dot = device.has_khr_dot and not device.nvidia_sm
         variants.insert(0, replace(variants[0], uses_intrinsics=True, uses_khr_dot=uses_khr_dot))
     return variants
 
 
-def cpu_source(variant: KernelVariant, types: Sequence[str], cache_type: CacheType) -> str:
-    """All models with the same weight types share one source, and so one binary."""
-    x86 = variant.name == "x86"
-    constants = {"X86": int(x86), "HAS_VNNI": int(variant.has_vnni), "WORK_GROUP_SIZE": 1}
-    parts = [*_preamble(variant, types, cache_type, constants)]
-    parts += _read("cpu/x86" if x86 else "portable", "work_group", "blocks")
-    if x86:
-        parts += _read("cpu/quantize")
-    parts += _read(*_ROW_OPERATIONS, *_CPU_OPERATIONS, "cpu/attention", "cpu/matmul")
+def _cpu_variants(device: Device, wanted: Kernels | None) -> list[KernelVariant]:
+    available = [each.name for each in device.instruction_sets]
+    if wanted == "portable" or not (wanted or available):
+        return [KernelVariant("portable", multiplies_floats=True)]
+    family = [each.name for each in X86] if wanted == "x86" else [wanted]
+    names = [name for name in available if not wanted or name in family]
+    if not names:
+        others = " or ".join([*available, "portable"])
+        raise InvalidSettings(f"this CPU cannot run the {wanted} kernels; use -o kernels={others}")
+    return [KernelVariant(cast(Kernels, name)) for name in names]
+
+
+def cpu_sources(variant: KernelVariant, types: Sequence[str], cache_type: CacheType) -> list[str]:
+    """The sources of a CPU's object files. Only the last, small one depends on the set of types, so
+    the others are compiled once for all models."""
+    isa_files = [f"isa/{name}" for name in variant.instruction_set.files]
+    headers = [
+        *isa_files,
+        "cpu/primitives",
+        "work_group",
+        "blocks",
+        "cpu/inputs",
+        "cpu/matmul_task",
+    ]
+
+    def source(own_types: Sequence[str], own_cache_type: CacheType, parts: Iterator[str]) -> str:
+        preamble = _preamble(variant, own_types, own_cache_type, {"WORK_GROUP_SIZE": 1})
+        return "\n".join([*preamble, *_read(*headers), *parts])
+
+    sources = [source([], cache_type, _read(*_CPU_FILES))]
     for name in types:
-        is_integer = x86 and TYPES[name].is_quantized
-        parts += _for_type(name, ["cpu/matmul_int" if is_integer else "cpu/matmul_float"])
-        parts += _forget_type(name)
-    return "\n".join([*parts, *_read("cpu/run")])
+        is_integer = TYPES[name].is_quantized and not variant.multiplies_floats
+        matmul = "cpu/matmul_int" if is_integer else "cpu/matmul_float"
+        sources.append(source([name], "f16", _for_type(name, [matmul])))
+    return [*sources, source(types, "f16", _read("cpu/types"))]
+
+
+def threads_source(max_threads: int) -> str:
+    text = _KERNELS.joinpath("cpu/threads.c").read_text("utf-8")
+    return f"#define MAX_THREADS {max_threads}\n{text}"
 
 
 def gpu_source(
@@ -113,13 +144,12 @@ def gpu_source(
 ) -> str:
     """The program for one kernel of `kernels/gpu`."""
     instructions = {
-        "X86": 0,
         "USE_INTRINSICS": int(variant.uses_intrinsics),
         "HAS_KHR_DOT": int(variant.uses_khr_dot),
         "NVIDIA_SM": variant.nvidia_sm,
     }
     parts = [*_preamble(variant, types, cache_type, {**instructions, **constants})]
-    parts += [*fused_declarations(), *_read("portable", "work_group", "gpu/intrinsics")]
+    parts += [*fused_declarations(), *_read("gpu/fp16", "work_group", "gpu/intrinsics")]
     parts += _read("blocks", "gpu/inputs", *_GPU_FILES.get(kernel, ()))
     for name in types:
         parts += _for_type(name, _GPU_TYPE_FILES.get(kernel, ()))
@@ -141,7 +171,10 @@ def _preamble(
         "TILE": variant.tile_rows,
         **own,
     }
-    yield from (*_define(constants), *_read("structs"), *operation_declarations())
+    yield from _define(constants)
+    if variant.name != "gpu":
+        yield from _read("cpu/builtins")
+    yield from (*_read("structs"), *operation_declarations())
     yield from _read("batch", "math")
 
 
@@ -165,6 +198,11 @@ def _traits(name: str) -> dict[str, object]:
         "BLOCK_FP16S": kind.fp16s,
         "BLOCK_WORDS": kind.words,
         "MAX_CODE": kind.max_code,
+        "ZERO_CODE": f"{kind.zero_code}f"
+        if isinstance(kind.zero_code, float)
+        else kind.zero_code or 0,
+        "HAS_MINIMUM": int(kind.zero_code is None),
+        "HAS_SUB_SCALES": int(kind.sub_scales),
         "SIGNED_CODES": int(kind.signed),
         "POINTS": kind.points,
         "SCALES": kind.scales,
@@ -178,4 +216,4 @@ def _define(constants: Mapping[str, object]) -> Iterator[str]:
 def _read(*names: str) -> Iterator[str]:
     for name in names:
         yield f'#line 1 "{name}.cl"'
-        yield files("booster_backend_opencl").joinpath(f"kernels/{name}.cl").read_text("utf-8")
+        yield _KERNELS.joinpath(f"{name}.cl").read_text("utf-8")

@@ -91,11 +91,13 @@ class Matmul(Operation):
 
 
 class Quantize(Operation):
-    """Quantizes a matmul's input to int8 or int16. On a GPU it packs every matmul's input."""
+    """Quantizes a matmul's input to int8. On a GPU it packs every matmul's input."""
 
     row_wise = True
     source: Value
     input_quant: InputQuant
+    zero_code: int = 0
+    """On a CPU: the code that stands for 0 in the weights that will multiply the result."""
 
 
 class Select(Operation):

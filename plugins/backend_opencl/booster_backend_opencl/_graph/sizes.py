@@ -9,7 +9,7 @@ SPARE_PARTIALS = 1024
 MAX_HEAD_SIZE = 512
 MAX_LOGIT_ROWS = 32
 """Logits are computed for this many rows at a time, which bounds their scratch memory."""
-CPU_PANEL_ROWS = 32
+CPU_PANEL_ROWS = 64
 """A CPU's matmul decodes its weights once for each panel, which is up to this many input rows."""
 MIN_WORK_GROUP_SIZE, MIN_LOCAL_BYTES = 64, 32 << 10
 """What the GPU kernels need of a device."""

@@ -6,7 +6,7 @@ Each type has a row in `TYPES`, and a decoder with its name in `kernels/types`.
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,21 +18,16 @@ Words = NDArray[np.uint32]
 
 
 class InputQuant(IntEnum):
-    """How a matmul's input is quantized, where the kernels multiply integers.
-
-    Without VNNI, int8 dot products are accumulated in int16 for as long as that cannot overflow. A
-    scale that bounds sums of inputs, and not only each input, makes that longer. It costs less than
-    one bit of precision.
-    """
+    """How a matmul's input is quantized, where the kernels multiply integers."""
 
     TO_INT8 = 0
-    TO_INT8_PAIRS = 1
-    """Each two adjacent inputs add up to at most 128, for codes of 6 and 7 bits."""
+    """One scale for each 32 inputs."""
+    TO_INT8_BLOCKS = 1
+    """One scale for each 256, so that a CPU sums a whole block of weights as integers."""
     TO_INT8_QUADS = 2
-    """Any of the four inputs in one int16 sum add up to at most 136, for codes of up to 240."""
-    TO_INT16 = 3
-    """Twelve bits, for Q8_0's signed bytes, which are more precise than an int8 input would be."""
-    TO_FLOAT = 4
+    """One scale for each 32, at which any of the four inputs in one of AVX2's int16 sums add up to
+    at most 136. Codes of up to 240 then cannot overflow it. That costs less than one bit."""
+    TO_FLOAT = 3
     """Not quantized, but laid out for a GPU's matmul of float weights."""
 
 
@@ -46,6 +41,10 @@ class WeightType:
     fp16s_last: bool = False
     max_code: int = 0
     """The largest integer that a decoder gives for a weight, or 0 for a float type."""
+    zero_code: float | None = None
+    """The code that stands for the weight 0, or None if a block stores its minimum instead."""
+    sub_scales: bool = False
+    """Whether a CPU uses the form of each scale: the block's scale times a small integer."""
     signed: bool = False
     """Whether codes are signed bytes. Otherwise they count from 0, and an offset shifts them."""
     scales: int = 1
@@ -64,11 +63,14 @@ class WeightType:
 
     @property
     def input_quant(self) -> InputQuant:
-        if self.signed:
-            return InputQuant.TO_INT16
-        if self.max_code > 127:
-            return InputQuant.TO_INT8_QUADS
-        return InputQuant.TO_INT8_PAIRS if self.max_code > 31 else InputQuant.TO_INT8
+        if self.sub_scales:
+            return InputQuant.TO_INT8_BLOCKS
+        return InputQuant.TO_INT8_QUADS if self.max_code > 127 else InputQuant.TO_INT8
+
+    @property
+    def biased_code(self) -> int:
+        """The zero code for which `Quantize` prepares a bias. A CPU adds 128 to signed codes."""
+        return 0 if self.sub_scales else int(self.zero_code or 0) + 128 * self.signed
 
     def row_bytes(self, width: int) -> int:
         return width // self.block_size * (2 * self.fp16s + 4 * self.words)
@@ -140,34 +142,38 @@ def _iq3_s_tables() -> tuple[Words, Words, NDArray[np.intp]]:
     return single[first] | single[second] << 4, flips, ninth_bits
 
 
+_super_block = partial(WeightType, 256, sub_scales=True)
+
 TYPES = {
     "F32": WeightType(32, fp16s=0, words=32),
     "F16": WeightType(32, fp16s=32, words=0),
     "BF16": WeightType(32, fp16s=32, words=0),
-    "Q8_0": WeightType(32, fp16s=1, words=8, max_code=127, signed=True),
-    "Q1_0": WeightType(128, fp16s=1, words=4, max_code=1, transposed=slice(4)),
-    "Q2_0": WeightType(64, fp16s=1, words=4, max_code=3, transposed=slice(4), field_bits=2),
-    "Q4_0": WeightType(32, fp16s=1, words=4, max_code=15),
-    "Q4_1": WeightType(32, fp16s=2, words=4, max_code=15),
-    "Q5_0": WeightType(32, fp16s=1, words=5, max_code=31, transposed=slice(1)),
-    "Q5_1": WeightType(32, fp16s=2, words=5, max_code=31, transposed=slice(1)),
-    "Q2_K": WeightType(256, fp16s=2, words=20, fp16s_last=True, max_code=3, scales=2),
-    "Q3_K": WeightType(256, fp16s=1, words=27, fp16s_last=True, max_code=7, scales=2),
-    "Q4_K": WeightType(256, fp16s=2, words=35, max_code=15),
-    "Q5_K": WeightType(256, fp16s=2, words=43, max_code=31),
-    "Q6_K": WeightType(256, fp16s=1, words=52, fp16s_last=True, max_code=63, scales=2),
-    "IQ1_S": WeightType(256, fp16s=1, words=12, max_code=18, points=4),
-    "IQ1_M": WeightType(256, fp16s=0, words=14, max_code=18, points=4, scales=2),
-    "IQ2_XXS": WeightType(256, fp16s=1, words=16, max_code=86, points=4),
-    "IQ2_XS": WeightType(256, fp16s=1, words=18, max_code=86, points=4, scales=2),
-    "IQ2_S": WeightType(
-        256, fp16s=1, words=20, max_code=86, points=4, scales=2, transposed=slice(8, 16)
+    "Q8_0": WeightType(32, fp16s=1, words=8, max_code=127, zero_code=0, signed=True),
+    "Q1_0": WeightType(128, fp16s=1, words=4, max_code=2, zero_code=1, transposed=slice(4)),
+    "Q2_0": WeightType(
+        64, fp16s=1, words=4, max_code=3, zero_code=1, transposed=slice(4), field_bits=2
     ),
-    "IQ3_XXS": WeightType(256, fp16s=1, words=24, max_code=124, points=8),
-    "IQ3_S": WeightType(256, fp16s=1, words=33, max_code=15, widen=widen_iq3_s),
-    "IQ4_NL": WeightType(32, fp16s=1, words=4, max_code=240),
-    "IQ4_XS": WeightType(256, fp16s=2, words=33, max_code=240),
-    "MXFP4": WeightType(32, fp16s=1, words=4, max_code=24, widen=widen_exponents),
-    "TQ1_0": WeightType(256, fp16s=1, words=13, fp16s_last=True, max_code=2),
-    "TQ2_0": WeightType(256, fp16s=1, words=16, fp16s_last=True, max_code=3),
+    "Q4_0": WeightType(32, fp16s=1, words=4, max_code=15, zero_code=8),
+    "Q4_1": WeightType(32, fp16s=2, words=4, max_code=15),
+    "Q5_0": WeightType(32, fp16s=1, words=5, max_code=31, zero_code=16, transposed=slice(1)),
+    "Q5_1": WeightType(32, fp16s=2, words=5, max_code=31, transposed=slice(1)),
+    "Q2_K": _super_block(fp16s=2, words=20, fp16s_last=True, max_code=3, scales=2),
+    "Q3_K": _super_block(fp16s=1, words=27, fp16s_last=True, max_code=7, zero_code=4, scales=2),
+    "Q4_K": _super_block(fp16s=2, words=35, max_code=15),
+    "Q5_K": _super_block(fp16s=2, words=43, max_code=31),
+    "Q6_K": _super_block(fp16s=1, words=52, fp16s_last=True, max_code=63, zero_code=32, scales=2),
+    "IQ1_S": _super_block(fp16s=1, words=12, max_code=18, zero_code=9, points=4),
+    "IQ1_M": _super_block(fp16s=0, words=14, max_code=18, zero_code=9, points=4, scales=2),
+    "IQ2_XXS": _super_block(fp16s=1, words=16, max_code=86, zero_code=43, points=4),
+    "IQ2_XS": _super_block(fp16s=1, words=18, max_code=86, zero_code=43, points=4, scales=2),
+    "IQ2_S": _super_block(
+        fp16s=1, words=20, max_code=86, zero_code=43, points=4, scales=2, transposed=slice(8, 16)
+    ),
+    "IQ3_XXS": _super_block(fp16s=1, words=24, max_code=124, zero_code=62, points=8),
+    "IQ3_S": _super_block(fp16s=1, words=33, max_code=15, zero_code=7.5, widen=widen_iq3_s),
+    "IQ4_NL": WeightType(32, fp16s=1, words=4, max_code=240, zero_code=127),
+    "IQ4_XS": WeightType(256, fp16s=2, words=33, max_code=240, zero_code=127),
+    "MXFP4": WeightType(32, fp16s=1, words=4, max_code=24, zero_code=12, widen=widen_exponents),
+    "TQ1_0": _super_block(fp16s=1, words=13, fp16s_last=True, max_code=2, zero_code=1),
+    "TQ2_0": _super_block(fp16s=1, words=16, fp16s_last=True, max_code=3, zero_code=1),
 }

@@ -1,8 +1,8 @@
 """Fuses a device's operations into steps.
 
-On a CPU, consecutive row-wise operations make a step. A GPU pays several microseconds for each
-launch, so there a matmul also takes the operations after it, and attention those before it. A layer
-of Llama is then five steps: QKV, attention, its output, gate and up, and down.
+Consecutive row-wise operations make a step. A GPU pays several microseconds for each launch, so
+there a matmul also takes the operations after it, and attention those before it. A layer of Llama
+is then five steps: QKV, attention, its output, gate and up, and down.
 """
 
 from collections import defaultdict
@@ -106,7 +106,7 @@ class Fusion:
         step.operations = list(matmuls)
 
         gate = self._only_reader(value, ops.Activate)
-        if gate and gate.target and len(parts) == 1 and _gates_halves(gate, value):
+        if gate and gate.target and len(parts) == 1 and gates_halves(gate, value):
             value = gate.target
             fused = replace(fused, gate=gate.function, limit=gate.limit, width=value.width)
             self._take(step, gate)
@@ -272,7 +272,7 @@ def _grid(kind: str) -> Vector | None:
     return codebooks(kind, has_grid=True)["grid"].view(np.float32) if TYPES[kind].points else None
 
 
-def _gates_halves(activate: ops.Activate, value: Value) -> bool:
+def gates_halves(activate: ops.Activate, value: Value) -> bool:
     """Whether the operation is a gate of the value's first half, times its second half."""
     half = value.width // 2
     halves = (value.columns(0, half), value.columns(half, half))

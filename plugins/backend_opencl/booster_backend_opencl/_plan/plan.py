@@ -30,6 +30,8 @@ class Step:
     rows_per_token: int
     fused: FusedMatmul | FusedAttention | None = None
     """On a GPU: a matmul or an attention with the operations around it, for its kernel."""
+    slices: int = 1
+    """On a CPU: into how many independent slices each row can be cut."""
 
     @property
     def operands(self) -> list[Value]:

@@ -23,7 +23,8 @@ from .._model.reader import Vector
 from .._model.types import TYPES, InputQuant
 from .._model.weights import Weight
 from .._options import Kernels
-from .fusion import Fusion, fuse_rows
+from .cpu_steps import CpuFusion, count_slices
+from .fusion import Fusion
 from .plan import DevicePlan, Exchange, ExecutionPlan, RowSet, Step
 from .scratch import lay_out_scratch
 from .split import DeviceShare, Split
@@ -31,6 +32,14 @@ from .split import DeviceShare, Split
 # Two inputs of operations that are divided by heads do not have a block of columns for each head.
 _SHARED_INPUT = "angles"  # all heads use the same angles
 _LOCAL_INPUT = "partials"  # a device lays these out for its own heads, and no other needs them
+
+# The room for 32 inputs, as in `kernels/gpu/inputs.cl` and `kernels/cpu/inputs.cl`.
+_GROUP_FLOATS = {
+    InputQuant.TO_INT8: 12,
+    InputQuant.TO_INT8_QUADS: 12,
+    InputQuant.TO_INT8_BLOCKS: 10,
+    InputQuant.TO_FLOAT: 48,
+}
 
 
 def make_plan(
@@ -88,7 +97,7 @@ class _Planner:
         """The columns that each device has of a divided activation."""
         self._blocks: dict[Value, int] = {}
         """The number of equal blocks of columns, such as heads, in which a value was divided."""
-        self._quantized: dict[tuple[int, Value, InputQuant, RowSet], Value] = {}
+        self._quantized: dict[tuple[int, Value, InputQuant, int, RowSet], Value] = {}
 
     def place(self, operation: Operation, shares: Sequence[DeviceShare]) -> None:
         if operation.target and operation.target.activation not in self._row_sets:
@@ -133,6 +142,9 @@ class _Planner:
                 plan.steps, self._exchanged(device), floats
             )
             plan.scratch_bytes = 4 * total_floats
+            if self._kernels[device] != "gpu":
+                for step in plan.steps:
+                    step.slices = count_slices(step, plan.offsets)
         return ExecutionPlan(rows, self._device_plans, self._exchanges, self._logits_from)
 
     def _fuse(self, device: int) -> None:
@@ -141,12 +153,11 @@ class _Planner:
         all_stops = [self._logits_from[1], *(exchange.stops for exchange in self._exchanges)]
         cuts = sorted({0, *(stops[device] for stops in all_stops)})
         single_steps, plan.steps = plan.steps, []
-        fuse = fuse_rows
-        if self._kernels[device] == "gpu":
-            fuse = Fusion(single_steps, {each for _, each in self._exchanged(device)}).fuse
+        kind = Fusion if self._kernels[device] == "gpu" else CpuFusion
+        fusion = kind(single_steps, {each for _, each in self._exchanged(device)})
         new_cuts = {0: 0}
         for start, stop in pairwise(cuts):
-            plan.steps += fuse(single_steps[start:stop])
+            plan.steps += fusion.fuse(single_steps[start:stop])
             new_cuts[stop] = len(plan.steps)
         for stops in all_stops:
             stops[device] = new_cuts[stops[device]]
@@ -246,14 +257,16 @@ class _Planner:
         if input_quant is None:
             return None
         rows = self._row_sets[matmul.target.activation]
-        key = (device, source, input_quant, rows)
+        zero_code = 0 if self._kernels[device] == "gpu" else TYPES[weight.tensor.type].biased_code
+        key = (device, source, input_quant, zero_code, rows)
         if key not in self._quantized:
-            width = source.width // 32 * _group_floats(self._kernels[device], input_quant)
+            width = source.width // 32 * _GROUP_FLOATS[input_quant]
             target = self._quantized[key] = Value.new(width, rows_per_token=source.rows_per_token)
             self._row_sets[target.activation] = rows
-            self._append(
-                device, ops.Quantize(target=target, source=source, input_quant=input_quant)
+            quantize = ops.Quantize(
+                target=target, source=source, input_quant=input_quant, zero_code=zero_code
             )
+            self._append(device, quantize)
         return self._quantized[key]
 
     def _note_columns(self, device: int, whole: Value, own: Value, blocks: int) -> None:
@@ -289,14 +302,7 @@ def _input_quant(kernels: Kernels, weight: Weight) -> InputQuant | None:
     kind = TYPES[weight.tensor.type]
     if kernels == "gpu":
         return InputQuant.TO_INT8 if kind.is_quantized else InputQuant.TO_FLOAT
-    return kind.input_quant if kernels == "x86" and kind.is_quantized else None
-
-
-def _group_floats(kernels: Kernels, input_quant: InputQuant) -> int:
-    """The room for 32 inputs, as in `kernels/gpu/inputs.cl` and `kernels/cpu/quantize.cl`."""
-    if kernels == "gpu":
-        return 48 if input_quant == InputQuant.TO_FLOAT else 12
-    return 17 if input_quant == InputQuant.TO_INT16 else 12
+    return kind.input_quant if kernels != "portable" and kind.is_quantized else None
 
 
 def _fuse_vectors(

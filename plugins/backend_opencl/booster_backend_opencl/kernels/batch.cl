@@ -32,7 +32,8 @@ typedef struct {
     int rows_offset, runs_offset, spans_offset, temperatures_offset, counters_offset;
 } Batch;
 
-// The buffers of a launch. Every operation gets them as `c`.
+// The buffers of a pass. Every operation gets them as `c`. For a CPU, `_native/launcher.py` fills
+// them in.
 typedef struct {
     global const uchar *matrices;
     global const float *vectors;
@@ -43,10 +44,13 @@ typedef struct {
 #if WORK_GROUP_SIZE > 1
     local float *shared;  // the work-group's local memory
 #else
+    global const Operation *operations;
     int threads;
+    int slices, first_slice, end_slice;  // the part of a row that a row-wise task works on
 #endif
 } Context;
 
+// A GPU kernel's first parameters, and the Context that it makes of them.
 #define BUFFERS                                                                             \
     global const uchar *restrict matrices, global const float *restrict vectors,            \
         global uchar *full_pool, global uchar *window_pool, global uchar *state_pool,       \

@@ -18,8 +18,10 @@ typedef float16 vfloat;
 #define as_vint as_int16
 #define as_vfloat as_float16
 #define to_vfloat(ints) convert_float16(as_int16(ints))
-INLINE vuint word(Block b, int i) { return vload16(i, b.words); }
-INLINE vuint fp16_bits(Block b, int i) { return convert_uint16(vload16(i, b.fp16s)); }
+INLINE vuint word(Block b, int i) { return ((global const unaligned_uint16 *)b.words)[i]; }
+INLINE vuint fp16_bits(Block b, int i) {
+    return convert_uint16(((global const unaligned_ushort16 *)b.fp16s)[i]);
+}
 INLINE vfloat fp16_value(Block b, int i) { return LOAD_FP16((global half *)b.fp16s + i * TILE); }
 #else
 #define LANES 1
@@ -38,6 +40,9 @@ INLINE vfloat fp16_value(Block b, int i) { return vload_half(i * TILE, (global h
 // codes. The file of each quantized type defines:
 //   T(scale)       the Scale of a group, or of one `part` of 16 weights if SCALES is 2;
 //   T(four_codes)  word `i` of a group's codes.
+// A type whose blocks of 256 have integer sub-scales replaces T(scale) with:
+//   T(block_scale)  and T(sub_scale), whose product is the scale;
+//   T(block_minimum)  and T(sub_minimum), whose product is the offset, unless it has a zero code.
 // An IQ type with a grid replaces T(four_codes) with:
 //   T(grid_index)  the index in the grid of the group's point `n`;
 //   T(signs)       the signs of eight weights, as the top bits of a word's nibbles.
@@ -50,8 +55,8 @@ typedef struct {
     Scale scales[2];
 } Group;
 
-// The Scale of a type in which the code `zero_code` stands for the weight 0.
-INLINE Scale centered(vfloat scale, float zero_code) { return (Scale){scale, scale * zero_code}; }
+// The Scale of a type in which the code ZERO_CODE stands for the weight 0.
+#define CENTERED(scale) (Scale){scale, (scale) * ZERO_CODE}
 
 #define EACH_BYTE(bits) ((bits) * 0x01010101u)
 
@@ -79,24 +84,13 @@ INLINE void look_up_words(constant uint *table, vuint *indexes, int count) {
 #endif
 }
 
-// In `look_up_bytes`, each byte of `indexes` is below 16, and selects one of the table's 16 bytes.
 #if WORK_GROUP_SIZE > 1
+// Each byte of `indexes` is below 16, and selects one of the table's 16 bytes. A CPU has its own.
 INLINE uint look_up_bytes(constant uint *table, uint indexes) {
     uint within = indexes & EACH_BYTE(7), is_high = (indexes >> 3 & EACH_BYTE(1)) * 255;
     uint low = pick_bytes(table[0], table[1], within);
     uint high = pick_bytes(table[2], table[3], within);
     return (low & ~is_high) | (high & is_high);
-}
-#elif !X86
-INLINE vuint look_up_bytes(constant uint *table, vuint indexes) {
-    vuint found = 0u;
-    UNROLLED_FOR (int shift = 0; shift < 32; shift += 8) {
-        vuint index = indexes >> shift & 15u;
-        vuint low = index < 4u ? (vuint)table[0] : (vuint)table[1];
-        vuint high = index < 12u ? (vuint)table[2] : (vuint)table[3];
-        found |= ((index < 8u ? low : high) >> (index & 3u) * 8u & 255u) << shift;
-    }
-    return found;
 }
 #endif
 
@@ -108,17 +102,13 @@ INLINE vuint eight_signs(vuint seven) {
 }
 
 // The IQ types store the scale 2 * n + 1 as n.
-INLINE vfloat odd_scale(vuint n) { return to_vfloat(2u * n + 1u); }
+INLINE vint odd_scale(vuint n) { return as_vint(2u * n + 1u); }
 
 // Q4_K and Q5_K begin alike: two fp16 scales, then eight 6-bit scales and minimums in three words.
-INLINE Scale k_scale(Block b, int group) {
+// `first_word` is 0 for a scale and 1 for a minimum.
+INLINE vint k_sub_scale(Block b, int group, int first_word) {
     int shift = group % 4 * 8;
-    vuint scale = word(b, 0) >> shift, minimum = word(b, 1) >> shift;
-    if (group >= 4) {
-        vuint low = word(b, 2) >> shift;
-        scale = (low & 15u) | (scale >> 2 & 48u);
-        minimum = (low >> 4 & 15u) | (minimum >> 2 & 48u);
-    }
-    vfloat offset = fp16_value(b, 1) * to_vfloat(minimum & 63u);
-    return (Scale){fp16_value(b, 0) * to_vfloat(scale & 63u), offset};
+    vuint bits = word(b, first_word) >> shift;
+    if (group < 4) return as_vint(bits & 63u);
+    return as_vint((word(b, 2) >> (shift + 4 * first_word) & 15u) | (bits >> 2 & 48u));
 }

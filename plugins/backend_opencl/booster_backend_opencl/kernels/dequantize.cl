@@ -18,6 +18,19 @@ INLINE Block T(block)(global const uchar *tile, uint group, int lane) {
     return b;
 }
 
+#if HAS_SUB_SCALES
+#if !HAS_MINIMUM
+INLINE vfloat T(block_minimum)(Block b) { return T(block_scale)(b) * ZERO_CODE; }
+INLINE vint T(sub_minimum)(Block b, int group, int part) { return T(sub_scale)(b, group, part); }
+#endif
+
+INLINE Scale T(scale)(Block b, int group, int part) {
+    vfloat scale = T(block_scale)(b) * to_vfloat(T(sub_scale)(b, group, part));
+    if (!HAS_MINIMUM) return CENTERED(scale);
+    return (Scale){scale, T(block_minimum)(b) * to_vfloat(T(sub_minimum)(b, group, part))};
+}
+#endif
+
 #if POINTS
 // Looks up the grid points of `groups` consecutive groups.
 INLINE void T(find_points)(Block b, int first, const int groups, vuint *points) {
@@ -85,7 +98,7 @@ INLINE void T(dequantize)(global const uchar *tile, uint group, int lane, vfloat
 #endif
 }
 
-CPU_NOINLINE void T(embed)(OP_PARAMS(Embed), int row_index) {
+CPU_EXTERN void T(embed)(OP_PARAMS(Embed), int row_index) {
     global const Row *row = batch_row(c, row_index);
     uint index = op->index == POSITION ? row->position : row->token;
     if (op->index == SEGMENT) index = row->flag;

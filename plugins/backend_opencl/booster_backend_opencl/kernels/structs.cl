@@ -10,8 +10,10 @@
 #define UNROLL_TO(i, count, limit) UNROLLED_FOR (int i = 0; i < (limit); i++) if (i < (count))
 #if WORK_GROUP_SIZE == 1
 #define CPU_NOINLINE static __attribute__((noinline))  // so that a profiler names the function
+#define CPU_EXTERN                                     // another object file calls the function
 #else
 #define CPU_NOINLINE INLINE
+#define CPU_EXTERN INLINE
 #endif
 
 // The first fields of every operation.
@@ -20,11 +22,12 @@ typedef struct {
     uint rows;            // the RowSet to work on
     uint rows_per_token;  // more than 1 inside a mixture of experts
     uint length;          // the number of operations in the step that this one begins
+    uint slices;          // a CPU may cut the step's rows into this many, which are independent
 } Header;
 
 typedef struct {
     Header header;
-    uint fields[OPERATION_WORDS - 4];
+    uint fields[OPERATION_WORDS - 5];
 } Operation;
 
 // A range of columns of an activation, counted in floats of `scratch`. An offset of 0 means None.

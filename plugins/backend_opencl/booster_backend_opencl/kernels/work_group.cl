@@ -1,11 +1,18 @@
 // Lets CPUs and GPUs share the code of an operation. One work-group runs one task. On a CPU a
 // work-group is a single work-item, so barriers and reductions vanish.
+//
+// PARALLEL_FOR goes over a row's columns. A GPU divides them among a work-group's work-items, and a
+// CPU may divide them among tasks, as `_plan/cpu_steps.py` allows.
 
 #if WORK_GROUP_SIZE == 1
 
 #define LOCAL_ID 0
 INLINE void sync_work_group(void) {}
 INLINE float2 sum_over_work_group(const Context *c, float2 value) { return value; }
+
+#define PARALLEL_FOR(i, count)                                                                 \
+    for (int per_slice = (count) / c->slices, i = per_slice * c->first_slice,                  \
+             end = per_slice * c->end_slice; i < end; i++)
 
 #else
 
@@ -43,7 +50,9 @@ INLINE float2 sum_over_work_group(const Context *c, float2 value) {
     return sum;
 }
 
+#define PARALLEL_FOR WORK_GROUP_FOR
+
 #endif
 
 // A loop whose iterations are divided among the work-items of a work-group.
-#define PARALLEL_FOR(i, count) for (int i = LOCAL_ID; i < (int)(count); i += WORK_GROUP_SIZE)
+#define WORK_GROUP_FOR(i, count) for (int i = LOCAL_ID; i < (int)(count); i += WORK_GROUP_SIZE)

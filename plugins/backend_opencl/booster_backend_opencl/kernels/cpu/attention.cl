@@ -2,7 +2,7 @@
 // them. The queries that share the KV head go through each KvTile together, so the tile is read
 // once.
 
-#define QUERIES 6  // processed together; their sums fill twelve of AVX2's sixteen registers
+#define QUERIES REGISTER_QUERIES  // processed together
 #define TILES_AHEAD 2
 
 typedef float16 QueryTile[QUERIES][2];  // 32 floats for each query
@@ -46,13 +46,12 @@ INLINE void matmul_kv_sides(const int queries, const int sides, int side, QueryT
 CPU_NOINLINE void matmul_kv_tile(int queries, QueryTile sums, QueryTile factors,
                                  global const KvTile *tile, int count, bool are_keys,
                                  global const KvTile *ahead) {
-#define FOR(n, sides)                                                                     \
-    case n:                                                                               \
-        for (int side = 0; side < 2; side += sides)                                       \
-            matmul_kv_sides(n, sides, side, sums, factors, tile, count, are_keys, ahead); \
-        break;
-    switch (queries) { FOR(1, 2) FOR(2, 2) FOR(3, 1) FOR(4, 1) FOR(5, 1) FOR(6, 1) }
-#undef FOR
+    UNROLLED_FOR (int n = 1; n <= QUERIES; n++) {
+        if (n != queries) continue;
+        const int sides = 2 * n <= REGISTER_QUERIES * REGISTER_SIDES - 2 ? 2 : REGISTER_SIDES;
+        for (int side = 0; side < 2; side += sides)
+            matmul_kv_sides(n, sides, side, sums, factors, tile, count, are_keys, ahead);
+    }
 }
 
 // Replaces a query's scores with exp(score - max), and returns the max and the sum of the results.

@@ -1,30 +1,35 @@
-// The CPU's matmul in floats: tiles of weights times a panel of rows. Compiled once for each type.
+// The CPU's matmul in floats. Compiled once for each type.
 
-INLINE void T(add_group)(const float16 *weights, global const float *const *x, uint group,
-                         float16 *sums, const int rows) {
-    float16 dots[4] = {0.0f, 0.0f, 0.0f, 0.0f};
-    UNROLLED_FOR (int i = 0; i < 32; i++) {
-        UNROLL_TO(r, rows, 4) dots[r] += weights[i] * (x[r] + 32 * group)[i];
+// Adds the products of one group of both tiles to the sums of `rows` rows.
+INLINE void add_group(const float16 weights[2][32], MatmulTask *task, int first_row, uint group,
+                      const int rows) {
+    for (int first_tile = 0; first_tile < 2; first_tile += REGISTER_TILES) {
+        float16 dots[REGISTER_ROWS][REGISTER_TILES] = {};
+        _Pragma("unroll 8") for (int i = 0; i < 32; i++) {
+            UNROLL_TO(r, rows, REGISTER_ROWS) {
+                float input = task->inputs[first_row + r][32 * group + i];
+                UNROLLED_FOR (int n = 0; n < REGISTER_TILES; n++)
+                    dots[r][n] += weights[first_tile + n][i] * input;
+            }
+        }
+        UNROLL_TO(r, rows, REGISTER_ROWS)
+            UNROLLED_FOR (int n = 0; n < REGISTER_TILES; n++)
+                task->sums[first_row + r][first_tile + n] += dots[r][n];
     }
-    UNROLL_TO(r, rows, 4) sums[r] += dots[r];
 }
 
-CPU_NOINLINE void T(matmul)(OP_PARAMS(Matmul), const MatmulTask *task) {
-    global const uchar *start = T(tile)(c, op->matrix, task->tiles_before + task->tile);
-    size_t stream_bytes = T(tile)(c, op->matrix, task->tile_step) - T(tile)(c, op->matrix, 0);
-    int rows = task->rows;
-    Sums sums;
-    clear_sums(task, sums);
-    for (uint group = 0; group < op->matrix.width / 32; group++) {
-        for (int n = 0; n < task->tiles; n++) {
-            float16 weights[32];
-            PREFETCH_BLOCK(start + n * stream_bytes, group);
-            T(dequantize)(start + n * stream_bytes, group, 0, weights);
-            int r = 0;
-            for (; r + 4 <= rows; r += 4)
-                T(add_group)(weights, task->sources + r, group, sums[n] + r, 4);
-            for (; r < rows; r++) T(add_group)(weights, task->sources + r, group, sums[n] + r, 1);
+void T(multiply)(const Context *c, Matrix matrix, MatmulTask *task) {
+    global const uchar *tiles[2] = {T(tile)(c, matrix, task->tiles[0]),
+                                    T(tile)(c, matrix, task->tiles[1])};
+    for (uint group = 0; group < matrix.width / 32; group++) {
+        float16 weights[2][32];
+        _Pragma("nounroll") for (int n = 0; n < 2; n++) {
+            PREFETCH_GROUP(tiles[n], group, BLOCK_BYTES + AHEAD_BYTES);
+            T(dequantize)(tiles[n], group, 0, weights[n]);
         }
+        int r = 0;
+        for (; r + REGISTER_ROWS <= task->rows; r += REGISTER_ROWS)
+            add_group(weights, task, r, group, REGISTER_ROWS);
+        for (; r < task->rows; r++) add_group(weights, task, r, group, 1);
     }
-    store_result(c, op, task, sums);
 }

@@ -1,147 +1,341 @@
-// The CPU's matmul in integers: tiles of quantized weights times a panel of rows that
-// `cpu/quantize.cl` has quantized. Compiled once for each type.
+// The CPU's matmul in integers. Compiled once for each quantized type.
+//
+// It goes through a matrix's columns in chunks of 256. For several rows, a chunk of both tiles is
+// first unpacked to bytes in the L1 cache. A single row multiplies the codes as it decodes them.
+// Integer sums are exact, and floats are added in one order, so both ways give the same bits.
+//
+// A part is the weights that share a scale. In a type with sub-scales, the parts of a whole block
+// are summed as integers, with the sub-scales as multipliers. In the other types each group is
+// turned into floats.
 
-#define INPUT_GROUP(r) ((global const Input *)x[r])[group]
+#define CHUNK_GROUPS 8
+#define CHUNK_BYTES (CHUNK_GROUPS * BLOCK_BYTES / BLOCK_GROUPS)
+#define PARTS (CHUNK_GROUPS * SCALES)
+#define PART_WORDS (8 / SCALES)
+#define SUM_WORDS min(PART_WORDS, PARTIAL_SUM_WORDS(CODE_RANGE))
 
-#if SIGNED_CODES
+// Codes count from 0 here, also Q8_0's. They are flipped to signed bytes if `add_dot` wants that.
+#define CODE_RANGE (SIGNED_CODES ? 255 : MAX_CODE)
+#define IS_FLIPPED SIGNS_CODES(CODE_RANGE)
 
-#define Input Int16Group
+INLINE uint16 codes_to_multiply(Block b, int group, int i, const uint16 *points) {
+    uint16 codes = T(code_word)(b, group, i, points);
+    return SIGNED_CODES == IS_FLIPPED ? codes : codes ^ EACH_BYTE(0x80);
+}
 
-// A group's weights, ready to be multiplied: the signed bytes times 256, as pairs of int16.
+// A chunk of one tile, unpacked.
 typedef struct {
-    uint16 codes[16];
-    float16 scale;
-} T(Unpacked);
+    uint16 codes[PARTS][PART_WORDS];
+#if HAS_SUB_SCALES
+    int16 multipliers[PARTS];
+    int16 minimums[PARTS / 2];  // two shorts in each lane
+    float16 scale, minimum;
+#else
+    Scale scales[PARTS];
+#endif
+} Chunk;
 
-INLINE void T(unpack)(Block b, int group, T(Unpacked) *unpacked) {
-    Group g;
-    T(decode)(b, group, &g);
-    UNROLLED_FOR (int i = 0; i < 8; i++) {
-        unpacked->codes[2 * i] = AS(uint16, AS(UShorts512, g.codes[i]) << 8);
-        unpacked->codes[2 * i + 1] = g.codes[i] & 0xFF00FF00u;
-    }
-    unpacked->scale = g.scales[0].scale;
+#if HAS_SUB_SCALES
+
+#define Input InputBlock
+#define INPUTS_PER_CHUNK 1
+#define PART_INPUTS(x, part) ((x)->codes + (part) * PART_WORDS)
+
+INLINE int16 minimum_pair(Block b, int pair) {
+    int16 first = T(sub_minimum)(b, 2 * pair / SCALES, 0);
+    int16 second = T(sub_minimum)(b, (2 * pair + 1) / SCALES, SCALES - 1);
+    return (first & 0xFFFF) | second << 16;
 }
 
-INLINE void T(add_group)(const T(Unpacked) *g, global const float *const *x, uint group,
-                         float16 *sums, const int rows) {
-    int16 dots[4] = {0, 0, 0, 0};
-    UNROLLED_FOR (int i = 0; i < 16; i++) {
-        UNROLL_TO(r, rows, 4) ADD_DOT_INT16(dots[r], g->codes[i], INPUT_GROUP(r).codes[i]);
-    }
-    UNROLL_TO(r, rows, 4) sums[r] += convert_float16(dots[r]) * (g->scale * INPUT_GROUP(r).scale);
+INLINE int sum_pair(global const Input *x, int pair) {
+    return ((global const int *)(SCALES == 1 ? x->group_sums : x->half_sums))[pair];
 }
 
-INLINE void T(add_group_to_row)(Block b, int group, const uint16 *points, global const Input *x,
-                                float16 *sum) {
-    T(Unpacked) g;
-    global const float *row = (global const float *)x;
-    T(unpack)(b, group, &g);
-    T(add_group)(&g, &row, 0, sum, 1);
+INLINE float16 add_block(float16 sum, int16 total, int16 minimums, float16 scale, float16 minimum,
+                         global const Input *x) {
+    float16 offset = convert_float16(minimums) * minimum;
+    float16 product = convert_float16(total) * scale - offset;
+    return product * x->scale + sum;
 }
 
 #else
 
-#define Input Int8Group
-// How many words of codes an Int8Sum can take without overflow, given this type's InputQuant.
-#if SUMS_IN_INT16
-#define WORDS_PER_SUM (MAX_CODE > 63 ? 2 : MAX_CODE > 15 || SCALES == 2 ? 4 : 8)
-#else
-#define WORDS_PER_SUM (8 / SCALES)
-#endif
+#define Input InputGroup
+#define INPUTS_PER_CHUNK CHUNK_GROUPS
+#define PART_INPUTS(x, part) (x)[part].codes
 
-typedef Group T(Unpacked);
-
-INLINE void T(unpack)(Block b, int group, Group *g) { T(decode)(b, group, g); }
-
-INLINE void T(add_scaled)(int16 dot, Scale scale, global const Input *x, int part, float16 *sum) {
-    *sum += convert_float16(dot) * (scale.scale * x->scale);
-    *sum -= scale.offset * (SCALES == 1 ? x->sum : x->part_sums[part]);
+// What a group's dot product begins with, so that it ends as if the zero code were 0.
+INLINE int initial_dot(global const Input *x) {
+    return IS_FLIPPED ? (128 - ZERO_CODE - 128 * SIGNED_CODES) * x->sum : x->bias;
 }
 
-INLINE void T(add_group)(const Group *g, global const float *const *x, uint group, float16 *sums,
-                         const int rows) {
-    UNROLLED_FOR (int part = 0; part < SCALES; part++) {
-        int16 dots[4] = {0, 0, 0, 0};
-        UNROLLED_FOR (int first = 0; first < 8 / SCALES; first += WORDS_PER_SUM) {
-            Int8Sum partial_dots[4] = {};
-            UNROLLED_FOR (int n = 0; n < WORDS_PER_SUM; n++) {
-                int i = 4 * part + first + n;
-                UNROLL_TO(r, rows, 4)
-                    ADD_DOT_INT8(partial_dots[r], g->codes[i], INPUT_GROUP(r).codes[i]);
-            }
-            UNROLL_TO(r, rows, 4) {
-                dots[r] += widen_sum(partial_dots[r]);
-                KEEP_ORDER(dots[r]);
-            }
-        }
-        UNROLL_TO(r, rows, 4)
-            T(add_scaled)(dots[r], g->scales[part], &INPUT_GROUP(r), part, sums + r);
-    }
-}
-
-// The same sums for a single row, as in decode. The codes are multiplied as they are unpacked, so
-// they stay in registers.
-INLINE void T(add_group_to_row)(Block b, int group, const uint16 *points, global const Input *x,
-                                float16 *sum) {
-    UNROLLED_FOR (int part = 0; part < SCALES; part++) {
-        int16 dot = 0;
-        UNROLLED_FOR (int first = 0; first < 8 / SCALES; first += WORDS_PER_SUM) {
-            Int8Sum partial_dots = {};
-            UNROLLED_FOR (int n = 0; n < WORDS_PER_SUM; n++) {
-                int i = 4 * part + first + n;
-                ADD_DOT_INT8(partial_dots, T(code_word)(b, group, i, points), x->codes[i]);
-            }
-            dot += widen_sum(partial_dots);
-        }
-        T(add_scaled)(dot, T(scale)(b, group, part), x, part, sum);
-    }
+INLINE float16 add_group(float16 sum, int16 dot, Scale scale, global const Input *x) {
+    float16 both_scales = scale.scale * x->scale;
+    sum = convert_float16(dot) * both_scales + sum;
+    return HAS_MINIMUM ? sum - scale.offset * x->scaled_sum : sum;
 }
 
 #endif
 
-CPU_NOINLINE void T(matmul)(OP_PARAMS(Matmul), const MatmulTask *task) {
-    uint groups = op->matrix.width / 32;
-    int rows = task->rows;
-    global const uchar *start = T(tile)(c, op->matrix, task->tiles_before + task->tile);
-    size_t stream_bytes = T(tile)(c, op->matrix, task->tile_step) - T(tile)(c, op->matrix, 0);
-    global const float *const *x = task->sources;
-    T(Unpacked) g;
-    Sums sums;
-    clear_sums(task, sums);
-    if (rows == 1) {
-        global const Input *only = (global const Input *)x[0];
-        for (uint group = 0; group < groups; group += BLOCK_GROUPS) {
-            for (int n = 0; n < task->tiles; n++) {
-                Block block = T(block)(start + n * stream_bytes, group, 0);
-                float16 sum = sums[n][0];
-                uint16 points[BLOCK_GROUPS * POINTS + 1];
+// Partial sums of ints may begin at the total, if they need no multiplier.
+#define CONTINUES_TOTAL (!HAS_SUB_SCALES && !HAS_SHORT_SUMS)
+#define BEGIN_PARTIAL_SUM(total) (CONTINUES_TOTAL ? (total) : (int16)0)
+#define END_PARTIAL_SUM(total, partial_sum, multiplier) \
+    total = CONTINUES_TOTAL ? (partial_sum) : add_multiple(total, partial_sum, multiplier)
+
+// One row.
+
+INLINE int16 add_part_of_row(int16 total, Block b, int group, int part, const uint16 *points,
+                             global const int *inputs, int16 multiplier) {
+    UNROLLED_FOR (int first = 0; first < PART_WORDS; first += SUM_WORDS) {
+        int16 partial_sum = BEGIN_PARTIAL_SUM(total);
+        UNROLLED_FOR (int i = first; i < first + SUM_WORDS; i++) {
+            uint16 codes = codes_to_multiply(b, group, part * PART_WORDS + i, points);
+            partial_sum = add_dot(partial_sum, codes, inputs[i], CODE_RANGE);
+        }
+        END_PARTIAL_SUM(total, partial_sum, multiplier);
+    }
+    return total;
+}
+
+// Adds the products of the block that begins with the given group of a tile.
+INLINE float16 add_block_of_row(float16 sum, global const uchar *tile, uint first_group,
+                                global const Input *x) {
+    Block b = T(block)(tile, first_group, 0);
+    uint16 points[BLOCK_GROUPS * POINTS + 1];
 #if POINTS
-                T(find_points)(block, 0, BLOCK_GROUPS, points);
+    T(find_points)(b, 0, BLOCK_GROUPS, points);
 #endif
-                UNROLLED_FOR (uint i = 0; i < BLOCK_GROUPS; i++) {
-                    PREFETCH_BLOCK(start + n * stream_bytes, group + i);
-                    T(add_group_to_row)(block, i, points + i * POINTS, only + group + i, &sum);
-                    COMPILER_BARRIER();
-                }
-                sums[n][0] = sum;
-            }
+#if HAS_SUB_SCALES
+    int16 total = 0, minimums = 0;
+    UNROLLED_FOR (int group = 0; group < BLOCK_GROUPS; group++) {
+        PREFETCH_GROUP(tile, first_group + group, BLOCK_BYTES + AHEAD_BYTES);
+        UNROLLED_FOR (int half_group = 0; half_group < SCALES; half_group++) {
+            int part = group * SCALES + half_group;
+            int16 multiplier = as_multiplier(T(sub_scale)(b, group, half_group));
+            total = add_part_of_row(total, b, group, half_group, points + group * POINTS,
+                                    PART_INPUTS(x, part), multiplier);
+            if (part % 2 == 0) continue;
+            minimums = add_short_dot(minimums, minimum_pair(b, part / 2), sum_pair(x, part / 2));
         }
-    } else {
-        for (uint group = 0; group < groups; group++) {
-            for (int n = 0; n < task->tiles; n++) {
-                PREFETCH_BLOCK(start + n * stream_bytes, group);
-                T(unpack)(T(block)(start + n * stream_bytes, group, 0), group % BLOCK_GROUPS, &g);
-                int r = 0;
-                for (; r + 4 <= rows; r += 4) T(add_group)(&g, x + r, group, sums[n] + r, 4);
-                if (rows & 2) T(add_group)(&g, x + r, group, sums[n] + r, 2);
-                if (rows & 1) T(add_group)(&g, x + rows - 1, group, sums[n] + rows - 1, 1);
-            }
-        }
+        COMPILER_BARRIER();
     }
-    store_result(c, op, task, sums);
+    return add_block(sum, total, minimums, T(block_scale)(b), T(block_minimum)(b), x);
+#else
+    UNROLLED_FOR (int group = 0; group < BLOCK_GROUPS; group++) {
+        PREFETCH_GROUP(tile, first_group + group, BLOCK_BYTES + AHEAD_BYTES);
+        int16 dot = add_part_of_row(initial_dot(x + group), b, group, 0, points, x[group].codes,
+                                    as_multiplier(1));
+        sum = add_group(sum, dot, T(scale)(b, group, 0), x + group);
+        COMPILER_BARRIER();
+    }
+    return sum;
+#endif
 }
 
-#undef Input
-#undef INPUT_GROUP
-#undef WORDS_PER_SUM
+CPU_NOINLINE void T(multiply_row)(global const uchar *const tiles[2], uint groups,
+                                  MatmulTask *task) {
+    global const Input *x = (global const Input *)task->inputs[0];
+    for (uint group = 0; group < groups; group += BLOCK_GROUPS) {
+        _Pragma("nounroll") for (int n = 0; n < 2; n++)
+            task->sums[0][n] = add_block_of_row(task->sums[0][n], tiles[n], group, x);
+        x += HAS_SUB_SCALES ? 1 : BLOCK_GROUPS;
+    }
+}
+
+// Several rows.
+
+// Unpacks `groups` groups of a tile, which are fewer than a chunk only at the end of its rows.
+CPU_NOINLINE void T(unpack)(global const uchar *tile, uint first_group, int groups, Chunk *chunk) {
+    for (int first = 0; first < groups; first += BLOCK_GROUPS) {
+        Block b = T(block)(tile, first_group + first, 0);
+        uint16 points[BLOCK_GROUPS * POINTS + 1];
+#if POINTS
+        T(find_points)(b, 0, BLOCK_GROUPS, points);
+#endif
+        UNROLLED_FOR (int group = 0; group < BLOCK_GROUPS; group++) {
+            uint16 *codes = chunk->codes[(first + group) * SCALES];
+            UNROLLED_FOR (int i = 0; i < 8; i++)
+                codes[i] = codes_to_multiply(b, group, i, points + group * POINTS);
+#if HAS_SUB_SCALES
+            UNROLLED_FOR (int half_group = 0; half_group < SCALES; half_group++) {
+                int part = group * SCALES + half_group;
+                chunk->multipliers[part] = as_multiplier(T(sub_scale)(b, group, half_group));
+                if (part % 2) chunk->minimums[part / 2] = minimum_pair(b, part / 2);
+            }
+#else
+            Scale scale = T(scale)(b, group, 0);
+            chunk->scales[first + group].scale = scale.scale;
+            if (HAS_MINIMUM) chunk->scales[first + group].offset = scale.offset;
+#endif
+        }
+#if HAS_SUB_SCALES
+        chunk->scale = T(block_scale)(b), chunk->minimum = T(block_minimum)(b);
+        break;  // the chunk is one block
+#endif
+    }
+}
+
+// What the rows of a panel need of one chunk of columns.
+typedef struct {
+    Chunk chunks[2];
+    uint first_input, parts;
+#ifdef MATRIX_ROWS
+    int16 dots[PARTS][2][MATRIX_ROWS];
+#endif
+} Columns;
+
+#define EACH_SUM(r, n) \
+    UNROLL_TO(r, rows, REGISTER_ROWS) UNROLLED_FOR (int n = 0; n < REGISTER_TILES; n++)
+typedef int16 Totals[REGISTER_ROWS][REGISTER_TILES];
+
+// Adds the dot products of one part to the totals, times the sub-scales if there are any.
+INLINE void add_part(Totals totals, const Chunk *chunks, int part, global const Input *const *x,
+                     const int rows) {
+    UNROLLED_FOR (int first = 0; first < PART_WORDS; first += SUM_WORDS) {
+        Totals partial_sums;
+        EACH_SUM(r, n) partial_sums[r][n] = BEGIN_PARTIAL_SUM(totals[r][n]);
+        UNROLLED_FOR (int i = first; i < first + SUM_WORDS; i++) {
+            EACH_SUM(r, n) {
+                partial_sums[r][n] = add_dot(partial_sums[r][n], chunks[n].codes[part][i],
+                                             PART_INPUTS(x[r], part)[i], CODE_RANGE);
+            }
+        }
+        EACH_SUM(r, n) {
+#if HAS_SUB_SCALES
+            END_PARTIAL_SUM(totals[r][n], partial_sums[r][n], chunks[n].multipliers[part]);
+#else
+            END_PARTIAL_SUM(totals[r][n], partial_sums[r][n], as_multiplier(1));
+#endif
+        }
+    }
+}
+
+// The same with dot products that `multiply_matrices` has computed, from this row of them on.
+INLINE void add_known_part(Totals totals, const Columns *columns, int first_tile, int part,
+                           int matrix_row, const int rows) {
+#ifdef MATRIX_ROWS
+    EACH_SUM(r, n) {
+        int16 dot = columns->dots[part][first_tile + n][matrix_row + r];
+#if HAS_SUB_SCALES
+        dot *= columns->chunks[first_tile + n].multipliers[part];
+#endif
+        totals[r][n] += dot;
+    }
+#endif
+}
+
+#define UNKNOWN_DOTS -1
+
+// Adds a chunk's products to the sums of a few rows, which stay in registers meanwhile. It also
+// prefetches a chunk of weights at `ahead`, bit by bit, so that memory works while the core does.
+INLINE void add_chunk(const Columns *columns, int first_tile, MatmulTask *task, int first_row,
+                      const int rows, int matrix_row, global const uchar *ahead) {
+    const Chunk *chunks = columns->chunks + first_tile;
+    global const Input *x[REGISTER_ROWS];
+    UNROLL_TO(r, rows, REGISTER_ROWS)
+        x[r] = (global const Input *)task->inputs[first_row + r] + columns->first_input;
+#define SUM(r, n) task->sums[first_row + r][first_tile + n]
+#if HAS_SUB_SCALES
+    Totals totals = {}, minimums = {};
+    _Pragma("nounroll") for (int group = 0; group < CHUNK_GROUPS; group++) {
+        if (ahead) PREFETCH_GROUP(ahead, group, 0);
+        UNROLLED_FOR (int part = group * SCALES, i = 0; i < SCALES; part++, i++) {
+            if (matrix_row == UNKNOWN_DOTS) add_part(totals, chunks, part, x, rows);
+            else add_known_part(totals, columns, first_tile, part, matrix_row, rows);
+        }
+    }
+    UNROLLED_FOR (int pair = 0; pair < PARTS / 2; pair++) {
+        EACH_SUM(r, n) {
+            minimums[r][n] =
+                add_short_dot(minimums[r][n], chunks[n].minimums[pair], sum_pair(x[r], pair));
+        }
+    }
+    EACH_SUM(r, n) {
+        SUM(r, n) = add_block(SUM(r, n), totals[r][n], minimums[r][n], chunks[n].scale,
+                              chunks[n].minimum, x[r]);
+    }
+#else
+    float16 sums[REGISTER_ROWS][REGISTER_TILES];
+    EACH_SUM(r, n) sums[r][n] = SUM(r, n);
+    _Pragma("nounroll") for (size_t group = 0; group < columns->parts; group++) {
+        if (ahead) PREFETCH_GROUP(ahead, group, 0);
+        Totals dots;
+        EACH_SUM(r, n) dots[r][n] = initial_dot(x[r] + group);
+        if (matrix_row == UNKNOWN_DOTS) add_part(dots, chunks, group, x, rows);
+        else add_known_part(dots, columns, first_tile, group, matrix_row, rows);
+        EACH_SUM(r, n)
+            sums[r][n] = add_group(sums[r][n], dots[r][n], chunks[n].scales[group], x[r] + group);
+    }
+    EACH_SUM(r, n) SUM(r, n) = sums[r][n];
+#endif
+}
+
+// Takes up to REGISTER_ROWS rows from `first_row` on, and returns their number.
+CPU_NOINLINE int T(add_rows)(const Columns *columns, int first_tile, MatmulTask *task,
+                             int first_row, global const uchar *ahead) {
+    int rows = min(task->rows - first_row, REGISTER_ROWS);
+    UNROLLED_FOR (int count = REGISTER_ROWS; count > 0; count--)
+        if (rows == count)
+            add_chunk(columns, first_tile, task, first_row, count, UNKNOWN_DOTS, ahead);
+    return rows;
+}
+
+#ifdef MATRIX_ROWS
+CPU_NOINLINE void T(add_matrix_rows)(Columns *columns, MatmulTask *task, int first_row) {
+    global const Input *x = (global const Input *)task->inputs[first_row] + columns->first_input;
+    COMPILER_BARRIER();  // the compiler does not know which memory AMX's instructions touch
+    for (int part = 0; part < columns->parts; part++) {
+        const uint16 *codes[2] = {columns->chunks[0].codes[part], columns->chunks[1].codes[part]};
+        multiply_matrices(columns->dots[part], codes, PART_INPUTS(x, part), task->row_bytes,
+                          PART_WORDS, CODE_RANGE, part);
+    }
+    COMPILER_BARRIER();
+    for (int row = 0; row < MATRIX_ROWS; row += REGISTER_ROWS)
+        for (int tile = 0; tile < 2; tile += REGISTER_TILES)
+            add_chunk(columns, tile, task, first_row + row, REGISTER_ROWS, row, 0);
+}
+#endif
+
+// Adds a chunk's products to the sums of all rows, and prefetches the chunks in `next`.
+INLINE void add_columns(Columns *columns, MatmulTask *task, global const uchar *const next[2]) {
+    int row = 0, prefetched = 0;
+#ifdef MATRIX_ROWS
+    for (; task->row_bytes && row + MATRIX_ROWS <= task->rows; row += MATRIX_ROWS)
+        T(add_matrix_rows)(columns, task, row);
+#endif
+    while (row < task->rows) {
+        int rows;
+        for (int tile = 0; tile < 2; tile += REGISTER_TILES)
+            rows = T(add_rows)(columns, tile, task, row, prefetched < 2 ? next[prefetched++] : 0);
+        row += rows;
+    }
+    for (; prefetched < 2; prefetched++)
+        for (int group = 0; group < CHUNK_GROUPS; group++)
+            PREFETCH_GROUP(next[prefetched], group, 0);
+}
+
+void T(multiply)(const Context *c, Matrix matrix, MatmulTask *task) {
+    uint groups = matrix.width / 32;
+    global const uchar *tiles[2] = {T(tile)(c, matrix, task->tiles[0]),
+                                    T(tile)(c, matrix, task->tiles[1])};
+    if (task->rows == 1) return T(multiply_row)(tiles, groups, task);
+#ifdef MATRIX_ROWS
+    if (task->rows >= MATRIX_ROWS) begin_matrices(PART_WORDS);
+#endif
+    Columns columns;
+    for (uint first = 0; first < groups; first += CHUNK_GROUPS) {
+        int count = min(groups - first, CHUNK_GROUPS);
+        columns.first_input = first / CHUNK_GROUPS * INPUTS_PER_CHUNK;
+        columns.parts = count * SCALES;
+        global const uchar *next[2];
+        for (int n = 0; n < 2; n++) {
+            T(unpack)(tiles[n], first, count, columns.chunks + n);
+            next[n] = tiles[n] + first / BLOCK_GROUPS * BLOCK_BYTES + 2 * CHUNK_BYTES;
+        }
+        add_columns(&columns, task, next);
+    }
+#ifdef MATRIX_ROWS
+    if (task->rows >= MATRIX_ROWS) end_matrices();
+#endif
+}

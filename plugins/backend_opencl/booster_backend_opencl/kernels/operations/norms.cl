@@ -4,7 +4,7 @@
 CPU_NOINLINE float2 partial_norm_sums(OP_PARAMS(Norm), int row) {
     global const float16 *x = row_of(c, op->source, row);
     float16 sums = 0.0f, tiles = 0.0f;
-    PARALLEL_FOR(i, op->source.width / 16) sums += x[i], tiles += x[i] * x[i];
+    WORK_GROUP_FOR(i, op->source.width / 16) sums += x[i], tiles += x[i] * x[i];
     return (float2)(sum16(sums), sum16(tiles));
 }
 

@@ -12,9 +12,7 @@ INLINE void run_row_step(const Context *c, global const Operation *op, int count
         float2 sums = sum_over_work_group(
             c, kind == NORM ? partial_norm_sums(OP_ARGS(Norm), row) : (float2)0.0f);
         switch (kind) {
-#if X86 || WORK_GROUP_SIZE > 1
         case QUANTIZE: quantize_row(OP_ARGS(Quantize), row); break;
-#endif
         case SELECT: select_row(OP_ARGS(Select), row); break;
         case ADD: add(OP_ARGS(Add), row); break;
         case ACTIVATE: activate(OP_ARGS(Activate), row); break;

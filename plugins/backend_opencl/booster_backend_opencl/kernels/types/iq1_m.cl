@@ -8,7 +8,7 @@ INLINE vfloat T(block_scale)(Block b) {
                  (second >> 16 & 0x7000u);
     vfloat normal = as_vfloat((bits << 13) + (112u << 23));
     vfloat size = bits < 0x400u ? to_vfloat(bits) * 0x1p-24f : normal;
-    return as_vint(second) < 0 ? -size : size;
+    return (as_vint(second) < 0 ? -size : size) * 0.125f;
 }
 
 INLINE vuint T(grid_index)(Block b, int group, int n) {
@@ -20,7 +20,7 @@ INLINE vuint T(signs)(Block b, int group, int n) {
     return -(word(b, 8 + group / 2) >> (group % 2 * 16 + 4 * n + 3) & 1u) & EACH_BYTE(0x88);
 }
 
-INLINE Scale T(scale)(Block b, int group, int part) {
-    vuint scale = word(b, 12 + group / 4) >> (group / 2 % 2 * 16 + group % 2 * 6 + 3 * part) & 7u;
-    return centered(T(block_scale)(b) * 0.125f * odd_scale(scale), 9);
+INLINE vint T(sub_scale)(Block b, int group, int part) {
+    int shift = group / 2 % 2 * 16 + group % 2 * 6 + 3 * part;
+    return odd_scale(word(b, 12 + group / 4) >> shift & 7u);
 }

@@ -10,7 +10,8 @@ INLINE vuint T(signs)(Block b, int group, int n) {
     return -(word(b, 8 + group / 2) >> (group % 2 * 16 + 15) & 1u) & EACH_BYTE(0x88);
 }
 
-INLINE Scale T(scale)(Block b, int group, int part) {
-    vuint scale = word(b, 8 + group / 2) >> (group % 2 * 16 + 12) & 7u;
-    return centered(fp16_value(b, 0) * 0.125f * odd_scale(scale), 9);
+INLINE vfloat T(block_scale)(Block b) { return fp16_value(b, 0) * 0.125f; }
+
+INLINE vint T(sub_scale)(Block b, int group, int part) {
+    return odd_scale(word(b, 8 + group / 2) >> (group % 2 * 16 + 12) & 7u);
 }

@@ -9,7 +9,8 @@ INLINE vuint T(signs)(Block b, int group, int n) {
     return eight_signs(word(b, 2 * group + n / 2) >> (n % 2 * 16 + 9) & 127u);
 }
 
-INLINE Scale T(scale)(Block b, int group, int part) {
-    vuint scale = word(b, 16 + group / 4) >> (group % 4 * 8 + part * 4) & 15u;
-    return centered(fp16_value(b, 0) * 0.125f * odd_scale(scale), 43);
+INLINE vfloat T(block_scale)(Block b) { return fp16_value(b, 0) * 0.125f; }
+
+INLINE vint T(sub_scale)(Block b, int group, int part) {
+    return odd_scale(word(b, 16 + group / 4) >> (group % 4 * 8 + part * 4) & 15u);
 }

@@ -9,6 +9,8 @@ INLINE vuint T(signs)(Block b, int group, int n) {
     return eight_signs(word(b, 2 * group + 1) >> 7 * n & 127u);
 }
 
-INLINE Scale T(scale)(Block b, int group, int part) {
-    return centered(fp16_value(b, 0) * 0.125f * odd_scale(word(b, 2 * group + 1) >> 28), 43);
+INLINE vfloat T(block_scale)(Block b) { return fp16_value(b, 0) * 0.125f; }
+
+INLINE vint T(sub_scale)(Block b, int group, int part) {
+    return odd_scale(word(b, 2 * group + 1) >> 28);
 }

@@ -9,6 +9,8 @@ INLINE vuint T(signs)(Block b, int group, int n) {
     return eight_signs(word(b, 16 + group) >> 7 * n & 127u);
 }
 
-INLINE Scale T(scale)(Block b, int group, int part) {
-    return centered(fp16_value(b, 0) * 0.25f * odd_scale(word(b, 16 + group) >> 28), 62);
+INLINE vfloat T(block_scale)(Block b) { return fp16_value(b, 0) * 0.25f; }
+
+INLINE vint T(sub_scale)(Block b, int group, int part) {
+    return odd_scale(word(b, 16 + group) >> 28);
 }

@@ -7,5 +7,5 @@ INLINE vuint T(four_codes)(Block b, int group, int i) {
 
 INLINE Scale T(scale)(Block b, int group, int part) {
     vuint scale = (word(b, 0) >> 4 * group & 15u) | (fp16_bits(b, 1) >> 2 * group & 3u) << 4;
-    return centered(fp16_value(b, 0) * to_vfloat(scale - 32u), 127);
+    return CENTERED(fp16_value(b, 0) * to_vfloat(scale - 32u));
 }

@@ -5,5 +5,5 @@ INLINE vuint T(four_codes)(Block b, int group, int i) {
 }
 
 INLINE Scale T(scale)(Block b, int group, int part) {
-    return centered(as_vfloat(fp16_bits(b, 0) << 16), 12);
+    return CENTERED(as_vfloat(fp16_bits(b, 0) << 16));
 }

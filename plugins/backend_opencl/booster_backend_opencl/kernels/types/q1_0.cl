@@ -2,9 +2,9 @@
 // of weight 4 * i + j to bit i of byte j.
 
 INLINE vuint T(four_codes)(Block b, int group, int i) {
-    return word(b, group) >> i & EACH_BYTE(1);
+    return move_bit(word(b, group), i, 1);
 }
 
 INLINE Scale T(scale)(Block b, int group, int part) {
-    return centered(2.0f * fp16_value(b, 0), 0.5f);
+    return CENTERED(fp16_value(b, 0));
 }

@@ -5,5 +5,5 @@ INLINE vuint T(four_codes)(Block b, int group, int i) {
 }
 
 INLINE Scale T(scale)(Block b, int group, int part) {
-    return centered(fp16_value(b, 0), 1);
+    return CENTERED(fp16_value(b, 0));
 }

@@ -6,9 +6,11 @@ INLINE vuint T(four_codes)(Block b, int group, int i) {
     return low | move_bit(word(b, i), group, 2);
 }
 
-INLINE Scale T(scale)(Block b, int group, int part) {
+INLINE vfloat T(block_scale)(Block b) { return fp16_value(b, 0); }
+
+INLINE vint T(sub_scale)(Block b, int group, int part) {
     int n = 2 * group + part;
     vuint low = word(b, 24 + n / 4 % 2) >> (n % 4 * 8 + (n < 8 ? 0 : 4)) & 15u;
     vuint high = word(b, 26) >> (n % 4 * 8 + n / 4 * 2) & 3u;
-    return centered(fp16_value(b, 0) * to_vfloat((low | high << 4) - 32u), 4);
+    return as_vint(low | high << 4) - 32;
 }

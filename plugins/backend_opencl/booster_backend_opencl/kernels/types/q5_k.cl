@@ -5,6 +5,14 @@ INLINE vuint T(four_codes)(Block b, int group, int i) {
     return low | move_bit(word(b, 3 + i), group, 4);
 }
 
-INLINE Scale T(scale)(Block b, int group, int part) {
-    return k_scale(b, group);
+INLINE vfloat T(block_scale)(Block b) { return fp16_value(b, 0); }
+
+INLINE vint T(sub_scale)(Block b, int group, int part) {
+    return k_sub_scale(b, group, 0);
+}
+
+INLINE vfloat T(block_minimum)(Block b) { return fp16_value(b, 1); }
+
+INLINE vint T(sub_minimum)(Block b, int group, int part) {
+    return k_sub_scale(b, group, 1);
 }

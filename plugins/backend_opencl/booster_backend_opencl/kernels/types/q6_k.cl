@@ -7,7 +7,8 @@ INLINE vuint T(four_codes)(Block b, int group, int i) {
     return low | (word(b, 32 + side * 8 + i) >> 2 * n & EACH_BYTE(3)) << 4;
 }
 
-INLINE Scale T(scale)(Block b, int group, int part) {
-    vint scale = signed_byte(word(b, 48 + group / 2), group % 2 * 2 + part);
-    return centered(fp16_value(b, 0) * to_vfloat(scale), 32);
+INLINE vfloat T(block_scale)(Block b) { return fp16_value(b, 0); }
+
+INLINE vint T(sub_scale)(Block b, int group, int part) {
+    return signed_byte(word(b, 48 + group / 2), group % 2 * 2 + part);
 }

@@ -15,6 +15,8 @@ INLINE vuint T(four_codes)(Block b, int group, int i) {
     return T(digits)(word(b, at), group < 5 ? group : sixteen < 5 ? sixteen : i % 4);
 }
 
-INLINE Scale T(scale)(Block b, int group, int part) {
-    return centered(fp16_value(b, 0), 1);
+INLINE vfloat T(block_scale)(Block b) { return fp16_value(b, 0); }
+
+INLINE vint T(sub_scale)(Block b, int group, int part) {
+    return 1;
 }

@@ -1,7 +1,6 @@
-// Plain OpenCL C 1.2 versions of the helpers that `cpu/x86.cl` writes with x86 instructions.
+// Loads and stores fp16 numbers, for the operations that a GPU shares with the CPU.
 
 #define LOAD_FP16(from) vload_half16(0, from)
-#define PREFETCH(address)
 
 INLINE void store_fp16(float16 values, global half *to, int stride) {
     float each[16];

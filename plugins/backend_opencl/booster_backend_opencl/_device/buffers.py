@@ -1,0 +1,157 @@
+"""A device's large buffers: its matrices, and its part of each pool.
+
+Drivers limit the size of a buffer, so each kind is packed into as few buffers as that limit allows.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._graph.values import KvCache, Matrix, State
+from .._model.weights import Rows, Weight
+from .discovery import Device
+
+T = TypeVar("T")
+
+Buffer: TypeAlias = Any
+"""An OpenCL buffer, or an array of bytes in main memory."""
+MatrixLocations = dict[object, tuple[Buffer, int]]
+"""Each matrix's buffer and its offset there in bytes, by `Matrix.identity`."""
+
+_MAX_UPLOAD_THREADS = 4  # each holds a few megabytes, and more would only wait for the disk
+
+
+class DeviceMemory(ABC):
+    """Allocates a device's buffers, and moves bytes in the order of the calls."""
+
+    device: Device
+
+    @abstractmethod
+    def allocate(self, size_bytes: int) -> Buffer: ...
+
+    @abstractmethod
+    def write(self, buffer: Buffer, offset: int, values: Any, *, wait: bool = True) -> Any:
+        """Without `wait`, the caller must keep the result until `finish`: dropping it blocks."""
+
+    @abstractmethod
+    def read(self, buffer: Buffer, offset: int, into: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def copy(self, buffer: Buffer, source: int, target: int, size: int) -> None: ...
+
+    def upload(self, data: bytearray) -> Buffer:
+        buffer = self.allocate(len(data))
+        self.write(buffer, 0, data)
+        return buffer
+
+    def place(self, buffer: Buffer, streams: Sequence[range]) -> None:  # noqa: B027
+        """Prepare a new buffer, of which a CPU's threads will share out each of these ranges."""
+
+    def finish(self) -> None:  # noqa: B027
+        """Wait until the device has done all that it was given."""
+
+
+@dataclass(frozen=True)
+class PageSlice:
+    """Where one layer's KV cache or state is in each page of a buffer."""
+
+    buffer: Buffer
+    offset_bytes: int
+    page_bytes: int
+
+
+class PoolBuffers:
+    """One device's part of a pool of pages."""
+
+    def __init__(
+        self, context: DeviceMemory, host_ranges: Mapping[KvCache | State, range], pages: int
+    ) -> None:
+        """`host_ranges` are the bytes that the device holds of a page, in the host's layout."""
+        self._context = context
+        self.slices: dict[KvCache | State, PageSlice] = {}
+        # Layers that are adjacent both on the host and on the device move in one transfer.
+        self._transfers: list[tuple[PageSlice, range]] = []
+        sizes = {store: len(host) for store, host in host_ranges.items()}
+        for offsets, page_bytes in _pack(sizes, context.device.max_buffer_bytes // max(pages, 1)):
+            buffer = context.allocate(page_bytes * pages)
+            for store, offset in offsets.items():
+                host = host_ranges[store]
+                self.slices[store] = PageSlice(buffer, offset, page_bytes)
+                if offset and self._transfers[-1][1].stop == host.start:
+                    first_slice, earlier = self._transfers.pop()
+                    self._transfers.append((first_slice, range(earlier.start, host.stop)))
+                else:
+                    self._transfers.append((self.slices[store], host))
+
+    def copy(self, source: int, target: int) -> None:
+        for page_slice, _ in self._transfers:
+            if page_slice.offset_bytes == 0:  # once for each buffer
+                size = page_slice.page_bytes
+                self._context.copy(page_slice.buffer, source * size, target * size, size)
+
+    def read(self, page: int, into: NDArray[np.uint8]) -> None:
+        for page_slice, host in self._transfers:
+            offset = page * page_slice.page_bytes + page_slice.offset_bytes
+            self._context.read(page_slice.buffer, offset, into[host.start : host.stop])
+
+    def write(self, page: int, values: NDArray[np.uint8]) -> None:
+        for page_slice, host in self._transfers:
+            offset = page * page_slice.page_bytes + page_slice.offset_bytes
+            self._context.write(page_slice.buffer, offset, values[host.start : host.stop])
+
+
+def upload_matrices(
+    context: DeviceMemory, matrices: Sequence[Matrix], tile_rows: int, threads: int
+) -> MatrixLocations:
+    """Read the matrices from the file, repack them, and write them to the device."""
+    locations: MatrixLocations = {}
+    # The kernels need offsets that are multiples of 64 bytes, which 32 rows of any type are.
+    sizes = {matrix: matrix.size_bytes for matrix in matrices}
+    for offsets, size_bytes in _pack(sizes, context.device.max_buffer_bytes):
+        buffer = context.allocate(size_bytes)
+        locations |= {matrix.identity: (buffer, offset) for matrix, offset in offsets.items()}
+        context.place(buffer, [half for each in offsets.items() for half in _halves(*each)])
+
+    def write(buffer: Buffer, offset: int, weight: Weight, expert: int, rows: Rows) -> None:
+        context.write(buffer, offset, weight.repack(expert, rows, tile_rows))
+
+    with ThreadPoolExecutor(min(threads, _MAX_UPLOAD_THREADS)) as pool:
+        jobs = []
+        for matrix in matrices:
+            buffer, offset = locations[matrix.identity]
+            for expert in range(matrix.weights[0].experts):
+                for weight in matrix.weights:
+                    for rows in weight.row_chunks():
+                        jobs.append(pool.submit(write, buffer, offset, weight, expert, rows))
+                        offset += len(rows) * weight.row_bytes
+        try:
+            for job in jobs:
+                job.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return locations
+
+
+def _halves(matrix: Matrix, offset: int) -> Iterator[range]:
+    """A CPU's matmul reads the two halves of each expert's matrix as two streams."""
+    size = matrix.size_bytes // (2 * matrix.weights[0].experts)
+    return (range(start, start + size) for start in range(offset, offset + matrix.size_bytes, size))
+
+
+def _pack(sizes: Mapping[T, int], max_bytes: int) -> Iterator[tuple[dict[T, int], int]]:
+    """Fill buffers with the items in order. Yields each buffer's offsets and its size."""
+    offsets: dict[T, int] = {}
+    total = 0
+    for item, size in sizes.items():
+        if offsets and total + size > max_bytes:
+            yield offsets, total
+            offsets, total = {}, 0
+        offsets[item] = total
+        total += size
+    if offsets:
+        yield offsets, total

@@ -1,0 +1,24 @@
+// One task of a matmul: two tiles of the matrix times one panel of input rows.
+//
+// The tiles are half the matrix apart, and the next task takes the tile after each. So a thread
+// reads two long streams at once, which a core fetches from memory faster than one. And in a
+// feed-forward network, a task has the gates and also the values that they multiply.
+
+#define AHEAD_BYTES 1024
+
+typedef struct {
+    int tiles[2];  // numbered across all experts
+    int rows;
+    global const float *inputs[CPU_PANEL_ROWS];
+    size_t row_bytes;  // the distance between all the inputs, or 0 if they are scattered
+    float16 sums[CPU_PANEL_ROWS][2];  // the result
+} MatmulTask;
+
+// Prefetches the bytes that lie `distance` after those of one group in a tile.
+#define PREFETCH_GROUP(tile, group, distance)                                  \
+    UNROLLED_FOR (int byte = 0; byte < BLOCK_BYTES / BLOCK_GROUPS; byte += 64) \
+        PREFETCH((tile) + (group) * (BLOCK_BYTES / BLOCK_GROUPS) + (distance) + byte)
+
+// These two run the weight type's own function. See `cpu/types.cl`.
+void multiply(const Context *c, global const Matmul *op, MatmulTask *task);
+void embed(const Context *c, global const Embed *op, int row);
