@@ -14,6 +14,7 @@ class LlamaBackend(Backend):
         self._loaded = loaded
         self._context = loaded.context
         self.limits = loaded.limits
+        self.can_rewind = loaded.can_rewind
         self.state_format = loaded.state_format
         self.saves_parts = loaded.saves_parts
         self.device = loaded.weights.device
@@ -66,7 +67,7 @@ class CheckpointingBackend(LlamaBackend):
 
     def truncate(self, seq: int, n: int) -> None:
         self._checkpoints.cut(seq, n)
-        # A length without a checkpoint only takes back a draft, whose window is still cached.
+        # A length without a checkpoint takes back a draft, whose window or snapshot is still there.
         if n in self._checkpoints.of(seq) and not self._is_cached(seq, n):
             self._restore(seq, self._checkpoints.of(seq)[n], partial=True)
         super().truncate(seq, n)

@@ -139,13 +139,7 @@ class Context:
             for span in short:
                 self.truncate(span.seq, span.start)
             raise
-        rows = {}
-        for group, logits in ((short, short_logits), (long, long_logits)):
-            first = 0
-            for span in group:
-                rows[span.seq] = logits[first : first + span.logits]
-                first += span.logits
-        return np.concatenate([rows[span.seq] for span in spans])
+        return in_order(spans, [(short, short_logits), (long, long_logits)])
 
     def _forward(self, spans: Sequence[Span]) -> Logits:
         with self._threads.forward_pass() as threads:
@@ -241,6 +235,17 @@ class Context:
 
     def close(self) -> None:
         llama.llama_free(self._handle)
+
+
+def in_order(spans: Sequence[Span], passes: Sequence[tuple[Sequence[Span], Logits]]) -> Logits:
+    """The rows that `spans` ask for, from passes that ran them in another order or padded."""
+    rows = {}
+    for batch, logits in passes:
+        first = 0
+        for span in batch:
+            rows[span.seq] = logits[first:]
+            first += span.logits
+    return np.concatenate([rows[span.seq][: span.logits] for span in spans])
 
 
 def forward_failure(status: int) -> BoosterError:

@@ -20,6 +20,9 @@ CACHE_TYPES = {
 }
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 _REPACKED = {"Q4_0", "Q4_K", "IQ4_NL", "MXFP4", *(() if IS_X86 else ("Q5_K", "Q6_K", "Q8_0"))}
+# llama.cpp has snapshots for more architectures, but only these are tested with them.
+_ROLLBACK_ARCHITECTURES = ("qwen35", "qwen35moe", "lfm2", "lfm2moe")
+_MAX_SNAPSHOTS = 4  # each is a whole recurrent state, for every sequence
 
 
 def costs(setup: BackendSetup) -> Costs:
@@ -35,7 +38,7 @@ def costs(setup: BackendSetup) -> Costs:
         copied_bytes=repacked_bytes(file) if options.mmap else 0,
         pages_weights=options.mmap is not False,
         copies_a_sequence=allows_decode_context(options) and file.task == "generate",
-        checkpoints=Checkpoints.EACH_SEQUENCE,
+        checkpoints=Checkpoints.EACH_SEQUENCE + wanted_snapshots(setup),
         # Rows are shared out by each GPU's number of layers, which presumes layers of one size.
         splits_experts=options.cpu_moe_layers is None and options.split_mode == "layer",
         cpu_expert_layers=1 << 20 if options.cpu_moe else options.cpu_moe_layers or 0,
@@ -43,6 +46,13 @@ def costs(setup: BackendSetup) -> Costs:
         longest_context=longest,
         smaller_cache="give -o cache_type=q8_0",
     )
+
+
+def wanted_snapshots(setup: BackendSetup) -> int:
+    """The recurrent states that each sequence keeps to take drafts back, if spare memory allows."""
+    file = setup.file
+    rolls_back = file.architecture in _ROLLBACK_ARCHITECTURES and file.task == "generate"
+    return _MAX_SNAPSHOTS if rolls_back and setup.settings.drafters else 0
 
 
 def allows_decode_context(options: Options) -> bool:

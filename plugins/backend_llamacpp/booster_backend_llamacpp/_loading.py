@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 from booster_core import BackendSetup, InvalidModel, Span
 
 from ._context import Context
-from ._costs import allows_decode_context, shape
+from ._costs import allows_decode_context, shape, wanted_snapshots
 from ._native import build_id, llama
+from ._rollback import RollbackContext
 from ._vocabulary import read_vocabulary
 from ._weights import Weights
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 MAX_DRAFT_TOKENS = 63
+_SNAPSHOT_DRAFT_COST = 0.6  # each draft token also writes a whole recurrent state
 
 
 class LoadedModel:
@@ -63,14 +65,17 @@ class LoadedModel:
                     "llama.cpp runs this model's sparse attention as dense in a shared cache, "
                     "which may degrade its answers; avoid that with --sequences 1"
                 )
-        self.context = self._make_context(sequences + 1 if has_scratch_seq else sequences)
+        snapshots = self._reserve_snapshots(wanted_snapshots(setup))
+        self.context = self._make_context(
+            sequences + 1 if has_scratch_seq else sequences, snapshots
+        )
         self.can_rewind = not is_recurrent and _can_rewind(self.context)
         self.saves_parts = has_scratch_seq and self.can_rewind
         self.limits = replace(
             weights.limits,
             short_rope_tokens=weights.rope_factors.short_tokens if weights.rope_factors else 0,
-            draft_tokens=MAX_DRAFT_TOKENS if self.can_rewind else 0,
-            draft_cost=_draft_cost(setup, weights),
+            draft_tokens=MAX_DRAFT_TOKENS if self.can_rewind else snapshots,
+            draft_cost=_SNAPSHOT_DRAFT_COST if snapshots else _draft_cost(setup, weights),
         )
 
         # Some models apply RoPE differently once the cache is larger than their original context.
@@ -91,9 +96,27 @@ class LoadedModel:
             and allows_decode_context(setup.options)
         )
 
-    def _make_context(self, sequences: int) -> Context:
+    def _reserve_snapshots(self, wanted: int) -> int:
+        """Take each sequence's snapshots out of the spare memory, and return their number."""
         limits = self.weights.limits
-        batch_tokens = ubatch_tokens = limits.batch_tokens
+        # All drafts must fit one micro-batch, which llama.cpp wants to be longer than a draft.
+        ubatch_tokens = min(limits.batch_tokens, limits.cache_tokens)
+        wanted = min(wanted, (ubatch_tokens - 1) // limits.sequences - 1)
+        # On a GPU they would take its memory, of which the estimate leaves none to spare.
+        if wanted < 1 or self.weights.on_gpu or self.window_tokens:
+            return 0
+        snapshot_bytes = limits.sequences * _recurrent_state_bytes(self.weights)
+        # Checkpoints keep at least half, as they spare whole prompts from being computed again.
+        snapshots = min(wanted, self.spare_bytes // 2 // snapshot_bytes)
+        if not snapshots:
+            logger.info("too little memory is free for drafts; fewer --sequences would need less")
+        self.spare_bytes -= snapshots * snapshot_bytes
+        return snapshots
+
+    def _make_context(self, sequences: int, snapshots: int) -> Context:
+        limits = self.weights.limits
+        ubatch_tokens = limits.batch_tokens
+        batch_tokens = limits.batch_tokens + sequences * snapshots  # with the padding of drafts
         if self.images:
             # An image chunk is one call, so that it fits the cache whole or not at all.
             batch_tokens += limits.context
@@ -103,7 +126,10 @@ class LoadedModel:
             sequences=sequences,
             batch_tokens=batch_tokens,
             ubatch_tokens=ubatch_tokens,
+            snapshots=snapshots,
         )
+        if snapshots:
+            return RollbackContext(handle, self.weights.threads)
         return Context(handle, self.weights.threads, self.weights.rope_factors)
 
 
@@ -113,6 +139,16 @@ def _draft_cost(setup: BackendSetup, weights: Weights) -> float:
     if weights.placement.gpu_layers < len(setup.layout.owners) or weights.placement.cpu_tensors:
         return 0.6 if has_experts else 0.35
     return 0.3 if has_experts else 0.05
+
+
+def _recurrent_state_bytes(weights: Weights) -> int:
+    """Measure one sequence's recurrent state, in a temporary context."""
+    handle = weights.make_context(cache_tokens=1, sequences=1, batch_tokens=1)
+    context = Context(handle, weights.threads, rope_factors=None)
+    context.forward([Span(seq=0, start=0, tokens=[0], logits=1)])
+    size = context.state_bytes(0, partial=True)
+    context.close()
+    return size
 
 
 def _can_rewind(context: Context) -> bool:

@@ -71,6 +71,7 @@ class Weights:
         sequences: int,
         batch_tokens: int,
         ubatch_tokens: int = 0,
+        snapshots: int = 0,
         allows_flash: bool = True,
         pooling: int | None = None,
         eval_callback: Any = None,
@@ -79,6 +80,7 @@ class Weights:
         options = self._options
         params = llama.llama_context_default_params()
         params.n_seq_max = sequences
+        params.n_rs_seq = snapshots
         params.n_ctx = max(cache_tokens, sequences)
         # llama.cpp aborts when a batch cannot hold one output for each sequence.
         params.n_batch = max(batch_tokens, sequences)

@@ -1,6 +1,7 @@
 import pytest
 
 from booster_core.testing import BackendSuite
+from support.random_transformers import write_transformer
 from support.tiny_models import write_tiny_model
 
 
@@ -29,3 +30,10 @@ class TestRecurrent(TestLlama):
 
 class TestHybrid(TestLlama):
     arch = "jamba"
+
+
+class TestHybridWithDrafts(TestLlama):
+    @pytest.fixture
+    def model(self, tmp_path_factory):
+        path = tmp_path_factory.getbasetemp() / "hybrid-with-drafts.gguf"
+        return path if path.exists() else write_transformer(path, "qwen35", hidden=256)

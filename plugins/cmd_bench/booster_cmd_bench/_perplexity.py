@@ -93,6 +93,7 @@ def _settings(options: Sequence[str], gpus: str | None, **flags: Any) -> ModelSe
         "backend_options": {key.strip(): value.strip() for key, value in pairs},
         "cache_tokens": flags["context"],
         "sequences": 1,
+        "drafters": {},  # a backend may set memory aside for drafts
     }
     try:
         values["gpus"] = None if gpus is None else [float(part) for part in gpus.split(",")]

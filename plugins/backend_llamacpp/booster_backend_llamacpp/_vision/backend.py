@@ -27,7 +27,7 @@ class VisionBackend(Backend):
         self.saves_parts = text.saves_parts
         if isinstance(text, CheckpointingBackend):
             self.checkpoint = text.checkpoint  # the core looks for this method
-        self._can_rewind = text.limits.draft_tokens > 0
+        self._can_rewind = text.can_rewind
         if not images.encoder.causal and not self._can_rewind:
             raise InvalidModel(
                 "this model's images need a forward pass of their own, which its cache cannot "
