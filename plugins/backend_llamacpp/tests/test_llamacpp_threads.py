@@ -124,11 +124,13 @@ def test_a_model_gives_up_a_thread_and_keeps_its_logits(
 ):
     write_decoder(path := tmp_path / "model.gguf", "qwen3")
     backend = load(path, {"fixed_threads": fixed}, threads=2)
+    # Seeded answers need equal logits even at depth, where attention might be split by thread.
+    backend.forward([Span(seq=0, start=0, tokens=list(range(200)) * 2, logits=0)])
     rows = []
 
     def step():
-        backend.truncate(0, 0)
-        rows.append(backend.forward([Span(seq=0, start=0, tokens=[5, 6, 7], logits=1)]).copy())
+        backend.truncate(0, 400)
+        rows.append(backend.forward([Span(seq=0, start=400, tokens=[5], logits=1)]).copy())
 
     take_a_core_while_running(machine, step)
     assert native_counts[-3:] == [(2, 2), (2, 2), (expected, expected)]
