@@ -1,6 +1,7 @@
 from ._contracts.backend import Backend as Backend
 from ._contracts.backend import CacheFull as CacheFull
 from ._contracts.backend import Checkpointing as Checkpointing
+from ._contracts.backend import Drafting as Drafting
 from ._contracts.backend import Forking as Forking
 from ._contracts.backend import Limits as Limits
 from ._contracts.backend import Logits as Logits

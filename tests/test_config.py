@@ -364,13 +364,13 @@ def test_the_example_in_the_docs_is_valid(sample, tiny):
 @pytest.mark.parametrize(
     ("written", "flags", "expected"),
     [
-        ("threads: 1", {}, ["suffix"]),
+        ("threads: 1", {}, ["suffix", "mtp"]),
         ("drafters: None", {}, []),
         ("drafters: off", {}, []),
         ("drafters: []", {}, []),
         ("Drafters: [Suffix]", {}, ["suffix"]),
         ("drafters: {suffix: {history_tokens: '0'}}", {}, ["suffix"]),
-        ("draft_model: TINY", {}, ["suffix", "model"]),
+        ("draft_model: TINY", {}, ["suffix", "mtp", "model"]),
         ("draft_model: TINY", {"drafters": "none"}, []),
         ("draft_model: TINY", {"drafters": "model, suffix"}, ["model", "suffix"]),
         ("drafters: none", {"draft_model": "TINY"}, ["model"]),

@@ -5,7 +5,7 @@ from one thread; only `Vocabulary.encode` is called from others.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -175,6 +175,18 @@ class Shortlisting(Protocol):
         """One row of the last `forward_shortlists`, which the caller may change.
 
         Other methods may have been called since that pass, but no other pass has run.
+        """
+
+
+@runtime_checkable
+class Drafting(Protocol):
+    """A backend that drafts by itself, with the model's multi-token-prediction (MTP) head."""
+
+    def guess(self, seq: int, token: int) -> Iterator[tuple[int, float]]:
+        """Yield what may follow the sequence and then `token`, as `Guesser.guess` does.
+
+        This changes no sequence, and may yield nothing. The caller is done with the logits of the
+        last pass, and drops the iterator before it calls any other method.
         """
 
 

@@ -65,6 +65,10 @@ class Costs:
     """Whether a pass holds all attention scores at once, as it does without flash attention."""
     copied_bytes: int = 0
     """The weights that it holds a second time, repacked, when all are in main memory."""
+    head_bytes: int = 0
+    """The weights that it loads from `settings.mtp_head`. They go where the output layer is."""
+    head_token_bytes: int = 0
+    """The KV cache of one token in that head."""
     pages_weights: bool = True
     """Whether it can run a model that is larger than memory, by mapping the file."""
     copies_a_sequence: bool = False
@@ -125,6 +129,8 @@ class BackendSetup(ABC):
     file: ModelFile
     projector_file: ModelFile | None = None
     """The header of `settings.projector`."""
+    head_file: ModelFile | None = None
+    """The header of `settings.mtp_head`, unless it is unreadable or would crowd the model."""
     adapter_files: Sequence[ModelFile] = ()
     """The headers of `settings.adapters`."""
     settings: ModelSettings

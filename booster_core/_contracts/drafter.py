@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
-from .backend import Backend, Limits, Vocabulary
+from .backend import Backend, Drafting, Limits, Vocabulary
 from .model_file import ModelFile
 from .settings import ModelSettings
 
@@ -25,6 +25,8 @@ class DrafterSetup:
     """The drafter's entry of `settings.drafters`, as the pydantic model that it registered."""
     draft_file: ModelFile | None = None
     """The header of the draft model that the `model` drafter's options name."""
+    head: Drafting | None = None
+    """The target model's backend, if it can draft by itself."""
     load_backend: Callable[[ModelSettings], Backend]
     """Loads another model into this worker, as `booster_core.load_backend` does."""
 
@@ -40,6 +42,8 @@ class GuesserSetup:
     """The request has a seed. Guesses must follow from its tokens alone, not from earlier work."""
     labels: frozenset[str] = frozenset()
     """Keep these beside any text that outlives the answer, for `Drafter.forget`."""
+    seq: int = 0
+    """The backend's sequence, which holds all but the last token whenever a guess is asked for."""
 
 
 class Guesser(ABC):

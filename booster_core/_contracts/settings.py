@@ -52,6 +52,8 @@ class ModelSettings(Data):
     """GGUF files of LoRA adapters, beside any that a stored model has."""
     projector: Path | None = None
     """The GGUF file of the vision encoder, in place of any that a stored model has."""
+    mtp_head: Path | None = None
+    """The GGUF file of the multi-token-prediction head, in place of any that the model has."""
     image_hosts: tuple[str, ...] = ()
     """The hosts from which images may be fetched. `*` in one matches only public addresses."""
     strict_tools: bool = True
@@ -78,7 +80,7 @@ class ModelSettings(Data):
     samplings: dict[str, Sampling] = Field(default_factory=dict)
     """Settings that a request can choose by giving their name as its sampler."""
     overflow: Overflow | None = None
-    drafters: dict[str, dict[str, Any]] = Field(default={"suffix": {}})
+    drafters: dict[str, dict[str, Any]] = Field(default={"suffix": {}, "mtp": {}})
     """The drafters for speculative decoding, with their options, in the order they are asked."""
     hang_s: Float = Field(default=300, gt=0)
     """A worker that spends this long on one step, or on preparing one request, is killed."""

@@ -275,6 +275,8 @@ def explain_choice(
     if unmeasured:  # rivals that may still win
         names = " or ".join(each.name for each in unmeasured)
         reasons[0] = f"it or {names}, whichever the first load measures as quicker"
+    if chosen.candidate.estimate.costs.head_bytes and not chosen.memory.estimate.costs.head_bytes:
+        reasons.append("there is no room for its MTP head")
     for_images = image_backend(chosen, others)
     if for_images and not for_images.memory.problem:
         reasons.append(f"the model moves to {for_images.name} when the first image arrives")
@@ -355,6 +357,7 @@ def make_setup(
     return PlannedSetup(
         file=files.model,
         projector_file=files.projector if settings.projector else None,
+        head_file=files.head if settings.mtp_head else None,
         adapter_files=files.adapters,
         settings=settings,
         options=offer.parse_options(settings.backend_options),

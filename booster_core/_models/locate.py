@@ -1,5 +1,6 @@
 """From what the user typed for a model to its name and the headers of its files."""
 
+import logging
 import os
 import re
 import shlex
@@ -20,6 +21,8 @@ from .names import match_name, split_part
 from .projectors import is_projector, not_a_model
 from .store import Store
 
+logger = logging.getLogger(__name__)
+
 _HUB_URL = re.compile(r"(https?://|hf\.co/|huggingface\.co/).+")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[\w.-]+)?")
 
@@ -32,6 +35,7 @@ class ModelFiles:
     adapters: Sequence[ModelFile] = ()
     projector: ModelFile | None = None
     draft: ModelFile | None = None
+    head: ModelFile | None = None
 
 
 def names_file(path_or_name: str) -> bool:
@@ -69,14 +73,20 @@ def find_model(settings: ModelSettings, plugins: Plugins) -> tuple[str, ModelFil
 
 
 def read_companions(file: ModelFile, settings: ModelSettings, store: Store) -> ModelFiles:
-    """Read the adapters, the projector and the draft model that the settings name."""
+    """Read the adapters, the projector, the draft model and the MTP head that the settings name."""
     draft = None
     draft_model = settings.drafters.get("model", {}).get("model")
     if draft_model and file.task == "generate":
         draft = locate(str(draft_model), store)[1]
     adapters = [read_model_file(path, store.plugins) for path in settings.adapters]
     projector = read_model_file(settings.projector, store.plugins) if settings.projector else None
-    return ModelFiles(file, adapters, projector, draft)
+    head = None
+    if settings.mtp_head:
+        try:
+            head = read_model_file(settings.mtp_head, store.plugins)
+        except BoosterError as error:  # the model is only slower without it
+            logger.warning("the MTP head is not used: %s", error)
+    return ModelFiles(file, adapters, projector, draft, head)
 
 
 def with_stored(settings: ModelSettings, stored: StoredModel) -> ModelSettings:
@@ -90,6 +100,7 @@ def with_stored(settings: ModelSettings, stored: StoredModel) -> ModelSettings:
             "name": settings.name or stored.name,
             "adapters": (*stored.adapter_paths, *settings.adapters),
             "projector": settings.projector or stored.projector_path,
+            "mtp_head": settings.mtp_head or stored.mtp_head_path,
             "prompt_options": prompt_options,
         }
     )

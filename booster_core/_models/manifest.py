@@ -57,15 +57,16 @@ class Manifest:
     part_digests: tuple[str, ...] = ()
     adapters: tuple[str, ...] = ()
     projector: str | None = None
+    mtp_head: str | None = None
     owner: str = ""
     """The name of the API key that stored the model, or empty for the operator's models."""
     preset: Preset = field(default_factory=Preset)
 
     @property
     def digests(self) -> tuple[str, ...]:
-        """The digests of the weights, the adapters and the projector, in that order."""
-        projectors = [] if self.projector is None else [self.projector]
-        return (self.digest, *self.adapters, *projectors)
+        """The digests of the weights, the adapters, the projector and the MTP head, in order."""
+        optional = [each for each in (self.projector, self.mtp_head) if each is not None]
+        return (self.digest, *self.adapters, *optional)
 
     def encode(self) -> bytes:
         values = {each.name: getattr(self, each.name) for each in fields(Manifest)}
@@ -80,14 +81,14 @@ class StoredModel(Manifest):
     path: Path
     adapter_paths: tuple[Path, ...] = ()
     projector_path: Path | None = None
+    mtp_head_path: Path | None = None
     read_only: bool = False
     """The model is used in place. Its digests are then true only if it has a `fingerprint`."""
 
     @property
     def companions(self) -> tuple[Path, ...]:
-        """The paths of the adapters and the projector."""
-        projectors = [self.projector_path] if self.projector_path else []
-        return (*self.adapter_paths, *projectors)
+        """The paths of the adapters, the projector and the MTP head."""
+        return (*self.adapter_paths, *filter(None, (self.projector_path, self.mtp_head_path)))
 
 
 def checked_digest(digest: str) -> str:
@@ -124,6 +125,7 @@ def read_manifest(path: Path) -> Manifest:
             adapters=tuple(since_version_2.get("adapters", ())),
             preset=Preset.model_validate(since_version_2.get("preset", {})),
             projector=record.get("projector") if version > 2 else None,
+            mtp_head=record.get("mtp_head"),
             owner=record.get("owner", ""),
         )
         if _is_valid(manifest):

@@ -215,6 +215,11 @@ class MemoryEstimate:
         """The KV cache of one token in all layers."""
         return self._token_bytes_in(self.model.layers)
 
+    def without_head(self) -> "MemoryEstimate":
+        costs = replace(self.costs, head_bytes=0, head_token_bytes=0)
+        settings = self.settings.model_copy(update={"mtp_head": None})
+        return replace(self, costs=costs, settings=settings)
+
     def by_device(
         self, devices: Sequence[Device], tokens: int, cpu_expert_layers: int = 0
     ) -> dict[Device, DeviceMemory]:
@@ -244,6 +249,8 @@ class MemoryEstimate:
                 staging_bytes = max(staging_bytes, layer.expert_bytes)
             elif layer.expert_bytes:
                 memory[device].expert_layers += 1
+        memory[devices[-1]].weight_bytes += costs.head_bytes
+        memory[devices[-1]].cache_bytes += costs.head_token_bytes * (tokens + costs.padding_tokens)
         for device in self._embedding_devices(devices):
             memory[device].weight_bytes += model.input_bytes
         for device in memory:

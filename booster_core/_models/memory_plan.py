@@ -137,6 +137,25 @@ def plan_memory(
     may_page: bool = True,
 ) -> MemoryPlan:
     """`least_context` is what a waiting request needs. `may_page` lets weights run from disk."""
+    plan = _plan(estimate, free_bytes, gpus, least_context, may_page)
+    if not estimate.costs.head_bytes:
+        return plan
+    # An MTP head only adds speed, so it gives way where the model would lose by it.
+    plain = _plan(estimate.without_head(), free_bytes, gpus, least_context, may_page)
+    useful = useful_tokens(estimate.settings, estimate.longest_context)
+    keeps_gpus = plan.gpu_layers >= plain.gpu_layers
+    keeps_experts = plan.cpu_expert_layers <= plain.cpu_expert_layers
+    keeps_cache = plan.cache_tokens >= min(plain.cache_tokens, useful)
+    return plan if plan.fits and keeps_gpus and keeps_experts and keeps_cache else plain
+
+
+def _plan(
+    estimate: MemoryEstimate,
+    free_bytes: int,
+    gpus: Sequence[Gpu],
+    least_context: int,
+    may_page: bool,
+) -> MemoryPlan:
     settings, longest = estimate.settings, estimate.longest_context
     if estimate.model.generates:
         required = max(least_tokens(settings, longest), least_context)

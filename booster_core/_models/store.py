@@ -106,6 +106,7 @@ class Store:
             "path": self.weight_paths(manifest.digest, manifest.parts)[0],
             "adapter_paths": tuple(map(self.adapter_path, manifest.adapters)),
             "projector_path": manifest.projector and self.projector_path(manifest.projector),
+            "mtp_head_path": manifest.mtp_head and self.mtp_head_path(manifest.mtp_head),
             "read_only": False,
         }
         return StoredModel(**(vars(manifest) | paths))
@@ -123,6 +124,9 @@ class Store:
 
     def projector_path(self, digest: str) -> Path:
         return self.root / "projectors" / f"{checked_digest(digest)}.gguf"
+
+    def mtp_head_path(self, digest: str) -> Path:
+        return self.root / "heads" / f"{checked_digest(digest)}.gguf"
 
     def private_paths(self) -> Sequence[Path]:
         """The folders that may hold a user's text, and the manifests."""

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
-from .._contracts.backend import Backend
+from .._contracts.backend import Backend, Drafting
 from .._contracts.drafter import Drafter, DrafterSetup
 from .._contracts.embedding import Encoder
 from .._contracts.engine import Loaded, ModelStats
@@ -169,6 +169,7 @@ def _start_drafters(plugins: Plugins, load: Load, backend: Backend) -> dict[str,
             vocabulary=backend.vocabulary,
             options=offer.parse_options(values),
             draft_file=load.files.draft,
+            head=backend if isinstance(backend, Drafting) else None,
             load_backend=partial(load_backend, plugins=plugins),
         )
         if backend.limits.draft_tokens:

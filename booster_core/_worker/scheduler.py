@@ -294,6 +294,7 @@ class Scheduler:
                 prompt=seq.tokens[:num_valid],
                 repeatable=completion.repeatable,
                 labels=completion.origin.labels,
+                seq=slot.id,
             )
             has_media = bool(completion.media)
             seq.decoding = self.speculator.start(seq.tokens, max_length, setup, has_media=has_media)

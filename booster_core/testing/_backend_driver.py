@@ -5,6 +5,7 @@ The baseline for a row is what the same backend computes for the same tokens in 
 
 import random
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from .._contracts.backend import (
     Backend,
     CacheFull,
     Checkpointing,
+    Drafting,
     Forking,
     Logits,
     Saving,
@@ -129,6 +131,16 @@ class BackendDriver:
         if isinstance(self.backend, Checkpointing):
             with unfailing(f"checkpoint({seq})", _FATAL):
                 self.backend.checkpoint(seq)
+
+    def guess(self, seq: int, token: int) -> None:
+        if isinstance(self.backend, Drafting):
+            with unfailing(f"guess({seq}, {token})", "Yield nothing where there is no guess."):
+                guesses = list(islice(self.backend.guess(seq, token), 4))
+            size = len(self.backend.vocabulary.pieces)
+            require(
+                all(0 <= guess < size and 0 <= chance <= 1 for guess, chance in guesses),
+                f"guess gave {guesses}. Yield an id and a chance from 0 to 1.",
+            )
 
     def save(self, seq: int, start: int, end: int) -> memoryview:
         assert isinstance(self.backend, Saving)

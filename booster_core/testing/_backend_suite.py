@@ -262,6 +262,13 @@ class BackendSuite(Suite):
             "own. Keep what truncate needs for each sequence, until that sequence's next pass."
         )
 
+    def test_guessing_changes_no_sequence(self, _driver: BackendDriver) -> None:
+        for seed, count in enumerate((30, 1, 3)):
+            _driver.feed(0, _driver.text(count, seed))
+            for seq in (0, _driver.last):
+                _driver.guess(seq, _driver.text(1)[0])
+        _driver.check("guess must leave every sequence as it was, however far it is iterated.")
+
     @pytest.mark.parametrize("copy", ["fork", "checkpoint", "save"])
     def test_what_is_left_of_a_draft_is_copied(self, _driver: BackendDriver, copy: str) -> None:
         longest = min(_driver.limits.draft_tokens, _driver.limits.batch_tokens - 1, 4)

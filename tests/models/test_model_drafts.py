@@ -25,7 +25,8 @@ def publish(hub, gguf):
 def test_the_model_is_chosen_over_its_drafts(draft, tag, pull, hub, publish):
     publish(f"{draft}-Q4_K_M", f"{draft}-Q8_0", "z-Q8_0")
     assert pull(f"acme/tiny{tag}").model.name == "acme/tiny:Q8_0"
-    assert hub.paths() == ["z-Q8_0.gguf"]
+    assert hub.paths()[0] == "z-Q8_0.gguf"
+    assert hub.paths()[1:] == (["mtp-m-Q8_0.gguf"] if draft == "mtp-m" else [])
 
 
 @pytest.mark.parametrize("draft", DRAFTS)

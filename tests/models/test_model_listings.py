@@ -33,14 +33,6 @@ NOT_THE_DRAFT = {
     "yuxinlu1/gemma-4-12B-agentic-fable5-composer2.5-v2-3.5x-tau2-GGUF:BF16": None,
 }
 
-# These offer a type both with an MTP head and without. llama.cpp takes the file that sorts first.
-# Booster does not use the head, and takes the smaller file without it.
-WITHOUT_THE_MTP_HEAD = {
-    "DavidAU/Qwen3.5-9B-The-Defiant-Fable-Uncensored-Heretic-NEO-IMATRIX-MAX-MTP-GGUF",
-    "empero-ai/Qwythos-27B-v1-GGUF",
-    "empero-ai/Qwythos-9B-v2-GGUF",
-}
-
 # With no tag and neither Q4_K_M nor Q8_0, llama.cpp takes the file that sorts first, which may have
 # one bit or sixteen. Booster takes the type that comes first in its documented order.
 DEFAULT_TYPES = {
@@ -72,6 +64,7 @@ class Outcome:
     paths: list[str]
     projector: str | None
     stored_name: str | None
+    mtp_head: str | None = None
 
     @property
     def reference(self):
@@ -114,7 +107,8 @@ def _outcome(repository, pick, variants):
     paths = [file.path for file in variants.files(variant)]
     projector = variants.projector(variant)
     name = f"{repository}:{variants.tag(variant, pick.tag)}"
-    return Outcome(repository, pick, paths, projector and projector.path, name)
+    head = variants.mtp_head(variant)
+    return Outcome(repository, pick, paths, projector and projector.path, name, head and head.path)
 
 
 def _statement(outcome):
@@ -123,9 +117,6 @@ def _statement(outcome):
         return outcome.reference
     if not (outcome.model and outcome.theirs.model):
         return None
-    without_mtp = outcome.theirs.model.replace("-MTP-", "-")
-    if outcome.repository in WITHOUT_THE_MTP_HEAD and outcome.model == without_mtp:
-        return outcome.repository
     quant = DEFAULT_TYPES.get(outcome.reference)
     if quant and re.search(rf"(?i)-{quant}(-00001-of-\d+)?\.gguf$", outcome.model):
         return outcome.reference
@@ -139,7 +130,7 @@ def test_the_whole_table_is_read(variants, outcomes):
 def test_booster_picks_llama_cpps_model_or_a_stated_better_one(outcomes):
     different = [outcome for outcome in outcomes if outcome.model != outcome.theirs.model]
     assert [outcome for outcome in different if not _statement(outcome)] == []
-    stated = {*NOT_THE_DRAFT, *WITHOUT_THE_MTP_HEAD, *DEFAULT_TYPES}
+    stated = {*NOT_THE_DRAFT, *DEFAULT_TYPES}
     assert set(map(_statement, different)) == stated
 
 
@@ -161,6 +152,17 @@ def test_the_projector_is_llama_cpps_in_the_most_suitable_type(outcomes):
         if untyped(outcome.projector) != untyped(outcome.theirs.projector)
     }
     assert different == set()
+
+
+def test_the_mtp_head_is_llama_cpps(outcomes):
+    pulled = [outcome for outcome in outcomes if outcome.model]
+    assert {one.repository for one in pulled if one.mtp_head != one.theirs.mtp_head} == {
+        # llama.cpp does not look for heads in a folder of their own.
+        "bytkim/Qwen3.8-27B-pi-GGUF",
+        "unsloth/Qwen3.8-Flash-Next-GGUF",
+        # llama.cpp takes a draft file for the model, and so looks in that file's folder.
+        "perplexity-ai/pplx-computer-qwen-3-8-27b-dflash2-gguf-20260826",
+    }
 
 
 def test_each_reference_finds_the_model_that_it_pulled(outcomes):

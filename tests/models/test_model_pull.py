@@ -68,7 +68,7 @@ def test_progress_rises_to_the_total(pull, weights):
         ("m-IQ1_S m-IQ2_M", "", "IQ2_M", "m-IQ2_M"),
         ("m-2B-Q8_0 m-7B-Q8_0 m-7B-Q4_0", ":7B", "7B", "m-7B-Q8_0"),
         ("b-Q8_0 a-Q8_0", ":Q8_0", "Q8_0", "a-Q8_0"),
-        ("m-MTP-Q8_0 m-Q8_0", "", "Q8_0", "m-Q8_0"),
+        ("m-MTP-Q8_0 m-Q8_0", "", "Q8_0", "m-MTP-Q8_0"),
     ],
 )
 def test_choice_of_file(pull, hub, publish, stems, wanted, label, chosen):

@@ -148,6 +148,14 @@ class PromisesDrafts(Recurrent):
         return 0
 
 
+@caught("guessing_changes_no_sequence", "leave every sequence as it was")
+class GuessesInTheCache(Fake):
+    def guess(self, seq, token):
+        if self._held[seq]:
+            self._held[seq][-1] = self._held[seq][0]
+            yield token, 0.5
+
+
 @caught("a_fork_and_its_source_go_their_own_ways[13]", "Copy what is shared before you change it")
 class ForkShares(Fake):
     def fork(self, source, target, n):

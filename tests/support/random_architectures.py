@@ -189,7 +189,8 @@ def qwen35moe(m, experts=8, used=3, expert_hidden=256, fused=False, **features):
 
 
 def _qwen35(m, ffn, fused, mtp=False, key_heads=2, value_heads=4, delta_head=64):
-    recurrent = [n % 4 != 3 for n in range(m.layers)] + [False] * mtp
+    """`mtp` adds an MTP head. With "head" or "model", the file has only that half of the two."""
+    recurrent = [n % 4 != 3 for n in range(m.layers)] + [False] * bool(mtp)
     pairs, values = m.head // 8, value_heads * delta_head
     m.keys |= {
         "block_count": len(recurrent),
@@ -230,6 +231,13 @@ def _qwen35(m, ffn, fused, mtp=False, key_heads=2, value_heads=4, delta_head=64)
     m.fill("ssm_a", -np.geomspace(0.002, 0.3, value_heads))
     m.fill("ssm_dt.bias", np.linspace(-1, 1, value_heads))
     m.scale("attn_output.weight", 6)  # The gate and the mean over many keys both shrink it.
+    if mtp in ("head", "model"):
+        for name in [name for name in m.tensors if name.startswith("blk.")]:
+            if name.startswith(f"blk.{m.layers}.") != (mtp == "head"):
+                del m.tensors[name]
+    if mtp == "model":
+        m.keys |= {"block_count": m.layers, "nextn_predict_layers": None}
+        recurrent.pop()
 
 
 def gemma4(m, experts=0, used=3, expert_hidden=256, fused=True, unused_kv=True):
@@ -277,6 +285,31 @@ def gemma4(m, experts=0, used=3, expert_hidden=256, fused=True, unused_kv=True):
     m.scale("attn_k_norm.weight", m.head**-0.5)  # Nothing else scales the scores.
     m.scale("ffn_gate_inp.scale", m.width**0.5)
     m.fill("ffn_down_exps.scale", np.geomspace(0.5, 2, experts))
+
+
+def gemma4_assistant(m, model_width=256):
+    """The MTP head of `gemma4`. Its last layer is global."""
+    local = [n < m.layers - 1 for n in range(m.layers)]
+    m.keys |= {
+        "embedding_length_out": model_width,
+        "nextn_predict_layers": m.layers,
+        "attention.sliding_window": WINDOW,
+        "attention.sliding_window_pattern": local,
+        "attention.shared_kv_layers": m.layers,
+        "rope.freq_base": 1e6,
+        "rope.freq_base_swa": 1e4,
+    }
+    for key in ("attention.key_length", "attention.value_length", "rope.dimension_count"):
+        m.keys |= {key: 2 * m.head, f"{key}_swa": m.head}
+    m.start()
+    projections = {"pre": (m.width, 2 * model_width), "post": (model_width, m.width)}
+    m.add({f"nextn.{name}_projection.weight": shape for name, shape in projections.items()})
+    for n in range(m.layers):
+        head = m.head if local[n] else 2 * m.head
+        shapes = m.attention(head) | m.ffn() | m.norms("attn_norm", "ffn_norm", *_POST)
+        del shapes["attn_k.weight"], shapes["attn_v.weight"]
+        m.layer(n, shapes | _weights({"attn_q_norm": (head,), "layer_output_scale": (1,)}))
+    m.tensors["rope_freqs.weight"] = np.where(np.arange(m.head) < m.head // 4, 1, 1e30).astype("f4")
 
 
 def _per_layer_embeddings(m, size):
@@ -390,6 +423,7 @@ ARCHITECTURES = {
     "qwen35": (qwen35, 4),
     "qwen35moe": (qwen35moe, 4),
     "gemma4": (gemma4, 6),
+    "gemma4-assistant": (gemma4_assistant, 3),
     "lfm2": (lfm2, 4),
     "lfm2moe": (lfm2moe, 4),
     "phi3": (phi3, 2),

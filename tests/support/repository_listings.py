@@ -19,6 +19,7 @@ class Pick:
     model: str | None
     parts: int
     projector: str | None
+    mtp_head: str | None
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ def repository_listings():
 def _listing(repository, files, plans, tags):
     paths = [path for file in files for path in _paths(*file)]
     picks = [
-        Pick(tag or None, model or None, parts, projector or None)
-        for tag, model, parts, projector, *_drafts in plans
+        Pick(tag or None, model or None, parts, projector or None, head or None)
+        for tag, model, parts, projector, head, *_drafts in plans
     ]
     return Listing(repository, paths, picks, tags)
 

@@ -19,6 +19,7 @@ from booster_core import (
 from ._device.model import DeviceModel
 from ._graph.sizes import PAGE_TOKENS
 from ._kv_cache import KvPool
+from ._mtp import HeadDrafter
 from ._plan import pools
 from ._plan.batch import Batch, LogUse, SpanPages
 from ._plan.pools import Pool
@@ -43,6 +44,13 @@ class OpenCLBackend(Backend):
         if model.shortlister:  # having these two methods makes a backend `Shortlisting`
             self.forward_shortlists = self._forward_shortlists
             self.whole_logits = self._whole_logits
+        self._drafter = None
+        if head := model.head:
+            sizes = limits.context, len(vocabulary.pieces)
+            self._drafter = HeadDrafter(model, head, self._full_pool, self._pages_of, *sizes)
+            self.guess = self._drafter.guess  # and this one makes it `Drafting`
+            if head.cache:
+                self.state_format += f" head {head.file.size_bytes} {head.file.path.name}"
 
     def forward(self, spans: Sequence[Span]) -> Logits:
         return self._model.run(self._begin_pass(spans))[:, : len(self.vocabulary.pieces)]
@@ -52,6 +60,8 @@ class OpenCLBackend(Backend):
 
     def truncate(self, seq: int, n: int) -> None:
         self._full_pool.truncate(seq, n)
+        if self._drafter:
+            self._drafter.truncate(seq, n)
 
     def fork(self, source: int, target: int, n: int) -> None:
         self._full_pool.fork(source, target, n)
@@ -79,16 +89,21 @@ class OpenCLBackend(Backend):
 
     def _begin_pass(self, spans: Sequence[Span], temperatures: Sequence[float] = ()) -> Batch:
         self._check(spans)
-        pages = self._make_room(spans)  # only this can fail, so it comes before any other change
+        self._make_room(spans)  # only this can fail, so it comes before any other change
+        if self._drafter:
+            self._drafter.begin_pass(spans)
+        pages = [self._pages_of(span.seq) for span in spans]
         return Batch(spans, pages, temperatures=temperatures, logs=self._use_logs(spans))
 
     def _use_logs(self, spans: Sequence[Span]) -> Sequence[LogUse]:
         return ()
 
-    def _make_room(self, spans: Sequence[Span]) -> list[SpanPages]:
-        """Allocate pages for the spans' tokens, and return each span's page tables."""
+    def _make_room(self, spans: Sequence[Span]) -> None:
+        """Allocate pages for the spans' tokens."""
         self._full_pool.grow([(span.seq, len(span.tokens)) for span in spans])
-        return [(self._full_pool.pages_of[span.seq], ()) for span in spans]
+
+    def _pages_of(self, seq: int) -> SpanPages:
+        return self._full_pool.pages_of[seq], ()
 
     def _check(self, spans: Sequence[Span]) -> None:
         """The kernels check no bounds, so a bad span would corrupt memory."""
@@ -153,7 +168,7 @@ class CheckpointingBackend(OpenCLBackend):
         self._states.take_back(seq, dropped)
         self._checkpoints.cut(seq, n)
         self._marks[seq] = [length for length in self._marks[seq] if length <= n]
-        self._full_pool.truncate(seq, n)
+        super().truncate(seq, n)
         self._window_pool.truncate(seq, n)
         if not can_rewind:
             self._restore(seq, self._checkpoints.of(seq)[n])
@@ -201,9 +216,10 @@ class CheckpointingBackend(OpenCLBackend):
     def _use_logs(self, spans: Sequence[Span]) -> Sequence[LogUse]:
         return self._states.begin_pass(spans)
 
-    def _make_room(self, spans: Sequence[Span]) -> list[SpanPages]:
+    def _make_room(self, spans: Sequence[Span]) -> None:
         if not self._window:
-            return super()._make_room(spans)
+            super()._make_room(spans)
+            return
         additions = [(span.seq, len(span.tokens)) for span in spans]
         if not self._full_pool.has_room(additions):
             raise CacheFull
@@ -212,10 +228,9 @@ class CheckpointingBackend(OpenCLBackend):
         self._evict_until_room(additions)
         self._window_pool.grow(additions)
         self._full_pool.grow(additions)
-        return [
-            (self._full_pool.pages_of[span.seq], self._window_pool.pages_of[span.seq])
-            for span in spans
-        ]
+
+    def _pages_of(self, seq: int) -> SpanPages:
+        return self._full_pool.pages_of[seq], self._window_pool.pages_of[seq]
 
     def _evict_until_room(self, additions: Sequence[tuple[int, int]]) -> None:
         """Evict the tokens before sequences' windows, which are kept only for rewinding."""

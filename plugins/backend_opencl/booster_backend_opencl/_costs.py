@@ -2,11 +2,12 @@
 
 from booster_core import BackendSetup, Checkpoints, Costs
 
-from ._architectures import build_graph
+from ._architectures import build_with_head
 from ._architectures.bert import Pooling
 from ._graph.graph import Graph
 from ._graph.operations import AttentionMerge
 from ._graph.sizes import PAGE_TOKENS
+from ._plan.plan import DevicePlan
 from ._plan.planner import make_plan
 from ._plan.pools import PageLayout, Pool
 from ._plan.split import split_model
@@ -15,7 +16,7 @@ from ._plan.split import split_model
 def costs(setup: BackendSetup) -> Costs:
     """Plan the model for one device to learn its sizes. Raises InvalidModel if it cannot run."""
     file, settings = setup.file, setup.settings
-    graph = build_graph(file, setup.adapter_files)
+    graph, _ = build_with_head(setup)
     rows = max_batch_rows(setup, graph)
     plan = make_plan(graph, split_model(graph, [1], "layer"), ["x86"], rows)
     layout = PageLayout(graph, setup.options.cache_type, graph.context)
@@ -30,6 +31,7 @@ def costs(setup: BackendSetup) -> Costs:
     window_pages = layout.window_pages(settings.sequences, rows, window_budget_bytes)
     state_bytes = sum(4 * state.floats for state in graph.states)
     has_named_devices = setup.options.devices and settings.gpus is None
+    head_bytes, head_token_bytes = _head_file_bytes(setup, graph, plan.device_plans[0], layout)
     return Costs(
         process_bytes=25_000_000,
         tokenizer_bytes=1300 if file.metadata.get("tokenizer.ggml.model") == "t5" else 700,
@@ -41,6 +43,8 @@ def costs(setup: BackendSetup) -> Costs:
         window_tokens=PAGE_TOKENS * window_pages,
         pass_bytes=pass_bytes,
         copied_bytes=graph.tensors.widened_bytes,
+        head_bytes=head_bytes,
+        head_token_bytes=head_token_bytes,
         pages_weights=False,
         checkpoints=Checkpoints.EACH_SEQUENCE if windows or graph.states else 0,
         looks_up_on_cpu=False,
@@ -63,6 +67,21 @@ def max_batch_rows(setup: BackendSetup, graph: Graph) -> int:
     if setup.file.task == "generate":
         return rows
     return max(rows, min(settings.context or graph.context, graph.context))
+
+
+def _head_file_bytes(
+    setup: BackendSetup, graph: Graph, plan: DevicePlan, layout: PageLayout
+) -> tuple[int, int]:
+    """An MTP head's weights, and its KV cache for one token, if it comes from a file of its own.
+
+    The core counts a head in the model's file as one more layer.
+    """
+    head = graph.head
+    if not head or head.file is setup.file:
+        return 0, 0
+    own = (each for each in plan.matrices if each.weights[0].tensor.path in head.file.parts)
+    token_bytes = layout.cache_bytes(head.cache) // PAGE_TOKENS if head.cache else 0
+    return sum(matrix.size_bytes for matrix in own), token_bytes
 
 
 def _head_padding(graph: Graph) -> float:

@@ -1,11 +1,13 @@
 """Loads a model: reads it, divides it, checks that it fits, and only then touches a device."""
 
+import gc
+import logging
 import re
 from dataclasses import replace
 
-from booster_core import Backend, BackendSetup, Encoder, Gpu, InvalidSettings, Limits
+from booster_core import Backend, BackendSetup, BoosterError, Encoder, Gpu, InvalidSettings, Limits
 
-from ._architectures import build_graph
+from ._architectures import build_graph, build_with_head
 from ._architectures.bert import Pooling
 from ._costs import max_batch_rows, padding_tokens
 from ._device.discovery import (
@@ -27,6 +29,8 @@ from ._plan.planner import make_plan
 from ._plan.pools import PageLayout, Pool, pages_for
 from ._plan.split import Split, split_as_given, split_model
 
+logger = logging.getLogger(__name__)
+
 _UNLIMITED_TOKENS = 1 << 30
 
 
@@ -47,12 +51,29 @@ def rank(setup: BackendSetup) -> float:
 
 
 def load(setup: BackendSetup) -> Backend | Encoder:
+    """A model is only slower without its MTP head, so no fault of a head's stops it."""
+    graph, problems = build_with_head(setup)
+    backend = None
+    if graph.head:
+        try:
+            backend = _load_graph(setup, graph)
+        except BoosterError as error:
+            problems.append(f"the MTP head in {graph.head.file.path} is not used: {error.cause}")
+            graph = build_graph(setup.file, setup.adapter_files)
+    if not backend:
+        gc.collect()  # a load that failed may still hold the whole model
+        backend = _load_graph(setup, graph)
+    for problem in problems:
+        logger.warning("%s", problem)
+    return backend
+
+
+def _load_graph(setup: BackendSetup, graph: Graph) -> Backend | Encoder:
     # The server's process imports this module too, and has no use for the `tokenizers` library.
     from ._tokenizer import read_vocabulary
     from ._tokenizer.encoders import Framing
 
     file = setup.file
-    graph = build_graph(file, setup.adapter_files)
     devices, split, expert_devices = _split_among_devices(setup, graph)
     variants = {device: choose_variants(device, setup.options) for device in devices}
     best = {device: own[0] for device, own in variants.items()}
@@ -70,12 +91,14 @@ def load(setup: BackendSetup) -> Backend | Encoder:
     from ._backend import CheckpointingBackend, OpenCLBackend
     from ._device.model import DeviceModel
     from ._encoder import OpenCLEncoder
+    from ._mtp import warm_up_head
     from ._warmup import warm_up
 
     failures: tuple[type[Exception], ...] = (*driver_errors(), MemoryError, OSError)
     try:
         model = DeviceModel(setup, graph, plan, best, limits)
         warm_up(model, variants, file, graph, limits)
+        warm_up_head(model)
     except failures as error:
         fix = "use --backend llamacpp"
         if isinstance(error, MemoryError) or re.search("(?i)memory|ALLOC|RESOURCES", str(error)):
@@ -87,6 +110,8 @@ def load(setup: BackendSetup) -> Backend | Encoder:
         backend: Backend = CheckpointingBackend(model, limits, vocabulary, setup.layout.spare_bytes)
     else:
         backend = OpenCLBackend(model, limits, vocabulary)
+    if graph.head:
+        backend.device += ", with an MTP head"
     if expert_devices:
         backend.device += f", with the experts of {len(expert_devices)} layers on the CPU"
     return backend
@@ -110,7 +135,8 @@ def _split_among_devices(
         owners = layer_devices(found, layout.owners)
         devices = list(dict.fromkeys(owners))
         if options.split_mode == "layer":
-            routed = [stage for stage, op in graph.operations if isinstance(op, SortByExpert)]
+            operations = (each for own, _ in graph.passes for each in own)
+            routed = [stage for stage, op in operations if isinstance(op, SortByExpert)]
             on_cpu = [stage for stage in routed if stage <= layout.cpu_expert_layers]
             cpus = layer_devices(found, [None] * len(on_cpu))
             devices = list(dict.fromkeys(devices + cpus))

@@ -38,7 +38,8 @@ class TestArchitectures(TestOpenCl):
     )
     @classmethod
     def model(cls, request, tmp_path_factory):
-        return write_transformer(tmp_path_factory.mktemp("model") / "m.gguf", request.param)
+        head = {"mtp": True} if request.param == "qwen35moe" else {}
+        return write_transformer(tmp_path_factory.mktemp("model") / "m.gguf", request.param, **head)
 
     @pytest.fixture(autouse=True)
     def _short_rewind(self, monkeypatch):

@@ -63,7 +63,8 @@ def create(
         adapters = gather.adapters(adapter_digests)
 
         with errors_naming(name, workspace / "model.gguf", workspace):
-            weights, converted_projector = Staged([]) if base else gather.weights(uploads, quant)
+            staged = Staged([]) if base else gather.weights(uploads, quant)
+            weights = staged.weights
             file = read_model_file(base.path if base else weights[0].path, plugins)
             staging.check_runs_alone(file, name)
             for adapter in adapters:
@@ -76,7 +77,7 @@ def create(
             else:
                 manifest = new_manifest(weights, name, plugins)
 
-        projector = projector or converted_projector
+        projector = projector or staged.projector
         if not projector and base and base.projector_path:
             projector = gather.inherit(base, base.projector_path, base.projector, "kept-projector")
         projector_digest = projector.digest if projector else None
@@ -88,6 +89,7 @@ def create(
             fingerprint=manifest.fingerprint if projector_digest == manifest.projector else "",
             adapters=tuple(adapter.digest for adapter in adapters),
             projector=projector_digest,
+            mtp_head=manifest.mtp_head or (base.mtp_head if base else None),
             preset=choose_template(preset, file.metadata, plugins),
         )
         progress(Progress(stage="writing the manifest"))  # the last chance to cancel

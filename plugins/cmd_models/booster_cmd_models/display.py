@@ -61,6 +61,7 @@ def print_model(plugins: Plugins, path_or_name: str, only_template: bool, as_jso
     preset = stored.preset if stored else Preset()
     adapters = stored.adapter_paths if stored else ()
     projector = stored.projector_path if stored else None
+    mtp_head = stored.mtp_head_path if stored else None
     template = preset.template or file.metadata.get("tokenizer.chat_template")
     if not isinstance(template, str):
         template = ""
@@ -97,6 +98,7 @@ def print_model(plugins: Plugins, path_or_name: str, only_template: bool, as_jso
             "preset": preset_record(preset),
             "adapters": adapters,
             "projector": projector,
+            "mtp_head": mtp_head,
         }
         click.echo(json.dumps(facts, indent=2, default=str))
         return
@@ -120,6 +122,7 @@ def print_model(plugins: Plugins, path_or_name: str, only_template: bool, as_jso
         ("path", file.path),
         ("source", source),
         ("projector", projector),
+        ("MTP head", mtp_head),
         *(("adapter", path) for path in adapters),
         *_preset_rows(preset),
     ]
@@ -127,11 +130,12 @@ def print_model(plugins: Plugins, path_or_name: str, only_template: bool, as_jso
 
 
 def total_bytes(model: StoredModel) -> int:
-    """The size of the weights and the projector."""
-    if model.projector_path:
+    """The size of the weights, the projector and the MTP head."""
+    total = model.size_bytes
+    for path in filter(None, (model.projector_path, model.mtp_head_path)):
         with suppress(OSError):
-            return model.size_bytes + model.projector_path.stat().st_size
-    return model.size_bytes
+            total += path.stat().st_size
+    return total
 
 
 def _purpose(file: ModelFile, projector: Path | None) -> str:

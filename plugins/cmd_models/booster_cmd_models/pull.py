@@ -31,7 +31,7 @@ from .source import (
 )
 from .staging import HashedFile, Staged, check_adapter, check_projector, errors_naming, new_manifest
 from .store import WritableStore
-from .variants import Variants
+from .variants import Variants, is_draft_file
 
 _WAITING = Progress(stage="waiting for another pull")
 
@@ -76,8 +76,9 @@ def _pull_from_source(
     if variant := variants.choose(quant, progress):
         tag = variants.tag(variant, quant)
         parts, projector = variants.files(variant), variants.projector(variant)
-        fingerprint = fingerprint_of([*parts, projector] if projector else parts)
-        stage = partial(_fetch_variant, source, parts, projector, store)
+        head = variants.mtp_head(variant)
+        fingerprint = fingerprint_of([*parts, *filter(None, (projector, head))])
+        stage = partial(_fetch_variant, source, parts, projector, head, store)
     else:
         converter = find_converter(
             source, quant, store.plugins, gguf_types=variants.labels(), drafts=variants.drafts()
@@ -93,7 +94,7 @@ def _pull_from_source(
     def has_same_files(model: StoredModel) -> bool:
         if model.fingerprint != fingerprint:
             return False
-        return not model.projector_path or store.is_intact(model.projector_path)
+        return all(map(store.is_intact, filter(None, (model.projector_path, model.mtp_head_path))))
 
     with store.reserve(name, lambda: progress(_WAITING)):
         current = _current(store, name, Preset(), ())
@@ -117,6 +118,9 @@ def _pull_from_source(
             if staged.projector:
                 manifest = replace(manifest, projector=staged.projector.digest)
                 new_files.append(staged.projector)
+            if staged.mtp_head:
+                manifest = replace(manifest, mtp_head=staged.mtp_head.digest)
+                new_files.append(staged.mtp_head)
             return Pulled(store.add(manifest, new_files), changed=True)
 
 
@@ -124,6 +128,7 @@ def _fetch_variant(
     source: Source,
     parts: Sequence[SourceFile],
     projector: SourceFile | None,
+    head: SourceFile | None,
     store: WritableStore,
     workspace: Path,
     progress: Report,
@@ -135,27 +140,34 @@ def _fetch_variant(
         for path in [source.folder / file.path for file in (parts[0], *projectors)]:
             if problem := read_model_file(path, store.plugins).problem:
                 raise InvalidModel(f"{path} cannot run: {problem}")
-    # A repository's types share one projector, and a new projector leaves the weights as they are.
-    files = [*parts, *projectors]
+    # A repository's types share their companions, and a new one leaves the weights as they are.
+    files = [*parts, *filter(None, (projector, head))]
     stored = {f: store.find_file(f.version) for f in files if DIGEST.fullmatch(f.version)}
     missing_bytes = sum(file.size_bytes for file in files if not stored.get(file))
     check_space(workspace, missing_bytes - folder_bytes(workspace))
 
-    def fetch(file: SourceFile, filename: str) -> HashedFile:
+    def fetch(file: SourceFile, filename: str, *, must_run: bool = True) -> HashedFile:
         target = workspace / filename
         if path := stored.get(file):
             target.unlink(missing_ok=True)
             return HashedFile(target, link_file(path, target, file.path, progress) or file.version)
-        watch = HeaderWatch(target, file.path, store.plugins, progress)
+        watch = HeaderWatch(target, file.path, store.plugins, progress) if must_run else progress
         return HashedFile(target, source.fetch(file, target, watch))
 
-    weights = list(map(fetch, parts, part_names("model", len(parts))))
-    if not projector:
-        return Staged(weights)
-    fetched = fetch(projector, "projector.gguf")
-    with errors_naming(projector.path, fetched.path):
-        is_for_images = sees_images(read_model_file(fetched.path, store.plugins))
-    return Staged(weights, fetched if is_for_images else None)
+    staged = Staged(list(map(fetch, parts, part_names("model", len(parts)))))
+    if projector:
+        fetched = fetch(projector, "projector.gguf")
+        with errors_naming(projector.path, fetched.path):
+            if sees_images(read_model_file(fetched.path, store.plugins)):
+                staged = staged._replace(projector=fetched)
+    if head:
+        fetched = fetch(head, "head.gguf", must_run=False)
+        if is_draft_file(fetched.path):
+            staged = staged._replace(mtp_head=fetched)
+        else:
+            notice = f"{head.path} is damaged or is no MTP head, so it is left out"
+            progress(Progress(stage=notice, is_notice=True))
+    return staged
 
 
 def _refuse_to_replace_another(store: WritableStore, name: str, origin: str) -> None:

@@ -23,10 +23,11 @@ class HashedFile(NamedTuple):
 
 
 class Staged(NamedTuple):
-    """The files that a download or a conversion gave: the weights, in order, and a projector."""
+    """The files that a download or a conversion gave: the weights, in order, and companions."""
 
     weights: Sequence[HashedFile]
     projector: HashedFile | None = None
+    mtp_head: HashedFile | None = None
 
 
 def new_manifest(weights: Sequence[HashedFile], name: str, plugins: Plugins) -> Manifest:

@@ -64,13 +64,13 @@ class WritableStore(Store):
         return next((m for m in models if self.is_intact(m.path, m.size_bytes)), None)
 
     def find_file(self, digest: str) -> Path | None:
-        """An upload, an adapter, a projector or a file of weights, by its SHA-256."""
+        """An upload, a model's companion file or a file of weights, by its SHA-256."""
         digest = checked_digest(digest)
         if upload := self.uploads.find(digest):
             return upload
-        for path in (self.adapter_path(digest), self.projector_path(digest)):
-            if self.is_intact(path):
-                return path
+        for place in (self.adapter_path, self.projector_path, self.mtp_head_path):
+            if self.is_intact(place(digest)):
+                return place(digest)
         model = self.find_intact(lambda model: digest in self._weights_by_digest(model))
         return self._weights_by_digest(model)[digest] if model else None
 
@@ -236,10 +236,11 @@ class WritableStore(Store):
                         if re.fullmatch(r"model(-\d{5}-of-\d{5})?\.gguf", file.name):
                             file.unlink()
                     folder.rmdir()
-        for file in (*self.root.glob("adapters/*.gguf"), *self.root.glob("projectors/*.gguf")):
-            if is_unused(file.stem):
-                with suppress(OSError):
-                    file.unlink()
+        for kind in ("adapters", "projectors", "heads"):
+            for file in self.root.glob(f"{kind}/*.gguf"):
+                if is_unused(file.stem):
+                    with suppress(OSError):
+                        file.unlink()
 
     def _pull_folders(self, name: str) -> Sequence[Path]:
         return [self.root / "pulls" / name_key(spelling) for spelling in spellings(name)]

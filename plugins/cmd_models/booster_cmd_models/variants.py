@@ -1,4 +1,4 @@
-"""Chooses a model and its projector among a source's GGUF files, by the tag after the colon.
+"""Chooses a model and its companions among a source's GGUF files, by the tag after the colon.
 
 A pull has to choose before it has any header, so it goes by names and sizes. Repositories also hold
 draft files for speculative decoding, which cannot run alone and must not be taken for the model.
@@ -85,8 +85,7 @@ class Variants:
                 f"{self._source.name} has several models that fit; add one of these after a "
                 f"colon: {', '.join(map(self.label, best))}"
             )
-        # Like llama.cpp, take the first by path. Booster has no use for an MTP head, though.
-        chosen = min(best, key=lambda variant: bool(_MTP_WORD.search(variant.stem)), default=None)
+        chosen = best[0] if best else None  # the first by path, as llama.cpp takes it
         if chosen and len(best) > 1:
             others = ", ".join(self.label(other) for other in best if other != chosen)
             notice = f"choosing {chosen.stem}; other tags that fit: {others}"
@@ -102,6 +101,31 @@ class Variants:
         files = self._source.files
         path = choose_projector(list(files), variant.stem, [other.stem for other in self._models])
         return files[path] if path else None
+
+    def mtp_head(self, variant: Variant) -> SourceFile | None:
+        """The model's `mtp-` file that is nearest to it in name, and then in bits."""
+        if _MTP_WORD.search(posixpath.basename(variant.stem)):  # the head is in the model's file
+            return None
+        model, models = variant.stem, [other.stem for other in self._models]
+        bits = nominal_bits(variant.quant) or 8
+
+        def rank(head: Variant) -> tuple[int, float, bool, bool]:
+            is_elsewhere = posixpath.dirname(head.stem) != posixpath.dirname(model)
+            other_bits = abs((nominal_bits(head.quant) or 8) - bits)
+            return (
+                _distance(head.stem, model),
+                other_bits,
+                head.quant != variant.quant,
+                is_elsewhere,
+            )
+
+        heads = [
+            head
+            for head in self._all
+            if posixpath.basename(head.stem).startswith("mtp-") and len(head.paths) == 1
+            if _may_belong_to(head.stem, model, models)
+        ]
+        return self._source.files[min(heads, key=rank).paths[0]] if heads else None
 
     def _best(self, wanted: str | None) -> list[Variant]:
         """The variants that fit the request equally well, in the order of their paths."""
@@ -211,23 +235,31 @@ def is_draft_file(path: Path) -> bool:
 def choose_projector(paths: Sequence[str], model: str, models: Sequence[str]) -> str | None:
     """Which of a source's `paths` is the projector for `model`, one of the source's `models`."""
 
-    def words(path: str) -> set[str]:
-        return set(re.findall(r"[a-z0-9]+", _GENERIC_WORD.sub(" ", path.lower())))
-
-    def distance(projector: str, other: str) -> int:
-        return len(words(projector) - words(other))
-
     def rank(path: str) -> tuple[int, bool, int, str]:
         types = re.findall(r"b?fp?\d\d|q\d_\d", path.lower())
         places = [_PROJECTOR_TYPES.index(kind) for kind in types if kind in _PROJECTOR_TYPES]
         is_elsewhere = posixpath.dirname(path) != posixpath.dirname(model)
-        return distance(path, model), is_elsewhere, min(places, default=len(_PROJECTOR_TYPES)), path
+        place = min(places, default=len(_PROJECTOR_TYPES))
+        return _distance(path, model), is_elsewhere, place, path
 
     fitting = [
         path
         for path in paths
         if "mmproj" in path.lower() and path.lower().endswith(".gguf")
-        # A projector that is named after another of the models is that model's.
-        if all(distance(path, model) <= distance(path, other) for other in models)
+        if _may_belong_to(path, model, models)
     ]
     return min(fitting, key=rank, default=None)
+
+
+def _may_belong_to(companion: str, model: str, models: Sequence[str]) -> bool:
+    """A companion file that is named after another of the models is that model's."""
+    return all(_distance(companion, model) <= _distance(companion, other) for other in models)
+
+
+def _distance(companion: str, model: str) -> int:
+    """How many words of a companion file's path the model's path lacks."""
+    return len(_words(companion) - _words(model))
+
+
+def _words(path: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", _GENERIC_WORD.sub(" ", path.lower()))) - {"mtp"}

@@ -104,7 +104,7 @@ def _arguments(flags: Flags, deployment: Deployment) -> Iterator[str]:
             yield from (f"{flag}={name}={each}" for name, each in value.items())
         elif isinstance(value, tuple):
             yield from (f"{flag}={each}" for each in value)
-        elif key == "projector" and value:
+        elif key in ("projector", "mtp_head") and value:
             yield f"{flag}={_absolute(deployment.file.beside(value))}"
         elif isinstance(value, Path) or key in _PATH_KEYS or is_model_file:
             yield f"{flag}={_absolute(value)}"
@@ -155,6 +155,8 @@ def _sandbox(
         names = [pod.model, pod.drafters.get("model", {}).get("model")]
         sandbox.read += (part for name in names if name for part in locate(name, store)[1].parts)
         sandbox.read += extra_files(pod)
+        if pod.mtp_head and pod.mtp_head.exists():  # a model runs without one that is missing
+            sandbox.read.append(pod.mtp_head)
     for model in store.list():
         if not model.path.is_relative_to(store.root):
             # The model is another program's, whose index lies beside the folder of its files.
@@ -186,7 +188,9 @@ def _working_folder(deployment: Deployment) -> Path:
         return Path("/")
     config = deployment.file.config
     paths = [getattr(config, key) for key in _PATH_KEYS if key not in deployment.flags]
-    models = [path for model in config.models.values() for path in (model.path, model.projector)]
+    models: list[str | None] = []
+    for entry in config.models.values():
+        models += [entry.path, entry.projector, entry.mtp_head]
     for pod in config.pods.values():
         models += [pod.draft_model, (pod.drafters or {}).get("model", {}).get("model")]
     paths += [model for model in models if model and names_file(model)]

@@ -22,7 +22,8 @@ from booster_core._system.terminal import amount, printable, table
 
 _MEMORY_FLAGS = (
     *("config", "backend", "threads", "context", "cache_tokens", "sequences", "batch", "gpus"),
-    *("options", "drafters", "draft_model", "prefix_memory_mb", "projector", "memory_mb"),
+    *("options", "drafters", "draft_model", "prefix_memory_mb", "projector", "mtp_head"),
+    "memory_mb",
 )
 _COLUMNS = ("weight_bytes", "cache_bytes", "working_bytes", "total_bytes", "free_bytes")
 

@@ -32,7 +32,7 @@ from .schema import Config
 
 # These flags make sense for one model only, so they make a server load one at its start.
 _ONE_MODELS_FLAGS = (
-    *("model", "draft_model", "projector"),
+    *("model", "draft_model", "projector", "mtp_head"),
     *("chat_template", "prompt_format", "prompt_options", "tool_syntax"),
 )
 

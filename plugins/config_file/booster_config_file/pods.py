@@ -86,6 +86,8 @@ class PodReader:
             values["projector"] = expand(self._file.beside(model.projector)).absolute()
             with self._file.blame(f"models.{chosen.model}", unless="projector" in self._flags):
                 read_model_file(values["projector"], self._plugins)
+        if model.mtp_head:
+            values["mtp_head"] = expand(self._file.beside(model.mtp_head)).absolute()
         if not values["gpus"]:
             # A pod that is written in the file uses a GPU only when told to.
             places_layers = any(each.gpu_layers is not None for each in costs)

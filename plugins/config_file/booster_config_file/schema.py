@@ -79,6 +79,7 @@ class Model(Section):
     name: str | None = None
     path: str | None = None
     projector: str | None = flag("PATH", "The GGUF file of the model's vision encoder.")
+    mtp_head: str | None = flag("PATH", "The GGUF file of its multi-token-prediction head.")
     tool_syntax: Annotated[str | None, _ANY_CASE] = flag(
         "NAME", "How the model writes tool calls; by default as its template does."
     )

@@ -18,7 +18,9 @@ def register_samplers(register: Register[Any]) -> None:
 @hookimpl
 def register_drafters(register: Register[Any]) -> None:
     from .model_drafter import ModelDrafter, ModelOptions
+    from .mtp_drafter import MtpDrafter
     from .suffix_drafter import SuffixDrafter, SuffixOptions
 
     register("suffix", SuffixDrafter, options=SuffixOptions)
+    register("mtp", MtpDrafter)
     register("model", ModelDrafter, options=ModelOptions)

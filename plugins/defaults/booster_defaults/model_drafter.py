@@ -46,6 +46,7 @@ class ModelDrafter(Drafter):
             ModelSettings(
                 model=str(file.path),
                 cache_tokens=min(setup.limits.cache_tokens, 2 * context),
+                drafters={},  # so that it loads no MTP head
                 batch_tokens=_PREFILL_CHUNK_TOKENS,
                 **setup.settings.model_dump(include=shared),
             )

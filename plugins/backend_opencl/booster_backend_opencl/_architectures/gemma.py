@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._graph.graph import Graph
+from .._graph.graph import Graph, Head
+from .._graph.head import HeadGraph, mismatch
 from .._graph.operations import Function
 from .._graph.values import KvCache, Value
 from .._model.reader import damaged, unsupported
@@ -101,6 +102,41 @@ def gemma4(g: Graph) -> None:
         if g.has("layer_output_scale.weight"):
             x = g.scale(x, float(g.floats("layer_output_scale.weight", 1)[0]))
     g.logits(g.rms_norm(x, "output_norm"), softcap=g.hparams.number("final_logit_softcapping", 30))
+
+
+def gemma4_head(g: HeadGraph) -> Head:
+    """A few narrow layers with no keys or values. They attend to the model's last KV caches."""
+    if g.hparams.count("embedding_length_out") != g.model_width:
+        raise mismatch("width")
+    g.check_vocabulary("token_embd")
+    g.ignore("masked_embd_")  # these only narrow down the search for the best token
+    layers = g.hparams.count("nextn_predict_layers")
+    if layers > g.layer_count:
+        raise mismatch("depth")
+    windows = g.hparams.counts("attention.sliding_window_pattern", layers, least=0)
+    caches = {bool(cache.window): cache for cache in g.caches}  # the last one of each kind
+    global_angles = rope_angles(g, read_heads(g, kv_count=1))
+    local_angles = unscaled_window_angles(g, read_heads(g, kv_count=1, suffix="_swa"))
+    embedding = g.model_embedding(scale=g.model_width**0.5)
+    x = g.linear(g.concatenate(embedding, g.hidden), "nextn.pre_projection")
+    for layer, has_window in enumerate(map(bool, windows)):
+        g.enter_layer(layer)
+        if has_window not in caches:
+            raise mismatch("attention")
+        cache = caches[has_window]
+        heads = read_heads(g, kv_count=cache.kv_heads, suffix="_swa" if has_window else "")
+        if cache.head_size != heads.padded_size:
+            raise mismatch("attention")
+        queries = _project_queries(g, g.rms_norm(x, "attn_norm"), heads, cache)
+        queries = qk_norm(g, queries, heads, "attn_q_norm")
+        queries = g.rope(queries, local_angles if has_window else global_angles)
+        x = _finish_layer(g, x, g.attend(queries, cache, heads.size, scale=1))
+        x = g.scale(x, float(g.floats("layer_output_scale.weight", 1)[0]))
+    g.enter_layer(None)
+    x = g.rms_norm(x, "output_norm")
+    next_hidden = g.linear(x, "nextn.post_projection")
+    g.logits(x)
+    return g.finish(next_hidden, cache=None)
 
 
 def _per_layer_inputs(g: Graph, x: Value) -> list[Value]:

@@ -8,10 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._graph.graph import Graph
+from .._graph.graph import Graph, Head
+from .._graph.head import HeadGraph, mismatch
 from .._graph.operations import Function
 from .._graph.sizes import MAX_HEAD_SIZE
-from .._graph.values import Value
+from .._graph.values import KvCache, Value
 from .._model.reader import damaged, unsupported
 from .._model.weights import Weight, padded
 from .attention import Heads, qk_norm, qkv_weights, read_heads
@@ -29,12 +30,65 @@ def qwen35(g: Graph) -> None:
             x = g.add(x, _gated_delta_net(g, normed))
         else:
             x = g.add(x, _gated_attention(g, normed, heads, angles))
-        normed = g.rms_norm(x, "post_attention_norm")
-        ffn_output = dense_or_experts(g, normed)
-        if g.has("ffn_up_shexp.weight"):
-            ffn_output = g.add(ffn_output, _gated_shared_expert(g, normed))
-        x = g.add(x, ffn_output)
+        x = _add_feed_forward(g, x)
     g.logits(g.rms_norm(x, "output_norm"))
+
+
+def qwen35_head(g: HeadGraph) -> Head:
+    """One more layer of attention, over each token and the hidden state of the token before it.
+
+    The model's own pass fills the head's KV cache, which so stays in step with the other layers'.
+    """
+    layer = g.hparams.count("block_count") - g.hparams.count("nextn_predict_layers")
+    if g.width != g.model_width:
+        raise mismatch("width")
+    g.tensors.ignore_all_but(f"blk.{layer}.")
+    g.enter_layer(layer)
+    heads = read_heads(g)
+    cache = g.new_cache(heads.kv_count, heads.padded_size)
+    query_weight, gate_weight, *kv_weights = qkv_weights(g, heads, gated=True)
+
+    def store_keys_and_values(hidden: Value, angles: Value) -> tuple[Value, Value]:
+        if g.has("nextn.embed_tokens.weight"):
+            g.check_vocabulary("nextn.embed_tokens")
+            embedding = g.embed("nextn.embed_tokens", g.width)
+        else:
+            embedding = g.model_embedding()
+        both = g.concatenate(
+            g.rms_norm(embedding, "nextn.enorm"), g.rms_norm(hidden, "nextn.hnorm")
+        )
+        x = g.linear(both, "nextn.eh_proj")
+        normed = g.rms_norm(x, "attn_norm")
+        keys, values = g.matmul(normed, kv_weights)
+        g.store(cache, g.rope(qk_norm(g, keys, heads, "attn_k_norm"), angles), values)
+        return x, normed
+
+    store_keys_and_values(g.previous(g.hidden), rope_angles(g, heads))
+    g.move_into_model()
+
+    angles = rope_angles(g, heads)
+    x, normed = store_keys_and_values(g.hidden, angles)
+    queries, gates = g.matmul(normed, [query_weight, gate_weight])
+    queries = g.rope(qk_norm(g, queries, heads, "attn_q_norm"), angles)
+    x = _add_feed_forward(g, g.add(x, _attend_and_gate(g, queries, gates, cache, heads)))
+    if g.has("nextn.shared_head_norm.weight"):
+        x = g.rms_norm(x, "nextn.shared_head_norm")
+    else:
+        x = g.rms_norm(x, g.tensors.floats("output_norm.weight", g.width))
+    if g.has("nextn.shared_head_head.weight"):
+        g.check_vocabulary("nextn.shared_head_head")
+        g.own_logits(x, g.weight("nextn.shared_head_head", g.width))
+    else:
+        g.model_logits(x)
+    return g.finish(next_hidden=x, cache=cache)
+
+
+def _add_feed_forward(g: Graph, x: Value) -> Value:
+    normed = g.rms_norm(x, "post_attention_norm")
+    ffn_output = dense_or_experts(g, normed)
+    if g.has("ffn_up_shexp.weight"):
+        ffn_output = g.add(ffn_output, _gated_shared_expert(g, normed))
+    return g.add(x, ffn_output)
 
 
 def _gated_attention(g: Graph, x: Value, heads: Heads, angles: Value) -> Value:
@@ -43,6 +97,10 @@ def _gated_attention(g: Graph, x: Value, heads: Heads, angles: Value) -> Value:
     keys = g.rope(qk_norm(g, keys, heads, "attn_k_norm"), angles)
     cache = g.new_cache(heads.kv_count, heads.padded_size)
     g.store(cache, keys, values)
+    return _attend_and_gate(g, queries, gates, cache, heads)
+
+
+def _attend_and_gate(g: Graph, queries: Value, gates: Value, cache: KvCache, heads: Heads) -> Value:
     attended = g.attend(queries, cache, heads.size, scale=heads.size**-0.5)
     return g.linear(g.activate(gates, Function.SIGMOID, attended), "attn_output")
 

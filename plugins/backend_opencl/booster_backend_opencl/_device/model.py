@@ -42,7 +42,7 @@ class DeviceModel:
         limits: Limits,
     ) -> None:
         """Each shard must then be told to `compile` its kernels."""
-        self.plan = plan
+        self.plan, self.head = plan, graph.head
         self.cache_folder = kernel_cache_folder(setup)
         self.layout = PageLayout(graph, setup.options.cache_type, limits.context)
         full_pages = pages_for(limits.cache_tokens) + limits.sequences
@@ -79,7 +79,7 @@ class DeviceModel:
 
     def run(self, batch: Batch, run_steps: StepRunner = _run_steps) -> Floats:
         """Return the graph's result for each output row. Rows have padding after their columns."""
-        self._compute(batch, 0, [0] * len(self.shards), run_steps)
+        self._compute(batch, self.plan.exchanges, [0] * len(self.shards), run_steps)
         result = self._exchange(self.plan.exchanges[-1], batch)
         if len(result) < batch.outputs:
             # A pass gives the logits of a few rows. Its last steps are repeated for the others.
@@ -95,7 +95,7 @@ class DeviceModel:
     def run_shortlists(self, batch: Batch) -> list[Shortlist | None]:
         """Like `run`, but the logits stay on their device, where `read_logits` finds them."""
         assert self.shortlister
-        self._compute(batch, 0, [0] * len(self.shards))
+        self._compute(batch, self.plan.exchanges, [0] * len(self.shards))
         shortlists = []
         for row in range(0, batch.outputs, MAX_LOGIT_ROWS):
             if row:
@@ -114,6 +114,26 @@ class DeviceModel:
         values: Floats = self.shortlister.shard.read(logits, 1, row - first_row)[0]
         return values
 
+    def read_hidden(self, rows: int) -> Floats:
+        """The hidden states of the last pass's output rows, until a head's pass overwrites them."""
+        assert self.head
+        return self._hidden_holders()[0].read(self.head.hidden.activation, rows)
+
+    def run_head(self, batch: Batch, hidden: Floats) -> tuple[Floats, Floats]:
+        """Run the MTP head on one token. Returns its logits, and its own hidden state."""
+        assert self.head
+        for shard in self._hidden_holders():
+            shard.write(self.head.hidden.activation, hidden)
+        exchanges = self.plan.head_exchanges
+        self._compute(batch, exchanges[:-1], self.plan.exchanges[-1].stops)
+        logits, next_hidden = (self._exchange(each, batch)[0] for each in exchanges[-2:])
+        self._finish()
+        return logits, next_hidden
+
+    def _hidden_holders(self) -> list[Shard]:
+        assert self.head
+        return [shard for shard in self.shards if self.head.hidden.activation in shard.plan.offsets]
+
     def read_page(self, pool: Pool, page: int) -> NDArray[np.uint8]:
         values = np.empty(self.layout.page_bytes[pool], np.uint8)
         for shard in self.shards:
@@ -131,14 +151,14 @@ class DeviceModel:
     def _compute(
         self,
         batch: Batch,
-        first_exchange: int,
+        exchanges: Sequence[Exchange],
         starts: Sequence[int],
         run_steps: StepRunner = _run_steps,
     ) -> None:
         """Enqueue all that is left of a pass, but for the last exchange, which reads its result."""
         for shard in self.shards:
             shard.begin(batch)
-        for exchange in self.plan.exchanges[first_exchange:]:
+        for exchange in exchanges:
             for shard, start, stop in zip(self.shards, starts, exchange.stops, strict=True):
                 run_steps(shard, batch, start, stop)
             if exchange.targets:
@@ -147,7 +167,8 @@ class DeviceModel:
 
     def _compute_logits(self, batch: Batch, first_row: int) -> None:
         batch.choose_logits(first_row)
-        self._compute(batch, *self.plan.logits_from)
+        first_exchange, starts = self.plan.logits_from
+        self._compute(batch, self.plan.exchanges[first_exchange:], starts)
 
     def _finish(self) -> None:
         for shard in self.shards:

@@ -33,6 +33,21 @@ class Routing:
     sorted_rows: Value
 
 
+@dataclass(frozen=True, kw_only=True)
+class Head:
+    """The pass in which a multi-token-prediction (MTP) head guesses one token."""
+
+    file: ModelFile
+    operations: list[tuple[int, Operation]]
+    hidden: Value
+    """The model's last hidden state. The head reads its first row, which the host writes."""
+    logits: Value
+    next_hidden: Value
+    """What stands for the hidden state in the next guess."""
+    cache: KvCache | None
+    """The head's own KV cache, or None if it attends to the model's."""
+
+
 class Graph:
     """A forward pass in the making. Most methods append an operation and return its result."""
 
@@ -57,6 +72,7 @@ class Graph:
         self.states: list[State] = []
         self.is_tied = False
         """Whether the embedding table is the output matrix too."""
+        self.head: Head | None = None
         self._stage, self._prefix = 0, ""
         for layer in range(self.layer_count, stored):
             self.ignore(f"blk.{layer}.")
@@ -67,6 +83,14 @@ class Graph:
         target = self.operations[-1][1].target
         assert target
         return target
+
+    @property
+    def passes(self) -> list[tuple[list[tuple[int, Operation]], list[Value]]]:
+        """The operations and the results of the model's pass, and then of its head's."""
+        passes = [(self.operations, [self.result])]
+        if self.head:
+            passes.append((self.head.operations, [self.head.logits, self.head.next_hidden]))
+        return passes
 
     def layers(self) -> Iterator[int]:
         for layer in range(self.layer_count):

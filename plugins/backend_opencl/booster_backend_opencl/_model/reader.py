@@ -129,6 +129,9 @@ class Tensors:
     def optional_floats(self, name: str, *shape: int) -> Vector | None:
         return self.floats(name, *shape) if name in self._all else None
 
+    def ignore_all_but(self, prefix: str) -> None:
+        self.unused = {name for name in self.unused if name.startswith(prefix)}
+
     def ignore(self, prefix: str) -> None:
         self.unused -= {name for name in self.unused if name.startswith(prefix)}
 

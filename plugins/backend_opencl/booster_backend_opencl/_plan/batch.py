@@ -45,9 +45,12 @@ class Batch:
         first_segments: Sequence[int] | None = None,
         temperatures: Sequence[float] = (),
         logs: Sequence[LogUse] = (),
+        *,
+        sees_itself: bool = True,
     ) -> None:
         """An encoder gives the length of each span's first text in `first_segments`. That also
-        makes attention bidirectional. Shortlists need a temperature for each span."""
+        makes attention bidirectional. Shortlists need a temperature for each span. Without
+        `sees_itself`, a token attends only to those before it, so it need not be in the cache."""
         self.rows = sum(len(span.tokens) for span in spans)
         self.outputs = sum(span.logits for span in spans)
         self.longest = max(span.start + len(span.tokens) for span in spans)
@@ -68,7 +71,7 @@ class Batch:
             count = len(span.tokens)
             others = count - span.logits
             for position, token in enumerate(span.tokens, span.start):
-                last_visible, flag = position, span.long_rope
+                last_visible, flag = position if sees_itself else position - 1, span.long_rope
                 if first_segments:
                     last_visible = span.start + count - 1
                     flag = position >= first_segments[number]

@@ -116,3 +116,6 @@ class ExecutionPlan:
     """The last exchange has no targets: it brings the result to the host."""
     logits_from: tuple[int, list[int]]
     """The exchange, and each device's step, at which the pass restarts for more rows of logits."""
+    head_exchanges: list[Exchange]
+    """Those of an MTP head's pass, whose steps follow the model's. The last two have no targets:
+    they bring its logits and its hidden state to the host."""

@@ -53,21 +53,26 @@ def make_plan(
     experts, where that is not the stage's own device."""
     planner = _Planner(kernels, _find_row_sets(graph))
     expert_device = None  # set from a mixture's sort by expert until its results are combined
-    for stage, operation in graph.operations:
-        if isinstance(operation, ops.SortByExpert) and expert_devices:
-            expert_device = expert_devices.get(stage)
-        shares = split[stage] if expert_device is None else [DeviceShare(expert_device)]
-        planner.place(operation, shares)
-        if isinstance(operation, ops.Combine):
-            expert_device = None
-    return planner.finish(graph.result, rows)
+    for operations, results in graph.passes:
+        for stage, operation in operations:
+            if isinstance(operation, ops.SortByExpert) and expert_devices:
+                expert_device = expert_devices.get(stage)
+            shares = split[stage] if expert_device is None else [DeviceShare(expert_device)]
+            planner.place(operation, shares)
+            if isinstance(operation, ops.Combine):
+                expert_device = None
+        planner.end_pass(results)
+    return planner.finish(rows)
 
 
 def _find_row_sets(graph: Graph) -> dict[Activation, RowSet]:
     """Walk backwards to find the rows needed of each activation. Unused ones are left out."""
-    operations = [operation for _, operation in graph.operations]
+    operations = [operation for own, _ in graph.passes for _, operation in own]
     has_logits = any(isinstance(operation, ops.Select) for operation in operations)
     needed = {graph.result.activation: RowSet.LOGIT_ROWS if has_logits else RowSet.OUTPUT_ROWS}
+    if head := graph.head:
+        needed[head.logits.activation] = RowSet.LOGIT_ROWS
+        needed[head.next_hidden.activation] = RowSet.OUTPUT_ROWS
     for operation in reversed(operations):
         target = operation.target.activation if operation.target else None
         if operation.writes_state and target:
@@ -90,6 +95,8 @@ class _Planner:
         self._device_plans = [DevicePlan() for _ in kernels]
         """Each operation is a step of its own until `finish` fuses them."""
         self._exchanges: list[Exchange] = []
+        self._pass_ends: list[int] = []
+        """The number of exchanges at the end of the model's pass, and of its head's."""
         self._logits_from = (0, [0] * len(kernels))
         self._holders: dict[Activation, set[int]] = defaultdict(set)
         """The devices that have all of an activation."""
@@ -108,7 +115,7 @@ class _Planner:
             has_own_columns = blocks and self._blocks.get(value) == blocks
             if not has_own_columns and name != _LOCAL_INPUT:
                 self._gather(value.activation, devices)
-        if isinstance(operation, ops.Select):
+        if isinstance(operation, ops.Select) and not self._pass_ends:
             self._logits_from = (len(self._exchanges), self._stops())
         for share in shares:
             if isinstance(operation, ops.Matmul):
@@ -128,14 +135,18 @@ class _Planner:
         if operation.target and not is_divided:
             self._holders[operation.target.activation].update(devices)
 
-    def finish(self, result: Value, rows: int) -> ExecutionPlan:
+    def end_pass(self, results: Sequence[Value]) -> None:
+        for result in results:
+            self._exchange(result.activation, [])
+        self._pass_ends.append(len(self._exchanges))
+
+    def finish(self, rows: int) -> ExecutionPlan:
         def floats(activation: Activation) -> int:
             is_logits = self._row_sets[activation] == RowSet.LOGIT_ROWS
             count = min(rows, MAX_LOGIT_ROWS) if is_logits else rows
             extra_floats = -(-activation.extra_floats // 16) * 16
             return count * activation.rows_per_token * activation.stride + extra_floats
 
-        self._exchange(result.activation, [])
         for device, plan in enumerate(self._device_plans):
             self._fuse(device)
             plan.offsets, total_floats = lay_out_scratch(
@@ -145,7 +156,9 @@ class _Planner:
             if self._kernels[device] != "gpu":
                 for step in plan.steps:
                     step.slices = count_slices(step, plan.offsets)
-        return ExecutionPlan(rows, self._device_plans, self._exchanges, self._logits_from)
+        end = self._pass_ends[0]
+        own, heads = self._exchanges[:end], self._exchanges[end:]
+        return ExecutionPlan(rows, self._device_plans, own, self._logits_from, heads)
 
     def _fuse(self, device: int) -> None:
         """Fuse a device's steps, but never across a point where it stops."""

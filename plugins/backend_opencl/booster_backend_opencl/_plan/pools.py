@@ -47,7 +47,7 @@ class PageLayout:
         self.page_bytes = dict.fromkeys(Pool, 0)
         self._starts: dict[KvCache | State, int] = {}
         for cache in graph.caches:
-            self._add(cache, cache.kv_heads * self._head_bytes(cache))
+            self._add(cache, self.cache_bytes(cache))
         for state in graph.states:
             self._add(state, state.size_bytes)
 
@@ -87,6 +87,10 @@ class PageLayout:
         for state in plan.states:
             slices[state] = range(self._starts[state], self._starts[state] + state.size_bytes)
         return {store: own for store, own in slices.items() if self.pool_of(store) == pool}
+
+    def cache_bytes(self, cache: KvCache) -> int:
+        """What one layer takes of a page."""
+        return cache.kv_heads * self._head_bytes(cache)
 
     def _head_bytes(self, cache: KvCache) -> int:
         return 2 * cache.head_size // 32 * self.kv_tile.itemsize
