@@ -121,6 +121,15 @@ def test_guesses_follow_from_a_sequences_tokens_however_it_got_them(pair):
         assert guesses(backend, seq, 9) == expected
 
 
+@pytest.mark.parametrize("mode", ["layer", "head"])
+def test_a_head_over_two_devices_guesses_as_on_one(pair, mode):
+    whole, split = load(pair), load(pair, {"split_mode": mode}, gpus=[60, 40])
+    assert " + " in split.device
+    for backend in (whole, split):
+        feed(backend, 0, 0, TOKENS[:45], 2)
+    assert guesses(split, 0, 9) == guesses(whole, 0, 9)
+
+
 def test_there_are_no_guesses_without_a_hidden_state_or_past_the_cache(tmp_path):
     backend = load(write_pair(tmp_path, *PAIRS["qwen35"]), cache_tokens=64, sequences=2)
     feed(backend, 0, 0, TOKENS[:20], 1)
