@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from booster_backend_opencl import _loading
+from booster_backend_opencl._plan import pools
 from booster_core import DrafterSetup, Drafting, InvalidSettings, ModelSettings, Span
 from booster_core._hooks.registry import Plugins
 from booster_core._models.backends import plan_load, survey_backends
@@ -51,8 +52,8 @@ def guesses(backend, seq, token, count=3):
     return list(islice(backend.guess(seq, token), count))
 
 
-def compare_with_llamacpp(pair, backend, monkeypatch):
-    """The guesses cross into a new page, and the prompt is longer than a sliding window."""
+def compare_with_llamacpp(pair, backend, monkeypatch, length=62):
+    """By default the guesses cross into a new page, and the prompt is longer than a window."""
     rows, run_head = [], backend._model.run_head
 
     def watched(*arguments):
@@ -62,10 +63,10 @@ def compare_with_llamacpp(pair, backend, monkeypatch):
 
     monkeypatch.setattr(backend._model, "run_head", watched)
     feed(backend, 1, 0, TOKENS[:40], 0)
-    feed(backend, 1, 40, TOKENS[40:61], 1)
-    feed(backend, 1, 61, TOKENS[61:62], 1)
-    tokens, chances = zip(*guesses(backend, 1, TOKENS[62], 4), strict=True)
-    expected = head_logits(pair[0], pair[1] or pair[0], TOKENS[:62], [TOKENS[62], *tokens[:-1]])
+    feed(backend, 1, 40, TOKENS[40 : length - 1], 1)
+    feed(backend, 1, length - 1, TOKENS[length - 1 : length], 1)
+    tokens, chances = zip(*guesses(backend, 1, 9, 4), strict=True)
+    expected = head_logits(pair[0], pair[1] or pair[0], TOKENS[:length], [9, *tokens[:-1]])
     assert error(np.array(rows), expected) < 2 * EXACT
     weights = np.exp(expected - expected.max(axis=1, keepdims=True))
     assert list(tokens) == expected.argmax(axis=1).tolist()
@@ -79,6 +80,14 @@ def test_the_head_computes_what_llamacpps_does(pair, monkeypatch):
 @pytest.mark.long
 def test_the_head_is_right_on_the_gpu_kernels(pair, monkeypatch):
     compare_with_llamacpp(pair, load(pair, {"kernels": "gpu"}), monkeypatch)
+
+
+def test_a_head_attends_to_evicting_windows_from_the_end_of_a_chunk(tmp_path, monkeypatch):
+    monkeypatch.setattr(pools, "REWIND_TOKENS", 0)
+    pair = write_pair(tmp_path, *PAIRS["gemma4"])
+    backend = load(pair)
+    compare_with_llamacpp(pair, backend, monkeypatch, length=256)
+    assert backend._window_pool.first_held(1) > 0
 
 
 def test_a_head_with_tables_of_its_own_uses_them(tmp_path, monkeypatch):
@@ -225,6 +234,13 @@ def test_a_model_runs_without_a_bad_head(tmp_path, caplog, head, warning):
     assert np.isfinite(feed(backend, 0, 0, TOKENS[:3])).all()
     assert f"the MTP head in {head} is not used" in caplog.text
     assert warning in caplog.text
+
+
+def test_a_model_runs_without_its_own_head_if_that_is_damaged(tmp_path, caplog):
+    tensors = {"blk.4.nextn.enorm.weight": np.full(256, np.nan, "f4")}
+    backend = opencl(write_transformer(tmp_path / "m.gguf", "qwen35moe", mtp=True, tensors=tensors))
+    assert not isinstance(backend, Drafting)
+    assert "is not used: its results are not numbers" in caplog.text
 
 
 def test_the_models_own_head_stands_in_for_a_bad_file(tmp_path):
