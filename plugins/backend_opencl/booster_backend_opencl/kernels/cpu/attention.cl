@@ -8,7 +8,7 @@
 typedef float16 QueryTile[QUERIES][2];  // 32 floats for each query
 
 // Loads half a row of a tile. `side` is 0 for the first 16 columns and 1 for the last 16.
-INLINE float16 load_kv16(global const KvTile *tile, int row, int side) {
+INLINE float16 load_kv16(global const KvTile *tile, size_t row, int side) {
 #if KV_CACHE_Q8
     return convert_float16(((global const char16 *)tile->elements[row])[side]);
 #else
@@ -28,14 +28,18 @@ INLINE void matmul_kv_sides(const int queries, const int sides, int side, QueryT
 #endif
     UNROLL_TO(s, sides, 2) UNROLL_TO(q, queries, QUERIES) accumulators[s][q] = sums[q][side + s];
     for (size_t i = 0; i < count; i++) {
-        PREFETCH((global const char *)ahead + (side * 32 + i * sides) * sizeof(KvTile) / 64);
+        PREFETCH((global const char *)ahead + (side * 32 + i * sides) * (sizeof(KvTile) / 64));
+        float16 row[2];
         UNROLL_TO(s, sides, 2) {
-            float16 row = load_kv16(tile, i, side + s);
+            row[s] = load_kv16(tile, i, side + s);
 #if KV_CACHE_Q8
-            if (are_keys) row *= scales[side + s];
-            else row *= ((float *)scales)[i];
+            if (are_keys) row[s] *= scales[side + s];
+            else row[s] *= ((float *)scales)[i];
 #endif
-            UNROLL_TO(q, queries, QUERIES) accumulators[s][q] += row * ((float *)factors[q])[i];
+        }
+        UNROLL_TO(q, queries, QUERIES) {
+            float factor = ((float *)factors[q])[i];
+            UNROLL_TO(s, sides, 2) accumulators[s][q] += row[s] * factor;
         }
     }
     UNROLL_TO(s, sides, 2) UNROLL_TO(q, queries, QUERIES) sums[q][side + s] = accumulators[s][q];
