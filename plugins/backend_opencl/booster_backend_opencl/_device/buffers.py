@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .._graph.values import KvCache, Matrix, State
+from .._graph.values import KvCache, Matrix, Pairing, State
 from .._model.weights import Rows, Weight
 from .discovery import Device
 
@@ -115,20 +115,31 @@ def upload_matrices(
     for offsets, size_bytes in _pack(sizes, context.device.max_buffer_bytes):
         buffer = context.allocate(size_bytes)
         locations |= {matrix.identity: (buffer, offset) for matrix, offset in offsets.items()}
-        context.place(buffer, [half for each in offsets.items() for half in _halves(*each)])
+        context.place(buffer, [stream for each in offsets.items() for stream in _streams(*each)])
 
-    def write(buffer: Buffer, offset: int, weight: Weight, expert: int, rows: Rows) -> None:
-        context.write(buffer, offset, weight.repack(expert, rows, tile_rows))
+    def write(matrix: Matrix, expert: int, number: int, first_row: int, rows: Rows) -> None:
+        """Write some rows of one of the matrix's weights."""
+        buffer, offset = locations[matrix.identity]
+        weight = matrix.weights[number]
+        offset += expert * matrix.height * weight.row_bytes
+        repacked = weight.repack(expert, rows, tile_rows)
+        if matrix.pairing == Pairing.INTERLEAVED_HALVES:  # only in main memory, which is an array
+            tiles = repacked.reshape(len(rows) // tile_rows, -1)
+            pairs = buffer[offset + 2 * first_row * weight.row_bytes :][: 2 * repacked.size]
+            pairs.reshape(len(tiles), 2, -1)[:, number] = tiles
+        else:
+            first_row += sum(len(earlier.rows) for earlier in matrix.weights[:number])
+            context.write(buffer, offset + first_row * weight.row_bytes, repacked)
 
     with ThreadPoolExecutor(min(threads, _MAX_UPLOAD_THREADS)) as pool:
         jobs = []
         for matrix in matrices:
-            buffer, offset = locations[matrix.identity]
             for expert in range(matrix.weights[0].experts):
-                for weight in matrix.weights:
+                for number, weight in enumerate(matrix.weights):
+                    first_row = 0
                     for rows in weight.row_chunks():
-                        jobs.append(pool.submit(write, buffer, offset, weight, expert, rows))
-                        offset += len(rows) * weight.row_bytes
+                        jobs.append(pool.submit(write, matrix, expert, number, first_row, rows))
+                        first_row += len(rows)
         try:
             for job in jobs:
                 job.result()
@@ -137,9 +148,10 @@ def upload_matrices(
     return locations
 
 
-def _halves(matrix: Matrix, offset: int) -> Iterator[range]:
-    """A CPU's matmul reads the two halves of each expert's matrix as two streams."""
-    size = matrix.size_bytes // (2 * matrix.weights[0].experts)
+def _streams(matrix: Matrix, offset: int) -> Iterator[range]:
+    """The ranges of bytes that a CPU's tasks go through in order."""
+    streams = 2 if matrix.pairing == Pairing.HALVES else 1
+    size = matrix.size_bytes // (streams * matrix.weights[0].experts)
     return (range(start, start + size) for start in range(offset, offset + matrix.size_bytes, size))
 
 

@@ -30,7 +30,7 @@ _C_TYPES: dict[object, str] = {
     **{kind: kind.__name__ for kind in STRUCTURES},
 }
 _NESTED = {kind.__name__: kind for kind in STRUCTURES}
-_WORDS = {"Value": 3, "Matrix": 4, "PageSlice": 3}
+_WORDS = {"Value": 3, "Matrix": 5, "PageSlice": 3}
 
 
 def operation_declarations() -> Iterator[str]:
@@ -108,6 +108,7 @@ class Packer:
                     TYPE_NUMBERS[value.type],
                     value.weights[0].width,
                     value.height,
+                    value.pairing,
                     offset // 64,
                 ]
             case "PageSlice":

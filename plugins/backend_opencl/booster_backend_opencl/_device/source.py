@@ -9,6 +9,7 @@ from booster_core import InvalidSettings
 
 from .._graph import sizes
 from .._graph.operations import Function, Index
+from .._graph.values import Pairing
 from .._model.codebooks import codebooks
 from .._model.types import TYPES, InputQuant
 from .._native.instruction_sets import BY_NAME, X86, InstructionSet
@@ -19,7 +20,7 @@ from .discovery import Device
 from .packing import OPERATION_WORDS, TYPE_NUMBERS, fused_declarations, operation_declarations
 
 _KERNELS = files("booster_backend_opencl").joinpath("kernels")
-_ENUMS = (Function, Index, InputQuant, RowSet, Pool)
+_ENUMS = (Function, Index, InputQuant, RowSet, Pool, Pairing)
 _SIZES = ("PAGE_TOKENS", "CHUNK_KEYS", "MAX_HEAD_SIZE", "CPU_PANEL_ROWS")
 
 # Files are listed in the order of their dependencies.

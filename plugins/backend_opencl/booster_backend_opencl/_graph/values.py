@@ -1,6 +1,7 @@
 """The operands of operations: activations, weight matrices, KV caches and recurrent states."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from typing import ClassVar
 
@@ -48,11 +49,23 @@ class Value:
         return Value(self.activation, self.start + start, width)
 
 
+class Pairing(IntEnum):
+    """Which two tiles of a matrix make a task on a CPU. The next task takes the tiles after them."""
+
+    HALVES = 0
+    """One from each half, so that a thread reads two streams."""
+    NEIGHBOURS = 1
+    """Two that lie together, so that it reads one stream."""
+    INTERLEAVED_HALVES = 2
+    """One from each of the matrix's two weights, whose tiles are stored in turns: one stream."""
+
+
 @dataclass(frozen=True, eq=False)
 class Matrix:
     """Weights of one width, stacked for one fused matmul. Each expert's rows lie together."""
 
     weights: tuple[Weight, ...]
+    pairing: Pairing = Pairing.HALVES
 
     @property
     def type(self) -> str:
@@ -69,7 +82,8 @@ class Matrix:
     @cached_property
     def identity(self) -> object:
         """Equal for matrices that can share memory, as a tied embedding and output do."""
-        return tuple((weight.tensor, weight.rows.tobytes()) for weight in self.weights)
+        rows = tuple((weight.tensor, weight.rows.tobytes()) for weight in self.weights)
+        return rows, self.pairing == Pairing.INTERLEAVED_HALVES
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,11 @@ one task for each row, so a step of them is also cut into slices of columns wher
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 
 from .._graph import operations as ops
 from .._graph.operations import Operation
-from .._graph.values import Activation, Value
+from .._graph.values import Activation, Pairing, Value
 from .._model.types import InputQuant
 from .fusion import fuse_rows, gates_halves
 from .plan import Step
@@ -19,8 +20,10 @@ from .plan import Step
 class CpuFusion:
     """Fuses the steps of one CPU, which come with one operation each."""
 
-    def __init__(self, steps: Sequence[Step], exchanged: Set[Activation]) -> None:
-        """`steps` are all of the device's, and `exchanged` is what the host reads or writes."""
+    def __init__(self, steps: Sequence[Step], exchanged: Set[Activation], streams: int) -> None:
+        """`steps` are all of the device's, and `exchanged` is what the host reads or writes. A
+        thread should read the weights as that many `streams`."""
+        self._streams = streams
         self._readers = Counter(exchanged)
         for step in steps:
             self._readers.update({value.activation for value in step.operations[0].inputs.values()})
@@ -32,7 +35,19 @@ class CpuFusion:
                 fused[-1].operations += step.operations
             else:
                 fused.append(step)
+        for step in fused:
+            matmul = step.operations[0]
+            if isinstance(matmul, ops.Matmul):
+                matrix = replace(matmul.matrix, pairing=self._pairing(step))
+                step.operations[0] = replace(matmul, matrix=matrix)
         return fuse_rows(fused)
+
+    def _pairing(self, step: Step) -> Pairing:
+        """A task with a gate must have the gates and also the values that they multiply."""
+        if self._streams == 2:
+            return Pairing.HALVES
+        has_gate = isinstance(step.operations[-1], ops.Activate)
+        return Pairing.INTERLEAVED_HALVES if has_gate else Pairing.NEIGHBOURS
 
     def _is_epilogue(self, before: Step, step: Step) -> bool:
         """Whether `store_result` in `kernels/cpu/matmul.cl` can do the step's operation."""
@@ -43,7 +58,8 @@ class CpuFusion:
         if self._readers[result.activation] > 1:
             return False
         if isinstance(operation, ops.Activate):
-            return gates_halves(operation, result)
+            heights = [len(weight.rows) for weight in matmul.matrix.weights]
+            return heights == [result.width // 2] * 2 and gates_halves(operation, result)
         if isinstance(operation, ops.Add) and operation.other:
             # The sum may overwrite the residual, so that must not be what the matmul still reads.
             residual = operation.other if operation.source == result else operation.source

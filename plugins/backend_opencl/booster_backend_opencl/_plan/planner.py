@@ -166,8 +166,13 @@ class _Planner:
         all_stops = [self._logits_from[1], *(exchange.stops for exchange in self._exchanges)]
         cuts = sorted({0, *(stops[device] for stops in all_stops)})
         single_steps, plan.steps = plan.steps, []
-        kind = Fusion if self._kernels[device] == "gpu" else CpuFusion
-        fusion = kind(single_steps, {each for _, each in self._exchanged(device)})
+        kernels, exchanged = self._kernels[device], {each for _, each in self._exchanged(device)}
+        fusion: Fusion | CpuFusion
+        if kernels == "gpu":
+            fusion = Fusion(single_steps, exchanged)
+        else:
+            # A Zen 5 reads one stream a seventh faster than two, and a Zen 3 reads two faster.
+            fusion = CpuFusion(single_steps, exchanged, 1 if kernels == "avx512_vnni" else 2)
         new_cuts = {0: 0}
         for start, stop in pairwise(cuts):
             plan.steps += fusion.fuse(single_steps[start:stop])

@@ -38,7 +38,7 @@ typedef struct {
 typedef uint Vector;  // an offset into `vectors`, in floats; 0 means None
 
 typedef struct {
-    uint type, width, height;
+    uint type, width, height, pairing;
     uint offset;  // in units of 64 bytes
 } Matrix;
 

@@ -24,13 +24,17 @@ INLINE void store_result(OP_PARAMS(Matmul), int row, const int tiles[2], float16
 }
 
 CPU_NOINLINE void matmul(OP_PARAMS(Matmul), int task_index) {
-    int half_tiles = tasks_per_panel(op);
-    int tiles[2] = {task_index % half_tiles, task_index % half_tiles + half_tiles};
-    Panel panel = find_panel(c, op, task_index / half_tiles);
+    int pairs = tasks_per_panel(op), pair = task_index % pairs;
+    Panel panel = find_panel(c, op, task_index / pairs);
+    int earlier_tiles = panel.expert * 2 * pairs, tiles[2];
     Value input = op->quantized.offset ? op->quantized : op->source;
 
     MatmulTask task;
-    UNROLLED_FOR (int n = 0; n < 2; n++) task.tiles[n] = panel.expert * 2 * half_tiles + tiles[n];
+    UNROLLED_FOR (int n = 0; n < 2; n++) {
+        int in_halves = pair + n * pairs, as_neighbours = 2 * pair + n;
+        tiles[n] = op->matrix.pairing == NEIGHBOURS ? as_neighbours : in_halves;
+        task.tiles[n] = earlier_tiles + (op->matrix.pairing == HALVES ? in_halves : as_neighbours);
+    }
     task.rows = panel.count;
     task.row_bytes = op->routing.offset ? 0 : sizeof(float) * input.stride;
     for (int r = 0; r < panel.count; r++) {
@@ -43,8 +47,8 @@ CPU_NOINLINE void matmul(OP_PARAMS(Matmul), int task_index) {
     for (int r = 0; r < panel.count; r++) {
         float16 sums[2] = {task.sums[r][0], task.sums[r][1]};
         UNROLLED_FOR (int n = 0; n < 2; n++) {
-            if (op->gain) sums[n] *= vector_of(c, op->gain)[task.tiles[n]];
-            if (op->bias) sums[n] += vector_of(c, op->bias)[task.tiles[n]];
+            if (op->gain) sums[n] *= vector_of(c, op->gain)[earlier_tiles + tiles[n]];
+            if (op->bias) sums[n] += vector_of(c, op->bias)[earlier_tiles + tiles[n]];
         }
         store_result(c, op, row_in_panel(c, op, panel, r), tiles, sums);
     }

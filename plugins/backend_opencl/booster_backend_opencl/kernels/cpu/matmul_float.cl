@@ -24,7 +24,7 @@ void T(multiply)(const Context *c, Matrix matrix, MatmulTask *task) {
     for (uint group = 0; group < matrix.width / 32; group++) {
         float16 weights[2][32];
         _Pragma("nounroll") for (int n = 0; n < 2; n++) {
-            PREFETCH_GROUP(tiles[n], group, BLOCK_BYTES + AHEAD_BYTES);
+            PREFETCH_GROUP(tiles[n], group, AHEAD_BYTES(false));
             T(dequantize)(tiles[n], group, 0, weights[n]);
         }
         int r = 0;

@@ -100,7 +100,7 @@ INLINE int16 add_part_of_row(int16 total, Block b, int group, int part, const ui
 
 // Adds the products of the block that begins with the given group of a tile.
 INLINE float16 add_block_of_row(float16 sum, global const uchar *tile, uint first_group,
-                                global const Input *x) {
+                                global const Input *x, size_t ahead_bytes) {
     Block b = T(block)(tile, first_group, 0);
     uint16 points[BLOCK_GROUPS * POINTS + 1];
 #if POINTS
@@ -109,7 +109,7 @@ INLINE float16 add_block_of_row(float16 sum, global const uchar *tile, uint firs
 #if HAS_SUB_SCALES
     int16 total = 0, minimums = 0;
     UNROLLED_FOR (int group = 0; group < BLOCK_GROUPS; group++) {
-        PREFETCH_GROUP(tile, first_group + group, BLOCK_BYTES + AHEAD_BYTES);
+        PREFETCH_GROUP(tile, first_group + group, ahead_bytes);
         UNROLLED_FOR (int half_group = 0; half_group < SCALES; half_group++) {
             int part = group * SCALES + half_group;
             int16 multiplier = as_multiplier(T(sub_scale)(b, group, half_group));
@@ -123,7 +123,7 @@ INLINE float16 add_block_of_row(float16 sum, global const uchar *tile, uint firs
     return add_block(sum, total, minimums, T(block_scale)(b), T(block_minimum)(b), x);
 #else
     UNROLLED_FOR (int group = 0; group < BLOCK_GROUPS; group++) {
-        PREFETCH_GROUP(tile, first_group + group, BLOCK_BYTES + AHEAD_BYTES);
+        PREFETCH_GROUP(tile, first_group + group, ahead_bytes);
         int16 dot = add_part_of_row(initial_dot(x + group), b, group, 0, points, x[group].codes,
                                     as_multiplier(1));
         sum = add_group(sum, dot, T(scale)(b, group, 0), x + group);
@@ -134,12 +134,19 @@ INLINE float16 add_block_of_row(float16 sum, global const uchar *tile, uint firs
 }
 
 CPU_NOINLINE void T(multiply_row)(global const uchar *const tiles[2], uint groups,
-                                  MatmulTask *task) {
+                                  bool is_one_stream, MatmulTask *task) {
     global const Input *x = (global const Input *)task->inputs[0];
-    for (uint group = 0; group < groups; group += BLOCK_GROUPS) {
-        _Pragma("nounroll") for (int n = 0; n < 2; n++)
-            task->sums[0][n] = add_block_of_row(task->sums[0][n], tiles[n], group, x);
-        x += HAS_SUB_SCALES ? 1 : BLOCK_GROUPS;
+    // Two streams take turns block by block.
+    uint turn_groups = is_one_stream ? groups : BLOCK_GROUPS;
+    for (uint first = 0; first < groups; first += turn_groups) {
+        _Pragma("nounroll") for (int n = 0; n < 2; n++) {
+            float16 sum = task->sums[0][n];
+            for (uint group = first; group < first + turn_groups; group += BLOCK_GROUPS) {
+                global const Input *input = x + group / (CHUNK_GROUPS / INPUTS_PER_CHUNK);
+                sum = add_block_of_row(sum, tiles[n], group, input, AHEAD_BYTES(is_one_stream));
+            }
+            task->sums[0][n] = sum;
+        }
     }
 }
 
@@ -319,7 +326,9 @@ void T(multiply)(const Context *c, Matrix matrix, MatmulTask *task) {
     uint groups = matrix.width / 32;
     global const uchar *tiles[2] = {T(tile)(c, matrix, task->tiles[0]),
                                     T(tile)(c, matrix, task->tiles[1])};
-    if (task->rows == 1) return T(multiply_row)(tiles, groups, task);
+    bool is_one_stream = matrix.pairing != HALVES;
+    if (task->rows == 1) return T(multiply_row)(tiles, groups, is_one_stream, task);
+    size_t tile_bytes = groups / BLOCK_GROUPS * BLOCK_BYTES;
 #ifdef MATRIX_ROWS
     if (task->rows >= MATRIX_ROWS) begin_matrices(PART_WORDS);
 #endif
@@ -331,7 +340,9 @@ void T(multiply)(const Context *c, Matrix matrix, MatmulTask *task) {
         global const uchar *next[2];
         for (int n = 0; n < 2; n++) {
             T(unpack)(tiles[n], first, count, columns.chunks + n);
-            next[n] = tiles[n] + first / BLOCK_GROUPS * BLOCK_BYTES + 2 * CHUNK_BYTES;
+            size_t done_bytes = first / BLOCK_GROUPS * BLOCK_BYTES;
+            next[n] = is_one_stream ? tiles[0] + 2 * (tile_bytes + done_bytes) + n * CHUNK_BYTES
+                                    : tiles[n] + done_bytes + 2 * CHUNK_BYTES;
         }
         add_columns(&columns, task, next);
     }

@@ -1,18 +1,15 @@
 // One task of a matmul: two tiles of the matrix times one panel of input rows.
-//
-// The tiles are half the matrix apart, and the next task takes the tile after each. So a thread
-// reads two long streams at once, which a core fetches from memory faster than one. And in a
-// feed-forward network, a task has the gates and also the values that they multiply.
-
-#define AHEAD_BYTES 1024
 
 typedef struct {
-    int tiles[2];  // numbered across all experts
+    int tiles[2];  // their places in memory, numbered across all experts
     int rows;
     global const float *inputs[CPU_PANEL_ROWS];
     size_t row_bytes;  // the distance between all the inputs, or 0 if they are scattered
     float16 sums[CPU_PANEL_ROWS][2];  // the result
 } MatmulTask;
+
+// How far ahead of its reading a thread prefetches, in each stream.
+#define AHEAD_BYTES(is_one_stream) (BLOCK_BYTES + ((is_one_stream) ? 3072 : 1024))
 
 // Prefetches the bytes that lie `distance` after those of one group in a tile.
 #define PREFETCH_GROUP(tile, group, distance)                                  \
