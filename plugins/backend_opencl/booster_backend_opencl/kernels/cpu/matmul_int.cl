@@ -153,7 +153,9 @@ CPU_NOINLINE void T(multiply_row)(global const uchar *const tiles[2], uint group
 // Several rows.
 
 // Unpacks `groups` groups of a tile, which are fewer than a chunk only at the end of its rows.
-CPU_NOINLINE void T(unpack)(global const uchar *tile, uint first_group, int groups, Chunk *chunk) {
+CPU_NOINLINE void T(unpack)(global const uchar *tile, uint first_group, int groups, Chunk *chunk,
+                            Prefetcher *prefetcher) {
+    Prefetcher own = *prefetcher;
     for (int first = 0; first < groups; first += BLOCK_GROUPS) {
         Block b = T(block)(tile, first_group + first, 0);
         uint16 points[BLOCK_GROUPS * POINTS + 1];
@@ -161,6 +163,7 @@ CPU_NOINLINE void T(unpack)(global const uchar *tile, uint first_group, int grou
         T(find_points)(b, 0, BLOCK_GROUPS, points);
 #endif
         UNROLLED_FOR (int group = 0; group < BLOCK_GROUPS; group++) {
+            keep_pace(&own, UNPACKING_ROWS);
             uint16 *codes = chunk->codes[(first + group) * SCALES];
             UNROLLED_FOR (int i = 0; i < 8; i++)
                 codes[i] = codes_to_multiply(b, group, i, points + group * POINTS);
@@ -181,6 +184,7 @@ CPU_NOINLINE void T(unpack)(global const uchar *tile, uint first_group, int grou
         break;  // the chunk is one block
 #endif
     }
+    *prefetcher = own;
 }
 
 // What the rows of a panel need of one chunk of columns.
@@ -234,19 +238,19 @@ INLINE void add_known_part(Totals totals, const Columns *columns, int first_tile
 
 #define UNKNOWN_DOTS -1
 
-// Adds a chunk's products to the sums of a few rows, which stay in registers meanwhile. It also
-// prefetches a chunk of weights at `ahead`, bit by bit, so that memory works while the core does.
+// Adds a chunk's products to the sums of a few rows, which stay in registers meanwhile.
 INLINE void add_chunk(const Columns *columns, int first_tile, MatmulTask *task, int first_row,
-                      const int rows, int matrix_row, global const uchar *ahead) {
+                      const int rows, int matrix_row, Prefetcher *prefetcher) {
     const Chunk *chunks = columns->chunks + first_tile;
     global const Input *x[REGISTER_ROWS];
     UNROLL_TO(r, rows, REGISTER_ROWS)
         x[r] = (global const Input *)task->inputs[first_row + r] + columns->first_input;
+    Prefetcher own = *prefetcher;
 #define SUM(r, n) task->sums[first_row + r][first_tile + n]
 #if HAS_SUB_SCALES
     Totals totals = {}, minimums = {};
     _Pragma("nounroll") for (int group = 0; group < CHUNK_GROUPS; group++) {
-        if (ahead) PREFETCH_GROUP(ahead, group, 0);
+        keep_pace(&own, rows * REGISTER_TILES);
         UNROLLED_FOR (int part = group * SCALES, i = 0; i < SCALES; part++, i++) {
             if (matrix_row == UNKNOWN_DOTS) add_part(totals, chunks, part, x, rows);
             else add_known_part(totals, columns, first_tile, part, matrix_row, rows);
@@ -266,7 +270,7 @@ INLINE void add_chunk(const Columns *columns, int first_tile, MatmulTask *task, 
     float16 sums[REGISTER_ROWS][REGISTER_TILES];
     EACH_SUM(r, n) sums[r][n] = SUM(r, n);
     _Pragma("nounroll") for (size_t group = 0; group < columns->parts; group++) {
-        if (ahead) PREFETCH_GROUP(ahead, group, 0);
+        keep_pace(&own, rows * REGISTER_TILES);
         Totals dots;
         EACH_SUM(r, n) dots[r][n] = initial_dot(x[r] + group);
         if (matrix_row == UNKNOWN_DOTS) add_part(dots, chunks, group, x, rows);
@@ -276,20 +280,21 @@ INLINE void add_chunk(const Columns *columns, int first_tile, MatmulTask *task, 
     }
     EACH_SUM(r, n) SUM(r, n) = sums[r][n];
 #endif
+    *prefetcher = own;
 }
 
-// Takes up to REGISTER_ROWS rows from `first_row` on, and returns their number.
-CPU_NOINLINE int T(add_rows)(const Columns *columns, int first_tile, MatmulTask *task,
-                             int first_row, global const uchar *ahead) {
+// Takes up to REGISTER_ROWS rows from `first_row` on.
+CPU_NOINLINE void T(add_rows)(const Columns *columns, int first_tile, MatmulTask *task,
+                             int first_row, Prefetcher *prefetcher) {
     int rows = min(task->rows - first_row, REGISTER_ROWS);
     UNROLLED_FOR (int count = REGISTER_ROWS; count > 0; count--)
         if (rows == count)
-            add_chunk(columns, first_tile, task, first_row, count, UNKNOWN_DOTS, ahead);
-    return rows;
+            add_chunk(columns, first_tile, task, first_row, count, UNKNOWN_DOTS, prefetcher);
 }
 
 #ifdef MATRIX_ROWS
-CPU_NOINLINE void T(add_matrix_rows)(Columns *columns, MatmulTask *task, int first_row) {
+CPU_NOINLINE void T(add_matrix_rows)(Columns *columns, MatmulTask *task, int first_row,
+                                     Prefetcher *prefetcher) {
     global const Input *x = (global const Input *)task->inputs[first_row] + columns->first_input;
     COMPILER_BARRIER();  // the compiler does not know which memory AMX's instructions touch
     for (int part = 0; part < columns->parts; part++) {
@@ -300,26 +305,20 @@ CPU_NOINLINE void T(add_matrix_rows)(Columns *columns, MatmulTask *task, int fir
     COMPILER_BARRIER();
     for (int row = 0; row < MATRIX_ROWS; row += REGISTER_ROWS)
         for (int tile = 0; tile < 2; tile += REGISTER_TILES)
-            add_chunk(columns, tile, task, first_row + row, REGISTER_ROWS, row, 0);
+            add_chunk(columns, tile, task, first_row + row, REGISTER_ROWS, row, prefetcher);
 }
 #endif
 
-// Adds a chunk's products to the sums of all rows, and prefetches the chunks in `next`.
-INLINE void add_columns(Columns *columns, MatmulTask *task, global const uchar *const next[2]) {
-    int row = 0, prefetched = 0;
+// Adds a chunk's products to the sums of all rows.
+INLINE void add_columns(Columns *columns, MatmulTask *task, Prefetcher *prefetcher) {
+    int row = 0;
 #ifdef MATRIX_ROWS
     for (; task->row_bytes && row + MATRIX_ROWS <= task->rows; row += MATRIX_ROWS)
-        T(add_matrix_rows)(columns, task, row);
+        T(add_matrix_rows)(columns, task, row, prefetcher);
 #endif
-    while (row < task->rows) {
-        int rows;
+    for (; row < task->rows; row += REGISTER_ROWS)
         for (int tile = 0; tile < 2; tile += REGISTER_TILES)
-            rows = T(add_rows)(columns, tile, task, row, prefetched < 2 ? next[prefetched++] : 0);
-        row += rows;
-    }
-    for (; prefetched < 2; prefetched++)
-        for (int group = 0; group < CHUNK_GROUPS; group++)
-            PREFETCH_GROUP(next[prefetched], group, 0);
+            T(add_rows)(columns, tile, task, row, prefetcher);
 }
 
 void T(multiply)(const Context *c, Matrix matrix, MatmulTask *task) {
@@ -328,23 +327,20 @@ void T(multiply)(const Context *c, Matrix matrix, MatmulTask *task) {
                                     T(tile)(c, matrix, task->tiles[1])};
     bool is_one_stream = matrix.pairing != HALVES;
     if (task->rows == 1) return T(multiply_row)(tiles, groups, is_one_stream, task);
-    size_t tile_bytes = groups / BLOCK_GROUPS * BLOCK_BYTES;
 #ifdef MATRIX_ROWS
     if (task->rows >= MATRIX_ROWS) begin_matrices(PART_WORDS);
 #endif
+    size_t tile_bytes = groups / BLOCK_GROUPS * BLOCK_BYTES;
+    Prefetcher prefetcher = new_prefetcher(tiles, tile_bytes, BLOCK_BYTES / BLOCK_GROUPS,
+                                           task->rows, CHUNK_BYTES + 3072);
     Columns columns;
     for (uint first = 0; first < groups; first += CHUNK_GROUPS) {
         int count = min(groups - first, CHUNK_GROUPS);
         columns.first_input = first / CHUNK_GROUPS * INPUTS_PER_CHUNK;
         columns.parts = count * SCALES;
-        global const uchar *next[2];
-        for (int n = 0; n < 2; n++) {
-            T(unpack)(tiles[n], first, count, columns.chunks + n);
-            size_t done_bytes = first / BLOCK_GROUPS * BLOCK_BYTES;
-            next[n] = is_one_stream ? tiles[0] + 2 * (tile_bytes + done_bytes) + n * CHUNK_BYTES
-                                    : tiles[n] + done_bytes + 2 * CHUNK_BYTES;
-        }
-        add_columns(&columns, task, next);
+        for (int n = 0; n < 2; n++)
+            T(unpack)(tiles[n], first, count, columns.chunks + n, &prefetcher);
+        add_columns(&columns, task, &prefetcher);
     }
 #ifdef MATRIX_ROWS
     if (task->rows >= MATRIX_ROWS) end_matrices();
