@@ -17,6 +17,7 @@ FROM_DEBIAN = {
     "openssl": "openssl",
     "chromium": "chromium",
     "systemd-analyze": "systemd",
+    "qemu-aarch64": "qemu-user",
 }
 FROM_CONDA_FORGE = {
     "ollama": "ollama=0.24.0=cpu*",  # the release that the tests compare Booster's answers with
@@ -51,6 +52,8 @@ def install_from_debian():
     packages = [package for program, package in FROM_DEBIAN.items() if not shutil.which(program)]
     if not os.path.exists("/etc/OpenCL/vendors/pocl.icd") and pips_pocl_is_too_old():  # noqa: PTH110
         packages.append("pocl-opencl-icd")
+    if not os.path.exists("/usr/aarch64-linux-gnu/lib/crt1.o"):  # noqa: PTH110
+        packages.append("libc6-dev-arm64-cross")
     if packages:
         apt_install(packages)
 

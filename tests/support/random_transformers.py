@@ -1,5 +1,6 @@
 """Small transformers with seeded random weights, in any architecture and type of weights."""
 
+import itertools
 import string
 
 import gguf
@@ -165,3 +166,11 @@ def _add_word_pieces(writer):
     writer.add_add_bos_token(True)
     writer.add_add_eos_token(True)
     writer.add_add_sep_token(False)
+
+
+def write_types(path, arch, types, **options):
+    """A model whose matrices take turns among the types."""
+    kinds = itertools.cycle(types)
+    return write_transformer(
+        path, arch, kind=lambda _: next(kinds), layers=4, hidden=256, **options
+    )

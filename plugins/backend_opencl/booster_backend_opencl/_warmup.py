@@ -23,6 +23,7 @@ from ._device.model import DeviceModel
 from ._device.shard import Shard
 from ._device.source import KernelVariant
 from ._graph.graph import Graph
+from ._native.launcher import CHECKING_VARIANT
 from ._plan.batch import Batch
 
 logger = logging.getLogger(__name__)
@@ -106,7 +107,7 @@ class _WarmUp:
     def _check_shards(self, shards: Sequence[Shard]) -> None:
         for shard in shards:
             if isinstance(shard, CpuShard):
-                portable = shard.new_launcher(KernelVariant("portable"))
+                portable = shard.new_launcher(CHECKING_VARIANT)
                 check_cpu(self._model, shard, portable, self._max_rows, self._vocabulary)
         if any(shard.variant.name == "gpu" for shard in shards):
             from ._check.passes import check_model  # it imports pyopencl

@@ -132,11 +132,11 @@ def test_it_serves_smollm2_with_no_llamacpp_no_driver_and_no_compiler(
         answer = client.chat.completions.create(model="default", messages=[question], temperature=0)
     assert "Paris" in answer.choices[0].message.content
     cache = Path(os.environ["BOOSTER_HOME"], "cache", "opencl", "cpu")
-    made = {path: path.stat().st_mtime_ns for path in cache.iterdir()}
+    made = {path: path.stat().st_mtime_ns for path in cache.glob("*.*")}
     assert {path.suffix for path in made} == {".o", ".so"}
 
     with Server("--model", smollm2, "--backend", "opencl"):
-        assert {path: path.stat().st_mtime_ns for path in cache.iterdir()} == made
+        assert {path: path.stat().st_mtime_ns for path in cache.glob("*.*")} == made
 
 
 def test_it_goes_first_where_llamacpp_would_use_the_cpu(tmp_path):

@@ -7,18 +7,11 @@ import pytest
 
 from booster_backend_opencl._model.types import TYPES
 from support.logits import EXACT, error, feed, llamacpp, opencl, read_through
-from support.random_transformers import write_transformer
+from support.random_transformers import write_transformer, write_types
 
 ROUNDED = 0.09  # llama.cpp rounds each matmul's input to 8 bits
 # llama.cpp takes 20 s to get ready to quantize these three, so they are left to the long tests.
 MOST_TYPES = [kind for kind in TYPES if kind not in ("IQ1_S", "IQ1_M", "IQ2_S")]
-
-
-def write_types(path, arch, types, **options):
-    kinds = itertools.cycle(types)
-    return write_transformer(
-        path, arch, kind=lambda _: next(kinds), layers=4, hidden=256, **options
-    )
 
 
 @pytest.mark.long

@@ -1,11 +1,11 @@
 """Compares a CPU's kernels with the portable ones, step by step, and times them.
 
-All instruction sets compute the same integers, so their results may differ only by the rounding of
-floats. Both get the same inputs, so errors do not add up from layer to layer.
+Every instruction set computes the same integers and rounds floats alike, so the results should be
+equal. Both kernels get the same inputs, so that a fault is traced to its step.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,16 +14,15 @@ from booster_core import Span
 from .._device.model import DeviceModel
 from .._device.shard import Floats, Shard
 from .._graph import operations as ops
-from .._graph.values import Value
+from .._graph.operations import Operation
 from .._native.launcher import CpuLauncher
 from .._plan.batch import Batch
 from .._plan.plan import Step
 from .._plan.pools import pages_for
 from . import WrongResult
 
-# The root mean square error allowed in a row, as a share of the row's own. Rounding now and then
-# moves an int8 input or cached key by one step, which this allows for.
-_TOLERANCE = 0.01
+# The error allowed in the numbers that differ, as a share of their size.
+_TOLERANCE = 0.002
 # A matmul takes these as a matrix of rows and a remainder, as two rows, and as a single one.
 _PASS_ROWS = (19, 2, 1)
 _TIMED_ROWS = 48
@@ -32,16 +31,17 @@ _TIMED_ROWS = 48
 def check_cpu(
     model: DeviceModel, shard: Shard, portable: CpuLauncher, max_rows: int, vocabulary: int
 ) -> None:
-    """Check the first step of each kind. Raises WrongResult."""
-    steps = shard.plan.steps
-    checked = {step.signature: number for number, step in reversed(list(enumerate(steps)))}
+    """Check the first of each kind of step. Raises WrongResult."""
+    seen: set[object] = set()
 
     def run_steps(own: Shard, batch: Batch, start: int, stop: int) -> None:
-        for number in range(start, stop):
-            if own is shard and number in checked.values():
-                _check_step(shard, portable, batch, number)
+        for numbers in _with_their_readers(own.plan.steps, start, stop):
+            kind = (batch.rows, *(own.plan.steps[number].signature for number in numbers))
+            if own is shard and kind not in seen:
+                seen.add(kind)
+                _check_steps(shard, portable, batch, numbers)
             else:
-                own.run(batch, number, number + 1)
+                own.run(batch, numbers.start, numbers.stop)
 
     for rows in _PASS_ROWS:
         model.run(_batch(min(rows, max_rows), vocabulary), run_steps)
@@ -64,39 +64,47 @@ def _batch(rows: int, vocabulary: int) -> Batch:
     return Batch([Span(seq=0, start=0, tokens=tokens, logits=1)], [(pages, pages)])
 
 
-def _check_step(shard: Shard, portable: CpuLauncher, batch: Batch, number: int) -> None:
-    step = shard.plan.steps[number]
-    count = batch.count(step.rows)
+def _with_their_readers(steps: Sequence[Step], start: int, stop: int) -> Iterator[range]:
+    """Row-wise steps leave quantized inputs and cached keys, which are no rows of floats. So they
+    are checked together with the next other step, which reads those."""
+    for number in range(start, stop):
+        if not steps[number].operations[0].row_wise or number == stop - 1:
+            yield range(start, number + 1)
+            start = number + 1
 
-    def read(value: Value) -> Floats:
-        return shard.read(value.activation, count * value.rows_per_token)
 
-    def read_results() -> list[Floats]:
-        return [read(value)[:, value.start : value.start + value.width] for value in results]
+def _check_steps(shard: Shard, portable: CpuLauncher, batch: Batch, numbers: range) -> None:
+    steps = shard.plan.steps[numbers.start : numbers.stop]
+    operands = {
+        (value.activation, batch.count(step.rows) * value.rows_per_token)
+        for step in steps
+        for value in step.operands
+    }
 
-    results = list(_float_results(step))
-    before = {op.target.activation: read(op.target) for op in step.operations if op.target}
-    portable.run(number, number + 1)
-    expected = read_results()
-    for activation, values in before.items():  # some operations overwrite their inputs
+    def read_operands() -> list[Floats]:
+        return [shard.read(activation, rows) for activation, rows in operands]
+
+    before = read_operands()
+    portable.run(numbers.start, numbers.stop)
+    expected = read_operands()
+    for (activation, _), values in zip(operands, before, strict=True):  # memory is reused
         shard.write(activation, values)
-    shard.run(batch, number, number + 1)
-    for actual, truth in zip(read_results(), expected, strict=True):
-        with np.errstate(all="ignore"):
-            sizes = np.linalg.norm(truth.astype(np.float64), axis=1)
-            errors = np.linalg.norm(actual.astype(np.float64) - truth, axis=1)
-        if (np.isfinite(sizes) & ~(errors <= _TOLERANCE * sizes)).any():
-            operation = step.operations[0]
-            kind = f" of {operation.matrix.type}" if isinstance(operation, ops.Matmul) else ""
-            name = f"{type(operation).__name__}{kind} of the {shard.variant}"
-            raise WrongResult(shard, f"{name} differs from the portable one ({batch.rows} rows)")
+    shard.run(batch, numbers.start, numbers.stop)
+    if not all(map(_is_close, read_operands(), expected)):
+        names = ", ".join(dict.fromkeys(_name(op) for step in steps for op in step.operations))
+        problem = f"for {names} differs from the portable one ({shard.variant}, {batch.rows} rows)"
+        raise WrongResult(shard, problem)
 
 
-def _float_results(step: Step) -> Iterator[Value]:
-    """A matmul with an epilogue stores no result of its own. Integers are left to their readers."""
-    is_matmul = isinstance(step.operations[0], ops.Matmul)
-    for operation in step.operations[-1:] if is_matmul else step.operations:
-        if operation.target and not isinstance(
-            operation, ops.Quantize | ops.Route | ops.SortByExpert
-        ):
-            yield operation.target
+def _is_close(actual: Floats, truth: Floats) -> bool:
+    """Rows may hold integers and unused memory too, so words with equal bits are left out."""
+    differs = actual.view(np.uint32) != truth.view(np.uint32)
+    with np.errstate(all="ignore"):
+        differs &= ~(np.isnan(actual) & np.isnan(truth))
+        errors = np.abs(actual[differs] - truth[differs]).sum(dtype=np.float64)
+        return bool(errors <= _TOLERANCE * np.abs(truth[differs]).sum(dtype=np.float64))
+
+
+def _name(operation: Operation) -> str:
+    kind = f" of {operation.matrix.type}" if isinstance(operation, ops.Matmul) else ""
+    return type(operation).__name__ + kind

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._graph.values import KvCache, Matrix, Pairing, State
-from .._model.weights import Rows, Weight
+from .._model.weights import Rows
 from .discovery import Device
 
 T = TypeVar("T")

@@ -1,5 +1,7 @@
 """A shard that runs natively compiled kernels on the CPU."""
 
+from functools import partial
+
 from .._native.launcher import CpuLauncher, build_kernels
 from .._native.memory import MainMemory
 from .._native.threads import MAX_THREADS
@@ -28,8 +30,10 @@ class CpuShard(Shard):
         """Any instruction set's kernels can run on the shard's buffers."""
         types = sorted({matrix.type for matrix in self.plan.matrices})
         folder = self._setup.cache_folder / "cpu"
-        library = build_kernels(variant, types, self.layout.cache_type, folder, self._threads)
-        return CpuLauncher(library, self._steps, self._threads, folder)
+        build = partial(
+            build_kernels, variant, types, self.layout.cache_type, folder, self._threads
+        )
+        return CpuLauncher(build, self._steps, self._threads, folder)
 
     @property
     def description(self) -> str:

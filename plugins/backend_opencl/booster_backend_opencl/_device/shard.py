@@ -95,7 +95,7 @@ class Shard(ABC):
         return None
 
     def begin(self, batch: Batch) -> None:
-        self._pending_writes.append(self.context.write(self._batch, 0, batch.pack(0), wait=False))
+        self._pending_writes.append(self.context.write(self._batch, 0, batch.pack(), wait=False))
 
     def read(self, activation: Activation, rows: int, first_row: int = 0) -> Floats:
         values = np.empty((rows, activation.stride), np.float32)

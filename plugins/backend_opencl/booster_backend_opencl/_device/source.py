@@ -116,7 +116,8 @@ def cpu_sources(variant: KernelVariant, types: Sequence[str], cache_type: CacheT
         "work_group",
         "blocks",
         "cpu/inputs",
-        "cpu/matmul_task", "cpu/prefetcher",
+        "cpu/matmul_task",
+        "cpu/prefetcher",
     ]
 
     def source(own_types: Sequence[str], own_cache_type: CacheType, parts: Iterator[str]) -> str:

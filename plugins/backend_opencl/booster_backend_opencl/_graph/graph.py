@@ -293,9 +293,8 @@ class Graph:
         )
         self._emit(route)
         # The sort writes a header of 16 ints, a row index and at most one `Panel` of three ints for
-        # each choice, and a counter for each expert. The result is pinned, because a CPU thread
-        # that has fallen behind still reads its number of tasks there.
-        rows = Value.new(4 * top_k, extra_floats=16 + experts, is_pinned=True)
+        # each choice, and a counter for each expert.
+        rows = Value.new(4 * top_k, extra_floats=16 + experts)
         self._emit(ops.SortByExpert(target=rows, choices=choices, experts=experts, top_k=top_k))
         return Routing(experts, top_k, choices, rows)
 

@@ -17,8 +17,6 @@ class Activation:
     """Inside a mixture of experts, a token has a row for each expert that it chose."""
     extra_floats: int = 0
     """Room beyond the rows, for a kernel that has its own layout."""
-    is_pinned: bool = False
-    """Whether no other activation may reuse this one's memory during the pass."""
 
     @property
     def stride(self) -> int:
@@ -35,11 +33,9 @@ class Value:
     width: int
 
     @staticmethod
-    def new(
-        width: int, *, rows_per_token: int = 1, extra_floats: int = 0, is_pinned: bool = False
-    ) -> "Value":
+    def new(width: int, *, rows_per_token: int = 1, extra_floats: int = 0) -> "Value":
         """All the columns of a new activation."""
-        return Value(Activation(width, rows_per_token, extra_floats, is_pinned), 0, width)
+        return Value(Activation(width, rows_per_token, extra_floats), 0, width)
 
     @property
     def rows_per_token(self) -> int:
@@ -50,7 +46,7 @@ class Value:
 
 
 class Pairing(IntEnum):
-    """Which two tiles of a matrix make a task on a CPU. The next task takes the tiles after them."""
+    """Which two tiles of a matrix make a task on a CPU. The next task takes the next ones."""
 
     HALVES = 0
     """One from each half, so that a thread reads two streams."""

@@ -1,5 +1,6 @@
 """Compiles sources to shared libraries with the Clang and the linker in Zig, and caches them."""
 
+import ctypes
 import hashlib
 import os
 import platform
@@ -7,7 +8,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -48,15 +49,29 @@ def host_target() -> str:
     return f"{_ARCHITECTURES[machine]}-{_SYSTEMS.get(sys.platform, 'linux-gnu')}"
 
 
-@cache
 def host_macros() -> frozenset[str]:
-    """The macros that Clang defines for this CPU. Zig asks the CPU and the system what works."""
+    """Zig asks the CPU and the system which instructions work."""
+    return cpu_macros(host_target(), "native")
+
+
+@cache
+def cpu_macros(target: str, cpu: str) -> frozenset[str]:
+    """The macros that Clang defines for a CPU."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "empty.c").touch()
-        listing = _zig(
-            ["cc", "-target", host_target(), "-mcpu=native", "-dM", "-E", "empty.c"], folder
-        )
+        listing = _zig(["cc", "-target", target, f"-mcpu={cpu}", "-dM", "-E", "empty.c"], folder)
     return frozenset(re.findall(r"#define (\w+)", listing))
+
+
+def load_library(build: Callable[[], Path]) -> tuple[ctypes.CDLL, Path]:
+    """Load the library that `build` gives. One that was damaged in the cache is built again."""
+    path = build()
+    try:
+        return ctypes.CDLL(str(path)), path
+    except OSError:
+        for built in (path, *path.parent.glob("*.o")):
+            built.unlink(missing_ok=True)
+        return ctypes.CDLL(str(build())), path
 
 
 def build_library(sources: Sequence[Source], target: str, folder: Path, threads: int = 1) -> Path:
@@ -78,7 +93,7 @@ def build_library(sources: Sequence[Source], target: str, folder: Path, threads:
     command = ["build-lib", "-dynamic", "-OReleaseFast", "-target", target, *runtime]
     with tempfile.TemporaryDirectory(dir=folder) as work:
         inputs = [str(path.absolute()) for path in objects]
-        _zig([*command, *inputs, f"-femit-bin={library.name}"], work)
+        _zig([*command, *inputs, f"-femit-bin={library.name}"], work, folder / "zig")
         _publish(Path(work, library.name), library)
     return library
 
@@ -124,9 +139,10 @@ def _zig_folder() -> Path:
     return Path(spec.origin).parent
 
 
-def _zig(arguments: Sequence[str], folder: str) -> str:
-    """Run Zig in a temporary folder, which also takes Zig's own caches."""
-    caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), os.path.abspath(folder))  # noqa: PTH100
+def _zig(arguments: Sequence[str], folder: str, own_cache: Path | None = None) -> str:
+    """Run Zig in a temporary folder, which by default also takes Zig's own cache."""
+    own_cache = (own_cache or Path(folder)).absolute()
+    caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(own_cache))
     result = subprocess.run(
         [_zig_folder() / "zig", *arguments],
         cwd=folder,

@@ -1,15 +1,18 @@
 """Loads a CPU's kernels, and runs its steps with them."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_int, c_void_p
 from pathlib import Path
 
 from .._device.binding import BoundStep
 from .._device.source import KernelVariant, cpu_sources
 from .._options import CacheType
-from .compiler import Source, build_library, host_target
+from .compiler import Source, build_library, host_target, load_library
 from .threads import Job, thread_pool
+
+CHECKING_VARIANT = KernelVariant("portable")
+"""The portable primitives in the integer matmuls, with which other kernels are compared."""
 
 _BUFFERS = ("matrices", "vectors", "full_pool", "window_pool", "state_pool", "scratch")
 
@@ -32,19 +35,24 @@ def build_kernels(
     target: str | None = None,
 ) -> Path:
     """The library of a model with these weight types, by default for this machine's system."""
-    flags = variant.instruction_set.flags
+    flags, target = variant.instruction_set.flags, target or host_target()
+    if variant == CHECKING_VARIANT and target.startswith("x86"):
+        flags += ("-mfma",)  # so that it rounds as the kernels that it checks
     sources = [Source(text, flags=flags) for text in cpu_sources(variant, types, cache_type)]
-    return build_library(sources, target or host_target(), cache_folder, threads)
+    return build_library(sources, target, cache_folder, threads)
 
 
 class CpuLauncher:
     """Hands a device's steps to the thread pool."""
 
     def __init__(
-        self, library: Path, steps: Sequence[BoundStep], threads: int, cache_folder: Path
+        self,
+        build: Callable[[], Path],
+        steps: Sequence[BoundStep],
+        threads: int,
+        cache_folder: Path,
     ) -> None:
-        self.library = library
-        self.kernels = kernels = ctypes.CDLL(str(library))
+        self.kernels, self.library = load_library(build)
         self._pool = thread_pool(threads, cache_folder)
         # Main memory has no limit on a buffer's size, so all steps have the same buffers.
         *others, batch, operations = (buffer.ctypes.data for buffer in steps[0].buffers)
@@ -52,8 +60,8 @@ class CpuLauncher:
         self._op_indexes = (c_int * len(steps))(*(bound.op_index for bound in steps))
         pointers = (
             ctypes.byref(self.context),
-            kernels.count_tasks,
-            kernels.run_task,
+            self.kernels.count_tasks,
+            self.kernels.run_task,
             self._op_indexes,
         )
         self._job = Job(*(ctypes.cast(pointer, c_void_p) for pointer in pointers))

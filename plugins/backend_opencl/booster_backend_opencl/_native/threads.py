@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from .._device.source import threads_source
-from .compiler import Source, build_library, host_target
+from .compiler import Source, build_library, host_target, load_library
 from .numa import cpus_of_threads
 
 MAX_THREADS = 256
@@ -27,8 +27,7 @@ class ThreadPool:
     """Threads that live as long as the process. They stay in native code, without Python's GIL."""
 
     def __init__(self, threads: int, cache_folder: Path) -> None:
-        source = Source(threads_source(MAX_THREADS), ".c")
-        library = ctypes.CDLL(str(build_library([source], host_target(), cache_folder)))
+        library, _ = load_library(lambda: build_pool(cache_folder, host_target()))
         library.pool_bytes.restype = c_size_t
         self._run = library.run
         self._run.argtypes = (c_void_p, c_void_p, c_int, c_int)
@@ -58,6 +57,12 @@ class ThreadPool:
         """Run the job's steps from `start` up to `stop`. The calling thread works on them too."""
         with self._in_use:
             self._run(self._pool, ctypes.byref(job), start, stop)
+
+
+def build_pool(cache_folder: Path, target: str) -> Path:
+    # On Arm, Clang would otherwise call a library that the process may lack for atomic operations.
+    flags = ("-mno-outline-atomics",) if target.startswith("aarch64") else ()
+    return build_library([Source(threads_source(MAX_THREADS), ".c", flags)], target, cache_folder)
 
 
 def thread_pool(threads: int, cache_folder: Path) -> ThreadPool:

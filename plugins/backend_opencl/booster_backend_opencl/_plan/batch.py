@@ -95,8 +95,6 @@ class Batch:
         for table in (output_rows + other_rows, runs, span_ints, temperature_bits):
             header.append(len(ints))
             ints.extend(table)
-        ints.extend([0] * (-len(ints) % 16))
-        header.append(len(ints))  # the counters follow, at the start of a cache line
         ints[: len(header)] = array("i", header)
         self.choose_logits(0)
 
@@ -116,14 +114,14 @@ class Batch:
     def count(self, rows: RowSet) -> int:
         return self._ints[rows]
 
-    def pack(self, counters: int) -> bytes:
-        return self._ints.tobytes() + bytes(4 * counters)
+    def pack(self) -> bytes:
+        return self._ints.tobytes()
 
     @staticmethod
     def max_bytes(rows: int, pages: int) -> int:
-        """The largest size without counters, which has a run and a span for every row."""
+        """The largest size, which has a run and a span for every row."""
         row_ints = _ROW_INTS + _RUN_INTS + _SPAN_INTS + 1
-        return 4 * (_HEADER_INTS + 2 * pages + row_ints * rows + 16)
+        return 4 * (_HEADER_INTS + 2 * pages + row_ints * rows)
 
 
 def _add_runs(runs: "array[int]", first: int, count: int) -> None:

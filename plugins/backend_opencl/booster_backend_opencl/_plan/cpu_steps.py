@@ -50,7 +50,7 @@ class CpuFusion:
         return Pairing.INTERLEAVED_HALVES if has_gate else Pairing.NEIGHBOURS
 
     def _is_epilogue(self, before: Step, step: Step) -> bool:
-        """Whether `store_result` in `kernels/cpu/matmul.cl` can do the step's operation."""
+        """Whether `store_results` in `kernels/cpu/matmul.cl` can do the step's operation."""
         matmul, operation = before.operations[-1], step.operations[0]
         if not (isinstance(matmul, ops.Matmul) and matmul.target):
             return False

@@ -41,9 +41,7 @@ def lay_out_scratch(
     for number, activation, user in sorted(uses, key=lambda use: use[0]):
         scratch.use(activation, number, user)
         # Each group of logit rows reads the source of the `Select` again.
-        if activation.is_pinned or (
-            isinstance(user, Select) and activation is user.source.activation
-        ):
+        if isinstance(user, Select) and activation is user.source.activation:
             scratch.pin(activation)
     return scratch.allocate(floats)
 

@@ -29,7 +29,7 @@ typedef struct {
     int runs[2];  // the count of RowRuns in the first two sets
     int spans;
     int splits;  // the number of chunks of keys if each is its own task (split-K), or else 1
-    int rows_offset, runs_offset, spans_offset, temperatures_offset, counters_offset;
+    int rows_offset, runs_offset, spans_offset, temperatures_offset;
 } Batch;
 
 // The buffers of a pass. Every operation gets them as `c`. For a CPU, `_native/launcher.py` fills

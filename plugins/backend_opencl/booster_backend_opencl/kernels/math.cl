@@ -21,8 +21,8 @@ INLINE float max16(float16 v) {
 INLINE float16 abs16(float16 x) { return as_float16(as_int16(x) & INT_MAX); }
 
 // Compares as integers, so that a NaN counts as the largest and reaches the result.
-INLINE float max_abs(float16 a, float16 b, float16 more) {
-    int16 m16 = FAST_MAX(FAST_MAX(as_int16(abs16(a)), as_int16(abs16(b))), as_int16(abs16(more)));
+INLINE float max_abs(float16 a, float16 b) {
+    int16 m16 = FAST_MAX(as_int16(abs16(a)), as_int16(abs16(b)));
     int8 m8 = FAST_MAX(m16.lo, m16.hi);
     int4 m4 = FAST_MAX(m8.lo, m8.hi);
     int2 m2 = FAST_MAX(m4.lo, m4.hi);

@@ -10,9 +10,10 @@
 INLINE void sync_work_group(void) {}
 INLINE float2 sum_over_work_group(const Context *c, float2 value) { return value; }
 
-#define PARALLEL_FOR(i, count)                                                                 \
-    for (int per_slice = (count) / c->slices, i = per_slice * c->first_slice,                  \
-             end = per_slice * c->end_slice; i < end; i++)
+#define SLICE_START(count) ((count) / c->slices * c->first_slice)
+#define SLICE_END(count) ((count) / c->slices * c->end_slice)
+#define PARALLEL_FOR(i, count) \
+    for (int i = SLICE_START(count), end = SLICE_END(count); i < end; i++)
 
 #else
 

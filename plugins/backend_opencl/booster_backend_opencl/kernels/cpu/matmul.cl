@@ -3,22 +3,39 @@
 INLINE int tasks_per_panel(global const Matmul *op) { return op->matrix.height / (2 * TILE); }
 
 // The step may have a second operation, which is the only one to read the matmul's result.
-INLINE void store_result(OP_PARAMS(Matmul), int row, const int tiles[2], float16 sums[2]) {
-    global const Operation *next = (global const Operation *)op + 1;
-    if (op->header.length == 1) {
-        UNROLLED_FOR (int n = 0; n < 2; n++) row_of(c, op->target, row)[tiles[n]] = sums[n];
-    } else if (next->header.op == ACTIVATE) {
-        global const Activate *gate = (global const Activate *)next;
-        row_of(c, gate->target, row)[tiles[0]] =
-            gated(gate->function, sums[0], sums[1], gate->limit);
+INLINE global const Operation *epilogue_of(global const Matmul *op) {
+    return op->header.length > 1 ? (global const Operation *)op + 1 : 0;
+}
+
+INLINE Value residual_of(global const Matmul *op, global const Add *add) {
+    return add->source.offset == op->target.offset ? add->other : add->source;
+}
+
+// `rows` and `tiles` say where the task's sums go.
+INLINE void store_results(OP_PARAMS(Matmul), const MatmulTask *task, const int *rows,
+                          const int tiles[2]) {
+    global const Operation *epilogue = epilogue_of(op);
+    if (!epilogue) {
+        Value target = op->target;
+        for (int r = 0; r < task->rows; r++)
+            UNROLLED_FOR (int n = 0; n < 2; n++)
+                row_of(c, target, rows[r])[tiles[n]] = task->sums[r][n];
+    } else if (epilogue->header.op == ACTIVATE) {
+        const Activate gate = *(global const Activate *)epilogue;
+        for (int r = 0; r < task->rows; r++) {
+            row_of(c, gate.target, rows[r])[tiles[0]] =
+                gated(gate.function, task->sums[r][0], task->sums[r][1], gate.limit);
+        }
     } else {
-        global const Add *add = (global const Add *)next;
-        bool is_source = add->source.offset == op->target.offset;
-        global const float16 *residual = row_of(c, is_source ? add->other : add->source, row);
-        UNROLLED_FOR (int n = 0; n < 2; n++) {
-            float16 x = is_source ? sums[n] : residual[tiles[n]];
-            float16 y = is_source ? residual[tiles[n]] : sums[n];
-            row_of(c, add->target, row)[tiles[n]] = scaled_sum(x, add->scale, y, add->other_scale);
+        const Add add = *(global const Add *)epilogue;
+        Value residual = residual_of(op, (global const Add *)epilogue);
+        bool is_first = residual.offset == add.source.offset;
+        for (int r = 0; r < task->rows; r++) {
+            UNROLLED_FOR (int n = 0; n < 2; n++) {
+                float16 old = row_of(c, residual, rows[r])[tiles[n]], sum = task->sums[r][n];
+                row_of(c, add.target, rows[r])[tiles[n]] = scaled_sum(
+                    is_first ? old : sum, add.scale, is_first ? sum : old, add.other_scale);
+            }
         }
     }
 }
@@ -37,19 +54,25 @@ CPU_NOINLINE void matmul(OP_PARAMS(Matmul), int task_index) {
     }
     task.rows = panel.count;
     task.row_bytes = op->routing.offset ? 0 : sizeof(float) * input.stride;
+    global const Operation *epilogue = epilogue_of(op);
+    bool has_residual = epilogue && epilogue->header.op == ADD;
+    Value residual = has_residual ? residual_of(op, (global const Add *)epilogue) : op->target;
+    int rows[CPU_PANEL_ROWS];
     for (int r = 0; r < panel.count; r++) {
-        uint row = row_in_panel(c, op, panel, r);
+        uint row = rows[r] = row_in_panel(c, op, panel, r);
         task.inputs[r] = floats_of(c, input, op->fan_out > 1 ? row / op->fan_out : row);
-        task.sums[r][0] = task.sums[r][1] = 0.0f;
+        UNROLLED_FOR (int n = 0; n < 2; n++) {
+            task.sums[r][n] = 0.0f;
+            if (has_residual) PREFETCH(row_of(c, residual, row) + tiles[n]);
+        }
     }
     multiply(c, op, &task);
 
-    for (int r = 0; r < panel.count; r++) {
-        float16 sums[2] = {task.sums[r][0], task.sums[r][1]};
+    for (int r = 0; (op->gain || op->bias) && r < panel.count; r++) {
         UNROLLED_FOR (int n = 0; n < 2; n++) {
-            if (op->gain) sums[n] *= vector_of(c, op->gain)[earlier_tiles + tiles[n]];
-            if (op->bias) sums[n] += vector_of(c, op->bias)[earlier_tiles + tiles[n]];
+            if (op->gain) task.sums[r][n] *= vector_of(c, op->gain)[earlier_tiles + tiles[n]];
+            if (op->bias) task.sums[r][n] += vector_of(c, op->bias)[earlier_tiles + tiles[n]];
         }
-        store_result(c, op, row_in_panel(c, op, panel, r), tiles, sums);
     }
+    store_results(c, op, &task, rows, tiles);
 }

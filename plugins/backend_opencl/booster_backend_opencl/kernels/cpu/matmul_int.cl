@@ -332,7 +332,7 @@ void T(multiply)(const Context *c, Matrix matrix, MatmulTask *task) {
 #endif
     size_t tile_bytes = groups / BLOCK_GROUPS * BLOCK_BYTES;
     Prefetcher prefetcher = new_prefetcher(tiles, tile_bytes, BLOCK_BYTES / BLOCK_GROUPS,
-                                           task->rows, CHUNK_BYTES + 3072);
+                                           task->rows, CHUNK_BYTES + 2048);
     Columns columns;
     for (uint first = 0; first < groups; first += CHUNK_GROUPS) {
         int count = min(groups - first, CHUNK_GROUPS);

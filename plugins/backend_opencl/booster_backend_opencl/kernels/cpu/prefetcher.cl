@@ -22,7 +22,8 @@ INLINE Prefetcher new_prefetcher(global const uchar *const tiles[2], size_t tile
 
 // Called for each group of a tile, as it is multiplied by these rows.
 INLINE void keep_pace(Prefetcher *p, const int rows) {
-    for (p->due += rows * p->pace; p->due > 0; p->due -= 64 * PACE_UNITS) {
+    p->due += rows * p->pace;
+    _Pragma("nounroll") for (; p->due > 0; p->due -= 64 * PACE_UNITS) {
         if (p->next >= p->end) p->next = p->following, p->end = p->following + p->distance;
         PREFETCH(p->next), PREFETCH(p->next + p->distance);
         p->next += 64;

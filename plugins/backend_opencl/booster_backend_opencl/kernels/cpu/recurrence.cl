@@ -54,7 +54,8 @@ INLINE vfloat update_state(vfloat state, float decay, vfloat delta, float key) {
 }
 
 // A token's entry in the log has its keys, then its deltas, and then its decays.
-INLINE global float *log_entry(const DeltaRule *args, const DeltaTask *task, int half_index, int n) {
+INLINE global float *log_entry(const DeltaRule *args, const DeltaTask *task, int half_index,
+                               int n) {
     int floats = args->keys.width + args->target.width + args->decays.width;
     return task->log + (2 * n + half_index) * floats;
 }

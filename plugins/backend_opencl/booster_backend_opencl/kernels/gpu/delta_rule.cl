@@ -30,7 +30,8 @@ GPU_KERNEL delta_rule(BUFFERS, int op_index) {
     UNROLLED_FOR (int i = 0; i < OWN_ROWS; i++) state[i] = span.start ? stored[16 * i] : 0.0f;
 
     const int deltas_at = op.keys.width, decays_at = deltas_at + op.target.width;
-#define LOG_ENTRY(half_index, n) (entries + (2 * (n) + (half_index)) * (decays_at + op.decays.width))
+#define LOG_ENTRY(half_index, n) \
+    (entries + (2 * (n) + (half_index)) * (decays_at + op.decays.width))
     for (int n = 0; n < span.replayed; n++) {
         global const float *entry = LOG_ENTRY(span.log_half, n);
         global const float *key = entry + key_offset + first_row;

@@ -96,7 +96,7 @@ INLINE void store_staged(global KvTile *tiles, int token, local const float *sta
         int at = i < HEAD_SIZE ? i % 32 * PAGE_TOKENS + token : token * 32 + i % 32;
 #if KV_CACHE_Q8
         local const float *group = staged + i / 32 * 32;
-        float scale = max_abs(local16(group), local16(group + 16), 0.0f) / 127;
+        float scale = max_abs(local16(group), local16(group + 16)) / 127;
         ((global char *)tile->elements)[at] = scale > 0.0f ? rint(staged[i] / scale) : 0.0f;
         if (i % 32 == 0) vstore_half_rte(scale, token, (global half *)tile->scales);
 #else

@@ -19,7 +19,7 @@ INLINE int dot16(uint4 a, uint4 b, int sum) {
 INLINE uint4 to_bytes(float16 x) { return as_uint4(convert_char16(round16(x))); }
 
 INLINE Strip quantize_strip(float16 a, float16 b) {
-    float largest = max_abs(a, b, 0.0f);
+    float largest = max_abs(a, b);
     float inverse = largest > 1e-30f ? 127 / largest : 0.0f, scale = largest / 127;
     uint4 low = to_bytes(a * inverse), high = to_bytes(b * inverse), ones = 0x01010101u;
     float first = dot16(low, ones, 0) * scale, second = dot16(high, ones, 0) * scale;
