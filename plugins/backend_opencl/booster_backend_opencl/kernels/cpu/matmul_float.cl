@@ -24,7 +24,8 @@ void T(multiply)(const Context *c, Matrix matrix, MatmulTask *task) {
     for (uint group = 0; group < matrix.width / 32; group++) {
         float16 weights[2][32];
         _Pragma("nounroll") for (int n = 0; n < 2; n++) {
-            PREFETCH_GROUP(tiles[n], group, AHEAD_BYTES(false));
+            UNROLLED_FOR (int byte = 0; byte < BLOCK_BYTES / BLOCK_GROUPS; byte += 64)
+                PREFETCH(tiles[n] + group * (BLOCK_BYTES / BLOCK_GROUPS) + AHEAD_BYTES + byte);
             T(dequantize)(tiles[n], group, 0, weights[n]);
         }
         int r = 0;

@@ -85,6 +85,16 @@ INLINE float16 add_group(float16 sum, int16 dot, Scale scale, global const Input
 
 // One row.
 
+// A core drops prefetches that come in a burst, or while its queue is full. So they are spread over
+// a block's words, and an instruction set may have each line asked for several times.
+INLINE void prefetch_for_word(Block b, const int word) {
+    const int words = 8 * BLOCK_GROUPS, lines = (BLOCK_BYTES + 63) / 64;
+    if (word * lines / words == (word + 1) * lines / words) return;
+    global const uchar *line = (global const uchar *)b.fp16s + word * lines / words * 64;
+    UNROLLED_FOR (int n = 1; n <= PREFETCH_REPEATS; n++)
+        PREFETCH(line + (PREFETCH_REPEATS == 1 ? AHEAD_BYTES : n * 2304));
+}
+
 INLINE int16 add_part_of_row(int16 total, Block b, int group, int part, const uint16 *points,
                              global const int *inputs, int16 multiplier) {
     UNROLLED_FOR (int first = 0; first < PART_WORDS; first += SUM_WORDS) {
@@ -92,6 +102,7 @@ INLINE int16 add_part_of_row(int16 total, Block b, int group, int part, const ui
         UNROLLED_FOR (int i = first; i < first + SUM_WORDS; i++) {
             uint16 codes = codes_to_multiply(b, group, part * PART_WORDS + i, points);
             partial_sum = add_dot(partial_sum, codes, inputs[i], CODE_RANGE);
+            prefetch_for_word(b, 8 * group + part * PART_WORDS + i);
         }
         END_PARTIAL_SUM(total, partial_sum, multiplier);
     }
@@ -100,7 +111,7 @@ INLINE int16 add_part_of_row(int16 total, Block b, int group, int part, const ui
 
 // Adds the products of the block that begins with the given group of a tile.
 INLINE float16 add_block_of_row(float16 sum, global const uchar *tile, uint first_group,
-                                global const Input *x, size_t ahead_bytes) {
+                                global const Input *x) {
     Block b = T(block)(tile, first_group, 0);
     uint16 points[BLOCK_GROUPS * POINTS + 1];
 #if POINTS
@@ -109,7 +120,6 @@ INLINE float16 add_block_of_row(float16 sum, global const uchar *tile, uint firs
 #if HAS_SUB_SCALES
     int16 total = 0, minimums = 0;
     UNROLLED_FOR (int group = 0; group < BLOCK_GROUPS; group++) {
-        PREFETCH_GROUP(tile, first_group + group, ahead_bytes);
         UNROLLED_FOR (int half_group = 0; half_group < SCALES; half_group++) {
             int part = group * SCALES + half_group;
             int16 multiplier = as_multiplier(T(sub_scale)(b, group, half_group));
@@ -123,7 +133,6 @@ INLINE float16 add_block_of_row(float16 sum, global const uchar *tile, uint firs
     return add_block(sum, total, minimums, T(block_scale)(b), T(block_minimum)(b), x);
 #else
     UNROLLED_FOR (int group = 0; group < BLOCK_GROUPS; group++) {
-        PREFETCH_GROUP(tile, first_group + group, ahead_bytes);
         int16 dot = add_part_of_row(initial_dot(x + group), b, group, 0, points, x[group].codes,
                                     as_multiplier(1));
         sum = add_group(sum, dot, T(scale)(b, group, 0), x + group);
@@ -143,7 +152,7 @@ CPU_NOINLINE void T(multiply_row)(global const uchar *const tiles[2], uint group
             float16 sum = task->sums[0][n];
             for (uint group = first; group < first + turn_groups; group += BLOCK_GROUPS) {
                 global const Input *input = x + group / (CHUNK_GROUPS / INPUTS_PER_CHUNK);
-                sum = add_block_of_row(sum, tiles[n], group, input, AHEAD_BYTES(is_one_stream));
+                sum = add_block_of_row(sum, tiles[n], group, input);
             }
             task->sums[0][n] = sum;
         }

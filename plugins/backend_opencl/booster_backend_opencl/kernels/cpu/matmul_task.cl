@@ -8,13 +8,8 @@ typedef struct {
     float16 sums[CPU_PANEL_ROWS][2];  // the result
 } MatmulTask;
 
-// How far ahead of its reading a thread prefetches, in each stream.
-#define AHEAD_BYTES(is_one_stream) (BLOCK_BYTES + ((is_one_stream) ? 3072 : 1024))
-
-// Prefetches the bytes that lie `distance` after those of one group in a tile.
-#define PREFETCH_GROUP(tile, group, distance)                                  \
-    UNROLLED_FOR (int byte = 0; byte < BLOCK_BYTES / BLOCK_GROUPS; byte += 64) \
-        PREFETCH((tile) + (group) * (BLOCK_BYTES / BLOCK_GROUPS) + (distance) + byte)
+// A decoder does not read its block in order, so all of the next block must have been prefetched.
+#define AHEAD_BYTES (BLOCK_BYTES + 1024)
 
 // These two run the weight type's own function. See `cpu/types.cl`.
 void multiply(const Context *c, global const Matmul *op, MatmulTask *task);

@@ -8,6 +8,10 @@ INLINE void store_fp16(float16 values, global half *to, const int stride) {
     UNROLLED_FOR (int i = 0; i < 16; i++) ((global ushort *)to)[i * stride] = bits[i];
 }
 
+#ifndef PREFETCH_REPEATS
+#define PREFETCH_REPEATS 1
+#endif
+
 // Whether `add_dot` takes codes of this range as signed bytes, each 128 less.
 #ifndef SIGNS_CODES
 #define SIGNS_CODES(max_code) false
