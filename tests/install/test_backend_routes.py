@@ -49,7 +49,7 @@ def test_each_machine_has_its_ways_to_the_gpu(pc, tools, routes):
 def install(monkeypatch):
     """Gives what was tried. `outcomes` has the trial of each route that does not fail."""
 
-    def install(outcomes, *, installed=(), tools=DESKTOP):
+    def install(outcomes, *, installed=(), tools=DESKTOP, host=LINUX):
         def attempt(route):
             tried.append(route)
             if route not in outcomes:
@@ -65,7 +65,7 @@ def install(monkeypatch):
         monkeypatch.setattr(installer, "try_installed", lambda own: dict(installed).get(own.extra))
         monkeypatch.setattr(installer, "install_plugin", lambda *_: attempt("opencl"))
         monkeypatch.setattr(installer, "install_llamacpp", install_llamacpp)
-        installer.Installer(machine=LINUX).install(("backend",))
+        installer.Installer(machine=host).install(("backend",))
         return tried
 
     return install
@@ -91,6 +91,15 @@ def test_an_installed_backend_is_enough_only_if_it_uses_the_gpu(install):
 def test_the_cpu_is_the_last_resort_and_comes_with_a_warning(install, capsys, working, last):
     assert install({working: ON_CPU})[-1] == last
     assert "Warning: no backend could use the NVIDIA GeForce RTX 3090" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("engine", [{"opencl": ON_CPU}, {}])
+def test_a_cpu_gets_the_own_engine_beside_a_ready_llamacpp(install, capsys, engine):
+    tried = install({"cpu wheel": ON_CPU} | engine, host=replace(LINUX, gpus=()))
+    assert tried == ["cpu wheel", "opencl"]
+    said = capsys.readouterr().out
+    assert ("llama.cpp will run all models" in said) == (not engine)
+    assert "To add llama.cpp" not in said
 
 
 def test_no_route_is_an_error(install):

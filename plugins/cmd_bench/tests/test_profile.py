@@ -59,7 +59,7 @@ def test_a_frame_is_as_wide_as_its_samples():
     ("backend", "work", "frame"),
     [
         pytest.param("llamacpp", "matrix products", "llama_decode", marks=pytest.mark.long),
-        ("opencl", "waiting for the OpenCL device", "enqueue_copy"),
+        ("opencl", "matrix products", "add_rows_Q8_0"),
     ],
 )
 def test_a_real_request_is_recorded_with_native_frames(smollm2, tmp_path, backend, work, frame):

@@ -96,6 +96,8 @@ class Installer:
                 break
             try:
                 if self._follow(route).on_gpu or not gpu:
+                    if route.plan and (not gpu or gpu.vendor == "apple"):
+                        self._add_own_engine()
                     return
                 working.append(route.kind)
             except BoosterError as error:
@@ -110,14 +112,22 @@ class Installer:
             f"no backend could be installed: {failure}{advice if plan.lacks else ''}"
         )
 
-    def _follow(self, route: Route) -> Trial:
+    def _add_own_engine(self) -> None:
+        """The OpenCL backend is the faster one on a CPU, and llama.cpp runs what it cannot."""
+        try:
+            self._follow(Route("opencl"), has_llamacpp=True)
+        except BoosterError as error:
+            click.echo(printable(f"That failed, so llama.cpp will run all models: {error}"))
+
+    def _follow(self, route: Route, *, has_llamacpp: bool = False) -> Trial:
         name = "llamacpp" if route.plan else "opencl"
         plugin = self.plugins[name]
         source = find_source(plugin, self.source)
         click.echo(f"Installing {route}")
         if not route.plan:
             trial = install_plugin(plugin, source)
-            notes = ["To add llama.cpp (images, more models): booster install llamacpp"]
+            advice = "To add llama.cpp (images, more models): booster install llamacpp"
+            notes = [] if has_llamacpp else [advice]
         else:
             plan, may_build = route.plan, route.kind == "build"
             if may_build:  # the flags that conda sets matter only to a build

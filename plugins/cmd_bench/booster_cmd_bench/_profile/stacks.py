@@ -8,10 +8,10 @@ from itertools import groupby
 _FRAME = re.compile(r"(.*?) \(([/<].*?|[^()]*?)(?::\d+)?\)")
 # These frames only start the interpreter or call into C, and are the same in every stack.
 _GLUE = re.compile(r"<frozen runpy>|libffi|_ctypes|callproc\.c")
-_BARRIER = re.compile(r"lib[gi]?omp|ggml_barrier|cu\w*Synchronize")
+_BARRIER = re.compile(r"lib[gi]?omp|ggml_barrier|cu\w*Synchronize|^(run|work_on_step) \(\w+\.so")
 _OPENCL = re.compile(r"pyopencl|_cl\.|libOpenCL|libpocl")
-_ATTENTION = re.compile(r"flash_attn|soft_max")
-_MATMUL = re.compile(r"mul_mat|gemm|gemv|vec_dot|tinyBLAS")
+_ATTENTION = re.compile(r"flash_attn|soft_max|attend_chunk|matmul_kv_tile|^attention$")
+_MATMUL = re.compile(r"mul_mat|gemm|gemv|vec_dot|tinyBLAS|^matmul$|^(multiply|add_rows|unpack)_")
 _SLEEP = re.compile(r"PyThread_acquire_lock|sem_\w*wait|pthread_cond_\w*wait")
 _SAMPLING = re.compile(r"sampler|drawing|mirostat")
 
@@ -62,7 +62,7 @@ def activity(stack: Stack) -> str:
         asleep = any(_SLEEP.search(frame.function) for frame in native)
         waits = asleep or any(frame.file in ("threading.py", "queue.py") for frame in stack)
         return "waiting for work or a lock" if waits else "other Python"
-    # OpenCL's kernels run on the driver's threads, which py-spy does not see.
+    # A GPU's kernels run where py-spy does not see them.
     if any(_OPENCL.search(frame.file) for frame in stack):
         return "waiting for the OpenCL device"
     # OpenMP is also the caller of every kernel, so only the innermost frame tells of a wait.

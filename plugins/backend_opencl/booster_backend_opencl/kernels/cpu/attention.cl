@@ -52,7 +52,7 @@ CPU_NOINLINE void matmul_kv_tile(int queries, QueryTile sums, QueryTile factors,
                                  global const KvTile *ahead) {
     UNROLLED_FOR (int n = 1; n <= QUERIES; n++) {
         if (n != queries) continue;
-        const int sides = 2 * n <= REGISTER_QUERIES * REGISTER_SIDES - 2 ? 2 : REGISTER_SIDES;
+        const int sides = 2 * n < REGISTER_QUERIES ? 2 : REGISTER_SIDES;  // as registers allow
         for (int side = 0; side < 2; side += sides)
             matmul_kv_sides(n, sides, side, sums, factors, tile, count, are_keys, ahead);
     }
@@ -169,11 +169,23 @@ INLINE void load_queries(OP_PARAMS(Attention), RowRun run, int head, int first, 
     }
 }
 
-INLINE int count_attention_tasks(OP_PARAMS(Attention)) {
+INLINE int count_key_ranges(OP_PARAMS(Attention)) {
     return op->kv_heads * c->batch->runs[op->header.rows] * c->batch->splits;
 }
 
+// If there are too few ranges of keys for all threads, several tasks share out a range's queries.
+INLINE int tasks_per_key_range(OP_PARAMS(Attention)) {
+    int wanted = c->threads / max(count_key_ranges(c, op), 1);
+    return min(max(wanted, 1), (int)op->queries_per_kv);
+}
+
+INLINE int count_attention_tasks(OP_PARAMS(Attention)) {
+    return count_key_ranges(c, op) * tasks_per_key_range(c, op);
+}
+
 CPU_NOINLINE void attention(OP_PARAMS(Attention), int task) {
+    int parts = tasks_per_key_range(c, op), part = task % parts;
+    task /= parts;
     int splits = c->batch->splits, runs = c->batch->runs[op->header.rows];
     int split = task % splits, head = task / splits / runs;
     RowRun run =
@@ -184,12 +196,14 @@ CPU_NOINLINE void attention(OP_PARAMS(Attention), int task) {
         if (split < first_chunk || split > last_chunk) return;
         first_chunk = last_chunk = split;
     }
-    int count = run.count * op->queries_per_kv, passes = (count + QUERIES - 1) / QUERIES;
+    int all_queries = run.count * op->queries_per_kv, first_query = all_queries * part / parts;
+    int count = all_queries * (part + 1) / parts - first_query;
+    int passes = (count + QUERIES - 1) / QUERIES;
     for (int chunk = first_chunk; chunk <= last_chunk; chunk++) {
         for (int pass = 0; pass < passes; pass++) {
             Queries queries;
-            int first = count * pass / passes;
-            load_queries(c, op, run, head, first, count * (pass + 1) / passes - first, &queries);
+            int first = count * pass / passes, end = count * (pass + 1) / passes;
+            load_queries(c, op, run, head, first_query + first, end - first, &queries);
             attend_chunk(c, op, &queries, head, chunk, split, chunk > first_chunk);
         }
     }

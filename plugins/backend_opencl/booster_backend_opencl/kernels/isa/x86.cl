@@ -22,7 +22,7 @@ typedef __fp16 Fp16x16 __attribute__((ext_vector_type(16)));
 #else
 
 #define REGISTER_TILES 1
-#define REGISTER_ROWS 4
+#define REGISTER_ROWS 3
 #define REGISTER_QUERIES 6
 #define REGISTER_SIDES 1
 #define INSTRUCTION(name, Type, a, b)                                                       \
