@@ -44,8 +44,8 @@ int main(int count, char **arguments) {
     sem_t semaphores[2];
     void *locks[] = {semaphores, semaphores + 1};
     for (int i = 0; i < 2; i++) sem_init(locks[i], 0, 0);
-    void (*set_up)(void *, int, void **, void *, void *) = function(threads, "set_up");
-    set_up(pool, 2, locks, acquire, sem_post);
+    void (*set_up)(void *, int, int, void **, void *, void *) = function(threads, "set_up");
+    set_up(pool, 2, 1, locks, acquire, sem_post);
     pthread_t thread;
     pthread_create(&thread, NULL, second_thread, function(threads, "work"));
 

@@ -32,6 +32,7 @@ from ._plan.split import Split, split_as_given, split_model
 logger = logging.getLogger(__name__)
 
 _UNLIMITED_TOKENS = 1 << 30
+_MAX_CPU_MATRIX_BYTES = 64 << 32  # they are one buffer, with 32-bit offsets in units of 64 bytes
 
 
 def gpus(setup: BackendSetup) -> list[Gpu]:
@@ -185,6 +186,8 @@ def _max_cache_tokens(
         allowed = min(device.max_buffer_bytes, 1 << 33)  # the kernels' offsets are 32-bit
         if largest > allowed:
             raise _too_large(device.name, largest, f"allows {_size(allowed)} in one buffer")
+        if not device.is_gpu and sum(matrices) > _MAX_CPU_MATRIX_BYTES:
+            raise _too_large(device.name, sum(matrices), f"allows {_size(_MAX_CPU_MATRIX_BYTES)}")
         if full or window:
             pages = (usable_bytes - fixed_bytes) // sum(full + window)
             if pages > window_pages:

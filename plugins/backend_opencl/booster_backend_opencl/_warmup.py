@@ -93,12 +93,16 @@ class _WarmUp:
         if not self._record_path(shard, "slower").exists():
             own = shard.launcher
             own_s = time_prompt(self._model, self._max_rows, self._vocabulary)
-            shard.launcher = shard.new_launcher(untried[0])
+            try:
+                shard.launcher = shard.new_launcher(untried[0])
+            except (InvalidSettings, OSError):
+                return  # the kernels in hand have passed their check
             is_faster = own_s < time_prompt(self._model, self._max_rows, self._vocabulary)
             shard.launcher = own
             self._record(shard, "faster" if is_faster else "slower")
             if is_faster:
                 return
+        untried.insert(1, shard.variant)  # to fall back on
         self._compile_next(shard)
 
     def _needs_check(self, shard: Shard) -> bool:

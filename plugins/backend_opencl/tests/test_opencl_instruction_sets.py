@@ -2,13 +2,17 @@
 
 import ctypes
 import os
+import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from booster_backend_opencl import _warmup
+from booster_backend_opencl._device import environment
 from booster_backend_opencl._device.source import KernelVariant
 from booster_backend_opencl._model.types import TYPES
 from booster_backend_opencl._native import compiler, instruction_sets, launcher, threads
@@ -153,12 +157,12 @@ def test_the_amx_kernels_are_right_on_a_model_of_its_instructions(
     expected = read_through(opencl(path), (37, 16, 1))
     build_library = launcher.build_library
 
-    def in_software(sources, *others):
+    def in_software(sources, *others, **options):
         texts = (source.text.replace("__builtin_ia32_t", "soft_t") for source in sources)
         altered = [
             compiler.Source(SOFTWARE_AMX_HEADER + text, flags=HERE[-1].flags) for text in texts
         ]
-        return build_library([*altered, compiler.Source(SOFTWARE_AMX, ".c")], *others)
+        return build_library([*altered, compiler.Source(SOFTWARE_AMX, ".c")], *others, **options)
 
     monkeypatch.setitem(BY_NAME, "amx", replace(BY_NAME["amx"], files=("portable", "amx")))
     monkeypatch.setattr(launcher, "build_library", in_software)
@@ -226,12 +230,23 @@ def test_a_model_is_checked_once(tmp_path, monkeypatch):
     assert len(checks) == 1
 
 
-def test_a_damaged_library_in_the_cache_is_built_again(tmp_path, monkeypatch):
-    path = write_transformer(tmp_path / "m.gguf")
-    backend = opencl(path, {"kernels": "portable"})
-    (tmp_path / "cpu").mkdir()
-    (tmp_path / "cpu" / backend._model.shards[0].launcher.library.name).write_bytes(b"")
-    monkeypatch.setenv("BOOSTER_KERNEL_CACHE", str(tmp_path))
-    assert np.array_equal(
-        read_through(opencl(path, {"kernels": "portable"})), read_through(backend)
-    )
+@pytest.mark.parametrize("damaged", [".so", ".o"])
+def test_a_damaged_file_in_the_cache_is_built_again(tmp_path, damaged):
+    source = compiler.Source('__attribute__((visibility("default"))) int six = 6;', ".c")
+    build = partial(compiler.build_library, [source], compiler.host_target(), tmp_path)
+    library = build()
+    next(tmp_path.glob(f"*{damaged}")).write_bytes(b"\x7fELF, cut short")
+    if damaged == ".o":
+        library.unlink()
+    assert ctypes.c_int.in_dll(compiler.load_library(build)[0], "six").value == 6
+
+
+def test_a_cache_that_may_not_run_code_is_not_used(tmp_path, monkeypatch):
+    noexec = {tmp_path / "first", tmp_path / "second"}
+    monkeypatch.setattr(os, "statvfs", lambda path: Mock(f_flag=os.ST_NOEXEC * (path in noexec)))
+    monkeypatch.setattr(environment, "_cleaners", [])
+    assert tmp_path not in environment.usable_cache_folder(tmp_path / "first").parents
+    environment._cleaners[0].communicate()
+    noexec.add(Path(tempfile.gettempdir()))
+    with pytest.raises(InvalidSettings, match=r"noexec; name a folder .* BOOSTER_KERNEL_CACHE"):
+        environment.usable_cache_folder(tmp_path / "second")

@@ -31,7 +31,10 @@ _TIMED_ROWS = 48
 def check_cpu(
     model: DeviceModel, shard: Shard, portable: CpuLauncher, max_rows: int, vocabulary: int
 ) -> None:
-    """Check the first of each kind of step. Raises WrongResult."""
+    """Check the first of each kind of step. Raises WrongResult.
+
+    An MTP head's own pass is left out, as wrong guesses can cost only speed.
+    """
     seen: set[object] = set()
 
     def run_steps(own: Shard, batch: Batch, start: int, stop: int) -> None:

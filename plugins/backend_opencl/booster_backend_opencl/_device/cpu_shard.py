@@ -2,9 +2,10 @@
 
 from functools import partial
 
+from .._native.compiler import host_macros
 from .._native.launcher import CpuLauncher, build_kernels
 from .._native.memory import MainMemory
-from .._native.threads import MAX_THREADS
+from .._native.threads import MAX_THREADS, thread_pool
 from .._plan.batch import Batch
 from .._plan.plan import DevicePlan
 from .discovery import Device
@@ -33,7 +34,8 @@ class CpuShard(Shard):
         build = partial(
             build_kernels, variant, types, self.layout.cache_type, folder, self._threads
         )
-        return CpuLauncher(build, self._steps, self._threads, folder)
+        pool = thread_pool(self._threads, folder, self._setup.shares_cores)
+        return CpuLauncher(build, self._steps, pool)
 
     @property
     def description(self) -> str:
@@ -42,7 +44,7 @@ class CpuShard(Shard):
 
     @property
     def code(self) -> list[str]:
-        return [self.launcher.library.name]
+        return [self.launcher.library.name, *sorted(host_macros())]
 
     def run(self, batch: Batch, start: int, stop: int) -> None:
         self.launcher.run(start, stop)

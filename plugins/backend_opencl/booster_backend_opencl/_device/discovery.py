@@ -73,9 +73,10 @@ def find_devices(threads: int, cache_folder: Path, kernels: Kernels | None = Non
     gpus = [device for device in found if device.is_gpu]
     try:
         cpu = _host_cpu(threads)
-    except InvalidSettings:
+    except InvalidSettings as error:
         if not gpus:
             raise
+        logger.warning("only GPUs can be used, as %s", error.cause)
         return gpus
     cpus = [
         replace(cpu, driver=each.driver, handle=each.handle) for each in found if not each.is_gpu

@@ -9,7 +9,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from booster_core import BackendSetup
+from booster_core import BackendSetup, InvalidSettings
 
 logger = logging.getLogger(__name__)
 
@@ -38,12 +38,15 @@ def name_nvidia_driver() -> None:
 
 @cache
 def usable_cache_folder(wanted: Path) -> Path:
-    """Compiling needs a cache folder, so a temporary one replaces one that is not writable."""
+    """Compiling needs a cache folder, so a temporary one replaces one that will not do."""
     with contextlib.suppress(OSError):
         wanted.mkdir(parents=True, exist_ok=True)
-        if os.access(wanted, os.W_OK):
+        if os.access(wanted, os.W_OK) and _may_run_code(wanted):
             return wanted
-    logger.warning("kernels are compiled at each start, as %s cannot be written", wanted)
+    problem = f"{wanted} cannot be written, or is mounted noexec"
+    if not _may_run_code(Path(tempfile.gettempdir())):
+        raise InvalidSettings(f"{problem}; name a folder for kernels in BOOSTER_KERNEL_CACHE")
+    logger.warning("kernels are compiled at each start, as %s", problem)
     folder = tempfile.mkdtemp(prefix="booster-kernels-")
     cleaner = subprocess.Popen(
         [sys.executable, "-I", "-c", _CLEANER, folder],
@@ -54,6 +57,12 @@ def usable_cache_folder(wanted: Path) -> Path:
     )
     _cleaners.append(cleaner)
     return Path(folder)
+
+
+def _may_run_code(folder: Path) -> bool:
+    if sys.platform != "linux":
+        return True
+    return not os.statvfs(folder).f_flag & os.ST_NOEXEC
 
 
 def kernel_cache_folder(setup: BackendSetup) -> Path:

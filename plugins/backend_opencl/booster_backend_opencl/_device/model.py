@@ -58,6 +58,7 @@ class DeviceModel:
             max_rows=plan.max_rows,
             batch_bytes=Batch.max_bytes(plan.max_rows, batch_pages),
             threads=setup.threads,
+            shares_cores=setup.shares_cores,
             cache_folder=self.cache_folder,
         )
         self.shards = [

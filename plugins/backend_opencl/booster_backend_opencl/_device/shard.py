@@ -33,6 +33,7 @@ class ShardSetup:
     max_rows: int
     batch_bytes: int
     threads: int
+    shares_cores: bool
     cache_folder: Path
 
 
@@ -84,7 +85,7 @@ class Shard(ABC):
     @property
     @abstractmethod
     def code(self) -> list[str]:
-        """What tells its compiled kernels from any others."""
+        """What tells its compiled kernels, and the kind of CPU that runs them, from any others."""
 
     @abstractmethod
     def run(self, batch: Batch, start: int, stop: int) -> None:

@@ -8,13 +8,14 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Protocol
 
 from booster_core import InvalidSettings
 
@@ -22,7 +23,7 @@ _ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "arm64": "aarch64", "aa
 _SYSTEMS = {"darwin": "macos", "win32": "windows-gnu"}
 _FLAGS = ("-c", "-O2", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector", "-w")
 _LANGUAGES = {
-    ".cl": ("-cl-std=CL1.2", "-cl-no-stdinc"),
+    ".cl": ("-cl-std=CL1.2", "-cl-no-stdinc", "-fsigned-char"),
     ".c": ("-std=c17", "-ffreestanding"),
 }
 
@@ -34,6 +35,16 @@ class Source:
     text: str
     suffix: str = ".cl"
     flags: tuple[str, ...] = ()
+
+
+class Builder(Protocol):
+    """Builds a library, as `build_library` does."""
+
+    def __call__(self, *, again: bool = False) -> Path: ...
+
+
+class _LinkFailed(InvalidSettings):
+    """The likely cause is a damaged object file."""
 
 
 def host_target() -> str:
@@ -51,7 +62,12 @@ def host_target() -> str:
 
 def host_macros() -> frozenset[str]:
     """Zig asks the CPU and the system which instructions work."""
-    return cpu_macros(host_target(), "native")
+    try:
+        return cpu_macros(host_target(), "native")
+    except OSError as error:
+        raise InvalidSettings(
+            f"the compiler of the CPU's kernels cannot be run ({error}); use --backend llamacpp"
+        ) from None
 
 
 @cache
@@ -63,27 +79,29 @@ def cpu_macros(target: str, cpu: str) -> frozenset[str]:
     return frozenset(re.findall(r"#define (\w+)", listing))
 
 
-def load_library(build: Callable[[], Path]) -> tuple[ctypes.CDLL, Path]:
+def load_library(build: Builder) -> tuple[ctypes.CDLL, Path]:
     """Load the library that `build` gives. One that was damaged in the cache is built again."""
-    path = build()
     try:
+        path = build()
         return ctypes.CDLL(str(path)), path
-    except OSError:
-        for built in (path, *path.parent.glob("*.o")):
-            built.unlink(missing_ok=True)
-        return ctypes.CDLL(str(build())), path
+    except (OSError, _LinkFailed):
+        path = build(again=True)
+        return ctypes.CDLL(str(path)), path
 
 
-def build_library(sources: Sequence[Source], target: str, folder: Path, threads: int = 1) -> Path:
-    """Return the library's file in the cache `folder`, after building what is not there yet."""
+def build_library(
+    sources: Sequence[Source], target: str, folder: Path, threads: int = 1, *, again: bool = False
+) -> Path:
+    """Return the library's file in the cache `folder`, after building what is not there yet, or
+    all of it `again`. Files are replaced and never removed, as other workers may be using them."""
     objects = {folder / f"{_digest(target, source)}.o": source for source in sources}
     suffix = ".dll" if "windows" in target else ".so"
     library = folder / f"{_digest(*(path.name for path in objects))}{suffix}"
-    if library.exists():
+    if library.exists() and not again:
         return library
     folder.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(threads) as pool:
-        missing = [path for path in objects if not path.exists()]
+        missing = [path for path in objects if again or not path.exists()]
         list(pool.map(lambda path: _compile(objects[path], target, path), missing))
     # The kernels call a few C functions, such as `memset` and `cosf`. Elsewhere they are in the
     # process already, but a DLL must bring its own.
@@ -154,7 +172,8 @@ def _zig(arguments: Sequence[str], folder: str, own_cache: Path | None = None) -
     )
     if result.returncode:
         lines = [line for line in result.stderr.splitlines() if "error" in line] or [result.stderr]
-        raise InvalidSettings(
+        failure = _LinkFailed if arguments[0] == "build-lib" else InvalidSettings
+        raise failure(
             f"Zig {_zig_version()} cannot compile the CPU's kernels: {' '.join(lines)[:600]}; "
             "run: booster install opencl, or use --backend llamacpp"
         )

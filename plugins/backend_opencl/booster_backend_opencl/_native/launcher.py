@@ -1,15 +1,15 @@
 """Loads a CPU's kernels, and runs its steps with them."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from ctypes import c_int, c_void_p
 from pathlib import Path
 
 from .._device.binding import BoundStep
 from .._device.source import KernelVariant, cpu_sources
 from .._options import CacheType
-from .compiler import Source, build_library, host_target, load_library
-from .threads import Job, thread_pool
+from .compiler import Builder, Source, build_library, host_target, load_library
+from .threads import Job, ThreadPool
 
 CHECKING_VARIANT = KernelVariant("portable")
 """The portable primitives in the integer matmuls, with which other kernels are compared."""
@@ -33,13 +33,15 @@ def build_kernels(
     cache_folder: Path,
     threads: int,
     target: str | None = None,
+    *,
+    again: bool = False,
 ) -> Path:
     """The library of a model with these weight types, by default for this machine's system."""
     flags, target = variant.instruction_set.flags, target or host_target()
     if variant == CHECKING_VARIANT and target.startswith("x86"):
         flags += ("-mfma",)  # so that it rounds as the kernels that it checks
     sources = [Source(text, flags=flags) for text in cpu_sources(variant, types, cache_type)]
-    return build_library(sources, target, cache_folder, threads)
+    return build_library(sources, target, cache_folder, threads, again=again)
 
 
 class CpuLauncher:
@@ -47,16 +49,15 @@ class CpuLauncher:
 
     def __init__(
         self,
-        build: Callable[[], Path],
+        build: Builder,
         steps: Sequence[BoundStep],
-        threads: int,
-        cache_folder: Path,
+        pool: ThreadPool,
     ) -> None:
         self.kernels, self.library = load_library(build)
-        self._pool = thread_pool(threads, cache_folder)
+        self._pool = pool
         # Main memory has no limit on a buffer's size, so all steps have the same buffers.
         *others, batch, operations = (buffer.ctypes.data for buffer in steps[0].buffers)
-        self.context = Context(*others, batch, batch, operations, threads)
+        self.context = Context(*others, batch, batch, operations, pool.threads)
         self._op_indexes = (c_int * len(steps))(*(bound.op_index for bound in steps))
         pointers = (
             ctypes.byref(self.context),

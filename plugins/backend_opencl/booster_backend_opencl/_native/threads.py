@@ -4,6 +4,7 @@ import ctypes
 import os
 import threading
 from ctypes import c_int, c_size_t, c_void_p
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from .numa import cpus_of_threads
 
 MAX_THREADS = 256
 
-_pools: dict[int, "ThreadPool"] = {}
+_pools: dict[tuple[int, bool], "ThreadPool"] = {}
 
 
 class Job(ctypes.Structure):
@@ -26,11 +27,12 @@ class Job(ctypes.Structure):
 class ThreadPool:
     """Threads that live as long as the process. They stay in native code, without Python's GIL."""
 
-    def __init__(self, threads: int, cache_folder: Path) -> None:
-        library, _ = load_library(lambda: build_pool(cache_folder, host_target()))
+    def __init__(self, threads: int, cache_folder: Path, shares_cores: bool = False) -> None:
+        library, _ = load_library(partial(build_pool, cache_folder, host_target()))
         library.pool_bytes.restype = c_size_t
         self._run = library.run
         self._run.argtypes = (c_void_p, c_void_p, c_int, c_int)
+        self.threads = threads
         self._in_use = threading.Lock()
         self._memory = np.zeros(library.pool_bytes() + 128, np.uint8)
         self._pool = c_void_p(-(-self._memory.ctypes.data // 128) * 128)
@@ -42,7 +44,7 @@ class ThreadPool:
         for lock in locks:
             python.PyThread_acquire_lock(c_void_p(lock), 1)
         functions = (python.PyThread_acquire_lock, python.PyThread_release_lock)
-        library.set_up(self._pool, threads, locks, *functions)
+        library.set_up(self._pool, threads, shares_cores, locks, *functions)
 
         def work(number: int, cpus: set[int] | None) -> None:
             if cpus and hasattr(os, "sched_setaffinity"):
@@ -59,14 +61,16 @@ class ThreadPool:
             self._run(self._pool, ctypes.byref(job), start, stop)
 
 
-def build_pool(cache_folder: Path, target: str) -> Path:
+def build_pool(cache_folder: Path, target: str, *, again: bool = False) -> Path:
     # On Arm, Clang would otherwise call a library that the process may lack for atomic operations.
     flags = ("-mno-outline-atomics",) if target.startswith("aarch64") else ()
-    return build_library([Source(threads_source(MAX_THREADS), ".c", flags)], target, cache_folder)
+    return build_library(
+        [Source(threads_source(MAX_THREADS), ".c", flags)], target, cache_folder, again=again
+    )
 
 
-def thread_pool(threads: int, cache_folder: Path) -> ThreadPool:
+def thread_pool(threads: int, cache_folder: Path, shares_cores: bool = False) -> ThreadPool:
     """The process's pool of that size. A model and its draft model take turns, so they share it."""
-    if threads not in _pools:
-        _pools[threads] = ThreadPool(threads, cache_folder)
-    return _pools[threads]
+    if (threads, shares_cores) not in _pools:
+        _pools[threads, shares_cores] = ThreadPool(threads, cache_folder, shares_cores)
+    return _pools[threads, shares_cores]

@@ -2,8 +2,8 @@
 //
 // A step's tasks are divided into a share for each thread. A thread first runs its own share, which
 // lies together in memory, and then steals from the shares that still have tasks. Whichever thread
-// ends the last task publishes the next step. So a step waits only for tasks that have begun: never
-// for a thread that is asleep, that is on a slow core, or that has lost its core between tasks.
+// ends the last task publishes the next step. So a step waits only for threads that have taken
+// tasks of it, and never for the whole share of one that is asleep or on a slow core.
 //
 // Python starts the threads and lends its locks to sleep on, so nothing here depends on the system.
 
@@ -20,9 +20,10 @@
 #define OWN_CACHE_LINE _Alignas(128)
 
 // A waiting thread spins this often, for 15 to 45 ns each, and then sleeps, because the thread that
-// it waits for may need its core. Between jobs it sleeps sooner, as the server has work to do then.
+// it waits for may need its core. After a job it waits for Python to sample a token and come back,
+// unless other models want the cores.
 #define SPINS_IN_A_JOB 4000
-#define SPINS_BETWEEN_JOBS 200
+#define SPINS_BETWEEN_JOBS 30000
 // A thread with no share of a step leaves its owners this long to begin, before it steals.
 #define SPINS_WITHOUT_A_SHARE 200
 
@@ -54,6 +55,7 @@ typedef struct {
     OWN_CACHE_LINE atomic_int sleepers;
     Job job;
     int end_step, thread_count;
+    bool shares_cores;
     int (*acquire_lock)(void *lock, int waits);
     void (*release_lock)(void *lock);
     Thread threads[MAX_THREADS];
@@ -146,7 +148,7 @@ static void work_on_step(Pool *pool, Ticket ticket, int own) {
 }
 
 static void wait_for_next_step(Pool *pool, Ticket ticket, int own) {
-    int spins = TASKS(ticket) ? SPINS_IN_A_JOB : SPINS_BETWEEN_JOBS;
+    int spins = TASKS(ticket) ? SPINS_IN_A_JOB : pool->shares_cores ? 0 : SPINS_BETWEEN_JOBS;
     if (changes_while_spinning(pool, ticket, spins)) return;
     Thread *thread = pool->threads + own;
     thread->is_asleep = true;
@@ -160,9 +162,9 @@ static void wait_for_next_step(Pool *pool, Ticket ticket, int own) {
 EXPORTED size_t pool_bytes(void) { return sizeof(Pool); }
 
 // The pool must be zeros. Each thread gets a lock, which must be held.
-EXPORTED void set_up(Pool *pool, int threads, void **locks, void *acquire_lock,
+EXPORTED void set_up(Pool *pool, int threads, int shares_cores, void **locks, void *acquire_lock,
                      void *release_lock) {
-    pool->thread_count = threads;
+    pool->thread_count = threads, pool->shares_cores = shares_cores;
     pool->acquire_lock = acquire_lock, pool->release_lock = release_lock;
     for (int i = 0; i < threads; i++) pool->threads[i].lock = locks[i];
 }
