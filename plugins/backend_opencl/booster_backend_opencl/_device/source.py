@@ -31,6 +31,7 @@ _CPU_FILES = [
     *("cpu/quantize", *_ROW_OPERATIONS, "cpu/attention_merge", "cpu/experts", "cpu/recurrence"),
     *("operations/rows", "cpu/attention", "cpu/matmul", "cpu/run"),
 ]
+_INTEGER_MATMUL = ["cpu/matmul_int", "cpu/matmul_int_row", "cpu/matmul_int_panel"]
 _MATMUL = ["operations/experts", "gpu/matmul"]
 _ATTENTION = ["operations/kv_cache", "gpu/heads"]
 _GPU_FILES = {
@@ -127,8 +128,8 @@ def cpu_sources(variant: KernelVariant, types: Sequence[str], cache_type: CacheT
     sources = [source([], cache_type, _read(*_CPU_FILES))]
     for name in types:
         is_integer = TYPES[name].is_quantized and not variant.multiplies_floats
-        matmul = "cpu/matmul_int" if is_integer else "cpu/matmul_float"
-        sources.append(source([name], "f16", _for_type(name, [matmul])))
+        matmul = _INTEGER_MATMUL if is_integer else ["cpu/matmul_float"]
+        sources.append(source([name], "f16", _for_type(name, matmul)))
     return [*sources, source(types, "f16", _read("cpu/types"))]
 
 
