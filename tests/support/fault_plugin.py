@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -55,7 +56,8 @@ def load_slowly(setup):
     """It waits while a file lies beside the model with the suffix `.hold`."""
     while (hold := setup.file.path.with_suffix(".hold")).exists():
         hold.with_suffix(".held").touch()
-        time.sleep(0.01 if hold.read_text() != "hang" else 3600)
+        with suppress(FileNotFoundError):  # the test may have removed it just now
+            time.sleep(0.01 if hold.read_text() != "hang" else 3600)
     backend = SlowBackend(setup.plan_cache())
     backend.brake = setup.file.path.with_suffix(".brake")
     return backend

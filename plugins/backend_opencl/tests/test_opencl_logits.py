@@ -6,7 +6,7 @@ from pydoc_data.topics import topics
 import numpy as np
 import pytest
 
-from booster_backend_opencl import _loading
+from booster_backend_opencl import _architectures
 from booster_backend_opencl._architectures import ARCHITECTURES, build_graph
 from booster_backend_opencl._graph import graph as graph_module
 from booster_backend_opencl._graph import operations as ops
@@ -324,7 +324,7 @@ def test_the_tolerance_fails_without_a_feature(written, monkeypatch, name, featu
         graph.operations = [(stage, change(operation)) for stage, operation in graph.operations]
         return graph
 
-    monkeypatch.setattr(_loading, "build_graph", build_graph_without)
+    monkeypatch.setattr(_architectures, "build_graph", build_graph_without)
     path, truth = written(name)
     assert not error(read_through(opencl(path)), truth) < 5 * EXACT  # it may be no number at all
 
