@@ -208,6 +208,7 @@ def test_a_share_that_would_be_empty_is_refused(tmp_path, mode, message):
         opencl(write_transformer(tmp_path / "m.gguf"), {"split_mode": mode}, gpus=[1, 99])
 
 
+@pytest.mark.long
 def test_small_buffers_hold_a_model_between_them(tmp_path, alter_devices):
     path = write_transformer(tmp_path / "m.gguf", layers=6, heads=2)
     sizes, settings = (32, 32, 1), {"batch_tokens": 32, "options": {"kernels": "gpu"}}
