@@ -23,7 +23,7 @@ from booster_backend_opencl._native.compiler import Source
 from booster_backend_opencl._native.memory import map_pages
 from booster_core import ModelSettings, Span, load_backend
 
-BARRIER_S = 2e-6  # assumed for each step; two cores take a quarter of it
+BARRIER_S = 2e-6  # assumed for each step
 ROUNDS = 5
 # Independent sums in registers. It returns their number.
 PEAK = """

@@ -23,6 +23,7 @@ from ._device.source import choose_variants
 from ._graph.graph import Graph
 from ._graph.operations import SortByExpert
 from ._graph.sizes import MAX_LOGIT_ROWS, PAGE_TOKENS
+from ._graph.values import State
 from ._model.reader import damaged
 from ._plan.plan import ExecutionPlan
 from ._plan.planner import make_plan
@@ -160,7 +161,7 @@ def _plan_limits(
     switches_rope = limits.context > graph.short_rope_tokens
     return replace(
         limits,
-        draft_tokens=graph.states[0].LOGGED_TOKENS if graph.states else MAX_LOGIT_ROWS - 1,
+        draft_tokens=State.LOGGED_TOKENS if graph.states else MAX_LOGIT_ROWS - 1,
         draft_cost=0.2,
         short_rope_tokens=graph.short_rope_tokens if switches_rope else 0,
     )

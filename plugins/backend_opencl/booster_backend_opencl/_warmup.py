@@ -123,8 +123,10 @@ class _WarmUp:
         shard = error.shard
         problem = f"on {shard.device.name}, the kernel {error}"
         if not self._untried[shard]:
-            fix = "use" if isinstance(shard, CpuShard) else "update its driver, or use --gpus 0 or"
-            raise InvalidSettings(f"{problem}; {fix} --backend llamacpp") from None
+            fix = "update its driver, or use --gpus 0 or --backend llamacpp"
+            if isinstance(shard, CpuShard):
+                fix = "use --backend llamacpp"
+            raise InvalidSettings(f"{problem}; {fix}") from None
         logger.warning("%s; trying the %s", problem, self._untried[shard][0])
         self._compile_next(shard)
 
@@ -154,5 +156,6 @@ class _WarmUp:
             self._model.plan.max_rows,
             min(self._limits.context, 1024),
         )
-        key = repr((device.name, device.driver, device.driver_version, shard.code, steps, sizes))
+        driver = (device.name, device.driver, device.driver_version)
+        key = repr((*driver, shard.fingerprint, steps, sizes))
         return self._model.cache_folder / finding / hashlib.sha256(key.encode()).hexdigest()

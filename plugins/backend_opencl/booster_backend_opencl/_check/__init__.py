@@ -1,4 +1,4 @@
-"""Checks a GPU's kernels against results that numpy computes on the CPU from the same weights."""
+"""Checks a device's kernels at a first load: a GPU's against numpy, a CPU's against portable C."""
 
 from .._device.shard import Shard
 

@@ -1,4 +1,4 @@
-"""An OpenCL device's context. Only this module imports pyopencl, which a CPU does without."""
+"""An OpenCL device's context, which compiles its programs and holds its buffers."""
 
 import threading
 import warnings

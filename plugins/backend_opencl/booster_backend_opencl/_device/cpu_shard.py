@@ -43,7 +43,7 @@ class CpuShard(Shard):
         return f"{self.device.name} ({self._threads} {noun}, {self.variant})"
 
     @property
-    def code(self) -> list[str]:
+    def fingerprint(self) -> list[str]:
         return [self.launcher.library.name, *sorted(host_macros())]
 
     def run(self, batch: Batch, start: int, stop: int) -> None:

@@ -72,15 +72,13 @@ def find_devices(threads: int, cache_folder: Path, kernels: Kernels | None = Non
         return found
     gpus = [device for device in found if device.is_gpu]
     try:
-        cpu = _host_cpu(threads)
+        cpu = _host_cpu()
     except InvalidSettings as error:
         if not gpus:
             raise
         logger.warning("only GPUs can be used, as %s", error.cause)
         return gpus
-    cpus = [
-        replace(cpu, driver=each.driver, handle=each.handle) for each in found if not each.is_gpu
-    ]
+    cpus = [replace(cpu, driver=each.driver) for each in found if not each.is_gpu]
     return gpus + (cpus or [cpu])
 
 
@@ -89,7 +87,7 @@ def driver_errors() -> tuple[type[Exception], ...]:
     return (sys.modules["pyopencl"].Error,) if "pyopencl" in sys.modules else ()
 
 
-def _host_cpu(threads: int) -> Device:
+def _host_cpu() -> Device:
     return Device(
         name="CPU",
         driver="",
@@ -97,7 +95,6 @@ def _host_cpu(threads: int) -> Device:
         # A tenth of a device's memory counts as taken. The core knows what is really free.
         memory_bytes=psutil.virtual_memory().total * 10 // 9,
         in_main_memory=True,
-        compute_units=threads,
         instruction_sets=tuple(supported_sets(host_macros())),
     )
 

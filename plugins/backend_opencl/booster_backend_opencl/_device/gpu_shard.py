@@ -36,7 +36,7 @@ class GpuShard(Shard):
         return f"{self.device.name} ({self.variant})"
 
     @property
-    def code(self) -> list[str]:
+    def fingerprint(self) -> list[str]:
         return [compiled.source for compiled in self.launcher.kernels.compiled.values()]
 
     def run(self, batch: Batch, start: int, stop: int) -> None:

@@ -84,8 +84,8 @@ class Shard(ABC):
 
     @property
     @abstractmethod
-    def code(self) -> list[str]:
-        """What tells its compiled kernels, and the kind of CPU that runs them, from any others."""
+    def fingerprint(self) -> list[str]:
+        """Strings that identify the compiled kernels, and on a CPU also its features."""
 
     @abstractmethod
     def run(self, batch: Batch, start: int, stop: int) -> None:

@@ -195,15 +195,14 @@ def _forget_type(name: str) -> Iterator[str]:
 
 def _traits(name: str) -> dict[str, object]:
     kind = TYPES[name]
+    zero_code = kind.zero_code or 0
     return {
         "T(name)": f"name##_{name}",
         "BLOCK_VALUES": kind.block_size,
         "BLOCK_FP16S": kind.fp16s,
         "BLOCK_WORDS": kind.words,
         "MAX_CODE": kind.max_code,
-        "ZERO_CODE": f"{kind.zero_code}f"
-        if isinstance(kind.zero_code, float)
-        else kind.zero_code or 0,
+        "ZERO_CODE": f"{zero_code}f" if isinstance(zero_code, float) else zero_code,
         "HAS_MINIMUM": int(kind.zero_code is None),
         "HAS_SUB_SCALES": int(kind.sub_scales),
         "SIGNED_CODES": int(kind.signed),

@@ -44,7 +44,7 @@ class WeightType:
     zero_code: float | None = None
     """The code that stands for the weight 0, or None if a block stores its minimum instead."""
     sub_scales: bool = False
-    """Whether a CPU uses the form of each scale: the block's scale times a small integer."""
+    """Whether the decoder gives each scale as the block's scale and a small integer factor."""
     signed: bool = False
     """Whether codes are signed bytes. Otherwise they count from 0, and an offset shifts them."""
     scales: int = 1

@@ -144,7 +144,7 @@ def _digest(*parts: object) -> str:
 
 @cache
 def _zig_version() -> str:
-    _zig_folder()
+    _zig_folder()  # raises the error that says how to install Zig, if it is missing
     return version("ziglang")
 
 

@@ -13,8 +13,8 @@ typedef struct {
     int first, count;
 } RowRun;
 
-// One sequence's tokens in this batch. The first `non_outputs` of them need no logits. The other
-// two fields of that line are the first row of each kind of token. The last line is a `LogUse` of
+// One sequence's tokens in this batch. The first `non_outputs` of them need no logits. The two `_row`
+// fields are the first row of each kind of token. The last three fields are a `LogUse` of
 // `_plan/batch.py`.
 typedef struct {
     int sequence, start, count;

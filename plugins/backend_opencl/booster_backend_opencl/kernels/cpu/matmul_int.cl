@@ -14,7 +14,7 @@
 
 // Codes count from 0 here, also Q8_0's. They are flipped to signed bytes if `add_dot` wants that.
 #define CODE_RANGE (SIGNED_CODES ? 255 : MAX_CODE)
-#define IS_FLIPPED SIGNS_CODES(CODE_RANGE)
+#define IS_FLIPPED NEEDS_SIGNED_CODES(CODE_RANGE)
 
 INLINE uint16 codes_to_multiply(Block b, int group, int i, const uint16 *points) {
     uint16 codes = T(code_word)(b, group, i, points);

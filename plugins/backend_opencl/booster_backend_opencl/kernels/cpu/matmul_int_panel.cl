@@ -161,7 +161,7 @@ CPU_NOINLINE void T(add_matrix_rows)(Columns *columns, MatmulTask *task, int fir
     for (int part = 0; part < columns->parts; part++) {
         const uint16 *codes[2] = {columns->chunks[0].codes[part], columns->chunks[1].codes[part]};
         multiply_matrices(columns->dots[part], codes, PART_INPUTS(x, part), task->row_bytes,
-                          PART_WORDS, CODE_RANGE, part);
+                          PART_WORDS, part);
     }
     COMPILER_BARRIER();
     for (int row = 0; row < MATRIX_ROWS; row += REGISTER_ROWS)

@@ -2,7 +2,7 @@
 // then work at the same time, so that a few rows take little longer than one.
 
 #define UNPACKING_ROWS 4  // unpacking a group takes about as long as multiplying it by these rows
-#define PACE_UNITS 16     // in a byte
+#define PACE_UNITS 16     // `due` and `pace` count sixteenths of a byte
 
 typedef struct {
     global const uchar *next, *end;  // in the first tile

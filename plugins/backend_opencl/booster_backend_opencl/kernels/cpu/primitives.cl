@@ -13,8 +13,8 @@ INLINE void store_fp16(float16 values, global half *to, const int stride) {
 #endif
 
 // Whether `add_dot` takes codes of this range as signed bytes, each 128 less.
-#ifndef SIGNS_CODES
-#define SIGNS_CODES(max_code) false
+#ifndef NEEDS_SIGNED_CODES
+#define NEEDS_SIGNED_CODES(max_code) false
 #endif
 
 // A partial sum takes this many calls of `add_dot`. Then `add_multiple` adds it to a total.

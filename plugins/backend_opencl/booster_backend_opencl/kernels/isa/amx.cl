@@ -33,7 +33,7 @@ INLINE void end_matrices(void) { __builtin_ia32_tilerelease(); }
 // Tile registers are not renamed, so calls take turns with two sets of them.
 INLINE void multiply_matrices(int16 dots[2][MATRIX_ROWS], const uint16 *const codes[2],
                               global const int *inputs, size_t row_bytes, const int words,
-                              const int max_code, const int turn) {
+                              const int turn) {
     if (turn % 2 == 0) {
         __builtin_ia32_tileloadd64(4, (const void *)(size_t)inputs, row_bytes);
         MULTIPLY_TILE(0, 4, 6, 0);

@@ -3,13 +3,13 @@
 
 // Two products must fit a short. Inputs that meet codes above 127 are bounded for that (see
 // `InputQuant`), but not enough for Q8_0. Its codes are signed, and give their signs to the inputs.
-#define SIGNS_CODES(max_code) ((max_code) > 240)
+#define NEEDS_SIGNED_CODES(max_code) ((max_code) > 240)
 #define PARTIAL_SUM_WORDS(max_code) \
     ((max_code) < 16 ? 8 : (max_code) < 32 ? 4 : (max_code) < 64 || (max_code) == 240 ? 2 : 1)
 
 INLINE int16 add_dot(int16 sum, uint16 codes, int inputs, const int max_code) {
     int16 repeated = inputs;
-    if (SIGNS_CODES(max_code)) {
+    if (NEEDS_SIGNED_CODES(max_code)) {
 #ifdef __AVX512BW__
         Bytes512 is_negative = AS(Bytes512, codes) < 0;
         repeated = AS(int16, (AS(Bytes512, repeated) ^ is_negative) - is_negative);

@@ -14,7 +14,7 @@ INLINE int4 smmla(int4 sums, int4 inputs, int4 codes) {
 // dots[tile][row] is the dot product of `words` words of the tile's codes and of the row's inputs.
 INLINE void multiply_matrices(int16 dots[2][MATRIX_ROWS], const uint16 *const codes[2],
                               global const int *inputs, size_t row_bytes, const int words,
-                              const int max_code, const int turn) {
+                              const int turn) {
     int4 row_pairs[MATRIX_ROWS / 2][4];
     UNROLLED_FOR (int pair = 0; pair < MATRIX_ROWS / 2; pair++) {
         global const int2 *first = (global const int2 *)inputs + 2 * pair * (row_bytes / 8);

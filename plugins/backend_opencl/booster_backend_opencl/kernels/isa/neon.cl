@@ -5,7 +5,7 @@
 #define REGISTER_ROWS 3
 #define REGISTER_QUERIES 6
 #define REGISTER_SIDES 1
-#define SIGNS_CODES(max_code) ((max_code) > 127)
+#define NEEDS_SIGNED_CODES(max_code) ((max_code) > 127)
 
 typedef __fp16 Fp16x16 __attribute__((ext_vector_type(16)));
 

@@ -31,7 +31,7 @@ INLINE uint16 look_up_bytes(constant uint *table, uint16 indexes) {
 }
 
 // Adds to each lane of `sum` the dot product of its four unsigned bytes in `codes` and the four
-// signed bytes of `inputs`. An instruction set may ask for signed codes instead, by SIGNS_CODES.
+// signed bytes of `inputs`. An instruction set may define NEEDS_SIGNED_CODES instead.
 static __attribute__((noinline)) int16 add_dot(int16 sum, uint16 codes, int inputs, int max_code) {
     for (int shift = 0; shift < 32; shift += 8)
         sum += as_int16(codes >> shift & 255u) * (char)(inputs >> shift);
