@@ -77,8 +77,11 @@ class Preset(Data):
     """JSON that is only kept and shown, such as a licence."""
 
 
+_CONSTRAINT_KINDS = ("json_schema", "regex", "choice", "grammar")
+
+
 class Constraint(Data):
-    """An output constraint, which every token of the answer is held to. Give one field."""
+    """An output constraint, which every token of the answer is held to. Give one of its kinds."""
 
     json_schema: JsonObject | None = None
     """`{"type": "object"}` is any JSON object, and `{}` any JSON at all."""
@@ -87,10 +90,17 @@ class Constraint(Data):
     choice: tuple[str, ...] | None = Field(default=None, min_length=1, fail_fast=True)
     grammar: str | None = None
     """GBNF, which starts at the rule `root`."""
+    strict: bool = True
+    """If false, what cannot be enforced of `json_schema` is shown to the model, and not refused."""
+
+    @property
+    def kind(self) -> str:
+        """The name of the one field that is given."""
+        return next(name for name in _CONSTRAINT_KINDS if getattr(self, name) is not None)
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:
-        if sum(value is not None for _, value in self) != 1:
+        if sum(getattr(self, name) is not None for name in _CONSTRAINT_KINDS) != 1:
             raise ValueError("give exactly one of json_schema, regex, choice and grammar")
         return self
 

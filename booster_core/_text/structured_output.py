@@ -50,7 +50,7 @@ class RequestGrammars:
             whole = engine.compile_constraint(constraint, tenant, leading_space=space)
             self.answer = whole.after(begun)
             if self.answer is None:
-                field = f"constraint.{next(iter(constraint.model_dump(exclude_none=True)))}"
+                field = f"constraint.{constraint.kind}"
                 problem = f"no answer that begins with {brief(begun)} fits"
                 raise InvalidRequest(f"{field}: {problem}; prefill less, or nothing", field)
         self.tools: CompiledTools | None = None

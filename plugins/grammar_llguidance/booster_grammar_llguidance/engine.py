@@ -56,7 +56,7 @@ class LlguidanceEngine(GrammarEngine):
     def compile_constraint(
         self, constraint: Constraint, tenant: str, *, leading_space: bool
     ) -> "_Matcher":
-        field = "constraint." + next(name for name, value in constraint if value is not None)
+        field = f"constraint.{constraint.kind}"
         is_json = constraint.json_schema is not None
         try:
             checks: list[str] = []
