@@ -63,7 +63,7 @@ def build_app(
     app.router.redirect_slashes = False  # a redirect would be sent before any guard has run
     if not browsers.origins:
         return app
-    exposed = ["retry-after", "x-request-id"]
+    exposed = ["retry-after", "x-ignored-fields", "x-request-id"]
     return CORSMiddleware(
         app, browsers.origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed
     )
