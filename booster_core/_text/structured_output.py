@@ -37,9 +37,9 @@ class RequestGrammars:
     """The compiled grammars of one request. Raises InvalidRequest for what cannot be enforced."""
 
     def __init__(
-        self, engine: GrammarEngine, request: GenerateRequest, spec: OutputSpec, *, strict: bool
+        self, engine: GrammarEngine, request: GenerateRequest, spec: OutputSpec, strict_tools: bool
     ) -> None:
-        """`strict` applies to the tools that do not say whether they are strict."""
+        """Without `strict_tools`, no tool is strict, whatever it says."""
         self.engine, self.spec = engine, spec
         self.max_reasoning_tokens = request.max_reasoning_tokens or np.inf
         self.must_call = request.tool_choice == "required"
@@ -54,7 +54,7 @@ class RequestGrammars:
                 problem = f"no answer that begins with {brief(begun)} fits"
                 raise InvalidRequest(f"{field}: {problem}; prefill less, or nothing", field)
         self.tools: CompiledTools | None = None
-        if tools := _callable_tools(request, strict=strict):
+        if tools := _callable_tools(request, strict_tools):
             parallel = request.parallel_tool_calls
             self.tools = engine.compile_tools(tools, tenant, parallel=parallel, leading_space=space)
         self.are_mandatory = bool(self.answer or self.must_call)
@@ -338,7 +338,7 @@ def _has_headers(spec: OutputSpec) -> bool:
     return bool(spec.format.headers) and spec.turn_start.place != "raw"
 
 
-def _callable_tools(request: GenerateRequest, *, strict: bool) -> dict[int, Tool]:
+def _callable_tools(request: GenerateRequest, strict_tools: bool) -> dict[int, Tool]:
     """The tools that the model may call, by their index in the request."""
     indexes: dict[str, int] = {}
     for index, tool in enumerate(request.tools):
@@ -353,7 +353,7 @@ def _callable_tools(request: GenerateRequest, *, strict: bool) -> dict[int, Tool
     if request.tool_choice == "required" and not indexes:
         raise InvalidRequest("tool_choice: a call is required, so give tools", "tool_choice")
     return {
-        index: tool.model_copy(update={"strict": strict}) if tool.strict is None else tool
+        index: tool.model_copy(update={"strict": bool(tool.strict and strict_tools)})
         for index, tool in enumerate(request.tools)
         if request.tool_choice != "none" and tool.name in (request.allowed_tools or indexes)
     }

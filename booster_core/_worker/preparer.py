@@ -89,8 +89,8 @@ class RequestPreparer:
         spec = OutputSpec(self.output_format, request, prompt)
         grammars = None
         if needs_grammars(request, spec):
-            strict = self._settings.strict_tools
-            grammars = RequestGrammars(self.grammar_engine, request, spec, strict=strict)
+            strict_tools = self._settings.strict_tools
+            grammars = RequestGrammars(self.grammar_engine, request, spec, strict_tools)
         # Samplers see only real ids, and not the negative stand-ins for image tokens.
         ids = [token for token in prompt.tokens if token >= 0] if prompt.media else prompt.tokens
         return PreparedRequest(
