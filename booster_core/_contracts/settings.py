@@ -57,7 +57,7 @@ class ModelSettings(Data):
     image_hosts: tuple[str, ...] = ()
     """The hosts from which images may be fetched. `*` in one matches only public addresses."""
     strict_tools: bool = True
-    """The default for tools that do not say whether they are `strict`."""
+    """If false, what cannot be enforced is only shown, and not refused, even in a `strict` tool."""
     backend: str | None = None
     backend_options: dict[str, Any] = Field(default_factory=dict)
     prompt_format: str = "chat_template"

@@ -182,7 +182,9 @@ class Config(FrontendShorthands):
     image_hosts: Names = flag(
         "HOST", "A host to fetch images from.", [], spelling="--image-host", sets="image_hosts"
     )
-    loose_tools: Switch = flag("", "Accept tool schemas that cannot be enforced in full.", False)
+    loose_tools: Switch = flag(
+        "", "Accept schemas that cannot be enforced in full, even from `strict: true` tools.", False
+    )
     disable_plugins: Names = flag("NAME", "A plugin to leave out.", [], spelling="--disable-plugin")
     aliases: dict[str, str] = Field(default_factory=dict)
     frontends: dict[str, Options | None] = Field(default_factory=dict)
