@@ -16,6 +16,7 @@ from ._contracts.backend_setup import BackendSetup as BackendSetup
 from ._contracts.backend_setup import Costs as Costs
 from ._contracts.backend_setup import Gpu as Gpu
 from ._contracts.backend_setup import Layout as Layout
+from ._contracts.conversation import FreeForm as FreeForm
 from ._contracts.conversation import Image as Image
 from ._contracts.conversation import Message as Message
 from ._contracts.conversation import Tool as Tool
@@ -55,6 +56,7 @@ from ._contracts.events import Choice as Choice
 from ._contracts.events import Event as Event
 from ._contracts.events import Finished as Finished
 from ._contracts.events import Logprob as Logprob
+from ._contracts.events import PromptLogprobs as PromptLogprobs
 from ._contracts.events import Reasoning as Reasoning
 from ._contracts.events import Started as Started
 from ._contracts.events import Text as Text
@@ -92,11 +94,14 @@ from ._contracts.request import GenerateRequest as GenerateRequest
 from ._contracts.request import Overflow as Overflow
 from ._contracts.request import Preset as Preset
 from ._contracts.request import Sampling as Sampling
+from ._contracts.request import SourceFile as SourceFile
 from ._contracts.sampler import Picker as Picker
 from ._contracts.sampler import Sampler as Sampler
 from ._contracts.sampler import SamplerSetup as SamplerSetup
 from ._contracts.settings import ModelSettings as ModelSettings
 from ._contracts.settings import PodPlan as PodPlan
+from ._contracts.unknown_fields import ignore_unknown as ignore_unknown
+from ._contracts.unknown_fields import report_ignored as report_ignored
 from ._contracts.validation import Float as Float
 from ._contracts.validation import Int as Int
 from ._contracts.validation import parse_request as parse_request

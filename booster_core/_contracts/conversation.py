@@ -121,6 +121,14 @@ class Message(Data):
         return self
 
 
+class FreeForm(Data):
+    """The input of a tool that takes one text, such as a patch, and not named arguments."""
+
+    syntax: Literal["text", "lark", "regex"] = "text"
+    """The language of `definition`. With `text`, any text will do."""
+    definition: str = ""
+
+
 class Tool(Data):
     """A function that the model may call."""
 
@@ -129,7 +137,15 @@ class Tool(Data):
     parameters: JsonObject = Field(default_factory=dict)
     """The JSON Schema of the arguments, which are an object."""
     strict: bool | None = None
-    """If false, a keyword that cannot be enforced is only shown to the model, and not refused."""
+    """If true, what cannot be enforced is refused. If not, it is only shown to the model."""
+    free_form: FreeForm | None = None
+    """In place of `parameters`. Calls then have one argument, the string `input`."""
+
+    @model_validator(mode="after")
+    def _has_one_input(self) -> Self:
+        if self.free_form and self.parameters:
+            raise ValueError("give a tool either parameters or free_form")
+        return self
 
     @field_validator("name")
     @classmethod

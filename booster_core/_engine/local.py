@@ -20,6 +20,7 @@ from .._contracts.validation import parse_request
 from .._hooks.registry import Plugins
 from .._models.request_defaults import numbered_as_asked, with_defaults
 from .._models.store import Store
+from .._text.images import without_unusable_images
 from .._worker.protocol import Ask, Question
 from .erasing import CacheEraser
 from .image_fetching import with_fetched_images
@@ -146,6 +147,12 @@ class LocalEngine(Engine):
         with numbered_as_asked(asked, request):
             return cast(int, await client.ask(request, Ask("count", request)))
 
+    async def render_prompt(self, request: GenerateRequest | str) -> str:
+        asked = GenerateRequest.of(request)
+        client, request = await self._route(asked)
+        with numbered_as_asked(asked, request):
+            return cast(str, await client.ask(request, Ask("render", request)))
+
     async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
         return cast(Embeddings, await self._encode(EmbedRequest.of(request), "embed"))
 
@@ -234,6 +241,8 @@ class LocalEngine(Engine):
     ) -> tuple[PodClient, GenerateRequest]:
         """Choose the model and the pod, and complete the request with their defaults."""
         model = await self._find_for(request.model, task)
+        takes_images = model.pods[0].projector is not None
+        request = without_unusable_images(request, takes_images=takes_images)
         request = await with_fetched_images(request, model.pods[0].image_hosts)
         pod = self._router.choose(await self._pods(model), request)
         header, settings = await self._describer.header(model), pod.settings

@@ -10,6 +10,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from .._contracts import errors as errors
 from .._contracts.frontend import Frontend, Route
+from .._contracts.unknown_fields import IGNORED_FIELDS
 from .bodies import LimitedRequest
 from .browsers import BrowserRules
 from .connection import ADMITTED
@@ -59,6 +60,8 @@ class Endpoint:
     ) -> None:
         headers = Headers(scope=scope)
         client = scope["client"][0] if scope.get("client") else ""
+        ignored_fields: list[str] = []
+        IGNORED_FIELDS.set(ignored_fields)  # each response has a task, and so a context, of its own
         with self._gate.record(self._operation, headers, client) as context, ExitStack() as quota:
             try:
                 self._browsers.check(headers)
@@ -80,6 +83,9 @@ class Endpoint:
                     context.status = message["status"]
                     request_id = (b"x-request-id", context.id.encode())
                     message["headers"] = [*message["headers"], request_id]
+                    if ignored_fields:
+                        names = ", ".join(ignored_fields).encode()
+                        message["headers"].append((b"x-ignored-fields", names))
                 await send(message)
                 if message.get("more_body"):
                     # After a hang-up `send` never waits, so a fast stream could block the loop.

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from .._contracts.conversation import Message
 from .._contracts.errors import InvalidRequest
+from .._contracts.grammar import GrammarEngine
 from .._contracts.prompt_format import Chat, Prompt, PromptFormat
 from .._contracts.request import GenerateRequest
 from . import generic_tools, tool_history
@@ -35,9 +36,10 @@ class ChatRenderer:
         output_format: OutputFormat,
         tokenizer: Tokenizer,
         wording: generic_tools.Wording = generic_tools.USUAL_WORDING,
+        grammar_engine: GrammarEngine | None = None,
     ) -> None:
         self._format, self._output, self._tokenizer = prompt_format, output_format, tokenizer
-        self._wording = wording
+        self._wording, self._grammar_engine = wording, grammar_engine
         # Clients may leave reasoning in the text of a model's turn, where templates look for it.
         pairs = [] if output_format.headers else output_format.reasoning
         self._assistant_tags = [tag for tags in pairs for tag in (tags.start, tags.end)]

@@ -9,6 +9,7 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from .._contracts.backend import Media, Seeing
 from .._contracts.conversation import Image, Message
 from .._contracts.errors import InvalidRequest
 from .._contracts.request import GenerateRequest
+from .._contracts.unknown_fields import report_ignored
 from .tokenizer import IMAGE, TokenizedPrompt, Tokenizer
 
 MAX_PIXELS = 50_000_000
@@ -24,6 +26,7 @@ _LONGEST_SIDE = 4096  # no vision encoder takes more
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP")
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"RIFF", b"GIF8", b"BM")
 _UNKNOWN_FORMAT = "the image is not a PNG, JPEG, WebP, GIF or BMP file"
+_UNSEEN_IMAGE = "[An image was here, which you cannot see.]"
 
 
 class RequestImages:
@@ -85,6 +88,29 @@ class RequestImages:
 
 def has_images(request: GenerateRequest) -> bool:
     return any(message.images for message in request.messages or ())
+
+
+def without_unusable_images(request: GenerateRequest, *, takes_images: bool) -> GenerateRequest:
+    """Put a note in place of each image that the model cannot read, unless it has just been sent.
+
+    A client replays earlier messages and tools' results, so refusing an image in those would block
+    the conversation for ever. One in the user's last message stays, and is refused later.
+    """
+    if not has_images(request):
+        return request
+    messages = list(request.messages or ())
+    last_question = max((at for at, one in enumerate(messages) if one.role == "user"), default=-1)
+    for at, message in enumerate(messages):
+        are_files = all(
+            one.data is None or one.data.startswith(_SIGNATURES) for one in message.images
+        )
+        if not message.images or at == last_question or (takes_images and are_files):
+            continue
+        report_ignored([f"messages.{at}.images"])
+        cuts = pairwise([0, *sorted(image.at for image in message.images), len(message.content)])
+        content = _UNSEEN_IMAGE.join(message.content[start:end] for start, end in cuts)
+        messages[at] = message.model_copy(update={"content": content, "images": ()})
+    return request.model_copy(update={"messages": tuple(messages)})
 
 
 def check_signatures(request: GenerateRequest) -> None:

@@ -63,15 +63,16 @@ class RequestPreparer:
         self.output_format = output = OutputFormat(prompt_format, vocabulary)
         tokenizer = Tokenizer(vocabulary, output.markup, nfc=wants_nfc(file.metadata))
         self.tokenizer = tokenizer
+        self.grammar_engine: GrammarEngine = plugins.component("grammar_engine", tokenizer, output)
+        wording = wording_for(file.parameters)
         self.prompts = PromptBuilder(
             settings,
             backend.limits.context,
             tokenizer,
-            ChatRenderer(prompt_format, output, tokenizer, wording_for(file.parameters)),
+            ChatRenderer(prompt_format, output, tokenizer, wording, self.grammar_engine),
             backend if isinstance(backend, Seeing) else None,
             _why_no_images(file, settings, plugins),
         )
-        self.grammar_engine: GrammarEngine = plugins.component("grammar_engine", tokenizer, output)
         self._samplers: dict[str, Sampler] = {}  # each is made when it is first used
         self._samplers_lock = threading.Lock()
         try:  # default sampling settings that no request could use should fail the load
@@ -97,6 +98,7 @@ class RequestPreparer:
             request=request,
             model=self._name,
             prompt=prompt,
+            context=self.prompts.limit(request),
             max_tokens=max_tokens,
             spec=spec,
             grammars=grammars,
