@@ -4,7 +4,8 @@ import torch
 import transformers
 
 from booster_core import BoosterError, SamplerSetup, Sampling, Vocabulary
-from booster_defaults.standard_sampler import StandardSampler, _truncate, _weigh
+from booster_defaults.standard_sampler import StandardSampler, _weigh
+from booster_defaults.truncation import truncate
 
 
 def picker(size, prompt=(), **settings):
@@ -52,7 +53,7 @@ def test_the_distribution_is_that_of_transformers(seed):
     sampling = Sampling(
         **{name: values[rng.integers(len(values))] for name, values in choices.items()}
     )
-    tokens, weights = _truncate(*_weigh(logits.copy(), int(logits.argmax()), sampling), sampling)
+    tokens, weights = truncate(*_weigh(logits.copy(), int(logits.argmax()), sampling), sampling)
     ours = np.zeros(size)
     ours[slice(None) if tokens is None else tokens] = weights / weights.sum()
     assert np.abs(ours - reference(logits, sampling)).sum() < 1e-3

@@ -7,10 +7,11 @@ from booster_core import Register, hookimpl
 
 @hookimpl
 def register_samplers(register: Register[Any]) -> None:
+    from .chain import StandardOptions
     from .mirostat import Mirostat1, Mirostat2, MirostatOptions
     from .standard_sampler import StandardSampler
 
-    register("standard", StandardSampler)
+    register("standard", StandardSampler, options=StandardOptions)
     register("mirostat1", Mirostat1, options=MirostatOptions)
     register("mirostat2", Mirostat2, options=MirostatOptions)
 

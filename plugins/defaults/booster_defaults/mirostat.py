@@ -11,7 +11,7 @@ from booster_core import Float, Logits, Picker, Sampler, SamplerSetup, Vocabular
 from booster_core._contracts.validation import Data
 
 from .drawing import draw
-from .standard_sampler import MIN_TEMPERATURE, best_token, top_k
+from .truncation import MIN_TEMPERATURE, best_token, top_k
 
 _ZIPF_TOKENS = 100
 

@@ -2,17 +2,16 @@
 
 It makes a few passes over the vocabulary, and sorts only the tokens that may be kept. A weight is
 a probability that is not normalized: the best token's weight is 1. Where a backend hands over
-only a row's highest logits, `shortlists.py` draws from those.
+only a row's highest logits, `shortlists.py` draws from those. A request that gives another order
+is served by `chain.py`.
 """
 
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from booster_core import (
-    BoosterError,
     Logits,
     Picker,
     Sampler,
@@ -23,16 +22,13 @@ from booster_core import (
 )
 from booster_core._contracts.sampler import Bias, ShortlistPicker
 
+from .chain import ChainPicker
 from .drawing import draw
 from .penalties import Penalties
 from .shortlists import draw_from_head, greedy, lowered_head, settle, top_k_head, whole_head
+from .truncation import MIN_TEMPERATURE, Tokens, best_token, top_k, truncate
 
-MIN_TEMPERATURE = 1e-5  # below this dividing overflows, and the best token wins anyway
 _DEFAULTS = Sampling(temperature=0.8, top_p=0.95, repetition_window=64)
-_SORT_AT_MOST = 4096
-
-Tokens = NDArray[np.intp] | None
-"""The ids that a list of weights stands for. None is the whole vocabulary."""
 
 
 class StandardSampler(Sampler):
@@ -41,9 +37,12 @@ class StandardSampler(Sampler):
     honours = frozenset(Sampling.model_fields)
 
     def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
         self._blank_row = np.full(len(vocabulary.pieces), np.nan, np.float32)
 
     def start(self, setup: SamplerSetup) -> Picker:
+        if setup.options and setup.options.chain is not None:
+            return ChainPicker(setup, setup.sampling.over(_DEFAULTS), self._vocabulary)
         return _StandardPicker(setup, self._blank_row)
 
 
@@ -129,7 +128,7 @@ def _sample(logits: Logits, best: int, sampling: Sampling, rng: np.random.Genera
         mass = top_p * total
         if total - weight < mass or weights[weights > weight].sum() < mass:
             return candidate  # the tokens left out could only make the nucleus larger
-    tokens, weights = _truncate(*_weigh(logits, best, sampling), sampling)
+    tokens, weights = truncate(*_weigh(logits, best, sampling), sampling)
     if candidate is not None and tokens is not None and candidate in tokens:
         return candidate
     at, _ = draw(weights, rng)
@@ -145,66 +144,3 @@ def _weigh(logits: Logits, best: int, sampling: Sampling) -> tuple[Tokens, Logit
     logits -= top
     logits *= 1 / (sampling.temperature or 1)
     return tokens, np.exp(logits, out=logits)
-
-
-def _truncate(tokens: Tokens, weights: Logits, sampling: Sampling) -> tuple[Tokens, Logits]:
-    """The tokens that top-p, min-p and typical sampling keep, with their weights."""
-
-    def keep(mask: NDArray[np.bool_]) -> None:
-        nonlocal tokens, weights
-        kept = np.flatnonzero(mask)
-        tokens = kept if tokens is None else tokens[kept]
-        weights = weights[kept]
-
-    if sampling.top_p is not None and sampling.top_p < 1:
-        total = float(weights.sum())
-        # Even all together, tokens this light weigh less than what top-p leaves out.
-        keep(weights >= min((1 - sampling.top_p) * total / len(weights), 1))
-        keep(weights >= _cutoff(weights, weights, sampling.top_p * total))
-    if sampling.min_p:
-        keep(weights >= sampling.min_p)
-    if sampling.typical_p is not None and sampling.typical_p < 1:
-        keep(weights > 0)
-        shares = weights / weights.sum()
-        logs = np.log(weights)
-        typicality = -np.abs(logs - (shares * logs).sum())
-        keep(typicality >= _cutoff(typicality, shares, sampling.typical_p))
-    return tokens, weights
-
-
-def _cutoff(scores: Logits, weights: Logits, mass: float) -> float:
-    """The score at which the weights, taken by falling score, add up to `mass`."""
-    # Quickselect narrows the tokens down until they are few enough to sort.
-    while len(scores) > _SORT_AT_MOST:
-        pivot = np.median(scores[:: len(scores) // 63][:63])
-        above = np.flatnonzero(scores > pivot)
-        if len(above) and weights[above].sum() >= mass:
-            side = above
-        else:
-            side = np.flatnonzero(scores < pivot)
-            mass -= float(weights[scores >= pivot].sum())
-            if mass <= 0 or not len(side):
-                return float(pivot)
-        scores, weights = scores[side], weights[side]
-    order = np.argsort(scores)[::-1]
-    reached = int(np.searchsorted(np.cumsum(weights[order], dtype=np.float64), mass))
-    return float(scores[order[min(reached, len(order) - 1)]])
-
-
-def best_token(logits: Logits) -> int:
-    best = int(logits.argmax())
-    if not math.isfinite(logits[best]):
-        raise BoosterError(
-            "the model's output is not a number; its file or cache type may be unsuitable"
-        )
-    return best
-
-
-def top_k(logits: Logits, k: int) -> NDArray[np.intp]:
-    """The ids of the k best tokens. Among equal logits, lower ids win."""
-    # The k-th best of a sample is a floor for the k-th best of all.
-    sample = logits[::16] if len(logits) >= 64 * k else logits
-    tokens = np.flatnonzero(logits >= np.partition(sample, -k)[-k])
-    values = logits[tokens]
-    floor = np.partition(values, -k)[-k]
-    return np.concatenate([tokens[values > floor], tokens[values == floor]])[:k]
