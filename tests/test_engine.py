@@ -36,7 +36,7 @@ def test_a_string_is_a_question(engine):
 
 def test_events_come_in_order(engine):
     first, *middle, last = engine.generate(GenerateRequest(prompt="1, 2, 3,", max_tokens=4))
-    assert first == Started(model="smol", prompt_tokens=8)
+    assert first == Started(model="smol", prompt_tokens=8, context=512)
     assert "".join(event.text for event in middle) == " 4, "
     assert (type(last), last.reason, last.usage.output_tokens) == (Finished, "length", 4)
 

@@ -37,7 +37,7 @@ class Span:
     """How many tokens the sequence holds already."""
     tokens: Sequence[int]
     logits: int
-    """For how many of the last tokens to return logits."""
+    """For how many of the last tokens to return logits. To score a prompt, it may be for all."""
     media: Media | None = None
     """If given, `tokens` are placeholders for this chunk, and not ids. No logits are asked for."""
     long_rope: bool = False

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from .embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
@@ -11,7 +11,7 @@ from .errors import InvalidRequest
 from .events import Answer, Event
 from .library import Library
 from .model_file import Task
-from .request import GenerateRequest, Overflow, Preset
+from .request import GenerateRequest, Overflow, Preset, Sampling
 
 _KINDS = {"generate": "a chat or completion", "embed": "an embedding", "rerank": "a reranking"}
 
@@ -87,6 +87,10 @@ class ModelDetails:
     takes_suffix: bool
     reasons: bool = False
     """Whether its chat template knows of reasoning."""
+    chat_template: str = ""
+    """The Jinja template that its settings name, or else its file's."""
+    sampling: Sampling = field(default_factory=Sampling)
+    """What a request gets that sets nothing. Where this is unset too, the sampler decides."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,6 +183,14 @@ class Engine(ABC):
     @abstractmethod
     async def count_tokens(self, request: GenerateRequest | str) -> int:
         """The length of a request's prompt, untrimmed. Far past the context it is an estimate."""
+
+    async def render_prompt(self, request: GenerateRequest | str) -> str:
+        """The text that the prompt format makes of a request's `messages`, untrimmed.
+
+        `<__media__>` stands for each image. In this text, a control token that a user typed looks
+        like any other, so send `messages` to generate from text that you do not trust.
+        """
+        raise InvalidRequest(f"{type(self).__name__} cannot show its prompts; send the messages")
 
     @abstractmethod
     async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:

@@ -1,6 +1,7 @@
 """What an Engine yields: one Started, then for each choice its parts and one Finished.
 
-The parts come in this order: any Reasoning, any Text, any ToolCallPart.
+The parts come in this order: any Reasoning, any Text, any ToolCallPart. Any PromptLogprobs come
+before all of them.
 
 Later versions add kinds of event, so skip those that you do not know.
 """
@@ -24,6 +25,10 @@ class Started:
     """How many of the oldest messages were left out to fit. System messages never are."""
     load_s: float = 0.0
     """How long the request waited for its model to load."""
+    context: int = 0
+    """The most tokens that the prompt and an answer can have together."""
+    truncated: bool = False
+    """Whether a prompt with `files` was cut to fit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +39,18 @@ class Logprob:
     piece: bytes
     logprob: float
     top: tuple["Logprob", ...] = ()
+    rank: int | None = None
+    """The token's place among all tokens, where 1 is the likeliest."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromptLogprobs:
+    """The logprobs of the prompt's next tokens. Together these events cover each token once.
+
+    Nothing predicts the prompt's first token, so it has a logprob of 0 and no rank.
+    """
+
+    logprobs: tuple[Logprob, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,9 +112,11 @@ class Finished:
     """The request's stop string that ended the text, if one did."""
     tokens: tuple[int, ...] = ()
     """With `return_tokens`, the ids of the prompt and the answer."""
+    logprobs: tuple[Logprob, ...] = ()
+    """With `logprobs`, those of the last tokens that gave no text, such as the end token."""
 
 
-Event = Started | Reasoning | Text | ToolCallPart | Finished
+Event = Started | PromptLogprobs | Reasoning | Text | ToolCallPart | Finished
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +149,7 @@ class Answer:
     choices: tuple[Choice, ...]
     usage: Usage
     dropped_messages: int = 0
+    prompt_logprobs: tuple[Logprob, ...] = ()
 
     @property
     def text(self) -> str:
@@ -140,10 +160,13 @@ class Answer:
         model, dropped = "", 0
         parts: dict[int, list[Event]] = {}
         ends: list[Finished] = []
+        prompt_logprobs: list[Logprob] = []
         for event in events:
             match event:
                 case Started():
                     model, dropped = event.model, event.dropped_messages
+                case PromptLogprobs():
+                    prompt_logprobs += event.logprobs
                 case Reasoning() | Text() | ToolCallPart():
                     parts.setdefault(event.choice, []).append(event)
                 case Finished():
@@ -157,7 +180,13 @@ class Answer:
             output_s=max(end.usage.output_s for end in ends),
             reasoning_tokens=sum(end.usage.reasoning_tokens for end in ends),
         )
-        return cls(model=model, choices=choices, usage=usage, dropped_messages=dropped)
+        return cls(
+            model=model,
+            choices=choices,
+            usage=usage,
+            dropped_messages=dropped,
+            prompt_logprobs=tuple(prompt_logprobs),
+        )
 
 
 def _choice(parts: list[Event], end: Finished) -> Choice:

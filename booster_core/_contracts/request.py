@@ -105,6 +105,13 @@ class Constraint(Data):
         return self
 
 
+class SourceFile(Data):
+    """Another file of a project, or a part of one, as context for filling in the middle."""
+
+    name: str
+    text: str
+
+
 class ModelRequest(Data):
     """What every request for a model's work has."""
 
@@ -127,6 +134,12 @@ class GenerateRequest(ModelRequest):
     """Token ids to continue, used exactly as given."""
     suffix: str | None = None
     """With `prompt`: the text after the answer, for a model that can fill in the middle."""
+    files: tuple[SourceFile, ...] | None = Field(default=None, max_length=1024, fail_fast=True)
+    """With `suffix`: lays the prompt out as a repository, with these files before the edited one.
+
+    Unless `overflow` is `error`, such a prompt is cut to fit. The first files go first, and then
+    the text that is farthest from the answer.
+    """
     history_tokens: tuple[Int, ...] = Field(default=(), fail_fast=True)
     """With `messages`: the `Finished.tokens` of an earlier answer, which go before them."""
     return_tokens: bool = False
@@ -134,10 +147,21 @@ class GenerateRequest(ModelRequest):
     """In place of the model's, up to what it was trained on. The model reloads if it must."""
     sampling: Sampling = Sampling()
     max_tokens: Int | None = Field(default=None, ge=1)
+    prefill_only: bool = False
+    """Only compute the prompt, to cache it or to score it. The answer is empty."""
     stop: Stops = ()
+    min_indent: Int = Field(default=0, ge=0)
+    """End the text at a later line that begins with fewer spaces and tabs, as a block of code does.
+
+    An empty line is such a line. The reason is `length`.
+    """
+    soft_timeout_s: Float | None = Field(default=None, gt=0)
+    """This long after the first token, the text ends with its line. The reason is `length`."""
     n: Int = Field(default=1, ge=1, le=MAX_CHOICES)
     logprobs: Int | None = Field(default=None, ge=0, le=20)
     """Report each token's log probability, and this many likeliest alternatives."""
+    prompt_logprobs: Int | None = Field(default=None, ge=0, le=20)
+    """The same for the prompt's tokens, in PromptLogprobs events."""
     overflow: Overflow | None = None
     """Unset, the model's setting decides, and after that it is `error`."""
     constraint: Constraint | None = None
@@ -173,9 +197,14 @@ class GenerateRequest(ModelRequest):
             raise ValueError("give exactly one of messages, prompt and prompt_tokens")
         if self.suffix is not None and self.prompt is None:
             raise ValueError("suffix goes with prompt")
+        if self.files is not None and self.suffix is None:
+            raise ValueError("files goes with suffix")
         if self.history_tokens and self.messages is None:
             raise ValueError("history_tokens goes with messages")
-        if sum(len(message.images) for message in self.messages or ()) > MAX_IMAGES:
+        images = sum(len(message.images) for message in self.messages or ())
+        if images and self.prompt_logprobs is not None:
+            raise ValueError("an image has no logprobs; leave out prompt_logprobs or the images")
+        if images > MAX_IMAGES:
             raise ValueError(f"a request may have {MAX_IMAGES} images; leave out the oldest")
         for name in ("tools", "template_options", "max_reasoning_tokens"):
             if getattr(self, name) and self.messages is None:

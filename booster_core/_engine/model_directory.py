@@ -27,7 +27,7 @@ from .._models.files import read_model_file
 from .._models.locate import locate, names_file, with_stored
 from .._models.manifest import StoredModel
 from .._models.names import fold_name, match_name, prefer_default_type
-from .._models.request_defaults import suggested_sampling
+from .._models.request_defaults import merge_sampling, suggested_sampling
 from .._models.store import Store
 from .._system.resources import usable_cores
 from .._text.infill import find_infill_tokens
@@ -302,20 +302,29 @@ class ModelDescriber:
 
     async def details(self, model: ServedModel, info: ModelInfo) -> ModelDetails:
         header = await self.header(model)
-        return await asyncio.to_thread(self._read_details, header.file, model, info)
+        return await asyncio.to_thread(self._read_details, header, model, info)
 
-    def _read_details(self, file: ModelFile, model: ServedModel, info: ModelInfo) -> ModelDetails:
+    def _read_details(
+        self, header: CachedHeader, model: ServedModel, info: ModelInfo
+    ) -> ModelDetails:
+        file, settings = header.file, model.pods[0]
         takes_suffix = False
         with suppress(TypeError, AttributeError):  # a damaged vocabulary is reported at load
             tokens = file.read_tokenizer().get("tokenizer.ggml.tokens", ())
             takes_suffix = bool(find_infill_tokens(tokens))
         inspector: TemplateInspector = self._plugins.component("template_inspector")
-        template = inspector.abilities(file.metadata, model.pods[0].prompt_options.get("template"))
+        given_template = settings.prompt_options.get("template")
+        template = inspector.abilities(file.metadata, given_template)
+        preset = model.stored.preset
         return ModelDetails(
             info=info,
             metadata=file.metadata,
             tensors={name: (each.type, each.shape) for name, each in file.read_tensors().items()},
-            adapters=len(model.pods[0].adapters),
+            adapters=len(settings.adapters),
             takes_suffix=takes_suffix,
             reasons=template.reasoning_tags is not None,
+            chat_template=str(given_template or file.metadata.get("tokenizer.chat_template", "")),
+            sampling=merge_sampling(
+                Sampling(), settings, preset.sampling, header.suggested_sampling
+            ),
         )

@@ -92,6 +92,7 @@ class SyncEngine:
     answer = _blocking(LocalEngine.answer)
     check = _blocking(LocalEngine.check)
     count_tokens = _blocking(LocalEngine.count_tokens)
+    render_prompt = _blocking(LocalEngine.render_prompt)
     embed = _blocking(LocalEngine.embed)
     rerank = _blocking(LocalEngine.rerank)
     tokenize = _blocking(LocalEngine.tokenize)

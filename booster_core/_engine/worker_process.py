@@ -16,7 +16,7 @@ from typing import Any, Self
 import psutil
 
 from .._contracts.errors import BoosterError, Unavailable, WorkerDied
-from .._contracts.events import Finished, Reasoning, Text, ToolCallPart
+from .._contracts.events import Finished, Logprob, PromptLogprobs, Reasoning, Text, ToolCallPart
 from .._contracts.gate import KEY_VARIABLES
 from .._worker import protocol
 from .._worker.protocol import Ask, Cancel, Generate, Heartbeat, Load, Measure, SurveyBackends
@@ -290,12 +290,18 @@ def _size_bytes(reply: object) -> int:
     """About how much memory an event holds."""
     match reply:
         case Text(text=text, logprobs=logprobs):
-            return len(text) + _OBJECT_BYTES * (1 + sum(1 + len(each.top) for each in logprobs))
+            return len(text) + _OBJECT_BYTES + _logprobs_bytes(logprobs)
+        case PromptLogprobs(logprobs=logprobs):
+            return _OBJECT_BYTES + _logprobs_bytes(logprobs)
         case Reasoning(text=text) | ToolCallPart(arguments=text):
             return len(text) + _OBJECT_BYTES
         case Finished(tokens=tokens):
             return 40 * len(tokens) + _OBJECT_BYTES
     return _OBJECT_BYTES
+
+
+def _logprobs_bytes(logprobs: tuple[Logprob, ...]) -> int:
+    return _OBJECT_BYTES * sum(1 + len(each.top) for each in logprobs)
 
 
 def _cpu_times(pid: int) -> object:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
 from .._contracts.engine import Engine, ModelDetails, ModelFit, ModelInfo, ModelStats
 from .._contracts.errors import Forbidden, InvalidRequest, Unauthorized
-from .._contracts.events import Event, Finished, Started
+from .._contracts.events import Event, Finished, PromptLogprobs, Started
 from .._contracts.importer import Progress
 from .._contracts.library import Library
 from .._contracts.limits import CountLimit
@@ -42,7 +42,7 @@ class GuardedEngine(Engine):
                     if isinstance(event, Started):
                         place_in_queue.close()
                         model = context.model = event.model
-                    elif not has_first_token:
+                    elif not has_first_token and not isinstance(event, PromptLogprobs):
                         has_first_token = True
                         self._metrics.count_first_token(context, model, started_at)
                     if isinstance(event, Finished):
@@ -63,6 +63,10 @@ class GuardedEngine(Engine):
     async def count_tokens(self, request: GenerateRequest | str) -> int:
         with self._queued():
             return await self._engine.count_tokens(await self._checked(request))
+
+    async def render_prompt(self, request: GenerateRequest | str) -> str:
+        with self._queued():
+            return await self._engine.render_prompt(await self._checked(request))
 
     async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
         with self._queued():

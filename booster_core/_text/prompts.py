@@ -9,10 +9,13 @@ from .._contracts.conversation import Message
 from .._contracts.errors import ContextExceeded, InvalidRequest
 from .._contracts.request import GenerateRequest, Overflow
 from .._contracts.settings import ModelSettings
-from . import infill, trimming
+from . import trimming
 from .chat_renderer import ChatRenderer
 from .images import RequestImages
-from .tokenizer import TokenizedPrompt, Tokenizer
+from .infill import InfillLayout
+from .tokenizer import IMAGE, TokenizedPrompt, Tokenizer, unescape
+
+_SHOWN_IMAGE = "<__media__>"
 
 
 class PromptBuilder:
@@ -35,18 +38,28 @@ class PromptBuilder:
         """The tokens of the whole prompt, even if it would not fit."""
         return self._tokenize(request, "error", 2 * self._max_context).count
 
+    def render(self, request: GenerateRequest) -> str:
+        """The text of a whole conversation, even if it would not fit."""
+        if request.messages is None:
+            raise InvalidRequest("only messages are rendered; give those", "messages")
+        conversation = self._renderer.prepare(request)
+        rendered, _ = self._renderer.render(conversation, conversation.chat.messages)
+        return unescape(rendered.text.replace(IMAGE, _SHOWN_IMAGE))
+
+    def limit(self, request: GenerateRequest) -> int:
+        """The most tokens that the prompt and the answer may have together."""
+        return self._max_context if self._policy(request) == "expand" else self._context(request)
+
     def build(self, request: GenerateRequest) -> tuple[TokenizedPrompt, int]:
         """The prompt, and how many tokens the answer may have."""
-        policy = request.overflow or self._settings.overflow or "error"
-        wanted_context = request.context or self._settings.context or self._max_context
-        context = min(wanted_context, self._max_context)
-        limit = self._max_context if policy == "expand" else context
-        prompt = self._tokenize(request, policy, limit)
+        context, limit = self._context(request), self.limit(request)
+        prompt = self._tokenize(request, self._policy(request), limit)
         inputs = ("messages", "prompt", "prompt_tokens")
         field = next(name for name in inputs if getattr(request, name) is not None)
         if not prompt.count:
             raise InvalidRequest("the prompt is empty, and this model needs some text", field)
-        if prompt.count >= limit:
+        least_answer_tokens = 0 if request.prefill_only else 1
+        if prompt.count + least_answer_tokens > limit:
             trimmed = " without its earlier turns" if prompt.dropped_messages else ""
             count = prompt.count if prompt.tokens else f"about {prompt.count}"
             raise ContextExceeded(
@@ -60,6 +73,13 @@ class PromptBuilder:
         max_tokens = request.max_tokens or self._settings.max_tokens or default
         return prompt, min(max_tokens, limit - prompt.count)
 
+    def _policy(self, request: GenerateRequest) -> Overflow:
+        return request.overflow or self._settings.overflow or "error"
+
+    def _context(self, request: GenerateRequest) -> int:
+        wanted = request.context or self._settings.context or self._max_context
+        return min(wanted, self._max_context)
+
     def _tokenize(self, request: GenerateRequest, policy: Overflow, limit: int) -> TokenizedPrompt:
         tokenizer = self._tokenizer
         if request.messages is not None:
@@ -68,7 +88,7 @@ class PromptBuilder:
             tokenizer.check(request.prompt_tokens[:limit], "prompt_tokens")
             return TokenizedPrompt("", list(request.prompt_tokens))
         if request.suffix is not None:
-            return infill.tokenize(request, self._infill_tokens, tokenizer, limit)
+            return self._infill.tokenize(request, limit, may_trim=policy != "error")
         return tokenizer.encode_prompt(request.prompt or "", tokenizer.encode, limit)
 
     def _tokenize_chat(
@@ -97,5 +117,5 @@ class PromptBuilder:
         return prompt
 
     @cached_property
-    def _infill_tokens(self) -> tuple[int, ...] | None:
-        return infill.find_infill_tokens(self._tokenizer.vocabulary.pieces)
+    def _infill(self) -> InfillLayout:
+        return InfillLayout(self._tokenizer)

@@ -50,6 +50,7 @@ class TokenizedPrompt:
     stop: Sequence[str] = ()
     turn_start: TurnStart = field(default_factory=TurnStart)
     dropped_messages: int = 0
+    truncated: bool = False
 
     @property
     def count(self) -> int:

@@ -3,9 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from .._contracts.backend import Logits
 from .._contracts.errors import BoosterError
@@ -16,6 +14,8 @@ from .._contracts.sampler import Bias, Picker, ShortlistPicker
 from .._text.output_parser import OutputParser, OutputSpec
 from .._text.structured_output import RequestGrammars, StructuredOutputParser
 from .._text.tokenizer import TokenizedPrompt
+from .answer_writer import AnswerWriter
+from .prompt_logprobs import PromptScorer, logprob_of
 from .sequence import DeviceRow
 
 logger = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ class PreparedRequest:
     request: GenerateRequest
     model: str
     prompt: TokenizedPrompt
+    context: int
     max_tokens: int
     spec: OutputSpec
     grammars: RequestGrammars | None
@@ -46,9 +47,11 @@ class Generation:
         prepared: PreparedRequest,
         choice: int,
         emit: Callable[[Event | BoosterError], None],
+        scorer: PromptScorer | None = None,
     ) -> None:
         self.request = request
         self.origin = origin
+        self.scorer = scorer
         self.tenant = prepared.request.tenant
         self.tokens = list(prepared.prompt.tokens)
         self.max_length = len(self.tokens) + prepared.max_tokens
@@ -61,19 +64,27 @@ class Generation:
             self.shortlist_temperature = self._picker.shortlist_temperature
         self._pieces = prepared.spec.format.vocabulary.pieces
         self._output: list[int] = []
+        self._writer = writer = AnswerWriter(prepared.request, emit)
+        self._parser: OutputParser
         if prepared.grammars:
-            self._parser: OutputParser = StructuredOutputParser(prepared.grammars, choice, emit)
+            self._parser = StructuredOutputParser(prepared.grammars, choice, writer.write)
         else:
-            self._parser = OutputParser(prepared.spec, choice, emit)
+            self._parser = OutputParser(prepared.spec, choice, writer.write)
         self._cached_tokens = 0
         self._started_at = self._first_token_at = 0.0
 
     def start(self, cached_tokens: int) -> None:
         self._cached_tokens = cached_tokens
         self._started_at = time.perf_counter()
-        model, prompt = self._prepared.model, self._prepared.prompt
-        dropped = prompt.dropped_messages
-        self._emit(Started(model=model, prompt_tokens=prompt.count, dropped_messages=dropped))
+        prepared, prompt = self._prepared, self._prepared.prompt
+        started = Started(
+            model=prepared.model,
+            prompt_tokens=prompt.count,
+            dropped_messages=prompt.dropped_messages,
+            context=prepared.context,
+            truncated=prompt.truncated,
+        )
+        self._emit(started)
 
     def needs_whole_row(self) -> bool:
         return self.shortlist_temperature is None or self._parser.is_masking()
@@ -111,6 +122,10 @@ class Generation:
         return logits
 
     def _advance(self, row: Logits | DeviceRow) -> bool:
+        if self._prepared.request.prefill_only:
+            self._first_token_at = time.perf_counter()
+            self._finish("length")
+            return False
         token, raw_logits = self._pick(row)
         if not 0 <= token < len(self._pieces):
             raise BoosterError(f"the sampler chose {token}, which is not a token of this model")
@@ -130,28 +145,25 @@ class Generation:
     def _append(self, token: int, logprob: Logprob | None) -> Reason | None:
         """Parse and append a token. Returns why the answer ends with it, if it does."""
         room = self._prepared.max_tokens - len(self._output)
+        self._writer.note_token(logprob)
         tokens = self._parser.feed(token, logprob)[:room]
         self._output += tokens
         self.tokens += tokens
-        return self._parser.finish_reason() or ("length" if len(tokens) == room else None)
+        is_cut = len(tokens) == room or self._writer.is_cut
+        return self._parser.finish_reason() or ("length" if is_cut else None)
 
     def _logprob(self, logits: Logits, token: int) -> Logprob:
-        piece = self._pieces[token]
+        logprob = logprob_of(token, logits, self._prepared.request.logprobs or 0, self._pieces)
         if self._prepared.spec.drops_first_space and not self._output:
-            piece = piece.removeprefix(b" ")
-        logits -= logits.max()
-        logits -= np.log(np.exp(logits).sum())
-        count = min(self._prepared.request.logprobs or 0, len(logits))
-        likeliest = np.argpartition(logits, -count)[-count:].tolist() if count else []
-        top = tuple(
-            Logprob(token=other, piece=self._pieces[other], logprob=float(logits[other]))
-            for other in sorted(likeliest, key=lambda other: (-logits[other], other))
-        )
-        return Logprob(token=token, piece=piece, logprob=float(logits[token]), top=top)
+            return replace(logprob, piece=logprob.piece.removeprefix(b" "))
+        return logprob
 
     def _finish(self, reason: Reason) -> None:
         prepared, request = self._prepared, self._prepared.request
         self._parser.flush()
+        stop = self._parser.stop if self._parser.stop in request.stop else None
+        if self._writer.is_cut:  # before any stop string of the same token
+            reason, stop = "length", None
         usage = Usage(
             prompt_tokens=prepared.prompt.count,
             cached_tokens=self._cached_tokens,
@@ -168,7 +180,12 @@ class Generation:
             *(usage.prompt_s, usage.queue_s, usage.output_tokens, request.sampling.sampler),
             *(usage.output_s, reason),
         )
-        stop = self._parser.stop if self._parser.stop in request.stop else None
-        tokens = tuple(self.tokens) if request.return_tokens else ()
-        end = Finished(choice=self._choice, reason=reason, usage=usage, stop=stop, tokens=tokens)
+        end = Finished(
+            choice=self._choice,
+            reason=reason,
+            usage=usage,
+            stop=stop,
+            tokens=tuple(self.tokens) if request.return_tokens else (),
+            logprobs=tuple(self._writer.unwritten_logprobs),
+        )
         self._emit(end)

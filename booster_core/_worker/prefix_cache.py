@@ -10,6 +10,7 @@ from typing import cast
 
 from .._contracts.backend import Backend, CacheFull, Checkpointing, Forking
 from .._contracts.prefix_store import Origin, PrefixStore, Slot
+from .prompt_logprobs import KnownLogprobs
 
 TRIVIAL_TOKENS = 4
 """Losing this few cached tokens is better than spending a slot on a fork, or time on saving."""
@@ -27,6 +28,7 @@ class PrefixCache:
         self._slots = [Slot(number) for number in range(backend.limits.sequences)]
         self.idle = list(self._slots)  # least recently used first
         self._sole_slot: Slot | None = None  # the only slot used since the KV cache was empty
+        self._logprobs: dict[Slot, KnownLogprobs] = {}  # of the slots whose prompts were scored
 
     def claim(
         self, tokens: list[int], scope: str, origin: Origin, *, repeatable: bool = False
@@ -63,12 +65,20 @@ class PrefixCache:
                     slot.tokens = source.tokens[:num_cached]
                     slot.checkpoints = [at for at in source.checkpoints if at <= num_cached]
 
+        self._logprobs.pop(slot, None)
         slot.scope, slot.origin, slot.in_use = scope, origin, True
         slot.to_restore = missing if len(slot.tokens) == num_cached else saved
         self.idle.remove(slot)
         is_still_sole = slot is self._sole_slot and occupied == [slot]
         self._sole_slot = slot if is_still_sole or not occupied else None
         return slot
+
+    def keep_logprobs(self, slot: Slot, known: KnownLogprobs) -> None:
+        """Keep the logprobs of a slot's prompt, until the slot is emptied or claimed again."""
+        self._logprobs[slot] = known
+
+    def known_logprobs(self, scope: str) -> list[KnownLogprobs]:
+        return [known for slot, known in self._logprobs.items() if slot.scope == scope]
 
     def release(self, slot: Slot) -> None:
         if slot.origin.erased:
@@ -87,6 +97,8 @@ class PrefixCache:
         return False
 
     def truncate(self, slot: Slot, length: int) -> None:
+        if not length:
+            self._logprobs.pop(slot, None)
         if length < len(slot.tokens):
             try:
                 self._backend.truncate(slot.id, length)

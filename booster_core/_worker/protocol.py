@@ -36,7 +36,7 @@ HEARTBEAT_ID = -2  # the call id of a Heartbeat, and of the Engine's request for
 _BUFFER_S = 0.1
 
 _TokenizerQuestion = Literal["tokenize", "frame", "detokenize", "pieces"]
-_RequestQuestion = Literal["check", "check_images", "count", "encode"]
+_RequestQuestion = Literal["check", "check_images", "count", "render", "encode"]
 Question = Literal[_TokenizerQuestion, _RequestQuestion, "stats", "forget", "rescan"]
 
 

@@ -10,15 +10,17 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Set
 from functools import partial
+from typing import cast
 
 from .._contracts.backend import Backend, CacheFull, Logits, Shortlisting, Span
 from .._contracts.drafter import Drafter, GuesserSetup
 from .._contracts.errors import Unavailable
-from .._contracts.prefix_store import PrefixStore
+from .._contracts.prefix_store import PrefixStore, Slot
 from .chunked_prefill import TARGET_STEP_S, PrefillBudget, split_budget
 from .fair_queue import FairQueue
 from .preemption import lowest_priority, next_starved, victim_for
 from .prefix_cache import PrefixCache, common_prefix
+from .prompt_logprobs import rows_per_step
 from .sequence import Completion, DeviceRow, SequenceState, turn_ends
 from .speculator import Speculator
 
@@ -46,6 +48,7 @@ class Scheduler:
         self.cache = PrefixCache(backend, store)
         self.speculator = Speculator(backend, drafters or {}, clock)
         self._prefill_budget = PrefillBudget(backend.limits.batch_tokens)
+        self._prompt_rows = rows_per_step(len(backend.vocabulary.pieces))
         self._queue: FairQueue[SequenceState] = FairQueue()
         self._preempted: deque[SequenceState] = deque()  # admitted again before the queue
         self._running: list[SequenceState] = []  # oldest first
@@ -104,7 +107,7 @@ class Scheduler:
                 # First evict cached prefixes, then drop the drafts, and only then preempt.
                 if self.cache.evict():
                     continue
-                if not any(span.logits > 1 for _, span in batch):
+                if not any(seq.decoding and span.logits > 1 for seq, span in batch):
                     self._preempt_for_room()
                 may_draft = False
             else:
@@ -165,7 +168,7 @@ class Scheduler:
                 break
             if other.cache_scope != seq.cache_scope:
                 continue
-            shared = min(common_prefix(other.tokens, seq.tokens), most)
+            shared = seq.shareable_with(other, common_prefix(other.tokens, seq.tokens))
             if other.slot and other.num_computed > shared:
                 shared = self._backend.reusable(other.slot.id, shared)
             if shared > seq.num_shared:
@@ -186,9 +189,7 @@ class Scheduler:
                 least = 1 if completion.repeatable else _WORTH_WAITING_TOKENS
                 if source and seq.num_shared > source.num_computed and seq.num_shared >= least:
                     continue  # wait until the source has computed the prefix, and then fork it
-                seq.slot = self.cache.claim(
-                    seq.tokens, seq.cache_scope, completion.origin, repeatable=completion.repeatable
-                )
+                seq.slot = self._claim_slot(seq)
             while seq.slot.to_restore and (self._clock() < restore_until or self._all_repeatable()):
                 self.cache.restore_part(seq.slot)
             if seq.slot.to_restore:
@@ -200,6 +201,17 @@ class Scheduler:
                 self.prompt_tokens += seq.prompt_length
                 self.cached_tokens += seq.num_computed
                 completion.start(seq.num_computed)
+
+    def _claim_slot(self, seq: SequenceState) -> Slot:
+        completion, scope = seq.completion, seq.cache_scope
+        if seq.scorer:
+            for known in self.cache.known_logprobs(scope):
+                seq.scorer.adopt(known, common_prefix(known.tokens, seq.tokens))
+        tokens = seq.tokens[: seq.first_needed_row + 1]
+        slot = self.cache.claim(tokens, scope, completion.origin, repeatable=completion.repeatable)
+        if seq.scorer:
+            self.cache.keep_logprobs(slot, seq.scorer.known)
+        return slot
 
     def _schedule(self, *, may_draft: bool) -> _Batch:
         """Spend the token budget: on decodes first, then on prefill chunks or else on drafts."""
@@ -215,7 +227,9 @@ class Scheduler:
         if texts := [seq for seq in prefills if not seq.next_media]:
             decode_tokens = sum(scheduled.values())
             budget = self._prefill_budget.tokens(decode_tokens, repeatable=self._all_repeatable())
-            chunks = split_budget(budget, [seq.longest_chunk() for seq in texts])
+            num_scoring = sum(seq.is_scoring for seq in texts)
+            rows_each = max(self._prompt_rows // max(num_scoring, 1), 1)
+            chunks = split_budget(budget, [seq.longest_chunk(rows_each) for seq in texts])
             scheduled.update(zip(texts, chunks, strict=True))
         elif may_draft and ready and all(seq.decoding and seq.num_uncomputed == 1 for seq in ready):
             self.speculator.propose(states[:budget], budget - len(decodes))
@@ -233,7 +247,8 @@ class Scheduler:
         """Run the batch. Its logits stay on the device if any sequence can use a shortlist."""
         spans, backend = [span for _, span in batch], self._shortlisting
         sampled = (seq.completion for seq, span in batch if span.logits)
-        if not backend or all(completion.needs_whole_row() for completion in sampled):
+        is_scoring = any(seq.is_scoring for seq, _ in batch)
+        if not backend or is_scoring or all(completion.needs_whole_row() for completion in sampled):
             return self._backend.forward(spans)
         temperatures = [seq.completion.shortlist_temperature or 1.0 for seq, _ in batch]
         shortlists = enumerate(backend.forward_shortlists(spans, temperatures))
@@ -267,7 +282,12 @@ class Scheduler:
             seq.catch_up_s = self._clock() - seq.admitted_at
         if seq.num_computed in seq.checkpoints:
             self.cache.checkpoint(slot)
-        if not span.logits:
+        if seq.scorer and not seq.decoding:
+            if seq.is_scoring:
+                seq.scorer.score(cast(Logits, rows), seq.num_computed - span.logits)
+            seq.scorer.report()
+            rows = rows[-1:]
+        if seq.num_uncomputed > 0:
             return
 
         # Sample each row as usual, for as long as the draft agrees with what comes out.

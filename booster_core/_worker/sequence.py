@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 from .._contracts.backend import Logits, Media, Shortlist, Span
 from .._contracts.errors import BoosterError
 from .._contracts.prefix_store import Origin, Slot
+from .prompt_logprobs import PromptScorer
 from .speculator import DecodeState
 
 _MOST_FORCED_TOKENS = 64  # that still count as a decode, where a grammar forced them
@@ -35,6 +36,8 @@ class Completion(Protocol):
     """When it runs alone it must get the same batches each time, whatever happened before."""
     shortlist_temperature: float | None
     """The temperature for its shortlists, or None if it never uses one."""
+    scorer: PromptScorer | None
+    """What takes the rows of its prompt, if their logprobs are wanted."""
 
     def needs_whole_row(self) -> bool:
         """Whether a shortlist would be of no use for the next token."""
@@ -56,6 +59,7 @@ class SequenceState:
         self.tokens = completion.tokens
         self.tenant = completion.tenant
         self.request = completion.request
+        self.scorer = completion.scorer
         self.prompt_length = len(completion.tokens)
         self.started = False
         self.slot: Slot | None = None
@@ -84,6 +88,25 @@ class SequenceState:
         return len(self.tokens) - self.num_computed
 
     @property
+    def is_scoring(self) -> bool:
+        """Whether some logprobs of its prompt are still to be computed."""
+        return self.scorer is not None and not self.scorer.is_done
+
+    @property
+    def first_needed_row(self) -> int:
+        """The first position whose logits are needed. Only the tokens before it may be cached."""
+        if self.scorer and self.is_scoring:
+            return self.scorer.num_scored - 1
+        return len(self.tokens) - 1
+
+    def shareable_with(self, other: "SequenceState", num_common: int) -> int:
+        """How many of the tokens in common this one need not compute, once the other has."""
+        last = self.first_needed_row
+        if self.scorer and self.is_scoring:
+            last = max(last, min(num_common, self.scorer.will_learn_from(other.scorer)) - 1)
+        return min(num_common, last)
+
+    @property
     def is_decode(self) -> bool:
         """Whether only the last token is uncomputed, or a few tokens that a grammar forced."""
         return self.num_uncomputed <= (_MOST_FORCED_TOKENS if self.decoding else 1)
@@ -99,9 +122,10 @@ class SequenceState:
                 return start
         return None
 
-    def longest_chunk(self) -> int:
-        """The most tokens that the next prefill chunk may have."""
-        stops = [len(self.tokens), *self.checkpoints, *self.completion.media]
+    def longest_chunk(self, most_rows: int) -> int:
+        """The most tokens that the next prefill chunk may have, with that many rows of logits."""
+        stops = [len(self.tokens), self.first_needed_row + most_rows]
+        stops += [*self.checkpoints, *self.completion.media]
         if self.completion.repeatable:
             # A repeat finds its prompt cached and computes the last token alone, so do that now.
             stops.append(self.prompt_length - 1)
@@ -113,12 +137,11 @@ class SequenceState:
         start = self.num_computed
         draft = self.decoding.draft if self.decoding else None
         drafted = draft.tokens[: draft.num_scheduled] if draft else []
-        reaches_end = start + count == len(self.tokens)
         return Span(
             seq=self.slot.id,
             start=start,
             tokens=self.tokens[start : start + count] + drafted,
-            logits=1 + len(drafted) if reaches_end else 0,
+            logits=max(start + count + len(drafted) - self.first_needed_row, 0),
             media=self.next_media,
             long_rope=self.rope == "long",
         )

@@ -9,7 +9,15 @@ from queue import Empty
 
 from .._contracts.engine import ModelStats
 from .._contracts.errors import BoosterError
-from .._contracts.events import Event, Finished, Reasoning, Started, Text, ToolCallPart
+from .._contracts.events import (
+    Event,
+    Finished,
+    PromptLogprobs,
+    Reasoning,
+    Started,
+    Text,
+    ToolCallPart,
+)
 from .._contracts.prefix_store import Origin
 from .._contracts.request import GenerateRequest
 from .._text.images import check_images, has_images
@@ -19,6 +27,7 @@ from .fair_queue import FairPool
 from .generation import Generation, PreparedRequest
 from .origin import LiveOrigins
 from .preparer import RequestPreparer
+from .prompt_logprobs import PromptScorer
 from .protocol import Ask, Cancel, Generate, Pipe, Watched
 from .scheduler import Scheduler
 
@@ -98,7 +107,7 @@ class Worker(BaseWorker):
                 call = _Call(call_id, origin, request.n)
                 work = partial(self._prepare, call, request, time.perf_counter())
                 self._run_in(self._pool_for(request), request.tenant, call_id, work)
-            case Ask("check" | "check_images" | "count" as question, request):
+            case Ask("check" | "check_images" | "count" | "render" as question, request):
                 answer = partial(self._examine, question, request)
                 self._answer_in(self._pool_for(request), request.tenant, call_id, answer)
             case Ask("forget", labels):
@@ -117,9 +126,11 @@ class Worker(BaseWorker):
         native = bool(request.constraint or request.tools or has_images(request))
         return self._pool(_cost_in_characters(request), native=native)
 
-    def _examine(self, question: str, request: GenerateRequest) -> int | None:
+    def _examine(self, question: str, request: GenerateRequest) -> int | str | None:
         if question == "count":
             return self._preparer.prompts.count(request)
+        if question == "render":
+            return self._preparer.prompts.render(request)
         if question == "check_images":
             check_images(request)
         else:
@@ -134,16 +145,23 @@ class Worker(BaseWorker):
         self._inbox.put(partial(self._submit, call, prepared))
 
     def _submit(self, call: _Call, prepared: PreparedRequest) -> None:
-        if call.id in self._open_calls:
-            emit = partial(self._emit, call)
-            for choice in range(prepared.request.n):
-                self._scheduler.submit(Generation(call.id, call.origin, prepared, choice, emit))
+        if call.id not in self._open_calls:
+            return
+        emit = partial(self._emit, call)
+        scorer = None
+        if (alternatives := prepared.request.prompt_logprobs) is not None:
+            pieces = self._preparer.tokenizer.vocabulary.pieces
+            scorer = PromptScorer(prepared.prompt.tokens, alternatives, pieces, emit)
+        for choice in range(prepared.request.n):
+            self._scheduler.submit(Generation(call.id, call.origin, prepared, choice, emit, scorer))
 
     def _emit(self, call: _Call, event: Event | BoosterError) -> None:
         match event:
             case Text() | Reasoning() | ToolCallPart():
                 self._pipe.buffer(call.id, event, urgent=not call.has_text)
                 call.has_text = True
+            case PromptLogprobs():
+                self._pipe.buffer(call.id, event, urgent=True)
             case Started() if not call.started:
                 call.started = True
                 # If the next forward pass is fatal, the Engine must not queue this call again.
@@ -190,6 +208,7 @@ def _cost_in_characters(request: GenerateRequest) -> int:
     cost = len(prompt) + 32 * (prompt.count("<") + prompt.count("["))
     cost += len(request.suffix or "") + len(request.history_tokens)
     cost += len(request.prompt_tokens or ())
+    cost += sum(len(file.name) + len(file.text) + 64 for file in request.files or ())
     for message in request.messages or ():
         cost += len(message.content) + len(message.reasoning) + 64
         cost += sum(len(call.arguments) + 64 for call in message.tool_calls)

@@ -17,7 +17,7 @@ class Job:
         self.request = self if request is None else request
         self.tokens = list(prompt)
         self.max_length, self.repeatable = len(self.tokens) + count, repeatable
-        self.cached = self.error = None
+        self.cached = self.error = self.scorer = None
         self.media = {}
         self.origin = origin or Origin()
 

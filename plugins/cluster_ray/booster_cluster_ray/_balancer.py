@@ -60,6 +60,8 @@ def _blocks(request: GenerateRequest) -> Iterator[tuple[object, int, bool]]:
             block = text[start : start + _BLOCK_LENGTH]
             yield block, len(block), False
 
+    for file in request.files or ():
+        yield from split(file.text)
     yield from split(request.prompt or request.prompt_tokens or "")
     for message in request.messages or ():
         yield from split(message.content)

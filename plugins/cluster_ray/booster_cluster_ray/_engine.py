@@ -162,6 +162,9 @@ class ClusterEngine(Engine):
     async def count_tokens(self, request: GenerateRequest | str) -> int:
         return await self._send(Engine.count_tokens, GenerateRequest.of(request), "generate")
 
+    async def render_prompt(self, request: GenerateRequest | str) -> str:
+        return await self._send(Engine.render_prompt, GenerateRequest.of(request), "generate")
+
     async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
         return await self._send(Engine.embed, EmbedRequest.of(request), "embed")
 
