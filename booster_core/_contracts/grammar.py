@@ -79,6 +79,10 @@ class GrammarEngine(ABC):
     ) -> Matcher: ...
 
     @abstractmethod
+    def enforces_whole(self, constraint: Constraint, tenant: str) -> bool:
+        """False for a schema that is not strict, and of which a part cannot be enforced."""
+
+    @abstractmethod
     def compile_tools(
         self, tools: Mapping[int, Tool], tenant: str, *, parallel: bool, leading_space: bool
     ) -> CompiledTools:

@@ -1,5 +1,6 @@
 """Renders a request's messages with the prompt format, and begins the model's turn."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -14,6 +15,14 @@ from .output_format import OutputFormat, ReasoningTags, TurnStart
 from .tokenizer import IMAGE, Tokenizer, unescape
 
 _PROBE_QUESTION = Message(role="user", content="probe0")
+_ANSWER = "Answer with {}:\n{}"
+_ANSWER_BESIDE_TOOLS = "Once you have what you need, call no more tools, and answer with {}:\n{}"
+_CONSTRAINT_WORDS = {
+    "json_schema": "JSON that follows this schema",
+    "regex": "text that matches this regular expression",
+    "choice": "one of these texts",
+    "grammar": "text that follows this grammar",
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,8 @@ class Conversation:
     """The assistant's turn that the answer continues, which is not among the chat's messages."""
     answer_prefix: str
     """Text that the prompt writes at the start of the answer, unseen by the caller."""
+    instructions: str = ""
+    """Text for the system message, which shows the model its output constraint."""
 
 
 class ChatRenderer:
@@ -50,12 +61,12 @@ class ChatRenderer:
         self._space_before_answer = " " if asked and answered.startswith(f"{asked} probe1") else ""
 
     def prepare(self, request: GenerateRequest) -> Conversation:
-        """Raises InvalidRequest for a history that does not hold together."""
+        """Raises InvalidRequest for options that the prompt format does not take."""
         if request.template_options and not self._format.takes_options:
             problem = "this model's prompt format is not a chat template; leave them out"
             raise InvalidRequest(f"template_options: {problem}", "template_options")
         linked = tool_history.link_results(request.messages or ())
-        messages = [self._escape(message, index) for index, message in enumerate(linked)]
+        messages = [self._escape(message) for message in linked]
         last = messages[-1]
         continues = request.continue_turn and last.role == "assistant" and not last.tool_calls
         tools = () if request.tool_choice == "none" else request.tools
@@ -68,7 +79,24 @@ class ChatRenderer:
         is_free_text = request.tool_choice != "required" and request.constraint is None
         follows_generic_result = self._format.calls is None and last.role == "tool"
         prefix = self._wording.answer_prefix if is_free_text and follows_generic_result else ""
-        return Conversation(chat, last if continues else None, prefix)
+        return Conversation(chat, last if continues else None, prefix, self._instructions(request))
+
+    def _instructions(self, request: GenerateRequest) -> str:
+        """Show the model its constraint where the grammar is not enough to guide it.
+
+        Beside tools, a model that does not know how to answer calls them for ever. And it can
+        follow what is not enforced only if it sees that.
+        """
+        constraint, grammars = request.constraint, self._grammar_engine
+        if constraint is None:
+            return ""
+        has_tools = bool(request.tools) and request.tool_choice != "none"
+        if not has_tools and (not grammars or grammars.enforces_whole(constraint, request.tenant)):
+            return ""
+        value = getattr(constraint, constraint.kind)
+        written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        wording = _ANSWER_BESIDE_TOOLS if has_tools else _ANSWER
+        return self._tokenizer.escape(wording.format(_CONSTRAINT_WORDS[constraint.kind], written))
 
     def render(
         self, conversation: Conversation, messages: Sequence[Message]
@@ -77,6 +105,11 @@ class ChatRenderer:
         chat = replace(conversation.chat, messages=messages)
         if self._format.calls is None:
             chat = generic_tools.reword(chat, self._wording, takes_system=self._takes_system)
+        if conversation.instructions:
+            instructed = generic_tools.with_instructions(
+                list(chat.messages), conversation.instructions, takes_system=self._takes_system
+            )
+            chat = replace(chat, messages=instructed)
         prompt = self._format.render(chat)
         is_off = chat.reasoning_effort == "none" or chat.options.get("enable_thinking") is False
         added, start = self._begin_turn(prompt.text, conversation.continued, reasoning_off=is_off)
@@ -122,18 +155,19 @@ class ChatRenderer:
         except InvalidRequest:
             return ""
 
-    def _escape(self, message: Message, index: int) -> Message:
+    def _escape(self, message: Message) -> Message:
         """The message with its texts escaped, and a placeholder in its content for each image."""
         escape = self._tokenizer.escape
         keep = self._assistant_tags if message.role == "assistant" else ()
         images = sorted(message.images, key=lambda image: image.at)
         cuts = pairwise([0, *(image.at for image in images), len(message.content)])
+        calls = message.tool_calls
         fields = {
             "content": IMAGE.join(escape(message.content[a:b], keep=keep) for a, b in cuts),
             "images": tuple(images),
             "name": message.name and escape(message.name),
             "reasoning": message.reasoning and escape(message.reasoning),
-            "tool_calls": tool_history.escape_calls(message, index, self._tokenizer),
+            "tool_calls": tuple(tool_history.escape_call(call, self._tokenizer) for call in calls),
             "tool_call_id": message.tool_call_id and escape(message.tool_call_id),
         }
         return message.model_copy(update=fields)

@@ -7,9 +7,7 @@ from typing import Any
 
 import pydantic_core
 
-from .._contracts.conversation import Message, Tool, ToolCall
-from .._contracts.errors import InvalidRequest
-from .._contracts.validation import brief
+from .._contracts.conversation import FreeForm, Message, Tool, ToolCall
 from .tokenizer import Tokenizer
 
 
@@ -23,26 +21,46 @@ def map_texts(change: Callable[[str], str], value: Any) -> Any:
 
 
 def escape_tool(tool: Tool, tokenizer: Tokenizer) -> Tool:
+    """The tool as a prompt format gets it. No template knows a tool that is not a function."""
+    if tool.free_form:
+        tool = _as_function(tool, tool.free_form)
     description, parameters = map_texts(tokenizer.escape, [tool.description, tool.parameters])
     return tool.model_copy(update={"description": description, "parameters": parameters})
 
 
-def escape_calls(message: Message, index: int, tokenizer: Tokenizer) -> tuple[ToolCall, ...]:
-    """The calls of the message with this index. Their arguments must be JSON objects."""
-    calls = []
-    for number, call in enumerate(message.tool_calls):
+def _as_function(tool: Tool, form: FreeForm) -> Tool:
+    how = "The tool's whole input, as one string."
+    if form.syntax != "text":
+        language = "Lark grammar" if form.syntax == "lark" else "regular expression"
+        how += f" It must match this {language}:\n{form.definition}"
+    text = {"type": "string", "description": how}
+    parameters = {"type": "object", "properties": {"input": text}, "required": ["input"]}
+    return tool.model_copy(update={"parameters": parameters, "free_form": None})
+
+
+def escape_call(call: ToolCall, tokenizer: Tokenizer) -> ToolCall:
+    fields = [call.name, call.id, _arguments_as_object(call.arguments)]
+    name, call_id, arguments = map_texts(tokenizer.escape, fields)
+    text = json.dumps(arguments, ensure_ascii=False)
+    return ToolCall.model_construct(name=name, id=call_id, arguments=text)
+
+
+def _arguments_as_object(text: str) -> dict[str, Any]:
+    """Templates need an object, but clients also replay calls that were cut short or malformed.
+
+    A call that was cut short keeps what it had by then. Any other text becomes one argument.
+    """
+    value: Any = text.strip() or "{}"
+    for _ in range(2):  # some clients encode the arguments twice
         try:
-            arguments = pydantic_core.from_json(call.arguments.strip() or "{}", allow_inf_nan=False)
+            value = pydantic_core.from_json(
+                value, allow_inf_nan=False, allow_partial="trailing-strings"
+            )
         except (ValueError, TypeError):
-            arguments = None
-        if not isinstance(arguments, dict):
-            field = f"messages.{index}.tool_calls.{number}.arguments"
-            problem = f"should be a JSON object, not {brief(call.arguments)}"
-            raise InvalidRequest(f"{field}: {problem}; leave out a call that was cut short", field)
-        name, call_id, arguments = map_texts(tokenizer.escape, [call.name, call.id, arguments])
-        text = json.dumps(arguments, ensure_ascii=False)
-        calls.append(ToolCall.model_construct(name=name, id=call_id, arguments=text))
-    return tuple(calls)
+            break
+        if isinstance(value, dict | None):
+            return value or {}
+    return {"input": text}
 
 
 def link_results(messages: Sequence[Message]) -> list[Message]:
@@ -55,22 +73,20 @@ def link_results(messages: Sequence[Message]) -> list[Message]:
     calls: list[ToolCall] = []
     results: list[Message] = []
     systems: list[Message] = []
-    given_ids: set[str] = set()
+    tool_of_call: dict[str, str] = {}
+    has_ids = True
     for index, message in enumerate(messages):
         if message.role == "tool":
-            all_have_ids = given_ids and "" not in given_ids
-            if all_have_ids and message.tool_call_id and message.tool_call_id not in given_ids:
-                field = f"messages.{index}.tool_call_id"
-                problem = f"the message before has no call {brief(message.tool_call_id)}"
-                advice = "put results right after their calls"
-                raise InvalidRequest(f"{field}: {problem}; {advice}", field)
+            if not message.name and message.tool_call_id in tool_of_call:
+                message = message.model_copy(update={"name": tool_of_call[message.tool_call_id]})
             results.append(message)
         elif message.role == "system" and calls:
             systems.append(message)
         else:
-            linked += _in_call_order(calls, results) + systems
+            linked += _in_call_order(calls, results, has_ids=has_ids) + systems
             results, systems = [], []
-            given_ids = {call.id for call in message.tool_calls}
+            has_ids = all(call.id for call in message.tool_calls)
+            tool_of_call |= {call.id: call.name for call in message.tool_calls if call.id}
             calls = [
                 call if call.id else call.model_copy(update={"id": f"call_{index}_{number}"})
                 for number, call in enumerate(message.tool_calls)
@@ -78,11 +94,17 @@ def link_results(messages: Sequence[Message]) -> list[Message]:
             if calls:
                 message = message.model_copy(update={"tool_calls": tuple(calls)})
             linked.append(message)
-    return linked + _in_call_order(calls, results) + systems
+    return linked + _in_call_order(calls, results, has_ids=has_ids) + systems
 
 
-def _in_call_order(calls: Sequence[ToolCall], results: Sequence[Message]) -> list[Message]:
-    """Match results to calls by id, else by name, else by order. Those left over come last."""
+def _in_call_order(
+    calls: Sequence[ToolCall], results: Sequence[Message], *, has_ids: bool
+) -> list[Message]:
+    """Match results to calls by id, else by name, else by order. Those left over come last.
+
+    If the client gave every call an id, a result with another id is left over. Its call is in an
+    earlier turn, or the client has trimmed it away.
+    """
     if not results:
         return []
     index_by_id: dict[str, int] = {}
@@ -96,6 +118,8 @@ def _in_call_order(calls: Sequence[ToolCall], results: Sequence[Message]) -> lis
     for result in results:
         if result.tool_call_id in index_by_id:
             matched[index_by_id.pop(result.tool_call_id)] = result
+        elif result.tool_call_id and has_ids:
+            left_over.append(result)
         else:
             without_id.append(result)
     for result in without_id:

@@ -7,11 +7,20 @@ from types import SimpleNamespace
 
 import pytest
 
-from booster_core import GenerateRequest, Message, PromptFormatSetup, Tool, ToolCall, Vocabulary
+from booster_core import (
+    FreeForm,
+    GenerateRequest,
+    Message,
+    PromptFormatSetup,
+    Tool,
+    ToolCall,
+    Vocabulary,
+)
 from booster_core._text.chat_renderer import ChatRenderer
 from booster_core._text.output_format import OutputFormat
 from booster_core._text.tokenizer import Tokenizer, unescape
 from booster_prompt_chat_template.chat_template import ChatTemplate, ChatTemplateOptions
+from support.foreign_tools import ARGUMENTS, PARAMETERS, PATCH
 from support.real_templates import names
 from support.scripted import template
 
@@ -112,6 +121,41 @@ def test_the_schemas_that_clients_send_are_shown(name):
             parameters["$defs"] = {"place": TOOL.parameters}
         assert "zork" in render(turns("user"), tools=[Tool(name="f", parameters=parameters)])
     assert "frob" in render(turns("user"), tools=[Tool(name="frob")])
+
+
+@pytest.mark.parametrize("name", CHATTING)
+def test_sloppy_schemas_render_and_what_may_not_be_enforced_is_shown(name):
+    render = renderer(name)
+    members = {f"zork{at}": schema for at, (schema, *_) in enumerate(ARGUMENTS)}
+    tools = [Tool(name="f", parameters={"type": "object", "properties": members})]
+    tools += [Tool(name=f"g{at}", parameters=one) for at, (one, *_) in enumerate(PARAMETERS)]
+    tools += [Tool(name="apply_patch", free_form=FreeForm(syntax="lark", definition=PATCH))]
+    prompt = render(turns("user"), tools=tools)
+    wanted = [*members, "uniqueItems", "(?!", "dependentRequired", "*** Add File: "]
+    assert [text for text in wanted if text not in prompt] == []
+
+
+@pytest.mark.parametrize("name", CHATTING)
+def test_no_call_or_result_that_a_client_replays_is_refused(name):
+    cut_short = ['{"on": tr', '{"x": "<begun', "", "null", "[1]", "<raw>", '"{\\"x\\": 1}"']
+    calls = [ToolCall(name="f", arguments=text, id=f"c{at}") for at, text in enumerate(cut_short)]
+    messages = [
+        Message(role="tool", content="<trimmed>", tool_call_id="gone"),
+        LOOP[0],
+        Message(role="assistant", content="", tool_calls=[*calls, ToolCall(name="", id="n")]),
+        Message(role="tool", content="<other>", tool_call_id="unknown"),
+        Message(role="user", content="<next>"),
+        Message(role="tool", content="<late>", tool_call_id="c0"),
+    ]
+    prompt = renderer(name)(messages, tools=[TOOL])
+    texts = ["<trimmed>", "<begun", "<raw>", "<other>", "<next>", "<late>"]
+    assert [text for text in texts if text not in prompt] == []
+
+
+def test_a_result_with_an_unknown_id_is_not_taken_for_another_calls():
+    stray = Message(role="tool", content="<stray>", tool_call_id="call_9")
+    prompt = renderer("google-gemma-2-2b-it")([*LOOP[:2], stray], tools=[TOOL])
+    assert "Result of the tool:\n<stray>" in prompt
 
 
 def test_gemma_2_gets_the_system_text_before_the_first_question():

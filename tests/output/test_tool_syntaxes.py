@@ -226,7 +226,7 @@ def test_optional_tagged_arguments_may_come_in_any_order():
 def test_branches_that_may_overlap_are_refused(name):
     branches = [tool("f", a={}).parameters, tool("f", a={}, b={}).parameters]
     with pytest.raises(InvalidRequest, match="keyword oneOf"):
-        family(name).plan(tools=[tool("f", x={"oneOf": branches})])
+        family(name).plan(tools=[tool("f", True, x={"oneOf": branches})])
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -306,7 +306,8 @@ def test_a_schema_that_is_too_large_to_take_apart_is_kept_whole_or_refused():
     member = {"$ref": "#/$defs/a", "minProperties": 0}
     parameters = {"properties": dict.fromkeys(map(str, range(50)), member)}
     parameters["$defs"] = {"a": {"type": "object", "description": "x" * 200_000}}
-    fields = {"tools": [Tool(name="f", parameters=parameters)], "tool_choice": "required"}
+    tools = [Tool(name="f", parameters=parameters, strict=True)]
+    fields = {"tools": tools, "tool_choice": "required"}
     assert family("qwen2.5").plan(**fields).grammars.tools
     with pytest.raises(InvalidRequest, match="too large a grammar"):
         family("qwen3-coder").plan(**fields)
@@ -326,26 +327,17 @@ def test_an_argument_may_be_written_with_escapes_but_not_with_half_a_character()
 
 
 @pytest.mark.parametrize("name", ["qwen2.5", "qwen3-coder"])
-def test_a_keyword_that_cannot_be_enforced_is_refused_unless_the_tool_is_loose(name):
+def test_a_keyword_that_cannot_be_enforced_is_refused_only_if_strict(name):
     fields = {"tags": {"type": "array", "uniqueItems": True}, "id": {"pattern": "(?!x)"}}
     with pytest.raises(InvalidRequest, match=r"'f', the keyword uniqueItems.*strict") as refusal:
-        family(name).plan(tools=[WEATHER, tool("f", **fields)])
+        family(name).plan(tools=[WEATHER, tool("f", True, **fields)])
     assert refusal.value.field == "tools.1.parameters"
-    assert "uniqueItems" in family(name).prompt("Go.", tools=[tool("f", False, **fields)])
+    assert "uniqueItems" in family(name).prompt("Go.", tools=[tool("f", **fields)])
 
 
-def test_loosening_is_not_advised_where_it_would_not_help():
-    parameters = {"properties": {"the keyword": False}, "required": ["the keyword"]}
-    with pytest.raises(InvalidRequest, match="no value fits") as refusal:
-        family("qwen2.5").plan(tools=[Tool(name="f", parameters=parameters)])
-    assert "strict" not in str(refusal.value)
-
-
-def test_the_models_setting_loosens_tools_that_do_not_say():
+def test_the_models_setting_loosens_strict_tools():
     model = Scripted(vocabulary("gpt-2"), template("Qwen-Qwen3-0.6B"), strict_tools=False)
-    assert model.plan(tools=[tool("f", x={"not": {"const": 1}})]).grammars.tools
-    with pytest.raises(InvalidRequest, match="keyword not"):
-        model.plan(tools=[tool("f", True, x={"not": {"const": 1}})])
+    assert model.plan(tools=[tool("f", True, x={"not": {"const": 1}})]).grammars.tools
 
 
 @pytest.mark.parametrize(
@@ -353,11 +345,12 @@ def test_the_models_setting_loosens_tools_that_do_not_say():
     [
         ({"tools": [WEATHER, WEATHER]}, "two tools are named 'weather'"),
         ({"tools": TOOLS, "allowed_tools": ["wether"]}, "did you mean 'weather'"),
-        ({"messages": [*history(CALLS)[:2], history([("f", {})])[2]]}, "has no call 'id-f'"),
         ({"tool_choice": "required"}, "give tools"),
-        ({"tools": [Tool(name="f", parameters={"type": "string"})]}, 'the type "object"'),
-        ({"tools": [Tool(name="f", parameters={"properties": 5})]}, "properties"),
-        ({"messages": history([("f", [1])])}, r"messages.1.tool_calls.0.arguments.*JSON object"),
+        (
+            {"tools": [Tool(name="f", parameters={"type": "string"}, strict=True)]},
+            'the type "object"',
+        ),
+        ({"tools": [Tool(name="f", parameters={"properties": 5}, strict=True)]}, "properties"),
     ],
 )
 @pytest.mark.parametrize("name", ["qwen2.5", "phi"])

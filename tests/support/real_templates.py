@@ -62,7 +62,8 @@ def _compiled(name):
 def _after_question(name, turn, tools):
     messages = [{"role": "user", "content": QUESTION}, *filter(None, [turn])]
     described = [
-        {"type": "function", "function": tool.model_dump(exclude={"strict"})} for tool in tools
+        {"type": "function", "function": tool.model_dump(exclude={"strict", "free_form"})}
+        for tool in tools
     ]
     variables = {"tools": described, "functions": "", "datetime": "", "eos_token": EOS, **_THINKING}
     try:

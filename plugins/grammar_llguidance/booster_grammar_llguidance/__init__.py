@@ -3,6 +3,9 @@
 `engine` compiles grammars and masks tokens. `lark` writes the grammar of a constraint, and
 `call_grammar` that of tool calls, which `call_parser` reads back. `json_schema` prepares a schema,
 and `shapes` takes it apart for the models that do not write their arguments as plain JSON.
+
+All of those enforce a whole schema or refuse it. One that is not strict first passes through
+`sloppy_schemas` and `loosening`. `free_form` gives a schema to a tool that has a grammar instead.
 """
 
 from typing import Any

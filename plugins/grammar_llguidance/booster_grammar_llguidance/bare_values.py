@@ -45,7 +45,7 @@ class BareValue:
         return bool(self.words) or self.text is not None
 
 
-def bare_value(shape: Shape, syntax: ArgumentSyntax, *, strict: bool) -> BareValue:
+def bare_value(shape: Shape, syntax: ArgumentSyntax) -> BareValue:
     """Decide for one shape. If a bare string could be mistaken for another value, it is quoted."""
     nested = BareValue()
     if syntax.item_key and len(shape.objects) <= 1 and len(shape.lists) <= 1:
@@ -54,7 +54,7 @@ def bare_value(shape: Shape, syntax: ArgumentSyntax, *, strict: bool) -> BareVal
         shape = replace(shape, objects=[], lists=[])
     quoted = replace(nested, literal=None if shape.is_empty else shape)
 
-    limits = [bare_limits(one, strict=strict) for one in shape.strings]
+    limits = [bare_limits(one) for one in shape.strings]
     strings = [one for one in shape.constants if isinstance(one, str)]
     end_tag = syntax.after_value.partition("{key}")[0].strip()
     if not (limits or strings) or any(end_tag in one for one in strings):
@@ -87,7 +87,7 @@ def _can_tell_apart(text: Schema | None, rest: Shape) -> bool:
     return not text and not rest.has_limits()
 
 
-def bare_limits(limits: Schema, *, strict: bool) -> Schema | None:
+def bare_limits(limits: Schema) -> Schema | None:
     """The limits to enforce on a string without escapes, or None if only JSON's grammar can."""
     least, most = limits.get("minLength", 0), limits.get("maxLength", 0)
     has_pattern = "pattern" in limits or "format" in limits
@@ -99,9 +99,7 @@ def bare_limits(limits: Schema, *, strict: bool) -> Schema | None:
         and str(limits.get("format", "date")) in _FORMATS
         and _whole_match(limits.get("pattern", "")) is not None
     )
-    if is_simple:
-        return limits
-    return None if strict else {}
+    return limits if is_simple else None
 
 
 def bare_string_terminal(limits: Schema, end: str) -> str:

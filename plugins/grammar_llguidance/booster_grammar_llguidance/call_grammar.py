@@ -6,10 +6,10 @@ that, in which a bit is set for each member that has been written.
 
 import json
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 
-from booster_core import ArgumentSyntax, CallSyntax, Tool
+from booster_core import ArgumentSyntax, CallSyntax
 from booster_core._text.output_format import argument_syntax
 
 from .bare_values import SPELLINGS, BareValue, bare_limits, bare_string_terminal, bare_value
@@ -43,13 +43,14 @@ _Member = Callable[[str | None, Shape], str]
 class ToolSchemas:
     """The arguments that each tool takes, from which the grammar and the parser both work."""
 
-    def __init__(self, syntax: CallSyntax, tools: Sequence[Tool]) -> None:
+    def __init__(self, syntax: CallSyntax, parameters: Mapping[str, Schema]) -> None:
+        """`parameters` has the schema of each tool, by its name."""
         self.syntax = syntax
         self.pairs = argument_syntax(syntax)
         self.checks: list[str] = []
         self.shapes = {
-            tool.name: ShapeFinder(_object_schema(tool), self.checks, strict=bool(tool.strict))
-            for tool in tools
+            name: ShapeFinder(_object_schema(schema), self.checks)
+            for name, schema in parameters.items()
         }
         self.members = {name: one.arguments() for name, one in self.shapes.items() if self.pairs}
         self.first_head = self._head(syntax.opening)
@@ -103,8 +104,7 @@ def _optional(terminal: str, regex: str) -> str:
     return f"{terminal}?" if re.fullmatch(regex, "") else terminal
 
 
-def _object_schema(tool: Tool) -> Schema:
-    schema = tool.parameters
+def _object_schema(schema: Schema) -> Schema:
     if "$ref" in schema:
         definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
         if _without_annotations(schema).keys() - definitions.keys() == {"$ref"}:
@@ -284,7 +284,7 @@ class _LiteralGrammar:
 
     def _text(self, limits: dict[str, object], is_argument: bool) -> str:
         quote = self._own_quote
-        enforced = bare_limits(limits, strict=self._shapes.strict) if quote else None
+        enforced = bare_limits(limits) if quote else None
         if enforced is not None:
             text = bare_string_terminal(enforced, quote) if enforced else _ANY_TEXT
             return self._rules.lazy(f"{literal(quote)} {text} {literal(quote)}")
@@ -298,7 +298,7 @@ class _LiteralGrammar:
 
     def _json(self, schema: object) -> str:
         part = member_schema(schema, self._shapes.schema)
-        written = json_rule(part, self._shapes.checks, strict=self._shapes.strict)
+        written = json_rule(part, self._shapes.checks)
         if "$ref" in written:  # each such part has a copy of all the definitions
             self._rules.count(written)
         return self._rules.rule(written)
@@ -333,7 +333,7 @@ class _PairGrammar:
     def __init__(
         self, rules: _Rules, shapes: ShapeFinder, calls: CallSyntax, syntax: ArgumentSyntax
     ) -> None:
-        self._rules, self._syntax, self._strict = rules, syntax, shapes.strict
+        self._rules, self._syntax = rules, syntax
         self._literal = partial(_LiteralGrammar(rules, shapes, calls).value, is_argument=True)
         self._end = ValueEnd(syntax)
         self._before_key = literal(syntax.before_key)
@@ -366,7 +366,7 @@ class _PairGrammar:
         if syntax.quote:
             return f"{head} {self._literal(shape)} {closed} {rest}"
 
-        value = bare_value(shape, syntax, strict=self._strict)
+        value = bare_value(shape, syntax)
         alternatives = []
         if value.has_bare_form:
             alternatives.append(f"{head} {self._bare(value)}")

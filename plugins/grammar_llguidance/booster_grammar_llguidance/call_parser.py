@@ -141,8 +141,7 @@ class CallParser:
             self._call = replace(self._call, index=index, id=f"call_{suffix}", name=name)
             self._events.append(self._call)
             if tools.pairs:
-                strict = tools.shapes[name].strict
-                parser = _PairParser(source, tools.pairs, self._arguments.append, strict=strict)
+                parser = _PairParser(source, tools.pairs, self._arguments.append)
                 yield from parser.members(tools.members[name], head)
             else:
                 yield from self._copy_json_object()
@@ -180,9 +179,9 @@ class _PairParser:
     """Rewrites arguments that are keys and values as a JSON object."""
 
     def __init__(
-        self, source: _Source, syntax: ArgumentSyntax, write: Callable[[str], None], *, strict: bool
+        self, source: _Source, syntax: ArgumentSyntax, write: Callable[[str], None]
     ) -> None:
-        self._source, self._syntax, self._write, self._strict = source, syntax, write, strict
+        self._source, self._syntax, self._write = source, syntax, write
         self._literals = _LiteralParser(source, syntax, write)
         self._end = call_grammar.ValueEnd(syntax)
         self._closed = re.compile(re.escape(self._end.spaced_tag))
@@ -229,7 +228,7 @@ class _PairParser:
             yield from self._literals.value()
             yield from source.take(end.spaced_tag)
         else:
-            yield from self._value(bare_value(shape, self._syntax, strict=self._strict), depth)
+            yield from self._value(bare_value(shape, self._syntax), depth)
         if end.repeats_key:
             yield from source.copy_until([end.rest], lambda _key: None)
         else:

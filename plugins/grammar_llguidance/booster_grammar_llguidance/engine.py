@@ -1,33 +1,33 @@
-"""Compiles grammars with llguidance for one model, and finds the tokens that they allow."""
+"""Compiles grammars with llguidance for one model, and caches them."""
 
 import json
 import re
 import threading
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
-from typing import Self
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import lru_cache, partial
 
-import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
-from numpy.typing import NDArray
 
-from booster_core import Constraint, InvalidRequest, RequestTooLarge, Tool
+from booster_core import CallSyntax, Constraint, InvalidRequest, RequestTooLarge, Tool
 from booster_core._contracts.grammar import CompiledTools, GrammarEngine
 from booster_core._text.output_format import OutputFormat
 from booster_core._text.tokenizer import Tokenizer
 
 from .call_grammar import ToolSchemas, call_grammar
 from .call_parser import CallParser
-from .json_schema import GrammarError, UnenforceableKeyword, explain
+from .free_form import input_schema
+from .json_schema import GrammarError, Schema, explain
 from .lark import constraint_grammar, literal
+from .loosening import loosened
+from .matcher import GrammarMatcher, GrammarVocabulary, tidy_error
+from .sloppy_schemas import repaired
 
 _MAX_GRAMMAR_CHARACTERS = 1 << 20
 _MAX_FORCED_BYTES = 16384  # forced text is tokenized whole, on the scheduler's thread
-_MAX_DIGITS = 40  # a JSON number ends there if it can, since small models count on for ever
 _CACHED_GRAMMARS, _CACHED_TOOL_SETS = 16, 8
 _LIMITS = LLParserLimits(verbose_errors=False, max_items_in_row=20_000)
-_LOOSEN = 'To only show it to the model, give the tool "strict": false, or start with --loose-tools'
+_LOOSEN = 'To only show it to the model, leave out "strict": true, or start with --loose-tools'
 
 
 class LlguidanceEngine(GrammarEngine):
@@ -35,11 +35,12 @@ class LlguidanceEngine(GrammarEngine):
 
     def __init__(self, tokenizer: Tokenizer, output_format: OutputFormat) -> None:
         self._format = output_format
-        self._vocabulary = _Vocabulary(tokenizer, output_format)
+        self._vocabulary = GrammarVocabulary(tokenizer, output_format)
         self._index: LLTokenizer | None = None
         self._lock = threading.Lock()
         self._cached_grammar = lru_cache(_CACHED_GRAMMARS)(self._compile)
         self._cached_markup = lru_cache(2)(self._compile)
+        self._cached_loosening = lru_cache(_CACHED_GRAMMARS)(self._loosen_schema)
         self._cached_tools = lru_cache(_CACHED_TOOL_SETS)(self._compile_tools)
 
     def warm_up(self) -> LLTokenizer:
@@ -55,25 +56,32 @@ class LlguidanceEngine(GrammarEngine):
 
     def compile_constraint(
         self, constraint: Constraint, tenant: str, *, leading_space: bool
-    ) -> "_Matcher":
+    ) -> GrammarMatcher:
         field = f"constraint.{constraint.kind}"
         is_json = constraint.json_schema is not None
+        if is_json and not constraint.strict:
+            schema, _ = self._loosen_constraint(constraint, tenant)
+            constraint = constraint.model_copy(update={"json_schema": schema})
         try:
-            checks: list[str] = []
-            lark = constraint_grammar(constraint, checks, leading_space=leading_space)
-            _check_size(lark, field)
-            matcher = self._compile_for(tenant, lark, checks, field)
+            compile_lark = partial(self._cached_grammar, tenant=tenant)
+            matcher = _constraint_matcher(constraint, compile_lark, leading_space=leading_space)
         except (ValueError, TypeError) as error:
             problem = str(explain(error)) if is_json else f"is not usable: {error}"
             raise InvalidRequest(f"{field}: {problem}", field) from None
         return replace(matcher, is_json=is_json, banned=list(self._format.markup_control_ids))
+
+    def enforces_whole(self, constraint: Constraint, tenant: str) -> bool:
+        if constraint.strict or constraint.json_schema is None:
+            return True
+        _, is_whole = self._loosen_constraint(constraint, tenant)
+        return is_whole
 
     def compile_tools(
         self, tools: Mapping[int, Tool], tenant: str, *, parallel: bool, leading_space: bool
     ) -> CompiledTools:
         try:
             # An agent sends the same tools with every request, so they are cached by their JSON.
-            key = json.dumps([[tool.name, tool.parameters, tool.strict] for tool in tools.values()])
+            key = json.dumps([[one.name, _parameters(one), one.strict] for one in tools.values()])
             _check_size(key, "tools")
             return self._cached_tools(key, tenant, parallel, leading_space)
         except (ValueError, TypeError) as error:
@@ -84,14 +92,14 @@ class LlguidanceEngine(GrammarEngine):
                 self.compile_tools(alone, tenant, parallel=parallel, leading_space=leading_space)
             raise InvalidRequest(f"tools: {problem}", "tools")
         ((at, tool),) = tools.items()
-        field = f"tools.{at}.parameters"
-        advice = f". {_LOOSEN}" if tool.strict and isinstance(problem, UnenforceableKeyword) else ""
+        field = f"tools.{at}.{'free_form' if tool.free_form else 'parameters'}"
+        advice = f". {_LOOSEN}" if tool.strict else ""
         raise InvalidRequest(f"{field}: in {tool.name!r}, {problem}{advice}", field)
 
-    def compile_headers(self) -> "_Matcher":
+    def compile_headers(self) -> GrammarMatcher:
         return self._compile_markup(map(_tag_rule, self._format.headers))
 
-    def compile_reasoning_tags(self) -> "_Matcher | None":
+    def compile_reasoning_tags(self) -> GrammarMatcher | None:
         pairs, special = self._format.reasoning, self._format.markup_token_pattern
         if self._format.headers:
             return self._compile_markup(_tag_rule(tags.written_start.rstrip()) for tags in pairs)
@@ -103,27 +111,46 @@ class LlguidanceEngine(GrammarEngine):
                 rules.append(f"{_tag_rule(tag, token)} {literal(found.string[found.end() :])}")
         return self._compile_markup(rules) if rules else None
 
-    def _compile_markup(self, alternatives: Iterable[str]) -> "_Matcher":
-        return self._cached_markup(f"start: {' | '.join(alternatives)}", (), "")
+    def _compile_markup(self, alternatives: Iterable[str]) -> GrammarMatcher:
+        return self._cached_markup(f"start: {' | '.join(alternatives)}", ())
+
+    def _loosen_constraint(self, constraint: Constraint, tenant: str) -> tuple[Schema, bool]:
+        """The part of a schema that can be enforced, and whether that is all of it."""
+        key = json.dumps(constraint.json_schema)
+        _check_size(key, "constraint.json_schema")
+        return self._cached_loosening(key, tenant)
+
+    def _loosen_schema(self, schema_json: str, _tenant: str) -> tuple[Schema, bool]:
+        def compiles(schema: Schema) -> bool:
+            trial = Constraint.model_construct(json_schema=schema)
+            return _succeeds(partial(_constraint_matcher, trial, self._compile))
+
+        whole = repaired(json.loads(schema_json))
+        schema = loosened(whole, compiles, last_resort={})
+        return schema, schema is whole
 
     def _compile_tools(
         self, tools_json: str, tenant: str, parallel: bool, leading_space: bool
     ) -> CompiledTools:
         syntax = self._format.calls
-        tools = [
-            Tool(name=name, parameters=parameters, strict=strict)
-            for name, parameters, strict in json.loads(tools_json)
-        ]
-        schemas = ToolSchemas(syntax, tools)
-        write = partial(call_grammar, schemas, parallel=parallel, leading_space=leading_space)
+        parameters, loose_names = {}, []
+        for name, schema, strict in json.loads(tools_json):
+            parameters[name] = schema if strict else repaired(schema)
+            if not strict:
+                loose_names.append(name)
+
+        def compiles(schema: Schema) -> bool:
+            return _succeeds(partial(_calls_matcher, syntax, {"f": schema}, self._compile))
+
+        compile_lark = partial(self._cached_grammar, tenant=tenant)
+        options = {"parallel": parallel, "leading_space": leading_space}
         try:
-            matcher = self._compile_for(tenant, write(any_order=True), schemas.checks, "tools")
-        except GrammarError:
-            if schemas.pairs:
-                raise
-            # llguidance accepts some schemas only whole, such as a union with an impossible branch.
-            matcher = self._compile_for(tenant, write(any_order=False), schemas.checks, "tools")
-        triggers = (text.replace("{name}", tool.name) for text in syntax.triggers for tool in tools)
+            schemas, matcher = _calls_matcher(syntax, parameters, compile_lark, **options)
+        except (ValueError, TypeError):
+            for name in loose_names:
+                parameters[name] = loosened(parameters[name], compiles, {"type": "object"})
+            schemas, matcher = _calls_matcher(syntax, parameters, compile_lark, **options)
+        triggers = (text.replace("{name}", name) for text in syntax.triggers for name in parameters)
         return CompiledTools(
             matcher=replace(matcher, is_json=True),
             triggers=list(dict.fromkeys(triggers)),
@@ -131,131 +158,68 @@ class LlguidanceEngine(GrammarEngine):
             new_parser=partial(CallParser, schemas),
         )
 
-    def _compile_for(self, tenant: str, lark: str, checks: list[str], field: str) -> "_Matcher":
-        if re.search("[\ud800-\udfff]", lark):
-            raise InvalidRequest(f"{field}: holds half a character; send it whole", field)
-        return self._cached_grammar(lark, tuple(dict.fromkeys(checks)), tenant)
+    def _compile(self, lark: str, checks: Collection[str], tenant: str = "") -> GrammarMatcher:
+        """Raises GrammarError, also if one of the grammars in `checks` would not compile.
 
-    def _compile(self, lark: str, checks: Collection[str], _tenant: str) -> "_Matcher":
-        """Raises GrammarError, also if one of the grammars in `checks` would not compile."""
+        The `tenant` is only a part of the cache's key.
+        """
+        if re.search("[\ud800-\udfff]", lark):
+            raise GrammarError("it holds half a character; send it whole")
         for check in checks:
             if problem := LLMatcher.validate_grammar(f"start: {check}", limits=_LIMITS):
-                raise GrammarError(_tidy(problem))
+                raise GrammarError(tidy_error(problem))
         native = LLMatcher(self.warm_up(), lark, log_level=0, limits=_LIMITS)
         native.compute_bitmask()  # some faults show only now, and copies inherit the work
         if native.is_error():
-            raise GrammarError(_tidy(native.get_error()))
+            raise GrammarError(tidy_error(native.get_error()))
         if len(native.compute_ff_bytes()) > _MAX_FORCED_BYTES:
             raise GrammarError(f"it dictates more than {_MAX_FORCED_BYTES} bytes in a row")
-        return _Matcher(native, self._vocabulary, banned=[])
+        return GrammarMatcher(native, self._vocabulary, banned=[])
 
 
-@dataclass
-class _Matcher:
-    """An LLMatcher as the core's Matcher. `banned` tokens may be forced, but not sampled."""
-
-    native: LLMatcher
-    vocabulary: "_Vocabulary"
-    banned: list[int]
-    is_json: bool = False
-    trailing_digits: int = 0
-
-    def copy(self) -> Self:
-        return replace(self, native=self.native.deep_copy())
-
-    def after(self, text: str) -> Self | None:
-        copy = self.copy()
-        fits = not text or copy.native.consume_tokens(self.vocabulary.spell(text))
-        return copy if fits else None
-
-    def accept(self, token: int) -> bool:
-        piece = self.vocabulary.pieces[token]
-        rest = piece.rstrip(b"0123456789")
-        if rest:
-            self.trailing_digits = 0
-        self.trailing_digits += len(piece) - len(rest)
-        return self.native.consume_token(token)
-
-    def error(self) -> InvalidRequest:
-        cause = _tidy(self.native.get_error())
-        return InvalidRequest(f"the grammar cannot be followed further: {cause}; simplify it")
-
-    def token_mask(self, end_tokens: list[int]) -> NDArray[np.bool_]:
-        allowed_bits = np.frombuffer(self.native.compute_bitmask(), np.uint8)
-        if self.native.is_error():
-            raise self.error()
-        end = self.vocabulary.eos_token_id
-        mask = np.unpackbits(~allowed_bits, count=end + 1, bitorder="little").view(np.bool_)
-        if self.banned:
-            mask[self.banned] = True
-        mask[end_tokens] = mask[end]
-        mask = mask[:end]
-        if self.is_json and self.trailing_digits >= _MAX_DIGITS:
-            is_in_string = not mask[self.vocabulary("x")].all()
-            without_digits = mask | self.vocabulary.begins_with_digit
-            if not is_in_string and not without_digits.all():
-                return without_digits
-        return mask
-
-    def forced_tokens(self) -> list[int]:
-        return self.native.compute_ff_tokens()
-
-    def can_end(self) -> bool:
-        return self.native.is_accepting()
-
-    def must_end(self) -> bool:
-        return self.native.is_stopped() and not self.native.is_error()
+_CompileLark = Callable[[str, tuple[str, ...]], GrammarMatcher]
 
 
-class _Vocabulary:
-    """A vocabulary as llguidance reads one. Grammars see the tokens of markup as their text."""
+def _constraint_matcher(
+    constraint: Constraint, compile_lark: _CompileLark, *, leading_space: bool = False
+) -> GrammarMatcher:
+    checks: list[str] = []
+    lark = constraint_grammar(constraint, checks, leading_space=leading_space)
+    _check_size(lark, f"constraint.{constraint.kind}")
+    return compile_lark(lark, tuple(dict.fromkeys(checks)))
 
-    is_tokenizer_wrapper = True
-    bos_token_id = None
-    special_token_ids = ()
 
-    def __init__(self, tokenizer: Tokenizer, output_format: OutputFormat) -> None:
-        self._tokenizer, self._format = tokenizer, output_format
-        vocabulary = tokenizer.vocabulary
-        self.pieces = vocabulary.pieces
-        hidden = vocabulary.control_tokens | vocabulary.end_tokens | vocabulary.banned_tokens
-        self._hidden = hidden - set(output_format.markup_tokens.values())
-        # One more token stands for the end, since each request has its own end tokens.
-        self.eos_token_id = len(self.pieces)
+def _calls_matcher(
+    syntax: CallSyntax,
+    parameters: Mapping[str, Schema],
+    compile_lark: _CompileLark,
+    *,
+    parallel: bool = False,
+    leading_space: bool = False,
+) -> tuple[ToolSchemas, GrammarMatcher]:
+    schemas = ToolSchemas(syntax, parameters)
+    write = partial(call_grammar, schemas, parallel=parallel, leading_space=leading_space)
+    try:
+        return schemas, compile_lark(write(any_order=True), tuple(dict.fromkeys(schemas.checks)))
+    except GrammarError:
+        if schemas.pairs:
+            raise
+    # llguidance accepts some schemas only whole, such as a union with an impossible branch.
+    return schemas, compile_lark(write(any_order=False), tuple(dict.fromkeys(schemas.checks)))
 
-    @property
-    def tokens(self) -> list[bytes]:
-        """A leading 0xFF marks a token that no text matches."""
-        shown = [b"\xff" + p if at in self._hidden else p for at, p in enumerate(self.pieces)]
-        return [*shown, b"\xff<end>"]
 
-    @cached_property
-    def begins_with_digit(self) -> NDArray[np.bool_]:
-        return np.array([piece[:1].isdigit() for piece in self.pieces])
+def _succeeds(compiling: Callable[[], object]) -> bool:
+    try:
+        compiling()
+    except (ValueError, TypeError):
+        return False
+    return True
 
-    @cached_property
-    def _byte_tokens(self) -> dict[int, int]:
-        pieces = enumerate(self.pieces)
-        return {piece[0]: at for at, piece in pieces if len(piece) == 1 and at not in self._hidden}
 
-    def __call__(self, text: str) -> list[int]:
-        """The usual ids of text that continues other text."""
-        tokens, start = [], 0
-        for found in self._format.markup_token_pattern.finditer(text):
-            tokens += self._encode(text[start : found.start()])
-            tokens.append(self._format.markup_tokens[found[0]])
-            start = found.end()
-        return tokens + self._encode(text[start:])
-
-    def spell(self, text: str) -> list[int]:
-        """One token for each byte."""
-        return [self._byte_tokens.get(byte, self.eos_token_id) for byte in text.encode()]
-
-    def _encode(self, text: str) -> list[int]:
-        tokens = self._tokenizer.encode_literal(text, midway=True) if text else []
-        # Some tokenizers change their text, or match a hidden token in it.
-        is_exact = b"".join(self.pieces[token] for token in tokens) == text.encode()
-        return tokens if is_exact and self._hidden.isdisjoint(tokens) else self.spell(text)
+def _parameters(tool: Tool) -> Schema:
+    if tool.free_form:
+        return input_schema(tool.free_form, strict=bool(tool.strict))
+    return tool.parameters
 
 
 def _tag_rule(tag: str, rule: str = "") -> str:
@@ -268,12 +232,3 @@ def _check_size(source: str, field: str) -> None:
     if len(source) > _MAX_GRAMMAR_CHARACTERS:
         problem = f"makes a grammar of more than {_MAX_GRAMMAR_CHARACTERS >> 20} MiB; shorten it"
         raise RequestTooLarge(f"{field}: {problem}", field)
-
-
-def _tidy(error: str) -> str:
-    """One of llguidance's messages as one line, without its quotation of the generated Lark."""
-    if error.startswith("NoExtension"):
-        return "no text fits it"
-    cause = re.split(r"\n +\d+ \| |\n<non-verbose/>", error)[0]
-    lines = [line.strip() for line in cause.splitlines() if line.strip(" ^")]
-    return re.sub(r"^at \d+\(\d+\): ", "", " ".join(lines))[:400]

@@ -12,6 +12,15 @@ from urllib.parse import unquote
 
 Schema = dict[str, Any]
 
+JSON_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "null": (type(None),),
+    "object": (dict,),
+    "array": (list,),
+}
 MAX_PATTERN_CHARACTERS = 8192  # compiling takes time and memory with the square of the length
 _MAX_EXACT_INTEGER = 2**53 - 1  # llguidance reads numbers as doubles
 # These formats say how a string is used, and any string fits them.
@@ -41,13 +50,11 @@ _LAYOUT = {
     "key_separator": ": ",
     "json_allow_general_unicode_escapes": False,
 }
-_LENIENT = {"lenient": True, "coerce_one_of": True}
-_DEFINITIONS = ("$defs", "definitions")
-_BY_NAME = ("properties", "patternProperties", *_DEFINITIONS)
+DEFINITIONS = ("$defs", "definitions")
+BY_NAME = ("properties", "patternProperties", *DEFINITIONS)
 _IN_PLACE = ("items", "prefixItems", "additionalItems", "additionalProperties")
-_BRANCHES = ("anyOf", "oneOf", "allOf")
+BRANCHES = ("anyOf", "oneOf", "allOf")
 _OPEN_OBJECT = {"additionalProperties", "patternProperties", "minProperties"}
-_LOOKAROUND_OR_BACKREFERENCE = re.compile(r"\(\?<?[=!]|\\[1-9bBk]")
 # For llguidance's messages that name no keyword: a phrase in each, the keyword, and a reason.
 _KEYWORDS = {
     "oneOf constraints": ("oneOf", "its branches may overlap; use anyOf"),
@@ -69,7 +76,7 @@ class SchemaError(ValueError):
 
 
 class UnenforceableKeyword(SchemaError):
-    """A SchemaError that is due to one keyword, which a tool that is not strict may keep."""
+    """A SchemaError that is due to one keyword."""
 
     def __init__(self, keyword: str, problem: str) -> None:
         super().__init__(f"the keyword {keyword} {problem}")
@@ -89,10 +96,10 @@ def explain(error: Exception) -> SchemaError:
     return SchemaError(f"the schema cannot be enforced: {cause}")
 
 
-def json_rule(schema: Schema, checks: list[str], *, strict: bool) -> str:
+def json_rule(schema: Schema, checks: list[str]) -> str:
     """Lark's `%json` for the schema. Grammars that must also compile are added to `checks`."""
-    schema = prepared(schema, checks, strict=strict)
-    for node in _reachable(schema):
+    schema = prepared(schema, checks)
+    for node in reachable(schema):
         # Dates are rewritten only here, since the grammar of bare strings reads `format` itself.
         if regex := DATE_FORMATS.get(str(node.get("format"))):
             del node["format"]
@@ -100,22 +107,18 @@ def json_rule(schema: Schema, checks: list[str], *, strict: bool) -> str:
     return f"%json {json.dumps(schema)}"
 
 
-def prepared(schema: Schema, checks: list[str], *, strict: bool) -> Schema:
+def prepared(schema: Schema, checks: list[str]) -> Schema:
     """A copy of the schema, as it is to be enforced.
 
     An object that lists its properties gets no others, unless it says that it may. Whether the
     branches of `oneOf` overlap is judged before that, as a validator would.
     """
     schema = dict(json.loads(json.dumps(schema)))
-    nodes = _reachable(schema)
+    nodes = reachable(schema)
     for node in nodes:
-        if not strict:
-            node.pop("minProperties", None)
-            if _LOOKAROUND_OR_BACKREFERENCE.search(str(node.get("pattern", ""))):
-                del node["pattern"]
         _rewrite(node, schema)
-    schema["x-guidance"] = _LAYOUT if strict else _LAYOUT | _LENIENT
-    if strict and any("oneOf" in node for node in nodes):
+    schema["x-guidance"] = _LAYOUT
+    if any("oneOf" in node for node in nodes):
         checks.append(f"%json {json.dumps(schema)}")
     if not any(map(_merges_objects, nodes)):
         for node in nodes:
@@ -129,7 +132,7 @@ def member_schema(member: object, schema: Schema) -> Schema:
     if "$ref" not in json.dumps(member):
         return {"allOf": [member]}
     whole = {key: value for key, value in schema.items() if key != "$id"}
-    shared = {key: whole.pop(key) for key in _DEFINITIONS if key in whole}
+    shared = {key: whole.pop(key) for key in DEFINITIONS if key in whole}
     parts: Schema = json.loads(json.dumps({"allOf": [member], **shared, "anyOf": [whole]}))
     refers_to_whole = False
     for node in _subschemas(parts):
@@ -156,7 +159,7 @@ def definition(node: object, root: Schema) -> Schema:
     return node
 
 
-def _reachable(schema: Schema) -> list[Schema]:
+def reachable(schema: Schema) -> list[Schema]:
     """A schema's subschemas, and those that it refers to elsewhere, as in `#/components`."""
     found: dict[int, Schema] = {}
     waiting: list[object] = [schema]
@@ -167,11 +170,11 @@ def _reachable(schema: Schema) -> list[Schema]:
         for node in _subschemas(start):
             if id(node) not in found:
                 found[id(node)] = node
-                waiting.append(_follow_pointer(node.get("$ref"), schema))
+                waiting.append(follow_pointer(node.get("$ref"), schema))
     return list(found.values())
 
 
-def _follow_pointer(reference: object, schema: Schema) -> object:
+def follow_pointer(reference: object, schema: Schema) -> object:
     """What a JSON pointer within the schema leads to, or None."""
     if not (isinstance(reference, str) and reference.startswith("#/")):
         return None
@@ -193,10 +196,10 @@ def _subschemas(node: object) -> Iterator[Schema]:
             yield from _subschemas(item)
     elif isinstance(node, dict):
         yield node
-        for key in _BY_NAME:
+        for key in BY_NAME:
             if isinstance(named := node.get(key), dict):
                 yield from _subschemas(list(named.values()))
-        for key in (*_IN_PLACE, *_BRANCHES):
+        for key in (*_IN_PLACE, *BRANCHES):
             yield from _subschemas(node.get(key))
 
 
@@ -296,10 +299,14 @@ def _rewrite_object(node: Schema, root: Schema) -> None:
     required_count = len(required) if isinstance(required, list) else 0
     if isinstance(least, int) and least > max(required_count, 1):
         raise UnenforceableKeyword("minProperties", "cannot be enforced, as a key may repeat")
+    require_discriminator(node, root)
+
+
+def require_discriminator(node: Schema, root: Schema) -> None:
+    """A union's tag is optional if it has a default, and without it the branches would overlap."""
     match node:
         case {"discriminator": {"propertyName": str(tag)}, "oneOf": [*branches]}:
             for branch in (definition(branch, root) for branch in branches):
-                # A tag with a default is optional, and without it the branches would overlap.
                 listed = branch.setdefault("required", [])
                 if isinstance(listed, list) and tag not in listed:
                     listed.append(tag)

@@ -30,7 +30,7 @@ def constraint_grammar(constraint: Constraint, checks: list[str], *, leading_spa
     """Raises ValueError for GBNF that is faulty, and for it or a regex that is too long."""
     lead = '" "? ' if leading_space else ""
     if constraint.json_schema is not None:
-        rule = json_rule(constraint.json_schema, checks, strict=constraint.strict)
+        rule = json_rule(constraint.json_schema, checks)
         return f"start: {lead}answer\nanswer: {rule}"
     if constraint.choice is not None:
         return f"start: ANSWER\nANSWER: {lead}({' | '.join(map(literal, constraint.choice))})"

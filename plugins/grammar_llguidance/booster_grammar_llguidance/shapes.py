@@ -9,7 +9,7 @@ which llguidance enforces or refuses.
 from dataclasses import dataclass, field
 
 from . import json_schema
-from .json_schema import Schema, SchemaError, UnenforceableKeyword
+from .json_schema import JSON_TYPES, Schema, SchemaError, UnenforceableKeyword
 
 _BY_TYPE = {
     "object": {"properties", "required", "additionalProperties", "patternProperties"}
@@ -19,21 +19,14 @@ _BY_TYPE = {
     "number": {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"},
 }
 _ENFORCED = {"type", "enum", "const", "anyOf", "oneOf", "allOf", "$ref"}.union(*_BY_TYPE.values())
-_UNENFORCEABLE = {
+UNENFORCEABLE = {
     *("not", "if", "then", "else", "uniqueItems", "contains", "minContains", "maxContains"),
     *("dependencies", "dependentRequired", "dependentSchemas", "propertyNames"),
     *("unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef"),
 }
+KEYWORDS = _ENFORCED | UNENFORCEABLE
+"""The keywords that limit a value. All others, such as `description`, are annotations."""
 _PLAIN_OBJECT = {"properties", "required", "additionalProperties"}
-_TYPES = {
-    "string": (str,),
-    "integer": (int,),
-    "number": (int, float),
-    "boolean": (bool,),
-    "null": (type(None),),
-    "object": (dict,),
-    "array": (list,),
-}
 # Unions that refer to one another can make a small schema describe very many values.
 _MAX_BRANCHES = 100_000
 
@@ -99,7 +92,7 @@ class Shape:
         if isinstance(value, str):
             return {} in self.strings
         kinds = [kind for kind in ("integer", "number") if {"type": kind} in self.schemas]
-        return any(type(value) in _TYPES[kind] for kind in kinds)
+        return any(type(value) in JSON_TYPES[kind] for kind in kinds)
 
     def has_limits(self) -> bool:
         """Whether `surely_allows` may be false for a value that the shape allows."""
@@ -125,10 +118,9 @@ ANY_VALUE.lists.append(ListShape(ANY_VALUE))
 class ShapeFinder:
     """Finds the shapes in one schema, or raises SchemaError. For `checks`, see `json_rule`."""
 
-    def __init__(self, schema: Schema, checks: list[str], *, strict: bool) -> None:
-        self.schema = json_schema.prepared(schema, checks, strict=strict)
-        self.checks, self.strict = checks, strict
-        self._keywords = _ENFORCED | _UNENFORCEABLE if strict else _ENFORCED
+    def __init__(self, schema: Schema, checks: list[str]) -> None:
+        self.schema = json_schema.prepared(schema, checks)
+        self.checks = checks
         self._by_node: dict[int, tuple[Shape, object]] = {}  # keeping a node keeps its id unique
         self._unfilled: list[tuple[Shape, object]] = []
         self._branches = 0
@@ -144,17 +136,17 @@ class ShapeFinder:
         """The members of the whole schema, for a model that writes its arguments one by one."""
         top = self._constraining(self.schema)
         others = top.keys() - _PLAIN_OBJECT - {"type"}
-        if self.strict and others:
+        if others:
             problem = "cannot be enforced at the top of this model's arguments"
             raise UnenforceableKeyword(min(others), f"{problem}; move it into a property")
-        objects = self.of({key: top[key] for key in top.keys() - others}).objects
+        objects = self.of(top).objects
         if not objects:
             raise SchemaError("properties should be an object, and required a list of names")
         return objects[0]
 
     def _constraining(self, node: Schema) -> Schema:
         """The node without its annotations, such as `description`."""
-        return {key: value for key, value in node.items() if key in self._keywords}
+        return {key: value for key, value in node.items() if key in KEYWORDS}
 
     def _placeholder(self, node: object) -> Shape:
         """A shape that is filled later, so that recursive schemas need no recursion here."""
@@ -204,7 +196,7 @@ class ShapeFinder:
         kinds = node.get("type") or [k for k, keys in _BY_TYPE.items() if keys & node.keys()]
         kinds = kinds if isinstance(kinds, list) else [kinds]
         others = node.keys() - {"type"} - set().union(*_BY_TYPE.values())
-        if not all(isinstance(kind, str) and kind in _TYPES for kind in kinds):
+        if not all(isinstance(kind, str) and kind in JSON_TYPES for kind in kinds):
             shape.schemas.append(node)
         elif (constants := _constants(node, kinds)) is not None:
             shape.constants += constants
@@ -264,5 +256,5 @@ def _constants(node: Schema, kinds: list[str]) -> list[object] | None:
     values = node["enum"] if "enum" in listing else [node["const"]]
     if not isinstance(values, list) or any(isinstance(value, dict | list) for value in values):
         return None
-    types = {one for kind in kinds for one in _TYPES[kind]}
+    types = {one for kind in kinds for one in JSON_TYPES[kind]}
     return [value for value in values if not types or type(value) in types] or None

@@ -188,7 +188,8 @@ def _trigger(turn: TurnFormat, core: str, before_arguments: str) -> str:
 
 def _reads_back(syntax: CallSyntax, example: str) -> bool:
     try:
-        parts = CallParser(ToolSchemas(syntax, probes.TOOLS), 0).feed(example, last=True)
+        schemas = ToolSchemas(syntax, {tool.name: tool.parameters for tool in probes.TOOLS})
+        parts = CallParser(schemas, 0).feed(example, last=True)
         arguments = json.loads("".join(part.arguments for part in parts))
     except (BoosterError, ValueError, re.error):
         return False

@@ -27,6 +27,7 @@ from . import known, probes
 from .histories import needed_repairs
 from .jinja import compile_template
 from .renderer import Renderer, learn_input_style
+from .schema_prose import with_schema_in_description
 from .tool_format import learn_tool_format
 from .turns import learn_turn
 
@@ -113,6 +114,20 @@ class _LearnedTemplate:
         self._repairs = needed_repairs(renderer, renders_calls=renders_calls)
 
     def render(self, chat: Chat) -> str:
+        try:
+            return self._render(chat)
+        except InvalidRequest:
+            if not chat.tools:
+                raise
+        tools = [
+            tool
+            if self.renderer.probe([probes.USER_TURN], [tool])
+            else with_schema_in_description(tool)
+            for tool in chat.tools
+        ]
+        return self._render(replace(chat, tools=tools))
+
+    def _render(self, chat: Chat) -> str:
         messages = self.tools.with_tools_as_text(chat) if self.tools else list(chat.messages)
         for repair in self._repairs:
             messages = repair(messages)

@@ -10,6 +10,9 @@ from typing import Any, Literal, get_args
 from booster_core import Message, Tool, ToolCall
 from booster_core._text.tokenizer import IMAGE
 from booster_core._text.tool_history import map_texts
+from booster_grammar_llguidance.sloppy_schemas import repaired
+
+from .schema_prose import describe_limits
 
 Json = dict[str, Any]
 SchemaRepair = Callable[[Json], Json]
@@ -32,6 +35,8 @@ class InputStyle:
     wants_tool_list: bool = False
     """The template fails on None where there are no tools."""
     schema_repairs: tuple[SchemaRepair, ...] = ()
+    hides_limits: bool = False
+    """The template shows only some keywords of a schema, so the description must give the rest."""
     reasoning_place: ReasoningPlace = "reasoning_content"
     reasoning_place_with_calls: ReasoningPlace = "reasoning_content"
     wants_empty_reasoning: bool = False
@@ -65,10 +70,12 @@ class InputStyle:
         return described
 
     def _tool(self, tool: Tool) -> Json:
-        parameters = tool.parameters or {"type": "object", "properties": {}}
+        parameters = repaired(tool.parameters) or {"type": "object", "properties": {}}
+        lines = [tool.description, *(describe_limits(parameters) if self.hides_limits else ())]
+        description = "\n".join(filter(None, lines))
         for repair in self.schema_repairs:
-            parameters = _repaired(parameters, repair)
-        function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+            parameters = _with_repair(parameters, repair)
+        function = {"name": tool.name, "description": description, "parameters": parameters}
         return {"type": "function", "function": function}
 
     def _content(self, message: Message) -> str | list[Json] | None:
@@ -132,12 +139,12 @@ def _keeping_marks(text: str) -> str:
     return text if text.isascii() else _MarkedText(text)
 
 
-def _repaired(value: Any, repair: SchemaRepair) -> Any:
+def _with_repair(value: Any, repair: SchemaRepair) -> Any:
     """The value, with every object in it repaired."""
     if isinstance(value, list):
-        return [_repaired(item, repair) for item in value]
+        return [_with_repair(item, repair) for item in value]
     if isinstance(value, dict):
-        return repair({key: _repaired(item, repair) for key, item in value.items()})
+        return repair({key: _with_repair(item, repair) for key, item in value.items()})
     return value
 
 

@@ -125,14 +125,17 @@ def _learn_answers(renderer: Renderer) -> Renderer:
 
 
 def _learn_schemas(renderer: Renderer) -> Renderer:
-    def takes(schema: Json) -> bool:
+    def shown_with(schema: Json) -> str:
         tool = Tool(name="f", parameters={"type": "object", "properties": {"x": schema}})
-        return bool(renderer.probe([probes.USER_TURN], [tool]))
+        return renderer.probe([probes.USER_TURN], [tool])
 
     if not renderer.probe([probes.USER_TURN]):
         return renderer
-    repairs = tuple(repair for repair, schema in SCHEMA_REPAIRS if not takes(schema))
-    return renderer.with_style(schema_repairs=repairs)
+    repairs = tuple(repair for repair, schema in SCHEMA_REPAIRS if not shown_with(schema))
+    renderer = renderer.with_style(schema_repairs=repairs)
+    inner = {"type": "object", "properties": {"y": {"type": "array", "uniqueItems": True}}}
+    shown = shown_with({"type": "array", "uniqueItems": True, "items": inner})
+    return renderer.with_style(hides_limits=shown.count("uniqueItems") < 2)
 
 
 def _learn_calls(renderer: Renderer) -> Renderer:
