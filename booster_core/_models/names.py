@@ -5,11 +5,13 @@ spellings of those types are here too, with the order in which a pull prefers th
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from difflib import SequenceMatcher
 
 from .._contracts.errors import InvalidRequest, ModelNotFound
 
 _LATEST = ":latest"
+_NAMES_SHOWN = 5
 _HUB_ADDRESS = re.compile(
     r"(?i)(?:https?://)?(?:www\.)?(?:hf|huggingface)\.co/"
     r"(?P<repository>[^/:]+/[^/:?#]+?)(?:\.git|/tree/main|(?P<tag>:[^?#]+?))?/?(?:[?#].*)?"
@@ -114,8 +116,22 @@ def one_name(wanted: str, known: Collection[str], *, default_type: bool = True) 
 
 
 def not_found(wanted: str, known: Collection[str]) -> ModelNotFound:
-    stored = f"stored: {', '.join(sorted(known))}" if known else "none is stored yet"
+    stored = f"stored: {nearest_names(wanted, sorted(known))}" if known else "none is stored yet"
     return ModelNotFound(f"model {wanted!r} not found; {stored}")  # clients look for "not found"
+
+
+def nearest_names(wanted: str, known: Sequence[str]) -> str:
+    """The known names for an error message. Of many, it has only the few most like `wanted`."""
+    if len(known) <= _NAMES_SHOWN:
+        return ", ".join(known)
+    nearest = sorted(known, key=lambda name: -likeness(wanted, name))[:_NAMES_SHOWN]
+    return f"{', '.join(nearest)} and {len(known) - _NAMES_SHOWN} more"
+
+
+def likeness(wanted: str, name: str) -> float:
+    """From 0 to 1, how like `wanted` is to a name or to the nearest of its short forms."""
+    typed, bare = bare_name(wanted[:255]), bare_name(name)
+    return max(SequenceMatcher(None, form, typed).ratio() for form in {bare, *_short_forms(bare)})
 
 
 def check_name(name: str) -> None:

@@ -1,5 +1,6 @@
 """The server's routes: those of all frontends, and the health probes, as one ASGI application."""
 
+import difflib
 from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
@@ -21,6 +22,8 @@ from .browsers import BrowserRules
 from .endpoint import Endpoint
 from .gate import ServerGate
 from .operations import Json, describe_route, schema_of
+
+_ROUTES_SHOWN = 3
 
 
 def build_app(
@@ -49,8 +52,7 @@ def build_app(
                 response = nearest.error_response(wrong, 405)
                 response.headers["Allow"] = allowed
                 return response
-            known = ", ".join(f"{method} {path}" for method, path in endpoints)
-            raise NotFound(f"there is no {brief(asked)}; try: {known.replace(':path}', '}')}")
+            raise NotFound(f"there is no {brief(asked)}", fix=_route_advice(asked, endpoints))
 
         return Endpoint(Route("", "unknown", refuse), nearest, gate, browsers)
 
@@ -83,6 +85,17 @@ class _ByMediaType(dict[str | None, Endpoint]):
         # Failing a match, take the route that names no media type, or else the first.
         chosen = next(kind for kind in (*accepted, None, *self) if kind in self)
         await self[chosen](scope, receive, send_with_vary)
+
+
+def _route_advice(asked: str, routes: Collection[tuple[str, str]]) -> str:
+    """The few routes, of these methods and paths, that are most like the path asked for."""
+    paths = {path for _, path in routes}
+    close = difflib.get_close_matches(asked[:100].lower(), paths, n=_ROUTES_SHOWN, cutoff=0.7)
+    nearest = [f"{method} {path}" for each in close for method, path in routes if path == each]
+    everything = "GET /openapi.json lists every route"
+    if not nearest:
+        return everything
+    return f"try {', '.join(nearest[:_ROUTES_SHOWN]).replace(':path}', '}')}; {everything}"
 
 
 def _shared_segments(a: str, b: str) -> int:

@@ -8,6 +8,8 @@ from starlette.responses import PlainTextResponse
 
 from booster_api_status.openapi import describe
 from booster_core import Frontend, Route, describe_route, schema_of
+from booster_core._hooks.registry import Plugins
+from support.frontends import all_frontends
 from support.server import Server
 
 KEY = {"x-api-key": "openapi-key-0123456789"}
@@ -88,12 +90,29 @@ def test_the_validator_can_fail():
         validate(document)
 
 
-def test_it_describes_every_route_that_is_served(served, document):
-    known = served.call("GET", "/nowhere", None, KEY)[1]["error"]
-    known = (known if isinstance(known, str) else known["message"]).partition("try: ")[2]
+def test_it_describes_every_route_that_is_served(document, tmp_path):
+    frontends = all_frontends(Plugins(), tmp_path).values()
+    routes = [route for frontend in frontends for route in frontend.routes()]
+    known = {f"{route.method} {route.path}".replace(":path}", "}") for route in routes}
     described = operations(document)
-    assert sorted(described) == sorted(known.split(", "))
+    assert set(described) == known
     assert [name for name in described if "summary" not in described[name]] == []
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [
+        ("/v1/chat/completion", "; try POST /v1/chat/completions, "),
+        ("/api/tag", "; try GET /api/tags"),
+        ("/nowhere", "'/nowhere'; GET /openapi.json lists every route"),
+        ("/" + "x" * 5000, "; GET /openapi.json lists every route"),
+    ],
+    ids=["openai", "ollama", "unlike any", "long"],
+)
+def test_an_unknown_path_gets_only_the_nearest_routes(served, path, advice):
+    status, _, body = served.fetch("GET", path, None, KEY)
+    assert (status, advice in body.decode()) == (404, True)
+    assert len(body) < 300
 
 
 def test_each_json_body_has_an_example_that_fits_its_schema(document):

@@ -6,7 +6,7 @@ import pytest
 from booster_cmd_models.source import Reference, parse_reference, stays_inside
 from booster_core import InvalidModel, InvalidRequest, ModelNotFound, ModelSettings
 from booster_core._engine.model_directory import ModelDirectory
-from booster_core._models.names import match_name
+from booster_core._models.names import match_name, one_name
 from support.core import locate
 from support.hub import write_gguf
 
@@ -175,3 +175,9 @@ def test_safetensors_folder_gets_the_command():
 def test_a_name_that_is_no_file_on_windows_is_not_joined_to_a_folder(path):
     assert not stays_inside(path)
     assert stays_inside("config.json")
+
+
+def test_of_many_models_an_unknown_name_gets_only_the_nearest():
+    known = [*(f"acme/model-{number}:Q8_0" for number in range(99)), "zeta/granite:Q4_0"]
+    with pytest.raises(ModelNotFound, match=r"stored: zeta/granite:Q4_0, .* and 95 more$"):
+        one_name("granit", known)
