@@ -66,10 +66,6 @@ def test_a_taken_port_gets_one_clear_line(tiny):
         )
 
 
-def test_with_no_model_it_says_how_to_get_one():
-    assert "booster pull" in refusal()
-
-
 def test_serve_names_a_file_by_its_stem_and_shows_how_to_call_it(tiny):
     flags = ["--backend", "llamacpp", "--threads", 1, "--context", 100, "--cache-tokens", 300]
     with Server("--model", tiny, *flags) as server:

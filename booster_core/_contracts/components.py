@@ -40,6 +40,10 @@ class InstallAdviser(ABC):
         """How to run a model on a GPU that this machine has and its backend does not see."""
 
     @abstractmethod
+    def suggest_models(self, command: str) -> list[str]:
+        """Lines that offer a few models which fit this machine, each as a `booster COMMAND`."""
+
+    @abstractmethod
     def useful_gpus(self) -> list[Gpu]:
         """The GPUs that a fitting backend would use, found without loading any driver."""
 

@@ -115,8 +115,10 @@ def _not_found(typed: str, error: ModelNotFound, plugins: Plugins) -> BoosterErr
     if _HUB_URL.fullmatch(typed) or (_HUB_NAME.fullmatch(typed) and not has_file_suffix):
         if re.search("/(blob|resolve|tree)/", typed) and not typed.endswith("/tree/main"):
             # Nothing in a stored name tells which file or revision it came from.
-            return ModelNotFound(f"{error}. To get it and learn its name, run: {_pull(typed)}")
-        return ModelNotFound(f"{error}. To get it, run: {_pull(typed)}")
+            return ModelNotFound(
+                f"{error}. To get it and learn its name, run: {pull_command(typed)}"
+            )
+        return ModelNotFound(f"{error}. To get it, run: {pull_command(typed)}")
     if has_file_suffix or len(path.parts) > 1:
         return ModelNotFound(f"{path} does not exist, and {error}")
     return ModelNotFound(str(error))
@@ -127,7 +129,9 @@ def _folder_advice(folder: Path, plugins: Plugins) -> str:
     if files:
         return f"{folder} is a folder; name one of its files: {', '.join(files)}"
     if any(folder.glob("*.safetensors")):
-        return f"{folder} holds safetensors weights. To convert them, run: {_pull(str(folder))}"
+        return (
+            f"{folder} holds safetensors weights. To convert them, run: {pull_command(str(folder))}"
+        )
     return f"{folder} is a folder with no GGUF model or safetensors files in it"
 
 
@@ -137,6 +141,6 @@ def _cannot_run(path: Path, plugins: Plugins) -> bool:
     return False
 
 
-def _pull(reference: str) -> str:
+def pull_command(reference: str) -> str:
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     return join(["booster", "pull", reference])

@@ -1,4 +1,4 @@
-"""Offers llama.cpp's quantization types to `booster pull`."""
+"""Offers llama.cpp's quantization types to `booster quantize`, `pull` and `create`."""
 
 import os
 import subprocess

@@ -4,7 +4,9 @@ import os
 import re
 import sys
 import uuid
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import click
@@ -14,14 +16,26 @@ from prompt_toolkit.input import create_input
 from booster_core import BoosterError, GenerateRequest, Image, Message, SyncEngine, parse_request
 from booster_core._contracts.conversation import MAX_IMAGE_BYTES
 from booster_core._contracts.errors import ContextExceeded, InvalidRequest
-from booster_core._contracts.events import Finished, Reasoning, Started, Text
+from booster_core._contracts.events import Finished, Reasoning, Started, Text, Usage
 from booster_core._system.home import home
 from booster_core._system.text_file import piped_lines, stdin_is_terminal
 
-_HELP = (
-    "Ctrl-C stops an answer, /image FILE adds a picture, /clear starts anew, "
-    "and /exit or Ctrl-D leaves."
-)
+from .chat_settings import ChatSettings, split_word
+from .entries import read_entry, without_triple_quotes
+
+_GREETING = "/help lists the commands. Ctrl-C stops an answer, and /bye or Ctrl-D leaves."
+_HELP = '''\
+"""                        begins and ends a message of several lines
+/set system TEXT           sets the system message
+/set parameter NAME VALUE  sets temperature, top_k, top_p, min_p, seed, num_predict, stop, ...
+/set think [LEVEL]         turns reasoning on, and /set nothink turns it off
+/set format json           makes answers JSON, and /set noformat ends that
+/set verbose               shows each answer's speed, and /set quiet ends that
+/unset NAME                goes back to a setting's default
+/show                      shows the settings that are in force
+/image FILE                adds a picture to the next message
+/clear                     starts anew, with the same settings
+/bye, /exit or Ctrl-D      leaves'''
 # A model's output must not be able to drive the terminal.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -30,33 +44,34 @@ class Terminal:
     """One conversation. It stays in memory, unless `store` lets the Engine save its prefixes."""
 
     def __init__(
-        self, engine: SyncEngine, system: str | None, *, silent: bool, store: bool
+        self, engine: SyncEngine, settings: ChatSettings, *, silent: bool, store: bool
     ) -> None:
         self._silent = silent
         self._store = store
         self._engine = engine
-        self._system = [Message(role="system", content=system)] if system else []
+        self._settings = settings
         self._turns: list[Message] = []
         self._images: list[Image] = []
         self._record = _new_record()
         self._editor: PromptSession[str] | None = None
 
     def chat(self, *, typed: bool) -> None:
-        """Take turns from the keyboard, or else one from each piped line until an error."""
+        """Take turns from the keyboard, or else from the piped lines until an error."""
         if not typed:
-            for line in piped_lines():
-                if not self._handle(line):
-                    break
+            read_line = partial(_next_line, piped_lines())
+            with suppress(EOFError):
+                while self._handle(read_entry(read_line)):
+                    pass
             return
         _remove_history_file()
-        self._remark(f"{_CONTROLS.sub('', self._engine.model().title)}. {_HELP}")
+        self._remark(f"{self._engine.model().title}. {_GREETING}")
         while True:
             if self._editor is None:
                 # If text was piped in, the keys come from the terminal that shows the answers.
                 keys = create_input(sys.stdin if stdin_is_terminal() else sys.stdout)
                 self._editor = PromptSession(input=keys)
             try:
-                if not self._handle(self._editor.prompt(">>> ")):
+                if not self._handle(read_entry(self._editor.prompt)):
                     return
             except KeyboardInterrupt:
                 continue
@@ -68,21 +83,31 @@ class Terminal:
             except BoosterError as error:
                 _note(f"Error: {error}")
 
-    def _handle(self, line: str) -> bool:
-        """Act on one line. False means leave."""
-        match line.strip():
-            case "/exit":
+    def _handle(self, entry: str) -> bool:
+        """Act on one message or command. False means leave."""
+        match split_word(entry):
+            case ("/bye" | "/exit", ""):
                 return False
-            case "/clear":
+            case ("/clear", ""):
                 self._clear()
                 _note("The conversation is cleared.")
-            case text if text.startswith("/image "):
-                self.attach(text.removeprefix("/image "))
+            case ("/image", path) if path:
+                self.attach(path)
                 self._remark("The image goes with your next message.")
-            case word if re.fullmatch(r"/[a-z?]+", word):
+            case ("/set", setting) if setting:
+                self._remark(self._settings.set(setting))
+            case ("/unset", name) if name:
+                self._remark(self._settings.unset(name))
+            case ("/show", _):
+                _note(self._settings.describe())
+            case ("/help" | "/?" | "/load" | "/save", _):  # Ollama has the last two
                 _note(_HELP)
-            case text if text:
-                self.answer(text)
+            case (word, "") if re.fullmatch(r"/[a-z]+", word):
+                _note(_HELP)
+            case _:
+                text = without_triple_quotes(entry)
+                if text.strip():
+                    self.answer(text)
         return True
 
     def _clear(self) -> None:
@@ -116,12 +141,11 @@ class Terminal:
         """Send one user message, print the answer, and add both to the conversation."""
         question = Message(role="user", content=text, images=tuple(self._images))
         self._images.clear()
-        messages = (*self._system, *self._turns, question)
-        fields = {"messages": messages, "store": self._store, "record": self._record}
-        request = parse_request(GenerateRequest, fields)
+        turns = [*self._turns, question]
+        request = self._settings.request(turns, store=self._store, record=self._record)
         parts: list[str] = []
         has_reasoned = has_failed = False
-        ending = None
+        ending = usage = None
         try:
             with closing(self._engine.generate(request)) as events:
                 for event in events:
@@ -138,8 +162,10 @@ class Terminal:
                             _note("\n")
                         parts.append(event.text)
                         click.echo(_CONTROLS.sub("", event.text), nl=False)
-                    elif isinstance(event, Finished) and event.reason == "length":
-                        ending = "[the answer reached the token limit]"
+                    elif isinstance(event, Finished):
+                        usage = event.usage
+                        if event.reason == "length":
+                            ending = "[the answer reached the token limit]"
         except KeyboardInterrupt:
             if self._editor is None and not stdin_is_terminal():
                 raise  # nobody is at the keyboard, so Ctrl-C ends the whole command
@@ -157,10 +183,28 @@ class Terminal:
                 self._turns += [question, Message(role="assistant", content="".join(parts))]
         if ending:
             self._remark(ending)
+        if usage and self._settings.is_verbose:
+            _note(_describe_usage(usage))
 
 
 def _note(text: str) -> None:
-    click.secho(text, dim=True, err=True)
+    click.secho(_CONTROLS.sub("", text), dim=True, err=True)
+
+
+def _next_line(lines: Iterator[str], prompt: str) -> str:
+    """Read a piped line as the editor reads a typed one, but show no prompt."""
+    line = next(lines, None)
+    if line is None:
+        raise EOFError
+    return line.removesuffix("\n")
+
+
+def _describe_usage(usage: Usage) -> str:
+    speed = f", {usage.output_tokens / usage.output_s:.1f} tokens/s" if usage.output_s else ""
+    return (
+        f"[prompt: {usage.prompt_tokens} tokens, {usage.cached_tokens} of them cached, "
+        f"{usage.prompt_s:.2f} s; answer: {usage.output_tokens} tokens{speed}]"
+    )
 
 
 def _new_record() -> str:

@@ -1,10 +1,11 @@
-"""The commands that pull, list and remove models, and the Library that does so for a server.
+"""The commands that pull, list, quantize and remove models, and the Library of a server.
 
 Their imports are deferred, to keep `--help` quick.
 """
 
 import json
 import time
+from pathlib import Path
 from typing import Any
 
 import click
@@ -24,6 +25,7 @@ def register_commands(register: Register[Any]) -> None:
     register("list", lambda: list_models)
     register("show", lambda: show)
     register("rm", lambda: remove)
+    register("quantize", lambda: quantize_model)
     register("ps", lambda: ps)
     register("stop", lambda: stop)
 
@@ -53,24 +55,9 @@ def pull_model(plugins: Plugins, reference: str, name: str | None) -> None:
       PATH[:QUANT]        a local folder, or a GGUF file to copy
       NAME[:TAG]          a model of a plugin's catalog, such as Ollama's library
     """
-    from .display import total_bytes
-    from .progress import progress_display
-    from .pull import pull
-    from .store import WritableStore
+    from .display import pull_in_terminal
 
-    store = WritableStore(plugins=plugins)
-    try:
-        with progress_display() as progress:
-            model, changed = pull(reference, store, progress, name=name)
-    except KeyboardInterrupt:
-        click.echo("\nInterrupted. Run the same command to resume the pull.", err=True)
-        raise SystemExit(130) from None
-    if changed:
-        click.echo(f"Stored {model.name} ({amount(total_bytes(model))})")
-    else:
-        click.echo(f"{model.name} is already up to date")
-    for warning in model.preset.warnings:
-        click.echo(printable(f"Warning: {warning}"), err=True)
+    pull_in_terminal(plugins, reference, name=name)
 
 
 @click.command("list")
@@ -109,6 +96,25 @@ def remove(plugins: Plugins, names: tuple[str, ...]) -> None:
         removed = store.remove(name)
         erase_model(removed)
         click.echo(f"Removed {printable(removed)}")
+
+
+@click.command("quantize")
+@click.argument("file")
+@click.argument("quant", metavar="TYPE")
+@click.option("-o", "--output", metavar="PATH", type=Path, help="The new file, or its folder.")
+@click.pass_obj
+def quantize_model(plugins: Plugins, file: str, quant: str, output: Path | None) -> None:
+    """Write a smaller copy of a GGUF file.
+
+    FILE has F16, BF16 or F32 weights, and may also be a stored model's name. TYPE is such as
+    Q4_K_M or Q8_0. The copy goes beside FILE, with the type in its name. No file is replaced.
+    """
+    from .progress import progress_display
+    from .quantize import quantize_to_file
+
+    with progress_display() as progress:
+        target = quantize_to_file(file, quant.upper(), output, plugins, progress)
+    click.echo(printable(f"Wrote {target} ({amount(target.stat().st_size)})"))
 
 
 @click.command()

@@ -44,7 +44,7 @@ class Converter:
         missing_bytes = sum(file.size_bytes for file in downloads) - folder_bytes(workspace)
         weight_count = sum(file.size_bytes for file in self.files) // 2  # taking them for 16-bit
         fp16_bytes = 2 * weight_count if self.quantizer else 0
-        check_space(workspace, missing_bytes + fp16_bytes + _size_bytes(weight_count, self.quant))
+        check_space(workspace, missing_bytes + fp16_bytes + size_bytes(weight_count, self.quant))
         for file in downloads:
             if file.size_bytes > _SMALL_FILE_BYTES:
                 self.source.fetch(file, inputs / file.path, progress)
@@ -111,6 +111,14 @@ def quantize(
     file: ModelFile, name: str, quant: str, target: Path, plugins: Plugins, progress: Report
 ) -> HashedFile:
     """Write an unquantized GGUF model's weights to `target` in the type `quant`."""
+    quantizer = find_quantizer(file, name, quant, plugins)
+    check_space(target.parent, size_bytes(file.parameters, quant))
+    quantizer.quantize(Conversion(source=file.path, target=target, quant=quant, progress=progress))
+    return _hashed(target, progress)
+
+
+def find_quantizer(file: ModelFile, name: str, quant: str, plugins: Plugins) -> Quantizer:
+    """The quantizer that makes type `quant` of this model, or InvalidRequest with the reason."""
     if file.format != "gguf":
         raise InvalidRequest(
             f"{name} is a {file.format.upper()} file; only GGUF can become {quant}"
@@ -121,14 +129,14 @@ def quantize(
             "start from F16, BF16 or F32 ones"
         )
     quantizers = _quantizers(plugins)
+    if not quantizers:
+        problem = f"{name} cannot be quantized, as no quantizer is installed"
+        advice = "install the llama.cpp plugin with: booster install llamacpp"
+        raise InvalidRequest("; ".join([problem, *plugins.gaps(), advice]))
     if quant not in quantizers:
         possible = ", ".join(quantizers)
-        advice = f"choose from {possible}" if possible else "install the llama.cpp plugin"
-        raise InvalidRequest(f"{name} cannot be quantized to {quant}; {advice}")
-    check_space(target.parent, _size_bytes(file.parameters, quant))
-    conversion = Conversion(source=file.path, target=target, quant=quant, progress=progress)
-    quantizers[quant].quantize(conversion)
-    return _hashed(target, progress)
+        raise InvalidRequest(f"{name} cannot be quantized to {quant}; choose from {possible}")
+    return quantizers[quant]
 
 
 def _quantizers(plugins: Plugins) -> dict[str, Quantizer]:
@@ -141,7 +149,7 @@ def _quantizers(plugins: Plugins) -> dict[str, Quantizer]:
     return found
 
 
-def _size_bytes(weight_count: int, quant: str) -> int:
+def size_bytes(weight_count: int, quant: str) -> int:
     """About how large a model of this type is. Scales add half a bit to each weight."""
     return int(weight_count * ((nominal_bits(quant) or 16) + 0.5) / 8)
 

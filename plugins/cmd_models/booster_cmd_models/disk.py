@@ -32,12 +32,12 @@ def disk_errors(root: Path) -> Iterator[None]:
         raise Unavailable(f"cannot use {error.filename or root}: {reason}") from None
 
 
-def check_space(folder: Path, needed_bytes: int) -> None:
+def check_space(folder: Path, needed_bytes: int, advice: str = _SPACE_ADVICE) -> None:
     free_bytes = shutil.disk_usage(folder).free
     if needed_bytes > free_bytes:
         raise Unavailable(
             f"this needs about {needed_bytes / 1e6:,.0f} MB of disk space and only "
-            f"{free_bytes / 1e6:,.0f} MB is free; {_SPACE_ADVICE}"
+            f"{free_bytes / 1e6:,.0f} MB is free; {advice}"
         )
 
 

@@ -1,4 +1,4 @@
-"""What `booster list` and `booster show` print."""
+"""What `booster pull`, `booster list` and `booster show` print."""
 
 import json
 import sys
@@ -18,6 +18,30 @@ from booster_core._models.manifest import StoredModel, preset_record
 from booster_core._system.terminal import amount, printable, table
 
 from .store import WritableStore
+
+
+def pull_in_terminal(
+    plugins: Plugins, reference: str, *, name: str | None = None, to_stderr: bool = False
+) -> StoredModel:
+    """Pull a model with a progress bar, and print the outcome."""
+    # The HTTP libraries take long to import, and `list` and `show` need none.
+    from .progress import progress_display
+    from .pull import pull
+
+    store = WritableStore(plugins=plugins)
+    try:
+        with progress_display() as progress:
+            model, changed = pull(reference, store, progress, name=name)
+    except KeyboardInterrupt:
+        click.echo("\nInterrupted. Run the same command to resume the pull.", err=True)
+        raise SystemExit(130) from None
+    if changed:
+        click.echo(f"Stored {model.name} ({amount(total_bytes(model))})", err=to_stderr)
+    else:
+        click.echo(f"{model.name} is already up to date", err=to_stderr)
+    for warning in model.preset.warnings:
+        click.echo(printable(f"Warning: {warning}"), err=True)
+    return model
 
 
 def print_list(plugins: Plugins, as_json: bool) -> None:
@@ -46,7 +70,7 @@ def print_list(plugins: Plugins, as_json: bool) -> None:
     elif rows:
         click.echo(table([("NAME", "TYPE", "SIZE", "FOR", "PULLED", ""), *rows]))
     else:
-        click.echo("No models yet. Try: booster pull HuggingFaceTB/SmolLM2-360M-Instruct", err=True)
+        click.echo("No models yet. " + "\n".join(plugins.adviser.suggest_models("pull")), err=True)
     for name, size in store.unfinished().items():
         advice = "pull it again to resume, or `booster rm` it"
         click.echo(printable(f"Unfinished pull: {name} ({amount(size)}); {advice}"), err=True)

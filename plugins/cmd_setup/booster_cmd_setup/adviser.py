@@ -7,6 +7,7 @@ from booster_core._contracts.components import InstallAdviser
 
 from .machine import Machine
 from .probe import probe
+from .suggestions import suggestion_lines
 
 # The name for `booster install`, by the kind and the name of what the plugin offers.
 _PLUGINS: dict[tuple[str, str | None], str] = {
@@ -50,6 +51,9 @@ class Adviser(InstallAdviser):
 
     def for_unused_gpu(self, file: ModelFile) -> str | None:
         return gpu_advice(probe()) if file.format == "gguf" else None
+
+    def suggest_models(self, command: str) -> list[str]:
+        return suggestion_lines(probe(), command)
 
     def useful_gpus(self) -> list[Gpu]:
         return probe().useful_gpus
