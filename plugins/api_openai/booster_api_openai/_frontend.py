@@ -10,13 +10,15 @@ from starlette.responses import JSONResponse, Response
 from booster_core import BoosterError, Frontend, FrontendSetup, ModelInfo, Route
 
 from ._chat import chat_completions
-from ._completions import completions, infill
+from ._completions import completions
+from ._llama_server.completion import completion, infill
+from ._llama_server.model import apply_template, props
 from ._parsing import Json
 from ._replies import error_json
 from ._responses.routes import ResponseRoutes
 from ._responses.store import ResponseStore
 from ._retrieval import embeddings, rerank
-from ._tokens import detokenize, tokenize
+from ._tokens import detokenize, tokenize, tokenizer_info
 
 
 class OpenAIFrontend(Frontend):
@@ -41,7 +43,11 @@ class OpenAIFrontend(Frontend):
             Route("POST", "/rerank", partial(rerank, engine)),
             Route("POST", "/tokenize", partial(tokenize, engine)),
             Route("POST", "/detokenize", partial(detokenize, engine)),
+            Route("GET", "/tokenizer_info", partial(tokenizer_info, engine)),
+            Route("POST", "/completion", partial(completion, engine)),
             Route("POST", "/infill", partial(infill, engine)),
+            Route("POST", "/apply-template", partial(apply_template, engine)),
+            Route("GET", "/props", partial(props, engine)),
             Route("GET", "/models", self._list_models),
             Route("GET", "/models/{name:path}", self._get_model),
         ]

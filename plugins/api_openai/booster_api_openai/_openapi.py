@@ -6,6 +6,8 @@ shape given here stands in. As in `schema_of`, a tuple means "any of" and a list
 
 from typing import Literal
 
+from pydantic import BaseModel
+
 from booster_core import (
     Constraint,
     EmbedRequest,
@@ -17,19 +19,29 @@ from booster_core import (
 )
 
 from ._chat_request import ChatBody, ChatMessage
-from ._completions import InfillBody, TextCompletionBody
+from ._completions import TextCompletionBody
 from ._constraints import CONSTRAINT_NAMES, ResponseFormat, StructuredOutputs
-from ._generation import REASONING_BUDGET_NAMES, SAMPLING_NAMES
+from ._generation import MAX_TOKENS_NAMES, SAMPLING_NAMES
+from ._llama_server.completion import InfillBody, LlamaCompletionBody
+from ._llama_server.settings import LlamaSettings
 from ._parsing import ClosedObject, Json
+from ._reasoning import REASONING_BUDGET_NAMES
 from ._responses import items
-from ._responses.request import Namespace, ResponseBody
+from ._responses.request import ResponseBody
 from ._responses.routes import PageQuery
+from ._responses.tools import Namespace
 from ._retrieval import EmbeddingsBody, RerankBody
 from ._tokens import DetokenizeBody, TokenizeBody
-from ._tools import Function
+from ._tools import CustomTool, Function
 
 _SSE = "text/event-stream"
 _ENGINE_FIELDS = schema_of(GenerateRequest)["properties"]
+
+
+class _ModelQuery(BaseModel):
+    """The query of a route that describes a model."""
+
+    model: str | None = None
 
 
 def fragment() -> Json:
@@ -64,6 +76,12 @@ def fragment() -> Json:
         ),
         "/tokenize": _post("tokenize", "Turn text into token ids", {"content": "Hello!"}),
         "/detokenize": _post("detokenize", "Turn token ids into text", {"tokens": [75, 108]}),
+        "/tokenizer_info": _get("tokenizer_info", "Read a model's special tokens and template"),
+        "/completion": _post(
+            "llama_completion", "Continue a text, as llama-server", {"prompt": "Once upon"}, _SSE
+        ),
+        "/apply-template": _post("template", "Show the prompt of a conversation", hello),
+        "/props": _get("props", "Read a model's settings, as llama-server's"),
         "/infill": _post(
             "infill", "Fill in the middle", {"input_prefix": "f(", "input_suffix": ")"}, _SSE
         ),
@@ -86,26 +104,32 @@ def _post(name: str, summary: str, example: Json, streams: str | None = None) ->
     return {"post": operation}
 
 
+def _get(name: str, summary: str) -> Json:
+    return {"get": describe_route(summary, query=_ModelQuery, answer=_ref(name))}
+
+
 def _request_schemas() -> dict[str, Json]:
     roles = Literal["system", "developer", "user", "assistant", "tool", "function"]
     text = _tagged(_required(text=str), "text")
     image = _tagged(_required(image_url=_required(url=str)), "image_url")
     message = schema_of(ChatMessage, role=roles, content=(str, [text, image], None))
     tool = _required(type=Literal["function"], function=Function)
+    custom = _required(type=Literal["custom"], custom=CustomTool)
     texts_or_ids = (str, [str], [int], [[int]])
     dimensions = schema_of(EmbedRequest)["properties"]["dimensions"]
     document = (str, _required(text=str))
+    chat = _body_schema(ChatBody, messages=[message], tools=[tool, custom])
     return {
-        "chat": _body_schema(ChatBody, messages=[message], tools=[tool]),
-        "completion": _body_schema(
-            TextCompletionBody, prompt=texts_or_ids, logprobs=_ENGINE_FIELDS["logprobs"]
-        ),
+        "chat": chat,
+        "completion": _body_schema(TextCompletionBody, prompt=texts_or_ids),
         "response": _response_schema(),
         "embeddings": _body_schema(EmbeddingsBody, input=texts_or_ids, dimensions=dimensions),
         "rerank": _body_schema(RerankBody, query=document, documents=[*document]),
         "tokenize": _body_schema(TokenizeBody),
         "detokenize": _body_schema(DetokenizeBody),
         "infill": _body_schema(InfillBody),
+        "llama_completion": _body_schema(LlamaCompletionBody, prompt=texts_or_ids),
+        "template": chat,
     }
 
 
@@ -116,14 +140,18 @@ def _response_schema() -> Json:
         schema_of(items.MessageItem, type=Literal["message"], content=content),
         _tagged(items.ReasoningItem, "reasoning"),
         _tagged(items.CallItem, "function_call", "custom_tool_call"),
-        _tagged(schema_of(items.CallOutputItem, output=content), "function_call_output"),
+        _tagged(
+            schema_of(items.CallOutputItem, output=content),
+            "function_call_output",
+            "custom_tool_call_output",
+        ),
         _tagged(items.ItemReference, "item_reference"),
     ]
-    function = _tagged(Function, "function")
+    tools = [_tagged(Function, "function"), _tagged(CustomTool, "custom")]
     return _body_schema(
         ResponseBody,
         input=(str, input_items),
-        tools=[function, _tagged(schema_of(Namespace, tools=[function]), "namespace"), dict],
+        tools=[*tools, _tagged(schema_of(Namespace, tools=tools), "namespace"), dict],
         text=schema_of(format=ResponseFormat),
         reasoning=schema_of(effort=_ENGINE_FIELDS["reasoning_effort"]),
     )
@@ -138,29 +166,33 @@ def _body_schema(model: type[ClosedObject], **own_shapes: object) -> Json:
         is_typed = bool(parsed.keys() - {"default"})
         fields[name] = parsed if is_typed else shared.get(name, {})
     fields |= own_shapes
-    fields |= {name: {"enum": values} for name, values in model.unsupported.items() if values}
-    return schema_of(schema, **fields) | {"additionalProperties": False}
+    lacking = {name: {"enum": values} for name, values in model.unsupported.items() if values}
+    fields = lacking | fields
+    return schema_of(schema, **fields)
 
 
 def _shared_shapes() -> Json:
     """The shapes of the fields that several bodies leave for the Engine's request to check."""
     sampling = schema_of(Sampling)["properties"]
     constraints = schema_of(Constraint)["properties"]
+    del constraints["strict"]
     structured = {"json" if key == "json_schema" else key: constraints[key] for key in constraints}
-    max_tokens_names = ("max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict")
     named_tool = schema_of(type=str, name=str, function=schema_of(name=str))
     return {
         **{name: _ENGINE_FIELDS[name] for name in ("model", "n", "reasoning_effort", "store")},
         **{client_name: sampling[name] for client_name, name in SAMPLING_NAMES.items()},
         **{client_name: constraints[name] for client_name, name in CONSTRAINT_NAMES.items()},
-        **dict.fromkeys(max_tokens_names, (_ENGINE_FIELDS["max_tokens"], Literal[-1])),
+        **dict.fromkeys(MAX_TOKENS_NAMES, (_ENGINE_FIELDS["max_tokens"], Literal[-1])),
         **{name: {"type": "integer", "minimum": -1} for name in REASONING_BUDGET_NAMES},
+        **schema_of(LlamaSettings)["properties"],
+        "n_predict": {"type": "integer", "minimum": -1},
         "stop": (str, [str]),
         "overflow": Overflow,
         "top_logprobs": _ENGINE_FIELDS["logprobs"],
         "response_format": ResponseFormat,
         "structured_outputs": schema_of(StructuredOutputs, **structured),
-        "chat_template_kwargs": dict,
+        **dict.fromkeys(("chat_template_kwargs", "options", "reasoning", "thinking"), dict),
+        **dict.fromkeys(("enable_thinking", "include_reasoning", "think"), bool),
         "tool_choice": (_ENGINE_FIELDS["tool_choice"], named_tool),
         "function_call": (_ENGINE_FIELDS["tool_choice"], named_tool),
     }
@@ -184,6 +216,8 @@ def _answer_schemas() -> dict[str, Json]:
     call = schema_of(id=str, type=str, function=schema_of(name=str, arguments=str))
     message = schema_of(role=str, content=str | None, reasoning_content=str, tool_calls=[call])
     output = schema_of(id=str, type=str, status=str, content=[schema_of(type=str, text=str)])
+    result = schema_of(content=str, model=str, stop_type=str, tokens_predicted=int, timings=dict)
+    results = {"anyOf": [result, {"type": "array", "items": result}]}
     return {
         "chat": schema_of(completion, choices=[schema_of(choice, message=message)]),
         "completion": schema_of(completion, choices=[schema_of(choice, text=str)]),
@@ -205,6 +239,16 @@ def _answer_schemas() -> dict[str, Json]:
         ),
         "tokenize": schema_of(tokens=[int, dict], count=int, max_model_len=int, token_strs=[str]),
         "detokenize": schema_of(content=str, prompt=str),
-        "infill": schema_of(content=str, model=str, stop_type=str, tokens_predicted=int),
+        "tokenizer_info": schema_of(
+            bos_token=str | None, eos_token=str | None, chat_template=str | None
+        ),
+        "infill": results,
+        "llama_completion": results,
+        "template": schema_of(prompt=str),
+        "props": schema_of(
+            default_generation_settings=schema_of(n_ctx=int, params=dict),
+            total_slots=int,
+            chat_template=str,
+        ),
         "model": schema_of(id=str, object=str, created=int, owned_by=str, max_model_len=int),
     }

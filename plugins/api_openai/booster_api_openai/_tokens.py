@@ -1,14 +1,23 @@
-"""This module serves `/tokenize` and `/detokenize`, in both llama-server's and vLLM's spelling."""
+"""This module serves a model's tokenizer, in both llama-server's and vLLM's spelling."""
 
+from contextlib import suppress
 from typing import ClassVar
 
 from pydantic import Field, StrictInt
 from starlette.requests import Request
 from starlette.responses import Response
 
-from booster_core import Engine, large_json_response, offload, read_json
+from booster_core import Engine, InvalidRequest, large_json_response, offload, read_json
 
-from ._parsing import ClosedObject, Unsupported, client_paths, invalid
+from ._parsing import ClosedObject, Json, Unsupported, client_paths, invalid
+
+# Maps transformers' name of a special token to GGUF's.
+_SPECIAL_TOKENS = {
+    "bos_token": "bos",
+    "eos_token": "eos",
+    "pad_token": "padding",
+    "unk_token": "unknown",
+}
 
 
 class TokenizeBody(ClosedObject):
@@ -73,3 +82,20 @@ async def detokenize(engine: Engine, request: Request) -> Response:
     body = await offload(DetokenizeBody.parse, await read_json(request))
     text = await engine.detokenize(body.tokens, body.model)
     return await large_json_response({"content": text, "prompt": text})
+
+
+async def tokenizer_info(engine: Engine, request: Request) -> Response:
+    """vLLM's route, from which lm-evaluation-harness reads the texts of the special tokens."""
+    details = await engine.describe(request.query_params.get("model"))
+    info = details.info
+    answer: Json = {
+        "chat_template": details.chat_template or None,
+        "model_max_length": info.context,
+    }
+    for name, gguf_name in _SPECIAL_TOKENS.items():
+        answer[name] = None
+        if isinstance(token := details.metadata.get(f"tokenizer.ggml.{gguf_name}_token_id"), int):
+            with suppress(InvalidRequest):  # some files say "none" with an id that no token has
+                (piece,) = await engine.pieces([token], info.name)
+                answer[name] = piece.decode(errors="replace")
+    return await large_json_response(answer)

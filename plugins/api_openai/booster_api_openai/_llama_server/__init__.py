@@ -1,0 +1,1 @@
+"""The routes and the fields that are llama-server's own, which editors use."""
