@@ -73,6 +73,7 @@ from ._contracts.importer import Conversion as Conversion
 from ._contracts.importer import Importer as Importer
 from ._contracts.importer import Progress as Progress
 from ._contracts.importer import Quantizer as Quantizer
+from ._contracts.keep_alive import parse_keep_alive as parse_keep_alive
 from ._contracts.library import Catalog as Catalog
 from ._contracts.library import CatalogFile as CatalogFile
 from ._contracts.library import CatalogModel as CatalogModel

@@ -104,9 +104,16 @@ def test_its_place_does_not_count_a_presets_messages():
         raise InvalidRequest("messages.1.images.0: bad", "messages.1.images.0")
 
 
-def test_a_text_model_refuses_an_image(tiny):
-    with SyncEngine(tiny) as engine, pytest.raises(InvalidRequest, match="model reads only text"):
-        engine.check(asking(data=RED))
+def test_a_text_model_refuses_a_new_image_but_goes_on_past_an_old_one(tiny):
+    old = Message(role="user", content="ab", images=[Image(url="http://localhost/a.png", at=1)])
+    result = Message(role="tool", content="", images=[Image(data=RED)])
+    later = GenerateRequest(messages=[old, Message(role="user", content="Go on."), result])
+    with SyncEngine(tiny) as engine:
+        with pytest.raises(InvalidRequest, match="model reads only text"):
+            engine.check(asking(data=RED))
+        prompt = engine.render_prompt(later)
+    assert "a[An image was here, which you cannot see.]b" in prompt
+    assert prompt.count("cannot see") == 2
 
 
 @pytest.mark.long

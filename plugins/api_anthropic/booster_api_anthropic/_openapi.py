@@ -67,4 +67,4 @@ def _block(kind: str, shape: object) -> Json:
 
 def _closed(model: type[ClosedObject], **shapes: object) -> Json:
     anything: Json = {name: {} for name in model.without_effect}
-    return schema_of(model, **anything, **shapes) | {"additionalProperties": False}
+    return schema_of(model, **anything, **shapes)

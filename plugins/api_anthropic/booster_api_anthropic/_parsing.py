@@ -1,16 +1,18 @@
 """A client's JSON is parsed with pydantic models, and each error names the field at fault."""
 
 from functools import cache
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, create_model
+from pydantic import BaseModel, ConfigDict, Strict, create_model
 
-from booster_core import InvalidRequest, parse_request, refuse_unknown
+from booster_core import Int, InvalidRequest, ignore_unknown, parse_request
 
 Json = dict[str, Any]
 FieldPaths = dict[str, str]
 """Maps the Engine's dotted path of a field to the client's, as `stop` to `stop_sequences`."""
 Model = TypeVar("Model", bound=BaseModel)
+Count = Annotated[Int, Strict(False)]
+"""A whole number, which a settings form may send in quotes."""
 
 
 class OpenObject(BaseModel):
@@ -20,9 +22,12 @@ class OpenObject(BaseModel):
 
 
 class ClosedObject(OpenObject):
-    """A JSON object whose unknown fields are refused, since they might have changed the answer."""
+    """A JSON object of settings. An unknown field is reported, and a misspelt one is refused."""
 
     without_effect: ClassVar[tuple[str, ...]] = ()
+    read_elsewhere: ClassVar[tuple[str, ...]] = ()
+    refused: ClassVar[dict[str, str]] = {}
+    """Maps a field that would change the answer, and that Booster lacks here, to the fix."""
 
 
 def parse(model: type[Model], data: object, path: str = "") -> Model:
@@ -30,9 +35,19 @@ def parse(model: type[Model], data: object, path: str = "") -> Model:
     if isinstance(data, dict):
         data = {key: value for key, value in data.items() if value is not None}
         if issubclass(model, ClosedObject):
-            known = [field.alias or name for name, field in model.model_fields.items()]
-            refuse_unknown(data, [*known, *model.without_effect], path)
+            _check_names(model, data, path)
     return parse_request(model, data, path)
+
+
+def _check_names(model: type[ClosedObject], data: Json, path: str) -> None:
+    for name, fix in model.refused.items():
+        if data.get(name):
+            raise invalid(f"{path}.{name}".lstrip("."), f"is not supported here; {fix}")
+    known = [field.alias or name for name, field in model.model_fields.items()]
+    given = dict.fromkeys(
+        name for name in data if name not in (*model.without_effect, *model.refused)
+    )
+    ignore_unknown(given, [*known, *model.read_elsewhere], path)
 
 
 def string_field(data: object, path: str, name: str, default: str | None = None) -> str:

@@ -1,22 +1,21 @@
 """The JSON body of a request is checked here, and becomes the Engine's GenerateRequest."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from booster_core import GenerateRequest, InvalidRequest, Sampling, current_caller
 
 from ._messages import Conversation
-from ._parsing import ClosedObject, FieldPaths, Json, invalid, parse
+from ._parsing import ClosedObject, Count, FieldPaths, Json, invalid, parse
 from ._thinking import Thinking, clear_old_thinking
 from ._tools import OfferedTools
 
 # Maps the client's name of each sampling setting to the Engine's.
 SAMPLING_NAMES = {
     "sampler_options" if name == "options" else name: name for name in Sampling.model_fields
-}
+} | {"repeat_penalty": "repetition_penalty", "repeat_last_n": "repetition_window"}
 _PATHS = {
-    **{f"sampling.{name}": client_name for client_name, name in SAMPLING_NAMES.items()},
     "stop": "stop_sequences",
     "template_options": "chat_template_kwargs",
     "reasoning_effort": "thinking",
@@ -30,12 +29,23 @@ class MessagesBody(ClosedObject):
     without_effect = (
         *("metadata", "cache_control", "diagnostics", "service_tier", "speed", "inference_geo"),
         *("billing_policy", "fallbacks", "fallback_credit_token", "anthropic_version"),
+        *("betas", "safeguards", "server_timeout_minutes", "user_profile_id", "workspace_id"),
     )
+    read_elsewhere = tuple(SAMPLING_NAMES)
+    refused: ClassVar[dict[str, str]] = {
+        "mcp_servers": "this server connects to none, so send their tools in tools",
+        "container": "this server runs no code",
+        "compaction": "ask for a summary in a message",
+        "thread": "send the whole conversation in messages",
+        "response_format": "send output_config.format",
+        "reasoning_effort": "send output_config.effort",
+        "stop": "send stop_sequences",
+    }
 
     messages: list[Any] = Field(min_length=1)
     model: str | None = None
     system: Any = ""
-    max_tokens: int | None = Field(default=None, ge=0)
+    max_tokens: Count | None = Field(default=None, ge=0)
     stream: bool = False
     stop_sequences: list[Any] = Field(default_factory=list)
     tools: list[Any] = Field(default_factory=list, max_length=512)
@@ -45,7 +55,8 @@ class MessagesBody(ClosedObject):
     output_format: Json | None = None
     """Where earlier SDKs put `output_config.format`."""
     context_management: Json = Field(default_factory=dict)
-    mcp_servers: list[Any] = Field(default_factory=list)
+    enable_thinking: bool = False
+    """As in llama-server's and vLLM's chat, for a body that has no `thinking`."""
     chat_template_kwargs: Json = Field(default_factory=dict)
     overflow: str | None = None
 
@@ -68,21 +79,26 @@ class ParsedRequest:
     """The `request` for the Engine, and how the client wants its answer written."""
 
     def __init__(self, data: Json) -> None:
-        sampling = {name: data[key] for key, name in SAMPLING_NAMES.items() if key in data}
-        body = parse(MessagesBody, {key: data[key] for key in data if key not in SAMPLING_NAMES})
+        sampling = {
+            name: data[key] for key, name in SAMPLING_NAMES.items() if data.get(key, "") != ""
+        }
+        body = parse(MessagesBody, data)
         limits = current_caller().limits
         limits.check("messages", len(body.messages), "messages")
         limits.check("stop_strings", len(body.stop_sequences), "stop_sequences")
-        if body.mcp_servers:
-            raise invalid("mcp_servers", "this server connects to none; send their tools in tools")
         conversation = Conversation(body.system, body.messages)
         tools = OfferedTools(body.tools, body.tool_choice, conversation.referenced_tools)
         output = parse(OutputConfig, body.output_config, "output_config")
         # As in Anthropic's API, the model thinks only if it is asked to.
-        default_thinking = {"type": "adaptive" if output.effort else "disabled"}
+        default_thinking = {
+            "type": "adaptive" if output.effort or body.enable_thinking else "disabled"
+        }
         thinking = parse(Thinking, body.thinking or default_thinking, "thinking")
         thinks = thinking.type != "disabled"
         self.paths = _PATHS | conversation.paths | tools.paths
+        self.paths |= {
+            f"sampling.{name}": key for key, name in SAMPLING_NAMES.items() if key in data
+        }
         constraint = _parse_constraint(body, output, self.paths)
         fields = {
             "model": body.model,

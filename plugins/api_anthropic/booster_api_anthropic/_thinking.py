@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from booster_core import Message
+from booster_core import Message, report_ignored
 
-from ._parsing import ClosedObject, Json, OpenObject, invalid, parse, string_field
+from ._parsing import ClosedObject, Count, Json, OpenObject, parse, string_field
 
 # Clients store signatures. Base64 has no colon, so a later format can begin with `booster:2:`.
 _SIGNATURE_PREFIX = "booster:"
@@ -20,7 +20,7 @@ class Thinking(ClosedObject):
     without_effect = ("block_binding",)
 
     type: Literal["enabled", "adaptive", "disabled"]
-    budget_tokens: int | None = Field(default=None, ge=1)
+    budget_tokens: Count | None = Field(default=None, ge=1)
     display: Literal["summarized", "omitted", "updates", "titles"] = "summarized"
 
 
@@ -41,7 +41,7 @@ class _Keep(ClosedObject):
     """How many of the latest assistant turns keep their thinking."""
 
     type: Literal["all", "thinking_turns"]
-    value: int = Field(default=1, ge=1)
+    value: Count = Field(default=1, ge=1)
 
 
 def signature(hidden: str) -> str:
@@ -58,7 +58,8 @@ def reasoning_of(data: Json, path: str) -> str:
     try:
         return base64.b64decode(signed.removeprefix(_SIGNATURE_PREFIX), validate=True).decode()
     except ValueError:
-        raise invalid(f"{path}.signature", "is damaged; send it back unchanged") from None
+        report_ignored([f"{path}.signature"])  # a refusal would block the conversation for ever
+        return ""
 
 
 def clear_old_thinking(messages: Sequence[Message], management: Json) -> Sequence[Message]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from booster_core import InvalidRequest, Tool
+from booster_core import InvalidRequest, Tool, report_ignored
 
 from ._parsing import ClosedObject, FieldPaths, Json, invalid, parse, string_field
 
@@ -58,6 +58,7 @@ class OfferedTools:
             path = f"tools.{index}"
             if kind.startswith(_HOSTED):
                 self.warnings.append(f"{path} ({kind}) was not offered: this server cannot run it")
+                report_ignored([path])
                 continue
             tool = _parse_custom_tool(kind, tools[index], path)
             if offers_all or not tool.defer_loading or tool.name in wanted:

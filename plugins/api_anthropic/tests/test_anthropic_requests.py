@@ -184,6 +184,31 @@ def test_thinking_and_effort(fields, expected):
     assert (asked.reasoning_effort, asked.max_reasoning_tokens) == expected
 
 
+def test_no_earlier_turn_blocks_a_conversation():
+    pdf = {"type": "document", "source": {"type": "base64", "data": "JVBERg=="}}
+    cited = {"type": "document", "source": {"type": "text", "data": "Text."}}
+    searched = [{"type": "server_tool_use", "id": "s"}, {"type": "web_search_tool_result"}]
+    asked = request(
+        user(RESULT | {"tool_use_id": "trimmed"}, pdf, cited | {"citations": {"enabled": True}}),
+        assistant(thought("", "booster:?"), *searched, USE | {"input": '{"at": tr'}),
+        user(RESULT | {"content": [pdf]}, text("Go on")),
+    )
+    note = "[An attachment was here, which you cannot see.]"
+    assert said(asked) == [
+        *[("tool", ""), ("user", f"{note}\n\nText."), ("assistant", "")],
+        *[("tool", note), ("user", "Go on")],
+    ]
+    assert asked.messages[2].tool_calls[0].arguments == '{"at": tr'
+
+
+def test_unknown_fields_pass_and_numbers_may_be_in_quotes():
+    thinking = {"type": "enabled", "budget_tokens": "8"}
+    fields = {"max_tokens": "9", "temperature": "0.5", "top_k": "", "thinking": thinking}
+    asked = request(safeguards={"a": 1}, chat_id="a", tools=[TOOL | {"mine": 1}], **fields)
+    assert (asked.max_tokens, asked.max_reasoning_tokens) == (9, 8)
+    assert (asked.sampling.temperature, asked.sampling.top_k) == (0.5, None)
+
+
 def test_hidden_thinking_comes_back_in_its_signature():
     foreign = [thought("", "EqQBCg=="), {"type": "redacted_thinking", "data": "EmwK"}]
     kept = "booster:SMOp"  # clients store these, so every later version must read this one
@@ -236,7 +261,6 @@ FIRST = "messages.0.content.0"
         (saying("Hello"), FIRST),
         (saying(text(1)), f"{FIRST}.text"),
         (saying(USE), f"{FIRST}.type"),
-        (saying(RESULT), f"{FIRST}.tool_use_id"),
         (saying(PDF), f"{FIRST}.source"),
         (saying(PDF | {"citations": {"enabled": True}}), f"{FIRST}.citations"),
         (saying({"type": "image", "source": {"type": "file"}}), f"{FIRST}.source.type"),
@@ -245,7 +269,6 @@ FIRST = "messages.0.content.0"
             saying({"type": "image", "source": {"type": "base64", "data": "?"}}),
             f"{FIRST}.source.data",
         ),
-        ({"messages": [assistant(thought("", "booster:?"))]}, f"{FIRST}.signature"),
         ({"system": [image(b"1")]}, "system.0.type"),
         ({"max_tokens": -1}, "max_tokens"),
         ({"max_tokens": True}, "max_tokens"),
@@ -255,7 +278,7 @@ FIRST = "messages.0.content.0"
         ({"container": "a"}, "container"),
         ({"mcp_servers": [{}]}, "mcp_servers"),
         ({"thinking": {"type": "enabled", "budget_tokens": 0}}, "thinking.budget_tokens"),
-        ({"output_config": {"task_budget": {}}}, "output_config.task_budget"),
+        ({"output_config": {"efort": "low"}}, "output_config.efort"),
         ({"output_config": {"format": {"type": "json_schema"}}}, "output_config.format.schema"),
         ({"output_format": FORMAT | {"schema": nested(70)}}, "output_format.schema"),
         ({"tools": [SEARCH]}, "tools"),

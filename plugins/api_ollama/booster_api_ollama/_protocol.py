@@ -1,24 +1,25 @@
 """Ollama's routes share these conventions for bodies, streams, durations and errors."""
 
-import re
-import reprlib
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, Strict, model_validator
 from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
 
 from booster_core import (
-    InvalidRequest,
+    Int,
     ModelNotFound,
     large_json_response,
     offload,
+    parse_keep_alive,
     parse_request,
     read_json,
+    report_ignored,
     stream_response,
 )
 
@@ -29,11 +30,9 @@ Options = Annotated[Json, Field(max_length=128)]
 """Ollama has about 40 options. Their number is bounded, since each typo costs a fuzzy search."""
 
 _JSON = "application/json; charset=utf-8"
-_FOREVER = -1.0
-_MAX_DURATION_S = 2**63 / 1e9  # Go's largest duration, which clients send to mean "for ever"
-_UNITS_S = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNITS_S)})")
-_DURATION = re.compile(rf"[-+]?(?:0|(?:{_DURATION_PART.pattern})+)")
+_MAX_REPORTED_FIELDS = 16
+Count = Annotated[Int, Strict(False)]
+"""A whole number, which a settings form may send in quotes."""
 
 
 class OllamaObject(BaseModel):
@@ -50,7 +49,19 @@ class OllamaObject(BaseModel):
 
     @classmethod
     async def read(cls, request: Request) -> Self:
-        return await offload(parse_request, cls, await read_json(request))
+        return await offload(cls._parse_body, await read_json(request))
+
+    @classmethod
+    def _parse_body(cls, data: Json) -> Self:
+        """Even a misspelt field is only reported, since clients that work with Ollama send some."""
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        unknown = (
+            key
+            for key, value in data.items()
+            if value not in ("", [], {}) and key.lower() not in known
+        )
+        report_ignored(islice(unknown, _MAX_REPORTED_FIELDS))
+        return parse_request(cls, data)
 
 
 class ModelBody(OllamaObject):
@@ -108,17 +119,7 @@ def without_empty(**fields: object) -> Json:
     return {key: value for key, value in fields.items() if value}
 
 
-def keep_alive_s(value: object) -> float | None:
-    """Parse `keep_alive`: a number of seconds, or a duration as Go writes it, such as `1h30m`."""
-    if value is None:
-        return None
-    if isinstance(value, str) and len(value) < 100 and _DURATION.fullmatch(value):
-        seconds = sum(float(n) * _UNITS_S[unit] for n, unit in _DURATION_PART.findall(value))
-        value = -seconds if value.startswith("-") else seconds
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        problem = 'should be a number of seconds or a duration such as "5m"'
-        raise InvalidRequest(f"keep_alive: {problem}, not {reprlib.repr(value)}", "keep_alive")
-    return float(value) if 0 <= value < _MAX_DURATION_S else _FOREVER
+keep_alive_s = parse_keep_alive
 
 
 def nanoseconds(seconds: float) -> int:

@@ -19,10 +19,11 @@ from booster_core import (
     ToolCall,
     current_caller,
     parse_request,
+    report_ignored,
 )
 
-from ._models.parameters import parse_options
-from ._protocol import Json, ModelBody, OllamaObject
+from ._models.parameters import KNOWN, parse_options
+from ._protocol import Count, Json, ModelBody, OllamaObject
 
 _STOP_THAT_NEVER_MATCHES = "\0" * 1024
 _UNLIMITED_TOKENS = 2**30
@@ -35,8 +36,9 @@ _EFFORTS = {None: None, "": None, False: "none", True: "medium"} | {
 class _FunctionCall(OllamaObject):
     """The function that an earlier answer called, and its arguments."""
 
-    name: str
-    arguments: Json = Field(default_factory=dict)
+    name: str = ""
+    arguments: Json | str = Field(default_factory=dict)
+    """It is text in a call that came through another API, or that was cut off."""
 
 
 class _Call(OllamaObject):
@@ -95,7 +97,9 @@ def _parse_images(encoded: Sequence[str], path: str) -> tuple[Image, ...]:
 
 
 def _tool_call(call: _Call) -> ToolCall:
-    arguments = json.dumps(call.function.arguments, ensure_ascii=False)
+    arguments = call.function.arguments
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments, ensure_ascii=False)
     return ToolCall(id=call.id, name=call.function.name, arguments=arguments)
 
 
@@ -114,25 +118,6 @@ class _ToolBody(OllamaObject):
     type: Literal["function", ""] = "function"
     function: _Function
 
-    def engine_fields(self) -> Json:
-        schema = _to_json_schema(self.function.parameters)
-        if isinstance(properties := schema.get("properties"), dict):
-            schema["properties"] = {
-                name: _to_json_schema(one) if isinstance(one, dict) else one
-                for name, one in properties.items()
-            }
-        return dict(self.function) | {"parameters": schema}
-
-
-def _to_json_schema(schema: Json) -> Json:
-    """Go clients write null or "" for what is unset, and the Python SDK a union as "a, b"."""
-    schema = {k: v for k, v in schema.items() if v is not None or k in ("const", "default")}
-    if schema.get("type") == "":
-        del schema["type"]
-    elif isinstance(kind := schema.get("type"), str) and "," in kind:
-        schema["type"] = sorted(name.strip() for name in kind.split(","))
-    return schema
-
 
 def refuse_if_asked(fields: Json, prefix: str = "") -> None:
     """Refuse any of these fields that is set. Clients send empty values for unused features."""
@@ -148,7 +133,7 @@ class GenerationBody(ModelBody):
     stream: bool = True
     truncate: bool | None = None
     logprobs: bool = False
-    top_logprobs: int = Field(default=0, ge=0, le=20)
+    top_logprobs: Count = Field(default=0, ge=0, le=20)
     think: Any = None
     shift: bool = False
     format: Any = None
@@ -188,6 +173,7 @@ class GenerationBody(ModelBody):
     def parsed_options(self) -> Preset:
         if isinstance(stop := self.options.get("stop"), list):
             current_caller().limits.check("stop_strings", len(stop), "options.stop")
+        report_ignored(f"options.{name}" for name in self.options if name not in KNOWN)
         return parse_options(self.options)
 
     def engine_request(self, model: ModelInfo) -> GenerateRequest:
@@ -226,7 +212,7 @@ class GenerationBody(ModelBody):
             case "json":
                 return {"json_schema": {"type": "object"}}
             case dict(schema):
-                return {"json_schema": schema}
+                return {"json_schema": schema, "strict": False}  # Ollama has no way to ask
         raise InvalidRequest('format: should be "json", or a JSON Schema as an object', "format")
 
 
@@ -251,7 +237,7 @@ class ChatBody(GenerationBody):
     def _input_fields(self) -> Json:
         if self.images:
             raise InvalidRequest("images: in a chat they go inside a message", "images")
-        tools = [tool.engine_fields() for tool in self.tools]
+        tools = [dict(tool.function) for tool in self.tools]
         return {"messages": parse_messages(self.messages), "tools": tools}
 
 

@@ -7,8 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from booster_api_ollama._protocol import keep_alive_s
-from booster_core import InvalidRequest
+from booster_core import InvalidRequest, parse_keep_alive
 from support import random_transformers
 from support.server import Server, wait_until
 
@@ -24,20 +23,39 @@ def running(api, name):
 @pytest.mark.parametrize(
     ("value", "seconds"),
     [
-        *[(None, None), (0, 0), ("0", 0), ("0s", 0), (1.5, 1.5), ("5m0s", 300), ("+.5h", 1800)],
+        *[
+            (None, None),
+            (0, 0),
+            ("0", 0),
+            ("5", 5),
+            ("-1", -1),
+            ("0s", 0),
+            (1.5, 1.5),
+            ("5m0s", 300),
+            ("+.5h", 1800),
+        ],
         *[("1h2m3.5s", 3723.5), ("250ms", 0.25), ("2000000µs", 2), (-1, -1), ("-1m", -1)],
         *[(10**400, -1), ("2562047h47m16.854775807s", -1)],
     ],
     ids=lambda value: str(value)[:12],
 )
 def test_keep_alive_has_many_forms(value, seconds):
-    assert keep_alive_s(value) == seconds
+    assert parse_keep_alive(value) == seconds
 
 
-@pytest.mark.parametrize("value", ["", "5", "5 m", "1d", "m", "-", "1m-1s", False, [], {}])
+def test_what_ollama_puts_up_with_passes_and_unknown_fields_are_named(stand_in):
+    unique = {"type": "array", "uniqueItems": True, "maxItems": 0}
+    options = {"num_predict": "4", "mine": 1}
+    more = {"format": unique, "keepAlive": 5, "top_logprobs": "0", "options": options}
+    response = stand_in.post("/api/chat", json=HELLO | more | {"stream": False})
+    assert response.headers["x-ignored-fields"] == "keepAlive, options.mine"
+    assert response.json()["message"]["content"].startswith("[")
+
+
+@pytest.mark.parametrize("value", ["", "5 m", "1d", "m", "-", "1m-1s", False, [], {}])
 def test_other_forms_of_keep_alive_are_refused(value):
     with pytest.raises(InvalidRequest, match="keep_alive"):
-        keep_alive_s(value)
+        parse_keep_alive(value)
 
 
 def test_keep_alive_sets_the_expiry(stand_in):
@@ -122,7 +140,6 @@ def test_a_seed_repeats_an_answer(stand_in):
     ("route", "fields", "word"),
     [
         ("chat", {"format": "yaml"}, "format"),
-        ("chat", {"format": {"type": "array", "uniqueItems": True}}, "format: .*uniqueItems"),
         ("chat", {"format": DEEP}, "format: .*deeper"),
         ("chat", {"think": "high"}, "does not support thinking"),
         ("chat", {"think": 1}, "think: "),

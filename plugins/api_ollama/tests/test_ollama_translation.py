@@ -22,6 +22,7 @@ from booster_core import (
     ToolCallPart,
     Usage,
 )
+from booster_grammar_llguidance.sloppy_schemas import repaired
 
 HELLO = {"role": "user", "content": "Hello"}
 MODEL = SimpleNamespace(preset=Preset(), overflow=None)
@@ -70,7 +71,7 @@ def test_a_tool_loop_goes_back_in():
     )
 
 
-def test_the_dialects_of_clients_become_json_schema():
+def test_the_dialects_of_clients_read_as_json_schema():
     def look(at: int | str):
         """Look."""
 
@@ -78,8 +79,8 @@ def test_the_dialects_of_clients_become_json_schema():
     from_go = {"function": {"name": "wait", "parameters": {"type": "", "properties": None}}}
     first, second = chat(tools=[from_sdk, from_go]).tools
     at = {"type": ["integer", "string"], "description": ""}
-    assert first.parameters == {"type": "object", "required": ["at"], "properties": {"at": at}}
-    assert second.parameters == {}
+    assert repaired(first.parameters)["properties"] == {"at": at}
+    assert repaired(second.parameters) == {}
 
 
 @pytest.mark.parametrize(

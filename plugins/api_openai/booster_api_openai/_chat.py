@@ -20,7 +20,6 @@ from booster_core import (
     Engine,
     Event,
     Finished,
-    GenerateRequest,
     Reasoning,
     Started,
     Text,
@@ -30,7 +29,8 @@ from booster_core import (
     read_json,
 )
 
-from ._chat_request import ChatBody, parse_chat
+from ._chat_request import ChatBody, ParsedChat, parse_chat
+from ._free_form import InputReader
 from ._parsing import Json, client_paths
 from ._replies import Envelope, logprobs_json, sse_response
 
@@ -38,18 +38,17 @@ from ._replies import Envelope, logprobs_json, sse_response
 async def chat_completions(engine: Engine, request: Request) -> Response:
     data = await read_json(request)
     with client_paths() as paths:  # errors name a field as the client spelt it
-        body, engine_request = await offload(parse_chat, data, paths)  # on a thread if it is large
-        if body.stream:
-            return await sse_response(_stream(engine, body, engine_request))
-        return await large_json_response(await _complete(engine, body, engine_request))
+        chat = await offload(parse_chat, data, paths)  # on a thread if it is large
+        if chat.body.stream:
+            return await sse_response(_stream(engine, chat))
+        return await large_json_response(await _complete(engine, chat))
 
 
-async def _stream(
-    engine: Engine, body: ChatBody, request: GenerateRequest
-) -> AsyncGenerator[bytes, None]:
+async def _stream(engine: Engine, chat: ParsedChat) -> AsyncGenerator[bytes, None]:
     """Yield the answer as server-sent events. Closing this generator stops the generation."""
-    envelope = Envelope("chatcmpl", "chat.completion.chunk", body.stream_options.include_usage)
-    announced_calls: set[tuple[int, int]] = set()
+    body, request = chat.body, chat.request
+    envelope = Envelope("chatcmpl", "chat.completion.chunk", body.includes_usage)
+    calls: dict[tuple[int, int], _CallWriter] = {}
     finished: list[Finished] = []
 
     def chunk(choice: int, delta: Json, **more: object) -> bytes:
@@ -63,7 +62,7 @@ async def _stream(
                     envelope.start(event)
                     for choice in range(request.n):
                         yield chunk(choice, {"role": "assistant", "content": ""})
-                case Reasoning():
+                case Reasoning() if chat.shows_reasoning:
                     yield chunk(event.choice, _reasoning_fields(event.text))
                 case Text():
                     delta = {"content": event.text} if event.text else {}
@@ -72,12 +71,9 @@ async def _stream(
                         logprobs = {"content": logprobs_json(event.logprobs), "refusal": None}
                     yield chunk(event.choice, delta, logprobs=logprobs)
                 case ToolCallPart():
-                    # Clients concatenate every string in the deltas, so a call's id and name are
-                    # sent only once.
-                    call: Json = {"function": {"arguments": event.arguments}}
-                    if (event.choice, event.index) not in announced_calls:
-                        announced_calls.add((event.choice, event.index))
-                        call = _call_json(event.id, event.name, event.arguments)
+                    if (event.choice, event.index) not in calls:
+                        calls[event.choice, event.index] = _CallWriter(chat, event.id, event.name)
+                    call = calls[event.choice, event.index].write(event.arguments)
                     yield chunk(event.choice, _call_fields(body, [{"index": event.index, **call}]))
                 case Finished():
                     finished.append(event)
@@ -85,14 +81,14 @@ async def _stream(
     yield envelope.last_chunks([finished])
 
 
-async def _complete(engine: Engine, body: ChatBody, request: GenerateRequest) -> Json:
+async def _complete(engine: Engine, chat: ParsedChat) -> Json:
     """Return the whole answer, for a client that did not ask for a stream."""
     envelope = Envelope("chatcmpl", "chat.completion")
     gathered: list[Event] = []
     # An answer can have millions of logprobs. As objects they would slow down every garbage
     # collection, so they are encoded as they arrive.
     logprobs: defaultdict[int, list[bytes]] = defaultdict(list)
-    async with aclosing(engine.generate(request)) as events:
+    async with aclosing(engine.generate(chat.request)) as events:
         async for event in events:
             if isinstance(event, Text) and event.logprobs:
                 logprobs[event.choice] += map(to_json, logprobs_json(event.logprobs))
@@ -100,23 +96,29 @@ async def _complete(engine: Engine, body: ChatBody, request: GenerateRequest) ->
             gathered.append(event)
     answer = await offload(Answer.gather, gathered, size_bytes=len(gathered))
     choices = [
-        _choice_json(body, index, choice, logprobs[index])
+        _choice_json(chat, index, choice, logprobs[index])
         for index, choice in enumerate(answer.choices)
     ]
     return envelope.whole(choices, [answer])
 
 
-def _choice_json(body: ChatBody, index: int, choice: Choice, logprobs: list[bytes]) -> Json:
+def _choice_json(chat: ParsedChat, index: int, choice: Choice, logprobs: list[bytes]) -> Json:
+    body = chat.body
     message: Json = {"role": "assistant", "content": choice.text, "refusal": None}
-    if choice.reasoning:
+    if choice.reasoning and chat.shows_reasoning:
         message |= _reasoning_fields(choice.reasoning)
     if choice.tool_calls:
-        calls = [_call_json(call.id, call.name, call.arguments) for call in choice.tool_calls]
+        calls = [
+            _CallWriter(chat, call.id, call.name).write(call.arguments)
+            for call in choice.tool_calls
+        ]
         message |= {"content": choice.text or None, **_call_fields(body, calls)}
     return {
         "index": index,
         "message": message,
-        "logprobs": {"content": logprobs, "refusal": None} if body.logprobs else None,
+        "logprobs": {"content": logprobs, "refusal": None}
+        if chat.request.logprobs is not None
+        else None,
         "finish_reason": _finish_reason(body, choice.reason),
     }
 
@@ -126,8 +128,24 @@ def _reasoning_fields(text: str) -> Json:
     return {"reasoning_content": text, "reasoning": text}
 
 
-def _call_json(call_id: str, name: str, arguments: str) -> Json:
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+class _CallWriter:
+    """Writes one tool call, whole or in pieces."""
+
+    def __init__(self, chat: ParsedChat, call_id: str, name: str) -> None:
+        is_custom = any(tool.name == name and tool.free_form for tool in chat.request.tools)
+        self._reader = InputReader() if is_custom else None
+        self._id, self._name = call_id, name
+        self._is_announced = False
+
+    def write(self, arguments: str) -> Json:
+        kind, piece = "function", {"arguments": arguments}
+        if self._reader:
+            kind, piece = "custom", {"input": self._reader.feed(arguments)}
+        # Clients concatenate every string in the deltas, so the id and the name are sent only once.
+        if self._is_announced:
+            return {kind: piece}
+        self._is_announced = True
+        return {"id": self._id, "type": kind, kind: {"name": self._name, **piece}}
 
 
 def _call_fields(body: ChatBody, calls: list[Json]) -> Json:

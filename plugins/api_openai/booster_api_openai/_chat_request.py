@@ -1,16 +1,27 @@
 """The JSON body of a chat completion is checked here, and becomes the Engine's GenerateRequest."""
 
 import json
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from pydantic import Field
 
-from booster_core import GenerateRequest, current_caller, parse_request
+from booster_core import GenerateRequest, Int, current_caller, parse_request, report_ignored
 
-from ._generation import TEMPLATE_FIELDS, CompletionBody, template_fields
-from ._messages import MessageBuilder, parse_content
+from ._free_form import as_arguments
+from ._generation import CompletionBody
+from ._llama_server.settings import LLAMA_FIELDS, with_llama_settings
+from ._messages import MessageBuilder, last_question, parse_content
 from ._parsing import FieldPaths, Json, OpenObject, Unsupported, invalid, without_nulls
-from ._tools import MAX_TOOLS, Function, tool_choice_fields
+from ._reasoning import TEMPLATE_FIELDS, ReasoningSettings
+from ._tools import (
+    MAX_TOOLS,
+    Function,
+    check_some_are_offered,
+    client_tool_type,
+    parse_tool,
+    tool_choice_fields,
+)
 
 _ROLE_ALIASES = {"developer": "system", "function": "tool"}
 
@@ -18,45 +29,68 @@ _ROLE_ALIASES = {"developer": "system", "function": "tool"}
 class ChatBody(CompletionBody):
     """The body of `POST /v1/chat/completions`."""
 
-    other_fields = CompletionBody.other_fields | TEMPLATE_FIELDS
-    unsupported: ClassVar[Unsupported] = {**CompletionBody.unsupported, "suffix": [""]}
+    other_fields = CompletionBody.other_fields | TEMPLATE_FIELDS | LLAMA_FIELDS
+    unsupported: ClassVar[Unsupported] = {
+        **CompletionBody.unsupported,
+        "echo": [False],
+        "best_of": [1],
+        # Other APIs take text or images in these, which must not be lost.
+        **{
+            name: [[]] for name in ("suffix", "prompt", "input", "system", "instructions", "images")
+        },
+    }
 
     messages: list[Json] = Field(fail_fast=True)
     logprobs: bool = False
-    top_logprobs: Any = None
+    top_logprobs: Int = 0
+    n_probs: Int = 0
+    """llama-server's name for `top_logprobs`, which needs no `logprobs` beside it."""
     tools: list[Json] = Field(default=[], max_length=MAX_TOOLS, fail_fast=True)
     tool_choice: Any = None
     functions: list[Function] = Field(default=[], max_length=MAX_TOOLS, fail_fast=True)
     """The older form of `tools`. A client that sends it expects `function_call` in the answer."""
     function_call: Any = None
-    reasoning_effort: Any = None
     continue_final_message: bool | None = None
     add_generation_prompt: bool | None = None
 
 
-def parse_chat(data: Json, paths: FieldPaths) -> tuple[ChatBody, GenerateRequest]:
+@dataclass(frozen=True)
+class ParsedChat:
+    """The `request` for the Engine, and how the client wants its answer written."""
+
+    body: ChatBody
+    request: GenerateRequest
+    shows_reasoning: bool
+
+
+def parse_chat(data: Json, paths: FieldPaths) -> ParsedChat:
     if isinstance(data.get("messages"), list):  # counted first, since parsing each takes time
         current_caller().limits.check("messages", len(data["messages"]), "messages")
     body = ChatBody.parse(data)
     if body.top_logprobs and not body.logprobs:
         raise invalid("top_logprobs", "needs logprobs to be true")
-    paths["logprobs"] = "top_logprobs"
-    messages = [_parse_message(given, index, paths) for index, given in enumerate(body.messages)]
+    paths["logprobs"] = "top_logprobs" if body.logprobs else "n_probs"
+    question = last_question(body.messages)
+    messages = [
+        _parse_message(given, index, paths, is_replayed=index != question)
+        for index, given in enumerate(body.messages)
+    ]
+    reasoning = ReasoningSettings(data, paths)
     fields = {
         "messages": messages,
         "continue_turn": _continues_last_message(body, messages),
-        "logprobs": (body.top_logprobs or 0) if body.logprobs else None,
-        **body.common_fields(data, paths),
+        "logprobs": body.top_logprobs if body.logprobs else body.n_probs or None,
+        **with_llama_settings(body.common_fields(data, paths), data, paths),
         **_tool_fields(body, paths),
-        **template_fields(data, body.reasoning_effort, paths),
+        **reasoning.fields,
     }
-    return body, parse_request(GenerateRequest, fields)
+    return ParsedChat(body, parse_request(GenerateRequest, fields), reasoning.is_shown)
 
 
 class _FunctionCall(OpenObject):
     """The function that an earlier answer called, and its arguments."""
 
-    name: str
+    name: str = ""
     arguments: object = ""
 
     def arguments_text(self) -> str:
@@ -66,11 +100,19 @@ class _FunctionCall(OpenObject):
         return json.dumps(self.arguments, ensure_ascii=False)
 
 
+class _CustomCall(OpenObject):
+    """The custom tool that an earlier answer called, and its text."""
+
+    name: str = ""
+    input: str = ""
+
+
 class _ToolCall(OpenObject):
-    """One entry of a message's `tool_calls`."""
+    """One entry of a message's `tool_calls`. A stream that was cut off leaves any part missing."""
 
     id: str = ""
-    function: _FunctionCall
+    function: _FunctionCall = _FunctionCall()
+    custom: _CustomCall | None = None
 
 
 class ChatMessage(OpenObject):
@@ -88,22 +130,27 @@ class ChatMessage(OpenObject):
     audio: object = None
 
 
-def _parse_message(given: Json, index: int, paths: FieldPaths) -> Json:
+def _parse_message(given: Json, index: int, paths: FieldPaths, *, is_replayed: bool) -> Json:
     path = f"messages.{index}"
     message = ChatMessage.parse(given, path)
     if message.audio:
-        raise invalid(f"{path}.audio", "is not supported by this server; send a transcript")
+        report_ignored([f"{path}.audio"])  # it is only the id of another provider's answer
     role = _ROLE_ALIASES.get(message.role, message.role)
     content = message.content
     if content is None and role in ("assistant", "tool"):
         content = message.refusal
     builder = MessageBuilder(role, path)
-    builder.add_parts(parse_content(content, f"{path}.content"), f"{path}.content")
+    parts = parse_content(content, f"{path}.content", is_replayed=is_replayed)
+    builder.add_parts(parts, f"{path}.content")
     builder.reasoning.append(message.reasoning_content or message.reasoning)
     for number, call in enumerate(message.tool_calls):
         call_path = f"{path}.tool_calls.{number}"
-        arguments = call.function.arguments_text()
-        builder.add_call(call.id, call.function.name, arguments, f"{call_path}.function")
+        if call.custom:
+            arguments = as_arguments(call.custom.input)
+            builder.add_call(call.id, call.custom.name, arguments, f"{call_path}.custom")
+        else:
+            arguments = call.function.arguments_text()
+            builder.add_call(call.id, call.function.name, arguments, f"{call_path}.function")
         paths[f"{call_path}.id"] = f"{call_path}.id"  # the id is beside `function`, not inside it
     if (legacy := message.function_call) and not message.tool_calls:
         builder.add_call("", legacy.name, legacy.arguments_text(), f"{path}.function_call")
@@ -135,24 +182,25 @@ def _tool_fields(body: ChatBody, paths: FieldPaths) -> Json:
         raise invalid("functions", "is the older form of tools; send only one of the two")
     if body.function_call is not None and body.tool_choice is not None:
         raise invalid("function_call", "is the older form of tool_choice; send only one of the two")
-    functions = list(body.functions)
-    paths["tools"] = "functions" if functions else "tools"
+    offered = [function.engine_fields() for function in body.functions]
+    paths["tools"] = "functions" if offered else "tools"
     for index, tool in enumerate(body.tools):
-        if tool.get("type") not in ("function", None):
-            raise invalid(
-                f"tools.{index}.type", "only 'function' is supported; leave this tool out"
-            )
-        path = f"tools.{index}.function"
-        paths[f"tools.{index}"] = path
-        if tool.get("function") is None:
-            raise invalid(path, "is required, and holds the name and the parameters")
-        functions.append(Function.parse(tool["function"], path))
+        path = f"tools.{index}"
+        if not (kind := client_tool_type(tool, path)):
+            continue
+        if tool.get(kind) is not None:
+            tool, path = tool[kind], f"{path}.{kind}"
+        elif "name" not in tool:  # with a name it has the flat form of the Responses API
+            raise invalid(f"{path}.{kind}", "is required, and holds the name and the parameters")
+        paths[f"tools.{len(offered)}"] = path
+        offered.append(parse_tool(kind, tool, path).engine_fields())
     if body.function_call is None:
         choice = tool_choice_fields(body.tool_choice, "tool_choice", paths)
     else:
         choice = tool_choice_fields(body.function_call, "function_call", paths)
+    check_some_are_offered(body.tools, offered, choice["tool_choice"])
     return {
-        "tools": [dict(function) for function in functions],
+        "tools": offered,
         "parallel_tool_calls": body.parallel_tool_calls and not body.functions,
         **choice,
     }

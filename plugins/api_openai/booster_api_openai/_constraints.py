@@ -1,4 +1,4 @@
-"""OpenAI, llama-server and vLLM each spell an output constraint differently. All are read here."""
+"""OpenAI, llama-server, vLLM and Ollama each spell an output constraint in their own way."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -20,7 +20,7 @@ CONSTRAINT_NAMES = {
     "guided_choice": "choice",
     "guided_grammar": "grammar",
 }
-CONSTRAINT_FIELDS = {*CONSTRAINT_NAMES, "structured_outputs", "guided_decoding_backend"}
+CONSTRAINT_FIELDS = {*CONSTRAINT_NAMES, "structured_outputs", "format"}
 
 
 class _Found(NamedTuple):
@@ -29,12 +29,14 @@ class _Found(NamedTuple):
     kind: str
     value: object
     path: str
+    strict: bool = True
 
 
 class _SchemaHolder(OpenObject):
     """An object with the field `schema`, a name that pydantic keeps for itself."""
 
     schema_: Any = Field(default=None, alias="schema")
+    strict: bool = False
 
 
 class ResponseFormat(_SchemaHolder):
@@ -45,7 +47,6 @@ class ResponseFormat(_SchemaHolder):
     # The fields below are only echoed in a response.
     name: str = ""
     description: str = ""
-    strict: bool = False
 
 
 class StructuredOutputs(ClosedObject):
@@ -73,7 +74,7 @@ def parse_constraint(
         found = [one for one in found if one.kind != "json_object"]
     if not found:
         return None
-    kind, value, path = found[0]
+    kind, value, path, strict = found[0]
     if len(found) > 1:
         raise invalid(found[1].path, f"a request takes one constraint; leave out this or {path}")
     if kind == "json_object":
@@ -82,7 +83,7 @@ def parse_constraint(
     elif kind == "json_schema" and isinstance(value, str):
         value = current_caller().limits.parse_json(value, path)
     paths["constraint"] = paths[f"constraint.{kind}"] = path
-    return {kind: value}
+    return {kind: value, "strict": strict}
 
 
 def _openai_constraint(given: object, path: str) -> Iterator[_Found]:
@@ -92,9 +93,12 @@ def _openai_constraint(given: object, path: str) -> Iterator[_Found]:
     if wanted.type == "text":
         return
     if wanted.json_schema and wanted.json_schema.schema_ is not None:
-        yield _Found("json_schema", wanted.json_schema.schema_, f"{path}.json_schema.schema")
+        strict = wanted.strict or wanted.json_schema.strict
+        yield _Found(
+            "json_schema", wanted.json_schema.schema_, f"{path}.json_schema.schema", strict
+        )
     elif wanted.schema_ is not None:
-        yield _Found("json_schema", wanted.schema_, f"{path}.schema")
+        yield _Found("json_schema", wanted.schema_, f"{path}.schema", wanted.strict)
     elif wanted.type == "json_object":
         yield _Found("json_object", None, path)
     else:
@@ -106,6 +110,10 @@ def _other_constraints(data: Json) -> Iterator[_Found]:
     for name, kind in CONSTRAINT_NAMES.items():
         if data.get(name, "") != "":
             yield _Found(kind, data[name], name)
+    if data.get("format") == "json":  # Ollama
+        yield _Found("json_object", None, "format")
+    elif data.get("format", "") != "":
+        yield _Found("json_schema", data["format"], "format", strict=False)
     path = "structured_outputs"
     given = data.get(path, {})
     if StructuredOutputs.parse(given, path).json_object:

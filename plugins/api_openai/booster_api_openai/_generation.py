@@ -5,32 +5,51 @@ Each function that ends in `_fields` returns some of the fields of a GenerateReq
 
 from typing import Any, ClassVar
 
-from booster_core import Sampling, current_caller
+from pydantic import Field
+
+from booster_core import (
+    Float,
+    Int,
+    Sampling,
+    current_caller,
+    parse_keep_alive,
+    report_ignored,
+)
 
 from ._constraints import CONSTRAINT_FIELDS, parse_constraint
-from ._parsing import ClosedObject, FieldPaths, Json, OpenObject, Unsupported
+from ._foreign_fields import LACKING
+from ._parsing import (
+    ClosedObject,
+    FieldPaths,
+    Json,
+    OpenObject,
+    Unsupported,
+    first_given,
+    invalid,
+    unquoted,
+    without_nulls,
+)
 
 # Maps the client's name of each sampling setting to the Engine's.
 SAMPLING_NAMES = {name: name for name in Sampling.model_fields if name != "options"} | {
     "sampler_options": "options",
-    # llama-server's spellings
+    # llama-server's and Ollama's spellings
     "repeat_penalty": "repetition_penalty",
     "repeat_last_n": "repetition_window",
 }
-REASONING_BUDGET_NAMES = (
-    "max_reasoning_tokens",
-    "reasoning_budget_tokens",  # llama-server
-    "thinking_budget_tokens",  # llama-server
-    "thinking_token_budget",  # vLLM
+MAX_TOKENS_NAMES = (
+    *("max_completion_tokens", "max_tokens", "max_output_tokens"),
+    *("num_predict", "max_new_tokens"),  # Ollama, and Hugging Face's servers
 )
-_MAX_TOKENS_NAMES = ("max_completion_tokens", "max_tokens")
-_SETTINGS = {"model", "stop", "overflow", "store"}
-_WITHOUT_EFFECT = {
-    *("user", "metadata", "service_tier", "safety_identifier", "prediction", "keep_alive"),
-    *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "cache_prompt"),
-}
-GENERATION_FIELDS = {*_SETTINGS, *SAMPLING_NAMES, *CONSTRAINT_FIELDS, *_WITHOUT_EFFECT}
-TEMPLATE_FIELDS = {"chat_template_kwargs", *REASONING_BUDGET_NAMES}
+_STOP_NAMES = ("stop", "stop_sequences")
+_RANDOM_SEEDS = (-1, 2**32 - 1)  # llama-server, vLLM and Ollama
+_MIROSTAT_OPTIONS = {"mirostat_tau": "entropy", "mirostat_eta": "learning_rate"}
+_KEPT_BY_MIROSTAT = ("temperature", "seed", "logit_bias")
+# Ollama's clients put these into `options`, and the others at the top of the body.
+_OPTION_NAMES = {*SAMPLING_NAMES, *MAX_TOKENS_NAMES, *_STOP_NAMES, *_MIROSTAT_OPTIONS}
+_OPTION_NAMES |= {"mirostat", "num_ctx"}
+GENERATION_FIELDS = {*_OPTION_NAMES, *CONSTRAINT_FIELDS}
+GENERATION_FIELDS |= {"model", "options", "overflow", "transforms", "store", "keep_alive"}
 
 
 class _StreamOptions(OpenObject):
@@ -42,67 +61,124 @@ class _StreamOptions(OpenObject):
 class CompletionBody(ClosedObject):
     """What the bodies of chat completions and text completions have in common."""
 
-    other_fields = frozenset({*GENERATION_FIELDS, *_MAX_TOKENS_NAMES})
-    unsupported: ClassVar[Unsupported] = {
-        "modalities": [["text"]],
-        "verbosity": ["medium"],
-        "audio": [],
-        "moderation": [],
-        "web_search_options": [],
-        "reasoning_format": ["auto", "deepseek"],
-    }
+    other_fields = frozenset(GENERATION_FIELDS)
+    unsupported: ClassVar[Unsupported] = LACKING
 
-    n: Any = 1
+    n: Int = 1
+    n_cmpl: Int | None = None
+    """llama-server's name for `n`."""
     stream: bool = False
     stream_options: _StreamOptions = _StreamOptions()
+    usage: Json = Field(default_factory=dict)
+    """OpenRouter's way to ask for a stream's usage."""
     response_format: Any = None
     parallel_tool_calls: bool = True
 
+    @property
+    def includes_usage(self) -> bool:
+        return self.stream_options.include_usage or self.usage.get("include") is True
+
     def common_fields(self, data: Json, paths: FieldPaths) -> Json:
-        if isinstance(self.n, int):
-            current_caller().limits.check("choices", self.n, "n")
+        paths["n"], choices = ("n", self.n) if self.n_cmpl is None else ("n_cmpl", self.n_cmpl)
+        current_caller().limits.check("choices", choices, paths["n"])
         return {
-            "n": self.n,
+            "n": choices,
             "constraint": parse_constraint(data, self.response_format, "response_format", paths),
-            **generation_fields(data, _MAX_TOKENS_NAMES, paths),
+            **generation_fields(data, MAX_TOKENS_NAMES, paths),
         }
 
 
+class _Options(ClosedObject):
+    """Ollama's `options`."""
+
+    other_fields = frozenset(_OPTION_NAMES)
+    unsupported: ClassVar[Unsupported] = LACKING
+
+
+class _Mirostat(OpenObject):
+    """Mirostat's settings, as llama-server and Ollama name them."""
+
+    mirostat: Int = Field(default=0, ge=0, le=2)
+    mirostat_tau: Float | None = None
+    mirostat_eta: Float | None = None
+
+
 def generation_fields(data: Json, max_tokens_names: tuple[str, ...], paths: FieldPaths) -> Json:
+    """`max_tokens_names` are the route's own spellings, which win over the other ones."""
+    options = data.get("options", {})
+    _Options.parse(options, "options")
+    # A settings form sends a box that was left blank as an empty string.
+    given = {key: value for key, value in data.items() if value != ""}
+    nested = {
+        key: value
+        for key, value in without_nulls(options).items()
+        if key in _OPTION_NAMES and key not in given and value != ""
+    }
+    given |= nested
+    paths["max_tokens"], max_tokens = first_given(given, (*max_tokens_names, *MAX_TOKENS_NAMES))
+    paths["context"], context = first_given(given, ("num_ctx",))
+    fields = {
+        "model": given.get("model"),
+        "overflow": given.get("overflow", _overflow_of_transforms(given.get("transforms"))),
+        "stop": _stop_strings(given, paths),
+        "max_tokens": None if max_tokens in (-1, -2) else max_tokens,  # "no limit" in the peers
+        "context": None if context in (0, -1) else context,
+        "sampling": _with_mirostat(_sampling(given, paths), given, paths),
+        "store": given.get("store", True),
+        "keep_alive_s": parse_keep_alive(given.get("keep_alive")),
+    }
+    paths |= {field: f"options.{name}" for field, name in paths.items() if name in nested}
+    return fields
+
+
+def _overflow_of_transforms(transforms: object) -> str | None:
+    """OpenRouter's one transform drops messages from a conversation that does not fit."""
+    if transforms not in (None, [], ["middle-out"]):
+        raise invalid("transforms", 'should be [] or ["middle-out"]')
+    return "trim" if transforms else None
+
+
+def _stop_strings(data: Json, paths: FieldPaths) -> object:
+    paths["stop"] = name = next((name for name in _STOP_NAMES if name in data), "stop")
+    stop = data.get(name, [])
+    if isinstance(stop, str):
+        stop = [stop]
+    if isinstance(stop, list):
+        current_caller().limits.check("stop_strings", len(stop), name)
+        stop = [text for text in stop if text not in ("", None)]
+    return stop
+
+
+def _sampling(data: Json, paths: FieldPaths) -> Json:
     sampling = {}
     for client_name, name in SAMPLING_NAMES.items():
         if client_name in data:
             sampling[name] = data[client_name]
             paths[f"sampling.{name}"] = client_name
-    stop = data.get("stop", [])
-    if isinstance(stop, str):
-        stop = [stop]
-    if isinstance(stop, list):
-        current_caller().limits.check("stop_strings", len(stop), "stop")
-        stop = [text for text in stop if text not in ("", None)]
-    paths["max_tokens"], max_tokens = _first_given(data, max_tokens_names)
-    return {
-        "model": data.get("model"),
-        "overflow": data.get("overflow"),
-        "stop": stop,
-        "max_tokens": None if max_tokens == -1 else max_tokens,  # llama-server's "no limit"
-        "sampling": sampling,
-        "store": data.get("store", True),
-    }
+    if unquoted(sampling.get("seed")) in _RANDOM_SEEDS:
+        del sampling["seed"]
+    if isinstance(sampling.get("logit_bias"), list):
+        sampling["logit_bias"] = dict(map(_bias_of_pair, sampling["logit_bias"]))
+    return sampling
 
 
-def template_fields(data: Json, effort: object, paths: FieldPaths) -> Json:
-    """The chat template's settings. A reasoning budget of 0 is no reasoning, and -1 no limit."""
-    paths["template_options"] = "chat_template_kwargs"
-    paths["max_reasoning_tokens"], budget = _first_given(data, REASONING_BUDGET_NAMES)
-    return {
-        "template_options": data.get("chat_template_kwargs", {}),
-        "reasoning_effort": "none" if budget == 0 else effort,
-        "max_reasoning_tokens": None if budget in (0, -1) else budget,
-    }
+def _bias_of_pair(pair: object) -> tuple[str, object]:
+    """llama-server also takes a list of pairs, in which `false` bans the token."""
+    match pair:
+        case [int(token), bias]:
+            return str(token), -100 if bias is False else bias
+    raise invalid("logit_bias", "should map token ids to numbers, or list such pairs")
 
 
-def _first_given(data: Json, spellings: tuple[str, ...]) -> tuple[str, object]:
-    """The name and the value of a setting that has several spellings."""
-    name = next((name for name in spellings if name in data), spellings[0])
-    return name, data.get(name)
+def _with_mirostat(sampling: Json, data: Json, paths: FieldPaths) -> Json:
+    """As in llama-server, Mirostat takes the place of the truncations and the penalties."""
+    settings = _Mirostat.parse(data)
+    if not settings.mirostat:
+        return sampling
+    if sampling.keys() & {"sampler", "options"}:
+        raise invalid("mirostat", "chooses a sampler; leave out sampler and sampler_options")
+    kept = {name: value for name, value in sampling.items() if name in _KEPT_BY_MIROSTAT}
+    report_ignored(paths[f"sampling.{name}"] for name in sampling if name not in kept)
+    tuning = {option: getattr(settings, name) for name, option in _MIROSTAT_OPTIONS.items()}
+    paths["sampling.sampler"] = "mirostat"
+    return kept | {"sampler": f"mirostat{settings.mirostat}", "options": without_nulls(tuning)}

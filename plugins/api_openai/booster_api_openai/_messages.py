@@ -1,8 +1,16 @@
 """Chat and Responses send a message as a list of parts. The Engine takes one text with images."""
 
+from collections.abc import Sequence
+
+from booster_core import InvalidRequest, report_ignored
+
 from ._parsing import FieldPaths, Json, invalid
 
 MAX_PARTS = 20_000
+_TEXT_PARTS = ("text", "input_text", "output_text")
+_UNREADABLE_PART = "[An attachment was here, which you cannot see.]"
+# Clients replay these from other providers' answers. Calls and reasoning have fields of their own.
+_MODELS_OWN_PARTS = ("thinking", "redacted_thinking", "reasoning", "tool_use", "tool_call")
 
 
 class MessageBuilder:
@@ -57,8 +65,20 @@ class MessageBuilder:
         }
 
 
-def parse_content(content: object, path: str) -> list[Json]:
-    """Parse a `content` in either API's spelling, and return it as the Responses API's parts."""
+def last_question(messages: Sequence[object]) -> int:
+    """The index of the user's last message. The client only replays or relays the others."""
+    asked = (
+        at for at, one in enumerate(messages) if isinstance(one, dict) and one.get("role") == "user"
+    )
+    return max(asked, default=-1)
+
+
+def parse_content(content: object, path: str, *, is_replayed: bool) -> list[Json]:
+    """Parse a `content` in either API's spelling, and return it as the Responses API's parts.
+
+    Refusing a part that `is_replayed` would block the conversation for ever. So a note takes the
+    place of one that the model cannot read, such as a file.
+    """
     if isinstance(content, str):
         return [{"type": "input_text", "text": content}]
     if not isinstance(content, list):
@@ -66,12 +86,23 @@ def parse_content(content: object, path: str) -> list[Json]:
         raise invalid(path, problem)
     if len(content) > MAX_PARTS:
         raise invalid(path, f"may have at most {MAX_PARTS} parts")
-    return [_parse_part(part, f"{path}.{index}") for index, part in enumerate(content)]
+    parts = []
+    for index, part in enumerate(content):
+        try:
+            parts.append(_parse_part(part, f"{path}.{index}"))
+        except InvalidRequest:
+            kind = part.get("type") if isinstance(part, dict) else None
+            if not is_replayed or not isinstance(kind, str) or kind in _TEXT_PARTS:
+                raise
+            report_ignored([f"{path}.{index}"])
+            if kind not in _MODELS_OWN_PARTS:
+                parts.append({"type": "input_text", "text": _UNREADABLE_PART})
+    return parts
 
 
 def _parse_part(part: object, path: str) -> Json:
     match part:
-        case {"type": "text" | "input_text" | "output_text", "text": str(text)}:
+        case {"type": kind, "text": str(text)} if kind in _TEXT_PARTS:
             return {"type": "input_text", "text": text}
         case {"type": "refusal", "refusal": str(text)}:
             return {"type": "input_text", "text": text}
@@ -80,6 +111,6 @@ def _parse_part(part: object, path: str) -> Json:
         case {"type": "image_url" | "input_image"}:
             problem = "should hold a URL such as data:image/png;base64,...; there are no file ids"
             raise invalid(f"{path}.image_url", problem)
-        case {"type": str(kind)} if kind not in ("text", "input_text", "output_text"):
+        case {"type": str(kind)} if kind not in _TEXT_PARTS:
             raise invalid(path, f"only text and images are supported, not {kind[:40]!r}")
     raise invalid(path, 'should look like {"type": "text", "text": "..."}')

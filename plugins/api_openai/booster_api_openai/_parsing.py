@@ -4,19 +4,25 @@ A model gives a field the type Any when the Engine's request checks that value. 
 own names for fields, so a parser notes in a FieldPaths where the client put each one.
 """
 
+import json
+import re
 from collections.abc import Iterator, Mapping, Set
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, model_validator
 
-from booster_core import InvalidRequest, parse_request, refuse_unknown
+from booster_core import InvalidRequest, ignore_unknown, parse_request
+
+from ._foreign_fields import HINTS
 
 Json = dict[str, Any]
 FieldPaths = dict[str, str]
 """Maps the Engine's dotted path of a field to the client's, as `tools.0` to `tools.0.function`."""
 Unsupported = Mapping[str, list[object]]
 """Maps the field of a feature that Booster lacks to the values that leave the feature off."""
+
+_NUMBER = re.compile(r" *-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})? *")
 
 
 class OpenObject(BaseModel):
@@ -37,7 +43,7 @@ class OpenObject(BaseModel):
 
 
 class ClosedObject(OpenObject):
-    """A JSON object whose unknown fields are refused, since they might have changed the answer."""
+    """A JSON object of settings. An unknown field is reported, and a misspelt one is refused."""
 
     other_fields: ClassVar[Set[str]] = frozenset()
     """Fields that are accepted too: they have no effect, or are read from the raw JSON."""
@@ -48,15 +54,29 @@ class ClosedObject(OpenObject):
         if isinstance(data, dict):
             given = without_nulls(data)
             for key, off_values in cls.unsupported.items():
-                if key in given and given[key] not in off_values:
+                is_set = key in given and unquoted(given[key]) not in (*off_values, "")
+                if is_set and key not in cls.model_fields:
                     field = f"{path}.{key}" if path else key
                     raise invalid(field, "is not supported by this server; leave it out")
-            refuse_unknown(given, {*cls.model_fields, *cls.other_fields, *cls.unsupported}, path)
+            known = {*cls.model_fields, *cls.other_fields, *cls.unsupported} - HINTS
+            ignore_unknown(dict.fromkeys(key for key in given if key not in HINTS), known, path)
         return super().parse(data, path)
 
 
 def without_nulls(fields: Mapping[str, Any]) -> Json:
     return {key: value for key, value in fields.items() if value is not None}
+
+
+def unquoted(value: object) -> object:
+    """A number that a settings form sends in quotes, for comparing it. pydantic reads it too."""
+    is_number = isinstance(value, str) and _NUMBER.fullmatch(value)
+    return json.loads(str(value)) if is_number else value
+
+
+def first_given(data: Json, spellings: tuple[str, ...]) -> tuple[str, object]:
+    """The name and the value of a setting that has several spellings."""
+    name = next((name for name in spellings if data.get(name) not in (None, "")), None)
+    return (name, unquoted(data[name])) if name else (spellings[0], None)
 
 
 @contextmanager

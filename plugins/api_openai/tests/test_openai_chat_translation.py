@@ -22,6 +22,8 @@ USER = {"role": "user", "content": "Hi"}
 HI = {"messages": [USER]}
 BEGUN = {"messages": [USER, {"role": "assistant", "content": "Well,"}]}
 SCHEMA = {"type": "object", "properties": {"a": {"const": None}}}
+LOOSE = {"json_schema": SCHEMA, "strict": False}
+STRICT = {"schema": SCHEMA, "strict": True}
 NAMED = {"type": "function", "function": {"name": "f"}}
 REASONING = ("reasoning", "reasoning_content")
 BUSY = [
@@ -51,8 +53,11 @@ def user(*parts):
     ("more", "form"),
     [
         ({"response_format": {"type": "json_object"}}, {"json_schema": {"type": "object"}}),
-        ({"response_format": {"type": "json_schema", "json_schema": {"schema": SCHEMA}}}, None),
-        ({"response_format": {"type": "json_object", "schema": SCHEMA}}, None),
+        ({"response_format": {"type": "json_schema", "json_schema": {"schema": SCHEMA}}}, LOOSE),
+        ({"response_format": {"type": "json_schema", "json_schema": STRICT}}, None),
+        ({"format": SCHEMA}, LOOSE),
+        ({"format": "json"}, {"json_schema": {"type": "object"}}),
+        ({"response_format": {"type": "json_object", "schema": SCHEMA}}, LOOSE),
         ({"response_format": {"type": "json_object"}, "guided_json": SCHEMA}, None),
         ({"json_schema": SCHEMA, "grammar": ""}, None),
         ({"json_schema": {}}, {"json_schema": {}}),
@@ -188,7 +193,8 @@ def test_a_failure_during_a_stream_is_its_last_event(scripted):
     ("more", "param", "message"),
     [
         ({"tools": [{"type": "function"}]}, "tools.0.function", "is required"),
-        ({"tools": [{"type": "custom"}]}, "tools.0.type", "only 'function'"),
+        ({"tools": [{"type": "funtion"}]}, "tools.0.type", "mean 'function'"),
+        ({"tools": [{"type": "web_search"}]}, "tools", "only functions"),
         ({"tools": [{"function": {"name": "a\nb"}}]}, "tools.0.function.name", "letters"),
         ({"functions": [{"name": ""}]}, "functions.0.name", "letters"),
         ({"functions": [{"name": "f"}], "tools": [NAMED]}, "functions", "only one"),
@@ -249,7 +255,7 @@ def test_llama_servers_infill_is_served(scripted):
     body = {"input_prefix": "a", "prompt": "b", "input_suffix": "", "n_predict": 3}
     answer = scripted.post("infill", body | {"input_extra": [{"filename": "f", "text": "x"}]})
     asked = scripted.asked[0]
-    assert (asked.prompt, asked.suffix, asked.max_tokens) == ("x\nab", "", 3)
+    assert (asked.prompt, asked.suffix, asked.max_tokens) == ("ab", "", 3)
     assert (answer["content"], answer["stop_type"], answer["tokens_predicted"]) == ("Hi", "eos", 5)
     chunks = scripted.events("infill", body)
     assert [(chunk["content"], chunk["stop"]) for chunk in chunks] == [("Hi", False), ("", True)]

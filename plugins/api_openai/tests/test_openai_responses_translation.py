@@ -94,16 +94,15 @@ def test_codexs_conversation_becomes_alternating_turns(scripted):
     )
 
 
-def test_only_functions_are_offered_and_the_response_says_which(scripted, strictly):
-    shell, docs = strictly(Response, scripted.post("responses", CODEX)).tools
-    assert (shell.name, docs.name, [t.name for t in docs.tools]) == (
-        "shell",
-        DOCS["name"],
-        ["find"],
-    )
-    assert [(tool.name, tool.description) for tool in scripted.asked[0].tools] == [
-        ("shell", ""),
-        ("mcp__docs__find", "The manuals."),
+def test_hosted_tools_are_left_out_and_the_response_says_so(scripted, strictly):
+    shell, patch, docs = strictly(Response, scripted.post("responses", CODEX)).tools
+    assert (shell.name, patch.type, docs.name) == ("shell", "custom", DOCS["name"])
+    assert [tool.name for tool in docs.tools] == ["find", "free"]
+    assert [(t.name, t.description, bool(t.free_form)) for t in scripted.asked[0].tools] == [
+        ("shell", "", False),
+        ("apply_patch", "", True),
+        ("mcp__docs__find", "The manuals.", False),
+        ("mcp__docs__free", "", True),
     ]
 
 
@@ -194,7 +193,11 @@ SCHEMA = {"type": "json_schema", "name": "a", "schema": {"type": "array"}, "stri
         ({"truncation": "disabled"}, "overflow", "error"),
         ({"max_output_tokens": 3}, "max_tokens", 3),
         ({"reasoning": {"effort": "none"}}, "reasoning_effort", "none"),
-        ({"text": {"format": SCHEMA}}, "constraint", {"json_schema": {"type": "array"}}),
+        (
+            {"text": {"format": SCHEMA}},
+            "constraint",
+            {"json_schema": {"type": "array"}, "strict": True},
+        ),
         ({"tool_choice": {"type": "function", "name": "shell"}}, "allowed_tools", ("shell",)),
         ({"tool_choice": ALLOWED}, "allowed_tools", ("shell",)),
         ({"input": [said("assistant", "A")]}, "continue_turn", False),
@@ -225,7 +228,7 @@ def items(*given):
         (items({"role": "robot", "content": ""}), "input.0.role", "not 'robot'"),
         (items({"role": "user"}), "input.0.content", "is required"),
         (items({"role": "system", "content": [IMAGE]}), "input.0.content.0", "only a user"),
-        (items({"type": "compaction"}), "input.0.type", "not 'compaction'"),
+        (items({"type": "mesage"}), "input.0.type", "not 'mesage'"),
         (items({"type": "function_call_output", "output": ""}), "input.0.call_id", "is required"),
         (items({"type": "item_reference", "id": "x"}), "input.0.id", "no stored item"),
         (
@@ -237,13 +240,12 @@ def items(*given):
         ({"tools": [{"type": "web_search"}]}, "tools", "only functions"),
         ({"tools": [SHELL, {"type": "file_search"}]}, "tools.1.type", "your data"),
         ({"tools": [SHELL, {"type": "fuction"}]}, "tools.1.type", "did you mean"),
-        ({"tools": [{"name": "f"}]}, "tools.0.type", "is required"),
+        ({"tools": [{"type": "custom"}]}, "tools.0.name", "is required"),
         ({"tool_choice": {"type": "web_search"}}, "tool_choice", "a function"),
         ({"text": {"format": {"type": "json_schema"}}}, "text.format.schema", "is required"),
-        ({"text": {"verbosity": "low"}}, "text.verbosity", "not supported"),
         ({"reasoning": {"effort": "great"}}, "reasoning.effort", "'high'"),
         ({"max_output_tokens": 0}, "max_output_tokens", "greater"),
-        ({"max_tokens": 5}, "max_tokens", "does not know"),
+        ({"max_token": 5}, "max_token", "does not know"),
         ({"background": True}, "background", "not supported"),
         ({"conversation": "conv_1"}, "conversation", "not supported"),
         ({"metadata": {"a": 1}}, "metadata.a", "string"),
@@ -262,7 +264,7 @@ def test_a_bad_value_is_named_before_any_stream(scripted, more, param, message):
         ("messages", "input"),
         ("messages.3.images.0", "input.7.output.0.image_url"),
         ("messages.4.tool_call_id", "input.8.call_id"),
-        ("tools.1.parameters", "tools.3.tools.0.parameters"),
+        ("tools.2.parameters", "tools.3.tools.0.parameters"),
     ],
 )
 def test_the_engines_refusal_names_the_clients_field(scripted, ours, theirs):

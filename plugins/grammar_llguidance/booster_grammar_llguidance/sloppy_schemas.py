@@ -72,9 +72,12 @@ def _repair_type(node: Schema) -> None:
 
 
 def _json_types(given: object) -> list[str]:
-    """The types meant by `String`, `List[int]` or `integer, string`. None if one is unknown."""
+    """The types meant by `String`, `List[int]` or `integer, string`. Empty if one is unknown."""
+    if isinstance(given, str) and given.endswith("[]"):
+        return ["array"]
     if isinstance(given, str):
-        given = re.split("[,|]", given.partition("[")[0]) if not given.endswith("[]") else ["array"]
+        # Ollama's Python SDK joins a set, whose changing order would defeat the prefix cache.
+        given = sorted(re.split(" ?[,|] ?", given.partition("[")[0]))
     if not isinstance(given, list):
         return []
     kinds = [_TYPE_NAMES.get(str(name).strip().lower(), "") for name in given]

@@ -7,7 +7,7 @@ when its client hung up, still says which conversation to purge from the prefix 
 import re
 import secrets
 
-_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc"}
+_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "custom_tool_call": "ctc"}
 
 
 def new_conversation_id() -> str:

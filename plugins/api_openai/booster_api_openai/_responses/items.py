@@ -5,15 +5,21 @@
 """
 
 import json
+import re
 from typing import Literal
 
 from pydantic import Field
 
-from booster_core import current_caller
+from booster_core import current_caller, report_ignored
 
-from .._messages import MAX_PARTS, MessageBuilder, parse_content
+from .._free_form import as_arguments
+from .._messages import MAX_PARTS, MessageBuilder, last_question, parse_content
 from .._parsing import FieldPaths, Json, OpenObject, invalid, without_nulls
-from .._tools import qualified_name
+from .._tools import MAX_TOOLS, qualified_name
+
+_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+# A conversation that began with another provider has items of its tools, such as `web_search_call`.
+_FOREIGN_ITEM = re.compile(r"\w{1,40}_(?:call|output)|mcp_\w{1,40}|compaction")
 
 
 class _Item(OpenObject):
@@ -50,10 +56,10 @@ class CallItem(_Item):
     """A call of a function, which has `arguments`, or of a custom tool, which has `input`."""
 
     call_id: str
-    name: str
+    name: str = ""
     namespace: str | None = None
     arguments: str = ""
-    input: str | None = None
+    input: str = ""
 
 
 class CallOutputItem(_Item):
@@ -61,6 +67,12 @@ class CallOutputItem(_Item):
 
     call_id: str
     output: object
+
+
+class AdditionalTools(OpenObject):
+    """Tools that are given in the input, and not in `tools`."""
+
+    tools: list[Json] = Field(max_length=MAX_TOOLS, fail_fast=True)
 
 
 class ItemReference(OpenObject):
@@ -75,10 +87,14 @@ def parse_items(given: object) -> list[Json]:
     if not isinstance(given, list):
         raise invalid("input", "should be a string or a list of items")
     current_caller().limits.check("messages", len(given), "input")
-    return [_parse_item(item, f"input.{index}") for index, item in enumerate(given)]
+    question = last_question(given)
+    return [
+        _parse_item(item, f"input.{index}", is_replayed=index != question)
+        for index, item in enumerate(given)
+    ]
 
 
-def _parse_item(item: object, path: str) -> Json:
+def _parse_item(item: object, path: str, *, is_replayed: bool) -> Json:
     if not isinstance(item, dict):
         raise invalid(path, 'should look like {"role": "user", "content": "..."}')
     kind = item.get("type")
@@ -87,7 +103,7 @@ def _parse_item(item: object, path: str) -> Json:
     match kind:
         case "message":
             message = MessageItem.parse(item, path)
-            parts = parse_content(message.content, f"{path}.content")
+            parts = parse_content(message.content, f"{path}.content", is_replayed=is_replayed)
             for index, part in enumerate(parts):
                 if "text" not in part and message.role != "user":
                     problem = "only a user or a function can send an image"
@@ -102,20 +118,44 @@ def _parse_item(item: object, path: str) -> Json:
             return reasoning.normalized(kind, summary=summary, content=content)
         case "function_call" | "custom_tool_call":
             call = CallItem.parse(item, path)
-            if call.input is not None:
-                call.arguments = json.dumps({"input": call.input}, ensure_ascii=False)
-            fields = call.model_dump(exclude={"input", "status"}, exclude_none=True)
-            return call.normalized("function_call", **fields)
+            unused = "input" if kind == "function_call" else "arguments"
+            return call.normalized(
+                kind, **call.model_dump(exclude={unused, "status"}, exclude_none=True)
+            )
         case "function_call_output" | "custom_tool_call_output":
             result = CallOutputItem.parse(item, path)
             output = result.output
             if not isinstance(output, str):
-                output = parse_content(output, f"{path}.output")
-            return result.normalized("function_call_output", call_id=result.call_id, output=output)
+                output = parse_content(output, f"{path}.output", is_replayed=True)
+            return result.normalized(kind, call_id=result.call_id, output=output)
+        case "additional_tools":
+            tools = AdditionalTools.parse(item, path).tools
+            return {"type": kind, "role": "developer", "tools": tools}
+        case str() if _FOREIGN_ITEM.fullmatch(kind):
+            return _foreign_item(kind, item, path)
         case "item_reference":
             return {"type": kind, "id": ItemReference.parse(item, path).id}
     problem = "only messages, reasoning, and function calls and outputs are supported"
     raise invalid(f"{path}.type", f"{problem}, not {str(kind)[:40]!r}; leave this item out")
+
+
+def _foreign_item(kind: str, item: Json, path: str) -> Json:
+    """A call that the client ran, and its output, read as a function's. The rest is only kept."""
+    call_id = item.get("call_id")
+    if not isinstance(call_id, str):
+        report_ignored([path])
+        return without_nulls(item) | {"status": "completed"}
+    rest = {k: v for k, v in item.items() if k not in ("type", "id", "call_id", "status")}
+    text = json.dumps(rest, ensure_ascii=False)
+    shared = {"status": "completed", "call_id": call_id}
+    if kind.endswith("_call"):
+        return {
+            "type": "function_call",
+            **shared,
+            "name": kind.removesuffix("_call"),
+            "arguments": text,
+        }
+    return {"type": "function_call_output", **shared, "output": text}
 
 
 def items_to_messages(
@@ -133,7 +173,7 @@ def items_to_messages(
         builder_for("system", "instructions").add_text(instructions)
     located = [(item, f"previous_response_id.{index}") for index, item in enumerate(history)]
     located += [(item, f"input.{index}") for index, item in enumerate(items)]
-    answered = {item["call_id"] for item, _ in located if item["type"] == "function_call_output"}
+    answered = {item["call_id"] for item, _ in located if item["type"] in _OUTPUTS}
     for item, path in located:
         match item["type"]:
             case "message":
@@ -146,15 +186,19 @@ def items_to_messages(
             case "reasoning":
                 if parts := item["content"] or item["summary"]:
                     builder_for("assistant", path).reasoning += [part["text"] for part in parts]
-            case "function_call":
+            case "function_call" | "custom_tool_call":
                 # A call that the token limit cut short was never made, unless it has an output.
                 if item["status"] == "completed" or item["call_id"] in answered:
                     name = qualified_name(item.get("namespace"), item["name"])
                     builder = builder_for("assistant", path)
-                    builder.add_call(item["call_id"], name, item["arguments"], path)
-            case "function_call_output":
+                    arguments = (
+                        as_arguments(item["input"]) if "input" in item else item["arguments"]
+                    )
+                    builder.add_call(item["call_id"], name, arguments, path)
+            case "function_call_output" | "custom_tool_call_output":
                 builder = builder_for("tool", path)
-                builder.add_parts(parse_content(item["output"], f"{path}.output"), f"{path}.output")
+                parts = parse_content(item["output"], f"{path}.output", is_replayed=True)
+                builder.add_parts(parts, f"{path}.output")
                 builder.extra["tool_call_id"] = item["call_id"]
                 paths[f"messages.{len(builders) - 1}.tool_call_id"] = f"{path}.call_id"
     paths["messages"] = "input"

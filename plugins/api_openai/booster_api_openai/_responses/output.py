@@ -17,6 +17,7 @@ from booster_core import (
     ToolCallPart,
 )
 
+from .._free_form import InputReader
 from .._parsing import Json, invalid
 from .._replies import logprobs_json
 from .ids import item_id, new_response_id
@@ -25,6 +26,11 @@ from .request import Turn
 # A response is encoded whole, for several events and for storage. With more log probabilities,
 # that encoding would hold up other streams.
 _MAX_LOGPROBS = 40_000
+# For each type of call: the field that holds its text, and the name of its events.
+_CALLS = {
+    "function_call": ("arguments", "function_call_arguments"),
+    "custom_tool_call": ("input", "custom_tool_call_input"),
+}
 
 
 class ResponseBuilder:
@@ -43,6 +49,7 @@ class ResponseBuilder:
             **turn.echo,
         }
         self._tools = turn.tools
+        self._shows_reasoning = turn.shows_reasoning
         self._items: list[_OutputItem] = []
         self._call_count = 0
         self._logprob_count = 0
@@ -62,7 +69,7 @@ class ResponseBuilder:
                 if event.dropped_messages:
                     self.fields["dropped_messages"] = event.dropped_messages
                 return [self.status_event() | {"type": "response.created"}, self.status_event()]
-            case Reasoning():
+            case Reasoning() if self._shows_reasoning:
                 return self._switch_to("reasoning") + self._items[-1].append(event.text)
             case Text():
                 self._count_logprobs(event)
@@ -73,7 +80,8 @@ class ResponseBuilder:
                 if event.index >= self._call_count:
                     self._call_count += 1
                     call = {"call_id": event.id, **self._tools.client_name(event.name)}
-                    events = self._open("function_call", call)
+                    is_custom = self._tools.type_of(event.name) == "custom"
+                    events = self._open("custom_tool_call" if is_custom else "function_call", call)
                 return events + self._items[-1].append(event.arguments)
             case Finished():
                 return self._finish(event)
@@ -126,7 +134,7 @@ class ResponseBuilder:
 
 
 class _OutputItem:
-    """A `message` or `reasoning` item with one part of text, or a `function_call`."""
+    """A `message` or `reasoning` item with one part of text, or a call of a tool."""
 
     def __init__(self, id_: str, index: int, kind: str, fields: Json) -> None:
         self.kind = kind
@@ -135,26 +143,31 @@ class _OutputItem:
         self._index = index
         self._fields = fields
         self._part_type = "output_text" if kind == "message" else "reasoning_text"
+        self._reader = InputReader() if kind == "custom_tool_call" else None
         self._pieces: list[str] = []
         self._logprobs: list[Json] = []
 
     def to_json(self) -> Json:
         item = {"id": self._id, "type": self.kind, "status": self.status, **self._fields}
-        if self.kind == "function_call":
-            return item | {"arguments": "".join(self._pieces)}
+        if self.kind in _CALLS:
+            field, _ = _CALLS[self.kind]
+            return item | {field: "".join(self._pieces)}
         # An item is announced without content, since its part has an event of its own.
         return item | {"content": [] if self.status == "in_progress" else [self._part()]}
 
     def open(self) -> list[Json]:
         events = [self._item_event("added")]
-        if self.kind != "function_call":
+        if self.kind not in _CALLS:
             events.append(self._part_event("content_part.added", part=self._part()))
         return events
 
     def append(self, piece: str, logprobs: list[Json] | None = None) -> list[Json]:
+        if self._reader:
+            piece = self._reader.feed(piece)
         self._pieces.append(piece)
-        if self.kind == "function_call":
-            return [self._event("function_call_arguments.delta", delta=piece)] if piece else []
+        if self.kind in _CALLS:
+            _, events_name = _CALLS[self.kind]
+            return [self._event(f"{events_name}.delta", delta=piece)] if piece else []
         event = self._part_event(f"{self._part_type}.delta", delta=piece)
         if logprobs is not None:
             self._logprobs += logprobs
@@ -163,8 +176,9 @@ class _OutputItem:
 
     def close(self, status: str) -> list[Json]:
         self.status = status
-        if self.kind == "function_call":
-            events = [self._event("function_call_arguments.done", arguments="".join(self._pieces))]
+        if self.kind in _CALLS:
+            field, events_name = _CALLS[self.kind]
+            events = [self._event(f"{events_name}.done", **{field: "".join(self._pieces)})]
         else:
             part = self._part()
             whole = {key: part[key] for key in ("text", "logprobs") if key in part}
