@@ -81,7 +81,7 @@ class ChatSettings:
             return self.unset(name)
         if name == "nothink":
             name, value = "think", "off"
-        chosen = self._chosen | {name: self._parse(name, value)}
+        chosen: dict[str, Any] = self._chosen | {name: self._parse(name, value)}
         if name == "context":
             self._check_context(chosen[name])
         try:

@@ -51,6 +51,8 @@ def _claude(endpoint: Endpoint, environment: Mapping[str, str]) -> Overrides:
         "CLAUDE_CODE_SUBAGENT_MODEL": endpoint.model,
         "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(endpoint.context),
         "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(endpoint.output_tokens),
+        # Without this, Claude Code would change `opus` in the user's settings file to `opus[1m]`.
+        "CLAUDE_CODE_DISABLE_1M_CONTEXT": "1",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "API_TIMEOUT_MS": str(_PATIENCE_MS),
         "CLAUDE_STREAM_IDLE_TIMEOUT_MS": str(_PATIENCE_MS),
