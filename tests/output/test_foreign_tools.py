@@ -156,3 +156,10 @@ def test_a_grammar_that_is_no_pattern_is_only_shown_unless_the_tool_is_strict(gr
     assert allows("qwen2.5", [Tool(name="f", free_form=form)], {"input": "any text"})
     with pytest.raises(InvalidRequest, match=f"tools.0.free_form: .*{cause}"):
         family("qwen2.5").plan(tools=[Tool(name="f", free_form=form, strict=True)])
+
+
+def test_past_the_budget_of_trials_only_the_failing_tool_takes_any_object(monkeypatch):
+    monkeypatch.setattr("booster_grammar_llguidance.loosening._MAX_TRIALS", 1)
+    tools = [Tool(name="f", parameters={"properties": {"spent": ARGUMENTS[0][0]}}), PLAIN]
+    assert allows("qwen2.5", tools, {"spent": "any"})
+    assert not allows("qwen2.5", tools, {"n": 6}, "plain")

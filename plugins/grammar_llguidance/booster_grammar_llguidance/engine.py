@@ -19,7 +19,7 @@ from .call_parser import CallParser
 from .free_form import input_schema
 from .json_schema import GrammarError, Schema, explain
 from .lark import constraint_grammar, literal
-from .loosening import loosened
+from .loosening import Loosener
 from .matcher import GrammarMatcher, GrammarVocabulary, tidy_error
 from .sloppy_schemas import repaired
 
@@ -126,7 +126,7 @@ class LlguidanceEngine(GrammarEngine):
             return _succeeds(partial(_constraint_matcher, trial, self._compile))
 
         whole = repaired(json.loads(schema_json))
-        schema = loosened(whole, compiles, last_resort={})
+        schema = Loosener(compiles).loosen(whole, last_resort={})
         return schema, schema is whole
 
     def _compile_tools(
@@ -147,8 +147,9 @@ class LlguidanceEngine(GrammarEngine):
         try:
             schemas, matcher = _calls_matcher(syntax, parameters, compile_lark, **options)
         except (ValueError, TypeError):
+            loosener = Loosener(compiles)
             for name in loose_names:
-                parameters[name] = loosened(parameters[name], compiles, {"type": "object"})
+                parameters[name] = loosener.loosen(parameters[name], last_resort={"type": "object"})
             schemas, matcher = _calls_matcher(syntax, parameters, compile_lark, **options)
         triggers = (text.replace("{name}", name) for text in syntax.triggers for name in parameters)
         return CompiledTools(

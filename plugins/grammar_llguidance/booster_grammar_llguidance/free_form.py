@@ -14,7 +14,7 @@ from .json_schema import MAX_PATTERN_CHARACTERS, Schema, SchemaError
 
 _TOKEN = re.compile(
     r"""(?P<skipped> [ \t\r\ufeff]+ | (?://|\#)[^\n]* )
-    | "(?:\\.|[^"\\\n])*+"i? | /(?:\\.|[^/\\\n])++/[imsux]*
+    | "(?:\\.|[^"\\\n])*+(?:"i?)? | /(?:\\.|[^/\\\n])++(?:/[imsux]*)?
     | %?[A-Za-z_](?:\w|-(?!>))* | \{[0-9, ]+\} | [0-9]+ | -> | \.\. | (?s:.)""",
     re.VERBOSE,
 )
@@ -139,7 +139,7 @@ class _Grammar:
             regex = f"[{_literal(token)}-{_literal(unread.pop())}]"
         elif token[1:] and token[0] == '"':
             regex = _literal(token)
-        elif token[1:] and token[0] == "/":
+        elif token.startswith("/") and "/" in token[1:]:
             body, _, flags = token[1:].rpartition("/")
             regex = f"(?{flags}:{body})"
         elif re.match("[A-Za-z_]", token):

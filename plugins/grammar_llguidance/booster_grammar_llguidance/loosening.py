@@ -14,51 +14,62 @@ from . import json_schema
 from .json_schema import BRANCHES, DEFINITIONS, Schema
 from .shapes import KEYWORDS
 
-# The trials of one schema take a few seconds at most. After that, every trial counts as failed.
+# With these, the trials of one request take a few seconds at most.
 _MAX_TRIALS = 2000
 _MAX_TRIED_CHARACTERS = 4 << 20
 # Without one of these, an object may have properties that it does not list.
 _ADD_PROPERTIES = {"patternProperties", "then", "else", "dependentSchemas", "dependencies"}
 _ADD_PROPERTIES |= {*BRANCHES, "$ref"}
-_REGEX_PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]|\(\?<?[=!]|.", re.DOTALL)
+_REGEX_PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]?|\(\?<?[=!]|.", re.DOTALL)
 
 
-def loosened(schema: Schema, compiles: Callable[[Schema], bool], last_resort: Schema) -> Schema:
-    """A schema that `compiles`, or else `last_resort`. The given one is not changed."""
-    trials = _Trials(compiles)
-    if trials.passes(schema):
-        return schema
-    schema = copy.deepcopy(schema)
-    for node in json_schema.reachable(schema):
-        _weaken(node, schema)
-        _drop_failing_keywords(node, trials)
-    if compiles(schema):
-        return schema
-    schema = _with_working_properties(schema, trials)
-    return schema if schema and compiles(schema) else last_resort
+class Loosener:
+    """Loosens the schemas of one request, which share a budget of trials."""
+
+    def __init__(self, compiles: Callable[[Schema], bool]) -> None:
+        self._compiles = compiles
+        self._trials = _Trials(compiles)
+
+    def loosen(self, schema: Schema, last_resort: Schema) -> Schema:
+        """A schema that compiles, or else `last_resort`. The given one is not changed."""
+        if self._compiles(schema):
+            return schema
+        schema = copy.deepcopy(schema)
+        try:
+            for node in json_schema.reachable(schema):
+                _weaken(node, schema)
+                _drop_failing_keywords(node, self._trials)
+            if self._compiles(schema):
+                return schema
+            schema = _with_working_properties(schema, self._trials)
+        except _BudgetSpent:
+            return last_resort
+        return schema if schema and self._compiles(schema) else last_resort
+
+
+class _BudgetSpent(Exception):
+    """One more trial would make the request too slow."""
 
 
 class _Trials:
-    """Compiles schemas on trial, each only once, until a budget is spent."""
+    """Compiles parts of schemas on trial, each only once."""
 
     def __init__(self, compiles: Callable[[Schema], bool]) -> None:
         self._compiles = compiles
         self._results: dict[str, bool] = {}
         self._characters = 0
 
-    def passes(self, schema: Schema) -> bool:
-        if len(self._results) >= _MAX_TRIALS or self._characters > _MAX_TRIED_CHARACTERS:
-            return False
+    def passes(self, member: object, definitions: Schema | None = None) -> bool:
+        """It is tried as a required property, since an optional one compiles if no value fits."""
+        schema = {"type": "object", "properties": {"x": member}, "required": ["x"]}
+        schema |= definitions or {}
         text = json.dumps(schema)
         if text not in self._results:
             self._characters += len(text)
+            if len(self._results) == _MAX_TRIALS or self._characters > _MAX_TRIED_CHARACTERS:
+                raise _BudgetSpent
             self._results[text] = self._compiles(schema)
         return self._results[text]
-
-    def passes_as_property(self, member: object, definitions: Schema | None = None) -> bool:
-        """As an optional property, a schema that no value fits would compile."""
-        holder = {"type": "object", "properties": {"x": member}, "required": ["x"]}
-        return self.passes(holder | (definitions or {}))
 
 
 def _weaken(node: Schema, root: Schema) -> None:
@@ -89,11 +100,11 @@ def _without_assertions(regex: str) -> str:
 def _drop_failing_keywords(node: Schema, trials: _Trials) -> None:
     """Try the node without its subschemas. If it fails, add its keywords one by one."""
     own = {key: _emptied(key, node[key]) for key in node if key in KEYWORDS - {*BRANCHES, "$ref"}}
-    if trials.passes_as_property(own):
+    if trials.passes(own):
         return
     kept: Schema = {}
     for key in sorted(own, key=lambda key: key not in ("type", "properties", "required")):
-        if trials.passes_as_property(kept | {key: own[key]}):
+        if trials.passes(kept | {key: own[key]}):
             kept[key] = own[key]
         else:
             del node[key]
@@ -120,7 +131,7 @@ def _with_working_properties(schema: Schema, trials: _Trials) -> Schema:
     for name, member in top["properties"].items():
         needed = definitions if "$ref" in json.dumps(member) else None
         is_absent = member is False and name not in top.get("required", ())
-        properties[name] = member if is_absent or trials.passes_as_property(member, needed) else {}
+        properties[name] = member if is_absent or trials.passes(member, needed) else {}
     plain = {"type": "object", "properties": properties, "required": top.get("required", [])}
     if top.keys() & _ADD_PROPERTIES or top.get("additionalProperties", False) is not False:
         plain["additionalProperties"] = True

@@ -14,12 +14,14 @@ from booster_grammar_llguidance.shapes import UNENFORCEABLE
 from booster_grammar_llguidance.sloppy_schemas import repaired
 
 _LIMITS = UNENFORCEABLE | {"pattern", "format", "minProperties", "maxProperties"}
+_MAX_PATH_CHARACTERS = 100  # each line repeats the names of the nodes above it
 
 
 def describe_limits(schema: object, path: str = "") -> Iterator[str]:
     """A line for each node of a repaired schema that has such limits."""
     if not isinstance(schema, dict):
         return
+    path = path[-_MAX_PATH_CHARACTERS:]
     if limits := {key: value for key, value in schema.items() if key in _LIMITS}:
         yield f"Limits of {path or 'the arguments'}: {json.dumps(limits, ensure_ascii=False)}"
     for name, member in schema.get("properties", {}).items():
