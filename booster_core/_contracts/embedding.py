@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,18 @@ from .validation import Int, parse_request
 MAX_INPUTS = 2048
 
 
-class EmbedRequest(ModelRequest):
+class EncodeRequest(ModelRequest):
+    """What requests to embed and to rerank share: what becomes of a long input."""
+
+    truncate: bool | None = None
+    """Whether an input past the context is cut or refused. Unset, `truncate_inputs` decides."""
+    truncate_side: Literal["start", "end"] = "end"
+    """The side of a text that any cut removes."""
+    max_input_tokens: Int | None = Field(default=None, ge=1)
+    """Cut each input to this length, in which the model's special tokens and any query count."""
+
+
+class EmbedRequest(EncodeRequest):
     """Asks for the vectors of `texts` or `tokens`. The default model is the first embedder."""
 
     texts: tuple[str, ...] = Field(default=(), max_length=MAX_INPUTS, fail_fast=True)
@@ -25,8 +36,6 @@ class EmbedRequest(ModelRequest):
     dimensions: Int | None = Field(default=None, ge=1)
     """Keep this many leading values."""
     normalize: bool = True
-    truncate: bool = False
-    """Cut an input that is too long, where it would be refused."""
 
     @classmethod
     def of(cls, request: Self | Sequence[str]) -> Self:
@@ -42,13 +51,15 @@ class EmbedRequest(ModelRequest):
         return self
 
 
-class RerankRequest(ModelRequest):
+class RerankRequest(EncodeRequest):
     """Asks how well each document answers a query. The default model is the first reranker."""
 
     query: str
     documents: tuple[str, ...] = Field(min_length=1, max_length=MAX_INPUTS, fail_fast=True)
-    truncate: bool = False
-    """Cut a document that is too long, where it would be refused."""
+    max_document_tokens: Int | None = Field(default=None, ge=1)
+    """Cut each document to this length."""
+    max_query_tokens: Int | None = Field(default=None, ge=1)
+    """Cut the query to this length. Nothing else cuts a query."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -80,6 +80,8 @@ class ModelSettings(Data):
     samplings: dict[str, Sampling] = Field(default_factory=dict)
     """Settings that a request can choose by giving their name as its sampler."""
     overflow: Overflow | None = None
+    truncate_inputs: bool = False
+    """Cut a long input to embed or rerank, and not refuse it. A request's `truncate` wins."""
     drafters: dict[str, dict[str, Any]] = Field(default={"suffix": {}, "mtp": {}})
     """The drafters for speculative decoding, with their options, in the order they are asked."""
     hang_s: Float = Field(default=300, gt=0)

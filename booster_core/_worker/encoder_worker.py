@@ -38,9 +38,16 @@ class EncoderWorker(BaseWorker):
     """Queues passages, each as a call and an index into it, and encodes them in turn."""
 
     def __init__(
-        self, stats: ModelStats, pipe: Pipe, encoder: Encoder, context: int, *, nfc: bool = False
+        self,
+        stats: ModelStats,
+        pipe: Pipe,
+        encoder: Encoder,
+        context: int,
+        *,
+        nfc: bool = False,
+        truncate: bool = False,
     ) -> None:
-        self._passages = PassageBuilder(encoder, context, nfc=nfc)
+        self._passages = PassageBuilder(encoder, context, nfc=nfc, truncate=truncate)
         super().__init__(pipe, self._passages.tokenizer, self._passages.frame)
         self._totals = stats
         self._encoder = encoder

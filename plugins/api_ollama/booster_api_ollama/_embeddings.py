@@ -25,6 +25,7 @@ class EmbeddingsBody(ModelBody):
     """The body of `POST /api/embeddings`."""
 
     prompt: str = ""
+    truncate: bool | None = None
 
 
 async def embed(engine: Engine, request: Request) -> Response:
@@ -57,7 +58,7 @@ async def embeddings(engine: Engine, request: Request) -> Response:
     if not body.prompt:
         await _load_or_unload(engine, body)
         return await large_response({"embedding": []} | warnings)
-    fields = {"texts": [body.prompt], "normalize": False}
+    fields = {"texts": [body.prompt], "normalize": False, "truncate": body.truncate}
     result = await _embed(engine, body, fields, {"texts": "prompt", "texts.0": "prompt"})
     return await large_response({"embedding": result.vectors[0].tolist()} | warnings)
 

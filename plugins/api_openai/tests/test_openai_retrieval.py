@@ -57,10 +57,58 @@ def test_token_ids_of_unknown_origin_are_refused_with_langchains_setting(embedde
 
 
 def test_a_long_input_is_cut_only_if_asked(embedder):
-    with pytest.raises(openai.BadRequestError, match="tokens") as caught:
+    with pytest.raises(openai.BadRequestError, match=r"tokens.*--truncate-inputs") as caught:
         vectors(embedder, ["short", "word " * 600])
     assert caught.value.param == "input.1"
     assert vectors(embedder, "word " * 600, extra_body={"truncate": True}).shape == (1, 384)
+
+
+@pytest.mark.parametrize(
+    ("more", "kept"),
+    [
+        ({"truncate": "END"}, "cat " * 254),
+        ({"truncate": "start"}, "tax " * 254),
+        ({"truncate_prompt_tokens": -1}, "cat " * 254),
+        ({"truncate_prompt_tokens": 8192}, "cat " * 254),
+        ({"truncate_prompt_tokens": 5}, "cat " * 3),
+        ({"truncate_prompt_tokens": 5, "truncation_side": "left"}, "tax " * 3),
+    ],
+    ids=lambda value: str(value)[:56],
+)
+def test_coheres_and_vllms_fields_say_what_is_kept(embedder, more, kept):
+    (cut,) = vectors(embedder, "cat " * 300 + "tax " * 300, extra_body=more)
+    assert cut @ vectors(embedder, kept)[0] == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("more", [{"truncate": "NONE"}, {"truncation_side": "left"}])
+def test_fields_that_ask_for_no_cut_get_the_refusal(embedder, more):
+    with pytest.raises(openai.BadRequestError, match="takes at most 256"):
+        vectors(embedder, "word " * 600, extra_body=more)
+
+
+def test_vllm_can_ask_for_a_vector_that_is_not_normalized(embedder):
+    (vector,) = vectors(embedder, TEXTS[0], extra_body={"use_activation": False})
+    assert np.linalg.norm(vector) > 2
+
+
+@pytest.mark.parametrize(
+    ("more", "tokens"),
+    [
+        ({"max_tokens_per_doc": 10, "priority": 1}, 3 + 4 + 10),
+        ({"max_tokens_per_doc": 10, "max_tokens_per_query": 2}, 3 + 2 + 10),
+        ({"truncate_prompt_tokens": 20, "max_tokens_per_doc": 0}, 20),
+        ({"max_tokens_per_doc": 4096}, 512),
+        ({"max_chunks_per_doc": 1, "rank_fields": ["text"]}, 512),
+    ],
+)
+def test_coheres_and_vllms_limits_cut_a_document(specialists, reranker, more, tokens):
+    body = {"model": "reranker", "query": "one two three four", "documents": ["word " * 600]}
+    assert specialists.call("POST", "/v2/rerank", body | more)[1]["usage"]["total_tokens"] == tokens
+
+
+def test_a_limit_that_is_too_low_is_named_as_the_client_spelt_it(specialists, reranker):
+    status, answer = specialists.call("POST", "/rerank", RERANK | {"truncate_prompt_tokens": 3})
+    assert (status, answer["error"]["param"]) == (400, "truncate_prompt_tokens")
 
 
 def test_chat_on_an_embedding_model_is_refused(embedder):
@@ -101,6 +149,12 @@ def test_text_goes_to_tokens_and_back_in_both_spellings(server, name):
         ("embeddings", {"input": ["a"] * 3000}, "input"),
         ("embeddings", {"input": "a", "dimensions": 0}, "dimensions"),
         ("embeddings", {"input": "a", "encoding_format": "int8"}, "encoding_format"),
+        ("embeddings", {"input": "a", "keep_alive": "soon"}, "keep_alive"),
+        ("embeddings", {"input": "a", "truncate": "MIDDLE"}, "truncate"),
+        ("embeddings", {"input": "a", "truncate_prompt_tokens": 0}, "truncate_prompt_tokens"),
+        ("rerank", RERANK | {"truncate": "END", "truncation_side": "left"}, "truncation_side"),
+        ("rerank", RERANK | {"max_chunks_per_doc": 2}, "max_chunks_per_doc"),
+        ("rerank", RERANK | {"rank_fields": ["title"]}, "rank_fields"),
         ("rerank", {"documents": ["a"]}, "query"),
         ("rerank", {"query": "a", "documents": []}, "documents"),
         ("rerank", {"query": "a", "documents": [{"text": "a", "image": "b"}]}, "documents.0"),

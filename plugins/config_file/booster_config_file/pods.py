@@ -160,7 +160,10 @@ class PodReader:
             possible_backends(self._plugins, pod.backend, pod.options)
         name = self._sampling_name(key, pod)
         sampling = read_sampling(self._file, name, self._plugins, self._flags)
-        return self._shared | pod.settings() | model.settings() | {"sampling": sampling}
+        values = self._shared | pod.settings() | model.settings() | {"sampling": sampling}
+        if model.truncate_inputs is not None:  # a model's own key overrides the top-level one
+            values["truncate_inputs"] = model.truncate_inputs
+        return values
 
     def _sampling_name(self, key: str, pod: Pod) -> str | None:
         if not pod.sampling:

@@ -92,6 +92,7 @@ class Model(Section):
     overflow: Annotated[Overflow | None, _ANY_CASE] = flag(
         "POLICY", "For a conversation past its context: error, trim or expand.", sets="overflow"
     )
+    truncate_inputs: Switch | None = None
 
 
 class Pod(Section):
@@ -184,6 +185,9 @@ class Config(FrontendShorthands):
     )
     loose_tools: Switch = flag(
         "", "Accept schemas that cannot be enforced in full, even from `strict: true` tools.", False
+    )
+    truncate_inputs: Switch = flag(
+        "", "Cut inputs that are too long to embed or rerank.", False, sets="truncate_inputs"
     )
     disable_plugins: Names = flag("NAME", "A plugin to leave out.", [], spelling="--disable-plugin")
     aliases: dict[str, str] = Field(default_factory=dict)
