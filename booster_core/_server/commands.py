@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -17,6 +18,8 @@ import click
 from .._hooks.registry import Plugins
 
 if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
     from .._contracts.engine import Engine
     from .._contracts.limits import ServerLimits
     from .._contracts.settings import ModelSettings, PodPlan
@@ -24,14 +27,16 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def run_flags(command: Command) -> Command:
-    """Give a click command the flags of `booster serve`."""
-    return some_run_flags()(command)
+def run_flags(command: Command, *, serving: bool = True) -> Command:
+    """Give a click command the flags of `booster serve`; unless `serving`, none about its ports."""
+    return some_run_flags(serving=serving)(command)
 
 
-def some_run_flags(*names: str) -> Callable[[Command], Command]:
+def some_run_flags(*names: str, serving: bool = True) -> Callable[[Command], Command]:
     """Like `run_flags`, but with only the flags of these settings."""
-    return click.option("--run-flags", cls=_LazyFlags, names=names, expose_value=False)
+    return click.option(
+        "--run-flags", cls=_LazyFlags, names=names, serving=serving, expose_value=False
+    )
 
 
 class _LazyFlags(click.Option):
@@ -40,9 +45,12 @@ class _LazyFlags(click.Option):
     The flags follow from pydantic models, which `booster --help` must not wait to import.
     """
 
-    def __init__(self, *arguments: Any, names: tuple[str, ...], **keywords: Any) -> None:
+    def __init__(
+        self, *arguments: Any, names: tuple[str, ...], serving: bool, **keywords: Any
+    ) -> None:
         super().__init__(*arguments, **keywords)
         self._names = names
+        self._serving = serving
 
     def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
         for option in self._expand(ctx.command):
@@ -53,7 +61,7 @@ class _LazyFlags(click.Option):
         return []
 
     def _expand(self, command: click.Command) -> list[click.Option]:
-        options: list[click.Option] = _plugins().component("run_flags", self._names)
+        options: list[click.Option] = _plugins().component("run_flags", self._names, self._serving)
         at = command.params.index(self)
         command.params = [*command.params[:at], *options, *command.params[at + 1 :]]
         return options
@@ -67,10 +75,13 @@ class ServerConfig(ABC):
     limits: ServerLimits
 
     @classmethod
-    def from_flags(cls, flags: Mapping[str, Any]) -> ServerConfig:
-        """Call this in a command that has `run_flags`, with their values. It starts the log."""
+    def from_flags(cls, flags: Mapping[str, Any], *, serving: bool = True) -> ServerConfig:
+        """Call this in a command that has `run_flags`, with their values. It starts the log.
+
+        Unless `serving`, the terminal does not show a line for each request.
+        """
         plugins = _plugins()
-        config: ServerConfig = plugins.component("config_from_flags", flags, plugins)
+        config: ServerConfig = plugins.component("config_from_flags", flags, plugins, serving)
         return config
 
     @classmethod
@@ -95,6 +106,14 @@ class ServerConfig(ABC):
     @abstractmethod
     def serve(self, engine: Engine) -> None:
         """Serve `engine` as `booster serve` would, until the process is told to stop."""
+
+    @abstractmethod
+    def in_process(self, frontend: str) -> AbstractAsyncContextManager[tuple[Engine, ASGIApp]]:
+        """Run the models, and give their Engine and one frontend's routes as an ASGI application.
+
+        No port opens, and no key or quota applies. The frontend gets a temporary folder, so it
+        neither sees nor changes what servers have stored.
+        """
 
 
 def _plugins() -> Plugins:

@@ -1,4 +1,4 @@
-"""This plugin serves the OpenAI API, and the routes that llama-server and vLLM add to it."""
+"""This plugin serves the OpenAI API, with what llama-server and vLLM add, and runs batch files."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from booster_core import Register, hookimpl
 
 if TYPE_CHECKING:
+    import click
+
     from booster_core import Frontend, FrontendSetup
 
 BOOSTER_API = 2
@@ -19,3 +21,10 @@ def register_frontends(register: Register[Callable[[FrontendSetup], Frontend]]) 
     from ._responses.store import StoreOptions
 
     register("openai", OpenAIFrontend, options=StoreOptions)
+
+
+@hookimpl
+def register_commands(register: Register[Callable[[], click.Command]]) -> None:
+    from ._batch.command import batch
+
+    register("batch", lambda: batch)

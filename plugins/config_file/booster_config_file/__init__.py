@@ -30,7 +30,7 @@ def register_commands(register: Register[Any]) -> None:
 @hookimpl
 def register_components(register: Register[Any]) -> None:
     register("run_flags", _deferred("flags:click_options"))
-    register("config_from_flags", _deferred("deployment:for_another_engine"))
+    register("config_from_flags", _deferred("deployment:from_flags"))
     register("config_from_data", _deferred("deployment:from_data"))
 
 

@@ -2,10 +2,11 @@
 
 import os
 import ssl
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from booster_core import (
     Engine,
@@ -29,6 +30,9 @@ from .file import ConfigFile
 from .flags import FILE_FLAGS, Flags
 from .pods import PodReader
 from .schema import Config
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
 
 # These flags make sense for one model only, so they make a server load one at its start.
 _ONE_MODELS_FLAGS = (
@@ -178,6 +182,20 @@ class Deployment(ServerConfig):
             on_drained=on_drained,
         )
 
+    @asynccontextmanager
+    async def in_process(self, frontend: str) -> AsyncIterator[tuple[Engine, "ASGIApp"]]:
+        from .in_process import frontend_app  # it imports the HTTP libraries
+
+        options = self.frontend_options().get(frontend)
+        factory = self.plugins.get("frontend", frontend).factory
+        async with (
+            self.engine() as engine,
+            frontend_app(factory, options, engine, self.limits, self.id) as app,
+        ):
+            yield engine, app
+            if self.flags.get("profile"):
+                banner.show_profile(await engine.stats())
+
     @cached_property
     def _reader(self) -> PodReader:
         shared = self.config.settings() | {
@@ -199,11 +217,11 @@ def start(flags: Mapping[str, Any], plugins: Plugins, *, serving: bool = False) 
     return deployment
 
 
-def for_another_engine(flags: Mapping[str, Any], plugins: Plugins) -> Deployment:
-    """`ServerConfig.from_flags`, whose caller has no use for the settings of LocalEngine."""
-    deployment = start(flags, plugins, serving=True)
+def from_flags(flags: Mapping[str, Any], plugins: Plugins, serving: bool) -> Deployment:
+    """`ServerConfig.from_flags`. A caller that serves has its own Engine, and no LocalEngine."""
+    deployment = start(flags, plugins, serving=serving)
     for key in ("keep_alive", "memory_mb"):
-        if getattr(deployment.file.config, key) is not None:
+        if serving and getattr(deployment.file.config, key) is not None:
             deployment.file.warn(key, "only `booster serve` uses it")
     return deployment
 

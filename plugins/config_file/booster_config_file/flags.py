@@ -11,6 +11,7 @@ from booster_core._contracts.validation import fold
 
 from .fields import Section
 from .schema import CommandLine, Config, Model, Pod, SamplingEntry
+from .shorthands import FrontendShorthands
 
 AnySection = TypeVar("AnySection", bound=Section)
 
@@ -18,6 +19,12 @@ _SECTIONS = (CommandLine, Model, Pod, SamplingEntry, Config)
 _FLAGS = {key: flag for section in _SECTIONS for key, flag in section.flags().items()}
 _FIELDS = {key: section.model_fields[key] for section in _SECTIONS for key in section.flags()}
 FILE_FLAGS = {key for key, field in _FIELDS.items() if Path in get_args(field.annotation)}
+# These flags mean nothing to a command that opens no port.
+_SERVING_FLAGS = {
+    *("host", "port", "allow_origins", "allow_hosts", "tls_cert", "tls_key"),
+    *("api_keys", "admin_keys", "api_key_file", "admin_key_file"),
+    *FrontendShorthands.flags(),
+}
 
 
 class Flags(dict[str, Any]):
@@ -51,9 +58,9 @@ class Flags(dict[str, Any]):
         return section.model_copy(update=update)
 
 
-def click_options(keys: Collection[str]) -> list[click.Option]:
+def click_options(keys: Collection[str], serving: bool = True) -> list[click.Option]:
     """The options for these keys, or for all keys if none is named."""
-    return [_click_option(key) for key in keys or _FLAGS]
+    return [_click_option(key) for key in keys or _FLAGS if serving or key not in _SERVING_FLAGS]
 
 
 def _click_option(key: str) -> click.Option:
