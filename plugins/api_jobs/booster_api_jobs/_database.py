@@ -12,7 +12,8 @@ from booster_core import SqliteFile, Unavailable
 
 T = TypeVar("T")
 
-_VERSION = 3
+_VERSION = 4
+_FIRST_PADDED_VERSION = 3
 _PADDED = ("jobs", "sessions", "messages")
 _READER_WAIT_MS = 100
 
@@ -71,8 +72,9 @@ class Database:
             version = self._file.version(db, _VERSION)
             for pragma in ("secure_delete=1", "synchronous=FULL", "fullfsync=1"):
                 db.execute(f"PRAGMA {pragma}")
-            if version < _VERSION:
+            if version < _FIRST_PADDED_VERSION:
                 self._file.prepare(db, _VERSION, _PADDED)
+            if version < _VERSION:
                 db.executescript(upgrade_script(version))
             for pragma in ("journal_mode=WAL", "foreign_keys=1"):
                 db.execute(f"PRAGMA {pragma}")
@@ -166,6 +168,15 @@ CREATE TRIGGER session_deleted AFTER DELETE ON sessions BEGIN
 END;
 """
 
+# Format 4 adds these to the tables above: the messages of a job that has no prompt, and the orders
+# in which jobs are listed.
+_FORMAT_4 = """
+ALTER TABLE jobs ADD COLUMN messages TEXT;
+CREATE INDEX listed_jobs ON jobs (tenant, posted, key);
+CREATE INDEX listed_unfinished_jobs ON jobs (tenant, posted, key) WHERE ended IS NULL;
+CREATE INDEX listed_turns ON jobs (tenant, session, posted, key) WHERE session IS NOT NULL;
+"""
+
 _DROP_TALLIES = """
 DROP TRIGGER job_added;
 DROP TRIGGER job_ended;
@@ -193,12 +204,13 @@ INSERT INTO links SELECT message, number FROM (
 
 def upgrade_script(version: int) -> str:
     """Return the SQL that upgrades a file in one transaction. An empty file has format 0."""
-    steps = {
+    to_format_3 = {
         0: _TABLES,
         1: _rebuild_tables(tenant="''"),
         2: _DROP_TALLIES + _rebuild_tables(tenant="tenant"),
+        3: "",
     }[version]
-    return f"BEGIN; {steps} PRAGMA user_version={_VERSION}; COMMIT;"
+    return f"BEGIN; {to_format_3} {_FORMAT_4} PRAGMA user_version={_VERSION}; COMMIT;"
 
 
 def _rebuild_tables(*, tenant: str) -> str:

@@ -15,6 +15,7 @@ from starlette.responses import JSONResponse, Response
 from booster_core import (
     Frontend,
     FrontendSetup,
+    InvalidRequest,
     Overflow,
     Route,
     TooManyRequests,
@@ -22,18 +23,25 @@ from booster_core import (
     Usage,
     current_caller,
     describe_route,
+    large_json_response,
     offload,
+    parse_request,
     read_json,
     schema_of,
 )
 
 from ._database import Database
 from ._dispatcher import Dispatcher
-from ._requests import UUID, Body, Erasure, engine_request, parse_erasure, parse_job
+from ._listing import PageQuery
+from ._messages import PostedMessage
+from ._requests import UUID, Body, Erasure, Job, engine_request, parse_erasure, parse_job
 from ._store import Options, Store
 
 _CHECK_TIMEOUT_S = 2
 _EXAMPLE_ID = "5f0c2a9e-7b1d-4c3a-9e58-0d6b4a1f2c77"
+_LISTED_COLUMNS = ("id", "status", "reason", "session", "posted", "ended")
+_POSTED_NAMES = {"constraint": "json_schema", "constraint.json_schema": "json_schema"}
+_Reason = Literal["stop", "length", "deleted", "deadline", "revoked", "failed"]
 _Status = Literal["queued", "processing", "finished", "stopped"]
 
 
@@ -50,6 +58,8 @@ class JobsFrontend(Frontend):
         return [
             Route("POST", "/jobs", self._post),
             Route("POST", "/jobs/", self._post),
+            Route("GET", "/jobs", self._list),
+            Route("GET", "/jobs/", self._list),
             Route("POST", "/jobs/erase", self._erase),
             Route("GET", "/jobs/status/{id}", self._status),
             Route("GET", "/jobs/{id}", self._get),
@@ -83,19 +93,27 @@ class JobsFrontend(Frontend):
         job = await offload(partial(parse_job, any_id=self._options.any_id), body)
         caller = current_caller()
         await self._check_quota(caller.tenant)
+        try:
+            model = await self._check_job(job)
+        except InvalidRequest as error:
+            raise error.renamed(_POSTED_NAMES) from None
+        try:
+            await self._store.add(caller.tenant, job, model)
+        finally:
+            self._dispatcher.wake()
+        return JSONResponse({"id": job.id, "status": "queued"})
+
+    async def _check_job(self, job: Job) -> str:
+        """Raise the refusal that the job would meet when it runs, or return its model's name."""
         generation = await engine_request(self._engine, job)
         # The Engine's check below may be skipped, and no limit applies once a job is stored.
-        caller.limits.check("stop_strings", len(generation.stop), "stop")
+        current_caller().limits.check("stop_strings", len(generation.stop), "stop")
         model = await self._engine.model(generation.model)
         # While a model restarts, accept the job unchecked. A bad job then fails when it runs.
         with suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(_CHECK_TIMEOUT_S):
                 await self._engine.check(generation)
-        try:
-            await self._store.add(caller.tenant, job, model.name)
-        finally:
-            self._dispatcher.wake()
-        return JSONResponse({"id": job.id, "status": "queued"})
+        return model.name
 
     async def _check_quota(self, tenant: str) -> None:
         """Refuse a job before it costs the model any work. `Store.add` checks the quota again."""
@@ -107,7 +125,18 @@ class JobsFrontend(Frontend):
             pass  # on a full disk, loading the model may free space by shrinking the prefix cache
 
     async def _get(self, request: Request) -> Response:
-        return JSONResponse(await self._report(request))
+        return await large_json_response(await self._report(request))
+
+    async def _list(self, request: Request) -> Response:
+        query = parse_request(PageQuery, dict(request.query_params))
+        rows, cursor = await self._store.page(current_caller().tenant, query)
+        jobs = []
+        for row in rows:
+            job = {key: row[key] for key in _LISTED_COLUMNS if row[key] is not None}
+            if not row["ended"]:
+                job["status"] = self._dispatcher.progress(row["number"])["status"]
+            jobs.append(job)
+        return JSONResponse({"jobs": jobs, "next": cursor})
 
     async def _status(self, request: Request) -> Response:
         return JSONResponse({"status": (await self._report(request))["status"]})
@@ -139,6 +168,8 @@ class JobsFrontend(Frontend):
     async def _report(self, request: Request) -> dict[str, Any]:
         job = await self._find(request)
         posted = {key: job[key] for key in ("id", "prompt", "session") if job[key]}
+        if job["messages"]:
+            posted["messages"] = job["messages"].encode()  # it is JSON already
         if job["result"]:
             return posted | dict(json.loads(job["result"]))
         return posted | self._dispatcher.progress(job["number"])
@@ -148,22 +179,27 @@ def _describe_routes(*, any_id: bool) -> dict[str, Any]:
     """This frontend's part of the server's `/openapi.json`."""
     pattern = "^[^/]+$" if any_id else f"^({UUID.pattern})$".replace("a-f", "a-fA-F")
     job_id = {"type": "string", "maxLength": 256, "pattern": pattern}
+    message = schema_of(PostedMessage, content=(str, [dict]))
     job = schema_of(
         Body,
         id=job_id,
         prompt={"type": "string", "pattern": r"\S"},
+        messages={"type": "array", "items": message, "minItems": 1},
         model=str | None,
         overflow=Overflow | None,
         max_tokens={"type": ["integer", "null"], "minimum": 1},
         stop=str | list[str] | None,
     )
     del job["properties"]["options"]  # a job calls this field `sampler_options`
+    job["oneOf"] = [{"required": ["prompt"]}, {"required": ["messages"]}]
     report = schema_of(
-        _object(id=str, status=_Status, prompt=str, output=str),
+        _object(id=str, status=_Status, output=str),
+        prompt=str,
+        messages=[dict],
         session=str,
         model=str,
         dropped_messages=int,
-        reason=Literal["stop", "length", "deleted", "deadline", "revoked", "failed"],
+        reason=_Reason,
         error=str,
         usage=Usage,
     )
@@ -190,9 +226,18 @@ def _describe_routes(*, any_id: bool) -> dict[str, Any]:
         answer=_object(status=Literal["erased"]),
     )
     erase["responses"]["404"] = _error_response("This key has no such job or session.")
+    listed = schema_of(
+        _object(id=str, status=_Status, posted=float), reason=_Reason, session=str, ended=float
+    )
+    listing = describe_route(
+        "List this key's jobs, the newest first",
+        query=PageQuery,
+        answer=_object(jobs=[listed], next=str | None),
+    )
+    listing["responses"]["400"] = _error_response("A parameter is wrong.")
     paths = {
-        "/jobs": {"post": post},
-        "/jobs/": {"post": post},
+        "/jobs": {"post": post, "get": listing},
+        "/jobs/": {"post": post, "get": listing},
         "/jobs/erase": {"post": erase},
         "/jobs/status/{id}": {"get": by_id("Get a job's status", _object(status=_Status))},
         "/jobs/{id}": {

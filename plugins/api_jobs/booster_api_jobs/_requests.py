@@ -16,23 +16,34 @@ from booster_core import (
     InvalidRequest,
     Message,
     Sampling,
+    current_caller,
     offload,
     parse_request,
 )
+
+from ._messages import engine_messages
 
 _HYPHENATED = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 UUID = re.compile(rf"(urn:uuid:)?{_HYPHENATED}|\{{{_HYPHENATED}\}}|[0-9a-f]{{32}}")
 _EMPTY_IS_ABSENT = {"session", "model", "system", "sampler", "overflow", "stop"}
 _ENGINE_FIELDS = {"model", "overflow", "max_tokens", "stop"}
+_NOT_WITH_MESSAGES = {
+    "prompt": "add it to them as the user's",
+    "system": "make it their first, with the role `system`",
+    "session": "a session keeps its own history, so give it a `prompt`",
+}
 
 
 class Body(Sampling):
     """A job as a client posts it."""
 
     id: str = Field(max_length=256)
-    prompt: str
+    prompt: str | None = None
+    messages: list[Any] | None = Field(default=None, min_length=1)
     session: str | None = Field(default=None, max_length=256)
     system: str | None = None
+    json_schema: dict[str, Any] | None = None
+    strict: bool = True
     sampler_options: dict[str, Any] | None = None
     # GenerateRequest validates these fields.
     model: Any = None
@@ -56,6 +67,9 @@ class Job:
 
     id: str
     prompt: str
+    """Empty if the job has `messages`."""
+    messages: str | None
+    """The messages as they were posted, as JSON."""
     session: str | None
     system: str | None
     settings: str
@@ -96,31 +110,55 @@ def parse_job(data: dict[str, Any], *, any_id: bool) -> Job:
         )
     if body.id in ("", ".", "..") or "/" in body.id:
         raise InvalidRequest(f"id: {body.id!r} cannot stand in the path /jobs/ID", "id")
-    if not body.prompt.strip():
-        raise InvalidRequest("prompt: may not be empty", "prompt")
+    _check_input(body)
     body = body.model_copy(update={"options": body.sampler_options})
     settings = {key: value for key, value in data.items() if key in _ENGINE_FIELDS}
     if isinstance(body.stop, str):
         settings["stop"] = [body.stop]
+    if body.json_schema is not None:
+        settings["constraint"] = {"json_schema": body.json_schema, "strict": body.strict}
     settings["sampling"] = body.model_dump(include=set(Sampling.model_fields), exclude_none=True)
     return Job(
         id=body.id,
-        prompt=body.prompt,
+        prompt=body.prompt or "",
+        messages=json.dumps(body.messages, ensure_ascii=False) if body.messages else None,
         session=body.session,
         system=body.system,
         settings=json.dumps(settings),
     )
 
 
+def _check_input(body: Body) -> None:
+    """A job has a prompt, which may be a turn of a session, or else a whole conversation."""
+    if body.messages is None:
+        if body.prompt is None:
+            raise InvalidRequest("prompt: is required, unless the job has `messages`", "prompt")
+        if not body.prompt.strip():
+            raise InvalidRequest("prompt: may not be empty", "prompt")
+        return
+    for field, fix in _NOT_WITH_MESSAGES.items():
+        if getattr(body, field):
+            raise InvalidRequest(f"{field}: does not go with `messages`; {fix}", field)
+    # The Engine's own check may be skipped, and no limit applies once a job is stored.
+    current_caller().limits.check("messages", len(body.messages), "messages")
+
+
 async def engine_request(
     engine: Engine, job: Job, history: Sequence[Message] = ()
 ) -> GenerateRequest:
-    system = [Message(role="system", content=job.system)] if job.system else []
-    messages = [*system, *history, Message(role="user", content=job.prompt)]
-    settings = await offload(json.loads, job.settings, size_bytes=len(job.settings))
-    fields = settings | {"messages": messages}
-    request: GenerateRequest = await offload(parse_request, GenerateRequest, fields)
+    size_bytes = len(job.settings) + len(job.messages or "")
+    request = await offload(_parse_stored, job, history, size_bytes=size_bytes)
     if job.session and not request.overflow:
         overflow = (await engine.model(request.model)).overflow or "expand"
         return request.model_copy(update={"overflow": overflow})
     return request
+
+
+def _parse_stored(job: Job, history: Sequence[Message]) -> GenerateRequest:
+    messages: Sequence[object]
+    if job.messages:
+        messages = engine_messages(json.loads(job.messages))
+    else:
+        system = [Message(role="system", content=job.system)] if job.system else []
+        messages = [*system, *history, Message(role="user", content=job.prompt)]
+    return parse_request(GenerateRequest, json.loads(job.settings) | {"messages": messages})

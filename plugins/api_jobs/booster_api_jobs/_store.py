@@ -18,6 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from booster_core import Float, Int, InvalidRequest, Message, NotFound, TooManyRequests
 
 from ._database import Database
+from ._listing import PageQuery, read_page
 from ._requests import Job, cache_record, canonical_id
 
 P = ParamSpec("P")
@@ -90,11 +91,12 @@ class Store:
             )
             sql = "SELECT system FROM sessions WHERE tenant = ? AND name = ?"
             system = _scalar(db, sql, tenant, job.session)
-        now = time.time()
+        texts = job.settings, system, job.prompt, job.messages
         number = db.execute(
-            "INSERT INTO jobs (tenant, key, id, session, queue, posted, settings, system, prompt) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (tenant, key, job.id, job.session, queue, now, job.settings, system, job.prompt),
+            "INSERT INTO jobs "
+            "(tenant, key, id, session, queue, posted, settings, system, prompt, messages) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (tenant, key, job.id, job.session, queue, time.time(), *texts),
         ).lastrowid
         if job.session:
             self._advance_session(db, tenant, job.session)
@@ -136,6 +138,10 @@ class Store:
             (job["tenant"], job["session"]),
         )
         return job, [Message(role=role, content=content) for role, content in history]
+
+    @_transaction
+    def page(self, db: Connection, tenant: str, query: PageQuery) -> tuple[list[Row], str | None]:
+        return read_page(db, tenant, query)
 
     @_transaction
     def start(self, db: Connection, number: int) -> bool:
@@ -241,7 +247,8 @@ class Store:
         return stopped
 
     def _find(self, db: Connection, tenant: str, job_id: str) -> Row:
-        sql = "SELECT number, id, session, prompt, result FROM jobs WHERE tenant = ? AND key = ?"
+        columns = "number, id, session, prompt, messages, result"
+        sql = f"SELECT {columns} FROM jobs WHERE tenant = ? AND key = ?"
         job: Row | None = db.execute(sql, (tenant, canonical_id(job_id))).fetchone()
         if job is None:
             raise NotFound(

@@ -1,15 +1,24 @@
 """The routes and bad input, on the real model."""
 
+import json
 import uuid
 
 import jsonschema
 import pytest
 
+from booster_api_jobs._messages import engine_messages
+from booster_core import Image, Message
+
 FRANCE = "What is the capital of France?"
+USER = {"role": "user", "content": "Hi"}
 
 
 def body(**more):
     return {"id": str(uuid.uuid4()), "prompt": "Hi", "max_tokens": 1} | more
+
+
+def chat(*messages, **more):
+    return {"prompt": None, "messages": list(messages)} | more
 
 
 @pytest.mark.parametrize("path", ["/jobs", "/jobs/"])
@@ -57,6 +66,66 @@ def test_a_session_remembers(real):
     assert "Ada" in real.run("What is my name?", session="ada", max_tokens=16)["output"]
 
 
+def test_a_job_may_be_a_whole_conversation(fake):
+    parts = [{"type": "text", "text": "Two"}, {"type": "text", "text": "parts ü"}]
+    messages = [
+        {"role": "developer", "content": "Be brief."},
+        USER,
+        {"role": "assistant", "content": "Hello.", "refusal": None},
+        {"role": "user", "content": parts},
+    ]
+    job = fake.run(**chat(*messages))
+    assert job["output"] == fake.expected("Hi", "Hello.", "Two\nparts ü", system="Be brief.")
+    assert (job["messages"], "prompt" in job) == (messages, False)
+
+
+def test_an_image_in_a_message_reaches_the_engine_at_its_place():
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    parts = [{"type": "text", "text": "What is "}, image, {"type": "text", "text": "?"}]
+    (fields,) = engine_messages([{"role": "user", "content": parts}])
+    message = Message(**fields)
+    assert (message.content, message.images) == ("What is ?", (Image(data=bytes(3), at=8),))
+
+
+@pytest.mark.parametrize("given", [{"prompt": FRANCE}, chat({"role": "user", "content": FRANCE})])
+def test_the_output_keeps_to_a_schema(real, given):
+    schema = {"type": "object", "properties": {"city": {"enum": ["Paris"]}}, "required": ["city"]}
+    job = real.run(**given, json_schema=schema | {"additionalProperties": False}, max_tokens=30)
+    assert (job["reason"], json.loads(job["output"])) == ("stop", {"city": "Paris"})
+
+
+def test_a_schema_that_cannot_be_enforced_is_refused_only_if_strict(real):
+    schema = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
+    status, answer = real.call("POST", "/jobs", body(json_schema=schema))
+    assert (status, answer["error"].startswith("json_schema")) == (400, True)
+    assert real.run(json_schema=schema, strict=False)["output"].startswith("[")
+
+
+def test_jobs_are_listed_newest_first_with_their_status(fake):
+    def listed(query):
+        status, page = fake.call("GET", f"/jobs?{query}")
+        assert status == 200, page
+        return [(job["id"], job["status"]) for job in page["jobs"]], page["next"]
+
+    finished = (fake.run(session="listed")["id"], "finished")
+    running = (fake.endless(session="listed"), "processing")
+    queued = (fake.post(session="listed"), "queued")
+    outside = (fake.run()["id"], "finished")
+    page, cursor = listed("limit=2")
+    assert page == [outside, queued]
+    assert listed(f"limit=2&after={cursor}")[0] == [running, finished]
+    assert listed("session=listed") == ([queued, running, finished], None)
+    assert listed("unfinished=true") == ([queued, running], None)
+    fake.erase(session="listed")
+    assert listed("session=listed") == ([], None)
+
+
+@pytest.mark.parametrize("query", ["limit=0", "limit=101", "after=x", "after=%C3%A9", "sesion=a"])
+def test_a_bad_parameter_of_a_listing_is_named(real, query):
+    status, answer = real.call("GET", f"/jobs?{query}")
+    assert (status, answer["error"].partition(":")[0]) == (400, query.partition("=")[0])
+
+
 def test_health_has_the_pods_and_loads(real):
     status, health = real.call("GET", "/health")
     assert (status, health["podCount"]) == (200, len(real.call("GET", "/stats")[1]["pods"]))
@@ -88,6 +157,11 @@ def test_the_openapi_description_fits_its_example_and_the_answers(real):
         check(example | {"id": "job-1"}, described)
     assert [call("POST", path, posted=example) for path in ("/jobs", "/jobs/")] == [200, 400]
     real.ended(example["id"])
+    assert call("GET", "/jobs") == 200
+    conversation = {"id": str(uuid.uuid4()), "messages": [USER], "max_tokens": 1}
+    check(conversation, described)
+    assert call("POST", "/jobs", posted=conversation) == 200
+    assert call("GET", "/jobs/{id}", real.ended(conversation["id"])["id"]) == 200
     for route in ("GET /jobs/{id}", "GET /jobs/status/{id}", "DELETE /jobs/{id}"):
         assert [call(*route.split(), job) for job in (example["id"], uuid.uuid4())] == [200, 404]
 
@@ -115,6 +189,16 @@ def test_all_spellings_of_a_uuid_are_one_id(real, spell):
         ({"prompt": None}, 400, "prompt: is required"),
         ({"prompt": " \n"}, 400, "prompt: may not be empty"),
         ({"prompt": "word " * 3000}, 400, "context"),
+        (chat(), 400, "messages: may not be empty"),
+        (chat(USER, prompt="Hi"), 400, "prompt: does not go with `messages`"),
+        (chat(USER, system="Hi"), 400, "system: does not go with `messages`"),
+        (chat(USER, session="a"), 400, "session: does not go with `messages`"),
+        (chat(USER, "Hi"), 400, "messages.1: should be an object"),
+        (chat(USER | {"role": "tool"}), 400, "messages.0.role: should be"),
+        (chat(USER | {"content": None}), 400, "messages.0.content: is required"),
+        (chat(USER | {"content": [{"type": "file"}]}), 400, "messages.0.content.0: should"),
+        (chat(*[USER] * 20_001), 400, "at most 20000 messages"),
+        ({"json_schema": "object"}, 400, "json_schema: should be an object"),
         ({"sesion": "a"}, 400, "did you mean 'session'"),
         ({"options": {}}, 400, "did you mean 'sampler_options'"),
         ({"session": "s" * 257}, 400, "session: should"),

@@ -153,13 +153,15 @@ def test_a_damaged_database_is_refused_and_untouched(serve, database):
 
 def test_a_newer_format_is_refused_and_untouched(serve, database):
     with closing(sqlite3.connect(database)) as db:
-        db.executescript("CREATE TABLE later (a); PRAGMA user_version = 4")
+        db.executescript("CREATE TABLE later (a); PRAGMA user_version = 5")
     before = database.read_bytes()
-    assert "has format 4" in refusal(serve("--swap", database.parent))
+    assert "has format 5" in refusal(serve("--swap", database.parent))
     assert database.read_bytes() == before
 
 
-@pytest.mark.parametrize(("version", "owner"), [(1, None), (1, "default"), (2, "a"), (3, "a")])
+@pytest.mark.parametrize(
+    ("version", "owner"), [(1, None), (1, "default"), (2, "a"), (3, "a"), (4, "a")]
+)
 def test_a_database_of_each_format_opens(serve, database, version, owner):
     with closing(sqlite3.connect(database)) as db:
         db.executescript(Path(__file__).with_name(f"format_{version}.sql").read_text())
@@ -171,6 +173,10 @@ def test_a_database_of_each_format_opens(serve, database, version, owner):
     second = jobs.ended("22222222-2222-4222-8222-222222222222")
     assert (first["status"], first["output"]) == ("finished", "Hello.")
     assert second["output"] == jobs.expected("Hi", "Hello.", "And now?", system="Be brief.")
+    listed = [job["id"] for job in jobs.call("GET", "/jobs")[1]["jobs"]]
+    assert listed[-2:] == [second["id"], first["id"]]
+    if version == 4:
+        assert jobs.ended(listed[0])["output"] == jobs.expected("Hi", system="Be brief.")
 
 
 @pytest.mark.long

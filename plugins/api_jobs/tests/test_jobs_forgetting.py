@@ -267,3 +267,18 @@ def test_held_jobs_are_stopped_once_their_key_has_been_gone_for_the_retention(tm
         assert '"reason": "revoked"' in result
 
     asyncio.run(main())
+
+
+def test_an_erased_jobs_messages_and_schema_leave_the_file(tmp_path):
+    async def main():
+        store = store_in(tmp_path)
+        messages = [{"role": "user", "content": "a secret message"}]
+        body = {"id": "1", "messages": messages, "json_schema": {"const": "a secret schema"}}
+        await store.add("", parse_job(body, any_id=True), "tiny")
+        await store.database.truncate_wal()
+        assert files(tmp_path).count(b"a secret") == 2
+        await store.erase_job("", "1")
+        await store.database.close()
+
+    asyncio.run(main())
+    assert b"a secret" not in files(tmp_path)

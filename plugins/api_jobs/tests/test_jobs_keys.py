@@ -36,6 +36,14 @@ def test_anothers_job_looks_like_no_job(clients, route):
     a.stop(job_id)
 
 
+def test_a_key_lists_only_its_own(clients):
+    jobs = [client.run(session="listed")["id"] for client in clients]
+    for client, own, other in zip(clients, jobs, reversed(jobs), strict=True):
+        for query in ("limit=100", "session=listed"):
+            listed = [job["id"] for job in client.call("GET", f"/jobs?{query}")[1]["jobs"]]
+            assert (listed[0], other in listed) == (own, False)
+
+
 def test_a_key_erases_only_its_own(clients):
     a, b = clients
     job = a.run(session="own")

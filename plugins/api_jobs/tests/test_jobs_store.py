@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from booster_api_jobs._database import Database, upgrade_script
+from booster_api_jobs._listing import PageQuery
 from booster_api_jobs._requests import parse_job
 from booster_api_jobs._store import Options, Store
 
@@ -25,12 +26,12 @@ def sample(version):
 
 
 def test_a_new_database_and_an_upgraded_one_are_like_the_latest_sample():
-    assert layout(upgrade_script(0)) == layout(sample(3))
-    for version in (1, 2):
-        assert layout(sample(version), upgrade_script(version)) == layout(sample(3))
+    assert layout(upgrade_script(0)) == layout(sample(4))
+    for version in (1, 2, 3):
+        assert layout(sample(version), upgrade_script(version)) == layout(sample(4))
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_an_upgrade_keeps_every_value_and_counts_what_is_there(version):
     with closing(sqlite3.connect(":memory:")) as db:
         db.executescript(sample(version))
@@ -69,8 +70,33 @@ def test_a_job_costs_the_same_whatever_the_backlog(tmp_path, sessions):
         await store.start(number)
         await store.end(number, {"status": "finished", "output": "", "dropped_messages": 0})
         await store.sweep()
+        for more in ({}, {"unfinished": True}, {"session": sessions(0) or "none"}):
+            _, cursor = await store.page("a", PageQuery(limit=1, **more))
+            await store.page("a", PageQuery(limit=1, after=cursor or "", **more))
         await store.erase_job("a", last.id)
         await store.database.close()
         return len(counted)
 
     assert asyncio.run(steps(400)) < 1.1 * asyncio.run(steps(10))
+
+
+def test_pages_lose_no_job_to_erasures_posts_or_equal_times(tmp_path):
+    async def main():
+        store, listed, cursor = Store(Database(tmp_path, "paged"), Options()), [], ""
+
+        async def post(tenant, job_id):
+            await store.add(tenant, parse_job({"id": job_id, "prompt": "Hi"}, any_id=True), "tiny")
+
+        for n in range(7):
+            await post("a", f"é &{n}")
+            await post("b", f"theirs {n}")
+        await store.database.run(lambda db: db.execute("UPDATE jobs SET posted = 0.1").close())
+        while cursor is not None:
+            page, cursor = await store.page("a", PageQuery(limit=3, after=cursor))
+            listed += [row["id"] for row in page]
+            await store.erase_job("a", listed[-1])
+            await post("a", f"newer than {listed[-1]}")
+        await store.database.close()
+        return listed
+
+    assert asyncio.run(main()) == [f"é &{n}" for n in reversed(range(7))]
