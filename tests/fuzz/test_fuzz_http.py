@@ -44,8 +44,8 @@ LATE_REFUSAL = "the grammar cannot be followed further"
 """The one mistake in a request that shows only once its answer has begun."""
 # These run a model, so an answer from them shows that a case got past validation.
 WORKING = re.compile(
-    r"POST .*/(completions|responses|input_tokens|embeddings|rerank|(de)?tokenize|infill"
-    r"|messages|count_tokens|chat|generate|embed|jobs/?)"
+    r"POST .*/(completions?|responses|input_tokens|embeddings|rerank|(de)?tokenize|infill"
+    r"|apply-template|messages|count_tokens|chat|generate|embed|jobs/?)"
 )
 
 HI = {"role": "user", "content": "Hi"}
@@ -76,6 +76,17 @@ SAMPLES = {
         {"prompt": [[5, 6], [7]], "echo": True, "stream": True, **SAMPLING},
         {"prompt": "a", "suffix": "b", "logprobs": 2, "grammar": 'root ::= "a"+'},
         {"prompt": "a", "guided_regex": "a+", "sampler": "mirostat2", "sampler_options": {}},
+        {"prompt": ["a", [5]], "echo": True, "logprobs": 1, "prompt_logprobs": 2, "max_tokens": 0},
+    ],
+    "/infill": [
+        {
+            "input_prefix": "a",
+            "input_suffix": "b",
+            "input_extra": [{"filename": "f", "text": "c"}],
+            "samplers": ["top_k", "infill"],
+            "response_fields": ["timings/prompt_n"],
+            **{"n_indent": 1, "t_max_predict_ms": 1, "n_cmpl": 2, "n_probs": 1, **SAMPLING},
+        }
     ],
     "/responses": [
         {

@@ -27,6 +27,8 @@ ROOT = Path(__file__).parents[3]
 FRONTENDS_TESTS = [
     "api_openai/tests/test_openai_sdk.py",
     "api_openai/tests/test_openai_agents.py",
+    "api_openai/tests/test_openai_editors.py",
+    "api_openai/tests/test_openai_scoring.py",
     "api_ollama/tests/test_ollama_clients_agents.py",
     "api_jobs/tests/test_jobs_api.py",
     "api_grpc/tests/test_grpc_calls.py",
