@@ -128,7 +128,7 @@ def test_a_bad_value_is_named_before_any_stream(server, more, param, message):
         ({"prompt": ["a"] * 200}, "prompt"),
         ({"prompt": "a", "suffix": "b"}, "suffix"),
         ({"prompt": "a", "best_of": 3}, "best_of"),
-        ({"prompt": "a", "echo": True, "logprobs": 0}, "echo"),
+        ({"prompt": "a", "suffix": "b", "echo": True, "logprobs": 0}, "echo"),
     ],
 )
 def test_a_bad_completion_is_refused(server, body, param):
