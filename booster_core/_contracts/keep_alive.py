@@ -1,4 +1,4 @@
-"""Reads `keep_alive`, which Ollama's clients send in several protocols."""
+"""Reads `keep_alive`, which clients send in several protocols."""
 
 import re
 

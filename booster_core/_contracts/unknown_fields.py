@@ -51,6 +51,7 @@ def report_ignored(fields: Iterable[str]) -> None:
     in_header = IGNORED_FIELDS.get([])
     for field in fields:
         name = quote(field[:_MAX_NAME_CHARACTERS], safe="", errors="replace")[:_MAX_NAME_CHARACTERS]
+        name = name or '""'  # a header's value may not end with a space
         if name not in in_header and len(in_header) < _MAX_NAMES_IN_HEADER:
             in_header.append(name)
         at_any_index = re.sub(r"\.[0-9]+\b", ".N", name)

@@ -26,7 +26,7 @@ from .._hooks.registry import Plugins
 from .._models.files import read_model_file
 from .._models.locate import locate, names_file, with_stored
 from .._models.manifest import StoredModel
-from .._models.names import fold_name, match_name, prefer_default_type
+from .._models.names import fold_name, match_name, nearest_names, prefer_default_type
 from .._models.request_defaults import merge_sampling, suggested_sampling
 from .._models.store import Store
 from .._system.resources import usable_cores
@@ -34,7 +34,6 @@ from .._text.infill import find_infill_tokens
 from .file_watch import FileWatch
 
 _LISTING_MAX_AGE_S = 1.0  # other processes change the store too
-_NAMES_SHOWN = 20
 _CATCH_ALL = "*"
 
 
@@ -147,11 +146,9 @@ class ModelDirectory:
             problem, names = "fits several models", matches
         else:
             problem, names = "was not found", [model.name for model in self.listed()]
-        if len(names) > _NAMES_SHOWN:
-            names = [*names[:_NAMES_SHOWN], "..."]
         advice = "none is stored yet, so get one with `booster pull`"
         if names:
-            advice = f"name one of these: {', '.join(names)}"
+            advice = f"name one of these: {nearest_names(name or '', names)}"
         cause = f"the model {brief(name or 'default')} {problem}"
         raise ModelNotFound(cause, fix=advice, is_ambiguous=len(matches) > 1)
 

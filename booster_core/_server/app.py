@@ -91,7 +91,9 @@ def _route_advice(asked: str, routes: Collection[tuple[str, str]]) -> str:
     """The few routes, of these methods and paths, that are most like the path asked for."""
     paths = {path for _, path in routes}
     close = difflib.get_close_matches(asked[:100].lower(), paths, n=_ROUTES_SHOWN, cutoff=0.7)
-    nearest = [f"{method} {path}" for each in close for method, path in routes if path == each]
+    longer = [path for _, path in routes if path.startswith(f"{asked.rstrip('/')}/")]
+    candidates = dict.fromkeys([*longer[:1], *close])
+    nearest = [f"{method} {path}" for each in candidates for method, path in routes if path == each]
     everything = "GET /openapi.json lists every route"
     if not nearest:
         return everything

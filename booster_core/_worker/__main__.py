@@ -151,7 +151,8 @@ def _load(
     )
     stats = ModelStats(model=load.name, pod=load.pod, on_gpu=info.on_gpu, sequences=info.sequences)
     if isinstance(backend, Encoder):
-        return EncoderWorker(stats, pipe, backend, info.context, nfc=wants_nfc(file.metadata)), info
+        nfc, truncate = wants_nfc(file.metadata), settings.truncate_inputs
+        return EncoderWorker(stats, pipe, backend, info.context, nfc=nfc, truncate=truncate), info
     preparer = RequestPreparer(load.name, file, settings, backend, plugins)
     drafters = _start_drafters(plugins, load, backend)
     scheduler = Scheduler(backend, drafters, open_prefix_store(backend))

@@ -96,7 +96,7 @@ class _Renderer:
         with unfailing("Compiling the CallSyntax", demand):
             prompt = TokenizedPrompt("", [], stop=stop, turn_start=start)
             spec = OutputSpec(self.output, request, prompt)
-            return RequestGrammars(self._engine, request, spec, strict=True)
+            return RequestGrammars(self._engine, request, spec, strict_tools=True)
 
     def turn_as_rendered(self, turn: Message, *later: Message) -> str:
         """What a history with this turn has, after the prompt that the model wrote it for."""

@@ -132,13 +132,11 @@ def test_each_json_body_has_an_example_that_fits_its_schema(document):
     ],
 )
 def test_the_parser_knows_each_described_field(served, document, path, body):
-    """It names the first field that it does not know."""
     schema = body_schema(document, path)
-    assert schema["additionalProperties"] is False
     assert schema["properties"]["temperature"]["anyOf"][0]["maximum"] == 2
     given = {name: one.get("enum", [[]])[0] for name, one in schema["properties"].items()}
-    _, answer = served.call("POST", path, given | body | {"zzz": 1}, KEY)
-    assert "does not know the field 'zzz'" in answer["error"]["message"]
+    _, headers, _ = served.fetch("POST", path, given | body | {"zzz": 1}, KEY)
+    assert headers["x-ignored-fields"] == "zzz"
 
 
 def test_a_frontend_that_describes_nothing_is_listed_with_its_guards():

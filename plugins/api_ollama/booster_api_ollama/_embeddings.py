@@ -6,11 +6,19 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from booster_core import Embeddings, EmbedRequest, Engine, InvalidRequest, offload, parse_request
+from booster_core import (
+    Embeddings,
+    EmbedRequest,
+    Engine,
+    InvalidRequest,
+    offload,
+    parse_keep_alive,
+    parse_request,
+)
 
 from ._models.names import short_name
 from ._models.parameters import parse_options
-from ._protocol import Json, ModelBody, keep_alive_s, large_response, model_lookup, nanoseconds
+from ._protocol import Count, Json, ModelBody, large_response, model_lookup, nanoseconds
 
 
 class EmbedBody(ModelBody):
@@ -18,7 +26,7 @@ class EmbedBody(ModelBody):
 
     input: Any = ""
     truncate: bool = True
-    dimensions: int = 0
+    dimensions: Count = 0
 
 
 class EmbeddingsBody(ModelBody):
@@ -81,7 +89,7 @@ async def _embed(engine: Engine, body: ModelBody, fields: Json, paths: Json) -> 
 
 async def _load_or_unload(engine: Engine, body: ModelBody) -> str:
     """Load the model that the request would use, or with `keep_alive: 0` unload it."""
-    seconds = keep_alive_s(body.keep_alive)
+    seconds = parse_keep_alive(body.keep_alive)
     name = body.model or next((m.name for m in await engine.models() if m.task == "embed"), "")
     if not name:
         raise InvalidRequest("no model here makes embeddings; pull one", "model")

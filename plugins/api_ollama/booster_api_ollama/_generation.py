@@ -25,12 +25,12 @@ from booster_core import (
     Text,
     ToolCallPart,
     offload,
+    parse_keep_alive,
 )
 
 from ._models.names import short_name
 from ._protocol import (
     Json,
-    keep_alive_s,
     large_response,
     model_lookup,
     nanoseconds,
@@ -65,7 +65,7 @@ async def generate(engine: Engine, body_type: type[GenerationBody], request: Req
 
 
 async def _load_or_unload(engine: Engine, name: str, body: GenerationBody) -> str:
-    seconds = keep_alive_s(body.keep_alive)
+    seconds = parse_keep_alive(body.keep_alive)
     if seconds == 0:
         await engine.unload(name)
         return "unload"

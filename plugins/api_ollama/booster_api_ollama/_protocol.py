@@ -73,7 +73,7 @@ class ModelBody(OllamaObject):
 
     def common_fields(self) -> Json:
         """The fields that every request for the Engine has."""
-        return {"model": short_name(self.model), "keep_alive_s": keep_alive_s(self.keep_alive)}
+        return {"model": short_name(self.model), "keep_alive_s": parse_keep_alive(self.keep_alive)}
 
 
 class NamedBody(OllamaObject):
@@ -117,9 +117,6 @@ async def ndjson_response(
 def without_empty(**fields: object) -> Json:
     """Leave out the empty fields, as Go's `omitempty` does."""
     return {key: value for key, value in fields.items() if value}
-
-
-keep_alive_s = parse_keep_alive
 
 
 def nanoseconds(seconds: float) -> int:

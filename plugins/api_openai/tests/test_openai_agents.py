@@ -197,7 +197,7 @@ DEEP = json.loads('{"items":' * 100 + "{}" + "}" * 100)
     ids=["deep", "unenforceable"],
 )
 def test_a_schema_that_cannot_be_enforced_is_refused(client, schema, message):
-    form = {"type": "json_schema", "name": "a", "schema": schema}
+    form = {"type": "json_schema", "name": "a", "schema": schema, "strict": True}
     with pytest.raises(openai.BadRequestError, match=message) as caught:
         client.responses.create(input="Hi", text={"format": form}, stream=True, **SMALL)
     assert caught.value.param.startswith("text.format.schema")

@@ -129,8 +129,9 @@ def test_any_other_field_is_named_in_a_header(scripted, path, stream):
 def test_an_ignored_name_is_logged_once_and_stays_text(scripted, caplog):
     with caplog.at_level(logging.WARNING):
         names = [ignored(scripted, CHAT, {"é\r\nSet-Cookie: a": 1}) for _ in range(2)]
+    assert ignored(scripted, CHAT, {"a": 1, "": 1}) == 'a, ""'
     assert names == ["%C3%A9%0D%0ASet-Cookie%3A%20a"] * 2
-    assert [names[0] in record.getMessage() for record in caplog.records] == [True]
+    assert sum(names[0] in record.getMessage() for record in caplog.records) == 1
 
 
 def test_a_flood_of_unknown_fields_is_refused(scripted):

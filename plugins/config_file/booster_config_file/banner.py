@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import click
 
 from booster_core import Engine, Frontend, Loaded, ModelInfo, ModelStats
+from booster_core._hooks.registry import Plugins
 from booster_core._server.keys import Keys
 from booster_core._system.terminal import printable
 
@@ -14,6 +15,7 @@ _MAX_NAMES = 8
 async def show_banner(
     engine: Engine,
     keys: Keys,
+    plugins: Plugins,
     url: str,
     addresses: Mapping[str, str],
     frontends: Mapping[str, Frontend],
@@ -26,7 +28,8 @@ async def show_banner(
         more = ", ..." if len(unloaded) > _MAX_NAMES else ""
         lines.append(f"Loaded when asked for: {', '.join(unloaded[:_MAX_NAMES])}{more}")
     if not models:
-        lines += ["No model is stored yet. Try: booster pull HuggingFaceTB/SmolLM2-360M-Instruct"]
+        heading, *suggestions = plugins.adviser.suggest_models("pull")
+        lines += [f"No model is stored yet. {heading}", *suggestions]
     over_http = [name for name, frontend in frontends.items() if frontend.routes()]
     places = [f"{url} ({', '.join(over_http) or 'status only'})"]
     places += [f"{address} ({name})" for name, address in addresses.items()]

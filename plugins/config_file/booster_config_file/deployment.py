@@ -161,7 +161,7 @@ class Deployment(ServerConfig):
 
         async def on_ready(*places: Any) -> None:
             if not self.flags.get("silent"):
-                await banner.show_banner(engine, gate.keys, *places)
+                await banner.show_banner(engine, gate.keys, self.plugins, *places)
 
         async def on_drained() -> None:
             if self.flags.get("profile"):
