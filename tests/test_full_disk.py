@@ -264,7 +264,7 @@ def test_an_upgrade_of_the_database_waits_for_room(disk, slow):
     before = contents()
     disk.fill()
     with slow() as server:
-        assert "its upgrade to format 3 needs 1 MiB" in post(server, str(uuid.uuid4()))[1]["error"]
+        assert "its upgrade to format 4 needs 1 MiB" in post(server, str(uuid.uuid4()))[1]["error"]
         # The room is there, and then is not: the upgrade's writes fail half-way.
         process = psutil.Process(server.process.pid)
         limits = process.rlimit(psutil.RLIMIT_FSIZE)

@@ -59,10 +59,12 @@ def test_an_idle_model_leaves_the_gpu_so_that_a_new_one_gets_more_layers(run, mo
     run(loaded_are(b=ALL_LAYERS), model("a"), model("b"), gpus_mb=[1200])
 
 
+@pytest.mark.long
 def test_an_idle_model_leaves_the_gpu_so_that_a_new_one_gets_more_experts(run, model):
     run(loaded_are(b=ALL_LAYERS), model("a"), model("b", experts=32), gpus_mb=[1370])
 
 
+@pytest.mark.long
 def test_freed_memory_counts_only_on_the_gpu_that_had_it(run, model):
     run(loaded_are(b=ALL_LAYERS), model("a"), model("b", cache_tokens=2048), gpus_mb=[800, 800])
 
@@ -88,6 +90,7 @@ def test_a_busy_model_stays_on_the_gpu(run, model):
 
 
 @pytest.mark.parametrize("fault", [None, "abort when full"])
+@pytest.mark.long
 def test_a_reload_waits_for_the_old_worker_and_gets_its_gpu_memory(run, model, tmp_path, fault):
     async def test(engine):
         (pod,) = engine._manager.pods.values()
@@ -102,6 +105,7 @@ def test_a_reload_waits_for_the_old_worker_and_gets_its_gpu_memory(run, model, t
     run(test, model("a", fault))
 
 
+@pytest.mark.long
 def test_a_worker_that_is_still_exiting_costs_the_next_no_layers(run, model):
     async def test(engine):
         (pod,) = engine._manager.pods.values()
@@ -114,6 +118,7 @@ def test_a_worker_that_is_still_exiting_costs_the_next_no_layers(run, model):
     run(test, model("a"))
 
 
+@pytest.mark.long
 def test_room_is_made_for_a_fallback_from_the_gpu_to_the_cpu(run, model):
     async def test(engine):
         assert await devices(engine) == {"b": "CPU"}

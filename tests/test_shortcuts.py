@@ -97,6 +97,7 @@ def test_forked_choices_are_what_the_model_would_write(engine, reference):
     assert max(worst_shortfall(reference, prompt, choice) for choice in answer.choices) < NEAR_TIE
 
 
+@pytest.mark.long
 def test_a_draft_model_guesses_and_changes_nothing(smollm2, backend, reference):
     prompt = "The three largest rivers of Europe are"
     with engine_of(smollm2, backend=backend, drafters={"model": {"model": str(smollm2)}}) as engine:

@@ -198,7 +198,7 @@ UNIQUE = {"type": "array", "uniqueItems": True}
             "uniqueItems",
         ),
         (
-            {"tools": [TOOL | {"input_schema": {"properties": {"a": UNIQUE}}}]},
+            {"tools": [TOOL | {"input_schema": {"properties": {"a": UNIQUE}}, "strict": True}]},
             "tools.0.input_schema",
             "uniqueItems",
         ),
@@ -227,6 +227,7 @@ def test_an_embedding_model_refuses_to_chat(specialists, minilm):
         assert "embed" in refusal(client, FRANCE, model="minilm")
 
 
+@pytest.mark.long
 def test_a_model_that_sees(specialists, smolvlm):
     with connect(specialists) as client:
         message = whole(client, showing(picture("red")), model="smolvlm", max_tokens=12)

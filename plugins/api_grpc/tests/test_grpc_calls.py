@@ -220,7 +220,10 @@ def test_refusals_have_the_words_of_http(client, server, failure, ours, theirs, 
         ({"constraint": {"json_schema": "["}}, "constraint.json_schema: is not valid JSON"),
         ({"constraint": {"regex": "(" + "я" * 9999}}, "regex"),
         ({"tools": [{"name": "a", "parameters_json": ""}]}, "tools.0.parameters_json: is not"),
-        ({"tools": [{"name": "a", "parameters_json": '{"type": 1}'}]}, "tools.0.parameters_json"),
+        (
+            {"tools": [{"name": "a", "parameters_json": '{"type": 1}', "strict": True}]},
+            "tools.0.parameters_json",
+        ),
     ],
 )
 def test_bad_input_is_an_invalid_argument(client, failure, fields, words):

@@ -76,9 +76,8 @@ def test_a_turn_can_ask_for_an_error_instead_of_trimming(serve):
     assert "context" in turns[1]["error"]
 
 
-@pytest.mark.parametrize(
-    ("overflow", "ceiling"), [pytest.param("trim", 1024, marks=pytest.mark.long), (None, 2048)]
-)
+@pytest.mark.parametrize(("overflow", "ceiling"), [("trim", 1024), (None, 2048)])
+@pytest.mark.long
 def test_200_turns_in_a_small_context_never_fail_or_lose_the_system_text(serve, overflow, ceiling):
     jobs = serve("--context", "1K", "--cache-tokens", "2K")
     ids = [jobs.post("turn 0", session="s", overflow=overflow, system=SYSTEM)]

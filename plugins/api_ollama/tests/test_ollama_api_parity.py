@@ -169,7 +169,7 @@ def test_blobs(both):
         ("chat", CHAT | {"model": "../smol"}, 400),
         ("chat", CHAT | {"messages": "Hello"}, 400),
         ("chat", CHAT | {"stream": "no"}, 400),
-        ("chat", CHAT | {"keep_alive": "5"}, 400),
+        ("chat", CHAT | {"keep_alive": "5 minutes"}, 400),
         ("chat", CHAT | {"keep_alive": True}, 400),
         ("chat", CHAT | {"top_logprobs": 21}, 400),
         ("chat", CHAT | {"think": True}, 400),

@@ -110,6 +110,7 @@ def test_thinking_is_apart_and_can_be_turned_off(smollm2, tmp_path):
             )
 
 
+@pytest.mark.long
 def test_a_model_that_sees(specialists, smolvlm):
     client = connect(specialists)
     assert client.show("smolvlm").capabilities == ["completion", "tools", "vision"]

@@ -298,6 +298,7 @@ def test_a_projector_that_is_cut_short_is_refused(tiny, write_projector, tmp_pat
 
 
 @pytest.mark.usefixtures("freed_at_once")
+@pytest.mark.long
 def test_a_projector_for_another_model_of_the_same_width_is_refused(load, smollm2, smolvlm):
     with pytest.raises(InvalidModel, match="lacks the tokens that mark its images"):
         load(smollm2, projector=smolvlm.projector_path)

@@ -28,6 +28,7 @@ def matrices(path, *left_out):
         ("gemma4", ("token_embd",)),
     ],
 )
+@pytest.mark.long
 def test_an_adapter_of_every_matrix_matches_llamacpp(tmp_path, arch, left_out):
     path = write_transformer(tmp_path / "m.gguf", arch)
     adapter = write_adapter(tmp_path / "a.gguf", path, matrices(path, *UNADAPTED, *left_out))

@@ -171,6 +171,7 @@ def test_a_model_over_two_devices_gives_the_same_bits_as_on_one(tmp_path, mode, 
 
 @pytest.mark.parametrize("mode", ["layer", "head"])
 @pytest.mark.parametrize("arch", ["gpt-oss", "qwen35moe", "gemma4", "lfm2moe"])
+@pytest.mark.long
 def test_experts_and_states_over_two_devices_give_the_same_bits(tmp_path, mode, arch):
     path = write_transformer(tmp_path / "m.gguf", arch, kind="Q8_0", layers=6, steady=False)
     whole, split = opencl(path), opencl(path, {"split_mode": mode}, gpus=[60, 40])
@@ -256,6 +257,7 @@ def test_layers_that_a_small_gpu_cannot_hold_go_to_the_cpu(smollm2, monkeypatch)
     assert abs(feed(backend, 0, 0, [5, 6]) - expected).mean() < 0.1 * expected.std()
 
 
+@pytest.mark.long
 def test_experts_that_a_gpu_cannot_hold_go_to_the_cpu(tmp_path, monkeypatch):
     """A CPU device stands in for the GPU. The core's own tests cover which layers these are."""
     path = write_transformer(tmp_path / "m.gguf", "gpt-oss", layers=3)

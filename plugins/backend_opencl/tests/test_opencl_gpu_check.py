@@ -57,6 +57,7 @@ def slow(*values):
         slow("qwen35moe", "F32", "delta_rule", "n < span.replayed", "n < 0"),
     ],
 )
+@pytest.mark.long
 def test_a_wrong_kernel_refuses_the_model(tmp_path, miscompile, arch, kind, kernel, right, wrong):
     miscompile(kernel, right, wrong)
     width = 512 if kernel == "matmul_many" else 256  # a short matrix does not get that kernel

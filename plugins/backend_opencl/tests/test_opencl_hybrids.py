@@ -47,6 +47,7 @@ def test_no_batch_shape_thread_count_or_eviction_changes_a_bit(model, monkeypatc
 
 @pytest.mark.usefixtures("short_rewind")
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.long
 def test_random_use_gives_what_a_fresh_sequence_does(model, seed):
     rng, backend = random.Random(seed), opencl(model, cache_tokens=512, batch_tokens=200)
     fresh, held, went_back = opencl(model), [[], [], [], []], 0

@@ -101,7 +101,7 @@ MODELS = {
     "lfm2moe": {"arch": "lfm2moe"},
 }
 # The GPU's kernels are slow to compile and to check on a CPU. Between them, these models need all.
-QUICK_ON_GPU = ("gemma2", "gpt-oss", "qwen35moe")
+QUICK_ON_GPU = ("gemma2", "qwen35moe")
 
 
 @pytest.fixture(scope="module")
@@ -318,6 +318,7 @@ FEATURES = {
 
 
 @pytest.mark.parametrize(("name", "feature"), FEATURES)
+@pytest.mark.long
 def test_the_tolerance_fails_without_a_feature(written, monkeypatch, name, feature):
     def build_graph_without(*arguments):
         graph, change = build_graph(*arguments), FEATURES[name, feature]

@@ -227,6 +227,7 @@ NANS = {"blk.0.ffn_norm.weight": np.full(128, np.nan, "f4")}
         (ASSISTANT | {"tensors": NANS}, "its results are not numbers"),
     ],
 )
+@pytest.mark.long
 def test_a_model_runs_without_a_bad_head(tmp_path, caplog, head, warning):
     model, head = write_pair(tmp_path, {"arch": "gemma4"}, head)
     backend = opencl(model, mtp_head=head)

@@ -75,7 +75,8 @@ def test_one_row_a_few_and_many_are_clean(gemma):
     assert max(errors) < ROUNDED
 
 
-@pytest.mark.parametrize("arch", ["qwen35moe", pytest.param("gpt-oss", marks=pytest.mark.long)])
+@pytest.mark.parametrize("arch", ["qwen35moe", "gpt-oss"])
+@pytest.mark.long
 def test_experts_and_states_are_clean(tmp_path, arch):
     shape = {"width": 32, "hidden": 32, "heads": 2, "kv_heads": 1, "experts": 4, "used": 2}
     if arch == "qwen35moe":

@@ -46,6 +46,7 @@ def test_many_types_in_one_file_give_what_their_values_do(tmp_path, arch, types,
 
 
 @pytest.mark.parametrize("kind", ["Q5_K", "Q6_K", "IQ2_XXS", "IQ3_XXS", "IQ4_NL", "IQ4_XS", "Q8_0"])
+@pytest.mark.long
 def test_the_largest_dot_products_do_not_overflow(tmp_path, kind):
     """The output's input is the same in every column, and nearly all its weights are the largest.
 

@@ -180,6 +180,7 @@ def gemma():
     return tokenizer
 
 
+@pytest.mark.long
 def test_gemma_ids_match(gemma, converted, awkward_texts):
     assert_same_ids(converted(gemma), gemma, [*awkward_texts, "<bos>a <table>b<eos>"])
 
