@@ -90,6 +90,9 @@ from ._contracts.prompt_format import Prompt as Prompt
 from ._contracts.prompt_format import PromptFormat as PromptFormat
 from ._contracts.prompt_format import PromptFormatSetup as PromptFormatSetup
 from ._contracts.prompt_format import TurnSyntax as TurnSyntax
+from ._contracts.provider import ModelProvider as ModelProvider
+from ._contracts.provider import ModelProviderSetup as ModelProviderSetup
+from ._contracts.provider import ProvidedModel as ProvidedModel
 from ._contracts.request import Constraint as Constraint
 from ._contracts.request import GenerateRequest as GenerateRequest
 from ._contracts.request import Overflow as Overflow
@@ -107,6 +110,8 @@ from ._contracts.validation import Float as Float
 from ._contracts.validation import Int as Int
 from ._contracts.validation import parse_request as parse_request
 from ._contracts.validation import refuse_unknown as refuse_unknown
+from ._contracts.wrapper import EngineWrapper as EngineWrapper
+from ._contracts.wrapper import EngineWrapperSetup as EngineWrapperSetup
 from ._engine.local import LocalEngine as LocalEngine
 from ._engine.offloading import offload as offload
 from ._engine.sync import SyncEngine as SyncEngine

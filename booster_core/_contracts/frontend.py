@@ -50,6 +50,9 @@ class FrontendSetup:
 class Frontend(ABC):
     """One API protocol. Only `routes` is required."""
 
+    key_headers: Sequence[str] = ()
+    """More headers in which its clients send the key, beside `Authorization` and `x-api-key`."""
+
     @abstractmethod
     def routes(self) -> Sequence[Route]:
         """The frontend's HTTP routes, on the port that all frontends share."""

@@ -6,7 +6,7 @@ own, or for work that outlives a request.
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -25,6 +25,10 @@ class Caller:
     tenant: str = ""
     """The name of the caller's key, which is no secret. Keep stored data apart by this name."""
     request_id: str = ""
+    operation: str = ""
+    """The route's pattern, such as `POST /v1/messages`, or a frontend's own name for the call."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """The request's headers by their names in lower case, without any key or cookie."""
     limits: ServerLimits = field(default_factory=ServerLimits)
 
 
@@ -61,12 +65,18 @@ class Gate(ABC):
 
     @abstractmethod
     def admit(
-        self, operation: str, headers: Mapping[str, str], *, client: str = ""
+        self,
+        operation: str,
+        headers: Mapping[str, str],
+        *,
+        client: str = "",
+        key_headers: Sequence[str] = (),
     ) -> AbstractContextManager[Caller]:
         """Serve one request in the block, or get Unauthorized, TooManyRequests or Unavailable.
 
         `headers` has names in lower case. The block's end, with any error that leaves it, is logged
         and counted under `operation`, which must be one of a fixed set and not a client's text.
+        `key_headers` is as in `Frontend`.
         """
 
     @abstractmethod

@@ -20,12 +20,15 @@ if TYPE_CHECKING:
     from .._contracts.backend_setup import BackendSetup, Costs, Gpu
     from .._contracts.drafter import Drafter, DrafterSetup
     from .._contracts.embedding import Encoder
+    from .._contracts.engine import Engine
     from .._contracts.frontend import Frontend, FrontendSetup
     from .._contracts.importer import Importer, Quantizer
     from .._contracts.library import Catalog
     from .._contracts.model_file import FileFormat
     from .._contracts.prompt_format import PromptFormat, PromptFormatSetup
+    from .._contracts.provider import ModelProvider, ModelProviderSetup
     from .._contracts.sampler import Sampler
+    from .._contracts.wrapper import EngineWrapperSetup
 
 hookspec = pluggy.HookspecMarker("booster")
 hookimpl = pluggy.HookimplMarker("booster")
@@ -97,6 +100,18 @@ def register_prompt_formats(
 @hookspec
 def register_frontends(register: Register[Callable[[FrontendSetup], Frontend]]) -> None:
     """Offer API protocols. The factory runs when the server starts."""
+
+
+@hookspec
+def register_engine_wrappers(register: Register[Callable[[EngineWrapperSetup], Engine]]) -> None:
+    """Offer wrappers that see every request. If the factory raises, the server does not start."""
+
+
+@hookspec
+def register_model_providers(
+    register: Register[Callable[[ModelProviderSetup], ModelProvider]],
+) -> None:
+    """Offer models that are served from elsewhere. The factory runs when the server starts."""
 
 
 @hookspec

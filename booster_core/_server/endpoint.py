@@ -67,7 +67,8 @@ class Endpoint:
                 self._browsers.check(headers)
                 context.is_public = self._route.public
                 if not self._route.public:
-                    quota.enter_context(self._gate.authorize(context, headers))
+                    key_headers = self._frontend.key_headers
+                    quota.enter_context(self._gate.authorize(context, headers, key_headers))
                     if admitted := scope.get("state", {}).get(ADMITTED):
                         admitted.set()
                     await self._gate.has_started.wait()

@@ -8,8 +8,9 @@ import asyncio
 import re
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 
 from .._contracts.errors import Unavailable
 from .._contracts.gate import CALLER, Caller, Gate, Tls
@@ -19,6 +20,7 @@ from .metrics import Metrics
 from .quotas import Quotas
 from .request_context import REQUEST_CONTEXT, RequestContext, status_of
 
+_SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie")
 _PLAIN_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 
 
@@ -50,9 +52,17 @@ class ServerGate(Gate):
 
     @contextmanager
     def admit(
-        self, operation: str, headers: Mapping[str, str], *, client: str = ""
+        self,
+        operation: str,
+        headers: Mapping[str, str],
+        *,
+        client: str = "",
+        key_headers: Sequence[str] = (),
     ) -> Iterator[Caller]:
-        with self.record(operation, headers, client) as context, self.authorize(context, headers):
+        with (
+            self.record(operation, headers, client) as context,
+            self.authorize(context, headers, key_headers),
+        ):
             self.check_open()
             yield CALLER.get()
 
@@ -73,7 +83,9 @@ class ServerGate(Gate):
             request_id = secrets.token_hex(8)
         context = RequestContext(id=request_id, operation=operation, client=client)
         context_token = REQUEST_CONTEXT.set(context)
-        caller_token = CALLER.set(Caller(request_id=request_id, limits=self.limits))
+        caller_token = CALLER.set(
+            Caller(request_id=request_id, operation=operation, limits=self.limits)
+        )
         try:
             yield context
         except BaseException as error:
@@ -92,11 +104,15 @@ class ServerGate(Gate):
                 context.log(took_s)
 
     def authorize(
-        self, context: RequestContext, headers: Mapping[str, str]
+        self, context: RequestContext, headers: Mapping[str, str], key_headers: Sequence[str]
     ) -> AbstractContextManager[None]:
         """Check the request's API key. The block holds a place in that key's quotas."""
+        key_headers = ["x-api-key", *(name.lower() for name in key_headers)]
+        hidden = {*_SECRET_HEADERS, *key_headers}
+        shown = {name: value for name, value in headers.items() if name not in hidden}
+        CALLER.set(replace(CALLER.get(), headers=shown))
         if self.has_keys:
-            key = self.keys.find(headers)
+            key = self.keys.find(headers, key_headers)
             self._identify(context, key.tenant, has_admin_key=key.is_admin)
         else:
             self._identify(context, "", has_admin_key=False)
@@ -108,4 +124,4 @@ class ServerGate(Gate):
         context.tenant = tenant
         context.is_admin = has_admin_key or not self.keys.has_admin
         context.changes_only_own = self.keys.has_several_names and not self.keys.has_admin
-        CALLER.set(Caller(tenant=tenant, request_id=context.id, limits=self.limits))
+        CALLER.set(replace(CALLER.get(), tenant=tenant))

@@ -153,14 +153,15 @@ class Keys:
         self.are_needed = bool(self.all)
         self.has_admin = any(key.is_admin for key in self.all)
 
-    def find(self, headers: Mapping[str, str]) -> Key:
-        """The key in a request's headers, or Unauthorized."""
+    def find(self, headers: Mapping[str, str], names: Sequence[str] = ("x-api-key",)) -> Key:
+        """The key that is a request's bearer token or in one of these headers, or Unauthorized."""
         self._refresh()
         scheme, _, token = headers.get("authorization", "").strip().partition(" ")
-        offered = [token if scheme.lower() == "bearer" else "", headers.get("x-api-key", "")]
+        offered = [token if scheme.lower() == "bearer" else ""]
+        offered += [headers.get(name, "") for name in names]
         digests = [_digest(text.strip().encode(errors="replace")) for text in offered if text]
         if not digests:
-            how = "send it as `Authorization: Bearer KEY` or `x-api-key: KEY`"
+            how = f"send it as `Authorization: Bearer KEY` or `{names[-1]}: KEY`"
             raise Unauthorized(f"this server needs an API key; {how}")
         # Digests have one length, and all are compared, so the timing reveals nothing of any key.
         found = [

@@ -3,5 +3,7 @@ from ._drafter_suite import DrafterSuite as DrafterSuite
 from ._fake_backend import FakeBackend as FakeBackend
 from ._frontend_suite import FrontendSuite as FrontendSuite
 from ._prompt_format_suite import PromptFormatSuite as PromptFormatSuite
+from ._provider_suite import ModelProviderSuite as ModelProviderSuite
 from ._sampler_suite import SamplerSuite as SamplerSuite
 from ._tiny_model import write_tiny_model as write_tiny_model
+from ._wrapper_suite import EngineWrapperSuite as EngineWrapperSuite

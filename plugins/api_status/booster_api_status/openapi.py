@@ -69,6 +69,11 @@ def _with_frontend(
                 raise ValueError(f"components.{kind}.{key} is another frontend's; rename it")
     responses = document["components"].setdefault("responses", {})
     prefix = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
+    own_schemes = {
+        f"{prefix}.{header}": {"type": "apiKey", "in": "header", "name": header}
+        for header in frontend.key_headers
+    }
+    document["components"]["securitySchemes"] |= own_schemes
     for route in frontend.routes():
         method = route.method.lower()
         if method not in _METHODS:
@@ -82,6 +87,11 @@ def _with_frontend(
         operation.pop("security", None)  # the Route decides
         if route.public:
             operation["security"] = []
+        elif own_schemes:
+            operation["security"] = [
+                *({scheme: []} for scheme in own_schemes),
+                *document["security"],
+            ]
         answers = operation.setdefault("responses", {"200": {"description": "The answer."}})
         for status in _refusal_statuses(route, has_keys, takes_body="requestBody" in operation):
             if status not in answers:

@@ -71,7 +71,13 @@ def check(plugins: Plugins, /, file: Path | None, **flags: Any) -> None:
         raise InvalidSettings("there is no config.yaml or config.json here; name a file")
     deployment.keys()
     deployment.tls()
-    pods, frontends = deployment.pod_settings(), deployment.frontend_options()
+    plugin_options = {
+        "frontends": deployment.frontend_options(),
+        "wrappers": deployment.wrapper_options(),
+        "providers": deployment.provider_options(),
+    }
+    # A server whose models are all served from elsewhere needs none of its own.
+    pods = deployment.startup_pods() if plugin_options["providers"] else deployment.pod_settings()
     effective = {
         **deployment.config.model_dump(include={"id", "host", "port", "debug", "allow_origins"}),
         **deployment.config.model_dump(include={"keep_alive", "memory_mb"}, exclude_none=True),
@@ -80,14 +86,19 @@ def check(plugins: Plugins, /, file: Path | None, **flags: Any) -> None:
         "swap": str(deployment.folder),
         **deployment.config.model_dump(mode="json", include=_SHOWN_IF_SET, exclude_defaults=True),
         "limits": deployment.limits.model_dump(),
-        "frontends": {
-            name: options.model_dump(mode="json") if options else {}
-            for name, options in frontends.items()
+        **{
+            section: {
+                name: one.model_dump(mode="json") if one else {} for name, one in named.items()
+            }
+            for section, named in plugin_options.items()
+            if named
         },
         "pods": {
             pod.pod: pod.model_dump(mode="json", exclude_none=True, exclude={"pod", "samplings"})
             for pod in pods
         },
-        "samplings": pods[0].model_dump(mode="json", exclude_none=True)["samplings"],
+        "samplings": pods[0].model_dump(mode="json", exclude_none=True)["samplings"]
+        if pods
+        else {},
     }
     click.echo(to_yaml(effective), nl=False)

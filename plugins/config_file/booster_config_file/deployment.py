@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from booster_core import (
+    BoosterError,
     Engine,
+    EngineWrapperSetup,
     InvalidSettings,
     LocalEngine,
+    ModelProviderSetup,
     ModelSettings,
     PodPlan,
     ServerConfig,
@@ -21,7 +24,8 @@ from booster_core._contracts.gate import KEY_VARIABLES
 from booster_core._contracts.limits import ServerLimits
 from booster_core._contracts.validation import brief, parse_options
 from booster_core._engine.local import KEEP_ALIVE_S
-from booster_core._hooks.registry import Plugins, disable, fold_plugin, installed, is_bundled
+from booster_core._engine.providers import ProviderRouter
+from booster_core._hooks.registry import Offer, Plugins, disable, fold_plugin, installed, is_bundled
 from booster_core._server.keys import KeyFile, Keys, parse_keys
 from booster_core._system.home import expand, home
 
@@ -104,16 +108,69 @@ class Deployment(ServerConfig):
     def frontend_options(self) -> dict[str, Any]:
         """The checked options of each installed frontend."""
         offers = self.plugins.offers("frontend")
-        given = {}
-        for written, values in self.config.frontends.items():
-            name = self.file.entry(f"frontends.{written}", written, "booster plugins", offers)
-            given[name] = dict(values or {})
+        given = self._given_options("frontends", offers)
         shorthands.add_frontend_options(given, self.file, self.flags, offers)
+        return self._checked_options("frontends", offers, given)
+
+    def wrapper_options(self) -> dict[str, Any]:
+        """The checked options of each engine wrapper, those that the config names first."""
+        offers = self.plugins.offers("engine_wrapper")
+        given = self._given_options("wrappers", offers)
+        in_order = {name: offers[name] for name in [*given, *offers]}
+        return self._checked_options("wrappers", in_order, given)
+
+    def provider_options(self) -> dict[str, Any]:
+        """The checked options of each model provider that the config names. The rest are off."""
+        offers = self.plugins.offers("model_provider")
+        given = self._given_options("providers", offers)
+        return self._checked_options("providers", {name: offers[name] for name in given}, given)
+
+    def _given_options(
+        self, section: str, offers: Mapping[str, Offer]
+    ) -> dict[str, dict[str, Any]]:
+        given = {}
+        for written, values in getattr(self.config, section).items():
+            name = self.file.entry(f"{section}.{written}", written, "booster plugins", offers)
+            given[name] = dict(values or {})
+        return given
+
+    def _checked_options(
+        self, section: str, offers: Mapping[str, Offer], given: Mapping[str, Mapping[str, Any]]
+    ) -> dict[str, Any]:
         options = {}
         for name, offer in offers.items():
-            with self.file.blame(f"frontends.{name}"):
+            with self.file.blame(f"{section}.{name}"):
                 options[name] = offer.parse_options(given.get(name, {}))
         return options
+
+    def _wrapped(self, engine: Engine) -> Engine:
+        """The Engine with its providers, inside its wrappers, of which the first is outermost.
+
+        One that fails stops the start, since a filter that was left out would let everything pass.
+        """
+        providers = {}
+        for name, options in self.provider_options().items():
+            providers[name] = self._make(
+                "model_provider", name, ModelProviderSetup(options=options)
+            )
+        if providers:
+            engine = ProviderRouter(engine, providers)
+        for name, options in reversed(self.wrapper_options().items()):
+            setup = EngineWrapperSetup(engine=engine, options=options, server_id=self.id)
+            engine = self._make("engine_wrapper", name, setup)
+        return engine
+
+    def _make(self, kind: str, name: str, setup: object) -> Any:
+        offer = self.plugins.get(kind, name)
+        try:
+            return offer.factory(setup)
+        except BoosterError:
+            raise
+        except Exception as error:
+            problem = f"the {kind.replace('_', ' ')} {name} failed to start: {error!r}"
+            raise InvalidSettings(
+                problem, fix=f"mend it, or give --disable-plugin {offer.plugin}"
+            ) from error
 
     def pod_settings(self) -> list[ModelSettings]:
         """The settings of all pods, the default model's first. Their models must be here."""
@@ -158,6 +215,7 @@ class Deployment(ServerConfig):
         from booster_core._server.serving import run_server
 
         gate = ServerGate(self.keys(), self.limits, self.tls())
+        engine = self._wrapped(engine)
 
         async def on_ready(*places: Any) -> None:
             if not self.flags.get("silent"):
@@ -189,7 +247,7 @@ class Deployment(ServerConfig):
         options = self.frontend_options().get(frontend)
         factory = self.plugins.get("frontend", frontend).factory
         async with (
-            self.engine() as engine,
+            self._wrapped(self.engine()) as engine,
             frontend_app(factory, options, engine, self.limits, self.id) as app,
         ):
             yield engine, app

@@ -192,6 +192,8 @@ class Config(FrontendShorthands):
     disable_plugins: Names = flag("NAME", "A plugin to leave out.", [], spelling="--disable-plugin")
     aliases: dict[str, str] = Field(default_factory=dict)
     frontends: dict[str, Options | None] = Field(default_factory=dict)
+    wrappers: dict[str, Options | None] = Field(default_factory=dict)
+    providers: dict[str, Options | None] = Field(default_factory=dict)
     pods: dict[str, Pod] = Field(default_factory=dict)
     models: dict[str, Model] = Field(default_factory=dict)
     prompts: dict[str, Prompt] = Field(default_factory=dict)
