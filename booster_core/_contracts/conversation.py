@@ -141,6 +141,18 @@ class Tool(Data):
     free_form: FreeForm | None = None
     """In place of `parameters`. Calls then have one argument, the string `input`."""
 
+    def as_function(self) -> Self:
+        """A free-form tool as a function of one string, whose description has the grammar."""
+        if not self.free_form:
+            return self
+        how = "The tool's whole input, as one string."
+        if self.free_form.syntax != "text":
+            language = "Lark grammar" if self.free_form.syntax == "lark" else "regular expression"
+            how += f" It must match this {language}:\n{self.free_form.definition}"
+        text = {"type": "string", "description": how}
+        parameters = {"type": "object", "properties": {"input": text}, "required": ["input"]}
+        return self.model_copy(update={"parameters": parameters, "free_form": None})
+
     @model_validator(mode="after")
     def _has_one_input(self) -> Self:
         if self.free_form and self.parameters:

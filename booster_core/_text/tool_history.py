@@ -7,7 +7,7 @@ from typing import Any
 
 import pydantic_core
 
-from .._contracts.conversation import FreeForm, Message, Tool, ToolCall
+from .._contracts.conversation import Message, Tool, ToolCall
 from .tokenizer import Tokenizer
 
 
@@ -22,20 +22,9 @@ def map_texts(change: Callable[[str], str], value: Any) -> Any:
 
 def escape_tool(tool: Tool, tokenizer: Tokenizer) -> Tool:
     """The tool as a prompt format gets it. No template knows a tool that is not a function."""
-    if tool.free_form:
-        tool = _as_function(tool, tool.free_form)
+    tool = tool.as_function()
     description, parameters = map_texts(tokenizer.escape, [tool.description, tool.parameters])
     return tool.model_copy(update={"description": description, "parameters": parameters})
-
-
-def _as_function(tool: Tool, form: FreeForm) -> Tool:
-    how = "The tool's whole input, as one string."
-    if form.syntax != "text":
-        language = "Lark grammar" if form.syntax == "lark" else "regular expression"
-        how += f" It must match this {language}:\n{form.definition}"
-    text = {"type": "string", "description": how}
-    parameters = {"type": "object", "properties": {"input": text}, "required": ["input"]}
-    return tool.model_copy(update={"parameters": parameters, "free_form": None})
 
 
 def escape_call(call: ToolCall, tokenizer: Tokenizer) -> ToolCall:

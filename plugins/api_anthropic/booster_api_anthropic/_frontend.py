@@ -89,8 +89,11 @@ class AnthropicFrontend(Frontend):
 
     async def _prompt_too_long(self, parsed: ParsedRequest) -> ContextExceeded:
         """Agents look for these words, and compact their history by the two numbers."""
-        count = await self._engine.count_tokens(parsed.request)
         context = (await self._engine.model(parsed.request.model)).context
+        try:
+            count = await self._engine.count_tokens(parsed.request)
+        except InvalidRequest:  # a model that is served from elsewhere has no tokenizer here
+            return ContextExceeded(f"prompt is too long for the context of {context}; shorten it")
         return ContextExceeded(
             f"prompt is too long: {count} tokens > {context - 1} maximum; "
             "shorten the prompt or raise the context"
