@@ -7,6 +7,7 @@ import click
 
 from .._contracts.errors import BoosterError
 from .._hooks.registry import Plugins
+from .console import show_error
 
 
 class _Root(click.Group):
@@ -53,7 +54,5 @@ def main() -> None:
         # On Windows, click would otherwise expand `*` and `%NAME%`, in prompts too.
         booster(prog_name="booster", windows_expand_args=False)
     except BoosterError as error:
-        from .._system.terminal import printable
-
-        click.echo(f"Error: {printable(str(error))}", err=True)
+        show_error(str(error))
         sys.exit(1)

@@ -63,7 +63,7 @@ def export(**flags: Any) -> None:
     _refuse_unloading_flags(flags)
     if flags["api_keys"] or flags["admin_keys"]:
         raise InvalidSettings("a key would stand in the export; use --api-key-file instead")
-    click.echo(as_yaml(ServerConfig.from_flags(flags)), nl=False)
+    click.echo(as_yaml(ServerConfig.from_flags(flags, serving=False)), nl=False)
 
 
 @cluster.command()

@@ -6,6 +6,7 @@ The commands import these modules only when they run, to keep `--help` quick.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -14,6 +15,7 @@ import click
 
 from booster_core import InvalidSettings, Register, hookimpl, run_flags
 from booster_core._hooks.registry import Plugins
+from booster_core._server.console import show_error
 
 _SHOWN_IF_SET = {
     *("api_key_file", "admin_key_file", "tls_cert", "tls_key"),
@@ -30,7 +32,7 @@ def register_commands(register: Register[Any]) -> None:
 @hookimpl
 def register_components(register: Register[Any]) -> None:
     register("run_flags", _deferred("flags:click_options"))
-    register("config_from_flags", _deferred("deployment:from_flags"))
+    register("config_from_flags", _deferred("server_start:from_flags"))
     register("config_from_data", _deferred("deployment:from_data"))
 
 
@@ -39,14 +41,33 @@ def _deferred(name: str) -> Callable[..., object]:
     return lambda *arguments: resolve_name(f"{__name__}.{name}")(*arguments)
 
 
-@click.command()
+class _ServeCommand(click.Command):
+    """With `--log-format json`, it reports as JSON even the flags that it cannot parse."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words = [word for argument in args for word in argument.split("=", 1)]
+        try:
+            return super().parse_args(ctx, args)
+        except (click.UsageError, InvalidSettings) as error:
+            from . import logs
+
+            if not logs.means_json(dict(pairwise(words)).get("--log-format")):
+                raise
+            logs.make_all_output_json(logs.log_to_terminal(silent=False))
+            if isinstance(error, InvalidSettings):
+                raise
+            show_error(error.format_message())
+            ctx.exit(error.exit_code)
+
+
+@click.command(cls=_ServeCommand)
 @run_flags
 @click.pass_obj
 def serve(plugins: Plugins, /, **flags: Any) -> None:
     """Serve models over the installed frontends' protocols."""
-    from .deployment import start
+    from .server_start import start_server
 
-    deployment = start(flags, plugins, serving=True)
+    deployment = start_server(flags, plugins)
     deployment.serve(deployment.engine())
 
 

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
-import click
-
 from booster_core import Engine, Frontend, Loaded, ModelInfo, ModelStats
 from booster_core._hooks.registry import Plugins
+from booster_core._server.console import show
 from booster_core._server.keys import Keys
-from booster_core._system.terminal import printable
 
 _MAX_NAMES = 8
 
@@ -39,7 +37,7 @@ async def show_banner(
     if keys.are_needed:
         how_many = f"{len(keys.all)} keys" if len(keys.all) > 1 else f"{len(keys.all)} key"
         lines.append(f"It has {how_many}. Add this to each request: -H 'Authorization: Bearer KEY'")
-    click.echo("\n".join(map(printable, lines)))
+    show(lines, url=url, addresses=dict(addresses))
 
 
 def _describe(model: ModelInfo, loaded: Loaded, pod_count: int) -> str:
@@ -58,9 +56,9 @@ def _describe(model: ModelInfo, loaded: Loaded, pod_count: int) -> str:
 
 def show_profile(pods: Iterable[ModelStats]) -> None:
     for pod in pods:
-        click.echo(
-            f"{printable(pod.pod)}: {pod.computed_tokens} tokens computed and {pod.output_tokens} "
+        line = (
+            f"{pod.pod}: {pod.computed_tokens} tokens computed and {pod.output_tokens} "
             f"written in {pod.steps} steps; {pod.forward_s:.3f} s in the forward pass, "
-            f"{pod.busy_s - pod.forward_s:.3f} s in sampling and scheduling",
-            err=True,
+            f"{pod.busy_s - pod.forward_s:.3f} s in sampling and scheduling"
         )
+        show([line], err=True)

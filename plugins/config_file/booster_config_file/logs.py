@@ -10,10 +10,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from io import TextIOWrapper
 from pathlib import Path
+from typing import TextIO
 
 from booster_core import InvalidSettings
+from booster_core._server.console import CONSOLE_LOG
 from booster_core._server.request_context import REQUEST_LOG
 from booster_core._system.terminal import printable
+
+from . import stray_output
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +43,7 @@ class _JsonFormatter(logging.Formatter):
         }
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line)
+        return json.dumps(line, default=str)
 
 
 class _FileHandler(logging.handlers.WatchedFileHandler):
@@ -72,13 +76,31 @@ def _quoted(text: str) -> str:
     return text if re.fullmatch(r"[\w.:/@-]+", text) else json.dumps(text, ensure_ascii=False)
 
 
-def log_to_terminal(*, silent: bool) -> logging.Handler:
+def log_to_terminal(*, silent: bool) -> "logging.StreamHandler[TextIO]":
     """Start the log. This comes before the config is read, since reading it may warn."""
     terminal = logging.StreamHandler()
     terminal.setLevel(logging.ERROR if silent else logging.WARNING)
     terminal.setFormatter(_TextFormatter("%(levelname)s: %(message)s"))
     logging.getLogger().addHandler(terminal)
     return terminal
+
+
+def means_json(log_format: str | None) -> bool:
+    """Whether a `--log-format` that has not been checked yet asks for JSON."""
+    return (log_format or "").strip().lower() == "json"
+
+
+def make_all_output_json(terminal: "logging.StreamHandler[TextIO]") -> None:
+    """For a server: from now on, every line that it or its workers print is a JSON record."""
+    terminal.setFormatter(_JsonFormatter())
+    terminal.setStream(stray_output.capture())
+    # What would be printed at any log level, and never in the log file, has a handler of its own.
+    console = logging.StreamHandler(terminal.stream)
+    console.lock = terminal.lock  # the two share a stream
+    console.setFormatter(_JsonFormatter())
+    CONSOLE_LOG.addHandler(console)
+    CONSOLE_LOG.setLevel(logging.INFO)
+    CONSOLE_LOG.propagate = False
 
 
 def configure_log(
