@@ -80,8 +80,9 @@ def test_systemd_finds_the_unit_sound_and_little_exposed(tiny, monkeypatch):
     setting, command = as_systemd_reads(unit)
     assert command == [
         *(sys.executable, "-P", "-m", "booster_core", "serve", f"--model={tiny}"),
-        *("--loose-tools", "--option=gpu_layers=0", "--limit=drain_s=60"),
+        *("--loose-tools", "--option=gpu_layers=0"),
     ]
+    assert values(unit, "TimeoutStopSec") == ["92"]
     home = Path("new/home").absolute()
     assert f"BOOSTER_HOME={home}" in setting("Environment")
     assert home.stat().st_mode & 0o777 == 0o700

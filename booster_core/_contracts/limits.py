@@ -54,7 +54,7 @@ class ServerLimits(Data):
     """How long a client may read nothing of an answer that is waiting for it."""
     hang_s: Float = Field(default=300, gt=0, le=_DAY_S)
     """A worker that spends this long on one step is killed."""
-    drain_s: Float = Field(default=5, ge=0, le=_DAY_S)
+    drain_s: Float = Field(default=60, ge=0, le=_DAY_S)
     """How long answers may go on once the server is told to stop."""
 
     def check(self, limit: CountLimit, count: int, field: str, *, unit: str = "") -> None:

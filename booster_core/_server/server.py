@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 SHUTDOWN_GRACE_S = 2
 """The grace period after the drain, in which clients read the errors that end their answers."""
+_DRAIN_POLL_S = 0.05
 
 
 def make_frontends(setups: Mapping[str, FrontendSetup], plugins: Plugins) -> dict[str, Frontend]:
@@ -125,20 +126,42 @@ class Server:
         self._gate.close()
         self._uvicorn.should_exit = True
         draining = asyncio.gather(*(frontend.drain() for frontend in self._frontends.values()))
-        ports: list[asyncio.Future[Any]] = [http, draining]
+        answered = asyncio.create_task(self._wait_for_http_answers())
+        ports: list[asyncio.Future[Any]] = [answered, draining]
         idle = asyncio.create_task(asyncio.wait(ports))
         skipped = asyncio.create_task(self._should_skip_drain.wait())
         drain_s = self._gate.limits.drain_s
+        if drain_s and (count := self._gate.quotas.open.total()):
+            requests = "1 request" if count == 1 else f"{count} requests"
+            message = "stopping: waiting up to %g s for %s to finish; Ctrl-C now stops at once"
+            logger.warning(message, drain_s, requests)
         await asyncio.wait([idle, skipped], timeout=drain_s, return_when=asyncio.FIRST_COMPLETED)
         skipped.cancel()
         await drained()
         closing = asyncio.create_task(self._engine.close())
         await asyncio.wait([idle], timeout=SHUTDOWN_GRACE_S)
+        answered.cancel()
         draining.cancel()
         await self._stop_http(http)
         await closing
         with contextlib.suppress(asyncio.CancelledError):
             await draining
+
+    async def _wait_for_http_answers(self) -> None:
+        """Return once no handler runs, and all that the handlers wrote has been sent.
+
+        uvicorn waits for connections to close instead. An idle client can put that off for 30 s,
+        by not answering the end of a TLS session.
+        """
+        state = self._uvicorn.server_state
+
+        def has_unsent_bytes(connection: object) -> bool:
+            return isinstance(connection, Connection) and bool(
+                connection._socket.get_write_buffer_size()
+            )
+
+        while state.tasks or any(map(has_unsent_bytes, state.connections)):
+            await asyncio.sleep(_DRAIN_POLL_S)
 
     async def _stop_http(self, http: asyncio.Task[None]) -> None:
         """Stop uvicorn, and abort the connections and requests that do not end at once."""

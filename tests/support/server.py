@@ -93,7 +93,13 @@ class Served:
 
 
 class Server(Served):
-    def __init__(self, *arguments, home=None, command=("serve", "--port", "0"), cwd=None):
+    """Its drain is short, so that a test that leaves it busy ends soon. None is Booster's own."""
+
+    def __init__(
+        self, *arguments, home=None, command=("serve", "--port", "0"), cwd=None, drain_s=1
+    ):
+        if drain_s is not None:
+            arguments = ("--limit", f"drain_s={drain_s}", *arguments)
         environment = {**os.environ, **({"BOOSTER_HOME": str(home)} if home else {})}
         self._folder = tempfile.TemporaryDirectory()
         super().__init__(Path(self._folder.name, "log"))

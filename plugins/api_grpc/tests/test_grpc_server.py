@@ -98,6 +98,7 @@ def test_health_follows_loading_and_shutdown(fake_model, failure):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [*BOOSTER, "serve", *fake_model, "--port=0", f"--grpc-port={port}", "--silent"]
+    command.append("--limit=drain_s=4")
     with ExitStack() as stack:
         process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
         stack.callback(process.kill)

@@ -72,6 +72,7 @@ class Dispatcher:
         self._changed = asyncio.Event()
         self._runnable: dict[int, str] | None = None
         self._held_tenants: set[str] = set()
+        self._is_draining = False
         self._sequences: Counter[str] = Counter()
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._progress: dict[int, Progress] = {}
@@ -113,6 +114,10 @@ class Dispatcher:
         finally:
             await self._store.database.close()
 
+    def stop_starting_jobs(self) -> None:
+        """Jobs that wait stay queued for the next start, and leave the model to running answers."""
+        self._is_draining = True
+
     async def _erase_copies(self) -> None:
         """Deleted text has copies in SQLite's WAL, and in what the Engine caches."""
         if erased := await self._store.erased():
@@ -148,7 +153,7 @@ class Dispatcher:
             for number in self._tasks.keys() - set(wanted):
                 self._tasks[number].cancel()
             for number in wanted:
-                if number not in self._tasks:
+                if number not in self._tasks and not self._is_draining:
                     self._spawn(number)
             for tenant in revoked - self._held_tenants:
                 logger.warning("no key is named %r, so its jobs are held", tenant or "default")

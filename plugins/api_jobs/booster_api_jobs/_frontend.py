@@ -72,6 +72,10 @@ class JobsFrontend(Frontend):
     def running(self) -> AbstractAsyncContextManager[object]:
         return self._dispatcher.running()
 
+    async def drain(self) -> None:
+        """A shutdown does not wait for jobs, as unfinished ones run again at the next start."""
+        self._dispatcher.stop_starting_jobs()
+
     async def health(self) -> Mapping[str, object]:
         pods = await self._engine.stats()
 

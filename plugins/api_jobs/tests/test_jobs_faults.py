@@ -64,6 +64,22 @@ def test_a_shutdown_leaves_a_running_job_queued(serve):
     wait_until(lambda: jobs.get(job_id)["status"] == "processing", 30)
 
 
+@pytest.mark.long
+def test_no_job_starts_while_the_server_waits_for_other_answers(serve):
+    jobs = serve("--sequences", 2, "--limit", "drain_s=60")
+    endless = {"prompt": "a", "stream": True}
+    with closing(jobs.server.send("POST", "/v1/completions", endless)) as connection:
+        response = connection.getresponse()
+        last = [jobs.post(max_tokens=150) for _ in range(4)][-1]
+        jobs.server.process.terminate()
+        wait_until(lambda: jobs.server.log.count("operation=job") == 2, 60)
+        time.sleep(3)  # long enough for the other two
+        assert jobs.server.log.count("operation=job") == 2
+        response.close()
+    assert jobs.server.process.wait(30) == 0
+    assert serve().ended(last)["status"] == "finished"
+
+
 def test_a_job_whose_worker_is_killed_runs_again(serve):
     jobs = serve()
     job_id = jobs.endless(max_tokens=150)

@@ -41,8 +41,8 @@ def pod(arguments: dict[str, Any]) -> serve.Application:
         request_router_config=RequestRouterConfig(**_ROUTER),
         health_check_period_s=2,
         graceful_shutdown_wait_loop_s=0.5,
-        # Scaling down waits for running answers, so allow `hang_s` and not just `drain_s`.
-        graceful_shutdown_timeout_s=config.limits.hang_s + _SAVE_S,
+        # Scaling down waits for running answers too, so allow `hang_s` if that is longer.
+        graceful_shutdown_timeout_s=max(config.limits.hang_s, config.limits.drain_s) + _SAVE_S,
         logging_config={"enable_access_log": False},
         **size,
     )

@@ -71,6 +71,8 @@ def _serve(frontend: str, flags: dict[str, Any], answer: Callable[[dict[str, Any
     deployment = read_deployment(flags, Plugins())
     config = deployment.config
     as_json = config.log_format == "json"
+    if as_json:
+        logs.make_all_output_json(terminal)
     logs.configure_log(terminal, deployment.log, debug=config.debug, as_json=as_json)
     logs.log_requests(terminal)
 
@@ -79,6 +81,9 @@ def _serve(frontend: str, flags: dict[str, Any], answer: Callable[[dict[str, Any
     key = secrets.token_hex(24)
     # Under the default name, a later launch finds the saved prefix of the agent's long prompt.
     keys = Keys(parse_keys([("the launch's key", f"{DEFAULT_NAME}:{key}")], admin=False))
+
+    # This server stops once its agent has ended, and nobody is then left to read an answer.
+    limits = deployment.limits.model_copy(update={"drain_s": 0})
 
     async def on_ready(url: str, *_: object) -> None:
         model = await engine.model()
@@ -98,7 +103,7 @@ def _serve(frontend: str, flags: dict[str, Any], answer: Callable[[dict[str, Any
     with tempfile.TemporaryDirectory(prefix="booster-launch-") as folder:
         run_server(
             engine,
-            ServerGate(keys, deployment.limits),
+            ServerGate(keys, limits),
             _OneFrontend(frontend),
             server_id=deployment.id,
             host="127.0.0.1",

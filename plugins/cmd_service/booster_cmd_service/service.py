@@ -22,11 +22,11 @@ from .sandbox import Sandbox, find_account, is_hidden, is_too_broad  # noqa: E40
 
 logger = logging.getLogger(__name__)
 
-_DRAIN_S = 60  # the server's own default suits Ctrl-C, and would cut most answers short
 _PATH_KEYS = ("api_key_file", "admin_key_file", "tls_cert", "tls_key", "log", "swap")
 _VARIABLES = (
     *("BOOSTER_GRPC_PORT", "BOOSTER_DISABLE_PLUGINS", "BOOSTER_OLLAMA_REGISTRY", "HF_ENDPOINT"),
     *("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+    "BOOSTER_REQUIRE_KEY",
 )
 _PATH_VARIABLES = (
     *("PYTHONPATH", "PYTHONUSERBASE", "LD_LIBRARY_PATH"),
@@ -54,9 +54,6 @@ class Service:
 
         flags = Flags(deployment.flags | {"config": deployment.file.path})
         self.limits = deployment.limits
-        if "drain_s" not in self.limits.model_fields_set:
-            flags["limits"] = flags.get("limits", {}) | {"drain_s": _DRAIN_S}
-            self.limits = self.limits.model_copy(update={"drain_s": _DRAIN_S})
         # -P keeps the working folder from supplying modules.
         self.command = [sys.executable, "-P", "-m", "booster_core", "serve"]
         self.command += _arguments(flags, deployment)

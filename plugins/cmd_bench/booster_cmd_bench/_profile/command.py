@@ -79,6 +79,7 @@ def record(serve_flags: Sequence[str], requests: Sequence[Request]) -> tuple[str
     py_spy = _find_py_spy()
     port = free_port()
     serve = ["-m", "booster_core", "serve", *serve_flags, "--host=127.0.0.1", f"--port={port}"]
+    serve.append("--limit=drain_s=0")  # after a Ctrl-C, nobody wants the running answers
     client = OpenAIClient(f"http://127.0.0.1:{port}")
     process = Process([sys.executable, "-m", launcher.__name__, sys.executable, *serve])
     try:
