@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 
 from .._contracts.engine import Engine
+from .._contracts.errors import InvalidSettings
 from .._contracts.frontend import Frontend, FrontendSetup
 from .._hooks.registry import Plugins
 from . import listener
@@ -15,6 +17,8 @@ from .guarded_engine import GuardedEngine
 from .server import Server, make_frontends
 
 logger = logging.getLogger(__name__)
+
+_REQUIRE_KEY_VARIABLE = "BOOSTER_REQUIRE_KEY"  # the container image sets it
 
 
 def run_server(
@@ -48,6 +52,14 @@ def run_server(
     url = listener.url(host, sockets[0].getsockname()[1], tls=gate.tls is not None)
     is_loopback = listener.is_loopback(sockets)
     if not is_loopback:
+        if not gate.has_keys and os.environ.get(_REQUIRE_KEY_VARIABLE, "0") != "0":
+            for each in sockets:
+                each.close()
+            raise InvalidSettings(
+                f"the server has no API key, so anyone who reaches {host or 'it'} could use it",
+                fix="set BOOSTER_API_KEY or --api-key-file, "
+                f"or set {_REQUIRE_KEY_VARIABLE}=0 if it is meant to be open",
+            )
         _warn_of_exposure(gate, host)
     known_hosts = [host, *allow_hosts] if is_loopback or allow_hosts else None
     server = Server(engine, frontends, gate, BrowserRules(allow_origins, known_hosts), plugins)
