@@ -79,6 +79,9 @@ from ._contracts.library import CatalogFile as CatalogFile
 from ._contracts.library import CatalogModel as CatalogModel
 from ._contracts.library import Library as Library
 from ._contracts.limits import ServerLimits as ServerLimits
+from ._contracts.logit_processor import Adjuster as Adjuster
+from ._contracts.logit_processor import LogitProcessor as LogitProcessor
+from ._contracts.logit_processor import LogitProcessorSetup as LogitProcessorSetup
 from ._contracts.model_file import FileFormat as FileFormat
 from ._contracts.model_file import ModelFile as ModelFile
 from ._contracts.model_file import Task as Task
@@ -138,3 +141,4 @@ from ._server.streams import stream_response as stream_response
 from ._system.text_file import read_text as read_text
 from ._system.text_file import with_piped_text as with_piped_text
 from ._worker.checkpoints import Checkpoints as Checkpoints
+from ._worker.standard_sampler import StandardSampler as StandardSampler

@@ -43,12 +43,18 @@ class Sampling(Data):
     """How many of the last tokens the repetition penalty sees; -1 is all."""
     presence_penalty: Float | None = Field(default=None, ge=-2, le=2)
     frequency_penalty: Float | None = Field(default=None, ge=-2, le=2)
+    processor_options: dict[str, Any] | None = Field(default=None, max_length=64)
+    """The settings of the installed logit processors, which work with every sampler."""
 
     def over(self, defaults: "Sampling") -> "Sampling":
         """These settings, with `defaults` where they are unset."""
         chosen = {name: value for name, value in self if value is not None}
         if self.options and defaults.options:
             chosen["options"] = defaults.options | self.options
+        if defaults.processor_options:
+            own = (self.processor_options or {}).items()
+            given = {name: value for name, value in own if value is not None}
+            chosen["processor_options"] = defaults.processor_options | given
         return defaults.model_copy(update=chosen)
 
 

@@ -18,7 +18,8 @@ from .request import Sampling
 Picker = Callable[[Logits, Sequence[int]], int]
 """Given one row of logits, which it may change, and the output so far, returns the next token.
 
-The logit bias is applied already. A logit of -inf marks a token that must not be chosen.
+The logit bias and any logit processors are applied already. A logit of -inf marks a token that must
+not be chosen.
 """
 
 
@@ -67,7 +68,7 @@ class Sampler(ABC):
     honours: frozenset[str] = frozenset()
     """The fields of Sampling that the sampler obeys. A request that sets another is refused.
 
-    `seed` and `logit_bias` work with every sampler.
+    `seed`, `logit_bias` and `processor_options` work with every sampler.
     """
 
     @abstractmethod

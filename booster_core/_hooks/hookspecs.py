@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .._contracts.frontend import Frontend, FrontendSetup
     from .._contracts.importer import Importer, Quantizer
     from .._contracts.library import Catalog
+    from .._contracts.logit_processor import LogitProcessor
     from .._contracts.model_file import FileFormat
     from .._contracts.prompt_format import PromptFormat, PromptFormatSetup
     from .._contracts.provider import ModelProvider, ModelProviderSetup
@@ -83,6 +84,14 @@ def register_file_formats(register: Register[Callable[[], FileFormat]]) -> None:
 @hookspec
 def register_samplers(register: Register[Callable[[Vocabulary], Sampler]]) -> None:
     """Offer ways to choose tokens. The factory runs once for each model that uses it."""
+
+
+@hookspec
+def register_logit_processors(register: Register[Callable[[Vocabulary], LogitProcessor]]) -> None:
+    """Offer changes to the logits before any sampler. The factory runs once for each model.
+
+    The fields of `options` are the keys of `Sampling.processor_options` that reach the processor.
+    """
 
 
 @hookspec

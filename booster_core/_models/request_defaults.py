@@ -69,8 +69,9 @@ def merge_sampling(
     """The settings that an answer is sampled with. The result always names its sampler.
 
     Each argument overrides those after it. Settings that were made for one sampler do not apply to
-    another, except for the server's seed and logit bias. If the request or the preset names an
-    entry of `settings.samplings`, that entry replaces the defaults that were made for others.
+    another, except for logit processors' options and the server's seed and logit bias. If the
+    request or the preset names an entry of `settings.samplings`, that entry replaces the defaults
+    that were made for others.
     """
     server = settings.sampling
     # The standard sampler is what a server has when nobody chose, so a preset may replace it.
@@ -86,6 +87,8 @@ def merge_sampling(
     for layer in (*defaults, suggested):
         if _sampler_of(layer) == sampler:
             merged = merged.over(layer)
+        elif layer.processor_options:
+            merged = merged.over(Sampling(processor_options=layer.processor_options))
     return merged.over(Sampling(seed=server.seed, logit_bias=server.logit_bias))
 
 

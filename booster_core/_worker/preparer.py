@@ -29,6 +29,7 @@ from .._text.prompts import PromptBuilder
 from .._text.structured_output import RequestGrammars, needs_grammars
 from .._text.tokenizer import Tokenizer
 from .generation import PreparedRequest
+from .logit_processors import LogitProcessors, parse_processor_options
 
 # Clients send these values out of habit. They have no effect, so no sampler need honour them.
 _NEUTRAL_VALUES: dict[str, tuple[float, ...]] = {
@@ -44,7 +45,7 @@ _NEUTRAL_VALUES: dict[str, tuple[float, ...]] = {
 
 
 class RequestPreparer:
-    """Holds one model's prompt format, tokenizer, grammar engine and samplers."""
+    """Holds one model's prompt format, tokenizer, grammar engine, samplers and logit processors."""
 
     def __init__(
         self,
@@ -75,6 +76,7 @@ class RequestPreparer:
         )
         self._samplers: dict[str, Sampler] = {}  # each is made when it is first used
         self._samplers_lock = threading.Lock()
+        self._processors = LogitProcessors(plugins, tokenizer.vocabulary)
         try:  # default sampling settings that no request could use should fail the load
             sampling = merge_sampling(Sampling(), settings, Sampling(), Sampling())
             self.prepare(GenerateRequest(prompt_tokens=(0,), sampling=sampling), arrived=0.0)
@@ -133,7 +135,12 @@ class RequestPreparer:
         setup = partial(
             SamplerSetup, sampling=sampling, options=options, prompt=prompt, max_tokens=max_tokens
         )
-        return [sampler.start(setup(rng=np.random.default_rng(seed))) for seed in seeds.spawn(n)]
+        wanted = parse_processor_options(self._plugins, sampling.processor_options or {})
+        pickers = []
+        for seed in seeds.spawn(n):
+            picker = sampler.start(setup(rng=np.random.default_rng(seed)))
+            pickers.append(self._processors.before(picker, wanted, prompt, max_tokens, seed))
+        return pickers
 
 
 def _why_no_images(file: ModelFile, settings: ModelSettings, plugins: Plugins) -> str:

@@ -2,6 +2,7 @@ from ._backend_suite import BackendSuite as BackendSuite
 from ._drafter_suite import DrafterSuite as DrafterSuite
 from ._fake_backend import FakeBackend as FakeBackend
 from ._frontend_suite import FrontendSuite as FrontendSuite
+from ._logit_processor_suite import LogitProcessorSuite as LogitProcessorSuite
 from ._prompt_format_suite import PromptFormatSuite as PromptFormatSuite
 from ._provider_suite import ModelProviderSuite as ModelProviderSuite
 from ._sampler_suite import SamplerSuite as SamplerSuite

@@ -4,7 +4,7 @@ from booster_core import Overflow, Sampling, describe_route, schema_of
 
 from ._messages import BLOCK_TYPES, ImageSource, ToolResult, ToolUse, Turn
 from ._parsing import ClosedObject, Json
-from ._request import SAMPLING_NAMES, MessagesBody, OutputConfig, OutputFormat
+from ._request import PROCESSOR_NAMES, SAMPLING_NAMES, MessagesBody, OutputConfig, OutputFormat
 from ._thinking import Thinking
 from ._tools import CustomTool, ToolChoice
 
@@ -56,6 +56,7 @@ def _request_schema() -> Json:
         output_config=_closed(OutputConfig, format=_closed(OutputFormat)),
         output_format=_closed(OutputFormat),
         overflow=Overflow,
+        **{name: {} for name in PROCESSOR_NAMES},
         **{client_name: sampling[name] for client_name, name in SAMPLING_NAMES.items()},
     )
 

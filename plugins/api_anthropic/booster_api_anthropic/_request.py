@@ -15,6 +15,11 @@ from ._tools import OfferedTools
 SAMPLING_NAMES = {
     "sampler_options" if name == "options" else name: name for name in Sampling.model_fields
 } | {"repeat_penalty": "repetition_penalty", "repeat_last_n": "repetition_window"}
+# llama-server's fields that are keys of the Engine's `processor_options`.
+PROCESSOR_NAMES = (
+    *("dry_multiplier", "dry_base", "dry_allowed_length", "dry_penalty_last_n"),
+    *("dry_sequence_breakers", "xtc_probability", "xtc_threshold", "top_n_sigma"),
+)
 _PATHS = {
     "stop": "stop_sequences",
     "template_options": "chat_template_kwargs",
@@ -31,7 +36,7 @@ class MessagesBody(ClosedObject):
         *("billing_policy", "fallbacks", "fallback_credit_token", "anthropic_version"),
         *("betas", "safeguards", "server_timeout_minutes", "user_profile_id", "workspace_id"),
     )
-    read_elsewhere = tuple(SAMPLING_NAMES)
+    read_elsewhere = (*SAMPLING_NAMES, *PROCESSOR_NAMES)
     refused: ClassVar[dict[str, str]] = {
         "mcp_servers": "this server connects to none, so send their tools in tools",
         "container": "this server runs no code",
@@ -99,6 +104,7 @@ class ParsedRequest:
         self.paths |= {
             f"sampling.{name}": key for key, name in SAMPLING_NAMES.items() if key in data
         }
+        _add_processor_options(sampling, data, self.paths)
         constraint = _parse_constraint(body, output, self.paths)
         fields = {
             "model": body.model,
@@ -120,6 +126,14 @@ class ParsedRequest:
         self.prefill_only = body.max_tokens == 0  # which asks only to cache the prompt
         self.shows_thinking = thinking.display == "summarized"
         self.warnings = tools.warnings
+
+
+def _add_processor_options(sampling: Json, data: Json, paths: FieldPaths) -> None:
+    given = {name: data[name] for name in PROCESSOR_NAMES if data.get(name) not in (None, "")}
+    own = sampling.get("processor_options") or {}
+    if given and isinstance(own, dict):  # the Engine's request refuses anything else
+        sampling["processor_options"] = own | given
+        paths |= {f"sampling.processor_options.{name}": name for name in given}
 
 
 def _parse_constraint(body: MessagesBody, output: OutputConfig, paths: FieldPaths) -> Json | None:

@@ -36,7 +36,8 @@ _TOKEN_IDS_PER_VALUE = 4  # the same weight as in a JSON body
 _PROTO_NAMES = {"stop": "stops", "n": "choice_count", "logprobs": "top_logprobs"}
 # The Engine's fields that the schema carries as JSON text, with `_json` added to the name.
 _JSON_FIELD = re.compile(
-    r"(template_options|sampling\.options|tools\.\d+\.parameters|messages.*\.arguments)\b"
+    r"(template_options|sampling\.(?:processor_)?options|tools\.\d+\.parameters"
+    r"|messages.*\.arguments)\b"
 )
 
 
@@ -93,6 +94,7 @@ def _parse_json_fields(fields: Fields) -> None:
     parents = {f"tools.{index}.parameters_json": tool for index, tool in tools}
     parents["template_options_json"] = fields
     parents["sampling.options_json"] = fields.get("sampling", {})
+    parents["sampling.processor_options_json"] = fields.get("sampling", {})
     parents["constraint.json_schema"] = fields.get("constraint", {})
     names = {path: path.rpartition(".")[2] for path in parents}
     texts = {path: parents[path].pop(name) for path, name in names.items() if name in parents[path]}

@@ -22,7 +22,7 @@ from booster_core import (
     report_ignored,
 )
 
-from ._models.parameters import KNOWN, parse_options
+from ._models.parameters import KNOWN, PROCESSOR_NAMES, parse_options
 from ._protocol import Count, Json, ModelBody, OllamaObject
 
 _STOP_THAT_NEVER_MATCHES = "\0" * 1024
@@ -168,6 +168,7 @@ class GenerationBody(ModelBody):
             "constraint": "format",
             "constraint.json_schema": "format",
             "reasoning_effort": "think",
+            **{f"sampling.processor_options.{name}": name for name in PROCESSOR_NAMES},
         }
 
     def parsed_options(self) -> Preset:

@@ -15,8 +15,7 @@ HINTS = frozenset(
         *("timings_per_token", "return_progress", "sse_ping_interval", "verbose"),
         *("speculative.n_max", "speculative.n_min", "speculative.p_min", "speculative.type"),
         # These only tune a sampler whose switch is in LACKING.
-        *("dry_base", "dry_allowed_length", "dry_penalty_last_n", "dry_sequence_breakers"),
-        *("xtc_threshold", "dynatemp_exponent", "adaptive_decay"),
+        *("dynatemp_exponent", "adaptive_decay"),
         # vLLM
         *("guided_decoding_backend", "priority", "request_id", "session_id", "stream_interval"),
         # Ollama
@@ -35,9 +34,6 @@ LACKING: dict[str, list[object]] = {
     "moderation": [],
     "web_search_options": [],
     # llama-server
-    "dry_multiplier": [0],
-    "xtc_probability": [0],
-    "top_n_sigma": [-1, 0],
     "dynatemp_range": [0],
     "adaptive_target": [-1],
     "tfs_z": [1],

@@ -37,6 +37,11 @@ SAMPLING_NAMES = {name: name for name in Sampling.model_fields if name != "optio
     "repeat_penalty": "repetition_penalty",
     "repeat_last_n": "repetition_window",
 }
+# llama-server's fields that are keys of the Engine's `processor_options`.
+PROCESSOR_NAMES = (
+    *("dry_multiplier", "dry_base", "dry_allowed_length", "dry_penalty_last_n"),
+    *("dry_sequence_breakers", "xtc_probability", "xtc_threshold", "top_n_sigma"),
+)
 MAX_TOKENS_NAMES = (
     *("max_completion_tokens", "max_tokens", "max_output_tokens"),
     *("num_predict", "max_new_tokens"),  # Ollama, and Hugging Face's servers
@@ -44,10 +49,10 @@ MAX_TOKENS_NAMES = (
 _STOP_NAMES = ("stop", "stop_sequences")
 _RANDOM_SEEDS = (-1, 2**32 - 1)  # llama-server, vLLM and Ollama
 _MIROSTAT_OPTIONS = {"mirostat_tau": "entropy", "mirostat_eta": "learning_rate"}
-_KEPT_BY_MIROSTAT = ("temperature", "seed", "logit_bias")
+_KEPT_BY_MIROSTAT = ("temperature", "seed", "logit_bias", "processor_options")
 # Ollama's clients put these into `options`, and the others at the top of the body.
 _OPTION_NAMES = {*SAMPLING_NAMES, *MAX_TOKENS_NAMES, *_STOP_NAMES, *_MIROSTAT_OPTIONS}
-_OPTION_NAMES |= {"mirostat", "num_ctx"}
+_OPTION_NAMES |= {*PROCESSOR_NAMES, "mirostat", "num_ctx"}
 GENERATION_FIELDS = {*_OPTION_NAMES, *CONSTRAINT_FIELDS}
 GENERATION_FIELDS |= {"model", "options", "overflow", "transforms", "store", "keep_alive"}
 
@@ -159,7 +164,19 @@ def _sampling(data: Json, paths: FieldPaths) -> Json:
         del sampling["seed"]
     if isinstance(sampling.get("logit_bias"), list):
         sampling["logit_bias"] = dict(map(_bias_of_pair, sampling["logit_bias"]))
-    return sampling
+    given = {name: data[name] for name in PROCESSOR_NAMES if data.get(name) is not None}
+    paths |= {f"sampling.processor_options.{name}": name for name in given}
+    return with_processor_options(sampling, given)
+
+
+def with_processor_options(sampling: Json, options: Json) -> Json:
+    """The sampling settings, with `options` over their `processor_options`."""
+    if not options:
+        return sampling
+    own = sampling.get("processor_options") or {}
+    if not isinstance(own, dict):
+        raise invalid("processor_options", "should be an object")
+    return sampling | {"processor_options": own | options}
 
 
 def _bias_of_pair(pair: object) -> tuple[str, object]:

@@ -111,7 +111,7 @@ def test_samplers_become_the_standard_samplers_chain(scripted, path, samplers, c
         ({"n_probs": 21}, "n_probs"),
         ({"prompt": [[1, "mixed"]]}, "prompt.1"),
         ({"lora": [{"id": 0, "scale": 0.5}]}, "lora"),
-        ({"xtc_probability": 0.5}, "xtc_probability"),
+        ({"dynatemp_range": 0.5}, "dynatemp_range"),
     ],
 )
 def test_a_bad_field_is_named(scripted, fields, param):

@@ -107,7 +107,7 @@ def test_a_misspelling_and_a_feature_that_is_lacking_are_refused(scripted, path)
         ("topP", 1, "did you mean 'top_p'"),
         ("sotp", ".", "did you mean 'stop'"),
         ("min_tokens", 5, "not supported"),
-        ("dry_multiplier", "0.8", "not supported"),
+        ("dynatemp_range", "0.8", "not supported"),
         ("cache_salt", "a", "not supported"),
     ]:
         error = scripted.post(path, BODIES[path] | {field: value}, 400)["error"]

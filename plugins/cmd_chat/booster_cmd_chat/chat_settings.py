@@ -151,6 +151,8 @@ class ChatSettings:
             return (*self._chosen.get("stop", ()), _stop_string(value))
         if name in _TokenCounts.model_fields:
             return getattr(parse_request(_TokenCounts, {name: value}), name)
+        if name == "processor_options":
+            return self._chosen.get(name, {}) | _processor_option(value)
         if name in _SAMPLING:
             return getattr(parse_request(Sampling, {name: value}), name)
         return _unquoted(value)
@@ -190,6 +192,14 @@ def _unquoted(text: str) -> str:
     if text.startswith('"') and text.endswith('"') and text.count('"') == 2:
         return text[1:-1]
     return without_triple_quotes(text)
+
+
+def _processor_option(text: str) -> dict[str, str]:
+    """The processor's own options model reads the value from its text."""
+    key, _, value = (part.strip() for part in text.partition("="))
+    if not (key and value):
+        raise InvalidRequest("give KEY=VALUE, as in /set processor_options dry_multiplier=0.8")
+    return {key: value}
 
 
 def _stop_string(text: str) -> str:

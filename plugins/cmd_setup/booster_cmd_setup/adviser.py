@@ -9,12 +9,16 @@ from .machine import Machine
 from .probe import probe
 from .suggestions import suggestion_lines
 
-# The name for `booster install`, by the kind and the name of what the plugin offers.
+# The name for `booster install`, by the kind and the name of what the plugin offers. A logit
+# processor goes by the option that turns it on.
 _PLUGINS: dict[tuple[str, str | None], str] = {
     ("backend", "llamacpp"): "llamacpp",
     ("backend", "opencl"): "opencl",
     ("backend", "ctransformers"): "ctransformers",
     ("sampler", "janus"): "janus",
+    ("logit_processor", "dry_multiplier"): "logits",
+    ("logit_processor", "xtc_probability"): "logits",
+    ("logit_processor", "top_n_sigma"): "logits",
     ("prompt_format", "templates"): "templates",
     ("frontend", None): "openai",
 }

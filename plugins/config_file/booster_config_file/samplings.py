@@ -4,6 +4,7 @@ import logging
 
 from booster_core import InvalidRequest, InvalidSettings, Sampling, parse_request
 from booster_core._hooks.registry import Plugins
+from booster_core._worker.logit_processors import parse_processor_options
 
 from . import shorthands
 from .file import ConfigFile
@@ -60,6 +61,13 @@ def read_sampling(
         else:
             raise InvalidSettings(f"{where(key)}: the sampler {sampler} has none; leave it out")
     options |= entry.sampler_options
+    if entry.processor_options:
+        values["processor_options"] = entry.processor_options
+        try:
+            parse_processor_options(plugins, entry.processor_options)
+        except InvalidRequest as error:
+            problem = str(error).removeprefix("sampling.processor_options.")
+            raise InvalidSettings(f"{where('processor_options')}: {problem}") from None
     try:
         if entry.sampler_options:
             offer.parse_options(options)

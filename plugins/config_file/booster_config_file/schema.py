@@ -134,6 +134,12 @@ class SamplingEntry(SamplerShorthands):
     sampler_options: Options = flag(
         "KEY=VALUE", "A setting of the sampler.", {}, spelling="--sampler-option"
     )
+    processor_options: Options = flag(
+        "KEY=VALUE",
+        "A setting of a logit processor, such as dry_multiplier=0.8.",
+        {},
+        spelling="--processor-option",
+    )
     temperature: Float | None = flag(
         "X", "The temperature. Requests override all sampling flags.", spelling="--temp"
     )

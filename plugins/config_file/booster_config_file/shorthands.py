@@ -156,7 +156,7 @@ def unused_keys(entry: SamplingEntry) -> list[str]:
     """
     sampler = sampler_of(entry)
     if sampler in SWITCHED_SAMPLERS:
-        used = {"sampler", "sampler_options", *SWITCHED_SAMPLERS[sampler]}
+        used = {"sampler", "sampler_options", "processor_options", *SWITCHED_SAMPLERS[sampler]}
     else:
         used = type(entry).model_fields.keys() - SamplerShorthands.model_fields.keys()
     if not entry.sampler:

@@ -17,6 +17,13 @@ def register_samplers(register: Register[Any]) -> None:
 
 
 @hookimpl
+def register_components(register: Register[Any]) -> None:
+    from .idle_options import idle_options
+
+    register("idle_options", idle_options)
+
+
+@hookimpl
 def register_drafters(register: Register[Any]) -> None:
     from .model_drafter import ModelDrafter, ModelOptions
     from .mtp_drafter import MtpDrafter

@@ -22,7 +22,7 @@ _UNSUPPORTED = ("RENDERER", "PARSER", "REQUIRES")
 _KEYWORDS = (*_INSTRUCTIONS, *_UNSUPPORTED)
 _ROLES = ("system", "user", "assistant")
 # Only these parameters are read as JSON. In any other, an object would be stored unchecked.
-_JSON_PARAMETERS = ("logit_bias", "sampler_options")
+_JSON_PARAMETERS = ("logit_bias", "sampler_options", "processor_options")
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,11 @@ _OLLAMA_NAMES = {
 }
 # Maps Ollama's name of each sampling option to the field of Sampling.
 _SAMPLING = {_OLLAMA_NAMES.get(field, field): field for field in Sampling.model_fields}
+# llama-server's fields that are keys of `processor_options`.
+PROCESSOR_NAMES = (
+    *("dry_multiplier", "dry_base", "dry_allowed_length", "dry_penalty_last_n"),
+    *("dry_sequence_breakers", "xtc_probability", "xtc_threshold", "top_n_sigma"),
+)
 _MIROSTAT_SAMPLERS = ("standard", "mirostat1", "mirostat2")
 _MIROSTAT_OPTIONS = {"mirostat_tau": "entropy", "mirostat_eta": "learning_rate"}
 # Mirostat truncates the distribution itself, so it replaces these options.
@@ -62,7 +67,7 @@ class _MirostatRanges(BaseModel):
     mirostat_eta: float = Field(default=0.1, gt=0, le=1)
 
 
-KNOWN = (*_SAMPLING, *_OtherOptions.model_fields, "stop", *_RUNNER)
+KNOWN = (*_SAMPLING, *PROCESSOR_NAMES, *_OtherOptions.model_fields, "stop", *_RUNNER)
 
 
 def parse_options(values: Mapping[str, object]) -> Preset:
@@ -72,6 +77,7 @@ def parse_options(values: Mapping[str, object]) -> Preset:
     sampling = {name: _parse_sampling(name, given[name]) for name in _SAMPLING if name in given}
     if sampling.get("seed") == -1:
         del sampling["seed"]
+    _add_processor_options(given, sampling)
     ignored = {name: "Booster's own settings decide" for name in given if name in _RUNNER}
     ignored |= _check_retired(others, sampling)
     ignored |= _apply_mirostat(others, sampling)
@@ -122,16 +128,30 @@ def _invalid(name: str, problem: str) -> InvalidRequest:
 
 def _parse_sampling(name: str, value: object) -> Any:
     field = _SAMPLING[name]
-    if name == "sampler_options":  # nothing else checks this JSON before it is stored and shown
-        try:
-            from_json(json.dumps(value, allow_nan=False))
-        except (ValueError, TypeError, RecursionError):
-            problem = "should have only finite numbers, whole characters and shallow nesting"
-            raise _invalid(name, problem) from None
+    if name in ("sampler_options", "processor_options"):
+        _check_json(name, value)
     try:
         return getattr(parse_request(Sampling, {field: value}), field)
     except InvalidRequest as error:
         raise _invalid(name, error.problem) from None
+
+
+def _check_json(name: str, value: object) -> None:
+    """Nothing else checks a plugin's options before they are stored and shown."""
+    try:
+        from_json(json.dumps(value, allow_nan=False))
+    except (ValueError, TypeError, RecursionError):
+        problem = "should have only finite numbers, whole characters and shallow nesting"
+        raise _invalid(name, problem) from None
+
+
+def _add_processor_options(given: Mapping[str, object], sampling: dict[str, Any]) -> None:
+    options = {name: given[name] for name in PROCESSOR_NAMES if name in given}
+    for name, value in options.items():
+        _check_json(name, value)
+    if options:
+        merged = sampling.get("processor_options", {}) | options
+        sampling["processor_options"] = _parse_sampling("processor_options", merged)
 
 
 def _parse_stop(value: object) -> tuple[str, ...]:

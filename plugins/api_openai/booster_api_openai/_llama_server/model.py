@@ -17,6 +17,7 @@ async def props(engine: Engine, request: Request) -> Response:
     info = details.info
     sampling = details.sampling.model_dump(exclude={"options", "logit_bias"}, exclude_none=True)
     params = {_SAMPLING_NAMES.get(name, name): value for name, value in sampling.items()}
+    params |= params.pop("processor_options", {})
     answer = {
         "default_generation_settings": {"n_ctx": info.context, "params": params},
         "total_slots": info.loaded.sequences if info.loaded else 1,

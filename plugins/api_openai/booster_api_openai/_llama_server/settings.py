@@ -6,6 +6,7 @@ from pydantic import Field
 
 from booster_core import Float, Int, report_ignored
 
+from .._generation import with_processor_options
 from .._parsing import FieldPaths, Json, OpenObject, first_given, invalid
 
 # Maps llama-server's name of a sampler, without `_` and `-`, to a step of the standard sampler.
@@ -21,8 +22,8 @@ _STEPS = {
     "typ": "typical_p",
     "infill": "infill",
 }
-# These samplers do nothing until a field turns them on, and that field is refused.
-_LACKING = ("dry", "xtc", "topnsigma")
+# Logit processors do the work of these samplers, before all steps. 0 in this field turns one off.
+_SWITCHES = {"dry": "dry_multiplier", "xtc": "xtc_probability", "topnsigma": "top_n_sigma"}
 _LETTERS = {
     "e": "penalties",
     "t": "temperature",
@@ -85,11 +86,14 @@ def is_zero(count: object) -> bool:
 
 def _with_chain(sampling: Json, samplers: list[str]) -> Json:
     chain = []
+    unlisted = dict(_SWITCHES)
     for index, name in enumerate(samplers):
         folded = name.lower().replace("_", "").replace("-", "")
         if folded in _STEPS:
             chain.append(_STEPS[folded])
-        elif folded not in _LACKING:
+        elif folded in _SWITCHES:
+            unlisted.pop(folded, None)
+        else:
             known = ", ".join(_LETTERS.values())
             raise invalid(f"samplers.{index}", f"there is no sampler {name!r}; known: {known}")
     sampler = sampling.get("sampler", "standard")
@@ -99,4 +103,5 @@ def _with_chain(sampling: Json, samplers: list[str]) -> Json:
     if sampler != "standard" or sampling.get("options"):
         problem = "sets the steps of the standard sampler; leave out sampler and sampler_options"
         raise invalid("samplers", problem)
+    sampling = with_processor_options(sampling, dict.fromkeys(unlisted.values(), 0))
     return sampling | {"sampler": "standard", "options": {"chain": chain}}
