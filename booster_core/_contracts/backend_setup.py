@@ -45,6 +45,8 @@ class Costs:
     """The main memory of its libraries and its driver."""
     tokenizer_bytes: int = 300
     """The tokenizer's memory for each token of the vocabulary."""
+    weight_bytes: int | None = None
+    """The weights in memory, if loading changes their type. Each layer gets an equal share."""
     key_bytes: float = 2
     """The size of one element of a key in the KV cache."""
     value_bytes: float = 2

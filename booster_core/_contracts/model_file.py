@@ -26,15 +26,17 @@ class TensorInfo(NamedTuple):
 class ModelFile:
     """What a model's header says, with the known faults of its converter corrected.
 
-    Each file format has a subclass that overrides the methods. It is pickled for the worker.
+    A file format may return a subclass that overrides the methods. It is pickled for the worker.
     """
 
     path: Path
-    """The file to open: the first part, if the model is split."""
+    """The file or folder to open: the first part, if the model is split."""
     parts: tuple[Path, ...]
+    """Every file that the model is made of. A change to one outdates its worker and prefixes."""
     metadata: Mapping[str, Any] = field(repr=False)
     """Scalars, strings and short arrays, by GGUF key. The vocabulary's arrays are left out."""
     size_bytes: int
+    """The weights on disk. They take as much in memory, unless `Costs.weight_bytes` is given."""
     parameters: int
     quant: str
     task: Task = "generate"
@@ -78,11 +80,18 @@ class ModelFile:
 
 
 class FileFormat(ABC):
-    """Reads the headers of one kind of model file. It runs in the server's process too."""
+    """Reads the headers of one kind of model file or folder, in the server's process too."""
 
-    @abstractmethod
     def recognises(self, start: bytes) -> bool:
         """Whether a file that begins with these bytes, at most 512, is of this format."""
+        return False
+
+    def recognises_folder(self, folder: Path) -> bool:
+        """Whether a folder is a model of this format, by a quick look at the files in it.
+
+        Such a model is offered only to the backends that name this format in their `formats`.
+        """
+        return False
 
     @abstractmethod
     def read(self, path: Path) -> ModelFile:

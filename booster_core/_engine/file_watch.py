@@ -1,6 +1,7 @@
 """Notices when a model's files change under the worker that has loaded them."""
 
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,8 @@ class FileWatch:
 
     A worker keeps the bytes of a file that is deleted or replaced by a rename. But the weights are
     memory-mapped, so it sees at once what is written into the same file, as `cp` does.
+
+    Folders are left out, since any unrelated file that appears in one changes its status.
     """
 
     def __init__(self, paths: Iterable[Path] = ()) -> None:
@@ -20,7 +23,9 @@ class FileWatch:
     def add(self, paths: Iterable[Path]) -> None:
         for path in paths:
             with suppress(OSError):  # whoever reads it says what is wrong
-                self._before.setdefault(path, path.stat())
+                status = path.stat()
+                if not stat.S_ISDIR(status.st_mode):
+                    self._before.setdefault(path, status)
 
     def overwritten(self) -> Path | None:
         """A file whose bytes were changed in place."""

@@ -24,7 +24,7 @@ from .._contracts.settings import ModelSettings
 from .._contracts.validation import brief
 from .._hooks.registry import Plugins
 from .._models.files import read_model_file
-from .._models.locate import locate, names_file, with_stored
+from .._models.locate import locate, names_path, with_stored
 from .._models.manifest import StoredModel
 from .._models.names import fold_name, match_name, nearest_names, prefer_default_type
 from .._models.request_defaults import merge_sampling, suggested_sampling
@@ -207,7 +207,7 @@ def _group_by_name(given: Sequence[ModelSettings], store: Store) -> dict[str, _G
         name = settings.name or stored_name
         if paths.setdefault(name, file.path) != file.path:
             raise InvalidSettings(f"two models are named {name!r}; rename one")
-        as_file = _as_stored_model(name, file) if names_file(settings.model) else None
+        as_file = _as_stored_model(name, file) if names_path(settings.model, store) else None
         model = models.setdefault(name, _GivenModel(name, (), stored_name, as_file))
         models[name] = replace(model, pods=(*model.pods, settings))
 
@@ -224,16 +224,18 @@ def _group_by_name(given: Sequence[ModelSettings], store: Store) -> dict[str, _G
 
 
 def _as_stored_model(name: str, file: ModelFile) -> StoredModel:
-    """The record of a file that is served in place. Its digest follows its size and time."""
-    stat = file.path.stat()
-    identity = os.fsencode(f"{file.path} {stat.st_size} {stat.st_mtime_ns}")
+    """The record of a model that is served in place. Its digest follows its sizes and times."""
+    paths = file.parts if file.path.is_dir() else [file.path]
+    stats = {path: path.stat() for path in paths}
+    lines = [f"{path} {stat.st_size} {stat.st_mtime_ns}" for path, stat in stats.items()]
+    identity = os.fsencode("\n".join(lines))
     return StoredModel(
         name=name,
         digest=hashlib.sha256(identity).hexdigest(),
         parts=len(file.parts),
         size_bytes=file.size_bytes,
         quant=file.quant,
-        created=int(stat.st_mtime),
+        created=int(max(stat.st_mtime for stat in stats.values())),
         source=str(file.path),
         fingerprint="",
         path=file.path,
@@ -273,6 +275,8 @@ class ModelDescriber:
         header = await self.header(model)
         file, settings = header.file, model.pods[0]
         stored = header.as_stored if model.is_file else model.stored
+        if stored.location:  # its files may have changed since it got its name
+            stored = replace(stored, digest=header.as_stored.digest, size_bytes=file.size_bytes)
         context = loaded.context if loaded else settings.context or file.trained_context or 0
         if stored.preset.context and not settings.context:
             context = stored.preset.context

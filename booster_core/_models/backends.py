@@ -119,7 +119,8 @@ class PlannedSetup(BackendSetup):
         if self.plan:
             return self.plan
         files = ModelFiles(self.file, self.adapter_files, self.projector_file)
-        estimate = MemoryEstimate(read_sizes(files, self.settings), self.costs, self.settings)
+        sizes = read_sizes(files, self.settings, self.costs.weight_bytes)
+        estimate = MemoryEstimate(sizes, self.costs, self.settings)
         return plan_memory(estimate, self.free_bytes + PYTHON_BYTES, self.gpus, self.least_context)
 
 
@@ -165,10 +166,10 @@ def survey_backends(
     survey = Survey([])
     for offer in offers:
         try:
-            if offer.formats and file.format not in offer.formats:
+            if not _reads(offer, file):
                 if not settings.backend:
                     continue
-                formats = " and ".join(offer.formats).upper()
+                formats = " and ".join(offer.formats).upper() or "single files"
                 raise InvalidModel(f"{offer.name} reads only {formats}, not {file.format.upper()}")
             if offer not in possible:
                 options = ", ".join(settings.backend_options)
@@ -183,7 +184,8 @@ def survey_backends(
             needs_rank = assumed_gpus is None and len(possible) > 1
             rank = _rank(offer, setup) if needs_rank else 0
             cpu_rank = _rank(offer, replace(setup, gpus=())) if needs_rank and setup.gpus else None
-            sizes = read_sizes(replace(files, projector=setup.projector_file), settings)
+            loaded_files = replace(files, projector=setup.projector_file)
+            sizes = read_sizes(loaded_files, settings, setup.costs.weight_bytes)
             estimate = MemoryEstimate(sizes, setup.costs, setup.settings)
             candidate = Candidate(offer.name, estimate, setup.gpus, rank, text_only, cpu_rank)
             pickle.dumps(candidate)  # what cannot be sent to the Engine fails only its own backend
@@ -191,6 +193,13 @@ def survey_backends(
         except Exception as error:
             survey.refusals[offer.name] = as_refusal(offer.name, error)
     return survey
+
+
+def _reads(offer: Offer, file: ModelFile) -> bool:
+    """A backend that names no formats is offered every single file, but never a folder."""
+    if offer.formats:
+        return file.format in offer.formats
+    return not file.path.is_dir()
 
 
 def with_freed_memory(gpus: Sequence[Gpu], freed_bytes: int) -> list[Gpu]:

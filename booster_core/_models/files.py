@@ -1,26 +1,68 @@
 """Reads a model's header with the file format that recognises it, before native code sees it."""
 
+import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .._contracts.errors import InvalidModel, ModelNotFound
+from .._contracts.errors import BoosterError, InvalidModel, ModelNotFound
 from .._contracts.model_file import FileFormat, ModelFile
-from .._hooks.registry import Plugins
+from .._hooks.registry import Offer, Plugins
+
+logger = logging.getLogger(__name__)
 
 DOWNLOAD_AGAIN = "download or copy it again"
 
 
 class FormatNotInstalled(InvalidModel):
-    """The file is in a known format that no installed plugin reads. It need not be damaged."""
+    """No installed plugin reads this folder, or this file's format. It need not be damaged."""
 
 
 def read_model_file(path: str | Path, plugins: Plugins) -> ModelFile:
-    """Read and check a model, given any of its parts. Raises ModelNotFound or InvalidModel."""
+    """Read and check a model, by its folder or any part. Raises ModelNotFound or InvalidModel."""
     path = Path(path).absolute()  # not resolved: the other parts lie beside a link, not its target
+    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises for a very long name)
+        return _read_folder(path, plugins)
     file_format: FileFormat = plugins.get("file_format", find_format(path, plugins)).factory()
     with file_errors(path):
         return file_format.read(path)
+
+
+def find_folder_format(folder: Path, plugins: Plugins) -> Offer | None:
+    """The file format that takes a folder for a model. One that fails hides no other."""
+    for offer in plugins.offers("file_format").values():
+        try:
+            if offer.factory().recognises_folder(folder):
+                return offer
+        except Exception as error:
+            logger.warning("the file format %s cannot look at %s: %r", offer.name, folder, error)
+    return None
+
+
+def _read_folder(folder: Path, plugins: Plugins) -> ModelFile:
+    offer = find_folder_format(folder, plugins)
+    if not offer:
+        problem = f"{folder} is a folder, not a GGUF file, and no installed plugin reads it"
+        advice = "install or enable the plugin for its format"
+        raise FormatNotInstalled("; ".join([problem, advice, *plugins.gaps()]))
+    try:
+        file: ModelFile = offer.factory().read(folder)
+    except BoosterError:
+        raise
+    except Exception as error:  # one bad folder must not end a listing of all models
+        cause = f"{folder} cannot be read as {offer.name}: {type(error).__name__}: {error}"
+        raise InvalidModel(cause, fix=f"if it is damaged, {DOWNLOAD_AGAIN}") from error
+
+    # A wrong format would send the folder to other backends, and wrong parts would hide changes.
+    has_parts = bool(file.parts) and all(part.is_file() for part in file.parts)
+    if file.format != offer.name or file.path != folder or not has_parts:
+        raise InvalidModel(
+            f"the plugin {offer.plugin} describes {folder} wrongly",
+            fix=f"its ModelFile must have format={offer.name!r}, the folder as its path, and "
+            "files that exist as its parts",
+        )
+    return file
 
 
 def find_format(path: Path, plugins: Plugins) -> str:

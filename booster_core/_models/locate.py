@@ -15,9 +15,9 @@ from .._contracts.model_file import ModelFile
 from .._contracts.settings import ModelSettings
 from .._hooks.registry import Plugins
 from .._system.home import expand
-from .files import read_model_file
+from .files import find_folder_format, read_model_file
 from .manifest import StoredModel
-from .names import match_name, split_part
+from .names import match_name, name_from_path
 from .projectors import is_projector, not_a_model
 from .store import Store
 
@@ -39,24 +39,45 @@ class ModelFiles:
 
 
 def names_file(path_or_name: str) -> bool:
-    """Whether `locate` takes the text for a path, and not for a stored name."""
+    """Whether the text is the path of a file."""
     path = expand(path_or_name)
     # Unlike pathlib's, these answer False for a name that is too long or odd to be a path.
     return os.path.exists(path) and not os.path.isdir(path)  # noqa: PTH110, PTH112
 
 
-def locate(path_or_name: str, store: Store) -> tuple[str, ModelFile]:
-    """A model file, used in place and named by its stem, or else a stored model."""
+def names_path(path_or_name: str, store: Store) -> bool:
+    """Whether `locate` takes the text for a path, and not for a stored name.
+
+    A folder counts only if a file format reads it. `booster pull NAME` names a converted model
+    after its folder, so a stored model wins over the folder `NAME`, though not over `./NAME`.
+    """
     if names_file(path_or_name):
+        return True
+    path = expand(path_or_name)
+    is_folder = bool(path_or_name) and os.path.isdir(path)  # noqa: PTH112
+    if not is_folder or not find_folder_format(path.absolute(), store.plugins):
+        return False
+    is_written_as_path = path.is_absolute() or path_or_name.startswith(".")
+    return is_written_as_path or not names_stored_model(path_or_name, store)
+
+
+def names_stored_model(name: str, store: Store) -> bool:
+    """Whether the text is the full or short name of at least one stored model."""
+    return bool(match_name(name, (model.name for model in store.list())))
+
+
+def locate(path_or_name: str, store: Store) -> tuple[str, ModelFile]:
+    """A model's file or folder, used in place and named after that, or else a stored model."""
+    if names_path(path_or_name, store):
         path = expand(path_or_name)
         file = read_model_file(path, store.plugins)
         if is_projector(file.metadata):
             raise not_a_model(str(path))
-        return split_part(path.name)[0], file
+        return name_from_path(path), file
     try:
         model = store.find(path_or_name)
     except ModelNotFound as error:
-        is_ambiguous = match_name(path_or_name, (model.name for model in store.list()))
+        is_ambiguous = names_stored_model(path_or_name, store)
         if not path_or_name or is_ambiguous:
             raise
         raise _not_found(path_or_name, error, store.plugins) from None
@@ -67,7 +88,7 @@ def find_model(settings: ModelSettings, plugins: Plugins) -> tuple[str, ModelFil
     """A model's name and files, and its settings with what a stored model adds to them."""
     store = Store(plugins=plugins)
     name, file = locate(settings.model, store)
-    if not names_file(settings.model):
+    if not names_path(settings.model, store):
         settings = with_stored(settings, store.find(name))
     return name, read_companions(file, settings, store), settings
 
@@ -78,15 +99,22 @@ def read_companions(file: ModelFile, settings: ModelSettings, store: Store) -> M
     draft_model = settings.drafters.get("model", {}).get("model")
     if draft_model and file.task == "generate":
         draft = locate(str(draft_model), store)[1]
-    adapters = [read_model_file(path, store.plugins) for path in settings.adapters]
-    projector = read_model_file(settings.projector, store.plugins) if settings.projector else None
+    adapters = [read_companion(path, store.plugins) for path in settings.adapters]
+    projector = read_companion(settings.projector, store.plugins) if settings.projector else None
     head = None
     if settings.mtp_head:
         try:
-            head = read_model_file(settings.mtp_head, store.plugins)
+            head = read_companion(settings.mtp_head, store.plugins)
         except BoosterError as error:  # the model is only slower without it
             logger.warning("the MTP head is not used: %s", error)
     return ModelFiles(file, adapters, projector, draft, head)
+
+
+def read_companion(path: Path, plugins: Plugins) -> ModelFile:
+    """Read an adapter, a projector or an MTP head. Unlike a model, none can be a folder."""
+    if os.path.isdir(path):  # noqa: PTH112
+        raise InvalidModel(f"{path} is a folder, not a GGUF file")
+    return read_model_file(path, plugins)
 
 
 def with_stored(settings: ModelSettings, stored: StoredModel) -> ModelSettings:

@@ -9,7 +9,9 @@ from typing import Any, Self
 from .._contracts.errors import InvalidModel, InvalidRequest
 from .._contracts.request import Preset
 
-VERSION = 3
+VERSION = 4
+# Only a model that is used in place needs format 4. Earlier releases can still read the others.
+_VERSION_WITHOUT_LOCATION = 3
 DIGEST = re.compile(r"[0-9a-f]{64}")
 MAX_TIMESTAMP_S = (1 << 34) - 1  # later times overflow some systems' calendars
 
@@ -61,6 +63,8 @@ class Manifest:
     owner: str = ""
     """The name of the API key that stored the model, or empty for the operator's models."""
     preset: Preset = field(default_factory=Preset)
+    location: str = ""
+    """The absolute path of weights that are used in place. `digest` then only stands for that."""
 
     @property
     def digests(self) -> tuple[str, ...]:
@@ -71,6 +75,9 @@ class Manifest:
     def encode(self) -> bytes:
         values = {each.name: getattr(self, each.name) for each in fields(Manifest)}
         record = {"version": VERSION, **values, "preset": preset_record(self.preset)}
+        if not self.location:
+            del record["location"]
+            record["version"] = _VERSION_WITHOUT_LOCATION
         return json.dumps(record, indent=2).encode() + b"\n"
 
 
@@ -127,6 +134,7 @@ def read_manifest(path: Path) -> Manifest:
             projector=record.get("projector") if version > 2 else None,
             mtp_head=record.get("mtp_head"),
             owner=record.get("owner", ""),
+            location=record.get("location", "") if version > 3 else "",
         )
         if _is_valid(manifest):
             return manifest
@@ -145,6 +153,11 @@ def _is_valid(manifest: Manifest) -> bool:
         and 0 < manifest.parts < 100_000
         and len(manifest.part_digests) in (0, manifest.parts)
         and isinstance(manifest.owner, str)
+        and (manifest.location == "" or _is_absolute_path(manifest.location))
         and 0 <= manifest.created <= MAX_TIMESTAMP_S
         and all(map(DIGEST.fullmatch, manifest.digests))
     )
+
+
+def _is_absolute_path(value: object) -> bool:
+    return isinstance(value, str) and "\0" not in value and Path(value).is_absolute()

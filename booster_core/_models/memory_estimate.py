@@ -66,9 +66,17 @@ class ModelSizes:
     draft: "ModelSizes | None" = None
 
 
-def read_sizes(files: ModelFiles, settings: ModelSettings) -> ModelSizes:
-    """The sizes of a model together with its adapters, its projector and its draft model."""
-    sizes = _file_sizes(files.model)
+def read_sizes(
+    files: ModelFiles, settings: ModelSettings, weight_bytes: int | None = None
+) -> ModelSizes:
+    """The sizes of a model together with its adapters, its projector and its draft model.
+
+    `weight_bytes` is a backend's own figure for the weights, which then replaces the header's.
+    """
+    if weight_bytes is None:
+        sizes = _file_sizes(files.model)
+    else:
+        sizes = sizes_of(files.model, {}, weight_bytes)
     if settings.context and not files.model.trained_context:  # some file formats do not say
         sizes = replace(sizes, trained_context=settings.context)
     adapter_bytes = sum(adapter.size_bytes for adapter in files.adapters) // len(sizes.layers)
@@ -86,8 +94,12 @@ def _file_sizes(file: ModelFile) -> ModelSizes:
     return sizes_of(file, file.read_tensors() if file.format == "gguf" else {})
 
 
-def sizes_of(file: ModelFile, tensors: Mapping[str, TensorInfo]) -> ModelSizes:
-    """Without `tensors`, the file's size is shared out evenly among the layers."""
+def sizes_of(
+    file: ModelFile, tensors: Mapping[str, TensorInfo], weight_bytes: int | None = None
+) -> ModelSizes:
+    """Without `tensors`, `weight_bytes` or else the file's size is shared evenly by the layers."""
+    if weight_bytes is None:
+        weight_bytes = file.size_bytes
     header = _Hyperparameters(file)
     layer_count = min(max(header.get("block_count"), 1), _MAX_LAYERS)
     blocks: dict[str, dict[str, int]] = defaultdict(dict)
@@ -98,7 +110,7 @@ def sizes_of(file: ModelFile, tensors: Mapping[str, TensorInfo]) -> ModelSizes:
             blocks[number][rest] = tensor.size_bytes
         elif name.startswith(_INPUT_TENSORS):
             input_bytes += tensor.size_bytes
-    even_share = {} if tensors else {"all": file.size_bytes // layer_count}
+    even_share = {} if tensors else {"all": weight_bytes // layer_count}
     layers = [
         _layer(header, n, layer_count, blocks.get(str(n), even_share)) for n in range(layer_count)
     ]

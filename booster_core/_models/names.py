@@ -4,9 +4,11 @@ A pulled model's full name is `OWNER/REPO:TAG`, where the tag is mostly a quanti
 spellings of those types are here too, with the order in which a pull prefers them.
 """
 
+import os
 import re
 from collections.abc import Collection, Iterable, Sequence
 from difflib import SequenceMatcher
+from pathlib import Path
 
 from .._contracts.errors import InvalidRequest, ModelNotFound
 
@@ -151,6 +153,16 @@ def split_part(filename: str) -> tuple[str, int]:
     if found := re.fullmatch(r"(.+)-[0-9]{5}-of-([0-9]{5})\.gguf", filename):
         return found[1], max(int(found[2]), 1)
     return re.sub(r"(?i)(?<=.)\.(gguf|bin)$", "", filename), 1
+
+
+def name_from_path(path: Path) -> str:
+    """The name of the model in a file or a folder."""
+    if not path.is_dir():
+        return split_part(path.name)[0]
+    folder = Path(os.path.abspath(path))  # noqa: PTH100 (pathlib would keep a final `..`)
+    if folder.parent.name == "snapshots":  # the hub's cache: models--OWNER--REPO/snapshots/ID
+        return folder.parent.parent.name.rpartition("--")[2]
+    return folder.name
 
 
 def _short_forms(name: str) -> set[str]:

@@ -45,7 +45,7 @@ class Store:
         return sorted(models, key=lambda model: model.name.casefold())
 
     def own(self) -> Sequence[StoredModel]:
-        """The models that Booster stored, without those of catalogs."""
+        """The models that have a manifest, which those of catalogs lack."""
         return [entry for entry in self.read_entries().values() if isinstance(entry, StoredModel)]
 
     def problems(self) -> Sequence[str]:
@@ -109,6 +109,8 @@ class Store:
             "mtp_head_path": manifest.mtp_head and self.mtp_head_path(manifest.mtp_head),
             "read_only": False,
         }
+        if manifest.location:
+            paths |= {"path": Path(manifest.location), "read_only": True}
         return StoredModel(**(vars(manifest) | paths))
 
     def manifest_paths(self, name: str) -> Sequence[Path]:

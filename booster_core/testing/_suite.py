@@ -65,7 +65,7 @@ class Suite:
 
     @pytest.fixture
     def model(self, tmp_path_factory: pytest.TempPathFactory) -> Path:
-        """The model's file. Override it, in any scope, to test with another than the tiny one."""
+        """The model's path. Override it, in any scope, to test with another than the tiny one."""
         path = tmp_path_factory.getbasetemp() / "booster-tiny" / "tiny.gguf"
         if not path.exists():
             path.parent.mkdir(exist_ok=True)

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
+import pytest
 from gguf import TokenType, bytes_to_unicode
 
 from .._contracts.backend import Vocabulary
@@ -20,6 +21,9 @@ def read_vocabulary(path: Path, plugins: Plugins) -> Vocabulary:
     """The result's `encode` takes the longest match. Its ids are valid, but not the model's own."""
     metadata = read_model_file(path, plugins).read_tokenizer()
     keys = {key.removeprefix("tokenizer.ggml."): value for key, value in metadata.items()}
+    if "tokens" not in keys:
+        message = f"This suite reads the vocabulary from the header, and {path} has none there."
+        pytest.fail(f"{message} Give it a GGUF file as its `model`.", pytrace=False)
     kinds = list(keys.get("token_type", [TokenType.NORMAL] * len(keys["tokens"])))
     is_byte_level = keys.get("model") == "gpt2"
     pieces = [_piece(*pair, is_byte_level) for pair in zip(keys["tokens"], kinds, strict=True)]

@@ -150,15 +150,15 @@ def test_weights_of_a_damaged_manifest_outlive_other_removals(add, store):
 @pytest.mark.parametrize("action", ["find", "remove", "pull"])
 def test_newer_manifest_asks_for_an_upgrade(add, store, action):
     add("a")
-    edit(manifest_of(store, "a"), version=4)
-    with pytest.raises(InvalidModel, match=r"format 4 .* upgrade"):
+    edit(manifest_of(store, "a"), version=5)
+    with pytest.raises(InvalidModel, match=r"format 5 .* upgrade"):
         {"find": store.find, "remove": store.remove, "pull": add}[action]("a")
 
 
 def test_newer_manifest_keeps_the_weights_that_it_shares(add, store):
     model = add("a")
     add("b")
-    edit(manifest_of(store, "a"), version=4)
+    edit(manifest_of(store, "a"), version=5)
     store.remove("b")
     assert model.path.exists()
 
@@ -203,6 +203,23 @@ def test_each_versions_sample_opens_whole(store, add, sample):
     assert all(file.exists() for file in files)
     assert model.owner == record.get("owner", "")
     assert json.loads(model.encode()).items() >= (record | {"version": 3}).items()
+
+
+def test_the_sample_of_a_model_in_place_opens_whole(store, add):
+    text = (Path(__file__).parent / "manifests/version-4.json").read_text()
+    add("other")
+    store.manifest_paths("sample")[0].write_text(text)
+    model = store.find("sample")
+    assert (model.path, model.read_only) == (Path("/models/sample"), True)
+    assert json.loads(model.encode()) == json.loads(text)
+
+
+@pytest.mark.parametrize("location", ["relative", None, 1, "/a\0b"])
+def test_a_bad_location_is_damage(store, add, location):
+    add("a")
+    edit(manifest_of(store, "a"), version=4, location=location)
+    with pytest.raises(InvalidModel, match="is damaged"):
+        store.find("a")
 
 
 def test_preset_reads_back_as_it_was_stored(add, store):

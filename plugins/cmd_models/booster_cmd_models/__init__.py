@@ -44,8 +44,13 @@ def _library(*arguments: Any) -> object:
 @click.command("pull")
 @click.argument("reference")
 @click.option("--name", metavar="NAME", help="Store it under this name.")
+@click.option(
+    "--in-place",
+    is_flag=True,
+    help="Only give a name to a local file, or to a folder that a plugin reads. Nothing is copied.",
+)
 @click.pass_obj
-def pull_model(plugins: Plugins, reference: str, name: str | None) -> None:
+def pull_model(plugins: Plugins, reference: str, name: str | None, in_place: bool) -> None:
     """Download or import a model.
 
     \b
@@ -56,8 +61,14 @@ def pull_model(plugins: Plugins, reference: str, name: str | None) -> None:
       NAME[:TAG]          a model of a plugin's catalog, such as Ollama's library
     """
     from .display import pull_in_terminal
+    from .in_place import add_in_place
+    from .store import WritableStore
 
-    pull_in_terminal(plugins, reference, name=name)
+    if in_place:
+        model = add_in_place(reference, WritableStore(plugins=plugins), name)
+        click.echo(printable(f"Listed {model.name}, which stays in {model.path}"))
+    else:
+        pull_in_terminal(plugins, reference, name=name)
 
 
 @click.command("list")
@@ -76,7 +87,7 @@ def list_models(plugins: Plugins, as_json: bool) -> None:
 @_json_option
 @click.pass_obj
 def show(plugins: Plugins, model: str, template: bool, as_json: bool) -> None:
-    """Describe a stored model or a GGUF file."""
+    """Describe a stored model, a GGUF file, or a folder that a plugin reads."""
     from .display import print_model
 
     print_model(plugins, model, template, as_json)
@@ -93,9 +104,11 @@ def remove(plugins: Plugins, names: tuple[str, ...]) -> None:
 
     store = WritableStore(plugins=plugins)
     for name in names:
+        locations = {model.name: model.location for model in store.own()}
         removed = store.remove(name)
         erase_model(removed)
-        click.echo(f"Removed {printable(removed)}")
+        kept = f"; its files stay in {locations[removed]}" if locations.get(removed) else ""
+        click.echo(printable(f"Removed {removed}{kept}"))
 
 
 @click.command("quantize")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from booster_core import Conversion, Importer, InvalidModel, InvalidRequest, ModelFile, Quantizer
 from booster_core._hooks.registry import Plugins
+from booster_core._models.files import find_folder_format
 from booster_core._models.names import nominal_bits
 from booster_format_gguf.problems import DRAFT_PROBLEM
 
@@ -102,6 +103,9 @@ def find_converter(
         raise InvalidRequest(lacks_type)
     if drafts:
         raise InvalidModel(f"{drafts[0]} cannot run: {DRAFT_PROBLEM}")
+    if isinstance(source, LocalSource) and find_folder_format(source.folder, plugins):
+        problem = f"{source.name} cannot be converted to GGUF, but a plugin runs it as it is"
+        raise InvalidModel(problem, fix="to give it a name, pull it with --in-place")
     installed = ", ".join(plugins.offers("importer")) or "none; safetensors need their plugin"
     message = f"{source.name} has no GGUF model, nor files for an importer (installed: {installed})"
     raise InvalidModel("; ".join([message, *plugins.gaps()]))

@@ -19,6 +19,7 @@ from booster_format_gguf.header import read_header
 from . import staging
 from .convert import find_converter, input_folder, quantize
 from .disk import Report, check_space, copy_file, disk_errors, hash_file, link_file
+from .in_place import manifest_in_place
 from .owners import CREATED_FROM
 from .source import LocalSource, fingerprint_of, stays_inside
 from .staging import HashedFile, Staged, errors_naming, new_manifest
@@ -176,6 +177,8 @@ class _Gatherer:
         """A manifest for the base's weights, and those of their files that the store lacks."""
         if not base.read_only:
             return base, []
+        if file.path.is_dir():  # the store holds no folders, so the new name points there too
+            return manifest_in_place(file, base.name), []
         plugins = self.store.plugins
         fingerprint = base.fingerprint
         if not fingerprint:

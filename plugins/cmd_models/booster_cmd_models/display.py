@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -56,7 +57,10 @@ def print_list(plugins: Plugins, as_json: bool) -> None:
         except FormatNotInstalled as error:
             problems.append(f"{model.name} cannot be used yet: {error}")
         except BoosterError as error:
-            problems.append(f"{model.name} cannot be read, so pull it again: {error}")
+            fix = "restore its files or `booster rm` it" if model.location else "pull it again"
+            problems.append(f"{model.name} cannot be read, so {fix}: {error}")
+        if file and model.location:  # its files may have changed since it got its name
+            model = replace(model, size_bytes=file.size_bytes, quant=file.quant)
         keys = ("name", "quant", "size_bytes", "created", "digest", "source", "path", "read_only")
         record = {key: getattr(model, key) for key in keys}
         records.append(record | {"task": file and file.task, "projector": model.projector_path})
@@ -130,7 +134,8 @@ def print_model(plugins: Plugins, path_or_name: str, only_template: bool, as_jso
     source = "used in place"
     if stored:
         source = f"{stored.source} (used in place)" if stored.read_only else stored.source
-    in_parts = f" in {len(file.parts)} parts" if len(file.parts) > 1 else ""
+    is_split = len(file.parts) > 1 and not file.path.is_dir()
+    in_parts = f" in {len(file.parts)} parts" if is_split else ""
     rows = [
         ("name", name),
         ("for", _purpose(file, projector)),

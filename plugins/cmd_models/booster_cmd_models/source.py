@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from booster_core import InvalidRequest, ModelNotFound, Unavailable
 from booster_core._hooks.registry import Plugins
 from booster_core._models.files import read_model_file
-from booster_core._models.names import split_part
+from booster_core._models.names import name_from_path
 
 from .disk import Report, copy_file
 from .staging import hash_lines
@@ -122,13 +122,10 @@ class LocalSource(Source):
         self.origin = str(path)
         self.plugins = plugins
         self.folder = path if path.is_dir() else path.parent
+        self.name = name_from_path(path)
         if path.is_dir():
-            self.name = path.name
-            if path.parent.name == "snapshots":  # the hub's cache: models--OWNER--REPO/snapshots/ID
-                self.name = path.parent.parent.name.rpartition("--")[2]
             paths = [*path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")]
         else:
-            self.name = split_part(path.name)[0]
             paths = list(read_model_file(path, plugins).parts)
             self.chosen = paths[0].name
         self.files = {}

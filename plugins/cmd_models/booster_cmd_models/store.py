@@ -60,7 +60,7 @@ class WritableStore(Store):
 
     def find_intact(self, wanted: Callable[[StoredModel], bool]) -> StoredModel | None:
         """A stored model whose weights are intact, so that a new name can share them."""
-        models = filter(wanted, self.own())
+        models = [model for model in self.own() if not model.location and wanted(model)]
         return next((m for m in models if self.is_intact(m.path, m.size_bytes)), None)
 
     def find_file(self, digest: str) -> Path | None:

@@ -156,6 +156,8 @@ def fit(plugins: Plugins, /, name: str, as_json: bool, **flags: Any) -> None:
         lines += [f"serve would {verb} {serve['backend']}: {serve['reason']}", *_fit_lines(serve)]
     else:
         lines += ["serve cannot run it.", *(f"{n}: {t}" for n, t in result["refusals"].items())]
+        if not result["refusals"] and not advice:
+            lines.append(f"No installed backend reads {file.format.upper()} files.")
     if images := result["images"]:
         verb = "try" if images["problem"] else "move to"
         lines += ["", f"For an image it would {verb} {images['backend']}:", *_fit_lines(images)]

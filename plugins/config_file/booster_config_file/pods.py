@@ -18,7 +18,13 @@ from booster_core._contracts.errors import BoosterError, InvalidSettings, ModelN
 from booster_core._hooks.registry import Plugins
 from booster_core._models.backends import possible_backends, survey_backends
 from booster_core._models.files import read_model_file
-from booster_core._models.locate import ModelFiles, locate, names_file
+from booster_core._models.locate import (
+    ModelFiles,
+    locate,
+    names_path,
+    names_stored_model,
+    read_companion,
+)
 from booster_core._models.memory_plan import context_too_long
 from booster_core._models.store import Store
 from booster_core._system.home import expand
@@ -85,7 +91,7 @@ class PodReader:
         if model.projector:
             values["projector"] = expand(self._file.beside(model.projector)).absolute()
             with self._file.blame(f"models.{chosen.model}", unless="projector" in self._flags):
-                read_model_file(values["projector"], self._plugins)
+                read_companion(values["projector"], self._plugins)
         if model.mtp_head:
             values["mtp_head"] = expand(self._file.beside(model.mtp_head)).absolute()
         if not values["gpus"]:
@@ -115,7 +121,7 @@ class PodReader:
     def read_planned(self, name: str) -> ModelSettings:
         chosen = next(each for each in self.chosen if (each.name or _UNNAMED) == name)
         model = self.plan(chosen).model
-        if not names_file(self._file.beside(model)):
+        if not names_path(self._model_beside(model), self._store):
             # `read` would wrap ModelNotFound, which tells a cluster to pull the model.
             locate(model, self._store)
         return self.read(chosen)
@@ -181,7 +187,7 @@ class PodReader:
             with self._file.blame(f"models.{chosen.model}.path"):
                 if not model.path:
                     raise InvalidSettings("is required; name a GGUF file or a stored model")
-                stem, header = locate(self._file.beside(model.path), self._store)
+                stem, header = locate(self._model_beside(model.path), self._store)
             values = {"name": chosen.model, "title": model.name}
             aliases = [stem, model.name]
         values["aliases"] = [alias for alias in aliases if alias]
@@ -189,6 +195,14 @@ class PodReader:
         # A stored model goes by its name, which brings its preset and adapters.
         values["model"] = stem if self._store.listed(stem, header.path) else header.path
         return header, values
+
+    def _model_beside(self, path: str) -> str:
+        """As `ConfigFile.beside`, which finds only files, for a model that may be a folder."""
+        if self._file.path and not names_path(path, self._store):
+            beside = str(self._file.path.absolute().parent / path)
+            if names_path(beside, self._store) and not names_stored_model(path, self._store):
+                return beside
+        return self._file.beside(path)
 
     def _costs_of_options(self, header: ModelFile, values: Values) -> list[Costs]:
         """The Costs of each backend that takes the pod's options, which say what those do."""
@@ -253,7 +267,7 @@ class PodReader:
             overrides_none = has_model_flag and not has_list_flag
             if not drafters and not overrides_none:
                 raise file.error(key, "a draft model is named, but the drafters are `none`")
-            path = pod.draft_model if has_model_flag else file.beside(pod.draft_model)
+            path = pod.draft_model if has_model_flag else self._model_beside(pod.draft_model)
             with file.blame(f"{key}.draft_model", unless=has_model_flag):
                 drafters["model"] = {"model": str(locate(path, self._store)[1].path)}
         with file.blame(f"{key}.drafters", unless=has_list_flag):
