@@ -107,6 +107,12 @@ def test_parameters_take_ollamas_names_and_boosters(chat):
     assert (request.max_tokens, request.context, request.stop) == (2, 256, ("User:", "\n\n"))
 
 
+def test_options_of_logit_processors_add_up(chat):
+    options = ("dry_multiplier=0.8", "top_n_sigma = 1")
+    (request,) = chat(*(f"/set processor_options {option}" for option in options), "Hi")
+    assert request.sampling.processor_options == {"dry_multiplier": "0.8", "top_n_sigma": "1"}
+
+
 def test_reasoning_is_turned_on_and_off(chat):
     lines = ("/set think", "/set think high", "/set nothink", "/unset think")
     requests = chat(*(each for line in lines for each in (line, "Hi")))

@@ -79,7 +79,10 @@ def test_an_editors_fields_reach_the_engine(scripted):
     assert asked.files == (SourceFile(name="helpers.py", text=HELPERS),)
     assert (asked.min_indent, asked.soft_timeout_s, asked.overflow) == (4, 0.25, "trim")
     chain = {"chain": ["top_k", "top_p", "infill"]}
-    assert asked.sampling == Sampling(sampler="standard", options=chain, top_k=40, top_p=0.9)
+    unlisted = {"dry_multiplier": 0, "xtc_probability": 0, "top_n_sigma": 0}
+    assert asked.sampling == Sampling(
+        sampler="standard", options=chain, top_k=40, top_p=0.9, processor_options=unlisted
+    )
 
 
 @pytest.mark.parametrize("path", ["completion", "completions"])

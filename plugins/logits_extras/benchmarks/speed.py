@@ -1,6 +1,6 @@
 """Prints the CPU time that each logit processor takes for a token, at a vocabulary of 128k.
 
-Each figure is the mean over an answer of 200 tokens, in the fastest of 7 runs.
+Each figure is the mean over an answer of 200 tokens, in the fastest of 25 runs.
 """
 
 import time
@@ -16,7 +16,7 @@ from booster_logits_extras._xtc import Xtc, XtcOptions
 
 SIZE = 128 * 1024
 STEPS = 200
-RUNS = 7
+RUNS = 25
 VOCABULARY = Vocabulary(pieces=[b" %d" % token for token in range(SIZE)], encode=lambda text: [])
 
 
@@ -32,6 +32,7 @@ def report(title: str, processor: Any, options: object, row: Logits, text: Seque
         took_s = 0.0
         for token in answer:
             logits[:] = row
+            logits[:4] += rng.standard_normal(4, np.float32)
             began = time.thread_time()
             adjust(logits, output)
             took_s += time.thread_time() - began
@@ -43,7 +44,7 @@ def report(title: str, processor: Any, options: object, row: Logits, text: Seque
 def main() -> None:
     rng = np.random.default_rng(0)
     row = rng.normal(0, 2.5, SIZE).astype(np.float32)
-    row[:4] = [20, 19.5, 19, 18.5]  # several top choices, so that XTC always has work to do
+    row[:4] = [20, 19.5, 19, 18.5]  # several likely tokens, whose odds change at each step
     masked = row.copy()
     masked[4:][rng.random(SIZE - 4) < 0.5] = -np.inf
     zipf = 1 / np.arange(1, SIZE + 1)
@@ -69,6 +70,8 @@ def main() -> None:
             report(f"top-n-sigma of {n}{suffix}", TopNSigma(VOCABULARY), sigma, logits, prose)
         always = XtcOptions(xtc_probability=1)
         report(f"XTC at every token{suffix}", Xtc(VOCABULARY), always, logits, prose)
+    row[:4] -= 6
+    report("XTC at every token, with a heavy tail", Xtc(VOCABULARY), always, row, prose)
 
 
 if __name__ == "__main__":

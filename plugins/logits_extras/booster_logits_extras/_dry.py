@@ -53,7 +53,7 @@ class DryOptions(BaseModel):
     @field_validator("dry_sequence_breakers", mode="before")
     @classmethod
     def _from_text(cls, value: object) -> object:
-        """A flag, a Modelfile and some clients give the list as JSON text."""
+        """Flags and some clients give the list as JSON text."""
         if not isinstance(value, str):
             return value
         try:

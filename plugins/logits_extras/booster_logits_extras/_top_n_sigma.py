@@ -12,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from booster_core import Adjuster, Float, LogitProcessor, LogitProcessorSetup, Logits, Vocabulary
 
+_EXPONENT_ONE = np.uint32(1 << 23)  # the lowest bit of a float32's exponent
+
 
 class TopNSigmaOptions(BaseModel):
     """The request field of top-n-sigma. 0 or less is off."""
@@ -50,13 +52,13 @@ class TopNSigma(LogitProcessor):
         count = int(np.count_nonzero(is_allowed))
         if count < len(logits) // 16:
             return float(logits[is_allowed].std())
-        values = logits
-        if count < len(logits):  # multiplying the bits makes -inf 0, where floats would give NaN
-            values, bits = scratch, scratch.view(np.int32)
-            bits[:] = is_allowed
-            bits *= logits.view(np.int32)
+        values, scale = logits, 1
+        if count < len(logits):
+            # Adding 1 to a float's exponent doubles it, but wraps -inf around to 0.
+            np.add(logits.view(np.uint32), _EXPONENT_ONE, out=scratch.view(np.uint32))
+            values, scale = scratch, 2
         mean = float(values @ self._ones) / count
         variance = float(values @ values) / count - mean**2
         if variance < mean**2 / 400:  # the subtraction has left too few digits
             return float(logits[is_allowed].std())
-        return math.sqrt(variance)
+        return math.sqrt(variance) / scale

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from booster_core import (
@@ -18,6 +19,7 @@ from booster_core import (
 
 _MAX_THRESHOLD = 0.5  # no two tokens can both be likelier than this
 _MAX_SAFE_LOGIT = 50
+_MAX_TAIL_WEIGHT = 0.05
 
 
 class XtcOptions(BaseModel):
@@ -46,19 +48,29 @@ class Xtc(LogitProcessor):
 
         def adjust(logits: Logits, output: Sequence[int]) -> None:
             if setup.rng.random() < options.xtc_probability:
-                self._exclude_top_choices(logits, options.xtc_threshold)
+                likely = self._likely_tokens(logits, options.xtc_threshold)
+                if len(likely) > 1:
+                    logits[np.delete(likely, logits[likely].argmin())] = -np.inf
 
         return adjust
 
-    def _exclude_top_choices(self, logits: Logits, threshold: float) -> None:
-        # A token's probability is at most its ratio to the best token's. Often that rules out all
-        # but the best, and saves the softmax.
+    def _likely_tokens(self, logits: Logits, threshold: float) -> NDArray[np.intp]:
+        """The tokens whose probability reaches `threshold`.
+
+        A weight is a probability that is not normalized: the best token's weight is 1.
+        """
         best = logits.max()
-        near = (logits >= best + math.log(threshold)).nonzero()[0]
-        if len(near) < 2:
-            return
-        # The usual shift by the best logit is needed only where float32 would overflow or vanish.
+        # The head of the row nearly always settles it, which saves the softmax of the long tail.
+        floor = best + math.log(min(_MAX_TAIL_WEIGHT / len(logits), threshold))
+        sample = logits[::127]
+        head_is_small = np.count_nonzero(sample >= floor) < len(sample) / 12
+        if head_is_small:
+            head = np.flatnonzero(logits >= floor)
+            weights = np.exp(logits[head] - best)
+            total = float(weights.sum())
+            is_likely: NDArray[np.bool_] = weights >= threshold * total
+            if (weights[is_likely] >= threshold * (total + _MAX_TAIL_WEIGHT)).all():
+                return head[is_likely]
+        # The shift by the best logit is needed only where float32 would overflow or vanish.
         weights = np.exp(logits if abs(best) < _MAX_SAFE_LOGIT else logits - best)
-        top_choices = near[weights[near] >= threshold * float(weights @ self._ones)]
-        if len(top_choices) > 1:
-            logits[np.delete(top_choices, logits[top_choices].argmin())] = -np.inf
+        return np.flatnonzero(weights >= threshold * float(weights @ self._ones))

@@ -70,10 +70,10 @@ def rows():
     rng = np.random.default_rng(0)
     for offset in (0, -15, 300):
         for forbidden_share in (0, 0.01, 0.5, 0.99):
-            for _ in range(4):
+            for lead in (9, 11, 16, 17, 18):
                 row = rng.normal(offset, 2, SIZE).astype(np.float32)
                 row[rng.random(SIZE) < forbidden_share] = -np.inf
-                row[rng.choice(SIZE, 5)] = rng.normal(offset + 11, 1, 5)
+                row[rng.choice(SIZE, 5)] = rng.normal(offset + lead, 1, 5)
                 yield row
 
 
@@ -97,6 +97,13 @@ def test_xtc_keeps_what_llama_cpp_keeps(threshold):
             np.testing.assert_array_equal(ours, native(sampler, row))
             num_changed += (ours != row).any()
     assert num_changed
+
+
+def test_xtc_counts_a_long_tail_against_a_token_at_the_threshold():
+    adjust = start(Xtc(PLAIN), XtcOptions(xtc_probability=1, xtc_threshold=0.495))
+    for tail, is_excluded in [(-30, True), (-11.5, False)]:
+        row = np.array([0.001, 0, *[tail] * (SIZE - 2)], np.float32)
+        assert (adjusted(adjust, row)[0] == -np.inf) == is_excluded
 
 
 def test_xtc_acts_with_its_probability():

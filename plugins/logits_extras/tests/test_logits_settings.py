@@ -2,6 +2,7 @@
 
 import pytest
 
+from booster_api_ollama._models.modelfile import Modelfile
 from booster_api_ollama._models.parameters import options_of, parse_options
 from booster_config_file.deployment import Deployment
 from booster_core import InvalidSettings
@@ -38,6 +39,12 @@ def test_flags_add_to_the_configs_options_beside_any_sampler(default_sampling, c
 def test_a_bad_flag_is_refused_before_any_model_loads(default_sampling, options, words):
     with pytest.raises(InvalidSettings, match=f"--processor-option: dry_.*{words}"):
         default_sampling(processor_options=options)
+
+
+def test_a_modelfile_has_a_line_for_each_breaker(tmp_path):
+    lines = 'PARAMETER dry_sequence_breakers "\n"\nPARAMETER dry_sequence_breakers :'
+    (path := tmp_path / "Modelfile").write_text(f"FROM base\n{lines}")
+    assert Modelfile(path).parameters == {"dry_sequence_breakers": ["\n", ":"]}
 
 
 def test_a_presets_parameters_read_back():

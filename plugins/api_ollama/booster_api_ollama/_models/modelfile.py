@@ -23,6 +23,8 @@ _KEYWORDS = (*_INSTRUCTIONS, *_UNSUPPORTED)
 _ROLES = ("system", "user", "assistant")
 # Only these parameters are read as JSON. In any other, an object would be stored unchecked.
 _JSON_PARAMETERS = ("logit_bias", "sampler_options", "processor_options")
+# These have a line for each of their strings.
+_LIST_PARAMETERS = ("stop", "dry_sequence_breakers")
 
 
 @dataclass(frozen=True)
@@ -182,8 +184,9 @@ def _parameters(instructions: list[Instruction]) -> dict[str, object]:
         if each.key not in KNOWN:
             raise each.error(unknown_option(each.key))
         values[each.key] = _typed_value(each.key, each.value)
-    if "stop" in values:
-        values["stop"] = [each.value for each in instructions if each.key == "stop"]
+    for name in _LIST_PARAMETERS:
+        if name in values:
+            values[name] = [each.value for each in instructions if each.key == name]
     try:
         parse_options(values)
     except InvalidRequest as error:
