@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import socket
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -22,6 +23,7 @@ class OpenAIClient:
         self._base = self._url.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
         self._model = model
         self._api_key = api_key
+        self._open_sockets: set[socket.socket] = set()
 
     def model(self) -> str:
         if self._model is None:
@@ -76,7 +78,10 @@ class OpenAIClient:
         return reply
 
     def close(self) -> None:
-        """Do nothing, as each request closes its own connection."""
+        """Hang up on requests that other threads still read, or a server would wait to finish."""
+        for each in self._open_sockets.copy():
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
 
     def _add_event(self, reply: Reply, at: float, data: bytes) -> bool:
         """Add an event to the reply, and say whether it held output."""
@@ -118,7 +123,9 @@ class OpenAIClient:
                 connection.connect()
             except OSError as error:
                 raise NotReady(f"cannot connect to {url.netloc}: {_cause(error)}") from None
-            connection.sock.settimeout(_READ_TIMEOUT_S)
+            connected = connection.sock
+            connected.settimeout(_READ_TIMEOUT_S)
+            self._open_sockets.add(connected)
             try:
                 sent = time.perf_counter()
                 connection.request("POST" if body else "GET", path, body, headers)
@@ -130,6 +137,8 @@ class OpenAIClient:
                 raise ServerError(f"it was silent for {_READ_TIMEOUT_S} s") from None
             except (OSError, http.client.HTTPException) as error:
                 raise ServerError(f"the connection broke: {_cause(error)}") from None
+            finally:
+                self._open_sockets.discard(connected)
 
     def _status_error(self, path: str, response: http.client.HTTPResponse) -> ServerError:
         message = f"{path} answered {response.status}: {self._message(response.read(65536))}"

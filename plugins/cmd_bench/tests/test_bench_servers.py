@@ -9,6 +9,8 @@ import sys
 import psutil
 import pytest
 
+from booster_cmd_bench._client import Request, ServerError, in_thread
+from booster_cmd_bench._openai_client import OpenAIClient
 from booster_cmd_bench._process import free_port
 from support.server import BOOSTER, booster, wait_until
 
@@ -105,6 +107,15 @@ def test_a_server_that_does_not_start_stops_the_others(bench, mock_command):
     result = bench(mock_command(), f"broken={broken}")
     assert result.error == "broken: its process ended (exit status 1): no such model"
     assert not survivors(mock_command.journal())
+
+
+def test_closing_a_client_hangs_up_so_that_a_server_has_nothing_to_drain(mock):
+    server = mock(fault="hang", healthy_requests=0)
+    client = OpenAIClient(server.url)
+    reply = in_thread(lambda: client.chat(Request("Hi", max_tokens=1)))
+    wait_until(lambda: server.requests)
+    client.close()
+    assert isinstance(reply.exception(10), ServerError)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
