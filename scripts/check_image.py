@@ -16,7 +16,6 @@ import signal
 import ssl
 import subprocess
 import sys
-import tarfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -95,8 +94,7 @@ def require(condition: object, claim: str) -> None:
 def export_context(scratch: Path) -> Path:
     archive, context = scratch / "context.tar", scratch / "context"
     subprocess.run(["git", "archive", "--output", archive, "HEAD"], cwd=ROOT, check=True)
-    with tarfile.open(archive) as files:
-        files.extractall(context, filter="data")
+    shutil.unpack_archive(archive, context)
     return context
 
 

@@ -13,13 +13,14 @@ from support.server import Server, booster, wait_until
 
 JSON = ("--log-format", "json")
 NOISY_SERVER = r"""
-import os, sys, threading, warnings
+import logging, os, threading, warnings
 from booster_config_file import logs
 
 logs.make_all_output_json(logs.log_to_terminal(silent=False))
 print("printed")
 os.write(1, b'{"level": "forged"}\n\x1b[2J \xff\n' + b"x" * 200_000 + b"\n")
 warnings.warn("warned")
+logging.getLogger("uvicorn.error").error("a library\nlogged")
 thread = threading.Thread(target=lambda: 1 / 0)
 thread.start()
 thread.join()
@@ -45,6 +46,7 @@ def test_stray_output_warnings_and_tracebacks_become_records():
     assert stray[:3] == ["printed", '{"level": "forged"}', "\x1b[2J \\xff"]
     assert "".join(stray[3:]) == "x" * 200_000 + "no newline"
     assert with_words(result.stderr, "UserWarning: warned")
+    assert with_words(result.stderr, "a library\nlogged")
     for words in "ZeroDivisionError", "KeyError":
         (failure,) = with_words(result.stderr, words)
         assert (failure["level"], failure["traceback"][:9]) == ("error", "Traceback")
@@ -109,7 +111,6 @@ def test_a_real_server_prints_only_json_through_faults(smollm2, backend, monkeyp
         log = server.log
     assert with_words(log, "Fatal Python error")[0]["source"] == "output"
     assert with_words(log, ".cc:")[0]["source"] == "output"
-    assert with_words(log, "Started server process")  # from uvicorn
 
 
 @pytest.mark.long
