@@ -19,7 +19,8 @@ LAUNCHER = "booster.cmd" if WINDOWS else "booster"
 # The plugins to install beside the core. The others have large or unportable dependencies.
 INSTALLED = (
     *("api_anthropic", "api_jobs", "api_ollama", "api_openai"),
-    *("import_safetensors", "prompt_templates", "sampler_janus", "ui_web"),
+    *("import_safetensors", "logits_extras", "prompt_templates", "provider_relay"),
+    *("sampler_janus", "ui_web"),
 )
 
 # The launchers use no program from PATH, and keep the user's own Python settings out.

@@ -1,5 +1,6 @@
 """The code in the docs runs, and their links lead somewhere."""
 
+import asyncio
 import json
 import os
 import re
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from booster_core import Forbidden, GenerateRequest, Image, LocalEngine, Message
 from support.assets import picture
 from support.plugins import install_plugin
 from support.server import Server, booster
@@ -66,12 +68,19 @@ def test_the_topics_examples_run(
     assert word.lower() in output_of(code).lower()
 
 
+def test_the_plugin_guides_wrapper_filters_requests():
+    exec(examples("docs/plugins.md")[-1], guide := {})
+    message = Message(role="user", content="", images=[Image(data=b"1")])
+    with pytest.raises(Forbidden):
+        asyncio.run(guide["NoImages"](LocalEngine()).answer(GenerateRequest(messages=[message])))
+
+
 def test_the_plugin_tutorial_can_be_followed(smollm2, tmp_path, monkeypatch):
     page = (ROOT / "docs/plugins.md").read_text()
     booster(*re.search("(?m)^booster (new-plugin .*)", page)[1].split(), cwd=tmp_path, check=True)
     folder = tmp_path / re.search("(?m)^cd (.*)", page)[1]
     files = [folder / name for name in re.findall(r"in\s`(\S+\.py)`", page)]
-    for file, code in zip(files, examples("docs/plugins.md"), strict=True):
+    for file, code in zip(files, examples("docs/plugins.md")[:-1], strict=True):
         assert file.exists()
         file.write_text(code)
     install_plugin(folder, monkeypatch, "runner_up", module=files[0].stem)

@@ -1,6 +1,8 @@
 """A plugin's own format, whose models are folders, and names for models that stay in place."""
 
+import getpass
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +31,7 @@ from support import folder_plugin
 from support.folder_plugin import write_model
 from support.plugins import install_plugin
 from support.server import Server
+from support.server import booster as command
 
 
 @pytest.fixture(autouse=True)
@@ -121,6 +124,21 @@ def test_a_config_finds_a_folder_beside_itself(folder):
     config.write_text("models:\n  chat:\n    path: greeter\n")
     (pod,) = Deployment({"config": config}, Plugins()).pod_settings()
     assert (pod.name, Path(pod.model)) == ("chat", folder)
+
+
+def test_run_takes_a_folder_without_pulling_it(folder):
+    assert command("run", "models/greeter", "Hi", input="").stdout.strip() == "Hello."
+    assert store().list() == []
+
+
+def test_a_service_may_read_its_folders_and_nothing_around_them(folder, tmp_path):
+    other = write_model(tmp_path / "private" / "other")
+    run("pull", other, "--in-place")
+    unit = run("service", "--user", getpass.getuser(), "--model", "models/greeter").stdout
+    assert f"--model={folder}" in unit
+    mounted = set(map(Path, re.findall("(?m)^BindReadOnlyPaths=-(.*)", unit)))
+    ours = {path for path in mounted if path.is_relative_to(tmp_path)}
+    assert ours == {folder, other, tmp_path / "site"}
 
 
 def test_show_describes_a_folder(folder):

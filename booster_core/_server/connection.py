@@ -90,6 +90,9 @@ class Connection(H11Protocol):
         if self._send_timer:
             self._send_timer.cancel()
 
+    def has_unsent_bytes(self) -> bool:
+        return self._socket.get_write_buffer_size() > 0
+
     def _is_idle(self) -> bool:
         """No handler is running. Headers, or the rest of a refused body, may still be arriving."""
         return self.cycle is None or self.cycle.response_complete

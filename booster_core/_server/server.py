@@ -156,9 +156,7 @@ class Server:
         state = self._uvicorn.server_state
 
         def has_unsent_bytes(connection: object) -> bool:
-            return isinstance(connection, Connection) and bool(
-                connection._socket.get_write_buffer_size()
-            )
+            return isinstance(connection, Connection) and connection.has_unsent_bytes()
 
         while state.tasks or any(map(has_unsent_bytes, state.connections)):
             await asyncio.sleep(_DRAIN_POLL_S)

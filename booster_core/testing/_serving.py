@@ -31,7 +31,8 @@ class RecordingGate(ServerGate):
 
     def __init__(self) -> None:
         keys = parse_keys([("the key", f"tester:{KEY}")], admin=False)
-        super().__init__(Keys(keys), ServerLimits())
+        # The drain must end well within _STOP_S, or a request left open would look like a hang.
+        super().__init__(Keys(keys), ServerLimits(drain_s=5))
         self.requests: list[RequestContext] = []
 
     @contextmanager

@@ -17,8 +17,18 @@ from booster_core import (
     Sampling,
     Unavailable,
 )
+from booster_core._models.manifest import Manifest, read_manifest
 from booster_core._models.store import Store
 from support.hub import write_gguf
+
+
+@pytest.mark.parametrize(("options", "version"), [(None, 3), ({"dry_multiplier": 0.8}, 4)])
+def test_only_a_preset_with_processor_options_needs_a_newer_format(tmp_path, options, version):
+    preset = Preset(sampling=Sampling(temperature=1, processor_options=options))
+    manifest = Manifest(name="m", digest="0" * 64, parts=1, size_bytes=1, quant="", preset=preset)
+    (path := tmp_path / "manifest.json").write_bytes(manifest.encode())
+    assert json.loads(path.read_bytes())["version"] == version
+    assert read_manifest(path) == manifest
 
 
 @pytest.fixture

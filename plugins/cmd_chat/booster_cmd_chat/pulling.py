@@ -9,7 +9,7 @@ from booster_config_file.deployment import Deployment
 from booster_config_file.schema import Model, Pod, SamplingEntry
 from booster_core import ModelNotFound, match_name
 from booster_core._contracts.validation import brief
-from booster_core._models.locate import names_file, pull_command
+from booster_core._models.locate import names_path, pull_command
 from booster_core._models.names import likeness
 from booster_core._models.store import Store
 from booster_core._system.terminal import printable
@@ -21,10 +21,11 @@ _TYPO_LIKENESS = 0.8
 def pull_if_missing(wanted: str, deployment: Deployment) -> str:
     """What to give as `--model`: `wanted` itself if it is here, or else its name once pulled."""
     config = deployment.config
-    known = [model.name for model in Store(plugins=deployment.plugins).list()]
+    store = Store(plugins=deployment.plugins)
+    known = [model.name for model in store.list()]
     known += [*config.models, *config.pods]
     known += [model.name for model in config.models.values() if model.name]
-    if names_file(wanted) or match_name(wanted, known):
+    if names_path(wanted, store) or match_name(wanted, known):
         return wanted
 
     for section in (Model(), Pod(), SamplingEntry()):

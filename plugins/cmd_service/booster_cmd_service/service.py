@@ -5,14 +5,16 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from booster_config_file.deployment import Deployment
 from booster_config_file.flags import Flags
-from booster_core import InvalidSettings, ModelSettings
+from booster_core import BoosterError, InvalidSettings, ModelSettings
 from booster_core._contracts.gate import KEY_VARIABLES
 from booster_core._contracts.settings import extra_files
-from booster_core._models.locate import locate, names_file
+from booster_core._models.files import read_model_file
+from booster_core._models.locate import locate, names_path
 from booster_core._models.store import Store
 from booster_core._system.home import expand, home
 
@@ -92,9 +94,10 @@ def _is_loopback(host: str) -> bool:
 
 def _arguments(flags: Flags, deployment: Deployment) -> Iterator[str]:
     """The flags as the words of a command again, with absolute paths."""
+    store = Store(plugins=deployment.plugins)
     for key, value in flags.items():
         flag = flags.spelling(key)
-        is_model_file = key in ("model", "draft_model") and names_file(value)
+        is_model_file = key in ("model", "draft_model") and names_path(value, store)
         if value is True:
             yield flag
         elif isinstance(value, dict):
@@ -150,12 +153,18 @@ def _sandbox(
             sandbox.add_key_file(_absolute(file))
     for pod in pods:
         names = [pod.model, pod.drafters.get("model", {}).get("model")]
-        sandbox.read += (part for name in names if name for part in locate(name, store)[1].parts)
+        for name in filter(None, names):
+            model_file = locate(name, store)[1]
+            sandbox.read += (model_file.path, *model_file.parts)
         sandbox.read += extra_files(pod)
         if pod.mtp_head and pod.mtp_head.exists():  # a model runs without one that is missing
             sandbox.read.append(pod.mtp_head)
     for model in store.list():
-        if not model.path.is_relative_to(store.root):
+        if model.location:
+            sandbox.optional.append(model.path)
+            with suppress(BoosterError):  # its parts may lie beside it, or be links out of it
+                sandbox.optional += read_model_file(model.path, store.plugins).parts
+        elif not model.path.is_relative_to(store.root):
             # The model is another program's, whose index lies beside the folder of its files.
             folder = model.path.parent
             sandbox.optional.append(folder if is_too_broad(folder.parent) else folder.parent)
@@ -190,7 +199,8 @@ def _working_folder(deployment: Deployment) -> Path:
         models += [entry.path, entry.projector, entry.mtp_head]
     for pod in config.pods.values():
         models += [pod.draft_model, (pod.drafters or {}).get("model", {}).get("model")]
-    paths += [model for model in models if model and names_file(model)]
+    store = Store(plugins=deployment.plugins)
+    paths += [model for model in models if model and names_path(model, store)]
     if any(not str(path).startswith(("/", "~")) for path in paths if path):
         return Path.cwd()
     return Path(os.path.normpath(deployment.file.path.absolute().parent))

@@ -118,8 +118,7 @@ def check(plugins: Plugins, /, file: Path | None, **flags: Any) -> None:
             pod.pod: pod.model_dump(mode="json", exclude_none=True, exclude={"pod", "samplings"})
             for pod in pods
         },
-        "samplings": pods[0].model_dump(mode="json", exclude_none=True)["samplings"]
-        if pods
-        else {},
     }
+    if pods:
+        effective["samplings"] = pods[0].model_dump(mode="json", exclude_none=True)["samplings"]
     click.echo(to_yaml(effective), nl=False)

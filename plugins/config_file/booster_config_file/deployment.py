@@ -14,6 +14,7 @@ from booster_core import (
     EngineWrapperSetup,
     InvalidSettings,
     LocalEngine,
+    ModelProvider,
     ModelProviderSetup,
     ModelSettings,
     PodPlan,
@@ -151,19 +152,21 @@ class Deployment(ServerConfig):
         providers = {}
         for name, options in self.provider_options().items():
             providers[name] = self._make(
-                "model_provider", name, ModelProviderSetup(options=options)
+                "model_provider", name, ModelProviderSetup(options=options), ModelProvider
             )
         if providers:
             engine = ProviderRouter(engine, providers)
         for name, options in reversed(self.wrapper_options().items()):
             setup = EngineWrapperSetup(engine=engine, options=options, server_id=self.id)
-            engine = self._make("engine_wrapper", name, setup)
+            engine = self._make("engine_wrapper", name, setup, Engine)
         return engine
 
-    def _make(self, kind: str, name: str, setup: object) -> Any:
+    def _make(self, kind: str, name: str, setup: object, wanted: type) -> Any:
         offer = self.plugins.get(kind, name)
         try:
-            return offer.factory(setup)
+            if not isinstance(made := offer.factory(setup), wanted):
+                raise TypeError(f"it gave {type(made).__name__}, and not {wanted.__name__}")
+            return made
         except BoosterError:
             raise
         except Exception as error:
@@ -194,6 +197,9 @@ class Deployment(ServerConfig):
         )
 
     def as_data(self) -> dict[str, Any]:
+        for key in ("keep_alive", "memory_mb"):  # the data is for an Engine of another kind
+            if getattr(self.file.config, key) is not None:
+                self.file.warn(key, "only `booster serve` uses it")
         flags = {}
         for key, value in self.flags.items():
             if key not in ("config", "api_keys", "admin_keys"):
@@ -264,23 +270,12 @@ class Deployment(ServerConfig):
         return PodReader(self.file, self.flags, self.plugins, shared)
 
 
-def start(flags: Mapping[str, Any], plugins: Plugins, *, serving: bool = False) -> Deployment:
-    """The first step of a command that runs models: read the config, and start the log."""
+def start(flags: Mapping[str, Any], plugins: Plugins) -> Deployment:
+    """The first step of a command that opens no port: read the config, and start the log."""
     terminal = logs.log_to_terminal(silent=bool(flags["silent"]))
     deployment = Deployment(flags, plugins)
     as_json = deployment.config.log_format == "json"
     logs.configure_log(terminal, deployment.log, debug=deployment.config.debug, as_json=as_json)
-    if serving:
-        logs.log_requests(terminal)
-    return deployment
-
-
-def from_flags(flags: Mapping[str, Any], plugins: Plugins, serving: bool) -> Deployment:
-    """`ServerConfig.from_flags`. A caller that serves has its own Engine, and no LocalEngine."""
-    deployment = start(flags, plugins, serving=serving)
-    for key in ("keep_alive", "memory_mb"):
-        if serving and getattr(deployment.file.config, key) is not None:
-            deployment.file.warn(key, "only `booster serve` uses it")
     return deployment
 
 

@@ -37,11 +37,5 @@ def start_server(flags: Mapping[str, Any], plugins: Plugins) -> Deployment:
 
 
 def from_flags(flags: Mapping[str, Any], plugins: Plugins, serving: bool) -> Deployment:
-    """`ServerConfig.from_flags`. A caller that serves has its own Engine, and no LocalEngine."""
-    if not serving:
-        return start(flags, plugins)
-    deployment = start_server(flags, plugins)
-    for key in ("keep_alive", "memory_mb"):
-        if getattr(deployment.file.config, key) is not None:
-            deployment.file.warn(key, "only `booster serve` uses it")
-    return deployment
+    """`ServerConfig.from_flags`."""
+    return start_server(flags, plugins) if serving else start(flags, plugins)

@@ -17,6 +17,11 @@ _NOT_RELAYED = (
     *("prompt_tokens", "history_tokens", "files", "logprobs", "prompt_logprobs"),
     *("max_reasoning_tokens", "min_indent", "soft_timeout_s", "prefill_only"),
 )
+# A client's other keys must not reach the top of the body, where they could name another model.
+_LLAMA_SERVER_OPTIONS = {
+    *("dry_multiplier", "dry_base", "dry_allowed_length", "dry_penalty_last_n"),
+    *("dry_sequence_breakers", "xtc_probability", "xtc_threshold", "top_n_sigma"),
+}
 _IMAGE_TYPES = {b"\x89P": "png", b"\xff\xd8": "jpeg", b"RI": "webp", b"GI": "gif", b"BM": "bmp"}
 _UNSEEN_IMAGE = "[An image was here, which you cannot see.]"
 
@@ -32,13 +37,17 @@ def request_body(request: GenerateRequest, upstream: Upstream) -> Json:
             raise _not_relayed(field)
     if request.sampling.sampler or request.sampling.options:
         raise _not_relayed("sampling.sampler")
+    processor_options = request.sampling.processor_options or {}
+    if processor_options.keys() - _LLAMA_SERVER_OPTIONS:
+        raise _not_relayed("sampling.processor_options")
     if request.suffix is not None and not upstream.takes_suffix:
         raise _not_relayed("suffix")
     body = {
         "model": upstream.model or request.model,
         "stream": True,
         "stream_options": {"include_usage": True},
-        **request.sampling.model_dump(mode="json", exclude_none=True),
+        **request.sampling.model_dump(mode="json", exclude={"processor_options"}),
+        **processor_options,
         upstream.token_limit_field: request.max_tokens,
         "stop": list(request.stop) or None,
         "n": request.n if request.n > 1 else None,

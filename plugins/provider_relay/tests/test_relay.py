@@ -202,6 +202,7 @@ def test_an_upstreams_failure_is_that_requests_error(relay, site, model, script,
     [
         ({"logprobs": True}, "top_logprobs"),
         ({"guided_regex": "a"}, "guided_regex"),
+        ({"processor_options": {"model": "other"}}, "processor_options"),
         ({"model": "vectors"}, "model"),
         (
             {
