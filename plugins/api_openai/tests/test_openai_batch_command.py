@@ -146,6 +146,11 @@ def test_each_url_answers_in_the_sdks_type_and_as_the_server_does(
         ("responses", greedy | {"input": question, "max_output_tokens": 16, "store": True}),
         ("rerank", {"query": "What purrs?", "documents": ["Dogs bark.", "Cats purr."]}),
     )
+
+    def stored_responses():  # other tests' servers share this home
+        return {path: path.read_bytes() for path in specialists_home.glob("responses-*")}
+
+    before = stored_responses()
     ended = booster("batch", "in.jsonl", "--model", smollm2, "--silent")
     assert (ended.returncode, ended.stdout, ended.stderr) == (0, "", "")
     chatted, embedded, completed, responded, ranked = (body for _, body in bodies())
@@ -156,7 +161,7 @@ def test_each_url_answers_in_the_sdks_type_and_as_the_server_does(
     assert Completion.model_validate(completed).choices[0].text == " Paris"
     assert "Paris" in Response.model_validate(responded).output_text
     assert ranked["results"][0]["index"] == 1
-    assert not list(specialists_home.glob("responses-*"))
+    assert stored_responses() == before
 
 
 @pytest.mark.long
