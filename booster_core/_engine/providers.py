@@ -54,7 +54,8 @@ class _Provided:
             format=self.provider_name,
         )
 
-    def named_in(self, request: Request, task: Task) -> Request:
+    def named_request(self, request: Request, task: Task) -> Request:
+        """The request with this model's own name in it. A model for another task refuses it."""
         if self.model.task != task:
             raise self.info.wrong_task(task, "name another model")
         return request.model_copy(update={"model": self.model.name})
@@ -91,35 +92,34 @@ class ProviderRouter(EngineWrapper):
 
     async def generate(self, request: GenerateRequest | str) -> AsyncGenerator[Event, None]:
         request = GenerateRequest.of(request)
-        found = await self._find(request.model)
-        if found:
-            request = found.named_in(request, "generate")
-        async with aclosing((found.provider if found else self.engine).generate(request)) as events:
-            if not found:
+        if not (found := await self._find(request.model)):
+            async with aclosing(self.engine.generate(request)) as events:
                 async for event in events:
                     yield event
-                return
-            while next_event := await self._call(found, request, partial(anext, events, None)):
+            return
+        named = found.named_request(request, "generate")
+        async with aclosing(found.provider.generate(named)) as events:
+            while next_event := await self._call(found, named, partial(anext, events, None)):
                 yield next_event
 
     async def check(self, request: GenerateRequest | str) -> None:
         request = GenerateRequest.of(request)
         if not (found := await self._find(request.model)):
             return await super().check(request)
-        named = found.named_in(request, "generate")
+        named = found.named_request(request, "generate")
         return await self._call(found, named, partial(found.provider.check, named))
 
     async def embed(self, request: EmbedRequest | Sequence[str]) -> Embeddings:
         request = EmbedRequest.of(request)
         if not (found := await self._find(request.model, "embed")):
             return await super().embed(request)
-        named = found.named_in(request, "embed")
+        named = found.named_request(request, "embed")
         return await self._call(found, named, partial(found.provider.embed, named))
 
     async def rerank(self, request: RerankRequest) -> Ranking:
         if not (found := await self._find(request.model, "rerank")):
             return await super().rerank(request)
-        named = found.named_in(request, "rerank")
+        named = found.named_request(request, "rerank")
         return await self._call(found, named, partial(found.provider.rerank, named))
 
     async def count_tokens(self, request: GenerateRequest | str) -> int:

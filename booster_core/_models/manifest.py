@@ -12,7 +12,7 @@ from .._contracts.request import Preset
 VERSION = 4
 # Only a model that is used in place, or whose preset has options for logit processors, needs
 # format 4. Earlier releases can still read the others.
-_VERSION_WITHOUT_LOCATION = 3
+_OLDEST_WRITTEN_VERSION = 3
 DIGEST = re.compile(r"[0-9a-f]{64}")
 MAX_TIMESTAMP_S = (1 << 34) - 1  # later times overflow some systems' calendars
 
@@ -79,7 +79,7 @@ class Manifest:
         if not self.location:
             del record["location"]
         if not self.location and self.preset.sampling.processor_options is None:
-            record["version"] = _VERSION_WITHOUT_LOCATION
+            record["version"] = _OLDEST_WRITTEN_VERSION
         return json.dumps(record, indent=2).encode() + b"\n"
 
 

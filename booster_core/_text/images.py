@@ -101,10 +101,10 @@ def without_unusable_images(request: GenerateRequest, *, takes_images: bool) -> 
     messages = list(request.messages or ())
     last_question = max((at for at, one in enumerate(messages) if one.role == "user"), default=-1)
     for at, message in enumerate(messages):
-        are_files = all(
+        look_like_images = all(
             one.data is None or one.data.startswith(_SIGNATURES) for one in message.images
         )
-        if not message.images or at == last_question or (takes_images and are_files):
+        if not message.images or at == last_question or (takes_images and look_like_images):
             continue
         report_ignored([f"messages.{at}.images"])
         cuts = pairwise([0, *sorted(image.at for image in message.images), len(message.content)])

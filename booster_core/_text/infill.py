@@ -9,7 +9,7 @@ only in large steps.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .._contracts.errors import InvalidRequest
 from .._contracts.request import GenerateRequest, SourceFile
@@ -38,7 +38,10 @@ _MOST_CHARACTERS_PER_TOKEN = 16  # on average; text beyond that is cut before it
 
 def find_infill_tokens(pieces: Sequence[bytes]) -> tuple[int, ...] | None:
     """In `pieces`, a space may also be spelt as SentencePiece's `▁`."""
-    ids = _bracketed_tokens(pieces)
+    return _markers_among(_bracketed_tokens(pieces))
+
+
+def _markers_among(ids: Mapping[str, int]) -> tuple[int, ...] | None:
     for family in _FAMILIES:
         if all(text in ids for text in family):
             return tuple(ids[text] for text in family)
@@ -50,8 +53,8 @@ class InfillLayout:
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer, self._encode = tokenizer, tokenizer.encode_literal
-        self._markers = find_infill_tokens(tokenizer.vocabulary.pieces) or ()
         ids = _bracketed_tokens(tokenizer.vocabulary.pieces)
+        self._markers = _markers_among(ids) or ()
         self._repository_token = next((ids[t] for t in _REPOSITORY_TOKENS if t in ids), None)
         self._file_token = next((ids[text] for text in _FILE_TOKENS if text in ids), None)
 

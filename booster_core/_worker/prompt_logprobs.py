@@ -29,7 +29,10 @@ def logprob_of(token: int, logits: Logits, alternatives: int, pieces: Sequence[b
     best = int(logits.argmax())
     weights = logits - logits[best]
     log_total = float(logits[best]) + float(np.log(np.exp(weights, out=weights).sum()))
-    likeliest = np.argpartition(logits, -count)[-count:].tolist() if count > 1 else [best][:count]
+    if count > 1:
+        likeliest = np.argpartition(logits, -count)[-count:].tolist()
+    else:
+        likeliest = [best] if count else []
     likeliest.sort(key=lambda other: (-logits[other], other))
     top = tuple(
         Logprob(

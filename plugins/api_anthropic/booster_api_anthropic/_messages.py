@@ -194,7 +194,7 @@ def _blocks(
             yield _Block(kind, fields, f"{path}.{index}", is_replayed)
         elif is_replayed and kind not in _ALL_TYPES:  # such as those of Anthropic's own tools
             report_ignored([f"{path}.{index}"])
-            if "document" in allowed_types:
+            if "document" in allowed_types:  # that is, in a user's message or a tool's result
                 yield _Block("text", {"text": _UNREADABLE}, f"{path}.{index}", is_replayed)
         else:
             problem = f"this server takes no {kind[:60]!r} block here"

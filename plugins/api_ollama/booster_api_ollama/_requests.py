@@ -213,7 +213,8 @@ class GenerationBody(ModelBody):
             case "json":
                 return {"json_schema": {"type": "object"}}
             case dict(schema):
-                return {"json_schema": schema, "strict": False}  # Ollama has no way to ask
+                # Ollama's API has no `strict`, so a schema is enforced as far as it can be.
+                return {"json_schema": schema, "strict": False}
         raise InvalidRequest('format: should be "json", or a JSON Schema as an object', "format")
 
 

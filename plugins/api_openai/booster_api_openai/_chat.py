@@ -113,12 +113,11 @@ def _choice_json(chat: ParsedChat, index: int, choice: Choice, logprobs: list[by
             for call in choice.tool_calls
         ]
         message |= {"content": choice.text or None, **_call_fields(body, calls)}
+    wants_logprobs = chat.request.logprobs is not None
     return {
         "index": index,
         "message": message,
-        "logprobs": {"content": logprobs, "refusal": None}
-        if chat.request.logprobs is not None
-        else None,
+        "logprobs": {"content": logprobs, "refusal": None} if wants_logprobs else None,
         "finish_reason": _finish_reason(body, choice.reason),
     }
 

@@ -84,10 +84,8 @@ class CompletionBody(ClosedObject):
         return self.stream_options.include_usage or self.usage.get("include") is True
 
     def common_fields(self, data: Json, paths: FieldPaths) -> Json:
-        paths["n"], choices = ("n", self.n) if self.n_cmpl is None else ("n_cmpl", self.n_cmpl)
-        current_caller().limits.check("choices", choices, paths["n"])
         return {
-            "n": choices,
+            "n": count_choices(self.n, self.n_cmpl, paths),
             "constraint": parse_constraint(data, self.response_format, "response_format", paths),
             **generation_fields(data, MAX_TOKENS_NAMES, paths),
         }
@@ -108,6 +106,13 @@ class _Mirostat(OpenObject):
     mirostat_eta: Float | None = None
 
 
+def count_choices(n: int, n_cmpl: int | None, paths: FieldPaths) -> int:
+    """How many choices a body asks for, within the limit. llama-server's `n_cmpl` wins over `n`."""
+    paths["n"], choices = ("n", n) if n_cmpl is None else ("n_cmpl", n_cmpl)
+    current_caller().limits.check("choices", choices, paths["n"])
+    return choices
+
+
 def generation_fields(data: Json, max_tokens_names: tuple[str, ...], paths: FieldPaths) -> Json:
     """`max_tokens_names` are the route's own spellings, which win over the other ones."""
     options = data.get("options", {})
@@ -126,7 +131,8 @@ def generation_fields(data: Json, max_tokens_names: tuple[str, ...], paths: Fiel
         "model": given.get("model"),
         "overflow": given.get("overflow", _overflow_of_transforms(given.get("transforms"))),
         "stop": _stop_strings(given, paths),
-        "max_tokens": None if max_tokens in (-1, -2) else max_tokens,  # "no limit" in the peers
+        # To llama-server and Ollama, -1 and -2 mean no limit.
+        "max_tokens": None if max_tokens in (-1, -2) else max_tokens,
         "context": None if context in (0, -1) else context,
         "sampling": _with_mirostat(_sampling(given, paths), given, paths),
         "store": given.get("store", True),

@@ -31,13 +31,14 @@ _FOREIGN_TOKEN_IDS = (
     'model\'s own, as /tokenize gives them, add "own_token_ids": true'
 )
 _COHERE_TRUNCATE = ("NONE", "START", "END")
+_BOOLEAN = TypeAdapter(bool)
 
 
 def _read_truncate(value: object) -> object:
     if isinstance(value, str) and value.upper() in _COHERE_TRUNCATE:
         return value.upper()
     try:
-        return TypeAdapter(bool).validate_python(value)
+        return _BOOLEAN.validate_python(value)
     except ValueError:
         raise ValueError("should be true, false, NONE, START or END") from None
 

@@ -42,23 +42,19 @@ class CustomTool(OpenObject):
 
     @classmethod
     def parse(cls, data: object, path: str = "") -> Self:
-        """Chat nests the grammar one level deeper than Responses, whose form this gives."""
+        """Chat nests the grammar one level deeper than Responses. The result has it unnested."""
         tool = super().parse(data, path)
         match tool.format:
             case {"type": "text"}:
                 tool.format = {"type": "text"}
+                return tool
             case {"type": "grammar", "grammar": nested}:
-                tool.format = {
-                    "type": "grammar",
-                    **dict(_Grammar.parse(nested, f"{path}.format.grammar")),
-                }
+                grammar = _Grammar.parse(nested, f"{path}.format.grammar")
             case {"type": "grammar"}:
-                tool.format = {
-                    "type": "grammar",
-                    **dict(_Grammar.parse(tool.format, f"{path}.format")),
-                }
+                grammar = _Grammar.parse(tool.format, f"{path}.format")
             case _:
                 raise invalid(f"{path}.format.type", "should be 'text' or 'grammar'")
+        tool.format = {"type": "grammar", **dict(grammar)}
         return tool
 
     def engine_fields(self) -> Json:

@@ -70,10 +70,9 @@ def _serve(frontend: str, flags: dict[str, Any], answer: Callable[[dict[str, Any
     terminal = logs.log_to_terminal(silent=False)
     deployment = read_deployment(flags, Plugins())
     config = deployment.config
-    as_json = config.log_format == "json"
-    if as_json:
+    if config.log_format == "json":
         logs.make_all_output_json(terminal)
-    logs.configure_log(terminal, deployment.log, debug=config.debug, as_json=as_json)
+    deployment.configure_log(terminal)
     logs.log_requests(terminal)
 
     pod = with_agent_context(deployment.pod_settings()[0], deployment)

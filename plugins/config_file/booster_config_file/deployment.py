@@ -1,5 +1,6 @@
 """Lays the flags over the config file, and makes a server's parts from the result."""
 
+import logging
 import os
 import ssl
 from collections.abc import AsyncIterator, Mapping
@@ -66,6 +67,10 @@ class Deployment(ServerConfig):
             parse_options(ServerLimits, self.file.config.limits, "the section")
         self.limits = parse_options(ServerLimits, self.config.limits, "--limit")
         disable_plugins(self.file, self.config)
+
+    def configure_log(self, terminal: logging.Handler) -> None:
+        as_json = self.config.log_format == "json"
+        logs.configure_log(terminal, self.log, debug=self.config.debug, as_json=as_json)
 
     def keys(self) -> Keys:
         """The keys of the flags, the environment and the key files, all together."""
@@ -274,8 +279,7 @@ def start(flags: Mapping[str, Any], plugins: Plugins) -> Deployment:
     """The first step of a command that opens no port: read the config, and start the log."""
     terminal = logs.log_to_terminal(silent=bool(flags["silent"]))
     deployment = Deployment(flags, plugins)
-    as_json = deployment.config.log_format == "json"
-    logs.configure_log(terminal, deployment.log, debug=deployment.config.debug, as_json=as_json)
+    deployment.configure_log(terminal)
     return deployment
 
 

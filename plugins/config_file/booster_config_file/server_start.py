@@ -30,8 +30,7 @@ def start_server(flags: Mapping[str, Any], plugins: Plugins) -> Deployment:
         for record in held.buffer:
             logging.getLogger().handle(record)
     deployment = Deployment(flags, plugins, file)
-    as_json = deployment.config.log_format == "json"
-    logs.configure_log(terminal, deployment.log, debug=deployment.config.debug, as_json=as_json)
+    deployment.configure_log(terminal)
     logs.log_requests(terminal)
     return deployment
 

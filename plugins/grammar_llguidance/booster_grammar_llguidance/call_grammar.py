@@ -13,7 +13,15 @@ from booster_core import ArgumentSyntax, CallSyntax
 from booster_core._text.output_format import argument_syntax
 
 from .bare_values import SPELLINGS, BareValue, bare_limits, bare_string_terminal, bare_value
-from .json_schema import GrammarError, Schema, SchemaError, definition, json_rule, member_schema
+from .json_schema import (
+    DEFINITIONS,
+    GrammarError,
+    Schema,
+    SchemaError,
+    definition,
+    json_rule,
+    member_schema,
+)
 from .lark import literal, pattern
 from .shapes import ListShape, ObjectShape, Shape, ShapeFinder
 
@@ -106,7 +114,7 @@ def _optional(terminal: str, regex: str) -> str:
 
 def _object_schema(schema: Schema) -> Schema:
     if "$ref" in schema:
-        definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+        definitions = {key: schema[key] for key in DEFINITIONS if key in schema}
         if _without_annotations(schema).keys() - definitions.keys() == {"$ref"}:
             schema = definition(schema, schema)
         schema = _without_annotations(schema) | definitions

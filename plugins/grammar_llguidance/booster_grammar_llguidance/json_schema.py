@@ -52,7 +52,7 @@ _LAYOUT = {
 }
 DEFINITIONS = ("$defs", "definitions")
 BY_NAME = ("properties", "patternProperties", *DEFINITIONS)
-_IN_PLACE = ("items", "prefixItems", "additionalItems", "additionalProperties")
+IN_PLACE = ("items", "prefixItems", "additionalItems", "additionalProperties")
 BRANCHES = ("anyOf", "oneOf", "allOf")
 _OPEN_OBJECT = {"additionalProperties", "patternProperties", "minProperties"}
 # For llguidance's messages that name no keyword: a phrase in each, the keyword, and a reason.
@@ -199,7 +199,7 @@ def _subschemas(node: object) -> Iterator[Schema]:
         for key in BY_NAME:
             if isinstance(named := node.get(key), dict):
                 yield from _subschemas(list(named.values()))
-        for key in (*_IN_PLACE, *BRANCHES):
+        for key in (*IN_PLACE, *BRANCHES):
             yield from _subschemas(node.get(key))
 
 

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable
 
 from . import json_schema
-from .json_schema import BRANCHES, DEFINITIONS, Schema
+from .json_schema import BRANCHES, DEFINITIONS, IN_PLACE, Schema
 from .shapes import KEYWORDS
 
 # With these, the trials of one request take a few seconds at most.
@@ -85,16 +85,18 @@ def _weaken(node: Schema, root: Schema) -> None:
 
 def _without_assertions(regex: str) -> str:
     """The pattern without its look-arounds and word boundaries, which only rule matches out."""
+    if len(regex) > json_schema.MAX_PATTERN_CHARACTERS:
+        return regex
     kept = []
     depth = 0  # of the brackets, from the start of the look-around that is being skipped
-    for piece in _REGEX_PIECE.findall(regex[: json_schema.MAX_PATTERN_CHARACTERS + 1]):
+    for piece in _REGEX_PIECE.findall(regex):
         if piece.startswith("(?") or (depth and piece == "("):
             depth += 1
         elif depth:
             depth -= piece == ")"
         elif piece not in (r"\b", r"\B"):
             kept.append(piece)
-    return "".join(kept) if len(regex) <= json_schema.MAX_PATTERN_CHARACTERS else regex
+    return "".join(kept)
 
 
 def _drop_failing_keywords(node: Schema, trials: _Trials) -> None:
@@ -116,7 +118,7 @@ def _emptied(key: str, value: object) -> object:
     """A keyword's value, with `true` for each subschema in it. Those get trials of their own."""
     if key in ("properties", "patternProperties") and isinstance(value, dict):
         return {name: member is not False for name, member in value.items()}
-    if key in ("items", "prefixItems", "additionalItems", "additionalProperties"):
+    if key in IN_PLACE:
         return [True] * len(value) if isinstance(value, list) else value is not False
     return value
 

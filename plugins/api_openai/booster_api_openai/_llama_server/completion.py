@@ -14,7 +14,6 @@ from booster_core import (
     Engine,
     GenerateRequest,
     Int,
-    current_caller,
     large_json_response,
     offload,
     parse_request,
@@ -23,7 +22,7 @@ from booster_core import (
 
 from .._constraints import parse_constraint
 from .._foreign_fields import LACKING
-from .._generation import GENERATION_FIELDS, generation_fields
+from .._generation import GENERATION_FIELDS, count_choices, generation_fields
 from .._parsing import ClosedObject, FieldPaths, Json, OpenObject, Unsupported, client_paths
 from .._prompts import parse_prompts
 from .._replies import sse_response
@@ -48,9 +47,8 @@ class _Body(ClosedObject):
     stream: bool = False
 
     def common_fields(self, data: Json, paths: FieldPaths) -> Json:
-        paths |= {"n": "n" if self.n_cmpl is None else "n_cmpl", "logprobs": "n_probs"}
-        choices = self.n if self.n_cmpl is None else self.n_cmpl
-        current_caller().limits.check("choices", choices, paths["n"])
+        paths["logprobs"] = "n_probs"
+        choices = count_choices(self.n, self.n_cmpl, paths)
         return with_llama_settings(generation_fields(data, _LIMIT_NAMES, paths), data, paths) | {
             "n": choices,
             "logprobs": self.n_probs or None,

@@ -140,7 +140,11 @@ def _parse_item(item: object, path: str, *, is_replayed: bool) -> Json:
 
 
 def _foreign_item(kind: str, item: Json, path: str) -> Json:
-    """A call that the client ran, and its output, read as a function's. The rest is only kept."""
+    """Read an item of a type that Booster does not know.
+
+    One with a `call_id` becomes a function call, or the output of one. Any other item is kept, but
+    the model does not see it.
+    """
     call_id = item.get("call_id")
     if not isinstance(call_id, str):
         report_ignored([path])
