@@ -78,6 +78,7 @@ from ._contracts.library import Catalog as Catalog
 from ._contracts.library import CatalogFile as CatalogFile
 from ._contracts.library import CatalogModel as CatalogModel
 from ._contracts.library import Library as Library
+from ._contracts.library import UnfinishedPull as UnfinishedPull
 from ._contracts.limits import ServerLimits as ServerLimits
 from ._contracts.logit_processor import Adjuster as Adjuster
 from ._contracts.logit_processor import LogitProcessor as LogitProcessor

@@ -160,3 +160,23 @@ def test_neither_timing_nor_earlier_work_shapes_a_seeded_answers_batches(kind, c
     for _ in range(3):
         run(scheduler, *(Job([n] * 9, 50) for n in range(9)))
         assert shapes(scheduler, backend) == first
+
+
+@pytest.mark.parametrize("kind", [FullFakeBackend, CheckpointingFakeBackend])
+def test_a_request_without_the_cache_neither_takes_a_prefix_nor_leaves_one(kind):
+    scheduler, _ = make(kind, store=Store("", 10**6, None))
+
+    def cached_tokens(*uses_cache):
+        prompt = [*range(10, 70), 256, 7, 7]
+        jobs = [Job(prompt, 20) for _ in uses_cache]
+        for job, uses in zip(jobs, uses_cache, strict=True):
+            job.uses_cache = uses
+        run(scheduler, *jobs)
+        assert [job.output for job in jobs] == [job.alone() for job in jobs]
+        return [job.cached for job in jobs]
+
+    assert cached_tokens(False, False) == [0, 0]
+    assert not any(slot.tokens for slot in scheduler.cache.idle)
+    assert cached_tokens(True, False) == [0, 0]
+    assert cached_tokens(False) == [0]
+    assert cached_tokens(True)[0] >= 60

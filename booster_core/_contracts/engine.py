@@ -66,6 +66,8 @@ class ModelInfo:
     task: Task = "generate"
     takes_images: bool = False
     format: str = "gguf"
+    removable: bool = False
+    """Whether `name` is its name in Booster's own store, so that `Library.remove` takes it."""
     loaded: Loaded | None = None
 
     def wrong_task(self, task: Task, advice: str) -> InvalidRequest:
@@ -100,6 +102,8 @@ class ModelFit:
     fits: bool
     needs_bytes: int = 0
     room_bytes: int = 0
+    context: int = 0
+    """The context that it has, or would get if it loaded now. 0 if that is unknown."""
     layers: int = 0
     gpu_layers: int = 0
     """The layers on GPUs, with or without their experts."""
@@ -121,6 +125,8 @@ class ModelStats:
     sequences: int = 0
     running: int = 0
     waiting: int = 0
+    awaiting_load: int = 0
+    """The part of `waiting` that waits for the model to load."""
     steps: int = 0
     computed_tokens: int = 0
     prompt_tokens: int = 0
@@ -128,6 +134,8 @@ class ModelStats:
     cached_tokens: int = 0
     """The prompt tokens that came from the prefix cache."""
     output_tokens: int = 0
+    encoded_tokens: int = 0
+    """The tokens of the texts that were embedded or reranked."""
     drafted_tokens: int = 0
     accepted_tokens: int = 0
     """The drafted tokens that were right."""

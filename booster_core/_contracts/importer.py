@@ -21,6 +21,8 @@ class Progress:
     """The stage is over in a moment, so a log may leave it out."""
     is_notice: bool = False
     """`stage` is a message for the user, which should stay visible when the next stage begins."""
+    model: str | None = None
+    """The name that a pull has chosen for its model. See `Library.pull`."""
 
 
 @dataclass(frozen=True, kw_only=True)

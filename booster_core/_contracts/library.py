@@ -5,8 +5,21 @@ from collections.abc import AsyncGenerator, AsyncIterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .errors import NotFound
 from .importer import Progress
 from .request import Preset
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnfinishedPull:
+    """A pull that is running or was interrupted, in this process or in another."""
+
+    name: str
+    reference: str | None
+    """With `name`, what `Library.pull` takes to resume it. None if the store has no record."""
+    size_bytes: int
+    """What its partial files take on disk."""
+    is_running: bool
 
 
 class Library(ABC):
@@ -21,7 +34,18 @@ class Library(ABC):
 
     @abstractmethod
     def pull(self, reference: str, *, name: str | None = None) -> AsyncGenerator[Progress, None]:
-        """Download a model, as `booster pull` does."""
+        """Download a model, as `booster pull` does.
+
+        Without `name`, an early step has the name that the model will get, as its `model`.
+        """
+
+    async def unfinished(self) -> Sequence[UnfinishedPull]:
+        """The pulls that have partial files, of those that the caller may change."""
+        return ()
+
+    async def discard(self, name: str) -> None:
+        """Delete an interrupted pull's partial files. A stored model of that name stays."""
+        raise NotFound(f"{name} has no unfinished pull")
 
     @abstractmethod
     def create(

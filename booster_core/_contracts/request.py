@@ -187,6 +187,8 @@ class GenerateRequest(ModelRequest):
     """If false, a last message of the assistant's is complete, and a new turn follows it."""
     store: bool = True
     """If false, nothing of the prompt or the answer is written to disk. Memory still caches it."""
+    use_cache: bool = True
+    """If false, no earlier work speeds it up: no cached prefix, and drafts only as with a seed."""
     record: str = ""
     """Names what the caller keeps of this request, such as a conversation, for `Engine.forget`."""
 

@@ -15,7 +15,6 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._contracts.backend_setup import Gpu
 from .._contracts.engine import Loaded, ModelFit
 from .._contracts.errors import InvalidSettings, Unavailable, WorkerDied
 from .._contracts.settings import extra_files
@@ -24,21 +23,19 @@ from .._models.backends import (
     LoadPlan,
     Survey,
     no_backend_error,
-    plan_load,
     rivals,
-    survey_backends,
-    with_freed_memory,
     with_speeds,
 )
 from .._models.files import read_model_file
 from .._models.locate import ModelFiles, read_companions
-from .._models.memory_plan import MemoryPlan, useful_tokens
+from .._models.memory_plan import MemoryPlan
 from .._models.speed import Speed
 from .._models.store import Store
 from .._system.resources import usable_cores
 from .._worker.protocol import Load, SurveyBackends
 from .file_watch import FileWatch
-from .memory_budget import MemoryBudget
+from .fit_estimator import FitEstimator
+from .memory_budget import MemoryBudget, is_cramped
 from .pod import Lease, Need, Pod
 from .worker_process import WorkerProcess
 
@@ -73,7 +70,7 @@ class Loader:
         self._budget = MemoryBudget(pods, budget_bytes)
         self._changed = changed
         self._measurer = store.plugins.component("backend_measurer", store.plugins, pods)
-        self._probed_gpus: list[Gpu] | None = None
+        self._estimator = FitEstimator(store.plugins, self._budget, self._measurer.recall)
 
     async def load(self, pod: Pod, need: Need, on_death: Callable[[str], None]) -> None:
         """Give the pod a worker that meets the need, unless its waiters give up on a busy pod."""
@@ -97,32 +94,9 @@ class Loader:
                 if worker is not pod.worker:
                     await worker.close()
 
-    async def fit(self, pod: Pod) -> ModelFit:
-        """Whether the pod would fit with all others unloaded. No worker is started for this."""
-        plugins = self._store.plugins
-        files, _ = await asyncio.to_thread(self._read_files, pod)
-        # Drivers must stay out of this process, so assume that backends see all GPUs.
-        if self._probed_gpus is None:
-            gpus = await asyncio.to_thread(plugins.adviser.useful_gpus)
-            self._probed_gpus = with_freed_memory(gpus, self._budget.held_gpu_bytes())
-        room = self._budget.room_bytes()
-        survey = await asyncio.to_thread(
-            survey_backends, plugins, files, pod.settings, room, assumed_gpus=self._probed_gpus
-        )
-        if not survey.candidates:
-            error = no_backend_error(plugins, files.model, survey.refusals)
-            return ModelFit(fits=False, problem=str(error))
-        smallest = await asyncio.to_thread(self._budget.smallest_load, survey, Need())
-        return ModelFit(
-            fits=smallest.fits and smallest.required_main_bytes <= room,
-            needs_bytes=smallest.required_main_bytes,
-            room_bytes=max(room, 0),
-            layers=len(smallest.devices),
-            gpu_layers=smallest.gpu_layers,
-            expert_layers=smallest.expert_layers,
-            gpu_expert_layers=smallest.gpu_expert_layers,
-            problem=str(smallest.problem) if smallest.problem else None,
-        )
+    async def fit(self, pod: Pod, need: Need) -> ModelFit:
+        files, watch = await asyncio.to_thread(self._read_files, pod)
+        return await self._estimator.fit(pod, need, files, watch)
 
     def mark_for_eviction(self, victims: Collection[Pod]) -> None:
         """Stop these pods from giving leases, and let all others serve their waiting calls."""
@@ -173,7 +147,14 @@ class Loader:
             return False  # only the driver knows how much has been freed, and on which GPU
         if worker.shares_cores != self._shares_cores(pod, beside_old_worker=beside):
             return False
-        plan = await self._plan(job, survey, smallest, worker, beside_old_worker=beside)
+        plan = await self._budget.plan(
+            pod,
+            job.need,
+            self._budget.beside_others(survey, pod),
+            smallest,
+            worker=worker,
+            beside_old_worker=beside,
+        )
         if unknown := [each for each in rivals(plan) if each.name not in job.speeds]:
             job.speeds |= await self._measurer.recall(job.files, unknown)
         if unmeasured := [each for each in unknown if each.name not in job.speeds]:
@@ -212,45 +193,13 @@ class Loader:
         threads = sum(each.settings.threads or 0 for each in running)
         return max(threads, self.startup_threads) > usable_cores()
 
-    async def _plan(
-        self,
-        job: _Job,
-        survey: Survey,
-        smallest: MemoryPlan,
-        worker: WorkerProcess,
-        *,
-        beside_old_worker: bool,
-    ) -> LoadPlan:
-        pod, need = job.pod, job.need
-        spare_bytes = self._budget.left_bytes(worker) - smallest.required_main_bytes
-        free_bytes = self._budget.system_free_bytes(worker)
-        may_page = True
-        if beside_old_worker or self._budget.others(pod) or self._budget.limit_bytes is not None:
-            # Half of the memory that this model does not need is kept for the next model.
-            free_bytes = min(free_bytes, smallest.required_main_bytes + max(spare_bytes // 2, 0))
-            may_page = spare_bytes < 0  # or a larger fallback would take more than this share
-        least_context = need.context
-        if spare_bytes >= 0 and not smallest.gpu_layers:  # room was made for a cache of this size
-            useful = useful_tokens(pod.settings, smallest.estimate.longest_context)
-            least_context = max(least_context, min(useful, smallest.cache_tokens))
-        return await asyncio.to_thread(
-            plan_load,
-            self._budget.beside_others(survey, pod),
-            free_bytes,
-            least_context=least_context,
-            images=need.images,
-            may_page=may_page,
-        )
-
     async def _evict_from_gpus(self, pod: Pod, survey: Survey, need: Need) -> MemoryPlan:
         """Evict idle pods while that puts more of this one on GPUs. Returns its smallest load."""
         alone = await asyncio.to_thread(self._budget.smallest_load, survey, need)
         while alone.gpu_layers:
             beside_others = self._budget.beside_others(survey, pod)
             shared = await asyncio.to_thread(self._budget.smallest_load, beside_others, need)
-            is_cramped = shared.gpu_layers < alone.gpu_layers or (alone.fits and not shared.fits)
-            is_cramped |= shared.gpu_expert_layers < alone.gpu_expert_layers
-            if not is_cramped or not self._evict_one_from_gpus(pod):
+            if not is_cramped(shared, alone) or not self._evict_one_from_gpus(pod):
                 return shared
         return alone
 

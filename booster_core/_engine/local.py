@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import AsyncGenerator, Collection, Hashable, Mapping, Sequence
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from typing import Any, Self, cast
 
 from .._contracts.embedding import Embeddings, EmbedRequest, Ranking, RerankRequest
@@ -26,7 +27,7 @@ from .erasing import CacheEraser
 from .image_fetching import with_fetched_images
 from .model_directory import ModelDescriber, ModelDirectory, ServedModel
 from .model_manager import ModelManager
-from .pod import Pod
+from .pod import Need, Pod
 from .pod_client import PodClient
 from .router import Router
 
@@ -190,8 +191,16 @@ class LocalEngine(Engine):
         return await self._describer.details(model, await self._info(model))
 
     async def fit(self, name: str | None = None) -> ModelFit:
-        pods = await self._pods(await self._directory.find(name))
-        return await self._manager.loader.fit(pods[0])
+        model = await self._directory.find(name)
+        pod, *_ = await self._pods(model)
+        info = await self._info(model)
+        # A preset's context is what each request asks for, so the model loads with at least that.
+        has_preset_context = info.preset.context and not pod.settings.context
+        need = Need(info.context if has_preset_context else 0)
+        fit = await self._manager.loader.fit(pod, need)
+        if info.loaded or (need.context and fit.context):
+            return replace(fit, context=info.context)
+        return fit
 
     async def load(
         self,

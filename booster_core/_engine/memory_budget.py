@@ -1,5 +1,6 @@
 """The memory that all pods share: what is left, what a load needs of it, and whom to evict."""
 
+import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -8,7 +9,7 @@ import psutil
 
 from .._contracts.backend_setup import Gpu
 from .._contracts.errors import InvalidSettings
-from .._models.backends import Candidate, Survey, plan_load
+from .._models.backends import Candidate, LoadPlan, Survey, plan_load
 from .._models.memory_plan import MemoryPlan, useful_tokens
 from .._system.resources import free_memory_bytes
 from .pod import Need, Pod
@@ -103,7 +104,7 @@ class MemoryBudget:
                 "ask for a smaller one"
             )
 
-    def victims(self, pod: Pod, needed_bytes: int, worker: WorkerProcess) -> list[Pod]:
+    def victims(self, pod: Pod, needed_bytes: int, worker: WorkerProcess | None) -> list[Pod]:
         """The pods to evict for a load: the pod itself, then idle pods, then busy ones."""
         missing = needed_bytes - self.left_bytes(worker) - pod.main_bytes
         victims = []
@@ -116,6 +117,47 @@ class MemoryBudget:
                 victims.remove(victim)
                 missing += victim.main_bytes
         return [pod, *victims] if pod.loaded else victims
+
+    async def plan(
+        self,
+        pod: Pod,
+        need: Need,
+        survey: Survey,
+        smallest: MemoryPlan,
+        *,
+        worker: WorkerProcess | None = None,
+        beside_old_worker: bool = False,
+        evicted: Collection[Pod] = (),
+    ) -> LoadPlan:
+        """Plan a load once room has been made for it, or as if the pods `evicted` had gone."""
+        freed_bytes = sum(each.main_bytes for each in evicted)
+        spare_bytes = self.left_bytes(worker) + freed_bytes - smallest.required_main_bytes
+        free_bytes = self.system_free_bytes(worker) + freed_bytes
+        others_stay = any(other not in evicted for other in self.others(pod))
+        may_page = True
+        if beside_old_worker or others_stay or self.limit_bytes is not None:
+            # Half of the memory that this model does not need is kept for the next model.
+            free_bytes = min(free_bytes, smallest.required_main_bytes + max(spare_bytes // 2, 0))
+            may_page = spare_bytes < 0  # or a larger fallback would take more than this share
+        least_context = need.context
+        if spare_bytes >= 0 and not smallest.gpu_layers:  # room was made for a cache of this size
+            useful = useful_tokens(pod.settings, smallest.estimate.longest_context)
+            least_context = max(least_context, min(useful, smallest.cache_tokens))
+        return await asyncio.to_thread(
+            plan_load,
+            survey,
+            free_bytes,
+            least_context=least_context,
+            images=need.images,
+            may_page=may_page,
+        )
+
+
+def is_cramped(shared: MemoryPlan, alone: MemoryPlan) -> bool:
+    """Whether a model gets less of the GPUs beside the other models than it would alone."""
+    has_fewer_layers = shared.gpu_layers < alone.gpu_layers
+    has_fewer_experts = shared.gpu_expert_layers < alone.gpu_expert_layers
+    return has_fewer_layers or has_fewer_experts or (alone.fits and not shared.fits)
 
 
 def _with_useful_cache(candidate: Candidate, context: int) -> Candidate:

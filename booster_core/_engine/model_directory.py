@@ -283,6 +283,7 @@ class ModelDescriber:
         # Only a backend that has loaded with an explicit context can have stretched the model.
         if not (loaded and settings.context):
             context = min(context, file.trained_context or context)
+        has_manifest = bool(stored.location) or not stored.read_only
         return ModelInfo(
             name=model.name,
             title=model.title,
@@ -298,6 +299,7 @@ class ModelDescriber:
             task=file.task,
             format=file.format,
             takes_images=settings.projector is not None,
+            removable=has_manifest and fold_name(model.name) == fold_name(model.stored.name),
             loaded=replace(loaded, context=context) if loaded else None,
         )
 

@@ -273,6 +273,7 @@ class Pod:
             stats,
             running=sum(each.running for each in all_stats),
             waiting=sum(each.waiting for each in all_stats) + self.answers_awaiting_load,
+            awaiting_load=self.answers_awaiting_load,
             restarts=self.recovery.restarts,
             restarting=self.crashed,
             frozen=self.frozen,

@@ -10,7 +10,7 @@ from .._contracts.engine import Engine, ModelDetails, ModelFit, ModelInfo, Model
 from .._contracts.errors import Forbidden, InvalidRequest, Unauthorized
 from .._contracts.events import Event, Finished, PromptLogprobs, Started
 from .._contracts.importer import Progress
-from .._contracts.library import Library
+from .._contracts.library import Library, UnfinishedPull
 from .._contracts.limits import CountLimit
 from .._contracts.request import GenerateRequest, ModelRequest
 from .._engine.offloading import offload
@@ -182,6 +182,12 @@ class GuardedLibrary(Library):
 
     def pull(self, reference: str, **options: Any) -> AsyncGenerator[Progress, None]:
         return self._for_caller().pull(reference, **options)
+
+    async def unfinished(self) -> Sequence[UnfinishedPull]:
+        return await self._for_caller().unfinished()
+
+    async def discard(self, name: str) -> None:
+        await self._for_caller().discard(name)
 
     def create(self, name: str, **options: Any) -> AsyncGenerator[Progress, None]:
         return self._for_caller().create(name, **options)

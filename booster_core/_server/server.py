@@ -48,11 +48,16 @@ def make_frontends(setups: Mapping[str, FrontendSetup], plugins: Plugins) -> dic
 
 
 def with_builtin_routes(
-    frontends: Mapping[str, Frontend], engine: Engine, gate: ServerGate, plugins: Plugins
+    frontends: Mapping[str, Frontend],
+    engine: Engine,
+    gate: ServerGate,
+    plugins: Plugins,
+    memory_mb: int | None = None,
 ) -> dict[str, Frontend]:
     """Add the health routes and the component `status_api`, a Frontend that describes the rest."""
     others = {**frontends, "core.health": Health(engine, frontends.values(), gate)}
-    status = plugins.component("status_api", GuardedEngine(engine, gate), gate, plugins, others)
+    guarded = GuardedEngine(engine, gate)
+    status = plugins.component("status_api", guarded, gate, plugins, others, memory_mb)
     return {**others, "core.status": status}
 
 
@@ -66,6 +71,7 @@ class Server:
         gate: ServerGate,
         browsers: BrowserRules,
         plugins: Plugins,
+        memory_mb: int | None = None,
     ) -> None:
         self._engine, self._frontends, self._gate = engine, frontends, gate
         self.addresses: dict[str, str] = {}
@@ -77,8 +83,9 @@ class Server:
             tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             tls.load_cert_chain(gate.tls.certificate, gate.tls.key)
         make_connection: Any = partial(Connection, gate, tls)
+        served = with_builtin_routes(frontends, engine, gate, plugins, memory_mb)
         config = uvicorn.Config(
-            build_app(with_builtin_routes(frontends, engine, gate, plugins), gate, browsers),
+            build_app(served, gate, browsers),
             http=make_connection,
             ws="none",
             lifespan="off",

@@ -35,8 +35,12 @@ def run_server(
     allow_hosts: Sequence[str],
     on_ready: Callable[[str, Mapping[str, str], Mapping[str, Frontend]], Awaitable[None]],
     on_drained: Callable[[], Awaitable[None]],
+    memory_mb: int | None = None,
 ) -> None:
-    """Serve until told to stop. `on_ready` gets the URL, other ports' addresses and frontends."""
+    """Serve until told to stop. `on_ready` gets the URL, other ports' addresses and frontends.
+
+    `memory_mb` is the Engine's limit, which the models that the server suggests must keep to.
+    """
     guarded = GuardedEngine(engine, gate)
     setups = {
         name: FrontendSetup(
@@ -62,7 +66,8 @@ def run_server(
             )
         _warn_of_exposure(gate, host)
     known_hosts = [host, *allow_hosts] if is_loopback or allow_hosts else None
-    server = Server(engine, frontends, gate, BrowserRules(allow_origins, known_hosts), plugins)
+    browsers = BrowserRules(allow_origins, known_hosts)
+    server = Server(engine, frontends, gate, browsers, plugins, memory_mb)
 
     async def announce() -> None:
         places = " and ".join([url, *server.addresses.values()])

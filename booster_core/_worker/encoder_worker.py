@@ -108,10 +108,12 @@ class EncoderWorker(BaseWorker):
         began = time.perf_counter()
         rows = self._encoder.encode(passages)
         took_s = time.perf_counter() - began
+        tokens = sum(len(passage.tokens) for passage in passages)
         self._totals = replace(
             self._totals,
             steps=self._totals.steps + 1,
-            computed_tokens=self._totals.computed_tokens + sum(len(p.tokens) for p in passages),
+            computed_tokens=self._totals.computed_tokens + tokens,
+            encoded_tokens=self._totals.encoded_tokens + tokens,
             forward_s=self._totals.forward_s + took_s,
             busy_s=self._totals.busy_s + took_s,
         )

@@ -56,7 +56,8 @@ class Generation:
         self.tokens = list(prepared.prompt.tokens)
         self.max_length = len(self.tokens) + prepared.max_tokens
         self.media = prepared.prompt.media
-        self.repeatable = prepared.request.sampling.seed is not None
+        self.uses_cache = prepared.request.use_cache
+        self.repeatable = prepared.request.sampling.seed is not None or not self.uses_cache
         self._prepared, self._choice, self._emit = prepared, choice, emit
         self._picker = prepared.pickers[choice]
         self.shortlist_temperature: float | None = None

@@ -345,6 +345,8 @@ class Scheduler:
     def _remove(self, seq: SequenceState) -> None:
         self._running.remove(seq)
         if seq.slot:
+            if not seq.completion.uses_cache:
+                self.cache.truncate(seq.slot, 0)
             self.cache.release(seq.slot)
         if seq.decoding:
             self.speculator.finish(seq.decoding, seq.completion.origin.erased)

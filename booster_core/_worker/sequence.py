@@ -34,6 +34,8 @@ class Completion(Protocol):
     """The most that `tokens` can grow to."""
     repeatable: bool
     """When it runs alone it must get the same batches each time, whatever happened before."""
+    uses_cache: bool
+    """Whether it may reuse the prefixes of other requests, and leave its own for them."""
     shortlist_temperature: float | None
     """The temperature for its shortlists, or None if it never uses one."""
     scorer: PromptScorer | None
@@ -77,7 +79,10 @@ class SequenceState:
     @property
     def cache_scope(self) -> str:
         """Cached prefixes are shared only within one tenant and one set of RoPE factors."""
-        return f"{self.rope} {self.tenant}" if self.rope else self.tenant
+        scope = f"{self.rope} {self.tenant}" if self.rope else self.tenant
+        if self.completion.uses_cache:
+            return scope
+        return f"{scope}\0{self.request}"  # only the choices of this request have this scope
 
     @property
     def num_computed(self) -> int:

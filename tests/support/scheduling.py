@@ -19,6 +19,7 @@ class Job:
         self.max_length, self.repeatable = len(self.tokens) + count, repeatable
         self.cached = self.error = self.scorer = None
         self.media = {}
+        self.uses_cache = True
         self.origin = origin or Origin()
 
     def start(self, cached_tokens):

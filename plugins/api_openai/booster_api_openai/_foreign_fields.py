@@ -11,7 +11,7 @@ HINTS = frozenset(
         *("user", "metadata", "service_tier", "safety_identifier", "prediction"),
         *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
         # llama-server
-        *("cache_prompt", "id_slot", "n_cache_reuse", "n_keep", "n_discard", "backend_sampling"),
+        *("id_slot", "n_cache_reuse", "n_keep", "n_discard", "backend_sampling"),
         *("timings_per_token", "return_progress", "sse_ping_interval", "verbose"),
         *("speculative.n_max", "speculative.n_min", "speculative.p_min", "speculative.type"),
         # These only tune a sampler whose switch is in LACKING.

@@ -55,6 +55,7 @@ _OPTION_NAMES = {*SAMPLING_NAMES, *MAX_TOKENS_NAMES, *_STOP_NAMES, *_MIROSTAT_OP
 _OPTION_NAMES |= {*PROCESSOR_NAMES, "mirostat", "num_ctx"}
 GENERATION_FIELDS = {*_OPTION_NAMES, *CONSTRAINT_FIELDS}
 GENERATION_FIELDS |= {"model", "options", "overflow", "transforms", "store", "keep_alive"}
+GENERATION_FIELDS |= {"cache_prompt"}
 
 
 class _StreamOptions(OpenObject):
@@ -127,6 +128,7 @@ def generation_fields(data: Json, max_tokens_names: tuple[str, ...], paths: Fiel
     given |= nested
     paths["max_tokens"], max_tokens = first_given(given, (*max_tokens_names, *MAX_TOKENS_NAMES))
     paths["context"], context = first_given(given, ("num_ctx",))
+    paths["use_cache"] = "cache_prompt"
     fields = {
         "model": given.get("model"),
         "overflow": given.get("overflow", _overflow_of_transforms(given.get("transforms"))),
@@ -136,6 +138,7 @@ def generation_fields(data: Json, max_tokens_names: tuple[str, ...], paths: Fiel
         "context": None if context in (0, -1) else context,
         "sampling": _with_mirostat(_sampling(given, paths), given, paths),
         "store": given.get("store", True),
+        "use_cache": given.get("cache_prompt", True),
         "keep_alive_s": parse_keep_alive(given.get("keep_alive")),
     }
     paths |= {field: f"options.{name}" for field, name in paths.items() if name in nested}

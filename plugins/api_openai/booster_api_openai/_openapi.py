@@ -186,6 +186,7 @@ def _shared_shapes() -> Json:
         **{name: {"type": "integer", "minimum": -1} for name in REASONING_BUDGET_NAMES},
         **schema_of(LlamaSettings)["properties"],
         "n_predict": {"type": "integer", "minimum": -1},
+        "cache_prompt": _ENGINE_FIELDS["use_cache"],
         "stop": (str, [str]),
         "overflow": Overflow,
         "top_logprobs": _ENGINE_FIELDS["logprobs"],

@@ -10,6 +10,7 @@ from starlette.responses import JSONResponse, Response
 
 from booster_cmd_setup.machine import Machine
 from booster_cmd_setup.probe import probe
+from booster_cmd_setup.suggestions import SUGGESTIONS, Suggestion, suggestions_for
 from booster_core import Engine, Frontend, Gate, Loaded, ModelFit, ModelInfo, ModelStats, Route
 from booster_core._contracts.validation import Data, parse_request
 from booster_core._hooks.registry import Offer, Plugins
@@ -22,7 +23,7 @@ from .openapi import describe
 # The fields of Machine and of ModelInfo that clients see.
 _HARDWARE = ("os", "architecture", "cpu_name", "cores", "memory_bytes", "gpus")
 _MODEL = ("name", "title", "task", "takes_images", "context", "overflow", "created", "digest")
-_FILE = ("size_bytes", "architecture", "parameters", "quant")
+_FILE = ("size_bytes", "architecture", "parameters", "quant", "removable")
 
 
 class _FitQuery(Data):
@@ -41,8 +42,14 @@ class StatusRoutes(Frontend):
     """The component `status_api`. `frontends` are all the others that the server has."""
 
     def __init__(
-        self, engine: Engine, gate: Gate, plugins: Plugins, frontends: Mapping[str, Frontend]
+        self,
+        engine: Engine,
+        gate: Gate,
+        plugins: Plugins,
+        frontends: Mapping[str, Frontend],
+        memory_mb: int | None,
     ) -> None:
+        self._limit_bytes = None if memory_mb is None else memory_mb << 20
         self._engine, self._gate = engine, gate
         self._plugins, self._frontends = plugins, frontends
         self._document: Json | None = None
@@ -53,6 +60,7 @@ class StatusRoutes(Frontend):
             Route("GET", "/about", self._about),
             Route("GET", "/stored", self._stored),
             Route("GET", "/fit", self._fit),
+            Route("GET", "/suggestions", self._suggestions),
             Route("GET", "/openapi.json", self._openapi),
             Route("GET", "/stats", self._stats),
             Route("GET", "/loaded", self._loaded),
@@ -70,10 +78,12 @@ class StatusRoutes(Frontend):
         )
         stored = schema_of(**_properties(ModelInfo, _MODEL + _FILE), loaded=(Loaded, None))
         loaded = schema_of(Loaded, name=str)
+        suggested = schema_of(models=[Suggestion], fits=bool)
         gets = {
             "/about": describe_route("The hardware and plugins", answer=about),
             "/stored": describe_route("All models", answer=schema_of(models=[stored])),
             "/fit": describe_route("Whether a model fits", query=_FitQuery, answer=ModelFit),
+            "/suggestions": describe_route("Models to start with", answer=suggested),
             "/openapi.json": describe_route("This description", answer=dict),
             "/stats": describe_route("Each pod's load", answer=schema_of(pods=[ModelStats])),
             "/loaded": describe_route("The loaded models", answer=schema_of(models=[loaded])),
@@ -85,9 +95,12 @@ class StatusRoutes(Frontend):
         paths = {path: {"get": operation} for path, operation in gets.items()}
         return {"paths": paths | {"/unload": {"post": unload}}}
 
-    async def _about(self, request: Request) -> Response:
+    async def _probed(self) -> Machine:
         self._machine = self._machine or await asyncio.to_thread(probe)
-        machine = asdict(self._machine)
+        return self._machine
+
+    async def _about(self, request: Request) -> Response:
+        machine = asdict(await self._probed())
         plugins = self._plugins
         about = {
             "version": version("booster-llm"),
@@ -110,6 +123,11 @@ class StatusRoutes(Frontend):
     async def _fit(self, request: Request) -> Response:
         name = parse_request(_FitQuery, dict(request.query_params)).model
         return JSONResponse(asdict(await self._engine.fit(name)))
+
+    async def _suggestions(self, request: Request) -> Response:
+        fitting = suggestions_for(await self._probed(), self._limit_bytes)
+        models = [asdict(model) for model in fitting or SUGGESTIONS[:1]]
+        return JSONResponse({"models": models, "fits": bool(fitting)})
 
     async def _openapi(self, request: Request) -> Response:
         if self._document is None:

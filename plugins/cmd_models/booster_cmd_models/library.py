@@ -12,7 +12,7 @@ from contextlib import aclosing, suppress
 from functools import partial
 
 from booster_cache_prefixes.upkeep import erase_model
-from booster_core import Library, ModelNotFound, Preset, Progress
+from booster_core import Library, ModelNotFound, Preset, Progress, UnfinishedPull
 from booster_core._models.manifest import StoredModel
 from booster_core._models.names import bare_name, fold_name
 from booster_core._models.store import Store
@@ -31,9 +31,9 @@ _STOP_TIMEOUT_S = 1.0  # work that waits on a socket or a child process notices 
 class LocalLibrary(Library):
     """The Library of an Engine. The Engine gives it callbacks, which run on the event loop.
 
-    `find` looks up a base by name, and `check_name` may refuse a new one. `changed` follows each
-    change, even one whose caller has gone. `catch_up` is awaited before `find`, and before a
-    change is reported as done.
+    `find` looks up a base by name, and `check_name` may refuse a new one. A pull calls that on its
+    own thread too. `changed` follows each change, even one whose caller has gone. `catch_up` is
+    awaited before `find`, and before a change is reported as done.
     """
 
     def __init__(
@@ -60,10 +60,21 @@ class LocalLibrary(Library):
         def work(progress: Report) -> None:
             from .pull import pull  # the HTTP libraries take long to import
 
-            pull(reference, self._store, progress, name=name, local=False)
+            def on_name(chosen: str) -> None:
+                if name is None:
+                    self._check_free(chosen)
+                    progress(Progress(stage=f"found {chosen}", model=chosen, is_brief=True))
+
+            pull(reference, self._store, progress, name=name, local=False, on_name=on_name)
 
         self._check_free(name or "")
         return self._change(work)
+
+    async def unfinished(self) -> Sequence[UnfinishedPull]:
+        return await asyncio.to_thread(self._store.unfinished_pulls)
+
+    async def discard(self, name: str) -> None:
+        await asyncio.to_thread(self._store.discard, name)
 
     async def create(
         self,

@@ -1,6 +1,6 @@
 """Brings a model into the store: choose the files, fetch or convert them, verify, and then list."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -50,8 +50,12 @@ def pull(
     *,
     name: str | None = None,
     local: bool = True,
+    on_name: Callable[[str], None] = lambda _: None,
 ) -> Pulled:
-    """Store the model that `reference` names. Without `local`, it is never taken for a path."""
+    """Store the model that `reference` names. Without `local`, it is never taken for a path.
+
+    `on_name` is told the model's name before anything is downloaded, and may refuse it by raising.
+    """
     if name is not None:
         check_name(name)
     with disk_errors(store.root):
@@ -59,18 +63,26 @@ def pull(
             parsed = parse_reference(reference, constants.ENDPOINT, local=local)
         except UnknownReference:
             if offered := catalog.look_up(store.plugins, reference):
-                return _pull_from_catalog(offered, name or offered.name, store, progress)
+                name = name or offered.name
+                on_name(name)
+                return _pull_from_catalog(offered, reference, name, store, progress)
             raise
         source: Source
         if parsed.local:
             source = LocalSource(parsed.local, store.plugins)
         else:
             source = HubSource(parsed, progress)
-        return _pull_from_source(source, parsed.quant, name, store, progress)
+        return _pull_from_source(source, reference, parsed.quant, name, store, progress, on_name)
 
 
 def _pull_from_source(
-    source: Source, quant: str | None, name: str | None, store: WritableStore, progress: Report
+    source: Source,
+    reference: str,
+    quant: str | None,
+    name: str | None,
+    store: WritableStore,
+    progress: Report,
+    on_name: Callable[[str], None],
 ) -> Pulled:
     variants = Variants(source)
     if variant := variants.choose(quant, progress):
@@ -90,6 +102,7 @@ def _pull_from_source(
     is_named_by_its_path = is_local and not name
     name = name or f"{source.name}:{tag}"
     check_name(name)
+    on_name(name)
 
     def has_same_files(model: StoredModel) -> bool:
         if model.fingerprint != fingerprint:
@@ -108,7 +121,7 @@ def _pull_from_source(
             shared = replace(same, name=name, source=source.origin, preset=Preset(), adapters=())
             return Pulled(store.add(shared), changed=True)
         with (
-            _workspace(store, name, fingerprint, resumable=not is_local) as workspace,
+            _workspace(store, name, fingerprint, None if is_local else reference) as workspace,
             errors_naming(source.name, input_folder(workspace, source.name), workspace),
         ):
             staged = stage(workspace, progress)
@@ -182,7 +195,7 @@ def _refuse_to_replace_another(store: WritableStore, name: str, origin: str) -> 
 
 
 def _pull_from_catalog(
-    offered: CatalogModel, name: str, store: WritableStore, progress: Report
+    offered: CatalogModel, reference: str, name: str, store: WritableStore, progress: Report
 ) -> Pulled:
     plugins = store.plugins
     digest = offered.weights.digest
@@ -199,7 +212,7 @@ def _pull_from_catalog(
                 if is_same and model.read_only and not store.writer.may_change(model.owner):
                     return Pulled(model, changed=False)
         store.check_writable(name, offered.name)
-        with _workspace(store, name, digest, resumable=True) as workspace:
+        with _workspace(store, name, digest, reference) as workspace:
             files = catalog.fetch_files(offered, store, workspace, progress)
             with errors_naming(offered.name, files[digest].path):
                 manifest = new_manifest([files[digest]], name, plugins)
@@ -251,10 +264,14 @@ def _unchanged(store: WritableStore, model: StoredModel) -> Pulled:
 
 @contextmanager
 def _workspace(
-    store: WritableStore, name: str, fingerprint: str, *, resumable: bool
+    store: WritableStore, name: str, fingerprint: str, reference: str | None
 ) -> Iterator[Path]:
-    """The pull's folder, which stays only if the pull fails and a later one could resume it."""
-    workspace = store.workspace(name, fingerprint)
+    """The pull's folder, which stays only if the pull fails and a later one could resume it.
+
+    `reference` is what that later pull would ask for. A local import has none, as it never resumes.
+    """
+    workspace = store.workspace(name, fingerprint, reference)
+    resumable = reference is not None
     try:
         yield workspace
         resumable = False

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from booster_core import BoosterError, Forbidden, InvalidModel, Unavailable
+from booster_core import BoosterError, Forbidden, InvalidModel, Unavailable, UnfinishedPull
 from booster_core._models.files import read_model_file
 from booster_core._models.manifest import (
     DIGEST,
@@ -25,7 +25,7 @@ from booster_core._models.manifest import (
     UnreadableManifest,
     checked_digest,
 )
-from booster_core._models.names import fold_name, not_found, one_name, spellings
+from booster_core._models.names import check_name, fold_name, not_found, one_name, spellings
 from booster_core._models.store import Store, name_key
 
 from .disk import disk_errors, folder_bytes, make_folder, move_durably, write_private
@@ -50,6 +50,29 @@ class WritableStore(Store):
             with suppress(OSError):
                 found[label.read_bytes().decode(errors="replace")] = folder_bytes(label.parent)
         return found
+
+    def unfinished_pulls(self) -> Sequence[UnfinishedPull]:
+        """The unfinished pulls that the writer may change, with what it takes to resume each."""
+        pulls = []
+        for label in sorted(self.root.glob("pulls/*/name")):
+            with suppress(OSError):  # the pull may end meanwhile
+                folder, name = label.parent, label.read_bytes().decode(errors="replace")
+                if name and self.writer.may_change(_pull_owner(folder)):
+                    pull = UnfinishedPull(
+                        name=name,
+                        reference=_read_label(folder / "reference"),
+                        size_bytes=folder_bytes(folder),
+                        is_running=self._is_reserved(name),
+                    )
+                    pulls.append(pull)
+        return pulls
+
+    def discard(self, name: str) -> None:
+        """Delete what an interrupted pull left, if anything. A model of that name stays."""
+        check_name(name)
+        with disk_errors(self.root), self._reserve_now(name):
+            self.writer.check_may_change(name, self._pull_owners(name))
+            self.clear_workspace(name)
 
     def is_intact(self, path: Path, size_bytes: int | None = None) -> bool:
         """Whether a model's file is there with a sound header, and of this size if one is given."""
@@ -92,7 +115,7 @@ class WritableStore(Store):
         if self.writer.only_own:
             self.writer.check_hides_nothing(name, self.list(), pulled_from)
 
-    def workspace(self, name: str, fingerprint: str) -> Path:
+    def workspace(self, name: str, fingerprint: str, reference: str | None = None) -> Path:
         """A folder for a reserved name's pull. It keeps what a pull of the same files left."""
         folder = self.root / "pulls" / name_key(fold_name(name)) / checked_digest(fingerprint)[:16]
         if not folder.exists():
@@ -100,6 +123,9 @@ class WritableStore(Store):
             make_folder(self.root / "pulls", private=True)
             folder.mkdir(parents=True)
         folder.with_name("owner").write_bytes(self.writer.owner.encode())
+        if reference:
+            # A pasted link's query means nothing to a pull, and may hold a token.
+            folder.with_name("reference").write_bytes(re.split("[?#]", reference)[0].encode())
         folder.with_name("name").write_bytes(name.encode())
         return folder
 
@@ -127,13 +153,9 @@ class WritableStore(Store):
 
     def remove(self, name: str, *, short: bool = True) -> str:
         """Remove a model, or what its unfinished pull left, and return its full name."""
-
-        def refuse_to_wait() -> None:
-            raise Unavailable(f"{name} is being pulled or created; stop that first")
-
         with disk_errors(self.root):
             name = self._removable_name(name, short)
-            with self.reserve(name, refuse_to_wait), self._lock("store"):
+            with self._reserve_now(name), self._lock("store"):
                 self._check_replaceable(name)
                 released = self._digests_of(name)
                 if path := self._existing_manifest(name):
@@ -141,6 +163,19 @@ class WritableStore(Store):
                 self.clear_workspace(name)
                 self._sweep(released)
         return name
+
+    def _reserve_now(self, name: str) -> AbstractContextManager[object]:
+        def refuse_to_wait() -> None:
+            raise Unavailable(f"{name} is being pulled or created; stop that first")
+
+        return self.reserve(name, refuse_to_wait)
+
+    def _is_reserved(self, name: str) -> bool:
+        try:
+            with self._lock(name_key(fold_name(name))).acquire(timeout=0):
+                return False
+        except Timeout:
+            return True
 
     def _removable_name(self, name: str, short: bool) -> str:
         models = {model.name: model for model in self.list()}
@@ -163,12 +198,11 @@ class WritableStore(Store):
         if not self.writer.only_own:
             return
         owners = [each.owner if isinstance(each, StoredModel) else OPERATOR for each in entries]
-        if not entries:
-            for folder in self._pull_folders(name):
-                if (folder / "name").exists():
-                    label = folder / "owner"
-                    owners.append(label.read_text("latin-1") if label.exists() else OPERATOR)
-        self.writer.check_may_change(name, owners)
+        self.writer.check_may_change(name, owners or self._pull_owners(name))
+
+    def _pull_owners(self, name: str) -> Sequence[str]:
+        folders = self._pull_folders(name)
+        return [_pull_owner(folder) for folder in folders if (folder / "name").exists()]
 
     def _entries_of(self, name: str) -> Sequence[StoredModel | InvalidModel]:
         """What a change to this name would replace. Raises if a newer Booster stored it."""
@@ -252,6 +286,14 @@ class WritableStore(Store):
         make_folder(self.root, private=False)
         (self.root / "locks").mkdir(exist_ok=True)
         return FileLock(self.root / "locks" / f"{key}.lock")
+
+
+def _pull_owner(folder: Path) -> str:
+    return _read_label(folder / "owner") or OPERATOR
+
+
+def _read_label(path: Path) -> str | None:
+    return path.read_bytes().decode(errors="replace") if path.exists() else None
 
 
 def not_ours(model: StoredModel) -> Forbidden:

@@ -31,10 +31,16 @@ SUGGESTIONS = (
 """The smallest comes first. Both backends run each of these architectures."""
 
 
-def suggestions_for(machine: Machine) -> list[Suggestion]:
-    """The smallest, a middling and the largest of the models that fit. There may be none."""
+def suggestions_for(machine: Machine, limit_bytes: int | None = None) -> list[Suggestion]:
+    """The smallest, a middling and the largest of the models that fit. There may be none.
+
+    `limit_bytes` is the most main memory that a server lets its models take.
+    """
+    main_bytes = machine.memory_bytes * _SHARE_FOR_A_MODEL
+    if limit_bytes is not None:
+        main_bytes = min(main_bytes, limit_bytes)
     gpu_bytes = sum(gpu.memory_bytes or 0 for gpu in machine.useful_gpus if not gpu.shares_memory)
-    room_bytes = machine.memory_bytes * _SHARE_FOR_A_MODEL + gpu_bytes - _CACHE_AND_WORKING_BYTES
+    room_bytes = main_bytes + gpu_bytes - _CACHE_AND_WORKING_BYTES
     fitting = [model for model in SUGGESTIONS if model.size_bytes <= room_bytes]
     if len(fitting) <= 3:
         return fitting

@@ -149,7 +149,7 @@ class Deployment(ServerConfig):
                 options[name] = offer.parse_options(given.get(name, {}))
         return options
 
-    def _wrapped(self, engine: Engine) -> Engine:
+    def wrapped(self, engine: Engine) -> Engine:
         """The Engine with its providers, inside its wrappers, of which the first is outermost.
 
         One that fails stops the start, since a filter that was left out would let everything pass.
@@ -226,7 +226,7 @@ class Deployment(ServerConfig):
         from booster_core._server.serving import run_server
 
         gate = ServerGate(self.keys(), self.limits, self.tls())
-        engine = self._wrapped(engine)
+        engine = self.wrapped(engine)
 
         async def on_ready(*places: Any) -> None:
             if not self.flags.get("silent"):
@@ -249,6 +249,7 @@ class Deployment(ServerConfig):
             allow_hosts=self.config.allow_hosts,
             on_ready=on_ready,
             on_drained=on_drained,
+            memory_mb=self.config.memory_mb,
         )
 
     @asynccontextmanager
@@ -258,7 +259,7 @@ class Deployment(ServerConfig):
         options = self.frontend_options().get(frontend)
         factory = self.plugins.get("frontend", frontend).factory
         async with (
-            self._wrapped(self.engine()) as engine,
+            self.wrapped(self.engine()) as engine,
             frontend_app(factory, options, engine, self.limits, self.id) as app,
         ):
             yield engine, app
