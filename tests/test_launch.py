@@ -24,6 +24,7 @@ from booster_core._hooks.registry import Plugins
 from booster_core._server import cli
 from support import stand_in_agent
 from support.core import open_store
+from support.plugins import install_plugin
 from support.server import BOOSTER, Server, booster, free_port, is_gone, wait_until
 from support.tiny_models import write_tiny_model
 
@@ -253,6 +254,14 @@ def test_with_no_server_at_the_address_one_is_started(roomy, record, tmp_path):
     result = booster("launch", "opencode", "--config", config, "-m", roomy, "--silent")
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
     assert record()["status"] == 200
+
+
+def test_an_own_server_is_inside_the_configs_wrappers(roomy, record, tmp_path, monkeypatch):
+    install_plugin(tmp_path, monkeypatch, "wrappers", module="support.wrapper_plugins")
+    config = tmp_path / "booster.yaml"
+    config.write_text("wrappers: {filter: {word: Hi}}\n")
+    launch("opencode", "--config", config, "-m", roomy, "--backend", "llamacpp")
+    assert record()["status"] == 403
 
 
 @pytest.mark.long

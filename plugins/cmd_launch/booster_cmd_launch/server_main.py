@@ -76,7 +76,8 @@ def _serve(frontend: str, flags: dict[str, Any], answer: Callable[[dict[str, Any
     logs.log_requests(terminal)
 
     pod = with_agent_context(deployment.pod_settings()[0], deployment)
-    engine = LocalEngine(pod, memory_mb=config.memory_mb, plugins=deployment.plugins)
+    local_engine = LocalEngine(pod, memory_mb=config.memory_mb, plugins=deployment.plugins)
+    engine = deployment.wrapped(local_engine)
     key = secrets.token_hex(24)
     # Under the default name, a later launch finds the saved prefix of the agent's long prompt.
     keys = Keys(parse_keys([("the launch's key", f"{DEFAULT_NAME}:{key}")], admin=False))
