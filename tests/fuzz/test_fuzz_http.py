@@ -207,6 +207,7 @@ def send(fuzzed, registry):
     # A pull goes only to the stand-in, and a base is one that is there and cannot be deleted.
     pinned = {
         "/api/pull": {"model": f"{registry.host}/me/far", "insecure": True},
+        "/pulls": {"model": f"ollama+http://{registry.host}/me/far"},
         "/api/create": {"from": "tiny"},
     }
 

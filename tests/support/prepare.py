@@ -79,16 +79,22 @@ def pip_prefix(name, *requirements):
 
 
 def install_from_conda_forge():
-    missing = [program for program in FROM_CONDA_FORGE if not shutil.which(program)]
+    for program, package in FROM_CONDA_FORGE.items():
+        conda_program(program, package)
+
+
+def conda_program(program, package):
+    """The path of a program, which is installed into the cache unless it is there or on PATH."""
+    folder = assets.CACHE / program
+    if found := shutil.which(program) or shutil.which(program, path=folder / "bin"):
+        return found
     tool = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
-    if missing and not tool:
-        sys.exit(
-            f"The tests need {', '.join(missing)}; install micromamba, which then fetches them"
-        )
-    for program in missing:
-        print(f"Installing {program} into {assets.CACHE}", flush=True)
-        where = ["-p", assets.CACHE / program, "--override-channels", "-c", "conda-forge"]
-        subprocess.run([tool, "create", "-y", "-q", *where, FROM_CONDA_FORGE[program]], check=True)
+    if not tool:
+        sys.exit(f"The tests need {program}; install micromamba, which then fetches it")
+    print(f"Installing {program} into {assets.CACHE}", flush=True)
+    where = ["-p", folder, "--override-channels", "-c", "conda-forge"]
+    subprocess.run([tool, "create", "-y", "-q", *where, package], check=True)
+    return str(folder / "bin" / program)
 
 
 if __name__ == "__main__":

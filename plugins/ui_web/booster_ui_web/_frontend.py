@@ -1,7 +1,8 @@
-"""Serves the web page's static files. The page gets everything else from the public APIs."""
+"""Serves the web page's static files, and the routes with which it changes models."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,18 @@ from starlette.responses import Response
 
 from booster_core import Frontend, FrontendSetup, NotFound, Route, describe_route
 
+from ._model_routes import ModelRoutes
+
 _STATIC = Path(__file__).parent / "static"
 # `mimetypes` is not used, because on Windows it often reports a script as plain text.
 _TYPES = {
+    ".bcmap": "application/octet-stream",
     ".css": "text/css",
     ".html": "text/html",
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
     ".txt": "text/plain",
+    ".woff2": "font/woff2",
 }
 _POLICY = [
     "default-src 'none'",
@@ -49,6 +54,7 @@ class WebFrontend(Frontend):
         paths = (path for path in _STATIC.rglob("*") if path.suffix in _TYPES)
         self._files = {path.relative_to(_STATIC).as_posix(): path.read_bytes() for path in paths}
         self._page = self._files.pop("index.html")
+        self._models = ModelRoutes(setup.engine)
         if setup.gate.has_keys:
             self._page = self._page.replace(b"<body>", b"<body data-needs-key>")
 
@@ -56,12 +62,16 @@ class WebFrontend(Frontend):
         return [
             Route("GET", "/", self._index, public=True, accept="text/html"),
             Route("GET", "/ui/{name:path}", self._file, public=True),
+            *self._models.routes(),
         ]
+
+    def running(self) -> AbstractAsyncContextManager[object]:
+        return self._models.running()
 
     def openapi(self) -> Mapping[str, Any]:
         page = describe_route("The web page", streams="text/html")
         file = describe_route("One of its files", streams="*/*")
-        return {"paths": {"/": {"get": page}, "/ui/{name}": {"get": file}}}
+        return {"paths": {"/": {"get": page}, "/ui/{name}": {"get": file}, **self._models.paths()}}
 
     def example(self, url: str) -> str:
         return f"# or chat in a browser, at {url}/"

@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from support.assets import pull
 from support.hub import Hub
+from support.ollama_registry import Registry
 from support.server import Server, wait_until
 from support.tiny_models import write_tiny_model
 
@@ -62,6 +63,18 @@ class Tab:
 
     def view(self, name):
         self.page.get_by_role("link", name=name, exact=True).click()
+
+    def give_key(self, key, label="API key"):
+        self.page.get_by_label(label).fill(key)
+        self.page.keyboard.press("Enter")
+
+    def model_row(self, name):
+        heading = self.page.get_by_role("heading", name=name, exact=True)
+        return self.page.get_by_role("listitem").filter(has=heading)
+
+    def pull(self, reference):
+        self.page.get_by_label("Model to pull").fill(reference)
+        self.button("Pull").click()
 
     def will_answer(self, text):
         """The server has its model write just this."""
@@ -199,8 +212,27 @@ def hub():
 
 
 @pytest.fixture(scope="module")
-def guarded(hub, smollm2, tmp_path_factory):
-    """Keys, little memory, pulls from `hub` alone, a model that thinks and one too large."""
+def registry():
+    with Registry() as registry:
+        yield registry
+
+
+@pytest.fixture(scope="module")
+def hermetic(hub, registry):
+    """Makes a Server that pulls from `hub` and `registry` alone."""
+
+    def hermetic(*arguments, **options):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("HF_ENDPOINT", hub.url)
+            patch.setenv("BOOSTER_OLLAMA_REGISTRY", registry.url)
+            return Server(*arguments, **options)
+
+    return hermetic
+
+
+@pytest.fixture(scope="module")
+def guarded(hermetic, smollm2, tmp_path_factory):
+    """Keys, little memory, no outside pulls, a model that thinks and one too large."""
     home = tmp_path_factory.mktemp("guarded")
     thinks = "{% for m in messages %}{{ m.content }}\n{% endfor %}<think>\n"
     pull(home, smollm2, "large")
@@ -208,11 +240,6 @@ def guarded(hub, smollm2, tmp_path_factory):
     models = {"tiny": {"path": path, "name": "<img src=x onerror=alert(1)>"}}
     (config := home / "config.json").write_text(json.dumps({"models": models}))
     keys = ["--api-key", "key-of-a-plain-user", "--admin-key", "key-of-an-administrator"]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HF_ENDPOINT", hub.url)
-        patch.setenv("BOOSTER_OLLAMA_REGISTRY", hub.url)
-        server = Server(
-            "--config", config, "--memory-mb", 300, "--backend", "llamacpp", *keys, home=home
-        )
-    with server:
+    flags = ["--config", config, "--memory-mb", 300, "--backend", "llamacpp", *keys]
+    with hermetic(*flags, home=home) as server:
         yield server

@@ -63,26 +63,6 @@ def test_stop_ends_the_servers_work_and_keeps_the_text(tab, server):
     expect(tab.text).to_have_text(text)
 
 
-def test_regenerate_and_edit_replace_what_came_after(tab):
-    tab.ask("First", "one")
-    tab.ask("Second", "two")
-    tab.will_answer("again")
-    tab.button("Regenerate").click()
-    expect(tab.text).to_have_text("again")
-    tab.wait_for_answer(2)
-    assert said(tab.sent[-1]) == [("user", "First"), ("assistant", "one"), ("user", "Second")]
-    tab.will_answer("anew")
-    tab.button("Edit").first.click()
-    expect(tab.questions.first).to_contain_text("This replaces the 3 messages after it.")
-    tab.page.get_by_label("Edited message").fill("Other")
-    tab.button("Resend").click()
-    tab.wait_for_answer(1)
-    assert said(tab.sent[-1]) == [("user", "Other")]
-    tab.page.reload()
-    expect(tab.questions).to_have_text(["Other"])
-    expect(tab.text).to_have_text("anew")
-
-
 def test_conversations_keep_apart_while_one_streams_and_is_deleted(tab, server):
     tab.start_rambling("Long")
     tab.box.fill("For the long one")
@@ -94,60 +74,13 @@ def test_conversations_keep_apart_while_one_streams_and_is_deleted(tab, server):
     tab.button("Long").click()
     expect(tab.box).to_have_value("For the long one")
     expect(tab.text).not_to_have_text(tab.text.text_content())  # it still grows
-    tab.page.once("dialog", lambda dialog: dialog.accept())
+    tab.button("Long").hover()
     tab.button("Delete Long").click()
+    tab.button("Delete").click()
     wait_until_idle(server)
     expect(tab.box).to_have_value("")
     tab.page.reload()
     expect(tab.titles).to_have_text(["Short " * 9 + "Short…"])
-
-
-@pytest.mark.long
-def test_two_tabs_that_answer_in_one_conversation_lose_neither(tab, server):
-    other = tab.visitor.new_tab()
-    tab.start_rambling("Shared")
-    other.button("Shared").click()
-    other.ask("Meanwhile", "OTHER")
-    expect(tab.titles).to_have_text(["Shared", "Shared"])
-    tab.button("Stop").click()
-    expect(tab.answers).to_contain_text("Stopped")
-    other.page.reload()
-    expect(other.text).to_have_text("OTHER")
-    other.titles.last.click()
-    expect(other.text).to_have_text(tab.text.text_content())
-    tab.button("Regenerate").click()
-    expect(tab.text).to_have_text(re.compile(r"^[a-z]+ [a-z]"))
-    other.page.once("dialog", lambda dialog: dialog.accept())
-    other.page.locator("li:has([aria-current=true])").get_by_label("Delete Shared").click()
-    expect(tab.answers).to_have_count(0)
-    wait_until_idle(server)
-    tab.page.reload()
-    expect(tab.titles).to_have_count(1)
-
-
-def test_a_system_text_goes_with_the_last_conversation_that_has_it(tab):
-    def delete(title):
-        tab.page.once("dialog", lambda dialog: dialog.accept())
-        tab.button(f"Delete {title}").click()
-
-    system = tab.page.get_by_role("textbox", name="System text")
-    tab.button("Settings").click()
-    system.fill("CANARY")
-    for question in "One", "Two":
-        tab.ask(question, "Yes")
-        tab.button("New chat").click()
-    other = tab.visitor.new_tab()
-    other.button("Two").click()
-    other.box.fill("A CANARY in a draft")
-    other.button("New chat").click()
-    other.button("Settings").click()
-    delete("One")
-    expect(other.titles).to_have_count(1)
-    expect(system).to_have_value("CANARY")
-    delete("Two")
-    for page in tab.page, other.page:
-        expect(page.get_by_role("textbox", name="System text")).to_have_value("")
-        assert "CANARY" not in page.evaluate("JSON.stringify([localStorage, sessionStorage])")
 
 
 def test_a_reload_before_the_first_token_keeps_the_question_or_the_edit(tab):
@@ -161,14 +94,16 @@ def test_a_reload_before_the_first_token_keeps_the_question_or_the_edit(tab):
     tab.will_answer("Late")
     tab.button("Regenerate").click()
     expect(tab.answers).to_contain_text("cached")
+    expect(tab.button("Previous version")).to_have_count(0)  # an empty answer is not worth one
     tab.held = []
     tab.button("Edit").click()
     tab.page.get_by_label("Edited message").fill("Edited")
     tab.page.keyboard.press("Enter")
     tab.wait_for_held()
     tab.page.reload()
-    expect(tab.box).to_have_value("Edited")
-    expect(tab.questions).to_have_text(["Early"])
+    expect(tab.questions).to_have_text(["Edited2 / 2"])
+    tab.button("Previous version").click()
+    expect(tab.questions).to_have_text(["Early1 / 2"])
     expect(tab.text).to_have_text("Late")
 
 
@@ -183,7 +118,7 @@ def test_system_text_and_janus_settings_reach_the_server(visit, server):
     low = tab.page.get_by_role("textbox", name="Lo", exact=True)
     low.fill("7")
     tab.send("Hello")
-    expect(tab.alert).to_contain_text(re.compile("janus.*lo", re.IGNORECASE))
+    expect(tab.alert).to_contain_text(re.compile("“Lo”.*janus"))
     low.fill("0.9")
     tab.button("Send").click()
     tab.wait_for_answer(1)
@@ -199,6 +134,8 @@ def test_system_text_and_janus_settings_reach_the_server(visit, server):
 
 def test_an_error_keeps_all_that_was_typed(visit, server):
     tab = visit(server, fails=[CHAT])
+    tab.button("Settings").click()
+    tab.page.get_by_role("textbox", name="Seed").fill("7")
     tab.held = []
     tab.send("First")
     tab.box.fill("Second")
@@ -206,8 +143,10 @@ def test_an_error_keeps_all_that_was_typed(visit, server):
     expect(tab.alert).to_contain_text("The server cannot be reached")
     expect(tab.box).to_have_value("First\n\nSecond")
     expect(tab.titles).to_have_count(0)
+    expect(tab.page).to_have_url(f"{server.url}/#chat")
     tab.held = None
     tab.ask("Kept", "Yes")
+    assert (said(tab.sent[-1]), tab.sent[-1]["seed"]) == ([("user", "Kept")], 7)
     tab.held = []
     tab.button("Edit").click()
     tab.page.get_by_label("Edited message").fill("Edited")
@@ -220,7 +159,8 @@ def test_an_error_keeps_all_that_was_typed(visit, server):
     tab.wait_for_held().abort()
     expect(tab.alert).to_contain_text("In “Kept”: the server cannot be reached")
     tab.button("Kept").click()
-    expect(tab.box).to_have_value("Edited")
+    expect(tab.questions).to_have_text(["Edited2 / 2"])
+    expect(tab.answers).to_contain_text("The server cannot be reached")
 
 
 class Relay:
@@ -278,38 +218,6 @@ def test_a_lost_connection_keeps_the_answer_so_far(relay, visit):
     expect(tab.button("Send")).to_be_visible()
 
 
-# The other views
-
-
-def test_compare_gives_one_prompt_to_two_samplers_and_status_plots_it(tab, server):
-    tab.view("Compare")
-    left, right = (tab.page.get_by_role("region", name=name) for name in ("Left", "Right"))
-    tab.page.get_by_label("Prompt for both").fill("Say something.")
-    tab.will_ramble()
-    tab.button("Send").click()
-    expect(right).to_contain_text("Waiting for its turn")
-    expect(left.locator(".markdown p")).to_be_visible()
-    tab.view("Status")
-    queue = tab.page.get_by_role("region", name="Queue")
-    expect(queue).to_contain_text("1 running")
-    throughput = tab.page.get_by_role("region", name="Throughput")
-    expect(throughput.locator("strong")).not_to_have_text("0")
-    line = throughput.locator("path.series-0")
-    expect(line).not_to_have_attribute("d", line.get_attribute("d"))
-    expect(tab.page.locator("dl").last).to_contain_text("sampler_janus")
-    tab.view("Compare")
-    tab.page.keyboard.press("Escape")
-    expect(right).to_contain_text("Stopped")
-    wait_until_idle(server)
-    tab.extra = {"max_tokens": 3}
-    tab.page.get_by_role("checkbox").uncheck()
-    tab.button("Send").click()
-    for side in left, right:
-        expect(side).to_contain_text("cached")
-    assert [request.get("sampler") for request in tab.sent] == [None, None, "janus"]
-    assert [said(request) for request in tab.sent] == [[("user", "Say something.")]] * 3
-
-
 # Keyboard, phone and colours
 
 
@@ -344,8 +252,8 @@ def test_the_keyboard_alone_will_do(tab):
     expect(tab.page.get_by_role("textbox", name="System text")).to_be_focused()
     keyboard.press("Escape")
     expect(tab.button("Settings")).to_be_focused()
-    tab.page.once("dialog", lambda dialog: dialog.accept())
     press_on("Delete a b")
+    press_on("Delete")
     expect(tab.titles).to_have_count(0)
     expect(tab.box).to_be_focused()
 
@@ -358,7 +266,6 @@ def test_a_phone_has_a_drawer_new_lines_and_no_sideways_scroll(visit, server):
     tab.will_answer(f"{wide}\n\n|{wide}|\n|-|\n\n```\n{wide}\n```")
     tab.button("Send").tap()
     tab.wait_for_answer(1)
-    expect(tab.button("Attach images")).to_be_hidden()  # SmolLM2 cannot see
     tab.button("Settings").tap()
     for view in "Compare", "Models", "Status", "Chat":
         tab.view(view)

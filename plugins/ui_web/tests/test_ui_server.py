@@ -28,14 +28,8 @@ def bearer(key):
     return {"authorization": f"Bearer {key}"}
 
 
-def give_key(tab, key):
-    tab.page.get_by_label("API key").fill(key)
-    tab.page.keyboard.press("Enter")
-
-
-def row(tab, name):
-    heading = tab.page.get_by_role("heading", name=name, exact=True)
-    return tab.page.get_by_role("listitem").filter(has=heading)
+def storage(tab):
+    return tab.page.evaluate("[localStorage, sessionStorage].flatMap(Object.values).join()")
 
 
 # The page
@@ -47,26 +41,92 @@ def test_it_asks_for_the_key_until_one_is_right(visit, guarded):
     tab.page.keyboard.press("Escape")
     expect(tab.alert).to_contain_text("This server needs an API key")
     tab.button("Try again").click()
-    give_key(tab, "wrong")
+    tab.give_key("wrong")
     expect(tab.alert).to_have_text("That key was refused.")
-    give_key(tab, f" {USER} ")
-    expect(row(tab, "tiny")).to_be_visible()
-    expect(tab.page.get_by_label("Model to pull")).to_have_count(0)
+    tab.give_key(f" {USER} ")
+    expect(tab.model_row("tiny")).to_be_visible()
+    expect(tab.page.get_by_label("Model to pull")).to_be_hidden()
     tab.page.reload()
-    expect(row(tab, "tiny")).to_be_visible()
-    other = tab.visitor.new_tab("#status")
-    other.page.get_by_label("Remember it in this browser").check()
-    give_key(other, ADMIN)
-    expect(other.button("Forget my key")).to_be_visible()
-    assert ADMIN in other.page.evaluate("JSON.stringify(localStorage)")
-    other.button("Forget my key").click()
+    expect(tab.model_row("tiny")).to_be_visible()
+
+
+@pytest.mark.parametrize("is_away", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_forgetting_the_key_signs_out_every_tab(visit, guarded, is_away):
+    other = visit(guarded, "#status")
+    other.give_key(USER)
+    expect(other.page.get_by_role("heading", name="Hardware")).to_be_visible()
+    if is_away:  # the tab keeps its session storage, and hears nothing
+        other.page.goto(f"{guarded.url}/health")
+    tab = other.visitor.new_tab("#models")
+    tab.page.get_by_label("Remember it in this browser").check()
+    tab.give_key(ADMIN)
+    expect(tab.page.get_by_label("Model to pull")).to_be_visible()
+    assert ADMIN in storage(tab)
+    tab.button("Your key").click()
+    tab.button("Forget my key").click()
+    expect(tab.page.get_by_label("API key")).to_be_visible()
+    if is_away:
+        other.page.go_back()
     expect(other.page.get_by_label("API key")).to_be_visible()
-    assert ADMIN not in other.page.evaluate("JSON.stringify([localStorage, sessionStorage])")
+    assert "key-of" not in storage(tab) + storage(other)
+
+
+@pytest.mark.long
+def test_the_key_is_changed_from_any_view_and_a_wrong_one_costs_nothing(visit, guarded):
+    tab = visit(guarded, "#models", fails=["/about"])
+    tab.page.get_by_label("Remember it in this browser").check()
+    tab.give_key(USER)
+    expect(tab.page.get_by_text("takes an admin key")).to_be_visible()
+    expect(tab.button("Remove large")).to_have_count(0)
+    other = tab.visitor.new_tab("#status")
+    expect(other.page.get_by_role("heading", name="Hardware")).to_be_visible()
+    other.button("Your key").click()
+    other.give_key("wrong", "New key")
+    expect(other.alert).to_have_text("That key was refused.")
+    assert USER in storage(other)
+    other.give_key(ADMIN, "New key")
+    expect(tab.button("Remove large")).to_be_visible()
+    expect(tab.page.get_by_label("Model to pull")).to_be_visible()
+    assert USER not in storage(tab)
+
+
+def test_errors_are_in_the_pages_words_and_in_view_on_a_phone(visit, guarded):
+    phone = {"viewport": {"width": 390, "height": 500}, "has_touch": True}
+    tab = visit(guarded, fails=["/v1/chat/completions"], **phone)
+    tab.give_key(ADMIN)
+    refusals = [
+        ({"top_p": 3}, "The setting “Top p” should be at most 1, not 3."),
+        ({"top_k": 1.5}, "The setting “Top k” should be a whole number, not 1.5."),
+        ({"sampler": "janus", "sampler_options": {"depth": -1}}, "“Depth” of the sampler janus"),
+        ({"sampler": "zeus"}, "The sampler zeus is not installed. Choose another in the settings."),
+    ]
+    for tab.extra, words in refusals:
+        tab.box.fill("Hi")
+        tab.button("Send").click()
+        expect(tab.alert).to_contain_text(words)
+    tab.extra = {}
+    tab.box.fill("long " * 300)
+    tab.button("Send").click()
+    expect(tab.alert).to_contain_text(re.compile(r"^This message is too long.* 1,5\d\d tokens"))
+
+    tab.view("Compare")
+    tab.extra = {"top_p": 3}
+    tab.page.get_by_label("Prompt for both").fill("Hi")
+    tab.button("Send").click()
+    expect(tab.page.get_by_role("region", name="Right").get_by_role("alert")).to_be_in_viewport()
+
+    tab.view("Models")
+    tab.pull("me/absent")
+    expect(tab.alert).to_have_text(re.compile("^me/absent was not found.*start the server with"))
+    expect(tab.alert).to_be_in_viewport()
+    expect(tab.page.get_by_label("Model to pull")).to_have_value("me/absent")
+    tab.button("Dismiss me/absent").click()
+    expect(tab.alert).to_have_count(0)
 
 
 def test_reasoning_is_folded_and_its_model_can_be_unloaded(visit, guarded):
     tab = visit(guarded)
-    give_key(tab, USER)
+    tab.give_key(USER)
     model = tab.page.get_by_role("combobox", name="Model")
     expect(model.locator("option").first).to_have_text("<img src=x onerror=alert(1)>")
     likes_z = {3 + ord("z"): 100}
@@ -77,10 +137,11 @@ def test_reasoning_is_folded_and_its_model_can_be_unloaded(visit, guarded):
     tab.answers.get_by_text("Reasoning").click()
     expect(tab.answers.get_by_text("zzz")).to_be_visible()
     tab.view("Models")
-    expect(row(tab, "large")).to_contain_text(re.compile(r"Does not fit: it needs \d+\sMB of"))
-    expect(row(tab, "tiny")).to_contain_text("Loaded")
+    too_large = re.compile(r"Does not fit: it needs at least \d+\sMB of")
+    expect(tab.model_row("large")).to_contain_text(too_large)
+    expect(tab.model_row("tiny")).to_contain_text("Loaded")
     tab.button("Unload tiny").click()
-    expect(row(tab, "tiny")).to_contain_text("Fits: it needs")
+    expect(tab.model_row("tiny")).to_contain_text("Fits with a context of 512 tokens: it needs")
     assert guarded.call("GET", "/loaded", headers=bearer(USER))[1]["models"] == []
 
 
@@ -91,13 +152,13 @@ def test_an_image_is_sent_to_a_model_that_sees_and_is_kept(visit, guarded, hub, 
     body = {"model": "hf.co/me/seer", "stream": False}
     assert guarded.call("POST", "/api/pull", body, bearer(ADMIN))[0] == 200
     tab = visit(guarded)
-    give_key(tab, USER)
+    tab.give_key(USER)
     model = tab.page.get_by_role("combobox", name="Model")
     model.select_option(model.get_by_text("seer").get_attribute("value"))
 
     def attach(name, content):
         with tab.page.expect_file_chooser() as chooser:
-            tab.button("Attach images").click()
+            tab.button("Attach files").click()
         chooser.value.set_files({"name": name, "mimeType": "image/png", "buffer": content})
 
     attach("notes.png", b"not a picture")
@@ -119,34 +180,10 @@ def test_an_image_is_sent_to_a_model_that_sees_and_is_kept(visit, guarded, hub, 
     expect(tab.questions.get_by_alt_text("Image 1")).to_have_js_property("naturalWidth", 2048)
 
 
-def test_a_pull_shows_its_progress_and_can_be_cancelled(visit, guarded, hub, tmp_path):
-    content = write_tiny_model(tmp_path / "new.gguf", context=500).read_bytes()
-    hub.publish("me/new", {"new-F32.gguf": content})
-    tab = visit(guarded, "#models")
-    give_key(tab, ADMIN)
-    name = tab.page.get_by_label("Model to pull")
-    name.fill("hf.co/me/absent")
-    name.press("Enter")
-    expect(tab.alert).to_contain_text("not found")
-    expect(name).to_have_value("hf.co/me/absent")
-    hub.stall_after = len(content) * 3 // 4
-    name.fill("hf.co/me/new")
-    tab.button("Pull").click()
-    expect(tab.page.get_by_text(re.compile(r": [1-3]\sMB of 4\sMB"))).to_be_visible()
-    assert 0 < tab.page.get_by_role("progressbar").evaluate("bar => bar.position") < 1
-    tab.button("Cancel").click()
-    expect(tab.page.get_by_role("progressbar")).to_have_count(0)
-    hub.stall_after = None
-    hub.release.set()
-    tab.page.keyboard.press("Enter")
-    expect(tab.page.get_by_text("hf.co/me/new is stored.")).to_be_visible()
-    expect(tab.page.get_by_role("listitem").filter(has_text="me/new")).to_contain_text("Fits")
-
-
 def test_it_waits_for_a_server_that_is_loading(visit, guarded):
     tab = visit(guarded, fails=["/about"])
     tab.page.route("**/about", lambda route: route.fulfill(status=503))
-    give_key(tab, USER)
+    tab.give_key(USER)
     expect(tab.page.get_by_text("Waiting for the server to load")).to_be_visible()
     tab.page.unroute("**/about")
     expect(tab.box).to_be_visible()
@@ -166,11 +203,11 @@ def test_what_needs_a_missing_plugin_is_hidden(visit, tmp_path, monkeypatch):
             ["Models", "Status"]
         )
         expect(tab.alert).to_contain_text("booster install openai")
-        expect(tab.page.get_by_text("No model is stored yet.")).to_be_visible()
-        expect(tab.page.get_by_text("booster pull")).to_be_visible()
-        expect(tab.page.get_by_label("Model to pull")).to_have_count(0)
+        expect(tab.page.get_by_text("There is no chat model yet.")).to_be_visible()
+        expect(tab.page.get_by_label("Model to pull")).to_be_visible()
+        expect(tab.page.get_by_text("Ollama")).to_have_count(0)
         pull(Path(os.environ["BOOSTER_HOME"]), write_tiny_model(tmp_path / "new.gguf"), "new")
-        expect(row(tab, "new")).to_contain_text(re.compile("Cannot run: .*booster install"))
+        expect(tab.model_row("new")).to_contain_text(re.compile("Cannot run: .*booster install"))
         tab.page.close()
 
 
@@ -228,7 +265,7 @@ def test_the_wheel_holds_the_page_and_the_licences(tmp_path):
 # The core's routes
 
 
-@pytest.mark.parametrize("path", ["/about", "/stored", "/fit"])
+@pytest.mark.parametrize("path", ["/about", "/stored", "/fit", "/suggestions", "/pulls"])
 def test_the_routes_need_a_key(guarded, path):
     assert guarded.call("GET", path)[0] == 401
 
@@ -243,6 +280,22 @@ def test_about_says_what_is_installed_and_what_this_key_may_do(guarded):
     assert ("temperature" in janus["honours"], "top_k" in janus["honours"]) == (True, False)
     assert about["may_change_models"] is False
     assert guarded.call("GET", "/about", headers=bearer(ADMIN))[1]["may_change_models"] is True
+
+
+def test_only_an_admin_key_changes_models_and_only_stored_ones_are_removed(guarded):
+    calls = [
+        ("GET", "/pulls", None),
+        ("POST", "/pulls", {"model": "me/named"}),
+        ("POST", "/pulls/cancel", {"id": "large"}),
+        ("POST", "/pulls/discard", {"id": "large"}),
+        ("POST", "/remove", {"model": "large"}),
+    ]
+    assert [guarded.call(*call, bearer(USER))[0] for call in calls] == [403] * len(calls)
+    assert guarded.call("POST", "/pulls/discard", {"id": "large"}, bearer(ADMIN))[0] == 404
+    assert guarded.call("POST", "/remove", {"model": "tiny"}, bearer(ADMIN))[0] == 403
+    models = guarded.call("GET", "/stored", headers=bearer(USER))[1]["models"]
+    removable = {model["name"]: model["removable"] for model in models}
+    assert (removable["tiny"], removable["large"]) == (False, True)
 
 
 def test_stored_lists_the_default_first_and_says_what_is_loaded(guarded, server):

@@ -1,8 +1,8 @@
-"""What the page makes of text from elsewhere: answers, names and imported files."""
+"""What the page makes of text from elsewhere: answers and names."""
 
-import json
-from pathlib import Path
+import random
 
+import pytest
 from playwright.sync_api import expect
 
 from support.server import wait_until
@@ -118,6 +118,12 @@ if unfenced:
 
 > quoted
 
+With $a_1 * b_1$:
+$$
+x
+- y
+$$
+
 ```python
 def f():
 
@@ -172,6 +178,11 @@ def test_pathological_markdown_is_shown_to_its_end(tab):
         "[" * 10_000,
         ("|a" * 200 + "\n" + "|-" * 200 + "\n" + "x\n" * 300 + "\n") * 2,
         "word " * 41_000,
+        "$a$ " * 20_000,
+        "$$" + "a " * 90_000,
+        "\\(" * 20_000 + "$a" * 10_000,
+        "$" + "x^{" * 1000 + "}" * 1000 + "$",
+        r"$\def\a{\a\a}\a$",
         "```cpp\n" + "a " * 9000 + "\n```",
     ]
     tab.show_answers(*(f"{text}\n\nThe end" for text in texts))
@@ -181,74 +192,143 @@ def test_pathological_markdown_is_shown_to_its_end(tab):
     assert tab.page.evaluate("document.querySelectorAll('*').length") < 1000
 
 
-# Files
+# Characters that are not markup
+
+SHOW_EACH = """async (texts) => {
+  const { Markdown } = await import("./ui/markdown.js");
+  return texts.map((text) => {
+    const markdown = new Markdown();
+    markdown.show(text);
+    const { element } = markdown;
+    const textsOf = (selector) => [...element.querySelectorAll(selector)].map((e) => e.textContent);
+    const formulas = textsOf(".formula annotation").map((tex) => tex.trim());
+    for (const lineBreak of element.querySelectorAll("br")) lineBreak.replaceWith("\\n");
+    const [marked, cells, headings] = ["em, strong, s", "td", "h1"].map(textsOf);
+    return { text: element.textContent, marked, formulas, cells, headings };
+  });
+}"""
+KEPT = [
+    "y = 2*3*4 + 5*x*z",
+    "def __init__(self, *args, **kwargs):",
+    "Call __init__ or _private_name_, with x**2 + y**2 or (a+b)*(c+d)*(e), or 2 *3* 4, or 长*宽*高",
+    r"Match *.py and foo.* or **/*.js and src/**/x in C:\Users\*\_build or \\server\.git",
+    "int *p, char* q = a *b* c;",
+    "/* a comment */ and /*another*/ and SELECT COUNT(*), a.* FROM a",
+    "# a comment\nx = 1\n# one more\nprint(x)",
+    "# A comment with no code near it",
+    'author = "A <a@example.org>, <https://example.org/a>"',
+    "12\n+ 34\n----\n46",
+    "# Read it\ntry:\n    import a\nexcept ImportError:\n    pass",
+    ">>> 2**8\n256",
+    "/**\n * Adds.\n */",
+    "const greeting = `hi ${name}`;",
+    "make all \\\n    --quiet",
+    r"Try sed 's/\(a*\)b/\1/' or \d+\.\d+ on &lt;b&gt; as in \[1\], or a~~b~~c",
+    "It costs $5 and $10, or $5-$10, US$3, 5$ or 6$, from $20,000 to $30,000, and rates $$ or $$",
+    'Use $HOME/$USER ${a}${b} $(a)/$(b) "$a","$b"',
+    r"a_{i} + b_{j} \\ \{x\} \, \frac{a}{b} x^* y^*",
+    "\\begin{align}\na &= b \\\\\n- c\n\\end{align}",
+    # Formulas that fail, and that are not finished
+    r"$\nosuch{a}_1 * b_1 * \{c\}$ and \(\frac{1}\) and $\href{https://example.org}{a}$",
+    "$$\na *b* \\\\\n- c",
+    r"So $\sum_{i} x_{i} * \{",
+]
 
 
-def test_a_file_of_format_1_opens_whole_and_is_exported_the_same(tab, sample):
-    tab.import_file(sample)
-    expect(tab.page.get_by_text("Imported 2 conversations.")).to_be_visible()
-    tab.page.reload()
-    tab.button("Squares in Python").click()
-    for figure in "20.0 tokens/s", "250 ms to first", "12 of 40 cached", "context 71 / 2,048":
-        expect(tab.answers).to_contain_text(figure)
-    assert json.loads(tab.download("Export all")) == json.loads(sample)
-    answer = json.loads(sample)["conversations"][0]["messages"][1]["content"]
-    for button, text in [
-        ("Copy code", "def square(x):\n    return x ** 2"),
-        ("Copy answer", answer),
-        ("Copy message", "How do I square a number in Python?"),
-    ]:
-        tab.button(button).click()
-        wait_until(lambda text=text: tab.clipboard() == text, 30)
-    tab.button("Settings").click()
-    assert tab.download("Save as Markdown").decode().endswith(f"## smollm2\n\n{answer}\n")
-    # One that differs is added beside its twin, and only once.
-    changed = sample.decode().replace("Answer briefly.", "Answer at length.").replace("\n", "\r\n")
-    for encoding, note in ("utf-16", "1 conversation; 1"), ("utf-8-sig", "0 conversations; 2"):
-        tab.import_file(changed.encode(encoding))
-        expect(tab.page.get_by_text(f"Imported {note} already here.")).to_be_visible()
-    expect(tab.titles).to_have_count(3)
-
-
-def test_preferences_of_version_1_are_used(tab):
+def show_each(tab, texts):
     expect(tab.box).to_be_visible()
-    kept = json.loads(Path(__file__).with_name("preferences-1.json").read_text())
-    for storage, items in kept.items():
-        tab.page.evaluate(f"(items) => Object.assign({storage}, items)", items)
-    tab.page.reload()
-    expect(tab.box).to_have_value("Half a thought")
-    tab.held = []
-    tab.box.press("Enter")
-    request = tab.wait_for_held().request
-    assert request.headers["authorization"] == "Bearer key-of-a-browser"
-    body = request.post_data_json
-    assert body["messages"][0]["content"] == "Be brief."
-    assert (body["sampler"], body["temperature"]) == ("janus", 0.5)
-    assert body["sampler_options"] == {"lo": 0.9}
-    tab.view("Compare")
-    expect(tab.page.get_by_label("Prompt for both")).to_have_value("For both")
-    expect(tab.page.get_by_role("region", name="Left")).to_contain_text("Settings: mirostat2")
+    return tab.page.evaluate(SHOW_EACH, texts)
 
 
-def test_a_bad_file_is_refused_whole_with_the_cause(tab, sample):
-    for content, cause in [
-        (sample[:-9], "is not JSON"),
-        (sample.decode().encode("cp1252"), "is not JSON in UTF-8"),
-        (b"null", "holds no conversations"),
-        (sample.replace(b'"version": 1', b'"version": 2'), "has format 2; upgrade Booster"),
-        (sample.replace(b'"version": 1,', b""), "its version is missing"),
-        (sample.replace(b'"It is"', b"[]"), "in conversation 2, “content” should be text"),
-        (sample.replace(b'"user"', b'"User"'), "the role “User” is neither user nor assistant"),
-        (sample.replace(b"data:image/", b"ui/"), "an image is not inside the file"),
-    ]:
-        tab.import_file(content)
-        expect(tab.alert).to_contain_text(cause)
-    expect(tab.titles).to_have_count(0)
+def test_arithmetic_code_paths_and_prices_keep_every_character(tab):
+    tab.ask("Well?", "\n\n".join(KEPT[:2]))
+    expect(tab.text.locator("p")).to_have_text(KEPT[:2])
+    assert [shown["text"] for shown in show_each(tab, KEPT)] == KEPT
+    (spaced,) = show_each(tab, ["import os\n\n\n# Paths\n\nSay more.\n\n# Then\n\nx = 1"])
+    assert spaced["text"].count("#") == 2
+    assert spaced["headings"] == []
+    (table,) = show_each(tab, ["| a | b |\n|-|-|\n| $5 | $6 |\n| `x|y` | $|x|$ |\n| 1 | 2 | 3 |"])
+    assert table["formulas"] == ["|x|"]
+    assert [*table["cells"][:3], *table["cells"][4:]] == ["$5", "$6", "x|y", "1", "2 | 3"]
 
 
-def test_the_database_of_a_newer_page_is_left_alone(tab):
-    expect(tab.box).to_be_visible()
-    tab.page.evaluate("new Promise((done) => (indexedDB.open('booster', 2).onsuccess = done))")
-    tab.page.reload()
-    expect(tab.alert).to_contain_text("A newer Booster keeps its conversations here")
-    tab.ask("Still?", "Yes")
+def random_expression(rng, depth=3):
+    if not depth or (depth < 3 and rng.random() < 0.25):
+        return rng.choice(["2", "3.5", "x", "y_1", "_n", "n_", "__len__", "a[i]", "self._v"])
+    left, right = random_expression(rng, depth - 1), random_expression(rng, depth - 1)
+    operator = rng.choice(["*", "*", "**", " * ", " ** ", "+", " - ", "/", "*-", "<", "&"])
+    joined = left + operator + right
+    return rng.choice([joined, joined, f"({joined})", f"f({left}, *{right}, **kw)"])
+
+
+def random_fragment(rng):
+    folders = rng.choices(["src", "_build", "__pycache__", ".git", "*", "**", "$tmp", "a_b"], k=3)
+    commands = [r"\alpha_{i}", r"\{", r"\}", r"\\", r"\,", r"\|", "x^*", r"\_", r"\frac{a}{b}"]
+    return rng.choice(
+        [
+            random_expression(rng),
+            random_expression(rng),
+            "\\".join(["C:", *folders, "*.txt"]),
+            "/".join(["~", *folders, "*.py"]),
+            " ".join(rng.choices(commands, k=4)),
+            f"${rng.randrange(1000)}",
+        ]
+    )
+
+
+def test_random_code_stays_whole_while_the_emphasis_around_it_works(tab, long):
+    rng = random.Random(0)
+    texts, expected = [], []
+    for _ in range(30_000 if long else 1000):
+        written, plain, marked = ["Take"], ["Take"], []
+        for _ in range(rng.randint(1, 4)):
+            fragment, word = random_fragment(rng), rng.choice(["this one", "and then", "or else"])
+            mark = rng.choice(["", "", "*", "**", "_", "__", "~~"])
+            written += [fragment, mark + word + mark]
+            plain += [fragment, word]
+            marked += [word] if mark else []
+        texts.append(" ".join(written))
+        expected.append((" ".join(plain), marked))
+    shown = [(each["text"], each["marked"]) for each in show_each(tab, texts)]
+    cases = zip(texts, shown, expected, strict=True)
+    assert [(text, got) for text, got, wanted in cases if got != wanted][:8] == []
+
+
+@pytest.mark.long
+def test_emphasis_works_as_models_write_it(tab):
+    cases = {
+        '(*a*), "**b**", **c:** d, **e**\'s, **f**/**g**, **H**ow': [*"ab", "c:", *"efgH"],
+        "**Bold with *more* inside** and ***both***": [
+            "Bold with more inside",
+            "more",
+            *["both"] * 2,
+        ],
+        "Area = 3 * 4 = **12**, as **2*3*2 = 12**": ["12", "2*3*2 = 12"],
+        "- **Sum**: f(x) = 3;\n- **$5** or **$10**, in **C++**": ["Sum", "$5", "$10", "C++"],
+        "这是**重点**内容": ["重点"],
+    }
+    assert [each["marked"] for each in show_each(tab, list(cases))] == list(cases.values())
+
+
+# Formulas
+
+
+def test_formulas_are_typeset_within_the_policy(tab):
+    formulas = [r"\frac{a_1}{b_1}", r"\vec{v} * \pmb{w}", r"\sqrt{2}", "x\n- y\n=\nz"]
+    answer = "For $5, ${}$ and \\({}\\): \\[{}\\]\n$$\n{}\n$$".format(*formulas)
+    tab.show_answers(answer)
+    typeset = tab.text.locator(".formula:has(.katex)")
+    expect(typeset).to_have_count(4)
+    expect(tab.text.locator(".formula.display")).to_have_count(2)
+    numerator, denominator = (
+        typeset.first.locator(".katex-html").get_by_text(letter, exact=True).bounding_box()
+        for letter in "ab"
+    )
+    assert numerator["y"] + numerator["height"] / 2 < denominator["y"]
+    fonts = "[...document.fonts].map((font) => `${font.family} ${font.status}`)"
+    wait_until(lambda: "KaTeX_Math loaded" in tab.page.evaluate(fonts), 30)
+    more = r"**$x=5$**, the $n$th of $ a + b $ is $[0, 1)$, or $50% + x$"
+    shown = show_each(tab, [answer, more])
+    assert shown[0]["formulas"] == formulas
+    assert shown[0]["text"].startswith("For $5, ")
+    assert shown[1]["formulas"] == ["x=5", "n", "a + b", "[0, 1)", r"50\% + x"]

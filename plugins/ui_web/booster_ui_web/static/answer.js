@@ -1,23 +1,32 @@
 // Streams one answer from the chat completions API into a message, and times it.
 
 import { LOST, call, objects } from "./api.js";
+import { asPrompt } from "./attachments.js";
 import { findModel, refreshModels, server } from "./server.js";
 import { samplingFields } from "./settings.js";
+
+const IMAGE_LEFT_OUT = "[A picture was attached here, which you cannot see.]";
 
 export function newAnswer(settings) {
   const model = settings.model || findModel()?.name;
   return { role: "assistant", content: "", reasoning: "", model, sampler: settings.sampler, end: "unfinished" };
 }
 
-/** Never throws: `answer.end` becomes stop, length, stopped or error. */
-export async function streamAnswer(answer, messages, settings, signal, onChange) {
-  const began = performance.now();
+/**
+ * Never throws: `answer.end` becomes stop, length, stopped or error.
+ * Without `usesCache` it reuses no earlier work. Without `countsWait` it is timed from when the model takes it up.
+ */
+export async function streamAnswer(answer, messages, settings, signal, onChange, { usesCache = true, countsWait = true } = {}) {
+  let began = countsWait ? performance.now() : undefined;
   let first, last, usage;
   server.answering += 1;
   server.dispatchEvent(new Event("answer"));
   try {
-    const response = await call("v1/chat/completions", { body: body(answer, messages, settings), signal });
+    const body = requestBody(answer.model, readableBy(answer, messages), settings);
+    if (!usesCache) body.cache_prompt = false;
+    const response = await call("v1/chat/completions", { body, signal });
     for await (const chunk of objects(response)) {
+      began ??= performance.now(); // the first chunk comes once the model is loaded and the request has left the queue
       const { delta = {}, finish_reason: reason } = chunk.choices[0] ?? {};
       if (delta.content || delta.reasoning_content || reason) {
         last = performance.now();
@@ -48,22 +57,59 @@ export async function streamAnswer(answer, messages, settings, signal, onChange)
   }
 }
 
-function body(answer, messages, settings) {
+/**
+ * Has a model load and write two tokens, so that the answer after it pays for nothing that happens only once.
+ * Resolves to the seconds that loading took, or to 0. It never throws, since that answer will meet the same error.
+ */
+export async function warmUp(model, { images }, signal) {
+  try {
+    await refreshModels({ mayAsk: false, signal });
+    const wasLoaded = findModel(model)?.loaded;
+    // A model's vision encoder may load only with its first picture.
+    const messages = readableBy({ model }, [{ role: "user", content: "Hello", images: images.slice(0, 1) }]).map(asSent);
+    const body = { model, messages, max_tokens: 2, stream: true, store: false, cache_prompt: false };
+    const began = performance.now();
+    const response = await call("v1/chat/completions", { body, signal });
+    const waitedS = (performance.now() - began) / 1000;
+    await response.text();
+    await refreshModels({ mayAsk: false, signal });
+    return !wasLoaded && findModel(model)?.loaded ? waitedS : 0;
+  } catch {
+    return 0;
+  }
+}
+
+/** For a model that takes no images, puts a note in the place of each, and counts them in `answer.images_left_out`. */
+function readableBy(answer, messages) {
+  const model = findModel(answer.model);
+  if (!model || model.takes_images) return messages;
+  const count = messages.flatMap(({ images = [] }) => images).length;
+  if (count) answer.images_left_out = count;
+  return messages.map(({ images = [], ...message }) => {
+    return { ...message, content: paragraphs([...images.map(() => IMAGE_LEFT_OUT), message.content]) };
+  });
+}
+
+function requestBody(model, messages, settings) {
   const system = settings.system?.trim() ? [{ role: "system", content: settings.system }] : [];
   return {
-    model: answer.model,
+    model,
     messages: [...system, ...messages.map(asSent)],
     stream: true,
     // The server cannot know when a conversation is deleted here, so it must not cache any on disk.
     store: false,
     stream_options: { include_usage: true },
-    overflow: findModel(answer.model)?.overflow ?? "trim",
+    overflow: findModel(model)?.overflow ?? "trim",
     ...samplingFields(settings),
   };
 }
 
-function asSent({ role, content, reasoning, images = [] }) {
+const paragraphs = (texts) => texts.filter(Boolean).join("\n\n");
+
+/** Files go before the question, so that an edit of the question finds them cached. */
+function asSent({ role, content, reasoning, images = [], files = [] }) {
+  const text = paragraphs([...files.map(asPrompt), content]);
   const parts = images.map((url) => ({ type: "image_url", image_url: { url } }));
-  if (parts.length && content) parts.push({ type: "text", text: content });
-  return { role, content: parts.length ? parts : content, reasoning_content: reasoning || undefined };
+  if (parts.length && text) parts.push({ type: "text", text });
+  return { role, content: parts.length ? parts : text, reasoning_content: reasoning || undefined };
 }

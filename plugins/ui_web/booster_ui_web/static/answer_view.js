@@ -1,9 +1,10 @@
 // One answer: its reasoning, its text, and the figures under it.
 
-import { copyButton, fill, h, iconButton, notice } from "./dom.js";
+import { copyButton, fill, h, iconButton, notice, pastNotice } from "./dom.js";
 import * as format from "./format.js";
 import { Markdown } from "./markdown.js";
 import { findModel, shortName } from "./server.js";
+import { versionSwitch } from "./version_switch.js";
 
 const ENDS = new Map(Object.entries({ stopped: "Stopped", length: "Cut off at the token limit", unfinished: "Unfinished" }));
 const MIN_PAUSE_MS = 100;
@@ -25,13 +26,6 @@ export class AnswerView {
     this.#fold.ontoggle = () => this.#showThoughts();
   }
 
-  /** If `message` is a later state of this view's answer, switches to it and returns true. */
-  adopt(message) {
-    const isLater = message.role === "assistant" && message.content.startsWith(this.answer.content);
-    if (isLater) this.answer = message;
-    return isLater;
-  }
-
   /** Schedules a redraw while streaming. The model may share these cores, so drawing gets 5% of the time at most. */
   showSoon(around = (draw) => draw()) {
     this.#timer ||= setTimeout(() => {
@@ -44,11 +38,12 @@ export class AnswerView {
     }, this.#drawAtMs - performance.now());
   }
 
-  show({ isRunning = false, waitsFor, onRegenerate } = {}) {
+  show({ isRunning = false, waitsFor, onRegenerate, versions } = {}) {
     const { answer } = this;
     const { content, reasoning, ...facts } = answer;
     clearTimeout(this.#timer);
     this.#timer = 0;
+    const errorNotice = this.#shown.isRunning ? notice : pastNotice; // only a new error scrolls into view
     if (this.#isNew("isRunning", isRunning)) {
       this.element.ariaBusy = String(isRunning);
       this.#shown = { isRunning }; // a finished answer is parsed once more from its start
@@ -64,10 +59,10 @@ export class AnswerView {
       waitsFor ??= findModel(answer.model)?.loaded ? "Waiting for the first token…" : "Loading the model…";
       const waiting = content || reasoning ? "" : waitsFor;
       if (this.#isNew("foot", waiting)) fill(this.#foot, h("span.waiting", {}, waiting));
-    } else if (this.#isNew("foot", JSON.stringify([facts, Boolean(onRegenerate)]))) {
+    } else if (this.#isNew("foot", JSON.stringify([facts, Boolean(onRegenerate), versions]))) {
       const copy = copyButton("Copy answer", () => this.answer.content);
       const actions = h("span.actions", {}, copy, onRegenerate && iconButton("redo", "Regenerate", () => onRegenerate()));
-      fill(this.#foot, answer.error && notice(answer.error), h("div.figures", {}, actions, figures(answer)));
+      fill(this.#foot, answer.error && errorNotice(answer.error), h("div.figures", {}, versionSwitch(versions), actions, figures(answer)));
     }
     return this;
   }
@@ -83,7 +78,7 @@ export class AnswerView {
   }
 }
 
-function figures({ usage, end, model, sampler, first_token_s: firstTokenS, dropped_messages: dropped }) {
+function figures({ usage, end, model, sampler, first_token_s: firstTokenS, dropped_messages: dropped, images_left_out: imagesLeftOut }) {
   const items = [ENDS.has(end) && h("span.warn", {}, ENDS.get(end))];
   if (usage?.output_tokens > 1 && usage.output_s >= MIN_TIMED_S) {
     const title = `${usage.output_tokens} tokens, timed in the browser from the first to the last`;
@@ -97,5 +92,6 @@ function figures({ usage, end, model, sampler, first_token_s: firstTokenS, dropp
     items.push(h("span.row", {}, meter, `context ${format.count(used)} / ${format.count(usage.context)}`));
   }
   if (dropped) items.push(h("span.warn", {}, `${format.counted(dropped, "early message")} left out to fit`));
+  if (imagesLeftOut) items.push(h("span.warn", {}, `${format.counted(imagesLeftOut, "image")} left out: this model reads text only`));
   return [...items, h("span.name", {}, [shortName(model), sampler].filter(Boolean).join(", "))];
 }

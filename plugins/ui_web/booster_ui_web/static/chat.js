@@ -1,126 +1,171 @@
 // The chat view: which conversation is open, and what its controls do.
 
+import { settingsChange } from "./changes.js";
 import { Composer } from "./composer.js";
-import { newConversation, settingsFrom, titleOf } from "./conversation.js";
-import { announce, button, download, fill, h, iconButton, showPageError } from "./dom.js";
-import { draft, restoreDraft, keepDraft } from "./drafts.js";
+import { isWritten, newConversation, newQuestion, settingsFrom, titleOf } from "./conversation.js";
+import { defaults, forgetEarlierSystem } from "./defaults.js";
+import { announce, confirmed, download, fill, h, iconButton, showPageError } from "./dom.js";
+import { draft, dropDraft, dropDraftsOf, editName, haveSameAttachments, keepDraft, restoreDraft } from "./drafts.js";
 import { Library } from "./library.js";
-import { recall, remember } from "./preferences.js";
-import { findModel, server } from "./server.js";
-import { samplerFields, showModels, systemField } from "./settings.js";
+import { forget, recall, remember } from "./preferences.js";
+import { chatHash, currentRoute } from "./route.js";
+import { server } from "./server.js";
+import { showModels } from "./settings.js";
+import { SettingsPanel } from "./settings_panel.js";
 import { Sidebar } from "./sidebar.js";
 import { Transcript } from "./transcript.js";
 import { asMarkdown } from "./transfer.js";
-import { isWritten, takeTurn } from "./turn.js";
+import { takeTurn } from "./turn.js";
+import { choicesFor, inForce } from "./versions.js";
+import { welcome } from "./welcome.js";
 
 export class Chat {
   #library = new Library();
+  /** The open conversation. A new chat is not in the library until its first message is sent. */
   #current;
+  /** The messages on the screen. They stay there even if another tab puts other versions in force. */
+  #shown = [];
+  #isEntered = false;
+  #title = h("h2.open-title", { dir: "auto" });
   #model = h("select.model", { "aria-label": "Model" });
-  #settings = h("div.settings.stack", { hidden: true });
-  #sidebar = new Sidebar({
-    library: this.#library,
-    onOpen: (conversation) => this.#open(conversation),
+  #settings = new SettingsPanel({
+    onChange: (settings) => this.#revise(this.#current, { settings }),
+    onRename: (title) => this.#rename(this.#current, title),
+    onSave: () => download("conversation.md", asMarkdown(this.#current, this.#shown), "text/markdown"),
+  });
+  #sidebar = new Sidebar(this.#library, {
+    onOpen: (conversation, found) => this.#goTo(conversation, found),
+    onRename: (conversation, title) => this.#rename(conversation, title),
     onDelete: (conversation) => this.#delete(conversation),
   });
   #transcript = new Transcript({
-    onResend: (at, question) => this.#resend(at, question),
-    onRegenerate: () => this.#answer(this.#current.messages.slice(0, -1)),
+    onResend: (message, edited) => this.#resend(message, edited),
+    onRegenerate: () => this.#regenerate(),
+    onChoose: (id) => this.#choose(id),
+    whenEmpty: () => welcome((settings) => this.#takeEarlierSettings(settings)),
   });
   #composer = new Composer({
     label: "Message",
-    onSend: (question) => this.#send(question),
+    onSend: (message) => this.#send(message),
     onStop: () => this.#stop(),
-    onChange: (message) => keepDraft(this.#draftName(this.#current), message),
+    onChange: (message) => keepDraft(this.#draftName, message),
   });
-  #gear = iconButton("settings", "Settings", () => this.#toggleSettings());
   #pane = h("div.pane");
   #drawer = iconButton("list", "Conversations", () => this.#showDrawer(true), ".narrow");
+  /** The view's link in the header, which leads back to the open conversation. */
+  link = h("a", {}, "Chat");
 
   constructor() {
-    this.#gear.ariaExpanded = "false";
-    const bar = h("div.bar", {}, this.#drawer, this.#model, this.#gear);
+    const bar = h("div.bar", {}, this.#drawer, h("div.heading", {}, this.#title, this.#model), this.#settings.button);
     const shade = h("div.shade", { onclick: () => this.#showDrawer(false) });
-    fill(this.#pane, bar, this.#settings, this.#transcript.element, this.#composer.element);
+    fill(this.#pane, bar, this.#settings.element, this.#transcript.element, this.#composer.element);
     this.element = h("section.chat", {}, this.#sidebar.element, shade, this.#pane);
-    this.#model.onchange = () => {
-      this.#current.settings.model = this.#model.value;
-      this.#settingsChanged();
-      this.#showModel();
-    };
+    this.#model.onchange = () => this.#revise(this.#current, { settings: { model: this.#model.value } });
     matchMedia("(max-width: 46rem)").onchange = () => this.#showDrawer(false);
   }
 
   async start() {
     await this.#library.start((conversation) => this.#changed(conversation));
-    this.#open(this.#library.find(recall("open", "", "session")));
-    server.addEventListener("models", () => {
-      this.#showModel();
-      if (!this.#current.messages.length) this.#show();
+    if (this.#library.isComplete) dropDraftsOf((id) => !this.#library.find(id));
+    this.#open(this.#library.find(recall("open", "", "session")), recall("last shown", "", "session"));
+    // An address that names no conversation leaves the tab's own one open.
+    const { view, id } = currentRoute();
+    if (!id && ["", "chat"].includes(view)) history.replaceState(null, "", this.link.hash);
+    server.addEventListener("models", () => this.#show());
+    addEventListener("storage", () => this.#show()); // another tab may have changed the defaults
+    server.addEventListener("chat", ({ detail: model }) => {
+      forget("new chat", "session");
+      this.#open();
+      this.#revise(this.#current, { settings: { model } });
+      location.hash = chatHash();
     });
   }
 
-  enter() {
+  enter({ id }) {
+    this.#isEntered = true;
+    if (id !== this.#storedId) {
+      const conversation = this.#library.find(id);
+      this.#open(conversation);
+      if (id && !conversation) this.#composer.showError("That conversation was deleted, or is kept in another browser");
+    }
+    this.#showAddress();
     this.#transcript.scrollToEnd();
     this.#composer.focus();
   }
 
-  escape() {
-    if (this.#pane.inert) this.#showDrawer(false);
-    else if (this.#library.running.has(this.#current)) this.#stop();
-    else if (!this.#settings.hidden) this.#toggleSettings();
+  leave() {
+    this.#isEntered = false;
   }
 
-  /** Opens a conversation. With no argument, starts a new one with the settings last chosen. */
-  #open(conversation) {
-    const settings = settingsFrom(recall("settings"));
-    if (!findModel(settings.model)) settings.model = "";
-    this.#current = conversation ?? newConversation(settings);
-    this.#composer.message = draft(this.#draftName(this.#current));
+  escape() {
+    if (this.#pane.inert) this.#showDrawer(false);
+    else if (this.#run) this.#stop();
+    else if (this.#settings.isOpen) this.#settings.toggle();
+  }
+
+  get #storedId() {
+    return this.#library.has(this.#current) ? this.#current.id : "";
+  }
+
+  get #draftName() {
+    return this.#storedId || "new";
+  }
+
+  get #run() {
+    return this.#library.running.get(this.#current);
+  }
+
+  /** Opens what the user chose in the list, as a new step in the browser's history. With no argument, that is a new chat. */
+  #goTo(conversation, { messageId, match } = {}) {
+    if (!conversation) forget("new chat", "session");
+    const hash = chatHash(conversation?.id);
+    if (hash !== location.hash) history.pushState(null, "", hash);
+    // Opening it again would abandon a file that the composer is still reading.
+    if (conversation === this.#current) this.#show(messageId);
+    else this.#open(conversation, messageId);
+    this.#showDrawer(false);
+    this.#composer.focus();
+    if (messageId) this.#transcript.reveal(messageId, match);
+  }
+
+  /** With no conversation, opens this tab's new chat: the defaults, or what the user has set in it so far. */
+  #open(conversation, throughId) {
+    const { title = "", settings = defaults() } = recall("new chat", {}, "session");
+    this.#current = conversation ?? { ...newConversation(settingsFrom(settings)), title };
+    this.#composer.message = draft(this.#draftName);
     this.#composer.showError();
     this.#transcript.clear();
-    this.#showSettings();
-    this.#show();
+    this.#shown = [];
+    this.#show(throughId ?? this.#run?.answer.id);
+    this.#transcript.scrollToEnd();
     this.#showDrawer(false);
     this.#composer.focus();
   }
 
-  #show() {
-    const isRunning = this.#library.running.has(this.#current);
+  /** Shows the versions that lead to a message, and those in force after it. */
+  #show(throughId = this.#shown.at(-1)?.id) {
+    this.#shown = inForce(this.#current, throughId);
     remember("open", this.#current.id, "session");
-    this.#transcript.show(this.#current.messages, isRunning, welcome);
-    this.#composer.isBusy = isRunning;
+    remember("last shown", this.#shown.at(-1)?.id ?? "", "session");
+    this.#showHeading();
+    this.#transcript.show(this.#current, this.#shown, this.#run?.answer);
+    this.#composer.isBusy = Boolean(this.#run);
     this.#sidebar.show(this.#current);
+    this.#showAddress();
   }
 
-  #showSettings() {
-    const conversation = this.#current;
-    const changed = () => this.#settingsChanged();
-    const save = () => download("conversation.md", asMarkdown(conversation), "text/markdown");
-    const title = h("input", { value: conversation.title, placeholder: "From the first message" });
-    title.oninput = () => {
-      conversation.title = title.value.trim() || titleOf(conversation.messages);
-      changed();
-      this.#sidebar.show(conversation);
-    };
-    fill(
-      this.#settings,
-      systemField(conversation.settings, changed),
-      samplerFields(conversation.settings, changed),
-      h("div.row.bottom", {}, h("label.field.grow", {}, "Title", title), button("Save as Markdown", save)),
-    );
-    this.#showModel();
+  #showHeading() {
+    const { title, settings } = this.#current;
+    this.#title.textContent = this.#title.title = title || "New chat";
+    showModels(this.#model, settings);
+    this.#composer.model = settings.model;
+    this.#settings.show(this.#current);
   }
 
-  #showModel() {
-    showModels(this.#model, this.#current.settings);
-    this.#composer.takesImages = findModel(this.#current.settings.model)?.takes_images;
-  }
-
-  #toggleSettings() {
-    this.#gear.ariaExpanded = String(this.#settings.hidden);
-    this.#settings.hidden = !this.#settings.hidden;
-    this.#gear.focus();
+  #showAddress() {
+    const hash = chatHash(this.#storedId);
+    this.link.href = hash;
+    if (this.#isEntered && hash !== location.hash) history.replaceState(null, "", hash);
   }
 
   #showDrawer(isOpen) {
@@ -130,115 +175,130 @@ export class Chat {
     (isOpen ? this.#sidebar.newButton : this.#drawer).focus();
   }
 
-  #settingsChanged() {
-    remember("settings", this.#current.settings);
-    if (this.#library.has(this.#current)) this.#library.save(this.#current);
+  /** Changes a conversation's title or settings. */
+  #revise(conversation, change) {
+    this.#library.change(conversation, change);
+    if (!this.#storedId && conversation === this.#current) this.#rememberNewChat();
+    this.#showHeading();
   }
 
-  #draftName(conversation) {
-    return this.#library.has(conversation) ? conversation.id : "new";
+  #rememberNewChat() {
+    const { title, settings } = this.#current;
+    remember("new chat", { title, settings }, "session");
   }
 
-  #restoreDraft(conversation, question) {
-    const name = this.#draftName(conversation);
-    if (name === "new") {
-      // While the conversation awaited its first answer, its draft was stored under its id.
-      restoreDraft(name, draft(conversation.id));
-      keepDraft(conversation.id);
-    }
-    restoreDraft(name, question);
-    if (name === this.#draftName(this.#current)) this.#composer.message = draft(name);
+  /** A blank title gives way to one from the first message. */
+  #rename(conversation, title) {
+    const otherwise = this.#library.has(conversation) ? titleOf(inForce(conversation)) || "Untitled" : "";
+    this.#revise(conversation, { title: title.trim() || otherwise });
+    this.#sidebar.show(this.#current);
   }
 
-  async #send(question) {
-    const conversation = this.#current;
+  #takeEarlierSettings(settings) {
+    if (settings) this.#revise(this.#current, { settings: settingsChange(this.#current.settings, settings) });
+    this.#show();
+    this.#composer.focus();
+  }
+
+  #choose(id) {
+    this.#library.change(this.#current, { chosen: choicesFor(this.#current, id) });
+    this.#show(id);
+  }
+
+  #send(message) {
     this.#composer.message = {};
-    if (!(await this.#answer([...conversation.messages, question]))) this.#restoreDraft(conversation, question);
-  }
-
-  async #resend(at, question) {
-    const conversation = this.#current;
-    if (this.#library.running.has(conversation)) return this.#composer.showError("stop the answer before you resend");
-    // An edit is saved only once its answer has text. If the page closes earlier, keep the edit as a draft.
-    const rescue = () => isWritten(conversation.messages.at(-1)) || this.#restoreDraft(conversation, question);
-    addEventListener("pagehide", rescue);
-    const isSettled = await this.#answer([...conversation.messages.slice(0, at), question]);
-    removeEventListener("pagehide", rescue);
-    if (isSettled) return;
-    if (conversation === this.#current) this.#transcript.edit(at, question.content);
-    else this.#restoreDraft(conversation, question);
-  }
-
-  /** Requests an answer. Resolves to false if nothing was generated, and the conversation is unchanged. */
-  async #answer(messages) {
-    const conversation = this.#current;
-    const { answer, title, isDeleted } = await takeTurn(this.#library, conversation, messages, {
-      onStart: () => {
-        this.#composer.showError();
-        this.#showSettings();
-        this.#show();
-        this.enter();
-      },
-      onText: () => conversation === this.#current && this.#transcript.showMore(),
+    dropDraft(this.#draftName);
+    if (!this.#storedId) forget("new chat", "session");
+    this.#answer(newQuestion(message, this.#shown.at(-1)?.id ?? null), () => {
+      restoreDraft(this.#draftName, message);
+      this.#composer.message = draft(this.#draftName);
     });
-    if (isDeleted) return true;
-    if (conversation === this.#current) {
-      this.#show();
-      if (!isWritten(answer)) this.#composer.showError(answer.error);
-      if (!answer.error) announce(isWritten(answer) ? `Answer: ${answer.content.slice(0, 2000)}` : "Stopped");
-    } else {
+  }
+
+  #regenerate() {
+    if (this.#run) return this.#composer.showError("Stop the answer before you ask for another");
+    this.#answer(this.#shown.at(-2));
+  }
+
+  /** An edit that changes nothing asks the same question again, and so makes a new version of its answer. */
+  #resend(original, edited) {
+    if (this.#run) return this.#composer.showError("Stop the answer before you resend");
+    const name = editName(this.#current.id, original.id);
+    const isSame = edited.content === original.content && haveSameAttachments(edited, original);
+    dropDraft(name);
+    this.#transcript.showEdit(original.id);
+    this.#answer(isSame ? original : newQuestion(edited, original.parent), () => {
+      keepDraft(name, edited);
+      this.#transcript.showEdit(original.id);
+    });
+  }
+
+  /**
+   * Requests an answer. If nothing is generated, the turn is taken back and `onUndone` returns the text to the user.
+   * In a conversation that is no longer open the turn stays instead, with its error, to be regenerated later.
+   */
+  async #answer(question, onUndone) {
+    const [conversation, lastShownId] = [this.#current, this.#shown.at(-1)?.id];
+    const { answer, undo } = await takeTurn(this.#library, conversation, question, {
+      onStart: ({ id }) => {
+        this.#composer.showError();
+        this.#show(id);
+        this.#transcript.scrollToEnd();
+        this.#composer.focus();
+      },
+      onText: (answer) => this.#transcript.showMore(answer),
+    });
+    if (!this.#library.has(conversation)) return;
+    if (conversation !== this.#current) {
       this.#sidebar.show(this.#current);
-      if (answer.error) showPageError(`in “${title}”: ${answer.error}`);
+      if (answer.error) showPageError(`In “${conversation.title}”: ${answer.error}`);
+      return;
     }
-    return isWritten(answer);
+    if (isWritten(answer)) this.#show();
+    else {
+      this.#undo(undo);
+      this.#show(lastShownId);
+      onUndone?.();
+      this.#composer.showError(answer.error);
+    }
+    if (!answer.error) announce(isWritten(answer) ? `Answer: ${answer.content.slice(0, 2000)}` : "Stopped");
+  }
+
+  /** A conversation whose only turn is taken back becomes the new chat again, with its settings. */
+  #undo(change) {
+    this.#library.change(this.#current, change);
+    if (this.#current.messages.length) return;
+    this.#library.remove(this.#current);
+    this.#moveDraftToNewChat();
+    this.#rememberNewChat();
+  }
+
+  #moveDraftToNewChat() {
+    restoreDraft("new", draft(this.#current.id));
+    dropDraft(this.#current.id);
   }
 
   #stop() {
-    this.#library.running.get(this.#current)?.abort();
+    this.#run?.control.abort();
   }
 
-  #delete(conversation) {
-    if (!confirm(`Delete “${conversation.title}”?`)) return;
+  async #delete(conversation) {
+    if (!(await confirmed("Delete this conversation?", `“${conversation.title}” and all its versions will be gone.`, "Delete"))) return;
     this.#library.remove(conversation);
-    keepDraft(conversation.id);
-    const last = settingsFrom(recall("settings"));
-    if (this.#wasLastWithSystem(conversation, last.system)) remember("settings", { ...last, system: "" });
+    dropDraft(conversation.id);
+    forgetEarlierSystem(conversation, this.#library.newestFirst);
+    announce("Deleted");
     this.#changed(conversation);
-  }
-
-  /** Whether a deleted conversation was the last to have this system text. */
-  #wasLastWithSystem(deleted, system) {
-    return system === deleted.settings.system && !this.#library.newestFirst.some(({ settings }) => settings.system === system);
-  }
-
-  /** A deleted conversation that is not open may have left a draft, and its system text in a new chat. */
-  #dropTraces(deleted) {
-    keepDraft(deleted.id);
-    const { settings } = this.#current;
-    // If the text is still remembered, the conversation went only because its first message failed.
-    if (!this.#wasLastWithSystem(deleted, settings.system) || settings.system === settingsFrom(recall("settings")).system) return;
-    settings.system = "";
-    this.#showSettings();
   }
 
   /** Updates the view after a conversation was deleted, or was changed by another tab. */
   #changed(conversation) {
-    if (conversation !== this.#current && !this.#library.has(conversation)) this.#dropTraces(conversation);
-    if (conversation !== this.#current) return this.#sidebar.show(this.#current);
-    if (!this.#library.has(conversation)) {
-      restoreDraft("new", draft(conversation.id));
-      keepDraft(conversation.id);
-      return this.#open();
-    }
-    keepDraft(conversation.id, this.#composer.message); // the conversation may have a new id
-    this.#showSettings();
-    this.#show();
+    const [isOpen, isDeleted] = [conversation === this.#current, !this.#library.has(conversation)];
+    // What is being typed here is not lost because another tab deleted its conversation.
+    if (isOpen && isDeleted) this.#moveDraftToNewChat();
+    if (isDeleted) dropDraftsOf((id) => id === conversation.id);
+    if (isOpen && isDeleted) this.#open();
+    else if (isOpen || isDeleted) this.#show();
+    else this.#sidebar.showSoon();
   }
-}
-
-function welcome() {
-  const hint = findModel()
-    ? "Conversations are kept in this browser."
-    : ["There is no chat model yet. Get one under ", h("a", { href: "#models" }, "Models"), "."];
-  return h("div.welcome", {}, h("img", { src: "ui/icon.svg", alt: "", width: 44 }), h("h1", {}, "What is on your mind?"), h("p", {}, hint));
 }

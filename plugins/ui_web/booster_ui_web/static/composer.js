@@ -1,29 +1,33 @@
 // The box in which a message is written.
 
 import { fill, h, icon, iconButton, notice } from "./dom.js";
-import { readImage } from "./images.js";
+import { receiveFiles } from "./drops.js";
+import { Tray } from "./tray.js";
 
 export class Composer {
-  #images = [];
   #isBusy;
-  #reading = 0;
   #input = h("textarea", { rows: 1, dir: "auto" });
-  #picker = h("input", { type: "file", accept: "image/*", multiple: true, hidden: true });
-  #attach = iconButton("attach", "Attach images", () => this.#picker.click());
+  #picker = h("input", { type: "file", multiple: true, hidden: true });
+  #attach = iconButton("attach", "Attach files", () => this.#picker.click());
   #go = h("button.primary.square");
-  #thumbnails = h("div.thumbnails");
+  #tray = new Tray({
+    onChange: () => this.#changed(),
+    onRemove: () => this.focus(),
+    onError: (text) => this.showError(text),
+  });
   #problem = h("div");
 
   constructor({ label, onSend, onStop, onChange = () => {} }) {
     this.onChange = onChange;
     Object.assign(this.#input, { ariaLabel: label, placeholder: label });
     const row = h("div.entry", {}, this.#attach, this.#input, this.#go, this.#picker);
-    this.element = h("form.composer", {}, this.#problem, h("div.box", {}, this.#thumbnails, row));
+    this.element = h("form.composer", {}, this.#problem, h("div.box", {}, this.#tray.element, row));
     this.element.onsubmit = (event) => {
       event.preventDefault();
+      const { content, images, files } = this.message;
       if (this.#isBusy) onStop();
-      else if (this.#reading) this.showError("the image is still being read; send again in a moment");
-      else if (this.message.content.trim() || this.#images.length) onSend(this.message);
+      else if (this.#tray.isReading) this.showError("A file is still being read. Send again in a moment.");
+      else if (content.trim() || images.length || files.length) onSend(this.message);
     };
     this.#input.onkeydown = (event) => {
       if (!sends(event)) return;
@@ -36,26 +40,25 @@ export class Composer {
     };
     this.#input.oninput = () => this.#changed();
     this.#picker.onchange = () => {
-      this.#add([...this.#picker.files]);
+      this.#tray.add([...this.#picker.files]);
       this.#picker.value = "";
+      this.focus();
     };
-    this.element.onpaste = (event) => {
-      // An office program copies a picture of its text along with the text.
-      if (!event.clipboardData.getData("text/plain")) this.#take(event, event.clipboardData);
-    };
-    this.element.ondrop = (event) => this.#take(event, event.dataTransfer);
-    this.element.ondragover = (event) => event.preventDefault();
+    receiveFiles(this.element, (files) => {
+      this.#tray.add(files);
+      this.focus();
+    });
     this.isBusy = false;
   }
 
   get message() {
-    return { role: "user", content: this.#input.value, images: [...this.#images] };
+    return { role: "user", content: this.#input.value, images: [...this.#tray.images], files: [...this.#tray.files] };
   }
 
-  set message({ content = "", images = [] }) {
+  set message({ content = "", images = [], files = [] }) {
     this.#input.value = content;
-    this.#images = [...images];
-    this.#showImages();
+    this.#tray.replace(images, files);
+    this.#changed();
   }
 
   set isBusy(isBusy) {
@@ -65,8 +68,9 @@ export class Composer {
     fill(this.#go, icon(isBusy ? "stop" : "send"));
   }
 
-  set takesImages(takesImages) {
-    this.#attach.hidden = !takesImages;
+  /** The name of the model that will read the message, or a list of names. A blank name is the server's default. */
+  set model(name) {
+    this.#tray.models = [name].flat();
   }
 
   showError(text) {
@@ -80,35 +84,6 @@ export class Composer {
   /** Focuses the text box, except on a touch screen, where that would raise the keyboard. */
   focus() {
     if (!isTouch()) this.#input.focus();
-  }
-
-  #take(event, { files }) {
-    if (!files.length) return;
-    event.preventDefault();
-    this.#add([...files]);
-  }
-
-  async #add(files) {
-    if (this.#attach.hidden) return this.showError("this model cannot see images; choose a vision model");
-    this.showError();
-    this.#reading += 1;
-    for (const file of files) {
-      await readImage(file).then((url) => this.#images.push(url), (error) => this.showError(error.message));
-    }
-    this.#reading -= 1;
-    this.#showImages();
-  }
-
-  #showImages() {
-    const remove = (at) => () => {
-      this.#images.splice(at, 1);
-      this.#showImages();
-      this.focus();
-    };
-    const thumbnail = (src, at) =>
-      h("span", {}, h("img", { src, alt: `Image ${at + 1}` }), iconButton("close", `Remove image ${at + 1}`, remove(at)));
-    fill(this.#thumbnails, this.#images.map(thumbnail));
-    this.#changed();
   }
 
   #changed() {

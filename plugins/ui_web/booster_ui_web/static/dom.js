@@ -1,6 +1,6 @@
 // Builds elements. A string is always a text node, so nothing that it holds can be markup.
 
-import { capitalised } from "./format.js";
+import { sentence } from "./format.js";
 
 export function h(name, properties = {}, ...children) {
   const [tag, ...classes] = name.split(".");
@@ -28,14 +28,20 @@ export function fill(element, ...children) {
 }
 
 const ICONS = {
-  attach: "M4 5h16v14H4zM4 16l5-5 4 4 2-2 5 5M15.5 9h.01",
+  attach: "M20 11l-8 8a5 5 0 0 1-7-7l8-8a3.3 3.3 0 0 1 4.7 4.7l-8 8a1.6 1.6 0 0 1-2.3-2.3L15 7",
   close: "M6 6l12 12M18 6L6 18",
   copy: "M9 9h11v11H9zM15 5V4H4v11h1",
   done: "M5 13l4 4L19 7",
+  download: "M12 4v11M7 10l5 5 5-5M5 20h14",
   edit: "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3",
+  file: "M6 3h8l4 4v14H6zM14 3v4h4M9 12h6M9 16h6",
+  key: "M11 12a4 4 0 1 1-8 0 4 4 0 0 1 8 0zM11 12h10v4M17 12v3",
   list: "M4 7h16M4 12h16M4 17h16",
+  next: "M9 6l6 6-6 6",
   plus: "M12 5v14M5 12h14",
+  previous: "M15 6l-6 6 6 6",
   redo: "M19 12a7 7 0 1 1-2.5-5.4M18 3v4.5h-4.5",
+  search: "M17 11a6 6 0 1 1-12 0 6 6 0 0 1 12 0zM15.5 15.5L20 20",
   send: "M12 19V5M6 11l6-6 6 6",
   settings: "M4 7h8M16 7h4M4 17h4M12 17h8M14 4v6M10 14v6",
   stop: "M7 7h10v10H7z",
@@ -82,8 +88,48 @@ export function announce(text) {
   document.getElementById("announcer").textContent = text;
 }
 
+/** An error that has just happened. It scrolls into view once its caller has put it in the page. */
 export function notice(text, ...actions) {
-  return h("div.notice", { role: "alert" }, h("span", {}, capitalised(text)), actions);
+  const element = pastNotice(text, ...actions);
+  requestAnimationFrame(() => element.scrollIntoView({ block: "nearest" }));
+  return element;
+}
+
+/** An error that is only shown again, and so leaves the page where it is. */
+export function pastNotice(text, ...actions) {
+  return h("div.notice", { role: "alert" }, h("span", {}, sentence(text)), actions);
+}
+
+/** Shows a modal dialog, and resolves to the `value` of the button that closed it, or to "". */
+export function showDialog(title, ...children) {
+  const form = h("form.stack", { method: "dialog" }, h("h2", {}, title), children);
+  const dialog = h("dialog", { "aria-label": title }, form);
+  document.body.appendChild(dialog).showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue);
+    };
+  });
+}
+
+export function cancelButton() {
+  return button("Cancel", ({ target }) => target.closest("dialog").close());
+}
+
+/** Asks before something that cannot be undone. `action` is the label of the button that agrees. */
+export async function confirmed(title, text, action) {
+  const buttons = h("div.row.end", {}, cancelButton(), h("button.danger", { value: "yes" }, action));
+  return (await showDialog(title, h("p", {}, text), buttons)) === "yes";
+}
+
+/** Runs `change`, which replaces the buttons in `parent`, and gives the focus back to the same one. */
+export function keepingFocus(parent, change) {
+  const focused = parent.contains(document.activeElement) ? document.activeElement : null;
+  change();
+  if (!focused || focused.isConnected) return;
+  const successor = [...parent.querySelectorAll("button")].find(({ ariaLabel }) => ariaLabel === focused.ariaLabel);
+  (successor ?? parent).focus({ preventScroll: true });
 }
 
 /** Shows an error above every view until it is dismissed. With no text, removes the error. */

@@ -2,6 +2,13 @@
 
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+// A message may also begin with the name of a model, a file or a host, whose spelling must stay.
+const COMMON_START =
+  /^(a|an|all|cannot|could|every|in|it|its|no|none|not|nothing|only|requests|some|stop|that|the|there|these|this|to|too|unknown|your?) /;
+
+/** Capitalises a message that begins with a common word. */
+export const sentence = (text) => (COMMON_START.test(text) ? capitalised(text) : text);
+
 export const count = (value) => Math.round(value).toLocaleString("en");
 
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
@@ -10,6 +17,9 @@ export const seconds = (value) => (value < 1 ? `${count(value * 1000)} ms` : `${
 
 export const rate = (value) => (value && value < 100 ? value.toFixed(1) : count(value));
 
-export const bytes = (value) => (value < 1e9 ? `${count(value / 1e6)}\u00a0MB` : `${(value / 1e9).toFixed(1)}\u00a0GB`);
+export function bytes(value) {
+  if (value < 1e6) return `${count(value / 1e3)}\u00a0kB`;
+  return value < 1e9 ? `${count(value / 1e6)}\u00a0MB` : `${(value / 1e9).toFixed(1)}\u00a0GB`;
+}
 
 export const parameters = (value) => (value < 1e9 ? `${count(value / 1e6)}M` : `${(value / 1e9).toFixed(1)}B`);

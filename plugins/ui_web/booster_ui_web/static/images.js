@@ -5,9 +5,10 @@ const KEPT_BYTES = 1024 * 1024;
 // A type is recognized by the file's first bytes, since its name may give the wrong one.
 const KEPT_TYPES = { "image/png": /^.PNG/s, "image/jpeg": /^\xff\xd8/, "image/webp": /^RIFF.{4}WEBP/s };
 
+/** An error's message is worded to follow the file's name. */
 export async function readImage(file) {
   const bitmap = await createImageBitmap(file).catch(() => {
-    throw new Error(`the file ${file.name} is not an image that this browser can read; use PNG, JPEG or WebP`);
+    throw new Error("is not an image that this browser can read. Use PNG, JPEG or WebP");
   });
   const scale = Math.min(LONGEST_SIDE / Math.max(bitmap.width, bitmap.height), 1);
   const start = String.fromCharCode(...new Uint8Array(await file.slice(0, 12).arrayBuffer()));

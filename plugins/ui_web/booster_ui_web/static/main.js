@@ -3,7 +3,9 @@
 import { Chat } from "./chat.js";
 import { Compare } from "./compare.js";
 import { button, fill, h, notice, showPageError } from "./dom.js";
+import { loadDrafts } from "./drafts.js";
 import { Models } from "./models.js";
+import { currentRoute } from "./route.js";
 import { loadServerInfo, refreshModels, hasFrontend } from "./server.js";
 import { Status } from "./status.js";
 
@@ -22,11 +24,12 @@ async function start() {
     return fill(place, h("div.welcome", {}, notice(error.message, button("Try again", () => location.reload()))));
   }
   if (hasFrontend("openai")) {
+    await loadDrafts();
     views.set("Chat", new Chat()).set("Compare", new Compare());
     await views.get("Chat").start();
-  } else showPageError("to chat here, the server needs the OpenAI API: booster install openai");
+  } else showPageError("To chat here, the server needs the OpenAI API: booster install openai");
   views.set("Models", new Models()).set("Status", new Status());
-  fill(tabs, [...views.keys()].map((name) => h("a", { href: `#${name.toLowerCase()}` }, name)));
+  fill(tabs, [...views].map(([name, view]) => view.link ?? h("a", { href: `#${name.toLowerCase()}` }, name)));
   fill(place, [...views.values()].map((view) => view.element));
   addEventListener("hashchange", route);
   addEventListener("keydown", ({ key, isComposing }) => {
@@ -38,14 +41,15 @@ async function start() {
 }
 
 function route() {
-  const links = [...tabs.children];
-  const chosen = links.find(({ hash }) => hash === location.hash) ?? links[0];
+  const [links, address] = [[...tabs.children], currentRoute()];
+  const chosen = links.find(({ text }) => text.toLowerCase() === address.view) ?? links[0];
   current?.leave?.();
   current = views.get(chosen.text);
   for (const link of links) link.ariaCurrent = link === chosen ? "page" : null;
   for (const view of views.values()) view.element.hidden = view !== current;
+  // The conversation's title is left out, because the browser's history would keep it after the conversation is deleted.
   document.title = `${chosen.text} · Booster`;
-  current.enter();
+  current.enter(address);
 }
 
 start();

@@ -1,31 +1,38 @@
-// What is stored and loaded, and whether it fits.
+// What is stored and loaded, and what can be done with each model.
 
-import { call, getJson } from "./api.js";
-import { button, fill, h, notice, showPageError } from "./dom.js";
+import { getJson } from "./api.js";
+import { announce, button, confirmed, fill, h, keepingFocus, notice } from "./dom.js";
+import { FitLines } from "./fit.js";
 import * as format from "./format.js";
 import { pullForm } from "./pull.js";
-import { refreshModels, server, hasFrontend } from "./server.js";
+import { refreshPulls, showingFailure } from "./pulls.js";
+import { chatModels, hasFrontend, mayChangeModels, refreshModels, server, startChat } from "./server.js";
+import { suggestedModels } from "./suggestions.js";
 
 const TASKS = { generate: "chat", embed: "embeddings", rerank: "reranking" };
 const REFRESH_MS = 3000;
+const PATIENCE_MS = 10000;
 
 export class Models {
   #list = h("ul.models", { tabIndex: -1, "aria-label": "Models" });
   #problem = h("div");
-  #fits = new Map(); // an element for each model, filled once its memory estimate arrives
-  #asked = Promise.resolve();
-  #timer;
+  #first = h("div.first");
+  #pull = pullForm();
+  #noPull = h("p.muted", {}, "Pulling and removing models takes an admin key, which you can give with the key button at the top.");
+  #fits = new FitLines();
+  #isRefreshing = false;
+  #timer = 0;
 
   constructor() {
-    let pull = h("p.muted", {}, "To get another, run ", h("code", {}, "booster pull"), " on the server.");
-    if (hasFrontend("ollama") && server.about.may_change_models) pull = pullForm();
-    this.element = h("section.panel", {}, h("div.column.wide.stack", {}, h("h1", {}, "Models"), this.#problem, this.#list, pull));
-    server.addEventListener("models", () => this.#timer && this.#show());
+    const parts = [h("h1", {}, "Models"), this.#problem, this.#first, this.#pull, this.#list, this.#noPull];
+    this.element = h("section.panel", {}, h("div.column.wide.stack", {}, parts));
+    for (const event of ["models", "about"]) server.addEventListener(event, () => this.#timer && this.#show());
   }
 
   enter() {
-    this.#fits.clear();
-    this.#timer = setInterval(() => document.hidden || this.#refresh(), REFRESH_MS);
+    this.#fits.expire();
+    clearInterval(this.#timer);
+    this.#timer = setInterval(() => document.hidden || this.#isRefreshing || this.#refresh(), REFRESH_MS);
     this.#show();
     this.#refresh();
   }
@@ -35,67 +42,61 @@ export class Models {
     this.#timer = 0;
   }
 
-  #refresh() {
-    return refreshModels({ mayAsk: false }).then(() => fill(this.#problem), (error) => this.#showError(error));
-  }
-
-  #showError(error) {
-    if (!this.#problem.textContent.includes(error.message.slice(1))) fill(this.#problem, notice(error.message));
+  async #refresh() {
+    this.#isRefreshing = true;
+    try {
+      await Promise.all([refreshModels({ mayAsk: false, signal: AbortSignal.timeout(PATIENCE_MS) }), refreshPulls()]);
+      fill(this.#problem);
+      this.#list.classList.remove("stale");
+    } catch (error) {
+      if (this.#problem.textContent !== format.sentence(error.message)) fill(this.#problem, notice(error.message));
+      this.#list.classList.add("stale");
+    }
+    this.#isRefreshing = false;
   }
 
   #show() {
-    const focused = this.#list.contains(document.activeElement) && document.activeElement.ariaLabel;
-    const rows = server.models.map((model) => this.#row(model));
-    fill(this.#list, rows.length ? rows : h("li.card.muted", {}, "No model is stored yet."));
-    [...this.#list.querySelectorAll("button")].find(({ ariaLabel }) => ariaLabel === focused)?.focus();
+    this.#pull.hidden = !mayChangeModels();
+    this.#noPull.hidden = mayChangeModels();
+    this.#first.hidden = chatModels().length > 0;
+    if (!this.#first.hidden && !this.#first.firstChild) fill(this.#first, suggestedModels());
+    keepingFocus(this.#list, () => fill(this.#list, server.models.map((model) => this.#row(model))));
   }
 
   #row(model) {
     const { name, loaded } = model;
     const facts = [TASKS[model.task] + (model.takes_images ? " and images" : ""), model.architecture];
     facts.push(`${format.parameters(model.parameters)} ${model.quant}`, format.bytes(model.size_bytes));
-    facts.push(`context\u00a0${format.count(model.context)}`);
-    const unload = button("Unload", async () => {
-      try {
-        const answer = await (await call("unload", { body: { model: name } })).json();
-        if (answer.loaded) unload.textContent = "Unloads when it has answered";
-        await this.#refresh();
-        if (document.activeElement === document.body) this.#list.focus();
-      } catch (error) {
-        showPageError(error.message);
-      }
-    });
-    unload.ariaLabel = `Unload ${name}`;
     const heading = h("div.row.wrap", {}, h("h2", {}, name), loaded && h("span.badge", {}, "Loaded"));
-    const state = loaded
-      ? h("p", { title: loaded.reason }, `${loaded.backend} on ${loaded.device}, up to ${format.bytes(loaded.memory_bytes)}; ${expiryText(loaded)}`)
-      : this.#fit(model);
-    return h("li.card.row", {}, h("div.grow", {}, heading, h("p.muted", {}, facts.join(" · ")), state), loaded && unload);
+    const state = loaded ? h("p", { title: loaded.reason }, loadedText(loaded)) : this.#fits.lineFor(model);
+    const action = (text, label, act) => Object.assign(button(text, act), { ariaLabel: `${label} ${name}` });
+    const actions = [
+      model.task === "generate" && hasFrontend("openai") && action("Chat", "Chat with", () => startChat(name)),
+      loaded && action("Unload", "Unload", ({ target }) => showingFailure(this.#unload(name, target))),
+      model.removable && mayChangeModels() && action("Remove", "Remove", () => showingFailure(this.#remove(model))),
+    ];
+    return h("li.card.row", {}, h("div.grow", {}, heading, h("p.muted", {}, facts.join(" · ")), state), actions);
   }
 
-  /** Returns a model's fit line. Estimates are fetched one at a time, as each makes the server read a file. */
-  #fit({ name, digest }) {
-    const key = `${digest} ${name}`;
-    if (!this.#fits.has(key)) {
-      const line = h("p", {}, "Checking whether it fits…");
-      const ask = () => getJson(`fit?${new URLSearchParams({ model: name })}`, { mayAsk: false });
-      const show = (fit) => fill(line, verdict(fit));
-      this.#asked = this.#asked.then(ask).then(show, (error) => fill(line, h("span.warn", {}, error.message)));
-      this.#fits.set(key, line);
-    }
-    return this.#fits.get(key);
+  async #unload(name, unloadButton) {
+    const answer = await getJson("unload", { body: { model: name } });
+    if (answer.loaded) unloadButton.textContent = "Unloads when it has answered";
+    await this.#refresh();
+  }
+
+  async #remove({ name, size_bytes: sizeBytes }) {
+    const text =
+      `This removes ${name} (${format.bytes(sizeBytes)}) from the server, for everybody who uses it. ` +
+      "Your conversations stay.";
+    if (!(await confirmed("Remove this model?", text, "Remove"))) return;
+    await getJson("remove", { body: { model: name } });
+    announce(`${name} is removed`);
+    await this.#refresh();
   }
 }
 
-function verdict(fit) {
-  const sum = `: it needs ${format.bytes(fit.needs_bytes)} of ${format.bytes(fit.room_bytes)}`;
-  if (fit.problem) return [h("strong.bad", {}, "Cannot run"), `: ${fit.problem}`];
-  if (!fit.fits) return [h("strong.bad", {}, "Does not fit"), sum];
-  const experts = fit.gpu_expert_layers < fit.expert_layers ? `, but the experts of ${fit.expert_layers - fit.gpu_expert_layers} layers in main memory` : "";
-  return [h("strong.good", {}, "Fits"), sum, fit.gpu_layers > 0 && `, with ${fit.gpu_layers} of ${fit.layers} layers on the GPU${experts}`];
-}
-
-function expiryText({ expires }) {
-  if (expires === null) return "it stays loaded";
-  return `if idle, it unloads at ${new Date(expires * 1000).toLocaleTimeString([], { timeStyle: "short" })}`;
+function loadedText({ backend, device, context, memory_bytes: memoryBytes, expires }) {
+  const running = `Runs with a context of ${format.count(context)} tokens, by ${backend} on ${device}, in up to ${format.bytes(memoryBytes)}.`;
+  if (expires === null) return `${running} It stays loaded.`;
+  return `${running} If idle, it unloads at ${new Date(expires * 1000).toLocaleTimeString([], { timeStyle: "short" })}.`;
 }

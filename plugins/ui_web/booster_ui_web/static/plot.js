@@ -3,7 +3,7 @@
 import { fill, h, svg } from "./dom.js";
 
 export const SPAN_S = 120;
-const GAP_S = 5; // the line breaks where two points are further apart
+export const GAP_S = 5; // the line breaks where two points are further apart
 
 export class Plot {
   #now = h("div.row.wrap");
@@ -17,17 +17,21 @@ export class Plot {
     this.element = h("section.card.plot", { "aria-label": title }, h("h2", {}, title), this.#now, this.#top, this.#lines, axis);
   }
 
-  show(points, nowS) {
-    const top = roundUp(Math.max(1, ...points.flatMap((point) => this.series.map(([field]) => point[field]))));
+  /** A point may lack a field. Unless the last point `isCurrent`, the figures above the plot are blank. */
+  show(points, nowS, isCurrent) {
+    const top = roundUp(Math.max(1, ...points.flatMap((point) => this.series.map(([field]) => point[field] ?? 0))));
     const line = ([field], at) => {
+      const known = points.filter((point) => field in point && nowS - point.time_s <= SPAN_S);
       const step = (point, index) => {
-        const pen = index && point.time_s - points[index - 1].time_s < GAP_S ? "L" : "M";
+        const pen = index && point.time_s - known[index - 1].time_s < GAP_S ? "L" : "M";
         return `${pen}${(SPAN_S + point.time_s - nowS).toFixed(1)} ${(100 - (100 * point[field]) / top).toFixed(1)}h0`;
       };
-      return svg("path", { class: `series-${at}`, d: points.map(step).join("") });
+      return svg("path", { class: `series-${at}`, d: known.map(step).join("") });
     };
-    const legend = ([field, label], at) =>
-      h(`span.legend.series-${at}`, {}, h("strong", {}, this.format(points.at(-1)?.[field] ?? 0)), ` ${label}`);
+    const legend = ([field, label], at) => {
+      const value = isCurrent ? points.at(-1)?.[field] : undefined;
+      return h(`span.legend.series-${at}`, {}, h("strong", {}, value === undefined ? "–" : this.format(value)), ` ${label}`);
+    };
     fill(this.#lines, svg("path", { class: "grid", d: `M0 0H${SPAN_S}M0 50H${SPAN_S}M0 100H${SPAN_S}` }), this.series.map(line).reverse());
     fill(this.#now, this.series.map(legend));
     this.#top.textContent = top.toLocaleString("en");

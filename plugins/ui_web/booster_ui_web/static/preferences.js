@@ -22,3 +22,9 @@ export function remember(name, value, scope = "local") {
 export function forget(name, scope = "local") {
   attempt(scope, (store) => store.removeItem(PREFIX + name));
 }
+
+/** The names of the stored values that begin with `start`. */
+export function namesFrom(start, scope = "local") {
+  const keys = attempt(scope, Object.keys) ?? [];
+  return keys.filter((key) => key.startsWith(PREFIX + start)).map((key) => key.slice(PREFIX.length));
+}

@@ -1,50 +1,34 @@
-// The form that downloads a model, through the Ollama API.
+// The form that starts a pull.
 
-import { LOST, call, objects } from "./api.js";
-import { button, fill, h, notice } from "./dom.js";
-import { bytes } from "./format.js";
-import { refreshModels } from "./server.js";
+import { fill, h, notice } from "./dom.js";
+import { PullList } from "./pull_list.js";
+import { pulls, startPull } from "./pulls.js";
+import { hasFrontend } from "./server.js";
 
 export function pullForm() {
-  const example = "hf.co/HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0";
+  const example = "HuggingFaceTB/SmolLM2-360M-Instruct";
   const input = h("input", { required: true, placeholder: example, spellcheck: false, autocapitalize: "off" });
-  const [start, state] = [h("button.primary", {}, "Pull"), h("div.stack")];
-  const hint = "From Hugging Face as hf.co/OWNER/REPOSITORY, with :TYPE if you like, or by its Ollama name.";
+  input.pattern = ".*\\S.*";
+  const [start, problem] = [h("button.primary", {}, "Pull"), h("div")];
+  const orOllama = hasFrontend("ollama") ? ", or a name in Ollama's library such as qwen3:0.6b" : "";
+  const hint = `OWNER/REPOSITORY on Hugging Face, with a type such as :Q8_0 if you like, or its link${orOllama}.`;
   const row = h("div.row.bottom", {}, h("label.field.grow", {}, "Model to pull", input), start);
-  const form = h("form.card.stack", {}, row, h("p.muted", {}, hint), state);
+  const form = h("form.card.stack", {}, row, h("p.muted", {}, hint), problem);
   form.onsubmit = async (event) => {
     event.preventDefault();
-    if (start.ariaDisabled) return;
-    start.ariaDisabled = "true"; // a disabled button would drop the focus
-    const control = new AbortController();
-    const [bar, stage] = [h("progress.grow", { "aria-label": "Download" }), h("p.muted", {}, "Looking it up…")];
-    const cancel = () => {
-      control.abort();
-      start.focus();
-    };
-    fill(state, h("div.row", {}, bar, button("Cancel", cancel)), stage);
-    const name = input.value.trim();
+    fill(problem);
     try {
-      const warnings = await pull(name, control.signal, ({ status, total, completed = 0 }) => {
-        if (total) Object.assign(bar, { max: total, value: completed });
-        else bar.removeAttribute("value");
-        stage.textContent = total > 1e6 ? `${status}: ${bytes(completed)} of ${bytes(total)}` : status;
-      });
-      fill(state, h("p", { role: "status" }, `${name} is stored.`), warnings.map((text) => h("p.warn", {}, text)));
-      if (input.value.trim() === name) input.value = "";
-      await refreshModels();
+      await startPull(input.value.trim());
     } catch (error) {
-      fill(state, !control.signal.aborted && notice(error.message));
+      fill(problem, notice(error.message));
     }
-    start.ariaDisabled = null;
   };
-  return form;
-}
-
-async function pull(model, signal, onStep) {
-  for await (const step of objects(await call("api/pull", { body: { model }, signal }))) {
-    if (step.status === "success") return step.warnings ?? [];
-    onStep(step);
-  }
-  throw new Error(LOST);
+  // The name stays until its model has been found, so that a typing mistake can be corrected.
+  let foundBefore = new Set();
+  pulls.addEventListener("change", () => {
+    const found = pulls.all.filter((pull) => pull.name && pull.state !== "failed");
+    if (found.some((pull) => !foundBefore.has(pull.id) && pull.reference === input.value.trim())) input.value = "";
+    foundBefore = new Set(found.map(({ id }) => id));
+  });
+  return h("div.stack", {}, form, new PullList().element);
 }

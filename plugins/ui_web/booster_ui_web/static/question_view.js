@@ -1,60 +1,57 @@
-// One message of the user's, which can be edited and sent again.
+// One message of the user's, which can be edited and sent again as a new version.
 
-import { sends } from "./composer.js";
-import { button, copyButton, fill, h, iconButton } from "./dom.js";
-import { counted } from "./format.js";
+import { fileChips } from "./attachments.js";
+import { copyButton, fill, h, iconButton } from "./dom.js";
+import { dropDraft, hasDraft, keepDraft } from "./drafts.js";
+import { QuestionEditor } from "./question_editor.js";
+import { versionSwitch } from "./version_switch.js";
 
 export class QuestionView {
-  #resent;
+  #edit = iconButton("edit", "Edit", () => this.#startEditing());
+  #switch = h("span.contents");
+  #shownVersions;
   element = h("article.question", { "aria-label": "Your message" });
-  /** How many later messages a resend would replace. */
-  later = 0;
 
-  constructor(message, onResend) {
-    Object.assign(this, { message, onResend });
-    this.#show();
+  /** An edit is open for as long as there is a draft named `draftName`. `editing` is passed on to its QuestionEditor. */
+  constructor(message, draftName, editing) {
+    Object.assign(this, { message, draftName, editing });
+    this.redraw();
   }
 
-  /** Whether `message` is this view's message, or another tab's copy of it. A resent message needs a new view. */
-  adopt(message) {
-    return message === this.message || (message !== this.#resent && JSON.stringify(message) === JSON.stringify(this.message));
+  show({ versions }) {
+    const shown = `${versions.at} of ${versions.count}`;
+    if (shown !== this.#shownVersions) fill(this.#switch, versionSwitch(versions));
+    this.#shownVersions = shown;
   }
 
-  #show() {
-    const { content } = this.message;
-    const edit = iconButton("edit", "Edit", () => this.edit(content));
+  redraw() {
+    if (hasDraft(this.draftName)) {
+      const editor = new QuestionEditor(this.draftName, { ...this.editing, onCancel: () => this.#cancel() });
+      return fill(this.element, editor.element);
+    }
+    const { content, images, files } = this.message;
     fill(
       this.element,
-      this.#thumbnails(),
+      h("div.thumbnails", {}, images.map((src, at) => h("img", { src, alt: `Image ${at + 1}` }))),
+      files && fileChips(files),
       content && h("div.bubble", { dir: "auto" }, content),
-      h("span.actions", {}, copyButton("Copy message", () => content), edit),
+      h("div.tools", {}, h("span.actions", {}, copyButton("Copy message", () => content), this.#edit), this.#switch),
     );
-    return edit;
   }
 
-  #thumbnails() {
-    return h("div.thumbnails", {}, this.message.images.map((src, at) => h("img", { src, alt: `Image ${at + 1}` })));
+  focusEdit() {
+    this.element.querySelector("textarea")?.focus();
   }
 
-  edit(text) {
-    const input = h("textarea", { value: text, rows: 3, dir: "auto", "aria-label": "Edited message" });
-    const cancel = () => this.#show().focus();
-    const warning = this.later > 1 && `This replaces the ${counted(this.later, "message")} after it.`;
-    const buttons = h("div.row.end", {}, h("span.muted", {}, warning), button("Cancel", cancel), h("button.primary", {}, "Resend"));
-    const form = h("form.stack", {}, input, buttons);
-    form.onsubmit = (event) => {
-      event.preventDefault();
-      this.#resent = { ...this.message, content: input.value };
-      if (input.value.trim() || this.message.images.length) this.onResend(this.#resent);
-    };
-    input.onkeydown = (event) => {
-      if (event.key === "Escape" && !event.isComposing) cancel();
-      else if (sends(event)) form.requestSubmit();
-      else return;
-      event.preventDefault();
-      event.stopPropagation();
-    };
-    fill(this.element, this.#thumbnails(), form);
-    input.focus();
+  #startEditing() {
+    keepDraft(this.draftName, this.message);
+    this.redraw();
+    this.focusEdit();
+  }
+
+  #cancel() {
+    dropDraft(this.draftName);
+    this.redraw();
+    this.#edit.focus();
   }
 }

@@ -1,13 +1,22 @@
-// The server's plugins and models. It fires "models" when that list changes, and "answer" when an answer begins.
+// The server's plugins and models.
+//
+// It fires "about" when it has learnt what the server has and what the key may do, and "models" when
+// that list changes. Views fire "answer" on it when an answer begins, and "chat" to start a chat
+// with the model that the event's `detail` names.
 
 import { getJson } from "./api.js";
+import { keyEvents } from "./key.js";
 
 export const server = Object.assign(new EventTarget(), { about: null, models: [], answering: 0 });
 
 export async function loadServerInfo() {
   server.about = await getJson("about");
   await refreshModels();
+  server.dispatchEvent(new Event("about"));
 }
+
+// Another key may have other rights. If this fails, so does the user's next request, which says why.
+keyEvents.addEventListener("change", () => server.about && loadServerInfo().catch(() => {}));
 
 let [asked, answered] = [0, 0];
 
@@ -16,12 +25,21 @@ export async function refreshModels(options) {
   const { models } = await getJson("stored", options);
   if (turn < answered) return; // a later request has already been answered
   answered = turn;
-  if (JSON.stringify(models) === JSON.stringify(server.models)) return;
+  if (asShown(models) === asShown(server.models)) return;
   server.models = models;
   server.dispatchEvent(new Event("models"));
 }
 
+/** The time at which a model unloads differs a little in every answer, but shows only to the minute. */
+function asShown(models) {
+  return JSON.stringify(models, (field, value) => (field === "expires" && value ? Math.floor(value / 60) : value));
+}
+
 export const hasFrontend = (frontend) => server.about.frontends.includes(frontend);
+
+export const mayChangeModels = () => Boolean(server.about?.may_change_models);
+
+export const startChat = (name) => server.dispatchEvent(new CustomEvent("chat", { detail: name }));
 
 export const chatModels = () => server.models.filter((model) => model.task === "generate");
 

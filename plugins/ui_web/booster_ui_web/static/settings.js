@@ -35,6 +35,28 @@ export function samplingFields(settings) {
   };
 }
 
+/** A phrase for each setting that a request will carry, such as "Temperature 1.7". The model is not among them. */
+export function describeSettings(settings) {
+  const { system, sampler, values, options } = settings;
+  const phrases = [];
+  if (system.trim()) phrases.push(`System text: ${shortened(system)}`);
+  if (sampler) phrases.push(`Sampler ${sampler}`);
+  for (const [name, value] of Object.entries(options)) {
+    phrases.push(`${labelOf(name, samplerOf(settings)?.options.properties?.[name])} ${value}`);
+  }
+  for (const [name, schema] of [...numbers(settings), ["reasoning_effort", { title: "Reasoning" }]]) {
+    if ((values[name] ?? null) !== null) phrases.push(`${schema.title} ${values[name]}`);
+  }
+  return phrases;
+}
+
+function shortened(text) {
+  const letters = [...text.trim().slice(0, 1000).replace(/\s+/g, " ")];
+  return letters.length > 80 ? `${letters.slice(0, 80).join("")}…` : letters.join("");
+}
+
+const labelOf = (name, schema) => schema?.title ?? capitalised(name.replaceAll("_", " "));
+
 /** Fills a <select>. A model that has gone stays in it, so that none is swapped in unnoticed. */
 export function showModels(select, settings) {
   const choices = chatModels().map(({ name }) => [name, shortName(name)]);
@@ -98,7 +120,7 @@ function valueField(values, name, schema, onChange) {
     input.ariaInvalid = String(Boolean(text) && isNumber && !(number >= (least ?? -Infinity) && number <= (most ?? Infinity)));
     onChange();
   };
-  return h("label.field", {}, schema.title ?? capitalised(name.replaceAll("_", " ")), input);
+  return h("label.field", {}, labelOf(name, schema), input);
 }
 
 function options(choices, chosen) {

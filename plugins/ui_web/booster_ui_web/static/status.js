@@ -1,31 +1,40 @@
 // Live plots of the server's load, with its hardware and plugins.
 
-import { getJson } from "./api.js";
-import { button, fill, h, notice } from "./dom.js";
+import { Activity, stateOf, totalsOf } from "./activity.js";
+import { poll } from "./api.js";
+import { fill, h, notice } from "./dom.js";
 import * as format from "./format.js";
-import { currentKey, forgetKey } from "./key.js";
-import { Plot, SPAN_S } from "./plot.js";
+import { GAP_S, Plot } from "./plot.js";
 import { server } from "./server.js";
 
+const PATIENCE_MS = 3000; // the server itself waits up to a second for a model's process
+
+const nowS = () => performance.now() / 1000;
+
 export class Status {
-  #points = [];
-  #last = null;
+  #activity = new Activity();
   #isOpen = false;
   #isWatching = false;
+  #failure = ""; // why the last request failed, if it did
   #problem = h("div");
-  #totals = h("p.muted");
+  #pods = h("ul.pods");
   #plots = [
-    new Plot("Throughput", { output: "written tokens/s" }, format.rate),
+    new Plot("Throughput", { output: "written", encoded: "embedded tokens/s" }, format.rate),
     new Plot("Queue", { running: "running", waiting: "waiting" }, format.count),
     new Plot("Cache hits", { cached: "cached", fresh: "fresh prompt tokens/s" }, format.count),
   ];
+  #live = h(
+    "div.stack",
+    {},
+    h("div.plots", {}, this.#plots.map((plot) => plot.element)),
+    h("section.card.stack", { "aria-label": "Loaded models" }, h("h2", {}, "Loaded models"), this.#pods),
+  );
 
   constructor() {
-    const plots = h("div.plots", {}, this.#plots.map((plot) => plot.element));
     const facts = h("div.sides.facts", {}, hardware(server.about), plugins(server.about));
-    this.element = h("section.panel", {}, h("div.column.wide.stack", {}, h("h1", {}, "Status"), this.#problem, plots, this.#totals, facts));
+    this.element = h("section.panel", {}, h("div.column.wide.stack", {}, h("h1", {}, "Status"), this.#problem, this.#live, facts));
     server.addEventListener("answer", () => this.#watch());
-    document.addEventListener("visibilitychange", () => this.#isOpen && this.#watch());
+    document.addEventListener("visibilitychange", () => this.#isOpen && this.enter());
   }
 
   enter() {
@@ -42,56 +51,55 @@ export class Status {
   async #watch() {
     if (this.#isWatching) return;
     this.#isWatching = true;
+    const isWanted = () => (this.#isOpen && !document.hidden) || server.answering > 0;
     for (let goesOn = true; goesOn; ) {
-      goesOn = (this.#isOpen && !document.hidden) || server.answering > 0;
-      try {
-        this.#record((await getJson("stats", { mayAsk: false })).pods);
-        fill(this.#problem);
-      } catch (error) {
-        if (!this.#problem.textContent) fill(this.#problem, notice(error.message));
-      }
+      goesOn = isWanted();
+      await this.#sample();
       if (this.#isOpen) this.#draw();
       await new Promise((resolve) => setTimeout(resolve, 1000));
-      goesOn ||= (this.#isOpen && !document.hidden) || server.answering > 0;
+      goesOn ||= isWanted();
     }
     this.#isWatching = false;
   }
 
-  #record(pods) {
-    const [timeS, last] = [performance.now() / 1000, this.#last];
-    const sum = (read) => pods.reduce((total, pod) => total + read(pod), 0);
-    const perSecond = (field) =>
-      sum((pod) => {
-        const before = last.pods.find((other) => other.pod === pod.pod)?.[field] ?? 0;
-        return pod[field] - (pod[field] < before ? 0 : before); // a new worker counts from 0
-      }) / (timeS - last.timeS);
-    if (last && timeS - last.timeS < 5) {
-      const [output, cached] = [perSecond("output_tokens"), perSecond("cached_tokens")];
-      const [running, waiting] = [sum((pod) => pod.running), sum((pod) => pod.waiting)];
-      const fresh = Math.max(perSecond("prompt_tokens") - cached, 0);
-      this.#points.push({ time_s: timeS, output, running, waiting, cached, fresh });
+  async #sample() {
+    try {
+      this.#activity.record((await poll("stats", PATIENCE_MS)).pods, nowS());
+      this.#failure = "";
+      fill(this.#problem);
+    } catch (error) {
+      if (error.message === this.#failure) return;
+      this.#failure = error.message;
+      fill(this.#problem, notice(error.message + this.#lastHeard()));
     }
-    this.#points = this.#points.filter((point) => timeS - point.time_s <= SPAN_S);
-    this.#last = { timeS, pods };
-    const total = (field) => sum((pod) => pod[field]);
-    const share = (part, whole, text) => total(whole) > 0 && `${format.count((100 * total(part)) / total(whole))}% ${text}`;
-    const totals = [
-      `${format.counted(total("output_tokens"), "token")} written`,
-      share("cached_tokens", "prompt_tokens", "of prompt tokens cached"),
-      share("accepted_tokens", "drafted_tokens", "of drafts accepted"),
-      format.counted(total("restarts"), "restart"),
-    ];
-    this.#totals.textContent = `Since the models loaded: ${totals.filter(Boolean).join(", ")}.`;
   }
 
+  #lastHeard() {
+    if (this.#activity.sampledAtS === null) return "";
+    const time = new Date(Date.now() - 1000 * (nowS() - this.#activity.sampledAtS));
+    return ` (last heard at ${time.toLocaleTimeString()})`;
+  }
+
+  /** Figures are shown only while they are current. The lines of the past stay. */
   #draw() {
-    for (const plot of this.#plots) plot.show(this.#points, performance.now() / 1000);
+    const { points, pods, sampledAtS } = this.#activity;
+    const isCurrent = !this.#failure && sampledAtS !== null && nowS() - sampledAtS < GAP_S;
+    this.#live.classList.toggle("stale", Boolean(this.#failure));
+    for (const plot of this.#plots) plot.show(points, nowS(), isCurrent);
+    if (!isCurrent) fill(this.#pods, h("li.muted", {}, this.#failure ? "Not known, as the server gives no figures." : "Asking the server…"));
+    else if (!pods.length) fill(this.#pods, h("li.muted", {}, "None. A model loads when it is first used."));
+    else fill(this.#pods, pods.map(podRow));
   }
 }
 
-function card(title, rows, ...more) {
+function podRow(pod) {
+  const [state, colour] = stateOf(pod);
+  return h("li", {}, h("strong", {}, pod.pod), " ", h(`span${colour}`, {}, state), h("p.muted", {}, totalsOf(pod)));
+}
+
+function card(title, rows) {
   const list = h("dl", {}, rows.map(([term, ...value]) => [h("dt", {}, term), h("dd", {}, value)]));
-  return h("section.card.stack", {}, h("h2", {}, title), list, more);
+  return h("section.card.stack", {}, h("h2", {}, title), list);
 }
 
 function hardware({ hardware: machine, version }) {
@@ -104,11 +112,7 @@ function hardware({ hardware: machine, version }) {
     ["System", `${machine.os} on ${machine.architecture}`],
     ["Booster", version],
   ];
-  const leave = () => {
-    forgetKey();
-    location.reload();
-  };
-  return card("Hardware", rows, currentKey() && h("div", {}, button("Forget my key", leave)));
+  return card("Hardware", rows);
 }
 
 function plugins(about) {

@@ -1,34 +1,46 @@
-// Adds an answer to a conversation, and saves it as it grows.
+// Adds an answer to a conversation, and saves it as it grows. It replaces nothing: an earlier answer stays as a version.
 
 import { newAnswer, streamAnswer } from "./answer.js";
-import { titleOf } from "./conversation.js";
+import { isWritten, newId, settingsFrom, titleOf } from "./conversation.js";
+import { choicesFor, pathTo, versionsByParent } from "./versions.js";
 
 const SAVE_EVERY_MS = 2000;
 
-export const isWritten = (answer) => Boolean(answer.content || answer.reasoning || answer.usage);
+/**
+ * Answers `question`, which is a message of the conversation or a new one that names its parent.
+ * Resolves to the answer, and to `undo`, a change that takes the turn back.
+ */
+export async function takeTurn(library, conversation, question, { onStart, onText }) {
+  const answer = { ...newAnswer(conversation.settings), id: newId(), parent: question.id };
+  const isNew = !conversation.messages.some(({ id }) => id === question.id);
+  const added = isNew ? [question, answer] : [answer];
+  const failedTries = (versionsByParent(conversation).get(question.id) ?? []).filter((earlier) => !isWritten(earlier));
+  const undo = { removed: added.map(({ id }) => id).reverse() };
+  const start = { updated: Date.now(), messages: added };
+  if (!conversation.settings.model) start.settings = { model: answer.model };
+  if (!conversation.title) {
+    start.title = titleOf([question]);
+    undo.title = "";
+  }
+  const control = new AbortController();
+  if (!library.has(conversation)) library.add(conversation);
+  library.change(conversation, start);
+  library.change(conversation, { chosen: choicesFor(conversation, answer.id) });
+  library.running.set(conversation, { answer, control });
+  onStart(answer);
 
-/** Answers `messages`, which replace the conversation's own. If nothing is generated, the conversation is unchanged. */
-export async function takeTurn(library, conversation, messages, { onStart, onText }) {
-  const { settings, ...before } = conversation;
-  const [answer, control] = [newAnswer(settings), new AbortController()];
-  const title = before.title || titleOf(messages);
-  Object.assign(conversation, { title, messages: [...messages, answer], updated: Date.now() });
-  settings.model ||= answer.model ?? "";
-  library.running.set(conversation, control);
-  // What an edit or a new answer replaces stays stored until there is something in its place.
-  if (messages.length > before.messages.length) library.save(conversation);
-  onStart();
-  let savedAt = 0;
-  await streamAnswer(answer, messages, settings, control.signal, () => {
-    onText();
-    if (!isWritten(answer) || Date.now() - savedAt < SAVE_EVERY_MS || !library.has(conversation)) return;
-    savedAt = Date.now();
-    library.save(conversation);
+  let timer = 0;
+  const save = () => {
+    timer = 0;
+    library.change(conversation, { messages: [answer] });
+  };
+  await streamAnswer(answer, pathTo(conversation, question.id), settingsFrom(conversation.settings), control.signal, () => {
+    onText(answer);
+    timer ||= setTimeout(save, SAVE_EVERY_MS);
   });
-  const isDeleted = !library.has(conversation);
-  if (!isWritten(answer)) Object.assign(conversation, { title: before.title, messages: before.messages });
-  if (!isDeleted && conversation.messages.length) await library.save(conversation);
+  clearTimeout(timer);
+  const removed = isWritten(answer) ? failedTries.map(({ id }) => id) : [];
+  await library.change(conversation, { messages: [answer], removed });
   library.running.delete(conversation);
-  if (!conversation.messages.length) library.remove(conversation);
-  return { answer, title, isDeleted };
+  return { answer, undo };
 }
