@@ -21,6 +21,7 @@ from booster_core import (
     Span,
 )
 from support.core import backend_setup, read_model_file
+from support.random_transformers import write_transformer
 from support.tiny_models import write_tiny_model
 
 A, B = (np.random.default_rng(seed).integers(3, 259, 40).tolist() for seed in (1, 2))
@@ -300,6 +301,14 @@ def pretend_gpus(monkeypatch, **free_bytes):
     ]
     for module in (_weights, _native):
         monkeypatch.setattr(module, "list_gpus", lambda: found)
+
+
+@pytest.mark.parametrize(("head", "mode"), [(64, "disabled"), (128, "auto")])
+def test_a_gpu_gets_no_flash_attention_that_would_abort(tmp_path, monkeypatch, caplog, head, mode):
+    pretend_gpus(monkeypatch, only=10**9)
+    with caplog.at_level("DEBUG"):
+        load(write_transformer(tmp_path / "m.gguf", "gemma2", head=head))
+    assert re.search(r"flash_attn += (\w+)", caplog.text)[1] == mode
 
 
 def test_the_gpu_settings_are_passed_in_a_form_that_llama_cpp_takes(tmp_path, monkeypatch, caplog):
