@@ -77,7 +77,8 @@ def _load_graph(setup: BackendSetup, graph: Graph) -> Backend | Encoder:
 
     file = setup.file
     devices, split, expert_devices = _split_among_devices(setup, graph)
-    variants = {device: choose_variants(device, setup.options) for device in devices}
+    has_experts = bool(_stages_with_experts(graph))
+    variants = {d: choose_variants(d, setup.options, has_experts=has_experts) for d in devices}
     best = {device: own[0] for device, own in variants.items()}
     kernels = [variant.name for variant in best.values()]
     plan = make_plan(graph, split, kernels, max_batch_rows(setup, graph), expert_devices)
@@ -137,8 +138,7 @@ def _split_among_devices(
         owners = layer_devices(found, layout.owners)
         devices = list(dict.fromkeys(owners))
         if options.split_mode == "layer":
-            operations = (each for own, _ in graph.passes for each in own)
-            routed = [stage for stage, op in operations if isinstance(op, SortByExpert)]
+            routed = _stages_with_experts(graph)
             on_cpu = [stage for stage in routed if stage <= layout.cpu_expert_layers]
             cpus = layer_devices(found, [None] * len(on_cpu))
             devices = list(dict.fromkeys(devices + cpus))
@@ -148,6 +148,11 @@ def _split_among_devices(
     else:
         shares = choose_devices(found, percents, options.devices)
     return list(shares), split_model(graph, list(shares.values()), options.split_mode), {}
+
+
+def _stages_with_experts(graph: Graph) -> list[int]:
+    operations = (each for own, _ in graph.passes for each in own)
+    return [stage for stage, op in operations if isinstance(op, SortByExpert)]
 
 
 def _plan_limits(

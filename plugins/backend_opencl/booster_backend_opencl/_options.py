@@ -21,6 +21,7 @@ class Options(BaseModel):
     split_mode: Annotated[Literal["layer", "head"], _ANY_CASE] = "layer"
     kernels: Annotated[Kernels, _ANY_CASE] | None = None
     intrinsics: bool = True
+    tensor_cores: bool = True
     cache_type: Annotated[CacheType, _ANY_CASE] = "f16"
 
     @field_validator("devices", mode="before")

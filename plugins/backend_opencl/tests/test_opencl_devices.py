@@ -82,12 +82,18 @@ def test_shares_that_cannot_work_are_refused(devices, percents, numbers, message
         choose_devices(devices, percents, numbers)
 
 
+GPU_KERNELS = ["gpu kernels", "gpu kernels without intrinsics"]
+
+
 @pytest.mark.parametrize(
     ("device", "options", "expected"),
     [
-        (GPU, {}, ["gpu kernels", "gpu kernels without intrinsics"]),
+        (GPU, {}, GPU_KERNELS),
         (GPU, {"intrinsics": "false"}, ["gpu kernels without intrinsics"]),
-        (GPU, {"kernels": "portable"}, ["gpu kernels", "gpu kernels without intrinsics"]),
+        (replace(GPU, nvidia_sm=75), {}, GPU_KERNELS),
+        (replace(GPU, nvidia_sm=80), {}, ["gpu kernels with tensor cores", *GPU_KERNELS]),
+        (replace(GPU, nvidia_sm=80), {"tensor_cores": "false"}, GPU_KERNELS),
+        (GPU, {"kernels": "portable"}, GPU_KERNELS),
         (CPU, {}, ["avx_vnni kernels", "avx2 kernels"]),
         (CPU, {"kernels": "x86"}, ["avx_vnni kernels", "avx2 kernels"]),
         (CPU, {"kernels": "AVX2"}, ["avx2 kernels"]),

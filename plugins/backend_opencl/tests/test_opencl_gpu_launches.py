@@ -7,6 +7,7 @@ from booster_backend_opencl._architectures import build_graph
 from booster_backend_opencl._device.context import DeviceContext
 from booster_backend_opencl._device.gpu_choices import KernelChooser
 from booster_backend_opencl._device.gpu_launcher import GpuLauncher
+from booster_backend_opencl._device.source import KernelVariant
 from booster_backend_opencl._plan.fused import FusedMatmul
 from booster_backend_opencl._plan.planner import make_plan
 from booster_backend_opencl._plan.pools import Pool
@@ -83,9 +84,10 @@ def test_a_decode_has_a_launch_for_each_step_and_makes_none_anew(backend, monkey
 
 @pytest.mark.parametrize("arch", ["llama", "qwen3moe"])
 @pytest.mark.parametrize("units", [1, 20, 132])
-def test_no_batch_needs_a_kernel_that_was_not_compiled_at_load(tmp_path, arch, units):
+@pytest.mark.parametrize("tensor_rows", [0, 5, 33])
+def test_no_batch_needs_a_kernel_that_was_not_compiled_at_load(tmp_path, arch, units, tensor_rows):
     steps = gpu_steps(write_transformer(tmp_path / "m.gguf", arch, kind=q4_k_m))
-    chooser = KernelChooser(steps, units)
+    chooser = KernelChooser(steps, KernelVariant("gpu", min_tensor_rows=tensor_rows), "f16", units)
     compiled = chooser.all_kernels(512)
     for fused in (step.fused for step in steps if isinstance(step.fused, FusedMatmul)):
         for rows in range(1, 513):
@@ -143,7 +145,8 @@ def test_a_kernel_that_allows_less_than_its_device_gets_smaller_work_groups(mode
 
 @pytest.mark.long
 def test_a_real_model_gives_what_it_does_on_the_cpu(smollm2):
-    ours, cpus = opencl(smollm2, GPU), opencl(smollm2)
+    # Only the portable kernels leave their inputs unrounded, so they add no error of their own.
+    ours, cpus = opencl(smollm2, GPU), opencl(smollm2, {"kernels": "portable"})
     tokens = ours.vocabulary.encode("The tide rises twice a day, because the Moon pulls. " * 4)
     for start, end in ((0, 40), (40, 43), (43, 44)):
         logits, truth = (feed(each, 0, start, tokens[start:end]) for each in (ours, cpus))

@@ -235,7 +235,7 @@ def test_the_wheel_has_the_kernels(tmp_path):
     subprocess.run(pip, check=True)
     kernels = {
         path.relative_to(PLUGIN).as_posix()
-        for path in PLUGIN.rglob("*.c*")
+        for path in (PLUGIN / "booster_backend_opencl").rglob("*.c*")
         if path.suffix in (".c", ".cl")
     }
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:

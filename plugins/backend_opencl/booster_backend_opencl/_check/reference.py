@@ -40,8 +40,12 @@ class Reference:
         self._states: dict[tuple[State, int], Array] = {}
         self._samples: dict[tuple[Weight, int, int], Array] = {}
 
-    def matmul(self, op: ops.Matmul, x: Array, experts: Array) -> Array:
-        """`experts` has the expert of each row of the result."""
+    def matmul(self, op: ops.Matmul, x: Array, experts: Array, *, in_bf16: bool) -> Array:
+        """`experts` has the expert of each row of the result.
+
+        `in_bf16` rounds the weights as tensor cores do. Otherwise their rounding would look like
+        a fault in a narrow result, such as a router's, whose few values may all be near zero.
+        """
         x = np.repeat(x, op.fan_out, axis=0)
         y = np.full((len(x), op.matrix.height), np.nan, np.float32)
         start = 0
@@ -52,7 +56,8 @@ class Reference:
                         rows = weight.rows[tile : tile + 32]
                         self._samples[weight, expert, tile] = dequantize(weight, expert, rows)
                     own, columns = experts == expert, slice(start + tile, start + tile + 32)
-                    y[own, columns] = x[own] @ self._samples[weight, expert, tile].T
+                    sample = self._samples[weight, expert, tile]
+                    y[own, columns] = x[own] @ (_rounded_to_bf16(sample) if in_bf16 else sample).T
             start += len(weight.rows)
         if op.gain is not None:
             y *= op.gain.reshape(-1, op.matrix.height)[experts]
@@ -231,3 +236,10 @@ def _sigmoid(x: Array) -> Array:
 
 def _in_order(tokens: Sequence[Token]) -> list[tuple[int, Token]]:
     return sorted(enumerate(tokens), key=lambda each: each[1].position)
+
+
+def _rounded_to_bf16(values: Array) -> Array:
+    import gguf
+
+    kind = gguf.GGMLQuantizationType.BF16
+    return gguf.quants.dequantize(gguf.quants.quantize(values, kind), kind)

@@ -70,6 +70,7 @@ class _StepCheck:
         self._shard, self._reference, self._step = shard, reference, step
         self._batch, self._tokens = batch, tokens
         self._count = batch.count(step.rows)
+        self._in_bf16 = shard.variant.uses_tensor_cores(batch.rows)
         self._held: dict[Activation, Array] = {}
         """The rows of each activation: as the device had them, or as the reference made them."""
         self._errors = [0.0]
@@ -152,11 +153,14 @@ class _StepCheck:
         if fused.choices:
             choices = self._get(fused.choices, self._count)
             experts = choices[:, fused.rows_per_token :].view(np.int32).ravel()
-        return self._reference.matmul(op, x, experts)
+        return self._reference.matmul(op, x, experts, in_bf16=self._in_bf16)
 
     def _unpack(self, packed: Array, width: int, is_int8: bool) -> Array:
         """Undo `pack_group` of `kernels/gpu/inputs.cl`."""
-        strips = packed.reshape(len(packed), -1, 12)
+        if self._in_bf16:
+            return (packed.view(np.uint16)[:, :width].astype(np.uint32) << 16).view(np.float32)
+        count = width // (32 if is_int8 else 8)
+        strips = packed[:, : 12 * count].reshape(len(packed), count, 12)
         values: Array = strips[..., :8]
         if is_int8:
             values = values.view(np.int8) * strips[..., 8:9]

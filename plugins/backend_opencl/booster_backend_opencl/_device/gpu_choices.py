@@ -1,13 +1,16 @@
 """Chooses the GPU kernel for a step, by the step's sizes and the batch's."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from .._graph import operations as ops
 from .._graph.sizes import MAX_LOGIT_ROWS
+from .._options import CacheType
 from .._plan.fused import FusedAttention, FusedMatmul
 from .._plan.plan import RowSet, Step
 from .gpu_kernels import KernelSpec
+from .source import KernelVariant
 
 RUN_ROWS, SORT = KernelSpec("run_rows"), KernelSpec("sort_by_expert")
 SHORTLIST = KernelSpec("shortlist", 1024)
@@ -15,14 +18,23 @@ SHORTLIST = KernelSpec("shortlist", 1024)
 _FEW_ROWS = 4
 _MAX_FEW_ROWS = 32  # up to here, reading the weights again from the cache costs less than tiling
 _MAX_FEW_EXPERT_ROWS = 12
+_FEW_TENSOR_ROWS = 16
+_TENSOR_PANEL_ROWS = (128, 64, 32)
 _SHORT_MATRIX_ROWS = 256  # such as a router, which would give a tiled matmul too few tasks
 
 
 class KernelChooser:
     """The choices for one device's steps."""
 
-    def __init__(self, steps: Sequence[Step], compute_units: int) -> None:
-        self._steps, self._units = steps, compute_units
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        variant: KernelVariant,
+        cache_type: CacheType,
+        compute_units: int,
+    ) -> None:
+        self._steps, self._variant = steps, variant
+        self._cache_type, self._units = cache_type, compute_units
         matmuls = [step.fused for step in steps if isinstance(step.fused, FusedMatmul)]
         self._types = tuple(sorted({part.matrix.type for each in matmuls for part in each.parts}))
 
@@ -48,12 +60,18 @@ class KernelChooser:
         tokens = rows[fused.rows]
         # A matrix with few tiles needs more warps on each to keep the memory busy.
         is_small = fused.width // 32 * fused.rows_per_token < 2 * self._units
-        if tokens == 1:
-            return KernelSpec("matmul_few", 512 if is_small else 256, self._types, rows=1)
         if fused.routing:
             is_few = _rows_per_expert(fused, tokens) <= _MAX_FEW_EXPERT_ROWS
         else:
             is_few = tokens <= _MAX_FEW_ROWS or fused.width <= _SHORT_MATRIX_ROWS
+        if self._variant.uses_tensor_cores(rows[RowSet.ALL_ROWS]):
+            if is_few:
+                size = 512 if is_small and not fused.routing else 256
+                return KernelSpec("tensor_few", size, self._types, rows=_FEW_TENSOR_ROWS)
+            panel_rows = self._tensor_panel_rows(fused, tokens)
+            return KernelSpec("tensor_many", 128, (fused.first.matrix.type,), rows=panel_rows)
+        if tokens == 1:
+            return KernelSpec("matmul_few", 512 if is_small else 256, self._types, rows=1)
         if is_few:
             return KernelSpec("matmul_few", 256, self._types, rows=_FEW_ROWS)
         return KernelSpec("matmul_many", 256, (fused.first.matrix.type,))
@@ -63,10 +81,13 @@ class KernelChooser:
         head_size = fused.cache.head_size
         most = 8 if head_size <= 256 else 4  # each query takes local memory
         queries = min(1 << (fused.queries_per_kv - 1).bit_length(), most)
+        by_tile = KernelSpec("attend_tile", head_size=head_size)
+        if self._variant.min_tensor_rows and self._cache_type == "f16" and head_size <= 256:
+            by_tile = KernelSpec("tensor_attend", 128, head_size=head_size)
         return (
             KernelSpec("store_kv", 128, head_size=head_size),
             KernelSpec("attend_row", rows=queries, head_size=head_size),
-            KernelSpec("attend_tile", head_size=head_size),
+            by_tile,
         )
 
     def other(self, step: Step) -> KernelSpec:
@@ -83,10 +104,23 @@ class KernelChooser:
             case _:
                 return RUN_ROWS
 
+    def _tensor_panel_rows(self, fused: FusedMatmul, tokens: int) -> int:
+        """The largest panel that is mostly full, and that leaves a task for every compute unit."""
+        smallest = _TENSOR_PANEL_ROWS[-1]
+        if fused.routing:
+            rows = _rows_per_expert(fused, tokens)
+            return next((size for size in _TENSOR_PANEL_ROWS if rows > size / 2), smallest)
+        panel_tasks = fused.first.matrix.height / 128  # a task takes four tiles of 32 rows
+        for size in _TENSOR_PANEL_ROWS:
+            if tokens > size / 2 and panel_tasks * math.ceil(tokens / size) > 0.9 * self._units:
+                return size
+        return smallest
+
     def _all_matmuls(self, fused: FusedMatmul, max_rows: int) -> set[KernelSpec]:
-        # The kernel depends only on whether there is one row, a few or many.
-        counts = (1, min(2, max_rows), max_rows)
-        specs = {self.matmul(fused, (n, n, min(n, MAX_LOGIT_ROWS))) for n in counts}
+        specs = set()
+        for count in range(1, max_rows + 1):
+            for batch_rows in (count, max_rows):  # a step may take few rows of a large batch
+                specs.add(self.matmul(fused, (batch_rows, count, min(count, MAX_LOGIT_ROWS))))
         for_one_type = {spec for spec in specs if spec.types != self._types}
         types = {part.matrix.type for part in fused.parts}
         return specs | {replace(spec, types=(name,)) for spec in for_one_type for name in types}

@@ -110,6 +110,12 @@ def kernel_constants(spec: KernelSpec, size: int, local_bytes: int) -> dict[str,
             constants |= _matmul(spec.rows, spec.rows, tiles=1) | {"STAGED_STRIPS": staged}
         case "matmul_many":
             constants |= _matmul(size // 2, _WARP, tiles=4)
+        case "tensor_few":
+            constants |= _matmul(spec.rows, spec.rows, tiles=1) | {"DECODES_FOUR_ROWS": 1}
+        case "tensor_many":
+            constants |= _matmul(spec.rows, _WARP, size // _WARP) | {"DECODES_FOUR_ROWS": 1}
+        case "tensor_attend":
+            constants["TILE_QUERIES"] = size // 2
         case "attend_row":
             pages = min(max(2 * size // spec.head_size, 1), 8)
             constants |= {"QUERIES": spec.rows, "CHUNK_PAGES": pages, "MAX_SPLITS": MAX_SPLITS}

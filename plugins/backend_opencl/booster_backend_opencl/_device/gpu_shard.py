@@ -26,8 +26,9 @@ class GpuShard(Shard):
 
     def compile(self, variant: KernelVariant) -> None:
         setup, self.variant = self._setup, variant
-        chooser = KernelChooser(self.plan.steps, self.device.compute_units)
-        kernels = GpuKernels(self.context, variant, self.layout.cache_type, setup.cache_folder)
+        cache_type = self.layout.cache_type
+        chooser = KernelChooser(self.plan.steps, variant, cache_type, self.device.compute_units)
+        kernels = GpuKernels(self.context, variant, cache_type, setup.cache_folder)
         kernels.compile(chooser.all_kernels(setup.max_rows), setup.threads)
         self.launcher = GpuLauncher(self.context, kernels, chooser, self._steps, self._packer)
 

@@ -39,6 +39,9 @@ _GPU_FILES = {
     "sort_by_expert": ["operations/experts"],
     "matmul_few": _MATMUL,
     "matmul_many": _MATMUL,
+    "tensor_few": _MATMUL,
+    "tensor_many": _MATMUL,
+    "tensor_attend": [*_ATTENTION, "gpu/query_tile"],
     "store_kv": _ATTENTION,
     "attend_row": _ATTENTION,
     "attend_tile": [*_ATTENTION, "gpu/query_tile"],
@@ -47,6 +50,8 @@ _GPU_FILES = {
 _GPU_TYPE_FILES = {
     "matmul_few": ["gpu/strips", "gpu/matmul_few_type"],
     "matmul_many": ["gpu/strips"],
+    "tensor_few": ["gpu/fragments", "gpu/tensor_few_type"],
+    "tensor_many": ["gpu/fragments"],
 }
 """What it needs for each of its weight types, after the type's decoder."""
 
@@ -61,6 +66,8 @@ class KernelVariant:
     uses_intrinsics: bool = False
     """Whether a GPU's kernels use its maker's own instructions, and not only OpenCL C."""
     uses_khr_dot: bool = False
+    min_tensor_rows: int = 0
+    """Batches of at least this many rows are multiplied on tensor cores. 0 means never."""
     nvidia_sm: int = 0
 
     @property
@@ -71,12 +78,19 @@ class KernelVariant:
     def instruction_set(self) -> InstructionSet:
         return BY_NAME[self.name]
 
+    def uses_tensor_cores(self, batch_rows: int) -> bool:
+        return 0 < self.min_tensor_rows <= batch_rows
+
     def __str__(self) -> str:
+        if self.min_tensor_rows:
+            return "gpu kernels with tensor cores"
         is_plain = self.name == "gpu" and not self.uses_intrinsics
         return "gpu kernels without intrinsics" if is_plain else f"{self.name} kernels"
 
 
-def choose_variants(device: Device, options: Options) -> list[KernelVariant]:
+def choose_variants(
+    device: Device, options: Options, *, has_experts: bool = False
+) -> list[KernelVariant]:
     """The best variant, and then those to step down to if it fails its first check."""
     if not device.is_gpu and options.kernels != "gpu":
         return _cpu_variants(device, options.kernels)
@@ -92,6 +106,9 @@ def choose_variants(device: Device, options: Options) -> list[KernelVariant]:
     if options.intrinsics:
         uses_khr_dot = device.has_khr_dot and not device.nvidia_sm
         variants.insert(0, replace(variants[0], uses_intrinsics=True, uses_khr_dot=uses_khr_dot))
+        if options.tensor_cores and device.nvidia_sm >= 80:
+            # Integer dot products are quicker for a few rows, and experts share a batch's rows out.
+            variants.insert(0, replace(variants[0], min_tensor_rows=33 if has_experts else 5))
     return variants
 
 
@@ -149,10 +166,13 @@ def gpu_source(
     instructions = {
         "USE_INTRINSICS": int(variant.uses_intrinsics),
         "HAS_KHR_DOT": int(variant.uses_khr_dot),
+        "MIN_TENSOR_ROWS": variant.min_tensor_rows,
         "NVIDIA_SM": variant.nvidia_sm,
     }
     parts = [*_preamble(variant, types, cache_type, {**instructions, **constants})]
     parts += [*fused_declarations(), *_read("gpu/fp16", "work_group", "gpu/intrinsics")]
+    if variant.min_tensor_rows:
+        parts += _read("gpu/tensor_cores")
     parts += _read("blocks", "gpu/inputs", *_GPU_FILES.get(kernel, ()))
     for name in types:
         parts += _for_type(name, _GPU_TYPE_FILES.get(kernel, ()))

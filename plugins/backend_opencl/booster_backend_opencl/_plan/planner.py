@@ -40,6 +40,8 @@ _GROUP_FLOATS = {
     InputQuant.TO_INT8_BLOCKS: 10,
     InputQuant.TO_FLOAT: 48,
 }
+# On a GPU the same memory may hold 32 bfloat16 values instead, for its tensor cores.
+_BF16_GROUP_FLOATS = 16
 
 
 def make_plan(
@@ -278,7 +280,10 @@ class _Planner:
         zero_code = 0 if self._kernels[device] == "gpu" else TYPES[weight.tensor.type].biased_code
         key = (device, source, input_quant, zero_code, rows)
         if key not in self._quantized:
-            width = source.width // 32 * _GROUP_FLOATS[input_quant]
+            group_floats = _GROUP_FLOATS[input_quant]
+            if self._kernels[device] == "gpu":
+                group_floats = max(group_floats, _BF16_GROUP_FLOATS)
+            width = source.width // 32 * group_floats
             target = self._quantized[key] = Value.new(width, rows_per_token=source.rows_per_token)
             self._row_sets[target.activation] = rows
             quantize = ops.Quantize(

@@ -3,7 +3,8 @@
 // A tile is TILE rows of the matrix. It keeps the GGUF blocks of those rows, interleaved: first
 // each 16-bit field of all the rows, then each 32-bit word. So one decoder serves both kinds of
 // device. On a CPU each SIMD lane decodes a row, and on a GPU each work-item does, with coalesced
-// reads. The types `vuint`, `vint` and `vfloat` are 16 lanes on a CPU and scalars on a GPU.
+// reads. The types `vuint`, `vint` and `vfloat` are 16 lanes on a CPU and scalars on a GPU,
+// except that a work-item decodes four rows for the tensor cores.
 
 typedef struct {
     global const ushort *fp16s;  // the 16-bit fields, which in most types are fp16 scales
@@ -23,8 +24,26 @@ INLINE vuint fp16_bits(Block b, int i) {
     return convert_uint16(((global const unaligned_ushort16 *)b.fp16s)[i]);
 }
 INLINE vfloat fp16_value(Block b, int i) { return LOAD_FP16((global half *)b.fp16s + i * TILE); }
+#elif defined(DECODES_FOUR_ROWS)
+#define LANES 4
+typedef uint4 vuint;
+typedef int4 vint;
+typedef float4 vfloat;
+#define EACH_LANE(function, v) \
+    (uint4)(function((v).s0), function((v).s1), function((v).s2), function((v).s3))
+#define as_vint as_int4
+#define as_vfloat as_float4
+#define to_vfloat(ints) convert_float4(as_int4(ints))
+INLINE vuint word(Block b, int i) { return *(global const uint4 *)(b.words + i * TILE); }
+INLINE uint2 four_fp16s(Block b, int i) { return *(global const uint2 *)(b.fp16s + i * TILE); }
+INLINE vuint fp16_bits(Block b, int i) { return convert_uint4(as_ushort4(four_fp16s(b, i))); }
+INLINE vfloat fp16_value(Block b, int i) {
+    uint2 bits = four_fp16s(b, i);
+    return (float4)(unpack_fp16_pair(bits.x), unpack_fp16_pair(bits.y));
+}
 #else
 #define LANES 1
+#define EACH_LANE(function, v) function(v)
 typedef uint vuint;
 typedef int vint;
 typedef float vfloat;
@@ -80,17 +99,23 @@ INLINE void look_up_words(constant uint *table, vuint *indexes, int count) {
     for (volatile uint *at = (uint *)indexes; count > 0; count--, at += LANES)
         UNROLLED_FOR (int lane = 0; lane < LANES; lane++) at[lane] = table[at[lane]];
 #else
-    UNROLL_TO(i, count, 8) indexes[i] = table[indexes[i]];
+#define LOOK_UP(index) table[index]
+    UNROLL_TO(i, count, 8) indexes[i] = EACH_LANE(LOOK_UP, indexes[i]);
 #endif
 }
 
 #if WORK_GROUP_SIZE > 1
 // Each byte of `indexes` is below 16, and selects one of the table's 16 bytes. A CPU has its own.
-INLINE uint look_up_bytes(constant uint *table, uint indexes) {
+INLINE uint look_up_lane(constant uint *table, uint indexes) {
     uint within = indexes & EACH_BYTE(7), is_high = (indexes >> 3 & EACH_BYTE(1)) * 255;
     uint low = pick_bytes(table[0], table[1], within);
     uint high = pick_bytes(table[2], table[3], within);
     return (low & ~is_high) | (high & is_high);
+}
+
+INLINE vuint look_up_bytes(constant uint *table, vuint indexes) {
+#define LOOK_UP_BYTES(word) look_up_lane(table, word)
+    return EACH_LANE(LOOK_UP_BYTES, indexes);
 }
 #endif
 

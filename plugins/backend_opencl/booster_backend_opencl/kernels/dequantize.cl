@@ -63,7 +63,9 @@ INLINE vuint T(code_word)(Block b, int group, int i, const vuint *points) {
 // Word `i` of a group's codes in a GPU's matmul, which has any grid in global memory.
 INLINE vuint T(codes_from_grid)(Block b, int group, int i, global const uint *grid) {
 #if POINTS
-    return T(point_codes)(b, group, i, grid[T(grid_index)(b, group, i * POINTS / 8)]);
+#define GRID_POINT(index) grid[index]
+    vuint indexes = T(grid_index)(b, group, i * POINTS / 8);
+    return T(point_codes)(b, group, i, EACH_LANE(GRID_POINT, indexes));
 #else
     return T(four_codes)(b, group, i);
 #endif

@@ -1,7 +1,8 @@
 // Packs the input of a matmul. The kernel that computes an input packs it too, 32 values at a time.
 //
 // A strip is the unit of a dot product: 32 quantized values of a row, or 8 floats. A packed row is
-// an array of strips, of int8 for a quantized matrix and of floats for any other.
+// an array of strips, of int8 for a quantized matrix and of floats for any other. In a batch that
+// goes to the tensor cores, both kinds of row hold plain bfloat16 values instead.
 
 typedef struct {
     uint4 low, high;
@@ -26,12 +27,28 @@ INLINE Strip quantize_strip(float16 a, float16 b) {
     return (Strip){low, high, (float4)(scale, first, second, first + second)};
 }
 
+#if MIN_TENSOR_ROWS
+INLINE uint4 to_bf16_pairs(float8 x) {
+    return (uint4)(bf16_pair(x.s0, x.s1), bf16_pair(x.s2, x.s3), bf16_pair(x.s4, x.s5),
+                   bf16_pair(x.s6, x.s7));
+}
+#endif
+
 INLINE void store_float_strip(global Strip *strip, float8 x) {
     *strip = (Strip){as_uint4(x.lo), as_uint4(x.hi), (float4)0.0f};
 }
 
 // Writes the values `a` and `b`, which are one group of a row, in each form that is wanted.
 INLINE void pack_group(const Context *c, PackedInput to, int row, int group, float16 a, float16 b) {
+#if MIN_TENSOR_ROWS
+    if (c->batch->rows[ALL_ROWS] >= MIN_TENSOR_ROWS) {
+        uint16 pairs = (uint16)(to_bf16_pairs(a.lo), to_bf16_pairs(a.hi), to_bf16_pairs(b.lo),
+                                to_bf16_pairs(b.hi));
+        if (to.as_int8.offset) ((global uint16 *)floats_of(c, to.as_int8, row))[group] = pairs;
+        if (to.as_float.offset) ((global uint16 *)floats_of(c, to.as_float, row))[group] = pairs;
+        return;
+    }
+#endif
     if (to.as_int8.offset)
         ((global Strip *)floats_of(c, to.as_int8, row))[group] = quantize_strip(a, b);
     if (to.as_float.offset) {
