@@ -98,6 +98,13 @@ def test_a_worker_that_crashes_fails_what_it_had_not_finished():
     assert Ending(0).finding("logits")[0] == Status.FAILED
 
 
+def test_a_pass_on_kernels_that_were_fallen_back_on_is_a_failure():
+    warning = "on X, the kernel tensor_few is off by 5%; trying the gpu kernels"
+    passed = json.dumps({"check": "logits", "status": "pass", "text": "", "error": 0.01})
+    ending = Ending(0, f"{warning}\n{FINDING}{passed}")
+    assert ending.finding("logits") == (Status.FAILED, warning, None)
+
+
 def test_the_deadline_ends_a_command_with_its_servers_and_starts_no_more(tmp_path, monkeypatch):
     runner, log = Runner(tmp_path, tmp_path), tmp_path / "hangs.log"
     code = (

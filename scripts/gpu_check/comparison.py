@@ -15,7 +15,9 @@ _ONE_EACH = dict.fromkeys(range(SEQUENCES), 1)
 _PROMPTS = "the ends of prompts"
 # Each batch gives the number of tokens that it adds to each sequence.
 _STAGES: dict[str, list[dict[int, int]]] = {
-    "1 row": [{0: 1}] * 7,
+    # If rounding makes a router choose another expert early in a sequence, that sequence's next
+    # rows all differ. So half of this stage's rows come from other sequences.
+    "1 row": [{0: 1}] * 7 + [{seq: 1} for seq in range(3, 10)],
     "2 to 48 rows": [{0: 2}, {0: 7}, {0: 16}, {0: 48}],
     "49 to 127 rows": [{0: 49}, {0: 100}],
     "128 rows or more": [{1: 128}, {0: 371}],

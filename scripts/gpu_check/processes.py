@@ -38,8 +38,11 @@ class Ending:
         return Status.FAILED, f"it ended with status {self.exit_status}: {last}"
 
     def finding(self, check: str) -> tuple[Status, str, float | None]:
-        """What a worker said of a check. Silence is never a pass."""
+        """What a worker said of a check. Silence is never a pass, nor are the results of plainer
+        kernels that the engine fell back on."""
         for line in self.output.splitlines():
+            if "; trying the gpu kernels" in line:
+                return Status.FAILED, line, None
             if line.startswith(FINDING):
                 with contextlib.suppress(ValueError):  # The deadline may cut a line short.
                     found: dict[str, Any] = json.loads(line.removeprefix(FINDING))
