@@ -31,10 +31,12 @@ def costs(setup: BackendSetup) -> Costs:
     if options.rope_scaling:  # it replaces whatever scaling the file has
         unscaled = shape(file, "rope.scaling.original_context_length") or file.trained_context or 0
         longest = int((options.yarn_original_context or unscaled) * (options.rope_scale or 1))
+    # The device is not chosen yet, so the estimate allows for a GPU that lacks the kernel.
+    may_lack_flash = options.flash_attention is None and lacks_flash_kernel(file)
     return Costs(
         key_bytes=CACHE_TYPES[options.cache_type][1] / 32,
         value_bytes=CACHE_TYPES[options.value_type][1] / 32,
-        keeps_scores=options.flash_attention is False,
+        keeps_scores=options.flash_attention is False or may_lack_flash,
         copied_bytes=repacked_bytes(file) if options.mmap else 0,
         pages_weights=options.mmap is not False,
         copies_a_sequence=allows_decode_context(options) and file.task == "generate",
@@ -59,6 +61,14 @@ def allows_decode_context(options: Options) -> bool:
     """Whether a lone sequence may get a context of its own, which decodes faster."""
     is_f16 = options.cache_type == options.value_type == "f16"
     return IS_X86 and is_f16 and options.flash_attention is None
+
+
+def lacks_flash_kernel(file: ModelFile) -> bool:
+    """CUDA's flash attention has logit softcapping for two head sizes, and aborts for others."""
+    if file.architecture not in ("gemma2", "grok"):
+        return False
+    width, heads = shape(file, "embedding_length"), shape(file, "attention.head_count")
+    return (shape(file, "attention.key_length") or width / (heads or 1)) not in (128, 256)
 
 
 def repacked_bytes(file: ModelFile) -> int:

@@ -6,12 +6,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from booster_core import BackendSetup, InvalidModel, InvalidSettings, ModelFile
+from booster_core import BackendSetup, InvalidModel, InvalidSettings
 
 from ._amx import avoid_broken_amx
 from ._context import Batch
 from ._corrected import corrected_parts
-from ._costs import CACHE_TYPES, repacked_bytes, shape
+from ._costs import CACHE_TYPES, lacks_flash_kernel, repacked_bytes
 from ._long_rope import RopeFactors, short_rope_tokens
 from ._native import ggml, list_gpus, llama, take_error
 from ._options import Options, place
@@ -96,7 +96,7 @@ class Weights:
         params.op_offload = params.offload_kqv = self.on_gpu
         params.no_perf = True
         flash_attention = options.flash_attention if allows_flash else False
-        if flash_attention is None and self.on_gpu and _lacks_flash_kernel(self._setup.file):
+        if flash_attention is None and self.on_gpu and lacks_flash_kernel(self._setup.file):
             flash_attention = False
         params.flash_attn_type = FLASH_ATTENTION_MODES[flash_attention]
         params.type_k = CACHE_TYPES[options.cache_type][0]
@@ -188,11 +188,3 @@ class Weights:
                 f"llama.cpp cannot use {path} as a LoRA adapter of this model: {take_error()}"
             )
         return adapter
-
-
-def _lacks_flash_kernel(file: ModelFile) -> bool:
-    """CUDA's flash attention has logit softcapping for two head sizes, and aborts for others."""
-    if file.architecture not in ("gemma2", "grok"):
-        return False
-    width, heads = shape(file, "embedding_length"), shape(file, "attention.head_count")
-    return (shape(file, "attention.key_length") or width / heads) not in (128, 256)

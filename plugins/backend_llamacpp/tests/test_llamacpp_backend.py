@@ -311,6 +311,13 @@ def test_a_gpu_gets_no_flash_attention_that_would_abort(tmp_path, monkeypatch, c
     assert re.search(r"flash_attn += (\w+)", caplog.text)[1] == mode
 
 
+@pytest.mark.parametrize(("head", "keeps_scores"), [(64, True), (128, False)])
+def test_the_estimate_allows_for_going_without_flash_attention(tmp_path, head, keeps_scores):
+    path = write_transformer(tmp_path / "m.gguf", "gemma2", head=head)
+    setup = backend_setup(path, ModelSettings(model=path), Options())
+    assert costs(setup).keeps_scores == keeps_scores
+
+
 def test_the_gpu_settings_are_passed_in_a_form_that_llama_cpp_takes(tmp_path, monkeypatch, caplog):
     path = write_tiny_model(tmp_path / "m.gguf", experts=4)
     expected = feed(load(path), 0, A)
