@@ -125,6 +125,7 @@ from ._hooks.hookspecs import hookimpl as hookimpl
 from ._hooks.registry import PLUGIN_API as PLUGIN_API
 from ._models.backend_loading import load_backend as load_backend
 from ._models.names import match_name as match_name
+from ._models.names import nearest_names as nearest_names
 from ._server.bodies import read_json as read_json
 from ._server.commands import ServerConfig as ServerConfig
 from ._server.commands import run_flags as run_flags

@@ -17,12 +17,10 @@ from booster_core import (
     Event,
     Forbidden,
     GenerateRequest,
-    InvalidSettings,
     Library,
     ModelDetails,
     ModelFit,
     ModelInfo,
-    ModelNotFound,
     ModelStats,
     Progress,
     Ranking,
@@ -30,10 +28,10 @@ from booster_core import (
     ServerConfig,
     Task,
     Unavailable,
-    match_name,
 )
 
 from ._balancer import Balancer, Placement, prefixes_of
+from ._directory import Directory
 from ._pod import Pod, ReplicaLost, enforce_deadline
 from ._specs import app_name
 
@@ -64,44 +62,6 @@ class ReadOnlyLibrary(Library):
 
     async def upload(self, digest: str, chunks: object) -> None:
         raise Forbidden(_READ_ONLY)
-
-
-class Directory:
-    """Resolves the name in a request, which may be a model, an alias or a pod, to its pods."""
-
-    def __init__(self, pods: Sequence[Pod]) -> None:
-        self.models: dict[str, list[Pod]] = {}
-        """The pods of each model. The default model comes first."""
-        for pod in pods:
-            siblings = self.models.setdefault(pod.info.name, [])
-            siblings.append(pod)
-            pod.siblings = siblings
-            if siblings[0].plan.model != pod.plan.model:
-                raise InvalidSettings(f"two models are named {pod.info.name!r}; rename one")
-        # Later entries win: a model's name over an alias, and an alias over a pod's name.
-        self._names = {pod.plan.name: [pod] for pod in pods}
-        for pod in reversed(pods):
-            self._names |= dict.fromkeys(pod.aliases, self.models[pod.info.name])
-        self._names |= self.models
-
-    def find(self, name: str | None, task: Task | None = None) -> list[Pod]:
-        """Return the pods for a name. With no name, use the first model that can do the task."""
-        able = [model for model, pods in self.models.items() if task in (None, pods[0].info.task)]
-        if not name or name == "default":
-            name = next(iter(able or self.models))
-        matches = match_name(name, self._names)
-        matches = [match for match in matches if match in self.models] or matches
-        # The alias `*` catches every name that matches nothing else.
-        pods = self._names.get(matches[0] if matches else "*")
-        if len(matches) > 1 or not pods:
-            problem = "fits several models" if matches else "was not found"
-            cause = f"the model {name[:80]!r} {problem}"
-            advice = f"name one of these: {', '.join(matches or self.models)}"
-            raise ModelNotFound(cause, fix=advice, is_ambiguous=len(matches) > 1)
-        if task and pods[0].info.task != task:
-            advice = f"name one of these: {', '.join(able)}" if able else "add one to the config"
-            raise pods[0].info.wrong_task(task, advice)
-        return pods
 
 
 class ClusterEngine(Engine):

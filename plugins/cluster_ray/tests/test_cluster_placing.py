@@ -1,10 +1,13 @@
-"""The choices that need no Ray: replicas for requests, and threads for pods."""
+"""The choices that need no Ray: pods for names, replicas for requests, and threads for pods."""
+
+from types import SimpleNamespace
 
 import pytest
 
 from booster_cluster_ray._balancer import Balancer, Placement, prefixes_of
+from booster_cluster_ray._directory import Directory
 from booster_cluster_ray._resources import check_resources, with_threads
-from booster_core import GenerateRequest, InvalidSettings, PodPlan
+from booster_core import GenerateRequest, InvalidSettings, ModelNotFound, PodPlan
 
 CAPACITY = {"a": 4, "b": 4}
 
@@ -95,3 +98,17 @@ def test_pods_without_threads_share_what_is_left(pods, threads):
 def test_needs_that_no_placement_meets_are_refused(pods, words):
     with pytest.raises(InvalidSettings, match=words):
         check_resources(pods, [{"CPU": 4, "GPU": 1}, {"CPU": 4}])
+
+
+def test_an_unknown_models_error_names_only_the_nearest():
+    names = [f"llama-{number}" for number in range(8)] + ["granite"]
+    pods = [
+        SimpleNamespace(
+            info=SimpleNamespace(name=name, task="generate"),
+            plan=SimpleNamespace(name=name, model=name),
+            aliases=(),
+        )
+        for name in names
+    ]
+    with pytest.raises(ModelNotFound, match=r"these: granite(, llama-\d){4} and 4 more$"):
+        Directory(pods).find("granit3")
