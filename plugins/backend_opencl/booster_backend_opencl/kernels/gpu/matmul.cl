@@ -114,6 +114,18 @@ INLINE void prefetch_tile(global const uchar *tile, MatmulPart part, int item, i
     for (int at = item * 128; at < bytes; at += items * 128) prefetch_line(tile + at);
 }
 
+// Shares out a task of one tile, or of a gate's and an up's, so that each warp has a slice of a
+// tile's width. Returns this warp's tile, and starts to prefetch it.
+INLINE global const uchar *start_slice(const FusedMatmul *op, const Task *task, int *slice,
+                                       int *slices) {
+    *slices = op->gate ? WARPS / 2 : WARPS;
+    int n = WARP >= *slices;
+    *slice = WARP - n * *slices;
+    global const uchar *tile = tile_address(op, task, n);
+    prefetch_tile(tile, task->part, *slice * TILE + LANE, *slices * TILE);
+    return tile;
+}
+
 // Rows past the panel's end repeat its last row.
 INLINE int target_row(const Context *c, const FusedMatmul *op, const Task *task, int r) {
     int row = task->panel.first + max(min(r, task->panel.count - 1), 0);

@@ -8,9 +8,8 @@ GPU_KERNEL matmul_few(MATMUL_PARAMS) {
     KERNEL_PROLOGUE(SQUARE_FLOATS + LARGER(STAGE_FLOATS, WARPS * PASS_ROWS * SUMS_STRIDE));
     const Task task = FIND_TASK();
     if (can_skip(&task)) return;
-    int slices = op.gate ? WARPS / 2 : WARPS, n = WARP >= slices, slice = WARP - n * slices;
-    global const uchar *tile = tile_address(&op, &task, n);
-    prefetch_tile(tile, task.part, slice * TILE + LANE, slices * TILE);
+    int slice, slices;
+    global const uchar *tile = start_slice(&op, &task, &slice, &slices);
     prepare_epilogue(c, &op, &task);
 
     int strips = 0;
