@@ -50,7 +50,7 @@ class FitEstimator:
         self._one_worker = asyncio.Lock()
 
     async def fit(self, pod: Pod, need: Need, files: ModelFiles, watch: FileWatch) -> ModelFit:
-        """It fits if it does with all others unloaded. Its context is that of a load made now."""
+        """Whether the model fits with all others unloaded, and its context if it loaded now."""
         room = self._budget.room_bytes()
         gpus = await self._assumed_gpus()
         survey = await asyncio.to_thread(
@@ -86,7 +86,7 @@ class FitEstimator:
         return self._probed_gpus
 
     async def _plan(self, pod: Pod, need: Need, survey: Survey) -> tuple[MemoryPlan, LoadPlan]:
-        """The smallest load with no other model, and the plan that would follow its evictions."""
+        """The model's smallest load if it were alone, and its plan once others made room for it."""
         budget = self._budget
         alone = await asyncio.to_thread(budget.smallest_load, survey, need)
         if alone.gpu_layers:
@@ -125,7 +125,11 @@ class FitEstimator:
 
 
 def _depends_on_ranks(pod: Pod, smallest: MemoryPlan, plan: LoadPlan) -> bool:
-    """Where memory is too tight for a useful KV cache, the first backend also sizes the others'."""
+    """Whether the order of the backends could change the context.
+
+    It can if their plans differ. It also can if memory is too tight for a useful KV cache, since
+    the first backend's smallest load then sets the memory that every backend is planned with.
+    """
     outcomes = {(each.memory.context, each.memory.fits) for each in plan.backends}
     useful = useful_tokens(pod.settings, smallest.estimate.longest_context)
     is_tight = smallest.cache_tokens < useful

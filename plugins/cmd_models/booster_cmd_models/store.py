@@ -45,23 +45,18 @@ class WritableStore(Store):
 
     def unfinished(self) -> dict[str, int]:
         """The names of pulls that are running or were interrupted, with the bytes they hold."""
-        found = {}
-        for label in self.root.glob("pulls/*/name"):
-            with suppress(OSError):
-                found[label.read_bytes().decode(errors="replace")] = folder_bytes(label.parent)
-        return found
+        return {name: size_bytes for name, _, size_bytes in self._scan_pulls()}
 
     def unfinished_pulls(self) -> Sequence[UnfinishedPull]:
         """The unfinished pulls that the writer may change, with what it takes to resume each."""
         pulls = []
-        for label in sorted(self.root.glob("pulls/*/name")):
+        for name, folder, size_bytes in self._scan_pulls():
             with suppress(OSError):  # the pull may end meanwhile
-                folder, name = label.parent, label.read_bytes().decode(errors="replace")
                 if name and self.writer.may_change(_pull_owner(folder)):
                     pull = UnfinishedPull(
                         name=name,
                         reference=_read_label(folder / "reference"),
-                        size_bytes=folder_bytes(folder),
+                        size_bytes=size_bytes,
                         is_running=self._is_reserved(name),
                     )
                     pulls.append(pull)
@@ -163,6 +158,15 @@ class WritableStore(Store):
                 self.clear_workspace(name)
                 self._sweep(released)
         return name
+
+    def _scan_pulls(self) -> Sequence[tuple[str, Path, int]]:
+        """The name, the folder and the bytes of each unfinished pull, whoever owns it."""
+        found = []
+        for label in sorted(self.root.glob("pulls/*/name")):
+            with suppress(OSError):  # the pull may end meanwhile
+                name = label.read_bytes().decode(errors="replace")
+                found.append((name, label.parent, folder_bytes(label.parent)))
+        return found
 
     def _reserve_now(self, name: str) -> AbstractContextManager[object]:
         def refuse_to_wait() -> None:

@@ -170,7 +170,10 @@ class Pulls:
             del self._jobs[job.pull.id]
 
     def _forget_ended(self, on_disk: dict[str, UnfinishedPull]) -> None:
-        """A cancelled pull holds its files until its socket wakes. Then the store speaks for it."""
+        """Forget the pulls that were stored long ago, and the cancelled ones that have stopped.
+
+        A cancelled download holds its files until its socket wakes. After that, the store lists it.
+        """
         for job in self._own_jobs():
             partial = on_disk.get(job.pull.name or "")
             holds_files = partial is not None and partial.is_running

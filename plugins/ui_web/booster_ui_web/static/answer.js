@@ -12,9 +12,13 @@ export function newAnswer(settings) {
   return { role: "assistant", content: "", reasoning: "", model, sampler: settings.sampler, end: "unfinished" };
 }
 
+/** An answer is timed from its first token, so that token does not count. */
+export const tokensPerSecond = (usage) => (usage.output_tokens - 1) / usage.output_s;
+
 /**
  * Never throws: `answer.end` becomes stop, length, stopped or error.
- * Without `usesCache` it reuses no earlier work. Without `countsWait` it is timed from when the model takes it up.
+ * Without `usesCache`, the server reuses no earlier work. Without `countsWait`, the time to first token leaves out
+ * the wait in the queue and for the model to load.
  */
 export async function streamAnswer(answer, messages, settings, signal, onChange, { usesCache = true, countsWait = true } = {}) {
   let began = countsWait ? performance.now() : undefined;

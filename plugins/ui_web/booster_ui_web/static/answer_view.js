@@ -1,5 +1,6 @@
 // One answer: its reasoning, its text, and the figures under it.
 
+import { tokensPerSecond } from "./answer.js";
 import { copyButton, fill, h, iconButton, notice, pastNotice } from "./dom.js";
 import * as format from "./format.js";
 import { Markdown } from "./markdown.js";
@@ -82,7 +83,7 @@ function figures({ usage, end, model, sampler, first_token_s: firstTokenS, dropp
   const items = [ENDS.has(end) && h("span.warn", {}, ENDS.get(end))];
   if (usage?.output_tokens > 1 && usage.output_s >= MIN_TIMED_S) {
     const title = `${usage.output_tokens} tokens, timed in the browser from the first to the last`;
-    items.push(h("strong", { title }, `${format.rate((usage.output_tokens - 1) / usage.output_s)} tokens/s`));
+    items.push(h("strong", { title }, `${format.rate(tokensPerSecond(usage))} tokens/s`));
   }
   if (firstTokenS) items.push(h("span", {}, `${format.seconds(firstTokenS)} to first token`));
   if (usage) items.push(h("span", {}, `${format.count(usage.cached_tokens)} of ${format.count(usage.prompt_tokens)} cached`));

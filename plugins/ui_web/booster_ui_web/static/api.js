@@ -38,7 +38,7 @@ export function poll(path, timeoutMs = 10000) {
   return getJson(path, { mayAsk: false, signal: AbortSignal.timeout(timeoutMs) });
 }
 
-/** Yields each object of a stream of server-sent events or JSON lines, and throws if one is an error. */
+/** Yields each object of a stream of server-sent events, and throws if one is an error. */
 export async function* objects(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
@@ -59,8 +59,7 @@ export async function* objects(response) {
 function errorOf(answer, status) {
   const message = answer?.error?.message ?? answer?.error;
   const isText = typeof message === "string";
-  const error = new Error(isText ? inPageWords(message) : `the server failed${status ? `, with status ${status}` : ""}`);
-  return Object.assign(error, { code: answer?.error?.code });
+  return new Error(isText ? inPageWords(message) : `the server failed${status ? `, with status ${status}` : ""}`);
 }
 
 // Firefox breaks off a page's requests as soon as it begins to leave it, and lets the page run until

@@ -1,4 +1,4 @@
-// Attached files, as the reader sees them and as the model does. A file is { name, text, pages? }.
+// Attached files and pictures, as the reader sees them and as the model does. A file is { name, text, pages? }.
 
 import { button, copyButton, h, icon, iconButton } from "./dom.js";
 import { count, counted } from "./format.js";
@@ -13,6 +13,15 @@ export function fileChips(files, { onRemove, detailOf = sizeOf } = {}) {
     return h("li", {}, open, onRemove && iconButton("close", `Remove ${file.name}`, () => onRemove(at)));
   };
   return h("ul.files", { "aria-label": "Attached files", hidden: !files.length }, files.map(chip));
+}
+
+/** Shows pictures, which are data URLs. With `onRemove`, each has a button that removes it. */
+export function thumbnails(images, { onRemove } = {}) {
+  const thumbnail = (src, at) => {
+    const image = h("img", { src, alt: `Image ${at + 1}` });
+    return onRemove ? h("span", {}, image, iconButton("close", `Remove image ${at + 1}`, () => onRemove(at))) : image;
+  };
+  return h("div.thumbnails", {}, images.map(thumbnail));
 }
 
 function sizeOf({ text, pages }) {

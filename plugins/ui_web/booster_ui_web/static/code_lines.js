@@ -1,4 +1,5 @@
-// Recognizes the lines of code and arithmetic that models leave unfenced. A wrong guess costs some formatting, and never a character.
+// Recognizes the lines of code and arithmetic that models leave unfenced.
+// Prose that is taken for code loses only its formatting, but code that is missed can lose a character.
 
 const LONGEST_LINE = 1000; // a longer line is prose
 

@@ -3,7 +3,7 @@
 import { newAnswer, streamAnswer, warmUp } from "./answer.js";
 import { AnswerView } from "./answer_view.js";
 import { Composer } from "./composer.js";
-import { settingsFrom } from "./conversation.js";
+import { isBlank, settingsFrom } from "./conversation.js";
 import { announce, fill, h } from "./dom.js";
 import { draft, keepDraft } from "./drafts.js";
 import { seconds } from "./format.js";
@@ -76,7 +76,7 @@ export class Compare {
     // If only one side saw the pictures, the two would not have the same prompt.
     const bothSee = this.sides.every(({ settings }) => findModel(settings.model)?.takes_images);
     const prompt = { ...question, images: bothSee ? question.images : [] };
-    if (!prompt.content.trim() && !prompt.images.length && !prompt.files.length) {
+    if (isBlank(prompt)) {
       return this.#composer.showError("To compare on a picture, choose a vision model for both sides.");
     }
     this.#composer.showError();

@@ -1,5 +1,6 @@
 // The box in which a message is written.
 
+import { isBlank } from "./conversation.js";
 import { fill, h, icon, iconButton, notice } from "./dom.js";
 import { receiveFiles } from "./drops.js";
 import { Tray } from "./tray.js";
@@ -24,10 +25,9 @@ export class Composer {
     this.element = h("form.composer", {}, this.#problem, h("div.box", {}, this.#tray.element, row));
     this.element.onsubmit = (event) => {
       event.preventDefault();
-      const { content, images, files } = this.message;
       if (this.#isBusy) onStop();
       else if (this.#tray.isReading) this.showError("A file is still being read. Send again in a moment.");
-      else if (content.trim() || images.length || files.length) onSend(this.message);
+      else if (!isBlank(this.message)) onSend(this.message);
     };
     this.#input.onkeydown = (event) => {
       if (!sends(event)) return;

@@ -1,6 +1,8 @@
 // One conversation, as the browser's database and exported files both hold it.
 // Its `messages` are a tree of all versions, and `chosen` says which are in force: see versions.js.
 
+import { firstLetters } from "./format.js";
+
 /** The record's format. Raising it takes a migration here, which database.js and transfer.js both apply. */
 export const VERSION = 2;
 
@@ -14,6 +16,9 @@ export function newQuestion({ content, images = [], files = [] }, parent) {
   if (files.length) question.files = files;
   return question;
 }
+
+/** Whether a question has nothing to send. */
+export const isBlank = ({ content, images, files }) => !content.trim() && !images.length && !files.length;
 
 /** Migrates a record of version 1, in which each message simply followed the one before it. */
 export function fromVersion1(record) {
@@ -30,7 +35,7 @@ export function settingsFrom(kept) {
 export function titleOf([first]) {
   if (!first) return "";
   const text = first.content.trim() || first.files?.map(({ name }) => name).join(", ") || "Image";
-  const letters = [...text.slice(0, 1000).replace(/\s+/g, " ")];
+  const letters = firstLetters(text);
   if (letters.length <= 60) return letters.join("");
   return `${letters.slice(0, 60).join("").replace(/ \S{0,15}$/, "")}…`;
 }

@@ -1,6 +1,6 @@
 // Reads the files that a user chooses: pictures as data URLs, and the others as text. No file leaves the browser.
 
-import { readImage } from "./images.js";
+import { firstBytes, readImage } from "./images.js";
 
 const MAX_ATTACHMENTS = 20;
 const MAX_TEXT_MB = 4;
@@ -33,9 +33,9 @@ export async function readAttachments(chosen, { takesImages, attached = 0 }) {
   return read;
 }
 
-/** The browser takes a file's type from its name, and calls TypeScript a video. So the first bytes come first. */
+/** The browser takes a file's type from its name, and calls TypeScript a video. So the first bytes count for more. */
 async function kindOf(file) {
-  const start = String.fromCharCode(...new Uint8Array(await file.slice(0, 12).arrayBuffer()));
+  const start = await firstBytes(file);
   if (!start) throw new Error("is empty");
   if (IMAGE_STARTS.test(start)) return "image";
   if (start.startsWith("%PDF-") || /\.pdf$/i.test(file.name)) return "pdf";

@@ -1,7 +1,7 @@
 // Puts the server's errors into the page's words. The server writes for programs and terminals: it
 // names fields of the API and flags of the command line, where the page has labels and buttons.
 
-import { capitalised, count } from "./format.js";
+import { count, fieldLabel } from "./format.js";
 
 const LABELS = {
   temperature: "Temperature",
@@ -34,7 +34,7 @@ const REWORDINGS = [
   [/^messages\.\d+\.content\.\d+\.image_url[\w.]*: (.*)/s, (problem) => `a picture cannot be used: ${problem}`],
   [/^messages[\w.]*: (.*)/s, (problem) => `this conversation cannot be sent: ${problem}`],
   [/^unknown sampler '(.+)'; installed/, (name) => `the sampler ${name} is not installed. Choose another in the settings.`],
-  [/^sampler '(.+?)': (\w+): (.*)/s, (name, option, problem) => settingProblem(`“${optionLabel(option)}” of the sampler ${name}`, problem)],
+  [/^sampler '(.+?)': (\w+): (.*)/s, (name, option, problem) => settingProblem(`“${fieldLabel(option)}” of the sampler ${name}`, problem)],
   [new RegExp(`^(${Object.keys(LABELS).join("|")}): (.*)`, "s"), (field, problem) => settingProblem(`“${LABELS[field]}”`, problem)],
   [/^this key may use models but not change them/, () => "this key may use models but not change them. Switch to an admin key with the key button at the top."],
   [/^the queue is full/, () => "the server is too busy to take this now. Try again shortly."],
@@ -61,8 +61,6 @@ export function inPageWords(message) {
   }
   return ADVICE.reduce((text, [pattern, advice]) => text.replace(pattern, advice), message);
 }
-
-const optionLabel = (option) => capitalised(option.replaceAll("_", " "));
 
 function settingProblem(setting, problem) {
   const plain = problem

@@ -2,6 +2,12 @@
 
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+/** The label for a field of the API, such as "Top p" for top_p. */
+export const fieldLabel = (name) => capitalised(name.replaceAll("_", " "));
+
+/** The start of a text on one line, as a list, so that cutting it short splits no surrogate pair. */
+export const firstLetters = (text) => [...text.slice(0, 1000).replace(/\s+/g, " ")];
+
 // A message may also begin with the name of a model, a file or a host, whose spelling must stay.
 const COMMON_START =
   /^(a|an|all|cannot|could|every|in|it|its|no|none|not|nothing|only|requests|some|stop|that|the|there|these|this|to|too|unknown|your?) /;

@@ -4,6 +4,7 @@
 // channel, and also renews a mark in local storage. A tab's key counts only with the current mark,
 // which signs out the tabs that were asleep or closed as well.
 
+import { newId } from "./conversation.js";
 import { cancelButton, h, showDialog } from "./dom.js";
 import { forget, recall, remember } from "./preferences.js";
 
@@ -32,7 +33,7 @@ export const isRemembered = () => Boolean(key) && recall("key", "") === key;
 /** Signs out every tab of this browser. */
 export function forgetKey() {
   forget("key");
-  remember("key.mark", crypto.getRandomValues(new Uint32Array(2)).join("-"));
+  remember("key.mark", newId());
   otherTabs.postMessage({ isForgotten: true });
   signOut();
 }

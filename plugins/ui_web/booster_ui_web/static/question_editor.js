@@ -1,7 +1,8 @@
 // The form in which a question is edited. Its state is a draft, so that it survives a reload.
 
-import { fileChips } from "./attachments.js";
+import { fileChips, thumbnails } from "./attachments.js";
 import { sends } from "./composer.js";
+import { isBlank } from "./conversation.js";
 import { readAttachments } from "./documents.js";
 import { button, fill, h, iconButton, notice } from "./dom.js";
 import { draft, keepDraft } from "./drafts.js";
@@ -24,7 +25,7 @@ export class QuestionEditor {
       event.preventDefault();
       const edited = draft(draftName);
       if (this.#reading) this.#showError("A file is still being read. Resend in a moment.");
-      else if (edited.content.trim() || edited.images.length || edited.files.length) onResend(edited);
+      else if (!isBlank(edited)) onResend(edited);
     };
     this.#input.value = draft(draftName).content;
     this.#input.oninput = () => this.#revise({ content: this.#input.value });
@@ -72,10 +73,9 @@ export class QuestionEditor {
       this.#showAttached();
       this.#input.focus();
     };
-    const thumbnail = (src, at) =>
-      h("span", {}, h("img", { src, alt: `Image ${at + 1}` }), iconButton("close", `Remove image ${at + 1}`, () => remove("images", at)));
+    const pictures = thumbnails(edited.images, { onRemove: (at) => remove("images", at) });
     const chips = fileChips(edited.files, { onRemove: (at) => remove("files", at) });
-    fill(this.#attached, h("div.thumbnails", {}, edited.images.map(thumbnail)), chips);
+    fill(this.#attached, pictures, chips);
   }
 
   #showError(text) {

@@ -1,6 +1,6 @@
 // One message of the user's, which can be edited and sent again as a new version.
 
-import { fileChips } from "./attachments.js";
+import { fileChips, thumbnails } from "./attachments.js";
 import { copyButton, fill, h, iconButton } from "./dom.js";
 import { dropDraft, hasDraft, keepDraft } from "./drafts.js";
 import { QuestionEditor } from "./question_editor.js";
@@ -32,7 +32,7 @@ export class QuestionView {
     const { content, images, files } = this.message;
     fill(
       this.element,
-      h("div.thumbnails", {}, images.map((src, at) => h("img", { src, alt: `Image ${at + 1}` }))),
+      thumbnails(images),
       files && fileChips(files),
       content && h("div.bubble", { dir: "auto" }, content),
       h("div.tools", {}, h("span.actions", {}, copyButton("Copy message", () => content), this.#edit), this.#switch),

@@ -1,7 +1,7 @@
 // The model, system text and sampler of a conversation. A blank field leaves the server's own.
 
 import { fill, h } from "./dom.js";
-import { capitalised } from "./format.js";
+import { fieldLabel, firstLetters } from "./format.js";
 import { chatModels, server, shortName } from "./server.js";
 
 const STANDARD = {
@@ -51,11 +51,11 @@ export function describeSettings(settings) {
 }
 
 function shortened(text) {
-  const letters = [...text.trim().slice(0, 1000).replace(/\s+/g, " ")];
+  const letters = firstLetters(text.trim());
   return letters.length > 80 ? `${letters.slice(0, 80).join("")}…` : letters.join("");
 }
 
-const labelOf = (name, schema) => schema?.title ?? capitalised(name.replaceAll("_", " "));
+const labelOf = (name, schema) => schema?.title ?? fieldLabel(name);
 
 /** Fills a <select>. A model that has gone stays in it, so that none is swapped in unnoticed. */
 export function showModels(select, settings) {

@@ -1,8 +1,8 @@
 // The pictures and files of a message that is being written, with their cost and what stands in their way.
 
-import { fileChips } from "./attachments.js";
+import { fileChips, thumbnails } from "./attachments.js";
 import { readAttachments } from "./documents.js";
-import { fill, h, iconButton } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { counted } from "./format.js";
 import { findModel } from "./server.js";
 import { TokenCosts } from "./token_costs.js";
@@ -79,13 +79,9 @@ export class Tray {
       this.onChange();
       this.onRemove();
     };
-    const thumbnail = (src, at) => {
-      const remove = iconButton("close", `Remove image ${at + 1}`, () => removeFrom(this.images)(at));
-      return h("span", {}, h("img", { src, alt: `Image ${at + 1}` }), remove);
-    };
     this.#costLabels = new Map(this.files.map((file) => [file, h("span")]));
     const chips = fileChips(this.files, { onRemove: removeFrom(this.files), detailOf: (file) => this.#costLabels.get(file) });
-    fill(this.#attached, h("div.thumbnails", {}, this.images.map(thumbnail)), chips);
+    fill(this.#attached, thumbnails(this.images, { onRemove: removeFrom(this.images) }), chips);
     this.#countOnceInView();
   }
 

@@ -1,5 +1,6 @@
 // Which of two answers was quicker, in words.
 
+import { tokensPerSecond } from "./answer.js";
 import { rate, seconds } from "./format.js";
 
 // Two runs of the same request differ by about this much, so a smaller difference is no difference.
@@ -25,7 +26,7 @@ function speedSentence(sides) {
   if (usages.some((usage) => usage.output_tokens < MIN_TOKENS || usage.output_s < MIN_TIMED_S)) {
     return "An answer was too short to compare their speed.";
   }
-  const [left, right] = usages.map((usage) => (usage.output_tokens - 1) / usage.output_s);
+  const [left, right] = usages.map(tokensPerSecond);
   const [slower, quicker] = [Math.min(left, right), Math.max(left, right)];
   if (quicker < slower * LEVEL_RATIO) return `They are level in speed: ${rate(left)} and ${rate(right)} tokens/s.`;
   return `${sides[left > right ? 0 : 1].name} was quicker: ${rate(quicker)} against ${rate(slower)} tokens/s.`;
